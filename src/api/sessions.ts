@@ -9,7 +9,7 @@ import { runOf } from '../core/state.ts';
 import { oneLine } from '../core/text.ts';
 import { NO_USAGE, type Usage } from '../core/usage.ts';
 import { type AuditRow, auditOf } from '../runtime/audit.ts';
-import { checkIsKnownRoot, checkSessionId, readFamily, unknownSession } from '../runtime/family.ts';
+import { checkIsKnownRoot, checkSessionId, glanceAtFamily, unknownSession } from '../runtime/family.ts';
 import { inWorld, type Place } from './world.ts';
 
 export type { Place };
@@ -33,7 +33,7 @@ export async function hasSession(place: Place, session: string): Promise<boolean
 
 export function readLaunch(place: Place, session: string): Promise<JsonObject | undefined> {
   return inWorld(place, async ({ store }) => {
-    const { root } = await readFamily(store, session);
+    const { root } = await glanceAtFamily(store, session);
     checkIsKnownRoot(root);
     return runOf(root).takeover.launch;
   });
@@ -80,7 +80,7 @@ export interface StoredTree {
 /** Undefined for a subagent. */
 export async function treeOf(store: Store, session: string): Promise<StoredTree | undefined> {
   try {
-    const { root, family } = await readFamily(store, session);
+    const { root, family } = await glanceAtFamily(store, session);
     if (root.lineage || root.runs.length === 0) return undefined;
     const states = [...family.values()];
     const { task } = runOf(root);

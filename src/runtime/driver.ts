@@ -37,6 +37,7 @@ async function move(agent: Agent): Promise<boolean> {
   const next = decide(agent.tree.family, agent.state);
   switch (next.kind) {
     case 'call_model':
+      await agent.journal.bookmark();
       await callModel(agent);
       return true;
     case 'run_tools':

@@ -1,4 +1,4 @@
-// Reads the journals of a session and of its subagents. It takes no lock and writes nothing.
+// Reads the journals of a session and of its subagents, and takes no lock.
 import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
 import { apply } from '../core/fold/fold.ts';
@@ -6,6 +6,7 @@ import { SESSION_ID } from '../core/limits.ts';
 import type { Store } from '../core/ports/store.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
 import { count, oneLine } from '../core/text.ts';
+import { readBookmark, writeBookmark } from './bookmark.ts';
 
 export interface StoredFamily {
   root: SessionState;
@@ -18,9 +19,30 @@ type Observer = (state: SessionState, entry: Entry) => void;
 const PAGE_ENTRIES = 500;
 
 /** `observe` sees each entry before it is applied. An unknown session has no runs. */
-export async function readFamily(store: Store, session: string, observe?: Observer): Promise<StoredFamily> {
+export function readFamily(store: Store, session: string, observe?: Observer): Promise<StoredFamily> {
+  return foldFamily(store, session, async () => undefined, observe);
+}
+
+/** Quicker for a long session. It says where each agent stands, but lacks what earlier steps said and saw. */
+export function glanceAtFamily(store: Store, session: string): Promise<StoredFamily> {
+  return foldFamily(store, session, (id) => readBookmark(store, id));
+}
+
+/** From what is stored, not from the owner's state, so that it vouches only for entries that can be read. */
+export async function moveBookmark(store: Store, session: string): Promise<void> {
+  const state = (await readBookmark(store, session)) ?? emptyState(session);
+  await foldJournal(store, state, undefined);
+  await writeBookmark(store, state);
+}
+
+async function foldFamily(
+  store: Store,
+  session: string,
+  headStartOf: (session: string) => Promise<SessionState | undefined>,
+  observe?: Observer,
+): Promise<StoredFamily> {
   checkSessionId(session);
-  const root = emptyState(session);
+  const root = (await headStartOf(session)) ?? emptyState(session);
   const family = new Map([[session, root]]);
   const warnings: string[] = [];
   for (const state of family.values()) {
@@ -29,7 +51,7 @@ export async function readFamily(store: Store, session: string, observe?: Observ
       const torn = `The journal of ${state.id} ends in a torn write (${count(tornBytes, 'byte')}), which nothing acted on.`;
       warnings.push(`${torn} It is repaired when the run goes on.`);
     }
-    for (const [id, lineage] of state.children) family.set(id, emptyState(id, lineage));
+    for (const [id, lineage] of state.children) family.set(id, (await headStartOf(id)) ?? emptyState(id, lineage));
   }
   return { root, family, warnings };
 }

@@ -5,6 +5,8 @@ import type { Lease, Owner } from '../core/ports/store.ts';
 import { sanitize } from '../core/redaction.ts';
 import type { SessionState } from '../core/state.ts';
 import { observe, type Repeats } from '../policy/repeats.ts';
+import { isBookmarkDue } from './bookmark.ts';
+import { moveBookmark } from './family.ts';
 import type { World } from './setup.ts';
 
 /** A function is called when its turn comes, so it sees every earlier write. */
@@ -16,6 +18,7 @@ export class Journal {
   readonly repeats: Repeats;
   readonly #world: World;
   #lease: Lease | undefined;
+  #bookmarkedSeq = 0;
   /** Once a write has failed this stays rejected, so nothing more is written, and so nothing more runs. */
   #queue: Promise<unknown> = Promise.resolve();
 
@@ -34,6 +37,15 @@ export class Journal {
   /** Survives the death of the machine. For intents to change something, their results, and outcomes. */
   commit(events: Events): Promise<void> {
     return this.#enqueue(events, true);
+  }
+
+  /** To be called between steps. A bookmark only saves time, so a run never fails for want of one. */
+  async bookmark(): Promise<void> {
+    const { id, seq } = this.state;
+    const { store } = this.#world;
+    if (!store.bookmarks || !isBookmarkDue(seq, this.#bookmarkedSeq)) return;
+    this.#bookmarkedSeq = seq;
+    await moveBookmark(store, id).catch(() => {});
   }
 
   async close(): Promise<void> {

@@ -6,7 +6,7 @@ import type { Lease } from '../core/ports/store.ts';
 import type { RunSettings } from '../core/settings.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
 import { noRepeats, observe, type Repeats } from '../policy/repeats.ts';
-import { readFamily, type StoredFamily } from './family.ts';
+import { glanceAtFamily, readFamily, type StoredFamily } from './family.ts';
 import { Journal } from './journal.ts';
 import { childKit, type Kit, rootKit } from './kit.ts';
 import type { Setup } from './setup.ts';
@@ -33,6 +33,11 @@ export class Tree {
   /** To look at, as a resume would find it. */
   static async read(setup: Setup, session: string): Promise<Tree> {
     return new Tree(setup, await readFamily(setup.world.store, session), true);
+  }
+
+  /** The same, for an inspection, which has no use for the conversation. */
+  static async glance(setup: Setup, session: string): Promise<Tree> {
+    return new Tree(setup, await glanceAtFamily(setup.world.store, session), true);
   }
 
   /**

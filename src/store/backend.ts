@@ -38,6 +38,8 @@ export interface Backend {
   readonly contents?: Contents;
   sessions(): Eventually<string[]>;
   read(session: string, afterSeq: number, enough?: number): Eventually<{ entries: Entry[]; tornBytes: number }>;
+  /** Shows the stored bytes of the entries up to `seq`, without parsing them. */
+  scan?(session: string, seq: number, see: (bytes: Uint8Array) => void): Eventually<void>;
   liveHolder(session: string): Eventually<Holder | undefined>;
   acquire(session: string, holder: Holder): Eventually<Tenure | undefined>;
   claim(key: string, claim: Claim): Eventually<Claim>;

@@ -1,4 +1,4 @@
-// The files that both stores keep beside a session's journal: its captures, and the whole of results that were cut.
+// The files that both stores keep beside a session's journal: captures, a bookmark, and the whole of long results.
 import fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
@@ -9,6 +9,7 @@ import { nameOf, sessionFolder, sessionsFolder } from './paths.ts';
 
 const CAPTURE_PREFIX = 'capture-';
 const OUTPUTS = 'outputs';
+const BOOKMARK = 'bookmark';
 const CAPTURE_MB = 128;
 
 export function capturePath(root: string, session: string, run: number): string {
@@ -53,6 +54,10 @@ function refusalOf(stats: fs.Stats): CaptureRead | undefined {
   return stats.size > CAPTURE_MB * MB ? { problem: `is larger than ${CAPTURE_MB} MB` } : undefined;
 }
 
+export function bookmarkPath(root: string, session: string): string {
+  return join(sessionFolder(root, session), BOOKMARK);
+}
+
 export function outputPath(root: string, session: string, call: string): string {
   return join(sessionFolder(root, session), OUTPUTS, `${nameOf(call)}.txt`);
 }
@@ -75,7 +80,7 @@ function realPathOf(path: string): string {
 export function removeSessionFiles(root: string, session: string): void {
   const folder = sessionFolder(root, session);
   for (const name of namesIn(folder)) {
-    const isOurs = name === OUTPUTS || name.startsWith(CAPTURE_PREFIX);
+    const isOurs = name === OUTPUTS || name === BOOKMARK || name.startsWith(CAPTURE_PREFIX);
     if (isOurs) fs.rmSync(join(folder, name), { recursive: true, force: true });
   }
 }

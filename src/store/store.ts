@@ -5,6 +5,7 @@ import { sha256 } from '../core/hash.ts';
 import type { Lease, Store } from '../core/ports/store.ts';
 import type { Backend, Tenure } from './backend.ts';
 import { hashesIn } from './blobs.ts';
+import { bookmarksIn } from './bookmarks.ts';
 import { contentsIn } from './contents.ts';
 import { unless } from './disk.ts';
 import { explain, leaseLost } from './errors.ts';
@@ -84,6 +85,7 @@ export function createStore(root: string, backend: Backend): Store {
       put: (bytes) => attempt('store a blob', () => contents.putBlob(bytes)),
       get: (hash) => attempt('read a blob', () => contents.getBlob(hash)),
     },
+    bookmarks: backend.scan && bookmarksIn(root, backend.scan),
     sessions: () => attempt('list the sessions', () => backend.sessions()),
     read: (session, afterSeq = 0, enough) =>
       attempt(`read session ${session}`, () => backend.read(session, afterSeq, enough)),

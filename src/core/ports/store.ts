@@ -36,6 +36,14 @@ export interface Claim {
   inDoubt?: true;
 }
 
+/** One a session: something worked out from its entries up to `seq`, which can always be worked out again. */
+export interface Bookmarks {
+  /** Undefined unless it is whole, of this `edition`, and those entries are byte for byte what they were. */
+  read(session: string, edition: string): Promise<Uint8Array | undefined>;
+  /** `seq` ends an append. */
+  write(session: string, edition: string, seq: number, content: Uint8Array): Promise<void>;
+}
+
 export type CaptureRead = { bytes: Uint8Array } | { problem: string };
 
 /**
@@ -44,6 +52,8 @@ export type CaptureRead = { bytes: Uint8Array } | { problem: string };
  */
 export interface Store {
   readonly blobs: Blobs;
+  /** Absent in a database server, which would have to send the whole journal to have one checked. */
+  readonly bookmarks?: Bookmarks;
   /** The ids of all sessions that have entries. */
   sessions(): Promise<string[]>;
   /**

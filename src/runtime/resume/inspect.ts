@@ -22,7 +22,7 @@ export async function inspect(setup: Setup, session: string, words: ResumeWords)
   const { store } = setup.world;
   // Asked on both sides of the read, so that a run that starts or ends meanwhile isn't taken for a crashed one.
   const ownerBefore = await store.owner(session);
-  const tree = await Tree.read(setup, session);
+  const tree = await Tree.glance(setup, session);
   const owner = ownerBefore ?? (await store.owner(session));
   const { root, family } = tree;
   checkIsKnownRoot(root);

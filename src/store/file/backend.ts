@@ -4,7 +4,7 @@ import type { Backend } from '../backend.ts';
 import { namesIn } from '../disk.ts';
 import { idOf, sessionFolder, sessionsFolder } from '../paths.ts';
 import { replaceClaim, takeClaim } from './claims.ts';
-import { hasEntries, type Position, type Reading, readJournal } from './journal.ts';
+import { hasEntries, type Position, type Reading, readJournal, scanJournal } from './journal.ts';
 import { liveHolderIn } from './lease.ts';
 import { takeTenure } from './tenure.ts';
 
@@ -30,6 +30,10 @@ export function createBackend(root: string): Backend {
     read(session, afterSeq, enough) {
       const { entries, tornBytes } = read(session, afterSeq, enough);
       return { entries: entries.filter((entry) => entry.seq > afterSeq), tornBytes };
+    },
+    scan(session, seq, see) {
+      const position = scanJournal(journalOf(session), seq, see);
+      if (position) positions.set(session, position);
     },
     liveHolder: (session) => liveHolderIn(sessionFolder(root, session)),
     acquire: (session, holder) => takeTenure(session, journalOf(session), holder, () => read(session, Infinity)),

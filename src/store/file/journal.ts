@@ -45,6 +45,25 @@ export function readJournal(path: string, from = START, enough = Infinity): Read
   }
 }
 
+/** Shows the bytes of the first `seq` lines, and gives the position after them, where there are so many. */
+export function scanJournal(path: string, seq: number, see: (bytes: Buffer) => void): Position | undefined {
+  let lines = 0;
+  let lastStart = 0;
+  for (let offset = 0; ; offset += PAGE_BYTES) {
+    const bytes = bytesOf(path, offset, PAGE_BYTES);
+    if (bytes.length === 0) return undefined;
+    for (let at = bytes.indexOf(NEWLINE); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) {
+      const end = offset + at + 1;
+      if (++lines === seq) {
+        see(bytes.subarray(0, at + 1));
+        return { seq, offset: end, lastLine: bytesOf(path, lastStart, end - lastStart) };
+      }
+      lastStart = end;
+    }
+    see(bytes);
+  }
+}
+
 export function hasEntries(path: string): boolean {
   return [PEEK_BYTES, Infinity].some((most) => wholeAppends(bytesOf(path, 0, most)) > 0);
 }

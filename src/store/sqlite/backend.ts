@@ -21,14 +21,20 @@ export function createBackend(root: string): Backend {
     return connection.run<[string]>(sql).flat();
   }
 
-  function page(connection: Connection, session: string, afterSeq: number, rows: number): Entry[] {
-    const lines = connection.run<[Uint8Array | null]>(
-      `SELECT emit(CAST(group_concat(entry, char(10)) AS BLOB)) FROM (
+  function linesOf(connection: Connection, session: string, afterSeq: number, rows: number): Uint8Array | undefined {
+    return (
+      connection.run<[Uint8Array | null]>(
+        `SELECT emit(CAST(group_concat(entry, char(10)) AS BLOB)) FROM (
          SELECT entry FROM sessions, entries WHERE id = arg(0) AND ${entriesOfSession('arg(1)')}
          ORDER BY place LIMIT ${rows})`,
-      session,
-      afterSeq,
-    )[0]?.[0];
+        session,
+        afterSeq,
+      )[0]?.[0] ?? undefined
+    );
+  }
+
+  function page(connection: Connection, session: string, afterSeq: number, rows: number): Entry[] {
+    const lines = linesOf(connection, session, afterSeq, rows);
     if (!lines) return [];
     const source = { journal: `The journal of session ${session} in ${database.path}`, unit: 'entry' } as const;
     return parseEntries(Buffer.from(lines.buffer, lines.byteOffset, lines.length), afterSeq, source);
@@ -65,6 +71,14 @@ export function createBackend(root: string): Backend {
       const entries = await database.read((connection) => entriesAfter(connection, session, afterSeq, enough));
       // SQLite drops an unfinished transaction by itself.
       return { entries: entries ?? [], tornBytes: 0 };
+    },
+    async scan(session, seq, see) {
+      for (let afterSeq = 0; afterSeq < seq; afterSeq += PAGE_ROWS) {
+        const rows = Math.min(PAGE_ROWS, seq - afterSeq);
+        const lines = await database.read((connection) => linesOf(connection, session, afterSeq, rows));
+        if (!lines) return;
+        see(lines);
+      }
     },
     liveHolder: (session) => database.read((connection) => liveHolderOf(connection, session)),
     acquire: (session, holder) => takeTenure(database, session, holder),
