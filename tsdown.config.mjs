@@ -1,7 +1,8 @@
 import { defineConfig } from 'tsdown';
+import { codeSplitting } from './scripts/chunks.mjs';
 
-/** Each is dozens of files, and loading those one by one is a good part of the time to a run's first request. */
-const IN_PROGRAM = ['zod', 'image-size'];
+/** Loading their files one by one would be a good part of the time to a run's first request. */
+const IN_PROGRAM = ['zod', 'image-size', 'commander', 'eventsource-parser'];
 
 const licenceOf = (name) => ({ from: `node_modules/${name}/LICENSE`, rename: `${name}.LICENSE` });
 
@@ -18,6 +19,7 @@ const program = {
   target: 'node20.19',
   fixedExtension: false,
   dts: true,
+  outputOptions: { codeSplitting },
   deps: { alwaysBundle: IN_PROGRAM, onlyBundle: IN_PROGRAM },
   copy: ['knowledge', 'touchdesigner', ...IN_PROGRAM.map(licenceOf)],
 };

@@ -7,6 +7,7 @@ import type { Models } from '../policy/recovery/route.ts';
 import { equip } from '../runtime/equipment.ts';
 import type { Blueprint, Setup, World } from '../runtime/setup.ts';
 import { openStore } from '../store/open.ts';
+import { endOrphans } from '../system/processes.ts';
 import { knownKeys } from './keys.ts';
 
 /** Which store, in which home. */
@@ -25,7 +26,7 @@ async function openWorld({ home, store }: Place): Promise<World> {
     now: () => Date.now(),
     random: Math.random,
     sleep: (ms, signal) => sleep(ms, undefined, { signal }),
-    endOrphans: async (marker, known) => (await import('../system/processes.ts')).endOrphans(marker, known),
+    endOrphans,
   };
 }
 

@@ -12,7 +12,8 @@ const schema = object(Object.fromEntries(KEYS.map((key) => [key, SHAPES[SETTINGS
 
 /** Throws a usage error about the first thing that is wrong. `name` says where that is, as the sentence's subject. */
 export function validate<Value>(shape: z.ZodType<Value>, value: unknown, name: (path: KeyPath) => string): Value {
-  const { data, error } = shape.safeParse(value);
+  // Compiling a schema pays only if it is used many times.
+  const { data, error } = shape.safeParse(value, { jitless: true });
   // A misspelt key also makes the right one go missing, and is the better thing to say.
   const issue = error?.issues.find(({ code }) => code === 'unrecognized_keys') ?? error?.issues[0];
   if (!issue) return data as Value;

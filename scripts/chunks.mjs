@@ -1,0 +1,30 @@
+// Node spends about a millisecond on each file that it imports, and left alone the bundler cuts a run's code into 70.
+import { resolve, sep } from 'node:path';
+
+function chunkOf(id, graph) {
+  const importers = importersOf(id, graph);
+  const isLoadedWith = (path) => importers.has(resolve(path));
+  // Help must stay quick, and the library must not load the command line.
+  if (isLoadedWith('src/cli/main.ts')) {
+    const isOfCli = ['src/cli', 'node_modules/commander'].some((folder) =>
+      resolve(id).startsWith(resolve(folder) + sep),
+    );
+    return isOfCli ? 'usage' : 'base';
+  }
+  if (isLoadedWith('src/index.ts')) return 'runtime';
+  return isLoadedWith('src/cli/commands/run.ts') ? 'cli' : undefined;
+}
+
+/** Those that import it, however indirectly, but not on demand. */
+function importersOf(id, graph) {
+  const found = new Set(graph.getModuleInfo(id)?.importers);
+  for (const each of found) for (const importer of graph.getModuleInfo(each)?.importers ?? []) found.add(importer);
+  return new Set([...found].map((path) => resolve(path)));
+}
+
+/** A chunk also takes whatever it imports that no earlier one has. */
+const IN_ORDER = ['base', 'usage', 'runtime', 'cli'];
+
+export const codeSplitting = {
+  groups: IN_ORDER.map((name) => ({ name: (id, graph) => (chunkOf(id, graph) === name ? name : null) })),
+};
