@@ -18,7 +18,7 @@ import { inspect } from '../runtime/resume/inspect.ts';
 import { watch } from '../runtime/resume/watch.ts';
 import type { Setup } from '../runtime/setup.ts';
 import type { Tree } from '../runtime/tree.ts';
-import { leaveProof } from './folder.ts';
+import { stampFolder } from './folder.ts';
 import { follow, pollUntil, summonAll } from './follow.ts';
 import { openLink, type TemporalOptions } from './link.ts';
 import { type Notice, post, topicOf } from './notices.ts';
@@ -72,8 +72,8 @@ export async function connect<Context, Output>(
     async function handOff(tree: Tree): Promise<void> {
       const { deadline } = tree.settings;
       const deadlineAt = deadline && Date.now() + deadline * 1000;
-      const proof = await leaveProof(runOf(tree.root).takeover.target);
-      await post(board, tree.root.id, { kind: 'commission', taskQueue, deadlineAt, proof });
+      const folder = await stampFolder(runOf(tree.root).takeover.target);
+      await post(board, tree.root.id, { kind: 'commission', taskQueue, deadlineAt, folder });
       handed = tree;
     }
     // In a setup of its own, so that tool servers are closed here before a worker starts them.

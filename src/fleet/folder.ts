@@ -1,38 +1,51 @@
-// File tools need one folder that every machine sees. The same path proves nothing, and nor does a copy's content, so
-// the client leaves a new file there each time it hands a run over.
+// File tools need one folder that every machine sees. The same path proves nothing, nor does a copy's content, and no
+// state may live in a workspace. So the client moves the folder's change time, which no program can set or copy.
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, opendir, rmdir, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { Takeover } from '../core/events.ts';
 
-export async function leaveProof(target: Takeover['target']): Promise<string | undefined> {
+export interface FolderStamp {
+  path: string;
+  inode: string;
+  /** By the file system's clock, so the machines' clocks needn't agree. */
+  changedAt: number;
+}
+
+export async function stampFolder(target: Takeover['target']): Promise<FolderStamp | undefined> {
   if (target?.name !== 'workspace') return undefined;
-  const folder = join(target.location, '.belay', 'fleet');
-  const proof = join(folder, randomUUID());
+  const passing = join(target.location, `.belay-${randomUUID()}.tmp`);
   try {
-    await mkdir(folder, { recursive: true });
-    await writeFile(join(folder, '.gitignore'), '*\n');
-    await writeFile(proof, '');
-    return proof;
+    await mkdir(passing);
+    await rmdir(passing);
+    return await stampOf(target.location);
   } catch (cause) {
-    const problem = `Workers are checked for the same folder with a file in ${folder}, which can't be written`;
+    const problem = `Workers are checked for the same folder by a write to ${target.location}, which failed`;
     throw new BelayError('refused', `${problem}: ${messageOf(cause)}. Make it writable, and resume.`, { cause });
   }
 }
 
-export async function checkProof(proof: string | undefined): Promise<void> {
-  if (proof === undefined) return;
-  const names = await readdir(dirname(proof)).catch((): string[] => []);
-  if (names.includes(basename(proof))) return;
+/**
+ * A copy from before the hand-over has an earlier time, even on a cloned disk. A later time is the run's own work, or
+ * else a later copy, and the inode tells which.
+ */
+export async function checkFolder(stamp: FolderStamp | undefined): Promise<void> {
+  if (!stamp) return;
+  const seen = await stampOf(stamp.path).catch(() => undefined);
+  if (seen?.changedAt === stamp.changedAt) return;
+  if (seen?.inode === stamp.inode && seen.changedAt > stamp.changedAt) return;
   throw new BelayError(
     'refused',
-    `The worker on ${hostname()} doesn't see the folder ${join(proof, '..', '..', '..')} that the run was started in: ` +
-      `it lacks ${proof}. File tools need one shared folder at the same path on the client and on every worker.`,
+    `The worker on ${hostname()} ${seen ? 'has another folder at' : "can't open"} ${stamp.path}, where the run was ` +
+      'started. File tools need one shared folder at the same path on the client and on every worker.',
   );
 }
 
-export async function removeProof(proof: string | undefined): Promise<void> {
-  if (proof !== undefined) await Promise.allSettled([rm(proof)]);
+async function stampOf(path: string): Promise<FolderStamp> {
+  // Opening it makes a network file system ask its server, where a bare stat may answer from a cache.
+  await (await opendir(path)).close();
+  const { ino, ctimeMs } = await stat(path, { bigint: true });
+  return { path, inode: String(ino), changedAt: Number(ctimeMs) };
 }

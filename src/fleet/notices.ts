@@ -1,13 +1,14 @@
 // What clients and workers tell one another about a tree. It lies in the database, so no text passes through Temporal.
 import type { Board } from '../store/postgres/board.ts';
+import type { FolderStamp } from './folder.ts';
 
 /** A client has handed the tree to the workers. */
 export interface Commission {
   kind: 'commission';
   taskQueue: string;
   deadlineAt?: number;
-  /** A file that the client has put in the workspace. A worker that can't see it has another folder. */
-  proof?: string;
+  /** The workspace, as the client saw it. */
+  folder?: FolderStamp;
 }
 
 export type Notice =

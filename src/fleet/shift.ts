@@ -11,7 +11,7 @@ import { planAgent } from '../runtime/resume/plan.ts';
 import type { Setup } from '../runtime/setup.ts';
 import { Tree } from '../runtime/tree.ts';
 import { FleetCrew, type Station } from './crew.ts';
-import { checkProof, removeProof } from './folder.ts';
+import { checkFolder } from './folder.ts';
 import { post } from './notices.ts';
 import { Outlook } from './outlook.ts';
 import type { Job } from './workflow.ts';
@@ -36,7 +36,6 @@ export async function workShift(setup: Setup, desk: Desk, job: Job, isRetry: boo
   if (isDue || isRetry) {
     await Promise.all(outlook.unattended.filter((other) => other !== state).map(({ id }) => desk.summon(id)));
   }
-  if (!outlook.isUnderWay) await removeProof(outlook.commission?.proof);
   return outlook.dueInMs(state);
 }
 
@@ -63,7 +62,7 @@ class Shift {
       await outlook.refresh();
       if (outlook.dueInMs(state) !== 0) return;
       try {
-        await checkProof(outlook.commission?.proof);
+        await checkFolder(outlook.commission?.folder);
         if (!openRunOf(state)) await wake(tree, state);
         else if (!outlook.stopFor(state)) await takeOver(tree, state, isRetry);
         if (outlook.dueInMs(state) === 0) await new FleetCrew(this.#station, tree, outlook, state).work();

@@ -2,7 +2,8 @@
 import { cpSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
-import { expect, inject, onTestFinished, test, vi } from 'vitest';
+import { assert, expect, inject, onTestFinished, test, vi } from 'vitest';
+import { checkFolder, stampFolder } from '../../src/fleet/folder.ts';
 import { connect, startWorker } from '../../src/fleet/index.ts';
 import { createAgent, type RunEvent, workspace } from '../../src/index.ts';
 import { scratch } from '../support/scratch.ts';
@@ -157,10 +158,14 @@ test('a worker with another folder at the same path refuses, and the run goes on
   const dir = join(scratch(), 'work');
   cpSync(scratch(), dir, { recursive: true });
   const setting = await newFleet({ target: workspace({ dir }) });
-  const { fleet } = setting;
+  const { fleet, options } = setting;
   cpSync(dir, `${dir}-copy`, { recursive: true });
-  const run = fleet.run(plan(use('write', { path: 'a.txt', content: 'new' }), 'Written.'));
-  await vi.waitFor(() => expect(readdirSync(join(dir, '.belay', 'fleet'))).toHaveLength(2), PATIENTLY);
+  // The subagent's worker checks the folder after the run has changed it.
+  const task = plan(use('write', { path: 'a.txt', content: 'new' }), spawn('scout', plan('Seen.')), 'Written.');
+  const run = fleet.run(task);
+  const workflow = (await temporal()).getHandle(`${options.taskQueue}/${run.session}`);
+  await vi.waitFor(() => workflow.describe(), PATIENTLY);
+  expect(readdirSync(dir)).toEqual([]);
   renameSync(dir, `${dir}-own`);
   renameSync(`${dir}-copy`, dir);
   await hire(setting);
@@ -175,6 +180,15 @@ test('a worker with another folder at the same path refuses, and the run goes on
   renameSync(`${dir}-own`, dir);
   expect(await fleet.resume(run.session).result).toMatchObject({ outcome: 'completed', changed: ['a.txt'] });
   expect(readFileSync(join(dir, 'a.txt'), 'utf8')).toBe('new');
+  expect(readdirSync(dir)).toEqual(['a.txt']);
+});
+
+test('a folder that missed the hand-over is refused though it has the same inode, as on a cloned disk', async () => {
+  const stamp = await stampFolder({ name: 'workspace', location: scratch() });
+  assert(stamp);
+  await checkFolder({ ...stamp, inode: 'as another machine numbers it' });
+  await expect(checkFolder({ ...stamp, changedAt: stamp.changedAt + 1 })).rejects.toThrow(/has another folder/);
+  await expect(checkFolder({ ...stamp, path: join(stamp.path, 'none') })).rejects.toThrow(/can't open/);
 });
 
 test('says what is wrong with a store, an address or a session', async () => {
