@@ -1,4 +1,5 @@
 // A run's events, told from its journal by a client that is far from the worker. A reply comes whole, as one delta.
+import { announcementOf } from '../core/announce.ts';
 import type { Entry } from '../core/events.ts';
 import { callOf } from '../core/fold/steps.ts';
 import type { Progress } from '../core/run-events.ts';
@@ -23,33 +24,13 @@ export function progressOf(state: SessionState, entry: Entry): Progress[] {
       return [
         { type: 'tool_end', ...describeCall(state, entry.call), status: entry.result.status, text: entry.result.text },
       ];
-    case 'recovery_decided': {
-      const { strategy, decision, failure } = entry;
-      const [{ action, reason }, { category, message }] = [decision, failure];
-      const waitMs = decision.action === 'retry' ? decision.waitMs : undefined;
-      return [{ type: 'recovery', category, strategy, action, reason, message, waitMs }];
-    }
-    case 'context_compacted':
-      return [
-        { type: 'compaction', stage: entry.stage, tokensBefore: entry.tokens.before, tokensAfter: entry.tokens.after },
-      ];
-    case 'batch_checked': {
-      const { rollback, damage, hint = '' } = entry.report;
-      if (rollback) return [{ type: 'damage', rollback, errors: damage, hint }];
-      return hint ? [{ type: 'warning', message: hint }] : [];
-    }
     case 'check_started':
       return [{ type: 'check_start', command: run.takeover.settings.verify ?? '' }];
-    case 'answer_checked': {
-      const failed = entry.sendBack === undefined ? undefined : entry.verdicts.at(-1);
-      return failed ? [{ type: 'stop_blocked', by: failed.by, reason: failed.reason ?? '' }] : [];
+    default: {
+      const announcement = announcementOf(entry);
+      // The root's end is told by its result.
+      return announcement && (state.lineage || entry.type !== 'run_ended') ? [announcement] : [];
     }
-    case 'run_ended':
-      return state.lineage
-        ? [{ type: 'run_end', run: entry.run, outcome: entry.outcome, reason: entry.reason ?? null }]
-        : [];
-    default:
-      return [];
   }
 }
 

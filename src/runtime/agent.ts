@@ -1,4 +1,6 @@
 import { setMaxListeners } from 'node:events';
+import { announcementOf } from '../core/announce.ts';
+import type { Event } from '../core/events.ts';
 import { pathOf } from '../core/family.ts';
 import type { ProcessLog } from '../core/ports/processes.ts';
 import { sanitize } from '../core/redaction.ts';
@@ -74,6 +76,12 @@ export class Agent {
 
   emit(progress: Progress): void {
     this.tree.setup.emit(sanitize({ ...progress, agent: this.path }, this.world.redactor));
+  }
+
+  /** Tells the caller of an event that has been journaled. */
+  announce(event: Event): void {
+    const announcement = announcementOf(event);
+    if (announcement) this.emit(announcement);
   }
 
   /** Each warning is given once. */

@@ -22,10 +22,9 @@ export async function endRun(agent: Agent, ending: Ending, alongWith: readonly E
     await Promise.all(childrenOf(tree.family, state).map((child) => crew.stop(child, stop)));
   }
   await abandonBatch(agent);
-  await agent.journal.commit(() => (run.end ? [] : [...alongWith, { type: 'run_ended', run: run.number, ...ending }]));
-  if (agent.path) {
-    agent.emit({ type: 'run_end', run: run.number, outcome: ending.outcome, reason: ending.reason ?? null });
-  }
+  const event: Event = { type: 'run_ended', run: run.number, ...ending };
+  await agent.journal.commit(() => (run.end ? [] : [...alongWith, event]));
+  if (agent.path) agent.announce(event);
 }
 
 export async function endProcesses({ run, world }: Agent): Promise<void> {

@@ -1,6 +1,7 @@
 // The stop gate: what a final answer must pass before the run completes or a parent hears of it.
-import type { Verdict } from '../core/events.ts';
+import type { Event, Verdict } from '../core/events.ts';
 import { changesOf, hasBusyDescendant, runsOfTask } from '../core/family.ts';
+import type { Rest } from '../core/ports/target.ts';
 import { count } from '../core/text.ts';
 import type { Agent } from './agent.ts';
 import { readAnswer } from './answer.ts';
@@ -20,7 +21,13 @@ export async function checkAnswer(agent: Agent, answer: string): Promise<void> {
   const { stopBlockCap = DEFAULT_BLOCKS_IN_ROW } = agent.tree.settings;
   const maySendBack = blocks.inRow < stopBlockCap && blocks.total < BLOCKS_IN_RUN;
   const verdicts: Verdict[] = [];
-  for (const check of [fitsSchema, brokeNothing, verifies, ...(maySendBack ? [hooksAgree] : [])]) {
+  for (const check of [
+    fitsSchema,
+    brokeNothing,
+    verifies,
+    brokeNothingMeanwhile,
+    ...(maySendBack ? [hooksAgree] : []),
+  ]) {
     const checked = await check(agent, answer);
     if (!checked) continue;
     const { hopeless, ...verdict } = checked;
@@ -29,8 +36,9 @@ export async function checkAnswer(agent: Agent, answer: string): Promise<void> {
     if (passed) continue;
 
     if (maySendBack && !hopeless) {
-      await agent.journal.commit({ type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` });
-      return agent.emit({ type: 'stop_blocked', by, reason });
+      const event: Event = { type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` };
+      await agent.journal.commit(event);
+      return agent.announce(event);
     }
     const sentBack = blocks.total > 0 ? `The model was sent back ${count(blocks.total, 'time')}. ` : '';
     return endRun(agent, { outcome: 'failed', reason: by, message: sentBack + reason }, [
@@ -52,11 +60,13 @@ const fitsSchema: Check = async ({ blueprint: { output }, state }, answer) => {
 };
 
 /** Once its subagents are idle, the root answers for what they left broken too. */
-const brokeNothing: Check = async ({ kit, state, run, tree: { family } }) => {
-  const answersForAll = !state.lineage && !hasBusyDescendant(family, state);
-  const changes = changesOf((answersForAll ? runsOfTask(family, run.task) : [run]).flatMap((each) => each.changes));
-  if (!kit.target || changes.length === 0) return undefined;
-  const damage = await kit.target.regressions(changes);
+const brokeNothing: Check = async (agent) => {
+  const { kit, run, signal, tree } = agent;
+  const runs = answersForAll(agent) ? runsOfTask(tree.family, run.task) : [run];
+  const changes = changesOf(runs.flatMap((each) => each.changes));
+  const withStrays = (await mayHaveStrayed(agent)) ? { signal } : undefined;
+  if (!kit.target || (changes.length === 0 && !withStrays)) return undefined;
+  const damage = await kit.target.regressions(changes, withStrays);
   if (damage.length === 0) return { by: 'regression', passed: true };
   const lines = damage
     .slice(0, ERRORS_LISTED)
@@ -64,6 +74,47 @@ const brokeNothing: Check = async ({ kit, state, run, tree: { family } }) => {
   const reason = `The run leaves ${count(damage.length, 'new critical error')}:\n${lines.join('\n')}`;
   return { by: 'regression', passed: false, reason };
 };
+
+/** A background process may bide its time until `verify` runs. */
+const brokeNothingMeanwhile: Check = async (agent, answer) => {
+  if (agent.tree.settings.verify === undefined || !(await mayHaveStrayed(agent))) return undefined;
+  const verdict = await brokeNothing(agent, answer);
+  return verdict?.passed ? undefined : verdict;
+};
+
+const answersForAll = ({ state, tree }: Agent): boolean => !state.lineage && !hasBusyDescendant(tree.family, state);
+
+async function mayHaveStrayed(agent: Agent): Promise<boolean> {
+  const { kit, run, state, tree } = agent;
+  if (!kit.target?.mayHaveStrayed || !answersForAll(agent)) return false;
+  const isAlone = runsOfTask(tree.family, run.task).length === 1;
+  return kit.target.mayHaveStrayed({
+    isAlone,
+    startedAt: (state.runs.find(({ task }) => task === run.task) ?? run).startedAt,
+    memos: [...tree.family.values()].map(({ memos }) => memos),
+    // With subagents, the root's journal doesn't say whose processes were ended.
+    rests: async () => (isAlone ? restsOf(agent) : []),
+  });
+}
+
+/** A stop ends a run's processes, and a pause doesn't. */
+async function restsOf({ world, state }: Agent): Promise<Rest[]> {
+  const rests: Rest[] = [];
+  let rest: Omit<Rest, 'toMs'> | undefined;
+  let marker = '';
+  let ended: string[] = [];
+  for (const entry of (await world.store.read(state.id, 0)).entries) {
+    if (entry.type === 'run_suspended') {
+      if (!entry.pause) ended = [...ended, marker];
+      rest = { fromMs: entry.at, ended };
+    } else if (entry.type === 'run_started' || entry.type === 'run_resumed') {
+      if (rest) rests.push({ ...rest, toMs: entry.at });
+      rest = undefined;
+      marker = entry.marker;
+    }
+  }
+  return rests;
+}
 
 const verifies: Check = async (agent, answer) => {
   const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = agent.tree.settings;

@@ -36,18 +36,7 @@ export async function recover(agent: Agent, failure: Failure, circumstances: Cir
     decided = { type: 'recovery_decided', failure, strategy, decision, budget, usage: circumstances.usage };
     return [decided];
   });
-  const { strategy, decision } = decided;
-  const { category, message } = failure;
-  const waitMs = decision.action === 'retry' ? decision.waitMs : undefined;
-  agent.emit({
-    type: 'recovery',
-    category,
-    strategy,
-    action: decision.action,
-    reason: decision.reason,
-    message,
-    waitMs,
-  });
+  agent.announce(decided);
   return decided;
 }
 

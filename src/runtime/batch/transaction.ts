@@ -1,5 +1,5 @@
 // Hands a batch to the target, which owns the baseline, the check and the revert.
-import type { Planned } from '../../core/events.ts';
+import type { Event, Planned } from '../../core/events.ts';
 import { changesOf, runsOfTask } from '../../core/family.ts';
 import { callOf } from '../../core/fold/steps.ts';
 import type { SendJointly } from '../../core/ports/target.ts';
@@ -40,10 +40,9 @@ export async function transact(
         return calls.filter((planned) => callOf(agent.state, planned.call).started);
       },
     });
-    await journal.commit({ type: 'batch_checked', report });
-    const { rollback, damage, hint = '' } = report;
-    if (rollback) agent.emit({ type: 'damage', rollback, errors: damage, hint });
-    else if (hint) agent.emit({ type: 'warning', message: hint });
+    const event: Event = { type: 'batch_checked', report };
+    await journal.commit(event);
+    agent.announce(event);
   } finally {
     unlisten();
   }

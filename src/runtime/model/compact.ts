@@ -1,6 +1,6 @@
 // Carries out compaction: ahead of a full window, or because recovery asked for it.
 import { BelayError, messageOf } from '../../core/errors.ts';
-import type { EntryOf } from '../../core/events.ts';
+import type { EntryOf, Event } from '../../core/events.ts';
 import type { CompactionStage } from '../../core/failure.ts';
 import { changesOf } from '../../core/family.ts';
 import { compactTurns } from '../../core/fold/compaction.ts';
@@ -29,16 +29,10 @@ export async function compactIfDue(agent: Agent, outgoing: Outgoing): Promise<bo
   const left = compactTurns(conversation.turns, { drop, trim }, conversation.task);
   const after = conversation.measure(drop?.summary ?? conversation.summary, left);
   const { summaryBy, usage } = summary ?? {};
-  await agent.journal.record({
-    type: 'context_compacted',
-    stage,
-    drop,
-    trim,
-    summaryBy,
-    usage,
-    tokens: { before: tokens, after },
-  });
-  agent.emit({ type: 'compaction', stage, tokensBefore: tokens, tokensAfter: after });
+  const sizes = { before: tokens, after };
+  const event: Event = { type: 'context_compacted', stage, drop, trim, summaryBy, usage, tokens: sizes };
+  await agent.journal.record(event);
+  agent.announce(event);
   return true;
 }
 
