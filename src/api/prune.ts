@@ -6,11 +6,11 @@ import { inWorld, type Place } from './world.ts';
 /** A blob this young may belong to a run that hasn't journaled it yet. */
 const YOUNG_BLOB_MS = 3_600_000;
 
-/** A tree goes whole, and only once its last run has ended. */
+/** A tree goes whole, and only once its last run has ended. What that frees is known only by doing it. */
 export function prune(
   place: Place,
   { olderThanMs, dryRun }: { olderThanMs: number; dryRun: boolean },
-): Promise<{ sessions: string[]; kept: string[]; blobs: number; bytes: number }> {
+): Promise<{ sessions: string[]; kept: string[]; freed?: { blobs: number; bytes: number } }> {
   return inWorld(place, async ({ store, now }) => {
     const before = now() - olderThanMs;
     const trees = await treesIn(store);
@@ -21,13 +21,13 @@ export function prune(
       const isRemoved = hasEnded && (dryRun || (await removeTree(store, [...members.keys()])));
       (isRemoved ? sessions : kept).push(row.session);
     }
-    if (dryRun) return { sessions, kept, blobs: 0, bytes: 0 };
+    if (dryRun) return { sessions, kept };
 
     const isAnyRunning = (await Promise.all((await store.sessions()).map((id) => store.owner(id)))).some(Boolean);
     const swept = await store.sweep(isAnyRunning ? now() - YOUNG_BLOB_MS : now());
     const { pruneSnapshots } = await import('../targets/workspace/guards/prune.ts');
     const cached = await pruneSnapshots(place.home, isAnyRunning ? Math.min(before, now() - YOUNG_BLOB_MS) : before);
-    return { sessions, kept, blobs: swept.blobs, bytes: swept.bytes + cached };
+    return { sessions, kept, freed: { blobs: swept.blobs, bytes: swept.bytes + cached } };
   });
 }
 

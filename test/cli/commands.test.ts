@@ -25,6 +25,9 @@ test('sessions, log and prune cover both stores, and a session stays in its own'
 
   expect((await t.run('prune', '--json')).json()[0].sessions).toEqual([]);
   expect((await t.run('prune', '--older-than', '0', '--dry-run')).stdout).toContain('Would delete 2 sessions');
+  expect((await t.run('prune', '--older-than', '0', '--dry-run', '--json')).json()).toEqual([
+    { dryRun: true, sessions: expect.arrayContaining(['s1', 's2']), kept: [] },
+  ]);
   expect((await t.run('prune', '--older-than', '0')).stdout).toContain('Deleted 2 sessions');
   expect(await listed()).toEqual([]);
 });
