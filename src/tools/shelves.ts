@@ -4,7 +4,7 @@ import { isAbsolute, join } from 'node:path';
 import { BelayError } from '../core/errors.ts';
 import type { Knowledge } from '../core/ports/knowledge.ts';
 import { isWithin } from '../system/paths.ts';
-import { shippedKnowledge } from '../system/shipped.ts';
+import { shippedFolder } from '../system/shipped.ts';
 
 export interface Sources {
   home: string;
@@ -28,7 +28,9 @@ const WORKSPACE_FOLDERS = ['.claude', '.agents', '.belay'];
 
 /** Those that exist. Of two entries with one name, that of the later shelf counts. */
 export function shelvesOf(kind: 'skills' | 'commands', { home, dir, knowledge }: Sources): Shelf[] {
-  const own = [shippedKnowledge('general'), knowledge?.folder, home].flatMap((base) => (base ? join(base, kind) : []));
+  const own = [shippedFolder('knowledge/general'), knowledge?.folder, home].flatMap((base) =>
+    base ? join(base, kind) : [],
+  );
   const shelves: Shelf[] = own.map((folder) => ({ folder, isForeign: false, resolve: realOf }));
   if (dir && isAbsolute(dir)) {
     for (const name of WORKSPACE_FOLDERS) {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { BelayError, codeOf, messageOf } from '../../core/errors.ts';
 import { fingerprint } from '../../core/hash.ts';
 import { isRecord, tryParseJson } from '../../core/json.ts';
-import { shippedFolder } from './shipped.ts';
+import { shippedFolder } from '../../system/shipped.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 30;
 const MOST_TIMEOUT_SECONDS = 3600;
@@ -62,7 +62,7 @@ export function portOf(given: unknown, otherwise: number): number {
 
 /** The version is a fingerprint of the code, so it can't be forgotten when the code changes. */
 export function bridgeSource(): { installer: string; modules: Record<string, string>; version: string } {
-  const folder = join(shippedFolder(), 'bridge');
+  const folder = join(shippedFolder('touchdesigner'), 'bridge');
   const names = readdirSync(folder).flatMap((file) => /^([a-z]\w*)\.py$/.exec(file)?.[1] ?? []);
   const texts = names.sort().map((name) => [name, readFileSync(join(folder, `${name}.py`), 'utf8')] as const);
   const { installer = '', ...modules } = Object.fromEntries(texts);

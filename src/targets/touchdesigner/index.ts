@@ -1,6 +1,6 @@
 import type { TargetSource } from '../../core/ports/target.ts';
+import { shippedFolder } from '../../system/shipped.ts';
 import { CAPABILITIES } from './capabilities.ts';
-import { shippedFolder } from './shipped.ts';
 
 export interface TouchDesignerOptions {
   /** Where checks and hooks run. Default: the current folder. */
@@ -20,7 +20,7 @@ export interface TouchDesignerOptions {
 /** The project that is open in TouchDesigner as the agent's target. `belay td install` sets up its bridge. */
 export function touchdesigner(options: TouchDesignerOptions = {}): TargetSource {
   return {
-    knowledge: { folder: shippedFolder(), capabilities: CAPABILITIES },
+    knowledge: { folder: shippedFolder('touchdesigner'), capabilities: CAPABILITIES },
     open: async (host) => (await import('./target.ts')).openTarget(host, options),
   };
 }
