@@ -1,6 +1,8 @@
 // Journal entries, folded into the rows that a person reads.
+import { nounOf } from '../src/api/nouns.ts';
 import { type Call, slotOf } from '../src/core/calls.ts';
 import type { Entry, EntryOf, Incoming } from '../src/core/events.ts';
+import { count } from '../src/core/text.ts';
 import { type Mark, markOf } from '../src/server/marks.ts';
 
 export interface ShownCall extends Call {
@@ -13,9 +15,9 @@ export interface ShownCall extends Call {
 export type Row = { seq: number } & (
   | { kind: 'message'; message: Incoming }
   | { kind: 'reply'; text: string; reasoning: string; calls: ShownCall[] }
-  | { kind: 'changes'; files: number }
+  | { kind: 'changes'; extent: string }
   | { kind: 'mark'; mark: Mark }
-  | { kind: 'note'; text: string; tone: 'good' | 'bad' | 'plain' }
+  | { kind: 'note'; text: string; tone: 'good' | 'bad' }
 );
 
 export class Conversation {
@@ -28,6 +30,7 @@ export class Conversation {
   isChecking = false;
   #calls: ShownCall[] = [];
   #planned: string[] = [];
+  #target: string | undefined;
   #wasLeftOpen = false;
 
   get hasOpenCalls(): boolean {
@@ -48,9 +51,10 @@ export class Conversation {
 
   #fold(entry: Entry): void {
     const { seq } = entry;
-    const note = (tone: 'good' | 'bad' | 'plain', text: string) => this.rows.push({ seq, kind: 'note', tone, text });
+    const note = (tone: 'good' | 'bad', text: string) => this.rows.push({ seq, kind: 'note', tone, text });
     switch (entry.type) {
       case 'run_started':
+        this.#target = entry.target?.name;
         if (entry.input.from.kind === 'user' || !this.title) this.title = entry.input.text;
         this.rows.push({ seq, kind: 'message', message: entry.input });
         break;
@@ -70,8 +74,8 @@ export class Conversation {
       case 'batch_checked': {
         const { changes, rollback } = entry.report;
         if (rollback === 'reverted') for (const call of this.#planned) this.#update(call, { isRolledBack: true });
-        const files = new Set(changes.map(({ path }) => path)).size;
-        if (files > 0) this.rows.push({ seq, kind: 'changes', files });
+        const paths = new Set(changes.map(({ path }) => path)).size;
+        if (paths > 0) this.rows.push({ seq, kind: 'changes', extent: count(paths, nounOf(this.#target)) });
         break;
       }
       case 'answer_checked':
@@ -104,10 +108,10 @@ export class Conversation {
     Object.assign(this.#calls.find((call) => call.id === id) ?? {}, change);
   }
 
-  /** A crash writes nothing: it shows as a resume that no suspension came before. */
-  #crashBefore({ type, seq, at }: Entry): Mark | undefined {
-    if (type !== 'run_resumed' || !this.#wasLeftOpen) return undefined;
+  /** A crash writes nothing: it shows as a resume that no suspension came before, and that is no worker's turn. */
+  #crashBefore(entry: Entry): Mark | undefined {
+    if (entry.type !== 'run_resumed' || entry.handover || !this.#wasLeftOpen) return undefined;
     const reason = 'Its process had died. The run went on from the journal, and repeated no finished step.';
-    return { seq, at, kind: 'crash', title: 'Resumed after a crash', reason };
+    return { seq: entry.seq, at: entry.at, kind: 'crash', title: 'Resumed after a crash', reason };
   }
 }

@@ -15,6 +15,8 @@ export interface Standing {
   state: Inspection['state'];
   /** Rises with every entry of the tree. */
   revision: number;
+  /** The target's name, and where it is. */
+  target?: string;
   location?: string;
   model?: string;
   /** Steps and usage cover every run, and the subagents. */
@@ -85,6 +87,7 @@ export class Follower {
       session: root.id,
       state: this.#isOwned ? 'running' : stateOf(family, root),
       revision: states.reduce((sum, { seq }) => sum + seq, 0),
+      target: takeover.target?.name,
       location: takeover.target?.location,
       model: root.measured?.model,
       ...totalsOf(states.flatMap(({ runs }) => runs)),

@@ -1,3 +1,4 @@
+import { nounOf } from '../api/nouns.ts';
 import type { Place } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import type { TargetSource } from '../core/ports/target.ts';
@@ -10,12 +11,13 @@ import { type Flags, settingsOfFlags } from './settings/validate.ts';
 export async function changesOf(
   flags: Flags,
   session: string,
-): Promise<{ place: Place; target: TargetSource; dir: string; afterStep?: number }> {
+): Promise<{ place: Place; target: TargetSource; dir: string; noun: string; afterStep?: number }> {
   const given = withAbsolutePaths(settingsOfFlags(flags), process.cwd());
   const place = await findSession(session, given.store);
   const settings = { ...(await storedSettings(place, session)), ...given };
   if (!settings.dir) {
     throw new BelayError('usage', `A program started ${session} through the library. Name its workspace with --dir.`);
   }
-  return { place, target: targetOf(settings), dir: settings.dir, afterStep: flags.toStep as number | undefined };
+  const afterStep = flags.toStep as number | undefined;
+  return { place, target: targetOf(settings), dir: settings.dir, noun: nounOf(settings.target), afterStep };
 }

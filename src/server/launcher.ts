@@ -9,7 +9,7 @@ import type { Overview } from './protocol.ts';
 export interface Launcher {
   /** Where new sessions go. */
   readonly place: Place;
-  overview(): Omit<Overview, 'auth'>;
+  overview(): Omit<Overview, 'auth' | 'download'>;
   capabilities(): Promise<Capability[]>;
   commands(): Promise<Command[]>;
   /** The prompt of the command that a message calls, or else the message. */

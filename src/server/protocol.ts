@@ -3,6 +3,7 @@ import type { Standing, Subagent } from '../api/follower.ts';
 import type { Entry } from '../core/events.ts';
 import type { PauseRequest } from '../core/outcome.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
+import type { Download } from '../core/ports/model.ts';
 import type { Mark } from './marks.ts';
 
 export type Auth = 'open' | 'token';
@@ -15,6 +16,8 @@ export interface Overview {
   /** The providers for which a key would let a run start. Empty where none is missing. */
   needsKey: string[];
   providers: string[];
+  /** Set while a run waits for the embedded model, or its engine, to be fetched and loaded. */
+  download?: Download;
 }
 
 export interface Prompts {

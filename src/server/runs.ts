@@ -1,6 +1,7 @@
 // The runs of this process, and the little about them that no journal holds.
 import type { Run } from '../api/types.ts';
-import type { RunEvent } from '../core/run-events.ts';
+import type { Download } from '../core/ports/model.ts';
+import type { Progress, RunEvent } from '../core/run-events.ts';
 import type { Started } from './protocol.ts';
 import { explain, Refusal } from './refusal.ts';
 
@@ -20,10 +21,11 @@ interface Live {
   done?: Promise<void>;
   run: number;
   draft?: Draft;
+  download?: Download;
 }
 
 /** `draft` says that no journal can have changed. */
-type Listener = (change: 'draft' | 'journal') => void;
+export type Listener = (change: 'draft' | 'journal') => void;
 
 export class Runs {
   readonly #live = new Map<string, Live>();
@@ -50,6 +52,11 @@ export class Runs {
 
   draftOf(session: string): Draft | undefined {
     return this.#live.get(session)?.draft;
+  }
+
+  /** It belongs to no session: runs share the model, and a new one isn't stored until that is ready. */
+  get download(): Download | undefined {
+    return [...this.#live.values()].find(({ download }) => download)?.download;
   }
 
   warningsOf(session: string): string[] {
@@ -87,7 +94,7 @@ export class Runs {
     let hasBegun = false;
     try {
       for await (const event of run) {
-        if (event.type === 'run_start') hasBegun = true;
+        hasBegun ||= event.type === 'run_start';
         if (event.type === 'run_start') begun({ session });
         if (event.type === 'result') begun({ session, request: event.request });
         this.#note(session, live, event);
@@ -102,16 +109,14 @@ export class Runs {
   }
 
   #note(session: string, live: Live, event: RunEvent): void {
+    // The end of loading has no event: whatever comes next shows it.
+    live.download =
+      event.type === 'download' ? { name: event.name, bytes: event.bytes, totalBytes: event.totalBytes } : undefined;
     if (event.type === 'result') {
       // The one ending that can't be journaled.
       if (event.reason === 'storage') this.#warn(session, event.message ?? '');
     } else if (event.type === 'warning') this.#warn(session, event.message);
-    else if (event.agent) return;
-    else if (event.type === 'run_start') live.run = event.run;
-    else if (event.type === 'step_start') live.draft = { run: live.run, step: event.step, text: '', reasoning: '' };
-    else if (event.type === 'recovery') live.draft = undefined;
-    else if (event.type === 'text_delta' && live.draft) live.draft.text += event.text;
-    else if (event.type === 'reasoning_delta' && live.draft) live.draft.reasoning += event.text;
+    else if (!event.agent) advanceDraft(live, event);
   }
 
   #warn(session: string, message: string): void {
@@ -123,4 +128,12 @@ export class Runs {
   #tell(session: string, change: Parameters<Listener>[0]): void {
     for (const listener of this.#listeners.get(session) ?? []) listener(change);
   }
+}
+
+function advanceDraft(live: Live, event: Progress): void {
+  if (event.type === 'run_start') live.run = event.run;
+  else if (event.type === 'step_start') live.draft = { run: live.run, step: event.step, text: '', reasoning: '' };
+  else if (event.type === 'recovery') live.draft = undefined;
+  else if (event.type === 'text_delta' && live.draft) live.draft.text += event.text;
+  else if (event.type === 'reasoning_delta' && live.draft) live.draft.reasoning += event.text;
 }

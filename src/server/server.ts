@@ -59,13 +59,15 @@ export async function startServer(launcher: Launcher, options: ServerOptions): P
 }
 
 function appOf(services: Services, announce: () => void): Hono {
-  const { launcher, archive, access } = services;
+  const { launcher, archive, access, runs } = services;
   return new Hono()
     .use(guardOrigin)
     .route('/', pageRoutes())
     .use(access.guard)
     .route('/sessions', sessionRoutes(services))
-    .get('/overview', (c) => c.json({ ...launcher.overview(), auth: access.auth } satisfies Overview))
+    .get('/overview', (c) =>
+      c.json({ ...launcher.overview(), auth: access.auth, download: runs.download } satisfies Overview),
+    )
     .get('/prompts', async (c) => {
       const [capabilities, commands] = await Promise.all([launcher.capabilities(), launcher.commands()]);
       return c.json({ capabilities, commands } satisfies Prompts);

@@ -9,6 +9,7 @@ import { withFiles } from './attachments.ts';
 import { Feed } from './feed.ts';
 import { BODIES, readBody, readSeq } from './input.ts';
 import type { Launcher } from './launcher.ts';
+import { pour } from './pour.ts';
 import type { Undone } from './protocol.ts';
 import { Refusal } from './refusal.ts';
 import { Requests } from './requests.ts';
@@ -72,7 +73,7 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       c.header('Content-Type', 'text/event-stream');
       if (c.req.method === 'HEAD') return c.body(null);
       return stream(c, (out) =>
-        feed.pour({
+        pour(feed, {
           write: (text) => out.write(text),
           isWelcome: () => !out.aborted && !c.req.raw.signal.aborted && access.admits(c),
         }),

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { gate, MODEL, PNG, world } from '../server/support.ts';
+import { machine, weights } from '../local/support.ts';
+import { gate, MODEL, PNG, serveIn, world } from '../server/support.ts';
 import { call, KEY, type Received, refusal, silence } from '../support/provider.ts';
 import { textOf, useBrowser } from './support.ts';
 
@@ -29,6 +30,20 @@ test('first run: a pasted key works at once, and the chips fill the input and th
   await textOf(thread.locator('strong')).toBe('small');
   expect(await chips.count()).toBe(0);
   expect(provider.requests.map(({ key }) => key)).toEqual([KEY]);
+});
+
+test("the embedded model's download shows its progress, before there is a session", async () => {
+  const t = await machine({ 'owner/repo': { 'tiny.gguf': weights('Hello.') } });
+  t.hub.serving = 'half';
+  const { page, thread, say, shoot } = await visit((await serveIn(t, ['--model', 'local/owner/repo'])).link);
+  const download = page.getByRole('region', { name: 'Download' });
+  await say('Hello?');
+  await textOf(download).toContain('Downloading tiny.gguf, 200 kB.');
+  await expect.poll(() => download.getByRole('progressbar').getAttribute('value')).toBe('100000');
+  await shoot('download');
+  t.hub.finish();
+  await textOf(thread).toContain('Hello.');
+  await download.waitFor({ state: 'detached' });
 });
 
 test('a reply streams, a retry replaces its partial text, and a reload in mid-run loses and doubles nothing', async () => {

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { expect, inject, test } from 'vitest';
+import { Conversation } from '../../web/conversation.ts';
 import { BELAY, cli, startProgram } from '../support/cli.ts';
 import { call, startProvider } from '../support/provider.ts';
 import { newDatabase } from './servers.ts';
@@ -22,8 +23,13 @@ test('belay run --temporal leaves the work to belay worker', async () => {
   expect(resumed.json().at(-1)).toMatchObject({ outcome: 'completed', text: 'Done.', changed: ['place.txt'] });
   expect(readFileSync(join(dir, 'place.txt'), 'utf8')).toBe('worker\n');
 
+  // Each worker's turn is a resume in the journal, which the page must not show as a crash.
+  const shown = new Conversation();
+  for (const entry of (await run('log', 's', '--json', '--store', store)).json()) shown.add(entry);
+  expect(shown.marks.map(({ title }) => title)).toEqual(['Held 1 call for approval']);
+
   expect((await worker.kill('SIGTERM')).code).toBe(0);
-  expect(readdirSync(join(dir, '.belay', 'fleet'))).toEqual(['.gitignore']);
+  expect(readdirSync(dir)).toEqual(['place.txt']);
   expect(worker.stderr + paused.stderr).not.toContain('7f3a91c2');
 });
 

@@ -87,6 +87,27 @@ test('an approval goes only to the pause that was seen, and changes can be shown
   expect(readFileSync(join(dir, 'b.txt'), 'utf8')).toBe('beta\n');
 });
 
+test("a subagent's approval can be given before the others are idle, after a stop", async () => {
+  const busy = gate();
+  const { serve, dir } = await world(async ({ messages }) => {
+    const isRoot = messages[0].text.includes('Delegate.');
+    if (messages.some(({ role }) => role === 'assistant')) return isRoot ? busy.wait().then(() => 'Done.') : 'Made.';
+    return isRoot ? call('agent', { name: 'maker', prompt: 'Make.' }) : call('shell', { command: 'echo x > x.txt' });
+  });
+  const api = await serve();
+  const session = await api.start('Delegate.');
+  const feed = await api.follow(session);
+  await feed.until(() => feed.all('agent').at(-1)?.state === 'paused');
+  expect((await api.post(`/sessions/${session}/resume`, { approve: true })).status).toBe(409);
+
+  await api.post(`/sessions/${session}/stop`);
+  expect(await api.rest(session)).toMatchObject({ state: 'paused', request: { calls: [{ agent: 'maker' }] } });
+  busy.open();
+  await api.post(`/sessions/${session}/resume`, { approve: true });
+  expect((await api.rest(session)).state).toBe('completed');
+  expect(existsSync(join(dir, 'x.txt'))).toBe(true);
+});
+
 test('/stats equals the sum of the steps, of subagents and the command line too, in both stores', async () => {
   let served = 0;
   const { serve, run } = await world(({ messages }) => {

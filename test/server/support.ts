@@ -13,13 +13,14 @@ export const PNG = Buffer.from(
 export async function world(script: Parameters<typeof startProvider>[0] = [], options: Parameters<typeof cli>[0] = {}) {
   const provider = await startProvider(script);
   const belay = cli({ url: provider.url, ...options });
-  async function serve(flags = MODEL, cwd = belay.dir) {
-    const job = belay.start(['serve', '--port', '0', ...flags], { cwd });
-    await until('the link', () => job.stdout.includes('\n') || job.code !== undefined);
-    if (job.code !== undefined) throw new Error(job.stderr);
-    return { ...clientOf(job.stdout.trim()), job };
-  }
-  return { ...belay, provider, serve };
+  return { ...belay, provider, serve: (flags = MODEL, cwd = belay.dir) => serveIn(belay, flags, cwd) };
+}
+
+export async function serveIn({ start }: Pick<ReturnType<typeof cli>, 'start'>, flags: string[], cwd?: string) {
+  const job = start(['serve', '--port', '0', ...flags], cwd ? { cwd } : {});
+  await until('the link', () => job.stdout.includes('\n') || job.code !== undefined);
+  if (job.code !== undefined) throw new Error(job.stderr);
+  return { ...clientOf(job.stdout.trim()), job };
 }
 
 /** Holds a scripted reply back until the test opens it. */

@@ -117,10 +117,14 @@ test('hooks and --verify run in the current folder, and a call that a hook block
 });
 
 test('an approval is not used once an operator that its batch edits has changed', async () => {
-  const { td, task, run } = await studio([batch(set('noise', { amp: 2 }), ['exec_python', { code: 'pass' }])]);
+  const { td, task, start, root } = await studio([batch(set('noise', { amp: 2 }), ['exec_python', { code: 'pass' }])]);
   expect((await task()).result.reason).toBe('approval');
   await td.textport('noise.par.amp = 9');
-  expect((await run('resume', 's1', '--approve', '--json')).json().at(-1).reason).toBe('drift');
+  const resumed = await start(['resume', 's1', '--approve', '--json'], { cwd: root }).done;
+  expect(resumed.json().at(-1)).toMatchObject({
+    reason: 'drift',
+    message: expect.stringMatching(/(?<!\/)project1\/noise changed during the pause/),
+  });
   expect((await td.network())[`${P}/noise`].pars.amp).toBe(9);
 });
 

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { batch, create, needsPython, P, set, studio, write } from './studio.ts';
+import { serveIn } from '../server/support.ts';
+import { batch, create, needsPython, P, RUN, set, studio, write } from './studio.ts';
 
 needsPython();
 
@@ -87,4 +88,19 @@ test('undo keeps what the user changed between two batches', async () => {
   const network = await world.td.network();
   expect(network[`${P}/noise`].pars).toEqual({ amp: 0.75, tz: 7 });
   expect(network[`${P}/made`].pars.tz).toBe(7);
+});
+
+test("changes are counted in operators, and an undo that may not revert a script's work names it", async () => {
+  const script = batch(create('a', 'noiseTOP'), ['exec_python', { code: `op('${P}/noise').par.amp = 3` }]);
+  const world = await studio([script, 'Done.']);
+  expect((await world.run(...RUN, '--yes')).stderr).toContain('Changed 2 operators');
+
+  const api = await serveIn(world, []);
+  expect((await api.rest('s1')).target).toBe('touchdesigner');
+  expect((await api.post('/sessions/s1/undo')).json).toEqual({
+    reverted: ['project1/a'],
+    conflicts: [{ path: 'project1/noise', reason: expect.stringContaining('not confirmed') }],
+  });
+  expect((await world.run('undo', 's1', '--yes')).stdout).toContain('Reverted 1 operator\n');
+  expect(await world.td.network()).toEqual(world.before);
 });

@@ -40,7 +40,7 @@ export const write = (name: string, text: string, more = {}): Call => [
 ];
 
 /** The results of the step before this request. */
-export function resultsIn({ messages }: Received): string[] {
+function resultsIn({ messages }: Received): string[] {
   const since = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant'));
   return since.filter(({ role }) => role === 'tool').map(({ text }) => text);
 }

@@ -7,6 +7,7 @@ import { isOutage, useLoaded } from '../hooks.ts';
 import { openSession } from '../route.ts';
 import { useSignal } from '../signal.ts';
 import { Banner } from './banner.tsx';
+import { Downloading } from './download.tsx';
 import { drawer } from './drawer.tsx';
 import { IconButton } from './icon.tsx';
 import { Session } from './session.tsx';
@@ -21,18 +22,13 @@ export function App() {
   const refresh = (): void => setChanges((count) => count + 1);
   const overview = useLoaded<Overview>('/overview', changes).data;
   const prompts = useLoaded<Prompts>('/prompts');
-  const { sessions, problem } = useSessions(session);
+  // The overview changes by itself too: a download goes on, or another window saves a key.
+  const { sessions, problem } = useSessions(session, refresh);
   const isWaiting = sessions.some((row) => row.session === session && row.state === 'paused');
 
   useEffect(() => {
     document.title = isWaiting ? 'Waiting for you · Belay' : 'Belay';
   }, [isWaiting]);
-
-  // A key may have been saved, or the token switched on, in another window.
-  useEffect(() => {
-    addEventListener('focus', refresh);
-    return () => removeEventListener('focus', refresh);
-  }, []);
 
   const showSessions = (): void => {
     drawer.value = 'sessions';
@@ -41,6 +37,7 @@ export function App() {
   return (
     <>
       <Banner auth={overview?.auth} onSwitched={refresh} />
+      {overview?.download && <Downloading {...overview.download} />}
       <div class="app">
         <Sidebar sessions={sessions} problem={problem} open={session} overview={overview} onKeySaved={refresh} />
         {session ? (
@@ -60,7 +57,7 @@ export function App() {
 }
 
 /** Polling also tells the page when the server has gone, and when it is back. */
-function useSessions(open: string | undefined): { sessions: SessionRow[]; problem?: string } {
+function useSessions(open: string | undefined, onPoll: () => void): { sessions: SessionRow[]; problem?: string } {
   const [list, setList] = useState<ReturnType<typeof useSessions>>({ sessions: [] });
   useEffect(() => {
     let isCurrent = true;
@@ -71,6 +68,7 @@ function useSessions(open: string | undefined): { sessions: SessionRow[]; proble
           (error) => isOutage(error) || setList({ sessions: [], problem: messageOf(error) }),
         );
         await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+        onPoll();
       }
     })();
     return () => {

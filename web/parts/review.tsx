@@ -1,4 +1,5 @@
 import { useState } from 'preact/hooks';
+import { nounOf } from '../../src/api/nouns.ts';
 import { count } from '../../src/core/text.ts';
 import type { Status, Undone } from '../../src/server/protocol.ts';
 import { post } from '../api.ts';
@@ -11,7 +12,7 @@ const MOST_DIFF_LINES = 200;
 
 /** What the last task changed, and taking it back. */
 export function Review({ status, onClose }: { status: Status; onClose(): void }) {
-  const { session, state, changes, revision } = status;
+  const { session, state, changes, revision, target } = status;
   const { data, error } = useLoaded<{ diff: string }>(`/sessions/${session}/diff`, revision);
   const [commands, setCommands] = useState(false);
   const [done, setDone] = useState<Undone & { redo: boolean }>();
@@ -28,7 +29,7 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
       </div>
       <Problem text={action.error ?? error} />
       <div role="status">
-        {done && <p>{`${done.redo ? 'Brought back' : 'Reverted'} ${count(done.reverted.length, 'file')}.`}</p>}
+        {done && <p>{`${done.redo ? 'Brought back' : 'Reverted'} ${count(done.reverted.length, nounOf(target))}.`}</p>}
         {done?.conflicts.map(({ path, reason }) => (
           <p key={path} class="muted">
             Kept <code>{path}</code>: {reason}
@@ -38,7 +39,7 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
       <div class="actions">
         <label>
           <input type="checkbox" checked={commands} onChange={(event) => setCommands(event.currentTarget.checked)} />
-          Also revert files that changed while a command ran
+          Also revert {nounOf(target)}s that changed while a command ran
         </label>
         {changes === 'undone' && (
           <button type="button" class="button" disabled={isBarred} onClick={() => undo(true)}>

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Incoming } from '../../src/core/events.ts';
-import { count, oneLine } from '../../src/core/text.ts';
+import { oneLine } from '../../src/core/text.ts';
 import type { Row } from '../conversation.ts';
 import { splitAttachments } from '../format.ts';
 import { useLoaded } from '../hooks.ts';
@@ -31,7 +31,7 @@ export function RowView({ row, session, isLive }: { row: Row; session: string; i
         </>
       );
     case 'changes':
-      return <Changes path={`/sessions/${session}/diff?seq=${row.seq}`} files={row.files} />;
+      return <Changes path={`/sessions/${session}/diff?seq=${row.seq}`} extent={row.extent} />;
     case 'mark':
       return (
         <div class="catch" data-kind={row.mark.unresolved ? 'unresolved' : row.mark.kind}>
@@ -106,7 +106,7 @@ function Message({ from, text, images, report }: Incoming) {
 }
 
 /** The server works each diff out anew, so it is asked for once it comes near the screen. */
-function Changes({ path, files }: { path: string; files: number }) {
+function Changes({ path, extent }: { path: string; extent: string }) {
   const element = useRef<HTMLDivElement>(null);
   const [isNear, setNear] = useState(false);
   const { data, error } = useLoaded<{ diff: string }>(isNear ? path : undefined);
@@ -120,11 +120,7 @@ function Changes({ path, files }: { path: string; files: number }) {
   }, []);
   return (
     <div ref={element}>
-      {data?.diff ? (
-        <Diff diff={data.diff} mostLines={MOST_DIFF_LINES} />
-      ) : (
-        <p class="note plain">Changed {count(files, 'file')}.</p>
-      )}
+      {data?.diff ? <Diff diff={data.diff} mostLines={MOST_DIFF_LINES} /> : <p class="note plain">Changed {extent}.</p>}
       <Problem text={error} />
     </div>
   );

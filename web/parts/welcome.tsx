@@ -44,8 +44,8 @@ export function Welcome({ overview, prompts, menu, onKeySaved }: Props) {
               <p class="lead">To begin, paste a key from a model provider.</p>
               <KeyForm providers={overview.needsKey} onSaved={onKeySaved} />
               <p class="muted">
-                It is saved on this machine for you alone, and sent only to that provider. For a local model, start with{' '}
-                <code>belay serve --model ollama/ID</code>.
+                It is saved on this machine for you alone, and sent only to that provider. With no key,{' '}
+                <code>belay serve --model local</code> downloads a small model and runs it here.
               </p>
             </>
           ) : (

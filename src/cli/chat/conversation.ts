@@ -105,7 +105,7 @@ export class Conversation {
     // They go with the first message alone.
     this.settings = settings;
     const agent = buildAgent(this.place, { settings: { ...settings, model }, asks: true }, personAt(this.desk));
-    await this.#show((signal) => agent.run(prompt, { session: this.session, signal, attachments }));
+    await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
   }
 
   /** As `belay resume` does it: with the run's own settings, then the flags. */
@@ -115,11 +115,11 @@ export class Conversation {
     const { place, launch, options } = await continuation(flags, this.session);
     const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
     const agent = buildAgent(place, { ...launch, settings }, personAt(this.desk));
-    await this.#show((signal) => agent.resume(this.session, { ...options, signal }));
+    await this.#show(settings, (signal) => agent.resume(this.session, { ...options, signal }));
   }
 
-  async #show(start: (signal: AbortSignal) => Run): Promise<void> {
-    const { outcome } = await showRun(this.desk, start);
+  async #show({ target }: Settings, start: (signal: AbortSignal) => Run): Promise<void> {
+    const { outcome } = await showRun(this.desk, target, start);
     if (outcome !== 'completed') this.desk.takeBack();
   }
 }

@@ -54,7 +54,7 @@ export function personAt(desk: Desk): Person {
 }
 
 export async function askWhichToRevert(desk: Desk, paths: string[]): Promise<string[]> {
-  const heading = 'These files changed during a command, so some changes may be your own:';
+  const heading = 'These changed during a command, so some changes may be your own:';
   const about = [
     ...marked('', heading, desk.display.columns),
     ...numbered(paths.map(spelledOut), desk.display.columns),
@@ -71,6 +71,6 @@ export async function askWhichToRevert(desk: Desk, paths: string[]): Promise<str
       return some.every((path) => path !== undefined) ? { answer: some, echo: typed } : undefined;
     },
   });
-  if (!chosen) throw new BelayError('refused', 'That was cancelled, and no file was changed.');
+  if (!chosen) throw new BelayError('refused', 'That was cancelled, and nothing was changed.');
   return chosen;
 }

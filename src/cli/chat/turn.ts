@@ -3,7 +3,7 @@ import type { Run } from '../../api/types.ts';
 import type { Progress, RunResult } from '../../core/run-events.ts';
 import { describeSteps, type NextStep } from '../next-steps.ts';
 import { Activity } from '../progress/activity.ts';
-import { changedFiles, closingLine, whyNotCompleted } from '../progress/closing.ts';
+import { closingLine, whatChanged, whyNotCompleted } from '../progress/closing.ts';
 import { eventLines } from '../progress/event-lines.ts';
 import { line } from '../terminal/format.ts';
 import type { Desk } from './desk.ts';
@@ -12,7 +12,11 @@ import type { Work } from './panel.ts';
 import { printReply, Reply } from './reply.ts';
 import { style, wrap } from './text.ts';
 
-export async function showRun(desk: Desk, start: (signal: AbortSignal) => Run): Promise<RunResult> {
+export async function showRun(
+  desk: Desk,
+  target: string | undefined,
+  start: (signal: AbortSignal) => Run,
+): Promise<RunResult> {
   const startedAt = performance.now();
   const { display } = desk;
   const stopper = new AbortController();
@@ -35,7 +39,7 @@ export async function showRun(desk: Desk, start: (signal: AbortSignal) => Run): 
   });
 
   transcript.end(result);
-  desk.say(...changedFiles(result, style, display.columns, '/diff, /undo'));
+  desk.say(...whatChanged(result, target, style, display.columns, '/diff, /undo'));
   if (result.outcome !== 'completed') {
     desk.say(...whyNotCompleted(result, style));
     desk.say(...describeSteps(waysOn(result), style));

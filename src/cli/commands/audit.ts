@@ -1,8 +1,9 @@
 import { readAudit } from '../../api/sessions.ts';
 import type { Budget } from '../../core/failure.ts';
+import { duration } from '../../core/text.ts';
 import { findSession } from '../places.ts';
 import type { Flags } from '../settings/validate.ts';
-import { duration, line, timestamp } from '../terminal/format.ts';
+import { line, timestamp } from '../terminal/format.ts';
 import { note, print, printJson } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';
 

@@ -27,7 +27,7 @@ export async function run(flags: Flags, argument: string): Promise<number> {
     asks: !settings.yes || canPrompt(),
   };
   const fleet = await fleetOf(flags, place, launch);
-  return follow(settings.json === true, (person, signal) =>
+  return follow(settings, (person, signal) =>
     (fleet ?? buildAgent(place, launch, person)).run(prompt, { session, signal, attachments: settings.attach }),
   );
 }

@@ -10,6 +10,8 @@ import { canPrompt, print, printJson, warn } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';
 
 interface Undone {
+  /** What the paths are paths of. */
+  noun: string;
   reverted: { path: string; duringCommand: boolean }[];
   declined: string[];
   conflicts: { path: string; reason: string }[];
@@ -22,9 +24,10 @@ export async function undo(flags: Flags, session: string): Promise<number> {
   const undone = await revert(flags, session, async (names) =>
     asks ? (await import('../terminal/prompts.ts')).askWhichToRevert(names) : names,
   );
-  if (flags.json) printJson({ session, redo, ...undone });
+  const { reverted, declined, conflicts } = undone;
+  if (flags.json) printJson({ session, redo, reverted, declined, conflicts });
   else print(describeUndone(undone, redo, belay('undo', session, '--redo')).join('\n'));
-  return undone.conflicts.length > 0 ? 1 : 0;
+  return conflicts.length > 0 ? 1 : 0;
 }
 
 /** `choose` picks among the files that changed during a command. */
@@ -33,7 +36,7 @@ export async function revert(
   session: string,
   choose: (names: string[]) => Promise<string[]>,
 ): Promise<Undone> {
-  const { place, target, dir, afterStep } = await changesOf(flags, session);
+  const { place, target, dir, noun, afterStep } = await changesOf(flags, session);
   const redo = flags.redo === true;
   const duringCommand = new Set<string>();
   const declined = new Set<string>();
@@ -48,6 +51,7 @@ export async function revert(
   const { changes, conflicts } = await undoRun(place, session, target, { afterStep, redo, confirm, warn });
   const reverted = new Set(changes.map(({ path }) => nameIn(dir, path)));
   return {
+    noun,
     reverted: [...reverted].map((path) => ({ path, duringCommand: duringCommand.has(path) })),
     declined: [...declined],
     conflicts: conflicts
@@ -63,7 +67,7 @@ function nameIn(dir: string, path: string): string {
 }
 
 export function describeUndone(
-  { reverted, declined, conflicts }: Undone,
+  { noun, reverted, declined, conflicts }: Undone,
   redo: boolean,
   redoCommand: string,
 ): string[] {
@@ -72,7 +76,7 @@ export function describeUndone(
     rows.length === 0
       ? []
       : [
-          style.bold(`${title} ${count(rows.length, 'file')}`),
+          style.bold(`${title} ${count(rows.length, noun)}`),
           ...rows.map(([path, remark]) => `  ${line(path, 1000)}${style.dim(remark && ` (${line(remark)})`)}`),
         ];
   const lines = [

@@ -64,8 +64,8 @@ export class Activity {
       if (!doing) return [];
       const seconds = Math.floor((now - doing.sinceMs) / 1000);
       const leftMs = (doing.untilMs ?? 0) - now;
-      const what = leftMs > 0 ? `Trying again in ${Math.ceil(leftMs / 1000)}s` : doing.what;
-      return (agent && `[${line(agent)}] `) + what + (seconds > 0 && leftMs <= 0 ? ` (${seconds}s)` : '');
+      const what = leftMs > 0 ? `Trying again in ${Math.ceil(leftMs / 1000)} s` : doing.what;
+      return (agent && `[${line(agent)}] `) + what + (seconds > 0 && leftMs <= 0 ? ` (${seconds} s)` : '');
     });
     return (parts.length > 1 ? `${parts.length} agents: ` : '') + (parts.join(' · ') || 'Working');
   }

@@ -1,11 +1,12 @@
+import { nounOf } from '../../api/nouns.ts';
 import type { RunResult } from '../../core/run-events.ts';
-import { count } from '../../core/text.ts';
+import { count, duration } from '../../core/text.ts';
 import { belay, describePause, describeSteps, resumeStep, stepsOfPause } from '../next-steps.ts';
-import { duration, line, usageFacts, widthOf } from '../terminal/format.ts';
+import { line, usageFacts, widthOf } from '../terminal/format.ts';
 import { plain } from '../terminal/sanitize.ts';
 import type { Style } from '../terminal/style.ts';
 
-const MOST_FILES = 12;
+const MOST_LISTED = 12;
 
 const OUTCOMES = {
   completed: ['green', '✓ Completed'],
@@ -30,17 +31,18 @@ export function wayOn(result: RunResult, style: Style): string[] {
   return [...why, ...(why.length > 0 ? [''] : []), ...describeSteps(offered.length > 0 ? offered : [plainStep], style)];
 }
 
-export function changedFiles(
+export function whatChanged(
   { session, changed }: RunResult,
+  target: string | undefined,
   style: Style,
   columns: number,
   howToSee = belay('diff', session),
 ): string[] {
   if (changed.length === 0) return [];
-  const more = changed.length > MOST_FILES ? [style.dim(`  … and ${changed.length - MOST_FILES} more`)] : [];
+  const more = changed.length > MOST_LISTED ? [style.dim(`  … and ${changed.length - MOST_LISTED} more`)] : [];
   return [
-    `${style.bold(`Changed ${count(changed.length, 'file')}`)} ${style.dim(`(${howToSee})`)}`,
-    ...changed.slice(0, MOST_FILES).map((path) => `  ${line(path, columns - 2)}`),
+    `${style.bold(`Changed ${count(changed.length, nounOf(target))}`)} ${style.dim(`(${howToSee})`)}`,
+    ...changed.slice(0, MOST_LISTED).map((path) => `  ${line(path, columns - 2)}`),
     ...more,
   ];
 }

@@ -3,15 +3,19 @@ import { BelayError } from '../../core/errors.ts';
 import type { RunResult } from '../../core/run-events.ts';
 import { catchSignals, Interrupted, type Interruption } from '../interrupt.ts';
 import type { Person } from '../launch.ts';
+import type { Settings } from '../settings/table.ts';
 import { canPrompt, complain } from '../terminal/streams.ts';
 import { jsonView, textView, type View } from './view.ts';
 
 const EXIT_CODES = { completed: 0, failed: 1, paused: 3 };
 
 /** Starts a run, shows it to its end, and gives the exit code. */
-export async function follow(json: boolean, start: (person: Person, signal: AbortSignal) => Run): Promise<number> {
+export async function follow(
+  { json, target }: Pick<Settings, 'json' | 'target'>,
+  start: (person: Person, signal: AbortSignal) => Run,
+): Promise<number> {
   const interruption = catchSignals();
-  const view = json ? jsonView() : textView();
+  const view = json ? jsonView() : textView(target);
   let result: RunResult | undefined;
   try {
     const run = start(canPrompt() ? personAt(view, interruption) : {}, interruption.signal);

@@ -6,7 +6,7 @@ import { Screen } from '../terminal/screen.ts';
 import { note, print, printJson } from '../terminal/streams.ts';
 import { columnsOf, isTerminal, styleFor } from '../terminal/style.ts';
 import { Activity } from './activity.ts';
-import { changedFiles, closingLine, wayOn } from './closing.ts';
+import { closingLine, wayOn, whatChanged } from './closing.ts';
 import { eventLines } from './event-lines.ts';
 
 /** How a run is shown. */
@@ -34,7 +34,7 @@ export function jsonView(): View {
 }
 
 /** On a terminal the model's text streams to stdout. Piped, stdout gets the final answer alone. */
-export function textView(): View {
+export function textView(target: string | undefined): View {
   const startedAt = performance.now();
   const streams = isTerminal(process.stdout);
   const activity = new Activity();
@@ -80,7 +80,7 @@ export function textView(): View {
       // A replay, or an answer that was saved before a crash, has no deltas.
       if (answer && !(streams && said)) print(answer.replace(/\n$/, ''));
       const closing = closingLine(result, performance.now() - startedAt, style, columns());
-      const sections = [changedFiles(result, style, columns()), wayOn(result, style), [closing]];
+      const sections = [whatChanged(result, target, style, columns()), wayOn(result, style), [closing]];
       for (const section of sections.filter((lines) => lines.length > 0)) note('', section.join('\n'));
     },
   };

@@ -28,14 +28,6 @@ export function indent(text: string, by: string): string[] {
   return text.split('\n').map((row) => (by + row).trimEnd());
 }
 
-export function duration(ms: number): string {
-  const seconds = Math.round(ms / 1000);
-  if (ms < 9950) return `${(ms / 1000).toFixed(1)}s`;
-  if (seconds < 60) return `${seconds}s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
-  return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
-}
-
 export function amount(n: number): string {
   if (n < 1000) return `${n}`;
   return n < 999_950 ? `${(n / 1e3).toFixed(1)}k` : `${(n / 1e6).toFixed(1)}M`;

@@ -65,7 +65,7 @@ export async function askQuestion(
 }
 
 export function askWhichToRevert(paths: string[]): Promise<string[]> {
-  const message = 'These files changed during a command, so some changes may be your own. Revert which?';
+  const message = 'These changed during a command, so some changes may be your own. Revert which?';
   const options = paths.map((value) => ({ value, label: spelledOut(value).replaceAll('\n', '\\n') }));
   return answerTo(multiselect({ message, options, initialValues: paths, required: false, output }));
 }

@@ -1,10 +1,10 @@
 // What has changed under a run since it last ran.
-import { relative } from 'node:path';
 import type { Pause } from '../../core/outcome.ts';
 import type { Redactor } from '../../core/redaction.ts';
 import type { RunState } from '../../core/state.ts';
 import { type Capture, fingerprintOf } from '../capture.ts';
 import type { Kit } from '../kit.ts';
+import { shownPath } from '../result.ts';
 
 /** A run never goes on in another place than it began in. */
 export function targetDrift({ takeover: { target: was } }: RunState, { target }: Kit): string[] {
@@ -17,10 +17,10 @@ export function targetDrift({ takeover: { target: was } }: RunState, { target }:
 export async function checkpointDrift({ files = {}, tools = {} }: Pause, kit: Kit): Promise<string[]> {
   const paths = Object.keys(files);
   const now = paths.length > 0 ? await kit.target?.fingerprints(paths) : undefined;
-  const changedFiles = paths.filter((path) => now?.[path] !== files[path]);
+  const changedPaths = paths.filter((path) => now?.[path] !== files[path]);
   const changedTools = Object.keys(tools).filter((name) => fingerprintOf(kit.tools.get(name)) !== tools[name]);
   return [
-    ...changedFiles.map((path) => `The file ${relative(kit.target?.location ?? '', path)} changed during the pause.`),
+    ...changedPaths.map((path) => `${shownPath(kit.target?.location ?? '', path)} changed during the pause.`),
     ...changedTools.map((name) => toolDrift(name, kit)),
   ];
 }

@@ -2,7 +2,8 @@ import { realpathSync, statSync } from 'node:fs';
 import { BelayError, ToolError } from '../../core/errors.ts';
 import type { Change, Host, Target, UndoReport } from '../../core/ports/target.ts';
 import { createRedactor } from '../../core/redaction.ts';
-import { childEnvironment, runShell } from '../../system/shell.ts';
+import { runShell } from '../../system/shell.ts';
+import { childEnvironment } from '../../system/shell-environment.ts';
 import { type Ask, createClient, insisting } from './client.ts';
 import { connectionFor } from './connection.ts';
 import { changesIn, netChanges, pathOf, store, withoutRoot } from './history.ts';
@@ -55,10 +56,10 @@ async function undo(
   const scripted = net.filter((change) => change.scripted).map((change) => withoutRoot(pathOf(change)));
   const chosen = new Set(scripted.length > 0 ? await confirm(scripted) : []);
   const changes = net.filter((change) => !change.scripted || chosen.has(withoutRoot(pathOf(change))));
-  if (changes.length === 0) return { changes: [], conflicts: [] };
+  const reason = 'It changed while a script ran, and reverting it was not confirmed.';
+  const declined = scripted.filter((path) => !chosen.has(path)).map((path) => ({ path, reason }));
+  if (changes.length === 0) return { changes: [], conflicts: declined };
   const answer = await ask('undo', { changes });
-  return {
-    changes: changesIn(await store(blobs, answer), answer.changes),
-    conflicts: answer.conflicts.map(({ path, reason }) => ({ path: withoutRoot(path), reason })),
-  };
+  const conflicts = answer.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
+  return { changes: changesIn(await store(blobs, answer), answer.changes), conflicts: [...conflicts, ...declined] };
 }
