@@ -4,7 +4,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import * as temporal from '../src/fleet/index.ts';
 import * as library from '../src/index.ts';
+import * as touchdesigner from '../src/targets/touchdesigner/index.ts';
 import * as testing from '../src/testing/index.ts';
 import { spy } from './runtime/harness.ts';
 import { cli } from './support/cli.ts';
@@ -16,11 +18,14 @@ function homeOfFormat1(options = {}) {
   return belay;
 }
 
-test('the exports that were released are still there', () => {
-  expect(Object.keys(library)).toEqual(
-    expect.arrayContaining(['createAgent', 'defineTool', 'workspace', 'mcpServers', 'memory', 'skills', 'BelayError']),
-  );
-  expect(Object.keys(testing)).toContain('scriptedModel');
+test('the exports are those that were promised, and no more', () => {
+  const names = [library, testing, temporal, touchdesigner].map((entry) => Object.keys(entry).sort());
+  expect(names).toEqual([
+    ['BelayError', 'createAgent', 'defineTool', 'mcpServers', 'memory', 'skills', 'workspace'],
+    ['scriptedModel'],
+    ['connect', 'startWorker'],
+    ['touchdesigner'],
+  ]);
 });
 
 describe.each(['sqlite', 'file'])('format 1 of the %s store', (store) => {
