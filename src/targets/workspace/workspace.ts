@@ -2,10 +2,11 @@ import { realpathSync, statSync } from 'node:fs';
 import { BelayError, codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import type { Target, TargetSource } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
-import { childEnvironment, runShell } from '../../system/shell.ts';
+import { runShell } from '../../system/shell.ts';
+import { childEnvironment } from '../../system/shell-environment.ts';
 import { absolutePath, confine } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
-import { createGuards } from './guards/guards.ts';
+import { createGuards, type Guards } from './guards/guards.ts';
 import { instructionsFor } from './instructions.ts';
 import type { Scope, WorkspaceOptions } from './scope.ts';
 import { editTool } from './tools/edit.ts';
@@ -38,12 +39,13 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
 }
 
 /** The guards are always those of the `whole` workspace: its globs start at its root, and a command can leave `scope`. */
-function targetAt(scope: Scope, whole: Scope, guards: ReturnType<typeof createGuards>): Target {
+function targetAt(scope: Scope, whole: Scope, guards: Guards): Target {
+  const { traced, ...checks } = guards;
   return {
     name: 'workspace',
     location: scope.root,
-    tools: TOOLS.map((tool) => tool(scope)),
-    ...guards,
+    tools: TOOLS.map((tool) => traced(tool(scope))),
+    ...checks,
     instructions: async () => instructionsFor(scope, whole),
     runCommand: (command) => runShell(command, { cwd: scope.root, env: scope.env, redactor: scope.host.redactor }),
     async within(dir) {

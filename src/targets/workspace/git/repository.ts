@@ -4,8 +4,9 @@ import type { CommandResult } from '../../../core/ports/command.ts';
 import type { CallContext, ToolOutput } from '../../../core/ports/tool.ts';
 import { oneLine } from '../../../core/text.ts';
 import { isWithin } from '../../../system/paths.ts';
-import { findProgram, runProgram } from '../../../system/shell.ts';
+import { runProgram } from '../../../system/shell.ts';
 import { superviseChild } from '../../../system/shell-child.ts';
+import { findProgram } from '../../../system/shell-environment.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, type Scope } from '../scope.ts';
 
 /** These would point git at another repository, change what a path means, or give a prompt a place to appear. */
