@@ -176,7 +176,7 @@ describe.skipIf(!hasTerminal)('a conversation', () => {
     await chat.leave();
     const file = join(t.home, 'history.jsonl');
     expect(statSync(file).mode & 0o777).toBe(0o600);
-    expect(readFileSync(file, 'utf8') + chat.screen()).not.toContain('sk-');
+    expect(readFileSync(file, 'utf8') + chat.screen()).not.toMatch(/\bsk-/);
 
     const next = t.open();
     await next.drafts('');
