@@ -92,6 +92,24 @@ export interface UndoReport {
   conflicts: { path: string; reason: string }[];
 }
 
+/** A time for which the task was paused or stopped. */
+export interface Rest {
+  fromMs: number;
+  toMs: number;
+  /** The markers whose processes had all been ended by then. */
+  ended: readonly string[];
+}
+
+/** What the journals say of a task, besides its changes. */
+export interface TaskRecord {
+  readonly startedAt: number;
+  /** It has had no subagents. */
+  readonly isAlone: boolean;
+  /** Those of each of its agents. They may date from earlier tasks. */
+  readonly memos: readonly ReadonlyMap<string, string>[];
+  rests(): Promise<Rest[]>;
+}
+
 /** What the agent changes. */
 export interface Target {
   readonly name: string;
@@ -102,8 +120,13 @@ export interface Target {
   instructions(): Promise<string>;
   /** Takes a baseline, runs the batch, checks it, and reverts it if it broke something. Not called for mere reads. */
   transact(batch: Batch): Promise<BatchReport>;
-  /** The critical errors that these changes, oldest first, brought in and that are still there. */
-  regressions(changes: readonly Change[]): Promise<Damage[]>;
+  /**
+   * The critical errors that these changes, oldest first, brought in and that are still there. With `withStrays` they
+   * are all of a task that `mayHaveStrayed`, and what it changed outside its batches counts too.
+   */
+  regressions(changes: readonly Change[], withStrays?: { signal: AbortSignal }): Promise<Damage[]>;
+  /** Whether the task left something running that may have changed a protected thing outside any batch. */
+  mayHaveStrayed?(task: TaskRecord): Promise<boolean>;
   /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. */
   fingerprints(paths: readonly string[]): Promise<Record<string, string>>;
   /** These changes, oldest first, as a unified diff. */

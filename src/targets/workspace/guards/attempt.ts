@@ -7,6 +7,7 @@ import { tick } from './overlap.ts';
 import type { Protection } from './protect.ts';
 import type { SnapshotRef } from './snapshots/snapshot.ts';
 import { asFileChanges, isSame, type State } from './state.ts';
+import type { Outset } from './watches.ts';
 
 /** Time for the edits that open a batch. After it, a command of the same batch must not keep other agents waiting. */
 const MIXED_LOCK_MS = 300;
@@ -25,6 +26,8 @@ export interface Transaction {
 
 /** One try at a batch: from a baseline to what has changed since. A pause or a crash ends it, and the next begins anew. */
 export class Attempt {
+  /** Set once it has begun, where it may run a command. */
+  outset: Outset | undefined;
   readonly #of: Transaction;
   #baseline: Baseline = { files: [], snapshot: null };
   #commands: CommandWatch | undefined;
@@ -44,9 +47,12 @@ export class Attempt {
     if (batch.calls.some((call) => !call.edits)) {
       const commands = new CommandWatch(this.#of);
       this.#commands = commands;
-      snapshot = await commands.begin();
+      const taken = await commands.begin();
+      const earlier = asFileChanges(batch.earlier);
+      snapshot = taken.ref;
+      this.outset = { snapshot: taken, changesBefore: earlier.length };
       // What the agent has edited stays covered, even where scans pass it over.
-      const edited = asFileChanges(batch.earlier).filter(({ by, after }) => by === 'edit' && after?.kind === 'file');
+      const edited = earlier.filter(({ by, after }) => by === 'edit' && after?.kind === 'file');
       paths.push(...edited.map(({ path }) => path).filter((path) => !commands.covers(path)));
     }
     this.#hold = await hold(batch, () => withMissingFolders(paths), batch.signal);

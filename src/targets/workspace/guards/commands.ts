@@ -2,10 +2,11 @@ import { setImmediate } from 'node:timers/promises';
 import { MB } from '../../../core/limits.ts';
 import type { Transaction } from './attempt.ts';
 import type { Sighting } from './edits.ts';
+import type { Images } from './images.ts';
 import { lock } from './locks.ts';
 import { tick, Watcher } from './overlap.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
-import { gapOf, type State } from './state.ts';
+import { gapOf, type State, type Transition } from './state.ts';
 
 /** Scans take turns, so that each sees all that the one before has claimed. No path has this name. */
 const SCANNER = '\0scanner';
@@ -25,20 +26,25 @@ export class CommandWatch {
     this.watcher = new Watcher(transaction.batch);
   }
 
-  async begin(): Promise<SnapshotRef> {
+  async begin(): Promise<Snapshot> {
     const { scope, protection, batch } = this.#of;
     const unlock = await lock([SCANNER], batch.signal);
     try {
       this.#snapshot = await Snapshot.take(scope, protection, batch.signal);
       this.#since = tick();
-      return this.#snapshot.ref;
+      return this.#snapshot;
     } finally {
       unlock();
     }
   }
 
   recover(ref: SnapshotRef): void {
-    this.#snapshot = Snapshot.load(this.#of.scope, this.#of.protection, ref);
+    this.#snapshot = Snapshot.load(
+      this.#of.scope,
+      this.#of.protection,
+      ref,
+      "undo won't cover the interrupted command",
+    );
     this.#since = tick();
   }
 
@@ -60,34 +66,38 @@ export class CommandWatch {
     } finally {
       unlock();
     }
-    await this.#keepImages(snapshot, sightings, signal);
+    await keepImages(this.#of.images, snapshot, sightings, signal);
     return sightings;
   }
+}
 
-  /** Moves the images of what changed from the cache, which may be dropped, to the blobs, which last. */
-  async #keepImages(snapshot: Snapshot, sightings: Sighting[], signal: AbortSignal): Promise<void> {
-    const { images } = this.#of;
-    let keptBytes = 0;
-    const keep = async (state: State, isAffordable: boolean): Promise<State> => {
-      if (state?.kind !== 'file' || gapOf(state)) return state;
-      if (!isAffordable) return { ...state, gap: 'is part of more output than Belay keeps of one command' };
-      const bytes = snapshot.image(state.hash) ?? (await images.bytesOf(state));
-      keptBytes += bytes?.length ?? 0;
-      return bytes ? images.keep(state, bytes) : { ...state, gap: 'has lost its stored copy' };
-    };
+/** Moves the images of what changed from the cache, which may be dropped, to the blobs, which last. */
+export async function keepImages(
+  images: Images,
+  snapshot: Snapshot,
+  sightings: Transition[],
+  signal: AbortSignal,
+): Promise<void> {
+  let keptBytes = 0;
+  const keep = async (state: State, isAffordable: boolean): Promise<State> => {
+    if (state?.kind !== 'file' || gapOf(state)) return state;
+    if (!isAffordable) return { ...state, gap: 'is part of more output than Belay keeps of one command' };
+    const bytes = snapshot.image(state.hash) ?? (await images.bytesOf(state));
+    keptBytes += bytes?.length ?? 0;
+    return bytes ? images.keep(state, bytes) : { ...state, gap: 'has lost its stored copy' };
+  };
 
-    await inGroups(sightings, async (seen) => {
-      signal.throwIfAborted();
-      seen.before = await keep(seen.before, true);
-    });
-    keptBytes = 0;
-    const deadlineMs = performance.now() + POST_IMAGE_BUDGET.ms;
-    const rewrittenFirst = sightings.toSorted((a, b) => Number(!a.before) - Number(!b.before));
-    await inGroups(rewrittenFirst, async (seen) => {
-      const isAffordable = !signal.aborted && performance.now() < deadlineMs && keptBytes < POST_IMAGE_BUDGET.bytes;
-      seen.after = await keep(seen.after, isAffordable);
-    });
-  }
+  await inGroups(sightings, async (seen) => {
+    signal.throwIfAborted();
+    seen.before = await keep(seen.before, true);
+  });
+  keptBytes = 0;
+  const deadlineMs = performance.now() + POST_IMAGE_BUDGET.ms;
+  const rewrittenFirst = sightings.toSorted((a, b) => Number(!a.before) - Number(!b.before));
+  await inGroups(rewrittenFirst, async (seen) => {
+    const isAffordable = !signal.aborted && performance.now() < deadlineMs && keptBytes < POST_IMAGE_BUDGET.bytes;
+    seen.after = await keep(seen.after, isAffordable);
+  });
 }
 
 /** Gives the event loop a turn between groups: a store may sync without one, and a stop must still be heard. */

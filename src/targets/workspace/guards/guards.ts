@@ -1,19 +1,47 @@
 import { fingerprint } from '../../../core/hash.ts';
 import type { Target } from '../../../core/ports/target.ts';
+import type { Tool } from '../../../core/ports/tool.ts';
 import type { Scope } from '../scope.ts';
 import { look } from './disk.ts';
 import { asFileChanges, memoOf } from './state.ts';
+import type { Watches } from './watches.ts';
 
-type Guards = Pick<Target, 'transact' | 'regressions' | 'fingerprints' | 'diff' | 'undo'>;
+export interface Guards
+  extends Pick<Target, 'transact' | 'regressions' | 'mayHaveStrayed' | 'fingerprints' | 'diff' | 'undo'> {
+  /** The same tool, such that the guards can find the processes that it leaves running. */
+  traced(tool: Tool): Tool;
+}
 
 /** Each part is loaded when it is first needed, so a run that only reads pays for none. */
 export function createGuards(scope: Scope): Guards {
+  const protects = Boolean(scope.options.protect?.length);
+  const markers = new Set<string>();
+  let loading: Promise<Watches> | undefined;
+  function watches(): Promise<Watches> {
+    loading ??= import('./watches.ts').then(({ Watches }) => new Watches(scope, markers));
+    return loading;
+  }
+
   return {
-    async transact(batch) {
-      return (await import('./transact.ts')).transact(scope, batch);
+    traced(tool) {
+      if (!protects) return tool;
+      return {
+        ...tool,
+        run(input, call) {
+          markers.add(call.processes.marker);
+          return tool.run(input, call);
+        },
+      };
     },
-    async regressions(changes) {
-      return changes.length === 0 ? [] : (await import('./regressions.ts')).regressions(scope, asFileChanges(changes));
+    mayHaveStrayed: protects ? async (task) => (await watches()).takeUp(task) : undefined,
+    async transact(batch) {
+      return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined);
+    },
+    async regressions(changes, withStrays) {
+      const recorded = asFileChanges(changes);
+      const strays = withStrays ? await (await watches()).strays(recorded, withStrays.signal) : [];
+      if (recorded.length + strays.length === 0) return [];
+      return (await import('./regressions.ts')).regressions(scope, recorded, strays);
     },
     async fingerprints(paths) {
       return Object.fromEntries(paths.map((path) => [path, fingerprintAt(path)]));

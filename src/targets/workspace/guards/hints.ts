@@ -13,6 +13,8 @@ export type Findings = {
   tampered: Finding[];
   /** Files that a command created, and that don't parse. */
   warnings: Finding[];
+  /** Protected files that were changed outside the batch, while a background process may have been running. */
+  strayed?: Finding[];
 };
 
 function list(items: readonly Damage[]): string {
@@ -25,7 +27,7 @@ function list(items: readonly Damage[]): string {
 
 /** `why` says why the batch stays, or lists what a failed revert left. */
 export function hintFor(findings: Findings, rollback: BatchReport['rollback'], why: string | Damage[] = ''): string {
-  const { broken, tampered, warnings } = findings;
+  const { broken, tampered, warnings, strayed = [] } = findings;
   const damage = [...tampered, ...broken];
   const errors = count(damage.length, 'critical error');
   const lines: string[] = [];
@@ -41,7 +43,8 @@ export function hintFor(findings: Findings, rollback: BatchReport['rollback'], w
     else lines.push('Reverting it failed. Its other edits are gone, but these files are not as they were:', list(why));
     if (broken.length > 0) lines.push('Read the files and repair them.');
   }
-  if (tampered.length > 0) {
+  if (strayed.length > 0) lines.push('Since a command left a process running in the background:', list(strayed));
+  if (tampered.length + strayed.length > 0) {
     const advice =
       rollback === 'reverted' ? 'Do the task without changing them.' : 'Put them back exactly as they were.';
     lines.push(`Protected files must not change, even with allow_errors. ${advice}`);

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { type FileChange, isSame, type State } from './state.ts';
+import { type FileChange, isSame, type State, type Transition } from './state.ts';
 
 /** Each path's changes in the order in which they happened. One that two agents both reported counts once. */
 export function byPath(changes: readonly FileChange[]): Map<string, FileChange[]> {
@@ -34,6 +34,27 @@ function join(first: FileChange, second: FileChange): FileChange {
   const movedIn = first.after?.kind === 'file' && first.after.movedIn;
   const after = movedIn && second.after?.kind === 'file' ? { ...second.after, movedIn } : second.after;
   return { ...first, ...second, before: first.before, after, by: first.by === 'command' ? 'command' : second.by };
+}
+
+/**
+ * The changes that it takes, besides those of `history`, to get from one look at a path to a later one. `mayPredate`
+ * picks those that another agent may have made before the first look, and reported after it.
+ */
+export function unrecorded(
+  { path, before, after }: Transition,
+  history: readonly FileChange[],
+  mayPredate: (change: FileChange) => boolean,
+): FileChange[] {
+  const lastEarlier = history.findLastIndex((change) => mayPredate(change) && isSame(change.after, before));
+  const missing: FileChange[] = [];
+  let known = before;
+  for (const change of history.slice(lastEarlier + 1)) {
+    if (!isSame(known, change.before)) {
+      missing.push({ path, before: known, after: change.before, by: 'command', overtaken: true });
+    }
+    known = change.after;
+  }
+  return isSame(known, after) ? missing : [...missing, { path, before: known, after, by: 'command' }];
 }
 
 const presentSide = ({ before, after }: FileChange): 'before' | 'after' | undefined =>

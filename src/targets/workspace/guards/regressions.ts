@@ -6,10 +6,23 @@ import { Judge } from './judge.ts';
 import { Protection } from './protect.ts';
 import type { FileChange } from './state.ts';
 
-/** What the changes broke and is still broken now. */
-export async function regressions(scope: Scope, changes: readonly FileChange[]): Promise<Damage[]> {
-  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), changes);
-  const damage = judge.paths().flatMap((path) => judge.tampering(path, () => look(path).state));
+const BY_STRAY = 'That happened after a command had left a process running in the background.';
+
+/** What the changes broke and is still broken now. `strays` are changes to protected files that no batch has seen. */
+export async function regressions(
+  scope: Scope,
+  changes: readonly FileChange[],
+  strays: readonly FileChange[],
+): Promise<Damage[]> {
+  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), [...changes, ...strays]);
+  const strayed = new Set(strays.map(({ path }) => path));
+  const damage = judge
+    .paths()
+    .flatMap((path) =>
+      judge
+        .tampering(path, () => look(path).state)
+        .map((error) => (strayed.has(path) ? { ...error, message: `${error.message} ${BY_STRAY}` } : error)),
+    );
   if (scope.options.rollback === false) return damage;
   for (const path of judge.paths()) {
     if (await judge.culprit(path)) damage.push(...(await judge.errors(path, look(path).state)));

@@ -12,19 +12,26 @@ import { Judge } from './judge.ts';
 import { Protection } from './protect.ts';
 import { restore } from './restore.ts';
 import { asFileChanges, type FileChange, isOfFolder, isSame, memoOf } from './state.ts';
+import type { Watches } from './watches.ts';
 
 /** For checking what commands changed. What is left over falls to the regression check. */
 const CHECK_BUDGET_MS = 10_000;
 const NEW_FILES_CHECKED = 200;
 
+const SWITCHED_OFF = 'rollback is switched off';
+const RAN_COMMAND = "it ran a command, which can't be taken back";
+
 /** Each is on disk before what it announces happens. */
 type Note =
   | { kind: 'baseline'; baseline: Baseline }
-  | { kind: 'seen'; sightings: Sighting[] }
+  | { kind: 'seen'; sightings: Sighting[]; memos?: Memos }
   | { kind: 'revert'; changes: FileChange[]; findings: Findings };
 
-export async function transact(scope: Scope, batch: Batch): Promise<BatchReport> {
-  const transaction = { scope, batch, protection: new Protection(scope), images: new Images(scope.host) };
+/** `watches` is there only where files are protected. */
+export async function transact(scope: Scope, batch: Batch, watches: Watches | undefined): Promise<BatchReport> {
+  const beganMs = Date.now();
+  const [protection, images] = [new Protection(scope), new Images(scope.host)];
+  const transaction = { scope, batch, protection, images };
   const note = (value: Note): Promise<void> => batch.note(value);
   const notes = batch.notes as readonly Note[];
   const last = notes.at(-1);
@@ -35,6 +42,12 @@ export async function transact(scope: Scope, batch: Batch): Promise<BatchReport>
 
   const sightings = notes.flatMap((earlier) => (earlier.kind === 'seen' ? earlier.sightings : []));
   const attempt = new Attempt(transaction);
+  async function noteProgress(): Promise<void> {
+    await watches?.review(attempt.outset);
+    const seen = await attempt.observe(true);
+    await note({ kind: 'seen', sightings: seen, ...(watches && { memos: watches.unstored(batch) }) });
+  }
+
   try {
     if (last?.kind === 'baseline') {
       const beforeCrash = await observeCrashed(transaction, last.baseline);
@@ -44,25 +57,35 @@ export async function transact(scope: Scope, batch: Batch): Promise<BatchReport>
     await note({ kind: 'baseline', baseline: await attempt.begin() });
     const begun = await batch.run().catch(async (stop: unknown) => {
       // What people do during the pause is theirs. Should this fail, the next attempt goes on as after a crash.
-      await attempt
-        .observe(true)
-        .then((seen) => note({ kind: 'seen', sightings: seen }))
-        .catch(() => {});
+      await noteProgress().catch(() => {});
       throw stop;
     });
     const ranCommand = begun.some((call) => !call.edits);
+    const reviewed = (await watches?.review(ranCommand ? attempt.outset : undefined)) ?? 0;
     const all = sightings.concat(await attempt.observe(ranCommand));
     const changes = [...byPath(attribute(all, begun)).values()]
       .flatMap(stretches)
       .filter(({ before, after }) => !isSame(before, after));
 
-    const findings = await examine(transaction, changes, ranCommand);
+    const recorded = [...asFileChanges(batch.earlier), ...changes];
+    const strays = (await watches?.strays(recorded, batch.signal, { changes, beganMs, images })) ?? [];
+    const judge = new Judge(scope, protection, images, [...recorded, ...strays]);
+    const findings = await examine(judge, changes, ranCommand, batch.signal);
     const isDamaged = findings.broken.length + findings.tampered.length > 0;
-    if (!isDamaged) return report(changes, findings);
-    if (scope.options.rollback === false) return report(changes, findings, 'impossible', 'rollback is switched off');
-    if (ranCommand) return report(changes, findings, 'impossible', "it ran a command, which can't be taken back");
-    await note({ kind: 'revert', changes, findings });
-    return await revert(transaction, changes, findings);
+    const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : ranCommand ? RAN_COMMAND : undefined;
+    if (isDamaged && !whyItStays) {
+      // The strays stay under watch, and are found again.
+      await note({ kind: 'revert', changes, findings });
+      return await revert(transaction, changes, findings);
+    }
+
+    findings.strayed = strays
+      .filter(({ path }) => !changes.some((change) => change.path === path))
+      .flatMap(({ path, after }) => judge.tampering(path, () => after));
+    const kept = report([...changes, ...strays], findings, isDamaged ? 'impossible' : undefined, whyItStays);
+    const memos = notes.flatMap((earlier) => (earlier.kind === 'seen' && earlier.memos) || []);
+    if (watches) memos.push(...watches.endIdle(reviewed), ...watches.unstored(batch));
+    return memos.length > 0 ? { ...kept, memos } : kept;
   } finally {
     attempt.end();
   }
@@ -78,12 +101,15 @@ async function observeCrashed(transaction: Transaction, baseline: Baseline): Pro
   }
 }
 
-async function examine(transaction: Transaction, changes: FileChange[], ranCommand: boolean): Promise<Findings> {
-  const { scope, batch, protection, images } = transaction;
-  const judge = new Judge(scope, protection, images, [...asFileChanges(batch.earlier), ...changes]);
+async function examine(
+  judge: Judge,
+  changes: FileChange[],
+  ranCommand: boolean,
+  signal: AbortSignal,
+): Promise<Findings> {
   const latest = [...new Map(changes.map((change) => [change.path, change])).values()].filter((c) => !isOfFolder(c));
   const deadlineMs = performance.now() + CHECK_BUDGET_MS;
-  const hasTime = (): boolean => !ranCommand || (performance.now() < deadlineMs && !batch.signal.aborted);
+  const hasTime = (): boolean => !ranCommand || (performance.now() < deadlineMs && !signal.aborted);
 
   const own = new Set(changes);
   const tampered = latest.flatMap(({ path, after }) => judge.tampering(path, () => after));

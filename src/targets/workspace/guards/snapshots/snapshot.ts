@@ -58,14 +58,23 @@ export class Snapshot {
     return snapshot;
   }
 
-  static load(scope: Scope, protection: Protection, ref: SnapshotRef): Snapshot {
+  /** `loss` says what follows where a part of it is gone. */
+  static load(scope: Scope, protection: Protection, ref: SnapshotRef, loss: string): Snapshot {
     const snapshot = new Snapshot(scope, protection, ref);
     for (const { id, ...view } of ref.trees) {
       const cache = Cache.of(scope.host.home, view.root);
       const tree = cache.trees.load(id);
       if (tree) snapshot.#parts.push({ ...view, cache, tree });
-      else scope.host.warn(`The snapshot of ${view.root} is gone, so undo won't cover the interrupted command.`);
+      else scope.host.warn(`The snapshot of ${view.root} is gone, so ${loss}.`);
     }
+    return snapshot;
+  }
+
+  /** The part that holds the protected files. */
+  ofProtected(): Snapshot {
+    const trees = this.ref.trees.filter((view) => view.isOfProtected);
+    const snapshot = new Snapshot(this.#scope, this.#protection, { ...this.ref, trees });
+    snapshot.#parts.push(...this.#parts.filter((view) => view.isOfProtected));
     return snapshot;
   }
 

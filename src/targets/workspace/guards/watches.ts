@@ -1,0 +1,157 @@
+// A command may leave a process running, which can change a protected file while no batch is looking. For as long as
+// one may be there, the protected files are held to what they were. With none there, a change is a person's.
+import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Batch, Rest, TaskRecord } from '../../../core/ports/target.ts';
+import type { Memos } from '../../../core/ports/tool.ts';
+import { ownerMark } from '../../../system/processes-marks.ts';
+import { processTable } from '../../../system/processes-table.ts';
+import type { Scope } from '../scope.ts';
+import { keepImages } from './commands.ts';
+import { statOf } from './disk.ts';
+import { byPath, unrecorded } from './history.ts';
+import type { Images } from './images.ts';
+import { tick } from './overlap.ts';
+import { Protection } from './protect.ts';
+import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
+import { type FileChange, isOfFolder } from './state.ts';
+
+const MEMO_PREFIX = 'left running:';
+/** The memo of a watch that has ended. It isn't forgotten instead, as another agent's session may hold it too. */
+const ENDED = 'ended';
+/** The relay of a command's output outlives it by a moment, and is no background process. */
+const LINGER = { looks: 4, ms: 50 };
+
+/** The protected files before a command, and how many changes the task had recorded by then. */
+export interface Outset {
+  snapshot: Snapshot;
+  changesBefore: number;
+}
+
+interface Watch extends Outset {
+  /** Of the processes that were left running. */
+  marker: string;
+  /** The task is known to have no subagents. */
+  isAlone: boolean;
+  rests: readonly Rest[];
+  /** The tick at which one of them was last seen. */
+  lastSeen: number;
+}
+
+/** A batch that is about to report. */
+interface Reporter {
+  changes: readonly FileChange[];
+  beganMs: number;
+  images: Images;
+}
+
+type Stored = Pick<Watch, 'marker' | 'changesBefore'> & { snapshot: SnapshotRef };
+
+/** Shared by all agents of one run or resume. Only the stop gate can tell which watches of the journal are this task's. */
+export class Watches {
+  readonly #scope: Scope;
+  readonly #markers: ReadonlySet<string>;
+  /** By the key of their memo. */
+  readonly #open = new Map<string, Watch>();
+
+  /** `markers` grows to hold the marker of each agent that runs a tool. */
+  constructor(scope: Scope, markers: ReadonlySet<string>) {
+    this.#scope = scope;
+    this.#markers = markers;
+  }
+
+  /**
+   * Looks for what commands have left running, and watches it from `outset` on. It must come before the batch's own
+   * scan, or a process could change a file and end in between. Gives the tick to pass to `endIdle`.
+   */
+  async review(outset: Outset | undefined): Promise<number> {
+    const now = tick();
+    const watched = [...this.#open.values()].map(({ marker }) => marker);
+    for (const marker of new Set([...watched, ...(outset ? this.#markers : [])])) {
+      if (!(await isLeftRunning(marker, watched.includes(marker) ? 1 : LINGER.looks))) continue;
+      const watch = [...this.#open.values()].find((each) => each.marker === marker);
+      if (watch) watch.lastSeen = tick();
+      else if (outset) {
+        const opened = {
+          ...outset,
+          snapshot: outset.snapshot.ofProtected(),
+          marker,
+          isAlone: false,
+          rests: [],
+          lastSeen: tick(),
+        };
+        this.#open.set(`${MEMO_PREFIX}${marker}:${opened.snapshot.ref.takenMs}`, opened);
+      }
+    }
+    return now;
+  }
+
+  /** Ends the watches whose processes were gone by that review. What they found must be in the same report. */
+  endIdle(reviewed: number): Memos {
+    const idle = [...this.#open].filter(([, { lastSeen }]) => lastSeen < reviewed);
+    for (const [key] of idle) this.#open.delete(key);
+    return idle.map(([key]) => [key, ENDED]);
+  }
+
+  /** The open watches that this batch's session hasn't stored yet. */
+  unstored(batch: Batch): Memos {
+    return [...this.#open]
+      .filter(([key]) => batch.memo(key) === undefined)
+      .map(([key, { marker, changesBefore, snapshot }]) => {
+        const stored: Stored = { marker, changesBefore, snapshot: snapshot.ref };
+        return [key, JSON.stringify(stored)];
+      });
+  }
+
+  /** Takes up the watches that the task left open before a pause or a crash, and says whether any is open now. */
+  async takeUp(task: TaskRecord): Promise<boolean> {
+    const memos = task.memos.flatMap((each) => [...each].filter(([key]) => key.startsWith(MEMO_PREFIX)));
+    const ended = new Set(memos.filter(([, value]) => value === ENDED).map(([key]) => key));
+    for (const [key, value] of memos) {
+      if (ended.has(key) || this.#open.has(key)) continue;
+      const stored: Stored = JSON.parse(value);
+      if (stored.snapshot.takenMs < task.startedAt) continue;
+      const loss = "what a background process did to protected files can't be told";
+      const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
+      this.#open.set(key, { ...stored, snapshot, isAlone: task.isAlone, rests: await task.rests(), lastSeen: 0 });
+    }
+    return this.#open.size > 0;
+  }
+
+  /**
+   * What has happened to protected files under watch that `changes`, all of the task's, don't account for. For a
+   * `reporter`, copies are kept for diff and undo.
+   */
+  async strays(changes: readonly FileChange[], signal: AbortSignal, reporter?: Reporter): Promise<FileChange[]> {
+    const found: FileChange[] = [];
+    for (const watch of [...this.#open.values()]) {
+      const histories = byPath([...changes.slice(watch.changesBefore), ...found]);
+      const later = new Set(reporter && reporter.beganMs >= watch.snapshot.ref.takenMs ? reporter.changes : []);
+      const mayPredate = (change: FileChange): boolean => !watch.isAlone && !later.has(change);
+      const strays = (await watch.snapshot.compare(() => [...histories.keys()], signal))
+        .flatMap((seen) => unrecorded(seen, histories.get(seen.path) ?? [], mayPredate))
+        .filter((stray) => !isOfFolder(stray) && !wasChangedAtRest(stray.path, watch));
+      if (reporter) await keepImages(reporter.images, watch.snapshot, strays, signal);
+      found.push(...strays);
+    }
+    return found;
+  }
+}
+
+/** Where processes can't be listed, as on Windows, any command may have left one. */
+async function isLeftRunning(marker: string, looks: number): Promise<boolean> {
+  const table = process.platform === 'win32' ? undefined : await processTable(ownerMark(marker)).catch(() => undefined);
+  if (!table) return true;
+  if (!table.some(({ marked }) => marked)) return false;
+  return looks === 1 || sleep(LINGER.ms).then(() => isLeftRunning(marker, looks - 1));
+}
+
+function wasChangedAtRest(path: string, { marker, rests }: Watch): boolean {
+  const changedMs = changeTimeOf(path);
+  return rests.some(({ fromMs, toMs, ended }) => ended.includes(marker) && fromMs < changedMs && changedMs < toMs);
+}
+
+/** For a file that is gone, its folder's. */
+function changeTimeOf(path: string): number {
+  return statOf(path)?.ctimeMs ?? (path === dirname(path) ? 0 : changeTimeOf(dirname(path)));
+}
