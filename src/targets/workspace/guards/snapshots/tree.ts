@@ -38,6 +38,8 @@ export type Entry = Leaf | Folder | Skipped;
 
 type Stored = Omit<Folder, 'entries'> & { entries: [name: string, entryOrFolderId: Leaf | Skipped | string][] };
 
+export const PASSED_OVER: Skipped = { type: 'skipped' };
+
 export const stampOf = (stats: Stats): Stamp => [stats.size, stats.mtimeMs, stats.ctimeMs, stats.ino];
 
 export const sizeOf = ({ stamp: [size] }: Leaf): number => size;
@@ -45,6 +47,13 @@ export const inodeOf = ({ stamp: [, , , inode] }: Leaf): number => inode;
 
 export function hasStamp(stats: Stats, stamp: Stamp): boolean {
   return stats.ctimeMs === stamp[2] && stats.mtimeMs === stamp[1] && stats.size === stamp[0] && stats.ino === stamp[3];
+}
+
+/** Whether the file system's clock has moved on since the last change. Times in whole seconds mean a coarse one. */
+export function hasSettled({ ctimeMs, mtimeMs }: Stats): boolean {
+  const tickMs = ctimeMs % 1000 === 0 || ctimeMs < mtimeMs ? 2050 : 25;
+  const nowMs = Date.now();
+  return nowMs - ctimeMs > tickMs && Math.abs(nowMs - mtimeMs) > tickMs;
 }
 
 /** Stores a tree folder by folder, like git, so that only the folders around a change are written again. */
