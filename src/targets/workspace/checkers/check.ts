@@ -30,7 +30,7 @@ function loaderFor(relativePath: string): (() => Promise<Language>) | undefined 
 const matchers = new Map<string, (path: string) => boolean>();
 
 /** The command of the first pattern that matches. A pattern without a slash matches in any folder. */
-function commandFor(relativePath: string, commands: Record<string, string> = {}): string | undefined {
+export function commandFor(relativePath: string, commands: Record<string, string> = {}): string | undefined {
   return Object.entries(commands).find(([glob]) => {
     if (glob && !matchers.has(glob)) matchers.set(glob, picomatch(glob, { dot: true, basename: !glob.includes('/') }));
     return matchers.get(glob)?.(withSlashes(relativePath));

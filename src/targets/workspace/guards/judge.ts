@@ -1,5 +1,7 @@
 import type { Damage } from '../../../core/ports/target.ts';
 import { check, isCheckable } from '../checkers/check.ts';
+import { furtherErrors } from '../checkers/further.ts';
+import type { CheckedFile, CheckOptions } from '../checkers/language.ts';
 import { displayPath, type Scope } from '../scope.ts';
 import { look } from './disk.ts';
 import { byPath } from './history.ts';
@@ -93,6 +95,18 @@ export class Judge {
     return result.errors.slice(0, ERRORS_PER_FILE).map((error) => ({ path: displayPath(this.#scope, path), ...error }));
   }
 
+  /** The errors that a change surely added to a file that was broken already. */
+  async furtherErrors({ path, allowErrors, ...change }: FileChange): Promise<Damage[]> {
+    const [before, after] = [asFile(change.before), asFile(change.after)];
+    if (allowErrors || !before || !after) return [];
+    const isBroken = async (state: FileState): Promise<boolean> =>
+      (await this.#verdict(path, state)).verdict === 'broken';
+    if (!(await isBroken(after)) || !(await isBroken(before)) || (await this.#wasFoundBroken(after))) return [];
+    const [old, now] = await Promise.all([this.#read(path, before), this.#read(path, after)]);
+    const errors = old && now ? await furtherErrors(old.bytes, now, this.#checkOptions()).catch(() => []) : [];
+    return errors.map((error) => ({ path: displayPath(this.#scope, path), ...error }));
+  }
+
   /** Follows one rename, of a file that the run had broken under its old name. */
   async #culpritBeforeRename(path: string, state: FileState, followed?: FileChange): Promise<FileChange | undefined> {
     const deletion = this.#deletions.get(state.hash);
@@ -117,12 +131,18 @@ export class Judge {
   }
 
   async #check(path: string, state: FileState): Promise<Verdict> {
-    if (!this.#isCheckable(path)) return UNKNOWN;
+    const file = this.#isCheckable(path) ? await this.#read(path, state) : undefined;
+    return file ? check(file, this.#checkOptions()) : UNKNOWN;
+  }
+
+  async #read(path: string, state: FileState): Promise<CheckedFile | undefined> {
     const now = look(path);
     const bytes = asFile(now.state)?.hash === state.hash ? now.bytes : await this.#images.bytesOf(state);
-    if (!bytes) return UNKNOWN;
+    return bytes && { path, relativePath: displayPath(this.#scope, path), bytes };
+  }
+
+  #checkOptions(): CheckOptions {
     const { root, env, host, options } = this.#scope;
-    const file = { path, relativePath: displayPath(this.#scope, path), bytes };
-    return check(file, { commands: options.checkers, cwd: root, env, redactor: host.redactor });
+    return { commands: options.checkers, cwd: root, env, redactor: host.redactor };
   }
 }

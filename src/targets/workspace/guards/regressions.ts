@@ -1,10 +1,11 @@
 import type { Damage } from '../../../core/ports/target.ts';
 import type { Scope } from '../scope.ts';
 import { look } from './disk.ts';
+import { byPath, stretches } from './history.ts';
 import { Images } from './images.ts';
 import { Judge } from './judge.ts';
 import { Protection } from './protect.ts';
-import type { FileChange } from './state.ts';
+import { type FileChange, isSame } from './state.ts';
 
 const BY_STRAY = 'That happened after a command had left a process running in the background.';
 
@@ -24,8 +25,13 @@ export async function regressions(
         .map((error) => (strayed.has(path) ? { ...error, message: `${error.message} ${BY_STRAY}` } : error)),
     );
   if (scope.options.rollback === false) return damage;
-  for (const path of judge.paths()) {
+  for (const [path, history] of byPath([...changes, ...strays])) {
     if (await judge.culprit(path)) damage.push(...(await judge.errors(path, look(path).state)));
+    else {
+      const last = stretches(history).at(-1) as FileChange;
+      const further = await judge.furtherErrors(last);
+      if (further.length > 0 && isSame(look(path).state, last.after)) damage.push(...further);
+    }
   }
   return damage;
 }

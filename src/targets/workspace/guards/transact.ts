@@ -121,6 +121,7 @@ async function examine(
     const culprit = hasTime() ? await judge.culprit(change.path) : undefined;
     if (culprit && own.has(culprit)) findings.broken.push(...(await judge.errors(change.path, change.after)));
     else if (change.by === 'command' && !change.before && !change.allowErrors) created.push(change);
+    else if (hasTime()) findings.broken.push(...(await judge.furtherErrors(change)));
   }
   for (const { path, after } of created.slice(0, NEW_FILES_CHECKED)) {
     await setImmediate();
