@@ -51,6 +51,19 @@ describe.skipIf(!findProgram('glslangValidator'))('GLSL', () => {
   });
 
   test.each([
+    ['a lost operator after its own variable', shader('color other = vec4(1.0);'), 4],
+    ['a doubled name', shader('vec2 uv uv;'), 4],
+    ['a fault beside its own constant', shader('const float SCALE = 2.0;\ncolor SCALE;'), 5],
+    ['a version without its #', shader('', 'version 330'), 1],
+    ['a fault before an include', shader('', '#version 330\nfloat a = (;\n#include "light.glsl"'), 2],
+  ])('%s is broken', async (_, text, line) => expect(await checkFile('a.frag', text)).toMatchObject(brokenAt(line)));
+
+  test.each([
+    ['its version in a comment', shader('Light a;', '// version 330')],
+    ['a wrapper and an include', shader('', 'R"(\n#version 330\n#include "light.glsl"')],
+    ["a host's macro after a type", shader('vec4 fast a;')],
+    ["a host's macro after a name", shader('vec4 a UNUSED;')],
+    ["a host's operator", shader('bool a, b;\na = a and b;')],
     ['no version', shader('color = TDOutputSwizzle(vec4(1.0));', '')],
     ['an include', shader('Light a;', '#version 330\n#include "light.glsl"')],
     ["a host's function", shader('color = TDOutputSwizzle(vec4(1.0));')],
