@@ -1,6 +1,6 @@
-"""Turns a SmolLM2 checkpoint into an 8-bit GGUF file, without PyTorch. Needs `pip install gguf`.
+"""Turns a SmolLM2 or SmolLM3 checkpoint into an 8-bit GGUF file, without PyTorch. Needs `pip install gguf`.
 
-Usage: python smollm2-to-gguf.py CHECKPOINT_FOLDER OUTPUT.gguf
+Usage: python smollm-to-gguf.py CHECKPOINT_FOLDER OUTPUT.gguf
 """
 
 import json
@@ -9,6 +9,9 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+
+# llama.cpp's name for the way in which each architecture's tokenizer splits text.
+SPLITTERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 
 
 def tensors(path):
@@ -37,7 +40,7 @@ config, tokenizer, chat = (
     json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "tokenizer", "tokenizer_config")
 )
 
-out = gguf.GGUFWriter(sys.argv[2], "llama")
+out = gguf.GGUFWriter(sys.argv[2], config["model_type"])
 out.add_name(folder.name)
 out.add_block_count(config["num_hidden_layers"])
 out.add_context_length(config["max_position_embeddings"])
@@ -48,23 +51,26 @@ out.add_head_count_kv(config["num_key_value_heads"])
 out.add_layer_norm_rms_eps(config["rms_norm_eps"])
 out.add_rope_freq_base(config["rope_theta"])
 
-vocabulary = tokenizer["model"]["vocab"]
+vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
 tokens = sorted(vocabulary, key=vocabulary.get)
-special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+added = {
+    token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+    for token in tokenizer["added_tokens"]
+}
 out.add_tokenizer_model("gpt2")
-out.add_tokenizer_pre("smollm")
+out.add_tokenizer_pre(SPLITTERS[config["model_type"]])
 out.add_token_list(tokens)
-out.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
-out.add_token_merges(tokenizer["model"]["merges"])
+out.add_token_types([added.get(token, gguf.TokenType.NORMAL) for token in tokens])
+out.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]])
 out.add_bos_token_id(config["bos_token_id"])
 out.add_eos_token_id(config["eos_token_id"])
 out.add_add_bos_token(False)
-out.add_chat_template(chat["chat_template"])
+out.add_chat_template(chat.get("chat_template") or (folder / "chat_template.jinja").read_text("utf-8"))
 
 names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
 rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
 Q8 = gguf.GGMLQuantizationType.Q8_0
-for name, weights in tensors(folder / "model.safetensors"):
+for name, weights in (tensor for path in sorted(folder.glob("*.safetensors")) for tensor in tensors(path)):
     if heads := rotated.get(name.split(".")[-2]):
         weights = interleaved(weights, heads)
     name = names.get_name(name, try_suffixes=(".weight",))
