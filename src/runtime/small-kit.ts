@@ -1,5 +1,6 @@
 // A small model chooses badly among many tools, and reads slowly. It is shown few, and can search for the rest.
 import { TOOL_BATCH } from '../core/calls.ts';
+import { isRecord } from '../core/json.ts';
 import type { Tool } from '../core/ports/tool.ts';
 import { TOOL_SEARCH } from './builtin/tool-search.ts';
 import { type Kit, toolbox } from './kit.ts';
@@ -19,7 +20,18 @@ export async function fitToModel(kit: Kit, blueprint: Blueprint): Promise<Kit> {
     tools.flatMap(({ name }) => (kit.tools.has(name) ? name : [])).slice(0, FEW);
   const shown = [kit.target?.tools, blueprint.tools].flatMap(firstOf);
   const isShown = ({ name }: Tool): boolean => all.length <= FEW || shown.includes(name);
-  const tools = toolbox(all.map((tool) => (isShown(tool) ? tool : { ...tool, deferred: true })));
+  const tools = toolbox(all.map((tool) => (isShown(tool) ? inBrief(tool) : { ...tool, deferred: true })));
   const toolsets = kit.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isShown));
   return { ...kit, tools, system: () => kit.system({ toolsets }) };
+}
+
+/** The other arguments still work, and a result that calls for one names it. */
+function inBrief(tool: Tool): Tool {
+  const { required, properties } = tool.parameters;
+  if (!tool.brief || !Array.isArray(required) || !isRecord(properties)) return tool;
+  const kept = Object.entries(properties).flatMap(([name, schema]) =>
+    required.includes(name) && isRecord(schema) ? [[name, { type: schema.type }]] : [],
+  );
+  const parameters = { type: 'object', properties: Object.fromEntries(kept), required };
+  return { ...tool, description: tool.brief, parameters };
 }

@@ -3,7 +3,8 @@ import { until } from '../support/cli.ts';
 import { call, machine, weights } from './support.ts';
 
 const RUN = ['run', '--model', 'local/m.gguf', '--session', 's', '--json'];
-const toolsIn = ([system]: { text: string }[]) => [...system.text.matchAll(/^## (\w+)$/gm)].map(([, name]) => name);
+const toolsIn = ([system]: { text: string }[]) =>
+  [...system.text.matchAll(/^\{"name":"(\w+)"/gm)].map(([, name]) => name);
 
 describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in engine', () => {
   test('gets a short prompt and few tools, finds the others by searching, and streams', async () => {
@@ -19,12 +20,22 @@ describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in 
 
     const [first, second, third] = t.prompts();
     expect(toolsIn(first)).toEqual(['read', 'write', 'edit', 'glob', 'grep', 'shell', 'tool_search']);
-    expect(first[0].text.split('# Tools')[0].length).toBeLessThan(600);
+    expect(first[0].text.split('### Tools')[0].length).toBeLessThan(800);
+    expect(first[0].text).not.toContain('allow_errors');
     expect(first[0].text).not.toContain(`${Number.MAX_SAFE_INTEGER}`);
     expect(first[1]).toEqual({ type: 'user', text: 'What is the code?' });
-    expect(second.at(-2).text).toMatch(/^<tool_result name="read">.*code 4817.*<\/tool_result>$/s);
+    expect(second.at(-2).text).toMatch(/^<tool_response>.*code 4817.*<\/tool_response>$/s);
     expect(toolsIn(third)).toContain('git');
     expect(t.hub.requests).toEqual([]);
+  });
+
+  test.each([
+    [[], { inTemplate: false, tokens: 0 }],
+    [['--thinking-budget', '500'], { inTemplate: true, tokens: 500 }],
+  ])('thinks only on a budget: %j', async (flags, thinking) => {
+    const t = await machine({}, { 'm.gguf': weights('Hello.') });
+    await t.run(...RUN, ...flags, 'Hello');
+    expect(t.logged('thinking')).toEqual([thinking]);
   });
 
   test('is told of both faults where it makes up a tool and botches the JSON', async () => {

@@ -26,20 +26,24 @@ export async function getLlama({ build }) {
   return { cpuMathCores: 1, loadModel };
 }
 
+export const resolveChatWrapper = (_model, { customWrapperSettings }) => ({
+  reasoning: customWrapperSettings.jinjaTemplate.reasoning,
+  generateContextState: ({ chatHistory }) => ({
+    contextText: { tokenize: () => Array(JSON.stringify(chatHistory).length >> 2).fill(0) },
+  }),
+});
+
 export class LlamaChat {
   model = {};
-  chatWrapper = {
-    generateContextState: ({ chatHistory }) => ({
-      contextText: { tokenize: () => Array(JSON.stringify(chatHistory).length >> 2).fill(0) },
-    }),
-  };
 
-  constructor({ contextSequence }) {
+  constructor({ contextSequence, chatWrapper }) {
     this.sequence = contextSequence;
+    this.chatWrapper = chatWrapper;
   }
 
-  async generateResponse(history, { onResponseChunk }) {
+  async generateResponse(history, { onResponseChunk, budgets }) {
     log('prompts', history);
+    log('thinking', { inTemplate: this.chatWrapper.reasoning, tokens: budgets.thoughtTokens });
     const reply = this.sequence.replies.shift();
     if (reply === null) await new Promise(() => setInterval(() => {}, 1000));
     for (const text of reply.split(/(?<= )/)) {

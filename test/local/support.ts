@@ -64,5 +64,5 @@ export async function machine(repos: Record<string, Record<string, string>> = {}
           .map((line) => JSON.parse(line))
       : [];
   const kept = () => readdirSync(t.home, { recursive: true, encoding: 'utf8' }).filter((path) => /\.gguf$/.test(path));
-  return { ...t, hub, server, kept, installs: () => logged('installs'), prompts: () => logged('prompts') };
+  return { ...t, hub, server, kept, logged, installs: () => logged('installs'), prompts: () => logged('prompts') };
 }

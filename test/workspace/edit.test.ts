@@ -103,7 +103,8 @@ describe('edit', () => {
       'const totals = 1;',
       /2\tconst<U\+00A0>total/,
     ],
-    ['a miss with nothing like it', 'alpha\n', 'zzzzzz', /No similar text/],
+    ['a miss with nothing like it', 'alpha\n'.repeat(200), 'zzzzzz', /No similar text was found: read the file again/],
+    ['the same in a short file', 'alpha\n', 'zzzzzz', /No similar text was found. The whole file is:\nalpha/],
     ['a match on the placeholder for a key', `key=${KEY}`, `key=${REDACTED}`, /stands for a real key/],
   ])('refuses %s', async (_, content, old, message) => {
     const w = await openWorkspace({ f: content });

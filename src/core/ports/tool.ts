@@ -67,6 +67,8 @@ export interface Tool<Input = unknown> extends ToolSpec {
   readonly readOnly: boolean;
   /** Keeps its schema out of requests until the model asks for it. */
   readonly deferred?: boolean;
+  /** Describes it to a small model, which is then shown the required arguments alone. */
+  readonly brief?: string;
   /** The model can look at what an interrupted call did, so asking for it again needs no person's word. */
   readonly modelSettlesDoubt?: boolean;
   /** In a batch that changes something, its target takes it with its neighbours: see `Batch.run`. */

@@ -31,6 +31,9 @@ export interface Chat {
   ): Promise<{ metadata: { stopReason: string } }>;
 }
 
+/** One model and one context, with its chat template's switch for thinking either way. */
+export type Chats = Record<'plain' | 'thinking', Chat>;
+
 interface Engine {
   getLlama(options: object): Promise<{
     cpuMathCores: number;
@@ -38,11 +41,12 @@ interface Engine {
       createContext(options: object): Promise<{ getSequence(): Sequence }>;
     }>;
   }>;
-  LlamaChat: new (options: { contextSequence: Sequence }) => Chat;
+  resolveChatWrapper(model: unknown, options: object): Chat['chatWrapper'];
+  LlamaChat: new (options: { contextSequence: Sequence; chatWrapper: Chat['chatWrapper'] }) => Chat;
 }
 
 /** The window comes out smaller than asked where the model, or the memory, has no more. */
-export async function load(engineFile: string, modelPath: string, windowTokens: number): Promise<Chat> {
+export async function load(engineFile: string, modelPath: string, windowTokens: number): Promise<Chats> {
   // The engine logs to the console, and stdout is the answer's.
   let complaint = '';
   const logger = (_level: string, message: string): void => {
@@ -50,7 +54,7 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
   };
   const why = (error: unknown): string => oneLine(complaint || messageOf(error), 600).replace(/\.?\s*$/, '.');
 
-  const { llama, LlamaChat } = await start(engineFile, logger).catch((error) => {
+  const { llama, LlamaChat, resolveChatWrapper } = await start(engineFile, logger).catch((error) => {
     throw unusable(`The engine doesn't start on this machine: ${why(error)} ${OWN_ENGINE}`);
   });
   try {
@@ -58,7 +62,12 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
     // Threads spin while they wait, so more of them than cores is far slower than too few.
     const threads = Math.min(llama.cpuMathCores, availableParallelism());
     const context = await model.createContext({ contextSize: { max: windowTokens }, threads });
-    return new LlamaChat({ contextSequence: context.getSequence() });
+    const contextSequence = context.getSequence();
+    const chatOf = (reasoning: boolean): Chat => {
+      const customWrapperSettings = { jinjaTemplate: { reasoning }, gemma4: { reasoning } };
+      return new LlamaChat({ contextSequence, chatWrapper: resolveChatWrapper(model, { customWrapperSettings }) });
+    };
+    return { plain: chatOf(false), thinking: chatOf(true) };
   } catch (error) {
     // The cause is only in the log, which comes from another thread.
     await sleep(LOG_WAIT_MS);
@@ -67,7 +76,7 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
 }
 
 async function start(file: string, logger: (level: string, message: string) => void) {
-  const { getLlama, LlamaChat }: Engine = await import(pathToFileURL(file).href);
+  const { getLlama, ...engine }: Engine = await import(pathToFileURL(file).href);
   const llama = await getLlama({ build: 'never', skipDownload: true, progressLogs: false, logLevel: 'error', logger });
-  return { llama, LlamaChat };
+  return { ...engine, llama };
 }

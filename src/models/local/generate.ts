@@ -3,7 +3,7 @@ import { messageOf } from '../../core/errors.ts';
 import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
 import { finishedReply, Progress } from '../reply.ts';
 import { conversationOf } from '../tail.ts';
-import type { Chat, ChatItem } from './engine.ts';
+import type { Chat, ChatItem, Chats } from './engine.ts';
 import { overflow } from './faults.ts';
 
 const LEAST_REPLY_TOKENS = 128;
@@ -16,7 +16,10 @@ const PIECE_TOKENS = 64;
 /** Qwen's advice for the default model. Code repeats itself, so there is no penalty on that. */
 const SAMPLING = { temperature: 0.7, topP: 0.8, topK: 20, repeatPenalty: false };
 
-export async function generate(chat: Chat, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+export async function generate(chats: Chats, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+  // Left to itself, a model that can think does so for minutes a step on a CPU.
+  const { thinkingBudget = 0 } = request;
+  const chat = thinkingBudget > 0 ? chats.thinking : chats.plain;
   const { sequence, chatWrapper, model } = chat;
   const { signal } = attempt;
   const chatHistory = historyOf(request);
@@ -32,8 +35,8 @@ export async function generate(chat: Chat, request: ModelRequest, attempt: Attem
     const { metadata } = await chat.generateResponse(chatHistory, {
       ...SAMPLING,
       signal,
-      maxTokens: Math.min(room, MOST_REPLY_TOKENS + (request.thinkingBudget ?? 0)),
-      budgets: { thoughtTokens: request.thinkingBudget },
+      maxTokens: Math.min(room, MOST_REPLY_TOKENS + thinkingBudget),
+      budgets: { thoughtTokens: thinkingBudget },
       contextShift: { size: 1 },
       onResponseChunk({ type, text }) {
         const kind = type === 'segment' ? 'reasoning' : 'text';

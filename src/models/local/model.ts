@@ -8,7 +8,7 @@ import { Queue } from '../../core/queue.ts';
 import type { Environment } from '../providers.ts';
 import { withTextTools } from '../text/text-tools.ts';
 import { download } from './download.ts';
-import { type Chat, load } from './engine.ts';
+import { type Chats, load } from './engine.ts';
 import { unusable } from './faults.ts';
 import { generate } from './generate.ts';
 import { findOnHub } from './hub.ts';
@@ -18,7 +18,7 @@ import { type Source, sourceOf } from './source.ts';
 const WINDOW_TOKENS = 16_384;
 
 /** Weights stay loaded for as long as the process lives, and with them what the model last read. */
-const loaded = new Map<string, Chat>();
+const loaded = new Map<string, Chats>();
 const queue = new Queue();
 
 interface Options {
@@ -59,9 +59,9 @@ export async function embeddedModel(
     prepare: async (preparation) =>
       loaded.has(key) ? undefined : inTurn(preparation.signal, () => ready(preparation)),
     async complete(request, attempt) {
-      const chat = loaded.get(key);
-      if (!chat) throw new Error(`${name} was asked before it was prepared.`);
-      return inTurn(attempt.signal, () => generate(chat, request, attempt));
+      const chats = loaded.get(key);
+      if (!chats) throw new Error(`${name} was asked before it was prepared.`);
+      return inTurn(attempt.signal, () => generate(chats, request, attempt));
     },
   });
   // The engine's own tool calling makes every argument required, and knows only a part of JSON Schema.

@@ -8,25 +8,28 @@ import { isMidSentence, unquoted } from './quotes.ts';
 export const OPEN = '<tool_call>';
 export const CLOSE = '</tool_call>';
 
-const nextOpening = unquoted(/<tool_call>\s*(?=\{)|<tool_result\b/);
+/** Small models often leave the tags out, and begin a line with the call itself. */
+const UNTAGGED = /^[ \t]*\{(?=\s*"name"\s*:\s*"[^"]{1,64}"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{)/;
+const STRAY_END = /[\s}]{0,20}<\/tool_call>|\}*/y;
+
+const nextOpening = unquoted(new RegExp(`<tool_call>\\s*(?=\\{)|<tool_res(?:ponse|ult)\\b|${UNTAGGED.source}`));
 
 /** Parts `text` into its calls and the prose around them. */
 export function extractCalls(text: string): { prose: string; calls: CallPart[] } {
   const calls: CallPart[] = [];
-  if (!text.includes(OPEN)) return { prose: text, calls };
   let prose = '';
   let kept = 0;
   let match = nextOpening(text, 0);
   // One call past the limit is enough for the reply to be refused.
   while (match && calls.length <= LIMITS.callsInReply) {
     const bodyStart = match.index + match[0].length;
-    if (!match[0].startsWith(OPEN)) {
+    if (match[0].startsWith('<tool_res')) {
       // The model has gone on to imagine its results, and all that it says from here rests on them.
       if (calls.length) return { prose: (prose + text.slice(kept, match.index)).trimEnd(), calls };
       match = nextOpening(text, bodyStart);
       continue;
     }
-    const { body, end } = readBody(text, bodyStart);
+    const { body, end } = match[0].startsWith(OPEN) ? readBody(text, bodyStart) : readObject(text, bodyStart - 1);
     if (!isMidSentence(text, match.index, end)) {
       prose += text.slice(kept, match.index);
       kept = end;
@@ -36,6 +39,23 @@ export function extractCalls(text: string): { prose: string; calls: CallPart[] }
   }
   prose += text.slice(kept);
   return { prose: calls.length ? prose.trimEnd() : prose, calls };
+}
+
+function readObject(text: string, start: number): { body: string; end: number } {
+  let depth = 0;
+  let isInString = false;
+  for (let at = start; at < text.length; at++) {
+    const char = text[at];
+    if (char === '\\') at++;
+    else if (char === '"') isInString = !isInString;
+    else if (char === '{' && !isInString) depth++;
+    else if (char === '}' && !isInString && --depth === 0) {
+      STRAY_END.lastIndex = at + 1;
+      STRAY_END.test(text);
+      return { body: text.slice(start, at + 1), end: STRAY_END.lastIndex };
+    }
+  }
+  return { body: text.slice(start), end: text.length };
 }
 
 /** The body ends at the closing tag, but not at one inside a JSON string, nor after the next call has begun. */

@@ -1,7 +1,6 @@
 // Tools for a model that has none of its own: they are described, called and answered in text.
 import {
   type AssistantMessage,
-  allowedName,
   type Message,
   type ReplyPart,
   type ResultsMessage,
@@ -13,7 +12,11 @@ import { CLOSE, extractCalls, OPEN } from './calls.ts';
 import { leaksCall } from './leaks.ts';
 
 /** The `<` of a tag that only Belay or the model may write. */
-const RESERVED_TAG = /<(?=\s{0,9}\/?\s{0,9}tool_(?:call|result))/gi;
+const RESERVED_TAG = /<(?=\s{0,9}\/?\s{0,9}tool_(?:call|response|result))/gi;
+
+const OPENING = /<tool_call>|\{\s*"name"/;
+/** What may yet become one, or else the end. */
+const UNFINISHED_OPENING = /(?:<\w{0,9}|\{\s{0,40}"?\w{0,4})?$/;
 
 const rewritten = new WeakMap<Message, Message>();
 
@@ -59,10 +62,9 @@ function textGate(attempt: Attempt): Pick<Attempt, 'onContent'> & { finish(prose
       if (kind !== 'text') return attempt.onContent(kind, piece);
       if (isShut) return attempt.onContent('call', piece);
       const text = held + piece;
-      isShut = text.includes(OPEN);
-      const bracket = text.lastIndexOf('<');
-      const mayOpen = bracket >= 0 && OPEN.startsWith(text.slice(bracket));
-      const safeChars = isShut ? text.indexOf(OPEN) : mayOpen ? bracket : text.length;
+      const opening = text.search(OPENING);
+      isShut = opening >= 0;
+      const safeChars = isShut ? opening : text.search(UNFINISHED_OPENING);
       held = text.slice(safeChars);
       shownChars += safeChars;
       if (safeChars) attempt.onContent('text', text.slice(0, safeChars));
@@ -74,23 +76,26 @@ function textGate(attempt: Attempt): Pick<Attempt, 'onContent'> & { finish(prose
   };
 }
 
+/** The tags and the layout are those that most open models are trained on, Qwen, Hermes and SmolLM among them. */
 function describe(tools: readonly ToolSpec[]): string {
   if (!tools.length) return '';
-  const list = tools.map(
-    ({ name, description, parameters }) => `## ${name}\n${description}\nArguments: ${JSON.stringify(parameters)}`,
-  );
+  const list = tools.map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters }));
   return `
 
-# Tools
+### Tools
 
-To call a tool, write this on a line of its own, outside any code block:
+You can call these functions:
 
-${OPEN}{"name": "NAME", "arguments": {"ARGUMENT": "VALUE"}}${CLOSE}
+<tools>
+${list.join('\n')}
+</tools>
 
-You may write several calls. Then stop: each result comes in the next message, inside <tool_result>. Never write a \
-result yourself. A reply without a call is your final answer.
-
-${list.join('\n\n')}`;
+To call one, reply with its name and arguments as JSON inside ${OPEN}${CLOSE} tags:
+${OPEN}
+{"name": "NAME", "arguments": {"ARGUMENT": "VALUE"}}
+${CLOSE}
+Each result comes back to you, and you go on with the next call. \
+When the task is done, give a short answer, with no call.`;
 }
 
 function rewrite(message: Message): Message {
@@ -104,19 +109,16 @@ function callsAsText({ parts }: AssistantMessage): Message {
   const lines = parts.flatMap((part) => {
     if (part.type !== 'call') return part.type === 'text' ? part.text : [];
     const json = `{"name": ${JSON.stringify(part.name)}, "arguments": ${part.json}}`;
-    return OPEN + json.replace(RESERVED_TAG, '\\u003c') + CLOSE;
+    return [OPEN, json.replace(RESERVED_TAG, '\\u003c'), CLOSE];
   });
   const reasoning = parts.filter((part) => part.type === 'reasoning');
   return { role: 'assistant', parts: [...reasoning, { type: 'text', text: lines.join('\n') }] };
 }
 
 function resultsAsText({ results }: ResultsMessage): Message {
-  const parts = results.flatMap(({ name, text, isError, images }) => {
-    const tag = `<tool_result name="${allowedName(name)}"${isError ? ' error="true"' : ''}>`;
-    return [
-      { type: 'text' as const, text: `${tag}\n${text.replace(RESERVED_TAG, '&lt;')}\n</tool_result>` },
-      ...images,
-    ];
+  const parts = results.flatMap(({ text, isError, images }) => {
+    const body = (isError ? 'Error: ' : '') + text.replace(RESERVED_TAG, '&lt;');
+    return [{ type: 'text' as const, text: `<tool_response>\n${body}\n</tool_response>` }, ...images];
   });
   return { role: 'user', parts };
 }

@@ -13,6 +13,8 @@ import { argumentsOf } from './arguments.ts';
 import { fileChange, type Revised } from './file-change.ts';
 
 const LISTED_MATCHES = 10;
+/** Showing such a file costs less than the step that would read it. */
+const SHORT_FILE_CHARS = 1000;
 
 const schema = z.object({
   path: z.string(),
@@ -26,6 +28,7 @@ type Input = z.infer<typeof schema>;
 export function editTool(scope: Scope): Tool<Input> {
   return {
     name: 'edit',
+    brief: 'Replace old_string, which is exact text from the file, with new_string.',
     description:
       'Replace exact text in a file. All else stays as it is.\n' +
       'Example: {"path": "src/sum.js", "old_string": "return a - b;", "new_string": "return a + b;"}\n' +
@@ -77,6 +80,9 @@ function miss(text: string, wanted: string, shown: string, redactor: Redactor): 
   const safe = redactor.redact(text);
   if (safe.includes(wanted)) return `${opening} ${REDACTED} stands for a real key: edit only the text around it.`;
   const nearest = nearestText(safe, wanted)?.toWellFormed();
-  if (!nearest) return `${opening} No similar text was found: read the file again.`;
+  if (!nearest) {
+    const isShort = safe.length <= SHORT_FILE_CHARS;
+    return `${opening} No similar text was found${isShort ? `. The whole file is:\n${safe.toWellFormed()}` : ': read the file again.'}`;
+  }
   return `${opening} The nearest text, with · for a space and → for a tab:\n${nearest}`;
 }

@@ -22,6 +22,7 @@ type Input = z.infer<typeof schema>;
 export function globTool(scope: Scope): Tool<Input> {
   return {
     name: 'glob',
+    brief: 'Find files by name, as in *.js.',
     description:
       'Find files by name. A pattern with no slash matches at any depth. Ignored files are left out.\n' +
       'Example: {"pattern": "src/**/*.{ts,tsx}"}\n' +

@@ -27,6 +27,7 @@ type Input = z.infer<typeof schema>;
 export function grepTool(scope: Scope): Tool<Input> {
   return {
     name: 'grep',
+    brief: 'Find the lines of all files that match a regular expression.',
     description:
       'Search inside files. Gives each matching line as path:line:text. Ignored files are left out.\n' +
       'Example: {"pattern": "function \\\\w+Total", "path": "src"}\n' +

@@ -29,6 +29,7 @@ type Input = z.infer<typeof schema>;
 export function readTool(scope: Scope): Tool<Input> {
   return {
     name: 'read',
+    brief: 'Read a file, or list a folder.',
     description:
       'Read a text file, see an image, or list a folder. A long file comes in pages, and says how to go on.\n' +
       'Example: {"path": "src/app.ts"}\n' +

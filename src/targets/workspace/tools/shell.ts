@@ -17,6 +17,7 @@ type Input = z.infer<typeof schema>;
 export function shellTool(scope: Scope): Tool<Input> {
   return {
     name: 'shell',
+    brief: `Run a ${SHELL_NAME} command, and get its output.`,
     description:
       `Run a ${SHELL_NAME} command in the workspace, and get its output and exit code.\n` +
       'Example: {"command": "npm test", "timeout_seconds": 300}\n' +

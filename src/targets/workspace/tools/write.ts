@@ -16,6 +16,7 @@ type Input = z.infer<typeof schema>;
 export function writeTool(scope: Scope): Tool<Input> {
   return {
     name: 'write',
+    brief: 'Create a file, or replace all of one.',
     description:
       'Create a file, with its folders, or replace all of one. An existing file keeps its encoding and line ends.\n' +
       'Example: {"path": "src/one.ts", "content": "export const one = 1;\\n"}\n' +
