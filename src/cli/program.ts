@@ -19,7 +19,8 @@ Examples:
   belay undo SESSION
 
 Set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or
-DEEPSEEK_API_KEY, or name a local model with --model ollama/ID.`;
+DEEPSEEK_API_KEY. With no key, --model local runs a model on this machine,
+and --model ollama/ID uses Ollama.`;
 
 const TRUST_HELP = "trust the workspace's settings as they are now";
 

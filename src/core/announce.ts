@@ -17,7 +17,7 @@ export function announcementOf(event: Event): Progress | undefined {
     case 'batch_checked': {
       const { rollback, damage, hint = '' } = event.report;
       if (rollback) return { type: 'damage', rollback, errors: damage, hint };
-      return hint ? { type: 'warning', message: hint } : undefined;
+      return hint ? { type: 'warning', message: hint.replace(/^Warning: /, '') } : undefined;
     }
     case 'answer_checked': {
       const failed = event.sendBack === undefined ? undefined : event.verdicts.at(-1);

@@ -43,3 +43,6 @@ export function codeOf(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;
   return typeof code === 'string' ? code : undefined;
 }
+
+/** Ends the one refusal that no command can cure. */
+export const RESUME_IN_PROGRAM = 'Call agent.resume there.';

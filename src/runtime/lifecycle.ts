@@ -33,6 +33,10 @@ export async function startRun(setup: Setup, session: string, task: Task): Promi
   return owning(setup, session, 'run', async (tree) => {
     checkIsRoot(tree.root);
     const supervisor = new Supervisor(tree);
+    const [was, now] = [tree.root.runs.at(-1)?.takeover.target?.location, kit.target?.location];
+    if (was && now && was !== now) {
+      setup.emit({ type: 'warning', message: `Session ${session} last worked on ${was}. This run works on ${now}.` });
+    }
     await closeOpenRuns(tree, supervisor);
     const input: Incoming = { from: { kind: 'user' }, text: task.text };
     for (const { mediaType, bytes } of task.images) {
@@ -114,7 +118,7 @@ export async function closeOpenRuns(tree: Tree, supervisor: Supervisor): Promise
   for (const state of [...tree.family.values()].reverse()) {
     if (!openRunOf(state)) continue;
     await endOrphans(tree, state);
-    const message = 'It was cut off, and a new run began before it could finish.';
+    const message = 'A new run began before it could finish.';
     await endRun(await supervisor.agentFor(state), { outcome: 'lost', message });
   }
 }

@@ -8,8 +8,6 @@ import { type ChildOptions, superviseChild } from './shell-child.ts';
 import { findProgram } from './shell-environment.ts';
 import { collectOutput } from './shell-output.ts';
 
-export { childEnvironment, findProgram } from './shell-environment.ts';
-
 export const SHELL_NAME = process.platform === 'win32' ? 'PowerShell' : 'bash';
 
 /** Linux takes 128 KB in one argument. A longer command goes in a file. */

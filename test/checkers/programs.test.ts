@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createRedactor } from '../../src/core/redaction.ts';
-import { findProgram } from '../../src/system/shell.ts';
+import { findProgram } from '../../src/system/shell-environment.ts';
 import { scratch } from '../support/scratch.ts';
 import { brokenAt, checkFile, verdictOn } from './support.ts';
 

@@ -18,6 +18,16 @@ async function awaitingApproval(options = {}) {
   return { ...t, pay };
 }
 
+test('a new run in another folder says so, and tells the model that the waiting calls never ran', async () => {
+  const t = await awaitingApproval();
+  const dir = scratch();
+  const { only } = await t.run({ target: workspace({ dir }) });
+  expect(only('warning')).toEqual([
+    { type: 'warning', message: `Session s last worked on ${t.dir}. This run works on ${dir}.` },
+  ]);
+  expect(resultsOf(t.requests.at(-1))).toEqual(Array(2).fill(expect.stringContaining('was not run')));
+});
+
 test('a pause waits for a word, and an approval holds for that call alone', async () => {
   const pay = spy('pay');
   const t = await served([call('pay', { id: '1' }), call('pay', { id: '2' })], { tools: [pay], allow: [] });

@@ -15,7 +15,7 @@ export async function askForKey(desk: Desk, home: string, providers: string[]): 
     // The key comes first, so that one that is pasted at once lands where it is hidden.
     const key = await desk.ask<string>({
       text: `Paste an API key for ${names}`,
-      hint: 'It stays hidden, and is saved for you alone. For a local model, skip with Ctrl-C.',
+      hint: 'It stays hidden, and is saved for you alone. With no key: Ctrl-C, then /model local.',
       hidden: true,
       otherwise: 'move on',
       read: (typed) => (/^\/[a-z]{1,10}( |$)/.test(typed) ? undefined : { answer: typed }),

@@ -1,4 +1,4 @@
-import { BelayError } from '../../core/errors.ts';
+import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Inspection, NextAction } from '../../core/run-events.ts';
 import { continuation } from '../continuation.ts';
 import { fleetOf } from '../fleet.ts';
@@ -98,7 +98,9 @@ function describe(inspection: Inspection): string {
 
 function stepsFor({ session, state, next, request }: Inspection): NextStep[] {
   if (state === 'running') return [{ label: 'To follow it', command: belay('inspect', session, '--watch') }];
-  if (next.action === 'refuse') return [resumeStep('Once that is put right', session)];
+  if (next.action === 'refuse') {
+    return next.reason.endsWith(RESUME_IN_PROGRAM) ? [] : [resumeStep('Once that is put right', session)];
+  }
   if (state === 'failed') return [resumeStep('To try again', session, '--retry')];
   if (state === 'completed') {
     return [resumeStep('To see the answer', session), { label: 'To see the changes', command: belay('diff', session) }];

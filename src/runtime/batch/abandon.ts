@@ -6,7 +6,7 @@ import { abandonClaim } from './claims.ts';
 import { finish, INTERRUPTED } from './results.ts';
 import { transact } from './transaction.ts';
 
-const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run was interrupted first.' };
+const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };
 
 /** Closes the batch of a run that won't go on. Nothing more runs, but what did is still checked and recorded. */
 export async function abandonBatch(agent: Agent): Promise<void> {

@@ -1,5 +1,5 @@
 // The one decision behind both `resume` and `inspect`. It reads and checks, and writes nothing.
-import { BelayError } from '../../core/errors.ts';
+import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Event } from '../../core/events.ts';
 import { isDueToWake, leftAs, mailFor } from '../../core/family.ts';
 import { next } from '../../core/next.ts';
@@ -55,7 +55,7 @@ async function planTree(tree: Tree, words: ResumeWords): Promise<Plan> {
 
   if (tree.setup.blueprint.launch && !runOf(root).takeover.launch) {
     const why = `A program started ${root.id} through the library, and only it has the session's tools.`;
-    throw new BelayError('refused', `${why} Call agent.resume there.`);
+    throw new BelayError('refused', `${why} ${RESUME_IN_PROGRAM}`);
   }
 
   const pending = pendingOf(family);

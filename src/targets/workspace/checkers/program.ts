@@ -1,5 +1,6 @@
 import { tmpdir } from 'node:os';
-import { findProgram, runProgram } from '../../../system/shell.ts';
+import { runProgram } from '../../../system/shell.ts';
+import { findProgram } from '../../../system/shell-environment.ts';
 import type { Source } from './language.ts';
 
 const TIMEOUT_MS = 10_000;
