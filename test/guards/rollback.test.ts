@@ -10,7 +10,7 @@ describe('a batch of edits', () => {
       batch(write('new/deep/x.txt', 'x'), edit('notes.txt', 'old', 'new'), edit('a.js', '42', '(42')),
     ]);
     expect(w.contents()).toEqual(before);
-    expect(run.told[0]).toMatch(/rolled back[\s\S]*- a\.js:2: \S[\s\S]*allow_errors/);
+    expect(run.told[0]).toMatch(/rolled back[\s\S]*- a\.js:2: \S[\s\S]*Send the corrected edits again/);
     expect(run).toMatchObject({ outcome: 'completed', changed: [], damage: [{ rollback: 'reverted' }] });
   });
 

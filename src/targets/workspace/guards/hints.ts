@@ -34,9 +34,8 @@ export function hintFor(findings: Findings, rollback: BatchReport['rollback'], w
   if (rollback === 'reverted') {
     lines.push(`This batch was rolled back, as it brought in ${errors}:`, list(damage));
     lines.push('None of its edits remain. Line numbers refer to the text that was rejected.');
-    if (broken.length > 0) {
-      lines.push('Send the corrected edits again, all of them. If a file is meant not to parse, set allow_errors.');
-    }
+    // No word of allow_errors, which the schema has: told of it here, a small model sends the same text again with it.
+    if (broken.length > 0) lines.push('Send the corrected edits again, all of them.');
   } else if (rollback) {
     lines.push(`This batch brought in ${errors}:`, list(damage));
     if (typeof why === 'string') lines.push(`Its changes are still in place, as ${why}.`);
@@ -47,7 +46,7 @@ export function hintFor(findings: Findings, rollback: BatchReport['rollback'], w
   if (tampered.length + strayed.length > 0) {
     const advice =
       rollback === 'reverted' ? 'Do the task without changing them.' : 'Put them back exactly as they were.';
-    lines.push(`Protected files must not change, even with allow_errors. ${advice}`);
+    lines.push(`Protected files must not change. ${advice}`);
   }
   if (warnings.length > 0) lines.push("Warning: a command created files that don't parse:", list(warnings));
   const hint = lines.join('\n');
