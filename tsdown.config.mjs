@@ -19,6 +19,7 @@ const program = {
   target: 'node20.19',
   fixedExtension: false,
   dts: true,
+  checks: { pluginTimings: false },
   outputOptions: { codeSplitting },
   deps: { alwaysBundle: IN_PROGRAM, onlyBundle: IN_PROGRAM },
   copy: ['knowledge', 'touchdesigner', ...IN_PROGRAM.map(licenceOf)],
@@ -34,6 +35,7 @@ const page = {
   target: 'es2023',
   dts: false,
   minify: true,
+  checks: { pluginTimings: false },
   deps: { alwaysBundle: IN_PAGE, onlyBundle: IN_PAGE, neverBundle: ['node:crypto'] },
   // The page shares pure code with the core, but uses none that hashes.
   treeshake: { moduleSideEffects: 'no-external' },
