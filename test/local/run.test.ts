@@ -38,6 +38,17 @@ describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in 
     expect(t.logged('thinking')).toEqual([thinking]);
   });
 
+  test('has a call in a code block run, and any other block shown', async () => {
+    const block = (json) => `\`\`\`json\n${json}\n\`\`\``;
+    const replies = [`I look.\n${block('{"name": "read", "arguments": {"path": "a.txt"}}')}`, block('{"name": "Ann"}')];
+    const t = await machine({}, { 'm.gguf': weights(...replies), 'a.txt': 'Ann' });
+    const events = (await t.run(...RUN, 'Read.')).json();
+    expect(events).toContainEqual(expect.objectContaining({ type: 'tool_end', tool: 'read', status: 'ok' }));
+    expect(events.flatMap(({ type, text }) => (type === 'text_delta' ? text : [])).join('')).toBe(
+      `I look.\n${replies[1]}`,
+    );
+  });
+
   test('is told of both faults where it makes up a tool and botches the JSON', async () => {
     const t = await machine(
       {},

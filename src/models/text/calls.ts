@@ -14,6 +14,11 @@ const STRAY_END = /[\s}]{0,20}<\/tool_call>|\}*/y;
 
 const nextOpening = unquoted(new RegExp(`<tool_call>\\s*(?=\\{)|<tool_res(?:ponse|ult)\\b|${UNTAGGED.source}`));
 
+/** A small model puts its calls in code blocks, and seldom means one as an example. */
+export function withoutFences(text: string): string {
+  return text.replace(/^```json\n([^`]*)\n```$/gm, (block, body: string) => (UNTAGGED.test(body) ? body : block));
+}
+
 /** Parts `text` into its calls and the prose around them. */
 export function extractCalls(text: string): { prose: string; calls: CallPart[] } {
   const calls: CallPart[] = [];

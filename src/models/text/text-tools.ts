@@ -8,15 +8,15 @@ import {
 } from '../../core/messages.ts';
 import type { Attempt, Model, ModelRequest, Reply, ToolSpec } from '../../core/ports/model.ts';
 import { garbled } from '../faults.ts';
-import { CLOSE, extractCalls, OPEN } from './calls.ts';
+import { CLOSE, extractCalls, OPEN, withoutFences } from './calls.ts';
 import { leaksCall } from './leaks.ts';
 
 /** The `<` of a tag that only Belay or the model may write. */
 const RESERVED_TAG = /<(?=\s{0,9}\/?\s{0,9}tool_(?:call|response|result))/gi;
 
-const OPENING = /<tool_call>|\{\s*"name"/;
+const OPENING = /<tool_call>|```json|\{\s*"name"/;
 /** What may yet become one, or else the end. */
-const UNFINISHED_OPENING = /(?:<\w{0,9}|\{\s{0,40}"?\w{0,4})?$/;
+const UNFINISHED_OPENING = /(?:<\w{0,9}|`{1,3}\w{0,3}|\{\s{0,40}"?\w{0,4})?$/;
 
 const rewritten = new WeakMap<Message, Message>();
 
@@ -39,12 +39,13 @@ async function natively(model: Model, request: ModelRequest, attempt: Attempt): 
 
 async function inText(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
   const { system, tools, messages } = request;
-  const plain = { ...request, system: system + describe(tools), tools: [], messages: messages.map(rewrite) };
+  const plain = { ...request, system: system + describe(tools, model), tools: [], messages: messages.map(rewrite) };
   if (!tools.length) return model.complete(plain, attempt);
 
   const gate = textGate(attempt);
   const reply = await model.complete(plain, { ...attempt, onContent: gate.onContent });
-  const { prose, calls } = extractCalls(textOf(reply.parts));
+  const said = textOf(reply.parts);
+  const { prose, calls } = extractCalls(model.isSmall ? withoutFences(said) : said);
   gate.finish(prose);
   const ofType = (type: ReplyPart['type']): ReplyPart[] => reply.parts.filter((part) => part.type === type);
   const text: ReplyPart[] = prose ? [{ type: 'text', text: prose }] : [];
@@ -77,9 +78,10 @@ function textGate(attempt: Attempt): Pick<Attempt, 'onContent'> & { finish(prose
 }
 
 /** The tags and the layout are those that most open models are trained on, Qwen, Hermes and SmolLM among them. */
-function describe(tools: readonly ToolSpec[]): string {
+function describe(tools: readonly ToolSpec[], { isSmall }: Model): string {
   if (!tools.length) return '';
   const list = tools.map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters }));
+  const where = isSmall ? '' : ', outside any code block';
   return `
 
 ### Tools
@@ -90,7 +92,7 @@ You can call these functions:
 ${list.join('\n')}
 </tools>
 
-To call one, reply with its name and arguments as JSON inside ${OPEN}${CLOSE} tags:
+To call one, reply with its name and arguments as JSON inside ${OPEN}${CLOSE} tags${where}:
 ${OPEN}
 {"name": "NAME", "arguments": {"ARGUMENT": "VALUE"}}
 ${CLOSE}
