@@ -6,7 +6,7 @@ import { PNG, resultsOf, served, spy, together } from './harness.ts';
 
 test.each([
   ['an unknown tool', { tool: 'no such.tool' }, /Unknown tool.*read, write/],
-  ['broken JSON', { tool: 'shell', args: '{"command": ls}' }, /not a valid JSON object/],
+  ['broken JSON', { tool: 'shell', args: '{"command": ls}' }, /not a valid JSON object.* You wrote: \{"command": ls\}/],
   ['a list for arguments', { tool: 'shell', args: '[1]' }, /not a valid JSON object/],
   ['wrong arguments', { tool: 'shell', args: { cmd: 1 } }, /command/],
   ['deep nesting', { tool: 'read', args: `{"a":${'['.repeat(5000)}${']'.repeat(5000)}}` }, /limit of 200 levels/],

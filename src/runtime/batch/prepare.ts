@@ -5,7 +5,7 @@ import type { CallResult } from '../../core/events.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Assessment, Tool } from '../../core/ports/tool.ts';
 import type { BatchState } from '../../core/state.ts';
-import { oneLine } from '../../core/text.ts';
+import { clip, oneLine } from '../../core/text.ts';
 import { cyclesIn } from '../../policy/repeats.ts';
 import type { Kit } from '../kit.ts';
 
@@ -23,6 +23,8 @@ interface Unfit {
 }
 
 export type Prepared = (Ready | Unfit) & { inCycle: boolean };
+
+const QUOTED_CHARS = 500;
 
 const UNREADABLE = {
   cut_off: 'The reply was cut off by the token limit in the middle of this call. Send it again in smaller pieces.',
@@ -47,7 +49,7 @@ export function isWait(item: Ready | Unfit): boolean {
 
 export async function prepare({ tools }: Kit, call: Call): Promise<Ready | Unfit> {
   const tool = tools.get(call.tool);
-  const unreadable = call.unreadable && UNREADABLE[call.unreadable];
+  const unreadable = call.unreadable && UNREADABLE[call.unreadable] + asWritten(call);
   if (!tool) {
     const names = [...tools.values()].filter(({ deferred }) => !deferred).map(({ name }) => name);
     const unknown = `Unknown tool "${oneLine(call.tool, 64)}". The tools are: ${names.join(', ') || 'none'}.`;
@@ -68,4 +70,9 @@ export function haltsChanges({ tools }: Kit, call: Call, status: CallResult['sta
   // A batch that couldn't be taken apart may have held changes.
   const mayChange = call.tool === TOOL_BATCH || tools.get(call.tool)?.readOnly === false;
   return (status === 'invalid' || status === 'denied') && mayChange;
+}
+
+/** A request must show such a call with empty arguments, which a model would copy and couldn't correct. */
+function asWritten({ unreadable, args }: Call): string {
+  return unreadable === 'not_json' ? ` You wrote: ${clip(String(args), QUOTED_CHARS)}` : '';
 }
