@@ -47,8 +47,8 @@ export function ensureBuilt() {
   const command = join(root, readJson('package.json').bin.belay);
   const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const filesIn = (folder) => readdirSync(join(root, folder), { recursive: true }).map((path) => join(folder, path));
-  const sources = ['src', 'web'].flatMap(filesIn);
-  const inputs = ['src', 'web', ...sources, 'package.json', 'package-lock.json', 'tsconfig.json', 'tsdown.config.mjs'];
+  const sources = ['src', 'web', 'knowledge', 'touchdesigner', 'scripts'].flatMap((name) => [name, ...filesIn(name)]);
+  const inputs = [...sources, 'package.json', 'package-lock.json', 'tsconfig.json', 'tsdown.config.mjs'];
   const builtAt = changedAt(command);
   if (inputs.some((path) => changedAt(join(root, path)) > builtAt)) {
     npm('Building Belay', 'run', 'build');
