@@ -2,9 +2,9 @@ import { defineConfig } from 'tsdown';
 import { codeSplitting } from './scripts/chunks.mjs';
 
 /** Loading their files one by one would be a good part of the time to a run's first request. */
-const IN_PROGRAM = ['zod', 'image-size', 'commander', 'eventsource-parser'];
+const IN_PROGRAM = ['zod', 'image-size', 'commander', 'eventsource-parser', 'fast-string-truncated-width'];
 
-const licenceOf = (name) => ({ from: `node_modules/${name}/LICENSE`, rename: `${name}.LICENSE` });
+const licenceOf = (name) => ({ from: `node_modules/${name}/{LICENSE,license}`, rename: `${name}.LICENSE` });
 
 const program = {
   entry: {
@@ -21,7 +21,7 @@ const program = {
   dts: true,
   checks: { pluginTimings: false },
   outputOptions: { codeSplitting },
-  deps: { alwaysBundle: IN_PROGRAM, onlyBundle: IN_PROGRAM },
+  deps: { alwaysBundle: [...IN_PROGRAM, 'image-size/**'], onlyBundle: IN_PROGRAM },
   copy: ['knowledge', 'touchdesigner', ...IN_PROGRAM.map(licenceOf)],
 };
 

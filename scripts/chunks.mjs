@@ -1,6 +1,9 @@
 // Node spends about a millisecond on each file that it imports, and left alone the bundler cuts a run's code into 70.
 import { resolve, sep } from 'node:path';
 
+/** What `belay run` loads on demand, but always. */
+const OF_EVERY_RUN = ['src/cli/commands/run.ts', 'src/cli/saved-keys.ts'];
+
 function chunkOf(id, graph) {
   const importers = importersOf(id, graph);
   const isLoadedWith = (path) => importers.has(resolve(path));
@@ -11,8 +14,9 @@ function chunkOf(id, graph) {
     );
     return isOfCli ? 'usage' : 'base';
   }
-  if (isLoadedWith('src/index.ts')) return 'runtime';
-  return isLoadedWith('src/cli/commands/run.ts') ? 'cli' : undefined;
+  const isPartOf = (path) => resolve(id) === resolve(path) || isLoadedWith(path);
+  if (isLoadedWith('src/index.ts') || isPartOf('src/store/entries.ts')) return 'runtime';
+  return OF_EVERY_RUN.some(isPartOf) ? 'cli' : undefined;
 }
 
 /** Those that import it, however indirectly, but not on demand. */

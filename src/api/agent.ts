@@ -8,6 +8,7 @@ import { inspect } from '../runtime/resume/inspect.ts';
 import { watch } from '../runtime/resume/watch.ts';
 import type { Blueprint, Setup } from '../runtime/setup.ts';
 import { blueprintOf } from './blueprint.ts';
+import { checkOptions } from './check-options.ts';
 import { homeOf } from './home.ts';
 import type { AgentOptions, ResumeOptions } from './options.ts';
 import { startedRun } from './run.ts';
@@ -28,6 +29,7 @@ const parts = new WeakMap<object, Parts>();
 export function createAgent<Context = unknown, Output = unknown>(
   options: AgentOptions<Context, Output>,
 ): Agent<Context, Output> {
+  checkOptions(options as AgentOptions);
   const { run, resume, inspect, watch } = createLaunchedAgent(options, undefined);
   return { run, resume, inspect, watch };
 }
@@ -37,7 +39,10 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
   capabilities(): Promise<Capability[]>;
 }
 
-/** For Belay's own faces: `launch` is journaled with each run, so that they can build the same agent again. */
+/**
+ * For Belay's own faces, which have checked the options. `launch` is journaled with each run, so that they can build
+ * the same agent again.
+ */
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,

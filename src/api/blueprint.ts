@@ -1,11 +1,10 @@
 // From the options that a user writes to what the runtime works from.
 import type { JsonObject } from '../core/json.ts';
 import type { Model } from '../core/ports/model.ts';
-import type { RunSettings } from '../core/settings.ts';
+import { type RunSettings, runSettingsIn } from '../core/settings.ts';
 import { providerOf } from '../models/providers.ts';
 import { resolveModel } from '../models/resolve.ts';
 import type { Blueprint, SubagentType } from '../runtime/setup.ts';
-import { checkOptions } from './check-options.ts';
 import { homeOf } from './home.ts';
 import type { AgentOptions, AgentType, ModelChoice } from './options.ts';
 
@@ -19,7 +18,6 @@ const BUILT_IN_TYPES: Record<string, AgentType> = {
 };
 
 export function blueprintOf(options: AgentOptions, launch: JsonObject | undefined): Blueprint {
-  const settings = checkOptions(options);
   const { model, tools = [], fallbackModels = [], summaryModel, baseUrl, subagents, recovery } = options;
   const providerNamedBy = (choice: ModelChoice): string | undefined =>
     typeof choice === 'string' ? providerOf(choice) : undefined;
@@ -37,7 +35,7 @@ export function blueprintOf(options: AgentOptions, launch: JsonObject | undefine
   const types = Object.entries({ ...BUILT_IN_TYPES, ...(typeof subagents === 'object' && subagents) });
 
   return {
-    settings,
+    settings: runSettingsIn(options),
     launch,
     async models(used) {
       const [first, ...spares] = await Promise.all([

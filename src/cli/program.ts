@@ -1,7 +1,8 @@
-// The commands and their flags. A command's code is loaded only once it has been chosen, so that help is quick.
-import { Command, InvalidArgumentError, Option } from 'commander';
+// The commands and their own flags. A command's code is loaded only once it has been chosen, so that help is quick.
+import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { flagName, GROUPS, type Key, SETTINGS } from './settings/table.ts';
+import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor, port, step } from './flags.ts';
+import type { Key } from './settings/table.ts';
 import type { Flags } from './settings/validate.ts';
 import { PLUGINS } from './targets.ts';
 import { plain } from './terminal/sanitize.ts';
@@ -146,56 +147,4 @@ function hintFor(error: string): string {
   if (error.includes("too many arguments for 'run'")) return 'Put the task in quotes: belay run "Fix the bug"\n';
   if (error.includes("too many arguments for 'chat'")) return 'Put the command first, and its flags after it.\n';
   return /unknown option '-+\s/.test(error) ? 'Put -- before a task that begins with a dash.\n' : '';
-}
-
-function addResumeFlags(command: Command): void {
-  command
-    .option('--retry', 'go on with a run that failed')
-    .addOption(new Option('--approve', 'approve the calls that the run waits on').conflicts('deny'))
-    .option('--deny', 'deny those calls, or decline the question')
-    .option('--answer <text>', 'answer the question, or tell the model something')
-    .addOption(new Option('--trust').hideHelp());
-  addSettings(addFleetFlags(command), (key) => key !== 'attach');
-}
-
-function addFleetFlags(command: Command): Command {
-  return command
-    .option('--temporal <address>', 'leave the work to workers, at this host:port')
-    .option('--task-queue <name>', "the workers' queue (default: belay)");
-}
-
-function addSettings(command: Command, applies: (key: Key) => boolean): void {
-  for (const [heading, keys] of Object.entries(GROUPS)) {
-    for (const key of keys.filter((name) => SETTINGS[name].flag && applies(name))) {
-      command.addOption(optionFor(key).helpGroup(heading));
-    }
-  }
-}
-
-function optionFor(key: Key): Option {
-  const { value, help, repeats } = SETTINGS[key].flag ?? {};
-  const option = new Option(value ? `${flagName(key)} <${value}>` : flagName(key), help);
-  return repeats ? option.argParser((item, earlier: string[] = []) => [...earlier, item]) : option;
-}
-
-/** Leaves out commander's defaults, which would hide the settings of files. */
-function givenFlags(command: Command): Flags {
-  return Object.fromEntries(
-    Object.entries(command.opts()).filter(([name]) => command.getOptionValueSource(name) === 'cli'),
-  );
-}
-
-function step(text: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('It must be the number of a step, such as 3.');
-  return Number(text);
-}
-
-function port(text: string): number {
-  if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('It must be from 0 to 65535.');
-  return Number(text);
-}
-
-function days(text: string): number {
-  if (!/^\d{0,9}\.?\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a number of days, such as 30.');
-  return Number(text);
 }

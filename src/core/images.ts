@@ -1,21 +1,27 @@
-import { imageSize } from 'image-size';
+import { GIF } from 'image-size/types/gif';
+import { JPG } from 'image-size/types/jpg';
+import { PNG } from 'image-size/types/png';
+import { WEBP } from 'image-size/types/webp';
 import { LIMITS, MB } from './limits.ts';
 
-const MEDIA_TYPES: Record<string, string> = {
-  png: 'image/png',
-  jpg: 'image/jpeg',
-  gif: 'image/gif',
-  webp: 'image/webp',
-};
-const SIGNATURE = /^(\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP)/s;
+const FORMATS = [
+  { mediaType: 'image/png', signature: /^\x89PNG/, header: PNG },
+  { mediaType: 'image/jpeg', signature: /^\xff\xd8\xff/, header: JPG },
+  { mediaType: 'image/gif', signature: /^GIF8[79]a/, header: GIF },
+  { mediaType: 'image/webp', signature: /^RIFF....WEBP/s, header: WEBP },
+];
+const DAMAGED = { mediaType: 'application/octet-stream', problem: 'its header is damaged' };
 const LONGEST_SIDE_PIXELS = 8000;
 
 /** Undefined unless the bytes are an image of a type that models take. `problem` says why this one can't be sent. */
 export function inspectImage(bytes: Uint8Array): { mediaType: string; problem?: string } | undefined {
-  if (!SIGNATURE.test(String.fromCharCode(...bytes.subarray(0, 12)))) return undefined;
+  const start = String.fromCharCode(...bytes.subarray(0, 12));
+  const format = FORMATS.find(({ signature }) => signature.test(start));
+  if (!format) return undefined;
+  const { mediaType, header } = format;
   try {
-    const { type = '', width, height } = imageSize(bytes);
-    const mediaType = MEDIA_TYPES[type] ?? 'image/png';
+    if (!header.validate(bytes)) return DAMAGED;
+    const { width, height } = header.calculate(bytes);
     if (bytes.length > LIMITS.attachmentBytes) {
       return { mediaType, problem: `it is over the limit of ${LIMITS.attachmentBytes / MB} MB` };
     }
@@ -27,6 +33,6 @@ export function inspectImage(bytes: Uint8Array): { mediaType: string; problem?: 
     }
     return { mediaType };
   } catch {
-    return { mediaType: 'application/octet-stream', problem: 'its header is damaged' };
+    return DAMAGED;
   }
 }

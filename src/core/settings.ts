@@ -29,3 +29,26 @@ export interface RunSettings {
   /** By `provider/id`. These win over the built-in table. */
   prices?: Record<string, Price>;
 }
+
+const IS_RUN_SETTING: Record<keyof RunSettings, true> = {
+  maxSteps: true,
+  maxCost: true,
+  deadline: true,
+  stallTimeout: true,
+  contextWindow: true,
+  thinkingBudget: true,
+  verify: true,
+  verifyTimeout: true,
+  stopBlockCap: true,
+  hookTimeout: true,
+  approvalTimeout: true,
+  loopGuard: true,
+  prices: true,
+};
+
+/** Leaves out the other options, and those left undefined. */
+export function runSettingsIn(options: RunSettings): RunSettings {
+  return Object.fromEntries(
+    Object.entries(options).filter(([name, value]) => Object.hasOwn(IS_RUN_SETTING, name) && value !== undefined),
+  );
+}

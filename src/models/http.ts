@@ -13,7 +13,9 @@ export async function post(
   body: Buffer,
   signal: AbortSignal,
 ): Promise<IncomingMessage> {
-  const { request } = url.protocol === 'https:' ? await import('node:https') : await import('node:http');
+  // An import would load all that the module exports, which from Node 22 on includes fetch's engine.
+  const { request } =
+    url.protocol === 'https:' ? process.getBuiltinModule('node:https') : process.getBuiltinModule('node:http');
   signal.throwIfAborted();
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const outgoing = request(url, {

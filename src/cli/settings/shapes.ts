@@ -16,10 +16,11 @@ const CATEGORIES = [
   ...(['model_not_found', 'content_filter', 'bad_request', 'message_order'] as const),
 ] satisfies ModelCategory[];
 
-export function object<Shape extends z.ZodRawShape>(shape: Shape) {
+/** `known` are the keys to suggest for a misspelt one. */
+export function object<Shape extends z.ZodRawShape>(shape: Shape, known: string[] = Object.keys(shape)) {
   return z.strictObject(shape, {
     error: (issue) =>
-      issue.code === 'unrecognized_keys' ? unknownKey(issue.keys[0] ?? '', Object.keys(shape)) : 'must be an object',
+      issue.code === 'unrecognized_keys' ? unknownKey(issue.keys[0] ?? '', known) : 'must be an object',
   });
 }
 
@@ -67,28 +68,38 @@ function isServerUrl(text: string): boolean {
 
 const text = string('a string that is not empty', (value) => value.trim() !== '');
 const model = string('PROVIDER/ID, as in ollama/qwen3', (value) => /^local$|^[^/\s]+\/\S/.test(value));
-const price = number('US dollars for a million tokens', (value) => value >= 0);
-const pattern = string('some text, or a valid /regular expression/', isPattern);
-const commands = list(text).optional();
 
-const rule = object({
-  category: oneOf(CATEGORIES),
-  status: list(number('an HTTP status', (value) => Number.isInteger(value) && value >= 100 && value < 600)).optional(),
-  code: pattern.optional(),
-  message: pattern.optional(),
-}).refine(({ status, code, message }) => status ?? code ?? message, 'needs a status, a code or a message');
+// A run's start pays for every schema that is built, and few people have these settings.
+const prices = z.lazy(() => {
+  const price = number('US dollars for a million tokens', (value) => value >= 0);
+  return entries(object({ input: price, output: price, cacheRead: price.optional(), cacheWrite: price.optional() }));
+});
 
-/** `read` alone stands for every call that changes nothing. Other text is names with commas between them. */
-const toolNames = z.preprocess(
-  (value) => (typeof value === 'string' && value !== 'read' ? value.split(/[,\s]+/).filter(Boolean) : value),
-  z.union([z.literal('read'), z.array(text)], { error: 'must be "read", or a list of tool names' }),
-);
+const hooks = z.lazy(() => {
+  const commands = list(text).optional();
+  return object({ stop: commands, beforeTool: commands, afterTool: commands });
+});
 
-export const agentType = object({
-  description: text,
-  instructions: text.optional(),
-  model: model.optional(),
-  tools: toolNames.optional(),
+const recovery = z.lazy(() => {
+  const pattern = string('some text, or a valid /regular expression/', isPattern).optional();
+  const status = number('an HTTP status', (value) => Number.isInteger(value) && value >= 100 && value < 600);
+  const rule = object({
+    category: oneOf(CATEGORIES),
+    status: list(status).optional(),
+    code: pattern,
+    message: pattern,
+  });
+  const needs = 'needs a status, a code or a message';
+  return object({ rules: list(rule.refine(({ status, code, message }) => status ?? code ?? message, needs)) });
+});
+
+export const agentType = z.lazy(() => {
+  // `read` alone stands for every call that changes nothing. Other text is names with commas between them.
+  const tools = z.preprocess(
+    (value) => (typeof value === 'string' && value !== 'read' ? value.split(/[,\s]+/).filter(Boolean) : value),
+    z.union([z.literal('read'), z.array(text)], { error: 'must be "read", or a list of tool names' }),
+  );
+  return object({ description: text, instructions: text.optional(), model: model.optional(), tools: tools.optional() });
 });
 
 export const SHAPES = {
@@ -105,10 +116,10 @@ export const SHAPES = {
   dollars: number('a number of US dollars above 0', (value) => value > 0),
   store: string(STORE_CHOICES, isStoreChoice),
   target: z.enum(TARGET_NAMES, { error: `must be ${TARGET_NAMES.join(' or ')}` }),
-  prices: entries(object({ input: price, output: price, cacheRead: price.optional(), cacheWrite: price.optional() })),
+  prices,
   checkers: entries(text),
-  hooks: object({ stop: commands, beforeTool: commands, afterTool: commands }),
-  recovery: object({ rules: list(rule) }),
+  hooks,
+  recovery,
   agents: entries(agentType),
   mcpServers: entries(serverShape),
 };

@@ -8,8 +8,6 @@ export type KeyPath = (string | number)[];
 /** What commander read, unchecked. */
 export type Flags = Record<string, unknown>;
 
-const schema = object(Object.fromEntries(KEYS.map((key) => [key, SHAPES[SETTINGS[key].shape].optional()])));
-
 /** Throws a usage error about the first thing that is wrong. `name` says where that is, as the sentence's subject. */
 export function validate<Value>(shape: z.ZodType<Value>, value: unknown, name: (path: KeyPath) => string): Value {
   // Compiling a schema pays only if it is used many times.
@@ -22,7 +20,9 @@ export function validate<Value>(shape: z.ZodType<Value>, value: unknown, name: (
 }
 
 export function validateSettings(value: unknown, name: (path: KeyPath) => string): Settings {
-  return validate(schema, value, name) as Settings;
+  const given = KEYS.filter((key) => Object.hasOwn(Object(value), key));
+  const shapes = given.map((key) => [key, SHAPES[SETTINGS[key].shape].optional()]);
+  return validate(object(Object.fromEntries(shapes), KEYS), value, name) as Settings;
 }
 
 export function settingsOfFlags(flags: Flags): Settings {

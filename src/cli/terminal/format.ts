@@ -15,6 +15,8 @@ export const widthOf = (text: string): number => measure(text).width;
 
 /** Cuts safe text to `columns` on screen. */
 export function fit(text: string, columns: number): string {
+  // Measuring compiles Unicode tables, which a run's first line would wait for.
+  if (text.length <= columns && /^[ -~\xa0-\xff]*$/.test(text)) return text;
   const { index, ellipsed } = measure(text, { limit: Math.max(columns, 8), ellipsis: '…' });
   return text.slice(0, index) + (ellipsed ? '…' : '');
 }

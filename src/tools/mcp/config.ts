@@ -19,39 +19,41 @@ export interface McpServer {
   callTimeout?: number;
 }
 
-const text = z.string({ error: 'must be a string' });
-/** People write ports and switches without quotes. */
-const word = z.preprocess((value) => (['number', 'boolean'].includes(typeof value) ? String(value) : value), text);
-const words = z.record(z.string(), word, { error: 'must be an object' });
-const IN_SECONDS = 'must be a number of seconds above 0, up to 86400';
-const seconds = z.preprocess(
-  (value) => (typeof value === 'string' ? Number(value) : value),
-  z.number({ error: IN_SECONDS }).positive(IN_SECONDS).max(86_400, IN_SECONDS),
-);
-const toggle = z.boolean({ error: 'must be true or false' });
-const type = z.preprocess(
-  (value) =>
-    typeof value === 'string'
-      ? value
-          .trim()
-          .toLowerCase()
-          .replace(/^streamable[-_]?/, '')
-      : value,
-  z.enum(['stdio', 'http', 'sse'], { error: 'must be stdio, http or sse' }),
-);
+function fieldShapes() {
+  const text = z.string({ error: 'must be a string' });
+  /** People write ports and switches without quotes. */
+  const word = z.preprocess((value) => (['number', 'boolean'].includes(typeof value) ? String(value) : value), text);
+  const words = z.record(z.string(), word, { error: 'must be an object' });
+  const IN_SECONDS = 'must be a number of seconds above 0, up to 86400';
+  const seconds = z.preprocess(
+    (value) => (typeof value === 'string' ? Number(value) : value),
+    z.number({ error: IN_SECONDS }).positive(IN_SECONDS).max(86_400, IN_SECONDS),
+  );
+  const toggle = z.boolean({ error: 'must be true or false' });
+  const type = z.preprocess(
+    (value) =>
+      typeof value === 'string'
+        ? value
+            .trim()
+            .toLowerCase()
+            .replace(/^streamable[-_]?/, '')
+        : value,
+    z.enum(['stdio', 'http', 'sse'], { error: 'must be stdio, http or sse' }),
+  );
 
-const fields = {
-  type,
-  command: text,
-  args: z.array(word, { error: 'must be a list of strings' }),
-  env: words,
-  cwd: text,
-  url: text,
-  headers: words,
-  disabled: toggle,
-  startTimeout: seconds,
-  callTimeout: seconds,
-} satisfies Record<keyof McpServer, z.ZodType>;
+  return {
+    type,
+    command: text,
+    args: z.array(word, { error: 'must be a list of strings' }),
+    env: words,
+    cwd: text,
+    url: text,
+    headers: words,
+    disabled: toggle,
+    startTimeout: seconds,
+    callTimeout: seconds,
+  } satisfies Record<keyof McpServer, z.ZodType>;
+}
 
 /** As other clients spell our keys. */
 const SYNONYMS: Record<string, string> = { serverUrl: 'url', httpUrl: 'url', transportType: 'type', transport: 'type' };
@@ -68,21 +70,27 @@ function respelled(value: unknown): unknown {
 }
 
 /** Each message completes "mcpServers.files …". Keys of other clients pass, so that pasted settings work. */
-export const serverShape: z.ZodType<McpServer> = z.preprocess(
-  respelled,
-  z
-    .looseObject(fields, { error: 'must be an object' })
-    .partial()
-    .refine(({ command, url, disabled }) => disabled || command?.trim() || url?.trim(), 'needs a "command" or a "url"')
-    .refine(({ command, url }) => !command || !url, 'has both a "command" and a "url". Keep one')
-    .refine(
-      ({ type, url, disabled }) => disabled || !type || (type === 'stdio') === !url,
-      'has a "type" that does not fit: stdio goes with a "command", http and sse with a "url"',
-    ),
+export const serverShape: z.ZodType<McpServer> = z.lazy(() =>
+  z.preprocess(
+    respelled,
+    z
+      .looseObject(fieldShapes(), { error: 'must be an object' })
+      .partial()
+      .refine(
+        ({ command, url, disabled }) => disabled || command?.trim() || url?.trim(),
+        'needs a "command" or a "url"',
+      )
+      .refine(({ command, url }) => !command || !url, 'has both a "command" and a "url". Keep one')
+      .refine(
+        ({ type, url, disabled }) => disabled || !type || (type === 'stdio') === !url,
+        'has a "type" that does not fit: stdio goes with a "command", http and sse with a "url"',
+      ),
+  ),
 );
 
 /** Those that might have been meant to do something. An empty list or a description can't have been. */
 export function ignoredKeys(server: McpServer): string[] {
+  const fields = fieldShapes();
   return Object.entries(server)
     .filter(([key]) => !Object.hasOwn(fields, key) && !/^([$_/]|(name|description|comment)$)/.test(key))
     .flatMap(([key, value]) => (Array.isArray(value) && value.length === 0 ? [] : key));
