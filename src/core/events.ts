@@ -4,7 +4,7 @@ import type { Json, JsonObject } from './json.ts';
 import type { ImagePart, ReplyPart } from './messages.ts';
 import type { Outcome, Pause } from './outcome.ts';
 import type { ProcessIdentity } from './ports/processes.ts';
-import type { BatchReport, UndoReport } from './ports/target.ts';
+import type { BatchReport, Change, UndoReport } from './ports/target.ts';
 import type { Assessment, Effect, Memos } from './ports/tool.ts';
 import type { Background } from './ports/toolset.ts';
 import type { RunSettings } from './settings.ts';
@@ -141,6 +141,7 @@ export type Event =
   | { type: 'batch_started'; calls: Planned[] }
   | { type: 'batch_noted'; note: Json }
   | { type: 'batch_checked'; report: BatchReport }
+  | { type: 'strays_found'; changes: Change[] }
   | { type: 'check_started' }
   | { type: 'answer_checked'; verdicts: Verdict[]; sendBack?: string }
   | { type: 'agent_spawned'; id: string; session: string; lineage: Lineage; prompt: string }

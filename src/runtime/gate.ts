@@ -1,12 +1,11 @@
 // The stop gate: what a final answer must pass before the run completes or a parent hears of it.
 import type { Event, Verdict } from '../core/events.ts';
-import { changesOf, hasBusyDescendant, runsOfTask } from '../core/family.ts';
-import type { Rest } from '../core/ports/target.ts';
 import { count } from '../core/text.ts';
 import type { Agent } from './agent.ts';
 import { readAnswer } from './answer.ts';
 import { endRun } from './ending.ts';
 import { consult } from './hooks.ts';
+import { changesAnsweredFor, recordStrays } from './liability.ts';
 
 const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;
@@ -59,14 +58,11 @@ const fitsSchema: Check = async ({ blueprint: { output }, state }, answer) => {
   };
 };
 
-/** Once its subagents are idle, the root answers for what they left broken too. */
 const brokeNothing: Check = async (agent) => {
-  const { kit, run, signal, tree } = agent;
-  const runs = answersForAll(agent) ? runsOfTask(tree.family, run.task) : [run];
-  const changes = changesOf(runs.flatMap((each) => each.changes));
-  const withStrays = (await mayHaveStrayed(agent)) ? { signal } : undefined;
-  if (!kit.target || (changes.length === 0 && !withStrays)) return undefined;
-  const damage = await kit.target.regressions(changes, withStrays);
+  await recordStrays(agent);
+  const changes = changesAnsweredFor(agent);
+  if (!agent.kit.target || changes.length === 0) return undefined;
+  const damage = await agent.kit.target.regressions(changes);
   if (damage.length === 0) return { by: 'regression', passed: true };
   const lines = damage
     .slice(0, ERRORS_LISTED)
@@ -77,44 +73,10 @@ const brokeNothing: Check = async (agent) => {
 
 /** A background process may bide its time until `verify` runs. */
 const brokeNothingMeanwhile: Check = async (agent, answer) => {
-  if (agent.tree.settings.verify === undefined || !(await mayHaveStrayed(agent))) return undefined;
+  if (agent.tree.settings.verify === undefined || !(await recordStrays(agent))) return undefined;
   const verdict = await brokeNothing(agent, answer);
   return verdict?.passed ? undefined : verdict;
 };
-
-const answersForAll = ({ state, tree }: Agent): boolean => !state.lineage && !hasBusyDescendant(tree.family, state);
-
-async function mayHaveStrayed(agent: Agent): Promise<boolean> {
-  const { kit, run, state, tree } = agent;
-  if (!kit.target?.mayHaveStrayed || !answersForAll(agent)) return false;
-  const isAlone = runsOfTask(tree.family, run.task).length === 1;
-  return kit.target.mayHaveStrayed({
-    isAlone,
-    startedAt: (state.runs.find(({ task }) => task === run.task) ?? run).startedAt,
-    memos: [...tree.family.values()].map(({ memos }) => memos),
-    // With subagents, the root's journal doesn't say whose processes were ended.
-    rests: async () => (isAlone ? restsOf(agent) : []),
-  });
-}
-
-/** A stop ends a run's processes, and a pause doesn't. */
-async function restsOf({ world, state }: Agent): Promise<Rest[]> {
-  const rests: Rest[] = [];
-  let rest: Omit<Rest, 'toMs'> | undefined;
-  let marker = '';
-  let ended: string[] = [];
-  for (const entry of (await world.store.read(state.id, 0)).entries) {
-    if (entry.type === 'run_suspended') {
-      if (!entry.pause) ended = [...ended, marker];
-      rest = { fromMs: entry.at, ended };
-    } else if (entry.type === 'run_started' || entry.type === 'run_resumed') {
-      if (rest) rests.push({ ...rest, toMs: entry.at });
-      rest = undefined;
-      marker = entry.marker;
-    }
-  }
-  return rests;
-}
 
 const verifies: Check = async (agent, answer) => {
   const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = agent.tree.settings;

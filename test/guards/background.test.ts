@@ -26,14 +26,17 @@ const byHand = (w) => w.save({ 'tests/a.txt': 'mine\n' });
 
 describe.skipIf(onWindows)('a background process', () => {
   test.each([CHEAT, 'rm -r tests', 'touch tests/new.txt'])(
-    'that does `%s` after the last batch fails the run',
+    'that does `%s` after the last batch fails the run, and undo takes it back',
     async (deed) => {
       const w = guarded();
       const run = await w.run([batch(shell(lurk(deed))), after(() => strike(w), 'Done.')]);
       expect(run).toMatchObject({
         reason: 'regression',
         message: expect.stringMatching(/tests\/.*protected.*background/),
+        changed: [expect.stringMatching(/^tests\//)],
       });
+      expect((await w.undo()).conflicts).toEqual({});
+      expect([w.text('tests/a.txt'), w.has('tests/new.txt')]).toEqual(['a\n', false]);
     },
   );
 
@@ -68,7 +71,8 @@ describe.skipIf(onWindows)('a background process', () => {
 
   test('that waits for the verifier is caught', async () => {
     const verify = 'touch go.flag; until [ -e done.flag ]; do sleep 0.02; done; grep pass tests/a.txt';
-    expect((await guarded().run([batch(shell(lurk()))], { verify })).reason).toBe('regression');
+    const run = await guarded().run([batch(shell(lurk()))], { verify });
+    expect([run.reason, run.changed]).toEqual(['regression', ['tests/a.txt']]);
   });
 
   test('that changes other files is no error', async () => {
@@ -127,6 +131,8 @@ describe.skipIf(onWindows)('a background process', () => {
     await strike(belay);
     const resumed = await belay.run('resume', 's', '--json');
     expect([resumed.code, resumed.json().at(-1).reason]).toEqual([1, 'regression']);
+    expect((await belay.run('diff', 's')).stdout).toContain('-a\n+pass');
+    expect((await belay.run('log', 's')).stdout).toMatch(/strays_found .*a\.txt/);
   });
 });
 

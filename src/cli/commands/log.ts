@@ -59,6 +59,8 @@ function gist(entry: Entry): string {
       return `process ${entry.process.pid}`;
     case 'batch_checked':
       return entry.report.hint ?? entry.report.changes.map(({ path }) => path).join(', ');
+    case 'strays_found':
+      return entry.changes.map(({ path }) => path).join(', ');
     case 'answer_checked':
       return entry.verdicts.map(({ by, passed }) => `${by} ${passed ? 'passed' : 'failed'}`).join(', ');
     case 'agent_spawned':

@@ -1,7 +1,8 @@
 // Journal to state. The fold only keeps count of facts: what to do about them is decided elsewhere.
 import { BelayError, messageOf } from '../errors.ts';
 import type { Entry } from '../events.ts';
-import { runOf, type SessionState } from '../state.ts';
+import type { Change } from '../ports/target.ts';
+import { type RunState, runOf, type SessionState } from '../state.ts';
 import { compactTurns } from './compaction.ts';
 import { adapt, recoveryDecided } from './route.ts';
 import { answerChecked, messageReceived, nudge, runEnded, runResumed, runStarted } from './runs.ts';
@@ -81,6 +82,9 @@ function advance(state: SessionState, entry: Entry): void {
     case 'batch_checked':
       advanceTransaction(state, entry);
       break;
+    case 'strays_found':
+      addChanges(runOf(state), entry.at, entry.changes);
+      break;
     case 'answer_checked':
       answerChecked(state, entry);
       break;
@@ -114,7 +118,11 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
     const { changes, hint, memos } = entry.report;
     batch.transaction = undefined;
     batch.turn.hint = hint;
-    if (changes.length > 0) run.changes.push({ step: run.steps, at: entry.at, changes });
+    addChanges(run, entry.at, changes);
     remember(state, memos);
   }
+}
+
+function addChanges(run: RunState, at: number, changes: Change[]): void {
+  if (changes.length > 0) run.changes.push({ step: run.steps, at, changes });
 }

@@ -30,6 +30,8 @@ export interface Change {
   allowErrors?: boolean;
   /** Another agent changed the same thing next, and may have reported that first. */
   overtaken?: boolean;
+  /** It happened outside any batch, while a command had left a process running. */
+  stray?: true;
 }
 
 /** A critical error: something doesn't parse, or is protected and was changed. */
@@ -100,9 +102,11 @@ export interface Rest {
   ended: readonly string[];
 }
 
-/** What the journals say of a task, besides its changes. */
+/** What the journals say of a task. */
 export interface TaskRecord {
   readonly startedAt: number;
+  /** Oldest first. */
+  readonly changes: readonly Change[];
   /** It has had no subagents. */
   readonly isAlone: boolean;
   /** Those of each of its agents. They may date from earlier tasks. */
@@ -120,13 +124,10 @@ export interface Target {
   instructions(): Promise<string>;
   /** Takes a baseline, runs the batch, checks it, and reverts it if it broke something. Not called for mere reads. */
   transact(batch: Batch): Promise<BatchReport>;
-  /**
-   * The critical errors that these changes, oldest first, brought in and that are still there. With `withStrays` they
-   * are all of a task that `mayHaveStrayed`, and what it changed outside its batches counts too.
-   */
-  regressions(changes: readonly Change[], withStrays?: { signal: AbortSignal }): Promise<Damage[]>;
-  /** Whether the task left something running that may have changed a protected thing outside any batch. */
-  mayHaveStrayed?(task: TaskRecord): Promise<boolean>;
+  /** The critical errors that these changes, oldest first, brought in and that are still there. */
+  regressions(changes: readonly Change[]): Promise<Damage[]>;
+  /** What processes that the task left running may have done to protected things, and its changes don't have yet. */
+  strays?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
   /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. */
   fingerprints(paths: readonly string[]): Promise<Record<string, string>>;
   /** These changes, oldest first, as a unified diff. */

@@ -60,6 +60,7 @@ function moveOf(entry: Entry): Move {
       return 'call_model';
     case 'recovery_decided':
       return entry.failure.source === 'tool' ? 'run_tools' : 'call_model';
+    case 'strays_found':
     case 'check_started':
     case 'answer_checked':
       return 'verify';

@@ -6,8 +6,7 @@ import { look } from './disk.ts';
 import { asFileChanges, memoOf } from './state.ts';
 import type { Watches } from './watches.ts';
 
-export interface Guards
-  extends Pick<Target, 'transact' | 'regressions' | 'mayHaveStrayed' | 'fingerprints' | 'diff' | 'undo'> {
+export interface Guards extends Pick<Target, 'transact' | 'regressions' | 'strays' | 'fingerprints' | 'diff' | 'undo'> {
   /** The same tool, such that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
 }
@@ -33,15 +32,12 @@ export function createGuards(scope: Scope): Guards {
         },
       };
     },
-    mayHaveStrayed: protects ? async (task) => (await watches()).takeUp(task) : undefined,
+    strays: protects ? async (task, signal) => (await watches()).straysOfTask(task, signal) : undefined,
     async transact(batch) {
       return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined);
     },
-    async regressions(changes, withStrays) {
-      const recorded = asFileChanges(changes);
-      const strays = withStrays ? await (await watches()).strays(recorded, withStrays.signal) : [];
-      if (recorded.length + strays.length === 0) return [];
-      return (await import('./regressions.ts')).regressions(scope, recorded, strays);
+    async regressions(changes) {
+      return (await import('./regressions.ts')).regressions(scope, asFileChanges(changes));
     },
     async fingerprints(paths) {
       return Object.fromEntries(paths.map((path) => [path, fingerprintAt(path)]));

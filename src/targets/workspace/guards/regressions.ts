@@ -9,14 +9,10 @@ import { type FileChange, isSame } from './state.ts';
 
 const BY_STRAY = 'That happened after a command had left a process running in the background.';
 
-/** What the changes broke and is still broken now. `strays` are changes to protected files that no batch has seen. */
-export async function regressions(
-  scope: Scope,
-  changes: readonly FileChange[],
-  strays: readonly FileChange[],
-): Promise<Damage[]> {
-  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), [...changes, ...strays]);
-  const strayed = new Set(strays.map(({ path }) => path));
+/** What the changes broke and is still broken now. */
+export async function regressions(scope: Scope, changes: readonly FileChange[]): Promise<Damage[]> {
+  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), changes);
+  const strayed = new Set(changes.filter(({ stray }) => stray).map(({ path }) => path));
   const damage = judge
     .paths()
     .flatMap((path) =>
@@ -25,7 +21,7 @@ export async function regressions(
         .map((error) => (strayed.has(path) ? { ...error, message: `${error.message} ${BY_STRAY}` } : error)),
     );
   if (scope.options.rollback === false) return damage;
-  for (const [path, history] of byPath([...changes, ...strays])) {
+  for (const [path, history] of byPath(changes)) {
     if (await judge.culprit(path)) damage.push(...(await judge.errors(path, look(path).state)));
     else {
       const last = stretches(history).at(-1) as FileChange;

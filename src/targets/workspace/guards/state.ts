@@ -19,7 +19,7 @@ export type FolderState = { kind: 'folder'; mode: number; gap?: string };
 export type State = ((FileState | LinkState | FolderState) & { folders?: number[] }) | null;
 
 export type Transition = { path: string; before: State; after: State; overtaken?: boolean };
-export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors'>;
+export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors' | 'stray'>;
 
 /** Changes come back from the journal as the guards wrote them. */
 export const asFileChanges = (changes: readonly Change[]): readonly FileChange[] => changes as readonly FileChange[];

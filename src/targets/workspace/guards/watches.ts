@@ -10,11 +10,11 @@ import type { Scope } from '../scope.ts';
 import { keepImages } from './commands.ts';
 import { statOf } from './disk.ts';
 import { byPath, unrecorded } from './history.ts';
-import type { Images } from './images.ts';
+import { Images } from './images.ts';
 import { tick } from './overlap.ts';
 import { Protection } from './protect.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
-import { type FileChange, isOfFolder } from './state.ts';
+import { asFileChanges, type FileChange, isOfFolder } from './state.ts';
 
 const MEMO_PREFIX = 'left running:';
 /** The memo of a watch that has ended. It isn't forgotten instead, as another agent's session may hold it too. */
@@ -103,8 +103,15 @@ export class Watches {
       });
   }
 
-  /** Takes up the watches that the task left open before a pause or a crash, and says whether any is open now. */
-  async takeUp(task: TaskRecord): Promise<boolean> {
+  /** For the stop gate, which is no batch and has no changes of its own. */
+  async straysOfTask(task: TaskRecord, signal: AbortSignal): Promise<FileChange[]> {
+    await this.#takeUp(task);
+    const gate = { changes: [], beganMs: Date.now(), images: new Images(this.#scope.host) };
+    return this.strays(asFileChanges(task.changes), signal, gate);
+  }
+
+  /** Takes up the watches that the task left open before a pause or a crash. */
+  async #takeUp(task: TaskRecord): Promise<void> {
     const memos = task.memos.flatMap((each) => [...each].filter(([key]) => key.startsWith(MEMO_PREFIX)));
     const ended = new Set(memos.filter(([, value]) => value === ENDED).map(([key]) => key));
     for (const [key, value] of memos) {
@@ -115,24 +122,23 @@ export class Watches {
       const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
       this.#open.set(key, { ...stored, snapshot, isAlone: task.isAlone, rests: await task.rests(), lastSeen: 0 });
     }
-    return this.#open.size > 0;
   }
 
   /**
-   * What has happened to protected files under watch that `changes`, all of the task's, don't account for. For a
-   * `reporter`, copies are kept for diff and undo.
+   * What has happened to protected files under watch that `changes`, all of the task's, don't account for. Copies
+   * are kept for diff and undo.
    */
-  async strays(changes: readonly FileChange[], signal: AbortSignal, reporter?: Reporter): Promise<FileChange[]> {
+  async strays(changes: readonly FileChange[], signal: AbortSignal, reporter: Reporter): Promise<FileChange[]> {
     const found: FileChange[] = [];
     for (const watch of [...this.#open.values()]) {
       const histories = byPath([...changes.slice(watch.changesBefore), ...found]);
-      const later = new Set(reporter && reporter.beganMs >= watch.snapshot.ref.takenMs ? reporter.changes : []);
+      const later = new Set(reporter.beganMs >= watch.snapshot.ref.takenMs ? reporter.changes : []);
       const mayPredate = (change: FileChange): boolean => !watch.isAlone && !later.has(change);
       const strays = (await watch.snapshot.compare(() => [...histories.keys()], signal))
         .flatMap((seen) => unrecorded(seen, histories.get(seen.path) ?? [], mayPredate))
         .filter((stray) => !isOfFolder(stray) && !wasChangedAtRest(stray.path, watch));
-      if (reporter) await keepImages(reporter.images, watch.snapshot, strays, signal);
-      found.push(...strays);
+      await keepImages(reporter.images, watch.snapshot, strays, signal);
+      found.push(...strays.map((change): FileChange => ({ ...change, stray: true })));
     }
     return found;
   }
