@@ -41,7 +41,13 @@ const MAY_IMPORT = {
 
 const PURE_LAYERS = ['core', 'policy'];
 /** All that the pure layers may take from outside. */
-const PURE_IMPORTS = { 'node:crypto': ['hash'], 'image-size': ['imageSize'] };
+const PURE_IMPORTS = {
+  'node:crypto': ['hash'],
+  'image-size/types/gif': ['GIF'],
+  'image-size/types/jpg': ['JPG'],
+  'image-size/types/png': ['PNG'],
+  'image-size/types/webp': ['WEBP'],
+};
 const IMPURE_GLOBALS =
   /^(process|console|fetch|crypto|performance|globalThis|require|set(Timeout|Interval|Immediate))$/;
 const IMPURE_MEMBERS = ['Date.now', 'Math.random', 'AbortSignal.timeout'];
