@@ -1,16 +1,28 @@
 // Removing old sessions, and what only they needed. For Belay's own faces.
+import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
+import { openRunOf } from '../core/state.ts';
+import { LOCAL_STORES } from '../core/store-choice.ts';
+import { glanceAtFamily } from '../runtime/family.ts';
+import { rootsNeeded } from '../targets/workspace/guards/needed.ts';
+import { pruneSnapshots } from '../targets/workspace/guards/prune.ts';
 import { treesIn } from './sessions.ts';
 import { inWorld, type Place } from './world.ts';
 
-/** A blob this young may belong to a run that hasn't journaled it yet. */
-const YOUNG_BLOB_MS = 3_600_000;
+/** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
+const YOUNG_MS = 3_600_000;
+
+interface Pruned {
+  sessions: string[];
+  kept: string[];
+  freed?: { blobs: number; bytes: number };
+}
 
 /** A tree goes whole, and only once its last run has ended. What that frees is known only by doing it. */
 export function prune(
   place: Place,
   { olderThanMs, dryRun }: { olderThanMs: number; dryRun: boolean },
-): Promise<{ sessions: string[]; kept: string[]; freed?: { blobs: number; bytes: number } }> {
+): Promise<Pruned> {
   return inWorld(place, async ({ store, now }) => {
     const before = now() - olderThanMs;
     const trees = await treesIn(store);
@@ -23,10 +35,8 @@ export function prune(
     }
     if (dryRun) return { sessions, kept };
 
-    const isAnyRunning = (await Promise.all((await store.sessions()).map((id) => store.owner(id)))).some(Boolean);
-    const swept = await store.sweep(isAnyRunning ? now() - YOUNG_BLOB_MS : now());
-    const { pruneSnapshots } = await import('../targets/workspace/guards/prune.ts');
-    const cached = await pruneSnapshots(place.home, isAnyRunning ? Math.min(before, now() - YOUNG_BLOB_MS) : before);
+    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now());
+    const cached = await pruneSharedSnapshots(place, before, now());
     return { sessions, kept, freed: { blobs: swept.blobs, bytes: swept.bytes + cached } };
   });
 }
@@ -35,4 +45,38 @@ export function prune(
 async function removeTree(store: Store, members: readonly string[]): Promise<boolean> {
   for (const session of members) if (!(await store.remove(session))) return false;
   return true;
+}
+
+async function isAnyRunning(store: Store): Promise<boolean> {
+  return (await Promise.all((await store.sessions()).map((id) => store.owner(id)))).some(Boolean);
+}
+
+/** All stores of a home share its snapshots, so the runs of each have a say. */
+async function pruneSharedSnapshots({ home, store: own }: Place, beforeMs: number, nowMs: number): Promise<number> {
+  let unusedSinceMs = beforeMs;
+  const keptRoots: string[] = [];
+  try {
+    for (const choice of new Set([own, ...LOCAL_STORES])) {
+      await inWorld({ home, store: choice }, async ({ store }) => {
+        if (await isAnyRunning(store)) unusedSinceMs = Math.min(unusedSinceMs, nowMs - YOUNG_MS);
+        keptRoots.push(...(await rootsOfOpenRuns(store)));
+      });
+    }
+  } catch (error) {
+    // Nobody can tell what the runs of a store that can't be read still need.
+    if (error instanceof BelayError) return 0;
+    throw error;
+  }
+  return pruneSnapshots(home, unusedSinceMs, keptRoots);
+}
+
+async function rootsOfOpenRuns(store: Store): Promise<string[]> {
+  const roots: string[] = [];
+  for (const { row } of await treesIn(store)) {
+    if (row.state === 'completed' || row.state === 'unreadable') continue;
+    for (const state of (await glanceAtFamily(store, row.session)).family.values()) {
+      roots.push(...rootsNeeded(openRunOf(state)?.batch?.transaction?.notes ?? [], state.memos));
+    }
+  }
+  return roots;
 }

@@ -32,6 +32,18 @@ test('sessions, log and prune cover both stores, and a session stays in its own'
   expect(await listed()).toEqual([]);
 });
 
+test('prune spares the snapshot that a run in mid-command needs, in whichever store, alive or dead', async () => {
+  const t = await world([shell('echo gone > a.txt; touch began; for i in $(seq 300); do sleep 0.1; done')]);
+  writeFiles(t.dir, { 'a.txt': 'precious' });
+  const job = t.start([...RUN, '--yes', '--store', 'file']);
+  await until('the command', () => t.read('began') !== undefined);
+  expect((await t.run('prune', '--older-than', '0', '--store', 'sqlite')).code).toBe(0);
+  await job.kill();
+  expect((await t.run('prune', '--older-than', '0')).code).toBe(0);
+  expect((await t.run('undo', 's1')).code).toBe(0);
+  expect(t.read('a.txt')).toBe('precious');
+});
+
 test('audit tells each decision, how it turned out, and the budget', async () => {
   const t = await world([refusal(503, 'Busy', {}, { 'retry-after-ms': '1' }), 'Done.']);
   await t.task();

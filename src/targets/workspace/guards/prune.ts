@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { fingerprint } from '../../../core/hash.ts';
 import { namesIn, statOf } from './disk.ts';
 
 /** The pre-images of one folder. Its modification time says when it was last used. */
@@ -10,7 +11,9 @@ interface CacheFolder {
   bytes: number;
 }
 
-export const snapshotsHome = (home: string): string => join(home, 'snapshots');
+const snapshotsHome = (home: string): string => join(home, 'snapshots');
+
+export const cacheFolderOf = (home: string, root: string): string => join(snapshotsHome(home), fingerprint(root));
 
 /** The least recently used first. */
 export function cacheFolders(home: string): CacheFolder[] {
@@ -35,9 +38,11 @@ export function dropCache({ path, bytes }: CacheFolder): number {
 }
 
 /**
- * Frees the cached pre-images of the folders in which no command has run since `unusedSinceMs` (since 1970), and gives
- * the bytes freed. Diff and undo don't need them: the images of files that changed are blobs.
+ * Frees the cached pre-images of the folders in which no command has run since `unusedSinceMs` (since 1970), but for
+ * `keptRoots`, and gives the bytes freed. Once a batch has ended, the images of the files that it changed are blobs.
  */
-export async function pruneSnapshots(home: string, unusedSinceMs: number): Promise<number> {
-  return cacheFolders(home).reduce((sum, folder) => sum + (folder.usedMs < unusedSinceMs ? dropCache(folder) : 0), 0);
+export function pruneSnapshots(home: string, unusedSinceMs: number, keptRoots: readonly string[]): number {
+  const kept = new Set(keptRoots.map((root) => cacheFolderOf(home, root)));
+  const unused = cacheFolders(home).filter(({ path, usedMs }) => usedMs < unusedSinceMs && !kept.has(path));
+  return unused.reduce((sum, folder) => sum + dropCache(folder), 0);
 }

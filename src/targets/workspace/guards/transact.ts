@@ -22,7 +22,7 @@ const SWITCHED_OFF = 'rollback is switched off';
 const RAN_COMMAND = "it ran a command, which can't be taken back";
 
 /** Each is on disk before what it announces happens. */
-type Note =
+export type Note =
   | { kind: 'baseline'; baseline: Baseline }
   | { kind: 'seen'; sightings: Sighting[]; memos?: Memos }
   | { kind: 'revert'; changes: FileChange[]; findings: Findings };

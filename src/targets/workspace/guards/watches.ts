@@ -47,6 +47,11 @@ interface Reporter {
 
 type Stored = Pick<Watch, 'marker' | 'changesBefore'> & { snapshot: SnapshotRef };
 
+/** Undefined unless the memo is that of an open watch. */
+export function snapshotOfMemo(key: string, value: string): SnapshotRef | undefined {
+  return key.startsWith(MEMO_PREFIX) && value !== ENDED ? (JSON.parse(value) as Stored).snapshot : undefined;
+}
+
 /** Shared by all agents of one run or resume. Only the stop gate can tell which watches of the journal are this task's. */
 export class Watches {
   readonly #scope: Scope;

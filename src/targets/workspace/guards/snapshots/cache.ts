@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fingerprint } from '../../../../core/hash.ts';
 import { MB } from '../../../../core/limits.ts';
 import { textOf } from '../disk.ts';
-import { cacheFolders, dropCache, snapshotsHome } from '../prune.ts';
+import { cacheFolderOf, cacheFolders, dropCache } from '../prune.ts';
 import { Packs } from './packs.ts';
 import { type Folder, TreeStore } from './tree.ts';
 
@@ -26,7 +26,7 @@ export class Cache {
 
   /** Shared by the agents of a process. */
   static of(home: string, root: string): Cache {
-    const folder = join(snapshotsHome(home), fingerprint(root));
+    const folder = cacheFolderOf(home, root);
     const known = open.get(folder);
     const cache = known?.packs.isIntact() ? known : new Cache(folder, makeRoom(home));
     open.delete(folder);
