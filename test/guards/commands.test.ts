@@ -217,6 +217,15 @@ describe.skipIf(onWindows)('the cache of pre-images', () => {
     expect(Object.keys((await w.undo()).conflicts)).toEqual(['a']);
   });
 
+  test('has no copy of a file with a provider key, so an edit of it needs approval', async () => {
+    vi.stubEnv('OPENAI_API_KEY', KEY);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const w = world({ '.env': `KEY=${KEY}\nA=1\n`, other: 'A=1\n' });
+    const run = await w.run([batch(edit('other', 'A=1', 'A=2')), batch(edit('.env', 'A=1', 'A=2'))], { allow: [] });
+    expect([run.reason, run.changed]).toEqual(['approval', ['other']]);
+    expect(JSON.stringify(run.request)).not.toContain(KEY);
+  });
+
   test('never holds a provider key, and a file with one is still rolled back', async () => {
     vi.stubEnv('OPENAI_API_KEY', KEY);
     onTestFinished(() => void vi.unstubAllEnvs());

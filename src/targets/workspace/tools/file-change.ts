@@ -10,6 +10,8 @@ import { abandonedDrafts, unfinishedOverwrite, writeAtomically } from '../../../
 import { diffForPeople } from '../files/diff.ts';
 import { cannot, confine, isUnderGit } from '../files/paths.ts';
 import { bytesFor, type ExistingFile, loadForChange } from '../files/revision.ts';
+import { look } from '../guards/disk.ts';
+import { holdsKey } from '../guards/images.ts';
 import { displayPath, type Scope } from '../scope.ts';
 
 const LONGEST_PREVIEW_CHARS = 20_000;
@@ -53,7 +55,7 @@ export function fileChange<Input extends ChangeInput>(
       assessed.set(input, path);
       const edits = { paths: [path], allowErrors: input.allow_errors ?? false };
       const assessment: Assessment = { effect: 'idempotent', summary: shown, subjects: [shown], edits };
-      if (!isUnderGit(scope, input.path, path)) return assessment;
+      if (!isUnderGit(scope, input.path, path) && !holdsKeyNow(scope, path)) return assessment;
       return { ...assessment, needsApproval: true, preview: await preview(scope, reviser, input, path) };
     },
     async run(input, call) {
@@ -68,6 +70,13 @@ export function fileChange<Input extends ChangeInput>(
       }
     },
   };
+}
+
+/** No copy of such a file is stored, so undo couldn't bring it back. */
+function holdsKeyNow({ host }: Scope, path: string): boolean {
+  const { secrets } = host.redactor;
+  const bytes = secrets.length > 0 ? look(path).bytes : undefined;
+  return bytes !== undefined && holdsKey(bytes, secrets);
 }
 
 function isSystemError(error: unknown): boolean {
