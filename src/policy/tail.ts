@@ -51,7 +51,7 @@ function subagents(children: SessionState[], own: RunState, nowMs: number): stri
     ...list('Running', running),
     ...list('Paused until a person answers', paused),
     ...list('Finished lately', recent),
-    ...list('Cut off by a crash', lost),
+    ...list('Lost to a crash or a new run', lost),
   ];
 }
 

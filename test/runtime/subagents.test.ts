@@ -141,7 +141,7 @@ test('an abort stops the whole tree, and a new run reports the child as lost', a
   expect((await run.result).outcome).toBe('stopped');
   await t.run({}, 'Something else.');
   expect(reportsIn(t.seen.root.at(-1))).toEqual([expect.stringContaining('outcome="lost"')]);
-  expect(tailOf(t.seen.root.at(-1))).toMatch(/Cut off by a crash:\n- a/);
+  expect(tailOf(t.seen.root.at(-1))).toMatch(/Lost to a crash or a new run:\n- a/);
 });
 
 test('a type sets instructions, model, tools and folder, and a child never has more than its parent', async () => {
