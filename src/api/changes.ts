@@ -1,8 +1,9 @@
 // `diff` and `undo`, which need a target but no model. For Belay's own faces.
 import { BelayError } from '../core/errors.ts';
+import { changesToShow } from '../core/history.ts';
 import type { Change, Target, TargetSource, UndoReport } from '../core/ports/target.ts';
 import { runOf } from '../core/state.ts';
-import { changesOfLastTask, inMidBatch, type UndoOptions, undo } from '../runtime/changes.ts';
+import { inMidBatch, type UndoOptions, undo } from '../runtime/changes.ts';
 import { checkIsKnownRoot } from '../runtime/family.ts';
 import { owning } from '../runtime/lifecycle.ts';
 import { targetDrift } from '../runtime/resume/drift.ts';
@@ -25,7 +26,7 @@ export function diffRun(
     if (inMidBatch(tree.family).length > 0) {
       options.warn?.('The latest step has not ended, so its changes are not shown.');
     }
-    return target.diff(changesOfLastTask(tree.family, tree.root, options.afterStep));
+    return target.diff(changesToShow(tree.family, tree.root, options.afterStep));
   });
 }
 

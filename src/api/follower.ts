@@ -82,7 +82,8 @@ export class Follower {
     const states = [...family.values()];
     const { task, takeover } = runOf(root);
     const changedAt = Math.max(0, ...runsOfTask(family, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
-    const isUndone = root.lastUndo && !root.lastUndo.redo && root.lastUndo.at >= changedAt;
+    const lastUndo = root.undos.at(-1);
+    const isUndone = lastUndo && !lastUndo.redo && lastUndo.at >= changedAt;
     return {
       session: root.id,
       state: this.#isOwned ? 'running' : stateOf(family, root),

@@ -146,7 +146,7 @@ export type Event =
   | { type: 'answer_checked'; verdicts: Verdict[]; sendBack?: string }
   | { type: 'agent_spawned'; id: string; session: string; lineage: Lineage; prompt: string }
   | { type: 'message_sent'; id: string; to: string; text: string }
-  | { type: 'changes_undone'; report: UndoReport; task: number; redo?: true };
+  | { type: 'changes_undone'; report: UndoReport; task: number; afterStep?: number; redo?: true };
 
 /** An event in its place: `seq` counts from 1 without gaps, and `at` is in milliseconds since 1970. */
 export type Entry = Event & { seq: number; at: number };

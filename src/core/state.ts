@@ -117,7 +117,8 @@ export interface SessionState {
   children: Map<string, Lineage>;
   sent: Letter[];
   delivered: Set<string>;
-  lastUndo?: EntryOf<'changes_undone'>;
+  /** Redos too. */
+  undos: EntryOf<'changes_undone'>[];
 }
 
 export function emptyState(id: string, lineage?: Lineage): SessionState {
@@ -137,6 +138,7 @@ export function emptyState(id: string, lineage?: Lineage): SessionState {
     children: new Map(),
     sent: [],
     delivered: new Set(),
+    undos: [],
   };
 }
 

@@ -31,6 +31,42 @@ describe('undo', () => {
     expect(w.text('a')).toBe('1 mine three');
   });
 
+  test('goes back in stages, and a redo returns one stage', async () => {
+    const w = world({ a: '0' });
+    await w.run(['1', '2', '3'].map((text) => batch(write('a', text))));
+    const stages = [];
+    for (const stage of [{ afterStep: 2 }, { afterStep: 1 }, { redo: true }, {}, { afterStep: 2 }, {}]) {
+      const { reverted, conflicts } = await w.undo(stage);
+      stages.push([w.text('a'), reverted.length, Object.keys(conflicts).length].join());
+    }
+    expect(stages).toEqual(['2,1,0', '1,1,0', '2,1,0', '0,1,0', '0,0,0', '0,0,0']);
+  });
+
+  test('is no part of the history of a run that goes on from it', async () => {
+    const w = world({ a: '0\n', b: 'b\n' });
+    await w.run([batch(write('a', '1\n')), batch(write('a', '2\n'), write('b', '2\n'))], { maxSteps: 2 });
+    await w.undo({ afterStep: 1 });
+    await w.resume([batch(edit('a', '1', '9'))]);
+    expect((await w.diff()).match(/^[-+]\w$/gm)).toEqual(['-0', '+9']);
+    expect(await w.undo()).toMatchObject({ reverted: ['a'], conflicts: {} });
+    expect(w.text('a')).toBe('0\n');
+  });
+
+  test('tries again only what was in conflict', async () => {
+    const w = world({ a: 'a', b: 'b' });
+    await w.run([batch(write('a', '1'), write('b', '1'))]);
+    w.save({ b: 'mine' });
+    await w.undo();
+    w.save({ a: 'mine', b: '1' });
+    expect(await w.undo()).toMatchObject({ reverted: ['b'], conflicts: {} });
+  });
+
+  test.skipIf(onWindows)('keeps track of a file that a command changed and then had ignored', async () => {
+    const w = world({ a: '0', '.gitignore': '' });
+    await w.run([batch(shell('echo a > .gitignore; echo 1 > a')), batch(shell('echo 2 > a'))]);
+    expect([(await w.undo()).conflicts, w.text('a')]).toEqual([{}, '0']);
+  });
+
   test('finishes what an interrupted undo began, and redoes all of it', async () => {
     const w = world({ a: 'a', b: 'b' });
     await w.run([batch(write('a', '1'), write('b', '1')), batch(write('a', '2'))]);
@@ -107,6 +143,19 @@ describe.skipIf(onWindows)('diff', () => {
       batch(shell('echo x >> bin; echo b >> text')),
     ]);
     expect(patch).toContain('Binary files a/bin and b/bin differ');
+    expect(applied.text).toBe(done.text);
+  });
+
+  test("shows the changes to text that isn't UTF-8, without spoiling the rest", async () => {
+    const files = {
+      latin: Buffer.from('café\n1\n', 'latin1'),
+      wide: Buffer.from('\ufeffü\n1\n', 'utf16le'),
+      text: '1\n',
+    };
+    const { patch, applied, done } = await applies(files, [
+      batch(...Object.keys(files).map((name) => edit(name, '1', '2'))),
+    ]);
+    expect(patch).toMatch(/latin changed.*\n +@@.*\n +café\n +-1\n +\+2\n.*wide changed.*\n +@@.*\n +ü\n/);
     expect(applied.text).toBe(done.text);
   });
 

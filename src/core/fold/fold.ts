@@ -96,7 +96,7 @@ function advance(state: SessionState, entry: Entry): void {
       state.sent.push({ id: entry.id, to: entry.to, at: entry.at, text: entry.text });
       break;
     case 'changes_undone':
-      state.lastUndo = entry;
+      state.undos.push(entry);
       break;
     case 'hook_answered':
       hookAnswered(state, entry);

@@ -6,7 +6,7 @@ import type { Images } from './images.ts';
 import { tick } from './overlap.ts';
 import type { Protection } from './protect.ts';
 import type { SnapshotRef } from './snapshots/snapshot.ts';
-import { asFileChanges, isSame, type State } from './state.ts';
+import { asFileChanges, type FileChange, isSame, type State } from './state.ts';
 import type { Outset } from './watches.ts';
 
 /** Time for the edits that open a batch. After it, a command of the same batch must not keep other agents waiting. */
@@ -51,9 +51,8 @@ export class Attempt {
       const earlier = asFileChanges(batch.earlier);
       snapshot = taken.ref;
       this.outset = { snapshot: taken, changesBefore: earlier.length };
-      // What the agent has edited stays covered, even where scans pass it over.
-      const edited = earlier.filter(({ by, after }) => by === 'edit' && after?.kind === 'file');
-      paths.push(...edited.map(({ path }) => path).filter((path) => !commands.covers(path)));
+      const followed = earlier.filter(staysCovered).map(({ path }) => path);
+      paths.push(...followed.filter((path) => !commands.covers(path)));
     }
     this.#hold = await hold(batch, () => withMissingFolders(paths), batch.signal);
     this.#since = tick();
@@ -109,4 +108,9 @@ export class Attempt {
     this.#commands?.watcher.stop();
     this.#hold?.end();
   }
+}
+
+/** Even where scans pass it over: what the agent edited or a command rewrote. What commands made may be a whole build. */
+function staysCovered({ by, before, after }: FileChange): boolean {
+  return after?.kind === 'file' && (by === 'edit' || (before?.kind === 'file' && !before.gap));
 }

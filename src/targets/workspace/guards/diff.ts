@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { structuredPatch } from 'diff';
+import { decode, encodingOf } from '../files/encoding.ts';
 import { displayPath, type Scope } from '../scope.ts';
 import { byPath, stretches } from './history.ts';
 import { Images } from './images.ts';
@@ -27,7 +28,8 @@ export async function diff(scope: Scope, changes: readonly FileChange[]): Promis
     else if (after && 'gap' in after) remarks.push(`Not shown: ${quote(name)} changed, but ${after.gap}\n`);
     else if (before?.isBinary || after?.isBinary) {
       remarks.push(`Binary files ${label('a', name, before)} and ${label('b', name, after)} differ\n`);
-    } else if (before && after && (before.mode === LINK_MODE) !== (after.mode === LINK_MODE)) {
+    } else if (before?.isRecoded || after?.isRecoded) remarks.push(recoded(name, before, after, deadlineMs));
+    else if (before && after && (before.mode === LINK_MODE) !== (after.mode === LINK_MODE)) {
       patches.push(patch(name, before, undefined, deadlineMs), patch(name, undefined, after, deadlineMs));
     } else patches.push(patch(name, before, after, deadlineMs));
   }
@@ -38,7 +40,7 @@ export async function diff(scope: Scope, changes: readonly FileChange[]): Promis
 async function sideOf(
   state: State,
   images: Images,
-): Promise<(NonNullable<Side> & { isBinary?: boolean }) | { gap: string } | undefined> {
+): Promise<(NonNullable<Side> & { isBinary?: boolean; isRecoded?: boolean }) | { gap: string } | undefined> {
   if (state?.kind === 'link') return { mode: LINK_MODE, text: state.target };
   const gap = gapOf(state);
   if (gap) return { gap };
@@ -46,8 +48,20 @@ async function sideOf(
   const bytes = await images.bytesOf(state);
   if (!bytes) return { gap: 'has lost its stored copy' };
   const mode = state.mode & 0o100 ? '100755' : '100644';
-  if (bytes.includes(0) || !isUtf8(bytes)) return { mode, text: '', isBinary: true };
-  return { mode, text: Buffer.from(bytes).toString() };
+  const buffer = Buffer.from(bytes);
+  if (!buffer.includes(0) && isUtf8(buffer)) return { mode, text: buffer.toString() };
+  const encoding = encodingOf(buffer);
+  const text = encoding && decode(buffer, encoding).toWellFormed();
+  return text === undefined || text.includes('\0')
+    ? { mode, text: '', isBinary: true }
+    : { mode, text, isRecoded: true };
+}
+
+/** Indented, so that `git apply` doesn't take it for a patch: these aren't the file's bytes. */
+function recoded(name: string, before: Side, after: Side, deadlineMs: number): string {
+  const [oldText, newText] = [before?.text ?? '', after?.text ?? ''];
+  const lines = oldText === newText ? '' : hunks(oldText, newText, deadlineMs).replace(/[^\n]*\n/g, '    $&');
+  return `Not in the patch: ${quote(name)} changed, but isn't UTF-8\n${lines}`;
 }
 
 function patch(name: string, before: Side, after: Side, deadlineMs: number): string {
