@@ -1,6 +1,5 @@
 import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
-import { LIMITS, MB } from '../core/limits.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import { rootKit } from '../runtime/kit.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
@@ -8,7 +7,7 @@ import { inspect } from '../runtime/resume/inspect.ts';
 import { watch } from '../runtime/resume/watch.ts';
 import type { Blueprint, Setup } from '../runtime/setup.ts';
 import { blueprintOf } from './blueprint.ts';
-import { checkOptions } from './check-options.ts';
+import { checkCallOptions, checkOptions } from './check-options.ts';
 import { homeOf } from './home.ts';
 import type { AgentOptions, ResumeOptions } from './options.ts';
 import { startedRun } from './run.ts';
@@ -57,18 +56,22 @@ export function createLaunchedAgent<Context, Output>(
 
   const agent: LaunchedAgent<Context, Output> = {
     run(text, given = {}) {
-      const { session = newSessionName(), attachments } = given;
+      const session = given?.session ?? newSessionName();
       return startedRun(session, async (emit) => {
-        const task = await readTask(text, attachments);
+        checkCallOptions('run', given);
+        const task = await readTask(text, given.attachments);
         return withSetup(open(given, emit), (setup) => startRun(setup, session, task));
       });
     },
     resume: (session, given = {}) =>
-      startedRun(session, (emit) =>
-        withSetup(open(given, emit), (setup) => resumeRun(setup, session, checkResumeOptions(given))),
-      ),
-    inspect: (session, given = {}) =>
-      withSetup(open(given), (setup) => inspect(setup, session, checkResumeOptions(given))),
+      startedRun(session, async (emit) => {
+        checkCallOptions('resume', given);
+        return withSetup(open(given, emit), (setup) => resumeRun(setup, session, given));
+      }),
+    async inspect(session, given = {}) {
+      checkCallOptions('inspect', given);
+      return withSetup(open(given), (setup) => inspect(setup, session, given));
+    },
     capabilities: () =>
       withSetup(open({}), async (setup) => {
         const { tools } = rootKit(blueprint, await setup.equipment(), blueprint.settings);
@@ -76,9 +79,10 @@ export function createLaunchedAgent<Context, Output>(
         return capabilitiesOf([...tools.values()], blueprint.target?.knowledge);
       }),
     async *watch(session, given = {}) {
+      checkCallOptions('watch', given);
       const setup = await open(given);
       try {
-        yield* watch(setup, session, checkResumeOptions(given));
+        yield* watch(setup, session, given);
       } finally {
         await setup.close();
       }
@@ -93,12 +97,4 @@ export function partsOf(agent: Pick<Agent<never>, 'run'>): Parts {
   const found = parts.get(agent?.run);
   if (!found) throw new BelayError('usage', 'Expected an agent from createAgent.');
   return found;
-}
-
-export function checkResumeOptions(options: ResumeOptions): ResumeOptions {
-  if (options.approve && options.deny) throw new BelayError('usage', 'Give either approve or deny, not both.');
-  if (Buffer.byteLength(options.answer ?? '') > LIMITS.taskBytes) {
-    throw new BelayError('usage', `The answer is larger than ${LIMITS.taskBytes / MB} MB, the limit.`);
-  }
-  return options;
 }

@@ -1,16 +1,19 @@
 import { z } from 'zod';
 import { BelayError } from '../core/errors.ts';
-import { RULE } from '../core/limits.ts';
+import { LIMITS, MB, RULE } from '../core/limits.ts';
+import { checkOptionsOf } from '../core/options.ts';
+import { jsonSchemaOf } from '../core/schema.ts';
 import { isStoreChoice, STORE_CHOICES } from '../core/store-choice.ts';
-import type { AgentOptions } from './options.ts';
+import type { AgentOptions, ResumeOptions, RunOptions } from './options.ts';
+
+const having = (method: string, what: string): z.ZodType =>
+  z.custom((value) => typeof (value as Record<string, unknown> | null)?.[method] === 'function', `expected ${what}`);
 
 /** Built on first use: the command line checks its own settings, and shouldn't wait for this. */
 const options = z.lazy(() => {
   const seconds = z.number().positive();
   const dollars = z.number().nonnegative();
   const callback = z.custom((value) => typeof value === 'function', 'expected a function');
-  const having = (method: string, what: string): z.ZodType =>
-    z.custom((value) => typeof (value as Record<string, unknown> | null)?.[method] === 'function', `expected ${what}`);
   const model = z.union([z.string(), having('doStream', 'a model')], 'expected "provider/id" or an AI SDK model');
 
   const agentType = z.strictObject({
@@ -74,10 +77,29 @@ const options = z.lazy(() => {
 
 /** Throws a usage error that names the option. */
 export function checkOptions(given: AgentOptions): void {
-  const checked = options.safeParse(given, { jitless: true });
-  const [issue] = checked.error?.issues ?? [];
-  if (issue) throw new BelayError('usage', `createAgent: ${issue.path.join('.') || 'options'}: ${issue.message}.`);
+  checkOptionsOf('createAgent', options, given);
+  if (given.output) jsonSchemaOf(given.output, 'createAgent: output');
   if (given.verify && !given.target) {
     throw new BelayError('usage', 'createAgent: verify needs a target to run in, such as workspace().');
+  }
+}
+
+/** One for all methods, so that a program may give each the same object. */
+const callOptions = z.strictObject({
+  context: z.unknown().optional(),
+  signal: having('addEventListener', 'an AbortSignal').optional(),
+  session: z.string().optional(),
+  attachments: z.array(z.string()).optional(),
+  retry: z.boolean().optional(),
+  approve: z.boolean().optional(),
+  deny: z.boolean().optional(),
+  answer: z.string().optional(),
+} satisfies Record<keyof (RunOptions & ResumeOptions), z.ZodType>);
+
+export function checkCallOptions(method: string, given: RunOptions & ResumeOptions): void {
+  checkOptionsOf(method, callOptions, given);
+  if (given.approve && given.deny) throw new BelayError('usage', 'Give either approve or deny, not both.');
+  if (Buffer.byteLength(given.answer ?? '') > LIMITS.taskBytes) {
+    throw new BelayError('usage', `The answer is larger than ${LIMITS.taskBytes / MB} MB, the limit.`);
   }
 }

@@ -41,6 +41,7 @@ interface ToolDefinition<Input, Context = unknown> {
 type Found = { happened: true; result?: unknown } | { happened: false } | undefined;
 
 const EFFECTS: readonly Effect[] = ['read', 'idempotent', 'once'];
+const OPTIONAL_FIELDS = { key: 'function', readBack: 'function', polling: 'boolean', deferred: 'boolean' };
 
 export function defineTool<Input, Context = unknown>(definition: ToolDefinition<Input, Context>): Tool {
   const { name, description, effect = 'once', key, polling, deferred, readBack } = definition;
@@ -89,12 +90,16 @@ function checkedInputOf<Input>(
   }
   if (typeof description !== 'string') refuse('needs a description');
   if (typeof run !== 'function') refuse('needs a run function');
+  for (const [field, type] of Object.entries(OPTIONAL_FIELDS)) {
+    const value = definition[field as keyof typeof OPTIONAL_FIELDS];
+    if (value !== undefined && typeof value !== type) refuse(`needs a ${type} for ${field}`);
+  }
   if (!EFFECTS.includes(effect)) refuse(`has the effect "${effect}". Use one of: ${EFFECTS.join(', ')}`);
   if (key && effect === 'read') refuse('only reads, so it can have no key');
   if (!input?.['~standard']?.jsonSchema) {
     refuse('needs an input schema that can give its JSON Schema, as Zod 4.2 and later do');
   }
-  const described = inputOf(input);
+  const described = inputOf(input, `The input of the tool "${name}"`);
   return described.parameters.type === 'object'
     ? described
     : refuse('needs an object for its input, as in z.object({ … })');

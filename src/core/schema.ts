@@ -1,14 +1,20 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
-import { ToolError } from './errors.ts';
+import { BelayError, messageOf, ToolError } from './errors.ts';
 import type { Json, JsonObject } from './json.ts';
 import type { Tool } from './ports/tool.ts';
 
 /** A schema that both validates and describes itself, such as one of Zod 4.2 or later. */
 export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output> & StandardJSONSchemaV1<unknown, Output>;
 
-export function jsonSchemaOf(schema: Schema): JsonObject {
-  const { $schema: _dialect, ...described } = schema['~standard'].jsonSchema.input({ target: 'draft-07' });
-  return JSON.parse(JSON.stringify(described, (key, value) => (isIdleBound(key, value) ? undefined : value)));
+/** `name` says whose it is, where it holds what JSON can't, such as a date. */
+export function jsonSchemaOf(schema: Schema, name = 'A schema'): JsonObject {
+  try {
+    const { $schema: _dialect, ...described } = schema['~standard'].jsonSchema.input({ target: 'draft-07' });
+    return JSON.parse(JSON.stringify(described, (key, value) => (isIdleBound(key, value) ? undefined : value)));
+  } catch (cause) {
+    const advice = 'A model writes JSON, so take a string or a number, and transform it.';
+    throw new BelayError('usage', `${name} can't be described to a model: ${messageOf(cause)}. ${advice}`, { cause });
+  }
 }
 
 /** Zod puts these on every integer. They cost tokens, and a small model copies them into its calls. */
@@ -30,8 +36,8 @@ export async function validate<Output>(
 }
 
 /** The half of a tool that its schema gives: `{ name, ...inputOf(schema), run }`. */
-export function inputOf<Input>(schema: Schema<Input>): Pick<Tool<Input>, 'parameters' | 'parse'> {
-  const parameters = jsonSchemaOf(schema);
+export function inputOf<Input>(schema: Schema<Input>, name?: string): Pick<Tool<Input>, 'parameters' | 'parse'> {
+  const parameters = jsonSchemaOf(schema, name);
   const names = Object.keys(parameters.properties ?? {}).join(', ') || 'none';
   return {
     parameters,

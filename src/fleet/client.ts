@@ -1,7 +1,8 @@
 // The library's own shape, with the driving done by workers. Starting and resuming are checked and journaled here, by
 // the code that does it on one machine; only then is Temporal told, with the session's id.
 import { randomUUID } from 'node:crypto';
-import { checkResumeOptions, partsOf } from '../api/agent.ts';
+import { partsOf } from '../api/agent.ts';
+import { checkCallOptions } from '../api/check-options.ts';
 import type { ResumeOptions, RunOptions } from '../api/options.ts';
 import { startedRun } from '../api/run.ts';
 import { newSessionName } from '../api/session-name.ts';
@@ -57,7 +58,6 @@ export async function connect<Context, Output>(
   async function open(given: ResumeOptions, emit: Setup['emit'] = () => {}): ReturnType<typeof openSetup> {
     if (given.context !== undefined)
       throw new BelayError('usage', 'A context stays on its machine. Give startWorker one.');
-    checkResumeOptions(given);
     const setup = await openSetup(place, { blueprint, context: undefined, signal: given.signal, emit });
     return { ...setup, world: { ...setup.world, store: ownedWhileUnderWay(setup.world.store, board) } };
   }
@@ -107,6 +107,7 @@ export async function connect<Context, Output>(
 
   const resume: Fleet<Output>['resume'] = (session, given = {}) =>
     startedRun(session, async (emit) => {
+      checkCallOptions('resume', given);
       const hasWord = given.approve || given.deny || given.answer !== undefined;
       const outlook = await withOutlook(session, async (seen) => seen);
       if (!hasWord && outlook.isUnderWay && outlook.commission?.taskQueue === taskQueue)
@@ -116,9 +117,10 @@ export async function connect<Context, Output>(
 
   return {
     run(text, given = {}) {
-      const { session = newSessionName(), attachments } = given;
+      const session = given?.session ?? newSessionName();
       return startedRun(session, async (emit) => {
-        const task = await readTask(text, attachments);
+        checkCallOptions('run', given);
+        const task = await readTask(text, given.attachments);
         return handOver(given, emit, (setup) => startRun(setup, session, task));
       });
     },
@@ -136,8 +138,12 @@ export async function connect<Context, Output>(
           );
         }),
       ),
-    inspect: (session, given = {}) => withSetup(open(given), (setup) => inspect(setup, session, given)),
+    async inspect(session, given = {}) {
+      checkCallOptions('inspect', given);
+      return withSetup(open(given), (setup) => inspect(setup, session, given));
+    },
     async *watch(session, given = {}) {
+      checkCallOptions('watch', given);
       const setup = await open(given);
       try {
         yield* watch(setup, session, given);

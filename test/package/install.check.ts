@@ -43,12 +43,14 @@ async function expectToRun(dir: string, belay: string[]) {
 }
 
 const PROGRAM = `
-import { createAgent } from 'belay-agent';
+import { createAgent, defineTool, memory, workspace } from 'belay-agent';
 import { scriptedModel } from 'belay-agent/testing';
 import { touchdesigner } from 'belay-agent/touchdesigner';
 import { connect, startWorker } from 'belay-agent/temporal';
 
 const result = await createAgent({ model: scriptedModel(['From the library.']) }).run('Speak.').result;
+// Their declarations need types that can be named.
+export const parts = () => [defineTool({} as never), memory(), workspace()];
 const text: string = result.text;
 // @ts-expect-error Were the types missing, this would be no error.
 const wrong: number = result.text;
@@ -68,7 +70,7 @@ async function expectToInstall(source: string) {
   writeFiles(dir, { 'program.ts': PROGRAM });
   const tsc = join(root, 'node_modules', 'typescript', 'bin', 'tsc');
   const types = ['--typeRoots', join(root, 'node_modules', '@types'), '--types', 'node'];
-  await exec(dir, process.execPath, [tsc, '--strict', '--module', 'nodenext', ...types, 'program.ts']);
+  await exec(dir, process.execPath, [tsc, '--strict', '--declaration', '--module', 'nodenext', ...types, 'program.ts']);
   expect((await exec(dir, process.execPath, ['program.js'])).stdout).toBe('From the library.\n');
 }
 

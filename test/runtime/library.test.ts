@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { BelayError, createAgent, defineTool } from '../../src/index.ts';
+import { BelayError, createAgent, defineTool, workspace } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { call, KEY, silence } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
@@ -82,6 +82,9 @@ test.each([
   ['a task past the limit', 'x'.repeat(2 ** 21 + 1), {}, /2 MB/],
   ['a bad session id', 'Go.', { session: '../up' }, /no session id/],
   ['a missing attachment', 'Go.', { attachments: ['nowhere.png'] }, /nowhere.png: it doesn't exist/],
+  ['a misspelt option', 'Go.', { sessionId: 's' }, /^run: .*sessionId/],
+  ['a session id in place of the options', 'Go.', 's', /^run: options/],
+  ['a controller in place of its signal', 'Go.', { signal: new AbortController() }, /signal: expected an AbortSignal/],
 ])('%s is refused with nothing stored', async (_, task, options, message) => {
   const home = scratch();
   const run = createAgent({ model: scriptedModel([]), home }).run(task, options);
@@ -95,6 +98,7 @@ test.each([
   [{ allow: ['npm test'] }, /allow.0/],
   [{ tools: [{ name: 'bare' }] }, /defineTool/],
   [{ verify: 'npm test' }, /needs a target/],
+  [{ output: z.object({ on: z.date() }) }, /output can't be described.*Date/],
 ])('createAgent names the bad option in %j', (options, message) => {
   expect(() => createAgent({ model: 'openai/main', ...options })).toThrow(message);
 });
@@ -103,6 +107,25 @@ test('defineTool refuses what a provider would', () => {
   const good = { name: 'ok', description: '', input: z.object({}), run() {} };
   expect(() => defineTool({ ...good, name: 'two words' })).toThrow(BelayError);
   expect(() => defineTool({ ...good, input: z.string() })).toThrow(/needs an object/);
+  expect(() => defineTool({ ...good, input: z.object({ on: z.date() }) })).toThrow(/tool "ok" can't be described/);
+  expect(() => defineTool({ ...good, key: 'order' })).toThrow(/needs a function for key/);
+});
+
+test.each([
+  ['/project', /^workspace: options/],
+  [{ cwd: '/project' }, /cwd/],
+  [{ protect: 'tests/**' }, /protect/],
+])('workspace(%j) is refused, and not taken for the current folder', (options, message) => {
+  expect(() => workspace(options)).toThrow(message);
+});
+
+test('only true approves a call', async () => {
+  const pay = spy('pay');
+  const model = scriptedModel([{ calls: [{ tool: 'pay' }] }]);
+  const agent = createAgent({ model, tools: [pay], home: scratch() });
+  expect((await agent.run('Pay.', { session: 's' }).result).reason).toBe('approval');
+  await expect(agent.resume('s', { approve: 'false' }).result).rejects.toThrow(/^resume: approve/);
+  expect(pay.seen).toEqual([]);
 });
 
 test.each(['sqlite', 'file'])('on %s, a journal of many pages is read whole', async (store) => {

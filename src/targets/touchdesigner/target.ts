@@ -1,5 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
+import * as z from 'zod';
 import { BelayError, ToolError } from '../../core/errors.ts';
+import { checkOptionsOf } from '../../core/options.ts';
 import type { Change, Host, Target, UndoReport } from '../../core/ports/target.ts';
 import { createRedactor } from '../../core/redaction.ts';
 import { runShell } from '../../system/shell.ts';
@@ -12,7 +14,19 @@ import { instructionsFor } from './instructions.ts';
 import { toolsFor } from './tools/tools.ts';
 import { transact } from './transact.ts';
 
+const OPTIONS = z
+  .strictObject({
+    dir: z.string(),
+    port: z.number(),
+    timeout: z.number(),
+    protect: z.array(z.string()),
+    rollback: z.boolean(),
+    passEnv: z.array(z.string()),
+  } satisfies Record<keyof TouchDesignerOptions, z.ZodType>)
+  .partial();
+
 export function openTarget(host: Host, options: TouchDesignerOptions): Target {
+  checkOptionsOf('touchdesigner', OPTIONS, options);
   const { dir = '.', protect = [], rollback = true, passEnv } = options;
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new BelayError('usage', `Can't run checks and hooks in "${dir}" (--dir): it is not a folder.`);

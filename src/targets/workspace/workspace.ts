@@ -1,5 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
+import * as z from 'zod';
 import { BelayError, codeOf, messageOf, ToolError } from '../../core/errors.ts';
+import { checkOptionsOf } from '../../core/options.ts';
 import type { Target, TargetSource } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
 import { runShell } from '../../system/shell.ts';
@@ -18,14 +20,23 @@ import { writeTool } from './tools/write.ts';
 
 const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, gitTool];
 
+const strings = z.array(z.string()).optional();
+const OPTIONS = z.strictObject({
+  dir: z.string().optional(),
+  addDirs: strings,
+  protect: strings,
+  shellTimeout: z.number().positive().optional(),
+  passEnv: strings,
+  rollback: z.boolean().optional(),
+  checkers: z.record(z.string(), z.string()).optional(),
+} satisfies Record<keyof WorkspaceOptions, z.ZodType>);
+
 /** A folder as the agent's target: the file tools, `shell` and `git`, with rollback and undo. */
 export function workspace(options: WorkspaceOptions = {}): TargetSource {
+  checkOptionsOf('workspace', OPTIONS, options);
   return {
     async open(host) {
-      const { dir = '.', addDirs = [], shellTimeout, passEnv } = options;
-      if (shellTimeout !== undefined && !(shellTimeout > 0)) {
-        throw new BelayError('usage', `shellTimeout must be a number of seconds above 0, not ${shellTimeout}.`);
-      }
+      const { dir = '.', addDirs = [], passEnv } = options;
       const scope: Scope = {
         root: existingFolder(dir, 'the workspace (--dir)'),
         extraRoots: addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)')),

@@ -1,5 +1,7 @@
+import * as z from 'zod';
 import { BelayError } from '../../core/errors.ts';
 import { isRecord } from '../../core/json.ts';
+import { checkOptionsOf } from '../../core/options.ts';
 import type { ToolsetSource } from '../../core/ports/toolset.ts';
 import { type McpServer, serverShape } from './config.ts';
 
@@ -7,11 +9,10 @@ import { type McpServer, serverShape } from './config.ts';
  * The tools of MCP servers, for `tools: [...]`. The servers start with each run and end with it.
  * `passEnv` names the provider keys that their settings may refer to.
  */
-export function mcpServers(
-  servers: Record<string, McpServer>,
-  { passEnv = [] }: { passEnv?: string[] } = {},
-): ToolsetSource {
+export function mcpServers(servers: Record<string, McpServer>, options: { passEnv?: string[] } = {}): ToolsetSource {
   if (!isRecord(servers)) throw new BelayError('usage', 'mcpServers takes an object of servers, by their names.');
+  checkOptionsOf('mcpServers', z.strictObject({ passEnv: z.array(z.string()).optional() }), options);
+  const { passEnv = [] } = options;
   const enabled = Object.entries(servers)
     .map(([name, server]) => [name, checked(name, server)] as const)
     .filter(([, { disabled }]) => !disabled);
