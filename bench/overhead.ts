@@ -28,7 +28,7 @@ if (![...lengths, rounds].every((n) => Number.isInteger(n) && n > 0))
 if (process.platform !== 'linux') quit('This benchmark runs on Linux only.');
 
 const peers = installPeers();
-const belay = resolve(values.belay ?? ensureBuilt());
+const belay = resolve(values.belay ?? (await ensureBuilt()));
 
 const PROGRAMS: Program[] = [
   { name: 'Bare loop', prepare: ({ url }) => [peers.bare, url, TASK] },

@@ -67,7 +67,7 @@ const model = createServer(async (incoming, response) => {
 await once(model.listen(0, '127.0.0.1'), 'listening');
 
 const flags = ['--port', '0', '--model', 'openai/main', '--max-steps', '5000', '--context-window', '24000'];
-const server = spawn(process.execPath, [resolve(process.argv[2] ?? ensureBuilt()), 'serve', ...flags], {
+const server = spawn(process.execPath, [resolve(process.argv[2] ?? (await ensureBuilt())), 'serve', ...flags], {
   cwd: dir,
   env: {
     HOME: root,

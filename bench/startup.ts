@@ -14,7 +14,7 @@ function timeMs(args: string[]): number {
 
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-const belay = ensureBuilt();
+const belay = await ensureBuilt();
 // Interleaved, so that a busy moment slows both.
 const rounds = Array.from({ length: ROUNDS }, () => [timeMs(['-e', '0']), timeMs([belay, '--help'])]);
 const [bare, help] = [0, 1].map((at) => median(rounds.map((round) => round[at])));

@@ -1,3 +1,3 @@
 import { ensureInstalled } from './ready.mjs';
 
-ensureInstalled();
+await ensureInstalled();

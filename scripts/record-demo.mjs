@@ -87,6 +87,6 @@ ${lines.flatMap(drawLine).join('\n')}
 `;
 }
 
-const lines = await record(resolve(process.argv[2] ?? ensureBuilt()));
+const lines = await record(resolve(process.argv[2] ?? (await ensureBuilt())));
 writeFileSync(join(root, 'docs', 'images', 'demo.svg'), draw(lines));
 console.log(`Recorded ${lines.length} lines over ${(lines.at(-1).atMs / 1000).toFixed(1)} s.`);

@@ -1,10 +1,11 @@
 import { execFile } from 'node:child_process';
 import { cpSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { npmCommand, root } from '../../scripts/ready.mjs';
+import { startProgram, until } from '../support/cli.ts';
 import { call, startProvider } from '../support/provider.ts';
 import { scratch, writeFiles } from '../support/scratch.ts';
 
@@ -77,7 +78,17 @@ async function expectToInstall(source: string) {
 test('npm start works in a fresh clone and in the folder of its caller, and the clone packs a tarball that works', async () => {
   const clone = await freshClone();
   const start = ['--prefix', clone, 'start', '--silent', '--'];
+  const cutShort = startProgram(process.execPath, [join(clone, 'scripts', 'start.mjs'), '--version'], {
+    env: process.env,
+  });
+  await until('a package to be unpacked', () => existsSync(join(clone, 'node_modules', 'zod')), 120_000);
+  expect((await cutShort.kill('SIGINT')).code).toBe(130);
   await expectToRun(scratch(), start);
+
+  const provider = await startProvider([call('shell', { command: 'echo "$PATH"' }), 'Done.']);
+  await npm(scratch(), [...start, 'run', 'Look.', '--yes', '--model', 'openai/main'], provider.env);
+  expect(provider.requests[1].lastResult).toContain(dirname(process.execPath));
+  expect(provider.requests[1].lastResult).not.toContain(clone);
   expect((await exec(clone, 'git', ['status', '--porcelain'])).stdout).toBe('');
 
   const builtAt = () => statSync(join(clone, 'dist', 'belay.js')).mtimeMs;
