@@ -57,10 +57,13 @@ describe.skipIf(!hasTerminal)('on a terminal', () => {
     expect(t.requests[2].lastResult).toContain('blue');
   });
 
-  test('Ctrl-C at an approval stops the run, and runs nothing', async () => {
+  test.each([
+    ['Ctrl-C', '\x03'],
+    ['Ctrl-D', '\x04'],
+  ])('%s at an approval stops the run, and runs nothing', async (_, key) => {
     const t = await world([shell('echo ran >> log')]);
     const job = t.onTerminal(RUN);
-    await job.answer('Allow it?', '\x03');
+    await job.answer('Allow it?', key);
     expect([(await job.done).code, t.read('log')]).toEqual([130, undefined]);
     expect(job.screen()).toContain('Stopped');
   });

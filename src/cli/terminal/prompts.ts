@@ -1,3 +1,4 @@
+import type { Key } from 'node:readline';
 import { confirm, isCancel, multiselect, select, text } from '@clack/prompts';
 import type { PendingCall } from '../../core/outcome.ts';
 import { Interrupted } from '../interrupt.ts';
@@ -13,7 +14,13 @@ const style = styleFor(output);
 
 /** A prompt reads keys raw, so Ctrl-C comes as its answer and not as a signal. */
 async function answerTo<Answer>(prompt: Promise<Answer>): Promise<Exclude<Answer, symbol>> {
-  const answer = await prompt;
+  // Ctrl-D closes the prompt's reader and leaves it unanswered, so it is made to count as Ctrl-C.
+  const cancelAtEnd = (_text: unknown, key: Key): void => {
+    if (key.ctrl && key.name === 'd')
+      process.stdin.emit('keypress', '\x03', { name: 'c', ctrl: true, sequence: '\x03' });
+  };
+  process.stdin.prependListener('keypress', cancelAtEnd);
+  const answer = await prompt.finally(() => process.stdin.off('keypress', cancelAtEnd));
   if (isCancel(answer)) throw new Interrupted();
   return answer as Exclude<Answer, symbol>;
 }
