@@ -24,6 +24,14 @@ test("a server that was set for one provider is not sent another's key", async (
   expect(t.requests[0].url).toBe('/v1/chat/completions');
 });
 
+test('a further run keeps the model and the server of its session, unless another is named', async () => {
+  const [t, own] = [await world(() => 'Hosted.'), await world(() => 'Own.')];
+  await t.task('--base-url', `${own.provider.url}/v1`);
+  expect((await t.run('run', 'More.', '--session', 's1')).stdout).toBe('Own.\n');
+  expect((await t.settings()).model).toBe('openai/main');
+  expect((await t.run('run', 'More.', '--session', 's1', '--model', 'openai/other')).stdout).toBe('Hosted.\n');
+});
+
 test('an untrusted belay.json gets only its harmless settings, and the warning says how to trust it', async () => {
   const t = await world([shell('echo ran > ran')]);
   const risky = {

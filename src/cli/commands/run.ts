@@ -3,7 +3,7 @@ import { checkHasTask, checkTaskSize } from '../../api/task.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands/commands.ts';
 import { fleetOf } from '../fleet.ts';
-import { buildAgent, targetOf } from '../launch.ts';
+import { buildAgent, storedSettings, targetOf } from '../launch.ts';
 import { pickOrOfferModel } from '../pick-model.ts';
 import { placeHolding, placeOf } from '../places.ts';
 import { follow } from '../progress/follow.ts';
@@ -22,8 +22,11 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const settings = await loadSettings(home, given, flags.trust === true);
   const prompt = await expandTask(task, { home, dir: settings.dir, knowledge: targetOf(settings).knowledge, warn });
   const place = existing ?? placeOf(settings.store ?? 'sqlite');
+  // Where the person has named no model, a session goes on with its own: a local one must not move to a hosted one.
+  const inherits = session !== undefined && existing && !settings.model && !settings.baseUrl;
+  const { model, baseUrl } = inherits ? await storedSettings(existing, session) : settings;
   const launch = {
-    settings: { ...settings, model: settings.model ?? (await pickOrOfferModel(home, settings.baseUrl)) },
+    settings: { ...settings, ...(baseUrl && { baseUrl }), model: model ?? (await pickOrOfferModel(home, baseUrl)) },
     asks: !settings.yes || canPrompt(),
   };
   const fleet = await fleetOf(flags, place, launch);
