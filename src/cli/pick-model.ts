@@ -6,8 +6,17 @@ import { styleFor } from './terminal/style.ts';
 
 const SERVER_VARIABLES = [...Object.values(PROVIDERS).map(({ urlVariable }) => urlVariable), 'OLLAMA_HOST'];
 
-export function pickModel(): string {
+/** The first setting that names a server. */
+const serverSetting = (baseUrl: string | undefined): string | undefined =>
+  baseUrl === undefined ? SERVER_VARIABLES.find((variable) => process.env[variable]?.trim()) : '--base-url';
+
+export function pickModel(baseUrl?: string): string {
   const model = defaultModel(process.env);
+  const server = serverSetting(baseUrl);
+  if (!model && server) {
+    const provider = server === '--base-url' ? 'openai' : server.split('_')[0]?.toLowerCase();
+    throw new BelayError('usage', `No model was named for the server in ${server}. Add --model ${provider}/NAME.`);
+  }
   if (!model) {
     throw new BelayError(
       'usage',
@@ -22,8 +31,7 @@ export function pickModel(): string {
 
 /** With no key and no server, a person at a terminal is offered the embedded model. */
 export async function pickOrOfferModel(home: string, baseUrl: string | undefined): Promise<string> {
-  const hasServer = baseUrl !== undefined || SERVER_VARIABLES.some((variable) => process.env[variable]?.trim());
-  if (defaultModel(process.env) || hasServer || !canPrompt()) return pickModel();
+  if (defaultModel(process.env) || serverSetting(baseUrl) || !canPrompt()) return pickModel(baseUrl);
   const missing = (await import('../models/local/missing.ts')).missingFor('local', home);
   return (await (await import('./terminal/prompts.ts')).askForEmbedded(missing, home)) ? 'local' : pickModel();
 }

@@ -47,6 +47,7 @@ export function keyAt({ keys }: Endpoint, position: number): string | undefined 
 function splitName(name: string): { provider: ProviderName; id: string } {
   const [, provider = '', id = ''] = /^([^/\s]+)\/(\S+)$/.exec(name.trim()) ?? [];
   if (Object.hasOwn(PROVIDERS, provider)) return { provider: provider as ProviderName, id };
+  if (/\.gguf$/i.test(name.trim())) throw usage(`To run that file, write local/${oneLine(name)}`);
   const problem = provider ? `There is no provider "${oneLine(provider)}"` : `"${oneLine(name)}" is not a model's name`;
   throw usage(`${problem}. Write PROVIDER/ID, where PROVIDER is one of ${Object.keys(PROVIDERS).join(', ')}, local.`);
 }

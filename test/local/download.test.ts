@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { hasTerminal } from '../cli/world.ts';
@@ -30,14 +30,22 @@ describe.skipIf(process.platform === 'win32')('the first use of an embedded mode
     expect(args).toContain('--omit=optional --ignore-scripts');
     expect(Object.values(manifest.dependencies)).toEqual(Array(2).fill(expect.stringMatching(/^\d+\.\d+\.\d+$/)));
 
+    expect([t.home, join(t.home, 'local')].map((folder) => statSync(folder).mode & 0o777)).toEqual([0o700, 0o700]);
+
     expect((await t.run(...RUN)).stdout).toBe('Four bits.\n');
     expect([t.hub.requests.length, t.installs().length]).toEqual([2, 1]);
     expect((await t.run('run', '--model', 'local/acme/tiny-GGUF:q8_0', 'Hello')).stdout).toBe('Eight bits.\n');
   });
 
+  test('takes a link to a file on the hub for its name', async () => {
+    const link = 'https://huggingface.co/acme/tiny-GGUF/resolve/main/tiny-model-Q8_0.gguf?download=true';
+    expect((await (await machine(REPOS)).run('run', '--model', `local/${link}`, 'Hi')).stdout).toBe('Eight bits.\n');
+  });
+
   test.each([
     ['SIGINT', 130, 'whole'],
     ['SIGKILL', null, 'no ranges'],
+    ['SIGTERM', 143, 'bad ranges'],
   ] as const)('leaves no model after %s, and the next run finishes the download', async (signal, code, serving) => {
     const t = await machine(REPOS);
     t.hub.serving = 'half';
@@ -46,7 +54,7 @@ describe.skipIf(process.platform === 'win32')('the first use of an embedded mode
     expect([(await job.kill(signal)).code, t.kept()]).toEqual([code, []]);
     t.hub.serving = serving;
     expect((await t.run(...RUN)).stdout).toBe('Four bits.\n');
-    expect(t.hub.requests.at(-1)?.headers.range).toBe('bytes=100000-');
+    expect(t.hub.requests.map(({ headers }) => headers.range)).toContain('bytes=100000-');
   });
 
   test('keeps nothing of a download that is cut off or damaged, nor of a failed install', async () => {
@@ -87,9 +95,11 @@ describe.skipIf(process.platform === 'win32')('the first use of an embedded mode
     ['local/acme/tiny-GGUF:Q2_K', /no single file for Q2_K.*tiny-model-Q8_0\.gguf/],
     ['local/../../escape', /names no model/],
     ['local/some/folder/gone.gguf', /gone\.gguf as a model: it doesn't exist/],
+    ['./page.gguf', /write local\/\.\/page\.gguf/],
+    ['local', /401.*public.*HF_ENDPOINT/],
     ['local/page.gguf', /it is not a GGUF file/],
   ])('refuses %s before it fetches anything', async (model, message) => {
-    const t = await machine(REPOS, { 'page.gguf': '<html>' });
+    const t = await machine(model === 'local' ? {} : REPOS, { 'page.gguf': '<html>' });
     expect(await t.run('run', '--model', model, 'Hi')).toMatchObject({
       code: 2,
       stderr: expect.stringMatching(message),
@@ -119,7 +129,10 @@ describe.skipIf(process.platform === 'win32')('the first use of an embedded mode
       job.child.stdin.write(key);
       return job.done;
     }
-    expect((await start({ OPENAI_BASE_URL: t.env.HF_ENDPOINT }).done).code).toBe(2);
+    expect(await start({ OPENAI_BASE_URL: t.env.HF_ENDPOINT }).done).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining('--model openai/NAME'),
+    });
     expect((await answer('n')).code).toBe(2);
     expect(await answer('y')).toMatchObject({ code: 0, stdout: expect.stringContaining('default.') });
   });

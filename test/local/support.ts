@@ -38,6 +38,7 @@ export async function machine(repos: Record<string, Record<string, string>> = {}
       return response.end(JSON.stringify(entries));
     }
     const from = hub.serving === 'no ranges' ? 0 : Number(/\d+/.exec(request.headers.range ?? '')?.[0] ?? 0);
+    if (from && hub.serving === 'bad ranges') return response.writeHead(416).end();
     const rest = repos[repo][path].slice(from);
     response.writeHead(from ? 206 : 200, { 'content-length': rest.length });
     if (hub.serving !== 'half') return response.end(hub.serving === 'damaged' ? rest.replace(/ $/, '!') : rest);

@@ -59,7 +59,8 @@ async function examineModel(name: string, baseUrl: string | undefined, patienceM
 
 /** A check-up downloads nothing, and loads no gigabytes. */
 function unloaded({ name }: Model, missing: string): Finding {
-  if (!missing) return { area: 'model', state: 'ok', message: `${name} and its engine are on this machine.` };
+  if (!missing)
+    return { area: 'model', state: 'ok', message: `${name} and its engine are on this machine. They were not tried.` };
   const cure = `The first run downloads ${missing}.`;
   return { area: 'model', state: 'warning', message: `${name} is not ready yet.`, cure };
 }

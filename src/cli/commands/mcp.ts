@@ -48,7 +48,10 @@ export async function mcp(flags: Flags): Promise<number> {
   const runs: Runs = {
     async agent(session) {
       if (session !== undefined) return agentOf(session, settings);
-      return buildAgent(place, { settings: { ...settings, model: settings.model ?? pickModel() }, asks: true });
+      return buildAgent(place, {
+        settings: { ...settings, model: settings.model ?? pickModel(settings.baseUrl) },
+        asks: true,
+      });
     },
     expand: (task) => expandTask(task, sources),
     approveCommand: (session) => belay('resume', session, '--approve'),

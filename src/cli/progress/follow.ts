@@ -1,5 +1,5 @@
 import type { Run } from '../../api/types.ts';
-import { BelayError } from '../../core/errors.ts';
+import { BelayError, messageOf } from '../../core/errors.ts';
 import type { RunResult } from '../../core/run-events.ts';
 import { catchSignals, Interrupted, type Interruption } from '../interrupt.ts';
 import type { Person } from '../launch.ts';
@@ -17,6 +17,7 @@ export async function follow(
   const interruption = catchSignals();
   const view = json ? jsonView() : textView(target);
   let result: RunResult | undefined;
+  let stoppedEarly: BelayError | undefined;
   try {
     const run = start(canPrompt() ? personAt(view, interruption) : {}, interruption.signal);
     // The iterator throws the same error.
@@ -25,10 +26,13 @@ export async function follow(
     result = await run.result;
   } catch (error) {
     if (!interruption.signal.aborted || !(error instanceof BelayError)) throw error;
-    complain(error.message);
-    return interruption.exitCode;
+    stoppedEarly = error;
   } finally {
     await view.end(result);
+  }
+  if (!result) {
+    complain(messageOf(stoppedEarly));
+    return interruption.exitCode;
   }
   return result.outcome === 'stopped' ? interruption.exitCode : EXIT_CODES[result.outcome];
 }

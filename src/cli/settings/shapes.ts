@@ -67,7 +67,9 @@ function isServerUrl(text: string): boolean {
 }
 
 const text = string('a string that is not empty', (value) => value.trim() !== '');
-const model = string('PROVIDER/ID, as in ollama/qwen3', (value) => /^local$|^[^/\s]+\/\S/.test(value));
+const model = string('PROVIDER/ID, as in ollama/qwen3 or local/FILE.gguf', (value) =>
+  /^local$|^[^/\s]+\/\S/.test(value),
+);
 
 // A run's start pays for every schema that is built, and few people have these settings.
 const prices = z.lazy(() => {

@@ -12,7 +12,7 @@ import { leftoversOf, partialOf } from './leftovers.ts';
 export async function download(file: HubFile, path: string, { signal, onDownload }: Preparation): Promise<void> {
   const report = (bytes: number): void => onDownload({ name: file.path, bytes, totalBytes: file.bytes });
   const partial = partialOf(path);
-  await mkdir(dirname(path), { recursive: true });
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   // Another process may take a leftover first.
   for (const leftover of await leftoversOf(path)) await rename(leftover, partial).catch(() => {});
 

@@ -55,7 +55,8 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
   const why = (error: unknown): string => oneLine(complaint || messageOf(error), 600).replace(/\.?\s*$/, '.');
 
   const { llama, LlamaChat, resolveChatWrapper } = await start(engineFile, logger).catch((error) => {
-    throw unusable(`The engine doesn't start on this machine: ${why(error)} ${OWN_ENGINE}`);
+    const afresh = 'If it has worked before, delete local/engine-* in BELAY_HOME, and it is fetched again.';
+    throw unusable(`The engine doesn't start on this machine: ${why(error)} ${OWN_ENGINE} ${afresh}`);
   });
   try {
     const model = await llama.loadModel({ modelPath });
@@ -71,7 +72,9 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
   } catch (error) {
     // The cause is only in the log, which comes from another thread.
     await sleep(LOG_WAIT_MS);
-    throw unusable(`${modelPath} can't be loaded: ${why(error)} Choose another model, or a smaller one.`);
+    throw unusable(
+      `${modelPath} can't be loaded: ${why(error)} If it is damaged, delete it and fetch it again. Else choose another model, or a smaller one.`,
+    );
   }
 }
 

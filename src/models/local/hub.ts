@@ -7,7 +7,7 @@ import { oneLine } from '../../core/text.ts';
 import { asFields, asText } from '../loose.ts';
 import type { Environment } from '../providers.ts';
 import { unusable } from './faults.ts';
-import type { HubName } from './source.ts';
+import { DEFAULT, type HubName } from './source.ts';
 
 const USUAL_TAG = 'Q4_K_M';
 const PART_OF_MANY = /-\d{5}-of-\d{5}\.gguf$/i;
@@ -42,9 +42,15 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
     });
     if (response.ok) return response;
     await response.body?.cancel();
+    // The file is shorter than what was fetched of it, so that part is worthless.
+    if (response.status === 416 && 'range' in headers) return get(route);
     const answer = `${address.origin} answered ${response.status} for ${repo}.`;
     if (response.status === 429 || response.status >= 500) {
       throw new ProviderError(`${answer} Try again later.`, { kind: 'network' });
+    }
+    if (DEFAULT.id.startsWith(`${repo}:`)) {
+      const waysOut = 'Set HF_ENDPOINT to a mirror, or fetch a model yourself and name it as local/FILE.gguf.';
+      throw unusable(`${answer} That model is public, so a proxy may be in the way. ${waysOut}`);
     }
     throw unusable(`${answer} Check the name, and set HF_TOKEN if the model is gated or private.`);
   };

@@ -47,7 +47,7 @@ export async function installEngine(home: string, { signal, onDownload }: Prepar
     onDownload({ name: `${PACKAGE} ${VERSION}`, bytes, totalBytes: ENGINE_BYTES });
   const folder = folderOf(home);
   const cwd = partialOf(folder);
-  await mkdir(cwd, { recursive: true });
+  await mkdir(cwd, { recursive: true, mode: 0o700 });
   try {
     await Promise.all((await leftoversOf(folder)).map(remove));
     const dependencies = { [PACKAGE]: VERSION, [`@${PACKAGE}/${binary}`]: VERSION };

@@ -16,6 +16,7 @@ import { findEngine, installEngine } from './install.ts';
 import { type Source, sourceOf } from './source.ts';
 
 const WINDOW_TOKENS = 16_384;
+const MISSING = "it doesn't exist. What follows local/ is the whole path, as in local/m.gguf or local//opt/m.gguf";
 
 /** Weights stay loaded for as long as the process lives, and with them what the model last read. */
 const loaded = new Map<string, Chats>();
@@ -93,7 +94,7 @@ function inTurn<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
 async function checkFile(path: string): Promise<void> {
   const problem = await magicOf(path).then(
     (magic) => (magic === 'GGUF' ? undefined : 'it is not a GGUF file'),
-    (error) => (codeOf(error) === 'ENOENT' ? "it doesn't exist" : messageOf(error)),
+    (error) => (codeOf(error) === 'ENOENT' ? MISSING : messageOf(error)),
   );
   if (problem) throw new BelayError('usage', `Can't use ${path} as a model: ${problem}.`);
 }

@@ -7,6 +7,7 @@ import { oneLine } from '../../core/text.ts';
 /** What `local` alone stands for. docs/models.md says why. */
 export const DEFAULT = { id: 'unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M', bytes: 2_497_281_120 };
 
+const HUB_LINK = /^(?:https?:\/\/)?(?:huggingface|hf)\.co\/([^/]+\/[^/?#]+)(?:[^?#]*\/([^/?#]+\.gguf))?/i;
 const ON_HUB = /^(\w[\w.-]{0,95})\/(\w[\w.-]{0,95})(?::(\w[\w.-]{0,150}))?$/;
 
 export interface HubName {
@@ -49,7 +50,9 @@ export function anchored(name: string): string {
 }
 
 function idOf(name: string): string {
-  return name.trim() === 'local' ? DEFAULT.id : name.trim().slice('local/'.length);
+  const id = name.trim() === 'local' ? DEFAULT.id : name.trim().slice('local/'.length);
+  const [, repo, file] = HUB_LINK.exec(id) ?? [];
+  return repo ? [repo, file ?? []].flat().join(':') : id;
 }
 
 /** The name alone decides, so that a mistyped path is never sent to the hub, and no file can pose as a repository. */

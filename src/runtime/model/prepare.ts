@@ -11,7 +11,7 @@ export async function prepareFirst(
   try {
     await model.prepare?.({ signal, onDownload: (download) => emit({ type: 'download', ...download }) });
   } catch (cause) {
-    const stopped = `Stopped before ${model.name} was ready. A download goes on from here the next time.`;
+    const stopped = `Stopped before ${model.name} was ready. Whatever was downloaded is kept for the next time.`;
     throw new BelayError('usage', signal.aborted ? stopped : messageOf(cause), { cause });
   }
 }
