@@ -1,11 +1,11 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { cpSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { npmCommand, root } from '../../scripts/ready.mjs';
-import { startProgram, until } from '../support/cli.ts';
 import { call, startProvider } from '../support/provider.ts';
 import { scratch, writeFiles } from '../support/scratch.ts';
 
@@ -78,11 +78,10 @@ async function expectToInstall(source: string) {
 test('npm start works in a fresh clone and in the folder of its caller, and the clone packs a tarball that works', async () => {
   const clone = await freshClone();
   const start = ['--prefix', clone, 'start', '--silent', '--'];
-  const cutShort = startProgram(process.execPath, [join(clone, 'scripts', 'start.mjs'), '--version'], {
-    env: process.env,
-  });
-  await until('a package to be unpacked', () => existsSync(join(clone, 'node_modules', 'zod')), 120_000);
-  expect((await cutShort.kill('SIGINT')).code).toBe(130);
+  const cutShort = spawn(process.execPath, [join(clone, 'scripts', 'start.mjs'), '--version'], { stdio: 'ignore' });
+  await vi.waitUntil(() => existsSync(join(clone, 'node_modules', 'zod')), { timeout: 120_000 });
+  cutShort.kill('SIGINT');
+  expect(await once(cutShort, 'exit')).toEqual([130, null]);
   await expectToRun(scratch(), start);
 
   const provider = await startProvider([call('shell', { command: 'echo "$PATH"' }), 'Done.']);
