@@ -54,7 +54,10 @@ export function describePause(message: string, request: PauseRequest, style: Sty
   const details =
     kind === 'clarification'
       ? choices.map((choice) => `  - ${line(choice, 1000)}`)
-      : calls.flatMap((call) => describeCall(call, style));
+      : calls.flatMap((call) => [
+          style.bold(`${call.agent ? `[${line(call.agent)}] ` : ''}${line(call.tool)}:`),
+          ...describeCall(call, style),
+        ]);
   const expiry = expiresAt ? [style.dim(`It can be approved until ${timestamp(expiresAt)}.`)] : [];
   return [plain(message).trim(), ...details, ...expiry];
 }

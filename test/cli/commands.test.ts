@@ -96,3 +96,8 @@ test('undo goes back to a step, labels what a command changed, can be redone, an
   expect(job.json()).toMatchObject([{ reverted: [{ path: 'b.txt' }], conflicts: [{ path: 'a.txt' }] }]);
   expect([job.code, t.read('a.txt')]).toEqual([1, 'mine']);
 });
+
+test('a pause names the tool of each call that it asks about', async () => {
+  const t = await world([write('.git/hooks/x', 'x')]);
+  expect((await t.task()).stderr).toMatch(/needs approval.*\nwrite:\n +\.git\/hooks\/x/);
+});
