@@ -57,6 +57,7 @@ export function runTools(runs: Runs, closing: AbortSignal): { offers: Offer[]; e
   async function report(id: string, seconds: number, signal: AbortSignal, ownsRun: boolean): Promise<CallToolResult> {
     const entry = untold.get(id);
     if (!entry) return reply(await (await runs.agent(id)).inspect(id));
+    const wasOver = entry.isOver;
     const waited = new AbortController();
     await Promise.race([
       Promise.allSettled([entry.result]),
@@ -69,6 +70,9 @@ export function runTools(runs: Runs, closing: AbortSignal): { offers: Offer[]; e
 
     untold.delete(id);
     const { type: _, request, ...result } = await entry.result;
+    // The user may have gone on with it since, as by an approval.
+    const now = wasOver && result.outcome !== 'completed' ? await (await runs.agent(id)).inspect(id) : undefined;
+    if (now && now.state !== result.outcome) return reply(now);
     const hint = request?.kind === 'approval' ? `Only the user can approve: ${runs.approveCommand(id)}` : undefined;
     const { calls, choices } = request ?? {};
     return {

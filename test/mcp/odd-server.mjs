@@ -54,7 +54,7 @@ const methods = {
   },
   'tools/call'({ name, arguments: args }) {
     log(`call ${name}`);
-    return (calls[name] ?? (() => say(`ran ${name}`)))(args);
+    return (calls[name] ?? (() => args?.result ?? say(`ran ${name}`)))(args);
   },
 };
 

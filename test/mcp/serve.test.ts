@@ -1,7 +1,7 @@
 // `belay mcp`, as the official client sees it.
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { shell, world } from '../cli/world.ts';
 import { BELAY, until } from '../support/cli.ts';
 import { silence } from '../support/provider.ts';
@@ -151,4 +151,14 @@ test('stdout holds the protocol alone, and the end of the input stops the runs a
   expect(job.stderr).toContain('not trusted');
   const { session } = job.json().find(({ id }) => id === 3).result.structuredContent;
   expect((await belay.run('inspect', session, '--json')).json()[0].state).toBe('stopped');
+});
+
+test('a pause that the user has ended meanwhile is not reported', async () => {
+  const belay = await world([shell('true'), 'Done.']);
+  const { use } = await connect(belay);
+  const { session } = (await use('belay_run', { task: 'Make it.', wait_seconds: 0 })).data;
+  await vi.waitUntil(async () => (await belay.run('resume', String(session), '--approve')).code === 0, {
+    timeout: 30_000,
+  });
+  expect((await use('belay_inspect', { session })).data).toMatchObject({ state: 'completed' });
 });

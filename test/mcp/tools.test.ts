@@ -136,3 +136,15 @@ test("the diagnosis tries each server, and one gets a provider's key only where 
     { name: 'keyed', state: 'ok', tools: 7, problems: [] },
   ]);
 });
+
+test("a result's data is shown beside its text, unless that says the same", async () => {
+  const structuredContent = { rows: [{ name: 'a "b"', size: 7 }] };
+  const giving = (text: string) =>
+    call('mcp__odd__find', { result: { content: [{ type: 'text', text }], structuredContent } });
+  const whole = JSON.stringify(structuredContent, null, 2);
+  const { requests } = await runWith([giving('Found 1'), giving(whole), 'Done.'], [reading('find')]);
+  expect(requests.slice(1).map(({ lastResult }) => lastResult)).toEqual([
+    `Found 1\n${JSON.stringify(structuredContent)}`,
+    whole,
+  ]);
+});

@@ -5,6 +5,7 @@ import type { ToolOutput } from '../../core/ports/tool.ts';
 import type { Redactor } from '../../core/redaction.ts';
 
 const MOST_IMAGES = 20;
+const VALUES_COMPARED = 100;
 
 export function outputOf(
   { content, structuredContent, isError }: Record<string, unknown>,
@@ -32,10 +33,21 @@ export function outputOf(
 
   const blocks = [content ?? []].flat();
   const texts = blocks.map(textOf);
-  // A server that sends both says the same twice.
-  if (structuredContent !== undefined && !blocks.some((block) => isRecord(block) && block.text))
+  const hasText = blocks.some((block) => isRecord(block) && block.text);
+  if (structuredContent !== undefined && !(hasText && isSaidIn(texts.join('\n'), structuredContent)))
     texts.push(spelled(structuredContent));
   return { text: redact(texts.join('\n')), images, status: isError === true ? 'error' : 'ok' };
+}
+
+/** Most servers that send both say the same twice, but some give only a summary as text. */
+function isSaidIn(text: string, data: unknown): boolean {
+  const values = [data];
+  for (let at = 0; at < Math.min(values.length, VALUES_COMPARED); at++) {
+    const value = values[at];
+    if (typeof value === 'object') values.push(...Object.values(value ?? {}).slice(0, VALUES_COMPARED));
+    else if (!text.includes(String(value)) && !text.includes(JSON.stringify(value))) return false;
+  }
+  return true;
 }
 
 function spelled(value: unknown): string {
