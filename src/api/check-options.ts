@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { BelayError } from '../core/errors.ts';
+import { MODEL_CATEGORIES } from '../core/failure.ts';
 import { LIMITS, MB, RULE } from '../core/limits.ts';
 import { checkOptionsOf } from '../core/options.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
@@ -15,6 +16,16 @@ const options = z.lazy(() => {
   const dollars = z.number().nonnegative();
   const callback = z.custom((value) => typeof value === 'function', 'expected a function');
   const model = z.union([z.string(), having('doStream', 'a model')], 'expected "provider/id" or an AI SDK model');
+
+  const pattern = z.union([z.string().min(1), z.instanceof(RegExp)], 'expected some text or a RegExp').optional();
+  const rule = z
+    .strictObject({
+      category: z.enum(MODEL_CATEGORIES),
+      status: z.union([z.int(), z.array(z.int())]).optional(),
+      code: pattern,
+      message: pattern,
+    })
+    .refine(({ status, code, message }) => status ?? code ?? message, 'needs a status, a code or a message');
 
   const agentType = z.strictObject({
     description: z.string(),
@@ -64,7 +75,7 @@ const options = z.lazy(() => {
         .partial(),
       recovery: z
         .strictObject({
-          rules: z.array(z.looseObject({ category: z.string() })),
+          rules: z.array(rule),
           strategies: z.array(z.looseObject({ name: z.string(), handles: z.array(z.string()), decide: callback })),
         })
         .partial(),

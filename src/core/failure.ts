@@ -1,24 +1,27 @@
 // A failure as a value, and the decision that is taken about it.
 
-export type ModelCategory =
-  | 'rate_limit'
-  | 'overloaded'
-  | 'server_error'
-  | 'network'
-  | 'stall'
-  | 'auth'
-  | 'billing'
-  | 'context_overflow'
-  | 'payload_too_large'
-  | 'image_rejected'
-  | 'thinking_format'
-  | 'tools_unsupported'
-  | 'model_not_found'
-  | 'content_filter'
-  | 'bad_request'
-  | 'message_order'
-  | 'empty_reply'
-  | 'reply_too_large';
+export const MODEL_CATEGORIES = [
+  'rate_limit',
+  'overloaded',
+  'server_error',
+  'network',
+  'stall',
+  'auth',
+  'billing',
+  'context_overflow',
+  'payload_too_large',
+  'image_rejected',
+  'thinking_format',
+  'tools_unsupported',
+  'model_not_found',
+  'content_filter',
+  'bad_request',
+  'message_order',
+  'empty_reply',
+  'reply_too_large',
+] as const;
+
+export type ModelCategory = (typeof MODEL_CATEGORIES)[number];
 
 export type Category = ModelCategory | 'tool_error' | 'tool_unreachable' | 'tool_undisclosed' | 'storage' | 'internal';
 

@@ -98,6 +98,8 @@ test.each([
   [{ allow: ['npm test'] }, /allow.0/],
   [{ tools: [{ name: 'bare' }] }, /defineTool/],
   [{ verify: 'npm test' }, /needs a target/],
+  [{ recovery: { rules: [{ category: 'billing' }] } }, /needs a status/],
+  [{ recovery: { rules: [{ category: 'biling', status: 403 }] } }, /rules.0.category/],
   [{ output: z.object({ on: z.date() }) }, /output can't be described.*Date/],
 ])('createAgent names the bad option in %j', (options, message) => {
   expect(() => createAgent({ model: 'openai/main', ...options })).toThrow(message);

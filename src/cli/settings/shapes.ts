@@ -1,6 +1,6 @@
 // What the value of a setting may be, from a flag or a file alike. Each message completes "maxSteps …".
 import * as z from 'zod';
-import type { ModelCategory } from '../../core/failure.ts';
+import { MODEL_CATEGORIES } from '../../core/failure.ts';
 import { RULE } from '../../core/limits.ts';
 import { isStoreChoice, STORE_CHOICES } from '../../core/store-choice.ts';
 import { serverShape } from '../../tools/mcp/config.ts';
@@ -9,12 +9,6 @@ import { unknownKey } from './suggest.ts';
 
 /** Timers overflow at 2^31 ms. */
 const MOST_SECONDS = 2_000_000;
-
-const CATEGORIES = [
-  ...(['rate_limit', 'overloaded', 'server_error', 'network', 'stall', 'auth', 'billing'] as const),
-  ...(['context_overflow', 'payload_too_large', 'image_rejected', 'thinking_format', 'tools_unsupported'] as const),
-  ...(['model_not_found', 'content_filter', 'bad_request', 'message_order'] as const),
-] satisfies ModelCategory[];
 
 /** `known` are the keys to suggest for a misspelt one. */
 export function object<Shape extends z.ZodRawShape>(shape: Shape, known: string[] = Object.keys(shape)) {
@@ -86,7 +80,7 @@ const recovery = z.lazy(() => {
   const pattern = string('some text, or a valid /regular expression/', isPattern).optional();
   const status = number('an HTTP status', (value) => Number.isInteger(value) && value >= 100 && value < 600);
   const rule = object({
-    category: oneOf(CATEGORIES),
+    category: oneOf(MODEL_CATEGORIES),
     status: list(status).optional(),
     code: pattern,
     message: pattern,
