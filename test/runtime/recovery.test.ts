@@ -226,3 +226,30 @@ test("a bug on our side is not taken for the provider's fault", async () => {
   const t = await served([], { model: { specificationVersion: 'v3', provider: 'mine', modelId: 'm', doStream } });
   expect(await finished(t.agent().run('Go.'))).toMatchObject({ outcome: 'failed', reason: 'internal' });
 });
+
+const notFound = refusal(404, 'The model does not exist', { code: 'model_not_found' });
+
+test('after a pause for a missing model, the first model is asked again before its fallback', async () => {
+  const t = await served([notFound, notFound, 'Done.'], { fallbackModels: ['openai/spare'] });
+  expect((await t.run()).reason).toBe('model_not_found');
+  await t.resume();
+  expect(t.requests.map(({ model }) => model)).toEqual(['main', 'spare', 'main']);
+});
+
+test('a model that a resume names comes before a failover that was under way', async () => {
+  const stop = new AbortController();
+  const hang = () => {
+    stop.abort();
+    return silence();
+  };
+  const t = await served([notFound, hang, 'Done.'], { fallbackModels: ['openai/spare'] });
+  await t.agent().run('Go.', { session: 's', signal: stop.signal }).result;
+  await t.resume({}, { model: 'openai/third' });
+  expect(t.requests.map(({ model }) => model)).toEqual(['main', 'spare', 'third']);
+});
+
+test('a resume reaches the keys of a pool that the budget left untried', async () => {
+  const env = { OPENAI_API_KEY: [1, 2, 3, 4, 5].map((n) => `sk-${n}-0123456789`).join() };
+  const t = await served(({ key }) => (key.startsWith('sk-5') ? 'Done.' : noCredit), { env });
+  expect([(await t.run()).reason, (await t.resume()).outcome, t.requests.length]).toEqual(['billing', 'completed', 5]);
+});

@@ -1,6 +1,6 @@
 // How runs begin, go on and end, and what is said to them.
 import type { EntryOf, Incoming } from '../events.ts';
-import { freshRoute, isOrder, newRun, runOf, type SessionState } from '../state.ts';
+import { freshRoute, isOrder, newRun, type Route, runOf, type SessionState } from '../state.ts';
 
 export function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(entry));
@@ -23,7 +23,8 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
     run.stuck = false;
     run.crashes.withoutProgress = 0;
   }
-  if (retry || pause?.request.kind === 'credentials' || pause?.request.kind === 'retry_choice') {
+  if (pause?.request.kind === 'credentials') state.route = withNextKeys(state.route);
+  else if (retry || pause?.request.kind === 'retry_choice' || pause?.reason === 'model_not_found') {
     state.route = freshRoute();
   }
   if (retry) run.blocks = { inRow: 0, total: 0 };
@@ -35,6 +36,13 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
   run.processes = [];
   run.suspension = undefined;
   run.end = undefined;
+}
+
+/** Every key may have been mended. The walk goes on where it was, as a pool may be longer than the budget. */
+function withNextKeys({ keys }: Route): Route {
+  const route = freshRoute();
+  for (const [provider, { current }] of keys) route.keys.set(provider, { current: current + 1, rejected: new Set() });
+  return route;
 }
 
 /** The end of a subagent's run is its report: there can't be one without the other. */

@@ -7,6 +7,8 @@ export type Models = readonly [Model, ...Model[]];
 
 /** The first model that isn't cooling down. A failover stands until a reply has come, so two can't take turns failing. */
 export function activeModel(state: SessionState, models: Models, nowMs: number): Model {
+  // No failover has left it, as when a resume has just named it.
+  if (!state.route.coolingUntil.has(models[0].name)) return models[0];
   const latest = runOf(state).streak.findLast(({ failure }) => failure.source === 'model');
   const held = latest?.decision.action === 'failover' ? latest.decision.model : latest?.failure.model;
   const named = (name: string | undefined): Model | undefined => models.find((model) => model.name === name);
