@@ -62,6 +62,9 @@ export function rootKit(blueprint: Blueprint, equipment: Equipment, settings: Ru
   };
 }
 
+export const namesTool = (pattern: string, { name }: Tool): boolean =>
+  matches(pattern.toLowerCase(), name.toLowerCase());
+
 export async function childKit(
   blueprint: Blueprint,
   parent: Kit,
@@ -75,7 +78,7 @@ export async function childKit(
   const target = lineage.dir === undefined ? parent.target : await parent.target?.within(lineage.dir);
   const tools = toolbox(
     [...parent.tools.values()]
-      .filter((tool) => (kept === 'read' ? tool.readOnly : (kept?.some((name) => matches(name, tool.name)) ?? true)))
+      .filter((tool) => (kept === 'read' ? tool.readOnly : (kept?.some((name) => namesTool(name, tool)) ?? true)))
       .filter(({ name }) => name !== TOOL_SEARCH && (name !== SPAWN || lineage.depth < LIMITS.subagentDepth))
       .map((tool) => target?.tools.find(({ name }) => name === tool.name) ?? tool),
   );

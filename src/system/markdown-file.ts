@@ -91,7 +91,10 @@ async function parseFields(matter: string, at: (line: number) => string): Promis
   try {
     parsed = document.toJS() ?? {};
   } catch (cause) {
-    throw new BelayError('usage', `${place()} ${messageOf(cause)}. Put quotes around a value that begins with *.`);
+    throw new BelayError(
+      'usage',
+      `${place(Math.max(0, yaml.search(/(?<=[:,[-] *)\*/)))} ${messageOf(cause)}. Put quotes around a value that begins with *.`,
+    );
   }
   if (!isRecord(parsed)) throw new BelayError('usage', `${place()} the front matter must be lines of "key: value".`);
   const keys = isMap(document.contents) ? document.contents.items.map(({ key }) => key) : [];

@@ -150,7 +150,7 @@ test('a type sets instructions, model, tools and folder, and a child never has m
       description: 'Leads.',
       instructions: 'Lead well.',
       model: 'openai/small',
-      tools: ['read', 'agent', 'shell'],
+      tools: ['Read', 'agent', 'shell'],
     },
   };
   const t = await cast(
@@ -162,7 +162,7 @@ test('a type sets instructions, model, tools and folder, and a child never has m
     },
     { subagents, deny: ['shell', 'agent_list'], files: { 'sub/x.txt': '', 'top.txt': 'secret' } },
   );
-  await t.run();
+  expect((await t.run()).only('warning')).toMatchObject([{ message: expect.stringMatching(/lead.*lacks: shell/) }]);
   expect(t.seen.a[0]).toMatchObject({
     model: 'small',
     tools: ['read', 'agent'],
@@ -220,4 +220,14 @@ test("a child's folder that has gone holds up a resume, but not a new run", asyn
   rmSync(join(t.dir, 'sub'), { recursive: true });
   expect((await t.resume({ approve: true })).reason).toBe('drift');
   expect((await t.run()).outcome).toBe('completed');
+});
+
+test('a child whose type names a missing model goes on with a fallback', async () => {
+  const missing = refusal(404, 'The model does not exist', { code: 'model_not_found' });
+  const t = await cast(
+    { root: [start(spawn('a', { type: 'odd' })), 'Done.'], a: [({ model }) => (model === 'typo' ? missing : 'Done.')] },
+    { subagents: { odd: { description: 'Odd.', model: 'openai/typo' } } },
+  );
+  expect((await t.run()).message).toContain('resume with a fallback model');
+  expect((await t.resume({}, { fallbackModels: ['openai/spare'] })).outcome).toBe('completed');
 });

@@ -12,7 +12,7 @@ import { describeRun, statusOf } from '../../policy/agent-status.ts';
 import { Stop, withTimeout } from '../abort.ts';
 import type { Agent } from '../agent.ts';
 import type { AgentCall } from '../batch/invoke.ts';
-import { childKit } from '../kit.ts';
+import { childKit, namesTool } from '../kit.ts';
 import type { SubagentType } from '../setup.ts';
 import { agentName, findNeighbour, viewingTools } from './agents-view.ts';
 
@@ -69,6 +69,7 @@ function agentSpawn(types: ReadonlyMap<string, SubagentType>): Tool<z.infer<type
           depth: (state.lineage?.depth ?? 0) + 1,
         };
         await checkCanStart(agent, lineage);
+        warnOfUnknownTools(agent, type, types.get(type)?.tools);
         await agent.journal.commit({ type: 'agent_spawned', id, session, lineage, prompt });
         child = tree.adopt(session, lineage);
       }
@@ -76,6 +77,16 @@ function agentSpawn(types: ReadonlyMap<string, SubagentType>): Tool<z.infer<type
       return { text: `Started ${name} (session ${session}): run 1. Its report will come as a message.` };
     },
   };
+}
+
+function warnOfUnknownTools(agent: Agent, type: string, names: SubagentType['tools']): void {
+  const tools = [...agent.kit.tools.values()];
+  const unknown = Array.isArray(names) ? names.filter((name) => !tools.some((tool) => namesTool(name, tool))) : [];
+  if (unknown.length === 0) return;
+  agent.emit({
+    type: 'warning',
+    message: `The agent type ${type} names tools that its parent lacks: ${oneLine(unknown.join(', '))}.`,
+  });
 }
 
 async function checkCanStart(agent: Agent, lineage: Lineage): Promise<void> {
