@@ -32,6 +32,7 @@ export class Conversation {
   #planned: string[] = [];
   #target: string | undefined;
   #wasLeftOpen = false;
+  #undoneSeq = -1;
 
   get hasOpenCalls(): boolean {
     return this.#calls.some(({ result }) => !result);
@@ -59,8 +60,16 @@ export class Conversation {
         this.rows.push({ seq, kind: 'message', message: entry.input });
         break;
       case 'message_received':
-        this.rows.push({ seq, kind: 'message', message: entry.message });
+        // What follows an undo is the model's notice of it.
+        if (seq !== this.#undoneSeq + 1) this.rows.push({ seq, kind: 'message', message: entry.message });
         break;
+      case 'changes_undone': {
+        this.#undoneSeq = seq;
+        const extent = count(new Set(entry.report.changes.map(({ path }) => path)).size, nounOf(this.#target));
+        const text = `You ${entry.redo ? 'brought back' : 'undid'} the changes to ${extent}.`;
+        this.rows.push({ seq, kind: 'message', message: { from: { kind: 'system' }, text } });
+        break;
+      }
       case 'model_replied':
         this.#reply(entry);
         break;

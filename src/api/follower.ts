@@ -1,7 +1,9 @@
 // Follows the journals of a tree as they grow, whichever process writes them. For Belay's own faces.
+
 import type { Entry } from '../core/events.ts';
 import { leftAs, pathOf, runsOfTask, stateOf, totalsOf } from '../core/family.ts';
 import { apply } from '../core/fold/fold.ts';
+import { nextRedo } from '../core/history.ts';
 import type { Outcome, PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
@@ -82,8 +84,7 @@ export class Follower {
     const states = [...family.values()];
     const { task, takeover } = runOf(root);
     const changedAt = Math.max(0, ...runsOfTask(family, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
-    const lastUndo = root.undos.at(-1);
-    const isUndone = lastUndo && !lastUndo.redo && lastUndo.at >= changedAt;
+    const isUndone = (nextRedo(root)?.undo.at ?? 0) >= changedAt;
     return {
       session: root.id,
       state: this.#isOwned ? 'running' : stateOf(family, root),

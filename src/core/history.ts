@@ -1,7 +1,11 @@
 // What the last task changed in the target, and which of that has been taken back.
+//
+// An undo with no conflict takes the changes that it reached out of the history. After a conflict only the target
+// knows what is left of them, as a thing may have several names or be partly reverted. So they stay, and the undo's
+// own changes join them in one lump, which the target nets as it does any row of changes. The same goes for a redo.
 import type { EntryOf } from './events.ts';
 import { type Family, runsOfTask } from './family.ts';
-import type { Change, UndoReport } from './ports/target.ts';
+import type { Change } from './ports/target.ts';
 import { runOf, type SessionState } from './state.ts';
 
 type Undo = EntryOf<'changes_undone'>;
@@ -13,16 +17,65 @@ interface Made {
   step: number;
 }
 
+/** An undo that no redo has wholly taken back. */
+interface Stage {
+  undo: Undo;
+  /** What the undo changed, and after it each redo that met a conflict. */
+  since: Undo[];
+}
+
 /** What an undo to `afterStep` has left to revert, oldest first. */
 export function changesToUndo(family: Family, root: SessionState, afterStep = 0): Change[] {
-  return standing(madeInLastTask(family, root), root.undos, afterStep);
+  return standing(family, root, root.undos, afterStep);
 }
 
 /** The same, but an undo counts only once the task has gone on from it: until then, one may look before a redo. */
 export function changesToShow(family: Family, root: SessionState, afterStep = 0): Change[] {
-  const made = madeInLastTask(family, root);
-  const firstSince = root.undos.findIndex(({ at, redo }) => !redo && at >= (made.at(-1)?.at ?? 0));
-  return standing(made, firstSince < 0 ? root.undos : root.undos.slice(0, firstSince), afterStep);
+  const lastActs = runsOfTask(family, runOf(root).task).flatMap(({ startedAt, stepTimes, changes }) => [
+    stepTimes.at(-1) ?? startedAt,
+    changes.at(-1)?.at ?? 0,
+  ]);
+  const firstSince = root.undos.findIndex(({ at, redo }) => !redo && lastActs.every((actedAt) => actedAt <= at));
+  return standing(family, root, firstSince < 0 ? root.undos : root.undos.slice(0, firstSince), afterStep);
+}
+
+/** The latest undo that is still in force, and the changes that a redo reverts. */
+export function nextRedo({ undos }: SessionState): { undo: Undo; changes: Change[] } | undefined {
+  const stage = stagesOf(undos).stages.at(-1);
+  return stage && { undo: stage.undo, changes: stage.since.flatMap(({ report }) => report.changes) };
+}
+
+/** `revivals` are the redos that brought an earlier task's work into a later task. */
+function stagesOf(undos: readonly Undo[]): { stages: Stage[]; revivals: Undo[] } {
+  const stages: Stage[] = [];
+  const revivals: Undo[] = [];
+  for (const undo of undos) {
+    const latest = stages.at(-1);
+    if (!undo.redo) stages.push({ undo, since: [undo] });
+    else if (undo.report.conflicts.length > 0) latest?.since.push(undo);
+    else stages.pop();
+    if (undo.redo && latest?.undo.task !== undo.task) revivals.push(undo);
+  }
+  return { stages, revivals };
+}
+
+function standing(family: Family, root: SessionState, undos: readonly Undo[], afterStep: number): Change[] {
+  const { stages, revivals } = stagesOf(undos);
+  const isOfTask = ({ task }: Undo): boolean => task === runOf(root).task;
+  const madeBy = ({ report, at }: Undo): Made[] =>
+    report.changes.map((change) => ({ change, at, step: Number.MAX_SAFE_INTEGER }));
+  const inOrder = (made: Made[]): Made[] => made.sort((a, b) => a.at - b.at);
+
+  let history = inOrder([...madeInLastTask(family, root), ...revivals.filter(isOfTask).flatMap(madeBy)]);
+  for (const { undo, since } of stages.filter((stage) => isOfTask(stage.undo))) {
+    const { at, afterStep: keptSteps = 0 } = undo;
+    const isReached = (made: Made): boolean => made.at <= at && made.step > keptSteps;
+    const hadConflict = since.some(({ report }) => report.conflicts.length > 0);
+    const lump = hadConflict ? [...history.filter(isReached), ...since.flatMap(madeBy)] : [];
+    const rest = history.filter((made) => !isReached(made));
+    history = inOrder([...rest, ...lump.map((made) => ({ ...made, step: keptSteps + 1 }))]);
+  }
+  return history.filter(({ step }) => step > afterStep).map(({ change }) => change);
 }
 
 function madeInLastTask(family: Family, root: SessionState): Made[] {
@@ -39,31 +92,5 @@ function madeInLastTask(family: Family, root: SessionState): Made[] {
     .filter((run) => !rootRuns.includes(run))
     .flatMap((run) => run.changes)
     .map((batch) => ({ ...batch, step: Math.max(1, stepTimes.findLastIndex((time) => time <= batch.at) + 1) }));
-  return [...own, ...others]
-    .sort((a, b) => a.at - b.at)
-    .flatMap(({ changes, at, step }) => changes.map((change) => ({ change, at, step })));
-}
-
-function standing(made: readonly Made[], undos: readonly Undo[], afterStep: number): Change[] {
-  const reverted = new Set<Made>();
-  let latest: Made[] = [];
-  for (const undo of undos) {
-    const isSettled = settledBy(undo.report);
-    if (undo.redo) {
-      for (const each of latest.filter(isSettled)) reverted.delete(each);
-      continue;
-    }
-    const reached = made.filter((each) => each.at <= undo.at && each.step > (undo.afterStep ?? 0));
-    latest = reached.filter((each) => !reverted.has(each) && isSettled(each));
-    for (const each of latest) reverted.add(each);
-  }
-  return made.filter((each) => each.step > afterStep && !reverted.has(each)).map(({ change }) => change);
-}
-
-/** A report may name a thing by a later name, or by what is in it, so only one with conflicts is read path by path. */
-function settledBy({ changes, conflicts }: UndoReport): (made: Made) => boolean {
-  if (conflicts.length === 0) return () => true;
-  const paths = new Set(changes.map(({ path }) => path));
-  for (const { path } of conflicts) paths.delete(path);
-  return ({ change }) => paths.has(change.path);
+  return [...own, ...others].flatMap(({ changes, at, step }) => changes.map((change) => ({ change, at, step })));
 }

@@ -1,6 +1,7 @@
 // Taking back what the last task changed in the target.
+import type { Event } from '../core/events.ts';
 import type { Family } from '../core/family.ts';
-import { changesToUndo } from '../core/history.ts';
+import { changesToUndo, nextRedo } from '../core/history.ts';
 import type { Target, UndoReport } from '../core/ports/target.ts';
 import { openRunOf, runOf, type SessionState } from '../core/state.ts';
 import { clip } from '../core/text.ts';
@@ -13,7 +14,7 @@ import type { Tree } from './tree.ts';
 export interface UndoOptions {
   /** Only what changed after this step. */
   afterStep?: number;
-  /** Takes back the last undo instead. */
+  /** Takes back the latest undo that is still in force, instead. */
   redo?: boolean;
   confirm: Parameters<Target['undo']>[1];
 }
@@ -29,17 +30,22 @@ export async function undo(tree: Tree, target: Target, { afterStep, redo, confir
     await endOrphans(tree, state);
     await abandonBatch(await new Supervisor(tree).agentFor(state));
   }
-  const last = root.undos.at(-1);
-  const lastUndone = last && !last.redo ? last.report.changes : [];
-  const report = await target.undo(redo ? lastUndone : changesToUndo(family, root, afterStep), confirm);
-  const changes = report.changes.map((change) => ({ ...change, path: shownPath(target.location, change.path) }));
+  const chosen = redo ? (nextRedo(root)?.changes ?? []) : changesToUndo(family, root, afterStep);
+  const report = await target.undo(chosen, confirm);
+  const shown = <Item extends { path: string }>(item: Item): Item => ({
+    ...item,
+    path: shownPath(target.location, item.path),
+  });
+  const changes = report.changes.map(shown);
   if (changes.length > 0) {
     const paths = clip([...new Set(changes.map(({ path }) => path))].join(', '), 4000);
     const text = `The user ${redo ? 'brought back' : 'undid'} your changes to: ${paths}. Read them again before you rely on them.`;
-    await tree.journalOf(root).commit([
-      { type: 'changes_undone', report, task: runOf(root).task, afterStep, redo: redo || undefined },
-      { type: 'message_received', message: { from: { kind: 'system' }, text } },
-    ]);
+    const notice: Event = { type: 'message_received', message: { from: { kind: 'system' }, text } };
+    await tree
+      .journalOf(root)
+      .commit([{ type: 'changes_undone', report, task: runOf(root).task, afterStep, redo: redo || undefined }, notice]);
+    for (const state of family.values())
+      if (state !== root && openRunOf(state)) await tree.journalOf(state).commit(notice);
   }
-  return { changes, conflicts: report.conflicts };
+  return { changes, conflicts: report.conflicts.map(shown) };
 }

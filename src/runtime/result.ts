@@ -1,6 +1,7 @@
 // How a tree's latest task ended. It is read from the journals alone, so a replay gives the same as the run did.
 import { isAbsolute, relative, sep } from 'node:path';
-import { changesOf, pathOf, runsOfTask, stateOf, totalsOf } from '../core/family.ts';
+import { pathOf, runsOfTask, stateOf, totalsOf } from '../core/family.ts';
+import { changesToShow } from '../core/history.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
@@ -17,7 +18,7 @@ export async function resultOf(tree: Told, override?: Verdict): Promise<RunResul
   const run = runOf(root);
   const runs = runsOfTask(family, run.task);
   const verdict = override ?? (await verdictOf(tree));
-  const changed = new Set(changesOf(runs.flatMap((each) => each.changes)).map(({ path }) => path));
+  const changed = new Set(changesToShow(family, root).map(({ path }) => path));
   const location = run.takeover.target?.location ?? '';
   return {
     type: 'result',
@@ -30,7 +31,8 @@ export async function resultOf(tree: Told, override?: Verdict): Promise<RunResul
 }
 
 export function pausedBy({ reason, request }: Pause, agent?: string): Verdict {
-  const message = agent && !request.calls ? `Subagent ${agent}: ${request.message}` : request.message;
+  const advice = reason === 'model_not_found' ? ' If its type names that model, resume with a fallback model.' : '';
+  const message = agent && !request.calls ? `Subagent ${agent}: ${request.message}${advice}` : request.message;
   return { outcome: 'paused', reason, message, request };
 }
 

@@ -118,6 +118,7 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       const { place, session } = await findRoot(c);
       const body = await readBody(c, BODIES.undo);
       const undone = once(c, body, session, async (): Promise<Undone> => {
+        if (runs.has(session)) throw new Refusal(409, `Session ${session} is running. Wait for it to end, or stop it.`);
         const confirm = async (paths: string[]): Promise<string[]> => (body.commands || body.redo ? paths : []);
         const target = await launcher.targetOf(place, session);
         const { changes, conflicts } = await undoRun(place, session, target, { redo: body.redo, confirm });

@@ -136,6 +136,8 @@ test('a person approves, denies, answers, stops, resumes and undoes', async () =
   await click('Redo');
   await page.getByText('Brought back 1 file.').waitFor();
   expect(readFileSync(join(dir, 'one.txt'), 'utf8')).toBe('one\n');
+  await page.getByText('You brought back the changes to 1 file.').waitFor();
+  expect(await page.getByText('Read them again').count()).toBe(0);
 });
 
 test('a killed server shows a banner, a stale token another, and the run is resumed from its preview', async () => {

@@ -28,7 +28,7 @@ describe('undo', () => {
     ]);
     expect(await w.diff()).not.toMatch(/^\+1 mine three/m);
     expect(Object.keys((await w.undo()).conflicts)).toEqual(['a']);
-    expect(w.text('a')).toBe('1 mine three');
+    expect([w.text('a'), (await w.undo()).reverted]).toEqual(['1 mine three', []]);
   });
 
   test('goes back in stages, and a redo returns one stage', async () => {
@@ -46,10 +46,33 @@ describe('undo', () => {
     const w = world({ a: '0\n', b: 'b\n' });
     await w.run([batch(write('a', '1\n')), batch(write('a', '2\n'), write('b', '2\n'))], { maxSteps: 2 });
     await w.undo({ afterStep: 1 });
-    await w.resume([batch(edit('a', '1', '9'))]);
+    expect((await w.resume([batch(edit('a', '1', '9'))])).changed).toEqual(['a']);
     expect((await w.diff()).match(/^[-+]\w$/gm)).toEqual(['-0', '+9']);
     expect(await w.undo()).toMatchObject({ reverted: ['a'], conflicts: {} });
     expect(w.text('a')).toBe('0\n');
+  });
+
+  test('is redone stage by stage, and a redo that met a conflict can be tried again', async () => {
+    const w = world({ a: 'a', b: 'b', c: 'c' });
+    await w.run([batch(write('a', '1')), batch(write('b', '1'), write('c', '1'))]);
+    await w.undo({ afterStep: 1 });
+    await w.undo();
+    w.save({ b: 'mine' });
+    const redo = () => w.undo({ redo: true });
+    expect((await redo()).reverted).toEqual(['a']);
+    expect(await redo()).toMatchObject({ reverted: ['c'], conflicts: { b: expect.any(String) } });
+    w.save({ b: 'b' });
+    expect([(await redo()).reverted, (await redo()).reverted]).toEqual([['b'], []]);
+    expect((await w.undo()).reverted).toEqual(['a', 'b', 'c']);
+  });
+
+  test("takes back an earlier run's work that a redo has brought into this one", async () => {
+    const w = world({ a: 'a' });
+    await w.run([batch(write('a', '1'))]);
+    await w.undo();
+    await w.run([]);
+    await w.undo({ redo: true });
+    expect([w.text('a'), (await w.undo()).reverted, w.text('a')]).toEqual(['1', ['a'], 'a']);
   });
 
   test('tries again only what was in conflict', async () => {
@@ -155,7 +178,7 @@ describe.skipIf(onWindows)('diff', () => {
     const { patch, applied, done } = await applies(files, [
       batch(...Object.keys(files).map((name) => edit(name, '1', '2'))),
     ]);
-    expect(patch).toMatch(/latin changed.*\n +@@.*\n +café\n +-1\n +\+2\n.*wide changed.*\n +@@.*\n +ü\n/);
+    expect(patch).toMatch(/changed\): latin\n +@@.*\n +café\n +-1\n +\+2\n.*: wide\n +@@.*\n +ü\n/);
     expect(applied.text).toBe(done.text);
   });
 

@@ -104,3 +104,30 @@ test("changes are counted in operators, and an undo that may not revert a script
   expect((await world.run('undo', 's1', '--yes')).stdout).toContain('Reverted 1 operator\n');
   expect(await world.td.network()).toEqual(world.before);
 });
+
+test("after a conflict, a further undo doesn't take the user's operator for one that was renamed and is gone", async () => {
+  const { td, task, run } = await studio([
+    batch(create('noise1', 'noiseTOP'), set('level', { opacity: 0.5 }), ['delete_node', { path: `${P}/out` }]),
+    batch(['rename_node', { path: `${P}/noise1`, name: 'clouds' }]),
+    'Done.',
+  ]);
+  await task();
+  await td.textport('level.par.opacity = 0.1');
+  await run('undo', 's1');
+  await td.textport("p.create('noiseTOP', 'noise1')");
+  const withTheirs = await td.network();
+  expect((await run('undo', 's1', '--json')).json()).toMatchObject([
+    { reverted: [], conflicts: [{ path: 'project1/level' }] },
+  ]);
+  expect(await td.network()).toEqual(withTheirs);
+});
+
+test('no undo is left waiting in a frozen TouchDesigner', async () => {
+  const { td, task, start } = await studio([batch(create('made', 'noiseTOP')), 'Done.']);
+  await task();
+  const built = await td.network();
+  await td.textport('sim.frozen = True');
+  expect((await start(['undo', 's1'], { env: { BELAY_TD_TIMEOUT: '0.3' } }).done).code).toBe(1);
+  await td.textport('thaw()');
+  expect(await td.network()).toEqual(built);
+});

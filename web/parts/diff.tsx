@@ -11,13 +11,22 @@ interface Line {
 
 const KINDS: Record<string, Line['kind']> = { '+': 'added', '-': 'removed', ' ': 'same' };
 
+/** Text that isn't UTF-8 comes before the patch, with its hunks indented. Here it is a file like any other. */
+function withRecodedAsPatch(diff: string): string {
+  const recoded = /^Not UTF-8, .*?\): (.*)\n((?: {4}[^\n]*\n)+)/gm;
+  return diff.replace(
+    recoded,
+    (_, name: string, hunks: string) => `+++ ${name}\n${hunks.replace(/(?<=^|\n) {4}/g, '')}`,
+  );
+}
+
 /** A unified diff by file. What it says outside any file, as of a binary one, comes as `remarks`. */
 function parse(diff: string): { remarks: string[]; files: { name: string; lines: Line[] }[] } {
   const remarks: string[] = [];
   const files: { name: string; lines: Line[] }[] = [];
   let [oldLeft, newLeft, number] = [0, 0, 0];
   let isNamed = false;
-  for (const row of diff.split(/\r?\n/)) {
+  for (const row of withRecodedAsPatch(diff).split(/\r?\n/)) {
     const hunk = /^@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(row);
     const kind = oldLeft > 0 || newLeft > 0 ? KINDS[row[0] ?? ' '] : undefined;
     const name = /^(?:diff --git .* "?b\/|(?:---|\+\+\+) "?(?:[ab]\/)?)(.*?)"?\t?$/.exec(row)?.[1];

@@ -89,7 +89,7 @@ export function describeUndone(
       declined.map((path) => [path, '']),
     ),
     ...section(
-      'Could not revert',
+      redo ? 'Could not bring back' : 'Could not revert',
       conflicts.map(({ path, reason }) => [path, reason]),
     ),
   ];

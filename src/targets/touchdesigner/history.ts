@@ -48,10 +48,17 @@ export async function netChanges(blobs: Blobs, changes: readonly Change[]): Prom
     }
     const change = answer.changes[at] as OperatorChange;
     const earlier = standing.get(change.before?.path);
+    const revived = change.before ? undefined : net.find((each) => isRevival(each, change));
     if (earlier) extend(earlier, change);
+    else if (revived) revived.after = change.after;
     else net.push(change);
   }
   return net.filter(({ before, after }) => canonicalJson(before) !== canonicalJson(after));
+}
+
+/** Whether a deleted operator has come back just as it was, as by an undo. */
+function isRevival({ before, after }: OperatorChange, made: OperatorChange): boolean {
+  return !after && before?.path === made.after?.path && canonicalJson(before) === canonicalJson(made.after);
 }
 
 function extend(earlier: OperatorChange, next: OperatorChange): void {

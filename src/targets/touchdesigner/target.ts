@@ -73,6 +73,8 @@ async function undo(
   const reason = 'It changed while a script ran, and reverting it was not confirmed.';
   const declined = scripted.filter((path) => !chosen.has(path)).map((path) => ({ path, reason }));
   if (changes.length === 0) return { changes: [], conflicts: declined };
+  // A frozen TouchDesigner would carry the undo out once it thaws, with nobody left to record it.
+  await ask('hello', {});
   const answer = await ask('undo', { changes });
   const conflicts = answer.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
   return { changes: changesIn(await store(blobs, answer), answer.changes), conflicts: [...conflicts, ...declined] };

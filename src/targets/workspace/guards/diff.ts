@@ -61,7 +61,8 @@ async function sideOf(
 function recoded(name: string, before: Side, after: Side, deadlineMs: number): string {
   const [oldText, newText] = [before?.text ?? '', after?.text ?? ''];
   const lines = oldText === newText ? '' : hunks(oldText, newText, deadlineMs).replace(/[^\n]*\n/g, '    $&');
-  return `Not in the patch: ${quote(name)} changed, but isn't UTF-8\n${lines}`;
+  const what = !before ? 'new' : !after ? 'deleted' : lines ? 'changed' : 'same text, other encoding or mode';
+  return `Not UTF-8, so not in the patch (${what}): ${quote(name)}\n${lines}`;
 }
 
 function patch(name: string, before: Side, after: Side, deadlineMs: number): string {
