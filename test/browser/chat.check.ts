@@ -129,6 +129,7 @@ test('a person approves, denies, answers, stops, resumes and undoes', async () =
   expect(['one.txt', 'two.txt'].map((name) => existsSync(join(dir, name)))).toEqual([true, false]);
 
   await click('Changes');
+  expect(await page.getByRole('dialog').locator('figcaption').innerText()).toMatch(/one\.txt\s+new\s+\+1/);
   await page.getByRole('checkbox').check();
   await click('Undo');
   await page.getByText('Reverted 1 file.').waitFor();

@@ -9,6 +9,13 @@ interface Line {
   text: string;
 }
 
+interface File {
+  name: string;
+  lines: Line[];
+  /** What its lines don't show. */
+  note?: string;
+}
+
 const KINDS: Record<string, Line['kind']> = { '+': 'added', '-': 'removed', ' ': 'same' };
 
 /** Text that isn't UTF-8 comes before the patch, with its hunks indented. Here it is a file like any other. */
@@ -21,9 +28,9 @@ function withRecodedAsPatch(diff: string): string {
 }
 
 /** A unified diff by file. What it says outside any file, as of a binary one, comes as `remarks`. */
-function parse(diff: string): { remarks: string[]; files: { name: string; lines: Line[] }[] } {
+function parse(diff: string): { remarks: string[]; files: File[] } {
   const remarks: string[] = [];
-  const files: { name: string; lines: Line[] }[] = [];
+  const files: File[] = [];
   let [oldLeft, newLeft, number] = [0, 0, 0];
   let isNamed = false;
   for (const row of withRecodedAsPatch(diff).split(/\r?\n/)) {
@@ -43,7 +50,9 @@ function parse(diff: string): { remarks: string[]; files: { name: string; lines:
       if (name === '/dev/null' || (isNamed && !row.startsWith('diff '))) continue;
       files.push({ name, lines: [] });
       isNamed = true;
-    } else if (row && !/^(\\|(new|deleted) file mode)/.test(row)) remarks.push(row);
+    } else if (/^(new|deleted|old) (file )?mode \d+$/.test(row)) {
+      Object.assign(files.at(-1) ?? {}, { note: row.replace(/ file mode.*/, '') });
+    } else if (row && !row.startsWith('\\')) remarks.push(row);
   }
   return { remarks, files };
 }
@@ -61,7 +70,7 @@ export function Diff({ diff, mostLines }: { diff: string; mostLines: number }) {
   );
 }
 
-function FileDiff({ name, lines, mostLines }: { name: string; lines: Line[]; mostLines: number }) {
+function FileDiff({ name, lines, note, mostLines }: File & { mostLines: number }) {
   const [isWhole, setWhole] = useState(false);
   const shown = isWhole ? lines : lines.slice(0, mostLines);
   const tally = (kind: Line['kind']): number => lines.filter((line) => line.kind === kind).length;
@@ -70,6 +79,7 @@ function FileDiff({ name, lines, mostLines }: { name: string; lines: Line[]; mos
       <figcaption>
         <Icon name="file" />
         <span class="clip">{spelledOut(name)}</span>
+        {note && <small class="muted">{note}</small>}
         <ins>+{tally('added')}</ins>
         <del>−{tally('removed')}</del>
       </figcaption>
