@@ -168,6 +168,19 @@ describe('write', () => {
     expect(w.read('f')).toBe('x');
   });
 
+  test('takes a file for seen again only once all of it was asked for', async () => {
+    const w = await openWorkspace({ f: '1\n2\n' });
+    await w.call('read', { path: 'f', limit: 1 });
+    writeFileSync(w.path('f'), '1\n2\ntheirs\n');
+    for (const part of [{ limit: 2 }, { offset: 2 }]) {
+      await w.call('read', { path: 'f', ...part });
+      await expect(w.call('write', { path: 'f', content: 'x' })).rejects.toThrow(/with no offset or limit/);
+    }
+    await w.call('read', { path: 'f', limit: 3 });
+    await w.call('write', { path: 'f', content: 'x' });
+    expect(w.read('f')).toBe('x');
+  });
+
   test('refuses a file that is saved while the note goes to disk', async () => {
     const w = await openWorkspace({ f: 'first' });
     const note = async () => writeFileSync(w.path('f'), 'theirs');

@@ -148,7 +148,8 @@ async function change<Input extends ChangeInput>(
 
 function changedMeanwhile(shown: string): ToolError {
   return new ToolError(
-    `${shown} has changed since you last saw it, so it wasn't overwritten. Read it again, and keep what is new.`,
+    `${shown} has changed since you last saw it, so it wasn't overwritten. ` +
+      'Read it again, with no offset or limit, and keep what is new.',
   );
 }
 

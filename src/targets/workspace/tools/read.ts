@@ -6,7 +6,7 @@ import { ToolError } from '../../../core/errors.ts';
 import { fingerprint } from '../../../core/hash.ts';
 import { inspectImage } from '../../../core/images.ts';
 import { LIMITS, MB } from '../../../core/limits.ts';
-import type { Tool, ToolOutput } from '../../../core/ports/tool.ts';
+import type { CallContext, Tool, ToolOutput } from '../../../core/ports/tool.ts';
 import type { Redactor } from '../../../core/redaction.ts';
 import { decode, type Encoding, encodingOf, pieceDecoder } from '../files/encoding.ts';
 import { toLf } from '../files/line-ends.ts';
@@ -37,9 +37,9 @@ export function readTool(scope: Scope): Tool<Input> {
     readOnly: true,
     ...argumentsOf(schema),
     assess: ({ path }) => ({ effect: 'read', summary: path }),
-    async run(input, { signal }) {
+    async run(input, call) {
       try {
-        return await read(scope, { ...input, offset: input.offset || 1 }, signal);
+        return await read(scope, { ...input, offset: input.offset || 1 }, call);
       } catch (error) {
         throw cannot('read', input.path, error);
       }
@@ -47,7 +47,7 @@ export function readTool(scope: Scope): Tool<Input> {
   };
 }
 
-async function read(scope: Scope, input: Input, signal: AbortSignal): Promise<ToolOutput> {
+async function read(scope: Scope, input: Input, call: CallContext): Promise<ToolOutput> {
   const path = confine(scope, input.path, { reading: true });
   const shown = displayPath(scope, path);
   const stats = statSync(path);
@@ -72,9 +72,19 @@ async function read(scope: Scope, input: Input, signal: AbortSignal): Promise<To
 
   // Keys are hidden before any cut, which could leave half of one that nothing would recognise.
   const { redactor } = scope.host;
-  const pieces = whole ? [redactor.redact(toLf(decode(bytes, encoding)))] : piecesOf(path, encoding, redactor, signal);
+  const text = whole ? redactor.redact(toLf(decode(bytes, encoding))) : undefined;
+  const pieces = text === undefined ? piecesOf(path, encoding, redactor, call.signal) : [text];
   const page = (await pageOf(pieces, input)).toWellFormed();
-  return { text: encoding.name === 'legacy' ? `${page}\n[Not UTF-8: shown as Windows-1252.]` : page, memos };
+  // A part may not show what others have changed, so after one the file stays out of date for `write`.
+  const staysAsSeen = call.memos.has(path) && asksForPart(input, text ?? '');
+  return {
+    text: encoding.name === 'legacy' ? `${page}\n[Not UTF-8: shown as Windows-1252.]` : page,
+    memos: staysAsSeen ? undefined : memos,
+  };
+}
+
+function asksForPart({ offset = 1, limit }: Input, text: string): boolean {
+  return offset > 1 || (limit !== undefined && text.trimEnd().split('\n', limit + 1).length > limit);
 }
 
 async function listing(folder: string): Promise<string> {
