@@ -78,3 +78,9 @@ test.skipIf(onWindows)('no tool blocks on a pipe or a device', async () => {
   await expect(w.call('grep', { path: 'pipe', pattern: 'x' })).rejects.toThrow(/is a pipe/);
   expect(await w.text('grep', { pattern: 'x' })).toMatch(/^No matches/);
 });
+
+test('grep finds what read shows of a Windows-1252 file', async () => {
+  const w = await openWorkspace({ old: Buffer.from('café\n', 'latin1') });
+  expect(await w.text('read', { path: 'old' })).toContain('café');
+  expect(await w.text('grep', { pattern: 'café' })).toBe('old:1:café');
+});

@@ -16,6 +16,7 @@ const LINE_CHARS = 500;
 const CHARS_BEFORE_MATCH = 100;
 const NOTHING = 'No matches. Ignored and binary files are left out, unless path names them.';
 const FORMAT = ['--no-heading', '--with-filename', '--column', `--max-columns=${MB}`, '--max-columns-preview'];
+const LATIN_LETTER = /[\u00a1-\u00ff]/;
 const RECORD = /^([^\0]*)\0(\d+):(\d+):(.*?)\r?$/s;
 
 const schema = z.object({
@@ -44,8 +45,11 @@ export function grepTool(scope: Scope): Tool<Input> {
       const [folder, name] = stats.isDirectory() ? [confine(scope, path), '.'] : [dirname(real), `./${basename(real)}`];
       const args = [...FORMAT, '--crlf', '--engine=auto', '--regexp', pattern, '--', name];
       const present = (record: string): string => matchLine(scope, folder, record);
-      const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NOTHING };
-      return { text: await ripgrep(scope, { ...search, terminator: '\n' }, signal) };
+      const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NOTHING, terminator: '\n' } as const;
+      const text = await ripgrep(scope, search, signal);
+      if (text !== NOTHING || !LATIN_LETTER.test(pattern)) return { text };
+      // `read` shows text that isn't UTF-8 as Windows-1252, and the model may search for what it saw there.
+      return { text: await ripgrep(scope, { ...search, args: ['--encoding=windows-1252', ...args] }, signal) };
     },
   };
 }
