@@ -43,6 +43,16 @@ describe('commit', () => {
     expect(git('show', '--name-only', '--format=%s')).toBe('Second\n\na.txt');
   });
 
+  posix('leaves the index as it was where it fails', async () => {
+    const { ask, write, git, dir } = repository();
+    write({ 'new/n.txt': 'n\n', 'staged.txt': 's\n' });
+    git('add', 'staged.txt');
+    const before = git('status', '--short');
+    writeScript(join(dir, '.git/hooks/pre-commit'), 'exit 1');
+    expect((await ask({ action: 'commit', message: 'Second', paths: ['.'] })).text).toContain('exit code 1');
+    expect(git('status', '--short')).toBe(before);
+  });
+
   posix('reports a hook that refuses, and ends a signing program that waits', async () => {
     const { ask, write, git, dir, root } = repository();
     const commit = { action: 'commit', message: 'Second', paths: ['a.txt'] };

@@ -5,6 +5,9 @@ import type { CallContext, ReadBack, ToolOutput } from '../../../core/ports/tool
 import { type GitInput, pathspecs } from './input.ts';
 import { commitAt, outputOf, type Repository } from './repository.ts';
 
+const LIST_UNTRACKED = ['ls-files', '--others', '--exclude-standard', '-z', '--'];
+const ANNOUNCE = ['add', '--intent-to-add', '--ignore-removal', '--'];
+
 /** Where the commit is about to go: the branch, or `HEAD` where there is none, and its commit so far. */
 type Intent = { ref: string; parent: string | null };
 
@@ -35,20 +38,23 @@ export async function commit(repository: Repository, input: GitInput, call: Call
   const ref = (await repository.ask(['symbolic-ref', '--quiet', 'HEAD'])) ?? 'HEAD';
   await call.note({ ref, parent: await commitAt(repository, ref) } satisfies Intent);
 
+  const present = pathspecs(
+    root,
+    paths.filter((path) => isOnDisk(resolve(root, path))),
+  );
+  const untracked = present.length > 0 && (await repository.ask([...LIST_UNTRACKED, ...present]));
   // New files are only announced, so that a commit that fails leaves what the user had staged as it was.
-  const present = paths.filter((path) => isOnDisk(resolve(root, path)));
-  if (present.length > 0) {
-    const added = await repository.run([
-      'add',
-      '--intent-to-add',
-      '--ignore-removal',
-      '--',
-      ...pathspecs(root, present),
-    ]);
-    if (added.exitCode !== 0) return outputOf(added);
-  }
+  const added = present.length > 0 ? await repository.run([...ANNOUNCE, ...present]) : undefined;
   const only = paths.length > 0 ? ['--only', '--', ...pathspecs(root, paths)] : [];
-  return outputOf(await repository.run(['commit', '--file=-', '--cleanup=whitespace', ...only], { stdin: message }));
+  const result =
+    added && added.exitCode !== 0
+      ? added
+      : await repository.run(['commit', '--file=-', '--cleanup=whitespace', ...only], { stdin: message });
+  // An announcement that stays is in the way of `git stash`.
+  if (untracked && result.ended === 'exited' && result.exitCode !== 0) {
+    await repository.run(['update-index', '--force-remove', '-z', '--stdin'], { stdin: untracked });
+  }
+  return outputOf(result);
 }
 
 const words = (text: string): string => text.trim().replace(/\s+/g, ' ');
