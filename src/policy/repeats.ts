@@ -8,7 +8,7 @@ import { runOf, type SessionState } from '../core/state.ts';
 const LONGEST_BLOCK = 10;
 
 const CLOCK_TIME =
-  /(?:\d{4}-\d\d-\d\d[T ])?(?<![\d:])\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?![\d:])|\b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b/g;
+  /(?:\d{4}-\d\d-\d\d[T ])?(?<![\d:])\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?![\d:])|\b1[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?\b(?! bytes)/g;
 const DURATION =
   /(?<![\w.])(?:\d{1,12}(?:\.\d+)? ?(?:[nµμum]?s|(?:milli)?seconds?|secs?|min(?:ute)?s?|[mh](?= ?\d))){1,4}(?![a-z])|(?<=(?:duration|elapsed|time|took)(?:_ms)?"?[:= ]{1,3})\d+(?:\.\d+)?/gi;
 

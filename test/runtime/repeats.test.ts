@@ -72,15 +72,17 @@ test.each([
   expect(tailOf(t.requests[2])).toContain('Repeated: test ×2');
 });
 
-test.each([(n) => `${n} tests failed`, (n) => `a.js:1${n}:10 error`, (n) => `${n}0% done`])(
-  'other numbers are progress: %#',
-  async (text) => {
-    const t = await served(({ index }) => (index < 6 ? call('test') : 'Done.'), {
-      tools: [spy('test', { run: (_, __, n) => text(n) })],
-    });
-    expect((await t.run()).only('tool_end').map(({ status }) => status)).toEqual(Array(6).fill('ok'));
-  },
-);
+test.each([
+  (n) => `${n} tests failed`,
+  (n) => `a.js:1${n}:10 error`,
+  (n) => `${n}0% done`,
+  (n) => `17${n}0000000 bytes`,
+])('other numbers are progress: %#', async (text) => {
+  const t = await served(({ index }) => (index < 6 ? call('test') : 'Done.'), {
+    tools: [spy('test', { run: (_, __, n) => text(n) })],
+  });
+  expect((await t.run()).only('tool_end').map(({ status }) => status)).toEqual(Array(6).fill('ok'));
+});
 
 test('the order of keys makes no call new, and advice starts the counts afresh', async () => {
   const t = await served(({ index }) =>
