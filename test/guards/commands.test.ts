@@ -132,6 +132,31 @@ describe.skipIf(onWindows)('what a command changes', () => {
     expect(w.text('settings.txt')).toBe('only copy');
   });
 
+  test.each([
+    ['gzip app.log', 'app.log.gz'],
+    ['sed s/o/O/ app.log > app.txt && rm app.log', 'app.txt'],
+    ['tar cf backup.tar app.log && rm app.log', 'backup.tar'],
+  ])('is not deleted by undo where it may be all that `%s` left of an ignored file', async (command, left) => {
+    const w = world({ '.gitignore': '*.log\n', 'app.log': 'only copy' });
+    await w.run([batch(shell(`${command} && touch other.txt`))]);
+    expect((await w.undo()).conflicts).toEqual({ [left]: expect.stringContaining('only copy') });
+    expect([w.has(left), w.has('other.txt')]).toEqual([true, false]);
+  });
+
+  test("names the ignored files that moved with their folder, as undo can't take them back", async () => {
+    const w = world({ '.gitignore': '.env\n', 'app/.env': 'e', 'app/a': 'a', 'app/__pycache__/a.pyc': '' });
+    await w.run([batch(shell('mv app pkg'))]);
+    expect((await w.undo()).conflicts).toEqual({ 'pkg/.env': expect.stringContaining('moved here') });
+    expect([w.text('app/a'), w.text('pkg/.env')]).toEqual(['a', 'e']);
+  });
+
+  test('is undone in a folder that it made read-only', async () => {
+    const w = world({ a: 'a' });
+    const before = w.contents();
+    await w.run([batch(shell('mkdir m; echo x > m/f; chmod -R a-w m'))]);
+    expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
+  });
+
   test("doesn't include what the user does between commands, or during a pause", async () => {
     const w = world({ a: '1', b: '1' });
     const steps = [batch(shell('echo one')), after(() => w.save({ a: '2' }), batch(shell('touch made')))];

@@ -104,12 +104,13 @@ async function restoreOne(
   }
   const { state: current, bytes: currentBytes } = look(path);
   if (goal?.kind === 'folder' && goal.gap) return uncovered(goal.gap);
+  // A name that isn't UTF-8 can't be looked up, which doesn't show that it is gone.
+  if (after?.kind === 'folder' && after.gap && (current || path.includes('\uFFFD'))) return uncovered(after.gap);
   if (isSame(current, goal)) return 'restored';
   if (goal?.kind === 'folder' && after === null && current?.kind === 'folder') return 'inUse';
   if (!stands(change, current)) return { conflict: CHANGED_SINCE };
-  if (after?.kind === 'folder' && after.gap) return uncovered(after.gap);
   if (after?.kind === 'file' && after.movedIn) {
-    return { conflict: "It was moved here from a place that isn't covered, and may be the only copy." };
+    return { conflict: "It seems to come from a file that isn't covered, and may be the only copy." };
   }
 
   const bytes = goal?.kind === 'file' ? await images.bytesOf(goal) : undefined;
@@ -121,7 +122,8 @@ async function restoreOne(
   if (!isSame(look(path).state, current)) return { conflict: CHANGED_SINCE };
 
   try {
-    await put(path, current, goal, bytes);
+    const act = (): Promise<void> => put(path, current, goal, bytes);
+    await (planned.has(dirname(path)) ? whileWritable(dirname(path), act) : act());
   } catch (error) {
     if (goal === null && ['ENOTEMPTY', 'EEXIST'].includes(codeOf(error) ?? '')) return 'inUse';
     throw error;
@@ -132,6 +134,14 @@ async function restoreOne(
 }
 
 const uncovered = (gap: string): Outcome => ({ conflict: `It isn't covered, as it ${gap}.` });
+
+/** A command may leave a folder read-only, as Go does with its modules. */
+async function whileWritable(folder: string, act: () => Promise<void>): Promise<void> {
+  const { state } = look(folder);
+  if (state?.kind !== 'folder' || state.mode & 0o200) return act();
+  await chmod(folder, state.mode | 0o200);
+  return act().finally(() => chmod(folder, state.mode));
+}
 
 function mustRemove(current: State, goal: State): boolean {
   if (current === null) return false;

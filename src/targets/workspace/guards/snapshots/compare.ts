@@ -1,11 +1,15 @@
-import { join, relative, sep } from 'node:path';
+import { basename, join, relative, sep } from 'node:path';
 import { isWithin } from '../../../../system/paths.ts';
 import { statOf } from '../disk.ts';
 import { gapOf, isSame, type State, type Transition } from '../state.ts';
+import { TOOL_FOLDERS } from './ignore-rules.ts';
+import { Losses } from './losses.ts';
 import { type Entry, type Folder, inodeOf, type Leaf } from './tree.ts';
 
 /** A file system's clock may lag behind the process's by a tick. */
 const CLOCK_LAG_MS = 25;
+
+const MOVED_ALONG: State = { kind: 'folder', mode: 0, gap: 'is ignored, and was moved here by a command' };
 
 const NO_ENTRIES: Folder['entries'] = new Map();
 const entriesOf = (entry: Entry | undefined): Folder['entries'] =>
@@ -26,11 +30,16 @@ export function differences(root: string, before: Entry, after: Entry | undefine
   const found: Transition[] = [];
   const departed = new Set<number>();
   const arrivals: { change: Transition; inode: number }[] = [];
+  const losses = new Losses();
+  const newlyIgnored: string[] = [];
 
   function walk(path: string, old: Entry | undefined, now: Entry | undefined): void {
     if (old === now || (old && now && (old.type === 'skipped' || now.type === 'skipped'))) return;
     if (old?.type === 'leaf' && now?.type === 'leaf' && isUntouched(old, now)) return;
     const change = { path, before: stateOf(old), after: stateOf(now) };
+    if (!now && (old?.type === 'skipped' || gapOf(change.before)) && !TOOL_FOLDERS.has(basename(path)))
+      losses.add(path);
+    if (now?.type === 'skipped' && !now.gap) newlyIgnored.push(path);
     if (!isSame(change.before, change.after)) {
       found.push(change);
       if (old?.type === 'leaf') departed.add(inodeOf(old));
@@ -49,8 +58,12 @@ export function differences(root: string, before: Entry, after: Entry | undefine
   for (const { change, inode } of arrivals) {
     if (change.after?.kind !== 'file' || change.after.linked || departed.has(inode)) continue;
     const bornMs = statOf(change.path)?.birthtimeMs;
-    if (bornMs && bornMs < takenMs - CLOCK_LAG_MS) change.after = { ...change.after, movedIn: true };
+    const isOlder = bornMs && bornMs < takenMs - CLOCK_LAG_MS;
+    if (isOlder || (!change.before && losses.mayLieIn(change.path))) change.after = { ...change.after, movedIn: true };
   }
+  // Undo can't take these back, and must say so rather than split a folder in silence.
+  for (const path of newlyIgnored)
+    if (losses.hasNamesakeOf(path)) found.push({ path, before: null, after: MOVED_ALONG });
   return found;
 }
 

@@ -97,7 +97,7 @@ export class Snapshot {
       for (const change of part.isOfProtected ? withoutBareFolders(changes) : changes) {
         // The first view to see a change knows best whether a file was merely renamed, unless it had no copy.
         const known = found.get(change.path);
-        if (!known || gapOf(known.before)) found.set(change.path, change);
+        if (!known || gapOf(known.before ?? known.after)) found.set(change.path, change);
       }
     }
     for (const path of alsoAt()) {
