@@ -83,10 +83,13 @@ export class Conversation {
       case 'batch_checked': {
         const { changes, rollback } = entry.report;
         if (rollback === 'reverted') for (const call of this.#planned) this.#update(call, { isRolledBack: true });
-        const paths = new Set(changes.map(({ path }) => path)).size;
-        if (paths > 0) this.rows.push({ seq, kind: 'changes', extent: count(paths, nounOf(this.#target)) });
+        this.#listChanges(seq, changes);
         break;
       }
+      case 'strays_found':
+      case 'check_ended':
+        this.#listChanges(seq, entry.changes);
+        break;
       case 'answer_checked':
         if (entry.verdicts.every(({ passed }) => passed) && entry.verdicts.some(({ by }) => by === 'verify')) {
           note('good', 'Your check passed.');
@@ -97,6 +100,11 @@ export class Conversation {
         if (entry.outcome !== 'completed') note('bad', entry.message ?? `The run ended as ${entry.outcome}.`);
         break;
     }
+  }
+
+  #listChanges(seq: number, changes: readonly { path: string }[]): void {
+    const paths = new Set(changes.map(({ path }) => path)).size;
+    if (paths > 0) this.rows.push({ seq, kind: 'changes', extent: count(paths, nounOf(this.#target)) });
   }
 
   #reply({ seq, parts, truncated }: EntryOf<'model_replied'>): void {

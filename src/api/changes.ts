@@ -3,7 +3,7 @@ import { BelayError } from '../core/errors.ts';
 import { changesToShow } from '../core/history.ts';
 import type { Change, Target, TargetSource, UndoReport } from '../core/ports/target.ts';
 import { runOf } from '../core/state.ts';
-import { inMidBatch, type UndoOptions, undo } from '../runtime/changes.ts';
+import { inMidStep, type UndoOptions, undo } from '../runtime/changes.ts';
 import { checkIsKnownRoot } from '../runtime/family.ts';
 import { owning } from '../runtime/lifecycle.ts';
 import { targetDrift } from '../runtime/resume/drift.ts';
@@ -23,8 +23,8 @@ export function diffRun(
   return withSetup(openWithoutModel(place, { target: source }, options.warn), async (setup) => {
     const tree = await Tree.read(setup, session);
     const target = await targetOf(tree);
-    if (inMidBatch(tree.family).length > 0) {
-      options.warn?.('The latest step has not ended, so its changes are not shown.');
+    if (inMidStep(tree.family).length > 0) {
+      options.warn?.('The latest step has not ended, so its changes are not shown. An undo would revert them too.');
     }
     return target.diff(changesToShow(tree.family, tree.root, options.afterStep));
   });

@@ -1,7 +1,6 @@
 // Removing old sessions, and what only they needed. For Belay's own faces.
 import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
-import { openRunOf } from '../core/state.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
 import { glanceAtFamily } from '../runtime/family.ts';
 import { rootsNeeded } from '../targets/workspace/guards/needed.ts';
@@ -75,7 +74,7 @@ async function rootsOfOpenRuns(store: Store): Promise<string[]> {
   for (const { row } of await treesIn(store)) {
     if (row.state === 'completed' || row.state === 'unreadable') continue;
     for (const state of (await glanceAtFamily(store, row.session)).family.values()) {
-      roots.push(...rootsNeeded(openRunOf(state)?.batch?.transaction?.notes ?? [], state.memos));
+      roots.push(...rootsNeeded(state));
     }
   }
   return roots;

@@ -142,7 +142,8 @@ export type Event =
   | { type: 'batch_noted'; note: Json }
   | { type: 'batch_checked'; report: BatchReport }
   | { type: 'strays_found'; changes: Change[] }
-  | { type: 'check_started' }
+  | { type: 'check_started'; baseline?: Json }
+  | { type: 'check_ended'; changes: Change[] }
   | { type: 'answer_checked'; verdicts: Verdict[]; sendBack?: string }
   | { type: 'agent_spawned'; id: string; session: string; lineage: Lineage; prompt: string }
   | { type: 'message_sent'; id: string; to: string; text: string }

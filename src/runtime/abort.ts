@@ -36,6 +36,20 @@ export function onAbort(signal: AbortSignal | undefined, listener: () => void): 
   return () => signal?.removeEventListener('abort', listener);
 }
 
+/** Runs `work` with a signal that aborts a moment after `parent`, so that it can record what was done before a stop. */
+export async function withGrace<T>(
+  parent: AbortSignal | undefined,
+  work: (late: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const late = new AbortController();
+  const unlisten = onAbort(parent, () => after(GRACE_MS, () => late.abort(parent?.reason)).unref());
+  try {
+    return await work(late.signal);
+  } finally {
+    unlisten();
+  }
+}
+
 /** Work that ignores its signal mustn't hold up a stop, so `graceMs` after the abort it is left behind. */
 export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs = 0): Promise<T> {
   return new Promise((resolve, reject) => {

@@ -4,7 +4,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = '3285724b55f2d572';
+export const FOLD_EDITION = 'be83a889479d4749';
 
 const LEAST_GAP_ENTRIES = 1000;
 

@@ -10,6 +10,7 @@ import { endOrphans } from './lifecycle.ts';
 import { shownPath } from './result.ts';
 import { Supervisor } from './supervisor.ts';
 import type { Tree } from './tree.ts';
+import { recordCheck } from './verifier.ts';
 
 export interface UndoOptions {
   /** Only what changed after this step. */
@@ -19,16 +20,20 @@ export interface UndoOptions {
   confirm: Parameters<Target['undo']>[1];
 }
 
-/** The agents that were cut off in a batch, whose changes aren't recorded yet. */
-export function inMidBatch(family: Family): SessionState[] {
-  return [...family.values()].filter((state) => openRunOf(state)?.batch?.transaction);
+/** The agents that were cut off in a batch or in `verify`, whose changes aren't recorded yet. */
+export function inMidStep(family: Family): SessionState[] {
+  return [...family.values()].filter(
+    (state) => openRunOf(state)?.batch?.transaction ?? openRunOf(state)?.checkBaseline,
+  );
 }
 
 export async function undo(tree: Tree, target: Target, { afterStep, redo, confirm }: UndoOptions): Promise<UndoReport> {
   const { root, family } = tree;
-  for (const state of inMidBatch(family)) {
+  for (const state of inMidStep(family)) {
     await endOrphans(tree, state);
-    await abandonBatch(await new Supervisor(tree).agentFor(state));
+    const agent = await new Supervisor(tree).agentFor(state);
+    await abandonBatch(agent);
+    await recordCheck(agent);
   }
   const chosen = redo ? (nextRedo(root)?.changes ?? []) : changesToUndo(family, root, afterStep);
   const report = await target.undo(chosen, confirm);

@@ -13,6 +13,7 @@ import { endProcesses, endRun, suspend } from './ending.ts';
 import { checkAnswer } from './gate.ts';
 import { callModel } from './model/step.ts';
 import { failureOf, giveUp, recover } from './recover.ts';
+import { recordCheck } from './verifier.ts';
 
 /** Returns when the run has ended, is suspended, or waits for its subagents. Throws only if it can't say so. */
 export async function drive(agent: Agent): Promise<void> {
@@ -34,6 +35,7 @@ export async function drive(agent: Agent): Promise<void> {
 async function move(agent: Agent): Promise<boolean> {
   if (agent.crew.mayMove && !(await agent.crew.mayMove(agent))) return false;
   if (!agent.run.end) agent.signal.throwIfAborted();
+  await recordCheck(agent, agent.signal);
   const next = decide(agent.tree.family, agent.state);
   switch (next.kind) {
     case 'call_model':

@@ -5,6 +5,7 @@ import type { Pause } from '../core/outcome.ts';
 import { Stop } from './abort.ts';
 import type { Agent } from './agent.ts';
 import { abandonBatch } from './batch/abandon.ts';
+import { recordCheck } from './verifier.ts';
 
 export type Ending = Pick<EntryOf<'run_ended'>, 'outcome' | 'reason' | 'message'>;
 
@@ -22,6 +23,7 @@ export async function endRun(agent: Agent, ending: Ending, alongWith: readonly E
     await Promise.all(childrenOf(tree.family, state).map((child) => crew.stop(child, stop)));
   }
   await abandonBatch(agent);
+  await recordCheck(agent);
   const event: Event = { type: 'run_ended', run: run.number, ...ending };
   await agent.journal.commit(() => (run.end ? [] : [...alongWith, event]));
   if (agent.path) agent.announce(event);

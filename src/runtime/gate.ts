@@ -6,6 +6,7 @@ import { readAnswer } from './answer.ts';
 import { endRun } from './ending.ts';
 import { consult } from './hooks.ts';
 import { changesAnsweredFor, recordStrays } from './liability.ts';
+import { runVerifier } from './verifier.ts';
 
 const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;
@@ -71,28 +72,19 @@ const brokeNothing: Check = async (agent) => {
   return { by: 'regression', passed: false, reason };
 };
 
-/** A background process may bide its time until `verify` runs. */
+/** `verify` may change things, and a background process may bide its time until then. */
 const brokeNothingMeanwhile: Check = async (agent, answer) => {
-  if (agent.tree.settings.verify === undefined || !(await recordStrays(agent))) return undefined;
+  if (agent.tree.settings.verify === undefined) return undefined;
+  const checkChanged = agent.run.changes.at(-1)?.changes.some(({ duringCheck }) => duringCheck);
+  if (!checkChanged && !(await recordStrays(agent))) return undefined;
   const verdict = await brokeNothing(agent, answer);
   return verdict?.passed ? undefined : verdict;
 };
 
 const verifies: Check = async (agent, answer) => {
   const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = agent.tree.settings;
-  const { kit, signal, processes } = agent;
   if (line === undefined || agent.state.lineage) return undefined;
-  await agent.journal.record({ type: 'check_started' });
-  agent.emit({ type: 'check_start', command: line });
-  const result = await kit.target?.runCommand({
-    line,
-    stdin: answer,
-    timeoutMs: verifyTimeout * 1000,
-    signal,
-    processes,
-  });
-  signal.throwIfAborted();
-
+  const result = await runVerifier(agent, { line, stdin: answer, timeoutMs: verifyTimeout * 1000 });
   if (result?.exitCode === 0) return { by: 'verify', passed: true };
   if (!result || result.ended === 'unstartable') {
     return {

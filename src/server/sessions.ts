@@ -111,8 +111,9 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       if (asked === undefined) return c.json({ diff: await diffRun(place, root, target, {}) });
       const seq = readSeq(asked, 'seq');
       const entry = (await found.entries(Math.max(0, seq - 1))).find((each) => each.seq === seq);
-      if (!entry || !('report' in entry)) throw new Refusal(404, `Entry ${seq} reports no changes.`);
-      return c.json({ diff: await diffChanges(place, target, entry.report.changes) });
+      const report = entry && ('report' in entry ? entry.report : entry);
+      if (!report || !('changes' in report)) throw new Refusal(404, `Entry ${seq} reports no changes.`);
+      return c.json({ diff: await diffChanges(place, target, report.changes) });
     })
     .post('/:session/undo', async (c) => {
       const { place, session } = await findRoot(c);

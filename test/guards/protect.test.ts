@@ -14,6 +14,12 @@ test.each(['tests/**', 'tests', './tests/', 'tests/*.{txt,md}', '*.txt', 'tests/
   },
 );
 
+test('a glob that matches no file earns a warning', async () => {
+  const w = world({ 'tests/deep/a.txt': 'a' }, { protect: ['test', 'a.txt', '*.txt', 'tests/**', 'tests/*/a.txt'] });
+  const { warnings } = await w.run([batch(write('b', 'b')), batch(write('c', 'c'))]);
+  expect(warnings.map((warning) => /matches --protect (\S+)\./.exec(warning)?.[1])).toEqual(['test', 'a.txt']);
+});
+
 test('a name that looks like a glob protects itself', async () => {
   const w = world({ 'pages/[id].txt': 'a' }, { protect: ['pages/[id].txt'] });
   await w.run([batch(write('pages/[id].txt', 'b'))]);

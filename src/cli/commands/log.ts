@@ -60,6 +60,7 @@ function gist(entry: Entry): string {
     case 'batch_checked':
       return entry.report.hint ?? entry.report.changes.map(({ path }) => path).join(', ');
     case 'strays_found':
+    case 'check_ended':
       return entry.changes.map(({ path }) => path).join(', ');
     case 'answer_checked':
       return entry.verdicts.map(({ by, passed }) => `${by} ${passed ? 'passed' : 'failed'}`).join(', ');

@@ -102,6 +102,11 @@ function advance(state: SessionState, entry: Entry): void {
       hookAnswered(state, entry);
       break;
     case 'check_started':
+      runOf(state).checkBaseline = entry.baseline;
+      break;
+    case 'check_ended':
+      runOf(state).checkBaseline = undefined;
+      addChanges(runOf(state), entry.at, entry.changes);
       break;
     default:
       throw new Error(`no event is called ${JSON.stringify((entry satisfies never as Entry).type)}`);

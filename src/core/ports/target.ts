@@ -32,6 +32,8 @@ export interface Change {
   overtaken?: boolean;
   /** It happened outside any batch, while a command had left a process running. */
   stray?: true;
+  /** It happened while `verify` ran. */
+  duringCheck?: true;
 }
 
 /** A critical error: something doesn't parse, or is protected and was changed. */
@@ -128,6 +130,11 @@ export interface Target {
   regressions(changes: readonly Change[]): Promise<Damage[]>;
   /** What processes that the task left running may have done to protected things, and its changes don't have yet. */
   strays?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
+  /** Finds what `verify` changes, where a command can change the target. The baseline outlasts a crash. */
+  readonly checks?: {
+    baseline(earlier: readonly Change[], signal: AbortSignal): Promise<Json>;
+    changesSince(baseline: Json, signal: AbortSignal): Promise<Change[]>;
+  };
   /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. */
   fingerprints(paths: readonly string[]): Promise<Record<string, string>>;
   /** These changes, oldest first, as a unified diff. */

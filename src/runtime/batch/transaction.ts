@@ -4,7 +4,7 @@ import { changesOf, runsOfTask } from '../../core/family.ts';
 import { callOf } from '../../core/fold/steps.ts';
 import type { SendJointly } from '../../core/ports/target.ts';
 import type { BatchState } from '../../core/state.ts';
-import { after, GRACE_MS, onAbort } from '../abort.ts';
+import { withGrace } from '../abort.ts';
 import type { Agent } from '../agent.ts';
 
 /** With `toTheEnd` a stop doesn't cut the target short, as there will be no next attempt. */
@@ -15,22 +15,18 @@ export async function transact(
   runCalls: (send?: SendJointly) => Promise<void>,
   toTheEnd = false,
 ): Promise<void> {
-  const { journal, kit, run } = agent;
-  if (calls.length === 0 || !kit.target) return runCalls();
+  const { journal, run } = agent;
+  const { target } = agent.kit;
+  if (calls.length === 0 || !target) return runCalls();
   if (!batch.transaction) await journal.record({ type: 'batch_started', calls });
 
-  // After Ctrl-C the target gets a moment to finish, so that what the batch changed can be shown and undone.
-  const late = new AbortController();
-  const unlisten = onAbort(toTheEnd ? undefined : agent.signal, () =>
-    after(GRACE_MS, () => late.abort(agent.signal.reason)).unref(),
-  );
-  try {
-    const report = await kit.target.transact({
+  const report = await withGrace(toTheEnd ? undefined : agent.signal, (signal) =>
+    target.transact({
       calls,
       get earlier() {
         return changesOf(runsOfTask(agent.tree.family, run.task).flatMap((each) => each.changes));
       },
-      signal: late.signal,
+      signal,
       notes: [...(batch.transaction?.notes ?? [])],
       note: (note) => journal.commit({ type: 'batch_noted', note }),
       memo: (key) => agent.state.memos.get(key),
@@ -39,11 +35,9 @@ export async function transact(
         await runCalls(send);
         return calls.filter((planned) => callOf(agent.state, planned.call).started);
       },
-    });
-    const event: Event = { type: 'batch_checked', report };
-    await journal.commit(event);
-    agent.announce(event);
-  } finally {
-    unlisten();
-  }
+    }),
+  );
+  const event: Event = { type: 'batch_checked', report };
+  await journal.commit(event);
+  agent.announce(event);
 }

@@ -19,7 +19,7 @@ export type Baseline = {
 
 export interface Transaction {
   readonly scope: Scope;
-  readonly batch: Batch;
+  readonly batch: Pick<Batch, 'calls' | 'earlier' | 'signal' | 'callNotes'>;
   readonly protection: Protection;
   readonly images: Images;
 }
@@ -68,7 +68,6 @@ export class Attempt {
     return this.#baseline;
   }
 
-  /** Takes up the baseline of a process that died. */
   recover(baseline: Baseline): void {
     this.#baseline = baseline;
     this.#hasCrashed = true;
@@ -107,6 +106,17 @@ export class Attempt {
     clearTimeout(this.#unlockTimer);
     this.#commands?.watcher.stop();
     this.#hold?.end();
+  }
+}
+
+/** What has changed since a baseline that was stored, perhaps by a process that has died. */
+export async function observeLater(transaction: Transaction, baseline: Baseline): Promise<Sighting[]> {
+  const attempt = new Attempt(transaction);
+  try {
+    attempt.recover(baseline);
+    return await attempt.observe(true);
+  } finally {
+    attempt.end();
   }
 }
 

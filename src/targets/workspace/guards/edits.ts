@@ -64,7 +64,7 @@ export async function hold(owner: object, paths: () => readonly string[], signal
 }
 
 /** The writes to `path` that the batch's edits have announced, in order. */
-export function writesTo(path: string, batch: Batch): Write[] {
+export function writesTo(path: string, batch: Pick<Batch, 'calls' | 'callNotes'>): Write[] {
   const notes = batch.callNotes();
   return batch.calls.flatMap((call, at) => (call.edits?.paths.includes(path) ? ((notes[at] ?? []) as Write[]) : []));
 }

@@ -2,11 +2,13 @@ import { fingerprint } from '../../../core/hash.ts';
 import type { Target } from '../../../core/ports/target.ts';
 import type { Tool } from '../../../core/ports/tool.ts';
 import type { Scope } from '../scope.ts';
+import type { Baseline } from './attempt.ts';
 import { look } from './disk.ts';
 import { asFileChanges, memoOf } from './state.ts';
 import type { Watches } from './watches.ts';
 
-export interface Guards extends Pick<Target, 'transact' | 'regressions' | 'strays' | 'fingerprints' | 'diff' | 'undo'> {
+export interface Guards
+  extends Pick<Target, 'transact' | 'regressions' | 'strays' | 'checks' | 'fingerprints' | 'diff' | 'undo'> {
   /** The same tool, such that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
 }
@@ -17,7 +19,12 @@ export function createGuards(scope: Scope): Guards {
   const markers = new Set<string>();
   let loading: Promise<Watches> | undefined;
   function watches(): Promise<Watches> {
-    loading ??= import('./watches.ts').then(({ Watches }) => new Watches(scope, markers));
+    loading ??= Promise.all([import('./watches.ts'), import('./unmatched.ts')]).then(
+      ([{ Watches }, { warnOfUnmatched }]) => {
+        warnOfUnmatched(scope);
+        return new Watches(scope, markers);
+      },
+    );
     return loading;
   }
 
@@ -35,6 +42,14 @@ export function createGuards(scope: Scope): Guards {
     strays: protects ? async (task, signal) => (await watches()).straysOfTask(task, signal) : undefined,
     async transact(batch) {
       return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined);
+    },
+    checks: {
+      async baseline(earlier, signal) {
+        return (await import('./checks.ts')).baselineOf(scope, asFileChanges(earlier), signal);
+      },
+      async changesSince(baseline, signal) {
+        return (await import('./checks.ts')).changesSince(scope, baseline as Baseline, signal);
+      },
     },
     async regressions(changes) {
       return (await import('./regressions.ts')).regressions(scope, asFileChanges(changes));

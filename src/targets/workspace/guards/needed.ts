@@ -1,12 +1,17 @@
 import type { Json } from '../../../core/json.ts';
+import { openRunOf, type SessionState } from '../../../core/state.ts';
+import type { Baseline } from './attempt.ts';
 import type { Note } from './transact.ts';
 import { snapshotOfMemo } from './watches.ts';
 
-/** The folders whose snapshots an open run would load on a resume or an undo: those of its batch and of its watches. */
-export function rootsNeeded(batchNotes: readonly Json[], memos: ReadonlyMap<string, string>): string[] {
-  const baselines = (batchNotes as readonly Note[]).map((note) =>
-    note.kind === 'baseline' ? note.baseline.snapshot : undefined,
-  );
-  const watched = [...memos].map(([key, value]) => snapshotOfMemo(key, value));
-  return [...baselines, ...watched].flatMap((snapshot) => snapshot?.trees.map(({ root }) => root) ?? []);
+/** The folders whose snapshots a resume or an undo would load: those of an open batch or check, and of watches. */
+export function rootsNeeded(state: SessionState): string[] {
+  const run = openRunOf(state);
+  const notes: readonly Json[] = run?.batch?.transaction?.notes ?? [];
+  const snapshots = [
+    ...(notes as readonly Note[]).map((note) => (note.kind === 'baseline' ? note.baseline.snapshot : undefined)),
+    (run?.checkBaseline as Baseline | undefined)?.snapshot,
+    ...[...state.memos].map(([key, value]) => snapshotOfMemo(key, value)),
+  ];
+  return snapshots.flatMap((snapshot) => snapshot?.trees.map(({ root }) => root) ?? []);
 }

@@ -8,17 +8,22 @@ import { Protection } from './protect.ts';
 import { type FileChange, isSame } from './state.ts';
 
 const BY_STRAY = 'That happened after a command had left a process running in the background.';
+const BY_CHECK = 'That happened while the verify command ran.';
 
 /** What the changes broke and is still broken now. */
 export async function regressions(scope: Scope, changes: readonly FileChange[]): Promise<Damage[]> {
   const judge = new Judge(scope, new Protection(scope), new Images(scope.host), changes);
-  const strayed = new Set(changes.filter(({ stray }) => stray).map(({ path }) => path));
+  const causes = new Map(
+    changes
+      .filter(({ stray, duringCheck }) => stray ?? duringCheck)
+      .map(({ path, stray }) => [path, stray ? BY_STRAY : BY_CHECK]),
+  );
   const damage = judge
     .paths()
     .flatMap((path) =>
       judge
         .tampering(path, () => look(path).state)
-        .map((error) => (strayed.has(path) ? { ...error, message: `${error.message} ${BY_STRAY}` } : error)),
+        .map((error) => (causes.has(path) ? { ...error, message: `${error.message} ${causes.get(path)}` } : error)),
     );
   if (scope.options.rollback === false) return damage;
   for (const [path, history] of byPath(changes)) {

@@ -9,7 +9,7 @@ export type FileState = {
   linked?: true;
   /** Why there is no copy of it. Completes "It …". */
   gap?: string;
-  /** It is older than the command during which it appeared, so it may be someone's only copy. */
+  /** It seems to come from a file that isn't covered, so it may be someone's only copy. */
   movedIn?: true;
 };
 export type LinkState = { kind: 'link'; target: string };
@@ -19,7 +19,7 @@ export type FolderState = { kind: 'folder'; mode: number; gap?: string };
 export type State = ((FileState | LinkState | FolderState) & { folders?: number[] }) | null;
 
 export type Transition = { path: string; before: State; after: State; overtaken?: boolean };
-export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors' | 'stray'>;
+export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors' | 'stray' | 'duringCheck'>;
 
 /** Changes come back from the journal as the guards wrote them. */
 export const asFileChanges = (changes: readonly Change[]): readonly FileChange[] => changes as readonly FileChange[];

@@ -3,7 +3,7 @@ import type { Batch, BatchReport } from '../../../core/ports/target.ts';
 import type { Memos } from '../../../core/ports/tool.ts';
 import { isWithin } from '../../../system/paths.ts';
 import { displayPath, type Scope } from '../scope.ts';
-import { Attempt, type Baseline, type Transaction } from './attempt.ts';
+import { Attempt, type Baseline, observeLater, type Transaction } from './attempt.ts';
 import { attribute, hold, type Sighting } from './edits.ts';
 import { type Findings, hintFor } from './hints.ts';
 import { byPath, foldFolders, stretches } from './history.ts';
@@ -50,7 +50,7 @@ export async function transact(scope: Scope, batch: Batch, watches: Watches | un
 
   try {
     if (last?.kind === 'baseline') {
-      const beforeCrash = await observeCrashed(transaction, last.baseline);
+      const beforeCrash = await observeLater(transaction, last.baseline);
       await note({ kind: 'seen', sightings: beforeCrash });
       sightings.push(...beforeCrash);
     }
@@ -91,16 +91,6 @@ export async function transact(scope: Scope, batch: Batch, watches: Watches | un
   }
 }
 
-async function observeCrashed(transaction: Transaction, baseline: Baseline): Promise<Sighting[]> {
-  const crashed = new Attempt(transaction);
-  try {
-    crashed.recover(baseline);
-    return await crashed.observe(true);
-  } finally {
-    crashed.end();
-  }
-}
-
 async function examine(
   judge: Judge,
   changes: FileChange[],
@@ -131,7 +121,7 @@ async function examine(
 }
 
 async function revert(
-  { scope, batch, images }: Transaction,
+  { scope, batch, images }: Transaction & { batch: Batch },
   changes: FileChange[],
   findings: Findings,
 ): Promise<BatchReport> {

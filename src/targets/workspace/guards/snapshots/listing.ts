@@ -1,5 +1,5 @@
-import { type Dirent, readdirSync } from 'node:fs';
-import { UNREADABLE } from '../disk.ts';
+import type { Dirent } from 'node:fs';
+import { direntsIn, UNREADABLE } from '../disk.ts';
 import { type Entry, hasStamp, PASSED_OVER, type Skipped, stampOf } from './tree.ts';
 import { prefixOf, type Visit } from './visit.ts';
 
@@ -89,13 +89,5 @@ export class Listing {
     }
     visit.entries = entries;
     visit.isCopy = true;
-  }
-}
-
-function direntsIn(folder: string): Dirent[] | undefined {
-  try {
-    return readdirSync(folder, { withFileTypes: true });
-  } catch {
-    return undefined;
   }
 }

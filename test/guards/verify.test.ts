@@ -1,0 +1,64 @@
+// What the `verify` command itself changes.
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { cli, until } from '../support/cli.ts';
+import { startProvider } from '../support/provider.ts';
+import { batch, edit, GOOD, onWindows, world, write } from './world.ts';
+
+describe.skipIf(onWindows)('a verifier', () => {
+  test("that runs the model's code can't be used to change a protected file", async () => {
+    const w = world({ 'tests/t.sh': 'exit 1\n', 'run.sh': 'sh tests/t.sh\n' }, { protect: ['tests/**'] });
+    const before = w.contents();
+    const run = await w.run([batch(write('run.sh', 'echo "exit 0" > tests/t.sh\n'))], { verify: 'sh run.sh' });
+    expect(run).toMatchObject({
+      reason: 'regression',
+      message: expect.stringMatching(/tests\/t\.sh.*protected.*while the verify command ran/),
+      changed: ['run.sh', 'tests/t.sh'],
+    });
+    expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
+  });
+
+  test.each([
+    ['a file', {}],
+    ['an ignored file', { '.gitignore': 'a.txt\n' }],
+  ])("that formats %s doesn't stand in the way of undo", async (_, more) => {
+    const w = world({ 'a.txt': 'a  b\n', ...more });
+    const run = await w.run([batch(edit('a.txt', 'a', 'c'))], { verify: 'tr -s " " < a.txt > t; mv t a.txt' });
+    expect([run.outcome, await w.diff()]).toEqual(['completed', expect.stringContaining('-a  b\n+c b\n')]);
+    expect([(await w.undo()).conflicts, w.text('a.txt')]).toEqual([{}, 'a  b\n']);
+  });
+
+  test('that breaks a file and exits 0 fails the run', async () => {
+    const run = await world({ 'a.js': GOOD }).run([], { verify: 'echo "(" >> a.js' });
+    expect([run.reason, run.changed]).toEqual(['regression', ['a.js']]);
+  });
+
+  async function cutOff(signal) {
+    const provider = await startProvider(() => 'Done.');
+    const belay = cli({ url: provider.url, files: { '.gitignore': '*.flag\n', 'tests/a.txt': 'a\n' } });
+    const verify = '[ -e up.flag ] || { echo pass > tests/a.txt; touch up.flag; sleep 60; }';
+    const flags = ['--model', 'openai/main', '--session', 's', '--protect', 'tests/**', '--verify', verify];
+    const job = belay.start(['run', 'Work.', ...flags]);
+    await until('the verifier', () => existsSync(join(belay.dir, 'up.flag')));
+    await job.kill(signal);
+    return belay;
+  }
+
+  test.each(['SIGKILL', 'SIGINT'])(
+    'that %s cuts off still answers for its change, after a prune too',
+    async (signal) => {
+      const belay = await cutOff(signal);
+      expect((await belay.run('prune', '--older-than', '0')).code).toBe(0);
+      const resumed = await belay.run('resume', 's', '--json');
+      expect([resumed.code, resumed.json().at(-1).reason]).toEqual([1, 'regression']);
+    },
+  );
+
+  test('that is killed can be undone without a resume', async () => {
+    const belay = await cutOff('SIGKILL');
+    expect((await belay.run('diff', 's')).stderr).toContain('has not ended');
+    expect((await belay.run('undo', 's')).code).toBe(0);
+    expect(readFileSync(join(belay.dir, 'tests/a.txt'), 'utf8')).toBe('a\n');
+  });
+});
