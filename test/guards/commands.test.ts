@@ -1,11 +1,22 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, linkSync, readdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  linkSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { prune } from '../../src/api/prune.ts';
-import { KEY } from '../support/provider.ts';
+import { pruneSnapshots } from '../../src/targets/workspace/guards/prune.ts';
+import { cli, until } from '../support/cli.ts';
+import { call, KEY, startProvider } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
 import { after, batch, contentsOf, edit, GOOD, onWindows, read, shell, world, write } from './world.ts';
 
@@ -231,6 +242,19 @@ describe.skipIf(onWindows)('the cache of pre-images', () => {
     await w.run([batch(shell('rm b'))], { session: 'next' });
     await w.undo({ session: 'next' });
     expect(w.text('b')).toBe('second');
+  });
+
+  test("is kept from a prune that can't see the session of a live run", async () => {
+    const command = 'touch ../up; until [ -e ../go ]; do sleep 0.02; done; echo changed > a';
+    const provider = await startProvider([call('shell', { command }), 'Done.']);
+    const belay = cli({ url: provider.url, files: { a: 'first' } });
+    const job = belay.start(['run', 'Work.', '--model', 'openai/m', '--session', 's', '--yes']);
+    await until('the command', () => existsSync(join(belay.root, 'up')));
+    pruneSnapshots(belay.home, Number.POSITIVE_INFINITY, []);
+    writeFileSync(join(belay.root, 'go'), '');
+    await job.done;
+    expect([(await belay.run('undo', 's')).code, readFileSync(join(belay.dir, 'a'), 'utf8')]).toEqual([0, 'first']);
+    expect(pruneSnapshots(belay.home, Number.POSITIVE_INFINITY, [])).toBeGreaterThan(0);
   });
 
   test("doesn't stop a command where it can't be written", async () => {

@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
-import { renameSync, rmSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fingerprint } from '../../../core/hash.ts';
-import { namesIn, statOf } from './disk.ts';
+import { identify, isAlive } from '../../../system/identity.ts';
+import { namesIn, statOf, textOf } from './disk.ts';
+
+const USER_FILE = /^(\d+)\.user$/;
 
 /** The pre-images of one folder. Its modification time says when it was last used. */
 interface CacheFolder {
@@ -25,6 +28,18 @@ export function cacheFolders(home: string): CacheFolder[] {
   return folders.sort((a, b) => a.usedMs - b.usedMs);
 }
 
+/** Says that this process uses a cache. Its session may be in a database of which a prune knows nothing. */
+export function signCache(folder: string): void {
+  writeFileSync(join(folder, `${process.pid}.user`), identify(process.pid)?.birth ?? '', { mode: 0o600 });
+}
+
+function isUsedByAnother(folder: string): boolean {
+  return namesIn(folder).some((name) => {
+    const pid = Number(USER_FILE.exec(name)?.[1] ?? process.pid);
+    return pid !== process.pid && isAlive({ pid, birth: textOf(join(folder, name)) });
+  });
+}
+
 /** Gives the bytes freed. The folder is renamed first, so that no other process finds half of it. */
 export function dropCache({ path, bytes }: CacheFolder): number {
   const doomed = `${path}.${randomBytes(4).toString('hex')}`;
@@ -43,6 +58,8 @@ export function dropCache({ path, bytes }: CacheFolder): number {
  */
 export function pruneSnapshots(home: string, unusedSinceMs: number, keptRoots: readonly string[]): number {
   const kept = new Set(keptRoots.map((root) => cacheFolderOf(home, root)));
-  const unused = cacheFolders(home).filter(({ path, usedMs }) => usedMs < unusedSinceMs && !kept.has(path));
+  const unused = cacheFolders(home).filter(
+    ({ path, usedMs }) => usedMs < unusedSinceMs && !kept.has(path) && !isUsedByAnother(path),
+  );
   return unused.reduce((sum, folder) => sum + dropCache(folder), 0);
 }

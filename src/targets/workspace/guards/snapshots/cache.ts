@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fingerprint } from '../../../../core/hash.ts';
 import { MB } from '../../../../core/limits.ts';
 import { textOf } from '../disk.ts';
-import { cacheFolderOf, cacheFolders, dropCache } from '../prune.ts';
+import { cacheFolderOf, cacheFolders, dropCache, signCache } from '../prune.ts';
 import { Packs } from './packs.ts';
 import { type Folder, TreeStore } from './tree.ts';
 
@@ -69,6 +69,7 @@ export class Cache {
   publish(view: string, tree: Folder): string {
     const id = this.trees.save(tree);
     this.packs.flush();
+    if (this.#published.size === 0) signCache(this.#folder);
     // A torn pointer names no tree, which only makes the next process start cold.
     if (this.#published.get(view) !== id) writeFileSync(this.#pointer(view), id, { mode: 0o600 });
     this.#published.set(view, id);
