@@ -16,12 +16,15 @@ export interface Place {
   store: StoreChoice;
 }
 
+export function passwordsOf(store: StoreChoice): string[] {
+  return isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
+}
+
 async function openWorld({ home, store }: Place): Promise<World> {
-  const password = isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
   return {
     home,
     store: await openStore(store, home),
-    redactor: createRedactor([...knownKeys(), ...password]),
+    redactor: createRedactor([...knownKeys(), ...passwordsOf(store)]),
     secretVariables: isPostgres(store) ? [...KEY_VARIABLES, 'PGPASSWORD'] : KEY_VARIABLES,
     now: () => Date.now(),
     random: Math.random,

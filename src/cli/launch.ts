@@ -3,6 +3,7 @@
 import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
 import { type Place, readLaunch } from '../api/sessions.ts';
+import { passwordsOf } from '../api/world.ts';
 import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { TargetSource } from '../core/ports/target.ts';
@@ -63,7 +64,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
   // These belong to one command, not to the run.
   const { attach: _attach, json: _json, store: _store, mcpServers, ...settings } = launch.settings;
   const servers = mcpServers ? Object.keys(mcpServers) : launch.servers;
-  refuseKeysIn(settings);
+  refuseSecretsIn(settings, place);
   // A resume may be typed in another folder.
   settings.model = anchored(settings.model);
   settings.summaryModel &&= anchored(settings.summaryModel);
@@ -94,14 +95,16 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
   return createLaunchedAgent(options, { settings, asks: launch.asks, servers, request: launch.request } as JsonObject);
 }
 
-function refuseKeysIn(settings: Settings): void {
-  const { secrets } = createRedactor(keysIn(process.env));
-  for (const [name, value] of Object.entries(settings)) {
-    if (secrets.some((secret) => JSON.stringify(value).includes(secret))) {
-      throw new BelayError(
-        'usage',
-        `The setting "${name}" holds a provider's key, and settings are stored. Name the variable instead, and give --pass-env.`,
-      );
-    }
+/** Settings are stored with secrets hidden, so a resume or a worker would run something else than was typed. */
+function refuseSecretsIn(settings: Settings, { store }: Place): void {
+  const kinds = [
+    { secrets: keysIn(process.env), what: "a provider's key", cure: 'Name the variable instead, and give --pass-env.' },
+    { secrets: passwordsOf(store), what: "the database's password", cure: 'Name a variable that holds it instead.' },
+  ];
+  for (const { secrets, what, cure } of kinds) {
+    const { redact } = createRedactor(secrets);
+    const holds = (text: string): boolean => redact(text) !== text;
+    const [name] = Object.entries(settings).find(([, value]) => holds(JSON.stringify(value) ?? '')) ?? [];
+    if (name) throw new BelayError('usage', `The setting "${name}" holds ${what}, and settings are stored. ${cure}`);
   }
 }

@@ -1,7 +1,6 @@
 import { defaultHome } from '../api/home.ts';
 import { hasSession, type Place } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
-import { SESSION_ID } from '../core/limits.ts';
 import {
   isPostgres,
   isStoreChoice,
@@ -10,7 +9,6 @@ import {
   STORE_CHOICES,
   type StoreChoice,
 } from '../core/store-choice.ts';
-import { oneLine } from '../core/text.ts';
 import { belay, repeatInCommands } from './next-steps.ts';
 
 /** The local stores, or the one that `--store` names. */
@@ -28,9 +26,6 @@ export function placeOf(store: StoreChoice): Place {
 
 /** The store that holds a session. `named` is the one that `--store` names. */
 export async function placeHolding(session: string, named: unknown): Promise<Place | undefined> {
-  if (!SESSION_ID.test(session)) {
-    throw new BelayError('usage', `"${oneLine(session)}" is no session id. One is 1 to 100 letters, digits, _ or -.`);
-  }
   const database = places(named).find(({ store }) => isPostgres(store));
   if (database) return (await hasSession(database, session)) ? database : undefined;
   const holders: Place[] = [];

@@ -1,6 +1,7 @@
 // The commands and their own flags. A command's code is loaded only once it has been chosen, so that help is quick.
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { withoutPasswords } from '../core/store-choice.ts';
 import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor, port, step } from './flags.ts';
 import type { Key } from './settings/table.ts';
 import type { Flags } from './settings/validate.ts';
@@ -33,7 +34,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .description('An LLM agent that you can walk away from.')
     .version(manifest.version)
     .addHelpText('after', EXAMPLES)
-    .configureOutput({ outputError: (message, write) => write(plain(message) + hintFor(message)) })
+    .configureOutput({ outputError: (message, write) => write(plain(withoutPasswords(message)) + hintFor(message)) })
     .exitOverride();
 
   function command(usage: string, description: string, load: () => Promise<Handler>): Command {

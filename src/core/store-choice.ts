@@ -28,6 +28,11 @@ export function nameOfStore(choice: StoreChoice): string {
   return url.href;
 }
 
+/** For an error that quotes what was typed, where a URL may stand in the wrong place. */
+export function withoutPasswords(text: string): string {
+  return text.replace(/(postgres(?:ql)?:\/\/[^\s:/@]*):\S*@/g, '$1@').replace(/(?<=[?&]\w*password=)[^\s&'"]+/g, '…');
+}
+
 /** What to hide. The whole URL is among them, as a short password can't be told from ordinary text. */
 export function secretsOfStore(choice: StoreChoice): string[] {
   if (!isPostgres(choice)) return [];

@@ -1,10 +1,12 @@
 // Reads the journals of a session and of its subagents, and takes no lock.
+
 import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
 import { apply } from '../core/fold/fold.ts';
 import { SESSION_ID } from '../core/limits.ts';
 import type { Store } from '../core/ports/store.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
+import { withoutPasswords } from '../core/store-choice.ts';
 import { count, oneLine } from '../core/text.ts';
 import { readBookmark, writeBookmark } from './bookmark.ts';
 
@@ -70,7 +72,7 @@ async function foldJournal(store: Store, state: SessionState, observe: Observer 
 
 export function checkSessionId(session: string): void {
   if (typeof session === 'string' && SESSION_ID.test(session)) return;
-  const shown = JSON.stringify(oneLine(String(session), 40));
+  const shown = JSON.stringify(oneLine(withoutPasswords(String(session)), 40));
   throw new BelayError('usage', `${shown} is no session id. Use 1 to 100 letters, digits, "_" or "-".`);
 }
 

@@ -21,6 +21,8 @@ test.each([
   [[...RUN, '--dir', 'nowhere'], 'nowhere'],
   [[...RUN, '--attach', 'gone.png'], 'gone.png'],
   [[...RUN, '--verify', `check ${KEY}`], `"verify" holds a provider's key`],
+  [['sessions', '--stor=postgres://ada:secret@db/x'], "'--stor=postgres://ada@db/x'"],
+  [['log', 'postgres://ada:secret@db/x'], '"postgres://ada@db/x" is no session id'],
   [['run', 'fix', 'it'], 'Put the task in quotes'],
   [['run', '- fix it'], 'Put -- before'],
   [['run', ' '], 'The task is empty'],
