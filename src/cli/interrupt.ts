@@ -18,13 +18,13 @@ export interface Interruption {
 }
 
 /** Turns the first signal into an abort. A second one ends the process at once. */
-export function catchSignals(): Interruption {
+export function catchSignals(ifLeft = 'It can be resumed.'): Interruption {
   const controller = new AbortController();
   let exitCode = 130;
   let stoppedAt = 0;
 
   function leave(): never {
-    note('', 'Left without waiting for the run to stop. It can be resumed.');
+    note('', `Left without waiting for the run to stop. ${ifLeft}`);
     process.exit(exitCode);
   }
 

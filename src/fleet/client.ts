@@ -10,6 +10,8 @@ import { readTask } from '../api/task.ts';
 import type { Agent, Run } from '../api/types.ts';
 import { openSetup, withSetup } from '../api/world.ts';
 import { BelayError } from '../core/errors.ts';
+import { canonicalJson } from '../core/json.ts';
+import { checkOptionsOf } from '../core/options.ts';
 import { sanitize } from '../core/redaction.ts';
 import type { Inspection, RunResult } from '../core/run-events.ts';
 import { emptyState, runOf } from '../core/state.ts';
@@ -19,9 +21,10 @@ import { inspect } from '../runtime/resume/inspect.ts';
 import { watch } from '../runtime/resume/watch.ts';
 import type { Setup } from '../runtime/setup.ts';
 import type { Tree } from '../runtime/tree.ts';
+import { Departures } from './departures.ts';
 import { stampFolder } from './folder.ts';
 import { follow, pollUntil, summonAll } from './follow.ts';
-import { openLink, type TemporalOptions } from './link.ts';
+import { LINK_OPTIONS, openLink, type TemporalOptions } from './link.ts';
 import { type Notice, post, topicOf } from './notices.ts';
 import { Outlook } from './outlook.ts';
 import { ownedWhileUnderWay } from './ownership.ts';
@@ -52,8 +55,10 @@ export async function connect<Context, Output>(
   options: TemporalOptions,
 ): Promise<Fleet<Output>> {
   const { blueprint, place } = partsOf(agent);
+  checkOptionsOf('connect', LINK_OPTIONS, options);
   const link = await openLink(place, options);
   const { board, taskQueue } = link;
+  const departures = new Departures();
 
   async function open(given: ResumeOptions, emit: Setup['emit'] = () => {}): ReturnType<typeof openSetup> {
     if (given.context !== undefined)
@@ -66,6 +71,7 @@ export async function connect<Context, Output>(
   async function handOver(
     given: ResumeOptions,
     emit: Setup['emit'],
+    handedOver: () => void,
     begin: (setup: Setup) => Promise<RunResult>,
   ): Promise<RunResult> {
     let handed: Tree | undefined;
@@ -78,6 +84,7 @@ export async function connect<Context, Output>(
     }
     // In a setup of its own, so that tool servers are closed here before a worker starts them.
     const result = await withSetup(open(given, emit), (setup) => begin({ ...setup, handOff }));
+    handedOver();
     return handed ? accompany(given, emit, handed) : result;
   }
 
@@ -99,6 +106,9 @@ export async function connect<Context, Output>(
     });
   }
 
+  const onceHandedOver: typeof withOutlook = (session, work) =>
+    departures.settled(session).then(() => withOutlook(session, work));
+
   async function tell(outlook: Outlook, notice: Notice, isHeard: () => boolean): Promise<void> {
     await post(board, outlook.root.id, notice);
     await summonAll(link, outlook);
@@ -106,22 +116,29 @@ export async function connect<Context, Output>(
   }
 
   const resume: Fleet<Output>['resume'] = (session, given = {}) =>
-    startedRun(session, async (emit) => {
+    departures.start(session, async (emit, handedOver) => {
       checkCallOptions('resume', given);
       const hasWord = given.approve || given.deny || given.answer !== undefined;
       const outlook = await withOutlook(session, async (seen) => seen);
-      if (!hasWord && outlook.isUnderWay && outlook.commission?.taskQueue === taskQueue)
-        return accompany(given, emit, outlook);
-      return handOver(given, emit, (setup) => resumeRun(setup, session, given));
+      if (hasWord || !outlook.isWithWorkers || outlook.commission?.taskQueue !== taskQueue) {
+        return handOver(given, emit, handedOver, (setup) => resumeRun(setup, session, given));
+      }
+      const stored = runOf(outlook.root).takeover.launch?.settings ?? null;
+      if (blueprint.launch && canonicalJson(blueprint.launch.settings ?? null) !== canonicalJson(stored)) {
+        const ways = 'Resume without those flags to follow it, stop it with Ctrl-C, and then give them.';
+        throw new BelayError('refused', `Session ${session} is under way, so its settings can't change. ${ways}`);
+      }
+      handedOver();
+      return accompany(given, emit, outlook);
     });
 
   return {
     run(text, given = {}) {
       const session = given?.session ?? newSessionName();
-      return startedRun(session, async (emit) => {
+      return departures.start(session, async (emit, handedOver) => {
         checkCallOptions('run', given);
         const task = await readTask(text, given.attachments);
-        return handOver(given, emit, (setup) => startRun(setup, session, task));
+        return handOver(given, emit, handedOver, (setup) => startRun(setup, session, task));
       });
     },
     resume,
@@ -152,7 +169,7 @@ export async function connect<Context, Output>(
       }
     },
     send: (session, message) =>
-      withOutlook(session, async (outlook, { world }) => {
+      onceHandedOver(session, async (outlook, { world }) => {
         const { text } = await readTask(message);
         const letter = { kind: 'letter', id: randomUUID(), text: sanitize(text, world.redactor) } as const;
         const isDelivered = (): boolean => outlook.root.delivered.has(letter.id);
@@ -163,7 +180,7 @@ export async function connect<Context, Output>(
         throw new BelayError('refused', `No run of ${session} is under way, so the message was not delivered. ${ways}`);
       }),
     stop: (session) =>
-      withOutlook(session, async (outlook) => {
+      onceHandedOver(session, async (outlook) => {
         if (outlook.isUnderWay) await tell(outlook, { kind: 'halt' }, () => outlook.isAtRest);
       }),
     close: link.close,

@@ -19,6 +19,8 @@ const FASTEST_POLL_MS = 100;
 /** However many runs a process follows, it asks the database no more often than this. */
 const POLL_SHARE_MS = 10;
 
+const UNSERVED_WARNING_MS = 10_000;
+
 let followers = 0;
 
 export async function pollUntil(refresh: () => Promise<void>, holds: () => boolean | Promise<boolean>): Promise<void> {
@@ -42,6 +44,7 @@ export async function follow(setup: Setup, link: Link, outlook: Outlook): Promis
   const { root, family } = outlook;
   const announced = new WeakSet<RunState>();
   let isHalted = false;
+  const warnIfUnserved = unservedWarner(setup, outlook);
 
   async function tell(state: SessionState, entry: Entry): Promise<void> {
     const run = state.runs.at(-1);
@@ -66,10 +69,24 @@ export async function follow(setup: Setup, link: Link, outlook: Outlook): Promis
         await post(link.board, root.id, { kind: 'halt' });
         await summonAll(link, outlook);
       }
+      warnIfUnserved();
       return outlook.isAtRest;
     },
   );
   const [refusal] = outlook.notices('refusal');
   if (refusal && !pendingOf(family)) throw new BelayError('refused', refusal.message);
   return resultOf({ root, family, setup });
+}
+
+/** Warns once, where no worker has begun on the tree: a slip in a queue's name looks like nothing else. */
+function unservedWarner({ emit }: Setup, outlook: Outlook): () => void {
+  const warnAt = Date.now() + UNSERVED_WARNING_MS;
+  let isSettled = false;
+  return () => {
+    isSettled ||= !outlook.unattended.includes(outlook.root);
+    if (isSettled || Date.now() < warnAt) return;
+    isSettled = true;
+    const advice = `Check that one with this database serves the task queue ${outlook.commission?.taskQueue}.`;
+    emit({ type: 'warning', message: `No worker has taken the run yet. ${advice}` });
+  };
 }

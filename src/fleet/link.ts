@@ -1,4 +1,5 @@
 // What a client and a worker both hold: the database's notice board, and a line to Temporal.
+import * as z from 'zod';
 import type { Place } from '../api/world.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 import { isPostgres } from '../core/store-choice.ts';
@@ -21,6 +22,17 @@ export interface TemporalOptions {
   tls?: boolean | object;
   apiKey?: string;
 }
+
+/** A worker's own options pass too, so that both sides can be given one object. */
+export const LINK_OPTIONS = z.strictObject({
+  address: z.string(),
+  namespace: z.string().optional(),
+  taskQueue: z.string().optional(),
+  tls: z.union([z.boolean(), z.looseObject({})]).optional(),
+  apiKey: z.string().optional(),
+  concurrency: z.unknown().optional(),
+  context: z.function().optional(),
+});
 
 export interface Link {
   board: NoticeBoard;

@@ -57,6 +57,13 @@ export class Outlook {
     return [...this.family.values()].some((state) => this.dueInMs(state) !== undefined);
   }
 
+  /** The same, unless it was stopped while no worker had it: it may wait in a queue that none serves. */
+  get isWithWorkers(): boolean {
+    // The root's own lease keeps others out, and may be held by the one who asks.
+    const isAttended = [...this.#owned].some((session) => session !== this.root.id);
+    return this.isUnderWay && (isAttended || this.notices('halt').length === 0);
+  }
+
   get isAtRest(): boolean {
     return !this.isUnderWay && this.#owned.size === 0;
   }

@@ -10,8 +10,8 @@ export function ownedWhileUnderWay(store: Store, board: NoticeBoard): Store {
   async function fleetOf(session: string): Promise<Owner | undefined> {
     const { notices } = await board.survey(session, []);
     if (notices.length === 0) return undefined;
-    const { isUnderWay, commission } = await Outlook.read(store, board, session);
-    return isUnderWay ? { pid: 0, birth: '', host: `the task queue ${commission?.taskQueue}` } : undefined;
+    const { isWithWorkers, commission } = await Outlook.read(store, board, session);
+    return isWithWorkers ? { pid: 0, birth: '', host: `the task queue ${commission?.taskQueue}` } : undefined;
   }
 
   return {

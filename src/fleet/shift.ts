@@ -18,7 +18,8 @@ import type { Job } from './workflow.ts';
 
 const LEASE_POLL_MS = 200;
 
-type Desk = Omit<Station, 'openRun' | 'serve'>;
+/** `problem` says why the worker can't serve the tree. */
+type Desk = Omit<Station, 'openRun' | 'serve'> & { problem?: string };
 
 /** Gives the time until the agent is next due, or undefined where it is at rest. `isRetry` follows a failed attempt. */
 export async function workShift(setup: Setup, desk: Desk, job: Job, isRetry: boolean): Promise<number | undefined> {
@@ -43,10 +44,12 @@ class Shift {
   readonly #setup: Setup;
   readonly #station: Station;
   readonly #root: string;
+  readonly #problem: string | undefined;
 
   constructor(setup: Setup, desk: Desk, root: string) {
     this.#setup = setup;
     this.#root = root;
+    this.#problem = desk.problem;
     this.#station = {
       ...desk,
       serve: (session) => this.serve(session, false),
@@ -61,6 +64,7 @@ class Shift {
       const outlook = new Outlook(this.#setup.world.store, this.#station.board, tree, state);
       await outlook.refresh();
       if (outlook.dueInMs(state) !== 0) return;
+      if (this.#problem) return this.#refuse(tree, state, this.#problem);
       try {
         await checkFolder(outlook.commission?.folder);
         if (!openRunOf(state)) await wake(tree, state);

@@ -3,10 +3,11 @@ import { partsOf } from '../api/agent.ts';
 import type { Agent } from '../api/types.ts';
 import { openSetup, type Place, withSetup } from '../api/world.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
+import { checkOptionsOf } from '../core/options.ts';
 import type { RunEvent } from '../core/run-events.ts';
 import { after, onAbort } from '../runtime/abort.ts';
 import { workflowBundle } from './bundle.ts';
-import { type Link, loadTemporal, openLink, type TemporalOptions } from './link.ts';
+import { LINK_OPTIONS, type Link, loadTemporal, openLink, type TemporalOptions } from './link.ts';
 import { post } from './notices.ts';
 import { workShift } from './shift.ts';
 import type { Activities, Job } from './workflow.ts';
@@ -32,6 +33,7 @@ export interface Worker {
 type AgentFor = (root: string) => Promise<Agent>;
 
 export async function startWorker<Context>(agent: Agent<Context>, options: WorkerOptions<Context>): Promise<Worker> {
+  checkOptionsOf('startWorker', LINK_OPTIONS, options);
   return startWorkerIn(partsOf(agent).place, async () => agent as Agent, options);
 }
 
@@ -118,6 +120,11 @@ async function attend(
   const { job, isRetry, dismissal, isDraining, warn } = attempt;
   const { root, session } = job;
   const { board } = link;
+  const { heads } = await board.survey(root, [root]);
+  if (heads.length === 0) {
+    warn("This worker's database has no such session. Give each database a task queue of its own, and resume it.");
+    return undefined;
+  }
   const agent = await agentFor(root).catch(async (error: unknown) => {
     if (!(error instanceof BelayError) || error.code === 'store') throw error;
     warn(error.message);
@@ -128,8 +135,17 @@ async function attend(
   const { blueprint, place } = partsOf(agent);
   const emit = (event: RunEvent): void => void (event.type === 'warning' && warn(event.message));
   const summon = (other: string): Promise<void> => link.summon({ root, session: other });
-  const opening = openSetup(place, { blueprint, emit, context: await options.context?.(root) });
-  return withSetup(opening, (setup) => workShift(setup, { board, summon, dismissal, isDraining }, job, isRetry));
+  const { context, problem } = await contextFor(root, options);
+  const desk = { board, summon, dismissal, isDraining, problem };
+  return withSetup(openSetup(place, { blueprint, emit, context }), (setup) => workShift(setup, desk, job, isRetry));
+}
+
+async function contextFor(root: string, options: WorkerOptions): Promise<{ context?: unknown; problem?: string }> {
+  try {
+    return { context: await options.context?.(root) };
+  } catch (error) {
+    return { problem: `The worker's context function failed: ${messageOf(error)}` };
+  }
 }
 
 /** Quiet, unless the program has set Temporal's runtime up itself. */

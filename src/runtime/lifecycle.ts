@@ -104,7 +104,10 @@ export async function owning<T>(
 
 async function supervise(tree: Tree, supervisor: Supervisor): Promise<RunResult> {
   try {
-    await (tree.setup.handOff?.(tree) ?? supervisor.run());
+    const { handOff, world } = tree.setup;
+    // What was said to the workers, such as a stop, is void once the tree is driven here.
+    if (!handOff) await world.store.recall?.(tree.root.id);
+    await (handOff?.(tree) ?? supervisor.run());
   } catch (error) {
     if (!(error instanceof BelayError) || error.code !== 'store') throw error;
     const message = `${error.message}\nThe run stopped before doing anything that it couldn't record, and can be resumed.`;

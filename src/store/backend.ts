@@ -42,6 +42,7 @@ export interface Backend {
   scan?(session: string, seq: number, see: (bytes: Uint8Array) => void): Eventually<void>;
   liveHolder(session: string): Eventually<Holder | undefined>;
   acquire(session: string, holder: Holder): Eventually<Tenure | undefined>;
+  recall?(root: string): Promise<void>;
   claim(key: string, claim: Claim): Eventually<Claim>;
   updateClaim(key: string, holder: string, claim: Claim | undefined): Eventually<boolean>;
   /** Gives the space of removed journals back to the system. */

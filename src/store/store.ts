@@ -107,6 +107,7 @@ export function createStore(root: string, backend: Backend): Store {
     outputPath: (session, call) => outputPath(root, session, call),
     isOutput: (path) => isOutput(root, path),
 
+    recall: backend.recall && ((session) => attempt(`take back session ${session}`, () => backend.recall?.(session))),
     claim: (key, claim) => attempt('claim a key', () => backend.claim(digestOf(key), claim)),
     updateClaim: (key, holder, claim) =>
       attempt('update a claim', () => backend.updateClaim(digestOf(key), holder, claim)),

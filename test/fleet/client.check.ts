@@ -6,6 +6,7 @@ import { assert, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { checkFolder, stampFolder } from '../../src/fleet/folder.ts';
 import { connect, startWorker } from '../../src/fleet/index.ts';
 import { createAgent, type RunEvent, workspace } from '../../src/index.ts';
+import { openBoard } from '../../src/store/postgres/board.ts';
 import { scratch } from '../support/scratch.ts';
 import { plan, use } from './agent.ts';
 import { freePort } from './servers.ts';
@@ -21,7 +22,8 @@ async function hire({ agent, options }: Awaited<ReturnType<typeof newFleet>>, na
 
 async function eventsOf(run: AsyncIterable<RunEvent>) {
   const events = [];
-  for await (const event of run) events.push(event);
+  // A busy machine may draw the warning that no worker has come yet.
+  for await (const event of run) if (event.type !== 'warning') events.push(event);
   return events;
 }
 
@@ -98,6 +100,45 @@ test('a run stops, resumes, and takes a message during a back-off', async () => 
   controller.abort();
   expect(await aborted.result).toMatchObject({ outcome: 'stopped' });
   open('never');
+});
+
+test("a stop doesn't overtake the start or the approval before it", async () => {
+  const setting = await newFleet();
+  const { fleet, names } = setting;
+  await hire(setting);
+  const task = plan(use('notify', { name: 'held', until: 'never' }));
+  const run = fleet.run(task);
+  await fleet.stop(run.session);
+  expect(await run.result).toMatchObject({ outcome: 'stopped' });
+
+  const { session } = await fleet.run(
+    plan(use('refund', { name: 'slow', until: 'never' }), use('ship', { name: 'late' })),
+  ).result;
+  const approved = fleet.approve(session);
+  await fleet.stop(session);
+  expect([(await approved.result).outcome, names().includes('late')]).toEqual(['stopped', false]);
+});
+
+test('a run that is resumed locally is no longer bound by a stop on the fleet', async () => {
+  const setting = await newFleet();
+  const { fleet, agent, effect } = setting;
+  await hire(setting);
+  const first = fleet.run(plan(use('ship', { name: 'held', until: 'never' }), use('refund', { name: 'r' }), 'Done.'));
+  await effect('held');
+  await fleet.stop(first.session);
+  expect(await agent.resume(first.session).result).toMatchObject({ reason: 'approval' });
+  const board = await openBoard(setting.site.store);
+  onTestFinished(board.close);
+  expect((await board.survey(first.session, [])).notices).toEqual([]);
+  expect(await fleet.approve(first.session).result).toMatchObject({ outcome: 'completed' });
+});
+
+test("a worker whose context can't be made pauses the run, and says why", async () => {
+  const { agent, options, fleet } = await newFleet();
+  const worker = await startWorker(agent, { ...options, context: () => Promise.reject(new Error('no vault')) });
+  onTestFinished(worker.stop);
+  const result = await fleet.run(plan('Done.')).result;
+  expect(result).toMatchObject({ reason: 'drift', message: expect.stringContaining('no vault') });
 });
 
 test('a deadline pauses a run on its worker', async () => {
@@ -194,6 +235,7 @@ test('a folder that missed the hand-over is refused though it has the same inode
 test('says what is wrong with a store, an address or a session', async () => {
   const { agent, options, fleet } = await newFleet();
   await expect(connect(createAgent({ model: 'openai/m' }), options)).rejects.toThrow(/postgres:\/\/ URL/);
+  await expect(connect(agent, { ...options, queue: 'q' })).rejects.toThrow(/connect: .*queue/);
   await expect(connect(agent, { address: 'nonsense' })).rejects.toThrow(/host:port/);
   await expect(connect(agent, { ...options, namespace: 'none' })).rejects.toThrow(
     /Check the address and the namespace/,

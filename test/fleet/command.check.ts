@@ -4,7 +4,7 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:
 import { dirname, join, resolve } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { Conversation } from '../../web/conversation.ts';
-import { BELAY, cli, startProgram } from '../support/cli.ts';
+import { BELAY, cli, startProgram, until } from '../support/cli.ts';
 import { call, startProvider } from '../support/provider.ts';
 import { newDatabase } from './servers.ts';
 
@@ -31,6 +31,30 @@ test('belay run --temporal leaves the work to belay worker', async () => {
   expect((await worker.kill('SIGTERM')).code).toBe(0);
   expect(readdirSync(dir)).toEqual(['place.txt']);
   expect(worker.stderr + paused.stderr).not.toContain('7f3a91c2');
+});
+
+test('a run on a queue that no worker serves says so, keeps its settings, and can be moved once stopped', async () => {
+  const store = await newDatabase(inject('postgres'));
+  const on = (queue: string) => ['--temporal', inject('temporal'), '--task-queue', queue, '--store', store];
+  const [right, mistyped] = [on(randomUUID()), on(randomUUID())];
+  const provider = await startProvider(['Done.']);
+  const { run, start } = cli({ url: provider.url });
+  start(['worker', ...right]);
+
+  const task = ['run', 'Work', '--model', 'openai/m', '--session', 's'];
+  const leaky = await run(...task, '--verify', `check ${store}`, ...right);
+  expect([leaky.code, leaky.stderr]).toEqual([2, expect.stringContaining("holds the database's password")]);
+
+  const waiting = start([...task, ...mistyped]);
+  await until('the warning', () => waiting.stderr.includes('No worker has taken the run'));
+  const changed = await run('resume', 's', '--verify', 'false', ...mistyped);
+  expect([changed.code, changed.stderr]).toEqual([1, expect.stringContaining("its settings can't change")]);
+  await waiting.kill();
+
+  const following = start(['resume', 's', ...mistyped]);
+  await until('the warning', () => following.stderr.includes('No worker has taken') || following.code !== undefined);
+  expect((await following.kill('SIGINT')).stderr).toContain('No worker has confirmed the stop');
+  expect(await run('resume', 's', ...right)).toMatchObject({ code: 0, stdout: 'Done.\n' });
 });
 
 test('without the optional packages a local run works, and the fleet says what to install', async () => {

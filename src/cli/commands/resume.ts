@@ -7,7 +7,8 @@ import type { Flags } from '../settings/validate.ts';
 export async function resume(flags: Flags, session: string): Promise<number> {
   const { place, launch, options } = await continuation(flags, session);
   const fleet = await fleetOf(flags, place, launch);
-  return follow({ json: flags.json === true, target: launch.settings.target }, (person, signal) =>
-    (fleet ?? buildAgent(place, launch, person)).resume(session, { ...options, signal }),
+  return follow(
+    { json: flags.json === true, target: launch.settings.target, isOnWorkers: fleet !== undefined },
+    (person, signal) => (fleet ?? buildAgent(place, launch, person)).resume(session, { ...options, signal }),
   );
 }

@@ -30,7 +30,7 @@ export async function run(flags: Flags, argument: string): Promise<number> {
     asks: !settings.yes || canPrompt(),
   };
   const fleet = await fleetOf(flags, place, launch);
-  return follow(settings, (person, signal) =>
+  return follow({ ...settings, isOnWorkers: fleet !== undefined }, (person, signal) =>
     (fleet ?? buildAgent(place, launch, person)).run(prompt, { session, signal, attachments: settings.attach }),
   );
 }

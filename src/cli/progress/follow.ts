@@ -8,13 +8,14 @@ import { canPrompt, complain } from '../terminal/streams.ts';
 import { jsonView, textView, type View } from './view.ts';
 
 const EXIT_CODES = { completed: 0, failed: 1, paused: 3 };
+const UNCONFIRMED = 'No worker has confirmed the stop, so the run may still go on. "belay inspect" tells.';
 
 /** Starts a run, shows it to its end, and gives the exit code. */
 export async function follow(
-  { json, target }: Pick<Settings, 'json' | 'target'>,
+  { json, target, isOnWorkers }: Pick<Settings, 'json' | 'target'> & { isOnWorkers?: boolean },
   start: (person: Person, signal: AbortSignal) => Run,
 ): Promise<number> {
-  const interruption = catchSignals();
+  const interruption = catchSignals(isOnWorkers ? UNCONFIRMED : undefined);
   const view = json ? jsonView() : textView(target);
   let result: RunResult | undefined;
   let stoppedEarly: BelayError | undefined;

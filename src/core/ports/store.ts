@@ -66,6 +66,8 @@ export interface Store {
   owner(session: string): Promise<Owner | undefined>;
   /** Of all who ask at once, exactly one gets it. Undefined while a live owner has it, be it in this process. */
   acquire(session: string): Promise<Lease | undefined>;
+  /** Takes a tree back from the fleet's workers, in a store that they can share. */
+  recall?(root: string): Promise<void>;
 
   /** Where a run's capture is: an absolute path, unless the store is a database server. */
   capturePath(session: string, run: number): string;

@@ -45,6 +45,9 @@ export async function connect(url: string): Promise<Backend> {
       return row && parseHolder(row.holder);
     },
     acquire: (session, holder) => takeTenure(database, session, holder),
+    async recall(root) {
+      await database.write('DELETE FROM belay.notices WHERE root = $1', root);
+    },
     async claim(key, claim) {
       const [row] = await database.write<{ claim: string }>(CLAIM, key, claim.holder, JSON.stringify(claim));
       return parseClaim(row?.claim ?? '', `${key} in ${database.name}`);
