@@ -63,6 +63,21 @@ test('an answer goes to the subagent whose question was shown, in whatever order
   expect(heard.map((name) => `The model asks: ${name}`)).toEqual([request?.message]);
 });
 
+test("inspect doesn't say that an answer is awaited once it is given, although another agent will ask", async () => {
+  const step: ScriptedStep = ({ system, messages }) => {
+    if (messages.some(({ role }) => role === 'assistant')) return 'Done.';
+    if (system.includes('subagent "')) return call('ask_user', { question: 'Which?' });
+    return { calls: ['ant', 'bee'].map((name) => ({ tool: 'agent', args: { name, prompt: 'Go.' } })) };
+  };
+  const options = { model: scriptedModel(Array(10).fill(step)), subagents: true, home: scratch() };
+  const { session } = await createAgent({ ...options, ask: true }).run('Go.').result;
+
+  const atPrompt = createAgent({ ...options, ask: async () => 'That one.' });
+
+  expect((await atPrompt.inspect(session)).next.action).toBe('await_input');
+  expect((await atPrompt.inspect(session, { answer: 'This one.' })).next.action).toBe('run_tools');
+});
+
 test('a new run begins although the target is away, and says what went unchecked', async () => {
   const source = workspace({ dir: scratch() });
   const transact = () => Promise.reject(new Unavailable('The target is away.'));

@@ -66,7 +66,7 @@ async function planTree(tree: Tree, words: ResumeWords): Promise<Plan> {
     if (!step) continue;
     if ('drift' in step) return { kind: 'hold', pause: step.drift, warnings: [] };
     plan.events.set(state, step.events);
-    plan.asksAgain ||= step.asksAgain === true;
+    plan.asksAgain ||= step.asksAgain === true && addressed.includes(state);
     plan.warnings.push(...step.warnings);
   }
   const movers = [...plan.events.keys()].filter(
