@@ -71,8 +71,8 @@ export interface RunState {
   stuck: boolean;
   changes: { step: number; at: number; changes: Change[] }[];
   batch?: BatchState;
-  /** The target as it was before `verify`, until what that changed is recorded. */
-  checkBaseline?: Json;
+  /** The target as it was before `verify`, until what that changed is recorded, and when a stop ended it. */
+  check?: { baseline: Json; stoppedAt?: number };
   /** A reply without calls that nothing has followed yet. */
   answer?: { text: string; truncated: boolean };
   /** The earlier pieces of an answer that the token limit cut. */

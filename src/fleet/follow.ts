@@ -83,7 +83,7 @@ function unservedWarner({ emit }: Setup, outlook: Outlook): () => void {
   const warnAt = Date.now() + UNSERVED_WARNING_MS;
   let isSettled = false;
   return () => {
-    isSettled ||= !outlook.unattended.includes(outlook.root);
+    isSettled ||= outlook.unattended.length === 0;
     if (isSettled || Date.now() < warnAt) return;
     isSettled = true;
     const advice = `Check that one with this database serves the task queue ${outlook.commission?.taskQueue}.`;

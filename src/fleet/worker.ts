@@ -120,11 +120,13 @@ async function attend(
   const { job, isRetry, dismissal, isDraining, warn } = attempt;
   const { root, session } = job;
   const { board } = link;
-  const { heads } = await board.survey(root, [root]);
+  const { heads, notices } = await board.survey(root, [root]);
   if (heads.length === 0) {
     warn("This worker's database has no such session. Give each database a task queue of its own, and resume it.");
     return undefined;
   }
+  // The run has moved to another queue, and left its workflow behind.
+  if (notices.some((notice) => notice.kind === 'commission' && notice.taskQueue !== link.taskQueue)) return undefined;
   const agent = await agentFor(root).catch(async (error: unknown) => {
     if (!(error instanceof BelayError) || error.code === 'store') throw error;
     warn(error.message);

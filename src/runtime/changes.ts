@@ -22,9 +22,7 @@ export interface UndoOptions {
 
 /** The agents that were cut off in a batch or in `verify`, whose changes aren't recorded yet. */
 export function inMidStep(family: Family): SessionState[] {
-  return [...family.values()].filter(
-    (state) => openRunOf(state)?.batch?.transaction ?? openRunOf(state)?.checkBaseline,
-  );
+  return [...family.values()].filter((state) => openRunOf(state)?.batch?.transaction ?? openRunOf(state)?.check);
 }
 
 export async function undo(tree: Tree, target: Target, { afterStep, redo, confirm }: UndoOptions): Promise<UndoReport> {

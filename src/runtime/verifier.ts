@@ -1,4 +1,5 @@
 // Runs the `verify` command. It may run the model's code, or a formatter, so what it changes is the run's doing too.
+import type { Json } from '../core/json.ts';
 import type { CommandResult } from '../core/ports/command.ts';
 import { withGrace } from './abort.ts';
 import type { Agent } from './agent.ts';
@@ -9,18 +10,27 @@ export async function runVerifier(
   command: { line: string; stdin: string; timeoutMs: number },
 ): Promise<CommandResult | undefined> {
   const { kit, journal, signal, processes } = agent;
-  const baseline = await kit.target?.checks?.baseline(changesAnsweredFor(agent), signal);
-  await journal.commit({ type: 'check_started', baseline });
-  agent.emit({ type: 'check_start', command: command.line });
-  const result = await kit.target?.runCommand({ ...command, signal, processes });
-  await withGrace(signal, (late) => recordCheck(agent, late));
+  let result: CommandResult | undefined;
+  async function check(baseline?: Json): Promise<void> {
+    await journal.commit({ type: 'check_started', baseline });
+    agent.emit({ type: 'check_start', command: command.line });
+    result = await kit.target?.runCommand({ ...command, signal, processes });
+  }
+
+  const checks = kit.target?.checks;
+  if (checks) {
+    const changes = await withGrace(signal, (late) => checks.changesDuring(changesAnsweredFor(agent), late, check));
+    await journal.commit({ type: 'check_ended', changes });
+  } else await check();
   signal.throwIfAborted();
   return result;
 }
 
-/** Journals what has changed since the verifier began, unless that is done. After a crash it is the first thing to do. */
+/** Journals what a verifier changed whose end a crash or a stop kept from being recorded. */
 export async function recordCheck({ kit, journal, run }: Agent, signal = new AbortController().signal): Promise<void> {
-  if (run.checkBaseline === undefined) return;
+  if (!run.check) return;
+  const { baseline, stoppedAt } = run.check;
   const checks = kit.target?.location === run.takeover.target?.location ? kit.target?.checks : undefined;
-  await journal.commit({ type: 'check_ended', changes: (await checks?.changesSince(run.checkBaseline, signal)) ?? [] });
+  const changes = (await checks?.changesSince(baseline, signal, stoppedAt)) ?? [];
+  await journal.commit({ type: 'check_ended', changes });
 }

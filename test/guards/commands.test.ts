@@ -154,6 +154,18 @@ describe.skipIf(onWindows)('what a command changes', () => {
     expect([w.has(left), w.has('other.txt')]).toEqual([true, false]);
   });
 
+  test('is undone in full beside an everyday clean-up', async () => {
+    const w = world({
+      '.gitignore': '*.o\nbuild\n*.log\n',
+      'a/util.o': '',
+      'build/x': '',
+      'a/run.log': '',
+      'b/keep': '',
+    });
+    await w.run([batch(shell('rm -r a/util.o build a/run.log; touch a/util.h build.sh b/run.sh b/run.log'))]);
+    expect(await w.undo()).toMatchObject({ conflicts: {}, reverted: ['a/util.h', 'b/run.sh', 'build.sh'] });
+  });
+
   test("names the ignored files that moved with their folder, as undo can't take them back", async () => {
     const w = world({ '.gitignore': '.env\n', 'app/.env': 'e', 'app/a': 'a', 'app/__pycache__/a.pyc': '' });
     await w.run([batch(shell('mv app pkg'))]);

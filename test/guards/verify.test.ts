@@ -1,7 +1,9 @@
 // What the `verify` command itself changes.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { workspace } from '../../src/index.ts';
 import { cli, until } from '../support/cli.ts';
 import { startProvider } from '../support/provider.ts';
 import { batch, edit, GOOD, onWindows, world, write } from './world.ts';
@@ -29,9 +31,46 @@ describe.skipIf(onWindows)('a verifier', () => {
     expect([(await w.undo()).conflicts, w.text('a.txt')]).toEqual([{}, 'a  b\n']);
   });
 
-  test('that breaks a file and exits 0 fails the run', async () => {
-    const run = await world({ 'a.js': GOOD }).run([], { verify: 'echo "(" >> a.js' });
+  test("that breaks the model's file and exits 0 fails the run", async () => {
+    const run = await world().run([batch(write('a.js', GOOD))], { verify: 'echo "(" >> a.js' });
     expect([run.reason, run.changed]).toEqual(['regression', ['a.js']]);
+  });
+
+  test('may build and report, whatever is protected', async () => {
+    const files = { '.gitignore': 'dist\n', 'dist/a.test.js': '', 'src/a.test.ts': GOOD, 'report.json': '{}' };
+    const verify = 'echo 1 >> dist/a.test.js; echo 1 >> a.test.log; echo ok > report.json; [ -e fixed ]';
+    const run = await world(files, { protect: ['*.test.*'] }).run(['Done.', batch(write('fixed', ''))], { verify });
+    expect([run.outcome, run.changed.toSorted()]).toEqual(['completed', ['a.test.log', 'fixed', 'report.json']]);
+  });
+
+  test("isn't blamed for the edits of another session", async () => {
+    const w = world();
+    const verified = w.run([], { verify: 'mkdir node_modules; until [ -e other ]; do sleep 0.02; done' });
+    await until('the verifier', () => w.has('node_modules'));
+    await w.run([batch(write('other', 'o'))], { session: 'other' });
+    expect((await verified).changed).toEqual([]);
+  });
+
+  test("isn't blamed for what you change after a stop that left no time to look", async () => {
+    const w = world({ 'tests/a.txt': 'a', b: 'b' }, { protect: ['tests/**'] });
+    const source = workspace({ dir: w.dir, protect: ['tests/**'] });
+    const stop = new AbortController();
+    async function open(host) {
+      const target = await source.open(host);
+      const changesDuring = (earlier, late, check) =>
+        target.checks.changesDuring(earlier, late, (baseline) =>
+          check(baseline).then(() => stop.signal.throwIfAborted()),
+        );
+      return { ...target, checks: { ...target.checks, changesDuring } };
+    }
+    const verify = '[ -e made ] || { touch made; sleep 60; }';
+    const stopped = w.run([], { target: { open }, verify, signal: stop.signal });
+    await until('the verifier', () => w.has('made'));
+    stop.abort();
+    await stopped;
+    await sleep(50);
+    w.save({ 'tests/a.txt': 'mine' });
+    expect(await w.resume()).toMatchObject({ outcome: 'completed', changed: ['made'] });
   });
 
   async function cutOff(signal) {

@@ -32,9 +32,12 @@ function advance(state: SessionState, entry: Entry): void {
     case 'run_resumed':
       runResumed(state, entry);
       break;
-    case 'run_suspended':
-      runOf(state).suspension = { pause: entry.pause };
+    case 'run_suspended': {
+      const run = runOf(state);
+      run.suspension = { pause: entry.pause };
+      if (run.check) run.check.stoppedAt ??= entry.at;
       break;
+    }
     case 'run_ended':
       runEnded(state, entry);
       break;
@@ -102,10 +105,10 @@ function advance(state: SessionState, entry: Entry): void {
       hookAnswered(state, entry);
       break;
     case 'check_started':
-      runOf(state).checkBaseline = entry.baseline;
+      runOf(state).check = entry.baseline === undefined ? undefined : { baseline: entry.baseline };
       break;
     case 'check_ended':
-      runOf(state).checkBaseline = undefined;
+      runOf(state).check = undefined;
       addChanges(runOf(state), entry.at, entry.changes);
       break;
     default:

@@ -132,8 +132,13 @@ export interface Target {
   strays?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
   /** Finds what `verify` changes, where a command can change the target. The baseline outlasts a crash. */
   readonly checks?: {
-    baseline(earlier: readonly Change[], signal: AbortSignal): Promise<Json>;
-    changesSince(baseline: Json, signal: AbortSignal): Promise<Change[]>;
+    changesDuring(
+      earlier: readonly Change[],
+      signal: AbortSignal,
+      check: (baseline: Json) => Promise<void>,
+    ): Promise<Change[]>;
+    /** For a check that was cut off. What changed after `untilMs` is someone else's doing. */
+    changesSince(baseline: Json, signal: AbortSignal, untilMs?: number): Promise<Change[]>;
   };
   /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. */
   fingerprints(paths: readonly string[]): Promise<Record<string, string>>;

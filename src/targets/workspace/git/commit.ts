@@ -36,7 +36,8 @@ export async function commit(repository: Repository, input: GitInput, call: Call
   const { paths = [], message = '' } = input;
   if (paths.length === 0) await requireStaged(repository);
   const ref = (await repository.ask(['symbolic-ref', '--quiet', 'HEAD'])) ?? 'HEAD';
-  await call.note({ ref, parent: await commitAt(repository, ref) } satisfies Intent);
+  const parent = await commitAt(repository, ref);
+  await call.note({ ref, parent } satisfies Intent);
 
   const present = pathspecs(
     root,
@@ -51,7 +52,7 @@ export async function commit(repository: Repository, input: GitInput, call: Call
       ? added
       : await repository.run(['commit', '--file=-', '--cleanup=whitespace', ...only], { stdin: message });
   // An announcement that stays is in the way of `git stash`.
-  if (untracked && result.ended === 'exited' && result.exitCode !== 0) {
+  if (untracked && result.exitCode !== 0 && !call.signal.aborted && (await commitAt(repository, ref)) === parent) {
     await repository.run(['update-index', '--force-remove', '-z', '--stdin'], { stdin: untracked });
   }
   return outputOf(result);

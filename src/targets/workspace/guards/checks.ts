@@ -2,7 +2,8 @@
 import type { Assessment } from '../../../core/ports/tool.ts';
 import type { Scope } from '../scope.ts';
 import { Attempt, type Baseline, observeLater, type Transaction } from './attempt.ts';
-import { attribute } from './edits.ts';
+import { changeTimeOf } from './disk.ts';
+import { attribute, type Sighting } from './edits.ts';
 import { foldFolders } from './history.ts';
 import { Images } from './images.ts';
 import { Protection } from './protect.ts';
@@ -12,15 +13,35 @@ const ONE_COMMAND: readonly Assessment[] = [{ effect: 'once', summary: 'verify' 
 
 function transactionOf(scope: Scope, earlier: readonly FileChange[], signal: AbortSignal): Transaction {
   const batch = { calls: ONE_COMMAND, earlier, signal, callNotes: () => [] };
-  return { scope, batch, protection: new Protection(scope), images: new Images(scope.host) };
+  // No search for protected files where ignore files hide them: a check may build `dist/a.test.js` from its source.
+  const protection = new Protection({ ...scope, options: {} });
+  return { scope, batch, protection, images: new Images(scope.host) };
 }
 
-export function baselineOf(scope: Scope, earlier: readonly FileChange[], signal: AbortSignal): Promise<Baseline> {
+const changesOf = (sightings: readonly Sighting[]): FileChange[] =>
+  foldFolders(attribute(sightings, ONE_COMMAND)).map((change) => ({ ...change, duringCheck: true }));
+
+export async function changesDuring(
+  scope: Scope,
+  earlier: readonly FileChange[],
+  signal: AbortSignal,
+  check: (baseline: Baseline) => Promise<void>,
+): Promise<FileChange[]> {
   const attempt = new Attempt(transactionOf(scope, earlier, signal));
-  return attempt.begin().finally(() => attempt.end());
+  try {
+    await check(await attempt.begin());
+    return changesOf(await attempt.observe(true));
+  } finally {
+    attempt.end();
+  }
 }
 
-export async function changesSince(scope: Scope, baseline: Baseline, signal: AbortSignal): Promise<FileChange[]> {
+export async function changesSince(
+  scope: Scope,
+  baseline: Baseline,
+  signal: AbortSignal,
+  untilMs = Number.POSITIVE_INFINITY,
+): Promise<FileChange[]> {
   const sightings = await observeLater(transactionOf(scope, [], signal), baseline);
-  return foldFolders(attribute(sightings, ONE_COMMAND)).map((change) => ({ ...change, duringCheck: true }));
+  return changesOf(sightings.filter(({ path }) => changeTimeOf(path) <= untilMs));
 }

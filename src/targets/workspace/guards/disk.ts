@@ -34,6 +34,11 @@ export function statOf(path: string): Stats | undefined | null {
   }
 }
 
+/** For a file that is gone, its folder's. */
+export function changeTimeOf(path: string): number {
+  return statOf(path)?.ctimeMs ?? (path === dirname(path) ? 0 : changeTimeOf(dirname(path)));
+}
+
 export function namesIn(folder: string): string[] {
   try {
     return readdirSync(folder);

@@ -17,14 +17,10 @@ export interface Guards
 export function createGuards(scope: Scope): Guards {
   const protects = Boolean(scope.options.protect?.length);
   const markers = new Set<string>();
+  let hasCheckedGlobs = !protects;
   let loading: Promise<Watches> | undefined;
   function watches(): Promise<Watches> {
-    loading ??= Promise.all([import('./watches.ts'), import('./unmatched.ts')]).then(
-      ([{ Watches }, { warnOfUnmatched }]) => {
-        warnOfUnmatched(scope);
-        return new Watches(scope, markers);
-      },
-    );
+    loading ??= import('./watches.ts').then(({ Watches }) => new Watches(scope, markers));
     return loading;
   }
 
@@ -41,14 +37,19 @@ export function createGuards(scope: Scope): Guards {
     },
     strays: protects ? async (task, signal) => (await watches()).straysOfTask(task, signal) : undefined,
     async transact(batch) {
+      if (!hasCheckedGlobs) {
+        hasCheckedGlobs = true;
+        // On a resume, the run itself may be why a file is missing.
+        if (batch.earlier.length === 0) (await import('./unmatched.ts')).warnOfUnmatched(scope);
+      }
       return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined);
     },
     checks: {
-      async baseline(earlier, signal) {
-        return (await import('./checks.ts')).baselineOf(scope, asFileChanges(earlier), signal);
+      async changesDuring(earlier, signal, check) {
+        return (await import('./checks.ts')).changesDuring(scope, asFileChanges(earlier), signal, check);
       },
-      async changesSince(baseline, signal) {
-        return (await import('./checks.ts')).changesSince(scope, baseline as Baseline, signal);
+      async changesSince(baseline, signal, untilMs) {
+        return (await import('./checks.ts')).changesSince(scope, baseline as Baseline, signal, untilMs);
       },
     },
     async regressions(changes) {

@@ -49,7 +49,10 @@ export class Judge {
   tampering(path: string, now: () => State): Damage[] {
     if (!this.#protection.covers(path)) return [];
     let first: FileChange | undefined;
-    for (const change of this.#histories.get(path) ?? []) {
+    const history = this.#histories.get(path) ?? [];
+    // The model couldn't help a report that the check creates, and writes again each time.
+    const isOutputOfCheck = history[0]?.duringCheck && history[0].before === null;
+    for (const change of history.filter(({ duringCheck }) => !(duringCheck && isOutputOfCheck))) {
       if (!isOfFolder(change)) first ??= change;
       if (first && isSame(change.after, first.before)) first = undefined;
     }

@@ -10,7 +10,7 @@ export function rootsNeeded(state: SessionState): string[] {
   const notes: readonly Json[] = run?.batch?.transaction?.notes ?? [];
   const snapshots = [
     ...(notes as readonly Note[]).map((note) => (note.kind === 'baseline' ? note.baseline.snapshot : undefined)),
-    (run?.checkBaseline as Baseline | undefined)?.snapshot,
+    (run?.check?.baseline as Baseline | undefined)?.snapshot,
     ...[...state.memos].map(([key, value]) => snapshotOfMemo(key, value)),
   ];
   return snapshots.flatMap((snapshot) => snapshot?.trees.map(({ root }) => root) ?? []);

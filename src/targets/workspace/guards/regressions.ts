@@ -27,6 +27,8 @@ export async function regressions(scope: Scope, changes: readonly FileChange[]):
     );
   if (scope.options.rollback === false) return damage;
   for (const [path, history] of byPath(changes)) {
+    // Such as a report, about which the model can do nothing.
+    if (history.every(({ duringCheck }) => duringCheck)) continue;
     if (await judge.culprit(path)) damage.push(...(await judge.errors(path, look(path).state)));
     else {
       const last = stretches(history).at(-1) as FileChange;

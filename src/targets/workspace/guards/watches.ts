@@ -1,6 +1,5 @@
 // A command may leave a process running, which can change a protected file while no batch is looking. For as long as
 // one may be there, the protected files are held to what they were. With none there, a change is a person's.
-import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Batch, Rest, TaskRecord } from '../../../core/ports/target.ts';
 import type { Memos } from '../../../core/ports/tool.ts';
@@ -8,7 +7,7 @@ import { ownerMark } from '../../../system/processes-marks.ts';
 import { processTable } from '../../../system/processes-table.ts';
 import type { Scope } from '../scope.ts';
 import { keepImages } from './commands.ts';
-import { statOf } from './disk.ts';
+import { changeTimeOf } from './disk.ts';
 import { byPath, unrecorded } from './history.ts';
 import { Images } from './images.ts';
 import { tick } from './overlap.ts';
@@ -160,9 +159,4 @@ async function isLeftRunning(marker: string, looks: number): Promise<boolean> {
 function wasChangedAtRest(path: string, { marker, rests }: Watch): boolean {
   const changedMs = changeTimeOf(path);
   return rests.some(({ fromMs, toMs, ended }) => ended.includes(marker) && fromMs < changedMs && changedMs < toMs);
-}
-
-/** For a file that is gone, its folder's. */
-function changeTimeOf(path: string): number {
-  return statOf(path)?.ctimeMs ?? (path === dirname(path) ? 0 : changeTimeOf(dirname(path)));
 }

@@ -1,8 +1,7 @@
-import { basename, join, relative, sep } from 'node:path';
+import { join, relative, sep } from 'node:path';
 import { isWithin } from '../../../../system/paths.ts';
 import { statOf } from '../disk.ts';
 import { gapOf, isSame, type State, type Transition } from '../state.ts';
-import { TOOL_FOLDERS } from './ignore-rules.ts';
 import { Losses } from './losses.ts';
 import { type Entry, type Folder, inodeOf, type Leaf } from './tree.ts';
 
@@ -33,13 +32,12 @@ export function differences(root: string, before: Entry, after: Entry | undefine
   const losses = new Losses();
   const newlyIgnored: string[] = [];
 
-  function walk(path: string, old: Entry | undefined, now: Entry | undefined): void {
+  function walk(path: string, old: Entry | undefined, now: Entry | undefined, isInNewFolder = false): void {
     if (old === now || (old && now && (old.type === 'skipped' || now.type === 'skipped'))) return;
     if (old?.type === 'leaf' && now?.type === 'leaf' && isUntouched(old, now)) return;
     const change = { path, before: stateOf(old), after: stateOf(now) };
-    if (!now && (old?.type === 'skipped' || gapOf(change.before)) && !TOOL_FOLDERS.has(basename(path)))
-      losses.add(path);
-    if (now?.type === 'skipped' && !now.gap) newlyIgnored.push(path);
+    if (!now && (old?.type === 'skipped' || gapOf(change.before))) losses.add(path);
+    if (now?.type === 'skipped' && !now.gap && isInNewFolder) newlyIgnored.push(path);
     if (!isSame(change.before, change.after)) {
       found.push(change);
       if (old?.type === 'leaf') departed.add(inodeOf(old));
@@ -51,7 +49,7 @@ export function differences(root: string, before: Entry, after: Entry | undefine
     for (const [name, entry] of oldEntries) {
       if (entries.get(name) !== entry) walk(join(path, name), entry, entries.get(name));
     }
-    for (const [name, entry] of entries) if (!oldEntries.has(name)) walk(join(path, name), undefined, entry);
+    for (const [name, entry] of entries) if (!oldEntries.has(name)) walk(join(path, name), undefined, entry, !old);
   }
 
   walk(root, before, after);
