@@ -4,6 +4,7 @@ import { oneLine } from '../core/text.ts';
 import type { Values } from './settings/shapes.ts';
 
 const BLOCKS = 2;
+const SAYS_BLOCK = /"decision"\s*:\s*"block"/;
 
 /** Turns the commands of the settings into the functions that the library takes. */
 export function commandHooks(commands: Values['hooks']): Hooks {
@@ -26,6 +27,11 @@ async function consult(command: string, kind: string, input: object, hook: HookC
   if (decision === 'block') return block(reason);
   if (exitCode === BLOCKS) return block(output);
   if (exitCode !== 0) throw new Error(`${name} exited with ${exitCode}. ${oneLine(output, 300)}`.trim());
+  if (decision !== undefined && decision !== 'allow') {
+    throw new Error(
+      `${name} gave the decision ${oneLine(JSON.stringify(decision))}, which is neither "block" nor "allow".`,
+    );
+  }
   return decision === 'allow' ? { allow: true } : undefined;
 }
 
@@ -36,5 +42,6 @@ function decisionIn(output: string): Record<string, unknown> {
     const value = tryParseJson(candidate);
     if (isRecord(value) && 'decision' in value) return value;
   }
-  return {};
+  // Long output is cut, and stderr may run into the JSON. A block must not be lost for that.
+  return SAYS_BLOCK.test(output) ? { decision: 'block', reason: output } : {};
 }

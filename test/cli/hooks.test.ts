@@ -34,3 +34,16 @@ test('a hook that fails has no opinion, and is warned about', async () => {
   const { job } = await withHooks({ stop: 'exit 7' }, ['Done.']);
   expect([job.code, job.stderr]).toEqual([0, expect.stringMatching(/warning:.*exited with 7/)]);
 });
+
+test.each([
+  ['too long to keep', `printf '{"decision":"block","reason":"No. %035000d"}' 0`],
+  ['mixed with braces', `echo 'checking {a}' >&2; printf '{\\n"decision": "block",\\n"reason": "No."\\n}\\n'`],
+])('a block holds in output that is %s', async (_, beforeTool) => {
+  const t = await withHooks({ beforeTool }, [write('a.txt', 'x'), 'Done.']);
+  expect([t.read('a.txt'), t.requests[1].lastResult]).toEqual([undefined, expect.stringContaining('No.')]);
+});
+
+test('a decision that means nothing is warned about', async () => {
+  const { job } = await withHooks({ stop: `echo '{"decision": "deny"}'` }, ['Done.']);
+  expect(job.stderr).toMatch(/warning:.*decision "deny"/);
+});
