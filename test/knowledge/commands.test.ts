@@ -36,6 +36,7 @@ test.each([
   ['$2 before $1', "'a b' c d", 'c before a b\n\nd'],
   ['Costs $10, $1.50 or \\$1.', 'a\nb', 'Costs $10, $1.50 or $1.\n\na\nb'],
   ['[$1]', '', '[]'],
+  ['Fix $1', 'a if x:\n  y', 'Fix a\n\nif x:\n  y'],
 ])('the prompt %j takes the arguments %j as text', async (prompt, args, expected) => {
   const commands = await loadCommands({ home: scratch({ 'commands/a.md': prompt }), warn: expect.fail });
   expect(commands[0]?.expand(args)).toBe(expected);

@@ -91,6 +91,13 @@ function expand(prompt: string, args: string): string {
     taken.add(Number(name) - 1);
     return words[Number(name) - 1]?.slice(1).find((part) => part !== undefined) ?? '';
   });
-  const left = taken.size === 0 ? args : words.flatMap(([word], at) => (taken.has(at) ? [] : word)).join(' ');
+  // Each word keeps the space before it, as they may be lines of code.
+  const left = words
+    .map(({ 0: word, index }, at) => {
+      const previous = words[at - 1];
+      return taken.has(at) ? '' : args.slice(previous ? previous.index + previous[0].length : 0, index + word.length);
+    })
+    .join('')
+    .trimStart();
   return tookAll || !left ? filled : `${filled}\n\n${left}`;
 }
