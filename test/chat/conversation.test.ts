@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -30,6 +30,16 @@ const a = 1 < 2;
 |---|---|
 | wide | a remark that no narrow window has room for |
 
+pkg/__init__.py, 2*3*4
+
+src/**/*.ts and test/**/*.js
+
+C:\\Users\\me\\.ssh\\_x
+
+| Code |
+|---|
+| a || b |
+
 The end.`;
 
 const RENDERED = `
@@ -54,6 +64,16 @@ const RENDERED = `
   Remark: a remark that no narrow
   window has room for
 
+  pkg/__init__.py, 2*3*4
+
+  src/**/*.ts and test/**/*.js
+
+  C:\\Users\\me\\.ssh\\_x
+
+  | Code |
+  |---|
+  | a || b |
+
   The end.
 `;
 
@@ -64,6 +84,15 @@ test('without a terminal, belay prints help and belay chat says what to use', as
 });
 
 describe.skipIf(!hasTerminal)('a conversation', () => {
+  test('attachments wait for the first message that starts a run', async () => {
+    const t = await chatWorld(['Seen.']);
+    const chat = t.open(['--model', 'openai/main', '--attach', 'late.txt']);
+    await chat.send('Look.', 'late.txt');
+    writeFileSync(join(t.dir, 'late.txt'), 'worth the wait');
+    await chat.send('Look again.', 'Seen.');
+    expect(t.requests[0].source).toContain('worth the wait');
+  });
+
   test('bare belay suggests a start, renders Markdown to a narrow window, and restores the terminal', async () => {
     const t = await chatWorld([MARKDOWN, 'Again.']);
     const chat = t.open([], { columns: 40 });
@@ -234,6 +263,7 @@ describe.skipIf(!hasTerminal)('a conversation', () => {
     await chat.send(`y${ENTER}`, '$ echo two');
     await chat.shows('Allow it?', 2);
     await chat.send('n', 'Your answer:');
+    await chat.send('/cost', 'queued: /cost');
     await chat.send('2', 'And again.');
     expect([t.read('log'), t.requests[4].lastResult]).toEqual(['one\n', expect.stringContaining('blue')]);
   });

@@ -102,10 +102,10 @@ export class Conversation {
 
   async send(prompt: string, model: string): Promise<void> {
     const { attach: attachments, ...settings } = this.settings;
-    // They go with the first message alone.
-    this.settings = settings;
     const agent = buildAgent(this.place, { settings: { ...settings, model }, asks: true }, personAt(this.desk));
     await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
+    // They go with the first message that starts a run, and with no later one.
+    this.settings = settings;
   }
 
   /** As `belay resume` does it: with the run's own settings, then the flags. */

@@ -190,13 +190,18 @@ export class Desk {
     this.#draft.text = '';
     if (!text) return;
     if (asked && EXIT.test(text)) this.leave();
-    else if (!asked?.isHeard || !this.#answer(asked, text)) {
+    else if (!asked?.isHeard || this.#isCommand(text) || !this.#answer(asked, text)) {
       this.#history.add(text);
       this.#queue.push(text);
       if (asked?.otherwise === 'move on') asked.settle(undefined);
       else if (asked) this.#tip = 'That was queued as a message, and Up takes it back. The question is still open.';
       this.#wake();
     }
+  }
+
+  #isCommand(text: string): boolean {
+    const [name = ''] = text.toLowerCase().split(/\s/, 1);
+    return name.startsWith('/') && this.offersFor(name).some((offer) => offer.text.trim() === name);
   }
 
   /** False where the line is a message after all. */

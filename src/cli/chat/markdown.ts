@@ -4,6 +4,7 @@ import { widthOf } from '../terminal/format.ts';
 import { hang, style, wrap } from './text.ts';
 
 const ENTITIES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&nbsp;': ' ' };
+const LONGEST_WORD = 300;
 const CELL_GAP = '  ';
 /** Nesting stops indenting here. */
 const FEWEST_COLUMNS = 10;
@@ -47,7 +48,7 @@ function block(token: MarkedToken, columns: number): string[] {
         return hang(style.dim(mark), rows.length > 0 ? rows : ['']);
       });
     case 'table':
-      return grid(token, columns);
+      return losesCells(token) ? wrap(token.raw.trimEnd(), columns) : grid(token, columns);
     case 'hr':
       return [style.dim('─'.repeat(Math.min(columns, 24)))];
     default:
@@ -56,7 +57,31 @@ function block(token: MarkedToken, columns: number): string[] {
 }
 
 function inline(tokens: Token[]): string {
-  return tokens.map((token) => span(token as MarkedToken)).join('');
+  let word = '';
+  return tokens
+    .map((token, at) => {
+      const isCode = isPartOfCode(token, word, tokens[at + 1]?.raw ?? '');
+      word = (word + token.raw).slice(-LONGEST_WORD).split(/\s/).at(-1) ?? '';
+      return isCode ? token.raw : span(token as MarkedToken);
+    })
+    .join('');
+}
+
+/** Markdown would eat the marks of `__init__.py`, `2*3*4`, globs and Windows paths that stand outside backticks. */
+function isPartOfCode({ type, raw }: Token, wordBefore: string, after: string): boolean {
+  if (type === 'escape') return /\\\w/.test(wordBefore);
+  if (type !== 'strong' && type !== 'em') return false;
+  return /[\w/]$/.test(wordBefore) || /^(?:[\w/*]|\.\w)/.test(after) || /^__\w+__$/.test(raw);
+}
+
+/** Markdown drops the cells past the header's, as where code holds a pipe. */
+function losesCells({ raw, header }: Tokens.Table): boolean {
+  const cellsIn = (row: string): number =>
+    row
+      .trim()
+      .replace(/^\||\|$/g, '')
+      .split(/(?<!\\)\|/).length;
+  return raw.split('\n').some((row) => cellsIn(row) > header.length);
 }
 
 function span(token: MarkedToken): string {

@@ -99,8 +99,9 @@ export async function offerToResume(chat: Conversation): Promise<void> {
     ({ state }, at) => state === 'interrupted' || (at === 0 && state !== 'failed' && LEFT_OPEN[state]),
   );
   if (!open) return;
-  const { place, session, state, steps, task } = open;
-  desk.say(style.yellow(`A run in this folder ${LEFT_OPEN[state]} after ${count(steps, 'step')}:`), `  ${line(task)}`);
+  const { place, session, state, runs, steps, task } = open;
+  const when = runs === 1 ? ` after ${count(steps, 'step')}` : '';
+  desk.say(style.yellow(`A run in this folder ${LEFT_OPEN[state]}${when}:`), `  ${line(task)}`);
   const question = yesOrNo('Resume it?', { otherwise: 'move on' });
   if (open === here[0] && (await desk.ask(question))) {
     await reopen(chat, place, session);
