@@ -33,7 +33,7 @@ export function rootKit(blueprint: Blueprint, equipment: Equipment, settings: Ru
   const { target } = equipment;
   const { instructions, output, ask, subagentTypes, deny } = blueprint;
   const denied = deny.some((name) => matches(name, AGENT_LIST)) ? [...deny, AGENT_STATUS] : deny;
-  const isOffered = (tool: Tool): boolean => !denied.some((name) => matches(name, tool.name));
+  const isOffered = (tool: Tool): boolean => !denied.some((name) => namesTool(name, tool));
   // Denying all of a toolset's tools turns off its instructions and background too.
   const toolsets = equipment.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isOffered));
   const tools = toolbox(

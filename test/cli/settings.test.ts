@@ -88,7 +88,7 @@ test("resume keeps the run's own settings from any folder, whatever the agent wr
 test('ask_user is offered unless --yes has no terminal, and --deny-tool withholds a tool', async () => {
   const t = await world(done);
   await t.task();
-  await t.task('--yes', '--deny-tool', 'shell', '--session', 's2');
+  await t.task('--yes', '--deny-tool', 'Shell', '--session', 's2');
   const offered = t.requests.map(({ tools }) => ['ask_user', 'shell', 'agent'].filter((tool) => tools.includes(tool)));
   expect(offered).toEqual([['ask_user', 'shell', 'agent'], ['agent']]);
 });
