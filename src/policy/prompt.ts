@@ -45,7 +45,7 @@ export interface PromptParts {
 
 export function systemPrompt({ isBrief, tools, target, instructions, outputSchema, name }: PromptParts): string {
   return [
-    isBrief ? `${target ? BRIEF_METHOD : BRIEF_ROLE} ${BRIEF_TRUST}` : ROLE,
+    isBrief ? `${target && tools.length > 0 ? BRIEF_METHOD : BRIEF_ROLE} ${BRIEF_TRUST}` : ROLE,
     name &&
       `You are the subagent "${name}". Your final answer is the report that your parent gets, so make it complete.`,
     !isBrief && target && METHOD,

@@ -29,6 +29,13 @@ describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in 
     expect(t.hub.requests).toEqual([]);
   });
 
+  test('is told to act with a call only where it has a tool', async () => {
+    const t = await machine({}, { 'm.gguf': weights('Hello.') });
+    await t.run('run', '--model', 'local/m.gguf', 'Hello');
+    await t.run('run', '--model', 'local/m.gguf', '--deny-tool=*', 'Hello');
+    expect(t.prompts().map(([system]) => system.text.includes('Act at once'))).toEqual([true, false]);
+  });
+
   test.each([
     [[], { inTemplate: false, tokens: 0 }],
     [['--thinking-budget', '500'], { inTemplate: true, tokens: 500 }],
