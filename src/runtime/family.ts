@@ -1,5 +1,4 @@
 // Reads the journals of a session and of its subagents, and takes no lock.
-
 import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
 import { apply } from '../core/fold/fold.ts';
@@ -72,8 +71,8 @@ async function foldJournal(store: Store, state: SessionState, observe: Observer 
 
 export function checkSessionId(session: string): void {
   if (typeof session === 'string' && SESSION_ID.test(session)) return;
-  const shown = JSON.stringify(oneLine(withoutPasswords(String(session)), 40));
-  throw new BelayError('usage', `${shown} is no session id. Use 1 to 100 letters, digits, "_" or "-".`);
+  const shown = oneLine(withoutPasswords(String(session)), 40);
+  throw new BelayError('usage', `"${shown}" is no session id. Use 1 to 100 letters, digits, "_" or "-".`);
 }
 
 export function unknownSession(session: string): BelayError {

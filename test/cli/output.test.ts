@@ -60,7 +60,7 @@ test('no command lets a control character through', async () => {
   );
   jobs.push(await t.run('undo', 's1'));
   for (const { stdout, stderr } of jobs) {
-    expect(stdout + stderr).toMatch(/def|u\{1b\}|u001b/);
+    expect(stdout + stderr).toMatch(/def|u\{1b\}/);
     expect(stdout + stderr).not.toMatch(DANGEROUS);
   }
 });

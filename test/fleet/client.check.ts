@@ -23,7 +23,9 @@ async function hire({ agent, options }: Awaited<ReturnType<typeof newFleet>>, na
 async function eventsOf(run: AsyncIterable<RunEvent>) {
   const events = [];
   // A busy machine may draw the warning that no worker has come yet.
-  for await (const event of run) if (event.type !== 'warning') events.push(event);
+  const isUnserved = (event) =>
+    event.type === 'warning' && event.message.startsWith('No worker has taken the run yet.');
+  for await (const event of run) if (!isUnserved(event)) events.push(event);
   return events;
 }
 
