@@ -10,7 +10,7 @@ import type { Background } from './ports/toolset.ts';
 import type { RunSettings } from './settings.ts';
 import type { Usage } from './usage.ts';
 
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** Set by Belay alone, so that no text can forge it. */
 export type Sender =
