@@ -1,80 +1,133 @@
-// What is known of each model as of 2026-12-11, from the model table of @earendil-works/pi-ai 1.10.0 and, for the
-// thinking modes, the providers' own documentation. Where a price has tiers, these are the first tier and its window.
-import type { Price } from '../core/usage.ts';
+// What is known of a model, found by its name. A name that the table lacks takes after its nearest relative.
+import type { Effort } from '../core/settings.ts';
+import type { Price, PriceList } from '../core/usage.ts';
+import { ROWS, type Row } from './catalogue-rows.ts';
 
 export interface Facts {
+  /** Who made it, whoever serves it. */
+  maker?: 'anthropic' | 'openai' | 'gemini' | 'deepseek';
+  /** Where longer prompts cost more, this is the size at which they begin to. */
   contextWindow: number;
+  /** The most tokens of one reply, thinking included. */
+  maxOutput?: number;
   seesImages: boolean;
-  price?: Price;
+  price?: PriceList;
   /** How it is told to think: by a number of tokens, or by a level of effort. Absent unless it is known to think. */
   thinking?: 'budget' | 'effort';
+  /** The levels that it takes, lowest first. */
+  efforts?: readonly Effort[];
   /** It refuses to be told not to think. */
   alwaysThinks?: boolean;
-  /** It refuses earlier thinking once anything before that has changed, as the tail does at every step. */
+  /** It refuses earlier thinking once anything before that has changed. */
   bindsThinking?: boolean;
+  /** A system message may stand in the middle of the conversation. */
+  takesSystemMessages?: boolean;
+  /** A tool may be added in the middle of the conversation, which keeps the cache. */
+  takesToolChanges?: boolean;
+  /** It writes its cache at each `prompt_cache_breakpoint`. */
+  takesBreakpoints?: boolean;
+  /** On chat completions it refuses tools together with reasoning. */
+  needsResponses?: boolean;
 }
+
+/** An id taken apart. `us.anthropic.claude-sonnet-5-6-v1:0` is version 5.6 of the family `claude-sonnet`. */
+interface Lineage {
+  maker: Facts['maker'];
+  family: string;
+  /** Infinite for an alias of the newest. */
+  version: number;
+}
+
+type Relative = Lineage & { row: Row };
 
 const UNKNOWN: Facts = { contextWindow: 128_000, seesImages: true };
 
-const effort = { thinking: 'effort' } as const;
-const always = { ...effort, alwaysThinks: true };
-const bound = { ...always, bindsThinking: true };
+const MAKERS = { claude: 'anthropic', gpt: 'openai', gemini: 'gemini', deepseek: 'deepseek' } as const;
+const BRAND = /(?<![a-z\d])(claude|gpt(?!-oss)|gemini|deepseek)-[^/]*$/;
+/** What snapshots, aliases and gateways add to an id: a date, Bedrock's `-v1:0`, OpenRouter's `:nitro`. */
+const SUFFIXES =
+  /(-v\d+)?[:@[].*|-(\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d$|\d{3,4}|latest|preview|exp|v1$)(?![a-z\d])/g;
+const OPEN_WEIGHTS = /distill|gguf|[-:]\d+b\b/i;
+const VERSION = /-v?(\d{1,2})(?:[.-](\d{1,2}))?(?![a-z\d])/;
 
-function model(contextWindow: number, dollars: [number, number, number, number?], more: Partial<Facts> = {}): Facts {
-  const [input, output, cacheRead, cacheWrite = input] = dollars;
-  return { contextWindow, seesImages: true, price: { input, output, cacheRead, cacheWrite }, ...more };
+/** `name` is `provider/id`. Any provider may be a gateway to Claude, GPT or Gemini. */
+export function factsOf(name: string): Facts {
+  const [provider = ''] = name.split('/');
+  const lineage = lineageOf(name);
+  const { maker } = lineage;
+  const plainName = name.replace(/:[^/]*$/, '');
+  const row = ROWS.find(([known]) => known === plainName);
+  if (row) return factsIn(row, maker);
+  // Whoever runs open weights chooses their window and their price, whatever model they are named after.
+  const isHostedByOthers = maker === 'deepseek' && provider !== maker && provider !== 'openrouter';
+  if (!maker || isHostedByOthers || provider === 'ollama' || OPEN_WEIGHTS.test(name)) return UNKNOWN;
+
+  const routed = relativesAt('openrouter', maker);
+  const relatives = provider === 'openrouter' ? routed : relativesAt(maker, maker);
+  // OpenRouter goes on listing models that their makers have retired, and that other clouds still serve.
+  const same = [...relatives, ...(maker === 'deepseek' ? [] : routed)].find(
+    ({ family, version }) => family === lineage.family && version === lineage.version && Number.isFinite(version),
+  );
+  return same ? factsIn(same.row, maker) : inherited(lineage, relatives);
 }
 
-/** Window in tokens, then dollars for a million tokens: input, output, read from the cache, written to it. */
-const CATALOGUE = new Map<string, Facts>([
-  ['anthropic/claude-fable-5-2', model(1_000_000, [8, 40, 0.2, 10], bound)],
-  ['anthropic/claude-fable-5-1', model(1_000_000, [10, 50, 0.25, 12.5], bound)],
-  ['anthropic/claude-fable-5', model(1_000_000, [10, 50, 1, 12.5], always)],
-  ['anthropic/claude-opus-5-5', model(1_000_000, [4, 20, 0.2, 5], bound)],
-  ['anthropic/claude-opus-5', model(1_000_000, [5, 25, 0.5, 6.25], effort)],
-  ['anthropic/claude-opus-4-8', model(1_000_000, [5, 25, 0.5, 6.25], effort)],
-  ['anthropic/claude-opus-4-7', model(1_000_000, [5, 25, 0.5, 6.25], effort)],
-  ['anthropic/claude-opus-4-6', model(1_000_000, [5, 25, 0.5, 6.25], effort)],
-  ['anthropic/claude-opus-4-5', model(200_000, [5, 25, 0.5, 6.25], { thinking: 'budget' })],
-  ['anthropic/claude-sonnet-5-5', model(1_000_000, [2, 10, 0.1, 2.5], bound)],
-  ['anthropic/claude-sonnet-5', model(1_000_000, [2, 10, 0.2, 2.5], effort)],
-  ['anthropic/claude-sonnet-4-6', model(1_000_000, [3, 15, 0.3, 3.75], effort)],
-  ['anthropic/claude-haiku-5-5', model(100_000, [0.1, 0.5, 0.01, 0.125], { ...effort, bindsThinking: true })],
-  ['anthropic/claude-haiku-4-5', model(200_000, [1, 5, 0.1, 1.25], { thinking: 'budget' })],
+/** Size and price follow the family. How a model is spoken to follows its generation, which may have no such family yet. */
+function inherited({ maker, family, version }: Lineage, relatives: readonly Relative[]): Facts {
+  const earlier = relatives
+    .filter((relative) => relative.version > 0 && relative.version <= version && Number.isFinite(relative.version))
+    .sort((a, b) => b.version - a.version || a.family.length - b.family.length);
+  const [newest] = earlier;
+  if (!newest) return { ...UNKNOWN, maker };
+  const aliases = relatives.filter((relative) => !Number.isFinite(relative.version));
+  const kin = [...earlier, ...aliases].find((relative) => relative.family === family);
+  if (!kin)
+    return Number.isFinite(version) ? { ...factsIn(newest.row, maker), price: undefined } : { ...UNKNOWN, maker };
+  const { contextWindow, maxOutput, seesImages, price } = factsIn(kin.row, maker);
+  const isOfLaterGeneration = Number.isFinite(version) && newest.version > kin.version;
+  return {
+    ...factsIn(isOfLaterGeneration ? newest.row : kin.row, maker),
+    ...{ contextWindow, maxOutput, seesImages },
+    price: price && { ...price, borrowedFrom: kin.row[0] },
+  };
+}
 
-  ['openai/gpt-6.3-astra', model(272_000, [8, 40, 0.4, 10], always)],
-  ['openai/gpt-6.2-astra', model(272_000, [8, 40, 0.4, 10], always)],
-  ['openai/gpt-6.2-sol', model(272_000, [2, 10, 0.1, 2.5], always)],
-  ['openai/gpt-6.1-sol', model(272_000, [2, 10, 0.1, 2.5], always)],
-  ['openai/gpt-6.1-terra', model(272_000, [1, 5, 0.05, 1.25], effort)],
-  ['openai/gpt-6-astra', model(272_000, [10, 50, 1, 12.5], always)],
-  ['openai/gpt-6-sol', model(272_000, [2, 10, 0.2, 2.5], effort)],
-  ['openai/gpt-6-luna', model(272_000, [0.1, 0.5, 0.01, 0.125], effort)],
-  ['openai/gpt-5.6-sol', model(272_000, [4, 20, 0.4, 5], effort)],
-  ['openai/gpt-5.6-terra', model(272_000, [2, 12, 0.2, 2.5], effort)],
-  ['openai/gpt-5.6-luna', model(272_000, [0.2, 1.2, 0.02, 0.25], effort)],
-  ['openai/gpt-5.5', model(272_000, [5, 30, 0.5], effort)],
-  ['openai/gpt-5.4', model(272_000, [2.5, 15, 0.25], effort)],
-  ['openai/gpt-5.4-mini', model(400_000, [0.75, 4.5, 0.075], effort)],
-  ['openai/gpt-5', model(400_000, [1.25, 10, 0.125], always)],
-  ['openai/gpt-5-mini', model(400_000, [0.25, 2, 0.025], always)],
-  ['openai/gpt-4.1', model(1_047_576, [2, 8, 0.5])],
-  ['openai/gpt-4.1-mini', model(1_047_576, [0.4, 1.6, 0.1])],
-  ['openai/gpt-4o', model(128_000, [2.5, 10, 1.25])],
-  ['openai/gpt-4o-mini', model(128_000, [0.15, 0.6, 0.075])],
+function lineageOf(name: string): Lineage {
+  const [id = '', brand] = BRAND.exec(name.toLowerCase()) ?? [];
+  const plain = id.replace(SUFFIXES, '').replace('gpt-35', 'gpt-3.5'); // Azure's spelling
+  const [, major, minor = 0] = VERSION.exec(plain) ?? [];
+  return {
+    maker: MAKERS[brand as keyof typeof MAKERS],
+    family: plain.replace(VERSION, ''),
+    // `gpt-4o` and `deepseek-r1` have no version that compares with others, so each is a family of one.
+    version: major ? Number(major) + Number(minor) / 100 : /\d/.test(plain) ? 0 : Number.POSITIVE_INFINITY,
+  };
+}
 
-  // Peak hours. DeepSeek charges half at other times.
-  ['deepseek/deepseek-flash', model(1_000_000, [0.3, 1.2, 0.006], effort)],
-  ['deepseek/deepseek-v4-flash', model(1_000_000, [0.3, 1.2, 0.006], effort)],
-  ['deepseek/deepseek-v4-pro', model(1_000_000, [1.32, 3.96, 0.044], { ...effort, seesImages: false })],
+function relativesAt(provider: string, maker: Facts['maker']): Relative[] {
+  return ROWS.filter(([name]) => name.startsWith(`${provider}/`))
+    .map((row) => ({ ...lineageOf(row[0]), row }))
+    .filter((relative) => relative.maker === maker);
+}
 
-  ['openrouter/anthropic/claude-sonnet-5', model(1_000_000, [2, 10, 0.2, 2.5], effort)],
-  ['openrouter/anthropic/claude-sonnet-4.6', model(1_000_000, [3, 15, 0.3, 3.75], effort)],
-  ['openrouter/deepseek/deepseek-v4.1-flash', model(1_048_576, [0.05, 0.48, 0.018], effort)],
-  ['openrouter/deepseek/deepseek-v4-pro', model(1_048_576, [0.50207, 1.5862, 0.23], { ...effort, seesImages: false })],
-]);
+function factsIn([, window, maxOutput, prices, efforts, traits]: Row, maker: Facts['maker']): Facts {
+  const has = (trait: string): boolean => traits.split(' ').includes(trait);
+  const [price, aboveTokens, longPrice] = [priceIn(prices), prices[4], priceIn(prices.slice(5))];
+  return {
+    maker,
+    contextWindow: Math.min(window, aboveTokens ?? window),
+    maxOutput,
+    seesImages: !has('blind'),
+    price: price && aboveTokens && longPrice ? { ...price, longPrompt: { ...longPrice, aboveTokens } } : price,
+    ...(efforts && { thinking: has('budget') ? 'budget' : 'effort', efforts: efforts.split(' ') as Effort[] }),
+    alwaysThinks: has('always'),
+    bindsThinking: has('binds'),
+    takesSystemMessages: has('system'),
+    takesToolChanges: has('tools'),
+    takesBreakpoints: has('breakpoints'),
+    needsResponses: has('responses'),
+  };
+}
 
-/** A dated snapshot, such as `claude-haiku-4-5-20251001`, shares its model's facts. */
-export function factsOf(name: string): Facts {
-  return CATALOGUE.get(name.replace(/-\d{8}$/, '')) ?? UNKNOWN;
+function priceIn([input, output, cacheRead, cacheWrite]: readonly number[]): Price | undefined {
+  return input === undefined || output === undefined ? undefined : { input, output, cacheRead, cacheWrite };
 }

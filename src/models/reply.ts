@@ -5,7 +5,7 @@ import type { ReplyPart } from '../core/messages.ts';
 import type { Attempt, Reply } from '../core/ports/model.ts';
 import type { Tokens } from '../core/usage.ts';
 import { cutShort, tooLarge } from './faults.ts';
-import type { Fields } from './loose.ts';
+import { asCount, asFields, asList, asText, type Fields } from './loose.ts';
 
 /** Builds one reply from the frames of a stream, or from a whole message. */
 export interface Decoder {
@@ -63,6 +63,33 @@ export function finishedReply(drafts: readonly ReplyPart[], finish: Reply['finis
     return [part.json.trim() || mayBeCut ? part : { ...part, json: '{}' }];
   });
   return { parts, finish, tokens };
+}
+
+/** From Claude's `stop_details`. */
+export function refusalIn(details: unknown): string | undefined {
+  const { category, explanation } = asFields(details);
+  return [asText(category) && `Category: ${category}.`, asText(explanation)].filter(Boolean).join(' ') || undefined;
+}
+
+/** From Claude's `input_transformations`. */
+export function droppedThinkingIn(transformations: unknown): number | undefined {
+  return asList(transformations).filter(({ type }) => type === 'thinking_dropped').length || undefined;
+}
+
+/** From Claude's `usage`. */
+export function hourCacheTokensIn(usage: unknown): number | undefined {
+  return asCount(asFields(asFields(usage).cache_creation).ephemeral_1h_input_tokens) || undefined;
+}
+
+/** OpenRouter's `usage.cost`. With the user's own key for the upstream provider, that is only OpenRouter's fee. */
+export function reportedCostIn(usage: unknown): number | undefined {
+  const { cost, is_byok, cost_details } = asFields(usage);
+  const upstream = is_byok ? asFields(cost_details).upstream_inference_cost : 0;
+  return isDollars(cost) && isDollars(upstream) ? cost + upstream : undefined;
+}
+
+function isDollars(value: unknown): value is number {
+  return typeof value === 'number' && Number.isFinite(value) && value >= 0;
 }
 
 /** A stream that closed in good order but gave no reason counts only if nothing in it looks cut. */

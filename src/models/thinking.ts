@@ -1,46 +1,58 @@
-// One budget in tokens, said the way that each provider takes it.
+// A level of effort or a budget in tokens, said the way that each provider takes it.
 import type { JsonObject } from '../core/json.ts';
+import { EFFORTS, type Effort } from '../core/settings.ts';
 import type { Facts } from './catalogue.ts';
 import type { Endpoint } from './endpoint.ts';
 
-const DEFAULT_BUDGET_TOKENS = 8000;
-const SMALLEST_BUDGET_TOKENS = 1024;
-/** Every Claude that thinks can write 64,000 tokens, and the answer needs some of them. */
-const LARGEST_BUDGET_TOKENS = 48_000;
+/** What the user asked for. Undefined leaves the effort to the model's maker; 0 and `none` switch thinking off. */
+type Wanted = number | Effort | undefined;
 
 type ClaudeThinking =
-  { type: 'enabled'; budgetTokens: number } | { type: 'adaptive'; effort: string } | { type: 'disabled' };
+  { type: 'enabled'; budgetTokens: number } | { type: 'adaptive'; effort?: Effort } | { type: 'disabled' };
 
-/** The fields that a request needs in order to think on `budget`. */
-export function thinkingFields(endpoint: Endpoint, budget: number | undefined): JsonObject {
-  const { dialect, wire, facts } = endpoint;
-  const tokens = orDefault(budget, facts);
-  if (tokens === undefined) return {};
-  if (dialect === 'deepseek') return deepSeekFields(tokens, wire === 'anthropic');
-  if (wire === 'anthropic') return claudeFields(claudeThinking(facts, tokens), facts);
-  if (dialect === 'openrouter') return { reasoning: openRouterReasoning(tokens, facts) };
-  const effort = dialect === 'ollama' && tokens === 0 ? 'none' : reasoningEffort(facts, tokens);
+/** For the models that take only a number of tokens. Every current Claude can write 64,000, the answer included. */
+const BUDGETS: Record<Effort, number> = {
+  none: 0,
+  minimal: 1024,
+  low: 2000,
+  medium: 8000,
+  high: 16_000,
+  xhigh: 32_000,
+  max: 48_000,
+};
+
+/** The fields that a request needs in order to think as `wanted`. */
+export function thinkingFields({ dialect, wire, facts }: Endpoint, wanted: Wanted): JsonObject {
+  if (dialect === 'deepseek') return deepSeekFields(facts, wanted, wire === 'anthropic');
+  if (wire === 'anthropic') return claudeFields(claudeThinking(facts, wanted), facts);
+  if (dialect === 'openrouter') return openRouterFields(facts, wanted);
+  const effort = dialect === 'ollama' && isOff(wanted) ? 'none' : reasoningEffort(facts, wanted);
   return effort ? { reasoning_effort: effort } : {};
 }
 
-/** Whether switching thinking off would change a request that `say` writes for this budget. */
-export function differsFromOff(say: (budget: number | undefined) => unknown, budget: number | undefined): boolean {
-  return JSON.stringify(say(budget)) !== JSON.stringify(say(0));
+/** Whether switching thinking off would change a request that `say` writes. */
+export function differsFromOff<W extends Wanted>(say: (wanted: W | 0) => unknown, wanted: W): boolean {
+  return JSON.stringify(say(wanted)) !== JSON.stringify(say(0));
 }
 
-export function claudeThinking(facts: Facts, budget: number | undefined): ClaudeThinking | undefined {
-  const tokens = orDefault(budget, facts);
-  if (tokens === undefined) return undefined;
-  if (tokens === 0 && !facts.alwaysThinks) return facts.thinking && { type: 'disabled' };
-  if (facts.thinking === 'effort') return { type: 'adaptive', effort: effortOf(tokens) };
-  return { type: 'enabled', budgetTokens: clamped(tokens) };
+export function claudeThinking(facts: Facts, wanted: Wanted): ClaudeThinking | undefined {
+  if (wanted === undefined && !facts.thinking) return undefined;
+  if (isOff(wanted) && !facts.alwaysThinks) return facts.thinking && { type: 'disabled' };
+  if (facts.thinking === 'effort') return { type: 'adaptive', effort: reasoningEffort(facts, wanted) };
+  return { type: 'enabled', budgetTokens: allowedBudget(facts, wanted) };
 }
 
 /** A model that isn't known to think may refuse the field itself, so there "off" says nothing. */
-export function reasoningEffort(facts: Facts, budget: number | undefined): string | undefined {
-  const tokens = orDefault(budget, facts);
-  if (tokens === undefined) return undefined;
-  return tokens === 0 && !facts.alwaysThinks ? facts.thinking && 'none' : effortOf(tokens);
+export function reasoningEffort(facts: Facts, wanted: Wanted): Effort | undefined {
+  if (wanted === undefined) return undefined;
+  if (isOff(wanted) && !facts.alwaysThinks) return facts.thinking && 'none';
+  if (typeof wanted === 'string' && wanted !== 'none') return nearestEffort(facts, wanted);
+  const tokens = budgetOf(wanted);
+  return nearestEffort(facts, tokens < 4000 ? 'low' : tokens < 8000 ? 'medium' : 'high');
+}
+
+export function budgetOf(wanted: number | Effort): number {
+  return typeof wanted === 'number' ? wanted : BUDGETS[wanted];
 }
 
 function claudeFields(thinking: ClaudeThinking | undefined, { bindsThinking }: Facts): JsonObject {
@@ -51,31 +63,42 @@ function claudeFields(thinking: ClaudeThinking | undefined, { bindsThinking }: F
   // Without a summary to stream, a long think would look like a stall.
   return {
     thinking: { type: 'adaptive', display: 'summarized', ...binding },
-    output_config: { effort: thinking.effort },
+    ...(thinking.effort && { output_config: { effort: thinking.effort } }),
   };
 }
 
 /** DeepSeek ignores `budget_tokens`, and has no medium effort. */
-function deepSeekFields(tokens: number, onAnthropicWire: boolean): JsonObject {
-  if (tokens === 0) return { thinking: { type: 'disabled' } };
-  const effort = tokens < 4000 ? 'low' : tokens < 32_000 ? 'high' : 'max';
-  if (!onAnthropicWire) return { thinking: { type: 'enabled' }, reasoning_effort: effort };
-  return { thinking: { type: 'enabled', budget_tokens: clamped(tokens) }, output_config: { effort } };
+function deepSeekFields(facts: Facts, wanted: Wanted, onAnthropicWire: boolean): JsonObject {
+  if (isOff(wanted)) return { thinking: { type: 'disabled' } };
+  if (wanted === undefined && !facts.thinking) return {};
+  const thinking = { type: 'enabled', ...(onAnthropicWire && { budget_tokens: allowedBudget(facts, wanted) }) };
+  if (wanted === undefined) return { thinking };
+  const tokens = budgetOf(wanted);
+  const effort = nearestEffort(facts, tokens < 4000 ? 'low' : tokens < 32_000 ? 'high' : 'max');
+  return onAnthropicWire ? { thinking, output_config: { effort } } : { thinking, reasoning_effort: effort };
 }
 
-function openRouterReasoning(tokens: number, facts: Facts): JsonObject {
-  if (tokens === 0) return { effort: 'none' };
-  return facts.thinking === 'effort' ? { effort: effortOf(tokens) } : { max_tokens: clamped(tokens) };
+function openRouterFields(facts: Facts, wanted: Wanted): JsonObject {
+  if (isOff(wanted) && !facts.alwaysThinks) return { reasoning: { effort: 'none' } };
+  if (facts.thinking === 'budget' || (!facts.thinking && typeof wanted === 'number')) {
+    return { reasoning: { max_tokens: allowedBudget(facts, wanted) } };
+  }
+  const effort = reasoningEffort(facts, wanted);
+  if (effort) return { reasoning: { effort } };
+  // The Claudes that can do without thinking don't think unless they are asked to.
+  return facts.maker === 'anthropic' && facts.thinking && !facts.alwaysThinks ? { reasoning: { enabled: true } } : {};
 }
 
-function orDefault(budget: number | undefined, facts: Facts): number | undefined {
-  return budget ?? (facts.thinking && DEFAULT_BUDGET_TOKENS);
+function isOff(wanted: Wanted): boolean {
+  return wanted === 0 || wanted === 'none';
 }
 
-function effortOf(tokens: number): string {
-  return tokens < 4000 ? 'low' : tokens < DEFAULT_BUDGET_TOKENS ? 'medium' : 'high';
+/** One setting serves a model and its fallbacks, so a level that a model lacks becomes the next above, or its highest. */
+function nearestEffort({ efforts }: Facts, effort: Effort): Effort {
+  return efforts?.find((level) => EFFORTS.indexOf(level) >= EFFORTS.indexOf(effort)) ?? efforts?.at(-1) ?? effort;
 }
 
-function clamped(tokens: number): number {
-  return Math.min(LARGEST_BUDGET_TOKENS, Math.max(SMALLEST_BUDGET_TOKENS, Math.round(tokens)));
+/** A quarter of the reply's limit is left for the answer. */
+function allowedBudget({ maxOutput = Number.POSITIVE_INFINITY }: Facts, wanted: Wanted = 'medium'): number {
+  return Math.round(Math.min(BUDGETS.max, maxOutput * 0.75, Math.max(BUDGETS.minimal, budgetOf(wanted))));
 }

@@ -6,7 +6,14 @@ import type { Reply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
 import { cutShort } from '../faults.ts';
 import { asCount, asFields, asText, type Fields } from '../loose.ts';
-import { finishedReply, type Progress } from '../reply.ts';
+import {
+  droppedThinkingIn,
+  finishedReply,
+  hourCacheTokensIn,
+  type Progress,
+  refusalIn,
+  reportedCostIn,
+} from '../reply.ts';
 import { inStream } from './errors.ts';
 
 export class SdkDecoder {
@@ -53,8 +60,17 @@ export class SdkDecoder {
       }
       case 'error':
         throw inStream(event.error);
-      case 'finish':
-        return finishedReply(this.#parts, finishOf(event.finishReason), tokensOf(asFields(event.usage)));
+      case 'finish': {
+        const usage = asFields(event.usage);
+        const { anthropic, openrouter } = event.providerMetadata ?? {};
+        return {
+          ...finishedReply(this.#parts, finishOf(event.finishReason), tokensOf(usage)),
+          refusal: refusalIn(anthropic?.stopDetails),
+          droppedThinking: droppedThinkingIn(anthropic?.inputTransformations),
+          hourCacheTokens: hourCacheTokensIn(anthropic?.usage),
+          reportedCostUsd: reportedCostIn(usage.raw) ?? reportedCostIn(openrouter?.usage),
+        };
+      }
       default:
         return undefined;
     }
@@ -91,13 +107,17 @@ function finishOf(reason: unknown): Reply['finish'] {
 }
 
 /** Version 2 has plain numbers where later ones have a breakdown. */
-function tokensOf({ inputTokens, outputTokens, cachedInputTokens }: Fields): Tokens {
+function tokensOf({ inputTokens, outputTokens, cachedInputTokens, totalTokens }: Fields): Tokens {
   const input = asFields(inputTokens);
   const cacheReadTokens = asCount(input.cacheRead ?? cachedInputTokens);
   const total = asCount(input.total ?? inputTokens);
   return {
     inputTokens: total < cacheReadTokens ? total + cacheReadTokens : total,
-    outputTokens: asCount(asFields(outputTokens).total ?? outputTokens),
+    // Version 2 may count thinking only in its total.
+    outputTokens: Math.max(
+      asCount(asFields(outputTokens).total ?? outputTokens),
+      total && total >= cacheReadTokens ? asCount(totalTokens) - total : 0,
+    ),
     cacheReadTokens,
     cacheWriteTokens: asCount(input.cacheWrite),
   };

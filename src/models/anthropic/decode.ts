@@ -4,7 +4,16 @@ import type { Reply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
 import { cutShort, garbled } from '../faults.ts';
 import { asCount, asFields, asList, asText, type Fields } from '../loose.ts';
-import { acceptWithoutReason, type Decoder, finishedReply, type Progress } from '../reply.ts';
+import {
+  acceptWithoutReason,
+  type Decoder,
+  droppedThinkingIn,
+  finishedReply,
+  hourCacheTokensIn,
+  type Progress,
+  refusalIn,
+  reportedCostIn,
+} from '../reply.ts';
 
 const FINISHES = new Map<string, Reply['finish']>([
   ['max_tokens', 'length'],
@@ -26,6 +35,7 @@ export class AnthropicDecoder implements Decoder {
   readonly #byIndex = new Map<unknown, Block>();
   readonly #unclosed = new Set<unknown>();
   readonly #usage = new Map<string, number>();
+  readonly #reported: Pick<Reply, 'refusal' | 'droppedThinking' | 'hourCacheTokens' | 'reportedCostUsd'> = {};
   #reason = '';
   #isClosed = false;
 
@@ -47,7 +57,7 @@ export class AnthropicDecoder implements Decoder {
       this.#unclosed.add(index);
     } else if (type === 'content_block_delta') this.#extend(index, asFields(frame.delta));
     else if (type === 'content_block_stop') this.#unclosed.delete(index);
-    else if (type === 'message_delta') this.#readMessage({ ...asFields(frame.delta), usage: frame.usage });
+    else if (type === 'message_delta') this.#readMessage({ ...frame, ...asFields(frame.delta) });
     else if (type === 'message_stop') this.close();
     else if (type === 'message' || type === undefined) this.#readMessage(frame);
   }
@@ -59,13 +69,19 @@ export class AnthropicDecoder implements Decoder {
   reply(): Reply {
     if (this.state === 'open' || (!this.#reason && this.#unclosed.size)) throw cutShort();
     if (!this.#isClosed) this.#progress.warn('The server ends its replies without a message_stop event.');
-    const reply = finishedReply(this.#blocks.flatMap(partOf), FINISHES.get(this.#reason) ?? 'stop', this.#tokens());
+    const finish = FINISHES.get(this.#reason) ?? 'stop';
+    const reply = { ...finishedReply(this.#blocks.flatMap(partOf), finish, this.#tokens()), ...this.#reported };
     return this.#reason ? reply : acceptWithoutReason(reply, this.#progress);
   }
 
-  #readMessage({ content, stop_reason, usage }: Fields): void {
+  #readMessage({ content, stop_reason, stop_details, input_transformations, usage }: Fields): void {
     for (const block of asList(content)) this.#begin(block);
     this.#reason = asText(stop_reason) || this.#reason;
+    const reported = this.#reported;
+    reported.refusal = refusalIn(stop_details) ?? reported.refusal;
+    reported.droppedThinking = droppedThinkingIn(input_transformations) ?? reported.droppedThinking;
+    reported.hourCacheTokens = hourCacheTokensIn(usage) ?? reported.hourCacheTokens;
+    reported.reportedCostUsd = reportedCostIn(usage) ?? reported.reportedCostUsd;
     // Figures are running totals, but some servers repeat as 0 those that they gave at the start.
     for (const [name, value] of Object.entries(asFields(usage)))
       if (asCount(value)) this.#usage.set(name, asCount(value));

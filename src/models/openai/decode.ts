@@ -5,7 +5,7 @@ import type { Reply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
 import { cutShort, garbled, reported } from '../faults.ts';
 import { asCount, asFields, asList, asText, type Fields } from '../loose.ts';
-import { acceptWithoutReason, type Decoder, finishedReply, type Progress } from '../reply.ts';
+import { acceptWithoutReason, type Decoder, finishedReply, type Progress, reportedCostIn } from '../reply.ts';
 import { CallJoiner } from './calls.ts';
 
 const FAILED = /error|malformed|abort|insufficient_system_resource/i;
@@ -53,7 +53,8 @@ export class OpenAiDecoder implements Decoder {
 
   reply(): Reply {
     if (this.state === 'open') throw cutShort();
-    const reply = finishedReply(this.#parts(), this.#finish(), tokensOf(this.#usage));
+    const reportedCostUsd = reportedCostIn(this.#usage);
+    const reply = { ...finishedReply(this.#parts(), this.#finish(), tokensOf(this.#usage)), reportedCostUsd };
     for (const part of reply.parts) {
       if (part.type === 'call' && !part.name) throw garbled('A tool call came without a name.', part.json);
     }
@@ -136,11 +137,12 @@ function tokensOf(usage: Fields): Tokens {
   const cacheWriteTokens = asCount(details.cache_write_tokens || usage.cache_creation_input_tokens);
   const promptTokens = asCount(usage.prompt_tokens);
   const cachedTokens = cacheReadTokens + cacheWriteTokens;
-  return {
-    // On this wire the prompt's count includes the cache's, but for gateways whose figures show that it can't.
-    inputTokens: promptTokens < cachedTokens ? promptTokens + cachedTokens : promptTokens,
-    outputTokens: asCount(usage.completion_tokens),
-    cacheReadTokens,
-    cacheWriteTokens,
-  };
+  const completionTokens = asCount(usage.completion_tokens);
+  const unexplained = promptTokens ? asCount(usage.total_tokens) - promptTokens - completionTokens : 0;
+  // On this wire the prompt's count includes the cache's, but for gateways whose figures show that it can't.
+  const isCacheApart = promptTokens < cachedTokens || unexplained === cachedTokens;
+  const inputTokens = isCacheApart ? promptTokens + cachedTokens : promptTokens;
+  // Gemini and Grok bill thinking as output, but count it only in the total.
+  const thinkingTokens = Math.max(0, unexplained - (inputTokens - promptTokens));
+  return { inputTokens, outputTokens: completionTokens + thinkingTokens, cacheReadTokens, cacheWriteTokens };
 }
