@@ -1,10 +1,15 @@
 import type { Price } from './usage.ts';
 
+/** How hard a model may be told to think, lowest first. */
+export const EFFORTS = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+
+export type Effort = (typeof EFFORTS)[number];
+
 /** The settings that are plain data. They are journaled, and a resumed run keeps those that aren't given anew. */
 export interface RunSettings {
   /** Replies before the run pauses. Default 200. */
   maxSteps?: number;
-  /** US dollars, for the whole tree of agents, before the run pauses. Needs a price for every model. */
+  /** US dollars, for the whole tree of agents, before the run pauses. Needs a price, or a provider that reports costs. */
   maxCost?: number;
   /** Seconds before the run pauses. Until then, failures that pass by themselves are retried without limit. */
   deadline?: number;
@@ -12,7 +17,9 @@ export interface RunSettings {
   stallTimeout?: number;
   /** Tokens. Defaults to what is known of the model, or 128,000. */
   contextWindow?: number;
-  /** Tokens; 0 switches thinking off. A model that is known to think does so by default. */
+  /** How hard the model thinks. The default is its maker's. */
+  effort?: Effort;
+  /** Tokens of thinking, in place of an effort; 0 switches thinking off. */
   thinkingBudget?: number;
   /** A command that must exit 0 before the run completes. It gets the answer on stdin. */
   verify?: string;
@@ -36,6 +43,7 @@ const IS_RUN_SETTING: Record<keyof RunSettings, true> = {
   deadline: true,
   stallTimeout: true,
   contextWindow: true,
+  effort: true,
   thinkingBudget: true,
   verify: true,
   verifyTimeout: true,

@@ -19,6 +19,13 @@ export interface Price {
   cacheWrite?: number;
 }
 
+export interface PriceList extends Price {
+  /** Replaces the other prices for the whole of a request whose prompt is longer. */
+  longPrompt?: Price & { aboveTokens: number };
+  /** The model whose prices these are, where they stand in for unknown ones. */
+  borrowedFrom?: string;
+}
+
 export const NO_USAGE: Usage = Object.freeze({
   inputTokens: 0,
   outputTokens: 0,
@@ -27,13 +34,24 @@ export const NO_USAGE: Usage = Object.freeze({
   costUsd: 0,
 });
 
-export function priced(tokens: Tokens, price: Price | undefined): Usage {
-  if (!price) return { ...tokens, costUsd: null };
+/** What a provider says that one request used. */
+export interface Bill {
+  tokens: Tokens;
+  /** Those of the cache's writes that are kept for an hour, which cost twice the input price. */
+  hourCacheTokens?: number;
+  reportedCostUsd?: number;
+}
+
+/** A cost that the provider reports wins over any price. */
+export function priced({ tokens, hourCacheTokens = 0, reportedCostUsd }: Bill, list: PriceList | undefined): Usage {
+  if (reportedCostUsd !== undefined || !list) return { ...tokens, costUsd: reportedCostUsd ?? null };
+  const price = list.longPrompt && tokens.inputTokens > list.longPrompt.aboveTokens ? list.longPrompt : list;
   const uncached = Math.max(0, tokens.inputTokens - tokens.cacheReadTokens - tokens.cacheWriteTokens);
   const microUsd =
     uncached * price.input +
     tokens.cacheReadTokens * (price.cacheRead ?? price.input) +
-    tokens.cacheWriteTokens * (price.cacheWrite ?? price.input) +
+    Math.max(0, tokens.cacheWriteTokens - hourCacheTokens) * (price.cacheWrite ?? price.input) +
+    hourCacheTokens * 2 * price.input +
     tokens.outputTokens * price.output;
   return { ...tokens, costUsd: microUsd / 1e6 };
 }

@@ -4,7 +4,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = '98dec2cc5d3ec366';
+export const FOLD_EDITION = '1398f99efe3f6bf3';
 
 const LEAST_GAP_ENTRIES = 1000;
 

@@ -72,7 +72,7 @@ test('Claude through the SDK thinks, gets its signature back, and has breakpoint
 
 test('a Claude that takes an effort is given one through the SDK', async () => {
   const { ask, requests } = await throughSdk('anthropic', ['Done.'], 'claude-sonnet-5-5');
-  await ask();
+  await ask({ thinkingBudget: 8000 });
   expect(requests[0].body).toMatchObject({
     thinking: { type: 'adaptive', block_binding: { prefix_mismatch_behavior: 'drop_block' } },
     output_config: { effort: 'high' },
@@ -111,7 +111,7 @@ describe("OpenAI's Responses API", () => {
     expect([url, key]).toEqual(['/v1/responses', KEY]);
     expect(body).toMatchObject({
       store: false,
-      reasoning: { effort: 'high' },
+      reasoning: { summary: 'auto' },
       tools: [{ strict: false }, { strict: false }],
     });
     expect(body.input.slice(2)).toMatchObject([

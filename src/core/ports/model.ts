@@ -1,6 +1,6 @@
 import type { JsonObject } from '../json.ts';
 import type { Message, ReplyPart } from '../messages.ts';
-import type { Price, Tokens } from '../usage.ts';
+import type { Bill, PriceList } from '../usage.ts';
 
 export interface ToolSpec {
   name: string;
@@ -21,7 +21,7 @@ export interface ModelRequest {
   tail?: string;
   /** The endpoint refuses a user message after a result, so user text joins the last result instead. */
   tailInResult?: boolean;
-  /** Undefined leaves it to the model's default; 0 switches thinking off. */
+  /** Tokens, or a level of effort. Undefined leaves it to the model's default; 0 switches thinking off. */
   thinkingBudget?: number;
   /** The endpoint wants a reasoning field on every earlier reply, even an empty one. */
   padReasoning?: boolean;
@@ -51,11 +51,14 @@ export interface Preparation {
   onDownload(download: Download): void;
 }
 
-export interface Reply {
+export interface Reply extends Bill {
   parts: ReplyPart[];
   /** `length`: cut off by the token limit. `refusal`: the model declined. */
   finish: 'stop' | 'length' | 'refusal';
-  tokens: Tokens;
+  /** Why the model declined, where the provider says so apart from the text. */
+  refusal?: string;
+  /** How many blocks of earlier thinking the provider says that it left out of the prompt. */
+  droppedThinking?: number;
 }
 
 export interface Model {
@@ -74,9 +77,9 @@ export interface Model {
   readonly isSmall?: boolean;
   /** Its server cuts a prompt that doesn't fit, and says nothing. */
   readonly truncatesSilently: boolean;
-  readonly price: Price | undefined;
+  readonly price: PriceList | undefined;
   /** Whether a request with this budget asks for thinking, so that switching it off would change the request. */
-  thinks(thinkingBudget: number | undefined): boolean;
+  thinks(thinkingBudget: ModelRequest['thinkingBudget']): boolean;
   /** Fetches and loads what `complete` needs, which may take an hour. Quick once that is done. */
   prepare?(preparation: Preparation): Promise<void>;
   /** One streamed attempt, never retried. Resolves only with a reply that ended properly. */

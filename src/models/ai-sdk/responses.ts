@@ -8,13 +8,16 @@ import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
 
 export function responsesBackend(endpoint: Endpoint): Backend {
-  function optionsFor(budget: number | undefined): SharedV3ProviderOptions {
+  function optionsFor(budget: ModelRequest['thinkingBudget']): SharedV3ProviderOptions {
     const effort = reasoningEffort(endpoint.facts, budget);
     // The journal holds the history, encrypted reasoning included. A summary keeps a long think from looking like a stall.
     return {
       openai: {
         store: false,
-        ...(effort && { reasoningEffort: effort, reasoningSummary: effort === 'none' ? null : 'auto' }),
+        ...((effort || endpoint.facts.thinking) && {
+          reasoningEffort: effort,
+          reasoningSummary: effort === 'none' ? null : 'auto',
+        }),
       },
     };
   }

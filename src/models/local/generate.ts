@@ -3,6 +3,7 @@ import { messageOf } from '../../core/errors.ts';
 import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
 import { finishedReply, Progress } from '../reply.ts';
 import { conversationOf } from '../tail.ts';
+import { budgetOf } from '../thinking.ts';
 import type { Chat, ChatItem, Chats } from './engine.ts';
 import { overflow } from './faults.ts';
 
@@ -18,7 +19,7 @@ const SAMPLING = { temperature: 0.7, topP: 0.8, topK: 20, repeatPenalty: false }
 
 export async function generate(chats: Chats, request: ModelRequest, attempt: Attempt): Promise<Reply> {
   // Left to itself, a model that can think does so for minutes a step on a CPU.
-  const { thinkingBudget = 0 } = request;
+  const thinkingBudget = budgetOf(request.thinkingBudget ?? 0);
   const chat = thinkingBudget > 0 ? chats.thinking : chats.plain;
   const { sequence, chatWrapper, model } = chat;
   const { signal } = attempt;

@@ -68,7 +68,10 @@ function fieldsOf(endpoint: Endpoint, { tools, thinkingBudget }: ModelRequest): 
     model: endpoint.id,
     stream: true,
     stream_options: { include_usage: true },
-    ...(endpoint.facts.thinking && endpoint.dialect !== 'openai' && { max_tokens: KNOWN_MODEL_MAX_TOKENS }),
+    ...(endpoint.facts.thinking &&
+      endpoint.dialect !== 'openai' && {
+        max_tokens: Math.min(KNOWN_MODEL_MAX_TOKENS, endpoint.facts.maxOutput ?? KNOWN_MODEL_MAX_TOKENS),
+      }),
     ...thinkingFields(endpoint, thinkingBudget),
     ...(tools.length > 0 && {
       tools: tools.map(({ name, description, parameters }) => ({

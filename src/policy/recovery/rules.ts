@@ -43,7 +43,8 @@ export const RULES: readonly FailureRule[] = [
 
   // The request is refused whatever its form.
   { category: 'content_filter', code: /content_?(filter|policy)|moderation|responsibleai|data_?inspection|sensitive/i },
-  { category: 'content_filter', code: /^(safety|prohibited_content|recitation|blocklist|cyber_policy)$/i },
+  { category: 'content_filter', code: /^(safety|prohibited_content|recitation|blocklist|invalid_prompt)$/i },
+  { category: 'content_filter', code: /^(cyber|bio)_policy$|policy_violation$/i },
   { category: 'content_filter', message: says.CONTENT_IS_REFUSED },
   { category: 'model_not_found', code: /(model|deployment)_?(not_?(found|available|supported|exist)|decommissioned)/i },
   { category: 'model_not_found', code: /^(invalid|unknown|unsupported|unavailable)_model(_id|_name)?$/i },

@@ -59,7 +59,7 @@ async function summarise(
       const request = summaryRequest(conversation, drop.turns, chars, Math.min(outgoing.window, model.contextWindow));
       const reply = await attempt(agent, { model, request, stallTimeoutMs }, false);
       const text = textOf(reply.parts).trim();
-      usage = priced(reply.tokens, model.price);
+      usage = priced(reply, model.price);
       if (text && reply.finish !== 'refusal') return { text: clip(text, chars), summaryBy: 'model', usage };
     } catch (error) {
       if (agent.signal.aborted || (error instanceof BelayError && error.code === 'store')) throw error;

@@ -3,6 +3,7 @@ import { BelayError } from '../../core/errors.ts';
 import type { Failure } from '../../core/failure.ts';
 import { textOf } from '../../core/messages.ts';
 import { ProviderError, type Reply } from '../../core/ports/model.ts';
+import { oneLine } from '../../core/text.ts';
 import { priced, type Usage } from '../../core/usage.ts';
 import { fixedTokens } from '../../policy/compaction.ts';
 import { backoffLeftMs } from '../../policy/decide.ts';
@@ -53,10 +54,14 @@ export async function callModel(agent: Agent): Promise<void> {
 }
 
 /** Where a server counts no tokens, the cost is reckoned from our estimate, so that a cost limit still holds. */
-function usageOf({ tokens, parts }: Reply, { model, tokens: inputTokens }: Outgoing): Usage {
-  if (tokens.inputTokens + tokens.outputTokens > 0) return priced(tokens, model.price);
+function usageOf(reply: Reply, { model, tokens: inputTokens }: Outgoing): Usage {
+  const { tokens, parts } = reply;
+  if (tokens.inputTokens + tokens.outputTokens > 0) return priced(reply, model.price);
   const outputTokens = tokensOfText(JSON.stringify(parts));
-  return { ...tokens, costUsd: priced({ ...tokens, inputTokens, outputTokens }, model.price).costUsd };
+  return {
+    ...tokens,
+    costUsd: priced({ ...reply, tokens: { ...tokens, inputTokens, outputTokens } }, model.price).costUsd,
+  };
 }
 
 async function accept(
@@ -86,11 +91,11 @@ function failureOfAttempt(agent: Agent, { model }: Outgoing, error: unknown): Fa
 }
 
 /** A reply that ended properly may still be no reply. Near the window, an empty one is how some servers overflow. */
-function flawOf(agent: Agent, outgoing: Outgoing, { parts, finish }: Reply): Failure | undefined {
+function flawOf(agent: Agent, outgoing: Outgoing, { parts, finish, refusal = '' }: Reply): Failure | undefined {
   const origin = { source: 'model', provider: outgoing.model.provider, model: outgoing.model.name } as const;
   const text = textOf(parts).trim();
   if (finish === 'refusal') {
-    const message = `The model declined to answer. ${text}`.trim();
+    const message = agent.world.redactor.redact(oneLine(`The model declined to answer. ${refusal || text}`, 1000));
     return diagnosed(agent, { ...origin, category: 'content_filter', recoverability: 'fatal', message });
   }
   if (parts.some((part) => part.type === 'call')) return undefined;
