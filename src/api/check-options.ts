@@ -4,6 +4,7 @@ import { MODEL_CATEGORIES } from '../core/failure.ts';
 import { LIMITS, MB, RULE } from '../core/limits.ts';
 import { checkOptionsOf } from '../core/options.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
+import { EFFORTS } from '../core/settings.ts';
 import { isStoreChoice, STORE_CHOICES } from '../core/store-choice.ts';
 import type { AgentOptions, ResumeOptions, RunOptions } from './options.ts';
 
@@ -41,6 +42,7 @@ const options = z.lazy(() => {
       deadline: seconds,
       stallTimeout: seconds,
       contextWindow: z.int().positive(),
+      effort: z.enum(EFFORTS),
       thinkingBudget: z.int().nonnegative(),
       verify: z.string().trim().min(1),
       verifyTimeout: seconds,
