@@ -1,6 +1,6 @@
 // What the encoders of both wires share. A request is joined from bytes that earlier requests have already encoded.
 import { allowedName, type ImagePart, type Message, type ResultsMessage, type TextPart } from '../core/messages.ts';
-import type { Attempt, ModelRequest } from '../core/ports/model.ts';
+import type { Attempt, ModelRequest, ToolSpec } from '../core/ports/model.ts';
 
 export type Encoder = (
   request: ModelRequest,
@@ -8,7 +8,17 @@ export type Encoder = (
 ) => Promise<{ headers: Record<string, string>; body: Buffer }>;
 
 export const COMMA = Buffer.from(',');
-export const BREAKPOINT = { cache_control: { type: 'ephemeral' } } as const;
+
+/** Claude's cache mark. */
+export function cacheControlOf({ longCache }: ModelRequest): { type: 'ephemeral'; ttl?: '1h' } {
+  return { type: 'ephemeral', ...(longCache && { ttl: '1h' }) };
+}
+
+/** The deferred tools that `message` makes known. */
+export function disclosedBy(message: Message, { deferredTools = [] }: ModelRequest): ToolSpec[] {
+  const names = (message.role === 'results' && message.disclosed) || [];
+  return names.flatMap((name) => deferredTools.find((tool) => tool.name === name) ?? []);
+}
 
 /** JSON text of `value`. `JSON.stringify` escapes only those surrogates that are alone, and providers refuse them. */
 function jsonOf(value: unknown): string {

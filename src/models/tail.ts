@@ -1,31 +1,36 @@
+// Where status blocks go in a request, and where its cache marks do.
 import type { Message, ResultsMessage, UserMessage } from '../core/messages.ts';
 import type { ModelRequest } from '../core/ports/model.ts';
 
 interface Conversation {
-  /** The history, ended by the tail. */
   messages: readonly Message[];
-  /** The last message that the next request will repeat, where a cache breakpoint belongs. -1 if there is none. */
-  stableIndex: number;
+  /** The indexes of the messages that end this request and the one before it. */
+  marks: readonly number[];
 }
 
 /** Each folded message is remembered under its later half, so that it stays the same object from step to step. */
 const folded = new WeakMap<UserMessage, { before: Message; both: Message }>();
 
-/** Ends the history with the tail: as a user message of its own, or under `tailInResult` inside the last message. */
-export function conversationOf({ messages: history, tail, tailInResult }: ModelRequest): Conversation {
-  const withTail: readonly Message[] = tail
-    ? [...history, { role: 'user', parts: [{ type: 'text', text: tail }] }]
-    : history;
-  const messages = tailInResult ? foldUserText(withTail) : withTail;
-  return { messages, stableIndex: messages.length - (tail ? 2 : 1) };
+/**
+ * `statusInResult` is for models that take user text for a new turn, and so set their reasoning aside: a status block
+ * that follows a result joins it. Under `tailInResult`, all user text joins what it follows.
+ */
+export function conversationOf(
+  { messages: history, tailInResult }: ModelRequest,
+  statusInResult = false,
+): Conversation {
+  const messages = tailInResult || statusInResult ? foldUserText(history, tailInResult === true) : history;
+  // Claude looks only 20 blocks back from a mark, and a step with many calls adds more than that.
+  const previousEnd = messages.findLastIndex(({ role }) => role === 'assistant') - 1;
+  return { messages, marks: [previousEnd, messages.length - 1] };
 }
 
-/** Leaves no user message that follows a result, or another user message. */
-function foldUserText(messages: readonly Message[]): Message[] {
+function foldUserText(messages: readonly Message[], isAll: boolean): Message[] {
   const result: Message[] = [];
   for (const message of messages) {
     const before = result.at(-1);
     if (message.role !== 'user' || !before || before.role === 'assistant') result.push(message);
+    else if (!isAll && !(message.isStatus && before.role === 'results')) result.push(message);
     else {
       const known = folded.get(message);
       const both = known?.before === before ? known.both : joinUserText(before, message);
@@ -36,7 +41,7 @@ function foldUserText(messages: readonly Message[]): Message[] {
   return result;
 }
 
-export function joinUserText(before: UserMessage | ResultsMessage, { parts }: UserMessage): Message {
+function joinUserText(before: UserMessage | ResultsMessage, { parts }: UserMessage): Message {
   if (before.role === 'user') return { role: 'user', parts: [...before.parts, ...parts] };
   const texts = parts.flatMap((part) => (part.type === 'text' ? part.text : []));
   const images = parts.filter((part) => part.type === 'image');
@@ -45,5 +50,5 @@ export function joinUserText(before: UserMessage | ResultsMessage, { parts }: Us
       ? result
       : { ...result, text: [result.text, ...texts].join('\n\n'), images: [...result.images, ...images] },
   );
-  return { role: 'results', results };
+  return { ...before, results };
 }

@@ -14,11 +14,11 @@ import {
 } from '../../core/messages.ts';
 import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
-import { imagesOfResults } from '../encoding.ts';
+import { cacheControlOf, imagesOfResults } from '../encoding.ts';
 import { conversationOf } from '../tail.ts';
 
-/** Providers ignore the options of others. */
-const BREAKPOINT = { providerOptions: { anthropic: { cacheControl: { type: 'ephemeral' } } } };
+/** These providers' models take user text for a new turn, and set aside the reasoning before it. */
+const NEW_TURN_AT_USER_TEXT = /anthropic|bedrock|openai|azure|google|vertex|deepseek|gateway|openrouter/;
 
 interface Context {
   attempt: Attempt;
@@ -30,14 +30,14 @@ export async function promptOf(
   provider: string,
   context: Context,
 ): Promise<LanguageModelV3Prompt> {
-  const { messages, stableIndex } = conversationOf(request);
+  const { messages, marks } = conversationOf(request, NEW_TURN_AT_USER_TEXT.test(provider));
+  // Providers ignore the options of others.
+  const mark = { providerOptions: { anthropic: { cacheControl: cacheControlOf(request) } } };
   const idsOf = callIds(provider === 'anthropic' ? 'request' : 'reply');
-  const prompt: LanguageModelV3Prompt = request.system
-    ? [{ role: 'system', content: request.system, ...BREAKPOINT }]
-    : [];
+  const prompt: LanguageModelV3Prompt = request.system ? [{ role: 'system', content: request.system, ...mark }] : [];
   for (const [index, message] of messages.entries()) {
     prompt.push(...(await convert(message, idsOf(message), context)));
-    if (index === stableIndex) Object.assign(prompt.at(-1) ?? {}, BREAKPOINT);
+    if (marks.includes(index)) Object.assign(prompt.at(-1) ?? {}, mark);
   }
   return prompt;
 }

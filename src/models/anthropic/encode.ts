@@ -9,7 +9,7 @@ import {
 } from '../../core/messages.ts';
 import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
-import { BREAKPOINT, base64Of, bodyOf, COMMA, type Encoder, itemsOf, MessageCache } from '../encoding.ts';
+import { base64Of, bodyOf, COMMA, cacheControlOf, type Encoder, itemsOf, MessageCache } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
 import { asCount, asFields, asText, type Fields } from '../loose.ts';
 import { conversationOf } from '../tail.ts';
@@ -29,18 +29,22 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
   const cache = new MessageCache();
 
   return async (request, attempt) => {
-    const { messages, stableIndex } = conversationOf(request);
+    const { messages, marks } = conversationOf(request, true);
     const idsOf = callIds('request');
     const pieces: Buffer[] = [];
     let openRole: keyof typeof OPEN | undefined;
     for (const [index, message] of messages.entries()) {
       const ids = idsOf(message);
-      const isMarked = index === stableIndex;
-      const variant = `${isMarked} ${request.padReasoning} ${ids}`;
+      const isMarked = marks.includes(index);
+      const variant = `${isMarked} ${request.longCache} ${request.padReasoning} ${ids}`;
       const blocks =
         cache.get(message, variant) ??
-        cache.keep(message, variant, itemsOf(withBreakpoint(await encode(message, ids, request, attempt), isMarked)));
-      // Roles must alternate, so results, user text and the tail share a message.
+        cache.keep(
+          message,
+          variant,
+          itemsOf(withBreakpoint(await encode(message, ids, request, attempt), isMarked, request)),
+        );
+      // Roles must alternate, so results and user text share a message.
       const role = message.role === 'assistant' ? 'assistant' : 'user';
       if (role === openRole) pieces.push(COMMA, blocks);
       else if (openRole) pieces.push(CLOSE, COMMA, OPEN[role], blocks);
@@ -81,8 +85,8 @@ function fieldsOf(endpoint: Endpoint, request: ModelRequest): object {
     max_tokens: endpoint.facts.thinking ? KNOWN_MODEL_MAX_TOKENS : UNKNOWN_MODEL_ANSWER_TOKENS + budgetTokens,
     ...thinking,
     // The cache reads tools first, so a breakpoint on the system prompt covers both.
-    ...(tools.length > 0 && { tools: withBreakpoint(tools, !system.length) }),
-    ...(system.length > 0 && { system: withBreakpoint(system, true) }),
+    ...(tools.length > 0 && { tools: withBreakpoint(tools, !system.length, request) }),
+    ...(system.length > 0 && { system: withBreakpoint(system, true, request) }),
   };
 }
 
@@ -166,7 +170,7 @@ function isVisible({ type }: Fields): boolean {
 }
 
 /** Thinking can't carry a breakpoint. */
-function withBreakpoint(blocks: Fields[], isMarked: boolean): Fields[] {
-  if (isMarked) Object.assign(blocks.findLast(isVisible) ?? {}, BREAKPOINT);
+function withBreakpoint(blocks: Fields[], isMarked: boolean, request: ModelRequest): Fields[] {
+  if (isMarked) Object.assign(blocks.findLast(isVisible) ?? {}, { cache_control: cacheControlOf(request) });
   return blocks;
 }

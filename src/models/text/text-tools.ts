@@ -7,6 +7,7 @@ import {
   textOf,
 } from '../../core/messages.ts';
 import type { Attempt, Model, ModelRequest, Reply, ToolSpec } from '../../core/ports/model.ts';
+import { completeWithToolRun, describeDisclosed } from '../deferred-tools.ts';
 import { garbled } from '../faults.ts';
 import { CLOSE, extractCalls, OPEN, withoutFences } from './calls.ts';
 import { leaksCall } from './leaks.ts';
@@ -29,8 +30,10 @@ export function withTextTools(model: Model): Model {
 }
 
 async function natively(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
-  const reply = await model.complete(request, attempt);
-  if (request.tools.length && leaksCall(textOf(reply.parts), request.tools)) {
+  const { tools, deferredTools = [], tailInResult } = request;
+  const needsToolRun = deferredTools.length > 0 && (!model.defersTools || tailInResult);
+  const reply = await (needsToolRun ? completeWithToolRun(model, request, attempt) : model.complete(request, attempt));
+  if (tools.length && leaksCall(textOf(reply.parts), [...tools, ...deferredTools])) {
     // No body: the classifier must not read the model's own words as the error.
     throw garbled('A tool call arrived as text, so the server failed to parse it.', '');
   }
@@ -38,8 +41,9 @@ async function natively(model: Model, request: ModelRequest, attempt: Attempt): 
 }
 
 async function inText(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
-  const { system, tools, messages } = request;
-  const plain = { ...request, system: system + describe(tools, model), tools: [], messages: messages.map(rewrite) };
+  const { system, tools } = request;
+  const messages = request.messages.map((message) => rewrite(describeDisclosed(message, request)));
+  const plain = { ...request, system: system + describe(tools, model), tools: [], deferredTools: undefined, messages };
   if (!tools.length) return model.complete(plain, attempt);
 
   const gate = textGate(attempt);
