@@ -82,7 +82,9 @@ function fieldsOf(endpoint: Endpoint, request: ModelRequest): object {
   return {
     model: endpoint.id,
     stream: true,
-    max_tokens: endpoint.facts.thinking ? KNOWN_MODEL_MAX_TOKENS : UNKNOWN_MODEL_ANSWER_TOKENS + budgetTokens,
+    max_tokens: endpoint.facts.thinking
+      ? Math.min(KNOWN_MODEL_MAX_TOKENS, endpoint.facts.maxOutput ?? KNOWN_MODEL_MAX_TOKENS)
+      : UNKNOWN_MODEL_ANSWER_TOKENS + budgetTokens,
     ...thinking,
     // The cache reads tools first, so a breakpoint on the system prompt covers both.
     ...(tools.length > 0 && { tools: withBreakpoint(tools, !system.length, request) }),
