@@ -10,7 +10,7 @@ import {
   type TextPart,
   type UserMessage,
 } from './messages.ts';
-import type { StepTurn, Turn } from './state.ts';
+import type { InputTurn, StepTurn, Turn } from './state.ts';
 import { tagged } from './tags.ts';
 import { clip, fairShares, head } from './text.ts';
 
@@ -19,7 +19,8 @@ export interface View {
   origin: string;
   /** Images in turns before this `seq` become notes. */
   imagesFrom: number;
-  keepReasoning: boolean;
+  /** Reasoning in turns before this `seq` is left out. */
+  reasoningFrom: number;
 }
 
 const IMAGE_NOTE = '[An image is left out here: this model did not accept it.]';
@@ -38,13 +39,13 @@ export function messagesOf(turn: Turn, view: View): Message[] {
   const known = rendered.get(turn);
   if (known && isSameView(known.view, view)) return known.messages;
   const withImages = turn.seq >= view.imagesFrom;
-  const messages = turn.kind === 'input' ? [incomingOf(turn.message, withImages)] : stepOf(turn, view, withImages);
+  const messages = turn.kind === 'input' ? [inputOf(turn, withImages)] : stepOf(turn, view, withImages);
   rendered.set(turn, { view, messages });
   return messages;
 }
 
 function isSameView(a: View, b: View): boolean {
-  return a.origin === b.origin && a.imagesFrom === b.imagesFrom && a.keepReasoning === b.keepReasoning;
+  return a.origin === b.origin && a.imagesFrom === b.imagesFrom && a.reasoningFrom === b.reasoningFrom;
 }
 
 function textPart(text: string): TextPart {
@@ -53,6 +54,12 @@ function textPart(text: string): TextPart {
 
 function say(text: string): UserMessage {
   return { role: 'user', parts: [textPart(text)] };
+}
+
+function inputOf({ message, status }: InputTurn, withImages: boolean): UserMessage {
+  return status
+    ? { ...say(tagged('belay-status', {}, message.text)), isStatus: true }
+    : incomingOf(message, withImages);
 }
 
 function incomingOf({ from, text, images = [], background = [], report }: Incoming, withImages: boolean): UserMessage {
@@ -75,14 +82,14 @@ function stepOf(turn: StepTurn, view: View, withImages: boolean): Message[] {
   const results = turn.slots.map((slot) =>
     resultOf(slot, withImages, slot === turn.slots.at(-1) ? turn.hint : undefined),
   );
-  return [reply, { role: 'results', results }];
+  return [reply, { role: 'results', results, ...(turn.disclosed && { disclosed: turn.disclosed }) }];
 }
 
 function replyPartsOf(turn: StepTurn, view: View): AssistantMessage['parts'] {
   const isOwn = turn.origin === view.origin;
   const unreadable = new Set(turn.slots.filter((slot) => slot.calls[0]?.unreadable).map((slot) => slot.part.id));
   return turn.parts.flatMap((part): AssistantMessage['parts'] => {
-    if (part.type === 'reasoning') return isOwn && view.keepReasoning ? [part] : [];
+    if (part.type === 'reasoning') return isOwn && turn.seq >= view.reasoningFrom ? [part] : [];
     if (part.type === 'text') return part.text.trim() ? [isOwn ? part : { type: 'text', text: part.text }] : [];
     const json = unreadable.has(part.id) || !part.json.trim() ? '{}' : wellFormedJson(part.json);
     const name = allowedName(part.name);

@@ -84,6 +84,16 @@ export interface Compaction {
   trim?: { before: number; keepChars: number };
 }
 
+/** What a status block has told the model, so that it isn't told again. Both texts are fingerprints. */
+export interface Told {
+  run: number;
+  /** The steps taken before it. */
+  steps: number;
+  subagents?: string;
+  /** Set where it said how the instructions differ from the system prompt. */
+  instructions?: string;
+}
+
 /** A changing call, as the target is told of it. */
 export type Planned = Pick<Assessment, 'effect' | 'summary' | 'edits'> & { call: string };
 
@@ -96,6 +106,7 @@ export type Event =
   | { type: 'run_ended'; run: number; outcome: Exclude<Outcome, 'paused'>; reason?: string; message?: string }
   | { type: 'message_received'; message: Incoming }
   | { type: 'model_nudged'; text: string }
+  | { type: 'status_sent'; text: string; told: Told }
   | {
       type: 'model_replied';
       model: string;

@@ -40,6 +40,8 @@ export type IdentifiedCall = CallPart & { id: string };
 export interface UserMessage {
   role: 'user';
   parts: readonly (TextPart | ImagePart)[];
+  /** A status block, which some protocols have a better place for than a user message. */
+  isStatus?: true;
 }
 
 /** Never empty: it holds text or a call. */
@@ -61,6 +63,8 @@ export interface ResultPart {
 export interface ResultsMessage {
   role: 'results';
   results: readonly ResultPart[];
+  /** The deferred tools that the model may call from here on. */
+  disclosed?: readonly string[];
 }
 
 export type Message = UserMessage | AssistantMessage | ResultsMessage;

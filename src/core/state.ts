@@ -1,6 +1,6 @@
 // What a journal says, as one value. Only the fold changes it.
 import type { Call, Slot } from './calls.ts';
-import type { CaptureRef, EntryOf, Incoming, Lineage, Planned, Takeover } from './events.ts';
+import type { CaptureRef, EntryOf, Incoming, Lineage, Planned, Takeover, Told } from './events.ts';
 import type { Adaptations } from './failure.ts';
 import type { Json } from './json.ts';
 import type { AssistantMessage } from './messages.ts';
@@ -14,6 +14,8 @@ export interface InputTurn {
   seq: number;
   task: number;
   message: Incoming;
+  /** Set on a status block. */
+  status?: Told & { at: number };
 }
 
 export interface StepTurn {
@@ -24,6 +26,8 @@ export interface StepTurn {
   slots: Slot[];
   /** What the target said of the batch. It joins the last result. */
   hint?: string;
+  /** The deferred tools that this step made known. */
+  disclosed?: string[];
 }
 
 export type Turn = InputTurn | StepTurn;
@@ -43,8 +47,8 @@ export interface Route {
   coolingUntil: Map<string, number>;
   /** By provider. */
   keys: Map<string, { current: number; rejected: Set<number> }>;
-  /** By model. Images are left out of turns before `imagesFrom`. */
-  adaptations: Map<string, Adaptations & { imagesFrom?: number }>;
+  /** By model. Images are left out of turns before `imagesFrom`, and reasoning before `reasoningFrom`. */
+  adaptations: Map<string, Adaptations & { imagesFrom?: number; reasoningFrom?: number }>;
 }
 
 export interface RunState {
@@ -56,6 +60,8 @@ export interface RunState {
   capture: CaptureRef;
   takeover: Takeover;
   resumed: boolean;
+  /** The request for the next step may have gone out already. */
+  mayHaveAsked: boolean;
   /** Those that the present owner started. */
   processes: ProcessIdentity[];
   steps: number;
@@ -158,6 +164,7 @@ export function newRun(entry: EntryOf<'run_started'>): RunState {
     capture,
     takeover: entry,
     resumed: false,
+    mayHaveAsked: false,
     processes: [],
     steps: 0,
     stepTimes: [],

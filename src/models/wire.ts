@@ -11,7 +11,7 @@ import { Progress } from './reply.ts';
 import { readReply } from './stream.ts';
 import { differsFromOff, thinkingFields } from './thinking.ts';
 
-/** Their chat templates leave out all reasoning before the last user message, which the tail would always be. */
+/** Their chat templates leave out all reasoning before the last user message, so Belay's own texts must not be one. */
 const DROPS_REASONING_AT_USER_TEXT = /qwen-?3|glm-|minimax-m/i;
 
 /** Speaks chat completions or messages to an endpoint. */

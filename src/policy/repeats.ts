@@ -77,7 +77,7 @@ export function wasRefusedBefore({ refusedAtStep }: Repeats, step: number): bool
   return refusedAtStep !== undefined && refusedAtStep < step;
 }
 
-export function repeatedTools(repeats: Repeats): { tool: string; times: number }[] {
+export function repeatedTools(repeats: Repeats): { tool: string; times: number; step: number }[] {
   return [...repeats.counts.values()].filter(({ times }) => times >= 2);
 }
 

@@ -52,6 +52,7 @@ export function summaryRequest(
 }
 
 function transcriptOf(turn: Turn): string {
+  if (turn.kind === 'input' && turn.status) return '';
   if (turn.kind === 'input') return `From ${describeSender(turn.message.from)}: ${turn.message.text}`;
   const calls = turn.slots.flatMap((slot) => slot.calls);
   const results = calls.map(
@@ -69,7 +70,7 @@ export function journalSummary(earlier: string | undefined, dropped: Turn[], cha
 }
 
 function linesOf(turn: Turn): string[] {
-  if (turn.kind === 'input') return [oneLine(transcriptOf(turn), 300)];
+  if (turn.kind === 'input') return turn.status ? [] : [oneLine(transcriptOf(turn), 300)];
   const line = ({ tool, args, result }: Call): string =>
     `- ${tool} ${oneLine(JSON.stringify(args), 120)} → ${result?.status}: ${oneLine(result?.text ?? '', 100)}`;
   const notes = [textOf(turn.parts), turn.hint].flatMap((text) => (text?.trim() ? oneLine(text, 300) : []));

@@ -18,6 +18,10 @@ export interface Capture {
   task: string;
   attachments: ImagePart[];
   instructions: string;
+  /** The system prompt that is sent, where it is that of an earlier run. A status block then tells the difference. */
+  system?: string;
+  /** A fingerprint of what the user or the program put into `instructions` themselves. */
+  authored?: string;
   tools: Definition[];
   settings: RunSettings & { models: string[] };
 }
@@ -31,6 +35,18 @@ export async function captureOf(kit: Kit, input: Incoming, settings: RunSettings
     tools: [...kit.tools.values()].map(definitionOf),
     settings: { ...settings, models: (await kit.models()).map((model) => model.name) },
   };
+}
+
+/**
+ * A further run keeps the system prompt of the one before, and with it the provider's cache and the model's reasoning,
+ * though files such as AGENTS.md have changed. Another model, other tools or other orders from the user start anew.
+ */
+export function continuing(previous: Capture | undefined, next: Capture): Capture {
+  const basisOf = ({ authored, tools, settings }: Capture): string =>
+    JSON.stringify([authored, tools, settings.models[0]]);
+  if (!previous || basisOf(previous) !== basisOf(next)) return next;
+  const system = previous.system ?? previous.instructions;
+  return system === next.instructions ? next : { ...next, system };
 }
 
 export async function writeCapture(world: World, session: string, run: number, capture: Capture): Promise<CaptureRef> {

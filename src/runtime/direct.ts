@@ -67,7 +67,7 @@ async function runCall(tree: Tree, call: DirectCall): Promise<DirectResult> {
   const batch = await recordCall(agent, call);
   const trouble = await runToTheEnd(agent, batch).finally(unlisten);
 
-  const view = { origin: CALLER, imagesFrom: 0, keepReasoning: false };
+  const view = { origin: CALLER, imagesFrom: 0, reasoningFrom: Number.POSITIVE_INFINITY };
   const results = messagesOf(batch.turn, view).flatMap((message) => ('results' in message ? message.results : []));
   return {
     text: [trouble ?? [], results.map(({ text }) => text)].flat().join('\n\n'),

@@ -2,8 +2,11 @@
 import { randomUUID } from 'node:crypto';
 import { type CaptureRef, type Event, FORMAT, type Incoming } from '../core/events.ts';
 import { mailFor } from '../core/family.ts';
+import { fingerprint } from '../core/hash.ts';
+import { sanitize } from '../core/redaction.ts';
+import { jsonSchemaOf } from '../core/schema.ts';
 import { runOf, type SessionState } from '../core/state.ts';
-import { captureOf, writeCapture } from './capture.ts';
+import { captureOf, continuing, readCapture, writeCapture } from './capture.ts';
 import type { Tree } from './tree.ts';
 
 export async function openRun(tree: Tree, state: SessionState, input: Incoming): Promise<void> {
@@ -22,7 +25,14 @@ export async function openRun(tree: Tree, state: SessionState, input: Incoming):
 
 async function newCapture(tree: Tree, state: SessionState, run: number, input: Incoming): Promise<CaptureRef> {
   const capture = await captureOf(await tree.kitOf(state), input, tree.settings);
-  return writeCapture(tree.setup.world, state.id, run, capture);
+  const { world, blueprint } = tree.setup;
+  const authored = fingerprint(
+    JSON.stringify([blueprint.instructions, blueprint.output && jsonSchemaOf(blueprint.output)]),
+  );
+  const last = state.runs.at(-1)?.capture;
+  // A new run is the way out of a damaged capture, so it does without one.
+  const previous = last && (await readCapture(world.store, state.id, last).catch(() => undefined));
+  return writeCapture(world, state.id, run, continuing(previous, sanitize({ ...capture, authored }, world.redactor)));
 }
 
 /** The oldest message opens the run, and the rest join it. */

@@ -13,7 +13,7 @@ export interface ScriptedRequest {
   system: string;
   /** The names of the tools on offer. */
   tools: string[];
-  /** Each result is a `tool` message of its own. Belay's status block is the last `user` message. */
+  /** Each result is a `tool` message of its own. Belay's status blocks are `user` messages. */
   messages: { role: 'user' | 'assistant' | 'tool'; text: string }[];
   /** The text of the latest tool result, or '' before the first. */
   lastResult: string;
@@ -66,10 +66,16 @@ function simplify({ prompt, tools = [] }: LanguageModelV3CallOptions): ScriptedR
   const messages = prompt.flatMap(simplifyMessage);
   return {
     system: prompt.flatMap((message) => (message.role === 'system' ? message.content : [])).join('\n'),
-    tools: tools.map((tool) => tool.name),
+    tools: [...tools.map((tool) => tool.name), ...messages.flatMap(disclosedIn)],
     messages,
     lastResult: messages.findLast((message) => message.role === 'tool')?.text ?? '',
   };
+}
+
+/** A tool that `tool_search` has found is described in that result, a line each. */
+function disclosedIn({ role, text }: ScriptedRequest['messages'][number]): string[] {
+  const list = (role === 'tool' && /<belay-tools>(.*)<\/belay-tools>/s.exec(text)?.[1]) || '';
+  return list.match(/(?<=^\{"name":")[^"]+/gm) ?? [];
 }
 
 function simplifyMessage({ role, content }: LanguageModelV3Message): ScriptedRequest['messages'] {

@@ -25,7 +25,8 @@ describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in 
     expect(first[0].text).not.toContain(`${Number.MAX_SAFE_INTEGER}`);
     expect(first[1]).toEqual({ type: 'user', text: 'What is the code?' });
     expect(second.at(-2).text).toMatch(/^<tool_response>.*code 4817.*<\/tool_response>$/s);
-    expect(toolsIn(third)).toContain('git');
+    expect(third[0]).toEqual(first[0]);
+    expect(third.at(-2).text).toContain('{"name":"git",');
     expect(t.hub.requests).toEqual([]);
   });
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { resolveModel } from '../../src/models/resolve.ts';
 import { call, KEY, refusal, type ServerStep, silence, startProvider } from '../support/provider.ts';
 import { SIGNATURE } from '../support/provider-replies.ts';
-import { callsOf, drive, errorOf, IMAGE, readCall, serve, TAIL, turn, user, WIRES } from './harness.ts';
+import { callsOf, drive, errorOf, IMAGE, readCall, STATUS, serve, status, turn, user, WIRES } from './harness.ts';
 
 async function throughSdk(wire: string, steps: ServerStep[], id = 'claude-haiku-4-5') {
   const provider = await startProvider(steps);
@@ -24,7 +24,7 @@ describe.each(WIRES)("the AI SDK's %s package", (wire) => {
     expect([shown(), callsOf(reply)]).toEqual(['Look.', [['read', '{"path":"a"}']]]);
     expect(reply.tokens).toMatchObject({ inputTokens: 70, outputTokens: 7 });
 
-    await ask({ messages: [user('Go.'), ...turn(reply.parts, { images: [IMAGE] })], tail: TAIL });
+    await ask({ messages: [user('Go.'), ...turn(reply.parts, { images: [IMAGE] })] });
     expect(requests[1]).toMatchObject({ system: 'Be brief.', tools: ['read', 'shell'], lastResult: 'ok', images: 1 });
     expect(requests[1].messages[1].calls).toEqual([{ id: 'call_0_0', tool: 'read', args: { path: 'a' } }]);
   });
@@ -62,12 +62,12 @@ describe.each(WIRES)("the AI SDK's %s package", (wire) => {
 test('Claude through the SDK thinks, gets its signature back, and has breakpoints', async () => {
   const { ask, requests, model } = await throughSdk('anthropic', [call('read', {}, { reasoning: 'Hm.' }), 'Done.']);
   const { parts } = await ask();
-  await ask({ messages: [user('Go.'), ...turn(JSON.parse(JSON.stringify(parts)))], tail: TAIL });
+  await ask({ messages: [user('Go.'), ...turn(JSON.parse(JSON.stringify(parts))), status()] });
   const { thinking, messages } = requests[1].body;
   expect(model).toMatchObject({ name: 'anthropic/claude-haiku-4-5', contextWindow: 200_000 });
   expect(thinking).toEqual({ type: 'enabled', budget_tokens: 8000 });
   expect(messages[1].content[0]).toEqual({ type: 'thinking', thinking: 'Hm.', signature: SIGNATURE });
-  expect(messages[2].content.map((block) => !!block.cache_control)).toEqual([true, false]);
+  expect(messages[2].content.map((block) => !!block.cache_control)).toEqual([true]);
 });
 
 test('a Claude that takes an effort is given one through the SDK', async () => {
@@ -105,7 +105,7 @@ describe("OpenAI's Responses API", () => {
     const { ask, requests } = await serve('openai/gpt-6.2-sol', () => ({ frames }), '/v1/responses');
     const reply = await ask();
     expect(reply.tokens).toMatchObject({ inputTokens: 100, cacheReadTokens: 80 });
-    await ask({ messages: [user('Go.'), ...turn(JSON.parse(JSON.stringify(reply.parts)))], tail: TAIL });
+    await ask({ messages: [user('Go.'), ...turn(JSON.parse(JSON.stringify(reply.parts))), status()] });
 
     const { body, key, url } = requests[1];
     expect([url, key]).toEqual(['/v1/responses', KEY]);
@@ -117,7 +117,7 @@ describe("OpenAI's Responses API", () => {
     expect(body.input.slice(2)).toMatchObject([
       { type: 'reasoning', encrypted_content: 'sealed' },
       { type: 'function_call', call_id: 'call_1' },
-      { type: 'function_call_output', call_id: 'call_1', output: `ok\n\n${TAIL}` },
+      { type: 'function_call_output', call_id: 'call_1', output: `ok\n\n${STATUS}` },
     ]);
   });
 

@@ -5,7 +5,7 @@ import { resolveModel } from '../../src/models/resolve.ts';
 import { type ServerReply, type ServerStep, startProvider } from '../support/provider.ts';
 
 export const WIRES = ['openai', 'anthropic'] as const;
-export const TAIL = '<belay-status>Step 2.</belay-status>';
+export const STATUS = '<belay-status>Step 2.</belay-status>';
 export const IMAGE = { type: 'image', mediaType: 'image/png', blob: 'pixels' } as const;
 export const IMAGE_BASE64 = Buffer.from('pixels').toString('base64');
 export const TOOLS = ['read', 'shell'].map((name) => ({
@@ -15,6 +15,8 @@ export const TOOLS = ['read', 'shell'].map((name) => ({
 }));
 
 export const user = (text: string): Message => ({ role: 'user', parts: [{ type: 'text', text }] });
+
+export const status = (): Message => ({ role: 'user', parts: [{ type: 'text', text: STATUS }], isStatus: true });
 
 let callCount = 0;
 
@@ -79,6 +81,6 @@ export async function faultOf(wire: string, reply: ServerReply) {
 export async function roundTrip(wire: string, step: ServerStep) {
   const { ask, requests } = await serve(wire, [step, 'Done.']);
   const reply = await ask();
-  await ask({ messages: [user('Go.'), ...turn(JSON.parse(JSON.stringify(reply.parts)))], tail: TAIL });
+  await ask({ messages: [user('Go.'), ...turn(JSON.parse(JSON.stringify(reply.parts))), status()] });
   return { reply, echo: requests[1].body.messages.find(({ role }) => role === 'assistant') };
 }

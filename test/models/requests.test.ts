@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import type { Message, ReplyPart } from '../../src/core/messages.ts';
 import type { ModelRequest } from '../../src/core/ports/model.ts';
-import { IMAGE, IMAGE_BASE64, readCall, serve, TAIL, turn, user, WIRES } from './harness.ts';
+import { IMAGE, IMAGE_BASE64, readCall, STATUS, serve, status, turn, user, WIRES } from './harness.ts';
 
 const MARK = ',"cache_control":{"type":"ephemeral"}';
 const thought: ReplyPart = { type: 'reasoning', text: 'Hm.', native: { signature: 'sig' } };
@@ -14,29 +14,22 @@ async function sent(name: string, request: Partial<ModelRequest>, path?: string)
 }
 
 describe.each([...WIRES, 'openrouter/anthropic/claude-sonnet-5'])('for %s', (name) => {
-  test('each request begins with the one before it, but for the tail and breakpoints', async () => {
+  test('each request begins with the one before it, but for breakpoints', async () => {
     const { ask, requests } = await serve(name, () => 'Done.');
-    const messages = history();
+    const messages = history([status()]);
     for (const step of [
       turn([readCall('call_0')]),
-      turn([thought, readCall('call_0'), readCall()]),
+      [...turn([thought, readCall('call_0'), readCall()]), status()],
       [user('Also.')],
       [],
     ]) {
-      await ask({ messages, tail: TAIL });
+      await ask({ messages });
       messages.push(...step);
     }
     const sources = requests.map(({ source }) => source.replaceAll(MARK, ''));
     for (const index of [1, 2, 3]) {
-      const before = sources[index - 1];
-      const stable = before
-        .slice(0, before.indexOf(TAIL))
-        .replace(/,(\{"role":"user","content":\[?)?(\{"type":"text","text":)?"$/, '');
-      expect(sources[index].slice(0, stable.length)).toBe(stable);
-      expect(requests[index].messages.at(-1)).toMatchObject({
-        role: 'user',
-        text: expect.stringMatching(/<\/belay-status>$/),
-      });
+      const before = sources[index - 1].replace(/(\]\})+$/, '');
+      expect(sources[index].slice(0, before.length)).toBe(before);
     }
   });
 
@@ -46,8 +39,8 @@ describe.each([...WIRES, 'openrouter/anthropic/claude-sonnet-5'])('for %s', (nam
     await ask({ messages, padReasoning: true });
     // Compaction drops the first use of the id, which frees it.
     const compacted = [messages[0], ...messages.slice(3)];
-    await ask({ messages: compacted, tail: TAIL });
-    expect(requests[1].source).toBe((await sent(name, { messages: compacted, tail: TAIL })).source);
+    await ask({ messages: compacted });
+    expect(requests[1].source).toBe((await sent(name, { messages: compacted })).source);
   });
 
   test('a message is encoded once it is settled, and never again', async () => {
@@ -61,20 +54,19 @@ describe.each([...WIRES, 'openrouter/anthropic/claude-sonnet-5'])('for %s', (nam
     };
     const messages: Message[] = [{ role: 'user', parts: [counted] }, ...turn([readCall()])];
     const { ask } = await serve(name, () => 'Done.');
+    messages.push(...turn([readCall()]));
     await ask({ messages });
     const firstReads = reads;
     await ask({ messages: [...messages, ...turn([readCall()])] });
     expect([firstReads > 0, reads]).toEqual([true, firstReads]);
   });
 
-  test('tailInResult puts the tail and user text in the last result', async () => {
+  test('tailInResult puts the status block and user text in the last result', async () => {
     const request = await sent(name, {
-      messages: history(turn([readCall()]), [user('Also.')]),
-      tail: TAIL,
+      messages: history(turn([readCall()]), [user('Also.'), status()]),
       tailInResult: true,
     });
-    expect(request.messages.at(-1)).toMatchObject({ role: 'tool', text: `ok\n\nAlso.\n\n${TAIL}` });
-    expect(JSON.stringify(request.body.messages.at(-1))).not.toContain('cache_control');
+    expect(request.messages.at(-1)).toMatchObject({ role: 'tool', text: `ok\n\nAlso.\n\n${STATUS}` });
   });
 
   test('images from the user and from results both arrive', async () => {
@@ -104,18 +96,19 @@ describe.each([...WIRES, 'openrouter/anthropic/claude-sonnet-5'])('for %s', (nam
 });
 
 describe('cache breakpoints', () => {
-  test.each(['anthropic', 'openrouter/anthropic/claude-sonnet-5'])(
-    'for %s are on the system prompt and before the tail',
+  test.each(['anthropic', 'openrouter/anthropic/claude-sonnet-5', 'openrouter/~anthropic/claude-sonnet-latest'])(
+    'for %s are on the system prompt, and at the end of this request and of the last',
     async (name) => {
-      const { body } = await sent(name, { messages: history(turn([readCall()])), tail: TAIL });
+      const messages = history(turn([readCall()], { text: 'one' }), turn([readCall()], { text: 'two' }));
+      const { body } = await sent(name, { messages });
       const blocks = [...(body.system ?? []), ...body.messages.flatMap(({ content }) => content)];
-      expect(blocks.filter((block) => block.cache_control)).toEqual([blocks[0], blocks.at(-2)]);
-      expect([blocks[0].text, blocks.at(-1)]).toEqual(['Be brief.', { type: 'text', text: TAIL }]);
+      const marked = blocks.filter((block) => block.cache_control).map((block) => (block.content?.[0] ?? block).text);
+      expect(marked).toEqual(['Be brief.', 'one', 'two']);
     },
   );
 
   test('are not sent to other servers on the OpenAI wire', async () => {
-    expect((await sent('openai', { tail: TAIL })).source).not.toContain('cache_control');
+    expect((await sent('openai', {})).source).not.toContain('cache_control');
   });
 });
 
@@ -140,7 +133,7 @@ describe('call ids', () => {
 
 test('an image reaches an endpoint that takes no user message after a result', async () => {
   const messages = history(turn([readCall()], { images: [IMAGE] }));
-  const request = await sent('openai', { messages, tail: TAIL, tailInResult: true });
+  const request = await sent('openai', { messages: [...messages, status()], tailInResult: true });
   expect(request.messages.map(({ role, images }) => `${role} ${images}`).slice(2)).toEqual([
     'tool 0',
     'assistant 0',

@@ -53,7 +53,8 @@ export function spy(name, more = {}) {
 
 export const together = (...calls) => ({ calls: calls.map(([tool, args = {}]) => ({ tool, args })) });
 export const resultsOf = (request) => request.messages.filter(({ role }) => role === 'tool').map(({ text }) => text);
-export const tailOf = (request) => /<belay-status>[\s\S]*<\/belay-status>/.exec(request.messages.at(-1).text)?.[0];
+export const tailOf = (request) =>
+  request.messages.flatMap(({ text }) => text.match(/<belay-status>[\s\S]*?<\/belay-status>/g) ?? []).at(-1);
 export const never = () => new Promise(() => {});
 
 export const PNG = Buffer.from(

@@ -32,7 +32,7 @@ test('an answer that misses the schema goes back, and one that fits comes parsed
   const model = scriptedModel(['It is four.', '{"sum": "4"}', 'Here:\n```json\n{"sum": 4}\n```']);
   const agent = createAgent({ model, output: z.object({ sum: z.number() }), home: scratch() });
   expect((await agent.run('2 + 2?', { session: 's' }).result).output).toEqual({ sum: 4 });
-  expect(model.requests[2].messages.at(-2).text).toContain('sum: Invalid input');
+  expect(model.requests[2].messages.at(-1).text).toContain('sum: Invalid input');
   expect((await agent.resume('s').result).output).toEqual({ sum: 4 });
 });
 

@@ -152,21 +152,21 @@ test('a model without tools writes its calls as text', async () => {
   expect([t.requests[2].tools, t.requests[2].source.includes('alpha')]).toEqual([[], true]);
 });
 
-test('where no user message may follow a result, the tail joins the result', async () => {
-  const t = await served([look(), refusal(400, "Unexpected role 'user' after role 'tool'"), 'Done.']);
+test('where no user message may follow a result, the status block joins the result', async () => {
+  const t = await served([look(), look(), refusal(400, "Unexpected role 'user' after role 'tool'"), 'Done.']);
   await t.run();
-  expect([t.requests[2].messages.at(-1).role, tailOf(t.requests[2])]).toEqual([
+  expect([t.requests[3].messages.at(-1).role, tailOf(t.requests[3])]).toEqual([
     'tool',
-    expect.stringContaining('step 2'),
+    expect.stringContaining('step 3'),
   ]);
 });
 
-test('a model whose template would drop its reasoning gets the tail in the result from the start', async () => {
-  const t = await served([look(), 'Done.'], { model: 'openai/Qwen3-8B' });
+test('a model whose template would drop its reasoning gets the status block in the result from the start', async () => {
+  const t = await served([look(), look(), 'Done.'], { model: 'openai/Qwen3-8B' });
   await t.run();
-  expect([t.requests[1].messages.at(-1).role, tailOf(t.requests[1])]).toEqual([
+  expect([t.requests[2].messages.at(-1).role, tailOf(t.requests[2])]).toEqual([
     'tool',
-    expect.stringContaining('step 2'),
+    expect.stringContaining('step 3'),
   ]);
 });
 
@@ -179,11 +179,9 @@ test('a large tool set is deferred, and a tool is disclosed by a search or by a 
     target: undefined,
   });
   expect(decisions(await t.run())).toEqual(['disclose_tool transform']);
-  expect(t.requests.slice(0, 3).map((request) => request.tools)).toEqual([
-    ['tool_search'],
-    ['tool_search', 'tool_7'],
-    ['tool_search', 'tool_7', 'tool_9'],
-  ]);
+  expect(t.requests.map((request) => request.tools)).toEqual(Array(4).fill(['tool_search', 'tool_run']));
+  const described = ({ messages }) => messages.flatMap(({ text }) => text.match(/(?<="name":")tool_\d+/g) ?? []);
+  expect(t.requests.slice(0, 3).map(described)).toEqual([[], ['tool_7'], ['tool_7', 'tool_9']]);
   expect(tools[9].seen).toHaveLength(1);
 });
 

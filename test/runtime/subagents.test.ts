@@ -171,7 +171,7 @@ test('a type sets instructions, model, tools and folder, and a child never has m
   expect(t.seen.b[0].tools).toEqual(['read', 'agent']);
   expect(t.seen.b[1].lastResult).not.toContain('secret');
   expect(t.seen.r[0].tools).toEqual(['read', 'glob', 'grep', 'tool_batch', 'wait']);
-  expect(tailOf(t.seen.root.at(-1))).not.toContain('Subagents');
+  expect(t.seen.root.at(-1).source).not.toContain('Subagents:');
 });
 
 test('33 live subagents are one too many; lists and the tail count what they do not show', async () => {

@@ -22,7 +22,7 @@ export function compactTurns(turns: readonly Turn[], { drop, trim }: Compaction,
 /** Reports, notices and the like since the last step. No summary may take their place, so they can only be shortened. */
 export function unansweredMessages(turns: readonly Turn[]): Turn[] {
   const sinceLastStep = turns.slice(turns.findLastIndex((turn) => turn.kind === 'step') + 1);
-  return sinceLastStep.filter((turn) => turn.kind === 'input' && !isOrder(turn.message));
+  return sinceLastStep.filter((turn) => turn.kind === 'input' && !turn.status && !isOrder(turn.message));
 }
 
 /** The task in hand, and whatever its giver has added to it. */

@@ -5,8 +5,8 @@ import type { Change } from '../ports/target.ts';
 import { type RunState, runOf, type SessionState } from '../state.ts';
 import { compactTurns } from './compaction.ts';
 import { adapt, recoveryDecided } from './route.ts';
-import { answerChecked, messageReceived, nudge, runEnded, runResumed, runStarted } from './runs.ts';
-import { callFinished, callOf, hookAnswered, modelReplied, remember, spend } from './steps.ts';
+import { answerChecked, messageReceived, nudge, runEnded, runResumed, runStarted, statusSent } from './runs.ts';
+import { callFinished, callOf, disclose, hookAnswered, modelReplied, remember, spend } from './steps.ts';
 
 /** Advances `state` in place, so a step costs the same however long the session is. */
 export function apply(state: SessionState, entry: Entry): void {
@@ -47,6 +47,9 @@ function advance(state: SessionState, entry: Entry): void {
     case 'model_nudged':
       nudge(state, entry.seq, entry.text);
       break;
+    case 'status_sent':
+      statusSent(state, entry);
+      break;
     case 'model_replied':
       modelReplied(state, entry);
       break;
@@ -75,7 +78,7 @@ function advance(state: SessionState, entry: Entry): void {
       callFinished(state, entry);
       break;
     case 'tools_disclosed':
-      for (const tool of entry.tools) state.disclosed.add(tool);
+      disclose(state, entry.tools);
       break;
     case 'process_started':
       runOf(state).processes.push(entry.process);

@@ -3,7 +3,7 @@ import type { EntryOf } from '../events.ts';
 import type { Adaptations } from '../failure.ts';
 import { type Route, runOf, type SessionState } from '../state.ts';
 import { nudge } from './runs.ts';
-import { spend } from './steps.ts';
+import { disclose, spend } from './steps.ts';
 
 export function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_decided'>): void {
   const { route } = state;
@@ -12,11 +12,12 @@ export function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_de
   const run = runOf(state);
   run.streak.push(entry);
   run.compacted = false;
+  run.mayHaveAsked ||= failure.source === 'model';
   spend(run, entry.usage);
 
   if ('adapt' in decision && decision.adapt) adapt(route, model, decision.adapt, seq);
   if (decision.action === 'transform') {
-    for (const tool of decision.disclose ?? []) state.disclosed.add(tool);
+    disclose(state, decision.disclose ?? []);
     if (decision.nudge) nudge(state, seq, decision.nudge);
   } else if (decision.action === 'failover') {
     route.coolingUntil.set(model, at + decision.cooldownMs);

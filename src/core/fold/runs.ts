@@ -1,12 +1,23 @@
 // How runs begin, go on and end, and what is said to them.
 import type { EntryOf, Incoming } from '../events.ts';
-import { freshRoute, isOrder, newRun, type Route, runOf, type SessionState } from '../state.ts';
+import { freshRoute, isOrder, newRun, openBatchOf, type Route, runOf, type SessionState } from '../state.ts';
 
 export function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(entry));
-  if (entry.input.from.kind === 'user') state.route = freshRoute();
+  if (entry.input.from.kind === 'user') state.route = routeForNewTask(state.route, entry.seq);
   if (isOrder(entry.input)) state.stepsSinceOrder = 0;
   messageReceived(state, entry.seq, entry.input);
+}
+
+/** Every model and key gets another chance. What shapes the history stays, so that it is sent as it was before. */
+function routeForNewTask({ adaptations }: Route, seq: number): Route {
+  const route = freshRoute();
+  for (const [model, { thinking, textTools, tailInResult, imagesFrom, reasoningFrom }] of adaptations) {
+    const reasoning =
+      thinking === 'padded' ? { thinking, reasoningFrom } : { reasoningFrom: thinking ? seq : reasoningFrom };
+    route.adaptations.set(model, { textTools, tailInResult, imagesFrom, ...reasoning });
+  }
+  return route;
 }
 
 /** Whatever paused or failed the run starts afresh. A crash or a stop refills nothing. */
@@ -33,6 +44,7 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
   run.cost.forgivenUsd = pause?.spentUsd ?? run.cost.forgivenUsd;
   run.takeover = entry;
   run.resumed ||= !handover;
+  run.mayHaveAsked ||= !handover && !openBatchOf(run) && !run.answer;
   run.processes = [];
   run.suspension = undefined;
   run.end = undefined;
@@ -81,6 +93,13 @@ export function nudge(state: SessionState, seq: number, text: string): void {
   state.turns.push({ kind: 'input', seq, task: run.task, message: { from: { kind: 'system' }, text } });
   if (run.answer) run.answerSoFar = run.answer.truncated ? run.answer.text : '';
   run.answer = undefined;
+}
+
+export function statusSent(state: SessionState, { seq, at, text, told }: EntryOf<'status_sent'>): void {
+  const run = runOf(state);
+  const message: Incoming = { from: { kind: 'system' }, text };
+  state.turns.push({ kind: 'input', seq, task: run.task, message, status: { ...told, at } });
+  run.mayHaveAsked = true;
 }
 
 export function answerChecked(state: SessionState, { seq, sendBack }: EntryOf<'answer_checked'>): void {

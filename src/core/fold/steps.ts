@@ -30,6 +30,7 @@ export function modelReplied(state: SessionState, entry: EntryOf<'model_replied'
   run.lastText = text.trim() ? text : run.lastText;
   run.answerSoFar = '';
   run.streak = [];
+  run.mayHaveAsked = false;
   spend(run, usage);
   if (calls.length === 0) {
     run.batch = undefined;
@@ -62,6 +63,14 @@ export function hookAnswered(state: SessionState, { hook, call: id, passed, reas
   const call = callOf(state, id);
   if (hook !== 'after_tool' || passed || !call.result) return;
   call.result = { ...call.result, text: `${call.result.text}\n\nA hook objects: ${reason}` };
+}
+
+export function disclose(state: SessionState, tools: readonly string[]): void {
+  const turn = runOf(state).batch?.turn;
+  for (const tool of tools) {
+    if (turn && !state.disclosed.has(tool)) turn.disclosed = [...(turn.disclosed ?? []), tool];
+    state.disclosed.add(tool);
+  }
 }
 
 export function callOf(state: SessionState, id: string): Call {

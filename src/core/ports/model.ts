@@ -9,17 +9,25 @@ export interface ToolSpec {
   parameters: JsonObject;
 }
 
+/** Each begins with the whole of the one before it, until a compaction, a recovery or the user changes the history. */
 export interface ModelRequest {
   system: string;
   tools: readonly ToolSpec[];
+  /** Hidden from the model until a results message names them as `disclosed`. */
+  deferredTools?: readonly ToolSpec[];
   /**
    * Valid as it stands: every call has its result, strings are well formed, and nothing is foreign to this endpoint.
    * A message that hasn't changed is the same object from step to step, so its encoding can be cached.
    */
   messages: readonly Message[];
-  /** The status block. It ends the request, after the cache breakpoint. */
-  tail?: string;
-  /** The endpoint refuses a user message after a result, so user text joins the last result instead. */
+  /** The same for all requests of one conversation, so that they meet the same cache. */
+  cacheKey?: string;
+  /** Steps have been further apart than the provider's short cache lasts. */
+  longCache?: boolean;
+  /**
+   * The endpoint takes only users and replies in turn. User text joins the message before it, and there are neither
+   * system messages nor deferred tools in mid-conversation.
+   */
   tailInResult?: boolean;
   /** Tokens, or a level of effort. Undefined leaves it to the model's default; 0 switches thinking off. */
   thinkingBudget?: number;
@@ -77,6 +85,8 @@ export interface Model {
   readonly isSmall?: boolean;
   /** Its server cuts a prompt that doesn't fit, and says nothing. */
   readonly truncatesSilently: boolean;
+  /** Its protocol has a way of its own to send `deferredTools`. */
+  readonly defersTools?: boolean;
   readonly price: PriceList | undefined;
   /** Whether a request with this budget asks for thinking, so that switching it off would change the request. */
   thinks(thinkingBudget: ModelRequest['thinkingBudget']): boolean;

@@ -3,7 +3,6 @@ import type { SharedV3ProviderOptions } from '@ai-sdk/provider';
 import type { ModelRequest } from '../../core/ports/model.ts';
 import type { Backend } from '../backend.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
-import { joinUserText } from '../tail.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
 
@@ -32,21 +31,7 @@ export function responsesBackend(endpoint: Endpoint): Backend {
         baseURL: endpoint.url.origin,
         fetch: (_, init) => fetch(endpoint.url, { ...init, redirect: 'manual' }),
       });
-      return completeWith(
-        openai.responses(endpoint.id),
-        withTailInResult(request),
-        attempt,
-        optionsFor(request.thinkingBudget),
-      );
+      return completeWith(openai.responses(endpoint.id), request, attempt, optionsFor(request.thinkingBudget));
     },
   };
-}
-
-/** This API sets aside the reasoning before the last user message, so the tail must not be one in mid-turn. */
-function withTailInResult(request: ModelRequest): ModelRequest {
-  const { messages, tail } = request;
-  const last = messages.at(-1);
-  if (!tail || last?.role !== 'results') return request;
-  const joined = joinUserText(last, { role: 'user', parts: [{ type: 'text', text: tail }] });
-  return { ...request, messages: messages.with(-1, joined), tail: undefined };
 }

@@ -68,7 +68,7 @@ async function readPrompt({ sequence }: Chat, prompt: number[], signal: AbortSig
   return kept;
 }
 
-/** Many templates insist that the user and the model take turns, so the tail joins the last message. */
+/** Many templates insist that the user and the model take turns, so user messages in a row are joined. */
 function historyOf(request: ModelRequest): ChatItem[] {
   const turns = conversationOf({ ...request, tailInResult: true }).messages.map((message): ChatItem => {
     const parts = message.role === 'results' ? [] : message.parts;

@@ -10,10 +10,10 @@ import {
 import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
 import {
-  BREAKPOINT,
   base64Of,
   bodyOf,
   COMMA,
+  cacheControlOf,
   type Encoder,
   imagesOfResults,
   itemsOf,
@@ -27,6 +27,9 @@ import { thinkingFields } from '../thinking.ts';
 /** DeepSeek's default is too small for a long file, and OpenRouter's reserves credit for the model's maximum. */
 const KNOWN_MODEL_MAX_TOKENS = 64_000;
 
+/** These models take user text for a new turn, and set aside the reasoning before it. */
+const NEW_TURN_AT_USER_TEXT = /claude|gemini|deepseek|gpt-oss|kimi/i;
+
 interface Context {
   request: ModelRequest;
   attempt: Attempt;
@@ -37,21 +40,22 @@ interface Context {
 export function openAiEncoder(endpoint: Endpoint): Encoder {
   const cache = new MessageCache();
   // Claude caches only what is marked, through OpenRouter too.
-  const inBlocks = endpoint.dialect === 'openrouter' && endpoint.id.startsWith('anthropic/');
+  const inBlocks = endpoint.dialect === 'openrouter' && /^~?anthropic\//.test(endpoint.id);
+  const statusInResult = endpoint.dialect === 'deepseek' || NEW_TURN_AT_USER_TEXT.test(endpoint.id);
 
   return async (request, attempt) => {
     const context = { request, attempt, inBlocks };
-    const { messages, stableIndex } = conversationOf(request);
+    const { messages, marks } = conversationOf(request, statusInResult);
     const idsOf = callIds('reply');
     const system = { role: 'system', content: textContent(request.system, context) };
-    const pieces: Buffer[] = request.system ? [itemsOf(withBreakpoint([system], inBlocks))] : [];
+    const pieces: Buffer[] = request.system ? [itemsOf(withBreakpoint([system], inBlocks, request))] : [];
     for (const [index, message] of messages.entries()) {
       const ids = idsOf(message);
-      const isMarked = inBlocks && index === stableIndex;
-      const variant = `${isMarked} ${request.padReasoning} ${ids}`;
+      const isMarked = inBlocks && marks.includes(index);
+      const variant = `${isMarked} ${request.longCache} ${request.padReasoning} ${ids}`;
       const bytes =
         cache.get(message, variant) ??
-        cache.keep(message, variant, itemsOf(withBreakpoint(await encode(message, ids, context), isMarked)));
+        cache.keep(message, variant, itemsOf(withBreakpoint(await encode(message, ids, context), isMarked, request)));
       if (pieces.length) pieces.push(COMMA);
       pieces.push(bytes);
     }
@@ -143,8 +147,8 @@ function textContent(text: string, { inBlocks }: Context): string | Fields[] {
   return inBlocks ? [{ type: 'text', text }] : text;
 }
 
-function withBreakpoint(messages: Fields[], isMarked: boolean): Fields[] {
+function withBreakpoint(messages: Fields[], isMarked: boolean, request: ModelRequest): Fields[] {
   const content = messages.at(-1)?.content;
-  if (isMarked && Array.isArray(content)) Object.assign(content.at(-1), BREAKPOINT);
+  if (isMarked && Array.isArray(content)) Object.assign(content.at(-1), { cache_control: cacheControlOf(request) });
   return messages;
 }

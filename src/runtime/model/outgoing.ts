@@ -4,10 +4,11 @@ import type { Adaptations } from '../../core/failure.ts';
 import type { Message } from '../../core/messages.ts';
 import type { Model, ModelRequest, ToolSpec } from '../../core/ports/model.ts';
 import type { Conversation } from '../../policy/compaction.ts';
-import { hasNews, tailOf } from '../../policy/tail.ts';
+import { statusDue } from '../../policy/status.ts';
 import { correctionFor, tokensOfMessages, tokensOfText } from '../../policy/tokens.ts';
 import type { Agent } from '../agent.ts';
 import { AGENT_LIST } from '../builtin/agents-view.ts';
+import { needsLongCache } from './cache.ts';
 
 const STALL_SECONDS = 120;
 const LOCAL_STALL_SECONDS = 600;
@@ -25,23 +26,36 @@ export interface Outgoing {
   stallTimeoutMs: number;
 }
 
+/** Journals a status block, if there is news. It is then part of every later request. */
+export async function recordStatus(agent: Agent, model: Model): Promise<void> {
+  const { instructions, system = instructions } = await agent.capture();
+  const status = statusDue(agent.state, {
+    nowMs: agent.world.now(),
+    repeats: agent.journal.repeats,
+    family: agent.kit.tools.has(AGENT_LIST) ? agent.tree.family : undefined,
+    prompt: { sent: system, current: instructions },
+    isSmall: model.isSmall === true,
+  });
+  if (status) await agent.journal.record(status);
+}
+
 export async function outgoingTo(agent: Agent, model: Model): Promise<Outgoing> {
-  const { state, tree, kit, world } = agent;
+  const { state, tree, world } = agent;
   const { settings } = tree;
   const adaptations = state.route.adaptations.get(model.name) ?? {};
-  const { thinking, textTools, tailInResult, imagesFrom = 0 } = adaptations;
+  const { thinking, textTools, tailInResult, imagesFrom = 0, reasoningFrom = 0 } = adaptations;
   const view: View = {
     origin: model.origin,
     imagesFrom: model.seesImages ? imagesFrom : Number.POSITIVE_INFINITY,
-    keepReasoning: thinking !== 'stripped' && thinking !== 'off',
+    reasoningFrom: thinking === 'stripped' || thinking === 'off' ? Number.POSITIVE_INFINITY : reasoningFrom,
   };
-  const system = (await agent.capture()).instructions;
-  const tools = await offeredTools(agent);
-  const tail = tailOf(state, agent.journal.repeats, world.now(), kit.tools.has(AGENT_LIST) ? tree.family : undefined);
+  const { instructions, system = instructions } = await agent.capture();
+  const { tools, deferredTools } = await offeredTools(agent);
+  const known = [...tools, ...deferredTools.filter(({ name }) => state.disclosed.has(name))];
   const messages = contextOf(state.summary, state.turns, view);
   const thinkingBudget = thinking === 'off' ? 0 : settings.thinkingBudget;
 
-  const overhead = tokensOfText(system) + tokensOfText(tail) + tools.reduce((sum, tool) => sum + tokensOfTool(tool), 0);
+  const overhead = tokensOfText(system) + known.reduce((sum, tool) => sum + tokensOfTool(tool), 0);
   const correction = correctionFor(state, model.name);
   const estimate = overhead + tokensOfMessages(messages);
   const measure: Conversation['measure'] = (summary, turns) =>
@@ -51,9 +65,10 @@ export async function outgoingTo(agent: Agent, model: Model): Promise<Outgoing> 
     request: {
       system,
       tools,
+      deferredTools,
       messages,
-      // A small model answers the last thing that it read, in place of the task.
-      tail: model.isSmall && !hasNews(tail) ? undefined : tail,
+      cacheKey: state.nonce,
+      longCache: needsLongCache(agent.run, world.now()),
       tailInResult,
       textTools,
       thinkingBudget,
@@ -73,14 +88,17 @@ export async function outgoingTo(agent: Agent, model: Model): Promise<Outgoing> 
   };
 }
 
-/** The tools that the run began with and still has. A deferred one joins at the end, once it is disclosed. */
-async function offeredTools(agent: Agent): Promise<ToolSpec[]> {
+/** The tools that the run began with and still has. One that was disclosed in a step since compacted is listed last. */
+async function offeredTools(agent: Agent): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
   const { kit, state } = agent;
-  const tools = (await agent.capture()).tools.flatMap(({ name }) => kit.tools.get(name) ?? []);
-  const disclosed = [...state.disclosed].flatMap(
-    (name) => tools.find((tool) => tool.deferred && tool.name === name) ?? [],
-  );
-  return [...tools.filter((tool) => !tool.deferred), ...disclosed];
+  const all = (await agent.capture()).tools.flatMap(({ name }) => kit.tools.get(name) ?? []);
+  const deferred = all.filter((tool) => tool.deferred);
+  const inHistory = new Set(state.turns.flatMap((turn) => (turn.kind === 'step' && turn.disclosed) || []));
+  const isListed = ({ name }: ToolSpec): boolean => state.disclosed.has(name) && !inHistory.has(name);
+  return {
+    tools: [...all.filter((tool) => !tool.deferred), ...deferred.filter(isListed)],
+    deferredTools: deferred.filter((tool) => !isListed(tool)),
+  };
 }
 
 const toolSizes = new WeakMap<ToolSpec, number>();

@@ -9,13 +9,13 @@ import { fixedTokens } from '../../policy/compaction.ts';
 import { backoffLeftMs } from '../../policy/decide.ts';
 import { activeModel, readyModels, spareKey } from '../../policy/recovery/route.ts';
 import type { Situation } from '../../policy/recovery/strategy.ts';
-import { isOnlyTail } from '../../policy/tail.ts';
+import { isOnlyStatus } from '../../policy/status.ts';
 import { tokensOfText, wasCutSilently } from '../../policy/tokens.ts';
 import type { Agent } from '../agent.ts';
 import { diagnosed, failureOf, giveUp, recover } from '../recover.ts';
 import { attempt, LostImage } from './attempt.ts';
 import { compactIfDue, nextStage } from './compact.ts';
-import { hasImages, type Outgoing, outgoingTo } from './outgoing.ts';
+import { hasImages, type Outgoing, outgoingTo, recordStatus } from './outgoing.ts';
 
 const GO_ON = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
 
@@ -26,6 +26,7 @@ export async function callModel(agent: Agent): Promise<void> {
   if (leftMs > 0) await world.sleep(leftMs, agent.signal);
 
   const model = activeModel(state, await agent.kit.models(), world.now());
+  await recordStatus(agent, model);
   const outgoing = await outgoingTo(agent, model);
   if (await compactIfDue(agent, outgoing)) return;
   if (outgoing.tokens > (agent.tree.settings.contextWindow ?? Number.POSITIVE_INFINITY)) {
@@ -99,7 +100,7 @@ function flawOf(agent: Agent, outgoing: Outgoing, { parts, finish, refusal = '' 
     return diagnosed(agent, { ...origin, category: 'content_filter', recoverability: 'fatal', message });
   }
   if (parts.some((part) => part.type === 'call')) return undefined;
-  if (isOnlyTail(text)) {
+  if (isOnlyStatus(text)) {
     const message = 'The reply only repeated the status block.';
     return outgoing.request.tailInResult
       ? failureOf(agent, new ProviderError(message, { kind: 'empty' }), origin)

@@ -55,6 +55,7 @@ function moveOf(entry: Entry): Move {
     case 'run_started':
     case 'message_received':
     case 'model_nudged':
+    case 'status_sent':
     case 'model_replied':
     case 'context_compacted':
       return 'call_model';
