@@ -8,24 +8,28 @@ import { equip } from '../runtime/equipment.ts';
 import type { Blueprint, Setup, World } from '../runtime/setup.ts';
 import { openStore } from '../store/open.ts';
 import { endOrphans } from '../system/processes.ts';
+import { redactorFor } from '../system/shell-environment.ts';
 import { knownKeys } from './keys.ts';
 
 /** Which store, in which home. */
 export interface Place {
   home: string;
   store: StoreChoice;
+  /** The keys of the user's own providers: the variables that hold some, and others as they are. */
+  secrets?: { variables: readonly string[]; values: readonly string[] };
 }
 
 export function passwordsOf(store: StoreChoice): string[] {
   return isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
 }
 
-async function openWorld({ home, store }: Place): Promise<World> {
+async function openWorld({ home, store, secrets }: Place): Promise<World> {
+  const { variables = [], values = [] } = secrets ?? {};
   return {
     home,
     store: await openStore(store, home),
-    redactor: createRedactor([...knownKeys(), ...passwordsOf(store)]),
-    secretVariables: isPostgres(store) ? [...KEY_VARIABLES, 'PGPASSWORD'] : KEY_VARIABLES,
+    redactor: createRedactor([...knownKeys(), ...passwordsOf(store), ...redactorFor(variables).secrets, ...values]),
+    secretVariables: [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])],
     now: () => Date.now(),
     random: Math.random,
     sleep: (ms, signal) => sleep(ms, undefined, { signal }),

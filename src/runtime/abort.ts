@@ -1,5 +1,6 @@
 import { LONGEST_TIMER_MS } from '../core/limits.ts';
 import type { Pause } from '../core/outcome.ts';
+import { startTimeout } from '../system/suspension.ts';
 
 /** How long work that was told to stop gets to say what it had done. */
 export const GRACE_MS = 600;
@@ -25,6 +26,7 @@ export class Suspension extends Error {
   }
 }
 
+/** By the wall clock, so a suspension counts. A wait for an answer takes `withTimeout`. */
 export function after(ms: number, action: () => void): NodeJS.Timeout {
   return setTimeout(action, Math.min(ms, LONGEST_TIMER_MS));
 }
@@ -64,22 +66,21 @@ export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs =
   });
 }
 
-/** Runs `work` with a signal that aborts with `parent`, or with `late()` after `ms`. `extend` restarts the clock. */
+/** Runs `work` with a signal that aborts with `parent`, or with `late()` after `ms` awake. `extend` starts again. */
 export async function withTimeout<T>(
   { parent, ms, late, graceMs }: { parent: AbortSignal; ms: number; late: () => Error; graceMs?: number },
   work: (signal: AbortSignal, extend: () => void) => Promise<T>,
 ): Promise<T> {
   const controller = new AbortController();
-  const timer = after(ms, () => controller.abort(late()));
+  const timeout = startTimeout(ms, () => controller.abort(late()));
   const unlisten = onAbort(parent, () => controller.abort(parent.reason));
   try {
     controller.signal.throwIfAborted();
-    const extend = (): void => void (controller.signal.aborted || timer.refresh());
-    return await untilAborted(work(controller.signal, extend), controller.signal, graceMs);
+    return await untilAborted(work(controller.signal, timeout.restart), controller.signal, graceMs);
   } catch (error) {
     throw controller.signal.aborted ? controller.signal.reason : error;
   } finally {
     unlisten();
-    clearTimeout(timer);
+    timeout.cancel();
   }
 }

@@ -3,12 +3,12 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { constants } from 'node:os';
 import { messageOf } from '../core/errors.ts';
-import { LONGEST_TIMER_MS } from '../core/limits.ts';
 import type { CommandResult } from '../core/ports/command.ts';
 import type { ProcessLog } from '../core/ports/processes.ts';
 import { identify } from './identity.ts';
 import { endTree } from './processes.ts';
 import { newCommandMark, withMark } from './processes-marks.ts';
+import { startTimeout } from './suspension.ts';
 
 /** How long output is still read after the exit, where a background process keeps the pipes open. */
 const DRAIN_MS = 400;
@@ -79,12 +79,12 @@ export async function superviseChild(file: string, args: readonly string[], opti
 function endingOf(child: ChildProcessWithoutNullStreams, { timeoutMs, signal }: ChildOptions): Promise<Ending> {
   return new Promise((resolve) => {
     const settle = (ended: Ending['ended'], exitCode: number | null = null): void => {
-      clearTimeout(timer);
+      timeout.cancel();
       signal.removeEventListener('abort', onAbort);
       resolve({ ended, exitCode });
     };
     const onAbort = (): void => settle('aborted');
-    const timer = setTimeout(settle, Math.min(timeoutMs, LONGEST_TIMER_MS), 'timed_out');
+    const timeout = startTimeout(timeoutMs, () => settle('timed_out'));
     signal.addEventListener('abort', onAbort);
     child.once('exit', (code, killer) => settle('exited', killer ? 128 + constants.signals[killer] : code));
   });
@@ -92,8 +92,7 @@ function endingOf(child: ChildProcessWithoutNullStreams, { timeoutMs, signal }: 
 
 function drain(closed: Promise<unknown>): Promise<void> {
   return new Promise((resolve) => {
-    // One more turn of the event loop reads what arrived while this process was busy.
-    const timer = setTimeout(() => setImmediate(resolve), DRAIN_MS);
-    closed.then(() => resolve(clearTimeout(timer)));
+    const timeout = startTimeout(DRAIN_MS, resolve);
+    closed.then(() => resolve(timeout.cancel()));
   });
 }

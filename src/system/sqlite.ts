@@ -4,6 +4,7 @@
 // been collected as garbage. So nothing is prepared here: statements go through `exec`, which takes no parameters and
 // gives no rows, and two SQL functions carry the values in and out.
 import { DatabaseSync } from '@photostructure/sqlite';
+import { deferCtrlZ } from './suspension.ts';
 
 type Value = string | number | Uint8Array | null;
 
@@ -26,6 +27,9 @@ export function connect(location: string | URL, { readOnly }: { readOnly: boolea
   database.function('arg', { deterministic: true, directOnly: true }, (index: number) => args[index]);
   database.function('emit', { varargs: true, directOnly: true }, (...row: Value[]) => rows.push(row));
 
+  // Stopped in the middle of a write, this process would keep every other from writing.
+  const stopDeferring = readOnly ? undefined : deferCtrlZ();
+
   return {
     run<Row>(sql: string, ...values: Value[]) {
       args = values;
@@ -47,6 +51,9 @@ export function connect(location: string | URL, { readOnly }: { readOnly: boolea
         throw error;
       }
     },
-    close: () => database.close(),
+    close() {
+      database.close();
+      stopDeferring?.();
+    },
   };
 }

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { Queue } from '../../core/queue.ts';
 import { type Connection, connect } from '../../system/sqlite.ts';
+import { timeoutSignal } from '../../system/suspension.ts';
 import { ifPresent, makeFolder, syncFolder, unless, withFile } from '../disk.ts';
 import { causeOf } from '../errors.ts';
 import { ensureSchema, hasSchema } from './schema.ts';
@@ -48,6 +49,25 @@ export class Database {
       return change(this.#writer);
     };
     return this.#writes.run(() => whileBusy(attempt));
+  }
+
+  /**
+   * Leaves no trace of deleted rows in the database or its log. Zeroing them wouldn't do: SQLite leaves old copies of
+   * a row in the pages that it has moved it from. So the database is written anew.
+   */
+  async scrub(): Promise<void> {
+    // The first pass needs no room on the disk, and makes some for the second.
+    for (const sql of ['PRAGMA incremental_vacuum', 'VACUUM']) {
+      await this.write({ sync: true }, (connection) => connection.run(sql));
+      await this.write({ sync: true }, (connection) => this.#emptyLog(connection));
+    }
+  }
+
+  /** A checkpoint that a reader holds up gives no error of its own. */
+  #emptyLog(connection: Connection): void {
+    connection.run('PRAGMA wal_checkpoint(TRUNCATE)');
+    if (!ifPresent(() => statSync(`${this.path}-wal`))?.size) return;
+    throw Object.assign(new Error('database is locked'), { code: 'SQLITE_BUSY' });
   }
 
   async close(): Promise<void> {
@@ -109,13 +129,14 @@ export class Database {
 
 /** Waits outside SQLite, so that the process still hears signals and timers. */
 async function whileBusy<T>(work: () => T): Promise<T> {
-  const startedAt = performance.now();
+  let patience: AbortSignal | undefined;
   for (;;) {
     try {
       return work();
     } catch (error) {
       const isBusy = /^SQLITE_(BUSY|PROTOCOL)/.test(causeOf(error));
-      if (!isBusy || performance.now() - startedAt > PATIENCE_MS) throw error;
+      if (!isBusy || patience?.aborted) throw error;
+      patience ??= timeoutSignal(PATIENCE_MS);
       await sleep(1 + Math.random() * 10);
     }
   }
