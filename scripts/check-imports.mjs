@@ -15,7 +15,7 @@ const MAY_IMPORT = {
   ...Object.fromEntries(ADAPTERS.map((layer) => [layer, FOR_ADAPTERS])),
   tools: [...FOR_ADAPTERS, '../package.json'],
   testing: ['core'],
-  runtime: ['policy', 'core'],
+  runtime: ['policy', 'core', 'system/suspension.ts'],
   api: ['runtime', 'policy', 'core', 'system', 'store/open.ts', 'models', 'tools', 'targets/workspace'],
   'index.ts': ['api', 'policy', 'core', 'tools', 'targets/workspace/workspace.ts'],
   mcp: ['api', 'core', 'tools/commands', '../package.json'],

@@ -34,8 +34,9 @@ export function prune(
     }
     if (dryRun) return { sessions, kept };
 
-    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now());
+    // The sweep goes last, as it needs room for a copy of the database.
     const cached = await pruneSharedSnapshots(place, before, now());
+    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now());
     return { sessions, kept, freed: { blobs: swept.blobs, bytes: swept.bytes + cached } };
   });
 }

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { LIMITS } from '../core/limits.ts';
 import type { Reply } from '../core/ports/model.ts';
+import { startTimeout, type Timeout } from '../system/suspension.ts';
 import { tooLarge } from './faults.ts';
 import { FrameReader } from './frames.ts';
 import { statusOf } from './http.ts';
@@ -14,7 +15,7 @@ const STREAM_CHARS = 16 * LIMITS.replyBytes;
 /** Reads a response to the end of its reply, which may come well before the end of the response. */
 export function readReply(response: IncomingMessage, decoder: Decoder, signal: AbortSignal): Promise<Reply> {
   const frames = new FrameReader(decoder, statusOf(response));
-  let linger: NodeJS.Timeout | undefined;
+  let linger: Timeout | undefined;
   let chars = 0;
 
   return new Promise((resolve, reject) => {
@@ -29,7 +30,7 @@ export function readReply(response: IncomingMessage, decoder: Decoder, signal: A
         reject(error);
         response.destroy();
       }
-      clearTimeout(linger);
+      linger?.cancel();
       response.off('data', onData).off('close', onEnd);
     }
 
@@ -39,9 +40,9 @@ export function readReply(response: IncomingMessage, decoder: Decoder, signal: A
         if (chars > STREAM_CHARS) throw tooLarge();
         frames.feed(text);
         if (decoder.state === 'closed') return decoder.reply();
-        if (decoder.state === 'finished') linger ??= setTimeout(onEnd, LINGER_MS);
+        if (decoder.state === 'finished') linger ??= startTimeout(LINGER_MS, onEnd);
         else if (linger) {
-          clearTimeout(linger);
+          linger.cancel();
           linger = undefined;
         }
         return undefined;

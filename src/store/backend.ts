@@ -45,7 +45,7 @@ export interface Backend {
   recall?(root: string): Promise<void>;
   claim(key: string, claim: Claim): Eventually<Claim>;
   updateClaim(key: string, holder: string, claim: Claim | undefined): Eventually<boolean>;
-  /** Gives the space of removed journals back to the system. */
+  /** Gives the space of removed journals back to the system, and leaves none of their text. */
   vacuum?(): Eventually<void>;
   close?(): Eventually<void>;
 }

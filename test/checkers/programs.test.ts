@@ -118,7 +118,7 @@ describe.skipIf(process.platform === 'win32')("a user's command", () => {
   );
 
   test('that hangs is ended, and gives no verdict', async () => {
-    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'], shouldAdvanceTime: true });
     onTestFinished(() => void vi.useRealTimers());
     const options = using('touch started; sleep 600; false');
     const verdict = verdictOn('a.js', '', options);

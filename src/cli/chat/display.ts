@@ -1,3 +1,4 @@
+import { suspend } from '../../system/suspension.ts';
 import { widthOf } from '../terminal/format.ts';
 import { columnsOf } from '../terminal/style.ts';
 
@@ -75,7 +76,7 @@ export class Display {
   suspend(): void {
     if (process.platform === 'win32') return;
     this.close();
-    process.kill(0, 'SIGTSTP');
+    suspend(0);
     this.open();
   }
 

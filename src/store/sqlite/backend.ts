@@ -95,9 +95,7 @@ export function createBackend(root: string): Backend {
         return isHeld;
       }),
     async vacuum() {
-      if (!(await database.read(() => true))) return;
-      const sql = 'PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)';
-      await database.write({ sync: false }, (connection) => connection.run(sql));
+      if (await database.read(() => true)) await database.scrub();
     },
     close: () => database.close(),
   };

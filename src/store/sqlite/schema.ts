@@ -37,7 +37,7 @@ export function hasSchema(connection: Connection, path: string): boolean {
 /** Safe for many processes at once: all but one find it done, or are told that the database is busy. */
 export function ensureSchema(connection: Connection, path: string): void {
   if (!hasSchema(connection, path)) {
-    // An incremental vacuum needs no second copy of the database, and doesn't keep live runs waiting.
+    // An incremental vacuum needs no second copy of the database, so it works on a full disk.
     // Entries of a kilobyte or two leave a quarter of each page empty at the default size.
     connection.run('PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL');
     connection.transaction(() => hasSchema(connection, path) || connection.run(TABLES));

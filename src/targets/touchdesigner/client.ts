@@ -7,6 +7,7 @@ import { codeOf, messageOf, ToolError, Unavailable } from '../../core/errors.ts'
 import { isRecord, tryParseJson } from '../../core/json.ts';
 import { REDACTED } from '../../core/redaction.ts';
 import { duration } from '../../core/text.ts';
+import { timeoutSignal } from '../../system/suspension.ts';
 import type { Connection } from './connection.ts';
 import type { Routes } from './wire.ts';
 
@@ -26,7 +27,7 @@ export type Ask = <Route extends keyof Routes>(
 
 export function createClient(connection: Connection, warn: (message: string) => void): Ask {
   const { port, timeoutMs } = connection;
-  const probe = (): Promise<unknown> => post(connection, 'hello', {}, AbortSignal.timeout(PROBE_MS));
+  const probe = (): Promise<unknown> => post(connection, 'hello', {}, timeoutSignal(PROBE_MS));
   const breaker = createBreaker({ now: Date.now, probe });
 
   function explain(error: unknown, timedOut: boolean): Error {
@@ -43,7 +44,7 @@ export function createClient(connection: Connection, warn: (message: string) => 
 
   return async (route, body, signal) => {
     await breaker.admit();
-    const deadline = AbortSignal.timeout(Math.ceil(timeoutMs));
+    const deadline = timeoutSignal(timeoutMs);
     const either = signal ? AbortSignal.any([signal, deadline]) : deadline;
     const { status, answer } = await post(connection, route, body, either).catch((error: unknown) => {
       signal?.throwIfAborted();

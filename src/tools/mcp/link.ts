@@ -3,12 +3,16 @@ import { Client, SdkError, SdkErrorCode, SseError } from '@modelcontextprotocol/
 import * as z from 'zod';
 import manifest from '../../../package.json' with { type: 'json' };
 import type { JsonObject } from '../../core/json.ts';
+import { LONGEST_TIMER_MS } from '../../core/limits.ts';
+import { startTimeout, type Timeout } from '../../system/suspension.ts';
 import type { Address } from './address.ts';
 import { type Wire, wireTo } from './wires.ts';
 
 const MOST_PAGES = 100;
 /** However much progress a call reports. */
 const LONGEST_CALL_MS = 30 * 60_000;
+/** The client's own timers would go on counting while Belay is suspended. */
+const UNTIMED = { timeout: LONGEST_TIMER_MS };
 
 // The client's own schemas refuse a whole list for one odd tool, and a result whose effect has already happened.
 const page = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
@@ -39,26 +43,24 @@ export class Link {
 
   /** One deadline covers the start and every page of the list. */
   async open(timeoutMs: number): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<never>((_, reject) => {
-      timer = setTimeout(reject, timeoutMs, new SdkError(SdkErrorCode.RequestTimeout, 'It did not start in time.'));
-    });
-    await Promise.race([this.#greet(timeoutMs), late]).finally(() => clearTimeout(timer));
+    await within(timeoutMs, () => this.#greet());
     this.isOpen = true;
   }
 
-  call(name: string, args: JsonObject, timeout: number, signal: AbortSignal): Promise<Record<string, unknown>> {
-    return this.#client.request({ method: 'tools/call', params: { name, arguments: args } }, anyResult, {
-      timeout,
-      signal,
-      onprogress: () => {},
-      resetTimeoutOnProgress: true,
-      maxTotalTimeout: Math.max(timeout, LONGEST_CALL_MS),
-    });
+  call(name: string, args: JsonObject, timeoutMs: number, signal: AbortSignal): Promise<Record<string, unknown>> {
+    return within(Math.max(timeoutMs, LONGEST_CALL_MS), (tooLong) =>
+      within(timeoutMs, (tooQuiet, timeout) =>
+        this.#client.request({ method: 'tools/call', params: { name, arguments: args } }, anyResult, {
+          ...UNTIMED,
+          signal: AbortSignal.any([signal, tooLong, tooQuiet]),
+          onprogress: timeout.restart,
+        }),
+      ),
+    );
   }
 
-  async ping(timeout: number): Promise<void> {
-    await this.#client.ping({ timeout });
+  async ping(timeoutMs: number): Promise<void> {
+    await within(timeoutMs, (signal) => this.#client.ping({ ...UNTIMED, signal }));
   }
 
   end(): Promise<void> {
@@ -67,16 +69,28 @@ export class Link {
     return this.#ending;
   }
 
-  async #greet(timeout: number): Promise<void> {
-    await this.#client.connect(this.wire.transport, { timeout });
+  async #greet(): Promise<void> {
+    await this.#client.connect(this.wire.transport, UNTIMED);
     if (!this.#client.getServerCapabilities()?.tools) return;
     const seen = new Set<string>();
     let cursor: string | undefined;
     do {
       if (cursor) seen.add(cursor);
-      const listed = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, { timeout });
+      const listed = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, UNTIMED);
       for (const tool of listed.tools) this.tools.push(tool);
       cursor = listed.nextCursor ?? undefined;
     } while (cursor && !seen.has(cursor) && seen.size < MOST_PAGES);
   }
+}
+
+/** Fails after `ms` awake, with the client's own error for a time-out, and then aborts the signal of `work`. */
+function within<T>(ms: number, work: (signal: AbortSignal, timeout: Timeout) => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const late = new AbortController();
+    const timeout = startTimeout(ms, () => {
+      late.abort(new SdkError(SdkErrorCode.RequestTimeout, 'Request timed out'));
+      reject(late.signal.reason);
+    });
+    work(late.signal, timeout).then(resolve, reject).finally(timeout.cancel);
+  });
 }

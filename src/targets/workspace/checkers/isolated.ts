@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { pathToFileURL } from 'node:url';
 import { Queue } from '../../../core/queue.ts';
+import { startTimeout } from '../../../system/suspension.ts';
 
 const TIMEOUT_MS = 10_000;
 
@@ -15,9 +16,9 @@ const helperScript = (url: string, setUp: string): string => `
 function exchange<Answer>(helper: ChildProcess, request: object): Promise<Answer | undefined> {
   return new Promise((resolve) => {
     const fail = (): void => settle(undefined);
-    const timer = setTimeout(fail, TIMEOUT_MS);
+    const timeout = startTimeout(TIMEOUT_MS, fail);
     function settle(answer: unknown): void {
-      clearTimeout(timer);
+      timeout.cancel();
       helper.off('message', settle).off('exit', fail).off('error', fail);
       resolve(answer as Answer | undefined);
     }
