@@ -6,6 +6,8 @@ const ROLE = `You are an agent that finishes tasks unattended. Nobody may be wat
 done or can't be. A reply without a tool call is your final answer: say what you did and found, and say plainly \
 what failed or went unchecked.`;
 
+const GIVING_UP = `A final answer tells whoever waits for you that the task is done. If it can't be done, call give_up.`;
+
 const METHOD = `How to work:
 - Look before you change: find and read what the task touches, and follow the conventions there.
 - Make the smallest change that does the job, then check it, with the project's own tests where it has any.
@@ -46,6 +48,7 @@ export interface PromptParts {
 export function systemPrompt({ isBrief, tools, target, instructions, outputSchema, name }: PromptParts): string {
   return [
     isBrief ? `${target && tools.length > 0 ? BRIEF_METHOD : BRIEF_ROLE} ${BRIEF_TRUST}` : ROLE,
+    !isBrief && tools.includes('give_up') && GIVING_UP,
     name &&
       `You are the subagent "${name}". Your final answer is the report that your parent gets, so make it complete.`,
     !isBrief && target && METHOD,

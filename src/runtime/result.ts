@@ -1,6 +1,6 @@
 // How a tree's latest task ended. It is read from the journals alone, so a replay gives the same as the run did.
 import { isAbsolute, relative, sep } from 'node:path';
-import { pathOf, runsOfTask, stateOf, totalsOf } from '../core/family.ts';
+import { deniedInTask, pathOf, runsOfTask, stateOf, totalsOf, warningsOfTask } from '../core/family.ts';
 import { changesToShow } from '../core/history.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { RunResult } from '../core/run-events.ts';
@@ -27,6 +27,10 @@ export async function resultOf(tree: Told, override?: Verdict): Promise<RunResul
     text: verdict.outcome === 'completed' || verdict.outcome === 'failed' ? (run.answer?.text ?? '') : '',
     ...totalsOf(runs),
     changed: [...changed].map((path) => shownPath(location, path)).sort(),
+    verified: verdict.outcome === 'completed' && run.verified,
+    warnings: warningsOfTask(family, run.task),
+    denied: deniedInTask(family, run.task),
+    dir: run.takeover.target?.location ?? null,
   };
 }
 

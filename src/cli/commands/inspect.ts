@@ -48,7 +48,9 @@ async function show(flags: Flags, session: string): Promise<number> {
     return inspection.next.action === 'refuse' ? 1 : 0;
   }
   let last = '';
+  let refuses = false;
   for await (const inspection of agent.watch(session, { ...options, signal: readerGone })) {
+    refuses = inspection.state !== 'running' && inspection.next.action === 'refuse';
     if (flags.json) printJson(inspection);
     else {
       const text = inspection.state === 'running' ? describeBriefly(inspection) : describe(inspection);
@@ -56,7 +58,7 @@ async function show(flags: Flags, session: string): Promise<number> {
       last = text;
     }
   }
-  return 0;
+  return refuses ? 1 : 0;
 }
 
 function headline({ session, state, run, step }: Inspection): string {

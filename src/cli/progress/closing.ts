@@ -53,10 +53,20 @@ export function closingLine(result: RunResult, tookMs: number, style: Style, col
   const title = result.reason && result.outcome !== 'stopped' ? `${word} (${line(result.reason)})` : word;
   let text = style[colour](style.bold(title));
   let used = widthOf(title);
-  for (const fact of [count(result.steps, 'step'), duration(tookMs), ...usageFacts(result.usage)]) {
+  const facts = [...factsOfTrust(result), count(result.steps, 'step'), duration(tookMs), ...usageFacts(result.usage)];
+  for (const fact of facts) {
     const fits = used + 3 + fact.length <= columns;
     text += fits ? style.dim(` · ${fact}`) : `\n  ${style.dim(fact)}`;
     used = (fits ? used + 3 : 2) + fact.length;
   }
   return text;
+}
+
+/** What to know before relying on the outcome. */
+function factsOfTrust({ outcome, verified, warnings, denied }: RunResult): string[] {
+  return [
+    ...(outcome === 'completed' ? [verified ? 'verified' : 'not verified'] : []),
+    ...(warnings.length > 0 ? [count(warnings.length, 'warning')] : []),
+    ...(denied.length > 0 ? [`${count(denied.length, 'call')} denied`] : []),
+  ];
 }

@@ -1,10 +1,13 @@
 // What has changed under a run since it last ran.
+import { FORMAT } from '../../core/events.ts';
 import type { Pause } from '../../core/outcome.ts';
-import type { Redactor } from '../../core/redaction.ts';
+import type { Tool } from '../../core/ports/tool.ts';
+import { sanitize } from '../../core/redaction.ts';
 import type { RunState } from '../../core/state.ts';
 import { type Capture, fingerprintOf } from '../capture.ts';
 import type { Kit } from '../kit.ts';
 import { shownPath } from '../result.ts';
+import type { Setup } from '../setup.ts';
 
 /** A run never goes on in another place than it began in. */
 export function targetDrift({ takeover: { target: was } }: RunState, { target }: Kit): string[] {
@@ -18,7 +21,7 @@ export async function checkpointDrift({ files = {}, tools = {} }: Pause, kit: Ki
   const paths = Object.keys(files);
   const now = paths.length > 0 ? await kit.target?.fingerprints(paths) : undefined;
   const changedPaths = paths.filter((path) => now?.[path] !== files[path]);
-  const changedTools = Object.keys(tools).filter((name) => fingerprintOf(kit.tools.get(name)) !== tools[name]);
+  const changedTools = Object.keys(tools).filter((name) => hasDrifted(kit.tools.get(name), tools[name]));
   return [
     ...changedPaths.map((path) => `${shownPath(kit.target?.location ?? '', path)} changed during the pause.`),
     ...changedTools.map((name) => toolDrift(name, kit)),
@@ -26,15 +29,28 @@ export async function checkpointDrift({ files = {}, tools = {} }: Pause, kit: Ki
 }
 
 /** Changes that the run can live with, once the model knows of them. */
-export async function lesserDrift(capture: Capture, kit: Kit, redactor: Redactor): Promise<string[]> {
-  const changed = capture.tools.filter((tool) => fingerprintOf(kit.tools.get(tool.name)) !== fingerprintOf(tool));
-  const notes = changed.map(({ name }) => toolDrift(name, kit));
-  if (changed.length === 0 && redactor.redact(await kit.system()).toWellFormed() !== capture.instructions) {
-    notes.push(
-      "The instructions, such as the project's AGENTS.md, were edited. This run keeps those that it began with.",
-    );
-  }
-  return notes;
+export async function lesserDrift(capture: Capture, kit: Kit, { blueprint, world }: Setup): Promise<string[]> {
+  const changed = capture.tools.filter((tool) => hasDrifted(kit.tools.get(tool.name), fingerprintOf(tool)));
+  if (changed.length > 0) return changed.map(({ name }) => toolDrift(name, kit));
+
+  const [was, now] = [capture.instructions, sanitize(await kit.system(), world.redactor)];
+  // Belay's own wording differs between formats, so across them only what users wrote is compared.
+  const isSame =
+    capture.format === FORMAT
+      ? was === now
+      : projectInstructionsIn(was) === projectInstructionsIn(now) &&
+        `${was}\n\n`.includes(`${sanitize(blueprint.instructions ?? '', world.redactor)}\n\n`);
+  if (isSame) return [];
+  return ["The instructions, such as the project's AGENTS.md, were edited. This run keeps those that it began with."];
+}
+
+/** One of Belay's own tools counts only once it is gone: an upgrade may reword it, and it still does the same job. */
+function hasDrifted(tool: Tool | undefined, fingerprint: string | undefined): boolean {
+  return (!tool || tool.external === true) && fingerprintOf(tool) !== fingerprint;
+}
+
+function projectInstructionsIn(prompt: string): string {
+  return prompt.match(/^<project-instructions>$.*?^<\/project-instructions>$/gms)?.join('\n') ?? '';
 }
 
 function toolDrift(name: string, { tools }: Kit): string {

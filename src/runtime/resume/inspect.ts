@@ -1,12 +1,13 @@
 // Plans a resume, plays the plan into a private copy of the state, and asks the driver's own question of that.
 import { isDueToWake, leftAs, pathOf, runsOfTask, stateOf, totalsOf } from '../../core/family.ts';
 import { apply } from '../../core/fold/fold.ts';
+import type { PauseRequest } from '../../core/outcome.ts';
 import type { Inspection } from '../../core/run-events.ts';
 import { openBatchOf, openRunOf, runOf, type SessionState } from '../../core/state.ts';
 import { count } from '../../core/text.ts';
 import { decide } from '../../policy/decide.ts';
 import { OWN_LIMITS } from '../../policy/limits.ts';
-import { pendingOf } from '../../policy/pending.ts';
+import { hasExpired, pendingOf } from '../../policy/pending.ts';
 import { checkIsKnownRoot } from '../family.ts';
 import { alreadyRunning } from '../journal.ts';
 import type { Setup } from '../setup.ts';
@@ -42,10 +43,17 @@ export async function inspect(setup: Setup, session: string, words: ResumeWords)
   const plan: Plan = owner ? { kind: 'refuse', error: alreadyRunning(session, owner) } : await planResume(tree, words);
   return {
     ...standing,
-    request: plan.kind === 'hold' ? plan.pause.request : standing.request,
+    request: asItStands(plan.kind === 'hold' ? plan.pause.request : standing.request, setup.world.now()),
     next: forecast(tree, plan),
     warnings: owner ? [] : [...tree.warnings, ...(plan.kind === 'refuse' ? [] : plan.warnings)],
   };
+}
+
+/** An approval that has expired can no longer be given, so it isn't offered. */
+function asItStands(request: PauseRequest | undefined, nowMs: number): PauseRequest | undefined {
+  if (!request || !hasExpired(request, nowMs)) return request;
+  const actions = [{ label: 'Go on without the calls', resume: {} }];
+  return { ...request, message: 'The approval has expired, so these calls can no longer run.', actions };
 }
 
 function forecast(tree: Tree, plan: Plan): Next {
@@ -85,6 +93,8 @@ function moveOf({ family }: Tree, state: SessionState): Next | undefined {
         reason: `Step ${run.steps} has ${left > 0 ? `${count(left, 'call')} to settle` : 'yet to be checked'}.`,
       };
     }
+    case 'give_up':
+      return { action: 'run_tools', reason: 'The model gave up, so the run ends as failed.' };
     case 'verify':
       return { action: 'verify', reason: 'The final answer is saved, and has yet to pass its checks.' };
     case 'hit_limit':

@@ -5,7 +5,7 @@ import type { ResumeWords } from './plan.ts';
 
 const POLL_MS = 100;
 
-/** An interrupted run has no outcome, so it is watched until someone resumes it. */
+/** An interrupted run has no outcome, so it is watched until someone resumes it, unless nobody can. */
 export async function* watch(setup: Setup, session: string, words: ResumeWords): AsyncGenerator<Inspection> {
   const { world, signal = new AbortController().signal } = setup;
   let shown: string | undefined;
@@ -17,7 +17,8 @@ export async function* watch(setup: Setup, session: string, words: ResumeWords):
     const text = JSON.stringify(inspection);
     if (text !== shown) yield inspection;
     shown = text;
-    if (inspection.state !== 'running' && inspection.state !== 'interrupted') return;
+    const { state, next } = inspection;
+    if (state !== 'running' && (state !== 'interrupted' || next.action === 'refuse')) return;
     await Promise.allSettled([world.sleep(Math.min(restMs, 1000), signal)]);
   }
 }

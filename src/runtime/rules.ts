@@ -1,0 +1,27 @@
+// The rules that an agent works under, in words for its model, so that it needn't find them out by failing.
+import { oneLine } from '../core/text.ts';
+import type { Agent } from './agent.ts';
+
+const MOST_LISTED = 40;
+const RULE_CHARS = 500;
+
+/** Empty where there are none. They are the user's text, so they must be sent inside a tag that defuses it. */
+export function rulesOf({ blueprint: { allow, deny }, kit: { target, tools }, tree, state }: Agent): string {
+  const { verify } = tree.settings;
+  const protect = target?.protect ?? [];
+  const someNeedApproval = !allow.includes('*');
+  return [
+    someNeedApproval && target && tools.has('shell') && "Commands wait for a person's approval.",
+    someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
+    deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
+    protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
+    verify !== undefined && !state.lineage && `Your final answer is accepted only if this passes: ${list([verify])}.`,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+function list(rules: readonly string[]): string {
+  const shown = rules.slice(0, MOST_LISTED).map((rule) => `\`${oneLine(rule, RULE_CHARS)}\``);
+  return [...shown, ...(rules.length > MOST_LISTED ? [`and ${rules.length - MOST_LISTED} more`] : [])].join(', ');
+}
