@@ -17,7 +17,7 @@ export type Row = { seq: number } & (
   | { kind: 'reply'; text: string; reasoning: string; calls: ShownCall[] }
   | { kind: 'changes'; extent: string }
   | { kind: 'mark'; mark: Mark }
-  | { kind: 'note'; text: string; tone: 'good' | 'bad' }
+  | { kind: 'note'; text: string; tone: 'good' | 'bad' | 'plain' }
 );
 
 export class Conversation {
@@ -33,6 +33,7 @@ export class Conversation {
   #target: string | undefined;
   #wasLeftOpen = false;
   #undoneSeq = -1;
+  #isVerified = false;
 
   get hasOpenCalls(): boolean {
     return this.#calls.some(({ result }) => !result);
@@ -52,7 +53,7 @@ export class Conversation {
 
   #fold(entry: Entry): void {
     const { seq } = entry;
-    const note = (tone: 'good' | 'bad', text: string) => this.rows.push({ seq, kind: 'note', tone, text });
+    const note = (tone: 'good' | 'bad' | 'plain', text: string) => this.rows.push({ seq, kind: 'note', tone, text });
     switch (entry.type) {
       case 'run_started':
         this.#target = entry.target?.name;
@@ -71,6 +72,7 @@ export class Conversation {
         break;
       }
       case 'model_replied':
+        this.#isVerified = false;
         this.#reply(entry);
         break;
       case 'batch_started':
@@ -91,13 +93,13 @@ export class Conversation {
         this.#listChanges(seq, entry.changes);
         break;
       case 'answer_checked':
-        if (entry.verdicts.every(({ passed }) => passed) && entry.verdicts.some(({ by }) => by === 'verify')) {
-          note('good', 'Your check passed.');
-        }
+        this.#isVerified = entry.verdicts.some(({ by, passed }) => by === 'verify' && passed);
         break;
       case 'run_ended':
         for (const call of this.#calls.splice(0)) call.isAbandoned = !call.result;
         if (entry.outcome !== 'completed') note('bad', entry.message ?? `The run ended as ${entry.outcome}.`);
+        else if (this.#isVerified) note('good', 'Your check passed.');
+        else note('plain', 'Not verified: no check was run.');
         break;
     }
   }

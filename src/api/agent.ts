@@ -40,13 +40,14 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
 
 /**
  * For Belay's own faces, which have checked the options. `launch` is journaled with each run, so that they can build
- * the same agent again.
+ * the same agent again. `warnings` are those that its settings gave, which count for each of its runs.
  */
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,
+  warnings: readonly string[] = [],
 ): LaunchedAgent<Context, Output> {
-  const blueprint = blueprintOf(options as AgentOptions, launch);
+  const blueprint = { ...blueprintOf(options as AgentOptions, launch), warnings };
   const place: Place = {
     home: homeOf(options),
     store: options.store ?? 'sqlite',

@@ -54,6 +54,7 @@ export function blueprintOf(options: AgentOptions, launch: JsonObject | undefine
     deny: options.deny ?? [],
     approve: options.approve,
     ask: options.ask,
+    mayGiveUp: options.giveUp ?? options.target !== undefined,
     subagentTypes: subagents ? new Map(types.map(([name, type]) => [name, typeOf(type)])) : undefined,
     hooks: options.hooks ?? {},
     rules: recovery?.rules ?? [],

@@ -71,6 +71,7 @@ const options = z.lazy(() => {
       deny: z.array(z.string()),
       approve: callback,
       ask: z.union([z.boolean(), callback]),
+      giveUp: z.boolean(),
       subagents: z.union([z.boolean(), z.record(z.string(), agentType)]),
       hooks: z
         .strictObject({ beforeTool: z.array(callback), afterTool: z.array(callback), stop: z.array(callback) })

@@ -1,12 +1,12 @@
 // Follows the journals of a tree as they grow, whichever process writes them. For Belay's own faces.
 
 import type { Entry } from '../core/events.ts';
-import { leftAs, pathOf, runsOfTask, stateOf, totalsOf } from '../core/family.ts';
+import { deniedInTask, leftAs, pathOf, runsOfTask, stateOf, totalsOf, warningsOfTask } from '../core/family.ts';
 import { apply } from '../core/fold/fold.ts';
 import { nextRedo } from '../core/history.ts';
 import type { Outcome, PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
-import type { Inspection } from '../core/run-events.ts';
+import type { DeniedCall, Inspection } from '../core/run-events.ts';
 import { emptyState, runOf, type SessionState } from '../core/state.ts';
 import type { Usage } from '../core/usage.ts';
 import { pendingOf } from '../policy/pending.ts';
@@ -27,6 +27,10 @@ export interface Standing {
   request?: PauseRequest;
   /** What can be done with the changes of the last task. */
   changes: 'none' | 'made' | 'undone';
+  /** As in the result of the last task. */
+  verified: boolean;
+  warnings: string[];
+  denied: DeniedCall[];
 }
 
 export interface Subagent {
@@ -82,7 +86,7 @@ export class Follower {
   standing(): Standing {
     const [root, family] = [this.#root, this.#family];
     const states = [...family.values()];
-    const { task, takeover } = runOf(root);
+    const { task, takeover, end, verified } = runOf(root);
     const changedAt = Math.max(0, ...runsOfTask(family, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
     const isUndone = (nextRedo(root)?.undo.at ?? 0) >= changedAt;
     return {
@@ -95,6 +99,9 @@ export class Follower {
       ...totalsOf(states.flatMap(({ runs }) => runs)),
       request: pendingOf(family)?.pause.request,
       changes: changedAt === 0 ? 'none' : isUndone ? 'undone' : 'made',
+      verified: end?.outcome === 'completed' && verified,
+      warnings: warningsOfTask(family, task),
+      denied: deniedInTask(family, task),
     };
   }
 

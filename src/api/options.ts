@@ -46,6 +46,8 @@ export interface AgentOptions<Context = unknown, Output = unknown> extends RunSe
   approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;
   /** Offers the model `ask_user`. With `true`, or where the function gives undefined, a question pauses the run. */
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
+  /** Offers the model `give_up`, which fails the run. Default: only where there is a `target`. */
+  giveUp?: boolean;
   /** Offers the model the `agent` tools, with these types beside `general` and `reader`. */
   subagents?: boolean | Record<string, AgentType>;
   hooks?: Hooks<Context>;

@@ -1,3 +1,4 @@
+import { warningText } from '../core/announce.ts';
 import type { RunEvent, RunResult } from '../core/run-events.ts';
 import type { Run } from './types.ts';
 
@@ -13,15 +14,32 @@ export function startedRun<Output>(
   let reader: 'none' | 'reading' | 'gone' = 'none';
   let wake: (() => void) | undefined;
   let isOver = false;
+  const warned = new Set<string>();
+  let run: number | undefined;
+  /** Those since the latest run began. A fleet's `events` goes through a session's earlier tasks too. */
+  let latest: string[] = [];
 
   function emit(event: RunEvent): void {
+    if (event.type === 'warning') {
+      warned.add(warningText(event));
+      latest.push(warningText(event));
+    } else if (event.type === 'run_start' && !event.agent) {
+      if (run !== undefined && run !== event.run) latest = [];
+      run = event.run;
+    }
     if (reader === 'gone') return;
     if (reader === 'none' && unread.length >= 2 * KEPT_UNREAD) unread = unread.slice(-KEPT_UNREAD);
     unread.push(event);
     wake?.();
   }
 
-  const result = work(emit);
+  /** The events and the result agree, though some warnings are from before a resume, and some no journal can hold. */
+  function withAllWarnings(ended: RunResult): RunResult {
+    for (const message of ended.warnings) if (!warned.has(message)) emit({ type: 'warning', message });
+    return { ...ended, warnings: [...new Set([...ended.warnings, ...latest])] };
+  }
+
+  const result = work(emit).then(withAllWarnings);
   // This also keeps a rejection from going unhandled where only the iterator is used.
   void result
     .then(emit, () => undefined)

@@ -6,7 +6,7 @@ import { findSession } from './places.ts';
 import { loadSettings } from './settings/load.ts';
 import { overlay, withAbsolutePaths } from './settings/overlay.ts';
 import { type Flags, settingsOfFlags } from './settings/validate.ts';
-import { warn } from './terminal/streams.ts';
+import { printedWarnings, warn } from './terminal/streams.ts';
 
 /** What `resume` and `inspect` both start from, so that they can't disagree: the run's own settings, then the flags. */
 export async function continuation(
@@ -32,5 +32,5 @@ export async function continuation(
   else if (flags.trust)
     warn('--trust does nothing here: a resumed run keeps its own settings, and reads no belay.json.');
   const settings = { ...overlay(stored.settings, given), model: given.model ?? stored.settings.model };
-  return { place, launch: { ...stored, settings }, options };
+  return { place, launch: { ...stored, settings, warnings: printedWarnings() }, options };
 }

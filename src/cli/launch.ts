@@ -29,6 +29,8 @@ export interface Launch {
   servers?: string[];
   /** The id of the HTTP request that starts or resumes the run. */
   request?: string;
+  /** What loading the settings warned of. They become warnings of the run. */
+  warnings?: readonly string[];
 }
 
 /** How to reach the person at the terminal. */
@@ -92,7 +94,8 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     hooks: settings.hooks && commandHooks(settings.hooks),
     recovery: { rules },
   };
-  return createLaunchedAgent(options, { settings, asks: launch.asks, servers, request: launch.request } as JsonObject);
+  const stored = { settings, asks: launch.asks, servers, request: launch.request } as JsonObject;
+  return createLaunchedAgent(options, stored, launch.warnings);
 }
 
 /** Settings are stored with secrets hidden, so a resume or a worker would run something else than was typed. */

@@ -10,7 +10,7 @@ import { expandTask, loadCommands } from '../tools/commands/commands.ts';
 import { buildAgent, storedLaunch, storedSettings, targetOf } from './launch.ts';
 import { pickUpKeys } from './saved-keys.ts';
 import type { Settings } from './settings/table.ts';
-import { warn } from './terminal/streams.ts';
+import { printedWarnings, warn } from './terminal/streams.ts';
 
 const KEYED = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
 /** Tools don't depend on the model, and listing them asks none. */
@@ -22,8 +22,9 @@ export function launcherOf(home: string, settings: Settings): Launcher {
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new BelayError('usage', `The workspace ${dir} is not a folder.`);
   }
+  const warnings = printedWarnings();
   const agentFor = (where: Place, model: string, request?: string) =>
-    buildAgent(where, { settings: { ...settings, model }, asks: true, request });
+    buildAgent(where, { settings: { ...settings, model }, asks: true, request, warnings });
   // Built at once, so that settings that can't work are refused at the start.
   const sample = agentFor(place, settings.model ?? ANY_MODEL);
   const sources = { home, dir, knowledge: targetOf(settings).knowledge, warn };

@@ -23,9 +23,16 @@ export function announcementOf(event: Event): Progress | undefined {
       const failed = event.sendBack === undefined ? undefined : event.verdicts.at(-1);
       return failed && { type: 'stop_blocked', by: failed.by, reason: failed.reason ?? '' };
     }
+    case 'warned':
+      return { type: 'warning', message: event.message };
     case 'run_ended':
       return { type: 'run_end', run: event.run, outcome: event.outcome, reason: event.reason ?? null };
     default:
       return undefined;
   }
+}
+
+/** A warning as a result lists it. */
+export function warningText({ message, agent }: { message: string; agent?: string }): string {
+  return agent ? `Subagent ${agent}: ${message}` : message;
 }

@@ -156,6 +156,8 @@ export type Event =
   | { type: 'check_started'; baseline?: Json }
   | { type: 'check_ended'; changes: Change[] }
   | { type: 'answer_checked'; verdicts: Verdict[]; sendBack?: string }
+  | { type: 'warned'; message: string }
+  | { type: 'gave_up'; reason: string }
   | { type: 'agent_spawned'; id: string; session: string; lineage: Lineage; prompt: string }
   | { type: 'message_sent'; id: string; to: string; text: string }
   | { type: 'changes_undone'; report: UndoReport; task: number; afterStep?: number; redo?: true };

@@ -1,8 +1,10 @@
 // What the journals of a tree of agents say together.
+import { warningText } from './announce.ts';
 import type { Incoming, Sender } from './events.ts';
 import type { Change } from './ports/target.ts';
-import type { Inspection } from './run-events.ts';
+import type { DeniedCall, Inspection } from './run-events.ts';
 import { type Letter, openRunOf, type RunState, type SessionState } from './state.ts';
+import { oneLine } from './text.ts';
 import { addUsage, NO_USAGE, type Usage } from './usage.ts';
 
 export type Relation = Extract<Sender, { kind: 'agent' }>['relation'];
@@ -103,6 +105,30 @@ export function stateOf(family: Family, root: SessionState): Inspection['state']
 
 export function runsOfTask(family: Family, task: number): RunState[] {
   return [...family.values()].flatMap((state) => state.runs.filter((run) => run.task === task));
+}
+
+/** What the agents of a task warned of, and which of its subagents failed. */
+export function warningsOfTask(family: Family, task: number): string[] {
+  const warnings = [...family.values()].flatMap((state) => {
+    const agent = pathOf(family, state);
+    return state.runs
+      .filter((run) => run.task === task)
+      .flatMap(({ warnings, end }) =>
+        agent && end?.outcome === 'failed'
+          ? [...warnings, `It failed (${end.reason}). ${oneLine(end.message ?? '', 500)}`.trim()]
+          : [...warnings],
+      )
+      .map((message) => warningText({ message, agent }));
+  });
+  return [...new Set(warnings)];
+}
+
+export function deniedInTask(family: Family, task: number): DeniedCall[] {
+  return [...family.values()].flatMap((state) => {
+    const agent = pathOf(family, state);
+    const calls = state.runs.flatMap((run) => (run.task === task ? run.denied : []));
+    return agent ? calls.map((call) => ({ ...call, agent })) : calls;
+  });
 }
 
 export function totalsOf(runs: readonly RunState[]): { steps: number; usage: Usage } {

@@ -1,7 +1,7 @@
 // What a caller sees of a run. These are public: fields are added, never changed.
 import type { CallResult, Verdict } from './events.ts';
 import type { Category, CompactionStage, Decision } from './failure.ts';
-import type { Outcome, PauseRequest } from './outcome.ts';
+import type { Outcome, PauseRequest, PendingCall } from './outcome.ts';
 import type { Download } from './ports/model.ts';
 import type { Damage } from './ports/target.ts';
 import type { Usage } from './usage.ts';
@@ -25,7 +25,17 @@ export interface RunResult<Output = unknown> {
   usage: Usage;
   /** The paths that the run changed. */
   changed: string[];
+  /** True only where `verify` ran, and passed. */
+  verified: boolean;
+  /** Every warning of the run, each once. */
+  warnings: string[];
+  /** The calls that didn't run because their approval was refused or came too late. */
+  denied: DeniedCall[];
+  /** Where the run worked. Null for an agent with no target. */
+  dir: string | null;
 }
+
+export type DeniedCall = Pick<PendingCall, 'id' | 'tool' | 'args' | 'agent'>;
 
 export type Progress =
   | { type: 'run_start'; session: string; run: number; model: string; resumed: boolean }

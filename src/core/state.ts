@@ -75,6 +75,14 @@ export interface RunState {
   cost: { knownUsd: number; forgivenUsd: number };
   waitedMs: number;
   stuck: boolean;
+  /** The model's reason, once it has called `give_up`. */
+  gaveUp?: string;
+  /** Whether `verify` passed on the latest answer. */
+  verified: boolean;
+  warnings: Set<string>;
+  denied: Pick<Call, 'id' | 'tool' | 'args'>[];
+  /** The markers under which it has started commands, one for each owner that did. */
+  markers: Set<string>;
   changes: { step: number; at: number; changes: Change[] }[];
   batch?: BatchState;
   /** The target as it was before `verify`, until what that changed is recorded, and when a stop ended it. */
@@ -173,6 +181,10 @@ export function newRun(entry: EntryOf<'run_started'>): RunState {
     cost: { knownUsd: 0, forgivenUsd: 0 },
     waitedMs: 0,
     stuck: false,
+    verified: false,
+    warnings: new Set(),
+    denied: [],
+    markers: new Set(),
     changes: [],
     answerSoFar: '',
     streak: [],

@@ -69,6 +69,7 @@ class Shift {
         await checkFolder(outlook.commission?.folder);
         if (!openRunOf(state)) await wake(tree, state);
         else if (!outlook.stopFor(state)) await takeOver(tree, state, isRetry);
+        if (openRunOf(state)) await this.#setup.warnings.recordIn(tree.journalOf(state));
         if (outlook.dueInMs(state) === 0) await new FleetCrew(this.#station, tree, outlook, state).work();
       } catch (error) {
         // Temporal tries again after trouble with the store. Anything else needs a person.
@@ -115,6 +116,7 @@ async function takeOver(tree: Tree, state: SessionState, isRetry: boolean): Prom
   if (!step) return;
   const journal = tree.journalOf(state);
   if ('drift' in step) return journal.commit({ type: 'run_suspended', pause: step.drift });
+  for (const message of step.warnings) tree.setup.warnings.add(message);
   await journal.commit(
     step.events.map((event) => (event.type === 'run_resumed' && !isRetry ? { ...event, handover: true } : event)),
   );

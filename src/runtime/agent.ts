@@ -12,6 +12,7 @@ import type { Journal } from './journal.ts';
 import type { Kit } from './kit.ts';
 import type { Blueprint, World } from './setup.ts';
 import type { Tree } from './tree.ts';
+import { recordWarning } from './warnings.ts';
 
 /** What one agent may ask of the supervisor about the others. */
 export interface Crew {
@@ -86,7 +87,9 @@ export class Agent {
 
   /** Each warning is given once. */
   warn(message: string): void {
-    if (!this.#warned.has(message)) this.emit({ type: 'warning', message });
+    if (this.#warned.has(message)) return;
     this.#warned.add(message);
+    this.emit({ type: 'warning', message });
+    recordWarning(this.journal, sanitize(message, this.world.redactor));
   }
 }

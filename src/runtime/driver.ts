@@ -9,7 +9,7 @@ import { forFailure } from '../policy/pauses.ts';
 import { Stop, Suspension } from './abort.ts';
 import type { Agent } from './agent.ts';
 import { runBatch } from './batch/batch.ts';
-import { endProcesses, endRun, suspend } from './ending.ts';
+import { endProcesses, endRun, suspend, warnOfLeftovers } from './ending.ts';
 import { checkAnswer } from './gate.ts';
 import { callModel } from './model/step.ts';
 import { failureOf, giveUp, recover } from './recover.ts';
@@ -29,6 +29,7 @@ export async function drive(agent: Agent): Promise<void> {
     else if (error instanceof Unavailable) await suspend(agent, forFailure('target_unavailable', error.message));
     else await giveUp(agent, await recover(agent, failureOf(agent, error, { source: 'system' })));
   }
+  await warnOfLeftovers(agent);
 }
 
 /** Makes one move, and says whether there may be another. */
@@ -47,6 +48,9 @@ async function move(agent: Agent): Promise<boolean> {
       return true;
     case 'verify':
       await checkAnswer(agent, next.answer);
+      return true;
+    case 'give_up':
+      await endRun(agent, { outcome: 'failed', reason: 'gave_up', message: `The model gave up: ${next.reason}` });
       return true;
     case 'receive':
       await agent.journal.record(next.messages.map((message) => ({ type: 'message_received', message })));

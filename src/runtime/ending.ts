@@ -1,7 +1,8 @@
 // The ways in which a run comes to rest.
 import type { EntryOf, Event } from '../core/events.ts';
-import { childrenOf, nameOf } from '../core/family.ts';
+import { childrenOf, hasBusyDescendant, nameOf, runsOfTask } from '../core/family.ts';
 import type { Pause } from '../core/outcome.ts';
+import { oneLine } from '../core/text.ts';
 import { Stop } from './abort.ts';
 import type { Agent } from './agent.ts';
 import { abandonBatch } from './batch/abandon.ts';
@@ -32,4 +33,16 @@ export async function endRun(agent: Agent, ending: Ending, alongWith: readonly E
 export async function endProcesses({ run, world }: Agent): Promise<void> {
   const own = run.processes.filter(({ shared }) => !shared);
   if (own.length > 0) await world.endOrphans(run.takeover.marker, own);
+}
+
+/** Once a task is over, names the processes that its commands started and that still run. */
+export async function warnOfLeftovers(agent: Agent): Promise<void> {
+  const { state, run, tree, world } = agent;
+  if (state.lineage || !run.end || hasBusyDescendant(tree.family, state)) return;
+  const markers = runsOfTask(tree.family, run.task).flatMap(({ markers }) => [...markers]);
+  const pids = await world.findProcesses(markers);
+  if (pids.length === 0) return;
+  const message = `A command left processes running. Their ids: ${oneLine(pids.join(' '), 200)}`;
+  await agent.journal.record({ type: 'warned', message });
+  agent.emit({ type: 'warning', message });
 }

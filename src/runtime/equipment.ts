@@ -1,12 +1,13 @@
 import type { Host } from '../core/ports/target.ts';
 import type { Toolset } from '../core/ports/toolset.ts';
-import { sanitize } from '../core/redaction.ts';
 import type { Equipment, Setup } from './setup.ts';
+import { Warnings } from './warnings.ts';
 
 /** Completes a setup with its target and toolsets. Whatever comes to be opened, `close` closes. */
-export function equip(bare: Omit<Setup, 'equipment'>): Setup & { close(): Promise<void> } {
+export function equip(bare: Omit<Setup, 'equipment' | 'warnings'>): Setup & { close(): Promise<void> } {
   const { blueprint, world, emit } = bare;
   const { home, store, redactor, secretVariables } = world;
+  const warnings = new Warnings(emit, redactor);
   const host: Host = {
     home,
     redactor,
@@ -14,7 +15,7 @@ export function equip(bare: Omit<Setup, 'equipment'>): Setup & { close(): Promis
     signal: bare.signal,
     blobs: store.blobs,
     isReadable: (path) => store.isOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),
-    warn: (message) => emit({ type: 'warning', message: sanitize(message, redactor) }),
+    warn: (message) => warnings.add(message),
   };
   let opening: Promise<Toolset>[] = [];
   let toolsets: Toolset[] = [];
@@ -29,6 +30,7 @@ export function equip(bare: Omit<Setup, 'equipment'>): Setup & { close(): Promis
 
   return {
     ...bare,
+    warnings,
     equipment() {
       equipment ??= open();
       return equipment;

@@ -14,6 +14,7 @@ import type { Models } from '../policy/recovery/route.ts';
 import { agentTools, SPAWN } from './builtin/agents.ts';
 import { AGENT_LIST, AGENT_STATUS } from './builtin/agents-view.ts';
 import { askUser } from './builtin/ask-user.ts';
+import { giveUpTool } from './builtin/give-up.ts';
 import { toolBatch } from './builtin/tool-batch.ts';
 import { deferIfMany, TOOL_SEARCH, toolSearch } from './builtin/tool-search.ts';
 import { wait } from './builtin/wait.ts';
@@ -40,8 +41,10 @@ export function rootKit(blueprint: Blueprint, equipment: Equipment, settings: Ru
     [
       ...(target ? [...target.tools, toolBatch, wait] : []),
       ...(ask ? [askUser] : []),
+      // A program's own tool of that name wins.
+      ...(blueprint.mayGiveUp && !blueprint.tools.some(({ name }) => name === giveUpTool.name) ? [giveUpTool] : []),
       ...(subagentTypes ? agentTools(subagentTypes) : []),
-      ...deferIfMany(blueprint.tools),
+      ...deferIfMany(blueprint.tools.map((tool) => ({ ...tool, external: true }))),
       ...toolsets.flatMap((toolset) => deferIfMany(toolset.tools)),
     ].filter(isOffered),
   );
@@ -75,10 +78,12 @@ export async function childKit(
   const type = blueprint.subagentTypes?.get(lineage.type);
   // A type that has gone since the child began must not leave it with more than it had.
   const kept = type ? type.tools : 'read';
+  const isKept = (tool: Tool): boolean =>
+    kept === 'read' ? tool.readOnly : (kept?.some((name) => namesTool(name, tool)) ?? true);
   const target = lineage.dir === undefined ? parent.target : await parent.target?.within(lineage.dir);
   const tools = toolbox(
     [...parent.tools.values()]
-      .filter((tool) => (kept === 'read' ? tool.readOnly : (kept?.some((name) => namesTool(name, tool)) ?? true)))
+      .filter((tool) => isKept(tool) || (tool.name === giveUpTool.name && !tool.external))
       .filter(({ name }) => name !== TOOL_SEARCH && (name !== SPAWN || lineage.depth < LIMITS.subagentDepth))
       .map((tool) => target?.tools.find(({ name }) => name === tool.name) ?? tool),
   );

@@ -26,6 +26,7 @@ export async function startRun(setup: Setup, session: string, task: Task): Promi
   const { blueprint, world } = setup;
   // Whatever can be wrong with the input shows here, before anything is stored.
   checkSessionId(session);
+  for (const message of blueprint.warnings ?? []) setup.warnings.add(message);
   const kit = rootKit(blueprint, await setup.equipment(), blueprint.settings);
   const [[model]] = await Promise.all([kit.models(), kit.summaryModel()]);
   if (!setup.handOff) await prepareFirst(model, setup);
@@ -35,7 +36,7 @@ export async function startRun(setup: Setup, session: string, task: Task): Promi
     const supervisor = new Supervisor(tree);
     const [was, now] = [tree.root.runs.at(-1)?.takeover.target?.location, kit.target?.location];
     if (was && now && was !== now) {
-      setup.emit({ type: 'warning', message: `Session ${session} last worked on ${was}. This run works on ${now}.` });
+      setup.warnings.add(`Session ${session} last worked on ${was}. This run works on ${now}.`);
     }
     await closeOpenRuns(tree, supervisor);
     const input: Incoming = { from: { kind: 'user' }, text: task.text };
@@ -49,6 +50,7 @@ export async function startRun(setup: Setup, session: string, task: Task): Promi
 }
 
 export async function resumeRun(setup: Setup, session: string, words: ResumeWords): Promise<RunResult> {
+  for (const message of setup.blueprint.warnings ?? []) setup.warnings.add(message);
   // Decided once without the lease, as a refusal or a replay must write nothing, and again under it.
   const owner = await setup.world.store.owner(session);
   const seen = await Tree.read(setup, session);
@@ -62,7 +64,7 @@ export async function resumeRun(setup: Setup, session: string, words: ResumeWord
     for (const state of hadServers) await endOrphans(seen, state);
   const preview = await planResume(seen, words);
   if (preview.kind !== 'go') {
-    for (const message of seen.warnings) setup.emit({ type: 'warning', message });
+    for (const message of seen.warnings) setup.warnings.add(message);
     return conclude(seen, preview);
   }
 
@@ -70,7 +72,7 @@ export async function resumeRun(setup: Setup, session: string, words: ResumeWord
     const plan = await planResume(tree, words);
     if (plan.kind !== 'go') return conclude(tree, plan);
     for (const state of tree.family.values()) await endOrphans(tree, state);
-    for (const message of plan.warnings) setup.emit({ type: 'warning', message });
+    for (const message of plan.warnings) setup.warnings.add(message);
     for (const [state, events] of plan.events) await tree.journalOf(state).commit(events);
     return supervise(tree, new Supervisor(tree));
   });
@@ -78,7 +80,7 @@ export async function resumeRun(setup: Setup, session: string, words: ResumeWord
 
 function conclude(tree: Tree, plan: Exclude<Plan, { kind: 'go' }>): Promise<RunResult> {
   if (plan.kind === 'refuse') throw plan.error;
-  for (const message of plan.warnings) tree.setup.emit({ type: 'warning', message });
+  for (const message of plan.warnings) tree.setup.warnings.add(message);
   return resultOf(tree, plan.kind === 'hold' ? pausedBy(plan.pause) : undefined);
 }
 
@@ -95,7 +97,7 @@ export async function owning<T>(
     throw error;
   });
   try {
-    for (const message of tree.warnings) setup.emit({ type: 'warning', message });
+    for (const message of tree.warnings) setup.warnings.add(message);
     return await work(tree);
   } finally {
     await tree.close();
@@ -104,7 +106,8 @@ export async function owning<T>(
 
 async function supervise(tree: Tree, supervisor: Supervisor): Promise<RunResult> {
   try {
-    const { handOff, world } = tree.setup;
+    const { handOff, world, warnings } = tree.setup;
+    await warnings.recordIn(tree.journalOf(tree.root));
     // What was said to the workers, such as a stop, is void once the tree is driven here.
     if (!handOff) await world.store.recall?.(tree.root.id);
     await (handOff?.(tree) ?? supervisor.run());
@@ -130,9 +133,5 @@ export async function endOrphans({ setup }: Tree, state: SessionState): Promise<
   const run = openRunOf(state);
   if (!run || leftAs(run) !== 'interrupted') return;
   const ended = await setup.world.endOrphans(run.takeover.marker, run.processes);
-  if (ended > 0)
-    setup.emit({
-      type: 'warning',
-      message: `Ended ${count(ended, 'process', 'processes')} that the interrupted run had left.`,
-    });
+  if (ended > 0) setup.warnings.add(`Ended ${count(ended, 'process', 'processes')} that the interrupted run had left.`);
 }

@@ -16,6 +16,7 @@ import type { Models } from '../policy/recovery/route.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Strategy } from '../policy/recovery/strategy.ts';
 import type { Tree } from './tree.ts';
+import type { Warnings } from './warnings.ts';
 
 export interface SubagentType {
   description: string;
@@ -35,6 +36,8 @@ export interface Question {
 export interface Blueprint {
   settings: RunSettings;
   launch?: JsonObject;
+  /** What was wrong with the settings that it was built from. */
+  warnings?: readonly string[];
   models(settings: RunSettings): Promise<Models>;
   summaryModel?(settings: RunSettings): Promise<Model>;
   instructions?: string;
@@ -46,6 +49,8 @@ export interface Blueprint {
   deny: readonly string[];
   approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
+  /** Whether the model is offered `give_up`. */
+  mayGiveUp?: boolean;
   /** Undefined where the agent may start no subagents. */
   subagentTypes?: ReadonlyMap<string, SubagentType>;
   hooks: Hooks;
@@ -65,6 +70,8 @@ export interface World {
   sleep(ms: number, signal: AbortSignal): Promise<void>;
   /** Says how many processes it ended. */
   endOrphans(marker: string, known: readonly ProcessIdentity[]): Promise<number>;
+  /** The ids of the live processes that were started under these markers. */
+  findProcesses(markers: readonly string[]): Promise<number[]>;
 }
 
 /** A blueprint's target and toolsets, opened. */
@@ -80,6 +87,7 @@ export interface Setup {
   context: unknown;
   signal?: AbortSignal;
   emit(event: RunEvent): void;
+  warnings: Warnings;
   /** Passes a tree whose runs are open to other processes, instead of driving it in this one. */
   handOff?(tree: Tree): Promise<void>;
   /** Opened once, when first needed: a replay needs none of it. */

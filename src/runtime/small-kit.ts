@@ -2,6 +2,7 @@
 import { TOOL_BATCH } from '../core/calls.ts';
 import { isRecord } from '../core/json.ts';
 import type { Tool } from '../core/ports/tool.ts';
+import { giveUpTool } from './builtin/give-up.ts';
 import { TOOL_SEARCH } from './builtin/tool-search.ts';
 import { type Kit, toolbox } from './kit.ts';
 import type { Blueprint } from './setup.ts';
@@ -19,7 +20,8 @@ export async function fitToModel(kit: Kit, blueprint: Blueprint): Promise<Kit> {
   const firstOf = (tools: readonly Tool[] = []): string[] =>
     tools.flatMap(({ name }) => (kit.tools.has(name) ? name : [])).slice(0, FEW);
   const shown = [kit.target?.tools, blueprint.tools].flatMap(firstOf);
-  const isShown = ({ name }: Tool): boolean => all.length <= FEW || shown.includes(name);
+  const areFew = all.filter(({ name }) => name !== giveUpTool.name).length <= FEW;
+  const isShown = ({ name }: Tool): boolean => areFew || name === giveUpTool.name || shown.includes(name);
   const tools = toolbox(all.map((tool) => (isShown(tool) ? inBrief(tool) : { ...tool, deferred: true })));
   const toolsets = kit.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isShown));
   return { ...kit, tools, system: () => kit.system({ toolsets }) };

@@ -64,7 +64,8 @@ export class Feed {
     const here = wasHere || this.#runs.has(root);
     const standing = this.#follower.standing();
     const state = here ? 'running' : standing.state;
-    this.#tell(root, { event: 'status', data: { ...standing, state, here, warnings: this.#runs.warningsOf(root) } });
+    const warnings = [...new Set([...standing.warnings, ...this.#runs.warningsOf(root)])];
+    this.#tell(root, { event: 'status', data: { ...standing, state, here, warnings } });
   }
 
   #tell(session: string, event: FeedEvent): void {

@@ -28,8 +28,6 @@ export interface Prompts {
 export interface Status extends Standing {
   /** Whether this server runs it, and so can stop it. */
   here: boolean;
-  /** Those of the latest run in this server. They are not stored. */
-  warnings: string[];
 }
 
 export interface Started {

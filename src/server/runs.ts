@@ -1,5 +1,6 @@
 // The runs of this process, and the little about them that no journal holds.
 import type { Run } from '../api/types.ts';
+import { warningText } from '../core/announce.ts';
 import type { Download } from '../core/ports/model.ts';
 import type { Progress, RunEvent } from '../core/run-events.ts';
 import type { Started } from './protocol.ts';
@@ -115,7 +116,7 @@ export class Runs {
     if (event.type === 'result') {
       // The one ending that can't be journaled.
       if (event.reason === 'storage') this.#warn(session, event.message ?? '');
-    } else if (event.type === 'warning') this.#warn(session, event.message);
+    } else if (event.type === 'warning') this.#warn(session, warningText(event));
     else if (!event.agent) advanceDraft(live, event);
   }
 

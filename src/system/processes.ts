@@ -16,6 +16,19 @@ export function endOrphans(marker: string, known: readonly ProcessIdentity[]): P
   return endTree(ownerMark(marker), known, ORPHAN_GRACE_MS);
 }
 
+/** The live processes that carry one of these owners' markers. Windows shows no marks, so there it finds none. */
+export async function findProcesses(markers: readonly string[]): Promise<number[]> {
+  if (process.platform === 'win32') return [];
+  const look = async (): Promise<number[]> => {
+    const tables = await Promise.all(markers.map((marker) => processTable(ownerMark(marker))));
+    return tables.flat().flatMap(({ pid, marked }) => (marked ? pid : []));
+  };
+  if ((await look()).length === 0) return [];
+  // They may be on their way out.
+  await sleep(ORPHAN_GRACE_MS);
+  return look();
+}
+
 /** Ends the `known` processes, those that carry `mark`, and all that they started. They get `graceMs` to tidy up. */
 export async function endTree(mark: string, known: readonly ProcessIdentity[], graceMs: number): Promise<number> {
   if (process.platform === 'win32') return endOnWindows(known);

@@ -23,7 +23,7 @@ test('piped, stdout holds the answer alone and stderr tells the story', async ()
   expect(t.requests[0].source).toContain('Task from stdin, café.');
   expect(job.stderr).toContain(`Using openai/${t.requests[0].model}`);
   expect(job.stderr).toMatch(
-    /Writing it\..*write a\.txt.*\+new.*trying again.*Busy.*Changed 1 file.*Completed · 2 steps/s,
+    /Writing it\..*write a\.txt.*\+new.*trying again.*Busy.*Changed 1 file.*Completed · not verified · 2 steps/s,
   );
 });
 

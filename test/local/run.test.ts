@@ -19,7 +19,7 @@ describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in 
     ]);
 
     const [first, second, third] = t.prompts();
-    expect(toolsIn(first)).toEqual(['read', 'write', 'edit', 'glob', 'grep', 'shell', 'tool_search']);
+    expect(toolsIn(first)).toEqual(['read', 'write', 'edit', 'glob', 'grep', 'shell', 'give_up', 'tool_search']);
     expect(first[0].text.split('### Tools')[0].length).toBeLessThan(600);
     expect(first[0].text).not.toContain('allow_errors');
     expect(first[0].text).not.toContain(`${Number.MAX_SAFE_INTEGER}`);

@@ -165,12 +165,12 @@ test('a type sets instructions, model, tools and folder, and a child never has m
   expect((await t.run()).only('warning')).toMatchObject([{ message: expect.stringMatching(/lead.*lacks: shell/) }]);
   expect(t.seen.a[0]).toMatchObject({
     model: 'small',
-    tools: ['read', 'agent'],
+    tools: ['read', 'give_up', 'agent'],
     system: expect.stringContaining('Lead well.'),
   });
   expect(t.seen.b[0].tools).toEqual(['read', 'agent']);
   expect(t.seen.b[1].lastResult).not.toContain('secret');
-  expect(t.seen.r[0].tools).toEqual(['read', 'glob', 'grep', 'tool_batch', 'wait']);
+  expect(t.seen.r[0].tools).toEqual(['read', 'glob', 'grep', 'tool_batch', 'wait', 'give_up']);
   expect(t.seen.root.at(-1).source).not.toContain('Subagents:');
 });
 

@@ -38,6 +38,7 @@ export class Process {
       random: () => dice.roll(),
       sleep: (ms, signal) => this.ifAlive(() => clock.sleep(ms, signal)),
       endOrphans: async () => 0,
+      findProcesses: async () => [],
     };
     universe.processes.add(this);
   }

@@ -64,6 +64,10 @@ function gist(entry: Entry): string {
       return entry.changes.map(({ path }) => path).join(', ');
     case 'answer_checked':
       return entry.verdicts.map(({ by, passed }) => `${by} ${passed ? 'passed' : 'failed'}`).join(', ');
+    case 'warned':
+      return entry.message;
+    case 'gave_up':
+      return entry.reason;
     case 'agent_spawned':
       return `${entry.lineage.name} (${entry.session}): ${entry.prompt}`;
     case 'changes_undone':

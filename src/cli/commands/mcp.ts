@@ -15,7 +15,7 @@ import { loadSettings } from '../settings/load.ts';
 import { KEYS, SETTINGS, type Settings } from '../settings/table.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { plain } from '../terminal/sanitize.ts';
-import { note, warn } from '../terminal/streams.ts';
+import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 /** The settings that say what a run may do and where, but for its servers, which aren't stored. */
 const POWERS = KEYS.filter((key) => {
@@ -27,6 +27,7 @@ const POWERS = KEYS.filter((key) => {
 export async function mcp(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
   const { attach: _attach, ...settings } = await loadSettings(home, settingsOfFlags(flags), flags.trust === true);
+  const warnings = printedWarnings();
   const place = placeOf(settings.store ?? 'sqlite');
   // Having no model tells these sessions from those that can be resumed. Servers and the store may hold secrets.
   const { model: _model, mcpServers: _servers, store: _store, ...stored } = settings;
@@ -51,6 +52,7 @@ export async function mcp(flags: Flags): Promise<number> {
       return buildAgent(place, {
         settings: { ...settings, model: settings.model ?? pickModel(settings.baseUrl) },
         asks: true,
+        warnings,
       });
     },
     expand: (task) => expandTask(task, sources),

@@ -9,7 +9,7 @@ import { placeHolding, placeOf } from '../places.ts';
 import { follow } from '../progress/follow.ts';
 import { loadSettings } from '../settings/load.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
-import { canPrompt, note, warn } from '../terminal/streams.ts';
+import { canPrompt, note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function run(flags: Flags, argument: string): Promise<number> {
   const given = settingsOfFlags(flags);
@@ -28,6 +28,7 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const launch = {
     settings: { ...settings, ...(baseUrl && { baseUrl }), model: model ?? (await pickOrOfferModel(home, baseUrl)) },
     asks: !settings.yes || canPrompt(),
+    warnings: printedWarnings(),
   };
   const fleet = await fleetOf(flags, place, launch);
   return follow({ ...settings, isOnWorkers: fleet !== undefined }, (person, signal) =>

@@ -3,7 +3,7 @@ import type { Progress, RunResult } from '../../core/run-events.ts';
 import { indent, line } from '../terminal/format.ts';
 import { plain, plainStream } from '../terminal/sanitize.ts';
 import { Screen } from '../terminal/screen.ts';
-import { note, print, printJson } from '../terminal/streams.ts';
+import { note, print, printedWarnings, printJson } from '../terminal/streams.ts';
 import { columnsOf, isTerminal, styleFor } from '../terminal/style.ts';
 import { Activity } from './activity.ts';
 import { closingLine, wayOn, whatChanged } from './closing.ts';
@@ -58,6 +58,7 @@ export function textView(target: string | undefined): View {
 
   return {
     show(event) {
+      if (event.type === 'warning' && printedWarnings().includes(event.message)) return;
       activity.see(event);
       if (!event.agent) {
         if (event.type === 'text_delta') return showText(event.text);

@@ -62,7 +62,13 @@ export function printJson(value: unknown): void {
   print(safeJson(value));
 }
 
+const warned = new Set<string>();
+
+/** What `warn` has printed so far. */
+export const printedWarnings = (): string[] => [...warned];
+
 export function warn(message: string): void {
+  warned.add(message);
   report('warning', message);
 }
 

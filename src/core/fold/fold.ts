@@ -1,8 +1,10 @@
 // Journal to state. The fold only keeps count of facts: what to do about them is decided elsewhere.
+import { announcementOf } from '../announce.ts';
 import { BelayError, messageOf } from '../errors.ts';
 import type { Entry } from '../events.ts';
 import type { Change } from '../ports/target.ts';
 import { type RunState, runOf, type SessionState } from '../state.ts';
+import { oneLine } from '../text.ts';
 import { compactTurns } from './compaction.ts';
 import { adapt, recoveryDecided } from './route.ts';
 import { answerChecked, messageReceived, nudge, runEnded, runResumed, runStarted, statusSent } from './runs.ts';
@@ -13,6 +15,7 @@ export function apply(state: SessionState, entry: Entry): void {
   try {
     advance(state, entry);
   } catch (cause) {
+    if (cause instanceof BelayError) throw cause;
     const where = `The journal of session ${state.id} is damaged at entry ${entry.seq}`;
     throw new BelayError('store', `${where}: ${messageOf(cause)}. Restore it from a backup.`, { cause });
   }
@@ -80,8 +83,17 @@ function advance(state: SessionState, entry: Entry): void {
     case 'tools_disclosed':
       disclose(state, entry.tools);
       break;
-    case 'process_started':
-      runOf(state).processes.push(entry.process);
+    case 'process_started': {
+      const run = runOf(state);
+      run.processes.push(entry.process);
+      if (!entry.process.shared) run.markers.add(run.takeover.marker);
+      break;
+    }
+    case 'warned':
+      runOf(state).warnings.add(entry.message);
+      break;
+    case 'gave_up':
+      runOf(state).gaveUp = entry.reason;
       break;
     case 'batch_started':
     case 'batch_noted':
@@ -115,8 +127,14 @@ function advance(state: SessionState, entry: Entry): void {
       addChanges(runOf(state), entry.at, entry.changes);
       break;
     default:
-      throw new Error(`no event is called ${JSON.stringify((entry satisfies never as Entry).type)}`);
+      throw fromNewerBelay(state.id, entry satisfies never);
   }
+}
+
+/** A session keeps the format number that it began with, so a later version's entries can follow an older one's. */
+function fromNewerBelay(session: string, { seq, type }: Entry): BelayError {
+  const which = `Entry ${seq} of session ${session} (${JSON.stringify(oneLine(type, 64))})`;
+  return new BelayError('store', `${which} is from a newer Belay. Nothing was changed. Upgrade Belay.`);
 }
 
 function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `batch_${string}` }>): void {
@@ -129,6 +147,8 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
     const { changes, hint, memos } = entry.report;
     batch.transaction = undefined;
     batch.turn.hint = hint;
+    const announced = announcementOf(entry);
+    if (announced?.type === 'warning') run.warnings.add(announced.message);
     addChanges(run, entry.at, changes);
     remember(state, memos);
   }

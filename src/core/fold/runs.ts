@@ -38,6 +38,7 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
   else if (retry || pause?.request.kind === 'retry_choice' || pause?.reason === 'model_not_found') {
     state.route = freshRoute();
   }
+  if (retry) run.gaveUp = undefined;
   if (retry) run.blocks = { inRow: 0, total: 0 };
   if (pause?.reason === 'step_limit') state.stepsSinceOrder = 0;
   if (pause?.reason === 'wait_budget') run.waitedMs = 0;
@@ -102,8 +103,9 @@ export function statusSent(state: SessionState, { seq, at, text, told }: EntryOf
   run.mayHaveAsked = true;
 }
 
-export function answerChecked(state: SessionState, { seq, sendBack }: EntryOf<'answer_checked'>): void {
+export function answerChecked(state: SessionState, { seq, verdicts, sendBack }: EntryOf<'answer_checked'>): void {
   const run = runOf(state);
+  run.verified = verdicts.some(({ by, passed }) => by === 'verify' && passed);
   run.crashes.withoutProgress = 0;
   if (sendBack === undefined) return;
   nudge(state, seq, sendBack);

@@ -25,6 +25,7 @@ export function modelReplied(state: SessionState, entry: EntryOf<'model_replied'
   state.measured = { model, estimate, inputTokens: usage.inputTokens };
   state.stepsSinceOrder++;
   run.steps++;
+  run.verified = false;
   run.stepTimes.push(entry.at);
   run.lastStep = { at: entry.at, tools: calls.map((call) => call.tool) };
   run.lastText = text.trim() ? text : run.lastText;
@@ -51,6 +52,9 @@ export function callFinished(state: SessionState, { call: id, result }: EntryOf<
   call.result = result;
   run.waitedMs += result.waitedMs ?? 0;
   run.stuck ||= result.stuck === true;
+  if (result.status === 'denied' && call.approval?.granted === false) {
+    run.denied.push({ id, tool: call.tool, args: call.args });
+  }
   remember(state, result.memos);
   if (result.status !== 'interrupted') run.crashes.withoutProgress = 0;
   if (call.started?.effect !== 'once') return;

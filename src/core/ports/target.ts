@@ -122,6 +122,8 @@ export interface Target {
   /** Where it is: an absolute path, for a workspace. */
   readonly location: string;
   readonly tools: readonly Tool[];
+  /** The patterns of what must not change, as the user gave them. */
+  readonly protect?: readonly string[];
   /** Its part of the system prompt. Holds nothing that varies by itself, such as the time. */
   instructions(): Promise<string>;
   /** Takes a baseline, runs the batch, checks it, and reverts it if it broke something. Not called for mere reads. */

@@ -67,6 +67,8 @@ export interface Tool<Input = unknown> extends ToolSpec {
   readonly readOnly: boolean;
   /** Keeps its schema out of requests until the model asks for it. */
   readonly deferred?: boolean;
+  /** A program or an MCP server defined it. The definitions of Belay's own tools change with Belay, which is no drift. */
+  readonly external?: boolean;
   /** Describes it to a small model, which is then shown the required arguments alone. */
   readonly brief?: string;
   /** The model can look at what an interrupted call did, so asking for it again needs no person's word. */

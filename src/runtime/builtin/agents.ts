@@ -83,10 +83,7 @@ function warnOfUnknownTools(agent: Agent, type: string, names: SubagentType['too
   const tools = [...agent.kit.tools.values()];
   const unknown = Array.isArray(names) ? names.filter((name) => !tools.some((tool) => namesTool(name, tool))) : [];
   if (unknown.length === 0) return;
-  agent.emit({
-    type: 'warning',
-    message: `The agent type ${type} names tools that its parent lacks: ${oneLine(unknown.join(', '))}.`,
-  });
+  agent.warn(`The agent type ${type} names tools that its parent lacks: ${oneLine(unknown.join(', '))}.`);
 }
 
 async function checkCanStart(agent: Agent, lineage: Lineage): Promise<void> {

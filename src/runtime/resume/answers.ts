@@ -3,6 +3,7 @@ import { type Call, digestOf } from '../../core/calls.ts';
 import type { Event } from '../../core/events.ts';
 import type { Pause } from '../../core/outcome.ts';
 import { openBatchOf, type RunState } from '../../core/state.ts';
+import { hasExpired } from '../../policy/pending.ts';
 import { isAllowed } from '../../policy/permissions.ts';
 import { isReady, prepare } from '../batch/prepare.ts';
 import { answerOf } from '../builtin/ask-user.ts';
@@ -50,7 +51,7 @@ export async function answerPause(
   const inDoubt = reason === 'in_doubt' || undefined;
   const verdicts = (granted: boolean, why?: string): Event[] =>
     calls.map((call) => ({ ...verdictOn(call, granted, why), inDoubt, holder: pause.holder }));
-  if (world.now() > (request.expiresAt ?? Number.POSITIVE_INFINITY)) {
+  if (hasExpired(request, world.now())) {
     return { events: verdicts(false, EXPIRED), goesAhead: false };
   }
   if (words.approve) return { events: [...verdicts(true), ...told(words)], goesAhead: true };

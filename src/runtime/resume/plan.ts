@@ -8,7 +8,7 @@ import { openRunOf, type RunState, runOf, type SessionState } from '../../core/s
 import { decide } from '../../policy/decide.ts';
 import { RESUMES_WITHOUT_PROGRESS } from '../../policy/limits.ts';
 import { forCrashLoop, forDrift } from '../../policy/pauses.ts';
-import { needsWord, pendingOf } from '../../policy/pending.ts';
+import { hasExpired, needsWord, pendingOf } from '../../policy/pending.ts';
 import { readCapture } from '../capture.ts';
 import { checkIsKnownRoot } from '../family.ts';
 import type { Kit } from '../kit.ts';
@@ -28,6 +28,8 @@ export type Plan =
 
 /** For one agent. Undefined where it keeps waiting. */
 type Step = { events: Event[]; asksAgain?: boolean; warnings: string[] } | { drift: Pause } | undefined;
+
+const EXPIRED = 'An approval expired before anyone gave it, which counts as a denial.';
 
 export async function planResume(tree: Tree, words: ResumeWords): Promise<Plan> {
   checkIsKnownRoot(tree.root);
@@ -100,16 +102,15 @@ export async function planAgent(tree: Tree, state: SessionState, words: ResumeWo
   const shifted = pause ? await checkpointDrift(pause, kit) : [];
   if (shifted.length > 0 && answered.goesAhead) return { drift: forDrift(shifted, true) };
 
-  const warnings = [
-    ...new Set([...shifted, ...(capture ? await lesserDrift(capture, kit, setup.world.redactor) : [])]),
-  ];
+  const warnings = [...new Set([...shifted, ...(capture ? await lesserDrift(capture, kit, setup) : [])])];
+  const isLate = pause !== undefined && hasExpired(pause.request, setup.world.now());
   const events: Event[] = [
     { type: 'run_resumed', retry: retry || undefined, ...(await tree.takeoverOf(state)) },
     ...answered.events,
     ...(shifted.length > 0 ? dropWaiting(run, answered.events) : []),
     ...noticeOf(state, warnings),
   ];
-  return { events, asksAgain: answered.asksAgain, warnings };
+  return { events, asksAgain: answered.asksAgain, warnings: isLate ? [EXPIRED, ...warnings] : warnings };
 }
 
 /** A target that can't be opened any more, such as a folder that has gone, is drift like any other. */

@@ -42,6 +42,7 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
   return {
     name: 'touchdesigner',
     location,
+    protect: rules.protect,
     tools: toolsFor(ask),
     instructions: async () => instructionsFor(rules),
     transact: (batch) => transact(ask, blobs, rules, batch),

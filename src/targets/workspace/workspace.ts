@@ -56,6 +56,7 @@ function targetAt(scope: Scope, whole: Scope, guards: Guards): Target {
     name: 'workspace',
     location: scope.root,
     tools: TOOLS.map((tool) => traced(tool(scope))),
+    protect: whole.options.protect,
     ...checks,
     instructions: async () => instructionsFor(scope, whole),
     runCommand: (command) => runShell(command, { cwd: scope.root, env: scope.env, redactor: scope.host.redactor }),

@@ -49,4 +49,4 @@ export const GROUPS: readonly CapabilityGroup[] = [
 ];
 
 /** Tools that serve the groups above, or the run itself, and are no capability of their own. */
-export const SUPPORTING = /^(glob|wait|ask_user|capabilities|tool_(batch|search)|agent_\w+|memory_forget)$/;
+export const SUPPORTING = /^(glob|wait|ask_user|give_up|capabilities|tool_(batch|search)|agent_\w+|memory_forget)$/;

@@ -45,6 +45,7 @@ export function toolOf(
     description: clip(server.redactor.redact(String(description)), DESCRIPTION_CHARS),
     parameters,
     readOnly: effect === 'read',
+    external: true,
     async parse(args) {
       if (!isRecord(args)) throw new ToolError('The arguments must be an object.');
       const missing = ((parameters.required ?? []) as string[]).filter((name) => !(name in args));

@@ -61,7 +61,10 @@ export async function check({ bytes, path, relativePath }: CheckedFile, options:
     return checkWithCommand(command, { bytes, path, relativePath }, options);
   }
   const language = await loaderFor(relativePath)?.();
-  const text = language && bytes.length <= language.maxBytes ? decode(bytes) : undefined;
+  if (language && bytes.length > language.maxBytes) {
+    return { verdict: 'unknown', unchecked: 'It is too large to check.' };
+  }
+  const text = language && decode(bytes);
   if (!language || text === undefined) return UNKNOWN;
   try {
     return await judge(text, language, {

@@ -42,9 +42,10 @@ function errorsIn(output: string, name: string, exitCode: number): { line?: numb
 function verdictOf({ exitCode, output }: CommandResult, copy: string, file: CheckedFile, cwd: string): Verdict {
   if (exitCode === 0) return { verdict: 'fine' };
   // From 124 up a code is that of `timeout`, of a shell that couldn't run the program, or of a signal.
-  if (exitCode === null || exitCode >= 124) return { verdict: 'unknown' };
+  const unchecked = `Its checker failed to run: ${oneLine(output, 200) || 'it was killed, or timed out.'}`;
+  if (exitCode === null || exitCode >= 124) return { verdict: 'unknown', unchecked };
   const name = basename(copy);
-  if (NOT_INSTALLED.test(output) && !output.includes(name)) return { verdict: 'unknown' };
+  if (NOT_INSTALLED.test(output) && !output.includes(name)) return { verdict: 'unknown', unchecked };
   // The copy's folder differs each time, and would make an old error look new.
   const text = [relative(cwd, copy), copy].reduce(
     (rest, path) => rest.replaceAll(path, () => file.relativePath),
@@ -74,7 +75,8 @@ export async function checkWithCommand(command: string, file: CheckedFile, optio
     );
     return verdictOf(result, copy, file, cwd);
   } catch (error) {
-    if (codeOf(error)) return { verdict: 'unknown' }; // No room for the copy.
+    if (codeOf(error))
+      return { verdict: 'unknown', unchecked: 'There was no room for the copy that its checker reads.' };
     throw error;
   } finally {
     if (folder) await rm(folder, { recursive: true, force: true, maxRetries: 3 });

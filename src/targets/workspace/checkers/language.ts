@@ -1,7 +1,10 @@
 import type { Redactor } from '../../../core/redaction.ts';
 
 export type Verdict =
-  { verdict: 'fine' | 'unknown' } | { verdict: 'broken'; errors: { line?: number; message: string }[] };
+  | { verdict: 'fine' }
+  /** `unchecked` says why, where the cause is a limit or a fault of ours, not the file's dialect. */
+  | { verdict: 'unknown'; unchecked?: string }
+  | { verdict: 'broken'; errors: { line?: number; message: string }[] };
 
 export interface CheckedFile {
   /** Absolute. The file there may be absent, or hold something else than `bytes`. */

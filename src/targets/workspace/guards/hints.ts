@@ -15,6 +15,8 @@ export type Findings = {
   warnings: Finding[];
   /** Protected files that were changed outside the batch, while a background process may have been running. */
   strayed?: Finding[];
+  /** Files that were changed, and that a limit or a fault kept from being checked. */
+  unchecked?: Finding[];
 };
 
 function list(items: readonly Damage[]): string {
@@ -27,7 +29,7 @@ function list(items: readonly Damage[]): string {
 
 /** `why` says why the batch stays, or lists what a failed revert left. */
 export function hintFor(findings: Findings, rollback: BatchReport['rollback'], why: string | Damage[] = ''): string {
-  const { broken, tampered, warnings, strayed = [] } = findings;
+  const { broken, tampered, warnings, strayed = [], unchecked = [] } = findings;
   const damage = [...tampered, ...broken];
   const errors = count(damage.length, 'critical error');
   const lines: string[] = [];
@@ -49,6 +51,9 @@ export function hintFor(findings: Findings, rollback: BatchReport['rollback'], w
     lines.push(`Protected files must not change. ${advice}`);
   }
   if (warnings.length > 0) lines.push("Warning: a command created files that don't parse:", list(warnings));
+  if (unchecked.length > 0 && rollback !== 'reverted') {
+    lines.push('Warning: these files were changed but not checked, so they may no longer parse:', list(unchecked));
+  }
   const hint = lines.join('\n');
   // The two words are a promise, which a file's name or a checker's message must not seem to make.
   return rollback === 'reverted' ? hint : hint.replace(/(rolled) (back)/gi, '$1-$2');

@@ -98,6 +98,13 @@ export class Judge {
     return result.errors.slice(0, ERRORS_PER_FILE).map((error) => ({ path: displayPath(this.#scope, path), ...error }));
   }
 
+  /** Says so where a file has a checker, and a limit or a fault kept that from judging it. */
+  async unchecked({ path, after, allowErrors }: FileChange): Promise<Damage[]> {
+    const result = after?.kind === 'file' && !allowErrors ? await this.#verdict(path, after) : UNKNOWN;
+    const message = result.verdict === 'unknown' && result.unchecked;
+    return message ? [{ path: displayPath(this.#scope, path), message }] : [];
+  }
+
   /** The errors that a change surely added to a file that was broken already. */
   async furtherErrors({ path, allowErrors, ...change }: FileChange): Promise<Damage[]> {
     const [before, after] = [asFile(change.before), asFile(change.after)];
@@ -134,8 +141,11 @@ export class Judge {
   }
 
   async #check(path: string, state: FileState): Promise<Verdict> {
-    const file = this.#isCheckable(path) ? await this.#read(path, state) : undefined;
-    return file ? check(file, this.#checkOptions()) : UNKNOWN;
+    if (!this.#isCheckable(path)) return UNKNOWN;
+    const file = await this.#read(path, state);
+    return file
+      ? check(file, this.#checkOptions())
+      : { verdict: 'unknown', unchecked: state.gap && `It ${state.gap}.` };
   }
 
   async #read(path: string, state: FileState): Promise<CheckedFile | undefined> {

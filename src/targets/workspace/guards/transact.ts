@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Batch, BatchReport } from '../../../core/ports/target.ts';
+import type { Batch, BatchReport, Damage } from '../../../core/ports/target.ts';
 import type { Memos } from '../../../core/ports/tool.ts';
 import { isWithin } from '../../../system/paths.ts';
 import { displayPath, type Scope } from '../scope.ts';
@@ -105,19 +105,23 @@ async function examine(
   const tampered = latest.flatMap(({ path, after }) => judge.tampering(path, () => after));
   const findings: Findings = { tampered, broken: [], warnings: [] };
   const created: FileChange[] = [];
+  const unchecked: Damage[] = [];
   for (const change of latest) {
     // Parsers block, and a stop must still be heard.
     if (ranCommand) await setImmediate();
     const culprit = hasTime() ? await judge.culprit(change.path) : undefined;
     if (culprit && own.has(culprit)) findings.broken.push(...(await judge.errors(change.path, change.after)));
     else if (change.by === 'command' && !change.before && !change.allowErrors) created.push(change);
-    else if (hasTime()) findings.broken.push(...(await judge.furtherErrors(change)));
+    else if (hasTime()) {
+      findings.broken.push(...(await judge.furtherErrors(change)));
+      unchecked.push(...(await judge.unchecked(change)));
+    }
   }
   for (const { path, after } of created.slice(0, NEW_FILES_CHECKED)) {
     await setImmediate();
     if (hasTime()) findings.warnings.push(...(await judge.flawsOfNew(path, after)));
   }
-  return findings;
+  return unchecked.length > 0 ? { ...findings, unchecked } : findings;
 }
 
 async function revert(
