@@ -14,7 +14,7 @@ export function commandHooks(commands: Values['hooks']): Hooks {
 }
 
 async function consult(command: string, kind: string, input: object, hook: HookContext): Promise<HookVerdict> {
-  const stdin = `${JSON.stringify({ hook: kind, session: hook.session, agent: hook.agent, ...input })}\n`;
+  const stdin = `${JSON.stringify({ hook: kind, session: hook.session, agent: hook.agent, dir: hook.dir, ...input })}\n`;
   const { ended, exitCode, output } = await hook.exec(command, stdin);
   const { decision, reason } = decisionIn(output);
   const name = `"${oneLine(command)}"`;

@@ -5,6 +5,8 @@ export interface HookContext<Context = unknown> {
   session: string;
   /** Set in a subagent: its path from the root. */
   agent?: string;
+  /** Set in a subagent that has a folder of its own, where the relative paths of its calls start. */
+  dir?: string;
   context: Context;
   /** Aborts when the hook's time is up, or the run stops. */
   signal: AbortSignal;
@@ -17,9 +19,9 @@ export type HookVerdict = { block: string } | { allow: true } | undefined;
 
 type Hook<Input, Context> = (input: Input, hook: HookContext<Context>) => HookVerdict | Promise<HookVerdict>;
 
-/** The hooks of a kind run in order and the last verdict wins. One that throws or times out has no opinion. */
+/** The hooks of a kind run in order. But for `beforeTool`, the last verdict wins, and one that fails has no opinion. */
 export interface Hooks<Context = unknown> {
-  /** A block denies the call. */
+  /** The call is denied if any of them blocks, throws or times out. */
   beforeTool?: Hook<{ tool: string; args: unknown }, Context>[];
   /** A block's reason is added to the result. */
   afterTool?: Hook<{ tool: string; args: unknown; status: CallResult['status']; text: string }, Context>[];

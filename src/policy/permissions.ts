@@ -1,4 +1,32 @@
-import type { Assessment } from '../core/ports/tool.ts';
+// Allow and deny rules: which calls they cover, and whether they can cover any.
+import { nearest } from '../core/nearest.ts';
+import type { Assessment, Tool } from '../core/ports/tool.ts';
+import { oneLine } from '../core/text.ts';
+import { matches } from '../core/wildcard.ts';
+
+/** What other agents call the same tools. */
+const OTHER_NAMES: Record<string, string> = {
+  bash: 'shell',
+  sh: 'shell',
+  powershell: 'shell',
+  terminal: 'shell',
+  exec: 'shell',
+  task: 'agent',
+  multiedit: 'edit',
+};
+
+/** The tools that rules may name. */
+export interface KnownTools {
+  tools: readonly Pick<Tool, 'name' | 'checkPattern'>[];
+  /** How the names begin of the tools whose servers didn't start. */
+  leftOut: readonly string[];
+}
+
+export interface RuleProblem {
+  message: string;
+  /** The rule may be right, and its MCP server away. */
+  mayBeRight?: boolean;
+}
 
 /** A rule without a pattern allows the whole tool. With patterns, every subject of the call must match one. */
 export function isAllowed(
@@ -7,28 +35,60 @@ export function isAllowed(
   { needsApproval, subjects = [] }: Assessment,
 ): boolean {
   if (!needsApproval) return true;
-  const patterns: string[] = [];
-  for (const rule of rules) {
-    const colon = rule.indexOf(':');
-    if (!matches(colon < 0 ? rule : rule.slice(0, colon), tool)) continue;
-    const pattern = colon < 0 ? '*' : rule.slice(colon + 1);
-    if (pattern === '*') return true;
-    patterns.push(pattern);
-  }
+  const patterns = rules.map(partsOf).flatMap(({ name, pattern = '*' }) => (matches(name, tool) ? pattern : []));
+  if (patterns.includes('*')) return true;
   return subjects.length > 0 && subjects.every((subject) => patterns.some((pattern) => matches(pattern, subject)));
 }
 
-/** `*` stands for any text, and nothing else is special. */
-export function matches(pattern: string, text: string): boolean {
-  const [first = '', ...middle] = pattern.split('*');
-  const last = middle.pop();
-  if (last === undefined) return text === first;
-  if (!text.startsWith(first)) return false;
-  let at = first.length;
-  for (const piece of middle) {
-    const found = text.indexOf(piece, at);
-    if (found < 0) return false;
-    at = found + piece.length;
+function partsOf(rule: string): { name: string; pattern?: string } {
+  const colon = rule.indexOf(':');
+  return colon < 0 ? { name: rule } : { name: rule.slice(0, colon), pattern: rule.slice(colon + 1) };
+}
+
+/** Why a rule would do nothing. Undefined for one that works. */
+export function problemWithRule(kind: 'allow' | 'deny', rule: string, known: KnownTools): RuleProblem | undefined {
+  const { name, pattern } = partsOf(rule);
+  const problem = (text: string): RuleProblem => ({ message: `The ${kind} rule "${oneLine(rule, 200)}" ${text}` });
+  if (/\S[,\s|]+\S/.test(name)) return problem('is not one name. Give each tool a rule of its own.');
+
+  const spelled = (text: string): string => (kind === 'deny' ? text.toLowerCase() : text);
+  const named = known.tools.filter((tool) => matches(spelled(name), spelled(tool.name)));
+  const hasPattern = pattern !== undefined && (kind === 'deny' || pattern !== '*');
+  if (named.length === 0 && !(hasPattern && kind === 'deny' && isForMcp(name))) {
+    const names = known.tools.map((tool) => tool.name);
+    if (isForAbsentServer(name, names, known.leftOut)) {
+      return { ...problem("does nothing, as its MCP server didn't start."), mayBeRight: true };
+    }
+    return problem(`matches no tool. ${suggestionFor(name, names)}`);
   }
-  return text.length - last.length >= at && text.endsWith(last);
+
+  if (!hasPattern) return undefined;
+  if (kind === 'deny') {
+    return problem(`has a pattern, but only a whole tool can be denied. Give "${name}", or write a beforeTool hook.`);
+  }
+  const checks = named.flatMap(({ checkPattern }) => checkPattern ?? []);
+  if (checks.length === 0) return problem(`has a pattern, and ${name} takes none. Give "${name}" alone.`);
+  if (pattern !== pattern.trim()) return problem('matches no call. Its pattern begins or ends with a space.');
+  const faults = checks.map((check) => check(pattern));
+  return faults.includes(undefined) ? undefined : problem(`matches no call. ${faults[0]}.`);
+}
+
+const isForMcp = (name: string): boolean => /^mcp(__|_?\*)/i.test(name);
+const serverOf = (name: string): string => name.toLowerCase().split('__')[1] ?? '*';
+
+/** Your own settings may have rules for servers that only some workspaces run. A slip for one that runs is an error. */
+function isForAbsentServer(name: string, tools: readonly string[], leftOut: readonly string[]): boolean {
+  if (!isForMcp(name)) return false;
+  const server = serverOf(name);
+  if (leftOut.some((start) => matches(server, serverOf(start)))) return true;
+  const running = tools.filter(isForMcp).map(serverOf);
+  return !running.some((each) => matches(server, each)) && !nearest(server, running);
+}
+
+function suggestionFor(name: string, tools: readonly string[]): string {
+  const servers = tools.filter(isForMcp).map((tool) => `mcp__${tool.split('__')[1]}__*`);
+  // As in `Bash(npm test)`.
+  const [word = ''] = name.toLowerCase().split('(');
+  const meant = tools.find((tool) => tool === OTHER_NAMES[word]) ?? nearest(word, [...tools, ...servers]);
+  return meant ? `Did you mean "${meant}"?` : `The tools are ${oneLine(tools.join(', '), 600)}.`;
 }

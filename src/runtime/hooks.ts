@@ -10,47 +10,68 @@ const DEFAULT_TIMEOUT_SECONDS = 60;
 
 type Hook<Input> = (input: Input, context: HookContext) => HookVerdict | Promise<HookVerdict>;
 
-/** Asks each hook in turn, and gives the last verdict. Undefined where there are no hooks. */
+/** `reason` says why it didn't pass. */
+type Decision = { passed: boolean; reason?: string };
+
+/** Asks each hook in turn, and gives the last verdict. One that fails is passed over. Undefined where there are none. */
 export async function consult<Input>(
   agent: Agent,
   hooks: readonly Hook<Input>[] | undefined,
   input: Input,
-): Promise<{ passed: boolean; reason?: string } | undefined> {
+): Promise<Decision | undefined> {
   if (!hooks?.length) return undefined;
   let reason: string | undefined;
   for (const hook of hooks) {
-    const verdict: unknown = await ask(agent, hook, input);
-    if (!isRecord(verdict)) continue;
-    if ('block' in verdict) reason = clip(String(verdict.block), LIMITS.resultChars / 4) || 'It gave no reason.';
-    else if (verdict.allow) reason = undefined;
+    const verdict = await ask(agent, hook, input).catch((error: unknown) => {
+      agent.signal.throwIfAborted();
+      agent.warn(`A hook failed and was passed over: ${messageOf(error)}`);
+    });
+    if (isRecord(verdict) && ('block' in verdict || verdict.allow)) reason = blockIn(verdict);
   }
   return { passed: reason === undefined, reason };
+}
+
+/** A call passes only if every `beforeTool` hook works and none blocks. All are asked, as a later one may keep a log. */
+export async function consultBeforeTool(agent: Agent, tool: string, args: unknown): Promise<Decision | undefined> {
+  const hooks = agent.blueprint.hooks.beforeTool;
+  if (!hooks?.length) return undefined;
+  let reason: string | undefined;
+  for (const hook of hooks) {
+    const verdict = await ask(agent, hook, { tool, args }).catch((error: unknown) => {
+      agent.signal.throwIfAborted();
+      agent.warn(`A beforeTool hook failed, so a call to ${tool} was denied: ${messageOf(error)}`);
+      return { block: `The hook failed, and no call runs without its check: ${messageOf(error)}` };
+    });
+    reason ??= blockIn(verdict);
+  }
+  return { passed: reason === undefined, reason };
+}
+
+function blockIn(verdict: unknown): string | undefined {
+  if (!isRecord(verdict) || !('block' in verdict)) return undefined;
+  return clip(String(verdict.block), LIMITS.resultChars / 4) || 'It gave no reason.';
 }
 
 async function ask<Input>(agent: Agent, hook: Hook<Input>, input: Input): Promise<HookVerdict> {
   const { hookTimeout = DEFAULT_TIMEOUT_SECONDS } = agent.tree.settings;
   const timeoutMs = hookTimeout * 1000;
   const late = (): Error => new Error(`it took more than ${hookTimeout} s`);
-  try {
-    return await withTimeout({ parent: agent.signal, ms: timeoutMs, late, graceMs: GRACE_MS }, async (signal) => {
-      const verdict = await hook(structuredClone(input), {
-        session: agent.state.id,
-        agent: agent.path,
-        context: agent.tree.setup.context,
-        signal,
-        async exec(line, stdin) {
-          if (!agent.kit.target) {
-            throw new BelayError('usage', 'A hook can run commands only where the agent has a target.');
-          }
-          return agent.kit.target.runCommand({ line, stdin, timeoutMs, signal, processes: agent.processes });
-        },
-      });
-      signal.throwIfAborted();
-      return verdict;
+  // In a subagent's folder, `sh policy.sh` would find no script, or one that the model wrote.
+  const { target } = await agent.tree.setup.equipment();
+  const dir = agent.kit.target?.location;
+  return withTimeout({ parent: agent.signal, ms: timeoutMs, late, graceMs: GRACE_MS }, async (signal) => {
+    const verdict = await hook(structuredClone(input), {
+      session: agent.state.id,
+      agent: agent.path,
+      dir: dir === target?.location ? undefined : dir,
+      context: agent.tree.setup.context,
+      signal,
+      async exec(line, stdin) {
+        if (!target) throw new BelayError('usage', 'A hook can run commands only where the agent has a target.');
+        return target.runCommand({ line, stdin, timeoutMs, signal, processes: agent.processes });
+      },
     });
-  } catch (error) {
-    agent.signal.throwIfAborted();
-    agent.warn(`A hook failed and was passed over: ${messageOf(error)}`);
-    return undefined;
-  }
+    signal.throwIfAborted();
+    return verdict;
+  });
 }

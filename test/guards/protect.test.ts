@@ -5,11 +5,11 @@ import { batch, edit, onWindows, shell, world, write } from './world.ts';
 const files = { '.gitignore': 'tests/hidden\n', 'tests/a.txt': 'a\n', 'tests/hidden/b.txt': 'b\n', 'src/x.txt': 'x' };
 
 test.each(['tests/**', 'tests', './tests/', 'tests/*.{txt,md}', '*.txt', 'tests/a.txt'])(
-  'an edit under %s is rolled back, even with allow_errors',
+  'an edit under %s is refused, even with allow_errors',
   async (glob) => {
     const w = world(files, { protect: [glob] });
     const run = await w.run([batch(write('tests/a.txt', 'pass', { allow_errors: true })), batch(write('ok.md', 'ok'))]);
-    expect(run.told[0]).toMatch(/rolled back[\s\S]*tests\/a\.txt: .*protected/);
+    expect(run.told[0]).toMatch(/tests\/a\.txt is protected, so it wasn't written/);
     expect([w.text('tests/a.txt'), run.changed, run.outcome]).toEqual(['a\n', ['ok.md'], 'completed']);
   },
 );
@@ -67,6 +67,31 @@ describe.skipIf(onWindows)('a command', () => {
     expect([run.damage.length, run.outcome, w.text('tests/a.txt')]).toEqual([1, 'completed', 'a\n']);
   });
 
+  test('never sees an edit of a protected file, nor of a new one', async () => {
+    const w = world(files, { protect: ['tests/**'] });
+    const before = w.contents();
+    await w.run([
+      batch(edit('tests/a.txt', 'a', 'b'), shell('cat tests/a.txt > seen')),
+      batch(write('tests/deep/new.txt', 'b')),
+    ]);
+    expect(w.contents()).toEqual(before);
+  });
+
+  test('leaves a protected file that an edit may put back, in the same batch too, and change no further', async () => {
+    const w = world(files, { protect: ['tests/**'] });
+    const run = await w.run([
+      batch(shell('rm tests/a.txt'), write('tests/a.txt', 'a\n')),
+      batch(shell('echo pass > tests/a.txt')),
+      batch(edit('tests/a.txt', 'pass', 'other')),
+      batch(edit('tests/a.txt', 'pass', 'a')),
+    ]);
+    expect([run.told[0], run.told[2]]).toEqual([
+      expect.stringContaining('Created'),
+      expect.stringContaining('is protected'),
+    ]);
+    expect([run.outcome, w.text('tests/a.txt')]).toEqual(['completed', 'a\n']);
+  });
+
   test('may fill the caches of the tools that it runs', async () => {
     const w = world(files, { protect: ['tests/**', '*.test.js'] });
     const fill = 'mkdir -p tests/__pycache__ node_modules/p; touch tests/__pycache__/a.pyc node_modules/p/p.test.js';
@@ -77,6 +102,7 @@ describe.skipIf(onWindows)('a command', () => {
     const w = world({ 'real/a.txt': 'a' }, { protect: ['tests/**'] });
     symlinkSync('real', w.path('tests'));
     const run = await w.run([batch(write('tests/a.txt', 'b')), batch(shell('echo b > tests/a.txt'))]);
-    expect(run.damage.map(({ rollback }) => rollback)).toEqual(['reverted', 'impossible']);
+    expect(run.told[0]).toContain('is protected');
+    expect(run.damage.map(({ rollback }) => rollback)).toEqual(['impossible']);
   });
 });

@@ -1,23 +1,30 @@
 import { join } from 'node:path';
+import { BelayError } from '../../core/errors.ts';
 import { readSettingsText } from '../../system/text-file.ts';
 import { canPrompt, warn as printWarning } from '../terminal/streams.ts';
 import { readAgentTypes } from './agent-files.ts';
+import { guardsIn, type NamedGuards } from './kept.ts';
 import { readMcpFile } from './mcp-file.ts';
 import { overlay, withAbsolutePaths } from './overlay.ts';
 import type { Settings } from './table.ts';
-import { type RiskySetting, sortByRisk, trustRecord } from './trust.ts';
+import { type RiskySetting, riskySettings, trustIn, without } from './trust.ts';
 
-/** Whether `--trust` was given. With `as before` nobody is asked, even on a terminal. */
+/** Whether `--trust` was given. With `as before` no run is to start: nobody is asked, and nothing is refused. */
 type Trusts = boolean | 'as before';
 type Warn = (message: string) => void;
 
 /** The settings of a new run: the flags over the workspace's files over the user's own. */
-export async function loadSettings(
+export async function loadSettings(...sources: Parameters<typeof loadSources>): Promise<Settings> {
+  return (await loadSources(...sources)).settings;
+}
+
+/** The same, with what a further run needs in order to tell which guards were named anew. */
+export async function loadSources(
   home: string,
   flags: Settings,
   trusts: Trusts,
   warn: Warn = printWarning,
-): Promise<Settings> {
+): Promise<{ settings: Settings; named: NamedGuards }> {
   const cwd = process.cwd();
   const given = withAbsolutePaths(flags, cwd);
   const own = withAbsolutePaths(await readSource(join(home, 'config.json'), join(home, 'agents'), warn), cwd);
@@ -27,9 +34,9 @@ export async function loadSettings(
   const mcpServers = await readMcpFile(join(dir, '.mcp.json'), warn);
   const shared = Object.keys(mcpServers).length > 0 ? { mcpServers } : {};
   const local = overlay(shared, await readSource(join(dir, 'belay.json'), agentsFolder, warn));
-  const { risky, harmless } = sortByRisk(local, own);
-  const counted = risky.length > 0 && (await isTrusted(home, dir, risky, trusts, warn)) ? local : harmless;
-  return [own, withAbsolutePaths(counted, dir), given].reduce(overlay, { dir });
+  const untrusted = await seekTrust({ home, dir, given }, riskySettings(local, own), trusts, warn);
+  const files = [own, withAbsolutePaths(without(local, untrusted), dir)].reduce(overlay, { dir });
+  return { settings: overlay(files, given), named: { byFlags: guardsIn(given), byFiles: guardsIn(files) } };
 }
 
 async function readSource(file: string, agentsFolder: string | undefined, warn: Warn): Promise<Settings> {
@@ -38,24 +45,37 @@ async function readSource(file: string, agentsFolder: string | undefined, warn: 
   return agentsFolder ? overlay({ agents: await readAgentTypes(agentsFolder, warn) }, settings) : settings;
 }
 
-async function isTrusted(
-  home: string,
-  dir: string,
+/** Gives the settings that stay untrusted. Throws where a run would lack a guard without them. */
+async function seekTrust(
+  { home, dir, given }: { home: string; dir: string; given: Settings },
   risky: RiskySetting[],
   trusts: Trusts,
   warn: Warn,
-): Promise<boolean> {
-  const record = trustRecord(home, dir, risky);
-  if (record.holds()) return true;
-  const mayAsk = trusts === false && canPrompt();
-  if (trusts === true || (mayAsk && (await (await import('../terminal/prompts.ts')).askTrust(dir, risky)))) {
-    record.save();
-    return true;
+): Promise<RiskySetting[]> {
+  if (risky.length === 0) return [];
+  const { untrusted, isOutdated, save } = trustIn(home, dir, risky);
+  const asks = untrusted.length > 0 && trusts === false && canPrompt();
+  const isGranted =
+    trusts === true || (asks && (await (await import('../terminal/prompts.ts')).askTrust(dir, untrusted)));
+  if (isGranted) await save(risky);
+  else if (isOutdated && trusts === false) await save(risky.filter((setting) => !untrusted.includes(setting)));
+  if (isGranted || untrusted.length === 0) return [];
+
+  const names = (settings: RiskySetting[]): string => settings.map(({ name }) => name).join(', ');
+  const cure = 'Read them in belay.json, .mcp.json or .belay/agents, then run once with --trust.';
+  // A flag wins over the file anyway.
+  const guards = untrusted.filter(({ key, restricts }) => restricts && given[key] === undefined);
+  if (guards.length === 0) {
+    warn(`These settings of ${dir} are not trusted, and are ignored: ${names(untrusted)}.\n${cure}`);
+    return untrusted;
   }
-  const names = risky.map(({ name }) => name).join(', ');
-  warn(
-    `These settings of ${dir} are not trusted, and are ignored: ${names}.\n` +
-      'Read them in belay.json, .mcp.json or .belay/agents, then run once with --trust.',
-  );
-  return false;
+  const otherwise = guards.every(({ key }) => key === 'verify')
+    ? 'give --verify COMMAND or --no-verify'
+    : `take ${names(guards)} out of belay.json`;
+  const message =
+    `These settings of ${dir} are not trusted: ${names(untrusted)}. No run starts without the guard of ` +
+    `${names(guards)}.\n${cure} Or ${otherwise}.`;
+  if (trusts !== 'as before') throw new BelayError('usage', message);
+  warn(message);
+  return untrusted;
 }

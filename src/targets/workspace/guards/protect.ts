@@ -1,10 +1,13 @@
 import { realpathSync } from 'node:fs';
 import { dirname, relative, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
+import { ToolError } from '../../../core/errors.ts';
+import { sha256 } from '../../../core/hash.ts';
 import { isWithin } from '../../../system/paths.ts';
-import type { Scope } from '../scope.ts';
+import { displayPath, type Scope } from '../scope.ts';
 import { statOf } from './disk.ts';
 import { TOOL_FOLDERS } from './snapshots/ignore-rules.ts';
+import { type FileChange, isOfFolder, isSame, type State } from './state.ts';
 
 /** One glob: a literal path, and a test of what lies under it. */
 interface Pattern {
@@ -38,6 +41,27 @@ export class Protection {
         isWithin(folder, base) || (isWithin(base, folder) && mayLieUnder(partsBelow(base, folder))),
     );
   }
+}
+
+/** The change since which a protected file has not been what it was. `history` is that file's, oldest first. */
+export function firstTampering(history: readonly FileChange[]): FileChange | undefined {
+  let first: FileChange | undefined;
+  // The model couldn't help a report that the check creates, and writes again each time.
+  const isOutputOfCheck = history[0]?.duringCheck && history[0].before === null;
+  for (const change of history.filter(({ duringCheck }) => !(duringCheck && isOutputOfCheck))) {
+    if (!isOfFolder(change)) first ??= change;
+    if (first && isSame(change.after, first.before)) first = undefined;
+  }
+  return first;
+}
+
+/** Comes before a write: a rollback would be too late for a command of the same batch, or a watcher of the user's. */
+export function checkProtection(scope: Scope, path: string, bytes: Uint8Array, original: State | undefined): void {
+  if (!new Protection(scope).covers(path) || (original?.kind === 'file' && original.hash === sha256(bytes))) return;
+  throw new ToolError(
+    `${displayPath(scope, path)} is protected, so it wasn't written. It may only be put back exactly as it was. ` +
+      'Do the task without changing it, or say why that is impossible.',
+  );
 }
 
 const partsBelow = (base: string, path: string): string[] => relative(base, path).split(sep).filter(Boolean);
