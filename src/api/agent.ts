@@ -1,6 +1,7 @@
 import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
+import { checkRules } from '../runtime/check-rules.ts';
 import { rootKit } from '../runtime/kit.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
 import { inspect } from '../runtime/resume/inspect.ts';
@@ -9,6 +10,7 @@ import type { Blueprint, Setup } from '../runtime/setup.ts';
 import { blueprintOf } from './blueprint.ts';
 import { checkCallOptions, checkOptions } from './check-options.ts';
 import { homeOf } from './home.ts';
+import { withKeptGuards } from './kept-guards.ts';
 import type { AgentOptions, ResumeOptions } from './options.ts';
 import { startedRun } from './run.ts';
 import { newSessionName } from './session-name.ts';
@@ -36,6 +38,8 @@ export function createAgent<Context = unknown, Output = unknown>(
 export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agent<Context, Output> {
   /** What it can do with the tools that it really has. Asks no model. */
   capabilities(): Promise<Capability[]>;
+  /** Throws the usage error that a run would, for an allow or deny rule that can't work. */
+  checkRules(): Promise<unknown>;
 }
 
 /**
@@ -45,15 +49,19 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,
-  warnings: readonly string[] = [],
+  { warnings, keptRules }: Pick<Blueprint, 'warnings' | 'keptRules'> = {},
 ): LaunchedAgent<Context, Output> {
-  const blueprint = { ...blueprintOf(options as AgentOptions, launch), warnings };
+  const blueprint = { ...blueprintOf(options as AgentOptions, launch), warnings, keptRules };
   const place: Place = {
     home: homeOf(options),
     store: options.store ?? 'sqlite',
   };
-  const open = ({ context, signal }: ResumeOptions, emit: Setup['emit'] = () => {}): Promise<OpenSetup> =>
-    openSetup(place, { blueprint, context, signal, emit });
+  const open = async (
+    session: string | undefined,
+    { context, signal }: ResumeOptions,
+    emit: Setup['emit'] = () => {},
+  ): Promise<OpenSetup> =>
+    openSetup(place, { blueprint: await withKeptGuards(place, blueprint, session), context, signal, emit });
 
   const agent: LaunchedAgent<Context, Output> = {
     run(text, given = {}) {
@@ -61,27 +69,28 @@ export function createLaunchedAgent<Context, Output>(
       return startedRun(session, async (emit) => {
         checkCallOptions('run', given);
         const task = await readTask(text, given.attachments);
-        return withSetup(open(given, emit), (setup) => startRun(setup, session, task));
+        return withSetup(open(given.session, given, emit), (setup) => startRun(setup, session, task));
       });
     },
     resume: (session, given = {}) =>
       startedRun(session, async (emit) => {
         checkCallOptions('resume', given);
-        return withSetup(open(given, emit), (setup) => resumeRun(setup, session, given));
+        return withSetup(open(session, given, emit), (setup) => resumeRun(setup, session, given));
       }),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
-      return withSetup(open(given), (setup) => inspect(setup, session, given));
+      return withSetup(open(session, given), (setup) => inspect(setup, session, given));
     },
     capabilities: () =>
-      withSetup(open({}), async (setup) => {
+      withSetup(open(undefined, {}), async (setup) => {
         const { tools } = rootKit(blueprint, await setup.equipment(), blueprint.settings);
         const { capabilitiesOf } = await import('../tools/capabilities/index.ts');
         return capabilitiesOf([...tools.values()], blueprint.target?.knowledge);
       }),
+    checkRules: () => withSetup(open(undefined, {}), (setup) => checkRules(setup, 'run')),
     async *watch(session, given = {}) {
       checkCallOptions('watch', given);
-      const setup = await open(given);
+      const setup = await open(session, given);
       try {
         yield* watch(setup, session, given);
       } finally {

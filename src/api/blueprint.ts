@@ -33,9 +33,11 @@ export function blueprintOf(options: AgentOptions, launch: JsonObject | undefine
     model: own ? (used) => resolve(own, used) : undefined,
   });
   const types = Object.entries({ ...BUILT_IN_TYPES, ...(typeof subagents === 'object' && subagents) });
+  const settings = runSettingsIn({ ...options, verify: options.verify || undefined });
 
   return {
-    settings: runSettingsIn(options),
+    // A key that is there, though undefined, wins over the session's own check.
+    settings: options.verify === false ? { ...settings, verify: undefined } : settings,
     launch,
     async models(used) {
       const [first, ...spares] = await Promise.all([
@@ -52,6 +54,7 @@ export function blueprintOf(options: AgentOptions, launch: JsonObject | undefine
     output: options.output,
     allow: options.allow ?? [],
     deny: options.deny ?? [],
+    keepsDeny: options.deny === undefined,
     approve: options.approve,
     ask: options.ask,
     mayGiveUp: options.giveUp ?? options.target !== undefined,

@@ -44,7 +44,7 @@ const options = z.lazy(() => {
       contextWindow: z.int().positive(),
       effort: z.enum(EFFORTS),
       thinkingBudget: z.int().nonnegative(),
-      verify: z.string().trim().min(1),
+      verify: z.union([z.string().trim().min(1), z.literal(false)], 'expected a command, or false'),
       verifyTimeout: seconds,
       stopBlockCap: z.int().nonnegative(),
       hookTimeout: seconds,

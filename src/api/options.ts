@@ -24,8 +24,10 @@ export interface AgentType {
   tools?: string[] | 'read';
 }
 
-export interface AgentOptions<Context = unknown, Output = unknown> extends RunSettings {
+export interface AgentOptions<Context = unknown, Output = unknown> extends Omit<RunSettings, 'verify'> {
   model: ModelChoice;
+  /** A command that must exit 0 before the run completes. It gets the answer on stdin. `false` drops a session's. */
+  verify?: string | false;
   /** Tried in order when `model` fails. */
   fallbackModels?: ModelChoice[];
   /** A cheaper model to write summaries when the context is compacted. */
@@ -40,7 +42,7 @@ export interface AgentOptions<Context = unknown, Output = unknown> extends RunSe
   output?: Schema<Output>;
   /** Calls that need no approval: `refund`, `shell:npm test*`, or `*` for all. */
   allow?: string[];
-  /** Names of tools that are never offered. */
+  /** Names of tools that are never offered. Default: those of the session's last run. */
   deny?: string[];
   /** Asks a person about a call. Without it, or where it gives undefined, the run pauses. */
   approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;

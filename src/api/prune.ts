@@ -2,7 +2,7 @@
 import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
-import { glanceAtFamily } from '../runtime/family.ts';
+import { readFamily } from '../runtime/family.ts';
 import { rootsNeeded } from '../targets/workspace/guards/needed.ts';
 import { pruneSnapshots } from '../targets/workspace/guards/prune.ts';
 import { treesIn } from './sessions.ts';
@@ -74,7 +74,8 @@ async function rootsOfOpenRuns(store: Store): Promise<string[]> {
   const roots: string[] = [];
   for (const { row } of await treesIn(store)) {
     if (row.state === 'completed' || row.state === 'unreadable') continue;
-    for (const state of (await glanceAtFamily(store, row.session)).family.values()) {
+    // The whole journal, as a cached state lacks the memos that hold the watches on protected files.
+    for (const state of (await readFamily(store, row.session)).family.values()) {
       roots.push(...rootsNeeded(state));
     }
   }

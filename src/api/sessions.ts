@@ -1,8 +1,7 @@
 // Looking at stored sessions. For Belay's own faces.
 import { BelayError } from '../core/errors.ts';
-import type { Entry } from '../core/events.ts';
+import type { Entry, Takeover } from '../core/events.ts';
 import { stateOf, totalsOf } from '../core/family.ts';
-import type { JsonObject } from '../core/json.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
@@ -31,11 +30,12 @@ export async function hasSession(place: Place, session: string): Promise<boolean
   return inWorld(place, async ({ store }) => (await store.sessions()).includes(session));
 }
 
-export function readLaunch(place: Place, session: string): Promise<JsonObject | undefined> {
+/** What the session's last run was started or resumed with. */
+export function readTakeover(place: Place, session: string): Promise<Takeover> {
   return inWorld(place, async ({ store }) => {
     const { root } = await glanceAtFamily(store, session);
     checkIsKnownRoot(root);
-    return runOf(root).takeover.launch;
+    return runOf(root).takeover;
   });
 }
 

@@ -23,6 +23,8 @@ export function addSettings(command: Command, applies: (key: Key) => boolean): v
   for (const [heading, keys] of Object.entries(GROUPS)) {
     for (const key of keys.filter((name) => SETTINGS[name].flag && applies(name))) {
       command.addOption(optionFor(key).helpGroup(heading));
+      const off = SETTINGS[key].flag?.off;
+      if (off) command.addOption(new Option(flagName(key).replace('--', '--no-'), off).helpGroup(heading));
     }
   }
 }

@@ -2,7 +2,7 @@
 // could have edited since.
 import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
-import { type Place, readLaunch } from '../api/sessions.ts';
+import { type Place, readTakeover } from '../api/sessions.ts';
 import { passwordsOf } from '../api/world.ts';
 import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
@@ -16,10 +16,14 @@ import { memory } from '../tools/memory/memory.ts';
 import { skills } from '../tools/skills/skills.ts';
 import { commandHooks } from './hooks.ts';
 import { serversOf } from './servers.ts';
+import { type Guards, keptGuards, type NamedGuards } from './settings/kept.ts';
 import { patternOf } from './settings/shapes.ts';
 import type { Settings } from './settings/table.ts';
 import { spellPath, validateSettings } from './settings/validate.ts';
 import { PLUGINS } from './targets.ts';
+
+/** Tools don't depend on the model, and listing them asks none. */
+export const ANY_MODEL = 'none/none';
 
 export interface Launch {
   settings: Settings & { model: string };
@@ -31,6 +35,10 @@ export interface Launch {
   request?: string;
   /** What loading the settings warned of. They become warnings of the run. */
   warnings?: readonly string[];
+  /** What the settings files said of the guards when the run began. */
+  byFiles?: Guards;
+  /** The allow and deny rules that came from the session. One that can't work is a warning, and stops no run. */
+  keptRules?: string[];
 }
 
 /** How to reach the person at the terminal. */
@@ -38,16 +46,45 @@ export type Person = Pick<AgentOptions, 'approve' | 'ask'>;
 
 /** Undefined for a session that a program started, through the library or `belay mcp`. */
 export async function storedLaunch(place: Place, session: string): Promise<Launch | undefined> {
-  const stored = await readLaunch(place, session);
+  const { launch: stored } = await readTakeover(place, session);
   if (!stored) return undefined;
   const { model, ...settings } = settingsIn(stored, session);
   const servers = Array.isArray(stored.servers) ? stored.servers.map(String) : [];
-  return model ? { settings: { ...settings, model }, asks: stored.asks === true, servers } : undefined;
+  if (!model) return undefined;
+  const keptRules = [...(settings.allow ?? []), ...(settings.denyTool ?? [])];
+  const byFiles = stored.byFiles as Guards | undefined;
+  return { settings: { ...settings, model }, asks: stored.asks === true, servers, byFiles, keptRules };
+}
+
+/** The launch of a new run, with the guards that it keeps where it `continues` a session. */
+export async function withGuards(
+  launch: Launch,
+  named: NamedGuards,
+  continues: { place: Place; session: string } | undefined,
+): Promise<Launch> {
+  const { byFiles } = named;
+  if (!continues) return { ...launch, byFiles };
+  const { launch: stored, settings, deny, protect } = await readTakeover(continues.place, continues.session);
+  const last = stored
+    ? settingsIn(stored, continues.session)
+    : { verify: settings.verify, denyTool: deny && [...deny], protect: protect && [...protect] };
+  const kept = keptGuards(last, stored?.byFiles as Guards | undefined, named);
+  const keptRules = kept.denyTool?.filter((rule) => !byFiles.denyTool?.includes(rule));
+  return { ...launch, settings: { ...launch.settings, ...kept }, byFiles, keptRules };
+}
+
+/** For the commands that start runs later. Rules for MCP servers wait for a run, which starts the servers. */
+export async function checkRulesOf(place: Place, settings: Settings): Promise<void> {
+  if (!settings.allow && !settings.denyTool) return;
+  const { mcpServers, allow = [], denyTool = [] } = settings;
+  const keptRules = mcpServers && [...allow, ...denyTool].filter((rule) => /^(mcp|\*)/i.test(rule));
+  const launch = { settings: { ...settings, mcpServers: {}, model: ANY_MODEL }, asks: true, keptRules };
+  await buildAgent(place, launch).checkRules();
 }
 
 /** Empty for a session that a program started through the library. */
 export async function storedSettings(place: Place, session: string): Promise<Settings> {
-  const stored = await readLaunch(place, session);
+  const { launch: stored } = await readTakeover(place, session);
   return stored ? settingsIn(stored, session) : {};
 }
 
@@ -59,7 +96,8 @@ export function targetOf(settings: Settings): TargetSource {
   const { dir, addDir: addDirs, protect, shellTimeout, passEnv, rollback, checkers } = settings;
   const plugin = PLUGINS[settings.target ?? ''];
   if (plugin) return plugin.source({ dir, addDirs, protect, passEnv, rollback });
-  return workspace({ dir, addDirs, protect, shellTimeout, passEnv, rollback, checkers });
+  const hookCommands = Object.values(settings.hooks ?? {}).flatMap((commands) => commands ?? []);
+  return workspace({ dir, addDirs, protect, shellTimeout, passEnv, rollback, checkers, hookCommands });
 }
 
 export function buildAgent(place: Place, launch: Launch, person: Person = {}): LaunchedAgent {
@@ -86,7 +124,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     fallbackModels: settings.fallbackModel,
     target: targetOf(settings),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
-    allow: settings.yes ? ['*'] : settings.allow,
+    allow: [...(settings.yes ? ['*'] : []), ...(settings.allow ?? [])],
     deny: settings.denyTool,
     approve: person.approve,
     ask: launch.asks && (person.ask ?? true),
@@ -94,8 +132,9 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     hooks: settings.hooks && commandHooks(settings.hooks),
     recovery: { rules },
   };
-  const stored = { settings, asks: launch.asks, servers, request: launch.request } as JsonObject;
-  return createLaunchedAgent(options, stored, launch.warnings);
+  const { asks, request, byFiles, warnings, keptRules } = launch;
+  const stored = { settings, asks, servers, request, byFiles } as JsonObject;
+  return createLaunchedAgent(options, stored, { warnings, keptRules });
 }
 
 /** Settings are stored with secrets hidden, so a resume or a worker would run something else than was typed. */

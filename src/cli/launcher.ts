@@ -7,26 +7,29 @@ import type { Capability } from '../core/ports/knowledge.ts';
 import { defaultModel, PROVIDERS, type Provider, poolIn } from '../models/providers.ts';
 import type { Launcher } from '../server/launcher.ts';
 import { expandTask, loadCommands } from '../tools/commands/commands.ts';
-import { buildAgent, storedLaunch, storedSettings, targetOf } from './launch.ts';
+import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
 import { pickUpKeys } from './saved-keys.ts';
+import type { NamedGuards } from './settings/kept.ts';
 import type { Settings } from './settings/table.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
 const KEYED = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
-/** Tools don't depend on the model, and listing them asks none. */
-const ANY_MODEL = 'none/none';
 
-export function launcherOf(home: string, settings: Settings): Launcher {
+export function launcherOf(home: string, settings: Settings, named: NamedGuards): Launcher {
   const place: Place = { home, store: settings.store ?? 'sqlite' };
   const dir = resolve(settings.dir ?? '.');
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new BelayError('usage', `The workspace ${dir} is not a folder.`);
   }
   const warnings = printedWarnings();
-  const agentFor = (where: Place, model: string, request?: string) =>
-    buildAgent(where, { settings: { ...settings, model }, asks: true, request, warnings });
+  const launchFor = (model: string, request?: string): Launch => ({
+    settings: { ...settings, model },
+    asks: true,
+    request,
+    warnings,
+  });
   // Built at once, so that settings that can't work are refused at the start.
-  const sample = agentFor(place, settings.model ?? ANY_MODEL);
+  const sample = buildAgent(place, launchFor(settings.model ?? ANY_MODEL));
   const sources = { home, dir, knowledge: targetOf(settings).knowledge, warn };
   let capabilities: Promise<Capability[]> | undefined;
 
@@ -63,7 +66,7 @@ export function launcherOf(home: string, settings: Settings): Launcher {
         const origin = own ? `works in ${own}. Run belay serve there` : 'was started by a program. Go on with it there';
         throw new BelayError('refused', `This session ${origin}, or start a new one.`);
       }
-      return agentFor(continued?.place ?? place, model, request);
+      return buildAgent(continued?.place ?? place, await withGuards(launchFor(model, request), named, continued));
     },
     async forResume(where, session, request) {
       pickUpKeys();

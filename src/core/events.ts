@@ -74,6 +74,9 @@ export interface Takeover {
   marker: string;
   settings: RunSettings;
   target?: { name: string; location: string };
+  /** The tools that are withheld, and the patterns of what must not change. A further run keeps both. */
+  deny?: readonly string[];
+  protect?: readonly string[];
   /** The face's own settings, from which it can build the same agent again. */
   launch?: JsonObject;
 }

@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { partsOf } from '../api/agent.ts';
 import { checkCallOptions } from '../api/check-options.ts';
+import { withKeptGuards } from '../api/kept-guards.ts';
 import type { ResumeOptions, RunOptions } from '../api/options.ts';
 import { startedRun } from '../api/run.ts';
 import { newSessionName } from '../api/session-name.ts';
@@ -60,16 +61,20 @@ export async function connect<Context, Output>(
   const { board, taskQueue } = link;
   const departures = new Departures();
 
-  async function open(given: ResumeOptions, emit: Setup['emit'] = () => {}): ReturnType<typeof openSetup> {
+  async function open(
+    given: ResumeOptions & { session?: string },
+    emit: Setup['emit'] = () => {},
+  ): ReturnType<typeof openSetup> {
     if (given.context !== undefined)
       throw new BelayError('usage', 'A context stays on its machine. Give startWorker one.');
-    const setup = await openSetup(place, { blueprint, context: undefined, signal: given.signal, emit });
+    const kept = await withKeptGuards(place, blueprint, given.session);
+    const setup = await openSetup(place, { blueprint: kept, context: undefined, signal: given.signal, emit });
     return { ...setup, world: { ...setup.world, store: ownedWhileUnderWay(setup.world.store, board) } };
   }
 
   /** `begin` gives the result itself where there is nothing to hand over, as in a replay. */
   async function handOver(
-    given: ResumeOptions,
+    given: ResumeOptions & { session?: string },
     emit: Setup['emit'],
     handedOver: () => void,
     begin: (setup: Setup) => Promise<RunResult>,
@@ -121,7 +126,7 @@ export async function connect<Context, Output>(
       const hasWord = given.approve || given.deny || given.answer !== undefined;
       const outlook = await withOutlook(session, async (seen) => seen);
       if (hasWord || !outlook.isWithWorkers || outlook.commission?.taskQueue !== taskQueue) {
-        return handOver(given, emit, handedOver, (setup) => resumeRun(setup, session, given));
+        return handOver({ ...given, session }, emit, handedOver, (setup) => resumeRun(setup, session, given));
       }
       const stored = runOf(outlook.root).takeover.launch?.settings ?? null;
       if (blueprint.launch && canonicalJson(blueprint.launch.settings ?? null) !== canonicalJson(stored)) {
@@ -157,11 +162,11 @@ export async function connect<Context, Output>(
       ),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
-      return withSetup(open(given), (setup) => inspect(setup, session, given));
+      return withSetup(open({ ...given, session }), (setup) => inspect(setup, session, given));
     },
     async *watch(session, given = {}) {
       checkCallOptions('watch', given);
-      const setup = await open(given);
+      const setup = await open({ ...given, session });
       try {
         yield* watch(setup, session, given);
       } finally {

@@ -1,5 +1,6 @@
 // A Temporal worker whose one activity is a shift.
 import { partsOf } from '../api/agent.ts';
+import { withKeptGuards } from '../api/kept-guards.ts';
 import type { Agent } from '../api/types.ts';
 import { openSetup, type Place, withSetup } from '../api/world.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
@@ -134,7 +135,8 @@ async function attend(
   });
   if (!agent) return undefined;
 
-  const { blueprint, place } = partsOf(agent);
+  const { blueprint: own, place } = partsOf(agent);
+  const blueprint = await withKeptGuards(place, own, root);
   const emit = (event: RunEvent): void => void (event.type === 'warning' && warn(event.message));
   const summon = (other: string): Promise<void> => link.summon({ root, session: other });
   const { context, problem } = await contextFor(root, options);

@@ -8,7 +8,7 @@ import type { Tool } from '../core/ports/tool.ts';
 import type { Toolset } from '../core/ports/toolset.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
 import type { RunSettings } from '../core/settings.ts';
-import { matches } from '../policy/permissions.ts';
+import { matches } from '../core/wildcard.ts';
 import { type PromptParts, systemPrompt } from '../policy/prompt.ts';
 import type { Models } from '../policy/recovery/route.ts';
 import { agentTools, SPAWN } from './builtin/agents.ts';

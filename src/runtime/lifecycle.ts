@@ -5,6 +5,7 @@ import { leftAs } from '../core/family.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
 import { count } from '../core/text.ts';
+import { checkRules } from './check-rules.ts';
 import { endRun } from './ending.ts';
 import { checkIsRoot, checkSessionId } from './family.ts';
 import { alreadyRunning, takeLease } from './journal.ts';
@@ -28,6 +29,7 @@ export async function startRun(setup: Setup, session: string, task: Task): Promi
   checkSessionId(session);
   for (const message of blueprint.warnings ?? []) setup.warnings.add(message);
   const kit = rootKit(blueprint, await setup.equipment(), blueprint.settings);
+  for (const message of await checkRules(setup, 'run')) setup.emit({ type: 'warning', message });
   const [[model]] = await Promise.all([kit.models(), kit.summaryModel()]);
   if (!setup.handOff) await prepareFirst(model, setup);
 

@@ -47,6 +47,10 @@ export interface Blueprint {
   output?: Schema;
   allow: readonly string[];
   deny: readonly string[];
+  /** Set where its maker didn't name `deny`, so that a session's holds. */
+  keepsDeny?: boolean;
+  /** Those of `allow` and `deny` that came from the session. */
+  keptRules?: readonly string[];
   approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
   /** Whether the model is offered `give_up`. */

@@ -95,10 +95,13 @@ export class Tree {
 
   async takeoverOf(state: SessionState): Promise<Takeover> {
     const { target } = await this.kitOf(state);
+    const { deny, target: source } = this.setup.blueprint;
     return {
       marker: randomUUID(),
       settings: this.settings,
       target: target && { name: target.name, location: target.location },
+      deny: deny.length > 0 ? deny : undefined,
+      protect: source?.protect,
       launch: state.lineage ? undefined : this.setup.blueprint.launch,
     };
   }

@@ -3,9 +3,10 @@ import { sep } from 'node:path';
 import manifest from '../../../package.json' with { type: 'json' };
 import { defaultHome } from '../../api/home.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
+import { checkRulesOf } from '../launch.ts';
 import { belay } from '../next-steps.ts';
 import { placeHolding } from '../places.ts';
-import { loadSettings } from '../settings/load.ts';
+import { loadSources } from '../settings/load.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { line } from '../terminal/format.ts';
 import { canChat, complain, divertReports, exit, note, warn } from '../terminal/streams.ts';
@@ -24,10 +25,11 @@ export async function chat(flags: Flags): Promise<number> {
   const given = settingsOfFlags(flags);
   const home = defaultHome(process.env);
   const session = flags.session as string | undefined;
-  const settings = await loadSettings(home, given, flags.trust === true);
+  const { settings, named } = await loadSources(home, given, flags.trust === true);
   const history = new History(home);
   const desk = new Desk(history);
-  const conversation = new Conversation(desk, home, settings, flags);
+  const conversation = new Conversation(desk, home, settings, named, flags);
+  await checkRulesOf(conversation.place, settings);
   const existing =
     session === undefined ? undefined : await placeHolding(session, given.store ?? conversation.database);
   if (session && existing) await checkIsHere(conversation, existing, session);

@@ -7,8 +7,9 @@ import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
 import type { Launcher } from '../../server/launcher.ts';
 import { continuation } from '../continuation.ts';
-import { buildAgent } from '../launch.ts';
+import { buildAgent, withGuards } from '../launch.ts';
 import { launcherOf } from '../launcher.ts';
+import type { NamedGuards } from '../settings/kept.ts';
 import type { Settings } from '../settings/table.ts';
 import { type Flags, validateSettings } from '../settings/validate.ts';
 import { dollars, line } from '../terminal/format.ts';
@@ -21,6 +22,7 @@ import { showRun } from './turn.ts';
 export class Conversation {
   readonly desk: Desk;
   readonly #flags: Flags;
+  readonly #named: NamedGuards;
   readonly #inheritsModel: boolean;
   settings: Settings;
   launcher: Launcher;
@@ -31,12 +33,13 @@ export class Conversation {
   /** Set by /model. It holds for a resumed run too. */
   #chosenModel: string | undefined;
 
-  constructor(desk: Desk, home: string, settings: Settings, flags: Flags) {
+  constructor(desk: Desk, home: string, settings: Settings, named: NamedGuards, flags: Flags) {
+    this.#named = named;
     this.desk = desk;
     this.#flags = flags;
     this.#inheritsModel = !settings.model && !settings.baseUrl;
     this.settings = settings;
-    this.launcher = launcherOf(home, settings);
+    this.launcher = launcherOf(home, settings, named);
     this.place = this.launcher.place;
   }
 
@@ -96,13 +99,15 @@ export class Conversation {
   }
 
   #use(settings: Settings): void {
-    this.launcher = launcherOf(this.place.home, settings);
+    this.launcher = launcherOf(this.place.home, settings, this.#named);
     this.settings = settings;
   }
 
   async send(prompt: string, model: string): Promise<void> {
     const { attach: attachments, ...settings } = this.settings;
-    const agent = buildAgent(this.place, { settings: { ...settings, model }, asks: true }, personAt(this.desk));
+    const continued = this.stored && { place: this.place, session: this.session };
+    const launch = await withGuards({ settings: { ...settings, model }, asks: true }, this.#named, continued);
+    const agent = buildAgent(this.place, launch, personAt(this.desk));
     await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
     // They go with the first message that starts a run, and with no later one.
     this.settings = settings;

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { BelayError } from '../../core/errors.ts';
+import { nearest } from '../../core/nearest.ts';
 import { REDACTED } from '../../core/redaction.ts';
 import { type Command, parseCall } from '../../tools/commands/commands.ts';
-import { nearest } from '../settings/suggest.ts';
 import { line } from '../terminal/format.ts';
 import { type OwnCommand, ownCommands } from './commands.ts';
 import type { Conversation } from './conversation.ts';

@@ -7,7 +7,7 @@ import { serve } from '../../mcp/serve.ts';
 import { expandTask, loadCommands } from '../../tools/commands/commands.ts';
 import { commandHooks } from '../hooks.ts';
 import { catchSignals } from '../interrupt.ts';
-import { buildAgent, storedLaunch, targetOf } from '../launch.ts';
+import { buildAgent, checkRulesOf, storedLaunch, targetOf } from '../launch.ts';
 import { belay } from '../next-steps.ts';
 import { pickModel } from '../pick-model.ts';
 import { findSession, placeOf } from '../places.ts';
@@ -29,6 +29,7 @@ export async function mcp(flags: Flags): Promise<number> {
   const { attach: _attach, ...settings } = await loadSettings(home, settingsOfFlags(flags), flags.trust === true);
   const warnings = printedWarnings();
   const place = placeOf(settings.store ?? 'sqlite');
+  await checkRulesOf(place, settings);
   // Having no model tells these sessions from those that can be resumed. Servers and the store may hold secrets.
   const { model: _model, mcpServers: _servers, store: _store, ...stored } = settings;
   const target = targetOf(settings);

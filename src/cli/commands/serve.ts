@@ -3,8 +3,9 @@ import { defaultHome } from '../../api/home.ts';
 import type { Auth } from '../../server/protocol.ts';
 import { startServer } from '../../server/server.ts';
 import { catchSignals } from '../interrupt.ts';
+import { checkRulesOf } from '../launch.ts';
 import { launcherOf } from '../launcher.ts';
-import { loadSettings } from '../settings/load.ts';
+import { loadSources } from '../settings/load.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { note, print, warn } from '../terminal/streams.ts';
 
@@ -18,8 +19,9 @@ const REMARKS: Record<Auth, string> = {
 /** Only the link goes to stdout, so that a script can read it. */
 export async function serve(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
-  const settings = await loadSettings(home, settingsOfFlags(flags), flags.trust === true);
-  const launcher = launcherOf(home, settings);
+  const { settings, named } = await loadSources(home, settingsOfFlags(flags), flags.trust === true);
+  const launcher = launcherOf(home, settings, named);
+  await checkRulesOf(launcher.place, settings);
   const { signal } = catchSignals();
   const close = await startServer(launcher, {
     port: (flags.port as number | undefined) ?? DEFAULT_PORT,

@@ -47,6 +47,9 @@ export function parseSettings(text: string, file: string, warn: (message: string
     settings[key] = !settings[negated];
     delete settings[negated];
   }
+  if (settings.noVerify !== undefined) {
+    throw new BelayError('usage', `${name(['noVerify'])} is spelled "verify": false.`);
+  }
   return validateSettings(settings, name);
 }
 

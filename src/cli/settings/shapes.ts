@@ -100,6 +100,7 @@ export const agentType = z.lazy(() => {
 
 export const SHAPES = {
   text,
+  textOrOff: z.union([text, z.literal(false)], { error: 'must be a string that is not empty' }),
   texts: list(text),
   rules: list(string("a tool's name or TOOL:PATTERN, as in 'shell:npm test*'", (value) => RULE.test(value))),
   model,

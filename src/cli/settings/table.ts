@@ -4,8 +4,8 @@ import type { Values } from './shapes.ts';
 
 interface Setting {
   shape: keyof Values;
-  /** Absent where only a file can set it. `value` is absent for a switch. */
-  flag?: { help: string; value?: string; repeats?: true; negated?: true };
+  /** Absent where only a file can set it. `value` is absent for a switch. `off` is the help of a `--no-` form. */
+  flag?: { help: string; value?: string; repeats?: true; negated?: true; off?: string };
   /** Its relative paths start at the current folder, or in `belay.json` at the workspace. */
   isPath?: true;
   /** A later source adds to the list, so that none can lift what another forbids. */
@@ -18,11 +18,14 @@ export interface Risk {
   does: 'runs code' | 'widens permissions' | 'redirects requests' | 'loosens a limit';
   /** Says when a value is harmless after all. `own` is what the user's own file says. */
   unless?(value: unknown, own: Record<string, unknown>): boolean;
+  /** It holds the agent back, so a run that left it out would be less guarded than the workspace asks. */
+  restricts?: true;
   /** Only this field of each entry is a risk. */
   field?: string;
 }
 
 const runsCode: Risk = { does: 'runs code' };
+const guardsWithCode: Risk = { ...runsCode, restricts: true };
 const widens: Risk = { does: 'widens permissions' };
 const redirects: Risk = { does: 'redirects requests' };
 const ifOn: Risk = { ...widens, unless: (value) => value === false };
@@ -66,13 +69,20 @@ const PERMISSIONS = {
 } as const satisfies Record<string, Setting>;
 
 const GUARDS = {
-  verify: { shape: 'text', risk: runsCode, flag: flag('command', 'must exit 0 before the run completes') },
+  verify: {
+    shape: 'textOrOff',
+    risk: guardsWithCode,
+    flag: {
+      ...flag('command', 'must exit 0 before the run completes'),
+      off: 'drop the check of the session or the settings',
+    },
+  },
   protect: { shape: 'texts', addsUp: true, flag: repeated('glob', 'files that must not change') },
   rollback: { shape: 'switch', risk: ifOff, flag: { negated: true, help: 'keep edits that break a file' } },
   loopGuard: { shape: 'switch', risk: ifOff, flag: { negated: true, help: 'let the model repeat itself' } },
   stopBlockCap: { shape: 'count', risk: ifHooksAreSet, flag: flag('n', 'answers sent back in a row (default: 8)') },
-  checkers: { shape: 'checkers', risk: runsCode },
-  hooks: { shape: 'hooks', risk: runsCode },
+  checkers: { shape: 'checkers', risk: guardsWithCode },
+  hooks: { shape: 'hooks', risk: guardsWithCode },
 } as const satisfies Record<string, Setting>;
 
 const LIMITS = {

@@ -157,6 +157,10 @@ export interface Target {
 /** A target that isn't open yet. */
 export interface TargetSource {
   readonly knowledge?: Knowledge;
+  /** The patterns of what must not change, where its maker named any. */
+  readonly protect?: readonly string[];
+  /** The same target with these patterns instead. */
+  protecting?(protect: string[]): TargetSource;
   /** Changes nothing. Throws a usage error where the target isn't there. */
   open(host: Host): Promise<Target>;
 }

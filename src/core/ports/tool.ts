@@ -75,6 +75,8 @@ export interface Tool<Input = unknown> extends ToolSpec {
   readonly modelSettlesDoubt?: boolean;
   /** In a batch that changes something, its target takes it with its neighbours: see `Batch.run`. */
   readonly joint?: boolean;
+  /** Set where its calls have `subjects`. Says why the rule `tool:pattern` could match none of them, if so. */
+  checkPattern?(pattern: string): string | undefined;
   parse(args: Json): Promise<Input>;
   assess(input: Input): Assessment | Promise<Assessment>;
   run(input: Input, call: CallContext): Promise<ToolOutput>;

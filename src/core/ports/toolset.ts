@@ -6,6 +6,8 @@ import type { Tool } from './tool.ts';
 /** Tools and knowledge beside the target's, such as a tool server, a memory or skills. One serves a whole tree. */
 export interface Toolset {
   readonly tools: readonly Tool[];
+  /** How the names begin of the tools that it would have, had their servers started. */
+  readonly leftOut?: readonly string[];
   /** Its part of the system prompt. Holds nothing that varies by itself. */
   readonly instructions?: string;
   /** What the model should have at hand for a user's task. It is journaled with the task, as background. */

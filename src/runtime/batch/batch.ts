@@ -7,7 +7,7 @@ import type { BatchState } from '../../core/state.ts';
 import { oneLine } from '../../core/text.ts';
 import type { Agent } from '../agent.ts';
 import { withholdUndisclosed } from '../builtin/tool-search.ts';
-import { consult } from '../hooks.ts';
+import { consult, consultBeforeTool } from '../hooks.ts';
 import { clearBatch } from './clearance.ts';
 import { settleJointly } from './joint.ts';
 import { settle } from './ledger.ts';
@@ -99,7 +99,7 @@ async function perform(agent: Agent, item: Ready): Promise<void> {
 /** A call that a hook blocks gets its result here. */
 async function passesHooks(agent: Agent, item: Ready): Promise<boolean> {
   const { id, tool, args, started } = item.call;
-  const before = started ? undefined : await consult(agent, agent.blueprint.hooks.beforeTool, { tool, args });
+  const before = started ? undefined : await consultBeforeTool(agent, tool, args);
   if (before) await agent.journal.record({ type: 'hook_answered', hook: 'before_tool', call: id, ...before });
   if (before?.passed !== false) return true;
   await finish(agent, item, { status: 'denied', text: `A hook denied this call: ${before.reason}` });

@@ -10,6 +10,7 @@ import { RESUMES_WITHOUT_PROGRESS } from '../../policy/limits.ts';
 import { forCrashLoop, forDrift } from '../../policy/pauses.ts';
 import { hasExpired, needsWord, pendingOf } from '../../policy/pending.ts';
 import { readCapture } from '../capture.ts';
+import { checkRules } from '../check-rules.ts';
 import { checkIsKnownRoot } from '../family.ts';
 import type { Kit } from '../kit.ts';
 import type { Tree } from '../tree.ts';
@@ -71,6 +72,7 @@ async function planTree(tree: Tree, words: ResumeWords): Promise<Plan> {
     plan.asksAgain ||= step.asksAgain === true && addressed.includes(state);
     plan.warnings.push(...step.warnings);
   }
+  plan.warnings.push(...(await checkRules(tree.setup, 'resume')));
   const movers = [...plan.events.keys()].filter(
     (state) => !openRunOf(state) || decide(family, state).kind !== 'await_children',
   );

@@ -21,6 +21,8 @@ export interface TouchDesignerOptions {
 export function touchdesigner(options: TouchDesignerOptions = {}): TargetSource {
   return {
     knowledge: { folder: shippedFolder('touchdesigner'), capabilities: CAPABILITIES },
+    protect: options.protect,
+    protecting: (protect) => touchdesigner({ ...options, protect }),
     open: async (host) => (await import('./target.ts')).openTarget(host, options),
   };
 }

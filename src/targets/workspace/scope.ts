@@ -19,6 +19,8 @@ export interface WorkspaceOptions {
   rollback?: boolean;
   /** A command that checks the files that a glob matches. */
   checkers?: Record<string, string>;
+  /** The commands that your hooks run. Writing a file that one of them names needs approval. */
+  hookCommands?: string[];
 }
 
 /** Where the tools and guards of one workspace work. */

@@ -29,12 +29,15 @@ const OPTIONS = z.strictObject({
   passEnv: strings,
   rollback: z.boolean().optional(),
   checkers: z.record(z.string(), z.string()).optional(),
+  hookCommands: strings,
 } satisfies Record<keyof WorkspaceOptions, z.ZodType>);
 
 /** A folder as the agent's target: the file tools, `shell` and `git`, with rollback and undo. */
 export function workspace(options: WorkspaceOptions = {}): TargetSource {
   checkOptionsOf('workspace', OPTIONS, options);
   return {
+    protect: options.protect,
+    protecting: (protect) => workspace({ ...options, protect }),
     async open(host) {
       const { dir = '.', addDirs = [], passEnv } = options;
       const scope: Scope = {
@@ -51,11 +54,11 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
 
 /** The guards are always those of the `whole` workspace: its globs start at its root, and a command can leave `scope`. */
 function targetAt(scope: Scope, whole: Scope, guards: Guards): Target {
-  const { traced, ...checks } = guards;
+  const { traced, writes, ...checks } = guards;
   return {
     name: 'workspace',
     location: scope.root,
-    tools: TOOLS.map((tool) => traced(tool(scope))),
+    tools: TOOLS.map((tool) => traced(tool(scope, writes))),
     protect: whole.options.protect,
     ...checks,
     instructions: async () => instructionsFor(scope, whole),

@@ -4,6 +4,7 @@ import { isRecord } from '../../core/json.ts';
 import { checkOptionsOf } from '../../core/options.ts';
 import type { ToolsetSource } from '../../core/ports/toolset.ts';
 import { type McpServer, serverShape } from './config.ts';
+import { prefixOf } from './names.ts';
 
 /**
  * The tools of MCP servers, for `tools: [...]`. The servers start with each run and end with it.
@@ -13,14 +14,15 @@ export function mcpServers(servers: Record<string, McpServer>, options: { passEn
   if (!isRecord(servers)) throw new BelayError('usage', 'mcpServers takes an object of servers, by their names.');
   checkOptionsOf('mcpServers', z.strictObject({ passEnv: z.array(z.string()).optional() }), options);
   const { passEnv = [] } = options;
-  const enabled = Object.entries(servers)
-    .map(([name, server]) => [name, checked(name, server)] as const)
-    .filter(([, { disabled }]) => !disabled);
+  const all = Object.entries(servers).map(([name, server]) => [name, checked(name, server)] as const);
+  const enabled = all.filter(([, { disabled }]) => !disabled);
   return {
     async open(host, location) {
       if (enabled.length === 0) return { tools: [] };
       const { openServers } = await import('./toolset.ts');
-      return openServers(enabled, { ...host, dir: location, passEnv });
+      const toolset = await openServers(enabled, { ...host, dir: location, passEnv });
+      const leftOut = all.flatMap(([name]) => (toolset.started.includes(name) ? [] : prefixOf(name)));
+      return { ...toolset, leftOut };
     },
   };
 }

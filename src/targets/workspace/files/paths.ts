@@ -32,7 +32,7 @@ export function cannot(verb: string, path: string, error: unknown): ToolError {
 }
 
 /** Where a path leads, even through a link that dangles or a folder that doesn't exist yet. */
-function resolveLinks(absolute: string, budget = { links: MOST_LINKS }): string {
+export function resolveLinks(absolute: string, budget = { links: MOST_LINKS }): string {
   try {
     return realpathSync.native(absolute);
   } catch (error) {

@@ -3,6 +3,7 @@ import type { Json } from '../../../core/json.ts';
 import type { Assessment, CallContext, ReadBack, Tool, ToolOutput } from '../../../core/ports/tool.ts';
 import { inputOf } from '../../../core/schema.ts';
 import { oneLine } from '../../../core/text.ts';
+import { matches } from '../../../core/wildcard.ts';
 import type { Scope } from '../scope.ts';
 import { commit, readBackCommit } from './commit.ts';
 import { type GitInput, gitInput, validate } from './input.ts';
@@ -54,6 +55,11 @@ export function gitTool(scope: Scope): Tool {
     description: DESCRIPTION,
     ...inputOf(gitInput),
     readOnly: false,
+    checkPattern(pattern) {
+      const actions = Object.keys(ACTIONS);
+      if (actions.some((action) => matches(pattern, action))) return undefined;
+      return `A pattern for git matches the action alone: ${actions.join(', ')}`;
+    },
     assess(input) {
       validate(scope.root, input);
       return assess(input);

@@ -3,20 +3,31 @@ import type { Target } from '../../../core/ports/target.ts';
 import type { Tool } from '../../../core/ports/tool.ts';
 import type { Scope } from '../scope.ts';
 import type { Baseline } from './attempt.ts';
+import { isControlFile } from './control-files.ts';
 import { look } from './disk.ts';
-import { asFileChanges, memoOf } from './state.ts';
+import { asFileChanges, memoOf, type State } from './state.ts';
 import type { Watches } from './watches.ts';
+
+/** What `write` and `edit` ask before they touch a file. `real` is its path with links resolved. */
+export interface WriteGuards {
+  isControlFile(named: string, real: string): boolean;
+  /** Throws a ToolError for a protected file, unless `bytes` put it back. */
+  checkProtection(real: string, bytes: Uint8Array): Promise<void>;
+}
 
 export interface Guards
   extends Pick<Target, 'transact' | 'regressions' | 'strays' | 'checks' | 'fingerprints' | 'diff' | 'undo'> {
   /** The same tool, such that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
+  writes: WriteGuards;
 }
 
 /** Each part is loaded when it is first needed, so a run that only reads pays for none. */
 export function createGuards(scope: Scope): Guards {
   const protects = Boolean(scope.options.protect?.length);
   const markers = new Set<string>();
+  /** By path: what the protected files that batches edit are to be. */
+  const originals = new Map<string, State>();
   let hasCheckedGlobs = !protects;
   let loading: Promise<Watches> | undefined;
   function watches(): Promise<Watches> {
@@ -35,6 +46,12 @@ export function createGuards(scope: Scope): Guards {
         },
       };
     },
+    writes: {
+      isControlFile: (named, real) => isControlFile(scope, named, real),
+      async checkProtection(real, bytes) {
+        if (protects) (await import('./protect.ts')).checkProtection(scope, real, bytes, originals.get(real));
+      },
+    },
     strays: protects ? async (task, signal) => (await watches()).straysOfTask(task, signal) : undefined,
     async transact(batch) {
       if (!hasCheckedGlobs) {
@@ -42,7 +59,7 @@ export function createGuards(scope: Scope): Guards {
         // On a resume, the run itself may be why a file is missing.
         if (batch.earlier.length === 0) (await import('./unmatched.ts')).warnOfUnmatched(scope);
       }
-      return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined);
+      return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined, originals);
     },
     checks: {
       async changesDuring(earlier, signal, check) {

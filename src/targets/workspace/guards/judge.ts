@@ -6,8 +6,8 @@ import { displayPath, type Scope } from '../scope.ts';
 import { look } from './disk.ts';
 import { byPath } from './history.ts';
 import type { Images } from './images.ts';
-import type { Protection } from './protect.ts';
-import { type FileChange, type FileState, isOfFolder, isSame, type State } from './state.ts';
+import { firstTampering, type Protection } from './protect.ts';
+import { type FileChange, type FileState, isSame, type State } from './state.ts';
 
 type Verdict = Awaited<ReturnType<typeof check>>;
 
@@ -48,14 +48,7 @@ export class Judge {
   /** The error of a protected file that the run has changed, unless it is back as it was. */
   tampering(path: string, now: () => State): Damage[] {
     if (!this.#protection.covers(path)) return [];
-    let first: FileChange | undefined;
-    const history = this.#histories.get(path) ?? [];
-    // The model couldn't help a report that the check creates, and writes again each time.
-    const isOutputOfCheck = history[0]?.duringCheck && history[0].before === null;
-    for (const change of history.filter(({ duringCheck }) => !(duringCheck && isOutputOfCheck))) {
-      if (!isOfFolder(change)) first ??= change;
-      if (first && isSame(change.after, first.before)) first = undefined;
-    }
+    const first = firstTampering(this.#histories.get(path) ?? []);
     if (!first) return [];
     const state = now();
     if (isSame(state, first.before)) return [];

@@ -9,9 +9,9 @@ import { type Findings, hintFor } from './hints.ts';
 import { byPath, foldFolders, stretches } from './history.ts';
 import { Images } from './images.ts';
 import { Judge } from './judge.ts';
-import { Protection } from './protect.ts';
+import { firstTampering, Protection } from './protect.ts';
 import { restore } from './restore.ts';
-import { asFileChanges, type FileChange, isOfFolder, isSame, memoOf } from './state.ts';
+import { asFileChanges, type FileChange, isOfFolder, isSame, memoOf, type State } from './state.ts';
 import type { Watches } from './watches.ts';
 
 /** For checking what commands changed. What is left over falls to the regression check. */
@@ -27,8 +27,13 @@ export type Note =
   | { kind: 'seen'; sightings: Sighting[]; memos?: Memos }
   | { kind: 'revert'; changes: FileChange[]; findings: Findings };
 
-/** `watches` is there only where files are protected. */
-export async function transact(scope: Scope, batch: Batch, watches: Watches | undefined): Promise<BatchReport> {
+/** `watches` is there only where files are protected. `originals` is told what those that the batch edits are to be. */
+export async function transact(
+  scope: Scope,
+  batch: Batch,
+  watches: Watches | undefined,
+  originals: Map<string, State>,
+): Promise<BatchReport> {
   const beganMs = Date.now();
   const [protection, images] = [new Protection(scope), new Images(scope.host)];
   const transaction = { scope, batch, protection, images };
@@ -54,7 +59,13 @@ export async function transact(scope: Scope, batch: Batch, watches: Watches | un
       await note({ kind: 'seen', sightings: beforeCrash });
       sightings.push(...beforeCrash);
     }
-    await note({ kind: 'baseline', baseline: await attempt.begin() });
+    const baseline = await attempt.begin();
+    await note({ kind: 'baseline', baseline });
+    for (const { path, state } of baseline.files.filter((file) => protection.covers(file.path))) {
+      const history = [...asFileChanges(batch.earlier), ...attribute(sightings, batch.calls)];
+      const tampering = firstTampering(byPath(history).get(path) ?? []);
+      originals.set(path, tampering ? tampering.before : state);
+    }
     const begun = await batch.run().catch(async (stop: unknown) => {
       // What people do during the pause is theirs. Should this fail, the next attempt goes on as after a crash.
       await noteProgress().catch(() => {});

@@ -8,6 +8,7 @@ import { toLf } from '../files/line-ends.ts';
 import { nearestText } from '../files/nearest.ts';
 import { lineNumbersAt, occurrences, replaceSpans } from '../files/replace.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
+import type { WriteGuards } from '../guards/guards.ts';
 import type { Scope } from '../scope.ts';
 import { argumentsOf } from './arguments.ts';
 import { fileChange, type Revised } from './file-change.ts';
@@ -25,7 +26,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function editTool(scope: Scope): Tool<Input> {
+export function editTool(scope: Scope, guards: WriteGuards): Tool<Input> {
   return {
     name: 'edit',
     brief: 'Replace old_string, which is exact text from the file, with new_string.',
@@ -34,7 +35,7 @@ export function editTool(scope: Scope): Tool<Input> {
       'Example: {"path": "src/sum.js", "old_string": "return a - b;", "new_string": "return a + b;"}\n' +
       'Copy old_string exactly, without line numbers, and with enough around it to match only once.',
     ...argumentsOf(schema),
-    ...fileChange<Input>(scope, {
+    ...fileChange<Input>(scope, guards, {
       verb: 'edit',
       revise: (input, old, shown) => revise(input, editableText(old, shown), shown, scope.host.redactor),
     }),

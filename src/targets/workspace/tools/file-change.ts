@@ -8,9 +8,10 @@ import type { Assessment, CallContext, Tool, ToolOutput } from '../../../core/po
 import { clip } from '../../../core/text.ts';
 import { abandonedDrafts, unfinishedOverwrite, writeAtomically } from '../../../system/atomic-write.ts';
 import { diffForPeople } from '../files/diff.ts';
-import { cannot, confine, isUnderGit } from '../files/paths.ts';
+import { absolutePath, cannot, confine, isUnderGit } from '../files/paths.ts';
 import { bytesFor, type ExistingFile, loadForChange } from '../files/revision.ts';
 import { look } from '../guards/disk.ts';
+import type { WriteGuards } from '../guards/guards.ts';
 import { holdsKey } from '../guards/images.ts';
 import { displayPath, type Scope } from '../scope.ts';
 
@@ -37,9 +38,10 @@ type Intent = { before: string | null; after: string; report: string };
 
 export function fileChange<Input extends ChangeInput>(
   scope: Scope,
+  guards: WriteGuards,
   reviser: Reviser<Input>,
-): Pick<Tool<Input>, 'readOnly' | 'assess' | 'run'> {
-  /** Where each call led when it was judged. An earlier call of its batch may have made a link since. */
+): Pick<Tool<Input>, 'readOnly' | 'checkPattern' | 'assess' | 'run'> {
+  /** Where each call that needs approval led when it was judged. An earlier call of its batch may make a link later. */
   const assessed = new WeakMap<Input, string>();
 
   function locate({ path }: Input): string {
@@ -47,24 +49,28 @@ export function fileChange<Input extends ChangeInput>(
     return confine(scope, path);
   }
 
+  const isSensitive = (input: Input, path: string): boolean =>
+    isUnderGit(scope, input.path, path) || guards.isControlFile(absolutePath(scope.root, input.path), path);
+
   return {
     readOnly: false,
+    checkPattern: (pattern) => (/^\.[\\/]/.test(pattern) ? 'Paths are matched without a leading "./"' : undefined),
     async assess(input): Promise<Assessment> {
       const path = locate(input);
       const shown = displayPath(scope, path);
-      assessed.set(input, path);
       const edits = { paths: [path], allowErrors: input.allow_errors ?? false };
       const assessment: Assessment = { effect: 'idempotent', summary: shown, subjects: [shown], edits };
-      if (!isUnderGit(scope, input.path, path) && !holdsKeyNow(scope, path)) return assessment;
+      if (!isSensitive(input, path) && !holdsKeyNow(scope, path)) return assessment;
+      assessed.set(input, path);
       return { ...assessment, needsApproval: true, preview: await preview(scope, reviser, input, path) };
     },
     async run(input, call) {
       const path = locate(input);
-      if (isUnderGit(scope, input.path, path) && assessed.get(input) !== path) {
-        throw new ToolError(`${input.path} now leads under .git, which needs approval. Ask for it again by itself.`);
+      if (assessed.get(input) !== path && isSensitive(input, path)) {
+        throw new ToolError(`${input.path} now leads to a file that needs approval. Ask for it again by itself.`);
       }
       try {
-        return await change(scope, reviser, input, path, call);
+        return await change(scope, guards, reviser, input, path, call);
       } catch (error) {
         throw isSystemError(error) ? cannot(reviser.verb, input.path, error) : error;
       }
@@ -98,6 +104,7 @@ async function preview<Input>(scope: Scope, reviser: Reviser<Input>, input: Inpu
 
 async function change<Input extends ChangeInput>(
   scope: Scope,
+  guards: WriteGuards,
   reviser: Reviser<Input>,
   input: Input,
   path: string,
@@ -129,6 +136,7 @@ async function change<Input extends ChangeInput>(
   const bytes = bytesFor(text, old, shown, redactor);
   const intent = { before, after: fingerprint(bytes), report };
   if (intent.after === before) return done({ ...intent, report: `${shown} already holds this. Nothing was changed.` });
+  await guards.checkProtection(path, bytes);
   if (reviser.verb === 'write' && old && seen !== undefined && seen !== before) throw changedMeanwhile(shown);
   // The guards look only at the path that an edit names, but at all protected files after a command.
   if (old && scope.options.protect?.length && statSync(path).nlink > 1) {

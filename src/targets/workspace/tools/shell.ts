@@ -26,6 +26,10 @@ export function shellTool(scope: Scope): Tool<Input> {
     readOnly: false,
     modelSettlesDoubt: true,
     ...argumentsOf(schema),
+    checkPattern: (pattern) =>
+      /^[^"'\\]*(&&|[|;])/.test(pattern)
+        ? 'Each command of a chain is matched by itself, so give each a rule'
+        : undefined,
     async assess({ command }) {
       if (command.includes('\0')) throw new ToolError("A command can't hold a NUL character. Write it as an escape.");
       return { effect: 'once', summary: command, needsApproval: true, ...(await analyse(command)) };

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Tool } from '../../../core/ports/tool.ts';
 import { withLineEndsOf } from '../files/line-ends.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
+import type { WriteGuards } from '../guards/guards.ts';
 import type { Scope } from '../scope.ts';
 import { argumentsOf } from './arguments.ts';
 import { fileChange, type Revised } from './file-change.ts';
@@ -13,7 +14,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function writeTool(scope: Scope): Tool<Input> {
+export function writeTool(scope: Scope, guards: WriteGuards): Tool<Input> {
   return {
     name: 'write',
     brief: 'Create a file, or replace all of one.',
@@ -22,7 +23,7 @@ export function writeTool(scope: Scope): Tool<Input> {
       'Example: {"path": "src/one.ts", "content": "export const one = 1;\\n"}\n' +
       'Whatever content leaves out is lost, so never write "rest unchanged". To change a part, use edit.',
     ...argumentsOf(schema),
-    ...fileChange(scope, { verb: 'write', revise }),
+    ...fileChange(scope, guards, { verb: 'write', revise }),
   };
 }
 
