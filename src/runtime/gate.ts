@@ -1,20 +1,25 @@
 // The stop gate: what a final answer must pass before the run completes or a parent hears of it.
 import type { Event, Verdict } from '../core/events.ts';
+import type { Pause } from '../core/outcome.ts';
 import { count } from '../core/text.ts';
 import type { Agent } from './agent.ts';
 import { readAnswer } from './answer.ts';
+import { passesOldChecks } from './changed-checks.ts';
 import { endRun } from './ending.ts';
 import { consult } from './hooks.ts';
 import { changesAnsweredFor, recordStrays } from './liability.ts';
-import { runVerifier } from './verifier.ts';
+import { failureOf, runVerifier, type Verifier } from './verifier.ts';
 
 const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;
 const DEFAULT_VERIFY_SECONDS = 1800;
 const ERRORS_LISTED = 20;
 
-/** Undefined where the check doesn't apply. `hopeless` where no work of the model's could make it pass. */
-type Check = (agent: Agent, answer: string) => Promise<(Verdict & { hopeless?: true }) | undefined>;
+/**
+ * Undefined where the check doesn't apply. `hopeless` where no work of the model's could make it pass. With a `pause`,
+ * the model is sent back only once, and then a person decides.
+ */
+type Check = (agent: Agent, answer: string) => Promise<(Verdict & { hopeless?: true; pause?: Pause }) | undefined>;
 
 export async function checkAnswer(agent: Agent, answer: string): Promise<void> {
   const { blocks } = agent.run;
@@ -26,19 +31,26 @@ export async function checkAnswer(agent: Agent, answer: string): Promise<void> {
     brokeNothing,
     verifies,
     brokeNothingMeanwhile,
+    verifiesWithOldChecks,
     ...(maySendBack ? [hooksAgree] : []),
   ]) {
     const checked = await check(agent, answer);
     if (!checked) continue;
-    const { hopeless, ...verdict } = checked;
+    const { hopeless, pause, ...verdict } = checked;
     const { by, passed, reason = '' } = verdict;
     verdicts.push(verdict);
     if (passed) continue;
 
-    if (maySendBack && !hopeless) {
+    if (maySendBack && !hopeless && !(pause && agent.run.checks?.sentBack)) {
       const event: Event = { type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` };
       await agent.journal.commit(event);
       return agent.announce(event);
+    }
+    if (pause) {
+      return agent.journal.commit([
+        { type: 'answer_checked', verdicts },
+        { type: 'run_suspended', pause },
+      ]);
     }
     const sentBack = blocks.total > 0 ? `The model was sent back ${count(blocks.total, 'time')}. ` : '';
     return endRun(agent, { outcome: 'failed', reason: by, message: sentBack + reason }, [
@@ -81,22 +93,26 @@ const brokeNothingMeanwhile: Check = async (agent, answer) => {
   return verdict?.passed ? undefined : verdict;
 };
 
+function verifierOf({ tree, state }: Agent, answer: string): Verifier | undefined {
+  const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = tree.settings;
+  return line === undefined || state.lineage ? undefined : { line, stdin: answer, timeoutMs: verifyTimeout * 1000 };
+}
+
 const verifies: Check = async (agent, answer) => {
-  const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = agent.tree.settings;
-  if (line === undefined || agent.state.lineage) return undefined;
-  const result = await runVerifier(agent, { line, stdin: answer, timeoutMs: verifyTimeout * 1000 });
-  if (result?.exitCode === 0) return { by: 'verify', passed: true };
-  if (!result || result.ended === 'unstartable') {
-    return {
-      by: 'verify',
-      passed: false,
-      hopeless: true,
-      reason: `The check \`${line}\` can't be run: ${result?.output}`,
-    };
-  }
-  const how =
-    result.ended === 'timed_out' ? `timed out after ${verifyTimeout} s` : `failed with exit code ${result.exitCode}`;
-  return { by: 'verify', passed: false, reason: `The check \`${line}\` ${how}.\n${result.output}`.trimEnd() };
+  const verifier = verifierOf(agent, answer);
+  if (!verifier) return undefined;
+  const result = await runVerifier(agent, verifier);
+  const failure = failureOf(verifier, result);
+  if (!failure) return { by: 'verify', passed: true };
+  const reason = `The check \`${verifier.line}\` ${failure}`;
+  return { by: 'verify', passed: false, reason, ...(result.ended === 'unstartable' && { hopeless: true }) };
+};
+
+const verifiesWithOldChecks: Check = async (agent, answer) => {
+  const verifier = verifierOf(agent, answer);
+  if (!verifier || agent.tree.settings.allowCheckChanges) return undefined;
+  const verdict = await passesOldChecks(agent, verifier);
+  return (verdict?.passed && (await brokeNothingMeanwhile(agent, answer))) || verdict;
 };
 
 const hooksAgree: Check = async (agent, answer) => {

@@ -1,23 +1,35 @@
 // Runs the `verify` command. It may run the model's code, or a formatter, so what it changes is the run's doing too.
 import type { Json } from '../core/json.ts';
 import type { CommandResult } from '../core/ports/command.ts';
+import type { Change } from '../core/ports/target.ts';
 import { withGrace } from './abort.ts';
 import type { Agent } from './agent.ts';
 import { changesAnsweredFor } from './liability.ts';
+import { shownPath } from './result.ts';
 
-export async function runVerifier(
-  agent: Agent,
-  command: { line: string; stdin: string; timeoutMs: number },
-): Promise<CommandResult | undefined> {
+export interface Verifier {
+  line: string;
+  /** The model's answer. */
+  stdin: string;
+  timeoutMs: number;
+}
+
+/** With a `swap`, the old checks are in place for as long as it runs. */
+export async function runVerifier(agent: Agent, verifier: Verifier, swap?: Change[]): Promise<CommandResult> {
   const { kit, journal, signal, processes } = agent;
-  let result: CommandResult | undefined;
+  const { target } = kit;
+  let result = unstartable('The agent has no target.');
+  const run = async (): Promise<CommandResult> =>
+    (await target?.runCommand({ ...verifier, signal, processes })) ?? result;
+
   async function check(baseline?: Json): Promise<void> {
-    await journal.commit({ type: 'check_started', baseline });
-    agent.emit({ type: 'check_start', command: command.line });
-    result = await kit.target?.runCommand({ ...command, signal, processes });
+    const withOldChecks = swap && true;
+    await journal.commit({ type: 'check_started', baseline, withOldChecks });
+    agent.emit({ type: 'check_start', command: verifier.line, withOldChecks });
+    result = await (swap ? whileSwapped(agent, swap, run) : run());
   }
 
-  const checks = kit.target?.checks;
+  const checks = target?.checks;
   if (checks) {
     const changes = await withGrace(signal, (late) => checks.changesDuring(changesAnsweredFor(agent), late, check));
     await journal.commit({ type: 'check_ended', changes });
@@ -26,11 +38,40 @@ export async function runVerifier(
   return result;
 }
 
-/** Journals what a verifier changed whose end a crash or a stop kept from being recorded. */
+async function whileSwapped(agent: Agent, swap: Change[], run: () => Promise<CommandResult>): Promise<CommandResult> {
+  const { kit, journal, signal } = agent;
+  const { checks, location = '' } = kit.target ?? {};
+  await journal.commit({ type: 'checks_swapped', swap });
+  try {
+    const [conflict] = (await checks?.swapIn(swap, signal))?.conflicts ?? [];
+    if (conflict) return unstartable(`${shownPath(location, conflict.path)} can't be put back. ${conflict.reason}`);
+    signal.throwIfAborted();
+    return await run();
+  } finally {
+    await checks?.swapBack(swap, false, signal);
+    await journal.commit({ type: 'checks_swapped_back' });
+  }
+}
+
+const unstartable = (output: string): CommandResult => ({ ended: 'unstartable', exitCode: null, output });
+
+/** Completes "The check …". Undefined where it passed. */
+export function failureOf({ timeoutMs }: Verifier, { ended, exitCode, output }: CommandResult): string | undefined {
+  if (exitCode === 0) return undefined;
+  if (ended === 'unstartable') return `can't be run: ${output}`;
+  const how = ended === 'timed_out' ? `timed out after ${timeoutMs / 1000} s` : `failed with exit code ${exitCode}`;
+  return `${how}.\n${output}`.trimEnd();
+}
+
+/** Finishes a check that a crash or a stop cut off: swaps the agent's checks back in, and journals what it changed. */
 export async function recordCheck({ kit, journal, run }: Agent, signal = new AbortController().signal): Promise<void> {
+  const checks = kit.target?.location === run.takeover.target?.location ? kit.target?.checks : undefined;
+  if (run.swap) {
+    await checks?.swapBack(run.swap, true, signal);
+    await journal.commit({ type: 'checks_swapped_back' });
+  }
   if (!run.check) return;
   const { baseline, stoppedAt } = run.check;
-  const checks = kit.target?.location === run.takeover.target?.location ? kit.target?.checks : undefined;
   const changes = (await checks?.changesSince(baseline, signal, stoppedAt)) ?? [];
   await journal.commit({ type: 'check_ended', changes });
 }

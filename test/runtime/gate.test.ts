@@ -39,6 +39,11 @@ test('a tool call resets the row, and 25 blocks end the run all the same', async
   expect((await t.run()).only('stop_blocked')).toHaveLength(25);
 });
 
+test('an answer on the last allowed step must pass the hooks like any other', async () => {
+  const t = await served(always, { hooks: { stop: [block] }, maxSteps: 1 });
+  expect(await t.run()).toMatchObject({ outcome: 'paused', reason: 'step_limit' });
+});
+
 test('the last verdict wins, a hook that throws or is late has none, and verdicts are journaled', async () => {
   const broken = () => Promise.reject(new Error('oops'));
   const second = ({ blocks }) => (blocks > 0 ? { allow: true } : undefined);

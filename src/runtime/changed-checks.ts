@@ -1,0 +1,104 @@
+// A `verify` that passes proves little if the task has changed the checks that it runs. So it runs again with those as
+// they were, and if that fails, a person decides.
+import type { Event, Verdict } from '../core/events.ts';
+import { changesOf, type Family } from '../core/family.ts';
+import type { Pause } from '../core/outcome.ts';
+import type { Change } from '../core/ports/target.ts';
+import { type RunState, runOf, type SessionState } from '../core/state.ts';
+import { clip } from '../core/text.ts';
+import { forChangedChecks } from '../policy/pauses.ts';
+import type { Agent } from './agent.ts';
+import type { Kit } from './kit.ts';
+import { shownPath } from './result.ts';
+import { failureOf, runVerifier, type Verifier } from './verifier.ts';
+
+const PATHS_CHARS = 2000;
+const EXCERPT_CHARS = 2000;
+const DIFF_CHARS = 100_000;
+
+const REJECTED =
+  'The user rejected your changes to the checks, so those are back as they were. Make them pass without changing ' +
+  'them, or say why that is impossible.';
+
+/** Undefined where no check was changed. A verdict that fails comes with the pause to make if the changes stay. */
+export async function passesOldChecks(
+  agent: Agent,
+  verifier: Verifier,
+): Promise<(Verdict & { pause?: Pause }) | undefined> {
+  const { target } = agent.kit;
+  const old = await target?.checks?.asTheyWere(unacceptedChanges(agent.tree.family, agent.state), verifier.line);
+  if (!target || !old) return undefined;
+  const failure = failureOf(verifier, await runVerifier(agent, verifier, old.swap));
+  if (!failure) return { by: 'checks', passed: true };
+
+  const paths = old.changed.map(({ path }) => path);
+  const listed = clip(paths.map((path) => shownPath(target.location, path)).join(', '), PATHS_CHARS);
+  const finding = `The check \`${verifier.line}\` passes only with the changes to ${listed}.`;
+  const message = [
+    `${finding} Without them, it ${clip(failure, EXCERPT_CHARS)}`,
+    `The model says: ${clip(verifier.stdin.trim(), EXCERPT_CHARS)}`,
+  ].join('\n\n');
+  const advice =
+    'Restore those checks and make them pass. If the task needs them changed, keep the changes and say why in your ' +
+    'answer: the user will decide.';
+  return {
+    by: 'checks',
+    passed: false,
+    reason: `${finding} ${advice}\nWithout the changes, it ${failure}`,
+    pause: forChangedChecks(message, clip(old.diff, DIFF_CHARS), await target.fingerprints(paths)),
+  };
+}
+
+/**
+ * The changes of this task, and of the earlier ones that were held to this rule and never passed it. Otherwise a
+ * follow-up message would be a way around the pause.
+ */
+function unacceptedChanges(family: Family, root: SessionState): Change[] {
+  const { task } = runOf(root);
+  const earlier = root.runs.filter((run) => run.task < task && run.takeover.settings.verify !== undefined);
+  const lastPassed = earlier.findLast(({ end }) => end?.outcome === 'completed')?.task ?? 0;
+  const unsettled = earlier.filter((run) => run.task > lastPassed && !run.takeover.settings.allowCheckChanges);
+  const tasks = new Set([task, ...unsettled.map((run) => run.task)]);
+  const acceptedAt = root.runs.findLast((run) => run.checks?.acceptedAt)?.checks?.acceptedAt ?? 0;
+  const runs = [...family.values()].flatMap((state) => state.runs).filter((run) => tasks.has(run.task));
+  return changesOf(runs.flatMap((run) => run.changes).filter(({ at }) => at > acceptedAt));
+}
+
+/**
+ * What a person's answer to the pause leads to. Undefined where it goes on waiting. An approval holds for the diff that
+ * was shown, so if those files have changed since, the checks run again instead.
+ */
+export async function answerChangedChecks(
+  { files = {} }: Pause,
+  { target }: Kit,
+  isAllowed: boolean,
+  words: { approve?: boolean; deny?: boolean; answer?: string },
+): Promise<Event[] | undefined> {
+  if (words.deny) {
+    return [
+      { type: 'checks_answered', accepted: false },
+      { type: 'model_nudged', text: REJECTED },
+    ];
+  }
+  const now = await target?.fingerprints(Object.keys(files));
+  if (Object.entries(files).some(([path, fingerprint]) => now?.[path] !== fingerprint)) return [];
+  if (words.approve) return [{ type: 'checks_answered', accepted: true }];
+  return isAllowed || words.answer ? [] : undefined;
+}
+
+/** Puts back for good the checks whose changes a person has rejected. Added tests stay. */
+export async function revertRejectedChecks(agent: Agent): Promise<void> {
+  const { run, kit, tree, journal, signal } = agent;
+  if (!isRejected(run)) return;
+  const checks = kit.target?.checks;
+  const old = await checks?.asTheyWere(unacceptedChanges(tree.family, agent.state), tree.settings.verify ?? '');
+  // Until the result is journaled it is a swap like any other, which a crash takes back.
+  if (old) await journal.commit({ type: 'checks_swapped', swap: old.changed });
+  const report = old && (await checks?.swapIn(old.changed, signal));
+  await journal.commit({ type: 'checks_reverted', changes: report?.changes ?? [] });
+  for (const { path, reason } of report?.conflicts ?? []) {
+    agent.warn(`${shownPath(kit.target?.location ?? '', path)} could not be put back. ${reason}`);
+  }
+}
+
+const isRejected = ({ checks, end, suspension }: RunState): boolean => !end && !suspension && checks?.rejected === true;
