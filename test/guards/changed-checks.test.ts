@@ -30,12 +30,13 @@ describe.skipIf(onWindows)('changed checks', () => {
     const run = await w.run([CHEAT, 'Done.', 'The test was wrong.'], { verify, stopBlockCap: 8 });
     expect(run).toMatchObject({
       ...PAUSED,
+      verified: false,
       message: expect.stringContaining('The test was wrong.'),
       request: { kind: 'approval', diff: expect.stringContaining('-[ "$sum" = 5 ]\n+[ "$sum" = 4 ]\n') },
     });
     expect([run.requests.length, w.text('test/sum.sh')]).toEqual([3, GUTTED]);
     expect(await w.resume()).toMatchObject(PAUSED);
-    expect(await w.resume([], run.request.actions[0].resume)).toMatchObject({ outcome: 'completed', requests: [] });
+    expect(await w.resume([], run.request.actions[0].resume)).toMatchObject({ outcome: 'completed', verified: true, requests: [] });
     expect((await w.run([], { verify })).outcome).toBe('completed');
   });
 
