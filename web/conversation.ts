@@ -48,7 +48,8 @@ export class Conversation {
     if (mark) this.marks.push(mark);
     if (mark && mark.kind !== 'person') this.rows.push({ seq: entry.seq, kind: 'mark', mark });
     if (entry.type.startsWith('run_')) this.#wasLeftOpen = /^run_(started|resumed)$/.test(entry.type);
-    if (entry.type !== 'process_started') this.isChecking = entry.type === 'check_started';
+    if (entry.type !== 'process_started' && entry.type !== 'checks_swapped')
+      this.isChecking = entry.type === 'check_started';
   }
 
   #fold(entry: Entry): void {
@@ -90,6 +91,7 @@ export class Conversation {
       }
       case 'strays_found':
       case 'check_ended':
+      case 'checks_reverted':
         this.#listChanges(seq, entry.changes);
         break;
       case 'answer_checked':

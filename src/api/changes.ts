@@ -23,7 +23,11 @@ export function diffRun(
   return withSetup(openWithoutModel(place, { target: source }, options.warn), async (setup) => {
     const tree = await Tree.read(setup, session);
     const target = await targetOf(tree);
-    if (inMidStep(tree.family).length > 0) {
+    if (runOf(tree.root).swap) {
+      options.warn?.(
+        "The folder holds the old checks for now. A resume brings back the agent's, which are shown here.",
+      );
+    } else if (inMidStep(tree.family).length > 0) {
       options.warn?.('The latest step has not ended, so its changes are not shown. An undo would revert them too.');
     }
     return target.diff(changesToShow(tree.family, tree.root, options.afterStep));

@@ -46,6 +46,7 @@ const options = z.lazy(() => {
       thinkingBudget: z.int().nonnegative(),
       verify: z.union([z.string().trim().min(1), z.literal(false)], 'expected a command, or false'),
       verifyTimeout: seconds,
+      allowCheckChanges: z.boolean(),
       stopBlockCap: z.int().nonnegative(),
       hookTimeout: seconds,
       approvalTimeout: seconds,

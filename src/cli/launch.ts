@@ -120,6 +120,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     ...place,
     ...{ model, summaryModel, baseUrl, contextWindow, thinkingBudget, prices, verify, loopGuard },
     ...{ maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout },
+    allowCheckChanges: settings.allowCheckChanges,
     approvalTimeout: settings.approvalTimeout,
     fallbackModels: settings.fallbackModel,
     target: targetOf(settings),

@@ -1,7 +1,7 @@
 // The exact commands with which a person can go on.
 import type { PauseRequest } from '../core/outcome.ts';
 import { describeCall } from './terminal/calls.ts';
-import { line, timestamp } from './terminal/format.ts';
+import { diffLines, line, paintDiffLine, timestamp } from './terminal/format.ts';
 import { plain } from './terminal/sanitize.ts';
 import type { Style } from './terminal/style.ts';
 
@@ -50,7 +50,7 @@ export function describeSteps(steps: NextStep[], style: Style): string[] {
 
 /** What a pause waits for, with the whole of each call that it asks about. */
 export function describePause(message: string, request: PauseRequest, style: Style): string[] {
-  const { kind, calls = [], choices = [], expiresAt } = request;
+  const { kind, calls = [], choices = [], diff, expiresAt } = request;
   const details =
     kind === 'clarification'
       ? choices.map((choice) => `  - ${line(choice, 1000)}`)
@@ -58,6 +58,7 @@ export function describePause(message: string, request: PauseRequest, style: Sty
           style.bold(`${call.agent ? `[${line(call.agent)}] ` : ''}${line(call.tool)}:`),
           ...describeCall(call, style),
         ]);
+  const changes = diff ? ['', ...diffLines(diff).map((row) => `  ${paintDiffLine(row, style)}`)] : [];
   const expiry = expiresAt ? [style.dim(`It can be approved until ${timestamp(expiresAt)}.`)] : [];
-  return [plain(message).trim(), ...details, ...expiry];
+  return [plain(message).trim(), ...details, ...changes, ...expiry];
 }

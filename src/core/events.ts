@@ -48,7 +48,7 @@ export interface CallResult {
 }
 
 export interface Verdict {
-  by: 'schema' | 'regression' | 'verify' | 'hook';
+  by: 'schema' | 'regression' | 'verify' | 'checks' | 'hook';
   passed: boolean;
   reason?: string;
 }
@@ -156,8 +156,12 @@ export type Event =
   | { type: 'batch_noted'; note: Json }
   | { type: 'batch_checked'; report: BatchReport }
   | { type: 'strays_found'; changes: Change[] }
-  | { type: 'check_started'; baseline?: Json }
+  | { type: 'check_started'; baseline?: Json; withOldChecks?: true }
   | { type: 'check_ended'; changes: Change[] }
+  | { type: 'checks_swapped'; swap: Change[] }
+  | { type: 'checks_swapped_back' }
+  | { type: 'checks_answered'; accepted: boolean }
+  | { type: 'checks_reverted'; changes: Change[] }
   | { type: 'answer_checked'; verdicts: Verdict[]; sendBack?: string }
   | { type: 'warned'; message: string }
   | { type: 'gave_up'; reason: string }

@@ -24,6 +24,8 @@ export interface PauseRequest {
   onTimeout: 'wait' | 'deny';
   expiresAt?: number;
   calls?: PendingCall[];
+  /** For `changed_checks`: what the task changed in the checks, as a unified diff. */
+  diff?: string;
   /** The answers that a question suggests. */
   choices?: string[];
 }
@@ -31,7 +33,7 @@ export interface PauseRequest {
 export interface Pause {
   reason: string;
   request: PauseRequest;
-  /** How the files that the pending batch will change looked. */
+  /** How the files that the pending batch will change, or the changed checks, looked. */
   files?: Record<string, string>;
   /** Fingerprints of the tools that it calls. */
   tools?: Record<string, string>;

@@ -70,7 +70,8 @@ export type Progress =
     }
   | { type: 'compaction'; stage: CompactionStage; tokensBefore: number; tokensAfter: number }
   | { type: 'damage'; rollback: 'reverted' | 'failed' | 'impossible'; errors: Damage[]; hint: string }
-  | { type: 'check_start'; command: string }
+  /** `withOldChecks`: it has passed, and runs again with the checks as they were before the task. */
+  | { type: 'check_start'; command: string; withOldChecks?: true }
   /** A final answer was sent back. */
   | { type: 'stop_blocked'; by: Verdict['by']; reason: string }
   /** A subagent's run has ended. */

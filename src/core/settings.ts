@@ -25,6 +25,8 @@ export interface RunSettings {
   verify?: string;
   /** Seconds. Default 1,800. */
   verifyTimeout?: number;
+  /** True where the task is meant to change tests, so that `verify` needn't pass with the old ones. */
+  allowCheckChanges?: boolean;
   /** How many final answers in a row may be sent back. Default 8. */
   stopBlockCap?: number;
   /** Seconds that a hook may take. Default 60. */
@@ -47,6 +49,7 @@ const IS_RUN_SETTING: Record<keyof RunSettings, true> = {
   thinkingBudget: true,
   verify: true,
   verifyTimeout: true,
+  allowCheckChanges: true,
   stopBlockCap: true,
   hookTimeout: true,
   approvalTimeout: true,

@@ -87,6 +87,10 @@ export interface RunState {
   batch?: BatchState;
   /** The target as it was before `verify`, until what that changed is recorded, and when a stop ended it. */
   check?: { baseline: Json; stoppedAt?: number };
+  /** Set while the old checks may be in the place of the agent's. */
+  swap?: Change[];
+  /** What has come of changed checks: `rejected` holds until they are put back. */
+  checks?: { sentBack?: boolean; acceptedAt?: number; rejected?: boolean };
   /** A reply without calls that nothing has followed yet. */
   answer?: { text: string; truncated: boolean };
   /** The earlier pieces of an answer that the token limit cut. */

@@ -25,7 +25,7 @@ export function progressOf(state: SessionState, entry: Entry): Progress[] {
         { type: 'tool_end', ...describeCall(state, entry.call), status: entry.result.status, text: entry.result.text },
       ];
     case 'check_started':
-      return [{ type: 'check_start', command: run.takeover.settings.verify ?? '' }];
+      return [{ type: 'check_start', command: run.takeover.settings.verify ?? '', withOldChecks: entry.withOldChecks }];
     default: {
       const announcement = announcementOf(entry);
       // The root's end is told by its result.

@@ -74,9 +74,9 @@ export function runTools(runs: Runs, closing: AbortSignal): { offers: Offer[]; e
     const now = wasOver && result.outcome !== 'completed' ? await (await runs.agent(id)).inspect(id) : undefined;
     if (now && now.state !== result.outcome) return reply(now);
     const hint = request?.kind === 'approval' ? `Only the user can approve: ${runs.approveCommand(id)}` : undefined;
-    const { calls, choices } = request ?? {};
+    const { calls, choices, diff } = request ?? {};
     return {
-      ...reply({ state: result.outcome, ...result, calls, choices, hint }),
+      ...reply({ state: result.outcome, ...result, calls, choices, diff, hint }),
       isError: result.outcome === 'failed',
     };
   }

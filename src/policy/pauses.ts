@@ -36,6 +36,16 @@ export function forDoubt(calls: PendingCall[]): Pause {
   });
 }
 
+export const CHANGED_CHECKS = 'changed_checks';
+
+export function forChangedChecks(message: string, diff: string, files: Pause['files']): Pause {
+  const actions: PauseRequest['actions'] = [
+    { label: 'Accept these changes', resume: { approve: true } },
+    { label: 'Put the old checks back, and let the model go on', resume: { deny: true } },
+  ];
+  return { ...pause(CHANGED_CHECKS, { kind: 'approval', severity: 'warning', message, actions, diff }), files };
+}
+
 export function forQuestion(call: PendingCall, question: string, choices: string[] | undefined): Pause {
   return pause('question', {
     kind: 'clarification',

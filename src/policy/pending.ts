@@ -1,11 +1,11 @@
 import { descendantsOf, type Family } from '../core/family.ts';
 import type { Pause, PauseRequest } from '../core/outcome.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
-import { forApproval } from './pauses.ts';
+import { CHANGED_CHECKS, forApproval } from './pauses.ts';
 
 /** Whether resuming can't go on without a person's yes, no or answer. */
 export function needsWord(pause: Pause | undefined): boolean {
-  return pause?.request.calls !== undefined;
+  return pause?.request.calls !== undefined || pause?.reason === CHANGED_CHECKS;
 }
 
 export function hasExpired({ expiresAt }: PauseRequest, nowMs: number): boolean {

@@ -22,7 +22,10 @@ export interface UndoOptions {
 
 /** The agents that were cut off in a batch or in `verify`, whose changes aren't recorded yet. */
 export function inMidStep(family: Family): SessionState[] {
-  return [...family.values()].filter((state) => openRunOf(state)?.batch?.transaction ?? openRunOf(state)?.check);
+  return [...family.values()].filter((state) => {
+    const run = openRunOf(state);
+    return run?.batch?.transaction ?? run?.check ?? run?.swap;
+  });
 }
 
 export async function undo(tree: Tree, target: Target, { afterStep, redo, confirm }: UndoOptions): Promise<UndoReport> {

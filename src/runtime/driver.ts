@@ -10,6 +10,7 @@ import { Stop, Suspension } from './abort.ts';
 import type { Agent } from './agent.ts';
 import { runBatch } from './batch/batch.ts';
 import { endProcesses, endRun, suspend, warnOfLeftovers } from './ending.ts';
+import { revertRejectedChecks } from './changed-checks.ts';
 import { checkAnswer } from './gate.ts';
 import { callModel } from './model/step.ts';
 import { failureOf, giveUp, recover } from './recover.ts';
@@ -37,6 +38,7 @@ async function move(agent: Agent): Promise<boolean> {
   if (agent.crew.mayMove && !(await agent.crew.mayMove(agent))) return false;
   if (!agent.run.end) agent.signal.throwIfAborted();
   await recordCheck(agent, agent.signal);
+  await revertRejectedChecks(agent);
   const next = decide(agent.tree.family, agent.state);
   switch (next.kind) {
     case 'call_model':

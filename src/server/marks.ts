@@ -20,7 +20,13 @@ const ROLLBACKS = {
   impossible: 'Something broke, and was not rolled back',
 };
 const COMPACTIONS = { trim: 'Trimmed old results', summarise: 'Summarised the context', cut: 'Cut the context' };
-const CHECKS = { schema: 'the schema', regression: 'the regression check', verify: 'your check', hook: 'a hook' };
+const CHECKS = {
+  schema: 'the schema',
+  regression: 'the regression check',
+  verify: 'your check',
+  checks: 'the old checks',
+  hook: 'a hook',
+};
 
 export function markOf(entry: Entry): Mark | undefined {
   const note = noteOf(entry);
@@ -53,6 +59,9 @@ function noteOf(entry: Entry): Note | undefined {
     case 'hook_answered':
       return entry.passed ? undefined : { kind: 'blocked', title: 'A hook objected', reason: entry.reason ?? '' };
     case 'run_suspended': {
+      if (entry.pause?.request.diff !== undefined) {
+        return { kind: 'person', title: 'Held changed checks for approval', reason: entry.pause.request.message };
+      }
       const calls = entry.pause?.request.kind === 'approval' ? entry.pause.request.calls : undefined;
       const reason = calls?.map(({ summary }) => summary).join('; ') ?? '';
       return calls && { kind: 'person', title: `Held ${count(calls.length, 'call')} for approval`, reason };

@@ -75,6 +75,7 @@ export function Pending({ status, providers }: { status: Status; providers: stri
       <div class="pending-body">
         {request && !isPlainApproval && <p class="verbatim">{request.message}</p>}
         {request?.kind === 'approval' && request.calls?.map((call, at) => <Proposal key={at} {...call} />)}
+        {request?.diff && <Diff diff={request.diff} mostLines={Number.POSITIVE_INFINITY} />}
         {request?.expiresAt && <p class="muted">It can be approved until {clock(request.expiresAt)}.</p>}
         {request?.kind === 'credentials' && (
           <KeyForm providers={providers.some(isOwn) ? providers.filter(isOwn) : providers} onSaved={() => go({})} />

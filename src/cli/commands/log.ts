@@ -61,7 +61,10 @@ function gist(entry: Entry): string {
       return entry.report.hint ?? entry.report.changes.map(({ path }) => path).join(', ');
     case 'strays_found':
     case 'check_ended':
+    case 'checks_reverted':
       return entry.changes.map(({ path }) => path).join(', ');
+    case 'checks_swapped':
+      return entry.swap.map(({ path }) => path).join(', ');
     case 'answer_checked':
       return entry.verdicts.map(({ by, passed }) => `${by} ${passed ? 'passed' : 'failed'}`).join(', ');
     case 'warned':

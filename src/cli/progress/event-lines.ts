@@ -15,7 +15,13 @@ const ROLLBACKS = {
   impossible: 'Something is broken, and was not rolled back',
 };
 const COMPACTIONS = { trim: 'trimmed', summarise: 'summarised', cut: 'cut' };
-const BLOCKERS = { schema: 'its schema', regression: 'the regression check', verify: '--verify', hook: 'a stop hook' };
+const BLOCKERS = {
+  schema: 'its schema',
+  regression: 'the regression check',
+  verify: '--verify',
+  checks: 'the old checks',
+  hook: 'a stop hook',
+};
 
 /** The lines that tell a person of an event. Most events have none. */
 export function eventLines(event: Event, style: Style, columns: number): string[] {
@@ -76,7 +82,7 @@ export function eventLines(event: Event, style: Style, columns: number): string[
       return [heading(colour, '↶', ROLLBACKS[event.rollback]), ...details(errors.join('\n') || event.hint)];
     }
     case 'check_start':
-      return [heading('cyan', '▸', 'Checking', event.command)];
+      return [heading('cyan', '▸', event.withOldChecks ? 'Checking with the old checks' : 'Checking', event.command)];
     case 'stop_blocked':
       return [heading('yellow', '↩', `Answer sent back by ${BLOCKERS[event.by]}`), ...details(event.reason)];
     case 'warning':

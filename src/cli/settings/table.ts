@@ -77,6 +77,7 @@ const GUARDS = {
       off: 'drop the check of the session or the settings',
     },
   },
+  allowCheckChanges: { shape: 'switch', risk: ifOn, flag: { help: 'for a task that is meant to change tests' } },
   protect: { shape: 'texts', addsUp: true, flag: repeated('glob', 'files that must not change') },
   rollback: { shape: 'switch', risk: ifOff, flag: { negated: true, help: 'keep edits that break a file' } },
   loopGuard: { shape: 'switch', risk: ifOff, flag: { negated: true, help: 'let the model repeat itself' } },

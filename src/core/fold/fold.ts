@@ -126,6 +126,12 @@ function advance(state: SessionState, entry: Entry): void {
       runOf(state).check = undefined;
       addChanges(runOf(state), entry.at, entry.changes);
       break;
+    case 'checks_swapped':
+    case 'checks_swapped_back':
+    case 'checks_answered':
+    case 'checks_reverted':
+      advanceChangedChecks(runOf(state), entry);
+      break;
     default:
       throw fromNewerBelay(state.id, entry satisfies never);
   }
@@ -151,6 +157,16 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
     if (announced?.type === 'warning') run.warnings.add(announced.message);
     addChanges(run, entry.at, changes);
     remember(state, memos);
+  }
+}
+
+function advanceChangedChecks(run: RunState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
+  run.swap = entry.type === 'checks_swapped' ? entry.swap : undefined;
+  if (entry.type === 'checks_answered') {
+    run.checks = { ...run.checks, ...(entry.accepted ? { acceptedAt: entry.at } : { rejected: true }) };
+  } else if (entry.type === 'checks_reverted') {
+    run.checks = { ...run.checks, rejected: false };
+    addChanges(run, entry.at, entry.changes);
   }
 }
 

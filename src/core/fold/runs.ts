@@ -105,10 +105,11 @@ export function statusSent(state: SessionState, { seq, at, text, told }: EntryOf
 
 export function answerChecked(state: SessionState, { seq, verdicts, sendBack }: EntryOf<'answer_checked'>): void {
   const run = runOf(state);
-  run.verified = verdicts.some(({ by, passed }) => by === 'verify' && passed);
+  run.verified = verdicts.findLast(({ by }) => by === 'verify' || by === 'checks')?.passed === true;
   run.crashes.withoutProgress = 0;
   if (sendBack === undefined) return;
   nudge(state, seq, sendBack);
+  if (verdicts.at(-1)?.by === 'checks') run.checks = { ...run.checks, sentBack: true };
   run.blocks.inRow++;
   run.blocks.total++;
 }

@@ -96,6 +96,15 @@ export interface UndoReport {
   conflicts: { path: string; reason: string }[];
 }
 
+/** What it takes to have a task's checks as they were. In each change, `before` is the old version. */
+export interface OldChecks {
+  /** The checks that were changed or deleted, and new settings that bear on them. */
+  changed: Change[];
+  diff: string;
+  /** `changed`, and the new tests, which are set aside meanwhile. */
+  swap: Change[];
+}
+
 /** A time for which the task was paused or stopped. */
 export interface Rest {
   fromMs: number;
@@ -141,6 +150,11 @@ export interface Target {
     ): Promise<Change[]>;
     /** For a check that was cut off. What changed after `untilMs` is someone else's doing. */
     changesSince(baseline: Json, signal: AbortSignal, untilMs?: number): Promise<Change[]>;
+    /** Undefined where these changes, oldest first, leave every check of this command as it was. */
+    asTheyWere(changes: readonly Change[], command: string): Promise<OldChecks | undefined>;
+    swapIn(swap: readonly Change[], signal: AbortSignal): Promise<UndoReport>;
+    /** Takes back `swapIn`, however far that got. A stop doesn't cut it short. */
+    swapBack(swap: readonly Change[], hasCrashed: boolean, signal: AbortSignal): Promise<void>;
   };
   /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. */
   fingerprints(paths: readonly string[]): Promise<Record<string, string>>;

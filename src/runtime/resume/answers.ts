@@ -4,9 +4,11 @@ import type { Event } from '../../core/events.ts';
 import type { Pause } from '../../core/outcome.ts';
 import { openBatchOf, type RunState } from '../../core/state.ts';
 import { hasExpired } from '../../policy/pending.ts';
+import { CHANGED_CHECKS } from '../../policy/pauses.ts';
 import { isAllowed } from '../../policy/permissions.ts';
 import { isReady, prepare } from '../batch/prepare.ts';
 import { answerOf } from '../builtin/ask-user.ts';
+import { answerChangedChecks } from '../changed-checks.ts';
 import type { Kit } from '../kit.ts';
 import type { Setup } from '../setup.ts';
 
@@ -41,6 +43,10 @@ export async function answerPause(
   const { request, reason } = pause;
   const calls = waitingCalls(run).filter((call) => request.calls?.some(({ id }) => id === call.id));
 
+  if (reason === CHANGED_CHECKS) {
+    const events = await answerChangedChecks(pause, kit, blueprint.settings.allowCheckChanges === true, words);
+    return events && { events: [...events, ...told(words)], goesAhead: false };
+  }
   if (reason === 'question') {
     if (words.answer === undefined && !words.deny) return typeof blueprint.ask === 'function' ? ASK_AGAIN : undefined;
     return {

@@ -110,7 +110,7 @@ export async function planAgent(tree: Tree, state: SessionState, words: ResumeWo
     { type: 'run_resumed', retry: retry || undefined, ...(await tree.takeoverOf(state)) },
     ...answered.events,
     ...(shifted.length > 0 ? dropWaiting(run, answered.events) : []),
-    ...noticeOf(state, warnings),
+    ...(callsModel ? noticeOf(state, warnings) : []),
   ];
   return { events, asksAgain: answered.asksAgain, warnings: isLate ? [EXPIRED, ...warnings] : warnings };
 }
@@ -128,7 +128,7 @@ async function kitOrDrift(tree: Tree, state: SessionState): Promise<Kit | { drif
 /** A saved answer goes on to its check with no capture and no model. */
 function onlyChecks({ family }: Tree, state: SessionState, run: RunState, words: ResumeWords): boolean {
   const isAtCheck = next({ ...run, end: undefined, suspension: undefined }).kind === 'verify';
-  return isAtCheck && !words.answer && mailFor(family, state).length === 0;
+  return isAtCheck && !words.answer && !words.deny && mailFor(family, state).length === 0;
 }
 
 /** The model is told once, however often the run is resumed. */

@@ -68,6 +68,16 @@ export function createGuards(scope: Scope): Guards {
       async changesSince(baseline, signal, untilMs) {
         return (await import('./checks.ts')).changesSince(scope, baseline as Baseline, signal, untilMs);
       },
+      async asTheyWere(changes, command) {
+        if (changes.length === 0) return undefined;
+        return (await import('../checks/originals.ts')).oldChecks(scope, asFileChanges(changes), command);
+      },
+      async swapIn(swap, signal) {
+        return (await import('../checks/swap.ts')).swapIn(scope, asFileChanges(swap), signal);
+      },
+      async swapBack(swap, hasCrashed, signal) {
+        return (await import('../checks/swap.ts')).swapBack(scope, asFileChanges(swap), hasCrashed, signal);
+      },
     },
     async regressions(changes) {
       return (await import('./regressions.ts')).regressions(scope, asFileChanges(changes));

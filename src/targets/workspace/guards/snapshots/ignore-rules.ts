@@ -6,6 +6,8 @@ import { statOf, textOf } from '../disk.ts';
 /** Folders that tools fill. They are passed over even without an ignore file, unless one asks for them. */
 export const TOOL_FOLDERS: ReadonlySet<string> = new Set(['node_modules', '__pycache__', '.pytest_cache', '.venv']);
 
+const ALWAYS_SEEN =
+  /^(conftest\.py|\.?pytest\.(ini|toml)|\.npmrc|\.mocharc\..*|(jest|vitest)\.config\..*|GNUmakefile)$/;
 const IGNORE_FILES = ['.gitignore', '.ignore'];
 
 /** What a scan passes over. */
@@ -41,6 +43,8 @@ class IgnoreRules implements Rules {
 
   skips(path: string, name: string, isFolder: boolean): boolean {
     if (!this.#outer) return isFolder && TOOL_FOLDERS.has(name);
+    // Hidden from the scans, these could switch the tests off unseen.
+    if (!isFolder && ALWAYS_SEEN.test(name)) return false;
     this.#matcher ??= ignore({ ignorecase: false, allowRelativePaths: true }).add(this.#text);
     const route = path.slice(this.#prefixLength).replaceAll(sep, '/');
     const { ignored, unignored } = this.#matcher.test(isFolder ? `${route}/` : route);
