@@ -43,10 +43,12 @@ const agent = createAgent({
 let result = await agent.run('Bring every item up to at least 10 in stock.').result;
 
 while (result.request?.kind === 'approval') {
-  for (const call of result.request.calls ?? []) console.log(`Paused for approval: ${call.tool} ${call.summary}`);
+  const { calls = [] } = result.request;
+  for (const call of calls) console.log(`Paused for approval: ${call.tool} ${call.summary}`);
   console.log(`Stock so far: ${JSON.stringify(stock)}`);
-  // Here your program would ask someone. This one says yes.
-  result = await agent.resume(result.session, { approve: true }).result;
+  // Here your program would ask someone. This one says yes. It names the calls, so that an answer that arrives
+  // twice approves nothing new.
+  result = await agent.resume(result.session, { approve: calls.map(({ id }) => id) }).result;
 }
 
 for (const { item, count } of result.output?.bought ?? []) console.log(`Bought: ${count} × ${item}`);

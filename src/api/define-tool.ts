@@ -23,8 +23,13 @@ interface ToolDefinition<Input, Context = unknown> {
   input: Schema<Input>;
   /** Default `once`. All but `read` need approval. */
   effect?: Effect;
-  /** A business key. A second call with the same key, from any session, gets the first one's result. */
-  key?(input: Input): string;
+  /**
+   * A business key: the tool runs once for it in the whole store. A repeat gets the first result in the same session or
+   * its subagents, and is only told that it was done in any other. With other arguments it is an error.
+   */
+  key?(input: Input, call: Pick<ToolContext<Context>, 'context'>): string;
+  /** Gives the stored result of a `key` to every session. */
+  shareResult?: boolean;
   /** Calling it again and again is waiting, not repeating. */
   polling?: boolean;
   /** Keeps its schema out of requests until the model finds it with `tool_search`. */
@@ -41,10 +46,16 @@ interface ToolDefinition<Input, Context = unknown> {
 type Found = { happened: true; result?: unknown } | { happened: false } | undefined;
 
 const EFFECTS: readonly Effect[] = ['read', 'idempotent', 'once'];
-const OPTIONAL_FIELDS = { key: 'function', readBack: 'function', polling: 'boolean', deferred: 'boolean' };
+const OPTIONAL_FIELDS = {
+  key: 'function',
+  shareResult: 'boolean',
+  readBack: 'function',
+  polling: 'boolean',
+  deferred: 'boolean',
+};
 
 export function defineTool<Input, Context = unknown>(definition: ToolDefinition<Input, Context>): Tool {
-  const { name, description, effect = 'once', key, polling, deferred, readBack } = definition;
+  const { name, description, effect = 'once', key, shareResult, polling, deferred, readBack } = definition;
   const schema = checkedInputOf(definition, effect);
   const contextOf = ({ session, idempotencyKey, signal, context }: CallContext): ToolContext<Context> => ({
     session,
@@ -58,12 +69,13 @@ export function defineTool<Input, Context = unknown>(definition: ToolDefinition<
     ...schema,
     readOnly: effect === 'read',
     deferred,
-    assess: (input) => ({
+    assess: (input, call) => ({
       effect,
       summary: oneLine(textOf(input), 200),
       preview: textOf(input, 2),
       needsApproval: effect !== 'read',
-      key: key && checkedKey(key(input)),
+      key: key && checkedKey(key(input, { context: call?.context as Context })),
+      sharesResult: shareResult,
       waitsMs: polling ? Number.POSITIVE_INFINITY : undefined,
     }),
     run: async (input, call) => outputOf(await definition.run(input, contextOf(call))),
@@ -96,6 +108,7 @@ function checkedInputOf<Input>(
   }
   if (!EFFECTS.includes(effect)) refuse(`has the effect "${effect}". Use one of: ${EFFECTS.join(', ')}`);
   if (key && effect === 'read') refuse('only reads, so it can have no key');
+  if (definition.shareResult && !key) refuse('has no key, so it has no stored result to share');
   if (!input?.['~standard']?.jsonSchema) {
     refuse('needs an input schema that can give its JSON Schema, as Zod 4.2 and later do');
   }

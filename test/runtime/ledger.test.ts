@@ -1,9 +1,12 @@
 // What happens to a call that was cut off. An abort leaves a deaf tool's call open, just as a crash does.
 import { expect, test } from 'vitest';
+import { z } from 'zod';
 import { call } from '../support/provider.ts';
 import { finished, never, served, spy } from './harness.ts';
 
 const pay17 = call('pay', { id: '17' });
+const DONE_ELSEWHERE =
+  'This was already done, so it was not done again. Its result belongs to another session, and is not shown.';
 
 /** Runs `script` until the first call of the tool, which never returns. */
 async function cutOff(script, definition = {}, options = {}) {
@@ -88,7 +91,7 @@ test('a read whose connection is cut is tried again', async () => {
 });
 
 test.each(['sqlite', 'file'])(
-  'on %s, sessions that race for a business key get one effect and its result',
+  'on %s, sessions that race for a business key get one effect, and only its maker the result',
   async (store) => {
     const pay = spy('pay', {
       key: ({ id }) => id,
@@ -97,7 +100,7 @@ test.each(['sqlite', 'file'])(
     const t = await served(({ lastResult }) => lastResult || pay17, { tools: [pay], store });
     const results = await Promise.all(['a', 'b', 'c'].map((session) => finished(t.agent().run('Pay.', { session }))));
     expect(pay.seen).toHaveLength(1);
-    for (const { text } of results) expect(text).toContain('receipt 9');
+    expect(results.map(({ text }) => text).sort()).toEqual([DONE_ELSEWHERE, DONE_ELSEWHERE, 'receipt 9']);
   },
 );
 
@@ -109,4 +112,78 @@ test('a call that fails frees its key', async () => {
   const t = await served([pay17, pay17, 'Done.'], { tools: [pay] });
   await t.run();
   expect(t.requests[2].lastResult).toBe('paid');
+});
+
+/** Each task is the arguments of one payment, and its answer is what the model was told. */
+async function shop(definition = {}, options = {}) {
+  const input = z.object({ id: z.string(), amount: z.number() });
+  const run = (_, { context }) => `paid to ${context}`;
+  const pay = spy('pay', { input, key: ({ id }) => id, run, ...definition });
+  const t = await served(
+    ({ messages }) => {
+      const { role, text } = messages.findLast(({ role, text }) => role === 'tool' || text.includes('{"'));
+      if (role === 'tool') return text.split('<belay-status>')[0].trim();
+      return call('pay', JSON.parse(/\{.*\}/.exec(text)[0]));
+    },
+    { tools: [pay], ...options },
+  );
+  const ask = async (session, args, context = session) =>
+    (await t.agent().run(JSON.stringify(args), { session, context }).result).text;
+  return { pay, ask };
+}
+
+test.each(['sqlite', 'file'])('on %s, a key keeps its result for its session, and its arguments', async (store) => {
+  const { pay, ask } = await shop({}, { store });
+  expect(await ask('ada', { id: '17', amount: 20 })).toBe('paid to ada');
+  expect(await ask('ada', { amount: 20, id: '17' })).toMatch(/already done.*paid to ada/s);
+  expect(await ask('bob', { id: '17', amount: 20 })).toBe(DONE_ELSEWHERE);
+  for (const session of ['ada', 'bob']) {
+    const told = await ask(session, { id: '17', amount: 500 });
+    expect(told).toMatch(/^Error: this call was not run.*other arguments/);
+    expect(told).not.toMatch(/ada|20/);
+  }
+  expect(pay.seen).toHaveLength(1);
+});
+
+test('shareResult gives every session the result', async () => {
+  const { ask } = await shop({ shareResult: true });
+  await ask('ada', { id: '17', amount: 20 });
+  expect(await ask('bob', { id: '17', amount: 20 })).toContain('paid to ada');
+});
+
+test('a key can be scoped by the context', async () => {
+  const { pay, ask } = await shop({ key: ({ id }, { context }) => `${context}/${id}` });
+  await ask('a', { id: '17', amount: 20 }, 'north');
+  expect(await ask('b', { id: '17', amount: 30 }, 'south')).toBe('paid to south');
+  expect(await ask('c', { id: '17', amount: 20 }, 'north')).toBe(DONE_ELSEWHERE);
+  expect(new Set(pay.seen.map(({ idempotencyKey }) => idempotencyKey)).size).toBe(2);
+});
+
+test('a key in doubt is read back for each session by itself, and not for other arguments', async () => {
+  const { pay, ask } = await shop({
+    run: () => Promise.reject(new Error('It timed out.')),
+    readBack: (_, { context }) => ({ happened: true, result: `receipt for ${context}` }),
+  });
+  await ask('ada', { id: '17', amount: 20 });
+  expect(await ask('bob', { id: '17', amount: 500 })).toContain('other arguments');
+  expect(await ask('bob', { id: '17', amount: 20 })).toBe(DONE_ELSEWHERE);
+  expect(await ask('ada', { id: '17', amount: 20 })).toContain('receipt for ada');
+  expect(pay.seen).toHaveLength(1);
+});
+
+test("a subagent gets the result of its parent's key", async () => {
+  const pay = spy('pay', { key: ({ id }) => id, run: () => 'receipt 9' });
+  const script = ({ messages }) => {
+    const steps = messages.filter(({ role }) => role === 'assistant').length;
+    const plan = messages[0].text.includes('Do the job.')
+      ? [pay17, call('agent', { name: 'a', prompt: 'Pay.' })]
+      : [pay17];
+    return plan[steps] ?? 'Done.';
+  };
+  const t = await served(script, { tools: [pay], subagents: true });
+  await t.run();
+  expect(t.requests.map(({ lastResult }) => lastResult)).toContainEqual(
+    expect.stringMatching(/already done.*receipt 9/s),
+  );
+  expect(pay.seen).toHaveLength(1);
 });

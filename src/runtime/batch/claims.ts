@@ -1,7 +1,7 @@
 // Business keys: one effect for each key in the whole store, whichever session or process asks.
-import type { Call } from '../../core/calls.ts';
+import { type Call, digestOf, slotOf } from '../../core/calls.ts';
 import type { CallResult } from '../../core/events.ts';
-import type { Claim } from '../../core/ports/store.ts';
+import type { Claim, Store } from '../../core/ports/store.ts';
 import type { Agent } from '../agent.ts';
 import { settleDoubt } from './clearance.ts';
 import { type AgentCall, readBack } from './invoke.ts';
@@ -10,6 +10,15 @@ import { DENIED, resultOf } from './results.ts';
 
 const POLL_MS = 100;
 const PATIENCE_MS = 10 * 60_000;
+
+const DONE = 'This was already done, so it was not done again.';
+const WITHHELD = 'Its result belongs to another session, and is not shown.';
+const OTHER_ARGUMENTS: CallResult = {
+  status: 'error',
+  text:
+    'Error: this call was not run. The tool acts once for each key, and an earlier call with the same key had other ' +
+    "arguments. Don't try to get round that: tell the user.",
+};
 
 /** Either the key is ours, or here is the result that stands in for running the call. */
 type Claimed = { mayHaveRun: boolean } | { result: CallResult };
@@ -23,13 +32,16 @@ export async function claimKey(agent: Agent, item: Ready, context: AgentCall, ke
     if (standing.holder === ours.holder) return { mayHaveRun: false };
     const isOurEarlierAttempt = standing.holder.startsWith(callName(agent, item.call));
     if (standing.result !== undefined) {
-      return { result: isOurEarlierAttempt ? { status: 'ok', text: standing.result } : again(standing.result) };
+      const { result: text } = standing;
+      return { result: isOurEarlierAttempt ? { status: 'ok', text } : await repeated(agent, item, standing, text) };
     }
 
     if (isOurEarlierAttempt) {
       if (await store.updateClaim(key, standing.holder, ours)) return { mayHaveRun: true };
     } else if (agent.world.now() < patientUntil && (await isUnderWay(agent, standing))) {
       await agent.world.sleep(POLL_MS, agent.signal);
+    } else if ((await hasSameArguments(agent, item.call, standing)) === false) {
+      return { result: OTHER_ARGUMENTS };
     } else {
       const claimed = await inherit(agent, item, context, key, standing);
       if (claimed) return claimed;
@@ -48,8 +60,10 @@ async function inherit(
   const { store } = agent.world;
   const found = item.assessment.effect === 'once' ? await readBack(agent, item, context) : false;
   if (found) {
+    // It was read with this caller's context, so it is no result to keep for another's call.
+    if (!maySee(agent, item, standing)) return { result: { status: 'ok', text: `${DONE} ${WITHHELD}` } };
     const { text } = await resultOf(agent, item.call, found);
-    await store.updateClaim(key, standing.holder, { session: standing.session, holder: standing.holder, result: text });
+    await store.updateClaim(key, standing.holder, { ...standing, inDoubt: undefined, result: text });
     return undefined;
   }
   if (found === undefined) {
@@ -86,8 +100,37 @@ async function isUnderWay({ state, world }: Agent, { session, inDoubt }: Claim):
   return !inDoubt && session !== state.id && (await world.store.owner(session)) !== undefined;
 }
 
-function again(text: string): CallResult {
-  return { status: 'ok', text: `This was already done, so it was not done again. The result was:\n${text}` };
+/** What a call gets whose key another call has used, with the result `text`. */
+async function repeated(agent: Agent, item: Ready, standing: Claim, text: string): Promise<CallResult> {
+  const isSame = await hasSameArguments(agent, item.call, standing);
+  if (isSame === false) return OTHER_ARGUMENTS;
+  const done = isSame ? DONE : `${DONE} Whether that was with the same arguments is no longer known.`;
+  return {
+    status: 'ok',
+    text: maySee(agent, item, standing) ? `${done} The result was:\n${text}` : `${done} ${WITHHELD}`,
+  };
+}
+
+/** Goes by the holder's nonce, since a session's id can be used again once it has been pruned. */
+function maySee({ tree }: Agent, { assessment }: Ready, { holder }: Claim): boolean {
+  return assessment.sharesResult || [...tree.family.values()].some(({ nonce }) => holder.startsWith(`${nonce}/`));
+}
+
+/** Undefined for a claim of format 1 whose session is gone, as only its journal has the arguments. */
+async function hasSameArguments({ world }: Agent, call: Call, standing: Claim): Promise<boolean | undefined> {
+  const digest = standing.digest ?? (await journaledDigest(world.store, standing));
+  return digest === undefined ? undefined : digest === digestOf(call);
+}
+
+async function journaledDigest(store: Store, { session, holder }: Claim): Promise<string | undefined> {
+  const [nonce, id = ''] = holder.split(/[/@]/);
+  const [seq = 0, slot = 0] = id.split('.').map(Number);
+  const [start] = (await store.read(session, 0, 1)).entries;
+  if (start?.type !== 'session_started' || start.nonce !== nonce) return undefined;
+  const [reply] = (await store.read(session, seq - 1, 1)).entries;
+  const part = reply?.type === 'model_replied' && reply.parts.filter((each) => each.type === 'call')[slot];
+  const call = part && slotOf({ ...part, id: `${seq}.${slot}` }, false).calls.find((each) => each.id === id);
+  return call ? digestOf(call) : undefined;
 }
 
 function callName({ state }: Agent, call: Call): string {
@@ -96,5 +139,5 @@ function callName({ state }: Agent, call: Call): string {
 
 /** The holder names the attempt too, so that a resume can tell a key it has just taken from one it held before. */
 function claimOf(agent: Agent, call: Call): Claim {
-  return { session: agent.state.id, holder: callName(agent, call) + agent.run.takeover.marker };
+  return { session: agent.state.id, holder: callName(agent, call) + agent.run.takeover.marker, digest: digestOf(call) };
 }
