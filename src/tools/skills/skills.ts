@@ -1,10 +1,10 @@
-import type { ToolsetSource } from '../../core/ports/toolset.ts';
+import type { Compacted, Shown, ToolsetSource } from '../../core/ports/toolset.ts';
 import { defuse } from '../../core/tags.ts';
 import { clip, fairShares, oneLine } from '../../core/text.ts';
 import { isWithin } from '../../system/paths.ts';
 import { ownWords, phraseOf } from '../wording.ts';
 import { loadSkills, type Skill } from './catalogue.ts';
-import { present, skillTool } from './tool.ts';
+import { headingOf, memoOf, present, skillTool } from './tool.ts';
 
 const LIST_CHARS = 16_000;
 const DESCRIPTION_CHARS = { least: 40, most: 1024 };
@@ -26,6 +26,7 @@ export function skills(): ToolsetSource {
             kind: 'skill',
             text: `A word of the task loaded this skill. Use it where it fits.\n${clip(present(skill), TRIGGERED_CHARS, 'the skill tool gives more')}`,
           })),
+        afterCompaction: (compacted) => reminderOf(listed, compacted),
         // The workspace's own skills can be read where they are.
         lends: (path) => all.some(({ folder, shelf }) => folder && !shelf.isForeign && isWithin(folder, path)),
       };
@@ -39,6 +40,15 @@ function listing(listed: readonly Skill[]): string {
   const lines = listed.map(({ name, description }, at) => `- ${name}: ${oneLine(description, shares[at])}`);
   const list = defuse(clip(lines.join('\n'), 2 * LIST_CHARS));
   return `Skills are guides to special kinds of work. Where one fits the task, load it with the skill tool first.\n${list}`;
+}
+
+function reminderOf(listed: readonly Skill[], { before, after, memos }: Compacted): string | undefined {
+  const isIn = (shown: Shown[], skill: Skill): boolean =>
+    shown.some(({ source, text }) => source === 'skill' && text.includes(headingOf(skill)));
+  const lost = listed.filter((skill) => (memos.has(memoOf(skill)) || isIn(before, skill)) && !isIn(after, skill));
+  if (lost.length === 0) return undefined;
+  const names = lost.map(({ name }) => name).join(', ');
+  return `Compaction removed these skills: ${names}. Load each again with the skill tool before you rely on it.`;
 }
 
 /** A trigger counts as whole words, in any letter case, and as an English plural. */

@@ -32,15 +32,25 @@ export function skillTool(catalogue: ReadonlyMap<string, Skill>): Tool<z.infer<t
         const names = oneLine([...listed.values()].map((each) => each.name).join(', '), 4000);
         throw new ToolError(`There is no skill "${name}". There are: ${names}.`);
       }
-      return { text: defuse(file ? readFileOf(skill, file) : present(skill)) };
+      if (file) return { text: defuse(readFileOf(skill, file)) };
+      return { text: defuse(present(skill)), memos: [[memoOf(skill), 'loaded']] };
     },
   };
+}
+
+/** Marks a skill as loaded for the rest of the session, however many compactions follow. */
+export function memoOf({ name }: Skill): string {
+  return `skill:${name}`;
+}
+
+export function headingOf({ name }: Skill): string {
+  return `Skill ${name}:\n\n`;
 }
 
 export function present(skill: Skill): string {
   const files = filesOf(skill);
   const where = files && `\n\nThe skill's files, in ${skill.folder}: ${files}`;
-  return `Skill ${skill.name}:\n\n${skill.body}${where}`;
+  return headingOf(skill) + skill.body + where;
 }
 
 /** Two levels deep, which covers `references/` and `scripts/`. */
