@@ -6,6 +6,7 @@ import { checkOptionsOf } from '../core/options.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
 import { EFFORTS } from '../core/settings.ts';
 import { isStoreChoice, STORE_CHOICES } from '../core/store-choice.ts';
+import { oneLine } from '../core/text.ts';
 import type { AgentOptions, ResumeOptions, RunOptions } from './options.ts';
 
 const having = (method: string, what: string): z.ZodType =>
@@ -99,6 +100,8 @@ export function checkOptions(given: AgentOptions): void {
   }
 }
 
+const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
+
 /** One for all methods, so that a program may give each the same object. */
 const callOptions = z.strictObject({
   context: z.unknown().optional(),
@@ -106,14 +109,22 @@ const callOptions = z.strictObject({
   session: z.string().optional(),
   attachments: z.array(z.string()).optional(),
   retry: z.boolean().optional(),
-  approve: z.boolean().optional(),
-  deny: z.boolean().optional(),
+  approve: decision,
+  deny: decision,
   answer: z.string().optional(),
 } satisfies Record<keyof (RunOptions & ResumeOptions), z.ZodType>);
 
 export function checkCallOptions(method: string, given: RunOptions & ResumeOptions): void {
   checkOptionsOf(method, callOptions, given);
-  if (given.approve && given.deny) throw new BelayError('usage', 'Give either approve or deny, not both.');
+  const { approve, deny } = given;
+  if (typeof approve === 'object' && typeof deny === 'object') {
+    const denied = new Set(deny);
+    const both = approve.find((id) => denied.has(id));
+    if (both !== undefined)
+      throw new BelayError('usage', `The call "${oneLine(both, 80)}" is in both approve and deny.`);
+  } else if (approve && deny) {
+    throw new BelayError('usage', 'Give either approve or deny, not both, or a list of call ids for each.');
+  }
   if (Buffer.byteLength(given.answer ?? '') > LIMITS.taskBytes) {
     throw new BelayError('usage', `The answer is larger than ${LIMITS.taskBytes / MB} MB, the limit.`);
   }

@@ -1,6 +1,6 @@
 import type { LanguageModelV2, LanguageModelV3 } from '@ai-sdk/provider';
 import type { Hooks } from '../core/hooks.ts';
-import type { PendingCall } from '../core/outcome.ts';
+import type { Decisions, PendingCall } from '../core/outcome.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import type { Tool } from '../core/ports/tool.ts';
 import type { ToolsetSource } from '../core/ports/toolset.ts';
@@ -75,13 +75,9 @@ export interface RunOptions<Context = unknown> extends ContinueOptions<Context> 
   attachments?: string[];
 }
 
-export interface ResumeOptions<Context = unknown> extends ContinueOptions<Context> {
+export interface ResumeOptions<Context = unknown> extends ContinueOptions<Context>, Decisions {
   /** Goes on with a run that failed. */
   retry?: boolean;
-  /** Approves the calls that the pause names. */
-  approve?: boolean;
-  /** Denies those calls, or declines the question. */
-  deny?: boolean;
   /** Answers the question. In any other pause, it is a message to the model. */
   answer?: string;
 }

@@ -2,11 +2,13 @@
 import { BelayError } from '../core/errors.ts';
 import type { Entry, Takeover } from '../core/events.ts';
 import { stateOf, totalsOf } from '../core/family.ts';
+import { type Decisions, decisionsOn } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
 import { oneLine } from '../core/text.ts';
 import { NO_USAGE, type Usage } from '../core/usage.ts';
+import { pendingOf } from '../policy/pending.ts';
 import { type AuditRow, auditOf } from '../runtime/audit.ts';
 import { checkIsKnownRoot, checkSessionId, glanceAtFamily, unknownSession } from '../runtime/family.ts';
 import { inWorld, type Place } from './world.ts';
@@ -37,6 +39,13 @@ export function readTakeover(place: Place, session: string): Promise<Takeover> {
     checkIsKnownRoot(root);
     return runOf(root).takeover;
   });
+}
+
+/** Reads what `approve: true` or `deny: true` means now, for a person who is there to say so. */
+export async function resolveDecisions(place: Place, session: string, given: Decisions): Promise<Decisions> {
+  if (!given.approve && !given.deny) return given;
+  const { family } = await inWorld(place, ({ store }) => glanceAtFamily(store, session));
+  return decisionsOn(pendingOf(family)?.pause.request, given);
 }
 
 export function readLog(place: Place, session: string): Promise<Entry[]> {

@@ -1,5 +1,5 @@
 import type { ResumeOptions } from '../api/options.ts';
-import type { Place } from '../api/sessions.ts';
+import { type Place, resolveDecisions } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import { type Launch, storedLaunch, storedSettings } from './launch.ts';
 import { findSession } from './places.ts';
@@ -17,7 +17,7 @@ export async function continuation(
   const place = await findSession(session, given.store);
   const stored = await storedLaunch(place, session);
   const { retry, approve, deny, answer } = flags as ResumeOptions;
-  const options = { retry, approve, deny, answer };
+  const options = { retry, answer, ...(await resolveDecisions(place, session, { approve, deny })) };
   if (!stored && (await storedSettings(place, session)).dir) {
     throw new BelayError(
       'refused',

@@ -2,6 +2,7 @@ export type Outcome = 'completed' | 'failed' | 'paused' | 'stopped' | 'lost';
 
 /** A call that waits for a person's word. */
 export interface PendingCall {
+  /** Names it in `resume`'s `approve` and `deny`. */
   id: string;
   tool: string;
   /** As the model gave them. An approval holds for exactly these. */
@@ -12,6 +13,13 @@ export interface PendingCall {
   preview?: string;
 }
 
+export interface Decisions {
+  /** The ids of the calls to approve. `true` is all that wait, and is refused once the run has had an approval answered. */
+  approve?: boolean | readonly string[];
+  /** Likewise those to deny, or the question to decline. A call that is in neither list goes on waiting. */
+  deny?: boolean | readonly string[];
+}
+
 /** What a paused run needs from a person. */
 export interface PauseRequest {
   kind: 'approval' | 'clarification' | 'guidance' | 'credentials' | 'retry_choice' | 'conflict' | 'continue_after_fix';
@@ -19,7 +27,7 @@ export interface PauseRequest {
   /** What happened, and what is safe. */
   message: string;
   /** Ways to go on. `resume` holds the options to resume with. */
-  actions: { label: string; resume: { approve?: true; deny?: true; answer?: string } }[];
+  actions: { label: string; resume: Decisions & { answer?: string } }[];
   /** `wait`: it stays pending for good. `deny`: past `expiresAt` it can no longer be approved. */
   onTimeout: 'wait' | 'deny';
   expiresAt?: number;
@@ -41,4 +49,15 @@ export interface Pause {
   holder?: string;
   /** For `cost_limit`: what had been spent, from which the limit counts afresh. */
   spentUsd?: number;
+}
+
+/** For a front end that knows which request is meant: turns a bare `true` into the ids of that request. */
+export function decisionsOn(request: PauseRequest | undefined, { approve, deny }: Decisions): Decisions {
+  const idsTo = (choice: keyof Decisions): Decisions['approve'] =>
+    request?.actions.find(({ resume }) => resume[choice])?.resume[choice];
+  return {
+    approve: approve === true ? idsTo('approve') : approve,
+    // With nothing to deny, `true` keeps its other meaning: it takes back approvals.
+    deny: deny === true ? (idsTo('deny') ?? true) : deny,
+  };
 }

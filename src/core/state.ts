@@ -101,7 +101,9 @@ export interface RunState {
   blocks: { inRow: number; total: number };
   crashes: { total: number; withoutProgress: number };
   /** Set while the run is paused, or without a `pause`, stopped. */
-  suspension?: { pause?: Pause };
+  suspension?: { pause?: Pause; seq: number };
+  /** From then on, an answer that names no call may be a repeat of that one. */
+  hasAnsweredApproval?: true;
   end?: EntryOf<'run_ended'>;
 }
 

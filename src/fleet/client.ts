@@ -37,8 +37,8 @@ export interface Fleet<Output = unknown> {
   run(task: string, options?: Remote<RunOptions>): Run<Output>;
   /** Given no word for a run that is under way, it makes sure that the workers know of it, and follows it. */
   resume(session: string, options?: Remote<ResumeOptions>): Run<Output>;
-  /** `resume` with `approve`. */
-  approve(session: string): Run<Output>;
+  /** `resume` with `approve`: these ids, or without them `true`. */
+  approve(session: string, calls?: readonly string[]): Run<Output>;
   /** All that the session has done, then what it does, until it comes to rest. Changes nothing. */
   events(session: string): Run<Output>;
   inspect(session: string, options?: Remote<ResumeOptions>): Promise<Inspection>;
@@ -147,7 +147,7 @@ export async function connect<Context, Output>(
       });
     },
     resume,
-    approve: (session) => resume(session, { approve: true }),
+    approve: (session, calls) => resume(session, { approve: calls ?? true }),
     events: (session) =>
       startedRun(session, (emit) =>
         withSetup(open({}, emit), (setup) => {

@@ -31,7 +31,10 @@ const inspect = z.strictObject({ session, wait_seconds: waitSeconds });
 const resume = z.strictObject({
   session,
   answer: z.string().optional().describe("Answers the run's question, or tells its model something."),
-  deny: z.boolean().optional().describe('Denies the calls that wait for approval.'),
+  deny: z
+    .union([z.array(z.string()), z.boolean()])
+    .optional()
+    .describe('The ids of the waiting calls to deny. true denies all, until an approval of the run has been answered.'),
   retry: z.boolean().optional().describe('Goes on with a run that failed.'),
   wait_seconds: waitSeconds,
 });

@@ -20,6 +20,7 @@ const message = z.string().refine((text) => Buffer.byteLength(text) <= LIMITS.ta
   params: { isTooLarge: true },
 });
 const flag = z.boolean().optional();
+const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
 
 export type Attachment = z.infer<typeof attachment>;
 
@@ -27,8 +28,8 @@ export const BODIES = {
   run: z.strictObject({ text: message, attachments: z.array(attachment).max(MOST_ATTACHMENTS).default([]) }),
   resume: z.strictObject({
     retry: flag,
-    approve: flag,
-    deny: flag,
+    approve: decision,
+    deny: decision,
     answer: message.optional(),
     revision: z.int().optional(),
   }),

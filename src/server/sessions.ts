@@ -3,7 +3,9 @@ import { type Context, Hono } from 'hono';
 import { stream } from 'hono/streaming';
 import type { Archive, Found } from '../api/archive.ts';
 import { diffChanges, diffRun, undoRun } from '../api/changes.ts';
+import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
+import { decisionsOn } from '../core/outcome.ts';
 import type { Access } from './access.ts';
 import { withFiles } from './attachments.ts';
 import { Feed } from './feed.ts';
@@ -85,10 +87,14 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       const { revision, ...words } = body;
       const started = once(c, body, found.session, async (session) => {
         const agent = await launcher.forResume(found.place, session, requestId(c));
-        if (revision !== undefined && revision !== (await standingOf(found)).revision) {
+        // Either of these tells a repeated request from a new one, so `true` can stand for whatever waits.
+        const standing = revision !== undefined || requestId(c) !== undefined ? await standingOf(found) : undefined;
+        if (revision !== undefined && revision !== standing?.revision) {
           throw new Refusal(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
         }
-        return runs.start(session, (signal) => agent.resume(session, { ...words, signal }));
+        checkCallOptions('resume', words);
+        const decisions = standing && decisionsOn(standing.request, words);
+        return runs.start(session, (signal) => agent.resume(session, { ...words, ...decisions, signal }));
       });
       return c.json(await started, 202);
     })

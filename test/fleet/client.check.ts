@@ -53,7 +53,9 @@ test('a run waits for approval and for a back-off without a worker, and only ids
   const decisions = async () => (await log(backingOff.session)).filter(({ type }) => type === 'recovery_decided');
   await vi.waitFor(async () => expect(await decisions()).not.toEqual([]), PATIENTLY);
 
-  const events = await eventsOf(fleet.approve('refund'));
+  const { request } = await fleet.inspect('refund');
+  expect(await fleet.approve('refund', ['1.0']).result).toMatchObject({ outcome: 'paused', request });
+  const events = await eventsOf(fleet.approve('refund', [request.calls[0].id]));
   expect(events.map(({ type }) => type).join(' ')).toBe(
     'run_start tool_start tool_end step_start text_delta step_end result',
   );

@@ -36,8 +36,20 @@ describe('format 1 of the PostgreSQL store', () => {
     const model = scriptedModel([call('refund', { order: '17' }), 'Done.']);
     const store = await databaseOfFormat1();
     const agent = createAgent({ model, tools: [refund], allow: ['refund'], store, home: scratch() });
-    expect((await agent.resume('paused-postgres', { approve: true }).result).outcome).toBe('completed');
+    const { request } = await agent.inspect('paused-postgres');
+    expect((await agent.resume('paused-postgres', request.actions[0].resume).result).outcome).toBe('completed');
     expect(refund.seen.map(({ order }) => order)).toEqual(['18']);
     expect(model.requests[1].lastResult).toContain('receipt for 17');
+
+    const calls = ['17', '18'].flatMap((order) => [call('refund', { order }), call('refund', { order, amount: 5 })]);
+    const stranger = scriptedModel([...calls, 'Done.']);
+    await createAgent({ model: stranger, tools: [refund], allow: ['refund'], store, home: scratch() }).run('Go.')
+      .result;
+    const told = [
+      expect.stringMatching(/done again\. Its result .* not shown\.$/),
+      expect.stringContaining('had other arguments'),
+    ];
+    expect(stranger.requests.slice(1).map(({ lastResult }) => lastResult)).toEqual([...told, ...told]);
+    expect(refund.seen).toHaveLength(1);
   });
 });

@@ -35,6 +35,9 @@ export async function finished(run) {
   return { ...(await run.result), events, only: (type) => events.filter((event) => event.type === type) };
 }
 
+/** The options that approve whatever the session waits for. */
+export const approval = async (agent, session) => (await agent.inspect(session)).request.actions[0].resume;
+
 /** A tool that keeps the calls that it gets. */
 export function spy(name, more = {}) {
   const seen = [];

@@ -175,3 +175,23 @@ test('attachments and commands reach the model, and a stop or a shutdown leaves 
   expect((await run('sessions', '--json')).stdout).toContain('"stopped"');
   expect((await run('resume', session)).stdout).toBe('Hello.\n');
 });
+
+test('a bare yes that may be a repeat is refused, unless a revision or an Idempotency-Key tells', async () => {
+  const names = ['a', 'b', 'c', 'd'];
+  const { serve, dir } = await world([...names.map((name) => call('shell', { command: `echo > ${name}` })), 'Done.']);
+  const made = () => names.filter((name) => existsSync(join(dir, name))).join('');
+  const api = await serve();
+  const session = await api.start('Make them.');
+  const answer = async (body, headers) => {
+    const { status } = await api.post(`/sessions/${session}/resume`, body, headers);
+    await api.rest(session);
+    return [status, made()];
+  };
+  await api.rest(session);
+  expect(await answer({ approve: true })).toEqual([202, 'a']);
+  expect(await answer({ approve: true })).toEqual([409, 'a']);
+  const { request } = await api.rest(session);
+  for (const _ of [1, 2]) expect(await answer(request.actions[0].resume)).toEqual([202, 'ab']);
+  for (const _ of [1, 2]) expect(await answer({ approve: true }, { 'idempotency-key': 'k' })).toEqual([202, 'abc']);
+  expect(await answer({ approve: true, revision: (await api.rest(session)).revision })).toEqual([202, 'abcd']);
+});

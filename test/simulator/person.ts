@@ -1,5 +1,6 @@
 // The person at the keyboard. They start a task, and whatever becomes of it, look where it stands and go on.
 import { BelayError } from '../../src/core/errors.ts';
+import type { PendingCall } from '../../src/core/outcome.ts';
 import type { Inspection, RunResult } from '../../src/core/run-events.ts';
 import { resumeRun, startRun } from '../../src/runtime/lifecycle.ts';
 import { inspect } from '../../src/runtime/resume/inspect.ts';
@@ -60,10 +61,16 @@ function wordsFor(universe: Universe, { state, request }: Inspection): ResumeWor
   const { dice } = universe;
   if (state === 'failed') return { retry: true };
   if (state === 'completed' || (universe.isStormy && dice.chance(0.15))) return {};
-  if (request?.kind === 'clarification') return dice.pick([{ answer: 'Yes.' }, { deny: true }]);
+  if (request?.kind === 'clarification') return dice.pick([{ answer: 'Yes.' }, { deny: idsOf(request.calls) }]);
   if (!request?.calls) return dice.chance(0.1) ? { answer: universe.name('advice') } : {};
   const inDoubt = request.severity === 'critical';
-  return request.calls.every((call) => approves(universe, { ...call, inDoubt })) ? { approve: true } : { deny: true };
+  const answered = request.calls.length > 1 && dice.chance(0.3) ? [dice.pick(request.calls)] : request.calls;
+  const approved = answered.filter((call) => approves(universe, { ...call, inDoubt }));
+  return { approve: idsOf(approved), deny: idsOf(answered.filter((call) => !approved.includes(call))) };
+}
+
+function idsOf(calls: PendingCall[] = []): string[] {
+  return calls.map(({ id }) => id);
 }
 
 /** A full disk leaves the session as a crash does. Any other error ends the simulation. */

@@ -7,6 +7,7 @@ import { Unavailable } from '../../src/core/errors.ts';
 import { addUsage, NO_USAGE } from '../../src/core/usage.ts';
 import { type AgentOptions, createAgent, defineTool, workspace } from '../../src/index.ts';
 import { type ScriptedStep, scriptedModel } from '../../src/testing/index.ts';
+import { approval } from '../runtime/harness.ts';
 import { scratch } from '../support/scratch.ts';
 
 const call = (tool: string, args: object) => ({ calls: [{ tool, args }] });
@@ -31,9 +32,11 @@ test("a person's word about one attempt at a business key doesn't cover a later 
   expect(await asked.run('Ship it.', { session: 'asked' }).result).toMatchObject({ reason: 'in_doubt' });
   await agent({ approve: async () => true }).run('Ship it.').result;
 
-  expect(await asked.resume('asked', { approve: true }).result).toMatchObject({ reason: 'in_doubt' });
+  const first = await approval(asked, 'asked');
+  expect(await asked.resume('asked', first).result).toMatchObject({ reason: 'in_doubt' });
+  expect(await asked.resume('asked', first).result).toMatchObject({ reason: 'in_doubt' });
   expect(attempts).toBe(2);
-  expect(await asked.resume('asked', { approve: true }).result).toMatchObject({ outcome: 'completed' });
+  expect(await asked.resume('asked', await approval(asked, 'asked')).result).toMatchObject({ outcome: 'completed' });
   expect(attempts).toBe(3);
 });
 

@@ -1,6 +1,7 @@
 // Carries out a recorded compaction on the turns in memory. The journal keeps everything.
 import type { Call, Slot } from '../calls.ts';
 import type { Compaction } from '../events.ts';
+import type { Shown } from '../ports/toolset.ts';
 import { isOrder, type StepTurn, type Turn } from '../state.ts';
 import { clip } from '../text.ts';
 
@@ -28,6 +29,16 @@ export function unansweredMessages(turns: readonly Turn[]): Turn[] {
 /** The task in hand, and whatever its giver has added to it. */
 export function isLive(turn: Turn, task: number): boolean {
   return turn.kind === 'input' && turn.task === task && isOrder(turn.message);
+}
+
+/** The results and background in these turns that no compaction has shortened. */
+export function shownWhole(turns: readonly Turn[]): Shown[] {
+  return turns.flatMap((turn): Shown[] => {
+    if (turn.kind === 'input') return (turn.message.background ?? []).map(({ kind, text }) => ({ source: kind, text }));
+    return turn.slots
+      .flatMap(({ calls }) => calls)
+      .flatMap(({ tool, result }) => (result && !result.text.includes(WHY) ? { source: tool, text: result.text } : []));
+  });
 }
 
 function trimStep(turn: StepTurn, keepChars: number): StepTurn {

@@ -37,7 +37,7 @@ function advance(state: SessionState, entry: Entry): void {
       break;
     case 'run_suspended': {
       const run = runOf(state);
-      run.suspension = { pause: entry.pause };
+      run.suspension = { pause: entry.pause, seq: entry.seq };
       if (run.check) run.check.stoppedAt ??= entry.at;
       break;
     }
@@ -70,6 +70,7 @@ function advance(state: SessionState, entry: Entry): void {
       break;
     case 'approval_answered':
       callOf(state, entry.call).approval = entry;
+      runOf(state).hasAnsweredApproval = true;
       break;
     case 'call_started':
       callOf(state, entry.call).started = entry;
@@ -163,6 +164,7 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
 function advanceChangedChecks(run: RunState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
   run.swap = entry.type === 'checks_swapped' ? entry.swap : undefined;
   if (entry.type === 'checks_answered') {
+    run.hasAnsweredApproval = true;
     run.checks = { ...run.checks, ...(entry.accepted ? { acceptedAt: entry.at } : { rejected: true }) };
   } else if (entry.type === 'checks_reverted') {
     run.checks = { ...run.checks, rejected: false };

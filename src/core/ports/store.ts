@@ -31,6 +31,8 @@ export interface Claim {
   session: string;
   /** Names the call among all sessions, past and future. */
   holder: string;
+  /** The digest of the call's arguments. Format 1 has none. */
+  digest?: string;
   result?: string;
   /** The holder was interrupted, and no result will come. */
   inDoubt?: true;

@@ -21,6 +21,8 @@ export interface Assessment {
   sparesTarget?: boolean;
   /** The business key: the effect happens once for it in the whole store. */
   key?: string;
+  /** The key's stored result may be shown to other trees of sessions than the one that made it. */
+  sharesResult?: boolean;
   /** Set where the call waits, and so is no repeat: how much of its time, at most, is waiting. May be Infinity. */
   waitsMs?: number;
 }
@@ -78,7 +80,7 @@ export interface Tool<Input = unknown> extends ToolSpec {
   /** Set where its calls have `subjects`. Says why the rule `tool:pattern` could match none of them, if so. */
   checkPattern?(pattern: string): string | undefined;
   parse(args: Json): Promise<Input>;
-  assess(input: Input): Assessment | Promise<Assessment>;
+  assess(input: Input, call?: Pick<CallContext, 'context'>): Assessment | Promise<Assessment>;
   run(input: Input, call: CallContext): Promise<ToolOutput>;
   /** Finds out whether an interrupted call took effect. Undefined where it can't tell. */
   readBack?(input: Input, call: CallContext): Promise<ReadBack>;

@@ -12,11 +12,26 @@ export interface Toolset {
   readonly instructions?: string;
   /** What the model should have at hand for a user's task. It is journaled with the task, as background. */
   background?(task: string): Promise<Background[]>;
+  /** What to tell the model after a compaction, where that took something of this toolset's that it may still need. */
+  afterCompaction?(compacted: Compacted): string | undefined;
   /** Whether this real path is one of its own files, which the target's tools may then read. */
   lends?(path: string): boolean;
   /** Puts the processes that it started on opening on record, once there is a run to record them in. */
   recordProcesses?(log: ProcessLog): Promise<void>;
   close?(): Promise<void>;
+}
+
+export interface Compacted {
+  /** The results and background that the model had whole before, and those that it still has. */
+  before: Shown[];
+  after: Shown[];
+  memos: ReadonlyMap<string, string>;
+}
+
+/** `source` is a tool's name, or a kind of background. */
+export interface Shown {
+  source: string;
+  text: string;
 }
 
 export interface Background {

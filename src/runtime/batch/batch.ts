@@ -24,7 +24,8 @@ type Lane = 'read' | 'joint' | 'alone';
 export async function runBatch(agent: Agent, batch: BatchState): Promise<void> {
   if (batch.calls.length > LIMITS.callsInReply) return refuseAll(agent, batch);
   await withholdUndisclosed(agent, batch);
-  const items = await prepareBatch(agent.kit, batch, agent.tree.settings.loopGuard !== false);
+  const { settings, setup } = agent.tree;
+  const items = await prepareBatch(agent.kit, batch, settings.loopGuard !== false, setup.context);
   await clearBatch(agent, items);
   const planned = batch.transaction?.calls ?? items.flatMap(plannedOf);
   await transact(agent, batch, planned, (send) => runCalls(agent, items, send));

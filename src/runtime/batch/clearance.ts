@@ -4,6 +4,7 @@ import type { CallResult } from '../../core/events.ts';
 import type { Pause, PendingCall } from '../../core/outcome.ts';
 import { sanitize } from '../../core/redaction.ts';
 import { forApproval, forDoubt, forQuestion } from '../../policy/pauses.ts';
+import { approvalIdOf } from '../../policy/pending.ts';
 import { isAllowed } from '../../policy/permissions.ts';
 import { Suspension, untilAborted } from '../abort.ts';
 import type { Agent } from '../agent.ts';
@@ -18,7 +19,9 @@ export async function clearBatch(agent: Agent, items: readonly Prepared[]): Prom
   for (const item of items) {
     const { call } = item;
     const mayRun = !call.result && !call.started && !item.inCycle;
-    if (mayRun && isReady(item) && !(halted && item.assessment.effect !== 'read')) {
+    // An approved call may run although an earlier one was denied, so its approval must still hold.
+    const isSkipped = halted && !call.approval?.granted;
+    if (mayRun && isReady(item) && !(isSkipped && item.assessment.effect !== 'read')) {
       if (isQuestion(item)) await askQuestion(agent, item, items);
       else if (isInDoubt(agent, item)) await settleDoubt(agent, item, items);
       else if (needsApproval(agent, item) && !(await askApproval(agent, item))) unanswered.push(item);
@@ -75,7 +78,8 @@ async function askApproval(agent: Agent, item: Ready, doubt?: { holder: string |
   const { blueprint, signal } = agent;
   const { approve } = blueprint;
   if (!approve) return false;
-  const request = sanitize({ ...pendingCall(agent, item), inDoubt: doubt !== undefined }, agent.world.redactor);
+  const id = approvalIdOf(agent.path, item.call, doubt);
+  const request = sanitize({ ...pendingCall(agent, item), id, inDoubt: doubt !== undefined }, agent.world.redactor);
   const granted = await putToPerson(agent, () => approve(request, signal));
   signal.throwIfAborted();
   if (typeof granted !== 'boolean') return false;

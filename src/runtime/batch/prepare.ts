@@ -35,9 +35,14 @@ const UNREADABLE = {
 
 export const isReady = <Item extends Ready | Unfit>(item: Item): item is Item & Ready => 'tool' in item;
 
-export async function prepareBatch(kit: Kit, { calls }: BatchState, findsCycles: boolean): Promise<Prepared[]> {
+export async function prepareBatch(
+  kit: Kit,
+  { calls }: BatchState,
+  findsCycles: boolean,
+  context: unknown,
+): Promise<Prepared[]> {
   const items: (Ready | Unfit)[] = [];
-  for (const call of calls) items.push(await prepare(kit, call));
+  for (const call of calls) items.push(await prepare(kit, call, context));
   // A wait is like no other call, so polling never forms a cycle.
   const cycles = findsCycles ? cyclesIn(items.map((item) => (isWait(item) ? item.call.id : digestOf(item.call)))) : [];
   return items.map((item, n) => ({ ...item, inCycle: cycles[n] === true }));
@@ -47,7 +52,7 @@ export function isWait(item: Ready | Unfit): boolean {
   return isReady(item) && item.assessment.waitsMs !== undefined;
 }
 
-export async function prepare({ tools }: Kit, call: Call): Promise<Ready | Unfit> {
+export async function prepare({ tools }: Kit, call: Call, context: unknown): Promise<Ready | Unfit> {
   const tool = tools.get(call.tool);
   const unreadable = call.unreadable && UNREADABLE[call.unreadable] + asWritten(call);
   if (!tool) {
@@ -58,7 +63,7 @@ export async function prepare({ tools }: Kit, call: Call): Promise<Ready | Unfit
   if (unreadable) return { call, problem: unreadable };
   try {
     const input = await tool.parse(structuredClone(call.args));
-    return { call, tool, input, assessment: await tool.assess(input) };
+    return { call, tool, input, assessment: await tool.assess(input, { context }) };
   } catch (error) {
     return { call, problem: messageOf(error) };
   }

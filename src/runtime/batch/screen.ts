@@ -28,6 +28,13 @@ export function screen(
     return { status: 'refused', text: REFUSED, stuck: wasRefusedBefore(repeats, agent.run.steps) || undefined };
   }
   if (!isReady(item)) return { status: 'invalid', text: `Error: ${item.problem}` };
-  const isHalted = earlier.some((other) => haltsChanges(agent.kit, other, other.result?.status));
+  const isHalted = earlier.some(
+    (other) => haltsChanges(agent.kit, other, other.result?.status) && !isApprovedDespite(call, other),
+  );
   return isHalted && item.assessment.effect !== 'read' ? { status: 'skipped', text: SKIPPED } : undefined;
+}
+
+/** Whoever approves one call, having denied another, wants it to run without that one. */
+function isApprovedDespite({ approval }: Call, { approval: other }: Call): boolean {
+  return approval?.granted === true && other?.granted === false && approval.seq > other.seq;
 }

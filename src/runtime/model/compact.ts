@@ -3,8 +3,9 @@ import { BelayError, messageOf } from '../../core/errors.ts';
 import type { EntryOf, Event } from '../../core/events.ts';
 import type { CompactionStage } from '../../core/failure.ts';
 import { changesOf } from '../../core/family.ts';
-import { compactTurns } from '../../core/fold/compaction.ts';
+import { compactTurns, shownWhole } from '../../core/fold/compaction.ts';
 import { textOf } from '../../core/messages.ts';
+import type { Turn } from '../../core/state.ts';
 import { clip } from '../../core/text.ts';
 import { priced, type Usage } from '../../core/usage.ts';
 import { type Plan, planAhead, planStage, STAGES } from '../../policy/compaction.ts';
@@ -31,9 +32,20 @@ export async function compactIfDue(agent: Agent, outgoing: Outgoing): Promise<bo
   const { summaryBy, usage } = summary ?? {};
   const sizes = { before: tokens, after };
   const event: Event = { type: 'context_compacted', stage, drop, trim, summaryBy, usage, tokens: sizes };
-  await agent.journal.record(event);
+  await agent.journal.record([event, ...remindersAfter(agent, conversation.turns, left)]);
   agent.announce(event);
   return true;
+}
+
+/** A reminder that the model can still read isn't given again. */
+function remindersAfter({ kit, state }: Agent, before: readonly Turn[], after: readonly Turn[]): Event[] {
+  const compacted = { before: shownWhole(before), after: shownWhole(after), memos: state.memos };
+  // Where only a reminder was shortened, another would be shortened in turn, without end.
+  if (after.length === before.length && compacted.after.length === compacted.before.length) return [];
+  return kit.toolsets
+    .flatMap((toolset) => toolset.afterCompaction?.(compacted) ?? [])
+    .filter((text) => !after.some((turn) => turn.kind === 'input' && turn.message.text === text))
+    .map((text) => ({ type: 'model_nudged', text }));
 }
 
 /** The first stage that would gain something, after those already tried since the last good reply. */

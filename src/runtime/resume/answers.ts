@@ -3,21 +3,16 @@ import { type Call, digestOf } from '../../core/calls.ts';
 import type { Event } from '../../core/events.ts';
 import type { Pause } from '../../core/outcome.ts';
 import { openBatchOf, type RunState } from '../../core/state.ts';
-import { hasExpired } from '../../policy/pending.ts';
+
 import { CHANGED_CHECKS } from '../../policy/pauses.ts';
+import { hasExpired, unansweredCalls } from '../../policy/pending.ts';
 import { isAllowed } from '../../policy/permissions.ts';
 import { isReady, prepare } from '../batch/prepare.ts';
 import { answerOf } from '../builtin/ask-user.ts';
 import { answerChangedChecks } from '../changed-checks.ts';
 import type { Kit } from '../kit.ts';
 import type { Setup } from '../setup.ts';
-
-export interface ResumeWords {
-  retry?: boolean;
-  approve?: boolean;
-  deny?: boolean;
-  answer?: string;
-}
+import { type AgentWords, revocable } from './addressing.ts';
 
 interface Answered {
   events: Event[];
@@ -25,6 +20,8 @@ interface Answered {
   goesAhead: boolean;
   /** The person will be asked again, at a prompt. */
   asksAgain?: true;
+  /** Some calls have no answer yet, so the pause goes on. */
+  staysPaused?: true;
 }
 
 const ASK_AGAIN: Answered = { events: [], goesAhead: true, asksAgain: true };
@@ -37,11 +34,11 @@ export async function answerPause(
   kit: Kit,
   run: RunState,
   pause: Pause,
-  words: ResumeWords,
+  words: AgentWords,
 ): Promise<Answered | undefined> {
   const { blueprint, world } = setup;
   const { request, reason } = pause;
-  const calls = waitingCalls(run).filter((call) => request.calls?.some(({ id }) => id === call.id));
+  const calls = unansweredCalls(run);
 
   if (reason === CHANGED_CHECKS) {
     const events = await answerChangedChecks(pause, kit, blueprint.settings.allowCheckChanges === true, words);
@@ -55,17 +52,26 @@ export async function answerPause(
     };
   }
   const inDoubt = reason === 'in_doubt' || undefined;
-  const verdicts = (granted: boolean, why?: string): Event[] =>
-    calls.map((call) => ({ ...verdictOn(call, granted, why), inDoubt, holder: pause.holder }));
+  const verdicts = (granted: boolean, why?: string, on = calls): Event[] =>
+    on.map((call) => ({ ...verdictOn(call, granted, why), inDoubt, holder: pause.holder }));
   if (hasExpired(request, world.now())) {
     return { events: verdicts(false, EXPIRED), goesAhead: false };
+  }
+  if (words.calls) {
+    const named = (granted: boolean): Call[] => waitingCalls(run).filter(({ id }) => words.calls?.get(id) === granted);
+    return {
+      // Denials first: a call that is approved after another was denied isn't skipped for it.
+      events: [...verdicts(false, undefined, named(false)), ...verdicts(true, undefined, named(true)), ...told(words)],
+      goesAhead: words.approve === true,
+      staysPaused: calls.some(({ id }) => !words.calls?.has(id)) || undefined,
+    };
   }
   if (words.approve) return { events: [...verdicts(true), ...told(words)], goesAhead: true };
   if (words.deny || words.answer !== undefined) {
     return { events: [...verdicts(false), ...told(words)], goesAhead: false };
   }
 
-  const items = await Promise.all(calls.map((call) => prepare(kit, call)));
+  const items = await Promise.all(calls.map((call) => prepare(kit, call, setup.context)));
   const isNowAllowed =
     !inDoubt && items.every((item) => isReady(item) && isAllowed(blueprint.allow, item.call.tool, item.assessment));
   if (isNowAllowed) return { events: [], goesAhead: true };
@@ -73,8 +79,8 @@ export async function answerPause(
 }
 
 /** Outside a pause for them, `deny` takes back approvals whose calls have yet to start, and an answer is a message. */
-export function answerUnasked(run: RunState, words: ResumeWords): Answered {
-  const approved = words.deny ? waitingCalls(run).filter((call) => call.approval?.granted && !call.started) : [];
+export function answerUnasked(run: RunState, words: AgentWords): Answered {
+  const approved = words.deny ? revocable(run).filter(({ id }) => words.calls?.has(id) ?? true) : [];
   return { events: [...approved.map((call) => verdictOn(call, false)), ...told(words)], goesAhead: false };
 }
 
@@ -94,6 +100,6 @@ function verdictOn(call: Call, granted: boolean, reason?: string): Extract<Event
   return { type: 'approval_answered', call: call.id, digest: digestOf(call), granted, reason };
 }
 
-function told({ answer }: ResumeWords): Event[] {
+function told({ answer }: AgentWords): Event[] {
   return answer ? [{ type: 'message_received', message: { from: { kind: 'user' }, text: answer } }] : [];
 }

@@ -8,13 +8,14 @@ import { openRunOf, type RunState, runOf, type SessionState } from '../../core/s
 import { decide } from '../../policy/decide.ts';
 import { RESUMES_WITHOUT_PROGRESS } from '../../policy/limits.ts';
 import { forCrashLoop, forDrift } from '../../policy/pauses.ts';
-import { hasExpired, needsWord, pendingOf } from '../../policy/pending.ts';
+import { awaitedBy, hasExpired, needsWord, pendingOf, withIds } from '../../policy/pending.ts';
 import { readCapture } from '../capture.ts';
 import { checkRules } from '../check-rules.ts';
 import { checkIsKnownRoot } from '../family.ts';
 import type { Kit } from '../kit.ts';
 import type { Tree } from '../tree.ts';
-import { answerPause, answerUnasked, dropWaiting, type ResumeWords } from './answers.ts';
+import { type AgentWords, address, type ResumeWords } from './addressing.ts';
+import { answerPause, answerUnasked, dropWaiting } from './answers.ts';
 import { checkpointDrift, lesserDrift, targetDrift } from './drift.ts';
 
 export type { ResumeWords };
@@ -62,24 +63,27 @@ async function planTree(tree: Tree, words: ResumeWords): Promise<Plan> {
   }
 
   const pending = pendingOf(family);
-  const addressed = pending?.agents ?? open.slice(0, 1);
-  const plan: Plan = { kind: 'go', events: new Map(), asksAgain: false, warnings: [] };
+  const { words: addressed, warning } = address(family, root, open.slice(0, 1), words);
+  const warnings = warning ? [warning] : [];
+  // An answer that comes again must not lift whatever has paused the run since, such as a cost limit.
+  if (pending && addressed.size === 0) return { kind: 'hold', pause: pending.pause, warnings };
+  const plan: Plan = { kind: 'go', events: new Map(), asksAgain: false, warnings: [...warnings] };
   for (const state of [...open, ...waking]) {
-    const step = await planAgent(tree, state, addressed.includes(state) ? words : {}, retry && state === root);
+    const step = await planAgent(tree, state, addressed.get(state) ?? {}, retry && state === root);
     if (!step) continue;
-    if ('drift' in step) return { kind: 'hold', pause: step.drift, warnings: [] };
+    if ('drift' in step) return { kind: 'hold', pause: withIds(step.drift, awaitedBy(family, state)), warnings };
     plan.events.set(state, step.events);
-    plan.asksAgain ||= step.asksAgain === true && addressed.includes(state);
+    plan.asksAgain ||= step.asksAgain === true && addressed.has(state);
     plan.warnings.push(...step.warnings);
   }
   plan.warnings.push(...(await checkRules(tree.setup, 'resume')));
   const movers = [...plan.events.keys()].filter(
     (state) => !openRunOf(state) || decide(family, state).kind !== 'await_children',
   );
-  return movers.length === 0 && pending ? { kind: 'hold', pause: pending.pause, warnings: [] } : plan;
+  return movers.length === 0 && pending ? { kind: 'hold', pause: pending.pause, warnings } : plan;
 }
 
-export async function planAgent(tree: Tree, state: SessionState, words: ResumeWords, retry: boolean): Promise<Step> {
+export async function planAgent(tree: Tree, state: SessionState, words: AgentWords, retry: boolean): Promise<Step> {
   const { setup } = tree;
   const run = state.runs.at(-1);
   const kit = await kitOrDrift(tree, state);
@@ -103,6 +107,7 @@ export async function planAgent(tree: Tree, state: SessionState, words: ResumeWo
   if (!answered) return undefined;
   const shifted = pause ? await checkpointDrift(pause, kit) : [];
   if (shifted.length > 0 && answered.goesAhead) return { drift: forDrift(shifted, true) };
+  if (answered.staysPaused) return { events: answered.events, warnings: [] };
 
   const warnings = [...new Set([...shifted, ...(capture ? await lesserDrift(capture, kit, setup) : [])])];
   const isLate = pause !== undefined && hasExpired(pause.request, setup.world.now());
@@ -126,7 +131,7 @@ async function kitOrDrift(tree: Tree, state: SessionState): Promise<Kit | { drif
 }
 
 /** A saved answer goes on to its check with no capture and no model. */
-function onlyChecks({ family }: Tree, state: SessionState, run: RunState, words: ResumeWords): boolean {
+function onlyChecks({ family }: Tree, state: SessionState, run: RunState, words: AgentWords): boolean {
   const isAtCheck = next({ ...run, end: undefined, suspension: undefined }).kind === 'verify';
   return isAtCheck && !words.answer && !words.deny && mailFor(family, state).length === 0;
 }
