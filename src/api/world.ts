@@ -7,7 +7,7 @@ import type { Models } from '../policy/recovery/route.ts';
 import { equip } from '../runtime/equipment.ts';
 import type { Blueprint, Setup, World } from '../runtime/setup.ts';
 import { openStore } from '../store/open.ts';
-import { endOrphans } from '../system/processes.ts';
+import { endOrphans, findProcesses } from '../system/processes.ts';
 import { redactorFor } from '../system/shell-environment.ts';
 import { knownKeys } from './keys.ts';
 
@@ -34,6 +34,7 @@ async function openWorld({ home, store, secrets }: Place): Promise<World> {
     random: Math.random,
     sleep: (ms, signal) => sleep(ms, undefined, { signal }),
     endOrphans,
+    findProcesses,
   };
 }
 
@@ -50,7 +51,10 @@ export async function inWorld<T>(place: Place, work: (world: World) => Promise<T
 export type OpenSetup = ReturnType<typeof equip>;
 
 /** Opens the store, and closes it again after the target and toolsets. */
-export async function openSetup(place: Place, parts: Omit<Setup, 'world' | 'equipment'>): Promise<OpenSetup> {
+export async function openSetup(
+  place: Place,
+  parts: Omit<Setup, 'world' | 'equipment' | 'warnings'>,
+): Promise<OpenSetup> {
   const setup = equip({ ...parts, world: await openWorld(place) });
   return { ...setup, close: () => setup.close().then(() => setup.world.store.close()) };
 }
