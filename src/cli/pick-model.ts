@@ -20,8 +20,8 @@ export function pickModel(baseUrl?: string): string {
   if (!model) {
     throw new BelayError(
       'usage',
-      'No model was named and no key is set. Set ANTHROPIC_API_KEY, OPENAI_API_KEY, DEEPSEEK_API_KEY or ' +
-        "OPENROUTER_API_KEY, or name a server's model, as in --model ollama/qwen3. With neither, --model local " +
+      'No model was named and no key is set. Set ANTHROPIC_API_KEY, OPENAI_API_KEY, DEEPSEEK_API_KEY, ' +
+        "OPENROUTER_API_KEY or GEMINI_API_KEY, or name a server's model, as in --model ollama/qwen3. With neither, --model local " +
         'downloads a small model, once, and runs it on this machine.',
     );
   }

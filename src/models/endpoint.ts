@@ -1,13 +1,16 @@
 // From a model's name and the environment to an address and its keys. Every mistake here is the user's to mend.
 import { BelayError } from '../core/errors.ts';
 import { oneLine } from '../core/text.ts';
+import { proxySettingsFor } from '../system/network.ts';
 import { type Facts, factsOf } from './catalogue.ts';
-import { type Environment, PROVIDERS, type ProviderName, poolIn } from './providers.ts';
+import { type CustomProvider, type CustomProviders, headersOf } from './custom-providers.ts';
+import { type Environment, PROVIDERS, type Provider, type ProviderName, poolIn } from './providers.ts';
 
-type WireName = 'openai' | 'anthropic' | 'responses';
+type WireName = 'openai' | 'anthropic' | 'responses' | 'ollama';
 
 export interface Endpoint {
-  provider: ProviderName;
+  /** A built-in provider's name, or one from `providers`. */
+  provider: string;
   /** Whose habits the server has. DeepSeek is often reached through another provider's base URL. */
   dialect: ProviderName;
   id: string;
@@ -17,6 +20,8 @@ export interface Endpoint {
   /** The provider's own server, not a compatible one. */
   isOfficial: boolean;
   keys: readonly string[];
+  /** Sent with every request, over the protocol's own. Names are in lower case. */
+  headers: Record<string, string>;
   facts: Facts;
 }
 
@@ -24,19 +29,36 @@ const ROUTES: Record<WireName, string> = {
   openai: '/chat/completions',
   anthropic: '/v1/messages',
   responses: '/responses',
+  ollama: '/api/chat',
 };
+const WIRE_OF_PROTOCOL = { chat: 'openai', responses: 'responses', messages: 'anthropic' } as const;
+/** Known by their addresses, under whatever name they are reached. */
+const DIALECTS = ['deepseek', 'openrouter', 'gemini'] as const;
 
-export function endpointOf(name: string, env: Environment, baseUrl: string | undefined): Endpoint {
-  const { provider, id } = splitName(name);
-  const base = baseOf(provider, env, baseUrl);
-  const isOfficial = base.origin === new URL(PROVIDERS[provider].url).origin;
-  const dialect = base.origin === PROVIDERS.deepseek.url ? 'deepseek' : provider;
-  const path = base.pathname.replace(/\/+$/, '');
-  const wire = wireOf(provider, path, isOfficial);
-  const url = new URL(base);
-  url.pathname = routed(provider === 'ollama' ? path || '/v1' : path, wire);
-  const keys = keysOf(provider, env, isOfficial);
-  return { provider, dialect, id, wire, url, isOfficial, keys, facts: factsOf(`${dialect}/${id}`) };
+export function endpointOf(
+  name: string,
+  env: Environment,
+  baseUrl: string | undefined,
+  providers: CustomProviders = {},
+): Endpoint {
+  const { provider, id } = splitName(name, [...Object.keys(PROVIDERS), ...Object.keys(providers)]);
+  const custom = Object.hasOwn(providers, provider) ? providers[provider] : undefined;
+  const server = custom
+    ? customServer(provider, custom, env, baseUrl)
+    : builtInServer(provider as ProviderName, env, baseUrl);
+  // A proxy's variable that can't work is said now, and not in mid-run.
+  proxySettingsFor(server.url);
+  const isAt = (maker: ProviderName): boolean => server.url.origin === new URL(PROVIDERS[maker].url).origin;
+  const dialect = DIALECTS.find(isAt) ?? server.dialect;
+  return { ...server, provider, dialect, id, isOfficial: isAt(server.dialect), facts: factsOf(`${dialect}/${id}`) };
+}
+
+/** The same server, on another of its APIs. */
+export function onWire(endpoint: Endpoint, wire: 'openai' | 'responses'): Endpoint {
+  const url = new URL(endpoint.url);
+  const base = url.pathname.slice(0, -ROUTES[endpoint.wire].length);
+  url.pathname = (endpoint.wire === 'ollama' ? `${base}/v1` : base) + ROUTES[wire];
+  return { ...endpoint, wire, url };
 }
 
 /** A resumed run may remember a position in a pool that has since shrunk. */
@@ -44,12 +66,51 @@ export function keyAt({ keys }: Endpoint, position: number): string | undefined 
   return keys[position % keys.length];
 }
 
-function splitName(name: string): { provider: ProviderName; id: string } {
+export function bearerOf(endpoint: Endpoint, { key: position }: { key: number }): Record<string, string> {
+  const key = keyAt(endpoint, position);
+  return key ? { authorization: `Bearer ${key}` } : {};
+}
+
+type Server = Pick<Endpoint, 'dialect' | 'wire' | 'url' | 'keys' | 'headers'>;
+
+function builtInServer(provider: ProviderName, env: Environment, baseUrl: string | undefined): Server {
+  const { keyVariable, tokenVariable, urlVariable, url }: Provider = PROVIDERS[provider];
+  const base = baseOf(provider, env, baseUrl);
+  const isOfficial = base.origin === new URL(url).origin;
+  const keys = keysOf(keyVariable, env);
+  // With both, the token is a gateway's, and the maker's own server would refuse it.
+  const [token] = tokenVariable && !(isOfficial && keys.length) ? keysOf(tokenVariable, env) : [];
+  if (!keys.length && !token && isOfficial && provider !== 'ollama') {
+    throw usage(`${keyVariable} is not set. Set it, or set ${urlVariable} to a server that needs no key.`);
+  }
+  const wire = wireOf(provider, base);
+  const headers = { ...(token && { authorization: `Bearer ${token}` }) };
+  return { dialect: provider, wire, url: routed(base, wire), keys, headers };
+}
+
+function customServer(name: string, provider: CustomProvider, env: Environment, baseUrl: string | undefined): Server {
+  const { keyVariable, protocol } = provider;
+  const base = parseUrl(baseUrl ?? provider.baseUrl, 'The base URL (--base-url)', PROVIDERS.openai.url);
+  const keys = keyVariable ? keysOf(keyVariable, env) : [];
+  if (keyVariable && !keys.length) {
+    // Some keys could pass for a variable's name.
+    const variable = /^[A-Z_]+\d?[A-Z_]*\d?$/.test(keyVariable) ? keyVariable : 'The variable that keyVariable names';
+    throw usage(`${variable} is not set. Set it to the key of the provider "${name}".`);
+  }
+  const wire = protocol ? WIRE_OF_PROTOCOL[protocol] : (wireInPath(base) ?? 'openai');
+  const dialect = wire === 'anthropic' ? 'anthropic' : 'openai';
+  return { dialect, wire, url: routed(base, wire), keys, headers: headersOf(name, provider, env) };
+}
+
+function splitName(name: string, providers: readonly string[]): { provider: string; id: string } {
   const [, provider = '', id = ''] = /^([^/\s]+)\/(\S+)$/.exec(name.trim()) ?? [];
-  if (Object.hasOwn(PROVIDERS, provider)) return { provider: provider as ProviderName, id };
+  if (providers.includes(provider)) return { provider, id };
   if (/\.gguf$/i.test(name.trim())) throw usage(`To run that file, write local/${oneLine(name)}`);
   const problem = provider ? `There is no provider "${oneLine(provider)}"` : `"${oneLine(name)}" is not a model's name`;
-  throw usage(`${problem}. Write PROVIDER/ID, where PROVIDER is one of ${Object.keys(PROVIDERS).join(', ')}, local.`);
+  throw usage(
+    `${problem}. Write PROVIDER/ID, where PROVIDER is one of ${providers.join(', ')}, local. ` +
+      'Others are added under "providers", in settings that are trusted.',
+  );
 }
 
 function baseOf(provider: ProviderName, env: Environment, baseUrl: string | undefined): URL {
@@ -76,31 +137,40 @@ function parseUrl(text: string, source: string, example: string): URL {
   return url;
 }
 
-function wireOf(provider: ProviderName, path: string, isOfficial: boolean): WireName {
+function wireOf(provider: ProviderName, base: URL): WireName {
   if (provider === 'anthropic') return 'anthropic';
-  if (provider === 'deepseek' && /\/anthropic(\/|$)/.test(path)) return 'anthropic';
-  if (provider !== 'openai' || path.endsWith(ROUTES.openai)) return 'openai';
+  if (provider === 'deepseek' && /\/anthropic(\/|$)/.test(base.pathname)) return 'anthropic';
+  if (wireInPath(base) === 'openai') return 'openai';
+  if (provider === 'ollama') return 'ollama';
   // OpenAI's current models refuse tools together with reasoning on chat completions.
-  return isOfficial || path.endsWith(ROUTES.responses) ? 'responses' : 'openai';
+  const hasResponses = /(^|\.)api\.openai\.com$/.test(base.hostname) || wireInPath(base) === 'responses';
+  return provider === 'openai' && hasResponses ? 'responses' : 'openai';
 }
 
-/** Forgives a base URL that already holds the route, or the `/v1` of Anthropic's. */
-function routed(path: string, wire: WireName): string {
-  if (path.endsWith(ROUTES[wire])) return path;
-  return (wire === 'anthropic' ? path.replace(/\/v1$/, '') : path) + ROUTES[wire];
+function wireInPath(base: URL): WireName | undefined {
+  return Object.values(WIRE_OF_PROTOCOL).find((wire) => pathOf(base).endsWith(ROUTES[wire]));
 }
 
-function keysOf(provider: ProviderName, env: Environment, isOfficial: boolean): string[] {
-  const { keyVariable, urlVariable } = PROVIDERS[provider];
-  const keys = poolIn(env, keyVariable);
+/** Forgives a base URL that already holds the route, or a `/v1` or `/api` too many. */
+function routed(base: URL, wire: WireName): URL {
+  const path = pathOf(base);
+  const surplus = { anthropic: /\/v1$/, ollama: /\/(v1|api)$/, openai: '', responses: '' }[wire];
+  const url = new URL(base);
+  url.pathname = path.endsWith(ROUTES[wire]) ? path : path.replace(surplus, '') + ROUTES[wire];
+  return url;
+}
+
+function pathOf({ pathname }: URL): string {
+  return pathname.replace(/\/+$/, '');
+}
+
+function keysOf(variable: string, env: Environment): string[] {
+  const keys = poolIn(env, variable);
   if (keys.some((key) => /[^\x21-\x7e]/.test(key))) {
     throw usage(
-      `${keyVariable} holds a space, a line break or another character that no key has. ` +
+      `${variable} holds a space, a line break or another character that no key has. ` +
         'Copy the key again, and separate several keys with commas.',
     );
-  }
-  if (!keys.length && isOfficial && provider !== 'ollama') {
-    throw usage(`${keyVariable} is not set. Set it, or set ${urlVariable} to a server that needs no key.`);
   }
   return keys;
 }

@@ -2,6 +2,8 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface Provider {
   keyVariable: string;
+  /** Holds a bearer token, which serves in place of a key. */
+  tokenVariable?: string;
   urlVariable: string;
   url: string;
   /** The model to use when this provider's key is all that the user has given. */
@@ -12,10 +14,10 @@ export interface Provider {
 export const PROVIDERS = {
   anthropic: {
     keyVariable: 'ANTHROPIC_API_KEY',
+    tokenVariable: 'ANTHROPIC_AUTH_TOKEN',
     urlVariable: 'ANTHROPIC_BASE_URL',
     url: 'https://api.anthropic.com',
-    // The newest Sonnet that keeps its reasoning when the tail changes: see `bindsThinking`.
-    defaultId: 'claude-sonnet-5',
+    defaultId: 'claude-sonnet-5-6',
   },
   openai: {
     keyVariable: 'OPENAI_API_KEY',
@@ -33,14 +35,28 @@ export const PROVIDERS = {
     keyVariable: 'OPENROUTER_API_KEY',
     urlVariable: 'OPENROUTER_BASE_URL',
     url: 'https://openrouter.ai/api/v1',
-    defaultId: 'anthropic/claude-sonnet-5',
+    defaultId: 'anthropic/claude-sonnet-5.6',
   },
-  ollama: { keyVariable: 'OLLAMA_API_KEY', urlVariable: 'OLLAMA_BASE_URL', url: 'http://127.0.0.1:11434/v1' },
+  gemini: {
+    keyVariable: 'GEMINI_API_KEY',
+    urlVariable: 'GEMINI_BASE_URL',
+    url: 'https://generativelanguage.googleapis.com/v1beta/openai',
+    defaultId: 'gemini-3.8-flash',
+  },
+  ollama: { keyVariable: 'OLLAMA_API_KEY', urlVariable: 'OLLAMA_BASE_URL', url: 'http://127.0.0.1:11434' },
 } satisfies Record<string, Provider>;
 
 export type ProviderName = keyof typeof PROVIDERS;
 
-export const KEY_VARIABLES: readonly string[] = Object.values(PROVIDERS).map(({ keyVariable }) => keyVariable);
+export const KEY_VARIABLES: readonly string[] = Object.values<Provider>(PROVIDERS).flatMap(keyVariablesOf);
+
+function keyVariablesOf({ keyVariable, tokenVariable }: Provider): string[] {
+  return tokenVariable ? [keyVariable, tokenVariable] : [keyVariable];
+}
+
+export function hasKey(provider: Provider, env: Environment): boolean {
+  return keyVariablesOf(provider).some((variable) => poolIn(env, variable).length > 0);
+}
 
 /** `openrouter` for `openrouter/anthropic/claude-sonnet-5`. */
 export function providerOf(model: string): string {
@@ -60,8 +76,8 @@ export function keysIn(env: Environment): string[] {
 
 /** A model of the first provider whose key is set. */
 export function defaultModel(env: Environment): string | undefined {
-  for (const [name, { keyVariable, defaultId }] of Object.entries<Provider>(PROVIDERS)) {
-    if (defaultId && poolIn(env, keyVariable).length) return `${name}/${defaultId}`;
+  for (const [name, provider] of Object.entries<Provider>(PROVIDERS)) {
+    if (provider.defaultId && hasKey(provider, env)) return `${name}/${provider.defaultId}`;
   }
   return undefined;
 }

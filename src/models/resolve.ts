@@ -2,10 +2,13 @@ import { BelayError } from '../core/errors.ts';
 import { fingerprint } from '../core/hash.ts';
 import type { Model } from '../core/ports/model.ts';
 import type { Price } from '../core/usage.ts';
+import { isLoopback } from '../system/network.ts';
 import type { SdkModel } from './ai-sdk/adapter.ts';
 import type { Backend } from './backend.ts';
+import type { CustomProviders } from './custom-providers.ts';
 import { type Endpoint, endpointOf } from './endpoint.ts';
 import { isEmbedded } from './local/source.ts';
+import { gatewayBackend } from './openai/gateway.ts';
 import type { Environment } from './providers.ts';
 import { withTextTools } from './text/text-tools.ts';
 import { wireBackend } from './wire.ts';
@@ -13,13 +16,12 @@ import { wireBackend } from './wire.ts';
 interface ResolveOptions {
   env: Environment;
   baseUrl?: string | undefined;
-  /** Where an embedded model is kept, and the window that it is loaded with. */
+  providers?: CustomProviders | undefined;
+  /** Where an embedded model is kept, and the window that it, or one of Ollama's, is loaded with. */
   embedded?: { home: string; contextWindow?: number | undefined };
   /** By `provider/id`. */
   prices?: Record<string, Price> | undefined;
 }
-
-const LOOPBACK = /^(localhost|.*\.localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])$/;
 
 /** The model that `choice` names or is. Contacts nobody; throws a usage error for a bad name, address or key. */
 export async function resolveModel(choice: string | SdkModel, options: ResolveOptions): Promise<Model> {
@@ -27,7 +29,7 @@ export async function resolveModel(choice: string | SdkModel, options: ResolveOp
   return withTextTools({ ...model, price: options.prices?.[model.name] ?? model.price });
 }
 
-async function named(name: string, { env, baseUrl, embedded }: ResolveOptions): Promise<Model> {
+async function named(name: string, { env, baseUrl, providers, embedded }: ResolveOptions): Promise<Model> {
   if (embedded && isEmbedded(name)) {
     if (baseUrl === undefined) return (await import('./local/model.ts')).embeddedModel(name, { env, ...embedded });
     throw new BelayError(
@@ -35,7 +37,7 @@ async function named(name: string, { env, baseUrl, embedded }: ResolveOptions): 
       'A local model runs in this process and has no base URL. For a server, use openai/ID.',
     );
   }
-  const endpoint = endpointOf(name, env, baseUrl);
+  const endpoint = endpointOf(name, env, baseUrl, providers);
   const { provider, id, url, keys, facts } = endpoint;
   return {
     name: `${provider}/${id}`,
@@ -46,15 +48,17 @@ async function named(name: string, { env, baseUrl, embedded }: ResolveOptions): 
     contextWindow: facts.contextWindow,
     seesImages: facts.seesImages,
     price: facts.price,
-    isLocal: LOOPBACK.test(url.hostname),
+    isLocal: isLoopback(url),
     truncatesSilently: provider === 'ollama',
-    ...(await backendOf(endpoint)),
+    ...(await backendOf(endpoint, embedded?.contextWindow)),
   };
 }
 
-async function backendOf(endpoint: Endpoint): Promise<Backend> {
-  if (endpoint.wire !== 'responses') return wireBackend(endpoint);
-  return (await import('./ai-sdk/responses.ts')).responsesBackend(endpoint);
+async function backendOf(endpoint: Endpoint, window: number | undefined): Promise<Backend> {
+  const { wire, dialect } = endpoint;
+  if (wire === 'ollama') return (await import('./ollama/backend.ts')).ollamaBackend(endpoint, window);
+  if (wire === 'responses') return (await import('./ai-sdk/responses.ts')).responsesBackend(endpoint);
+  return wire === 'openai' && dialect === 'openai' ? gatewayBackend(endpoint) : wireBackend(endpoint);
 }
 
 async function adapted(model: SdkModel): Promise<Model> {

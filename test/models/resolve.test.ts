@@ -17,11 +17,15 @@ test.each([
   ['deepseek/m', {}, 'https://api.deepseek.com/chat/completions'],
   ['deepseek/m', { DEEPSEEK_BASE_URL: 'https://a.test/anthropic/' }, 'https://a.test/anthropic/v1/messages'],
   ['openrouter/a/m', {}, 'https://openrouter.ai/api/v1/chat/completions'],
-  ['ollama/m', {}, 'http://127.0.0.1:11434/v1/chat/completions'],
-  ['ollama/m', { OLLAMA_HOST: '0.0.0.0' }, 'http://127.0.0.1:11434/v1/chat/completions'],
-  ['ollama/m', { OLLAMA_HOST: ':99' }, 'http://127.0.0.1:99/v1/chat/completions'],
-  ['ollama/m', { OLLAMA_HOST: 'a.test:99' }, 'http://a.test:99/v1/chat/completions'],
-  ['ollama/m', { OLLAMA_HOST: 'a.test', OLLAMA_BASE_URL: 'https://b.test' }, 'https://b.test/v1/chat/completions'],
+  ['openai/m', { OPENAI_BASE_URL: 'https://eu.api.openai.com/v1' }, 'https://eu.api.openai.com/v1/responses'],
+  ['gemini/m', {}, 'https://generativelanguage.googleapis.com/v1beta/openai/chat/completions'],
+  ['ollama/m', { OLLAMA_BASE_URL: 'http://a.test/x/v1/' }, 'http://a.test/x/api/chat'],
+  ['ollama/m', { OLLAMA_BASE_URL: 'http://a.test/v1/chat/completions' }, 'http://a.test/v1/chat/completions'],
+  ['ollama/m', {}, 'http://127.0.0.1:11434/api/chat'],
+  ['ollama/m', { OLLAMA_HOST: '0.0.0.0' }, 'http://127.0.0.1:11434/api/chat'],
+  ['ollama/m', { OLLAMA_HOST: ':99' }, 'http://127.0.0.1:99/api/chat'],
+  ['ollama/m', { OLLAMA_HOST: 'a.test:99' }, 'http://a.test:99/api/chat'],
+  ['ollama/m', { OLLAMA_HOST: 'a.test', OLLAMA_BASE_URL: 'https://b.test' }, 'https://b.test/api/chat'],
 ])('%s with %j is at %s', (name, env, url) => {
   expect(endpointOf(name, { ...KEYS, ...env }, undefined).url.href).toBe(url);
 });
@@ -60,13 +64,6 @@ test('a server of your own needs no key, and keeps its query', async () => {
   expect(model).toMatchObject({ keyCount: 1, isLocal: true, truncatesSilently: false });
 });
 
-test('Ollama needs no key, and is known to cut prompts silently', async () => {
-  const { url, requests } = await startProvider(['Done.']);
-  const { model, ask } = drive(await resolveModel('ollama/qwen3:8b', { env: { OLLAMA_HOST: new URL(url).host } }));
-  await ask();
-  expect([requests[0].model, model.truncatesSilently]).toEqual(['qwen3:8b', true]);
-});
-
 test('an unknown model gets 128,000 tokens, images and no price, unless it is given one', async () => {
   const unknown = await resolveModel('anthropic/new', { env: KEYS });
   expect(unknown).toMatchObject({ contextWindow: 128_000, seesImages: true, price: undefined, isLocal: false });
@@ -91,7 +88,7 @@ test('the origin tells models and servers apart, and holds no secret', async () 
   expect(await originOf('openai/a', 'https://b.test/secret')).not.toBe(origin);
 });
 
-test.each(['anthropic', 'openai', 'deepseek', 'openrouter'])(
+test.each(['anthropic', 'openai', 'deepseek', 'openrouter', 'gemini'])(
   'the default for a key of %s sees, thinks and has a price',
   async (provider) => {
     const env = { ANTHROPIC_API_KEY: ' ', [`${provider.toUpperCase()}_API_KEY`]: 'sk-1' };

@@ -1,5 +1,5 @@
 // Any AI SDK model as one of ours. It is called at `doStream`, below the SDK's own loop and retries.
-import type { LanguageModelV2, LanguageModelV3, SharedV3ProviderOptions } from '@ai-sdk/provider';
+import type { LanguageModelV3, SharedV3ProviderOptions } from '@ai-sdk/provider';
 import { BelayError } from '../../core/errors.ts';
 import type { Attempt, Model, ModelRequest, Reply } from '../../core/ports/model.ts';
 import { isInUnthinkingTurn } from '../anthropic/encode.ts';
@@ -12,14 +12,20 @@ import { SdkDecoder } from './decode.ts';
 import { translated } from './errors.ts';
 import { promptOf } from './prompt.ts';
 
-export type SdkModel = LanguageModelV2 | LanguageModelV3;
+/** A language model of AI SDK 5 or later. Told by its shape, since each release brings its own copy of the types. */
+export interface SdkModel {
+  readonly specificationVersion: string;
+  readonly provider: string;
+  readonly modelId: string;
+  doStream(options: never): PromiseLike<unknown>;
+}
 
 export function adaptModel(choice: SdkModel): Model {
   const { doStream, provider: source, modelId } = asFields(choice);
   if (typeof doStream !== 'function' || !(specificationOf(choice) >= 2) || !asText(source) || !asText(modelId)) {
     throw new BelayError(
       'usage',
-      'A model is a name like "anthropic/claude-sonnet-5", or a model of AI SDK 5 or later.',
+      'A model is a name like "anthropic/claude-sonnet-5-6", or a model of AI SDK 5 or later.',
     );
   }
   const provider = providerOf(choice);
@@ -103,7 +109,11 @@ async function stream(
 }
 
 /** Other providers keep the thinking that their model was made with. */
-function thinkingOptions(provider: string, facts: Facts, budget: number | undefined): SharedV3ProviderOptions {
+function thinkingOptions(
+  provider: string,
+  facts: Facts,
+  budget: ModelRequest['thinkingBudget'],
+): SharedV3ProviderOptions {
   if (provider === 'openai') {
     const effort = reasoningEffort(facts, budget);
     return effort ? { openai: { reasoningEffort: effort } } : {};

@@ -1,0 +1,64 @@
+// OpenAI's current models refuse tools together with reasoning on chat completions. At Azure or a gateway a model may
+// go by any name, and the server may or may not have the Responses API, so its own answers decide what is spoken.
+import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
+import type { Backend } from '../backend.ts';
+import { type Endpoint, onWire } from '../endpoint.ts';
+import { lacksRoute } from '../http.ts';
+import { asFields } from '../loose.ts';
+import { wireBackend } from '../wire.ts';
+
+const WANTS_RESPONSES =
+  /\/responses\b|responses (api|endpoint)|tools (together )?(with|and) reasoning|reasoning\w* (together )?(with|and) (function )?tools/i;
+
+/** Chat completions; Responses once the server asks for it; and where it has none, chat completions without thinking. */
+export function gatewayBackend(endpoint: Endpoint): Backend {
+  const chat = wireBackend(endpoint);
+  // The refusal shows that the model thinks, even if its name is unknown.
+  const facts = { ...endpoint.facts, thinking: 'effort' as const };
+  const unthinking = wireBackend({ ...endpoint, facts: { ...facts, alwaysThinks: false } });
+  let responses: Backend | undefined;
+  let speaks: 'chat' | 'responses' | 'unthinking' = 'chat';
+
+  async function complete(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+    if (speaks === 'unthinking') return unthinking.complete({ ...request, thinkingBudget: 0 }, attempt);
+    if (speaks === 'responses' || cameByResponses(request)) return byResponses(request, attempt);
+    try {
+      return await chat.complete(request, attempt);
+    } catch (refusal) {
+      const isAdvised = wantsResponses(refusal);
+      if (!isAdvised && !(endpoint.facts.needsResponses && lacksRoute(refusal))) throw refusal;
+      try {
+        const reply = await byResponses(request, attempt);
+        speaks = 'responses';
+        return reply;
+      } catch (error) {
+        if (!lacksRoute(error)) throw error;
+        if (!isAdvised) throw refusal;
+      }
+    }
+    speaks = 'unthinking';
+    attempt.onWarning(`${endpoint.url.origin} has no /responses, so ${endpoint.id} goes on without thinking.`);
+    return complete(request, attempt);
+  }
+
+  async function byResponses(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+    const { responsesBackend } = await import('../ai-sdk/responses.ts');
+    responses ??= responsesBackend({ ...onWire(endpoint, 'responses'), facts });
+    return responses.complete(request, attempt);
+  }
+
+  return { ...chat, complete };
+}
+
+function wantsResponses(error: unknown): boolean {
+  if (!(error instanceof ProviderError)) return false;
+  const { status = 0, body = '' } = error.fault;
+  return status >= 400 && WANTS_RESPONSES.test(body);
+}
+
+/** A resumed run goes on as it began: chat completions can't carry these replies' reasoning. */
+function cameByResponses({ messages }: ModelRequest): boolean {
+  return messages.some(
+    (message) => message.role === 'assistant' && message.parts.some(({ native }) => asFields(native).openai),
+  );
+}
