@@ -30,6 +30,7 @@ const MAY_IMPORT = {
     'system',
     'tools',
     'models/providers.ts',
+    'models/custom-providers.ts',
     'models/local/source.ts',
     'models/local/missing.ts',
     'targets/workspace/workspace.ts',

@@ -1,6 +1,7 @@
 import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
+import { secretsOfProviders } from '../models/custom-providers.ts';
 import { checkRules } from '../runtime/check-rules.ts';
 import { rootKit } from '../runtime/kit.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
@@ -55,6 +56,7 @@ export function createLaunchedAgent<Context, Output>(
   const place: Place = {
     home: homeOf(options),
     store: options.store ?? 'sqlite',
+    secrets: secretsOfProviders(options.providers, process.env),
   };
   const open = async (
     session: string | undefined,

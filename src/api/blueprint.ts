@@ -25,6 +25,7 @@ export function blueprintOf(options: AgentOptions, launch: JsonObject | undefine
     resolveModel(choice, {
       env: process.env,
       prices,
+      providers: options.providers,
       embedded: { home: homeOf(options), contextWindow },
       baseUrl: providerNamedBy(choice) === providerNamedBy(model) ? baseUrl : undefined,
     });

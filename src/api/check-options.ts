@@ -7,6 +7,7 @@ import { jsonSchemaOf } from '../core/schema.ts';
 import { EFFORTS } from '../core/settings.ts';
 import { isStoreChoice, STORE_CHOICES } from '../core/store-choice.ts';
 import { oneLine } from '../core/text.ts';
+import { providersShape } from '../models/custom-providers.ts';
 import type { AgentOptions, ResumeOptions, RunOptions } from './options.ts';
 
 const having = (method: string, what: string): z.ZodType =>
@@ -60,6 +61,7 @@ const options = z.lazy(() => {
       fallbackModels: z.array(model),
       summaryModel: model,
       baseUrl: z.string(),
+      providers: providersShape,
       instructions: z.string(),
       tools: z.array(
         z.union([having('assess', 'a tool'), having('open', 'a toolset')], 'expected a tool from defineTool'),

@@ -1,4 +1,3 @@
-import type { LanguageModelV2, LanguageModelV3 } from '@ai-sdk/provider';
 import type { Hooks } from '../core/hooks.ts';
 import type { Decisions, PendingCall } from '../core/outcome.ts';
 import type { TargetSource } from '../core/ports/target.ts';
@@ -7,12 +6,14 @@ import type { ToolsetSource } from '../core/ports/toolset.ts';
 import type { Schema } from '../core/schema.ts';
 import type { RunSettings } from '../core/settings.ts';
 import type { StoreChoice } from '../core/store-choice.ts';
+import type { SdkModel } from '../models/ai-sdk/adapter.ts';
+import type { CustomProviders } from '../models/custom-providers.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Strategy } from '../policy/recovery/strategy.ts';
 import type { Question } from '../runtime/setup.ts';
 
 /** `provider/id`, `local`, or any AI SDK model. */
-export type ModelChoice = string | LanguageModelV3 | LanguageModelV2;
+export type ModelChoice = string | SdkModel;
 
 export interface AgentType {
   /** Tells the parent when to choose it. */
@@ -34,6 +35,8 @@ export interface AgentOptions<Context = unknown, Output = unknown> extends Omit<
   summaryModel?: ModelChoice;
   /** The server of `model`, and of other models of its provider. */
   baseUrl?: string;
+  /** Further endpoints: `{ north: { baseUrl, keyVariable } }` makes `north/ID` a model's name. */
+  providers?: CustomProviders;
   instructions?: string;
   /** From `defineTool`, or whole sets of them, such as those of an MCP server. */
   tools?: (Tool | ToolsetSource)[];

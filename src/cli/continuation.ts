@@ -27,9 +27,10 @@ export async function continuation(
   }
   // A program's session can be looked at and replayed, which needs no model. The runtime refuses to go on with it.
   if (!stored) return { place, launch: { settings: { model: '' }, asks: false }, options };
-  // Its servers are the one thing that a run looks up again.
-  if (flags.trust && stored.servers?.length) await loadSettings(place.home, { dir: stored.settings.dir }, true);
-  else if (flags.trust)
+  // Its servers and providers are all that a run looks up again.
+  if (flags.trust && (stored.servers?.length || stored.hasProviders)) {
+    stored.settings.providers = (await loadSettings(place.home, { dir: stored.settings.dir }, true)).providers;
+  } else if (flags.trust)
     warn('--trust does nothing here: a resumed run keeps its own settings, and reads no belay.json.');
   const settings = { ...overlay(stored.settings, given), model: given.model ?? stored.settings.model };
   return { place, launch: { ...stored, settings, warnings: printedWarnings() }, options };

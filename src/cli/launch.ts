@@ -8,6 +8,7 @@ import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import { createRedactor } from '../core/redaction.ts';
+import { secretsOfProviders } from '../models/custom-providers.ts';
 import { anchored } from '../models/local/source.ts';
 import { keysIn } from '../models/providers.ts';
 import { workspace } from '../targets/workspace/workspace.ts';
@@ -17,6 +18,7 @@ import { skills } from '../tools/skills/skills.ts';
 import { commandHooks } from './hooks.ts';
 import { serversOf } from './servers.ts';
 import { type Guards, keptGuards, type NamedGuards } from './settings/kept.ts';
+import { loadSettings } from './settings/load.ts';
 import { patternOf } from './settings/shapes.ts';
 import type { Settings } from './settings/table.ts';
 import { spellPath, validateSettings } from './settings/validate.ts';
@@ -31,6 +33,8 @@ export interface Launch {
   asks: boolean;
   /** In a stored launch, which holds no `mcpServers`: their names. */
   servers?: string[];
+  /** In a stored launch: whether the run had `providers`. */
+  hasProviders?: boolean;
   /** The id of the HTTP request that starts or resumes the run. */
   request?: string;
   /** What loading the settings warned of. They become warnings of the run. */
@@ -53,7 +57,20 @@ export async function storedLaunch(place: Place, session: string): Promise<Launc
   if (!model) return undefined;
   const keptRules = [...(settings.allow ?? []), ...(settings.denyTool ?? [])];
   const byFiles = stored.byFiles as Guards | undefined;
-  return { settings: { ...settings, model }, asks: stored.asks === true, servers, byFiles, keptRules };
+  const hasProviders = stored.hasProviders === true;
+  const providers = await providersNow(place.home, settings.dir, hasProviders);
+  const asks = stored.asks === true;
+  return { settings: { ...settings, model, providers }, asks, servers, hasProviders, byFiles, keptRules };
+}
+
+/** A provider's settings may hold a secret, so they are never stored, and a resume reads the files that are still trusted. */
+async function providersNow(home: string, dir: string | undefined, areNeeded: boolean): Promise<Settings['providers']> {
+  try {
+    return (await loadSettings(home, { dir }, 'as before', () => {})).providers;
+  } catch (error) {
+    if (areNeeded) throw error;
+    return undefined;
+  }
 }
 
 /** The launch of a new run, with the guards that it keeps where it `continues` a session. */
@@ -102,9 +119,9 @@ export function targetOf(settings: Settings): TargetSource {
 
 export function buildAgent(place: Place, launch: Launch, person: Person = {}): LaunchedAgent {
   // These belong to one command, not to the run.
-  const { attach: _attach, json: _json, store: _store, mcpServers, ...settings } = launch.settings;
+  const { attach: _attach, json: _json, store: _store, mcpServers, providers, ...settings } = launch.settings;
   const servers = mcpServers ? Object.keys(mcpServers) : launch.servers;
-  refuseSecretsIn(settings, place);
+  refuseSecretsIn(settings, place, providers);
   // A resume may be typed in another folder.
   settings.model = anchored(settings.model);
   settings.summaryModel &&= anchored(settings.summaryModel);
@@ -122,6 +139,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     ...{ maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout },
     allowCheckChanges: settings.allowCheckChanges,
     approvalTimeout: settings.approvalTimeout,
+    providers,
     fallbackModels: settings.fallbackModel,
     target: targetOf(settings),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
@@ -134,14 +152,15 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     recovery: { rules },
   };
   const { asks, request, byFiles, warnings, keptRules } = launch;
-  const stored = { settings, asks, servers, request, byFiles } as JsonObject;
+  const stored = { settings, asks, servers, hasProviders: providers && true, request, byFiles } as JsonObject;
   return createLaunchedAgent(options, stored, { warnings, keptRules });
 }
 
 /** Settings are stored with secrets hidden, so a resume or a worker would run something else than was typed. */
-function refuseSecretsIn(settings: Settings, { store }: Place): void {
+function refuseSecretsIn(settings: Settings, { store }: Place, providers: Settings['providers']): void {
+  const keys = [...keysIn(process.env), ...secretsOfProviders(providers, process.env).values];
   const kinds = [
-    { secrets: keysIn(process.env), what: "a provider's key", cure: 'Name the variable instead, and give --pass-env.' },
+    { secrets: keys, what: "a provider's key", cure: 'Name the variable instead, and give --pass-env.' },
     { secrets: passwordsOf(store), what: "the database's password", cure: 'Name a variable that holds it instead.' },
   ];
   for (const { secrets, what, cure } of kinds) {

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import type { Place } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
-import { defaultModel, PROVIDERS, type Provider, poolIn } from '../models/providers.ts';
+import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
 import type { Launcher } from '../server/launcher.ts';
 import { expandTask, loadCommands } from '../tools/commands/commands.ts';
 import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
@@ -83,6 +83,6 @@ export function launcherOf(home: string, settings: Settings, named: NamedGuards)
 }
 
 /** A server of the user's own may need none. */
-function lacksKey({ keyVariable, urlVariable }: Provider): boolean {
-  return poolIn(process.env, keyVariable).length === 0 && !process.env[urlVariable]?.trim();
+function lacksKey(provider: Provider): boolean {
+  return !hasKey(provider, process.env) && !process.env[provider.urlVariable]?.trim();
 }

@@ -10,24 +10,28 @@ import type { Decoder } from './reply.ts';
 /** Room for the frame around a call's arguments. */
 const FRAME_NESTING = LIMITS.jsonNesting + 10;
 
+/** Server-sent events, or one JSON object a line. */
+export type Format = 'events' | 'lines';
+
 export class FrameReader {
   readonly #decoder: Decoder;
   readonly #response: Pick<ProviderFault, 'status' | 'headers'>;
   /** The body so far, kept until an event shows that it is a stream and not plain JSON. */
-  #plain: string | undefined = '';
+  #plain: string | undefined;
 
   readonly #parser = createParser({
     maxBufferSize: LIMITS.replyBytes,
     onEvent: ({ event, data }) => this.#onEvent(event, data.trim()),
     onError: ({ type, field, value = '', line = '' }) => {
       if (type === 'max-buffer-size-exceeded') throw tooLarge();
-      // Neither is an event stream's own: llama.cpp's `error:` field, and a bare line of JSON after the events.
+      // Neither is an event stream's own: llama.cpp's `error:` field, and a bare line of JSON.
       if (field === 'error') this.#onEvent('error', value);
       else if (this.#plain === undefined && line.startsWith('{')) this.#onEvent(undefined, line);
     },
   });
 
-  constructor(decoder: Decoder, response: Pick<ProviderFault, 'status' | 'headers'>) {
+  constructor(decoder: Decoder, response: Pick<ProviderFault, 'status' | 'headers'>, format: Format) {
+    this.#plain = format === 'events' ? '' : undefined;
     this.#decoder = decoder;
     this.#response = response;
   }

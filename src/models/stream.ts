@@ -1,10 +1,9 @@
-import type { IncomingMessage } from 'node:http';
 import { LIMITS } from '../core/limits.ts';
 import type { Reply } from '../core/ports/model.ts';
 import { startTimeout, type Timeout } from '../system/suspension.ts';
 import { tooLarge } from './faults.ts';
-import { FrameReader } from './frames.ts';
-import { statusOf } from './http.ts';
+import { type Format, FrameReader } from './frames.ts';
+import { type HttpResponse, statusOf } from './http.ts';
 import type { Decoder } from './reply.ts';
 
 /** How long a server has to send the usage, and to end the response, after the reply is whole. */
@@ -13,8 +12,13 @@ const LINGER_MS = 1000;
 const STREAM_CHARS = 16 * LIMITS.replyBytes;
 
 /** Reads a response to the end of its reply, which may come well before the end of the response. */
-export function readReply(response: IncomingMessage, decoder: Decoder, signal: AbortSignal): Promise<Reply> {
-  const frames = new FrameReader(decoder, statusOf(response));
+export function readReply(
+  response: HttpResponse,
+  decoder: Decoder,
+  signal: AbortSignal,
+  format: Format = 'events',
+): Promise<Reply> {
+  const frames = new FrameReader(decoder, statusOf(response), format);
   let linger: Timeout | undefined;
   let chars = 0;
 
@@ -63,9 +67,9 @@ export function readReply(response: IncomingMessage, decoder: Decoder, signal: A
 }
 
 /** Lets the response run out, so that its connection can be used again, without keeping the process alive for it. */
-function release(response: IncomingMessage): void {
+function release(response: HttpResponse): void {
   if (response.complete || response.destroyed) return;
-  response.socket.unref();
+  response.socket?.unref();
   const timer = setTimeout(() => response.destroy(), LINGER_MS).unref();
   response.once('close', () => clearTimeout(timer));
 }

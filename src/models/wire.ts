@@ -39,7 +39,7 @@ export function wireBackend(endpoint: Endpoint): Backend {
     const padReasoning = request.padReasoning || (endpoint.dialect === 'deepseek' && request.thinkingBudget !== 0);
     const tailInResult = request.tailInResult || (!isAnthropic && DROPS_REASONING_AT_USER_TEXT.test(endpoint.id));
     const { headers, body } = await encode({ ...request, padReasoning, tailInResult }, attempt);
-    return post(endpoint.url, headers, body, attempt.signal);
+    return post(endpoint, headers, body, attempt.signal);
   }
 
   return { complete, thinks: (budget) => differsFromOff((tokens) => thinkingFields(endpoint, tokens), budget) };

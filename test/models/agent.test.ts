@@ -39,7 +39,8 @@ test.each([
   ['deepseek/deepseek-flash', ''],
   ['deepseek/deepseek-flash', '/anthropic'],
   ['openrouter/anthropic/claude-sonnet-5', '/api/v1'],
-  ['ollama/qwen3', ''],
+  ['ollama/qwen3', '/v1/chat/completions'],
+  ['gemini/gemini-3.8-flash', '/v1beta/openai'],
 ])('%s at "%s" calls a tool and gets its reasoning back', async (model, path) => {
   const { url, requests } = await provide([refund({ reasoning: 'It is due.' }), 'Refunded.']);
   expect(await run({ model, baseUrl: url + path })).toEqual(REFUNDED);

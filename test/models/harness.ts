@@ -58,7 +58,8 @@ export function drive(model: Model) {
 /** A model named `name` (or `wire/main`), served by a script. */
 export async function serve(name: string, script: Parameters<typeof startProvider>[0], path?: string) {
   const provider = await startProvider(script);
-  const baseUrl = provider.url + (path ?? (name.startsWith('anthropic') ? '' : '/v1'));
+  const baseUrl =
+    provider.url + (path ?? { anthropic: '', ollama: '/v1/chat/completions' }[name.replace(/\/.*/, '')] ?? '/v1');
   const model = await resolveModel(name.includes('/') ? name : `${name}/main`, { env: provider.env, baseUrl });
   return { ...provider, ...drive(model) };
 }

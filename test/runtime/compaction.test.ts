@@ -106,7 +106,7 @@ test('a server that silently cuts the prompt lowers the window', async () => {
       tools.length && index < 4 ? call('page', { id: `${index}` }, { usage: { input: 2048, output: 5 } }) : 'Done.',
     { target: undefined, tools: [page()] },
   );
-  const result = await t.run({ model: 'ollama/small', baseUrl: `${t.provider.url}/v1` });
+  const result = await t.run({ model: 'ollama/small', baseUrl: `${t.provider.url}/v1/chat/completions` });
   expect(result.only('warning')[0].message).toContain('read only 2048 tokens');
   expect(result.only('compaction')).not.toEqual([]);
 });

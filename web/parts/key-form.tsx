@@ -8,9 +8,10 @@ const NAMES: Record<string, string> = {
   openai: 'OpenAI',
   deepseek: 'DeepSeek',
   openrouter: 'OpenRouter',
+  gemini: 'Gemini',
 };
 /** A key that says whose it is mustn't go to another provider by an oversight. */
-const PREFIXES = { 'sk-ant-': 'anthropic', 'sk-or-': 'openrouter', 'sk-proj-': 'openai' };
+const PREFIXES = { 'sk-ant-': 'anthropic', 'sk-or-': 'openrouter', 'sk-proj-': 'openai', AIza: 'gemini' };
 
 export function KeyForm({ providers, onSaved }: { providers: string[]; onSaved(): unknown }) {
   const [provider, setProvider] = useState(providers.length === 1 ? (providers[0] ?? '') : '');

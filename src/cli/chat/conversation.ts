@@ -81,11 +81,9 @@ export class Conversation {
 
   chooseModel(model: string): void {
     validateSettings({ model }, () => 'The model');
-    if (!Object.hasOwn(PROVIDERS, providerOf(model)) && !isEmbedded(model)) {
-      throw new BelayError(
-        'usage',
-        `Name a model as provider/id. The providers are ${Object.keys(PROVIDERS).join(', ')}, local.`,
-      );
+    const providers = Object.keys({ ...PROVIDERS, ...this.settings.providers });
+    if (!providers.includes(providerOf(model)) && !isEmbedded(model)) {
+      throw new BelayError('usage', `Name a model as provider/id. The providers are ${providers.join(', ')}, local.`);
     }
     this.#use(withModel(this.settings, model));
     this.#chosenModel = model;

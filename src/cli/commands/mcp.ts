@@ -4,6 +4,7 @@ import { BelayError } from '../../core/errors.ts';
 import { canonicalJson, type JsonObject } from '../../core/json.ts';
 import type { Runs } from '../../mcp/run-tools.ts';
 import { serve } from '../../mcp/serve.ts';
+import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { expandTask, loadCommands } from '../../tools/commands/commands.ts';
 import { commandHooks } from '../hooks.ts';
 import { catchSignals } from '../interrupt.ts';
@@ -30,11 +31,11 @@ export async function mcp(flags: Flags): Promise<number> {
   const warnings = printedWarnings();
   const place = placeOf(settings.store ?? 'sqlite');
   await checkRulesOf(place, settings);
-  // Having no model tells these sessions from those that can be resumed. Servers and the store may hold secrets.
-  const { model: _model, mcpServers: _servers, store: _store, ...stored } = settings;
+  // Having no model tells these sessions from those that can be resumed. Servers, providers and the store may hold secrets.
+  const { model: _model, mcpServers: _servers, providers, store: _store, ...stored } = settings;
   const target = targetOf(settings);
   const guarded = await openGuardedTools(
-    place,
+    { ...place, secrets: secretsOfProviders(providers, process.env) },
     {
       target,
       allow: settings.yes ? ['*'] : settings.allow,

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { MODEL_CATEGORIES } from '../../core/failure.ts';
 import { RULE } from '../../core/limits.ts';
 import { isStoreChoice, STORE_CHOICES } from '../../core/store-choice.ts';
+import { providersShape } from '../../models/custom-providers.ts';
 import { serverShape } from '../../tools/mcp/config.ts';
 import { TARGET_NAMES } from '../targets.ts';
 import { unknownKey } from './suggest.ts';
@@ -114,6 +115,7 @@ export const SHAPES = {
   store: string(STORE_CHOICES, isStoreChoice),
   target: z.enum(TARGET_NAMES, { error: `must be ${TARGET_NAMES.join(' or ')}` }),
   prices,
+  providers: providersShape,
   checkers: entries(text),
   hooks,
   recovery,

@@ -50,6 +50,7 @@ const MODEL = {
   fallbackModel: { shape: 'models', risk: redirects, flag: repeated('provider/id', 'takes over on a failure') },
   summaryModel: { shape: 'model', risk: redirects, flag: flag('provider/id', 'writes summaries of a long context') },
   baseUrl: { shape: 'url', risk: redirects, flag: flag('url', "the model's server") },
+  providers: { shape: 'providers', risk: redirects },
   contextWindow: { shape: 'positiveCount', flag: flag('tokens', "the size of the model's window") },
   thinkingBudget: { shape: 'count', flag: flag('tokens', 'how much the model may think; 0 is off') },
   prices: { shape: 'prices', risk: { does: 'loosens a limit' } },

@@ -90,6 +90,8 @@ export interface Model {
   readonly price: PriceList | undefined;
   /** Whether a request with this budget asks for thinking, so that switching it off would change the request. */
   thinks(thinkingBudget: ModelRequest['thinkingBudget']): boolean;
+  /** The window that its server really gives, once a request has shown it. It wins over a larger one. */
+  servedWindow?(): number | undefined;
   /** Fetches and loads what `complete` needs, which may take an hour. Quick once that is done. */
   prepare?(preparation: Preparation): Promise<void>;
   /** One streamed attempt, never retried. Resolves only with a reply that ended properly. */

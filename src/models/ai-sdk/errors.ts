@@ -1,6 +1,7 @@
 // The AI SDK's errors are told by name and shape, as each provider package brings its own copy of their classes.
 import { codeOf, messageOf } from '../../core/errors.ts';
 import { ProviderError, type ProviderFault } from '../../core/ports/model.ts';
+import { connectionAdvice } from '../../system/network.ts';
 import { garbled, reported } from '../faults.ts';
 import { asFields, asText } from '../loose.ts';
 
@@ -20,7 +21,12 @@ export function translated(error: unknown): unknown {
   if (name === 'AI_LoadAPIKeyError') return reported(message, { status: 401 });
   if (UNREADABLE.test(asText(name))) return garbled('The provider sent something that is not part of a reply.', '');
   if (name === 'AI_APICallError' || CONNECTION_CODE.test(codeOf(error) ?? codeOf(cause) ?? '')) {
-    return new ProviderError(`The connection failed: ${message}`, { kind: 'network' }, { cause: error });
+    const advice = connectionAdvice(error);
+    return new ProviderError(
+      `The connection failed: ${message}${advice ? `. ${advice}` : ''}`,
+      { kind: 'network' },
+      { cause: error },
+    );
   }
   return error;
 }

@@ -1,12 +1,16 @@
 // OpenAI's Responses API, through its AI SDK package, which is loaded only for a model that needs it.
 import type { SharedV3ProviderOptions } from '@ai-sdk/provider';
-import type { ModelRequest } from '../../core/ports/model.ts';
+import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
 import type { Backend } from '../backend.ts';
-import { type Endpoint, keyAt } from '../endpoint.ts';
+import { bearerOf, type Endpoint } from '../endpoint.ts';
+import { cutShort } from '../faults.ts';
+import { post } from '../http.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
 
 export function responsesBackend(endpoint: Endpoint): Backend {
+  let hasSummaries = true;
+
   function optionsFor(budget: ModelRequest['thinkingBudget']): SharedV3ProviderOptions {
     const effort = reasoningEffort(endpoint.facts, budget);
     // The journal holds the history, encrypted reasoning included. A summary keeps a long think from looking like a stall.
@@ -14,24 +18,50 @@ export function responsesBackend(endpoint: Endpoint): Backend {
       openai: {
         store: false,
         ...((effort || endpoint.facts.thinking) && {
+          // The package goes by the model's name, and a gateway's or a deployment's may be any.
+          forceReasoning: true,
           reasoningEffort: effort,
-          reasoningSummary: effort === 'none' ? null : 'auto',
+          reasoningSummary: hasSummaries && effort !== 'none' ? 'auto' : null,
         }),
       },
     };
   }
 
-  return {
-    thinks: (budget) => differsFromOff(optionsFor, budget),
-    async complete(request, attempt) {
-      const { createOpenAI } = await import('@ai-sdk/openai');
-      const openai = createOpenAI({
-        // Both are always given, or the package would look for them in this process's environment.
-        apiKey: keyAt(endpoint, attempt.key) ?? 'none',
-        baseURL: endpoint.url.origin,
-        fetch: (_, init) => fetch(endpoint.url, { ...init, redirect: 'manual' }),
-      });
-      return completeWith(openai.responses(endpoint.id), request, attempt, optionsFor(request.thinkingBudget));
-    },
-  };
+  async function complete(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+    const { createOpenAI } = await import('@ai-sdk/openai');
+    const openai = createOpenAI({
+      // Both are given, or the package would look for them in this process's environment. Neither is used.
+      apiKey: 'unused',
+      baseURL: endpoint.url.origin,
+      fetch: (_, init) => send(endpoint, String(init?.body), attempt),
+    });
+    const askedForSummary = hasSummaries;
+    try {
+      return await completeWith(openai.responses(endpoint.id), request, attempt, optionsFor(request.thinkingBudget));
+    } catch (error) {
+      if (!askedForSummary || !refusesSummaries(error)) throw error;
+      hasSummaries = false;
+      return complete(request, attempt);
+    }
+  }
+
+  return { complete, thinks: (budget) => differsFromOff(optionsFor, budget) };
+}
+
+/** Belay's own transport in the shape of `fetch`, so that proxies, redirects and time-outs are as on the other protocols. */
+async function send(endpoint: Endpoint, body: string, attempt: Attempt): Promise<Response> {
+  const response = await post(endpoint, bearerOf(endpoint, attempt), Buffer.from(body), attempt.signal);
+  async function* bytes(): AsyncGenerator<Buffer> {
+    try {
+      for await (const text of response) yield Buffer.from(text);
+    } catch {
+      throw cutShort();
+    }
+  }
+  return new Response(bytes());
+}
+
+/** As OpenAI does for an organisation that isn't verified. The key is fine. */
+function refusesSummaries(error: unknown): boolean {
+  return error instanceof ProviderError && /reasoning[ ._]summar/i.test(error.fault.body ?? '');
 }

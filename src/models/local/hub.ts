@@ -4,6 +4,7 @@ import { codeOf, messageOf } from '../../core/errors.ts';
 import { tryParseJson } from '../../core/json.ts';
 import { ProviderError } from '../../core/ports/model.ts';
 import { oneLine } from '../../core/text.ts';
+import { connectionAdvice, proxiedFetch } from '../../system/network.ts';
 import { asFields, asText } from '../loose.ts';
 import type { Environment } from '../providers.ts';
 import { unusable } from './faults.ts';
@@ -34,7 +35,7 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
 
   /** Files come by a redirect to another host, to which `fetch` doesn't pass the token. */
   const get = async (route: string, headers = {}): Promise<Response> => {
-    const response = await fetch(endpoint + route, {
+    const response = await proxiedFetch(endpoint + route, {
       headers: { ...headers, ...(token && { authorization: `Bearer ${token}` }) },
       signal,
     }).catch((cause) => {
@@ -89,6 +90,6 @@ function choose<File extends { path: string }>(files: File[], { repo, tag }: Hub
 
 export function connectionLost(what: string, cause: unknown): ProviderError {
   const inner = (cause instanceof Error && cause.cause) || cause;
-  const message = `${what}: ${messageOf(inner) || codeOf(inner)}. Check the network, and try again.`;
+  const message = `${what}: ${messageOf(inner) || codeOf(inner)}. ${connectionAdvice(cause) ?? 'Check the network, and try again.'}`;
   return new ProviderError(message, { kind: 'network' }, { cause });
 }

@@ -45,7 +45,7 @@ export function judgeProviderError(error: ProviderError, nowMs: number, userRule
   const { kind, headers = {} } = error.fault;
   if (kind !== 'response') {
     const category = BY_KIND[kind];
-    const recoverability = kind === 'network' && isAboutCertificate(error) ? 'needs_person' : RECOVERABILITY[category];
+    const recoverability = kind === 'network' && isLasting(error) ? 'needs_person' : RECOVERABILITY[category];
     return { category, recoverability, sideEffect: 'none', message: error.message };
   }
   const body = readErrorBody(error.fault.body?.trim() || error.message);
@@ -93,11 +93,11 @@ function thinkingProblem(words: string): Failure['thinking'] {
   return isAboutHistory.test(words) ? 'rejected' : 'unsupported';
 }
 
-/** No wait mends a certificate, or an `https://` address where the server speaks plain HTTP. */
-function isAboutCertificate(error: ProviderError): boolean {
+/** No wait mends a certificate, a proxy's refusal, or an `https://` address where the server speaks plain HTTP. */
+function isLasting(error: ProviderError): boolean {
   return causesOf(error).some(
     (cause) =>
       /CERT|UNABLE_TO_VERIFY|INVALID_CA|WRONG_VERSION_NUMBER/.test(codeOf(cause) ?? '') ||
-      /\bcertificate\b/i.test(cause.message),
+      /\bcertificate\b|The proxy refused:/i.test(cause.message),
   );
 }

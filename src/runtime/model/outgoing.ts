@@ -79,7 +79,8 @@ export async function outgoingTo(agent: Agent, model: Model): Promise<Outgoing> 
     estimate,
     tokens: Math.ceil(estimate * correction),
     window: Math.min(
-      settings.contextWindow ?? model.contextWindow,
+      settings.contextWindow ?? model.servedWindow?.() ?? model.contextWindow,
+      model.servedWindow?.() ?? Number.POSITIVE_INFINITY,
       adaptations.contextWindow ?? Number.POSITIVE_INFINITY,
     ),
     stallTimeoutMs:

@@ -2,6 +2,7 @@
 import { ProtocolError, SdkErrorCode } from '@modelcontextprotocol/client';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import { duration, oneLine } from '../../core/text.ts';
+import { connectionAdvice } from '../../system/network.ts';
 import type { Address } from './address.ts';
 
 /** The code of an error that stands in for an answer, and that no server sent. */
@@ -24,6 +25,7 @@ export function faultOf(error: unknown, address: Address, timeoutMs: number): Fa
   const { syscall = '' } = root as NodeJS.ErrnoException;
   const status = statusOf(error);
   const detail = oneLine(messageOf(root) || code, 1000);
+  const advice = connectionAdvice(error);
 
   if (error instanceof ProtocolError && error.code !== STREAM_ENDED)
     return { reach: 'answered', problem: `answered with an error: ${detail}` };
@@ -32,6 +34,11 @@ export function faultOf(error: unknown, address: Address, timeoutMs: number): Fa
   if (address.type === 'stdio') {
     if (syscall.startsWith('spawn')) return { reach: 'unsent', problem: unstartable(address.command, code) };
     if (code === SdkErrorCode.ConnectionClosed) return { reach: 'cut', problem: 'exited' };
+  } else if (advice) {
+    return {
+      reach: 'unsent',
+      problem: `can't be reached at ${address.url.origin} (${detail}). ${advice.slice(0, -1)}`,
+    };
   } else if (status === 401 || status === 403) {
     return { reach: 'unsent', problem: `refused our credentials (HTTP ${status}). Check the token in its "headers"` };
   } else if (status) {

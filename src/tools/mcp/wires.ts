@@ -11,6 +11,7 @@ import { LIMITS } from '../../core/limits.ts';
 import type { ProcessIdentity } from '../../core/ports/processes.ts';
 import { tail } from '../../core/text.ts';
 import { identify, isAlive } from '../../system/identity.ts';
+import { proxiedFetch } from '../../system/network.ts';
 import { endTree } from '../../system/processes.ts';
 import { newCommandMark, withMark } from '../../system/processes-marks.ts';
 import type { Address, Endpoint, Program } from './address.ts';
@@ -90,7 +91,7 @@ class Streams extends StreamableHTTPClientTransport {
 }
 
 function httpWire({ type, url, headers }: Endpoint): Wire {
-  const options = { requestInit: { headers } };
+  const options = { requestInit: { headers }, fetch: proxiedFetch };
   const transport = type === 'sse' ? new SSEClientTransport(url, options) : new Streams(url, options);
   return {
     transport,
