@@ -18,30 +18,39 @@ interface Circumstances {
   family: Family | undefined;
   /** The system prompt as it is sent, and as it would be if the conversation began now. */
   prompt: { sent: string; current: string };
-  /** A small model answers the last thing that it read in place of the task, so the time alone is not worth telling. */
+  /** What is allowed, protected and checked. Empty where there is nothing to say. */
+  rules: string;
+  /** A small model answers the last thing that it read in place of the task, so it gets no block merely for starting. */
   isSmall: boolean;
 }
 
 /** The block to send before the next request, if there is news. What a compaction took away is news again. */
 export function statusDue(
   state: SessionState,
-  { nowMs, repeats, family, prompt, isSmall }: Circumstances,
+  { nowMs, repeats, family, prompt, rules, isSmall }: Circumstances,
 ): Event | undefined {
   const run = runOf(state);
   const blocks = state.turns.flatMap((turn) => (turn.kind === 'input' && turn.status) || []);
   const last = blocks.at(-1);
   const lastOfRun = last?.run === run.number ? last : undefined;
-  const toldInstructions = blocks.findLast((block) => block.instructions)?.instructions;
-  const instructions = (toldInstructions || prompt.sent !== prompt.current) && fingerprint(prompt.current);
-  const hasNewInstructions = instructions && instructions !== toldInstructions;
-  // A block may join the message before it, which must not change once it has been sent.
-  if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewInstructions) return undefined;
+  // Most agents have no rules and keep their instructions, and needn't hear of either.
+  const untold = (what: 'instructions' | 'rules', text: string, isWorthTelling: boolean): string | undefined => {
+    const told = blocks.findLast((block) => block[what])?.[what];
+    const now = told || isWorthTelling ? fingerprint(text) : undefined;
+    return now === told ? undefined : now;
+  };
+  const newInstructions = untold('instructions', prompt.current, prompt.current !== prompt.sent);
+  const newRules = untold('rules', rules, rules !== '');
+  const hasNewOrders = newInstructions !== undefined || newRules !== undefined;
+  // A block may join the message before it, which must not change once it has been sent. Other news can wait a step.
+  if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewOrders) return undefined;
 
   const children = family && state.children.size > 0 ? childrenOf(family, state) : [];
   const standing = children.length > 0 ? fingerprint(children.map(standingOf).join()) : undefined;
   const repeated = repeatedTools(repeats);
   const hasNews =
-    hasNewInstructions ||
+    newInstructions ||
+    (newRules && (!isSmall || last)) ||
     standing !== last?.subagents ||
     repeated.some(({ times, step }) => times === 2 && step > (lastOfRun?.steps ?? 0)) ||
     (!isSmall && (!lastOfRun || nowMs - lastOfRun.at >= RECENT_MS));
@@ -54,8 +63,15 @@ export function statusDue(
     lines.push(`Repeated: ${calls}, with the same result.${rule}`);
   }
   if (children.length > 0) lines.push(...subagents(children, run, nowMs));
-  if (hasNewInstructions) lines.push(amendments(prompt));
-  const told = { run: run.number, steps: run.steps, subagents: standing, ...(hasNewInstructions && { instructions }) };
+  if (newRules) lines.push(rules ? `The rules, from now on:\n${rules}` : 'The rules stated earlier no longer apply.');
+  if (newInstructions) lines.push(amendments(prompt));
+  const told = {
+    run: run.number,
+    steps: run.steps,
+    subagents: standing,
+    instructions: newInstructions,
+    rules: newRules,
+  };
   return { type: 'status_sent', text: lines.join('\n'), told };
 }
 

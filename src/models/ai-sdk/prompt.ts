@@ -10,19 +10,19 @@ import {
   allowedName,
   type Message,
   type ResultsMessage,
+  textOf,
   type UserMessage,
 } from '../../core/messages.ts';
 import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
+import { type Facts, factsOf } from '../catalogue.ts';
 import { cacheControlOf, imagesOfResults } from '../encoding.ts';
 import { conversationOf } from '../tail.ts';
-
-/** These providers' models take user text for a new turn, and set aside the reasoning before it. */
-const NEW_TURN_AT_USER_TEXT = /anthropic|bedrock|openai|azure|google|vertex|deepseek|gateway|openrouter/;
 
 interface Context {
   attempt: Attempt;
   specification: number;
+  modelId?: string;
 }
 
 export async function promptOf(
@@ -30,16 +30,34 @@ export async function promptOf(
   provider: string,
   context: Context,
 ): Promise<LanguageModelV3Prompt> {
-  const { messages, marks } = conversationOf(request, NEW_TURN_AT_USER_TEXT.test(provider));
-  // Providers ignore the options of others.
-  const mark = { providerOptions: { anthropic: { cacheControl: cacheControlOf(request) } } };
+  const facts = factsOf(`${provider}/${context.modelId}`);
+  const isGpt = provider === 'openai' && !request.tailInResult;
+  const hasSystemRole = isGpt && facts.takesSystemMessages;
+  // The large makers' models take user text for a new turn, and set aside the reasoning before it.
+  const { messages, marks } = conversationOf(request, !hasSystemRole && facts.maker !== undefined);
   const idsOf = callIds(provider === 'anthropic' ? 'request' : 'reply');
-  const prompt: LanguageModelV3Prompt = request.system ? [{ role: 'system', content: request.system, ...mark }] : [];
+  const mark = claudeMark(request, facts);
+  // GPT marks the end of a request by itself. This mark lets other sessions, and this one once compacted, read the start.
+  const breakpoint = isGpt && facts.takesBreakpoints && { openai: { promptCacheBreakpoint: { mode: 'explicit' } } };
+  const prompt: LanguageModelV3Prompt = request.system
+    ? [{ role: 'system', content: request.system, providerOptions: { ...mark, ...breakpoint } }]
+    : [];
   for (const [index, message] of messages.entries()) {
-    prompt.push(...(await convert(message, idsOf(message), context)));
-    if (marks.includes(index)) Object.assign(prompt.at(-1) ?? {}, mark);
+    const ids = idsOf(message);
+    if (hasSystemRole && message.role === 'user' && message.isStatus) {
+      prompt.push({ role: 'system', content: textOf(message.parts.filter((part) => part.type === 'text')) });
+    } else prompt.push(...(await convert(message, ids, context)));
+    if (marks.includes(index)) Object.assign(prompt.at(-1) ?? {}, { providerOptions: mark });
   }
   return prompt;
+}
+
+/** Providers ignore the options of others, but Bedrock refuses a cache point for a model that has no cache. */
+function claudeMark(request: ModelRequest, { maker }: Facts): SharedV3ProviderOptions {
+  return {
+    anthropic: { cacheControl: cacheControlOf(request) },
+    ...(maker === 'anthropic' && { bedrock: { cachePoint: { type: 'default' } } }),
+  };
 }
 
 async function convert(message: Message, ids: readonly string[], context: Context): Promise<LanguageModelV3Message[]> {

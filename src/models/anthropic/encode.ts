@@ -7,9 +7,18 @@ import {
   type ResultPart,
   type TextPart,
 } from '../../core/messages.ts';
-import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
+import type { Attempt, ModelRequest, ToolSpec } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
-import { base64Of, bodyOf, COMMA, cacheControlOf, type Encoder, itemsOf, MessageCache } from '../encoding.ts';
+import {
+  base64Of,
+  bodyOf,
+  COMMA,
+  cacheControlOf,
+  disclosedBy,
+  type Encoder,
+  itemsOf,
+  MessageCache,
+} from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
 import { asCount, asFields, asText, type Fields } from '../loose.ts';
 import { conversationOf } from '../tail.ts';
@@ -21,18 +30,28 @@ const UNKNOWN_MODEL_ANSWER_TOKENS = 8192;
 
 const OPEN = {
   user: Buffer.from('{"role":"user","content":['),
+  system: Buffer.from('{"role":"system","content":['),
   assistant: Buffer.from('{"role":"assistant","content":['),
 };
 const CLOSE = Buffer.from(']}');
+const NO_REPLY = itemsOf([{ type: 'text', text: '(no reply)' }]);
+
+type Role = keyof typeof OPEN;
+
+/** Whether a tool can be listed with `defer_loading`, and added later by a system message. */
+export function claudeDefersTools({ facts }: Endpoint): boolean {
+  return facts.maker === 'anthropic' && facts.takesSystemMessages === true && facts.takesToolChanges === true;
+}
 
 export function anthropicEncoder(endpoint: Endpoint): Encoder {
   const cache = new MessageCache();
 
   return async (request, attempt) => {
-    const { messages, marks } = conversationOf(request, true);
+    const { maker, takesSystemMessages } = endpoint.facts;
+    const hasSystemRole = maker === 'anthropic' && takesSystemMessages && !request.tailInResult;
+    const { messages, marks } = conversationOf(request, !hasSystemRole);
     const idsOf = callIds('request');
-    const pieces: Buffer[] = [];
-    let openRole: keyof typeof OPEN | undefined;
+    const runs: [Role, Buffer][] = [];
     for (const [index, message] of messages.entries()) {
       const ids = idsOf(message);
       const isMarked = marks.includes(index);
@@ -44,24 +63,48 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
           variant,
           itemsOf(withBreakpoint(await encode(message, ids, request, attempt), isMarked, request)),
         );
-      // Roles must alternate, so results and user text share a message.
-      const role = message.role === 'assistant' ? 'assistant' : 'user';
-      if (role === openRole) pieces.push(COMMA, blocks);
-      else if (openRole) pieces.push(CLOSE, COMMA, OPEN[role], blocks);
-      else pieces.push(OPEN[role], blocks);
-      openRole = role;
+      if (message.role === 'assistant') runs.push(['assistant', blocks]);
+      else if (message.role === 'user' && message.isStatus && hasSystemRole) runs.push(['system', blocks]);
+      else {
+        // Only a reply may follow a system message. Moving that message instead would take back what was sent.
+        if (runs.at(-1)?.[0] === 'system') runs.push(['assistant', NO_REPLY]);
+        runs.push(['user', blocks]);
+      }
+      const added = disclosedBy(message, request);
+      if (added.length > 0) runs.push(['system', itemsOf(added.map(additionOf))]);
     }
-    if (openRole) pieces.push(CLOSE);
-    return { headers: headersOf(endpoint, attempt), body: bodyOf(fieldsOf(endpoint, request), pieces) };
+    return { headers: headersOf(endpoint, request, attempt), body: bodyOf(fieldsOf(endpoint, request), joined(runs)) };
   };
 }
 
-function headersOf(endpoint: Endpoint, attempt: Attempt): Record<string, string> {
+/** Roles must alternate, so blocks of one role in a row share a message. */
+function joined(runs: readonly [Role, Buffer][]): Buffer[] {
+  const pieces: Buffer[] = [];
+  let openRole: Role | undefined;
+  for (const [role, blocks] of runs) {
+    if (role === openRole) pieces.push(COMMA, blocks);
+    else if (openRole) pieces.push(CLOSE, COMMA, OPEN[role], blocks);
+    else pieces.push(OPEN[role], blocks);
+    openRole = role;
+  }
+  if (openRole) pieces.push(CLOSE);
+  return pieces;
+}
+
+function additionOf({ name }: ToolSpec): Fields {
+  return { type: 'tool_addition', tool: { type: 'tool_reference', name } };
+}
+
+function headersOf(endpoint: Endpoint, request: ModelRequest, attempt: Attempt): Record<string, string> {
   const key = keyAt(endpoint, attempt.key);
+  const betas = [
+    endpoint.facts.bindsThinking && 'thinking-binding-controls-2026-08-01',
+    request.deferredTools?.length && 'mid-conversation-tool-changes-2026-07-01',
+  ].filter(Boolean);
   return {
     'anthropic-version': '2023-06-01',
     ...(key && { 'x-api-key': key }),
-    ...(endpoint.facts.bindsThinking && { 'anthropic-beta': 'thinking-binding-controls-2026-08-01' }),
+    ...(betas.length > 0 && { 'anthropic-beta': betas.join() }),
   };
 }
 
@@ -72,12 +115,14 @@ function fieldsOf(endpoint: Endpoint, request: ModelRequest): object {
   const budgetTokens = asCount(asFields(thinking.thinking).budget_tokens);
   // Claude otherwise holds back a long argument until it is whole, which would look like a stall.
   const streaming = endpoint.isOfficial && endpoint.dialect === 'anthropic' && { eager_input_streaming: true };
-  const tools = request.tools.map(({ name, description, parameters }) => ({
+  const definitionOf = ({ name, description, parameters }: ToolSpec): Fields => ({
     name,
     description,
     input_schema: parameters,
     ...streaming,
-  }));
+  });
+  const tools = request.tools.map(definitionOf);
+  const deferred = (request.deferredTools ?? []).map((tool) => ({ ...definitionOf(tool), defer_loading: true }));
   const system = request.system.trim() ? [{ type: 'text', text: request.system }] : [];
   return {
     model: endpoint.id,
@@ -87,7 +132,7 @@ function fieldsOf(endpoint: Endpoint, request: ModelRequest): object {
       : UNKNOWN_MODEL_ANSWER_TOKENS + budgetTokens,
     ...thinking,
     // The cache reads tools first, so a breakpoint on the system prompt covers both.
-    ...(tools.length > 0 && { tools: withBreakpoint(tools, !system.length, request) }),
+    ...(tools.length > 0 && { tools: [...withBreakpoint(tools, !system.length, request), ...deferred] }),
     ...(system.length > 0 && { system: withBreakpoint(system, true, request) }),
   };
 }
