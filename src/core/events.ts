@@ -87,7 +87,7 @@ export interface Compaction {
   trim?: { before: number; keepChars: number };
 }
 
-/** What a status block has told the model, so that it isn't told again. Both texts are fingerprints. */
+/** What a status block has told the model, so that it isn't told again. The texts are fingerprints. */
 export interface Told {
   run: number;
   /** The steps taken before it. */
@@ -95,6 +95,8 @@ export interface Told {
   subagents?: string;
   /** Set where it said how the instructions differ from the system prompt. */
   instructions?: string;
+  /** Set where it stated the rules. */
+  rules?: string;
 }
 
 /** A changing call, as the target is told of it. */

@@ -1,6 +1,6 @@
 import type { Attempt, ModelRequest, Reply } from '../core/ports/model.ts';
 import { AnthropicDecoder } from './anthropic/decode.ts';
-import { anthropicEncoder } from './anthropic/encode.ts';
+import { anthropicEncoder, claudeDefersTools } from './anthropic/encode.ts';
 import type { Backend } from './backend.ts';
 import type { Endpoint } from './endpoint.ts';
 import { post } from './http.ts';
@@ -42,5 +42,9 @@ export function wireBackend(endpoint: Endpoint): Backend {
     return post(endpoint, headers, body, attempt.signal);
   }
 
-  return { complete, thinks: (budget) => differsFromOff((tokens) => thinkingFields(endpoint, tokens), budget) };
+  return {
+    complete,
+    defersTools: isAnthropic && claudeDefersTools(endpoint),
+    thinks: (budget) => differsFromOff((tokens) => thinkingFields(endpoint, tokens), budget),
+  };
 }

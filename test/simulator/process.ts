@@ -2,6 +2,7 @@
 import type { Entry } from '../../src/core/events.ts';
 import { createRedactor } from '../../src/core/redaction.ts';
 import type { World } from '../../src/runtime/setup.ts';
+import { notePowerCut } from './invariants/growth.ts';
 import { type MortalStore, mortalStore } from './store.ts';
 import type { Universe } from './universe.ts';
 
@@ -80,6 +81,7 @@ export class Process {
     if (!universe.crashesAt(point)) return false;
     const powerCut = universe.strikes('powerCut');
     universe.crashes++;
+    if (powerCut) notePowerCut(universe);
     universe.count(`crash ${point}`);
     this.trace(`${powerCut ? 'POWER CUT' : 'CRASH'} ${point}`);
     for (const victim of powerCut ? universe.processes : [this]) void victim.end({ powerCut });

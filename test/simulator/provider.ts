@@ -2,6 +2,7 @@
 import type { ModelCategory } from '../../src/core/failure.ts';
 import { type Model, ProviderError, type ProviderFault, type Reply } from '../../src/core/ports/model.ts';
 import type { Models } from '../../src/policy/recovery/route.ts';
+import { checkGrowth } from './invariants/growth.ts';
 import { checkRequest } from './invariants/request.ts';
 import { replyTo } from './mind.ts';
 import type { Process } from './process.ts';
@@ -70,8 +71,9 @@ function modelOf(process: Process, provider: string): Model {
     thinks: (budget) => budget !== 0,
     async complete(request, { signal, key }) {
       await process.ifAlive(() => checkRequest(universe, request, provider, key));
+      await process.ifAlive(() => checkGrowth(universe, request, provider));
       await process.toil('a request', signal);
-      const inputTokens = Math.ceil(JSON.stringify(request).length / 4);
+      const inputTokens = Math.ceil(JSON.stringify([request.system, request.tools, request.messages]).length / 4);
       const tokens = { inputTokens, outputTokens: 10, cacheReadTokens: 0, cacheWriteTokens: 0 };
       const reply = (parts: Reply['parts'], finish: Reply['finish'] = 'stop'): Reply => ({ parts, finish, tokens });
 

@@ -6,6 +6,7 @@ import type { Lease, Store } from '../../src/core/ports/store.ts';
 import { createBackend as fileBackend } from '../../src/store/file/backend.ts';
 import { createBackend as sqliteBackend } from '../../src/store/sqlite/backend.ts';
 import { createStore } from '../../src/store/store.ts';
+import { noteRewrites } from './invariants/growth.ts';
 import type { Process } from './process.ts';
 import type { Universe } from './universe.ts';
 
@@ -57,6 +58,7 @@ export function mortalStore(process: Process): MortalStore {
         write(entries[0]?.type ?? 'an empty append', async () => {
           for (const entry of entries) process.trace(`${session} ${JSON.stringify({ ...entry, at: undefined })}`);
           process.appends.push({ session, entries });
+          noteRewrites(universe, session, entries);
           unsynced.get(lease)?.push(entries);
           if (sync || scenario.odds.powerCut === 0) await flush(lease, sync);
         }),

@@ -50,7 +50,8 @@ export function targetOf(process: Process): TargetSource {
     name: 'memory',
     location: 'memory',
     tools: [write],
-    instructions: async () => 'You work on files in memory.',
+    instructions: async () =>
+      `You work on files in memory.\n\n${files.size > 1 ? 'There are several.' : 'There are few.'}`,
     transact,
     regressions: async () => [],
     fingerprints: async (paths) => Object.fromEntries(paths.map((path) => [path, files.get(path) ?? 'absent'])),

@@ -1,4 +1,5 @@
 // All that outlives a crash, apart from the store: time, chance, and what has really happened.
+import type { ModelRequest } from '../../src/core/ports/model.ts';
 import type { Store } from '../../src/core/ports/store.ts';
 import { Clock } from './clock.ts';
 import { Dice } from './dice.ts';
@@ -16,6 +17,8 @@ export interface Options {
   sabotage?(store: Store): Store;
   /** Opens another store than the seed's. One that takes real time must have the clock `hold` for it. */
   openStore?(universe: Universe): Store;
+  /** Is given each two requests of which the second must begin with the first. */
+  onGrowth?(before: ModelRequest, after: ModelRequest): void;
   trace?(line: string): void;
 }
 

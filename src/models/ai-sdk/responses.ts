@@ -7,6 +7,7 @@ import { cutShort } from '../faults.ts';
 import { post } from '../http.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
+import { withAdditionalTools } from './additional-tools.ts';
 
 export function responsesBackend(endpoint: Endpoint): Backend {
   let hasSummaries = true;
@@ -33,11 +34,16 @@ export function responsesBackend(endpoint: Endpoint): Backend {
       // Both are given, or the package would look for them in this process's environment. Neither is used.
       apiKey: 'unused',
       baseURL: endpoint.url.origin,
-      fetch: (_, init) => send(endpoint, String(init?.body), attempt),
+      fetch: (_, init) => send(endpoint, withAdditionalTools(String(init?.body), request), attempt),
     });
     const askedForSummary = hasSummaries;
+    const takesKey = endpoint.isOfficial || (endpoint.facts.takesBreakpoints && !request.tailInResult);
+    const options = {
+      ...optionsFor(request.thinkingBudget).openai,
+      ...(takesKey && { promptCacheKey: request.cacheKey }),
+    };
     try {
-      return await completeWith(openai.responses(endpoint.id), request, attempt, optionsFor(request.thinkingBudget));
+      return await completeWith(openai.responses(endpoint.id), request, attempt, { openai: options });
     } catch (error) {
       if (!askedForSummary || !refusesSummaries(error)) throw error;
       hasSummaries = false;
@@ -45,7 +51,11 @@ export function responsesBackend(endpoint: Endpoint): Backend {
     }
   }
 
-  return { complete, thinks: (budget) => differsFromOff(optionsFor, budget) };
+  return {
+    complete,
+    thinks: (budget) => differsFromOff(optionsFor, budget),
+    defersTools: endpoint.facts.takesToolChanges,
+  };
 }
 
 /** Belay's own transport in the shape of `fetch`, so that proxies, redirects and time-outs are as on the other protocols. */

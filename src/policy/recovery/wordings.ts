@@ -92,6 +92,9 @@ export const ROLES_OUT_OF_ORDER = anyOf(
   /expected .?assistant.{0,30}after.{0,10}tool/,
   /(must|should) alternate|alternating|(successive|consecutive) user/,
   /blocks and tool result blocks cannot be provided in the same turn/,
+  // What a model takes in mid-conversation, a gateway in front of it may not.
+  /role .?(system|developer).? is not supported|unexpected role .{0,2}system|messages\.\d+\.role/,
+  /defer_loading|tool_addition|mid-conversation|additional_tools|prompt_cache_(breakpoint|key)/,
 );
 
 export const THINKING_IS_REFUSED = anyOf(

@@ -8,6 +8,7 @@ import { statusDue } from '../../policy/status.ts';
 import { correctionFor, tokensOfMessages, tokensOfText } from '../../policy/tokens.ts';
 import type { Agent } from '../agent.ts';
 import { AGENT_LIST } from '../builtin/agents-view.ts';
+import { rulesOf } from '../rules.ts';
 import { needsLongCache } from './cache.ts';
 
 const STALL_SECONDS = 120;
@@ -34,6 +35,7 @@ export async function recordStatus(agent: Agent, model: Model): Promise<void> {
     repeats: agent.journal.repeats,
     family: agent.kit.tools.has(AGENT_LIST) ? agent.tree.family : undefined,
     prompt: { sent: system, current: instructions },
+    rules: rulesOf(agent),
     isSmall: model.isSmall === true,
   });
   if (status) await agent.journal.record(status);

@@ -14,6 +14,7 @@ import { tokensOfText, wasCutSilently } from '../../policy/tokens.ts';
 import type { Agent } from '../agent.ts';
 import { diagnosed, failureOf, giveUp, recover } from '../recover.ts';
 import { attempt, LostImage } from './attempt.ts';
+import { watchCache } from './cache.ts';
 import { compactIfDue, nextStage } from './compact.ts';
 import { hasImages, type Outgoing, outgoingTo, recordStatus } from './outgoing.ts';
 
@@ -42,6 +43,7 @@ export async function callModel(agent: Agent): Promise<void> {
   warnIfBlind(agent, outgoing);
 
   agent.emit({ type: 'step_start', step: run.steps + 1, model: model.name });
+  const sentAt = world.now();
   let reply: Reply;
   try {
     reply = await attempt(agent, outgoing, agent.path === undefined);
@@ -49,6 +51,7 @@ export async function callModel(agent: Agent): Promise<void> {
     if (agent.signal.aborted || error instanceof BelayError) throw error;
     return fail(agent, outgoing, failureOfAttempt(agent, outgoing, error));
   }
+  watchCache(agent, outgoing, reply, sentAt);
   const usage = usageOf(reply, outgoing);
   const flaw = flawOf(agent, outgoing, reply);
   await (flaw ? fail(agent, outgoing, flaw, usage) : accept(agent, outgoing, reply, usage));

@@ -34,7 +34,8 @@ export function checkPreview(
   const firstMoves = new Map<string, Move>();
   for (const { session, entries } of appends) {
     const [entry] = entries;
-    if (entry && entry.type !== 'run_resumed' && !firstMoves.has(session)) firstMoves.set(session, moveOf(entry));
+    if (entry && entry.type !== 'run_resumed' && entry.type !== 'warned' && !firstMoves.has(session))
+      firstMoves.set(session, moveOf(entry));
   }
   const moves = [...firstMoves.values()];
   // A stop or a crash may come before the first move, or in a tree before that of the agent that was meant.
