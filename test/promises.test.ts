@@ -1,9 +1,10 @@
 // What a release promised stays. A fixture is a home as that format version wrote it, and is never changed.
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, realpathSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import { fingerprint } from '../src/core/hash.ts';
 import * as temporal from '../src/fleet/index.ts';
 import * as library from '../src/index.ts';
 import * as touchdesigner from '../src/targets/touchdesigner/index.ts';
@@ -81,4 +82,43 @@ test.skipIf(process.platform === 'win32')('format 1: its changes can be undone',
     ['sum.js'],
     'export const sum = 2 - 3;\n',
   ]);
+});
+
+// Version 0.1.0 made these with `belay run` in /project: it edited sum.js, and then asked to run a command that writes
+// made.txt. `paused` waits for that approval, and `killed` died with the command under way.
+describe.skipIf(process.platform === 'win32')('format 1: open runs of the command line', () => {
+  const FILES = { 'AGENTS.md': 'Keep it short.\n', 'sum.js': 'export const sum = 2 + 3;\n' };
+
+  async function openRuns(files) {
+    const provider = await startProvider(['Done.']);
+    const belay = cli({ url: provider.url, files });
+    cpSync(fileURLToPath(new URL('fixtures/open-runs-format-1', import.meta.url)), belay.home, { recursive: true });
+    const [dir, sessions] = [realpathSync(belay.dir), join(belay.home, 'file', 'sessions')];
+    for (const folder of readdirSync(sessions)) {
+      const journal = join(sessions, folder, 'journal.jsonl');
+      writeFileSync(journal, readFileSync(journal, 'utf8').replaceAll('"/project', `"${dir}`));
+      utimesSync(join(sessions, folder, 'lease-1'), 0, 0);
+    }
+    renameSync(join(belay.home, 'snapshots', fingerprint('/project')), join(belay.home, 'snapshots', fingerprint(dir)));
+    return { ...belay, provider };
+  }
+
+  test.each([
+    ['paused', FILES, []],
+    ['killed', { ...FILES, 'made.txt': 'made\n' }, ['Call 10.0 (shell) was cut off, and its effect is unknown.']],
+  ])('the %s one resumes with no drift, and is undone', async (session, files, warnings) => {
+    const belay = await openRuns(files);
+    const result = (await belay.run('resume', session, '--approve', '--json')).json().at(-1);
+    expect(result).toMatchObject({ outcome: 'completed', changed: ['made.txt', 'sum.js'], warnings });
+    expect(belay.provider.requests[0].source).not.toMatch(/new definition|were edited|instructions have changed/);
+    expect((await belay.run('undo', session, '--yes')).code).toBe(0);
+    expect(readdirSync(belay.dir).sort()).toEqual(['AGENTS.md', 'sum.js']);
+    expect(readFileSync(join(belay.dir, 'sum.js'), 'utf8')).toBe('export const sum = 2 - 3;\n');
+  });
+
+  test("an edit of the project's instructions is still noticed", async () => {
+    const belay = await openRuns({ ...FILES, 'AGENTS.md': 'Keep it long.\n' });
+    const [{ warnings }] = (await belay.run('inspect', 'paused', '--approve', '--json')).json();
+    expect(warnings).toEqual([expect.stringContaining('were edited')]);
+  });
 });

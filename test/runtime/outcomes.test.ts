@@ -7,7 +7,7 @@ import { createAgent, workspace } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { cli } from '../support/cli.ts';
 import { call, refusal, startProvider } from '../support/provider.ts';
-import { scratch } from '../support/scratch.ts';
+import { scratch, writeFiles } from '../support/scratch.ts';
 import { served, spy, together } from './harness.ts';
 
 const RUN = ['run', 'Do the job.', '--model', 'openai/main', '--session', 's'];
@@ -74,6 +74,24 @@ describe('the result', () => {
     const { warnings } = await world.resume();
     expect(warnings).toEqual([expect.stringMatching(new RegExp(`left processes running.* ${pid}\\b`))]);
     expect((await world.resume()).warnings).toEqual(warnings);
+  });
+
+  test.each([
+    ['{', [expect.stringMatching(/^a\.json:1 was changed with allow_errors, and doesn't parse/)]],
+    ['{}', []],
+  ])('names a file that allow_errors left broken, unless it was mended (%s)', async (last, warnings) => {
+    const write = (content) => call('write', { path: 'a.json', content, allow_errors: true });
+    const world = await served([write('{"a"'), write(last), 'Done.']);
+    expect(await world.run()).toMatchObject({ outcome: 'completed', warnings });
+    expect((await world.resume()).warnings).toEqual(warnings);
+  });
+
+  test('names a changed file whose built-in checker is not installed', async () => {
+    const belay = await command([call('write', { path: 'a.go', content: 'package {' }), 'Done.']);
+    const job = await belay.start([...RUN, '--json'], { env: { PATH: belay.dir } }).done;
+    expect(job.json().at(-1).warnings).toEqual([
+      expect.stringContaining('a.go: Its checker, gofmt, is not installed.'),
+    ]);
   });
 
   test('has no warning for a command that left nothing behind', async () => {
@@ -145,6 +163,15 @@ describe('inspect', () => {
     expect(warnings).toEqual([expect.stringContaining('expired')]);
     expect(await world.resume({ approve: true })).toMatchObject({ warnings, denied: [{ tool: 'shell' }] });
   });
+});
+
+test("an untrusted belay.json can't raise the user's own limit on steps", async () => {
+  const belay = await command(({ index }) => (index < 2 ? call('glob', { pattern: `*.${index}` }) : 'Done.'), {
+    'belay.json': '{"maxSteps": 50}',
+  });
+  writeFiles(belay.home, { 'config.json': '{"maxSteps": 1}' });
+  const result = (await belay.run(...RUN, '--json')).json().at(-1);
+  expect(result).toMatchObject({ reason: 'step_limit', steps: 1, warnings: [expect.stringContaining('maxSteps')] });
 });
 
 test('an entry of an unknown type is from a newer Belay, and is no damage', async () => {
