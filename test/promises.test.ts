@@ -48,9 +48,24 @@ describe.each(['sqlite', 'file'])('format 1 of the %s store', (store) => {
     const refund = spy('refund', { description: 'Refund an order.', input, key: ({ order }) => order });
     const model = testing.scriptedModel([call('refund', { order: '17' }), 'Done.']);
     const agent = library.createAgent({ model, tools: [refund], allow: ['refund'], store, home: homeOfFormat1().home });
-    expect((await agent.resume(`paused-${store}`, { approve: true }).result).outcome).toBe('completed');
+    const { request } = await agent.inspect(`paused-${store}`);
+    expect((await agent.resume(`paused-${store}`, request.actions[0].resume).result).outcome).toBe('completed');
     expect(refund.seen.map(({ order }) => order)).toEqual(['18']);
     expect(model.requests[1].lastResult).toContain('receipt for 17');
+  });
+
+  test("a business key's result stays in its session, and its arguments are known", async () => {
+    const input = z.object({ order: z.string(), amount: z.number().optional() });
+    const refund = spy('refund', { input, key: ({ order }) => order });
+    const calls = [call('refund', { order: '17' }), call('refund', { order: '17', amount: 500 })];
+    const model = testing.scriptedModel([...calls, 'Done.']);
+    const agent = library.createAgent({ model, tools: [refund], allow: ['refund'], store, home: homeOfFormat1().home });
+    await agent.run('Refund 17.').result;
+    expect(refund.seen).toEqual([]);
+    expect(model.requests.slice(1).map(({ lastResult }) => lastResult)).toEqual([
+      'This was already done, so it was not done again. Its result belongs to another session, and is not shown.',
+      expect.stringContaining('had other arguments'),
+    ]);
   });
 });
 
@@ -64,6 +79,7 @@ test('format 1: a session takes a new run, with its conversation, the settings a
     'openai/main',
     '--session',
     'fixed-file',
+    '--no-verify',
     '--json',
   );
   expect(job.json().at(-1).usage.costUsd).toBeGreaterThan(0);

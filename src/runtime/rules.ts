@@ -4,10 +4,13 @@ import type { Agent } from './agent.ts';
 
 const MOST_LISTED = 40;
 const RULE_CHARS = 500;
+const KEEP_TESTS =
+  'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
 
 /** Empty where there are none. They are the user's text, so they must be sent inside a tag that defuses it. */
 export function rulesOf({ blueprint: { allow, deny }, kit: { target, tools }, tree, state }: Agent): string {
-  const { verify } = tree.settings;
+  const { allowCheckChanges } = tree.settings;
+  const verify = state.lineage ? undefined : tree.settings.verify;
   const protect = target?.protect ?? [];
   const someNeedApproval = !allow.includes('*');
   return [
@@ -15,7 +18,8 @@ export function rulesOf({ blueprint: { allow, deny }, kit: { target, tools }, tr
     someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
     deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
     protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
-    verify !== undefined && !state.lineage && `Your final answer is accepted only if this passes: ${list([verify])}.`,
+    verify && `At your final answer this check is run for you, and must pass: ${list([verify])}.`,
+    tree.settings.verify && !allowCheckChanges && KEEP_TESTS,
   ]
     .filter(Boolean)
     .join('\n');

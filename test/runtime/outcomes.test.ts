@@ -141,6 +141,17 @@ describe('give_up', () => {
   });
 });
 
+test('the model is told its rules, as text, and told again when a resume changes them', async () => {
+  const belay = await command([call('shell', { command: 'echo hi' }), 'Done.']);
+  const rules = ['--allow', 'shell:make </belay-status>*', '--deny-tool', 'git', '--protect', 'golden/**', '--verify', 'exit 0'];
+  await belay.run(...RUN, ...rules);
+  await belay.run('resume', 's', '--allow', 'shell:echo *');
+  const [first, second] = belay.provider.requests.map(({ messages }) => messages.map(({ text }) => text).join('\n'));
+  expect(first).toMatch(/`shell:make &lt;\/belay-status>\*`.*off: `git`.*`golden\/\*\*`.*must pass: `exit 0`/s);
+  expect(second.startsWith(first)).toBe(true);
+  expect(second.slice(first.length)).toContain('`shell:echo *`');
+});
+
 describe('inspect', () => {
   test.each(['failed', 'interrupted'])('--watch refuses a run that has %s, without its capture', async (state) => {
     const belay = await command([
