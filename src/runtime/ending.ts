@@ -1,6 +1,6 @@
 // The ways in which a run comes to rest.
 import type { EntryOf, Event } from '../core/events.ts';
-import { childrenOf, hasBusyDescendant, nameOf, runsOfTask } from '../core/family.ts';
+import { changesOf, childrenOf, hasBusyDescendant, nameOf, runsOfTask } from '../core/family.ts';
 import type { Pause } from '../core/outcome.ts';
 import { oneLine } from '../core/text.ts';
 import { Stop } from './abort.ts';
@@ -35,14 +35,19 @@ export async function endProcesses({ run, world }: Agent): Promise<void> {
   if (own.length > 0) await world.endOrphans(run.takeover.marker, own);
 }
 
-/** Once a task is over, names the processes that its commands started and that still run. */
+/** Once a task is over, names what it leaves behind: processes that still run, and files that it chose to break. */
 export async function warnOfLeftovers(agent: Agent): Promise<void> {
-  const { state, run, tree, world } = agent;
+  const { state, run, tree, world, kit } = agent;
   if (state.lineage || !run.end || hasBusyDescendant(tree.family, state)) return;
-  const markers = runsOfTask(tree.family, run.task).flatMap(({ markers }) => [...markers]);
-  const pids = await world.findProcesses(markers);
-  if (pids.length === 0) return;
-  const message = `A command left processes running. Their ids: ${oneLine(pids.join(' '), 200)}`;
-  await agent.journal.record({ type: 'warned', message });
-  agent.emit({ type: 'warning', message });
+  const runs = runsOfTask(tree.family, run.task);
+  const pids = await world.findProcesses(runs.flatMap(({ markers }) => [...markers]));
+  if (pids.length > 0) agent.warn(`A command left processes running. Their ids: ${oneLine(pids.join(' '), 200)}`);
+
+  const changes = changesOf(runs.flatMap((each) => each.changes));
+  const errors = changes.some(({ allowErrors }) => allowErrors) ? await kit.target?.allowedErrors?.(changes) : [];
+  for (const { path, line, message } of errors ?? []) {
+    agent.warn(`${path}${line ? `:${line}` : ''} was changed with allow_errors, and doesn't parse: ${message}`);
+  }
+  // Waits for the warnings to be written, as the result is read from the journal next.
+  await agent.journal.record([]);
 }

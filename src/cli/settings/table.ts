@@ -88,9 +88,13 @@ const GUARDS = {
 } as const satisfies Record<string, Setting>;
 
 const LIMITS = {
-  maxSteps: { shape: 'positiveCount', flag: flag('n', 'pause after this many steps (default: 200)') },
+  maxSteps: {
+    shape: 'positiveCount',
+    risk: ifAboveOwn('maxSteps'),
+    flag: flag('n', 'pause after this many steps (default: 200)'),
+  },
   maxCost: { shape: 'dollars', risk: ifAboveOwn('maxCost'), flag: flag('usd', 'pause at this cost') },
-  deadline: { shape: 'seconds', flag: flag('seconds', 'pause after this long') },
+  deadline: { shape: 'seconds', risk: ifAboveOwn('deadline'), flag: flag('seconds', 'pause after this long') },
   stallTimeout: { shape: 'seconds', flag: flag('seconds', 'for a silent model (default: 120; local: 600)') },
   shellTimeout: { shape: 'seconds', flag: flag('seconds', 'for a command (default: 120)') },
   verifyTimeout: { shape: 'seconds', flag: flag('seconds', 'for --verify (default: 1800)') },

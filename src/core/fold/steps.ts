@@ -58,8 +58,10 @@ export function callFinished(state: SessionState, { call: id, result }: EntryOf<
   remember(state, result.memos);
   if (result.status !== 'interrupted') run.crashes.withoutProgress = 0;
   if (call.started?.effect !== 'once') return;
-  if (result.status === 'interrupted') state.doubts.set(digestOf(call), call.started.idempotencyKey);
-  else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(digestOf(call));
+  if (result.status === 'interrupted') {
+    state.doubts.set(digestOf(call), call.started.idempotencyKey);
+    run.warnings.add(`Call ${id} (${call.tool}) was cut off, and its effect is unknown.`);
+  } else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(digestOf(call));
 }
 
 /** What a hook objects to after a call joins that call's result. */

@@ -139,6 +139,8 @@ export interface Target {
   transact(batch: Batch): Promise<BatchReport>;
   /** The critical errors that these changes, oldest first, brought in and that are still there. */
   regressions(changes: readonly Change[]): Promise<Damage[]>;
+  /** The errors that are still in what was changed with `allow_errors`. They fail nothing, but a person should know. */
+  allowedErrors?(changes: readonly Change[]): Promise<Damage[]>;
   /** What processes that the task left running may have done to protected things, and its changes don't have yet. */
   strays?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
   /** Finds what `verify` changes, where a command can change the target. The baseline outlasts a crash. */

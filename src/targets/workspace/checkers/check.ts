@@ -2,7 +2,14 @@ import { extname, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { oneLine } from '../../../core/text.ts';
 import { decode } from './decode.ts';
-import type { CheckedFile, CheckOptions, Language, Source, Verdict } from './language.ts';
+import {
+  type CheckedFile,
+  type CheckOptions,
+  type Language,
+  type Source,
+  Unchecked,
+  type Verdict,
+} from './language.ts';
 import { lineAt } from './positions.ts';
 import { isTemplate } from './templates.ts';
 
@@ -73,7 +80,8 @@ export async function check({ bytes, path, relativePath }: CheckedFile, options:
       relativePath: withSlashes(relativePath),
     });
   } catch (error) {
-    if (error instanceof RangeError) return UNKNOWN; // It nests deeper than a parser's stack.
+    if (error instanceof RangeError) return { verdict: 'unknown', unchecked: 'It nests too deeply to check.' };
+    if (error instanceof Unchecked) return { verdict: 'unknown', unchecked: error.message };
     throw error;
   }
 }

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { pathToFileURL } from 'node:url';
 import { Queue } from '../../../core/queue.ts';
 import { startTimeout } from '../../../system/suspension.ts';
+import { Unchecked } from './language.ts';
 
 const TIMEOUT_MS = 10_000;
 
@@ -29,13 +30,13 @@ function exchange<Answer>(helper: ChildProcess, request: object): Promise<Answer
 
 /**
  * Runs a compiled parser in a process of its own, started on first use and kept warm. Such a parser overflows its stack
- * on deep nesting and takes exponential time on some input, and neither can be caught from inside: here both just give
- * undefined. `setUp` is the source of a function from the package's exports to the function that answers a request.
+ * on deep nesting and takes exponential time on some input, and neither can be caught from inside: here both throw
+ * `Unchecked`. `setUp` is the source of a function from the package's exports to the function that answers a request.
  */
 export function isolated<Request extends object, Answer>(
   packageName: string,
   setUp: string,
-): (request: Request, env: NodeJS.ProcessEnv) => Promise<Answer | undefined> {
+): (request: Request, env: NodeJS.ProcessEnv) => Promise<Answer> {
   let helper: ChildProcess | undefined;
   const queue = new Queue();
 
@@ -66,5 +67,9 @@ export function isolated<Request extends object, Answer>(
     return answer;
   }
 
-  return (request, env) => queue.run(() => ask(request, env)).catch(() => undefined);
+  return async (request, env) => {
+    const answer = await queue.run(() => ask(request, env)).catch(() => undefined);
+    if (answer === undefined) throw new Unchecked('Its parser crashed or timed out.');
+    return answer;
+  };
 }

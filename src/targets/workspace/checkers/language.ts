@@ -6,6 +6,9 @@ export type Verdict =
   | { verdict: 'unknown'; unchecked?: string }
   | { verdict: 'broken'; errors: { line?: number; message: string }[] };
 
+/** A parser could not do its job. The message is a verdict's `unchecked`. */
+export class Unchecked extends Error {}
+
 export interface CheckedFile {
   /** Absolute. The file there may be absent, or hold something else than `bytes`. */
   path: string;

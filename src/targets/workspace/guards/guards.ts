@@ -16,7 +16,10 @@ export interface WriteGuards {
 }
 
 export interface Guards
-  extends Pick<Target, 'transact' | 'regressions' | 'strays' | 'checks' | 'fingerprints' | 'diff' | 'undo'> {
+  extends Pick<
+    Target,
+    'transact' | 'regressions' | 'allowedErrors' | 'strays' | 'checks' | 'fingerprints' | 'diff' | 'undo'
+  > {
   /** The same tool, such that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
   writes: WriteGuards;
@@ -81,6 +84,9 @@ export function createGuards(scope: Scope): Guards {
     },
     async regressions(changes) {
       return (await import('./regressions.ts')).regressions(scope, asFileChanges(changes));
+    },
+    async allowedErrors(changes) {
+      return (await import('./regressions.ts')).allowedErrors(scope, asFileChanges(changes));
     },
     async fingerprints(paths) {
       return Object.fromEntries(paths.map((path) => [path, fingerprintAt(path)]));

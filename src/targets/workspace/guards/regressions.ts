@@ -38,3 +38,12 @@ export async function regressions(scope: Scope, changes: readonly FileChange[]):
   }
   return damage;
 }
+
+export async function allowedErrors(scope: Scope, changes: readonly FileChange[]): Promise<Damage[]> {
+  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), changes);
+  const damage: Damage[] = [];
+  for (const path of new Set(changes.flatMap(({ path, allowErrors }) => (allowErrors ? path : [])))) {
+    damage.push(...(await judge.errors(path, look(path).state)).slice(0, 1));
+  }
+  return damage;
+}

@@ -47,7 +47,6 @@ export const glsl: Language = {
     const code = withoutComments(text);
     if (!VERSION.test(text) && !DAMAGED_VERSION.test(code)) return undefined;
     const result = await askProgram('glslangValidator', ['--stdin', '-S', stageOf(source.path, text)], text, source);
-    if (!result) return undefined;
     const firstInclude = USES_OTHER_FILES.exec(text)?.index;
     if (result.passed) return firstInclude === undefined ? [] : undefined;
     // Any other complaint, such as an unknown name or extension, may be met by the host, and derails what follows.

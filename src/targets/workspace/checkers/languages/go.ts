@@ -18,7 +18,7 @@ export const go: Language = {
   placeholders: /\$\{\w+\}|\$[a-z_]\w*/gi,
   async parse(text, source) {
     const result = await askProgram('gofmt', ['-e', '-l'], text, source);
-    if (!result || result.passed) return result && [];
+    if (result.passed) return [];
     const [, line, column, message] = /^<standard input>:(\d+):(\d+): (.*)/m.exec(result.output) ?? [];
     if (!message || /exceeded max/.test(message)) return undefined;
     return [{ offset: offsetOf(text, Number(line), Number(column)), message }];
@@ -28,6 +28,6 @@ export const go: Language = {
     const wanted = await wantedVersion(dirname(source.path));
     if (wanted === 0) return false;
     const installed = await askProgram('go', ['version'], '', source);
-    return wanted > Number(/go1\.(\d+)/.exec(installed?.output ?? '')?.[1] ?? 0);
+    return wanted > Number(/go1\.(\d+)/.exec(installed.output)?.[1] ?? 0);
   },
 };

@@ -32,8 +32,8 @@ export async function parseAny(
 ): Promise<Parsed> {
   let furthest: Fault[] = [];
   for (const reading of readings) {
-    const faults = (await ask({ text, reading }, source.env))?.filter(counts).sort((a, b) => a.offset - b.offset);
-    if (!faults?.[0]) return faults;
+    const faults = (await ask({ text, reading }, source.env)).filter(counts).sort((a, b) => a.offset - b.offset);
+    if (!faults[0]) return faults;
     if (!furthest[0] || faults[0].offset > furthest[0].offset) furthest = faults;
   }
   return furthest;

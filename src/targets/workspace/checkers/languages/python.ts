@@ -47,9 +47,9 @@ export const python: Language = {
   filler: 'x',
   placeholders: /\$\{\w+\}|\$[a-z_]\w*/gi,
   async parse(text, { env }) {
-    const faults = (await ask({ text }, env))?.filter(({ message }) => !OTHER_VERSION.test(message));
+    const faults = (await ask({ text }, env)).filter(({ message }) => !OTHER_VERSION.test(message));
     return faults
-      ?.sort((a, b) => a.row - b.row || a.column - b.column)
+      .sort((a, b) => a.row - b.row || a.column - b.column)
       .slice(0, 1)
       .map(({ message, row, column }) => ({ message, offset: offsetOf(text, row, column) }));
   },

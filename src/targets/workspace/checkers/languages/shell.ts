@@ -19,7 +19,7 @@ export const shell: Language = {
     if (OTHER_INTERPRETER.test(text)) return undefined;
     // `-n` runs nothing, so a script's own `shopt -s extglob` would have no effect.
     const result = await askProgram('bash', ['--norc', '--noprofile', '-O', 'extglob', '-n'], text, source);
-    if (!result || result.passed) return result && [];
+    if (result.passed) return [];
     const [, line, message] = /: line (\d+): (?!warning)(.*)/.exec(result.output) ?? [];
     return message ? [{ offset: offsetOf(text, Number(line)), message }] : undefined;
   },
@@ -30,6 +30,6 @@ export const shell: Language = {
     if (end <= offset && end < text.length && !(await shell.parse(text.slice(0, end), source))?.length) return true;
     // macOS ships bash 3.2, which stumbles over much that later versions read. It does see a block left open.
     const version = await askProgram('bash', ['--version'], '', source);
-    return /version [0-3]\./.test(version?.output ?? '') && !message.includes('unexpected end of file');
+    return /version [0-3]\./.test(version.output) && !message.includes('unexpected end of file');
   },
 };
