@@ -79,7 +79,11 @@ async function stream(
   providerOptions: SharedV3ProviderOptions,
 ): Promise<Reply> {
   const provider = providerOf(model);
-  const prompt = await promptOf(request, provider, { attempt, specification: specificationOf(model) });
+  const prompt = await promptOf(request, provider, {
+    attempt,
+    specification: specificationOf(model),
+    modelId: model.modelId,
+  });
   const tools = request.tools.map(({ name, description, parameters }) => ({
     type: 'function' as const,
     name,
