@@ -1,5 +1,5 @@
 // Protected files, and the processes that a command leaves running.
-import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { identify } from '../../src/system/identity.ts';
@@ -50,6 +50,22 @@ describe.skipIf(onWindows)('a background process', () => {
     expect([run.reason, run.changed]).toEqual(['regression', ['b.txt', 'tests/a.txt']]);
     expect((await w.undo()).asked).toContain('tests/a.txt');
     expect(w.text('tests/a.txt')).toBe('a\n');
+  });
+
+  test('stays under watch through a prune, in a session that is long enough to be cached', async () => {
+    const w = guarded();
+    const looks = (step) =>
+      batch(...Array.from({ length: 150 }, (_, n) => ({ tool: 'read', args: { path: `${step}-${n}` } })));
+    await w.run([batch(shell(lurk())), ...[1, 2, 3, 4, 5, 6, 7].map(looks), batch(ASK)], { ask: true });
+    const { run } = cli({ env: { BELAY_HOME: w.home } });
+    await strike(w);
+    // The cache is spared while a live process has used it, which this one has.
+    for (const name of readdirSync(join(w.home, 'snapshots'), { recursive: true, encoding: 'utf8' })) {
+      if (name.endsWith('.user')) rmSync(join(w.home, 'snapshots', name));
+    }
+    expect((await run('prune', '--older-than', '0')).code).toBe(0);
+    expect(readdirSync(join(w.home, 'snapshots'))).toHaveLength(1);
+    expect((await w.resume([], { answer: 'Yes.' }, { ask: true })).reason).toBe('regression');
   });
 
   test('is not forgotten with a batch that is rolled back', async () => {

@@ -4,7 +4,7 @@ import type { Memos } from '../../../core/ports/tool.ts';
 import { isWithin } from '../../../system/paths.ts';
 import { displayPath, type Scope } from '../scope.ts';
 import { Attempt, type Baseline, observeLater, type Transaction } from './attempt.ts';
-import { attribute, hold, type Sighting } from './edits.ts';
+import { attribute, editedPaths, hold, type Sighting } from './edits.ts';
 import { type Findings, hintFor } from './hints.ts';
 import { byPath, foldFolders, stretches } from './history.ts';
 import { Images } from './images.ts';
@@ -53,6 +53,19 @@ export async function transact(
     await note({ kind: 'seen', sightings: seen, ...(watches && { memos: watches.unstored(batch) }) });
   }
 
+  /** A protected file may have been changed already: earlier in the task, before a crash, or by a background process. */
+  async function findOriginals({ files }: Baseline): Promise<void> {
+    const edited = new Set(editedPaths(batch.calls).filter((path) => protection.covers(path)));
+    if (edited.size === 0) return;
+    const known = [...asFileChanges(batch.earlier), ...attribute(sightings, batch.calls)];
+    const strays = (await watches?.strays(known, batch.signal, { changes: [], beganMs, images })) ?? [];
+    const histories = byPath([...known, ...strays]);
+    for (const { path, state } of files.filter((file) => edited.has(file.path))) {
+      const tampering = firstTampering(histories.get(path) ?? []);
+      originals.set(path, tampering ? tampering.before : state);
+    }
+  }
+
   try {
     if (last?.kind === 'baseline') {
       const beforeCrash = await observeLater(transaction, last.baseline);
@@ -61,11 +74,7 @@ export async function transact(
     }
     const baseline = await attempt.begin();
     await note({ kind: 'baseline', baseline });
-    for (const { path, state } of baseline.files.filter((file) => protection.covers(file.path))) {
-      const history = [...asFileChanges(batch.earlier), ...attribute(sightings, batch.calls)];
-      const tampering = firstTampering(byPath(history).get(path) ?? []);
-      originals.set(path, tampering ? tampering.before : state);
-    }
+    await findOriginals(baseline);
     const begun = await batch.run().catch(async (stop: unknown) => {
       // What people do during the pause is theirs. Should this fail, the next attempt goes on as after a crash.
       await noteProgress().catch(() => {});
