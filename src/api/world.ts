@@ -1,6 +1,5 @@
 // The real machine, as the runtime sees it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createRedactor } from '../core/redaction.ts';
 import { isPostgres, type StoreChoice, secretsOfStore } from '../core/store-choice.ts';
 import { KEY_VARIABLES } from '../models/providers.ts';
 import type { Models } from '../policy/recovery/route.ts';
@@ -9,7 +8,7 @@ import type { Blueprint, Setup, World } from '../runtime/setup.ts';
 import { openStore } from '../store/open.ts';
 import { endOrphans, findProcesses } from '../system/processes.ts';
 import { redactorFor } from '../system/shell-environment.ts';
-import { knownKeys } from './keys.ts';
+import { processRedactor } from './keys.ts';
 
 /** Which store, in which home. */
 export interface Place {
@@ -25,10 +24,12 @@ export function passwordsOf(store: StoreChoice): string[] {
 
 async function openWorld({ home, store, secrets }: Place): Promise<World> {
   const { variables = [], values = [] } = secrets ?? {};
+  const redactor = processRedactor([...passwordsOf(store), ...redactorFor(variables).keys, ...values]);
+  redactor.spare(home);
   return {
     home,
     store: await openStore(store, home),
-    redactor: createRedactor([...knownKeys(), ...passwordsOf(store), ...redactorFor(variables).secrets, ...values]),
+    redactor,
     secretVariables: [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])],
     now: () => Date.now(),
     random: Math.random,

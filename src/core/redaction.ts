@@ -1,53 +1,164 @@
+// Keeps secrets out of what is stored, shown, or sent to a model.
+
 export const REDACTED = '[redacted key]';
 
 /** Local servers take placeholders such as "ollama" for a key. Hiding those would mangle ordinary text. */
-const SHORTEST_SECRET = 12;
+const SHORTEST_KEY = 12;
+/** How far back a secret's `lead` can look. */
+const LEAD_CHARS = 200;
+
+export interface Secret {
+  value: string;
+  /** Whether the value can be told from ordinary text, as `postgres` can't. Then it is hidden wherever it stands. */
+  isDistinctive: boolean;
+  /** Any other is hidden only where the text before it ends like this, such as with `DB_PASSWORD=`. */
+  lead: RegExp;
+}
+
+/** How much to hide. Each includes the one before. */
+type Level = 'keys' | 'distinctive' | 'all';
+type Span = [start: number, end: number];
 
 export interface Redactor {
-  /** The secrets that are hidden. */
-  readonly secrets: readonly string[];
-  redact(text: string): string;
+  /** Belay's own secrets, such as provider keys. Not even undo's copies may hold one. */
+  readonly keys: readonly string[];
+  /** Hides these too from now on. One that is new and `byModel` stays in the model's own calls, which would break. */
+  learn(secrets: readonly Secret[], origin?: { byModel: boolean }): void;
+  /** How many it has learnt. */
+  readonly learnt: number;
+  /** Keeps a path usable: a secret that is part of it no longer counts as distinctive. */
+  spare(path: string): void;
+  /** Where the secrets stand, in order. */
+  find(text: string): Span[];
+  redact(text: string, level?: Level): string;
   /** For text that comes in pieces: holds back an ending that may be the start of a secret. */
   stream(): { push(piece: string): string; flush(): string };
 }
 
-export function createRedactor(keys: readonly string[]): Redactor {
-  const secrets = [...new Set(keys)].filter((key) => key.length >= SHORTEST_SECRET).sort((a, b) => b.length - a.length);
-  const redact = (text: string): string => secrets.reduce((safe, secret) => safe.replaceAll(secret, REDACTED), text);
+export function createRedactor(candidates: readonly string[]): Redactor {
+  const keys = [...new Set(candidates)].filter((key) => key.length >= SHORTEST_KEY);
+  const secrets = new Map<string, { isDistinctive: boolean; byModel: boolean; leads: Map<string, RegExp> }>();
+  const spared: string[] = [];
+  let learnt = 0;
 
-  function undecidedFrom(text: string): number {
-    for (let at = Math.max(0, text.length - (secrets[0]?.length ?? 0)); at < text.length; at++) {
-      const ending = text.slice(at);
-      if (secrets.some((secret) => secret.startsWith(ending))) return at;
+  function learn(more: readonly Secret[], { byModel } = { byModel: false }): void {
+    for (const { value, isDistinctive, lead } of more) {
+      const known = secrets.get(value) ?? { isDistinctive: false, byModel, leads: new Map() };
+      if (known.leads.has(lead.source)) continue;
+      known.isDistinctive ||= isDistinctive && !spared.some((path) => path.includes(value));
+      known.leads.set(lead.source, lead);
+      secrets.set(value, known);
+      learnt++;
     }
-    return text.length;
+  }
+
+  function spare(path: string): void {
+    spared.push(path);
+    for (const [value, secret] of secrets) secret.isDistinctive &&= !path.includes(value);
+  }
+
+  function find(text: string, level: Level = 'all', from = 0): Span[] {
+    const spans: Span[] = [];
+    function collect(value: string, leads?: Map<string, RegExp>): void {
+      for (let at = text.indexOf(value, from); at >= 0; at = text.indexOf(value, at + value.length)) {
+        const span: Span = [at, at + value.length];
+        if (!leads || standsAfter([...leads.values()], text, span)) spans.push(span);
+      }
+    }
+    for (const key of keys) collect(key);
+    for (const [value, { isDistinctive, byModel, leads }] of level === 'keys' ? [] : secrets) {
+      if (level === 'all' || (isDistinctive && !byModel)) collect(value, isDistinctive ? undefined : leads);
+    }
+    return merged(spans);
   }
 
   function stream(): ReturnType<Redactor['stream']> {
-    let held = '';
+    /** The end of what was given out, for the leads, and then what is held back. */
+    let text = '';
+    let given = 0;
+    function giveUpTo(limit: number): string {
+      const spans = find(text, 'all', given);
+      const end = spans.find(([start, end]) => start < limit && end > limit)?.[0] ?? limit;
+      const whole = spans.filter(([start]) => start < end);
+      const safe = hide(text.slice(0, end), whole, given);
+      given = Math.min(end, LEAD_CHARS);
+      text = text.slice(end - given);
+      return safe;
+    }
     return {
       push(piece) {
-        const text = redact(held + piece);
-        const at = undecidedFrom(text);
-        held = text.slice(at);
-        return text.slice(0, at);
+        text += piece;
+        const starts = [...keys, ...secrets.keys()].map((value) => unfinishedAt(text, value, given));
+        return giveUpTo(starts.reduce((a, b) => Math.min(a, b), text.length));
       },
-      flush() {
-        const rest = held;
-        held = '';
-        return rest;
-      },
+      flush: () => giveUpTo(text.length),
     };
   }
 
-  return { secrets, redact, stream };
+  return {
+    ...{ keys, learn, spare, stream },
+    get learnt() {
+      return learnt;
+    },
+    find: (text) => find(text),
+    redact: (text, level) => hide(text, find(text, level)),
+  };
 }
 
+function standsAfter(leads: readonly RegExp[], text: string, [start, end]: Span): boolean {
+  if (/^\w\w/.test(text.slice(end - 1, end + 1))) return false;
+  const before = text.slice(Math.max(0, start - LEAD_CHARS), start);
+  return leads.some((lead) => lead.test(before));
+}
+
+/** In order, with those that overlap joined. */
+function merged(spans: Span[]): Span[] {
+  const joined: Span[] = [];
+  for (const span of spans.sort(([a], [b]) => a - b)) {
+    const last = joined.at(-1);
+    if (last && span[0] < last[1]) last[1] = Math.max(last[1], span[1]);
+    else joined.push(span);
+  }
+  return joined;
+}
+
+function hide(text: string, spans: readonly Span[], from = 0): string {
+  let safe = '';
+  let copied = from;
+  for (const [start, end] of spans) {
+    safe += text.slice(copied, start) + REDACTED;
+    copied = end;
+  }
+  return safe + text.slice(copied);
+}
+
+/** Where the longest ending of `text` starts with which `value` begins, or else the length of `text`. */
+function unfinishedAt(text: string, value: string, from: number): number {
+  const first = value.charAt(0);
+  let at = text.indexOf(first, Math.max(from, text.length - value.length));
+  while (at >= 0 && !value.startsWith(text.slice(at))) at = text.indexOf(first, at + 1);
+  return at < 0 ? text.length : at;
+}
+
+/** Belay goes by these fields later, so they stay as they are even where a secret happens to be spelt the same. */
+const EXACT_RECORDS = new Set(['settings', 'protect', 'deny', 'memos', 'fingerprints', 'paths']);
+const EXACT_STRINGS = new Set(
+  'path root dir location spill target hash sha256 blob digest before after marker nonce'.split(' '),
+);
+
 /** A copy of plain data that is fit to store or show: without secrets, and with every string well formed. */
-export function sanitize<T>(value: T, redactor: Redactor): T {
-  if (typeof value === 'string') return redactor.redact(value).toWellFormed() as T;
+export function sanitize<T>(value: T, redactor: Redactor, level: Level = 'all'): T {
+  if (typeof value === 'string') return redactor.redact(value, level).toWellFormed() as T;
   if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map((item) => sanitize(item, redactor)) as T;
+  if (Array.isArray(value)) return value.map((item) => sanitize(item, redactor, level)) as T;
   const pairs = Object.entries(value).filter(([, item]) => item !== undefined);
-  return Object.fromEntries(pairs.map(([key, item]) => [key, sanitize(item, redactor)])) as T;
+  return Object.fromEntries(
+    pairs.map(([key, item]) => [key, sanitize(item, redactor, levelOf(key, item) ?? level)]),
+  ) as T;
+}
+
+function levelOf(field: string, value: unknown): Level | undefined {
+  if (EXACT_RECORDS.has(field) || (typeof value === 'string' && EXACT_STRINGS.has(field))) return 'keys';
+  // A model's calls are run as they are stored. Where it writes `PASSWORD=postgres`, that is a guess of its own.
+  return field === 'parts' ? 'distinctive' : undefined;
 }

@@ -24,10 +24,10 @@ export function childEnvironment(
 ): NodeJS.ProcessEnv {
   const isIn = (names: readonly string[], name: string): boolean =>
     names.some((each) => (WINDOWS ? each.toUpperCase() === name.toUpperCase() : each === name));
-  const { secrets } = redactorFor(secretVariables);
+  const { keys } = redactorFor(secretVariables);
   const kept = Object.entries(process.env).filter(([name, value = '']) => {
     if (isIn(passEnv, name)) return true;
-    return name !== 'FORCE_COLOR' && !isIn(secretVariables, name) && !secrets.some((key) => value.includes(key));
+    return name !== 'FORCE_COLOR' && !isIn(secretVariables, name) && !keys.some((key) => value.includes(key));
   });
   return { ...Object.fromEntries(kept), ...UNATTENDED };
 }

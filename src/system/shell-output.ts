@@ -1,4 +1,4 @@
-import { closeSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { LIMITS, MB } from '../core/limits.ts';
 import type { Redactor } from '../core/redaction.ts';
@@ -13,9 +13,10 @@ interface Output {
   finish(): { output: string; spilled: boolean };
 }
 
-/** Keeps the head and tail of any amount of text, without keys. What doesn't fit goes to `spillPath`, from the start. */
+/** Keeps the head and tail of any amount of text, without secrets. What doesn't fit goes to `spillPath`, from the start. */
 export function collectOutput(redactor: Redactor, spillPath?: string): Output {
   const safe = redactor.stream();
+  const { learnt } = redactor;
   let start = '';
   let ending = '';
   let chars = 0;
@@ -38,8 +39,11 @@ export function collectOutput(redactor: Redactor, spillPath?: string): Output {
     add: (text) => keep(safe.push(text)),
     finish() {
       keep(safe.flush());
+      // Some of the output has passed before the redactor knew all that it knows now.
+      const again = redactor.learnt === learnt ? undefined : redactor.redact;
+      if (again) [start, ending] = [again(start), again(ending)];
       if (!start) return { output: ending, spilled: false };
-      const where = spill?.close();
+      const where = spill?.close(again);
       const cut = `${chars - start.length - ending.length} characters cut${where ? `; ${where}` : ''}`;
       return { output: `${start}\n[… ${cut} …]\n${ending}`, spilled: where !== undefined };
     },
@@ -48,8 +52,8 @@ export function collectOutput(redactor: Redactor, spillPath?: string): Output {
 
 interface Spill {
   write(text: string): void;
-  /** Says what the file holds, unless it couldn't be written. */
-  close(): string | undefined;
+  /** Says what the file holds, unless it couldn't be written. `revise` changes its text first. */
+  close(revise?: (text: string) => string): string | undefined;
 }
 
 /** Writes synchronously, which holds back a command that prints faster than the disk takes it. */
@@ -73,9 +77,15 @@ function openSpill(path: string): Spill {
         whole = false;
       }
     },
-    close() {
+    close(revise) {
       if (fd !== undefined) closeSync(fd);
       if (bytes === 0) return undefined;
+      try {
+        if (revise) writeFileSync(path, revise(readFileSync(path, 'utf8')));
+      } catch {
+        rmSync(path, { force: true });
+        return undefined;
+      }
       return `${whole ? 'the whole output is' : `the first ${Math.floor(bytes / MB)} MB are`} in ${path}`;
     },
   };

@@ -35,6 +35,8 @@ interface Surroundings {
   redactor: Redactor;
   /** Gets the whole output where it is too long for the result. */
   spillPath?: string;
+  /** Called once the program has ended. What it tells the redactor is hidden in the output too. */
+  findSecrets?(): void;
 }
 
 type ProgramOptions = Surroundings & Omit<ChildOptions, 'onStdout' | 'onStderr'>;
@@ -49,6 +51,7 @@ export async function runProgram(
   const { add, finish } = collectOutput(options.redactor, options.spillPath);
   try {
     const ending = await superviseChild(file, args, { ...options, onStdout: add, onStderr: add });
+    options.findSecrets?.();
     return { ...ending, ...finish() };
   } catch (error) {
     finish();

@@ -1,0 +1,27 @@
+import { BelayError } from '../core/errors.ts';
+import type { Takeover } from '../core/events.ts';
+import { isRecord } from '../core/json.ts';
+import type { RunSettings } from '../core/settings.ts';
+import type { Setup } from './setup.ts';
+
+/**
+ * Settings are stored as they are, since a resume runs their commands. So none may hold a secret, unless the session
+ * has `stored` it already.
+ */
+export function refuseSecretsIn(settings: RunSettings, { blueprint, world }: Setup, stored?: Takeover): void {
+  const { redact } = world.redactor;
+  const before = allOf(stored?.settings, stored?.launch?.settings);
+  for (const [name, value] of Object.entries(allOf(settings, blueprint.launch?.settings))) {
+    const text = JSON.stringify(value) ?? '';
+    if (text === JSON.stringify(before[name]) || redact(text, 'distinctive') === redact(text, 'keys')) continue;
+    throw new BelayError(
+      'usage',
+      `The setting "${name}" holds a secret from the environment or a .env file, and settings are stored. ` +
+        'Name its variable instead, in single quotes so that your shell leaves it alone.',
+    );
+  }
+}
+
+function allOf(ofRun: RunSettings | undefined, ofLaunch: unknown): Record<string, unknown> {
+  return { ...(isRecord(ofLaunch) && ofLaunch), ...ofRun };
+}
