@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
 import { isRecord, tryParseJson } from '../core/json.ts';
 import { Queue } from '../core/queue.ts';
+import { createRedactor, type Redactor } from '../core/redaction.ts';
+import { secretsIn } from '../core/secrets.ts';
 import { KEY_VARIABLES, keysIn, PROVIDERS, type ProviderName, poolIn } from '../models/providers.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { readSettingsText } from '../system/text-file.ts';
@@ -41,8 +43,15 @@ function adopt(keys: Keys): void {
 }
 
 /** Every key to hide, with the saved ones that the environment overrides: a tool could still read their file. */
-export function knownKeys(): string[] {
+function knownKeys(): string[] {
   return [...keysIn(process.env), ...keysIn(saved)];
+}
+
+/** Hides those keys, `moreKeys`, and the secrets in this process's environment. */
+export function processRedactor(moreKeys: readonly string[] = []): Redactor {
+  const redactor = createRedactor([...knownKeys(), ...moreKeys]);
+  redactor.learn(secretsIn(Object.entries(process.env)));
+  return redactor;
 }
 
 export function checkKey(key: string): void {

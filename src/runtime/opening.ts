@@ -13,11 +13,11 @@ export async function openRun(tree: Tree, state: SessionState, input: Incoming):
   const number = state.runs.length + 1;
   const isNewTask = input.from.kind === 'user';
   const previous = isNewTask ? undefined : state.runs.at(-1)?.capture;
+  const takeover = await tree.takeoverOf(state);
   const capture = previous ?? (await newCapture(tree, state, number, input));
   const task = isNewTask ? number : runOf(tree.root).task;
   const birth: Event[] =
     state.seq === 0 ? [{ type: 'session_started', format: FORMAT, nonce: randomUUID(), lineage: state.lineage }] : [];
-  const takeover = await tree.takeoverOf(state);
   await tree
     .journalOf(state)
     .commit([...birth, { type: 'run_started', run: number, task, capture, input, ...takeover }]);

@@ -9,6 +9,7 @@ import { noRepeats, observe, type Repeats } from '../policy/repeats.ts';
 import { glanceAtFamily, readFamily, type StoredFamily } from './family.ts';
 import { Journal } from './journal.ts';
 import { childKit, type Kit, rootKit } from './kit.ts';
+import { refuseSecretsIn } from './secret-settings.ts';
 import type { Setup } from './setup.ts';
 import { fitToModel } from './small-kit.ts';
 
@@ -95,6 +96,7 @@ export class Tree {
 
   async takeoverOf(state: SessionState): Promise<Takeover> {
     const { target } = await this.kitOf(state);
+    refuseSecretsIn(this.settings, this.setup, this.root.runs.at(-1)?.takeover);
     const { deny, target: source } = this.setup.blueprint;
     return {
       marker: randomUUID(),

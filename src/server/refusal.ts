@@ -1,7 +1,6 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import { knownKeys } from '../api/keys.ts';
+import { processRedactor } from '../api/keys.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
-import { createRedactor } from '../core/redaction.ts';
 
 /** A request that is turned down, with a message that names the cause. */
 export class Refusal extends Error {
@@ -18,5 +17,5 @@ const STATUSES = { usage: 400, refused: 409, store: 500 } as const;
 /** Any error as a client may see it. A message may quote the request, and so a key. */
 export function explain(error: unknown): { status: ContentfulStatusCode; error: string } {
   const status = error instanceof Refusal ? error.status : error instanceof BelayError ? STATUSES[error.code] : 500;
-  return { status, error: createRedactor(knownKeys()).redact(messageOf(error)) };
+  return { status, error: processRedactor().redact(messageOf(error)) };
 }

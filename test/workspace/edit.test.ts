@@ -105,7 +105,7 @@ describe('edit', () => {
     ],
     ['a miss with nothing like it', 'alpha\n'.repeat(200), 'zzzzzz', /No similar text was found: read the file again/],
     ['the same in a short file', 'alpha\n', 'zzzzzz', /No similar text was found. The whole file is:\nalpha/],
-    ['a match on the placeholder for a key', `key=${KEY}`, `key=${REDACTED}`, /stands for a real key/],
+    ['a match within the placeholder for a key', `key=${KEY}`, 'redacted', /stands for a secret/],
   ])('refuses %s', async (_, content, old, message) => {
     const w = await openWorkspace({ f: content });
     await expect(w.edit('f', old, 'new €→')).rejects.toThrow(message);
@@ -190,9 +190,9 @@ describe('write', () => {
 
   test('never puts the placeholder in the place of a real key', async () => {
     const w = await openWorkspace({ '.env': `KEY=${KEY}\n` });
-    await expect(w.call('write', { path: '.env', content: `KEY=${REDACTED}\nA=1\n` })).rejects.toThrow(/real key/);
+    await w.call('write', { path: '.env', content: `KEY=${REDACTED}\nB=2\n` });
     await w.edit('.env', 'KEY=', 'A=1\nKEY=');
-    expect(w.read('.env')).toBe(`A=1\nKEY=${KEY}\n`);
+    expect(w.read('.env')).toBe(`A=1\nKEY=${KEY}\nB=2\n`);
   });
 
   test.each([

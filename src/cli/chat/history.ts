@@ -1,9 +1,9 @@
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { knownKeys } from '../../api/keys.ts';
+import { processRedactor } from '../../api/keys.ts';
 import { messageOf } from '../../core/errors.ts';
 import { tryParseJson } from '../../core/json.ts';
-import { createRedactor, REDACTED } from '../../core/redaction.ts';
+import { REDACTED } from '../../core/redaction.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
 import { plain } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';
@@ -15,7 +15,7 @@ const KEY_SHAPE = /\bsk-[\w-]{16,}/g;
 
 /** Hides the keys that Belay knows, and whatever looks like one. */
 export function withoutKeys(text: string): string {
-  return createRedactor(knownKeys()).redact(text).replace(KEY_SHAPE, REDACTED);
+  return processRedactor().redact(text).replace(KEY_SHAPE, REDACTED);
 }
 
 /** What the person has sent, in this chat and earlier ones. The file has one JSON string a line. */

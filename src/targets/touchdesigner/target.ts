@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { BelayError, ToolError } from '../../core/errors.ts';
 import { checkOptionsOf } from '../../core/options.ts';
 import type { Change, Host, Target, UndoReport } from '../../core/ports/target.ts';
-import { createRedactor } from '../../core/redaction.ts';
+import { secretsIn } from '../../core/secrets.ts';
 import { runShell } from '../../system/shell.ts';
 import { childEnvironment } from '../../system/shell-environment.ts';
 import { type Ask, createClient, insisting } from './client.ts';
@@ -36,8 +36,8 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
   const ask = createClient(connection, host.warn);
   const insist = insisting(ask);
   const rules = { protect: protect.filter(Boolean), rollback };
-  const { blobs } = host;
-  const redactor = createRedactor([...host.redactor.secrets, connection.token]);
+  const { blobs, redactor } = host;
+  redactor.learn(secretsIn([['token', connection.token]]));
 
   return {
     name: 'touchdesigner',

@@ -1,6 +1,7 @@
 import { relative, sep } from 'node:path';
 import type { Host } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
+import type { EnvFiles } from './env-files.ts';
 
 export const DEFAULT_SHELL_TIMEOUT_SECONDS = 120;
 
@@ -31,6 +32,7 @@ export interface Scope {
   readonly host: Host;
   /** For child processes. */
   readonly env: NodeJS.ProcessEnv;
+  readonly envFiles: EnvFiles;
   readonly options: WorkspaceOptions;
 }
 

@@ -4,8 +4,8 @@ import { BelayError, codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import { checkOptionsOf } from '../../core/options.ts';
 import type { Target, TargetSource } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
-import { runShell } from '../../system/shell.ts';
 import { childEnvironment } from '../../system/shell-environment.ts';
+import { EnvFiles } from './env-files.ts';
 import { absolutePath, confine } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
 import { createGuards, type Guards } from './guards/guards.ts';
@@ -15,7 +15,7 @@ import { editTool } from './tools/edit.ts';
 import { globTool } from './tools/glob.ts';
 import { grepTool } from './tools/grep.ts';
 import { readTool } from './tools/read.ts';
-import { shellTool } from './tools/shell.ts';
+import { runCommand, shellTool } from './tools/shell.ts';
 import { writeTool } from './tools/write.ts';
 
 const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, gitTool];
@@ -40,9 +40,14 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
     protecting: (protect) => workspace({ ...options, protect }),
     async open(host) {
       const { dir = '.', addDirs = [], passEnv } = options;
+      const root = existingFolder(dir, 'the workspace (--dir)');
+      const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
+      const envFiles = new EnvFiles([root, ...extraRoots], host);
+      envFiles.search();
       const scope: Scope = {
-        root: existingFolder(dir, 'the workspace (--dir)'),
-        extraRoots: addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)')),
+        root,
+        extraRoots,
+        envFiles,
         host,
         env: childEnvironment(host.secretVariables, passEnv),
         options,
@@ -62,7 +67,7 @@ function targetAt(scope: Scope, whole: Scope, guards: Guards): Target {
     protect: whole.options.protect,
     ...checks,
     instructions: async () => instructionsFor(scope, whole),
-    runCommand: (command) => runShell(command, { cwd: scope.root, env: scope.env, redactor: scope.host.redactor }),
+    runCommand: (command) => runCommand(scope, command),
     async within(dir) {
       const root = confine(scope, dir);
       const problem = isWithin(scope.root, root) ? problemWithFolder(root) : 'it is outside the workspace';

@@ -3,7 +3,6 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { ToolError } from '../../../core/errors.ts';
 import { fingerprint } from '../../../core/hash.ts';
 import { LIMITS, MB } from '../../../core/limits.ts';
-import { REDACTED, type Redactor } from '../../../core/redaction.ts';
 import { decode, type Encoding, encode, encodingOf, UTF8 } from './encoding.ts';
 import { readBytes, requireFile } from './open.ts';
 
@@ -38,19 +37,8 @@ export function requireWithinLimit(bytes: number, subject: string): void {
 }
 
 /** `text` in the encoding of the file that it replaces. */
-export function bytesFor(text: string, old: ExistingFile | undefined, shown: string, redactor: Redactor): Buffer {
-  if (old?.text !== undefined && hidesKey(old.text, text, redactor)) {
-    throw new ToolError(
-      `${shown} holds a real key where you see ${REDACTED}, and this would overwrite it. Nothing was changed. ` +
-        'Use edit on the text around the key.',
-    );
-  }
+export function bytesFor(text: string, old: ExistingFile | undefined, shown: string): Buffer {
   const bytes = encode(text, old?.encoding ?? UTF8);
   requireWithinLimit(bytes.length, `${shown} would be`);
   return bytes;
-}
-
-function hidesKey(before: string, after: string, { secrets }: Redactor): boolean {
-  const growth = (part: string): number => after.split(part).length - before.split(part).length;
-  return growth(REDACTED) > 0 && secrets.some((secret) => growth(secret) < 0);
 }

@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { structuredPatch } from 'diff';
+import { isEnvFile, secretsInEnvFile } from '../env-files.ts';
 import { decode, encodingOf } from '../files/encoding.ts';
 import { displayPath, type Scope } from '../scope.ts';
 import { byPath, stretches } from './history.ts';
@@ -24,6 +25,10 @@ export async function diff(scope: Scope, changes: readonly FileChange[]): Promis
     if (isSame(change.before, change.after)) continue;
     const name = displayPath(scope, change.path);
     const [before, after] = [await sideOf(change.before, images), await sideOf(change.after, images)];
+    // The file may no longer hold the secrets that it held then.
+    for (const side of isEnvFile(change.path) ? [before, after] : []) {
+      if (side && 'text' in side) scope.host.redactor.learn(secretsInEnvFile(Buffer.from(side.text)));
+    }
     if (before && 'gap' in before) remarks.push(`Not shown: ${quote(name)} changed, but ${before.gap}\n`);
     else if (after && 'gap' in after) remarks.push(`Not shown: ${quote(name)} changed, but ${after.gap}\n`);
     else if (before?.isBinary || after?.isBinary) {

@@ -29,7 +29,7 @@ export class Images {
   /** Gives the state as it may be journaled: with its gap, where the bytes weren't stored. */
   async keep(state: FileState, bytes: Uint8Array): Promise<FileState> {
     if (this.#stored.has(state.hash)) return state;
-    if (holdsKey(bytes, this.#host.redactor.secrets)) {
+    if (holdsKey(bytes, this.#host.redactor.keys)) {
       this.#unstored.set(state.hash, bytes);
       return { ...state, gap: HOLDS_KEY };
     }

@@ -6,6 +6,7 @@ import { count } from '../../../core/text.ts';
 import { encode } from '../files/encoding.ts';
 import { toLf } from '../files/line-ends.ts';
 import { nearestText } from '../files/nearest.ts';
+import { splitsPlaceholder, withSecretsOf } from '../files/placeholders.ts';
 import { lineNumbersAt, occurrences, replaceSpans } from '../files/replace.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
 import type { WriteGuards } from '../guards/guards.ts';
@@ -50,16 +51,20 @@ function editableText(old: ExistingFile | undefined, shown: string): string {
   return old.text;
 }
 
-function revise(input: Input, text: string, shown: string, redactor: Redactor): Revised {
+function revise(input: Input, original: string, shown: string, redactor: Redactor): Revised {
   const wanted = input.old_string.replaceAll('\r\n', '\n');
   if (!wanted) throw new ToolError('old_string is empty. Give the text to replace, or use write for a whole file.');
   if (wanted === input.new_string.replaceAll('\r\n', '\n')) {
     throw new ToolError('old_string and new_string are the same, line ends aside, so there is nothing to change.');
   }
 
+  // The edit is made to the file as the model sees it.
+  const text = redactor.redact(original);
   const plain = toLf(text);
-  const starts = occurrences(plain, wanted, { overlapping: !input.replace_all });
-  if (starts.length === 0) throw new ToolError(miss(plain, wanted, shown, redactor));
+  const starts = occurrences(plain, wanted, { overlapping: !input.replace_all }).filter(
+    (at) => text === original || !(splitsPlaceholder(plain, at) || splitsPlaceholder(plain, at + wanted.length)),
+  );
+  if (starts.length === 0) throw new ToolError(miss(plain, wanted, shown));
   const lines = [...new Set(lineNumbersAt(plain, starts.slice(0, LISTED_MATCHES)))];
   const where = `${lines.length > 1 ? 'lines' : 'line'} ${lines.join(', ')}${starts.length > LISTED_MATCHES ? ', …' : ''}`;
   if (starts.length > 1 && !input.replace_all) {
@@ -71,15 +76,14 @@ function revise(input: Input, text: string, shown: string, redactor: Redactor): 
 
   requireWithinLimit(plain.length + starts.length * (input.new_string.length - wanted.length), `${shown} would be`);
   return {
-    text: replaceSpans(text, starts, wanted.length, input.new_string),
+    text: withSecretsOf(original, replaceSpans(text, starts, wanted.length, input.new_string), shown, redactor),
     report: `Edited ${shown}: ${count(starts.length, 'replacement')}, at ${where}.`,
   };
 }
 
-function miss(text: string, wanted: string, shown: string, redactor: Redactor): string {
+function miss(safe: string, wanted: string, shown: string): string {
   const opening = `old_string was not found in ${shown}, so nothing was changed.`;
-  const safe = redactor.redact(text);
-  if (safe.includes(wanted)) return `${opening} ${REDACTED} stands for a real key: edit only the text around it.`;
+  if (safe.includes(wanted)) return `${opening} ${REDACTED} stands for a secret: match all of it, or none.`;
   const nearest = nearestText(safe, wanted)?.toWellFormed();
   if (!nearest) {
     const isShort = safe.length <= SHORT_FILE_CHARS;

@@ -5,8 +5,10 @@ import { dirname } from 'node:path';
 import { ToolError } from '../../../core/errors.ts';
 import { fingerprint } from '../../../core/hash.ts';
 import type { Assessment, CallContext, Tool, ToolOutput } from '../../../core/ports/tool.ts';
+import { REDACTED } from '../../../core/redaction.ts';
 import { clip } from '../../../core/text.ts';
 import { abandonedDrafts, unfinishedOverwrite, writeAtomically } from '../../../system/atomic-write.ts';
+import { isEnvFile } from '../env-files.ts';
 import { diffForPeople } from '../files/diff.ts';
 import { absolutePath, cannot, confine, isUnderGit } from '../files/paths.ts';
 import { bytesFor, type ExistingFile, loadForChange } from '../files/revision.ts';
@@ -62,6 +64,7 @@ export function fileChange<Input extends ChangeInput>(
       const assessment: Assessment = { effect: 'idempotent', summary: shown, subjects: [shown], edits };
       if (!isSensitive(input, path) && !holdsKeyNow(scope, path)) return assessment;
       assessed.set(input, path);
+      scope.envFiles.notice(path);
       return { ...assessment, needsApproval: true, preview: await preview(scope, reviser, input, path) };
     },
     async run(input, call) {
@@ -80,9 +83,9 @@ export function fileChange<Input extends ChangeInput>(
 
 /** No copy of such a file is stored, so undo couldn't bring it back. */
 function holdsKeyNow({ host }: Scope, path: string): boolean {
-  const { secrets } = host.redactor;
-  const bytes = secrets.length > 0 ? look(path).bytes : undefined;
-  return bytes !== undefined && holdsKey(bytes, secrets);
+  const { keys } = host.redactor;
+  const bytes = keys.length > 0 ? look(path).bytes : undefined;
+  return bytes !== undefined && holdsKey(bytes, keys);
 }
 
 function isSystemError(error: unknown): boolean {
@@ -114,6 +117,7 @@ async function change<Input extends ChangeInput>(
   const { redactor } = scope.host;
   const earlier = call.notes.at(-1) as Intent | undefined;
   await settleDrafts(path, earlier);
+  scope.envFiles.notice(path);
   const old = loadForChange(path, shown);
   const before = old?.fingerprint ?? null;
   const seen = call.memos.get(path);
@@ -133,8 +137,8 @@ async function change<Input extends ChangeInput>(
   }
 
   const { text, report } = reviser.revise(input, old, shown);
-  const bytes = bytesFor(text, old, shown, redactor);
-  const intent = { before, after: fingerprint(bytes), report };
+  const bytes = bytesFor(text, old, shown);
+  const intent = { before, after: fingerprint(bytes), report: report + remarkOnPlaceholders(old, text, shown) };
   if (intent.after === before) return done({ ...intent, report: `${shown} already holds this. Nothing was changed.` });
   await guards.checkProtection(path, bytes);
   if (reviser.verb === 'write' && old && seen !== undefined && seen !== before) throw changedMeanwhile(shown);
@@ -151,7 +155,16 @@ async function change<Input extends ChangeInput>(
     confine(scope, input.path) === path && (loadForChange(path, shown)?.fingerprint ?? null) === before;
   if (!stillThere) throw changedMeanwhile(shown);
   await writeAtomically(path, bytes);
+  scope.envFiles.notice(path, { byModel: true });
   return { ...done(intent), diff: await diffForPeople(shown, old?.text, text, redactor) };
+}
+
+/** A placeholder that was copied from another file has no secret behind it. In a `.env` file that is always a mistake. */
+function remarkOnPlaceholders(old: ExistingFile | undefined, text: string, shown: string): string {
+  if (text.split(REDACTED).length <= (old?.text ?? '').split(REDACTED).length) return '';
+  const advice = 'To use a secret, refer to its variable, or copy its file with a command.';
+  if (!isEnvFile(shown)) return ` ${REDACTED} was written as that very text. ${advice}`;
+  throw new ToolError(`${REDACTED} stands for no secret of ${shown}, so nothing was changed. ${advice}`);
 }
 
 function changedMeanwhile(shown: string): ToolError {

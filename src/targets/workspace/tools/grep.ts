@@ -40,6 +40,7 @@ export function grepTool(scope: Scope): Tool<Input> {
       if (/[\0\n]/.test(pattern)) throw new ToolError("grep matches line by line, so a pattern can't hold LF or NUL.");
       const real = confine(scope, path, { reading: true });
       const stats = statOf(real, path);
+      scope.envFiles.refresh();
       if (!stats.isDirectory()) requireFile(stats, path);
       // A search of a folder of results would be one of Belay's own folder.
       const [folder, name] = stats.isDirectory() ? [confine(scope, path), '.'] : [dirname(real), `./${basename(real)}`];
@@ -67,7 +68,8 @@ function matchLine(scope: Scope, folder: string, record: string): string {
   const [, file, line, column, found = ''] = RECORD.exec(record) ?? [];
   // Anything else is a remark, such as that a binary file matches.
   if (file === undefined) return head(record.replace('\0', ': ').trim(), LINE_CHARS);
-  // Keys are hidden before the cut, which could leave half of one that nothing would recognise.
+  scope.envFiles.notice(join(folder, file));
+  // Secrets are hidden before the cut, which could leave half of one that nothing would recognise.
   const { redact } = scope.host.redactor;
   const text = redact(found);
   const place = `${displayPath(scope, join(folder, file))}:${line}:`;

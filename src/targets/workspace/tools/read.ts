@@ -53,6 +53,8 @@ async function read(scope: Scope, input: Input, call: CallContext): Promise<Tool
   const stats = statSync(path);
   if (stats.isDirectory()) return { text: `${shown} is a folder:\n${await pageOf([await listing(path)], input)}` };
   requireFile(stats, shown);
+  scope.envFiles.refresh();
+  scope.envFiles.notice(path);
 
   // A file too large to change needs no fingerprint, so it is never held whole.
   const whole = stats.size <= LIMITS.editedFileBytes;
@@ -70,7 +72,7 @@ async function read(scope: Scope, input: Input, call: CallContext): Promise<Tool
   if (!encoding)
     return { text: `${shown} is a binary file of ${stats.size} bytes, and can't be shown as text.`, memos };
 
-  // Keys are hidden before any cut, which could leave half of one that nothing would recognise.
+  // Secrets are hidden before any cut, which could leave half of one that nothing would recognise.
   const { redactor } = scope.host;
   const text = whole ? redactor.redact(toLf(decode(bytes, encoding))) : undefined;
   const pieces = text === undefined ? piecesOf(path, encoding, redactor, call.signal) : [text];

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { ToolError } from '../../../core/errors.ts';
-import type { CommandResult } from '../../../core/ports/command.ts';
+import type { Command, CommandResult } from '../../../core/ports/command.ts';
 import type { Assessment, Tool, ToolOutput } from '../../../core/ports/tool.ts';
+import { REDACTED } from '../../../core/redaction.ts';
 import { runShell, SHELL_NAME } from '../../../system/shell.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, type Scope } from '../scope.ts';
 import { argumentsOf } from './arguments.ts';
@@ -32,17 +33,37 @@ export function shellTool(scope: Scope): Tool<Input> {
         : undefined,
     async assess({ command }) {
       if (command.includes('\0')) throw new ToolError("A command can't hold a NUL character. Write it as an escape.");
+      if (command.includes(REDACTED)) {
+        throw new ToolError(
+          `${REDACTED} only stands for a secret, so the command was not run. Use the variable that holds the secret, ` +
+            'as commands inherit the environment and can load .env. To change a file around it, use edit.',
+        );
+      }
       return { effect: 'once', summary: command, needsApproval: true, ...(await analyse(command)) };
     },
     async run({ command, timeout_seconds }, { signal, processes, outputPath }) {
       const seconds = timeout_seconds ?? scope.options.shellTimeout ?? DEFAULT_SHELL_TIMEOUT_SECONDS;
-      const result = await runShell(
+      const result = await runCommand(
+        scope,
         { line: command, timeoutMs: seconds * 1000, signal, processes },
-        { cwd: scope.root, env: scope.env, redactor: scope.host.redactor, spillPath: outputPath },
+        outputPath,
       );
       return { ...report(result, seconds), spilled: result.spilled };
     },
   };
+}
+
+/** A command may print the secrets of a `.env` file that it has made or changed itself. */
+export function runCommand(scope: Scope, command: Command, spillPath?: string): ReturnType<typeof runShell> {
+  const { root, env, host, envFiles } = scope;
+  envFiles.refresh();
+  return runShell(command, {
+    cwd: root,
+    env,
+    redactor: host.redactor,
+    spillPath,
+    findSecrets: () => envFiles.search(),
+  });
 }
 
 /** A command that can't be analysed matches no pattern of a rule, and doesn't count as waiting. */

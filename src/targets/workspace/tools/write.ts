@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import type { Tool } from '../../../core/ports/tool.ts';
+import type { Redactor } from '../../../core/redaction.ts';
 import { withLineEndsOf } from '../files/line-ends.ts';
+import { withSecretsOf } from '../files/placeholders.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
 import type { WriteGuards } from '../guards/guards.ts';
 import type { Scope } from '../scope.ts';
@@ -23,15 +25,18 @@ export function writeTool(scope: Scope, guards: WriteGuards): Tool<Input> {
       'Example: {"path": "src/one.ts", "content": "export const one = 1;\\n"}\n' +
       'Whatever content leaves out is lost, so never write "rest unchanged". To change a part, use edit.',
     ...argumentsOf(schema),
-    ...fileChange(scope, guards, { verb: 'write', revise }),
+    ...fileChange<Input>(scope, guards, {
+      verb: 'write',
+      revise: (input, old, shown) => revise(input, old, shown, scope.host.redactor),
+    }),
   };
 }
 
-function revise({ content }: Input, old: ExistingFile | undefined, shown: string): Revised {
+function revise({ content }: Input, old: ExistingFile | undefined, shown: string, redactor: Redactor): Revised {
   requireWithinLimit(content.length, 'The content is');
   if (!old) return { text: content, report: `Created ${shown}.` };
   const body = old.encoding?.bom.length ? content.replace(/^\ufeff/, '') : content;
-  const text = withLineEndsOf(old.text ?? '', body);
+  const text = withSecretsOf(old.text ?? '', withLineEndsOf(old.text ?? '', body), shown, redactor);
   const droppedCr = body.includes('\r\n') && !text.includes('\r\n');
   return {
     text,

@@ -121,7 +121,7 @@ export class Snapshot {
       previous: followed?.type === 'folder' ? followed : cache.latest(this.#nameOf(view)),
       follows: followed !== undefined,
       isCapped: !view.isOfProtected,
-      allowance: new Allowance(cache, host.redactor.secrets),
+      allowance: new Allowance(cache, host.redactor.keys),
       signal,
       onGap(path, gap) {
         const known = gaps.get(gap);
