@@ -13,8 +13,11 @@ const FORMATS = [
 const DAMAGED = { mediaType: 'application/octet-stream', problem: 'its header is damaged' };
 const LONGEST_SIDE_PIXELS = 8000;
 
-/** Undefined unless the bytes are an image of a type that models take. `problem` says why this one can't be sent. */
-export function inspectImage(bytes: Uint8Array): { mediaType: string; problem?: string } | undefined {
+/**
+ * Undefined unless the bytes are an image of a type that models take. `side` is its longer one, in pixels, and
+ * `problem` says why this one can't be sent.
+ */
+export function inspectImage(bytes: Uint8Array): { mediaType: string; side?: number; problem?: string } | undefined {
   const start = String.fromCharCode(...bytes.subarray(0, 12));
   const format = FORMATS.find(({ signature }) => signature.test(start));
   if (!format) return undefined;
@@ -22,16 +25,17 @@ export function inspectImage(bytes: Uint8Array): { mediaType: string; problem?: 
   try {
     if (!header.validate(bytes)) return DAMAGED;
     const { width, height } = header.calculate(bytes);
+    const side = Math.max(width, height);
     if (bytes.length > LIMITS.attachmentBytes) {
       return { mediaType, problem: `it is over the limit of ${LIMITS.attachmentBytes / MB} MB` };
     }
-    if (Math.max(width, height) > LONGEST_SIDE_PIXELS) {
+    if (side > LONGEST_SIDE_PIXELS) {
       return {
         mediaType,
         problem: `it is ${width}×${height} pixels, and models take ${LONGEST_SIDE_PIXELS} a side at most`,
       };
     }
-    return { mediaType };
+    return { mediaType, side };
   } catch {
     return DAMAGED;
   }
