@@ -1,7 +1,7 @@
 // Rewrites src/models/catalogue-rows.ts from the model table of pi-ai, which follows the makers within days.
 //
-//   npm run catalogue              fetches the newest release of the package
-//   npm run catalogue -- FOLDER    reads a copy that is already installed
+//   npm run catalogue                     fetches the newest release of the package
+//   npm run catalogue -- FOLDER [FILE]    reads a copy that is already installed, and may write elsewhere
 import { execSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -102,10 +102,10 @@ ${rows.map((row) => `  ${JSON.stringify(row)},`).join('\n')}
 
 const scratch = mkdtempSync(join(tmpdir(), 'belay-catalogue-'));
 try {
-  const [installed] = process.argv.slice(2);
+  const [installed, target = TARGET] = process.argv.slice(2);
   const install = `npm install --prefix . --ignore-scripts --no-audit --loglevel error ${PACKAGE}@latest`;
   if (!installed) execSync(install, { cwd: scratch, stdio: 'inherit' });
-  writeFileSync(TARGET, sourceFrom(installed ?? join(scratch, 'node_modules', PACKAGE)));
+  writeFileSync(target, sourceFrom(installed ?? join(scratch, 'node_modules', PACKAGE)));
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

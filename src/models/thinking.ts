@@ -31,7 +31,7 @@ export function thinkingFields({ dialect, wire, facts }: Endpoint, wanted: Wante
 }
 
 /** Whether switching thinking off would change a request that `say` writes. */
-export function differsFromOff<W extends Wanted>(say: (wanted: W | 0) => unknown, wanted: W): boolean {
+export function differsFromOff(say: (wanted: Wanted) => unknown, wanted: Wanted): boolean {
   return JSON.stringify(say(wanted)) !== JSON.stringify(say(0));
 }
 
