@@ -5,6 +5,7 @@ import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
 import { LIMITS, MB } from '../core/limits.ts';
 import { tagged } from '../core/tags.ts';
+import { fitImage } from '../runtime/images.ts';
 import type { Task } from '../runtime/lifecycle.ts';
 import { decode, encodingOf } from '../targets/workspace/files/encoding.ts';
 
@@ -14,7 +15,7 @@ export async function readTask(text: string, attachments: readonly string[] = []
   const task: Task = { text, images: [] };
   for (const path of attachments) {
     try {
-      attach(task, basename(path), await readAttachment(path));
+      await attach(task, basename(path), await readAttachment(path));
     } catch (error) {
       const problem = codeOf(error) === 'ENOENT' ? "it doesn't exist" : messageOf(error);
       throw new BelayError('usage', `Can't attach ${path}: ${problem}.`, { cause: error });
@@ -44,11 +45,14 @@ async function readAttachment(path: string): Promise<Buffer> {
   return readFile(path);
 }
 
-function attach(task: Task, name: string, bytes: Buffer): void {
+async function attach(task: Task, name: string, bytes: Buffer): Promise<void> {
   const image = inspectImage(bytes);
   const encoding = image ? undefined : encodingOf(bytes);
   if (image?.problem) throw new Error(image.problem);
-  if (image) task.images.push({ mediaType: image.mediaType, bytes });
-  else if (encoding) task.text += `\n\n${tagged('attachment', { name }, decode(bytes, encoding))}`;
+  if (image) {
+    const { note, ...fitted } = await fitImage({ mediaType: image.mediaType, bytes });
+    task.images.push(fitted);
+    if (note) task.text += `\n\n${tagged('attachment', { name }, note)}`;
+  } else if (encoding) task.text += `\n\n${tagged('attachment', { name }, decode(bytes, encoding))}`;
   else throw new Error('it is neither text nor a PNG, JPEG, GIF or WebP image');
 }

@@ -126,7 +126,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
   settings.model = anchored(settings.model);
   settings.summaryModel &&= anchored(settings.summaryModel);
   settings.fallbackModel &&= settings.fallbackModel.map(anchored);
-  const { model, summaryModel, baseUrl, contextWindow, thinkingBudget, prices, verify, loopGuard } = settings;
+  const { model, summaryModel, baseUrl, contextWindow, effort, thinkingBudget, prices, verify, loopGuard } = settings;
   const { maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout } = settings;
   const rules = settings.recovery?.rules.map(({ code, message, ...rule }) => ({
     ...rule,
@@ -135,7 +135,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
   }));
   const options: AgentOptions = {
     ...place,
-    ...{ model, summaryModel, baseUrl, contextWindow, thinkingBudget, prices, verify, loopGuard },
+    ...{ model, summaryModel, baseUrl, contextWindow, effort, thinkingBudget, prices, verify, loopGuard },
     ...{ maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout },
     allowCheckChanges: settings.allowCheckChanges,
     approvalTimeout: settings.approvalTimeout,

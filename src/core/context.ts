@@ -5,6 +5,7 @@ import { LIMITS } from './limits.ts';
 import {
   type AssistantMessage,
   allowedName,
+  type ImagePart,
   type Message,
   type ResultPart,
   type TextPart,
@@ -19,9 +20,13 @@ export interface View {
   origin: string;
   /** Images in turns before this `seq` become notes. */
   imagesFrom: number;
+  /** So do these, by `imageId`. */
+  droppedImages?: readonly string[] | undefined;
   /** Reasoning in turns before this `seq` is left out. */
   reasoningFrom: number;
 }
+
+type IsShown = (image: ImagePart) => boolean;
 
 const IMAGE_NOTE = '[An image is left out here: this model did not accept it.]';
 const NO_RESULT = 'This call was interrupted. It may have run, and its effect is unknown.';
@@ -38,14 +43,25 @@ export function contextOf(summary: string | undefined, turns: readonly Turn[], v
 export function messagesOf(turn: Turn, view: View): Message[] {
   const known = rendered.get(turn);
   if (known && isSameView(known.view, view)) return known.messages;
-  const withImages = turn.seq >= view.imagesFrom;
-  const messages = turn.kind === 'input' ? [inputOf(turn, withImages)] : stepOf(turn, view, withImages);
+  const isShown: IsShown = (image) =>
+    turn.seq >= view.imagesFrom && !view.droppedImages?.includes(imageId(turn, image));
+  const messages = turn.kind === 'input' ? [inputOf(turn, isShown)] : stepOf(turn, view, isShown);
   rendered.set(turn, { view, messages });
   return messages;
 }
 
+/** The same picture in a later turn is another image, which gets a chance of its own. */
+export function imageId({ seq }: Turn, { blob }: ImagePart): string {
+  return `${seq}:${blob}`;
+}
+
 function isSameView(a: View, b: View): boolean {
-  return a.origin === b.origin && a.imagesFrom === b.imagesFrom && a.reasoningFrom === b.reasoningFrom;
+  return (
+    a.origin === b.origin &&
+    a.imagesFrom === b.imagesFrom &&
+    a.droppedImages === b.droppedImages &&
+    a.reasoningFrom === b.reasoningFrom
+  );
 }
 
 function textPart(text: string): TextPart {
@@ -56,19 +72,17 @@ function say(text: string): UserMessage {
   return { role: 'user', parts: [textPart(text)] };
 }
 
-function inputOf({ message, status }: InputTurn, withImages: boolean): UserMessage {
-  return status
-    ? { ...say(tagged('belay-status', {}, message.text)), isStatus: true }
-    : incomingOf(message, withImages);
+function inputOf({ message, status }: InputTurn, isShown: IsShown): UserMessage {
+  return status ? { ...say(tagged('belay-status', {}, message.text)), isStatus: true } : incomingOf(message, isShown);
 }
 
-function incomingOf({ from, text, images = [], background = [], report }: Incoming, withImages: boolean): UserMessage {
+function incomingOf({ from, text, images = [], background = [], report }: Incoming, isShown: IsShown): UserMessage {
   if (from.kind === 'system') return say(tagged('belay-notice', {}, text));
   if (from.kind === 'user') {
     const known = background.map((item) => textPart(tagged(`belay-${item.kind}`, {}, item.text)));
     return {
       role: 'user',
-      parts: [...known, textPart(text), ...(withImages ? images : images.map(() => textPart(IMAGE_NOTE)))],
+      parts: [...known, textPart(text), ...images.map((image) => (isShown(image) ? image : textPart(IMAGE_NOTE)))],
     };
   }
   if (!report) return say(tagged('message', { from: from.name, relation: from.relation }, text));
@@ -76,12 +90,10 @@ function incomingOf({ from, text, images = [], background = [], report }: Incomi
   return say(tagged('agent', { name: from.name, run, outcome, ended: new Date(endedAt).toISOString(), reason }, text));
 }
 
-function stepOf(turn: StepTurn, view: View, withImages: boolean): Message[] {
+function stepOf(turn: StepTurn, view: View, isShown: IsShown): Message[] {
   const reply: AssistantMessage = { role: 'assistant', parts: replyPartsOf(turn, view) };
   if (turn.slots.length === 0) return [reply];
-  const results = turn.slots.map((slot) =>
-    resultOf(slot, withImages, slot === turn.slots.at(-1) ? turn.hint : undefined),
-  );
+  const results = turn.slots.map((slot) => resultOf(slot, isShown, slot === turn.slots.at(-1) ? turn.hint : undefined));
   return [reply, { role: 'results', results, ...(turn.disclosed && { disclosed: turn.disclosed }) }];
 }
 
@@ -105,17 +117,17 @@ function wellFormedJson(json: string): string {
   );
 }
 
-function resultOf({ part, calls }: Slot, withImages: boolean, hint: string | undefined): ResultPart {
+function resultOf({ part, calls }: Slot, isShown: IsShown, hint: string | undefined): ResultPart {
   const images = calls.flatMap((call) => call.result?.images ?? []);
   const [first] = calls;
   const body = first?.id === part.id ? (first.result?.text ?? NO_RESULT) : joined(calls);
-  const notes = [images.length > 0 && !withImages && IMAGE_NOTE, hint].filter(Boolean);
+  const notes = [!images.every(isShown) && IMAGE_NOTE, hint].filter(Boolean);
   return {
     id: part.id,
     name: part.name,
     text: [body || '(no output)', ...notes].join('\n\n'),
     isError: calls.every((call) => call.result?.status !== 'ok'),
-    images: withImages ? images : [],
+    images: images.filter(isShown),
   };
 }
 

@@ -19,6 +19,7 @@ export const MODEL_CATEGORIES = [
   'message_order',
   'empty_reply',
   'reply_too_large',
+  'repetition',
 ] as const;
 
 export type ModelCategory = (typeof MODEL_CATEGORIES)[number];
@@ -42,6 +43,8 @@ export interface Failure {
   readonly tokenLimit?: number;
   /** For `thinking_format`: reasoning was `missing`, was sent and `rejected`, or thinking is `unsupported`. */
   readonly thinking?: 'missing' | 'rejected' | 'unsupported';
+  /** For `content_filter`: the model itself declined, where otherwise its provider stopped the request. */
+  readonly isRefusal?: boolean;
   readonly provider?: string;
   readonly model?: string;
   readonly tool?: string;
@@ -57,7 +60,9 @@ export interface Budget {
 
 /** How requests to one model are changed, from what its failures have shown. */
 export interface Adaptations {
+  /** Leaves out every image so far. `droppedImages` names single ones. */
   readonly dropImages?: boolean;
+  readonly droppedImages?: readonly string[];
   /** `padded` gives every earlier reply a reasoning field, `stripped` leaves reasoning out, `off` stops thinking too. */
   readonly thinking?: 'padded' | 'stripped' | 'off';
   readonly textTools?: boolean;

@@ -73,6 +73,11 @@ export function textOf(parts: readonly ReplyPart[]): string {
   return parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
 }
 
+export function imagesIn(message: Message): ImagePart[] {
+  if (message.role === 'results') return message.results.flatMap((result) => result.images);
+  return message.role === 'user' ? message.parts.filter((part) => part.type === 'image') : [];
+}
+
 /** Providers check the tool names in the history too, and a model may have made one up. */
 export function allowedName(name: string): string {
   return name.replace(/[^\w-]/g, '_').slice(0, 64) || 'unnamed';

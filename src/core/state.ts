@@ -72,7 +72,8 @@ export interface RunState {
   lastText: string;
   usage: Usage;
   /** What the priced models have cost, and how much of the task's cost a resume has let start afresh. */
-  cost: { knownUsd: number; forgivenUsd: number };
+  /** `hasUnknown`: a reply of unknown cost has come since the run was last resumed. */
+  cost: { knownUsd: number; forgivenUsd: number; hasUnknown?: boolean };
   waitedMs: number;
   stuck: boolean;
   /** The model's reason, once it has called `give_up`. */

@@ -24,7 +24,12 @@ export function limitReached(family: Family, state: SessionState): Pause | undef
   if (state.stepsSinceOrder >= maxSteps) {
     return forLimit('step_limit', `The run has reached its limit of ${count(maxSteps, 'step')}.`);
   }
-  return maxCost === undefined ? undefined : costReached(family, run.task, maxCost);
+  if (maxCost === undefined) return undefined;
+  if (run.cost.hasUnknown) {
+    const problem = `A reply came without its cost, and no price is known, so the limit of $${maxCost} can't be kept.`;
+    return forLimit('cost_limit', `${problem} Give the model's price in the setting "prices".`);
+  }
+  return costReached(family, run.task, maxCost);
 }
 
 function costReached(family: Family, task: number, maxCost: number): Pause | undefined {

@@ -133,7 +133,7 @@ export function toolbox(tools: readonly Tool[]): Map<string, Tool> {
 }
 
 function withPrices(models: Models, { maxCost }: RunSettings): Models {
-  const unpriced = models.find((model) => !model.price);
+  const unpriced = models.find((model) => !model.price && !model.mayReportCost);
   if (maxCost === undefined || !unpriced) return models;
   throw new BelayError(
     'usage',

@@ -123,7 +123,7 @@ test.each([
 });
 
 test('a long answer is flushed whole, and a closed pipe is no crash', async () => {
-  const long = 'word '.repeat(200_000);
+  const long = [...Array(200_000).keys()].join(' ');
   const t = await world([long]);
   expect((await t.task('--context-window', '9000000')).stdout.length).toBe(long.length + 1);
   const job = t.start(['log', 's1', '--json']);

@@ -114,7 +114,7 @@ test('a server that silently cuts the prompt lowers the window', async () => {
 test("a subagent's report that is larger than the window is cut to fit", async () => {
   const t = await served(
     (request) => {
-      if (request.source.includes('You are the subagent')) return `first ${'word '.repeat(40_000)}last`;
+      if (request.source.includes('You are the subagent')) return `first ${[...Array(40_000).keys()].join(' ')} last`;
       return /Started|belay-summary/.test(request.source)
         ? 'Done.'
         : call('agent', { name: 'scout', prompt: 'Count.' });

@@ -34,6 +34,7 @@ export const FAULTS: Record<ModelCategory, ProviderFault> = {
   message_order: says(400, 'Conversation roles must alternate user/assistant.'),
   empty_reply: { kind: 'empty' },
   reply_too_large: { kind: 'too_large' },
+  repetition: { kind: 'repetition' },
 };
 
 /** The faults that the next requests will meet, whichever process sends them. */

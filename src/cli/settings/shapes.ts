@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { MODEL_CATEGORIES } from '../../core/failure.ts';
 import { RULE } from '../../core/limits.ts';
+import { EFFORTS } from '../../core/settings.ts';
 import { isStoreChoice, STORE_CHOICES } from '../../core/store-choice.ts';
 import { providersShape } from '../../models/custom-providers.ts';
 import { serverShape } from '../../tools/mcp/config.ts';
@@ -114,6 +115,7 @@ export const SHAPES = {
   dollars: number('a number of US dollars above 0', (value) => value > 0),
   store: string(STORE_CHOICES, isStoreChoice),
   target: z.enum(TARGET_NAMES, { error: `must be ${TARGET_NAMES.join(' or ')}` }),
+  effort: oneOf(EFFORTS),
   prices,
   providers: providersShape,
   checkers: entries(text),

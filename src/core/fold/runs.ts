@@ -43,6 +43,7 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
   if (pause?.reason === 'step_limit') state.stepsSinceOrder = 0;
   if (pause?.reason === 'wait_budget') run.waitedMs = 0;
   run.cost.forgivenUsd = pause?.spentUsd ?? run.cost.forgivenUsd;
+  if (!handover) run.cost.hasUnknown = false;
   run.takeover = entry;
   run.resumed ||= !handover;
   run.mayHaveAsked ||= !handover && !openBatchOf(run) && !run.answer;

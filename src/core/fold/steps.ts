@@ -93,6 +93,7 @@ export function spend(run: RunState, usage: Usage | undefined): void {
   if (!usage) return;
   run.usage = addUsage(run.usage, usage);
   run.cost.knownUsd += usage.costUsd ?? 0;
+  if (usage.costUsd === null) run.cost.hasUnknown = true;
 }
 
 export function remember(state: SessionState, memos: Memos = []): void {

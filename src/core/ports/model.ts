@@ -1,5 +1,6 @@
 import type { JsonObject } from '../json.ts';
 import type { Message, ReplyPart } from '../messages.ts';
+import type { Effort } from '../settings.ts';
 import type { Bill, PriceList } from '../usage.ts';
 
 export interface ToolSpec {
@@ -30,7 +31,7 @@ export interface ModelRequest {
    */
   tailInResult?: boolean;
   /** Tokens, or a level of effort. Undefined leaves it to the model's default; 0 switches thinking off. */
-  thinkingBudget?: number;
+  thinkingBudget?: number | Effort;
   /** The endpoint wants a reasoning field on every earlier reply, even an empty one. */
   padReasoning?: boolean;
   /** The endpoint has no native tools, so tools, calls and results travel as text. */
@@ -88,6 +89,8 @@ export interface Model {
   /** Its protocol has a way of its own to send `deferredTools`. */
   readonly defersTools?: boolean;
   readonly price: PriceList | undefined;
+  /** Its provider may say what each reply cost, so a cost limit can begin without a price. */
+  readonly mayReportCost?: boolean;
   /** Whether a request with this budget asks for thinking, so that switching it off would change the request. */
   thinks(thinkingBudget: ModelRequest['thinkingBudget']): boolean;
   /** The window that its server really gives, once a request has shown it. It wins over a larger one. */
@@ -104,7 +107,7 @@ export interface ProviderFault {
    * - `network`: the connection failed, or the stream ended early.
    * - `garbled`: the reply arrived but can't be trusted, such as an unreadable frame or a call leaked as text.
    */
-  kind: 'response' | 'network' | 'garbled' | 'stall' | 'empty' | 'too_large';
+  kind: 'response' | 'network' | 'garbled' | 'stall' | 'empty' | 'too_large' | 'repetition';
   status?: number;
   /** Names in lower case. */
   headers?: Record<string, string | undefined>;

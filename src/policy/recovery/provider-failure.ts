@@ -18,6 +18,7 @@ const BY_KIND: Record<ProviderFault['kind'], ModelCategory> = {
   garbled: 'server_error',
   empty: 'empty_reply',
   too_large: 'reply_too_large',
+  repetition: 'repetition',
 };
 
 const RECOVERABILITY: Record<ModelCategory, Failure['recoverability']> = {
@@ -27,6 +28,7 @@ const RECOVERABILITY: Record<ModelCategory, Failure['recoverability']> = {
   network: 'transient',
   stall: 'transient',
   empty_reply: 'transient',
+  repetition: 'transient',
   context_overflow: 'repairable',
   payload_too_large: 'repairable',
   image_rejected: 'repairable',

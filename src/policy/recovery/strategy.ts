@@ -1,5 +1,16 @@
 import type { Adaptations, Budget, Category, CompactionStage, Decision, Failure } from '../../core/failure.ts';
 
+export interface SentImage {
+  /** For `droppedImages`. */
+  readonly id: string;
+  /** 0 where the stored image is lost. */
+  readonly bytes: number;
+  /** Its longer side, in pixels. */
+  readonly side: number;
+  /** No reply has followed it yet. */
+  readonly isNew: boolean;
+}
+
 /** All that a decision may depend on. */
 export interface Situation {
   readonly failure: Failure;
@@ -17,6 +28,8 @@ export interface Situation {
   readonly request?: {
     readonly tokens: number;
     readonly hasImages: boolean;
+    /** Oldest first, where the failure may be theirs. */
+    readonly images?: readonly SentImage[];
     readonly hasNativeTools: boolean;
     readonly hasReplies: boolean;
     readonly hasReasoning: boolean;

@@ -2,12 +2,14 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type Call, isInToolBatch } from '../../core/calls.ts';
+import { messageOf } from '../../core/errors.ts';
 import type { CallResult } from '../../core/events.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { ImagePart } from '../../core/messages.ts';
 import type { Assessment, ToolOutput } from '../../core/ports/tool.ts';
 import { clip, oneLine } from '../../core/text.ts';
 import type { Agent } from '../agent.ts';
+import { fitImage } from '../images.ts';
 
 export const DENIED = 'The user denied this call, so it was not run. Do not ask for it again in another form.';
 export const SKIPPED = 'Skipped, because an earlier change in this batch failed or was denied. Deal with that first.';
@@ -26,11 +28,15 @@ export async function resultOf(agent: Agent, call: Call, output: ToolOutput): Pr
   const spill = path && (output.spilled || (await save(path, text))) ? path : undefined;
 
   const images: ImagePart[] = [];
-  for (const { mediaType, bytes } of output.images ?? []) {
-    images.push({ type: 'image', mediaType, blob: await store.blobs.put(bytes) });
+  let notes = '';
+  for (const image of output.images ?? []) {
+    const fitted = await fitImage(image).catch((error) => ({ note: `[An image is left out: ${messageOf(error)}.]` }));
+    if (fitted.note) notes += `\n${fitted.note}`;
+    if (!('bytes' in fitted)) continue;
+    images.push({ type: 'image', mediaType: fitted.mediaType, blob: await store.blobs.put(fitted.bytes) });
   }
   const cut = clip(text, LIMITS.resultChars, spill ? `the whole is in ${spill}` : 'the rest could not be saved');
-  return { status, text: cut, images: images.length > 0 ? images : undefined, spill, memos };
+  return { status, text: cut + notes, images: images.length > 0 ? images : undefined, spill, memos };
 }
 
 async function save(path: string, text: string): Promise<boolean> {

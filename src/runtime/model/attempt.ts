@@ -1,11 +1,22 @@
-// One request, under the stall timer.
+// One request, under the stall timer and the watch for a reply that loops.
 import { type Model, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
 import { duration } from '../../core/text.ts';
 import { activeKey } from '../../policy/recovery/route.ts';
-import { withTimeout } from '../abort.ts';
+import { RepetitionDetector } from '../../policy/repetition.ts';
+import { onAbort, withTimeout } from '../abort.ts';
 import type { Agent } from '../agent.ts';
 
 export class LostImage extends Error {}
+
+export class EndlessReply extends ProviderError {
+  /** How much had come, all of which is paid for. */
+  readonly chars: number;
+
+  constructor(chars: number) {
+    super(`The reply kept repeating itself, and was cut off after ${chars} characters.`, { kind: 'repetition' });
+    this.chars = chars;
+  }
+}
 
 const DELTAS = { text: 'text_delta', reasoning: 'reasoning_delta' } as const;
 
@@ -22,11 +33,23 @@ export async function attempt(
   };
   const late = (): Error => new ProviderError(`No content came for ${duration(stallTimeoutMs)}.`, { kind: 'stall' });
 
+  // A model that repeats itself again after being told may well have been asked to, so it then gets more room.
+  const isLenient = agent.run.streak.some(({ failure }) => failure.category === 'repetition');
+  const detectors = {
+    text: new RepetitionDetector({ isLenient }),
+    reasoning: new RepetitionDetector({ isLenient }),
+    call: new RepetitionDetector({ isLenient: true }),
+  };
+  const endless = (): Error => new EndlessReply(Object.values(detectors).reduce((sum, { chars }) => sum + chars, 0));
+  const isGuarded = agent.tree.settings.loopGuard !== false;
+  const cut = new AbortController();
+
   await model.prepare?.({
     signal: agent.signal,
     onDownload: (download) => agent.emit({ type: 'download', ...download }),
   });
-  const reply = await withTimeout({ parent: agent.signal, ms: stallTimeoutMs, late }, (signal, extend) =>
+  const unlisten = onAbort(agent.signal, () => cut.abort(agent.signal.reason));
+  const reply = await withTimeout({ parent: cut.signal, ms: stallTimeoutMs, late }, (signal, extend) =>
     model.complete(request, {
       signal,
       key: activeKey(agent.state, model),
@@ -38,10 +61,16 @@ export async function attempt(
       onContent(kind, piece) {
         extend();
         if (kind !== 'call' && !signal.aborted) show(kind, streams[kind].push(piece));
+        // With text tools, whatever follows something like a call's opening is passed on as a call.
+        if (isGuarded && (kind !== 'call' || request.textTools) && detectors[kind].push(piece)) cut.abort(endless());
       },
       onWarning: (message) => agent.warn(message),
     }),
-  );
+  ).finally(unlisten);
+  // A reply that came in one piece may be whole before the abort is heeded.
+  if (cut.signal.reason instanceof EndlessReply) throw cut.signal.reason;
+  const endsInLoop = reply.finish === 'length' && (detectors.text.endsInLoop || detectors.reasoning.endsInLoop);
+  if (endsInLoop) throw endless();
   show('reasoning', streams.reasoning.flush());
   show('text', streams.text.flush());
   return reply;

@@ -1,9 +1,11 @@
 // The request that a model would be sent now, with what is known about its size.
-import { contextOf, type View } from '../../core/context.ts';
+import { contextOf, imageId, messagesOf, type View } from '../../core/context.ts';
 import type { Adaptations } from '../../core/failure.ts';
-import type { Message } from '../../core/messages.ts';
+import { inspectImage } from '../../core/images.ts';
+import { imagesIn, type Message } from '../../core/messages.ts';
 import type { Model, ModelRequest, ToolSpec } from '../../core/ports/model.ts';
 import type { Conversation } from '../../policy/compaction.ts';
+import type { SentImage } from '../../policy/recovery/strategy.ts';
 import { statusDue } from '../../policy/status.ts';
 import { correctionFor, tokensOfMessages, tokensOfText } from '../../policy/tokens.ts';
 import type { Agent } from '../agent.ts';
@@ -18,6 +20,7 @@ export interface Outgoing {
   model: Model;
   request: ModelRequest;
   adaptations: Adaptations;
+  view: View;
   conversation: Conversation;
   /** From its bytes alone. */
   estimate: number;
@@ -49,13 +52,18 @@ export async function outgoingTo(agent: Agent, model: Model): Promise<Outgoing> 
   const view: View = {
     origin: model.origin,
     imagesFrom: model.seesImages ? imagesFrom : Number.POSITIVE_INFINITY,
+    droppedImages: adaptations.droppedImages,
     reasoningFrom: thinking === 'stripped' || thinking === 'off' ? Number.POSITIVE_INFINITY : reasoningFrom,
   };
   const { instructions, system = instructions } = await agent.capture();
   const { tools, deferredTools } = await offeredTools(agent);
   const known = [...tools, ...deferredTools.filter(({ name }) => state.disclosed.has(name))];
   const messages = contextOf(state.summary, state.turns, view);
-  const thinkingBudget = thinking === 'off' ? 0 : settings.thinkingBudget;
+  const isOff = thinking === 'off' || settings.effort === 'none';
+  const thinkingBudget = isOff ? 0 : (settings.effort ?? settings.thinkingBudget);
+  if (settings.effort && settings.thinkingBudget !== undefined) {
+    agent.warn(`An effort is set (${settings.effort}), so the thinking budget is not used.`);
+  }
 
   const overhead = tokensOfText(system) + known.reduce((sum, tool) => sum + tokensOfTool(tool), 0);
   const correction = correctionFor(state, model.name);
@@ -77,6 +85,7 @@ export async function outgoingTo(agent: Agent, model: Model): Promise<Outgoing> 
       padReasoning: thinking === 'padded',
     },
     adaptations,
+    view,
     conversation: { turns: state.turns, summary: state.summary, task: agent.run.task, measure },
     estimate,
     tokens: Math.ceil(estimate * correction),
@@ -114,9 +123,20 @@ function tokensOfTool(tool: ToolSpec): number {
 }
 
 export function hasImages(messages: readonly Message[]): boolean {
-  return messages.some((message) =>
-    message.role === 'results'
-      ? message.results.some(({ images }) => images.length > 0)
-      : message.parts.some((part) => part.type === 'image'),
-  );
+  return messages.some((message) => imagesIn(message).length > 0);
+}
+
+/** Reads every image of the request, so that recovery can tell which are at fault. */
+export async function measureImages({ state, world }: Agent, { view }: Outgoing): Promise<SentImage[]> {
+  // A step's turn holds its results, which came after its reply.
+  const lastReply = state.turns.findLast((turn) => turn.kind === 'step')?.seq ?? 0;
+  const images: SentImage[] = [];
+  for (const turn of state.turns) {
+    for (const image of messagesOf(turn, view).flatMap(imagesIn)) {
+      const bytes = (await world.store.blobs.get(image.blob)) ?? new Uint8Array();
+      const side = inspectImage(bytes)?.side ?? 0;
+      images.push({ id: imageId(turn, image), bytes: bytes.length, side, isNew: turn.seq >= lastReply });
+    }
+  }
+  return images;
 }

@@ -4,19 +4,19 @@ import type { Failure } from '../../core/failure.ts';
 import { textOf } from '../../core/messages.ts';
 import { ProviderError, type Reply } from '../../core/ports/model.ts';
 import { oneLine } from '../../core/text.ts';
-import { priced, type Usage } from '../../core/usage.ts';
+import { NO_USAGE, priced, type Usage } from '../../core/usage.ts';
 import { fixedTokens } from '../../policy/compaction.ts';
 import { backoffLeftMs } from '../../policy/decide.ts';
 import { activeModel, readyModels, spareKey } from '../../policy/recovery/route.ts';
 import type { Situation } from '../../policy/recovery/strategy.ts';
 import { isOnlyStatus } from '../../policy/status.ts';
-import { tokensOfText, wasCutSilently } from '../../policy/tokens.ts';
+import { BYTES_PER_TOKEN, tokensOfText, wasCutSilently } from '../../policy/tokens.ts';
 import type { Agent } from '../agent.ts';
 import { diagnosed, failureOf, giveUp, recover } from '../recover.ts';
-import { attempt, LostImage } from './attempt.ts';
+import { attempt, EndlessReply, LostImage } from './attempt.ts';
 import { watchCache } from './cache.ts';
 import { compactIfDue, nextStage } from './compact.ts';
-import { hasImages, type Outgoing, outgoingTo, recordStatus } from './outgoing.ts';
+import { hasImages, measureImages, type Outgoing, outgoingTo, recordStatus } from './outgoing.ts';
 
 const GO_ON = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
 
@@ -49,10 +49,11 @@ export async function callModel(agent: Agent): Promise<void> {
     reply = await attempt(agent, outgoing, agent.path === undefined);
   } catch (error) {
     if (agent.signal.aborted || error instanceof BelayError) throw error;
-    return fail(agent, outgoing, failureOfAttempt(agent, outgoing, error));
+    return fail(agent, outgoing, failureOfAttempt(agent, outgoing, error), usageOfLoop(error, outgoing));
   }
   watchCache(agent, outgoing, reply, sentAt);
   const usage = usageOf(reply, outgoing);
+  warnIfCostIsUnsure(agent, outgoing, reply);
   const flaw = flawOf(agent, outgoing, reply);
   await (flaw ? fail(agent, outgoing, flaw, usage) : accept(agent, outgoing, reply, usage));
 }
@@ -66,6 +67,13 @@ function usageOf(reply: Reply, { model, tokens: inputTokens }: Outgoing): Usage 
     ...tokens,
     costUsd: priced({ ...reply, tokens: { ...tokens, inputTokens, outputTokens } }, model.price).costUsd,
   };
+}
+
+/** A reply that was cut off never got to state its usage. */
+function usageOfLoop(error: unknown, { model, tokens: inputTokens }: Outgoing): Usage | undefined {
+  if (!(error instanceof EndlessReply) || !model.price) return undefined;
+  const outputTokens = Math.ceil(error.chars / BYTES_PER_TOKEN);
+  return priced({ tokens: { ...NO_USAGE, inputTokens, outputTokens } }, model.price);
 }
 
 async function accept(
@@ -99,8 +107,14 @@ function flawOf(agent: Agent, outgoing: Outgoing, { parts, finish, refusal = '' 
   const origin = { source: 'model', provider: outgoing.model.provider, model: outgoing.model.name } as const;
   const text = textOf(parts).trim();
   if (finish === 'refusal') {
-    const message = agent.world.redactor.redact(oneLine(`The model declined to answer. ${refusal || text}`, 1000));
-    return diagnosed(agent, { ...origin, category: 'content_filter', recoverability: 'fatal', message });
+    const message = oneLine(agent.world.redactor.redact(`The model declined to answer. ${refusal || text}`), 1000);
+    return diagnosed(agent, {
+      ...origin,
+      category: 'content_filter',
+      recoverability: 'fatal',
+      isRefusal: true,
+      message,
+    });
   }
   if (parts.some((part) => part.type === 'call')) return undefined;
   if (isOnlyStatus(text)) {
@@ -124,18 +138,20 @@ async function fail(agent: Agent, outgoing: Outgoing, failure: Failure, usage?: 
     .filter(({ name }) => name !== model.name)
     .map(({ name, contextWindow }) => ({ name, contextWindow }));
   const route = { spareKey: spareKey(state, model, failure), spareModels, adaptations };
-  const decided = await recover(agent, failure, { route, request: factsOf(agent, outgoing, failure), usage });
+  const decided = await recover(agent, failure, { route, request: await factsOf(agent, outgoing, failure), usage });
   await giveUp(agent, decided, failure.category === 'context_overflow' ? overheadOf(outgoing) : undefined);
 }
 
-function factsOf(agent: Agent, outgoing: Outgoing, failure: Failure): Situation['request'] {
+async function factsOf(agent: Agent, outgoing: Outgoing, failure: Failure): Promise<Situation['request']> {
   const { model, request, tokens, stallTimeoutMs } = outgoing;
   const replies = request.messages.filter((message) => message.role === 'assistant');
   const window = Math.min(outgoing.window, failure.tokenLimit ?? tokens);
+  const mayBeImages = failure.category === 'image_rejected' || failure.category === 'payload_too_large';
   return {
     tokens,
     stallTimeoutMs,
     hasImages: hasImages(request.messages),
+    images: mayBeImages ? await measureImages(agent, outgoing) : undefined,
     hasNativeTools: request.tools.length > 0 && !request.textTools,
     hasReplies: replies.length > 0,
     hasReasoning: replies.some(({ parts }) => parts.some((part) => part.type === 'reasoning')),
@@ -149,6 +165,14 @@ function overheadOf({ conversation }: Outgoing): string {
     `The instructions, tools and task alone take about ${fixedTokens(conversation)} tokens. ` +
     'Shorten them, or use a larger context window.'
   );
+}
+
+function warnIfCostIsUnsure(agent: Agent, { model: { name, price } }: Outgoing, { reportedCostUsd }: Reply): void {
+  if (agent.tree.settings.maxCost === undefined || reportedCostUsd !== undefined) return;
+  const advice = 'Give its price in the setting "prices".';
+  if (!price) agent.warn(`${name} reported no cost, so its reply doesn't count towards the cost limit. ${advice}`);
+  if (price?.borrowedFrom)
+    agent.warn(`The cost limit takes ${name} to cost what ${price.borrowedFrom} does. ${advice}`);
 }
 
 function warnIfBlind(agent: Agent, { model }: Outgoing): void {

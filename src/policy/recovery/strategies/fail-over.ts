@@ -16,10 +16,13 @@ export const failOver: Strategy = {
     'billing',
     'model_not_found',
     'context_overflow',
+    'content_filter',
+    'repetition',
   ],
   decide(situation) {
     const { failure, route, request } = situation;
-    if (!request) return undefined;
+    // Harmless work is declined too, but a request that a provider has stopped by policy is not taken elsewhere.
+    if (!request || (failure.category === 'content_filter' && !failure.isRefusal)) return undefined;
     const needed = failure.category === 'context_overflow' ? request.tokens : 0;
     const spare = route.spareModels.find((model) => model.contextWindow > needed);
     if (!spare || !isHopeless(situation)) return undefined;
@@ -29,6 +32,7 @@ export const failOver: Strategy = {
 };
 
 function isHopeless({ failure, route, budget, tried, timeLeftMs = LONGEST_WAIT_MS }: Situation): boolean {
+  if (failure.category === 'repetition') return tried.length >= RETRIES_FIRST;
   const isTheKeys = ['auth', 'billing', 'rate_limit'].includes(failure.category);
   if (isTheKeys && route.spareKey !== undefined && budget.rotationsLeft > 0) return false;
   const isTooLongToWait = (failure.retryAfterMs ?? 0) > Math.min(timeLeftMs, LONGEST_WAIT_MS);
