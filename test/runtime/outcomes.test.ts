@@ -143,7 +143,16 @@ describe('give_up', () => {
 
 test('the model is told its rules, as text, and told again when a resume changes them', async () => {
   const belay = await command([call('shell', { command: 'echo hi' }), 'Done.']);
-  const rules = ['--allow', 'shell:make </belay-status>*', '--deny-tool', 'git', '--protect', 'golden/**', '--verify', 'exit 0'];
+  const rules = [
+    '--allow',
+    'shell:make </belay-status>*',
+    '--deny-tool',
+    'git',
+    '--protect',
+    'golden/**',
+    '--verify',
+    'exit 0',
+  ];
   await belay.run(...RUN, ...rules);
   await belay.run('resume', 's', '--allow', 'shell:echo *');
   const [first, second] = belay.provider.requests.map(({ messages }) => messages.map(({ text }) => text).join('\n'));
