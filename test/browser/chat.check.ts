@@ -253,3 +253,14 @@ test("commands are offered by keyboard, and attachments and a tool's image are s
   expect(await thread.locator('.bubble').innerText()).toMatch(/^Zoom in on this\.\s+note\.txt/);
   expect(provider.requests[0].images).toBe(1);
 });
+
+test("a run of another process shows its stored warnings, and that it wasn't verified", async () => {
+  const { serve, run } = await world(['Done.'], { files: { '.belay/agents/odd.md': '---\n[\n---\n' } });
+  await run('run', 'Do it.', ...MODEL, '--session', 's');
+  const { page, thread, reaches, shoot } = await visit((await serve(MODEL)).link);
+  await page.getByText('Do it.').first().click();
+  await reaches('completed');
+  expect(await thread.innerText()).toContain('Not verified: no check was run.');
+  expect(await page.locator('p.warning').textContent()).toContain('odd.md');
+  await shoot('not-verified');
+});

@@ -23,9 +23,11 @@ async function hire({ agent, options }: Awaited<ReturnType<typeof newFleet>>, na
 async function eventsOf(run: AsyncIterable<RunEvent>) {
   const events = [];
   // A busy machine may draw the warning that no worker has come yet.
-  const isUnserved = (event) =>
-    event.type === 'warning' && event.message.startsWith('No worker has taken the run yet.');
-  for await (const event of run) if (!isUnserved(event)) events.push(event);
+  const counts = (warning: string) => !warning.startsWith('No worker has taken the run yet.');
+  for await (const event of run) {
+    if (event.type === 'result') events.push({ ...event, warnings: event.warnings.filter(counts) });
+    else if (event.type !== 'warning' || counts(event.message)) events.push(event);
+  }
   return events;
 }
 
@@ -253,4 +255,15 @@ test('says what is wrong with a store, an address or a session', async () => {
   ]) {
     await expect(asked()).rejects.toThrow(/no session called none/);
   }
+});
+
+test("a worker's warning reaches the client and a replay, as does giving up", async () => {
+  const afterTool = [() => Promise.reject(new Error('The audit log is down.'))];
+  const setting = await newFleet({ giveUp: true, hooks: { afterTool } });
+  await hire(setting);
+  const events = await eventsOf(setting.fleet.run(plan(use('give_up', { reason: 'No.' })), { session: 's' }));
+  const message = expect.stringContaining('The audit log is down.');
+  expect(events.filter(({ type }) => type === 'warning')).toEqual([{ type: 'warning', message }]);
+  expect(events.at(-1)).toMatchObject({ outcome: 'failed', reason: 'gave_up', warnings: [message] });
+  expect(await setting.fleet.resume('s').result).toEqual(events.at(-1));
 });
