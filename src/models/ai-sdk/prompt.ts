@@ -22,7 +22,7 @@ import { conversationOf } from '../tail.ts';
 interface Context {
   attempt: Attempt;
   specification: number;
-  modelId?: string;
+  modelId: string;
 }
 
 export async function promptOf(
