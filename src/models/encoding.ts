@@ -1,5 +1,12 @@
 // What the encoders of both wires share. A request is joined from bytes that earlier requests have already encoded.
-import { allowedName, type ImagePart, type Message, type ResultsMessage, type TextPart } from '../core/messages.ts';
+import {
+  allowedName,
+  type ImagePart,
+  imagesIn,
+  type Message,
+  type ResultsMessage,
+  type TextPart,
+} from '../core/messages.ts';
 import type { Attempt, ModelRequest, ToolSpec } from '../core/ports/model.ts';
 
 export type Encoder = (
@@ -52,11 +59,6 @@ export class MessageCache {
     if (!imagesIn(message).length) this.#entries.set(message, { variant, bytes });
     return bytes;
   }
-}
-
-function imagesIn(message: Message): ImagePart[] {
-  if (message.role === 'results') return message.results.flatMap((result) => result.images);
-  return message.role === 'user' ? message.parts.filter((part) => part.type === 'image') : [];
 }
 
 export async function base64Of(image: ImagePart, attempt: Attempt): Promise<string> {
