@@ -21,7 +21,10 @@ const options = {
 
 const isChild = ({ prompt }: LanguageModelV3CallOptions) => String(prompt[0]?.content).includes('You are the subagent');
 const stepsIn = ({ prompt }: LanguageModelV3CallOptions) => prompt.filter(({ role }) => role === 'assistant').length;
-const statusOf = ({ prompt }: LanguageModelV3CallOptions) => JSON.stringify(prompt.at(-1));
+const statusOf = ({ prompt }: LanguageModelV3CallOptions) =>
+  JSON.stringify(
+    prompt.findLast(({ role, content }) => role === 'user' && JSON.stringify(content).includes('<belay-status>')),
+  );
 const spawn = (from: number, children: number): ScriptedReply => ({
   calls: Array.from({ length: children }, (_, n) => ({ tool: 'agent', args: { name: `c${from + n}`, prompt: 'Go.' } })),
 });

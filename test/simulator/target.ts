@@ -51,7 +51,7 @@ export function targetOf(process: Process): TargetSource {
     location: 'memory',
     tools: [write],
     instructions: async () =>
-      `You work on files in memory.\n\n${files.size > 1 ? 'There are several.' : 'There are few.'}`,
+      `You work on files in memory.\n\nThese are the instructions of day ${universe.steps >> 2}.`,
     transact,
     regressions: async () => [],
     fingerprints: async (paths) => Object.fromEntries(paths.map((path) => [path, files.get(path) ?? 'absent'])),

@@ -51,6 +51,7 @@ function openAiTurns({ role, content, tool_calls = [], tool_call_id }: Loose): T
 
 function anthropicTurns({ role, content }: Loose): Turn[] {
   const blocks = listOf(content);
+  if (role === 'system' && blocks.every(({ type }) => type === 'tool_addition')) return [];
   const results = blocks.filter(({ type }) => type === 'tool_result');
   if (blocks.slice(0, results.length).some(({ type }) => type !== 'tool_result')) throw new Error('results come first');
   const calls = blocks.flatMap(({ type, id, name, input }) =>
