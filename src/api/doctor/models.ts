@@ -3,11 +3,13 @@ import { messageOf } from '../../core/errors.ts';
 import type { Category } from '../../core/failure.ts';
 import type { Model } from '../../core/ports/model.ts';
 import { count, oneLine } from '../../core/text.ts';
+import type { CustomProviders } from '../../models/custom-providers.ts';
 import { missingFor } from '../../models/local/missing.ts';
 import {
   defaultModel,
   KEY_VARIABLES,
   PROVIDERS,
+  type Provider,
   type ProviderName,
   poolIn,
   providerOf,
@@ -24,34 +26,46 @@ interface ModelSettings {
   fallbackModel?: string[];
   summaryModel?: string;
   baseUrl?: string;
+  providers?: CustomProviders;
   stallTimeout?: number;
 }
 
 export async function examineModels(settings: ModelSettings): Promise<Finding[]> {
   const { env } = process;
-  const keys = KEY_VARIABLES.flatMap((variable): Finding[] => {
+  const ownVariables = Object.values(settings.providers ?? {}).flatMap(({ keyVariable }) => keyVariable ?? []);
+  const keys = [...new Set([...KEY_VARIABLES, ...ownVariables])].flatMap((variable): Finding[] => {
     const { length } = poolIn(env, variable);
     return length > 0 ? [{ area: 'keys', state: 'ok', message: `${variable} holds ${count(length, 'key')}.` }] : [];
   });
-  const main = settings.model ?? defaultModel(env);
+  const main = mainModelOf(settings);
   if (!main) {
     const cure = `Set one of ${KEY_VARIABLES.slice(0, -1).join(', ')}, or name a local model, as in --model ollama/qwen3 or --model local.`;
     return [...keys, { area: 'keys', state: 'broken', message: 'No model is named, and no key picks one.', cure }];
   }
   const names = new Set([main, ...(settings.fallbackModel ?? []), settings.summaryModel ?? main]);
-  const baseUrlOf = (name: string): string | undefined =>
-    providerOf(name) === providerOf(main) ? settings.baseUrl : undefined;
   const patienceMs = Math.min(settings.stallTimeout ?? PATIENCE_SECONDS, 600) * 1000;
-  const answers = await Promise.all([...names].map((name) => examineModel(name, baseUrlOf(name), patienceMs)));
+  const answers = await Promise.all([...names].map((name) => examineModel(name, settings, patienceMs)));
   return [...keys, ...answers.flat()];
 }
 
-async function examineModel(name: string, baseUrl: string | undefined, patienceMs: number): Promise<Finding[]> {
+export function mainModelOf({ model }: ModelSettings): string | undefined {
+  return model ?? defaultModel(process.env);
+}
+
+/** As a run would resolve it: `baseUrl` is for the main model's provider alone. */
+export function modelFor(name: string, settings: ModelSettings): Promise<Model> {
+  const { env } = process;
+  const baseUrl = providerOf(name) === providerOf(mainModelOf(settings) ?? name) ? settings.baseUrl : undefined;
+  return resolveModel(name, { env, baseUrl, providers: settings.providers, embedded: { home: defaultHome(env) } });
+}
+
+async function examineModel(name: string, settings: ModelSettings, patienceMs: number): Promise<Finding[]> {
   try {
-    const home = defaultHome(process.env);
-    const model = await resolveModel(name, { env: process.env, baseUrl, embedded: { home } });
-    if (model.prepare) return [unloaded(model, missingFor(name, home))];
-    return await Promise.all(Array.from({ length: model.keyCount }, (_, key) => probe(model, key, patienceMs)));
+    const model = await modelFor(name, settings);
+    if (model.prepare) return [unloaded(model, missingFor(name, defaultHome(process.env)))];
+    return await Promise.all(
+      Array.from({ length: model.keyCount }, (_, key) => probe(model, key, patienceMs, settings)),
+    );
   } catch (error) {
     return [{ area: 'model', state: 'broken', message: `${name} can't be used.`, cure: messageOf(error) }];
   }
@@ -66,7 +80,7 @@ function unloaded({ name }: Model, missing: string): Finding {
 }
 
 /** Hangs up at the first piece of the answer, so that it costs next to nothing. */
-async function probe(model: Model, key: number, patienceMs: number): Promise<Finding> {
+async function probe(model: Model, key: number, patienceMs: number, settings: ModelSettings): Promise<Finding> {
   const subject = model.keyCount > 1 ? `${model.name}, with key ${key + 1},` : model.name;
   const answers: Finding = { area: 'model', state: 'ok', message: `${subject} answers.` };
   const line = new AbortController();
@@ -95,16 +109,19 @@ async function probe(model: Model, key: number, patienceMs: number): Promise<Fin
     // A provider that refuses a key often quotes part of it.
     const problem = category === 'auth' ? 'The key was refused.' : oneLine(message, 2000);
     const isPassing = category === 'rate_limit' || category === 'overloaded';
-    const cure = cureFor(category, model);
+    const cure = cureFor(category, model, settings);
     return { area: 'model', state: isPassing ? 'warning' : 'broken', message: `${subject} fails. ${problem}`, cure };
   } finally {
     clearTimeout(timer);
   }
 }
 
-function cureFor(category: Category, { provider, isLocal }: Model): string {
-  const { keyVariable, urlVariable } = PROVIDERS[provider as ProviderName];
-  const address = `the address in ${urlVariable} or --base-url`;
+function cureFor(category: Category, { provider, isLocal }: Model, { providers }: ModelSettings): string {
+  const builtIn: Provider | undefined = PROVIDERS[provider as ProviderName];
+  const keyVariable = (builtIn ?? providers?.[provider])?.keyVariable ?? `the headers of providers.${provider}`;
+  const address = builtIn
+    ? `the address in ${builtIn.urlVariable} or --base-url`
+    : `the baseUrl of providers.${provider}`;
   const cures: Partial<Record<Category, string>> = {
     auth: `Put a valid key in ${keyVariable}.`,
     billing: `Add credit to the account, or put another key in ${keyVariable}.`,

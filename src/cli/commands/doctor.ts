@@ -1,13 +1,16 @@
 import { realpathSync, statSync } from 'node:fs';
+import manifest from '../../../package.json' with { type: 'json' };
 import { examineCheckers } from '../../api/doctor/checkers.ts';
 import type { Finding } from '../../api/doctor/finding.ts';
 import { examineKnowledge } from '../../api/doctor/knowledge.ts';
-import { examineModels } from '../../api/doctor/models.ts';
+import type { LiveReport } from '../../api/doctor/live.ts';
+import { examineModels, mainModelOf, modelFor } from '../../api/doctor/models.ts';
 import { examineStore } from '../../api/doctor/store.ts';
 import { defaultHome } from '../../api/home.ts';
 import { messageOf } from '../../core/errors.ts';
 import { createRedactor, sanitize } from '../../core/redaction.ts';
 import { count } from '../../core/text.ts';
+import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { KEY_VARIABLES, keysIn } from '../../models/providers.ts';
 import { diagnoseServers } from '../../tools/mcp/diagnose.ts';
 import { targetOf } from '../launch.ts';
@@ -15,13 +18,18 @@ import { loadSettings } from '../settings/load.ts';
 import { withAbsolutePaths } from '../settings/overlay.ts';
 import type { Settings } from '../settings/table.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
-import { indent } from '../terminal/format.ts';
+import { dollars, indent } from '../terminal/format.ts';
 import { plain } from '../terminal/sanitize.ts';
-import { print, printJson } from '../terminal/streams.ts';
+import { note, print, printJson } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';
 
 const COLOURS = { ok: 'green', warning: 'yellow', broken: 'red' } as const;
 const MARGIN = ' '.repeat(19);
+const VERSIONS = {
+  belay: manifest.version,
+  node: process.versions.node,
+  system: `${process.platform} ${process.arch}`,
+};
 
 export async function doctor(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
@@ -33,10 +41,17 @@ export async function doctor(flags: Flags): Promise<number> {
     examineServers(dir, settings ?? {}),
     examineKnowledge({ home, dir, knowledge: targetOf(settings ?? {}).knowledge }),
   ]);
-  const findings = sanitize([...ofSettings, ...others.flat()], createRedactor(keysIn(process.env)));
+  const live = flags.live && settings ? await runLive(settings) : undefined;
+  const { findings, report } = sanitize(
+    { findings: [...ofSettings, ...others.flat(), ...(live?.findings ?? [])], report: live?.report },
+    createRedactor([...keysIn(process.env), ...secretsOfProviders(settings?.providers, process.env).values]),
+  );
   const broken = findings.filter(({ state }) => state === 'broken').length;
-  if (flags.json) printJson({ ok: broken === 0, findings });
-  else print(...findings.flatMap(describe), '', broken ? `${count(broken, 'thing')} to mend.` : 'Belay is ready.');
+  if (flags.json) printJson({ ok: broken === 0, findings, report: report && { ...VERSIONS, ...report } });
+  else {
+    print(...findings.flatMap(describe), '', broken ? `${count(broken, 'thing')} to mend.` : 'Belay is ready.');
+    if (report) print('', ...describeReport(report, findings).map(plain));
+  }
   return broken ? 1 : 0;
 }
 
@@ -46,13 +61,13 @@ async function examineSettings(
   given: Settings,
 ): Promise<{ settings?: Settings; dir: string; findings: Finding[] }> {
   const findings: Finding[] = [];
-  const note = (message: string): void => {
+  const warn = (message: string): void => {
     const [problem = '', ...advice] = message.split('\n');
     const state = problem.endsWith('skipped.') ? 'broken' : 'warning';
     findings.push({ area: 'settings', state, message: problem, cure: advice.join(' ') || 'Mend it, or remove it.' });
   };
   try {
-    const settings = await loadSettings(home, given, 'as before', note);
+    const settings = await loadSettings(home, given, 'as before', warn);
     const dir = realpathSync.native(settings.dir ?? '.');
     if (!statSync(dir).isDirectory()) throw new Error(`The workspace ${dir} is not a folder.`);
     if (findings.length === 0) findings.push({ area: 'settings', state: 'ok', message: `Those for ${dir} are sound.` });
@@ -64,8 +79,35 @@ async function examineSettings(
   }
 }
 
-async function examineServers(dir: string, { mcpServers = {}, passEnv }: Settings): Promise<Finding[]> {
-  const diagnoses = await diagnoseServers(mcpServers, { dir, secretVariables: KEY_VARIABLES, passEnv });
+async function runLive(settings: Settings): Promise<{ findings: Finding[]; report?: LiveReport }> {
+  const name = mainModelOf(settings);
+  const skipped = (cure: string): { findings: Finding[] } => ({
+    findings: [{ area: 'live', state: 'broken', message: 'No run was made.', cure }],
+  });
+  if (!name) return skipped('Name a model, or set a key.');
+  try {
+    const model = await modelFor(name, settings);
+    if (model.prepare) return skipped('--live tries a model server. Name one with --model.');
+    note(plain(`Making a short run on ${model.name}, which its provider will bill.`));
+    const { baseUrl, providers, prices, effort, thinkingBudget, contextWindow, stallTimeout } = settings;
+    const { examineLive } = await import('../../api/doctor/live.ts');
+    return await examineLive(model, {
+      baseUrl,
+      providers,
+      prices,
+      effort,
+      thinkingBudget,
+      contextWindow,
+      stallTimeout,
+    });
+  } catch (error) {
+    return skipped(messageOf(error));
+  }
+}
+
+async function examineServers(dir: string, { mcpServers = {}, passEnv, providers }: Settings): Promise<Finding[]> {
+  const secretVariables = [...KEY_VARIABLES, ...secretsOfProviders(providers, process.env).variables];
+  const diagnoses = await diagnoseServers(mcpServers, { dir, secretVariables, passEnv });
   if (diagnoses.length === 0) return [{ area: 'servers', state: 'ok', message: 'No MCP server is in use.' }];
   return diagnoses.map(({ name, state, tools, problems }): Finding => {
     const verdict = { ok: `offers ${count(tools, 'tool')}`, disabled: 'is disabled', failed: "can't be used" }[state];
@@ -81,4 +123,22 @@ function describe({ area, state, message, cure }: Finding): string[] {
   const [first = '', ...rest] = indent(plain(message), MARGIN);
   const advice = cure ? indent(`Cure: ${plain(cure)}`, MARGIN) : [];
   return [`${style[COLOURS[state]](state.padEnd(9))}${area.padEnd(10)}${first.trimStart()}`, ...rest, ...advice];
+}
+
+function describeReport({ model, outcome, steps, failures, usage }: LiveReport, findings: Finding[]): string[] {
+  const stepLines = steps.map(
+    (step, at) =>
+      `Step ${at + 1}: ${step.inputTokens} tokens in (cache: ${step.cacheReadTokens} read, ${step.cacheWriteTokens} written), ` +
+      `${step.outputTokens} out, ${count(step.calls, 'call')}, ${step.reasoning ? 'with' : 'no'} reasoning`,
+  );
+  return [
+    'A report to send us. Keys, addresses and your own files are not in it.',
+    '```',
+    `Belay ${VERSIONS.belay}, Node ${VERSIONS.node}, ${VERSIONS.system}`,
+    `${model}: ${outcome}, ${usage.costUsd === null ? 'cost unknown' : dollars(usage.costUsd)}`,
+    ...findings.filter(({ area }) => area === 'live').map(({ state, message }) => `${state}: ${message}`),
+    ...stepLines,
+    ...failures.map((failure) => `Failure: ${failure}`),
+    '```',
+  ];
 }
