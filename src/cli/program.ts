@@ -26,7 +26,17 @@ and --model ollama/ID uses Ollama.`;
 
 const TRUST_HELP = "trust the workspace's settings as they are now";
 
-const EXAMINED: Key[] = ['model', 'fallbackModel', 'baseUrl', 'stallTimeout', 'dir', 'store', 'target', 'json'];
+const EXAMINED: Key[] = [
+  'model',
+  'fallbackModel',
+  'baseUrl',
+  'stallTimeout',
+  'effort',
+  'dir',
+  'store',
+  'target',
+  'json',
+];
 
 export async function runProgram(args: string[]): Promise<number> {
   let exitCode = 0;
@@ -88,9 +98,9 @@ export async function runProgram(args: string[]): Promise<number> {
   addSettings(mcp, (key) => key !== 'attach' && key !== 'json');
 
   const loadDoctor = async (): Promise<Handler> => (await import('./commands/doctor.ts')).doctor;
-  addSettings(command('doctor', 'check the set-up, and say how to mend it', loadDoctor), (key) =>
-    EXAMINED.includes(key),
-  );
+  const doctor = command('doctor', 'check the set-up, and say how to mend it', loadDoctor);
+  doctor.option('--live', 'also make a short paid run, and print a report to send us');
+  addSettings(doctor, (key) => EXAMINED.includes(key));
 
   command('worker', 'take runs from Temporal', async () => (await import('./commands/worker.ts')).worker)
     .requiredOption('--temporal <address>', 'the Temporal server, as host:port')

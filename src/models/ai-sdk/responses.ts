@@ -68,7 +68,8 @@ async function send(endpoint: Endpoint, body: string, attempt: Attempt): Promise
       throw cutShort();
     }
   }
-  return new Response(bytes());
+  // Given the generator itself, `Response` throws an uncaught error where the reader cancels just as it ends.
+  return new Response(ReadableStream.from(bytes()));
 }
 
 /** As OpenAI does for an organisation that isn't verified. The key is fine. */

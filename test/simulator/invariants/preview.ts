@@ -34,6 +34,9 @@ export function checkPreview(
   const firstMoves = new Map<string, Move>();
   for (const { session, entries } of appends) {
     const [entry] = entries;
+    // An answer to some of a pause's calls is written with no resume before it, and the pause goes on.
+    if (entry?.type === 'approval_answered' && appends.find((each) => each.session === session)?.entries === entries)
+      firstMoves.set(session, 'await_input');
     if (entry && entry.type !== 'run_resumed' && entry.type !== 'warned' && !firstMoves.has(session))
       firstMoves.set(session, moveOf(entry));
   }
