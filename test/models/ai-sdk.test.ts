@@ -117,7 +117,8 @@ describe("OpenAI's Responses API", () => {
     expect(body.input.slice(2)).toMatchObject([
       { type: 'reasoning', encrypted_content: 'sealed' },
       { type: 'function_call', call_id: 'call_1' },
-      { type: 'function_call_output', call_id: 'call_1', output: `ok\n\n${STATUS}` },
+      { type: 'function_call_output', call_id: 'call_1', output: 'ok' },
+      { role: 'developer', content: STATUS },
     ]);
   });
 

@@ -54,6 +54,8 @@ export async function embeddedModel(
     seesImages: false,
     isLocal: true,
     isSmall: true,
+    // Tools as text are called by name, wherever they were described.
+    defersTools: true,
     truncatesSilently: false,
     price: { input: 0, output: 0 },
     thinks: (budget) => Boolean(budget),
