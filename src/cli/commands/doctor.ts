@@ -7,11 +7,12 @@ import type { LiveReport } from '../../api/doctor/live.ts';
 import { examineModels, mainModelOf, modelFor } from '../../api/doctor/models.ts';
 import { examineStore } from '../../api/doctor/store.ts';
 import { defaultHome } from '../../api/home.ts';
+import { processRedactor } from '../../api/keys.ts';
 import { messageOf } from '../../core/errors.ts';
-import { createRedactor, sanitize } from '../../core/redaction.ts';
+import { sanitize } from '../../core/redaction.ts';
 import { count } from '../../core/text.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
-import { KEY_VARIABLES, keysIn } from '../../models/providers.ts';
+import { KEY_VARIABLES } from '../../models/providers.ts';
 import { diagnoseServers } from '../../tools/mcp/diagnose.ts';
 import { targetOf } from '../launch.ts';
 import { loadSettings } from '../settings/load.ts';
@@ -44,7 +45,7 @@ export async function doctor(flags: Flags): Promise<number> {
   const live = flags.live && settings ? await runLive(settings) : undefined;
   const { findings, report } = sanitize(
     { findings: [...ofSettings, ...others.flat(), ...(live?.findings ?? [])], report: live?.report },
-    createRedactor([...keysIn(process.env), ...secretsOfProviders(settings?.providers, process.env).values]),
+    processRedactor(secretsOfProviders(settings?.providers, process.env).values),
   );
   const broken = findings.filter(({ state }) => state === 'broken').length;
   if (flags.json) printJson({ ok: broken === 0, findings, report: report && { ...VERSIONS, ...report } });
