@@ -5,6 +5,7 @@ import { codeOf, messageOf } from '../core/errors.ts';
 import { tryParseJson } from '../core/json.ts';
 import { type Attempt, ProviderError, type ProviderFault } from '../core/ports/model.ts';
 import { connectionAdvice, type ProxyClient, proxyClientFor } from '../system/network.ts';
+import { startTimeout, timeoutSignal } from '../system/suspension.ts';
 import { bearerOf, type Endpoint } from './endpoint.ts';
 import { ERROR_BODY_CHARS, reported } from './faults.ts';
 import { asFields, type Fields } from './loose.ts';
@@ -49,7 +50,7 @@ export async function lookUp(
       method: question ? 'POST' : 'GET',
       headers: { ...bearerOf(endpoint, attempt), ...endpoint.headers },
       body: question && Buffer.from(JSON.stringify(question)),
-      signal: AbortSignal.any([attempt.signal, AbortSignal.timeout(LOOK_UP_MS)]),
+      signal: AbortSignal.any([attempt.signal, timeoutSignal(LOOK_UP_MS)]),
     });
     return asFields(tryParseJson((await response.toArray()).join('')));
   } catch {
@@ -140,13 +141,13 @@ function redirected(url: URL, response: HttpResponse): ProviderError {
 function readErrorBody(response: HttpResponse): Promise<string> {
   return new Promise((resolve) => {
     let text = '';
-    const timer = setTimeout(() => response.destroy(), ERROR_BODY_WAIT_MS);
+    const timeout = startTimeout(ERROR_BODY_WAIT_MS, () => response.destroy());
     response.on('data', (piece: string) => {
       text += piece;
       if (text.length > ERROR_BODY_CHARS) response.destroy();
     });
     response.on('close', () => {
-      clearTimeout(timer);
+      timeout.cancel();
       resolve(text);
     });
   });

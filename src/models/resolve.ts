@@ -26,7 +26,9 @@ interface ResolveOptions {
 /** The model that `choice` names or is. Contacts nobody; throws a usage error for a bad name, address or key. */
 export async function resolveModel(choice: string | SdkModel, options: ResolveOptions): Promise<Model> {
   const model = typeof choice === 'string' ? await named(choice, options) : await adapted(choice);
-  return withTextTools({ ...model, price: options.prices?.[model.name] ?? model.price });
+  const price = options.prices?.[model.name] ?? model.price;
+  const mayReportCost = model.provider === 'openrouter' || Object.hasOwn(options.providers ?? {}, model.provider);
+  return withTextTools({ ...model, price, mayReportCost });
 }
 
 async function named(name: string, { env, baseUrl, providers, embedded }: ResolveOptions): Promise<Model> {
