@@ -6,12 +6,12 @@ import { shell, world, write } from './world.ts';
 const done = () => 'Done.';
 
 test('flags win over belay.json, which wins over config.json, however each file was saved', async () => {
-  const local = '\ufeff{\r\n  // mine\r\n  "maxSteps": 2, "deadline": 200, "protect": "b",\r\n}\r\n';
+  const local = '\ufeff{\r\n  // mine\r\n  "maxSteps": 2, "deadline": 50, "protect": "b",\r\n}\r\n';
   const t = await world(done, { 'belay.json': Buffer.from(local, 'utf16le') });
   const own = { maxSteps: 1, deadline: 100, stallTimeout: 10, protect: ['a'], noRollback: true };
   writeFiles(t.home, { 'config.json': `\ufeff${JSON.stringify(own)}` });
   expect((await t.task('--max-steps', '3', '--protect', 'c')).code).toBe(0);
-  const expected = { maxSteps: 3, deadline: 200, stallTimeout: 10, protect: ['a', 'b', 'c'], rollback: false };
+  const expected = { maxSteps: 3, deadline: 50, stallTimeout: 10, protect: ['a', 'b', 'c'], rollback: false };
   expect(await t.settings()).toMatchObject({ ...expected, dir: t.dir });
 });
 
