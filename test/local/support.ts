@@ -60,8 +60,9 @@ export async function machine(repos: Record<string, Record<string, string>> = {}
   const logged = (name: string) =>
     existsSync(join(t.root, name))
       ? readFileSync(join(t.root, name), 'utf8')
-          .trim()
           .split('\n')
+          // What follows the last line break is still being written.
+          .slice(0, -1)
           .map((line) => JSON.parse(line))
       : [];
   const kept = () => readdirSync(t.home, { recursive: true, encoding: 'utf8' }).filter((path) => /\.gguf$/.test(path));

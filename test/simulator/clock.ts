@@ -58,10 +58,12 @@ export class Clock {
 
   /** Keeps time until `work` ends. Stall timers, deadlines and grace periods use `setTimeout`, so that is virtual too. */
   async run(work: () => Promise<unknown>): Promise<void> {
-    const real = { setTimeout, clearTimeout };
+    const real = { setTimeout, clearTimeout, performance };
     Object.assign(globalThis, {
       setTimeout: (ring: () => void, ms: number) => this.after(ms, ring),
       clearTimeout: (timer: Timer) => this.#timers.delete(timer),
+      // Time-outs count the time awake by it.
+      performance: { now: () => this.now() },
     });
     try {
       let isOver = false;

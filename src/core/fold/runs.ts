@@ -12,10 +12,10 @@ export function runStarted(state: SessionState, entry: EntryOf<'run_started'>): 
 /** Every model and key gets another chance. What shapes the history stays, so that it is sent as it was before. */
 function routeForNewTask({ adaptations }: Route, seq: number): Route {
   const route = freshRoute();
-  for (const [model, { thinking, textTools, tailInResult, imagesFrom, reasoningFrom }] of adaptations) {
+  for (const [model, { thinking, textTools, tailInResult, imagesFrom, droppedImages, reasoningFrom }] of adaptations) {
     const reasoning =
       thinking === 'padded' ? { thinking, reasoningFrom } : { reasoningFrom: thinking ? seq : reasoningFrom };
-    route.adaptations.set(model, { textTools, tailInResult, imagesFrom, ...reasoning });
+    route.adaptations.set(model, { textTools, tailInResult, imagesFrom, droppedImages, ...reasoning });
   }
   return route;
 }
