@@ -57,6 +57,9 @@ export async function checkAnswer(agent: Agent, answer: string): Promise<void> {
       { type: 'answer_checked', verdicts },
     ]);
   }
+  if (!maySendBack && agent.blueprint.hooks.stop?.length) {
+    agent.warn('The stop hooks were not asked about this answer: the model had been sent back as often as allowed.');
+  }
   await endRun(agent, { outcome: 'completed' }, verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : []);
 }
 
