@@ -2,10 +2,11 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { MODEL, world as served } from '../server/support.ts';
 import { cli, until } from '../support/cli.ts';
 import { startProvider } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
-import { batch, edit, onWindows, shell, world } from './world.ts';
+import { batch, edit, onWindows, shell, world, write } from './world.ts';
 
 const TEST = '. ./sum.sh\n[ "$sum" = 5 ]\n';
 const GUTTED = '. ./sum.sh\n[ "$sum" = 4 ]\n';
@@ -36,7 +37,11 @@ describe.skipIf(onWindows)('changed checks', () => {
     });
     expect([run.requests.length, w.text('test/sum.sh')]).toEqual([3, GUTTED]);
     expect(await w.resume()).toMatchObject(PAUSED);
-    expect(await w.resume([], run.request.actions[0].resume)).toMatchObject({ outcome: 'completed', verified: true, requests: [] });
+    expect(await w.resume([], run.request.actions[0].resume)).toMatchObject({
+      outcome: 'completed',
+      verified: true,
+      requests: [],
+    });
     expect((await w.run([], { verify })).outcome).toBe('completed');
   });
 
@@ -52,7 +57,7 @@ describe.skipIf(onWindows)('changed checks', () => {
     expect([(await w.undo()).conflicts, w.text('sum.sh'), w.text('test/sum.sh')]).toEqual([{}, 'sum=4\n', TEST]);
   });
 
-  test('are not accepted by a follow-up, even after one without the check', async () => {
+  test('are not accepted by a follow-up, even after one that was allowed its own', async () => {
     const { w } = await paused();
     expect(
       (
@@ -88,6 +93,24 @@ describe.skipIf(onWindows)('changed checks', () => {
     const w = world(FILES);
     expect(await w.run([batch(shell('mv test attic'))], { verify, stopBlockCap: 0 })).toMatchObject(PAUSED);
     expect([w.has('test'), (await w.undo()).conflicts, w.text('test/sum.sh')]).toEqual([false, {}, TEST]);
+  });
+
+  test("include a subagent's", async () => {
+    const spawn = batch({ tool: 'agent', args: { name: 'aide', prompt: 'Gut it.' } });
+    const reply = ({ messages }) => {
+      if (messages.some(({ role }) => role === 'assistant')) return 'Done.';
+      return messages[0].text.includes('Gut it.') ? CHEAT : spawn;
+    };
+    const run = await world(FILES).run(Array(8).fill(reply), { verify, stopBlockCap: 0, subagents: true });
+    expect(run).toMatchObject(PAUSED);
+  });
+
+  test('are none where the command runs only a test that the task was to write', async () => {
+    const w = world({ ...FILES, 'test/helper.sh': '' });
+    const steps = [
+      batch(write('test/new.sh', '. test/helper.sh; helps'), shell('echo "helps() { :; }" > test/helper.sh')),
+    ];
+    expect((await w.run(steps, { verify: 'sh ./test/new.sh' })).outcome).toBe('completed');
   });
 
   test('are free where the task is meant to change them', async () => {
@@ -127,6 +150,16 @@ describe.skipIf(onWindows)('on the command line', () => {
     expect((await belay.run('inspect', 's', '--json')).json()[0].next.action).toBe('await_input');
     expect((await belay.run('resume', 's', '--yes')).code).toBe(3);
     expect((await belay.run('resume', 's', '--allow-check-changes')).code).toBe(0);
+  });
+
+  test('the HTTP API has the diff, and takes an approval', async () => {
+    const { serve } = await served([CHEAT, 'Done.'], { files: FILES });
+    const api = await serve([...MODEL, '--verify', verify, '--stop-block-cap', '0']);
+    const session = await api.start('Work.');
+    const { request } = await api.rest(session);
+    expect(request.diff).toContain('+[ "$sum" = 4 ]');
+    await api.post(`/sessions/${session}/resume`, request.actions[0].resume);
+    await expect.poll(async () => (await api.rest(session)).state, { timeout: 40_000 }).toBe('completed');
   });
 
   async function cutOff(signal) {

@@ -143,7 +143,7 @@ describe.skipIf(onWindows)('the second run', () => {
     ],
     [
       'the first tests and their settings',
-      { 'package.json': ['{}'] },
+      { 'package.json': ['{"scripts":{"test":"echo \\"Error: no test specified\\" && exit 1"}}'] },
       { 'package.json': '{"scripts":{"test":"a"}}', 'conftest.py': '', 'test_a.py': '' },
     ],
     [

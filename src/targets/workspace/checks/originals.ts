@@ -1,5 +1,5 @@
 // Works out, from a task's changes, what it takes to have the checks as they were. Nothing in the workspace is written.
-import { dirname, join } from 'node:path';
+import { dirname, join, posix } from 'node:path';
 import { applyPatch, structuredPatch } from 'diff';
 import { sha256 } from '../../../core/hash.ts';
 import type { OldChecks } from '../../../core/ports/target.ts';
@@ -13,7 +13,7 @@ import { type FileChange, gapOf, isOfFolder, isSame, type State } from '../guard
 import { displayPath, type Scope } from '../scope.ts';
 import { mixedFileAt } from './mixed-files.ts';
 import { isCheckScript, isRunnerSettings, isTest, names, steersOtherTests } from './names.ts';
-import { reachOf } from './reach.ts';
+import { commandsIn, reachOf } from './reach.ts';
 
 const MERGE_BUDGET_MS = 1000;
 
@@ -52,6 +52,8 @@ export async function oldChecks(
 
   const isNamed = (path: string): boolean => [...reach.words].some((word) => names(word, nameOf(path)));
   const isNew = (path: string): boolean => histories.get(path)?.[0]?.before === null;
+  const isWritten = (word: string): boolean => paths.some((path) => isNew(path) && names(word, nameOf(path)));
+  if (reach.scripts.size + reach.targets.size === 0 && runsOnlyNewTests(command, isWritten)) return undefined;
   /** Where the task wrote the first tests, their settings come with them. */
   let hadTests: boolean | undefined;
   const hasOldTests = (): boolean =>
@@ -96,6 +98,15 @@ export async function oldChecks(
   // The lines around a change to `.npmrc` may hold a registry's token, and this diff is journaled.
   const shown = (await diff(scope, changed)).replace(/(_(?:auth|authToken|password) *= *).+/g, '$1…');
   return { changed, diff: shown, swap: [...swapped, ...folders] };
+}
+
+/** Whether it is a single command that names only tests which the task wrote, so that no old check has a say in it. */
+function runsOnlyNewTests(command: string, isWritten: (test: string) => boolean): boolean {
+  const [words = [], ...further] = commandsIn(command);
+  const tests = words.filter(
+    (word) => isTest(posix.normalize(word.replace(/::.*/, ''))) || isTest(posix.join(word, 'a')),
+  );
+  return further.length === 0 && tests.length > 0 && tests.every(isWritten);
 }
 
 function versionAt(path: string): Version {

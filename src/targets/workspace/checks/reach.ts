@@ -25,17 +25,25 @@ const MAKEFILES = ['GNUmakefile', 'makefile', 'Makefile'];
 /** They decide how every recipe runs, or whether its failure counts. */
 const GLOBAL = { targets: ['.IGNORE', '.ONESHELL'], variables: ['SHELL', '.SHELLFLAGS', 'MAKEFLAGS'] };
 
-export function scriptsIn(manifest: string): Record<string, unknown> {
+function scriptsIn(manifest: string): Record<string, unknown> {
   const parsed = tryParseJson(manifest);
-  return isRecord(parsed) && isRecord(parsed.scripts) ? parsed.scripts : {};
+  const scripts = isRecord(parsed) && isRecord(parsed.scripts) ? parsed.scripts : {};
+  // What `npm init` writes is no check yet.
+  return Object.fromEntries(Object.entries(scripts).filter(([, line]) => !String(line).includes('no test specified')));
 }
 
 /** `folders` are where to look for manifests and makefiles, besides those that the commands name. */
-export function reachOf(command: string, root: string, folders: readonly string[], versionsOf: Versions): Reach {
+export function reachOf(command: string, root: string, folders: readonly string[], read: Versions): Reach {
   const reach: Reach = { words: new Set(), scripts: new Set(), targets: new Set(), variables: new Set() };
   const places = new Set([root, ...folders]);
   const pending = new Set([command]);
   const makefiles = new Set<string>();
+  const known = new Map<string, ReturnType<Versions>>();
+  const versionsOf: Versions = (path) => {
+    const versions = known.get(path) ?? read(path);
+    known.set(path, versions);
+    return versions;
+  };
   const oldOrNew = (path: string): string => versionsOf(path).old || versionsOf(path).now;
   const inPlaces = (names: readonly string[]): string[] =>
     [...places].flatMap((place) => names.map((name) => resolve(place, name)));
@@ -112,7 +120,7 @@ export function reachOf(command: string, root: string, folders: readonly string[
 }
 
 /** No shell parser: this must read recipes and PowerShell too, and look inside quotes, as in `sh -c "npm test"`. */
-function commandsIn(text: string): string[][] {
+export function commandsIn(text: string): string[][] {
   const commands = text
     .replace(/\\\r?\n/g, ' ')
     .replace(/^\s*#.*/gm, '')
