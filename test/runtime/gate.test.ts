@@ -29,7 +29,11 @@ test('a check that times out never allows', async () => {
 
 test('past 8 blocks in a row hooks are no longer asked, and the run completes', async () => {
   const t = await served(always, { hooks: { stop: [block] } });
-  expect(await t.run()).toMatchObject({ outcome: 'completed', steps: 9, warnings: [expect.stringContaining('not asked')] });
+  expect(await t.run()).toMatchObject({
+    outcome: 'completed',
+    steps: 9,
+    warnings: [expect.stringContaining('not asked')],
+  });
 });
 
 test('a tool call resets the row, and 25 blocks end the run all the same', async () => {
