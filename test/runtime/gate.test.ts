@@ -12,7 +12,8 @@ test('a failing check goes back to the model within the same run', async () => {
   });
   const result = await t.run();
   expect([result.text, result.only('stop_blocked')[0].by]).toEqual(['Now done.', 'verify']);
-  expect(t.requests[1].source).toMatch(/ok is missing.*run 1, step 2/s);
+  expect(t.requests[1].source).toMatch(/can't finish yet.*exit code 1\.\\nok is missing/s);
+  expect(await t.inspect()).toMatchObject({ run: 1, step: 3 });
 });
 
 test('a check that keeps failing fails the run after the cap, and a retry checks again', async () => {
