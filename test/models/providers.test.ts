@@ -92,3 +92,11 @@ test('ANTHROPIC_AUTH_TOKEN picks the current Sonnet, goes as a bearer token, and
   ]);
   expect(lastResult).toContain('[]');
 });
+
+test("doctor asks a provider of one's own, and names its key's variable", async () => {
+  const { url } = await startProvider([refusal(401, 'Incorrect API key')]);
+  const t = cli({ env: { NORTH: 'north-0123456789' } });
+  writeFiles(t.home, { 'config.json': settings({ north: { baseUrl: url, keyVariable: 'NORTH' } }) });
+  const { code, stdout } = await t.run('doctor', '--model', 'north/big');
+  expect([code, stdout]).toEqual([1, expect.stringContaining('Put a valid key in NORTH.')]);
+});
