@@ -7,9 +7,11 @@ import type { Universe } from '../universe.ts';
 
 /** The next process must find things as the last one said. A person's word goes to the request that it finds. */
 export function checkStanding(universe: Universe, last: RunResult, found: Inspection | undefined): void {
-  const [said, seen] = [last, found].map((each) =>
-    JSON.stringify([each?.request?.calls?.map(({ agent, id }) => [agent, id]), each?.request?.message]),
-  );
+  const asked = ({ request }: Pick<RunResult, 'request'>, message = request?.message): string =>
+    JSON.stringify([request?.calls?.map(({ agent, id }) => [agent, id]), message]);
+  const hasExpired = universe.clock.now() > (last.request?.expiresAt ?? Infinity);
+  const said = asked(last, hasExpired ? 'The approval has expired, so these calls can no longer run.' : undefined);
+  const seen = asked(found ?? {});
   universe.insist(last.outcome === found?.state, `A run ended as ${last.outcome}, and is found ${found?.state}.`);
   universe.insist(said === seen, `A run asked ${said}, and is found asking ${seen}.`);
 }
