@@ -126,7 +126,7 @@ test('a torn last line is repaired and reported, and damage in the middle is ref
   const whole = readFileSync(journal, 'utf8');
 
   writeFileSync(journal, whole.replace('"model_replied"', '"model_replied'));
-  expect(await t.inspect()).toMatchObject({ next: { action: 'refuse', reason: expect.stringContaining('line 3') } });
+  expect(await t.inspect()).toMatchObject({ next: { action: 'refuse', reason: expect.stringContaining('line 4') } });
   expect((await t.run('resume', 's')).code).toBe(1);
   writeFileSync(journal, `${whole}{"seq":5,"at"`);
   expect(await t.run('resume', 's')).toMatchObject({ code: 0, stderr: expect.stringContaining('torn write') });

@@ -80,7 +80,7 @@ describe.each(KINDS)('the %s store', (kind) => {
     await write(kind, home, 's', [{ ...entries(1, 1)[0], format: FORMAT + 1 } as Entry, ...entries(2, 2)]);
     const store = await open(kind, home);
     for (const afterSeq of [0, 2]) {
-      await expect(store.read('s', afterSeq)).rejects.toMatchObject(storeError(/newer Belay.*format 2.*Upgrade/));
+      await expect(store.read('s', afterSeq)).rejects.toMatchObject(storeError(/newer Belay.*format 3.*Upgrade/));
     }
   });
 
