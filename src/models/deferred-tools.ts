@@ -1,34 +1,27 @@
 // Deferred tools where the protocol has none. A longer list of tools would void the cache of the whole conversation, so
 // a tool is described in the result that discloses it, and called through one tool that is listed from the start.
-import { isRecord, tryParseJson } from '../core/json.ts';
+import { TOOL_BATCH } from '../core/calls.ts';
+import { isRecord, nestingOf, tryParseJson } from '../core/json.ts';
+import { LIMITS } from '../core/limits.ts';
 import type { AssistantMessage, Message, ReplyPart } from '../core/messages.ts';
-import type { Attempt, Model, ModelRequest, Reply, ToolSpec } from '../core/ports/model.ts';
+import { type Attempt, type Model, type ModelRequest, type Reply, TOOL_RUN } from '../core/ports/model.ts';
 import { tagged } from '../core/tags.ts';
 import { disclosedBy } from './encoding.ts';
-
-const TOOL_RUN: ToolSpec = {
-  name: 'tool_run',
-  description:
-    'Call a tool that tool_search has found. Its parameters are in the belay-tools block of that result. ' +
-    'Example: {"name":"create_issue","arguments":{"title":"Crash at start"}}.',
-  parameters: {
-    type: 'object',
-    properties: { name: { type: 'string' }, arguments: { type: 'object', additionalProperties: true } },
-    required: ['name', 'arguments'],
-  },
-};
 
 /** Messages keep their identity from step to step, so that their encodings can be cached. */
 const rewritten = new WeakMap<Message, { variant: string; message: Message }>();
 
 export async function completeWithToolRun(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
   const deferred = new Set(request.deferredTools?.map(({ name }) => name));
+  // A program may have a tool of that name itself.
+  let runner = TOOL_RUN.name;
+  while (deferred.has(runner) || request.tools.some(({ name }) => name === runner)) runner += '_';
   const messages = request.messages.map((message) =>
-    message.role === 'assistant' ? wrapCalls(message, deferred) : describeDisclosed(message, request),
+    message.role === 'assistant' ? wrapCalls(message, deferred, runner) : describeDisclosed(message, request),
   );
-  const tools = [...request.tools, TOOL_RUN];
+  const tools = [...request.tools, { ...TOOL_RUN, name: runner }];
   const reply = await model.complete({ ...request, tools, deferredTools: undefined, messages }, attempt);
-  return { ...reply, parts: reply.parts.map(unwrapCall) };
+  return { ...reply, parts: reply.parts.map((part) => unwrapCall(part, runner)) };
 }
 
 /** Ends the last result with the definitions of the tools that the step has disclosed. */
@@ -45,27 +38,50 @@ export function describeDisclosed(message: Message, request: ModelRequest): Mess
   }));
 }
 
-function wrapCalls(message: AssistantMessage, deferred: ReadonlySet<string>): Message {
+function wrapCalls(message: AssistantMessage, deferred: ReadonlySet<string>, runner: string): Message {
   const names = message.parts.flatMap((part) => (part.type === 'call' && deferred.has(part.name) ? part.name : []));
   if (names.length === 0) return message;
-  return remembered(message, names.join(), () => ({
+  return remembered(message, `${runner} ${names}`, () => ({
     role: 'assistant',
     parts: message.parts.map((part) =>
       part.type === 'call' && deferred.has(part.name)
-        ? { ...part, name: TOOL_RUN.name, json: `{"name":${JSON.stringify(part.name)},"arguments":${part.json}}` }
+        ? { ...part, name: runner, json: `{"name":${JSON.stringify(part.name)},"arguments":${part.json}}` }
         : part,
     ),
   }));
 }
 
-/** Permissions, hooks and the journal see the tool that was meant. Some models write the arguments as a string. */
-function unwrapCall(part: ReplyPart): ReplyPart {
-  if (part.type !== 'call' || part.name !== TOOL_RUN.name) return part;
-  const call = tryParseJson(part.json);
-  if (!isRecord(call) || typeof call.name !== 'string') return part;
+/** Permissions, hooks and the journal see the tool that was meant, inside a `tool_batch` too. */
+function unwrapCall(part: ReplyPart, runner: string): ReplyPart {
+  if (part.type !== 'call' || !(part.name === runner || part.name === TOOL_BATCH)) return part;
+  // Such a call is refused later, and writing it out again would overflow the stack.
+  if (nestingOf(part.json) > LIMITS.jsonNesting) return part;
+  const written = tryParseJson(part.json);
+  if (part.name === runner) {
+    const meant = meantBy(written);
+    if (!meant) return part;
+    const json = typeof meant.args === 'string' ? meant.args : JSON.stringify(meant.args);
+    return unwrapCall({ ...part, name: meant.tool, json }, runner);
+  }
+  if (!isRecord(written) || !Array.isArray(written.calls)) return part;
+  const members: unknown[] = written.calls;
+  const calls = members.map((member) => {
+    const meant = isRecord(member) && member.tool === runner && meantBy(member.args);
+    if (!meant) return member;
+    const { tool, args } = meant;
+    const isReadable = typeof args === 'string' && nestingOf(args) <= LIMITS.jsonNesting;
+    return { tool, args: isReadable ? (tryParseJson(args) ?? args) : args };
+  });
+  if (calls.every((member, index) => member === members[index])) return part;
+  return { ...part, json: JSON.stringify({ ...written, calls }) };
+}
+
+/** Some models write the arguments as a string, beside the name, or under `args` as in a `tool_batch`. */
+function meantBy(call: unknown): { tool: string; args: unknown } | undefined {
+  if (!isRecord(call) || typeof call.name !== 'string') return undefined;
   const { name, arguments: given, ...beside } = call;
-  const args = given ?? beside;
-  return { ...part, name, json: typeof args === 'string' ? args : JSON.stringify(args) };
+  const isUnderArgs = isRecord(beside.args) && Object.keys(beside).length === 1;
+  return { tool: name, args: given ?? (isUnderArgs ? beside.args : beside) };
 }
 
 function remembered(original: Message, variant: string, make: () => Message): Message {

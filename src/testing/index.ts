@@ -6,6 +6,7 @@ import {
   type LanguageModelV3Message,
   type LanguageModelV3StreamPart,
 } from '@ai-sdk/provider';
+import { TOOL_RUN } from '../core/ports/model.ts';
 import { count } from '../core/text.ts';
 
 /** What the model was sent. */
@@ -64,9 +65,11 @@ export function scriptedModel(steps: readonly ScriptedStep[]): ScriptedModel {
 
 function simplify({ prompt, tools = [] }: LanguageModelV3CallOptions): ScriptedRequest {
   const messages = prompt.flatMap(simplifyMessage);
+  // A script calls a deferred tool by its own name, so the tool that others call it through is left out.
+  const listed = tools.filter((tool) => tool.type !== 'function' || tool.description !== TOOL_RUN.description);
   return {
     system: prompt.flatMap((message) => (message.role === 'system' ? message.content : [])).join('\n'),
-    tools: [...tools.map((tool) => tool.name), ...messages.flatMap(disclosedIn)],
+    tools: [...listed.map((tool) => tool.name), ...messages.flatMap(disclosedIn)],
     messages,
     lastResult: messages.findLast((message) => message.role === 'tool')?.text ?? '',
   };

@@ -2,9 +2,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { scriptedModel } from '../../src/testing/index.ts';
 import { call, refusal } from '../support/provider.ts';
 import { framesOf } from '../support/provider-replies.ts';
-import { served, spy, tailOf } from './harness.ts';
+import { PNG, resultsOf, served, spy, tailOf, together } from './harness.ts';
 
 const SONNET = 'anthropic/claude-sonnet-5-6';
 const look = (id: string) => call('look', { id });
@@ -97,6 +98,22 @@ describe('a further run', () => {
   });
 });
 
+describe('a refused image stays out', () => {
+  const refused = [call('read', { path: 'a.png' }), refusal(400, 'Could not process image'), look('a')];
+
+  test.each([
+    ['in a further run', 'Done.', (t) => t.run()],
+    ['after a pause for a model', refusal(404, 'The model `main` does not exist.'), (t) => t.resume()],
+    ['after a pause for a key', refusal(401, 'Incorrect API key provided.'), (t) => t.resume()],
+  ])('%s', async (_, ending, goOn) => {
+    const t = await served([...refused, ending, 'Done.'], { files: { 'a.png': PNG }, tools: [spy('look')] });
+    await t.run();
+    expect((await goOn(t)).outcome).toBe('completed');
+    expect(t.requests.map(({ source }) => source.includes('base64'))).toEqual([false, true, false, false, false]);
+    expectGrowth(t.requests.slice(2));
+  });
+});
+
 describe('a deferred tool', () => {
   const search = call('tool_search', { query: 'invoice' });
   const invoice = () => spy('invoice', { deferred: true });
@@ -122,6 +139,55 @@ describe('a deferred tool', () => {
     expectGrowth(t.requests);
     expect(tool.seen).toMatchObject([{ id: '7' }]);
     expect(t.requests[2].messages.findLast(({ calls }) => calls.length).calls).toMatchObject(run.calls);
+  });
+
+  test('is the same call to the loop guard, however tool_run is written', async () => {
+    const tool = invoice();
+    const spellings = [{ arguments: '{"id":"7"}' }, { args: { id: '7' } }, { id: '7' }];
+    const calls = spellings.map((rest) => call('tool_run', { name: 'invoice', ...rest }));
+    const t = await served([search, ...calls, 'Done.'], { tools: [tool] });
+    await t.run();
+    expect(tool.seen.map(({ id }) => id)).toEqual(['7', '7']);
+  });
+
+  test('is called through tool_run inside a tool_batch, under its own permissions', async () => {
+    const tool = invoice();
+    const member = (args) => ({ tool: 'tool_run', args: { name: 'invoice', arguments: args } });
+    const batch = call('tool_batch', { calls: [member({ id: '7' }), member('{"id":"8"}')] });
+    const t = await served([search, batch, 'Done.'], { tools: [tool], allow: ['invoice'] });
+    expect((await t.run()).outcome).toBe('completed');
+    expect(tool.seen.map(({ id }) => id)).toEqual(['7', '8']);
+    expectGrowth(t.requests);
+  });
+
+  test('with arguments nested too deep is refused, and the run goes on', async () => {
+    const tool = invoice();
+    const deep = `{"name":"invoice","arguments":{"id":${'['.repeat(20_000)}${']'.repeat(20_000)}}}`;
+    const model = scriptedModel([{ calls: [{ tool: 'tool_run', args: deep }] }, 'Done.']);
+    const t = await served([], { tools: [tool], model });
+    expect([(await t.run()).text, tool.seen]).toEqual(['Done.', []]);
+    expect(model.requests[1].lastResult).toMatch(/nest|deep/);
+  });
+
+  test("leaves a program's own tool_run alone", async () => {
+    const own = call('tool_run', { id: 'mine' });
+    const found = call('tool_run_', { name: 'invoice', arguments: { id: '7' } });
+    const t = await served([search, own, found, 'Done.'], { tools: [invoice(), spy('tool_run')] });
+    await t.run();
+    expect(t.requests[0].tools.filter((name) => name.startsWith('tool_run'))).toEqual(['tool_run', 'tool_run_']);
+    expect(resultsOf(t.requests[3]).slice(1)).toEqual(['tool_run mine', 'invoice 7']);
+  });
+
+  test("joins a scripted model's tools once it is found, and is called by its name", async () => {
+    const model = scriptedModel([search, call('invoice', { id: '7' }), 'Done.']);
+    const t = await served([], { tools: [invoice()], model });
+    await t.run();
+    const [first, second, third] = model.requests;
+    expect([first.tools.at(-1), second.tools, third.lastResult]).toEqual([
+      'tool_search',
+      [...first.tools, 'invoice'],
+      'invoice 7',
+    ]);
   });
 
   test('falls back to tool_run where a gateway refuses defer_loading', async () => {
@@ -161,6 +227,22 @@ describe('a deferred tool', () => {
       expect.stringMatching(first.prompt_cache_key),
     ]);
   });
+});
+
+test("Gemini takes over another model's calls, and gets its own signatures back", async () => {
+  const extra_content = { google: { thought_signature: 'own' } };
+  const signed = { index: 0, id: 'g', function: { name: 'look', arguments: '{}' }, extra_content };
+  const frames = [{ choices: [{ delta: { tool_calls: [signed] }, finish_reason: 'tool_calls' }] }];
+  const script = [together(['look', { id: 'a' }], ['look', { id: 'b' }]), 'Done.', { frames }, 'Done.'];
+  const t = await served(script, { tools: [spy('look')] });
+  await t.run();
+  await t.run({ model: 'openai/gemini-3.8-flash' });
+  const signaturesIn = ({ body }) =>
+    body.messages
+      .flatMap(({ tool_calls = [] }) => tool_calls)
+      .map((each) => each.extra_content?.google.thought_signature);
+  expect(signaturesIn(t.requests[1])).toEqual([undefined, undefined]);
+  expect(signaturesIn(t.requests[3])).toEqual(['skip_thought_signature_validator', undefined, 'own']);
 });
 
 test("Claude's cache lasts an hour once a step has outlasted five minutes", async () => {

@@ -4,13 +4,13 @@ import { freshRoute, isOrder, newRun, openBatchOf, type Route, runOf, type Sessi
 
 export function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(entry));
-  if (entry.input.from.kind === 'user') state.route = routeForNewTask(state.route, entry.seq);
+  if (entry.input.from.kind === 'user') state.route = withRepairsOnly(state.route, entry.seq);
   if (isOrder(entry.input)) state.stepsSinceOrder = 0;
   messageReceived(state, entry.seq, entry.input);
 }
 
 /** Every model and key gets another chance. What shapes the history stays, so that it is sent as it was before. */
-function routeForNewTask({ adaptations }: Route, seq: number): Route {
+function withRepairsOnly({ adaptations }: Route, seq: number): Route {
   const route = freshRoute();
   for (const [model, { thinking, textTools, tailInResult, imagesFrom, droppedImages, reasoningFrom }] of adaptations) {
     const reasoning =
@@ -34,9 +34,9 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
     run.stuck = false;
     run.crashes.withoutProgress = 0;
   }
-  if (pause?.request.kind === 'credentials') state.route = withNextKeys(state.route);
+  if (pause?.request.kind === 'credentials') state.route = withNextKeys(state.route, entry.seq);
   else if (retry || pause?.request.kind === 'retry_choice' || pause?.reason === 'model_not_found') {
-    state.route = freshRoute();
+    state.route = withRepairsOnly(state.route, entry.seq);
   }
   if (retry) run.gaveUp = undefined;
   if (retry) run.blocks = { inRow: 0, total: 0 };
@@ -53,9 +53,11 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
 }
 
 /** Every key may have been mended. The walk goes on where it was, as a pool may be longer than the budget. */
-function withNextKeys({ keys }: Route): Route {
-  const route = freshRoute();
-  for (const [provider, { current }] of keys) route.keys.set(provider, { current: current + 1, rejected: new Set() });
+function withNextKeys(before: Route, seq: number): Route {
+  const route = withRepairsOnly(before, seq);
+  for (const [provider, { current }] of before.keys) {
+    route.keys.set(provider, { current: current + 1, rejected: new Set() });
+  }
   return route;
 }
 

@@ -10,6 +10,19 @@ export interface ToolSpec {
   parameters: JsonObject;
 }
 
+/** Calls a deferred tool, where the protocol has no way to add one in mid-conversation. */
+export const TOOL_RUN: ToolSpec = {
+  name: 'tool_run',
+  description:
+    'Call a tool that tool_search has found. Its parameters are in the belay-tools block of that result. ' +
+    'Example: {"name":"create_issue","arguments":{"title":"Crash at start"}}.',
+  parameters: {
+    type: 'object',
+    properties: { name: { type: 'string' }, arguments: { type: 'object', additionalProperties: true } },
+    required: ['name', 'arguments'],
+  },
+};
+
 /** Each begins with the whole of the one before it, until a compaction, a recovery or the user changes the history. */
 export interface ModelRequest {
   system: string;

@@ -30,11 +30,16 @@ const KNOWN_MODEL_MAX_TOKENS = 64_000;
 /** These models take user text for a new turn, and set aside the reasoning before it. */
 const NEW_TURN_AT_USER_TEXT = /claude|gemini|deepseek|gpt-oss|kimi/i;
 
+/** From version 3 on, Gemini refuses a call without its signature. Google names this value for another model's calls. */
+const UNSIGNED = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
+
 interface Context {
   request: ModelRequest;
   attempt: Attempt;
   /** Content goes as blocks, even where it is all text, so that any block can carry a breakpoint. */
   inBlocks: boolean;
+  /** The first call of each reply must have a thought signature. */
+  needsSignature: boolean;
 }
 
 export function openAiEncoder(endpoint: Endpoint): Encoder {
@@ -42,9 +47,11 @@ export function openAiEncoder(endpoint: Endpoint): Encoder {
   // Claude caches only what is marked, through OpenRouter too.
   const inBlocks = endpoint.dialect === 'openrouter' && /^~?anthropic\//.test(endpoint.id);
   const statusInResult = endpoint.dialect === 'deepseek' || NEW_TURN_AT_USER_TEXT.test(endpoint.id);
+  // OpenRouter carries signatures in a field of its own.
+  const needsSignature = endpoint.dialect !== 'openrouter' && /gemini-(?![12]\.)/i.test(endpoint.id);
 
   return async (request, attempt) => {
-    const context = { request, attempt, inBlocks };
+    const context = { request, attempt, inBlocks, needsSignature };
     const { messages, marks } = conversationOf(request, statusInResult);
     const idsOf = callIds('reply');
     const system = { role: 'system', content: textContent(request.system, context) };
@@ -87,7 +94,7 @@ function fieldsOf(endpoint: Endpoint, { tools, thinkingBudget }: ModelRequest): 
 }
 
 async function encode(message: Message, ids: readonly string[], context: Context): Promise<Fields[]> {
-  if (message.role === 'assistant') return [encodeReply(message, ids, context.request)];
+  if (message.role === 'assistant') return [encodeReply(message, ids, context)];
   if (message.role === 'results') return encodeResults(message, ids, context);
   return [await encodeUser(message.parts, context)];
 }
@@ -117,7 +124,11 @@ async function encodeResults(message: ResultsMessage, ids: readonly string[], co
   return [...encoded, await encodeUser(images, context)];
 }
 
-function encodeReply({ parts }: AssistantMessage, ids: readonly string[], { padReasoning }: ModelRequest): Fields {
+function encodeReply(
+  { parts }: AssistantMessage,
+  ids: readonly string[],
+  { request, needsSignature }: Context,
+): Fields {
   const texts = parts.filter((part) => part.type === 'text');
   const calls = parts.filter((part) => part.type === 'call');
   const text = texts.map((part) => part.text).join('');
@@ -130,13 +141,14 @@ function encodeReply({ parts }: AssistantMessage, ids: readonly string[], { padR
     encoded.content = text ? [thinking, { type: 'text', text }] : [thinking];
   } else if (reasoning?.text) encoded[asText(field) || 'reasoning_content'] = reasoning.text;
   if (details) encoded.reasoning_details = details;
-  if (padReasoning) encoded.reasoning_content ??= '';
+  if (request.padReasoning) encoded.reasoning_content ??= '';
 
   if (calls.length) {
     encoded.tool_calls = calls.map(({ name, json, native }, index) => ({
       id: ids[index],
       type: 'function',
       function: { name: allowedName(name), arguments: json },
+      ...(needsSignature && index === 0 && UNSIGNED),
       ...asFields(native),
     }));
   }
