@@ -8,8 +8,6 @@ interface Conversation {
   nonce: string;
   /** By model: the request that the next must begin with. */
   sent: Map<string, ModelRequest>;
-  hasRepairs: boolean;
-  isPaused: boolean;
 }
 
 const bySession = new WeakMap<Universe, Map<string, Conversation>>();
@@ -44,17 +42,12 @@ export function noteRewrites(universe: Universe, session: string, entries: reado
   const conversations = conversationsOf(universe);
   for (const entry of entries) {
     if (entry.type === 'session_started') {
-      conversations.set(session, { nonce: entry.nonce, sent: new Map(), hasRepairs: false, isPaused: false });
+      conversations.set(session, { nonce: entry.nonce, sent: new Map() });
     }
     const conversation = conversations.get(session);
     if (!conversation) continue;
     const isRepair = entry.type === 'recovery_decided' && entry.decision.action === 'transform' && entry.decision.adapt;
-    // A person who tries again after a failure has the repairs forgotten.
-    const undoesRepairs =
-      entry.type === 'run_resumed' && conversation.hasRepairs && (entry.retry || conversation.isPaused);
-    if (isRepair || undoesRepairs || entry.type === 'context_compacted') conversation.sent.clear();
-    if (isRepair) conversation.hasRepairs = true;
-    if (entry.type === 'run_suspended') conversation.isPaused = entry.pause !== undefined;
+    if (isRepair || entry.type === 'context_compacted') conversation.sent.clear();
   }
 }
 
