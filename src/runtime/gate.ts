@@ -61,6 +61,7 @@ export async function checkAnswer(agent: Agent, answer: string): Promise<void> {
     agent.warn('The stop hooks were not asked about this answer: the model had been sent back as often as allowed.');
   }
   await endRun(agent, { outcome: 'completed' }, verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : []);
+  if (!agent.state.lineage) await agent.kit.target?.endWatches?.();
 }
 
 const fitsSchema: Check = async ({ blueprint: { output }, state }, answer) => {

@@ -46,7 +46,9 @@ async function whileSwapped(agent: Agent, swap: Change[], run: () => Promise<Com
     const [conflict] = (await checks?.swapIn(swap, signal))?.conflicts ?? [];
     if (conflict) return unstartable(`${shownPath(location, conflict.path)} can't be put back. ${conflict.reason}`);
     signal.throwIfAborted();
-    return await run();
+    const result = await run();
+    const [lost] = (await checks?.overwritten(swap)) ?? [];
+    return lost ? unstartable(`A background process has changed ${shownPath(location, lost)} again.`) : result;
   } finally {
     await checks?.swapBack(swap, false, signal);
     await journal.commit({ type: 'checks_swapped_back' });
