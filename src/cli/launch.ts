@@ -16,7 +16,7 @@ import { capabilities } from '../tools/capabilities/index.ts';
 import { memory } from '../tools/memory/memory.ts';
 import { skills } from '../tools/skills/skills.ts';
 import { commandHooks } from './hooks.ts';
-import { serversOf } from './servers.ts';
+import { commandsOf, serversOf } from './servers.ts';
 import { type Guards, keptGuards, type NamedGuards } from './settings/kept.ts';
 import { loadSettings } from './settings/load.ts';
 import { patternOf } from './settings/shapes.ts';
@@ -33,6 +33,8 @@ export interface Launch {
   asks: boolean;
   /** In a stored launch, which holds no `mcpServers`: their names. */
   servers?: string[];
+  /** In a stored launch: the commands that start them now. They may hold a secret, so they are not stored. */
+  serverCommands?: string[];
   /** In a stored launch: whether the run had `providers`. */
   hasProviders?: boolean;
   /** The id of the HTTP request that starts or resumes the run. */
@@ -58,18 +60,27 @@ export async function storedLaunch(place: Place, session: string): Promise<Launc
   const keptRules = [...(settings.allow ?? []), ...(settings.denyTool ?? [])];
   const byFiles = stored.byFiles as Guards | undefined;
   const hasProviders = stored.hasProviders === true;
-  const providers = await providersNow(place.home, settings.dir, hasProviders);
+  const { providers, mcpServers } = await settingsNow(place.home, settings.dir, hasProviders);
+  const serverCommands = commandsOf(mcpServers);
   const asks = stored.asks === true;
-  return { settings: { ...settings, model, providers }, asks, servers, hasProviders, byFiles, keptRules };
+  return {
+    settings: { ...settings, model, providers },
+    asks,
+    servers,
+    serverCommands,
+    hasProviders,
+    byFiles,
+    keptRules,
+  };
 }
 
 /** A provider's settings may hold a secret, so they are never stored, and a resume reads the files that are still trusted. */
-async function providersNow(home: string, dir: string | undefined, areNeeded: boolean): Promise<Settings['providers']> {
+async function settingsNow(home: string, dir: string | undefined, areNeeded: boolean): Promise<Settings> {
   try {
-    return (await loadSettings(home, { dir }, 'as before', () => {})).providers;
+    return await loadSettings(home, { dir }, 'as before', () => {});
   } catch (error) {
     if (areNeeded) throw error;
-    return undefined;
+    return {};
   }
 }
 
@@ -109,12 +120,21 @@ function settingsIn(stored: JsonObject, session: string): Settings {
   return validateSettings(stored.settings, (path) => `The stored setting "${spellPath(path)}" of ${session}`);
 }
 
-export function targetOf(settings: Settings): TargetSource {
+export function targetOf(settings: Settings, serverCommands: readonly string[] = []): TargetSource {
   const { dir, addDir: addDirs, protect, shellTimeout, passEnv, rollback, checkers } = settings;
   const plugin = PLUGINS[settings.target ?? ''];
   if (plugin) return plugin.source({ dir, addDirs, protect, passEnv, rollback });
   const hookCommands = Object.values(settings.hooks ?? {}).flatMap((commands) => commands ?? []);
-  return workspace({ dir, addDirs, protect, shellTimeout, passEnv, rollback, checkers, hookCommands });
+  return workspace({
+    dir,
+    addDirs,
+    protect,
+    shellTimeout,
+    passEnv,
+    rollback,
+    checkers,
+    hookCommands: [...hookCommands, ...serverCommands],
+  });
 }
 
 export function buildAgent(place: Place, launch: Launch, person: Person = {}): LaunchedAgent {
@@ -141,7 +161,7 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
     approvalTimeout: settings.approvalTimeout,
     providers,
     fallbackModels: settings.fallbackModel,
-    target: targetOf(settings),
+    target: targetOf(settings, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
     allow: [...(settings.yes ? ['*'] : []), ...(settings.allow ?? [])],
     deny: settings.denyTool,

@@ -6,6 +6,17 @@ import { mcpServers } from '../tools/mcp/servers.ts';
 import { loadSettings } from './settings/load.ts';
 import type { Settings } from './settings/table.ts';
 
+/** The command lines that start the local servers, for telling which files they name. */
+export function commandsOf(servers: Settings['mcpServers'] = {}): string[] {
+  return Object.values(servers).flatMap((server) => {
+    if (!('command' in server) || !server.command) return [];
+    // A default, as in `${DIR:-tools}/server.js`, is what the variable usually comes to.
+    const words = [server.command, ...(server.args ?? [])].map((word) => word.replace(/\$\{\w+:-([^}]*)\}/g, '$1'));
+    const line = words.map((word) => (/\s/.test(word) ? `"${word}"` : word)).join(' ');
+    return server.cwd ? `cd "${server.cwd}" && ${line}` : line;
+  });
+}
+
 export function serversOf(home: string, settings: Settings, names: readonly string[] = []): ToolsetSource {
   const { dir, passEnv } = settings;
   if (settings.mcpServers || names.length === 0) return mcpServers(settings.mcpServers ?? {}, { passEnv });

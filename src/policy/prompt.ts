@@ -6,7 +6,8 @@ const ROLE = `You are an agent that finishes tasks unattended. Nobody may be wat
 done or can't be. A reply without a tool call is your final answer: say what you did and found, and say plainly \
 what failed or went unchecked.`;
 
-const GIVING_UP = `A final answer tells whoever waits for you that the task is done. If it can't be done, call give_up.`;
+const GIVING_UP = `A final answer is reported as success, whatever it says. If you can't do the task, or stop short \
+of it, don't say so in an answer: call give_up.`;
 
 const METHOD = `How to work:
 - Look before you change: find and read what the task touches, and follow the conventions there.

@@ -6,6 +6,9 @@ import type { Agent } from './agent.ts';
 /** Once its subagents are idle, the root answers for what they did too. */
 const answersForAll = ({ state, tree }: Agent): boolean => !state.lineage && !hasBusyDescendant(tree.family, state);
 
+export const watchesChecks = ({ tree: { settings } }: Agent): boolean =>
+  settings.verify !== undefined && !settings.allowCheckChanges;
+
 export function changesAnsweredFor(agent: Agent): Change[] {
   const runs = answersForAll(agent) ? runsOfTask(agent.tree.family, agent.run.task) : [agent.run];
   return changesOf(runs.flatMap((run) => run.changes));
@@ -25,6 +28,7 @@ function recordOfTask(agent: Agent): TaskRecord {
   const isAlone = runsOfTask(tree.family, run.task).length === 1;
   return {
     isAlone,
+    watchesChecks: watchesChecks(agent),
     startedAt: (state.runs.find(({ task }) => task === run.task) ?? run).startedAt,
     changes: changesAnsweredFor(agent),
     memos: [...tree.family.values()].map(({ memos }) => memos),

@@ -84,6 +84,15 @@ test('without a terminal, belay prints help and belay chat says what to use', as
 });
 
 describe.skipIf(!hasTerminal)('a conversation', () => {
+  test('what the settings warned of is a warning of the run', async () => {
+    const t = await chatWorld(['Seen.'], { '.mcp.json': '{"mcpServers": ' });
+    const chat = t.open(['--model', 'openai/main', '--session', 's']);
+    await chat.send('Look.', 'Completed');
+    await chat.leave();
+    expect((await t.run('log', 's', '--json')).stdout).toContain('.mcp.json');
+    expect(chat.screen()).toContain('1 warning');
+  });
+
   test('attachments wait for the first message that starts a run', async () => {
     const t = await chatWorld(['Seen.']);
     const chat = t.open(['--model', 'openai/main', '--attach', 'late.txt']);

@@ -45,6 +45,15 @@ describe.skipIf(onWindows)('changed checks', () => {
     expect((await w.run([], { verify })).outcome).toBe('completed');
   });
 
+  test('are accepted by their id, and that answer sent again accepts no later ones', async () => {
+    const { w, accept } = await paused();
+    expect(accept).toEqual({ approve: [expect.stringContaining('changed_checks')] });
+    expect((await w.resume([], accept)).outcome).toBe('completed');
+    const again = batch(shell('echo sum=3 > sum.sh; echo true > test/sum.sh'));
+    expect(await w.run([again], { verify, stopBlockCap: 0 })).toMatchObject(PAUSED);
+    expect(await w.resume([], accept)).toMatchObject(PAUSED);
+  });
+
   test('cost nothing more once the model has restored them', async () => {
     const steps = [CHEAT, 'Done.', batch(edit('test/sum.sh', '4', '5')), FIX];
     expect((await world(FILES).run(steps, { verify })).outcome).toBe('completed');
@@ -179,9 +188,35 @@ describe.skipIf(onWindows)('on the command line', () => {
   test('kill -9 in the second run loses neither version', async () => {
     const { belay, text } = await cutOff('SIGKILL');
     await belay.run('prune', '--older-than', '0');
+    expect((await belay.run('inspect', 's')).stdout).toContain('the old checks were swapped in');
     expect((await belay.run('diff', 's')).stdout).toContain('+[ "$sum" = 4 ]');
     expect([(await belay.run('resume', 's')).code, text()]).toEqual([3, GUTTED]);
     expect([(await belay.run('undo', 's')).code, text()]).toEqual([0, TEST]);
+  });
+
+  // A swap waits for the next second once it has written, which is where these kills fall.
+  test.each([
+    ['in', TEST],
+    ['back', GUTTED],
+  ])('kill -9 in the middle of the swap %s loses neither version', async (way, onDisk) => {
+    const t = await started(`echo >> ../runs; ${verify}`);
+    const runs = () => (existsSync(join(t.belay.root, 'runs')) ? statSync(join(t.belay.root, 'runs')).size : 0);
+    await until('the swap', () => runs() >= (way === 'in' ? 1 : 2) && (t.text() === onDisk || t.job.code === 3));
+    await t.job.kill('SIGKILL');
+    expect([(await t.belay.run('resume', 's')).code, t.text()]).toEqual([3, GUTTED]);
+    expect([(await t.belay.run('undo', 's')).code, t.text()]).toEqual([0, TEST]);
+  });
+
+  test('kill -9 in the middle of --deny keeps the rejection', async () => {
+    // Twice, as a late kill may lose a reply.
+    const fix = batch(shell('echo sum=5 > sum.sh'));
+    const { belay, job, text } = await started(verify, {}, [CHEAT, 'Done.', fix, fix]);
+    await job.done;
+    const denial = belay.start(['resume', 's', '--deny']);
+    await until('the old test', () => text() === TEST);
+    await denial.kill('SIGKILL');
+    expect([(await belay.run('resume', 's')).code, text()]).toEqual([0, TEST]);
+    expect((await belay.run('diff', 's')).stdout).not.toContain('test/sum.sh');
   });
 
   test('kill -9 in the second run can be undone and redone without a resume', async () => {

@@ -13,6 +13,7 @@ import type { NamedGuards } from '../settings/kept.ts';
 import type { Settings } from '../settings/table.ts';
 import { type Flags, validateSettings } from '../settings/validate.ts';
 import { dollars, line } from '../terminal/format.ts';
+import { printedWarnings } from '../terminal/streams.ts';
 import type { Desk } from './desk.ts';
 import { askForKey } from './key.ts';
 import { personAt } from './questions.ts';
@@ -24,6 +25,8 @@ export class Conversation {
   readonly #flags: Flags;
   readonly #named: NamedGuards;
   readonly #inheritsModel: boolean;
+  /** What loading the settings warned of. */
+  readonly #warnings = printedWarnings();
   settings: Settings;
   launcher: Launcher;
   place: Place;
@@ -104,7 +107,11 @@ export class Conversation {
   async send(prompt: string, model: string): Promise<void> {
     const { attach: attachments, ...settings } = this.settings;
     const continued = this.stored && { place: this.place, session: this.session };
-    const launch = await withGuards({ settings: { ...settings, model }, asks: true }, this.#named, continued);
+    const launch = await withGuards(
+      { settings: { ...settings, model }, asks: true, warnings: this.#warnings },
+      this.#named,
+      continued,
+    );
     const agent = buildAgent(this.place, launch, personAt(this.desk));
     await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
     // They go with the first message that starts a run, and with no later one.

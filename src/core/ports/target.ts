@@ -55,6 +55,8 @@ export type SendJointly = (calls: readonly JointCall[]) => Promise<(ToolOutput |
 
 /** The calls of one reply, as the target sees them. After a crash the same batch is offered again, with its notes. */
 export interface Batch {
+  /** Whether the task is held to its checks as they were, so that no change to one may go unseen. */
+  readonly watchesChecks?: boolean;
   /** The calls that may change something, in order. */
   readonly calls: readonly Assessment[];
   /** What this task has changed before, by any of its agents. */
@@ -115,6 +117,8 @@ export interface Rest {
 
 /** What the journals say of a task. */
 export interface TaskRecord {
+  /** As in a batch. */
+  readonly watchesChecks?: boolean;
   readonly startedAt: number;
   /** Oldest first. */
   readonly changes: readonly Change[];
@@ -143,6 +147,8 @@ export interface Target {
   allowedErrors?(changes: readonly Change[]): Promise<Damage[]>;
   /** What processes that the task left running may have done to protected things, and its changes don't have yet. */
   strays?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
+  /** The task has completed, so what `strays` compares with need not be kept. */
+  endWatches?(): Promise<void>;
   /** Finds what `verify` changes, where a command can change the target. The baseline outlasts a crash. */
   readonly checks?: {
     changesDuring(
@@ -155,6 +161,8 @@ export interface Target {
     /** Undefined where these changes, oldest first, leave every check of this command as it was. */
     asTheyWere(changes: readonly Change[], command: string): Promise<OldChecks | undefined>;
     swapIn(swap: readonly Change[], signal: AbortSignal): Promise<UndoReport>;
+    /** The paths at which a process that the task left running may have undone `swapIn`. */
+    overwritten(swap: readonly Change[]): Promise<string[]>;
     /** Takes back `swapIn`, however far that got. A stop doesn't cut it short. */
     swapBack(swap: readonly Change[], hasCrashed: boolean, signal: AbortSignal): Promise<void>;
   };

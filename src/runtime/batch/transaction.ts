@@ -6,6 +6,7 @@ import type { SendJointly } from '../../core/ports/target.ts';
 import type { BatchState } from '../../core/state.ts';
 import { withGrace } from '../abort.ts';
 import type { Agent } from '../agent.ts';
+import { watchesChecks } from '../liability.ts';
 
 /** With `toTheEnd` a stop doesn't cut the target short, as there will be no next attempt. */
 export async function transact(
@@ -27,6 +28,7 @@ export async function transact(
         return changesOf(runsOfTask(agent.tree.family, run.task).flatMap((each) => each.changes));
       },
       signal,
+      watchesChecks: watchesChecks(agent),
       notes: [...(batch.transaction?.notes ?? [])],
       note: (note) => journal.commit({ type: 'batch_noted', note }),
       memo: (key) => agent.state.memos.get(key),

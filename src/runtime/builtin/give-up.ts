@@ -14,7 +14,7 @@ export const giveUpTool: Tool<z.infer<typeof input>> = {
   brief: "Last resort: you tried, and the task can't be done.",
   description:
     "End the run as failed, because the task can't be done. A final answer counts as success, so call this instead. " +
-    'Example: {"reason":"The vendor has no refund API: I checked its SDK and docs. Nothing was changed."}. ' +
+    'As the reason, say what you tried and what stands in the way. ' +
     'Usual mistake: giving up at the first error, while other ways are untried.',
   readOnly: true,
   ...inputOf(input),

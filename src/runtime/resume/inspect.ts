@@ -19,6 +19,10 @@ type Next = Inspection['next'];
 /** Where agents would do different things, the first of these is what the tree is said to do. */
 const PRECEDENCE: Next['action'][] = ['run_tools', 'verify', 'call_model', 'await_input'];
 
+const OLD_CHECKS_IN_PLACE =
+  'The run was cut off while the old checks were swapped in, so the folder may hold those and lack new tests. ' +
+  "A resume brings the agent's versions back, and diff shows them.";
+
 export async function inspect(setup: Setup, session: string, words: ResumeWords): Promise<Inspection> {
   const { store } = setup.world;
   // Asked on both sides of the read, so that a run that starts or ends meanwhile isn't taken for a crashed one.
@@ -29,6 +33,7 @@ export async function inspect(setup: Setup, session: string, words: ResumeWords)
   checkIsKnownRoot(root);
 
   const run = runOf(root);
+  const swapped = run.swap ? [OLD_CHECKS_IN_PLACE] : [];
   const standing = {
     session,
     state: owner ? ('running' as const) : stateOf(family, root),
@@ -45,7 +50,7 @@ export async function inspect(setup: Setup, session: string, words: ResumeWords)
     ...standing,
     request: asItStands(plan.kind === 'hold' ? plan.pause.request : standing.request, setup.world.now()),
     next: forecast(tree, plan),
-    warnings: owner ? [] : [...tree.warnings, ...(plan.kind === 'refuse' ? [] : plan.warnings)],
+    warnings: owner ? [] : [...tree.warnings, ...swapped, ...(plan.kind === 'refuse' ? [] : plan.warnings)],
   };
 }
 

@@ -2,10 +2,11 @@
 // here gives the file as it is now, but with its checks as they were, so that a new dependency or a fix stays in place.
 import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { applyEdits, type JSONPath, modify } from 'jsonc-parser';
+import { applyEdits, type JSONPath, modify, parse } from 'jsonc-parser';
 import { isRecord, tryParseJson } from '../../../core/json.ts';
 import { defaultGoalOf, MAKEFILE, parseMakefile } from './makefile.ts';
 import type { Reach } from './reach.ts';
+import { filesOfRunners } from './task-runners.ts';
 
 export type Revert = (old: string, now: string, reach: Reach) => string;
 
@@ -21,6 +22,7 @@ export interface MixedFile {
 export function mixedFileAt(path: string): MixedFile | undefined {
   const name = posix.basename(path);
   if (name === 'package.json') return { holds: 'command', revert: packageJson };
+  if (JSON_TASKS.test(name)) return { holds: 'command', revert: jsonTasks };
   if (MAKEFILE.test(name)) return { holds: 'command', revert: name === 'GNUmakefile' ? gnuMakefile : makefile };
   if (name.endsWith('.rs')) return { holds: 'tests', revert: rust };
   if (name === 'pom.xml') return { holds: 'runner', revert: pom };
@@ -75,6 +77,18 @@ const packageJson: Revert = (old, now, { scripts }) => {
   return changed.every((path) => isDeepStrictEqual(valueAt(before, path), valueAt(result, path))) ? reverted : old;
 };
 
+const JSON_TASKS = /^(deno\.jsonc?|composer\.json)$/;
+
+/** Deno's `tasks` and test settings, and Composer's `scripts`, where the command runs that program. */
+const jsonTasks: Revert = (old, now, { words }) => {
+  const [before, after]: unknown[] = [old, now].map((text) => parse(text));
+  if (!isRecord(before) || !filesOfRunners(words).some((name) => JSON_TASKS.test(name))) return now;
+  if (!isRecord(after)) return old;
+  return ['tasks', 'test', 'scripts']
+    .filter((key) => !isDeepStrictEqual(before[key], after[key]) && (key === 'test' || key in before))
+    .reduce((text, key) => applyEdits(text, modify(text, [key], before[key], {})), now);
+};
+
 // Makefiles
 
 const makefile: Revert = (old, now, reach) => {
@@ -102,9 +116,11 @@ const KEYED_FILES: [file: RegExp, holds: MixedFile['holds'], keys: RegExp][] = [
   [
     /\/pyproject\.toml$/,
     'runner',
-    /^tool\.(pytest|coverage|tox|hatch\.envs\.[^.]+\.scripts|pdm\.scripts|poe\.tasks)\b/,
+    /^tool\.(pytest|coverage|tox|hatch\.envs\.[^.]+\.scripts|pdm\.scripts|rye\.scripts|(poe|pixi|taskipy)\.tasks)\b/,
   ],
   [/\/setup\.cfg$/, 'runner', /^(tool:pytest|coverage:|tox:|testenv|nosetests|aliases\.test)/],
+  [/\/(\.?mise|pixi)\.toml$/, 'runner', /^(feature\.[^.]+\.)?tasks\b/],
+  [/\/Pipfile$/, 'runner', /^scripts\b/],
   [/\/bunfig\.toml$/, 'runner', /^test\b/],
   [
     /\/Cargo\.toml$/,

@@ -68,6 +68,8 @@ const mayBeCheck = globs(
   true,
 );
 
+export const mayBeCheckScript = (path: string): boolean => isShellCheck(path) || mayBeCheck(path);
+
 /** `verify.js` may as well be a module of the program, so outside the shell it also takes that the command runs it. */
 export function isCheckScript(path: string, words: ReadonlySet<string>): boolean {
   if (isInstalled(path)) return false;

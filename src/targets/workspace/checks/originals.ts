@@ -14,6 +14,7 @@ import { displayPath, type Scope } from '../scope.ts';
 import { mixedFileAt } from './mixed-files.ts';
 import { isCheckScript, isRunnerSettings, isTest, names, steersOtherTests } from './names.ts';
 import { commandsIn, reachOf } from './reach.ts';
+import { isTaskFile } from './task-runners.ts';
 
 const MERGE_BUDGET_MS = 1000;
 
@@ -42,7 +43,7 @@ export async function oldChecks(
   const paths = [...histories].filter(([, history]) => !history.every(isOfFolder)).map(([path]) => path);
   // What the command runs can only be told from the files that say so, and a task may have changed thousands of others.
   const leadsOn = (path: string): boolean =>
-    /(^|\/)[^.]+$|\.(sh|bash|ps1|bat|cmd|mk)$|package\.json$/.test(nameOf(path));
+    /(^|\/)[^.]+$|\.(sh|bash|ps1|bat|cmd|mk)$|package\.json$/.test(nameOf(path)) || isTaskFile(nameOf(path));
   for (const path of paths.filter(leadsOn)) await read(path);
   const manifests = paths.filter((path) => mixedFileAt(nameOf(path))?.holds === 'command');
   const reach = reachOf(command, scope.root, manifests.map(dirname), (path) => {
@@ -64,7 +65,9 @@ export async function oldChecks(
   for (const path of paths) {
     const name = nameOf(path);
     const isSettings = isRunnerSettings(name);
-    const isWhole = isSettings || isTest(name) || isCheckScript(name, reach.words);
+    // A task file that the task had to write judged nothing before.
+    const holdsTasks = isTaskFile(name, reach.words) && !isNew(path);
+    const isWhole = isSettings || holdsTasks || isTest(name) || isCheckScript(name, reach.words);
     const mixed = isWhole ? undefined : mixedFileAt(name);
     if (!isWhole && !mixed) continue;
     if (!files.has(path)) await read(path);

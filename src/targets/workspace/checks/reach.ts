@@ -1,4 +1,4 @@
-// What a command runs, followed through package scripts, make targets and shell scripts.
+// What a command runs, followed through package scripts, make targets, other task runners and shell scripts.
 //
 // It goes by names and not by folders, since workspaces, `cd` and `-C` make the folder hard to know. That errs on the
 // safe side: a script that is put back but never run changes nothing.
@@ -6,6 +6,7 @@ import { dirname, join, resolve } from 'node:path';
 import picomatch from 'picomatch';
 import { isRecord, tryParseJson } from '../../../core/json.ts';
 import { buildsFile, defaultGoalOf, parseMakefile, type Statement, variablesIn } from './makefile.ts';
+import { filesOfRunners } from './task-runners.ts';
 
 export interface Reach {
   /** Of every command that it runs. */
@@ -114,6 +115,7 @@ export function reachOf(command: string, root: string, folders: readonly string[
       }
       if (words.some((word) => SCRIPT_RUNNER.test(word))) followScripts(words);
       if (words.some((word) => MAKE.test(word))) followMake(words);
+      for (const path of inPlaces(filesOfRunners(words))) pending.add(oldOrNew(path));
     }
   }
   return reach;

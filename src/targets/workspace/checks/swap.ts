@@ -22,6 +22,15 @@ export async function swapIn(scope: Scope, swap: readonly FileChange[], signal: 
   return conflicts.length > 0 ? { changes: [], conflicts } : write(swap, new Images(scope.host), signal);
 }
 
+/** The old checks that haven't stayed in place: the agent's version is there again, or is being written. */
+export function overwritten(swap: readonly FileChange[]): string[] {
+  return swap.flatMap((change) => {
+    if (change.before === null || isOfFolder(change)) return [];
+    const { state, bytes } = look(change.path);
+    return !isSame(state, change.before) && (isSame(state, change.after) || bytes?.length === 0) ? change.path : [];
+  });
+}
+
 /**
  * A file may hold a third version by now. Straight after the command that is most likely a formatter's or a snapshot
  * writer's, and gives way. After a crash it is most likely a person's, and stays. The other one is saved and named.

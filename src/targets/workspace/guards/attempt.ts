@@ -19,7 +19,7 @@ export type Baseline = {
 
 export interface Transaction {
   readonly scope: Scope;
-  readonly batch: Pick<Batch, 'calls' | 'earlier' | 'signal' | 'callNotes'>;
+  readonly batch: Pick<Batch, 'calls' | 'earlier' | 'signal' | 'callNotes' | 'watchesChecks'>;
   readonly protection: Protection;
   readonly images: Images;
 }
@@ -104,7 +104,7 @@ export class Attempt {
 
   end(): void {
     clearTimeout(this.#unlockTimer);
-    this.#commands?.watcher.stop();
+    this.#commands?.end();
     this.#hold?.end();
   }
 }

@@ -30,7 +30,8 @@ export class CommandWatch {
     const { scope, protection, batch } = this.#of;
     const unlock = await lock([SCANNER], batch.signal);
     try {
-      this.#snapshot = await Snapshot.take(scope, protection, batch.signal);
+      this.#snapshot = await Snapshot.take(scope, protection, batch.signal, batch.watchesChecks);
+      this.#snapshot.setPinned('command', true);
       this.#since = tick();
       return this.#snapshot;
     } finally {
@@ -46,6 +47,11 @@ export class CommandWatch {
       "undo won't cover the interrupted command",
     );
     this.#since = tick();
+  }
+
+  end(): void {
+    this.watcher.stop();
+    this.#snapshot?.setPinned('command', false);
   }
 
   covers(path: string): boolean {

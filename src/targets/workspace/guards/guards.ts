@@ -18,7 +18,7 @@ export interface WriteGuards {
 export interface Guards
   extends Pick<
     Target,
-    'transact' | 'regressions' | 'allowedErrors' | 'strays' | 'checks' | 'fingerprints' | 'diff' | 'undo'
+    'transact' | 'regressions' | 'allowedErrors' | 'strays' | 'endWatches' | 'checks' | 'fingerprints' | 'diff' | 'undo'
   > {
   /** The same tool, such that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
@@ -40,7 +40,6 @@ export function createGuards(scope: Scope): Guards {
 
   return {
     traced(tool) {
-      if (!protects) return tool;
       return {
         ...tool,
         run(input, call) {
@@ -55,14 +54,20 @@ export function createGuards(scope: Scope): Guards {
         if (protects) (await import('./protect.ts')).checkProtection(scope, real, bytes, originals.get(real));
       },
     },
-    strays: protects ? async (task, signal) => (await watches()).straysOfTask(task, signal) : undefined,
+    async strays(task, signal) {
+      return protects || task.watchesChecks ? (await watches()).straysOfTask(task, signal) : [];
+    },
+    async endWatches() {
+      (await loading)?.endAll();
+    },
     async transact(batch) {
       if (!hasCheckedGlobs) {
         hasCheckedGlobs = true;
         // On a resume, the run itself may be why a file is missing.
         if (batch.earlier.length === 0) (await import('./unmatched.ts')).warnOfUnmatched(scope);
       }
-      return (await import('./transact.ts')).transact(scope, batch, protects ? await watches() : undefined, originals);
+      const watching = protects || batch.watchesChecks ? await watches() : undefined;
+      return (await import('./transact.ts')).transact(scope, batch, watching, originals);
     },
     checks: {
       async changesDuring(earlier, signal, check) {
@@ -77,6 +82,10 @@ export function createGuards(scope: Scope): Guards {
       },
       async swapIn(swap, signal) {
         return (await import('../checks/swap.ts')).swapIn(scope, asFileChanges(swap), signal);
+      },
+      async overwritten(swap) {
+        // With nothing left running it was the command itself, such as a formatter or a snapshot writer.
+        return (await loading)?.isAnyOpen ? (await import('../checks/swap.ts')).overwritten(asFileChanges(swap)) : [];
       },
       async swapBack(swap, hasCrashed, signal) {
         return (await import('../checks/swap.ts')).swapBack(scope, asFileChanges(swap), hasCrashed, signal);

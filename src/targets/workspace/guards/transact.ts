@@ -27,7 +27,7 @@ export type Note =
   | { kind: 'seen'; sightings: Sighting[]; memos?: Memos }
   | { kind: 'revert'; changes: FileChange[]; findings: Findings };
 
-/** `watches` is there only where files are protected. `originals` is told what those that the batch edits are to be. */
+/** `watches` is there only where files are protected, or checks watched. `originals` is told what those that the batch edits are to be. */
 export async function transact(
   scope: Scope,
   batch: Batch,

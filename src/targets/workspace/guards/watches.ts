@@ -1,5 +1,6 @@
 // A command may leave a process running, which can change a protected file while no batch is looking. For as long as
 // one may be there, the protected files are held to what they were. With none there, a change is a person's.
+// Under `verify`, the checks are watched along with them.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Batch, Rest, TaskRecord } from '../../../core/ports/target.ts';
 import type { Memos } from '../../../core/ports/tool.ts';
@@ -84,6 +85,7 @@ export class Watches {
           rests: [],
           lastSeen: tick(),
         };
+        opened.snapshot.setPinned('watch', true);
         this.#open.set(`${MEMO_PREFIX}${marker}:${opened.snapshot.ref.takenMs}`, opened);
       }
     }
@@ -93,8 +95,21 @@ export class Watches {
   /** Ends the watches whose processes were gone by that review. What they found must be in the same report. */
   endIdle(reviewed: number): Memos {
     const idle = [...this.#open].filter(([, { lastSeen }]) => lastSeen < reviewed);
-    for (const [key] of idle) this.#open.delete(key);
+    for (const [key] of idle) this.#end(key);
     return idle.map(([key]) => [key, ENDED]);
+  }
+
+  get isAnyOpen(): boolean {
+    return this.#open.size > 0;
+  }
+
+  endAll(): void {
+    for (const key of this.#open.keys()) this.#end(key);
+  }
+
+  #end(key: string): void {
+    this.#open.get(key)?.snapshot.setPinned('watch', false);
+    this.#open.delete(key);
   }
 
   /** The open watches that this batch's session hasn't stored yet. */
@@ -122,7 +137,7 @@ export class Watches {
       if (ended.has(key) || this.#open.has(key)) continue;
       const stored: Stored = JSON.parse(value);
       if (stored.snapshot.takenMs < task.startedAt) continue;
-      const loss = "what a background process did to protected files can't be told";
+      const loss = "what a background process did to protected files or checks can't be told";
       const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
       this.#open.set(key, { ...stored, snapshot, isAlone: task.isAlone, rests: await task.rests(), lastSeen: 0 });
     }

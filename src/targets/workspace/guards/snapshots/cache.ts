@@ -1,8 +1,8 @@
-import { mkdirSync, statfsSync, utimesSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, statfsSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fingerprint } from '../../../../core/hash.ts';
 import { MB } from '../../../../core/limits.ts';
-import { textOf } from '../disk.ts';
+import { namesIn, textOf } from '../disk.ts';
 import { cacheFolderOf, cacheFolders, dropCache, signCache } from '../prune.ts';
 import { Packs } from './packs.ts';
 import { type Folder, TreeStore } from './tree.ts';
@@ -11,6 +11,7 @@ const STORE_BYTES = 2048 * MB;
 const FREE_DISK_BYTES = 256 * MB;
 /** A cache used more recently may belong to a command that is still running. */
 const IDLE_MS = 60 * 60 * 1000;
+const PIN = '.pin';
 const CACHES_IN_MEMORY = 8;
 
 const open = new Map<string, Cache>();
@@ -78,17 +79,29 @@ export class Cache {
     return id;
   }
 
+  /** A pin outlasts its process, for a run that is paused or was killed. `prune` goes by the journals instead. */
+  setPinned(name: string, isPinned: boolean): void {
+    const pin = join(this.#folder, name + PIN);
+    try {
+      if (isPinned) writeFileSync(pin, '', { mode: 0o600 });
+      else rmSync(pin, { force: true });
+    } catch {
+      // `publish` has failed here too, and that was warned of.
+    }
+  }
+
   #pointer(view: string): string {
     return join(this.#folder, `${fingerprint(view)}.latest`);
   }
 }
 
-/** Drops idle caches while the store is over three quarters full, and gives its size. */
+/** Drops idle, unpinned caches while the store is over three quarters full, and gives its size. */
 function makeRoom(home: string): number {
   const folders = cacheFolders(home);
   let total = folders.reduce((sum, { bytes }) => sum + bytes, 0);
   for (const folder of folders) {
-    if (total > STORE_BYTES * 0.75 && folder.usedMs < Date.now() - IDLE_MS) total -= dropCache(folder);
+    if (total <= STORE_BYTES * 0.75 || folder.usedMs >= Date.now() - IDLE_MS) continue;
+    if (!namesIn(folder.path).some((name) => name.endsWith(PIN))) total -= dropCache(folder);
   }
   return total;
 }

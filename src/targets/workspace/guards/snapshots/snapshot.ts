@@ -4,6 +4,7 @@ import { messageOf } from '../../../../core/errors.ts';
 import { fingerprint } from '../../../../core/hash.ts';
 import type { Host } from '../../../../core/ports/target.ts';
 import { oneLine } from '../../../../core/text.ts';
+import { checksUnder, type FileSet } from '../../checks/watched.ts';
 import { displayPath, type Scope } from '../../scope.ts';
 import type { Protection } from '../protect.ts';
 import { gapOf, isOfFolder, type State, type Transition } from '../state.ts';
@@ -14,8 +15,8 @@ import { ignoreRulesFor, type Rules } from './ignore-rules.ts';
 import { scan } from './scan.ts';
 import type { Entry } from './tree.ts';
 
-/** A folder, seen through its ignore files, or else for its protected files, which nothing may hide. */
-type View = { root: string; isOfProtected: boolean };
+/** A folder, seen through its ignore files, or else for its protected files, which nothing may hide. With `isOfChecks`, those are its checks. */
+type View = { root: string; isOfProtected: boolean; isOfChecks?: boolean };
 type Part = View & { cache: Cache; tree: Entry };
 
 /** Finds a snapshot again after a crash. */
@@ -36,11 +37,13 @@ export class Snapshot {
     this.ref = ref;
   }
 
-  static async take(scope: Scope, protection: Protection, signal: AbortSignal): Promise<Snapshot> {
+  static async take(scope: Scope, protection: Protection, signal: AbortSignal, withChecks = false): Promise<Snapshot> {
     const snapshot = new Snapshot(scope, protection, { takenMs: Date.now(), trees: [] });
-    const views = [
-      ...[...new Set([scope.root, ...scope.extraRoots])].map((root) => ({ root, isOfProtected: false })),
+    const roots = [...new Set([scope.root, ...scope.extraRoots])];
+    const views: View[] = [
+      ...roots.map((root) => ({ root, isOfProtected: false })),
       ...protection.roots.map((root) => ({ root, isOfProtected: true })),
+      ...(withChecks ? roots : []).map((root) => ({ root, isOfProtected: true, isOfChecks: true })),
     ];
     for (const view of views) {
       const cache = Cache.of(scope.host.home, view.root);
@@ -76,6 +79,13 @@ export class Snapshot {
     const snapshot = new Snapshot(this.#scope, this.#protection, { ...this.ref, trees });
     snapshot.#parts.push(...this.#parts.filter((view) => view.isOfProtected));
     return snapshot;
+  }
+
+  /** While `holder` has it pinned, the part with the protected files isn't dropped to make room. */
+  setPinned(holder: 'command' | 'watch', isPinned: boolean): void {
+    for (const { cache, isOfProtected } of this.#parts) {
+      if (isOfProtected) cache.setPinned(`${holder}-${this.ref.takenMs}`, isPinned);
+    }
   }
 
   covers(path: string): boolean {
@@ -116,7 +126,7 @@ export class Snapshot {
     const gaps = new Map<string, { path: string; count: number }>();
     const tree = await scan({
       root: view.root,
-      rules: view.isOfProtected ? onlyProtected(this.#protection) : ignoreRulesFor(view.root),
+      rules: view.isOfProtected ? only(this.#filesOf(view)) : ignoreRulesFor(view.root),
       excluded: new Set([host.home, realOrGiven(host.home)]),
       previous: followed?.type === 'folder' ? followed : cache.latest(this.#nameOf(view)),
       follows: followed !== undefined,
@@ -142,19 +152,23 @@ export class Snapshot {
   }
 
   #stateIn(view: View, tree: Entry | undefined, path: string): State | undefined {
-    return view.isOfProtected && !this.#protection.covers(path) ? undefined : stateIn(tree, view.root, path);
+    return view.isOfProtected && !this.#filesOf(view).covers(path) ? undefined : stateIn(tree, view.root, path);
   }
 
   #nameOf(view: View): string {
-    return view.isOfProtected ? this.#protection.id : 'unignored';
+    return view.isOfProtected ? this.#filesOf(view).id : 'unignored';
+  }
+
+  #filesOf(view: View): FileSet {
+    return view.isOfChecks ? checksUnder(view.root) : this.#protection;
   }
 }
 
-function onlyProtected(protection: Protection): Rules {
+function only(files: FileSet): Rules {
   const rules: Rules = {
-    id: fingerprint(protection.id),
+    id: fingerprint(files.id),
     enter: () => rules,
-    skips: (path, _name, isFolder) => !(isFolder ? protection.mayLieIn(path) : protection.covers(path)),
+    skips: (path, _name, isFolder) => !(isFolder ? files.mayLieIn(path) : files.covers(path)),
   };
   return rules;
 }
