@@ -65,7 +65,10 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
         );
       if (message.role === 'assistant') runs.push(['assistant', blocks]);
       else if (message.role === 'user' && message.isStatus && hasSystemRole) runs.push(['system', blocks]);
-      else {
+      else if (message.role === 'user' && message.isBeforeRequest && runs.at(-1)?.[0] === 'system') {
+        // That is the step's tool addition, which has yet to be sent and so can wait.
+        runs.splice(-1, 0, ['user', blocks]);
+      } else {
         // Only a reply may follow a system message. Moving that message instead would take back what was sent.
         if (runs.at(-1)?.[0] === 'system') runs.push(['assistant', NO_REPLY]);
         runs.push(['user', blocks]);
