@@ -72,8 +72,9 @@ function say(text: string): UserMessage {
   return { role: 'user', parts: [textPart(text)] };
 }
 
-function inputOf({ message, status }: InputTurn, isShown: IsShown): UserMessage {
-  return status ? { ...say(tagged('belay-status', {}, message.text)), isStatus: true } : incomingOf(message, isShown);
+function inputOf({ message, status, isBeforeRequest }: InputTurn, isShown: IsShown): UserMessage {
+  if (status) return { ...say(tagged('belay-status', {}, message.text)), isStatus: true };
+  return { ...incomingOf(message, isShown), ...(isBeforeRequest && { isBeforeRequest }) };
 }
 
 function incomingOf({ from, text, images = [], background = [], report }: Incoming, isShown: IsShown): UserMessage {

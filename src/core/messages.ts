@@ -42,6 +42,8 @@ export interface UserMessage {
   parts: readonly (TextPart | ImagePart)[];
   /** A status block, which some protocols have a better place for than a user message. */
   isStatus?: true;
+  /** No request ended between the last results and this, so what closes such a request may come after it. */
+  isBeforeRequest?: true;
 }
 
 /** Never empty: it holds text or a call. */

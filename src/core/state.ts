@@ -14,6 +14,8 @@ export interface InputTurn {
   seq: number;
   task: number;
   message: Incoming;
+  /** It came after a step, and before any request with that step's results. */
+  isBeforeRequest?: true;
   /** Set on a status block. */
   status?: Told & { at: number };
 }

@@ -4,7 +4,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = '5ccacc39ba40a5b2';
+export const FOLD_EDITION = '0dd5559f7bdc7788';
 
 const LEAST_GAP_ENTRIES = 1000;
 

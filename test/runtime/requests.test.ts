@@ -130,6 +130,16 @@ describe('a deferred tool', () => {
     expect(t.requests[1].headers['anthropic-beta']).toContain('mid-conversation-tool-changes');
   });
 
+  test('is added after a message that came during its step, with no made-up reply between', async () => {
+    const script = [together(['tool_search', { query: 'invoice' }], ['look']), 'Done.'];
+    const t = await served(script, { tools: [invoice(), spy('look')], allow: [], model: SONNET });
+    await t.run();
+    await t.resume({ approve: true, answer: 'Use the newest.' });
+    expect(rolesOf(t.requests[1])).toBe('user system assistant user system');
+    expect(t.requests[1].body.messages[3].content.at(-1).text).toContain('Use the newest.');
+    expectGrowth(t.requests);
+  });
+
   test('is called through tool_run elsewhere, under its own name and permissions', async () => {
     const run = call('tool_run', { name: 'invoice', arguments: { id: '7' } });
     const tool = invoice();

@@ -1,6 +1,16 @@
 // How runs begin, go on and end, and what is said to them.
 import type { EntryOf, Incoming } from '../events.ts';
-import { freshRoute, isOrder, newRun, openBatchOf, type Route, runOf, type SessionState } from '../state.ts';
+import {
+  freshRoute,
+  type InputTurn,
+  isOrder,
+  newRun,
+  openBatchOf,
+  type Route,
+  type RunState,
+  runOf,
+  type SessionState,
+} from '../state.ts';
 
 export function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(entry));
@@ -83,7 +93,7 @@ export function runEnded(state: SessionState, entry: EntryOf<'run_ended'>): void
 
 export function messageReceived(state: SessionState, seq: number, message: Incoming): void {
   const run = runOf(state);
-  state.turns.push({ kind: 'input', seq, task: run.task, message });
+  state.turns.push({ kind: 'input', seq, task: run.task, message, ...timingIn(run) });
   if (message.delivers) state.delivered.add(message.delivers);
   if (run.end) return;
   run.answer = undefined;
@@ -91,10 +101,20 @@ export function messageReceived(state: SessionState, seq: number, message: Incom
   run.blocks.inRow = 0;
 }
 
+function timingIn({ steps, mayHaveAsked, suspension, end }: RunState): Pick<InputTurn, 'isBeforeRequest'> {
+  return steps > 0 && !mayHaveAsked && !suspension && !end ? { isBeforeRequest: true } : {};
+}
+
 /** Belay's own word to the model, which unlike a message is no outside input. */
 export function nudge(state: SessionState, seq: number, text: string): void {
   const run = runOf(state);
-  state.turns.push({ kind: 'input', seq, task: run.task, message: { from: { kind: 'system' }, text } });
+  state.turns.push({
+    kind: 'input',
+    seq,
+    task: run.task,
+    message: { from: { kind: 'system' }, text },
+    ...timingIn(run),
+  });
   if (run.answer) run.answerSoFar = run.answer.truncated ? run.answer.text : '';
   run.answer = undefined;
 }
