@@ -7,6 +7,9 @@ const SHORTEST_KEY = 12;
 /** How far back a secret's `lead` can look. */
 const LEAD_CHARS = 200;
 
+/** A terminal's colour codes, which may stand between a name and its value. */
+export const COLOURS = /\p{Cc}\[[\d;]*[mK]/gu;
+
 export interface Secret {
   value: string;
   /** Whether the value can be told from ordinary text, as `postgres` can't. Then it is hidden wherever it stands. */
@@ -107,7 +110,7 @@ export function createRedactor(candidates: readonly string[]): Redactor {
 
 function standsAfter(leads: readonly RegExp[], text: string, [start, end]: Span): boolean {
   if (/^\w\w/.test(text.slice(end - 1, end + 1))) return false;
-  const before = text.slice(Math.max(0, start - LEAD_CHARS), start);
+  const before = text.slice(Math.max(0, start - LEAD_CHARS), start).replace(COLOURS, '');
   return leads.some((lead) => lead.test(before));
 }
 
