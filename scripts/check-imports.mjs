@@ -14,6 +14,8 @@ const MAY_IMPORT = {
   system: ['core'],
   ...Object.fromEntries(ADAPTERS.map((layer) => [layer, FOR_ADAPTERS])),
   tools: [...FOR_ADAPTERS, '../package.json'],
+  // Every target runs checks in a folder, whose secrets they could print.
+  targets: [...FOR_ADAPTERS, 'targets/workspace/env-files.ts'],
   testing: ['core'],
   runtime: ['policy', 'core', 'system/suspension.ts'],
   api: ['runtime', 'policy', 'core', 'system', 'store/open.ts', 'models', 'tools', 'targets/workspace'],

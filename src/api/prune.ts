@@ -36,7 +36,11 @@ export function prune(
 
     // The sweep goes last, as it needs room for a copy of the database.
     const cached = await pruneSharedSnapshots(place, before, now());
-    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now());
+    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now()).catch((error) => {
+      if (!(error instanceof BelayError)) throw error;
+      const done = `Sessions removed: ${sessions.length}. Their text may be on the disk until prune is run again.`;
+      throw new BelayError(error.code, `${error.message} ${done}`, { cause: error });
+    });
     return { sessions, kept, freed: { blobs: swept.blobs, bytes: swept.bytes + cached } };
   });
 }

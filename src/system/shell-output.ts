@@ -6,6 +6,8 @@ import { head, tail } from '../core/text.ts';
 
 /** Leaves room in a result for the marker and for a line on how the command ended. */
 const KEPT_CHARS = LIMITS.resultChars - 2000;
+/** Kept beyond each cut until the end, so that a secret which is learnt late isn't cut in half. */
+const MARGIN_CHARS = 4000;
 const SPILL_BYTES = 32 * MB;
 
 interface Output {
@@ -28,11 +30,11 @@ export function collectOutput(redactor: Redactor, spillPath?: string): Output {
     if (chars <= KEPT_CHARS) return;
     if (start) spill?.write(text);
     else {
-      start = head(ending, KEPT_CHARS / 2);
+      start = head(ending, KEPT_CHARS / 2 + MARGIN_CHARS);
       spill = spillPath ? openSpill(spillPath) : undefined;
       spill?.write(ending);
     }
-    ending = tail(ending, KEPT_CHARS / 2);
+    ending = tail(ending, KEPT_CHARS / 2 + MARGIN_CHARS);
   }
 
   return {
@@ -41,13 +43,29 @@ export function collectOutput(redactor: Redactor, spillPath?: string): Output {
       keep(safe.flush());
       // Some of the output has passed before the redactor knew all that it knows now.
       const again = redactor.learnt === learnt ? undefined : redactor.redact;
-      if (again) [start, ending] = [again(start), again(ending)];
-      if (!start) return { output: ending, spilled: false };
+      if (!start) return { output: again?.(ending) ?? ending, spilled: false };
+      start = again ? safeHead(start, redactor) : head(start, KEPT_CHARS / 2);
+      ending = again ? safeTail(ending, redactor) : tail(ending, KEPT_CHARS / 2);
       const where = spill?.close(again);
       const cut = `${chars - start.length - ending.length} characters cut${where ? `; ${where}` : ''}`;
       return { output: `${start}\n[… ${cut} …]\n${ending}`, spilled: where !== undefined };
     },
   };
+}
+
+function safeHead(text: string, redactor: Redactor): string {
+  return head(redactor.redact(head(text, cutNear(KEPT_CHARS / 2, text, redactor))), KEPT_CHARS / 2);
+}
+
+/** The whole is redacted, since a secret may be known by the name before it. */
+function safeTail(text: string, redactor: Redactor): string {
+  const dropped = redactor.redact(head(text, cutNear(text.length - KEPT_CHARS / 2, text, redactor)));
+  return tail(redactor.redact(text).slice(dropped.length), KEPT_CHARS / 2);
+}
+
+/** The offset, or the end of the secret that it lies in. */
+function cutNear(offset: number, text: string, redactor: Redactor): number {
+  return redactor.find(text).find(([start, end]) => start < offset && offset < end)?.[1] ?? offset;
 }
 
 interface Spill {

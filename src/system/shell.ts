@@ -37,6 +37,8 @@ interface Surroundings {
   spillPath?: string;
   /** Called once the program has ended. What it tells the redactor is hidden in the output too. */
   findSecrets?(): void;
+  /** Sees the output before it is redacted, and a line end after the last of it. */
+  onOutput?(piece: string): void;
 }
 
 type ProgramOptions = Surroundings & Omit<ChildOptions, 'onStdout' | 'onStderr'>;
@@ -49,8 +51,13 @@ export async function runProgram(
   options: ProgramOptions,
 ): Promise<ProgramResult> {
   const { add, finish } = collectOutput(options.redactor, options.spillPath);
+  function take(piece: string): void {
+    options.onOutput?.(piece);
+    add(piece);
+  }
   try {
-    const ending = await superviseChild(file, args, { ...options, onStdout: add, onStderr: add });
+    const ending = await superviseChild(file, args, { ...options, onStdout: take, onStderr: take });
+    options.onOutput?.('\n');
     options.findSecrets?.();
     return { ...ending, ...finish() };
   } catch (error) {

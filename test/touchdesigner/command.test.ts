@@ -7,6 +7,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { connectionFor } from '../../src/targets/touchdesigner/connection.ts';
 import { storedIn } from '../mcp/support.ts';
 import { BELAY, cli } from '../support/cli.ts';
+import { filesHolding } from '../support/holding.ts';
 import { call } from '../support/provider.ts';
 import { batch, create, needsPython, P, RUN, set, simulator, studio } from './studio.ts';
 
@@ -98,6 +99,16 @@ test('the token reaches neither the project, the journal, the model nor a result
   const inProject = await world.td.value("' '.join(each.text for each in root.findChildren())");
   expect([stdout, inProject, ...world.requests.map(({ source }) => source)].join()).not.toContain(token);
   expect(storedIn(world.home).split(token)).toHaveLength(2);
+});
+
+test("the secrets of the folder's .env file are hidden in results", async () => {
+  const world = await studio([batch(['exec_python', { code: "print('madeup-' + '4471-alpha')" }]), 'Done.'], {
+    files: { '.env': 'API_TOKEN=madeup-4471-alpha\n' },
+  });
+  await world.task('--yes');
+  expect(world.results(1)[0]).toContain('[redacted key]');
+  // The bridge's answer is kept as a blob, for undo.
+  expect(filesHolding(world.home, 'madeup-4471-alpha').filter((name) => !name.includes('blobs'))).toEqual([]);
 });
 
 test('hooks and --verify run in the current folder, and a call that a hook blocks is never sent', async () => {

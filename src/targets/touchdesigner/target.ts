@@ -6,6 +6,7 @@ import type { Change, Host, Target, UndoReport } from '../../core/ports/target.t
 import { secretsIn } from '../../core/secrets.ts';
 import { runShell } from '../../system/shell.ts';
 import { childEnvironment } from '../../system/shell-environment.ts';
+import { EnvFiles } from '../workspace/env-files.ts';
 import { type Ask, createClient, insisting } from './client.ts';
 import { connectionFor } from './connection.ts';
 import { changesIn, netChanges, pathOf, store, withoutRoot } from './history.ts';
@@ -38,6 +39,8 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
   const rules = { protect: protect.filter(Boolean), rollback };
   const { blobs, redactor } = host;
   redactor.learn(secretsIn([['token', connection.token]]));
+  const envFiles = new EnvFiles([location], host);
+  envFiles.search();
 
   return {
     name: 'touchdesigner',
@@ -54,7 +57,12 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
     diff: async (changes) => redactor.redact((await import('./diff.ts')).diffOf(await netChanges(blobs, changes))),
     undo: (changes, confirm) => undo(insist, host, changes, confirm),
     runCommand: (command) =>
-      runShell(command, { cwd: location, env: childEnvironment(host.secretVariables, passEnv), redactor }),
+      runShell(command, {
+        cwd: location,
+        env: childEnvironment(host.secretVariables, passEnv),
+        redactor,
+        findSecrets: () => envFiles.search(),
+      }),
     within() {
       throw new ToolError('In TouchDesigner every agent works on the whole project. Leave out dir.');
     },

@@ -7,6 +7,7 @@ import { isWithin } from '../../../system/paths.ts';
 import { runProgram } from '../../../system/shell.ts';
 import { superviseChild } from '../../../system/shell-child.ts';
 import { findProgram } from '../../../system/shell-environment.ts';
+import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, type Scope } from '../scope.ts';
 
 /** These would point git at another repository, change what a path means, or give a prompt a place to appear. */
@@ -61,6 +62,7 @@ export async function openRepository(scope: Scope, call: CallContext): Promise<R
         ...input,
         redactor: scope.host.redactor,
         spillPath: call.outputPath,
+        onOutput: secretFinder(scope.host.redactor, args.join(' ')),
       }),
     async ask(args, env) {
       let answer = '';

@@ -4,6 +4,7 @@ import type { Command, CommandResult } from '../../../core/ports/command.ts';
 import type { Assessment, Tool, ToolOutput } from '../../../core/ports/tool.ts';
 import { REDACTED } from '../../../core/redaction.ts';
 import { runShell, SHELL_NAME } from '../../../system/shell.ts';
+import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, type Scope } from '../scope.ts';
 import { argumentsOf } from './arguments.ts';
 
@@ -63,6 +64,7 @@ export function runCommand(scope: Scope, command: Command, spillPath?: string): 
     redactor: host.redactor,
     spillPath,
     findSecrets: () => envFiles.search(),
+    onOutput: secretFinder(host.redactor, command.line),
   });
 }
 

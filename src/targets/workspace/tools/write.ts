@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import type { Tool } from '../../../core/ports/tool.ts';
-import type { Redactor } from '../../../core/redaction.ts';
+import { REDACTED, type Redactor } from '../../../core/redaction.ts';
 import { withLineEndsOf } from '../files/line-ends.ts';
 import { withSecretsOf } from '../files/placeholders.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
 import type { WriteGuards } from '../guards/guards.ts';
+import { secretFinder } from '../printed-secrets.ts';
 import type { Scope } from '../scope.ts';
 import { argumentsOf } from './arguments.ts';
 import { fileChange, type Revised } from './file-change.ts';
@@ -36,6 +37,8 @@ function revise({ content }: Input, old: ExistingFile | undefined, shown: string
   requireWithinLimit(content.length, 'The content is');
   if (!old) return { text: content, report: `Created ${shown}.` };
   const body = old.encoding?.bom.length ? content.replace(/^\ufeff/, '') : content;
+  // The model may have seen the file through a command, before a resume made Belay forget what that had revealed.
+  if (body.includes(REDACTED)) secretFinder(redactor, '')(`${old.text ?? ''}\n`);
   const text = withSecretsOf(old.text ?? '', withLineEndsOf(old.text ?? '', body), shown, redactor);
   const droppedCr = body.includes('\r\n') && !text.includes('\r\n');
   return {
