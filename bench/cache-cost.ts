@@ -9,7 +9,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { createAgent, workspace } from '../src/index.ts';
-import { factsOf } from '../src/models/catalogue.ts';
+import { lookUpModel } from '../src/models/catalogue.ts';
 import { framesOf } from '../test/support/provider-replies.ts';
 import { receive } from '../test/support/provider-requests.ts';
 import { folderOf, read, scratch } from './library-rig.ts';
@@ -64,7 +64,11 @@ function blocksOf({ tools, system = [], messages, input }: Loose): Block[] {
 }
 
 function dollarsFor(bodies: Loose[], model: string, rule: CacheRule): number {
-  const { input, cacheRead = input, cacheWrite = input } = factsOf(model).price ?? assert.fail(`${model} has no price`);
+  const {
+    input,
+    cacheRead = input,
+    cacheWrite = input,
+  } = lookUpModel(model).price ?? assert.fail(`${model} has no price`);
   const stored = new Set<string>();
   let dollars = 0;
   for (const blocks of bodies.map(blocksOf)) {

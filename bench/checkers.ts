@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util';
 import vm from 'node:vm';
 import { fingerprint } from '../src/core/hash.ts';
 import { createRedactor } from '../src/core/redaction.ts';
-import { check } from '../src/targets/workspace/checkers/check.ts';
+import { checkSyntax } from '../src/targets/workspace/checkers/check.ts';
 
 // V8 parses a module on request only behind this flag.
 if (!vm.SourceTextModule) {
@@ -75,7 +75,7 @@ async function checkRealFiles({ name, accepts, share = 1, mutates = /\S/ }: Lang
     if (seen.size === seen.add(fingerprint(bytes)).size) continue;
     tally.files++;
     const start = performance.now();
-    const result = await check({ ...file, bytes }, options);
+    const result = await checkSyntax({ ...file, bytes }, options);
     timesMs.push(performance.now() - start);
     if (result.verdict === 'unknown') tally.unknown++;
     if (result.verdict === 'broken') {
@@ -102,7 +102,7 @@ async function checkMutations({ name, accepts, share = 1 }: Language, files: Fil
     const { text, at } = mutate(original.toString(), random);
     const bytes = Buffer.from(text);
     const isRejected = !(await accepts(file.path, bytes));
-    const result = await check({ ...file, bytes }, options);
+    const result = await checkSyntax({ ...file, bytes }, options);
     const isFlagged = result.verdict === 'broken';
     tally[isRejected ? 'rejected' : 'stillValid']++;
     if (isFlagged) tally[isRejected ? 'caught' : 'validButFlagged']++;

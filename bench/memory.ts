@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createRedactor } from '../src/core/redaction.ts';
-import { foldersOf, TYPES } from '../src/tools/memory/files.ts';
+import { memoryFolders, TYPES } from '../src/tools/memory/files.ts';
 import { createRecall } from '../src/tools/memory/recall.ts';
 
 const ENTRIES = 10_000;
@@ -33,7 +33,7 @@ function report(what: string, times: { ms: number; cpuMs: number }[]): void {
 }
 
 const home = mkdtempSync(join(tmpdir(), 'belay-bench-'));
-const open = () => createRecall({ home, redactor: createRedactor([]), warn: console.error }, foldersOf(home, home));
+const open = () => createRecall({ home, redactor: createRedactor([]), warn: console.error }, memoryFolders(home, home));
 async function firstRecall(): Promise<void> {
   const recall = open();
   await recall.forTask(words(8));

@@ -8,7 +8,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { defaultHome } from '../src/api/home.ts';
-import { size } from '../src/core/text.ts';
+import { formatSize } from '../src/core/text.ts';
 import { isEmbedded } from '../src/models/local/source.ts';
 import { PROVIDERS } from '../src/models/providers.ts';
 import { resolveModel } from '../src/models/resolve.ts';
@@ -56,7 +56,7 @@ async function shareEmbedded(name: string, throwAwayHome: string): Promise<void>
   const embedded = await resolveModel(name, { env: process.env, embedded: { home: throwAwayHome } });
   await embedded.prepare?.({
     signal: new AbortController().signal,
-    onDownload: (file) => file.bytes === 0 && console.error(`Downloading ${size(file.totalBytes)}: ${file.name}`),
+    onDownload: (file) => file.bytes === 0 && console.error(`Downloading ${formatSize(file.totalBytes)}: ${file.name}`),
   });
 }
 

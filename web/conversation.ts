@@ -1,9 +1,9 @@
 // Journal entries, folded into the rows that a person reads.
-import { nounOf } from '../src/api/nouns.ts';
+import { changeUnit } from '../src/api/nouns.ts';
 import { type Call, slotOf } from '../src/core/calls.ts';
-import type { Entry, EntryOf, Incoming } from '../src/core/events.ts';
-import { count } from '../src/core/text.ts';
-import { type Mark, markOf } from '../src/server/marks.ts';
+import type { Entry, EntryOf, IncomingMessage } from '../src/core/events.ts';
+import { pluralize } from '../src/core/text.ts';
+import { type Intervention, toIntervention } from '../src/server/marks.ts';
 
 export interface ShownCall extends Call {
   summary?: string;
@@ -12,17 +12,17 @@ export interface ShownCall extends Call {
   isAbandoned?: boolean;
 }
 
-export type Row = { seq: number } & (
-  | { kind: 'message'; message: Incoming }
+export type ConversationRow = { seq: number } & (
+  | { kind: 'message'; message: IncomingMessage }
   | { kind: 'reply'; text: string; reasoning: string; calls: ShownCall[] }
   | { kind: 'changes'; extent: string }
-  | { kind: 'mark'; mark: Mark }
+  | { kind: 'mark'; mark: Intervention }
   | { kind: 'note'; text: string; tone: 'good' | 'bad' | 'plain' }
 );
 
 export class Conversation {
-  readonly rows: Row[] = [];
-  readonly marks: Mark[] = [];
+  readonly rows: ConversationRow[] = [];
+  readonly marks: Intervention[] = [];
   /** The last entry that it holds. */
   seq = 0;
   /** The latest task. */
@@ -44,7 +44,7 @@ export class Conversation {
     if (entry.seq <= this.seq) return;
     this.seq = entry.seq;
     this.#fold(entry);
-    const mark = markOf(entry) ?? this.#crashBefore(entry);
+    const mark = toIntervention(entry) ?? this.#crashBefore(entry);
     if (mark) this.marks.push(mark);
     if (mark && mark.kind !== 'person') this.rows.push({ seq: entry.seq, kind: 'mark', mark });
     if (entry.type.startsWith('run_')) this.#wasLeftOpen = /^run_(started|resumed)$/.test(entry.type);
@@ -67,7 +67,7 @@ export class Conversation {
         break;
       case 'changes_undone': {
         this.#undoneSeq = seq;
-        const extent = count(new Set(entry.report.changes.map(({ path }) => path)).size, nounOf(this.#target));
+        const extent = pluralize(new Set(entry.report.changes.map(({ path }) => path)).size, changeUnit(this.#target));
         const text = `You ${entry.redo ? 'brought back' : 'undid'} the changes to ${extent}.`;
         this.rows.push({ seq, kind: 'message', message: { from: { kind: 'system' }, text } });
         break;
@@ -108,7 +108,7 @@ export class Conversation {
 
   #listChanges(seq: number, changes: readonly { path: string }[]): void {
     const paths = new Set(changes.map(({ path }) => path)).size;
-    if (paths > 0) this.rows.push({ seq, kind: 'changes', extent: count(paths, nounOf(this.#target)) });
+    if (paths > 0) this.rows.push({ seq, kind: 'changes', extent: pluralize(paths, changeUnit(this.#target)) });
   }
 
   #reply({ seq, parts, truncated }: EntryOf<'model_replied'>): void {
@@ -130,7 +130,7 @@ export class Conversation {
   }
 
   /** A crash writes nothing: it shows as a resume that no suspension came before, and that is no worker's turn. */
-  #crashBefore(entry: Entry): Mark | undefined {
+  #crashBefore(entry: Entry): Intervention | undefined {
     if (entry.type !== 'run_resumed' || entry.handover || !this.#wasLeftOpen) return undefined;
     const reason = 'Its process had died. The run went on from the journal, and repeated no finished step.';
     return { seq: entry.seq, at: entry.at, kind: 'crash', title: 'Resumed after a crash', reason };

@@ -2,7 +2,7 @@
 import { createParser } from 'eventsource-parser';
 import { useEffect, useMemo, useReducer } from 'preact/hooks';
 import { messageOf } from '../src/core/errors.ts';
-import type { AgentNews, FeedEvent, Status } from '../src/server/protocol.ts';
+import type { AgentUpdate, FeedEvent, Status } from '../src/server/protocol.ts';
 import { request } from './api.ts';
 import { Conversation } from './conversation.ts';
 import { isOutage } from './hooks.ts';
@@ -12,7 +12,7 @@ const NO_DRAFT = { text: '', reasoning: '' };
 
 export class Feed {
   readonly conversation = new Conversation();
-  readonly agents = new Map<string, AgentNews>();
+  readonly agents = new Map<string, AgentUpdate>();
   /** Comes once the entries so far are all there. */
   status: Status | undefined;
   draft = NO_DRAFT;

@@ -27,15 +27,15 @@ export function isOutage(error: unknown): boolean {
   return !(error instanceof ApiError) || error.status === 0 || error.status === 401;
 }
 
-export interface Action {
+export interface AsyncAction {
   isBusy: boolean;
   error?: string;
   /** Does nothing while an earlier one is under way, as after a double click. */
   run(work: () => Promise<unknown>): Promise<void>;
 }
 
-export function useAction(): Action {
-  const [state, setState] = useState<Omit<Action, 'run'>>({ isBusy: false });
+export function useAction(): AsyncAction {
+  const [state, setState] = useState<Omit<AsyncAction, 'run'>>({ isBusy: false });
   const isUnderWay = useRef(false);
   async function run(work: () => Promise<unknown>): Promise<void> {
     if (isUnderWay.current) return;

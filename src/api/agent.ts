@@ -3,25 +3,25 @@ import type { JsonObject } from '../core/json.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { checkRules } from '../runtime/check-rules.ts';
-import { rootKit } from '../runtime/kit.ts';
+import { rootResources } from '../runtime/kit.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
-import { inspect } from '../runtime/resume/inspect.ts';
-import { watch } from '../runtime/resume/watch.ts';
-import type { Blueprint, Setup } from '../runtime/setup.ts';
-import { blueprintOf } from './blueprint.ts';
+import { inspectSession } from '../runtime/resume/inspect.ts';
+import { watchSession } from '../runtime/resume/watch.ts';
+import type { AgentConfig, Invocation } from '../runtime/setup.ts';
+import { buildAgentConfig } from './blueprint.ts';
 import { checkCallOptions, checkOptions } from './check-options.ts';
 import { homeOf } from './home.ts';
-import { withKeptGuards } from './kept-guards.ts';
+import { withStoredGuards } from './kept-guards.ts';
 import type { AgentOptions, ResumeOptions } from './options.ts';
 import { startedRun } from './run.ts';
 import { newSessionName } from './session-name.ts';
 import { readTask } from './task.ts';
 import type { Agent } from './types.ts';
-import { type OpenSetup, openSetup, type Place, withSetup } from './world.ts';
+import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation } from './world.ts';
 
 interface Parts {
-  blueprint: Blueprint;
-  place: Place;
+  config: AgentConfig;
+  place: StoreLocation;
 }
 
 /** By an agent's `run`, so that the public object shows none of this. */
@@ -50,10 +50,10 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,
-  { warnings, keptRules }: Pick<Blueprint, 'warnings' | 'keptRules'> = {},
+  { warnings, keptRules }: Pick<AgentConfig, 'warnings' | 'keptRules'> = {},
 ): LaunchedAgent<Context, Output> {
-  const blueprint = { ...blueprintOf(options as AgentOptions, launch), warnings, keptRules };
-  const place: Place = {
+  const config = { ...buildAgentConfig(options as AgentOptions, launch), warnings, keptRules };
+  const place: StoreLocation = {
     home: homeOf(options),
     store: options.store ?? 'sqlite',
     secrets: secretsOfProviders(options.providers, process.env),
@@ -61,9 +61,9 @@ export function createLaunchedAgent<Context, Output>(
   const open = async (
     session: string | undefined,
     { context, signal }: ResumeOptions,
-    emit: Setup['emit'] = () => {},
-  ): Promise<OpenSetup> =>
-    openSetup(place, { blueprint: await withKeptGuards(place, blueprint, session), context, signal, emit });
+    emit: Invocation['emit'] = () => {},
+  ): Promise<OpenInvocation> =>
+    openInvocation(place, { config: await withStoredGuards(place, config, session), context, signal, emit });
 
   const agent: LaunchedAgent<Context, Output> = {
     run(text, given = {}) {
@@ -71,41 +71,41 @@ export function createLaunchedAgent<Context, Output>(
       return startedRun(session, async (emit) => {
         checkCallOptions('run', given);
         const task = await readTask(text, given.attachments);
-        return withSetup(open(given.session, given, emit), (setup) => startRun(setup, session, task));
+        return withInvocation(open(given.session, given, emit), (invocation) => startRun(invocation, session, task));
       });
     },
     resume: (session, given = {}) =>
       startedRun(session, async (emit) => {
         checkCallOptions('resume', given);
-        return withSetup(open(session, given, emit), (setup) => resumeRun(setup, session, given));
+        return withInvocation(open(session, given, emit), (invocation) => resumeRun(invocation, session, given));
       }),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
-      return withSetup(open(session, given), (setup) => inspect(setup, session, given));
+      return withInvocation(open(session, given), (invocation) => inspectSession(invocation, session, given));
     },
     capabilities: () =>
-      withSetup(open(undefined, {}), async (setup) => {
-        const { tools } = rootKit(blueprint, await setup.equipment(), blueprint.settings);
+      withInvocation(open(undefined, {}), async (invocation) => {
+        const { tools } = rootResources(config, await invocation.sharedResources(), config.settings);
         const { capabilitiesOf } = await import('../tools/capabilities/index.ts');
-        return capabilitiesOf([...tools.values()], blueprint.target?.knowledge);
+        return capabilitiesOf([...tools.values()], config.target?.knowledge);
       }),
-    checkRules: () => withSetup(open(undefined, {}), (setup) => checkRules(setup, 'run')),
+    checkRules: () => withInvocation(open(undefined, {}), (invocation) => checkRules(invocation, 'run')),
     async *watch(session, given = {}) {
       checkCallOptions('watch', given);
-      const setup = await open(session, given);
+      const invocation = await open(session, given);
       try {
-        yield* watch(setup, session, given);
+        yield* watchSession(invocation, session, given);
       } finally {
-        await setup.close();
+        await invocation.close();
       }
     },
   };
-  parts.set(agent.run, { blueprint, place });
+  parts.set(agent.run, { config, place });
   return agent;
 }
 
 /** What the fleet needs to run the same agent elsewhere. */
-export function partsOf(agent: Pick<Agent<never>, 'run'>): Parts {
+export function agentInternals(agent: Pick<Agent<never>, 'run'>): Parts {
   const found = parts.get(agent?.run);
   if (!found) throw new BelayError('usage', 'Expected an agent from createAgent.');
   return found;

@@ -4,7 +4,7 @@ import type { Model } from '../core/ports/model.ts';
 import { type RunSettings, runSettingsIn } from '../core/settings.ts';
 import { providerOf } from '../models/providers.ts';
 import { resolveModel } from '../models/resolve.ts';
-import type { Blueprint, SubagentType } from '../runtime/setup.ts';
+import type { AgentConfig, SubagentType } from '../runtime/setup.ts';
 import { homeOf } from './home.ts';
 import type { AgentOptions, AgentType, ModelChoice } from './options.ts';
 
@@ -17,7 +17,7 @@ const BUILT_IN_TYPES: Record<string, AgentType> = {
   },
 };
 
-export function blueprintOf(options: AgentOptions, launch: JsonObject | undefined): Blueprint {
+export function buildAgentConfig(options: AgentOptions, launch: JsonObject | undefined): AgentConfig {
   const { model, tools = [], fallbackModels = [], summaryModel, baseUrl, subagents, recovery } = options;
   const providerNamedBy = (choice: ModelChoice): string | undefined =>
     typeof choice === 'string' ? providerOf(choice) : undefined;

@@ -1,17 +1,25 @@
 // Follows the journals of a tree as they grow, whichever process writes them. For Belay's own faces.
 
 import type { Entry } from '../core/events.ts';
-import { deniedInTask, leftAs, pathOf, runsOfTask, stateOf, totalsOf, warningsOfTask } from '../core/family.ts';
-import { apply } from '../core/fold/fold.ts';
+import {
+  agentPathOf,
+  deniedInTask,
+  runsOfTask,
+  totalsOf,
+  treeStateOf,
+  unownedAgentState,
+  warningsOfTask,
+} from '../core/family.ts';
+import { applyEntry } from '../core/fold/fold.ts';
 import { nextRedo } from '../core/history.ts';
 import type { Outcome, PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { DeniedCall, Inspection } from '../core/run-events.ts';
 import { emptyState, runOf, type SessionState } from '../core/state.ts';
 import type { Usage } from '../core/usage.ts';
-import { pendingOf } from '../policy/pending.ts';
+import { pendingPause } from '../policy/pending.ts';
 
-export interface Standing {
+export interface SessionStatus {
   /** The root of the tree. */
   session: string;
   state: Inspection['state'];
@@ -33,7 +41,7 @@ export interface Standing {
   denied: DeniedCall[];
 }
 
-export interface Subagent {
+export interface SubagentStatus {
   session: string;
   /** From the root, as in `scout/reader`. */
   path: string;
@@ -44,16 +52,16 @@ export interface Subagent {
   tools: string[];
 }
 
-export class Follower {
+export class SessionFollower {
   readonly #store: Store;
   readonly #root: SessionState;
-  readonly #family: Map<string, SessionState>;
+  readonly #sessions: Map<string, SessionState>;
   #isOwned = false;
 
   constructor(store: Store, root: string) {
     this.#store = store;
     this.#root = emptyState(root);
-    this.#family = new Map([[root, this.#root]]);
+    this.#sessions = new Map([[root, this.#root]]);
   }
 
   /** The entries that are new since the last call, by session. */
@@ -61,11 +69,11 @@ export class Follower {
     const news = new Map<string, Entry[]>();
     // Asked on both sides of the read, so that a run that starts or ends meanwhile isn't taken for a crashed one.
     const owner = await this.#store.owner(this.#root.id);
-    for (const state of this.#family.values()) {
+    for (const state of this.#sessions.values()) {
       const { entries } = await this.#store.read(state.id, state.seq);
       for (const entry of entries) {
-        apply(state, entry);
-        if (entry.type === 'agent_spawned') this.#family.set(entry.session, emptyState(entry.session, entry.lineage));
+        applyEntry(state, entry);
+        if (entry.type === 'agent_spawned') this.#sessions.set(entry.session, emptyState(entry.session, entry.lineage));
       }
       if (entries.length > 0) news.set(state.id, entries);
     }
@@ -74,7 +82,7 @@ export class Follower {
   }
 
   seqOf(session: string): number {
-    return this.#family.get(session)?.seq ?? 0;
+    return this.#sessions.get(session)?.seq ?? 0;
   }
 
   /** Whether this is the step whose reply the root's journal will hold next. */
@@ -83,38 +91,38 @@ export class Follower {
     return run === number && step === steps + 1;
   }
 
-  standing(): Standing {
-    const [root, family] = [this.#root, this.#family];
-    const states = [...family.values()];
-    const { task, takeover, end, verified } = runOf(root);
-    const changedAt = Math.max(0, ...runsOfTask(family, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
+  sessionStatus(): SessionStatus {
+    const [root, sessions] = [this.#root, this.#sessions];
+    const states = [...sessions.values()];
+    const { task, ownership, end, verified } = runOf(root);
+    const changedAt = Math.max(0, ...runsOfTask(sessions, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
     const isUndone = (nextRedo(root)?.undo.at ?? 0) >= changedAt;
     return {
       session: root.id,
-      state: this.#isOwned ? 'running' : stateOf(family, root),
+      state: this.#isOwned ? 'running' : treeStateOf(sessions, root),
       revision: states.reduce((sum, { seq }) => sum + seq, 0),
-      target: takeover.target?.name,
-      location: takeover.target?.location,
+      target: ownership.target?.name,
+      location: ownership.target?.location,
       model: root.measured?.model,
       ...totalsOf(states.flatMap(({ runs }) => runs)),
-      request: pendingOf(family)?.pause.request,
+      request: pendingPause(sessions)?.pause.request,
       changes: changedAt === 0 ? 'none' : isUndone ? 'undone' : 'made',
       verified: end?.outcome === 'completed' && verified,
-      warnings: warningsOfTask(family, task),
-      denied: deniedInTask(family, task),
+      warnings: warningsOfTask(sessions, task),
+      denied: deniedInTask(sessions, task),
     };
   }
 
-  subagents(): Subagent[] {
-    return [...this.#family.values()].flatMap((state) => {
+  subagents(): SubagentStatus[] {
+    return [...this.#sessions.values()].flatMap((state) => {
       if (!state.lineage) return [];
       const run = state.runs.at(-1);
       const isLive = this.#isOwned && !run?.suspension;
       return {
         session: state.id,
-        path: pathOf(this.#family, state) ?? state.lineage.name,
+        path: agentPathOf(this.#sessions, state) ?? state.lineage.name,
         type: state.lineage.type,
-        state: run?.end?.outcome ?? (isLive ? 'running' : run ? leftAs(run) : 'interrupted'),
+        state: run?.end?.outcome ?? (isLive ? 'running' : run ? unownedAgentState(run) : 'interrupted'),
         steps: totalsOf(state.runs).steps,
         tools: [...new Set(run?.lastStep?.tools)],
       };

@@ -3,12 +3,12 @@ import { TOOL_BATCH } from '../core/calls.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import type { Tool, ToolOutput } from '../core/ports/tool.ts';
-import { Queue } from '../core/queue.ts';
+import { SerialQueue } from '../core/queue.ts';
 import { type DirectCall, directCaller } from '../runtime/direct.ts';
-import { rootKit } from '../runtime/kit.ts';
+import { rootResources } from '../runtime/kit.ts';
 import type { AgentOptions } from './options.ts';
 import { newSessionName } from './session-name.ts';
-import { openWithoutModel, type Place } from './world.ts';
+import { openWithoutModel, type StoreLocation } from './world.ts';
 
 export interface GuardedTools {
   /** Exists from the first call on. */
@@ -25,23 +25,23 @@ export interface GuardedTools {
 type Guards = Pick<AgentOptions, 'allow' | 'deny' | 'hooks' | 'hookTimeout'> & { target: TargetSource };
 
 export async function openGuardedTools(
-  place: Place,
+  place: StoreLocation,
   { target: source, allow = [], deny = [], hooks = {}, hookTimeout }: Guards,
   { launch, warn }: { launch: JsonObject; warn(message: string): void },
 ): Promise<GuardedTools> {
   // Waiting would hold up the caller's other calls, and whether it repeats itself is its own loop's business.
   const settings = { loopGuard: false, hookTimeout };
   const parts = { target: source, allow, deny: [...deny, 'wait'], hooks, launch, settings };
-  const setup = await openWithoutModel(place, parts, warn);
-  const equipment = await setup.equipment().catch(async (error: unknown) => {
-    await setup.close();
+  const invocation = await openWithoutModel(place, parts, warn);
+  const sharedResources = await invocation.sharedResources().catch(async (error: unknown) => {
+    await invocation.close();
     throw error;
   });
-  const target = equipment.target as Target;
-  const { tools } = rootKit(setup.blueprint, equipment, settings);
+  const target = sharedResources.target as Target;
+  const { tools } = rootResources(invocation.config, sharedResources, settings);
   const session = newSessionName();
-  const callDirectly = directCaller(setup, session);
-  const queue = new Queue();
+  const callDirectly = directCaller(invocation, session);
+  const queue = new SerialQueue();
 
   return {
     session,
@@ -52,13 +52,13 @@ export async function openGuardedTools(
         call.signal.throwIfAborted();
         return callDirectly(call);
       });
-      const { blobs } = setup.world.store;
+      const { blobs } = invocation.services.store;
       const loading = images.map(async ({ mediaType, blob }) => {
         const bytes = await blobs.get(blob);
         return bytes ? [{ mediaType, bytes }] : [];
       });
       return { text, images: (await Promise.all(loading)).flat(), failed };
     },
-    close: () => queue.drained().then(setup.close),
+    close: () => queue.drained().then(invocation.close),
   };
 }

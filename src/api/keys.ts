@@ -3,10 +3,10 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
 import { isRecord, tryParseJson } from '../core/json.ts';
-import { Queue } from '../core/queue.ts';
+import { SerialQueue } from '../core/queue.ts';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
 import { secretsIn } from '../core/secrets.ts';
-import { KEY_VARIABLES, keysIn, PROVIDERS, type ProviderName, poolIn } from '../models/providers.ts';
+import { KEY_VARIABLES, PROVIDERS, type ProviderName, parseKeyPool, providerKeys } from '../models/providers.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { readSettingsText } from '../system/text-file.ts';
 
@@ -19,7 +19,7 @@ const KEY = /^[\x21-\x7e]{12,4096}$/;
 let saved: Keys = {};
 let adopted: Keys = {};
 /** So that two saves at once both last. */
-const saves = new Queue();
+const saves = new SerialQueue();
 
 /**
  * Puts the saved keys into this process's environment, where it has none of its own. From there on they are like any
@@ -38,13 +38,13 @@ function adopt(keys: Keys): void {
   for (const [variable, key] of Object.entries(adopted)) {
     if (process.env[variable] === key) delete process.env[variable];
   }
-  adopted = Object.fromEntries(Object.entries(saved).filter(([name]) => poolIn(process.env, name).length === 0));
+  adopted = Object.fromEntries(Object.entries(saved).filter(([name]) => parseKeyPool(process.env, name).length === 0));
   Object.assign(process.env, adopted);
 }
 
 /** Every key to hide, with the saved ones that the environment overrides: a tool could still read their file. */
 function knownKeys(): string[] {
-  return [...keysIn(process.env), ...keysIn(saved)];
+  return [...providerKeys(process.env), ...providerKeys(saved)];
 }
 
 /** Hides those keys, `moreKeys`, and the secrets in this process's environment. */

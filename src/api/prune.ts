@@ -2,11 +2,11 @@
 import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
-import { readFamily } from '../runtime/family.ts';
+import { readSessionTree } from '../runtime/family.ts';
 import { rootsNeeded } from '../targets/workspace/guards/needed.ts';
 import { pruneSnapshots } from '../targets/workspace/guards/prune.ts';
-import { treesIn } from './sessions.ts';
-import { inWorld, type Place } from './world.ts';
+import { listTrees } from './sessions.ts';
+import { type StoreLocation, withServices } from './world.ts';
 
 /** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
 const YOUNG_MS = 3_600_000;
@@ -19,12 +19,12 @@ interface Pruned {
 
 /** A tree goes whole, and only once its last run has ended. What that frees is known only by doing it. */
 export function prune(
-  place: Place,
+  place: StoreLocation,
   { olderThanMs, dryRun }: { olderThanMs: number; dryRun: boolean },
 ): Promise<Pruned> {
-  return inWorld(place, async ({ store, now }) => {
+  return withServices(place, async ({ store, now }) => {
     const before = now() - olderThanMs;
-    const trees = await treesIn(store);
+    const trees = await listTrees(store);
     const sessions: string[] = [];
     const kept: string[] = [];
     for (const { row, members } of trees.filter((tree) => tree.row.updatedAt <= before)) {
@@ -56,12 +56,16 @@ async function isAnyRunning(store: Store): Promise<boolean> {
 }
 
 /** All stores of a home share its snapshots, so the runs of each have a say. */
-async function pruneSharedSnapshots({ home, store: own }: Place, beforeMs: number, nowMs: number): Promise<number> {
+async function pruneSharedSnapshots(
+  { home, store: own }: StoreLocation,
+  beforeMs: number,
+  nowMs: number,
+): Promise<number> {
   let unusedSinceMs = beforeMs;
   const keptRoots: string[] = [];
   try {
     for (const choice of new Set([own, ...LOCAL_STORES])) {
-      await inWorld({ home, store: choice }, async ({ store }) => {
+      await withServices({ home, store: choice }, async ({ store }) => {
         if (await isAnyRunning(store)) unusedSinceMs = Math.min(unusedSinceMs, nowMs - YOUNG_MS);
         keptRoots.push(...(await rootsOfOpenRuns(store)));
       });
@@ -76,10 +80,10 @@ async function pruneSharedSnapshots({ home, store: own }: Place, beforeMs: numbe
 
 async function rootsOfOpenRuns(store: Store): Promise<string[]> {
   const roots: string[] = [];
-  for (const { row } of await treesIn(store)) {
+  for (const { row } of await listTrees(store)) {
     if (row.state === 'completed' || row.state === 'unreadable') continue;
     // The whole journal, as a cached state lacks the memos that hold the watches on protected files.
-    for (const state of (await readFamily(store, row.session)).family.values()) {
+    for (const state of (await readSessionTree(store, row.session)).sessions.values()) {
       roots.push(...rootsNeeded(state));
     }
   }

@@ -1,19 +1,19 @@
 // Looking at stored sessions. For Belay's own faces.
 import { BelayError } from '../core/errors.ts';
-import type { Entry, Takeover } from '../core/events.ts';
-import { stateOf, totalsOf } from '../core/family.ts';
+import type { Entry, RunOwnership } from '../core/events.ts';
+import { totalsOf, treeStateOf } from '../core/family.ts';
 import { type Decisions, decisionsOn } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
 import { oneLine } from '../core/text.ts';
 import { NO_USAGE, type Usage } from '../core/usage.ts';
-import { pendingOf } from '../policy/pending.ts';
+import { pendingPause } from '../policy/pending.ts';
 import { type AuditRow, auditOf } from '../runtime/audit.ts';
-import { checkIsKnownRoot, checkSessionId, glanceAtFamily, unknownSession } from '../runtime/family.ts';
-import { inWorld, type Place } from './world.ts';
+import { checkIsKnownRoot, checkSessionId, readTreeSummary, unknownSession } from '../runtime/family.ts';
+import { type StoreLocation, withServices } from './world.ts';
 
-export type { Place };
+export type { StoreLocation };
 
 export interface SessionRow {
   session: string;
@@ -27,75 +27,75 @@ export interface SessionRow {
   problem?: string;
 }
 
-export async function hasSession(place: Place, session: string): Promise<boolean> {
+export async function hasSession(place: StoreLocation, session: string): Promise<boolean> {
   checkSessionId(session);
-  return inWorld(place, async ({ store }) => (await store.sessions()).includes(session));
+  return withServices(place, async ({ store }) => (await store.sessions()).includes(session));
 }
 
 /** What the session's last run was started or resumed with. */
-export function readTakeover(place: Place, session: string): Promise<Takeover> {
-  return inWorld(place, async ({ store }) => {
-    const { root } = await glanceAtFamily(store, session);
+export function readRunOwnership(place: StoreLocation, session: string): Promise<RunOwnership> {
+  return withServices(place, async ({ store }) => {
+    const { root } = await readTreeSummary(store, session);
     checkIsKnownRoot(root);
-    return runOf(root).takeover;
+    return runOf(root).ownership;
   });
 }
 
 /** Reads what `approve: true` or `deny: true` means now, for a person who is there to say so. */
-export async function resolveDecisions(place: Place, session: string, given: Decisions): Promise<Decisions> {
+export async function resolveDecisions(place: StoreLocation, session: string, given: Decisions): Promise<Decisions> {
   if (!given.approve && !given.deny) return given;
-  const { family } = await inWorld(place, ({ store }) => glanceAtFamily(store, session));
-  return decisionsOn(pendingOf(family)?.pause.request, given);
+  const { sessions } = await withServices(place, ({ store }) => readTreeSummary(store, session));
+  return decisionsOn(pendingPause(sessions)?.pause.request, given);
 }
 
-export function readLog(place: Place, session: string): Promise<Entry[]> {
-  return inWorld(place, async ({ store }) => {
+export function readLog(place: StoreLocation, session: string): Promise<Entry[]> {
+  return withServices(place, async ({ store }) => {
     const { entries } = await store.read(session);
     if (entries.length === 0) throw unknownSession(session);
     return entries;
   });
 }
 
-export function readAudit(place: Place, session: string): Promise<AuditRow[]> {
-  return inWorld(place, ({ store }) => auditOf(store, session));
+export function readAudit(place: StoreLocation, session: string): Promise<AuditRow[]> {
+  return withServices(place, ({ store }) => auditOf(store, session));
 }
 
 /** Newest first, without subagents. */
-export function listSessions(place: Place): Promise<SessionRow[]> {
-  return inWorld(place, async ({ store }) => (await treesIn(store)).map(({ row }) => row));
+export function listSessions(place: StoreLocation): Promise<SessionRow[]> {
+  return withServices(place, async ({ store }) => (await listTrees(store)).map(({ row }) => row));
 }
 
 /** Undefined for a subagent, and for a session that has no run. */
-export function readSession(place: Place, session: string): Promise<SessionRow | undefined> {
-  return inWorld(place, async ({ store }) => (await treeOf(store, session))?.row);
+export function readSession(place: StoreLocation, session: string): Promise<SessionRow | undefined> {
+  return withServices(place, async ({ store }) => (await readStoredTree(store, session))?.row);
 }
 
 /** Newest first. */
-export async function treesIn(store: Store): Promise<StoredTree[]> {
-  const trees: StoredTree[] = [];
+export async function listTrees(store: Store): Promise<ListedTree[]> {
+  const trees: ListedTree[] = [];
   for (const session of await store.sessions()) {
-    const tree = await treeOf(store, session);
+    const tree = await readStoredTree(store, session);
     if (tree) trees.push(tree);
   }
   return trees.sort((a, b) => b.row.updatedAt - a.row.updatedAt);
 }
 
-export interface StoredTree {
+export interface ListedTree {
   row: SessionRow;
   /** How far each journal went, the root's first. */
   members: Map<string, number>;
 }
 
 /** Undefined for a subagent. */
-export async function treeOf(store: Store, session: string): Promise<StoredTree | undefined> {
+export async function readStoredTree(store: Store, session: string): Promise<ListedTree | undefined> {
   try {
-    const { root, family } = await glanceAtFamily(store, session);
+    const { root, sessions } = await readTreeSummary(store, session);
     if (root.lineage || root.runs.length === 0) return undefined;
-    const states = [...family.values()];
+    const states = [...sessions.values()];
     const { task } = runOf(root);
     const row: SessionRow = {
       session,
-      state: (await store.owner(session)) ? 'running' : stateOf(family, root),
+      state: (await store.owner(session)) ? 'running' : treeStateOf(sessions, root),
       runs: root.runs.length,
       ...totalsOf(states.flatMap((state) => state.runs)),
       task: oneLine(root.runs[task - 1]?.input.text ?? '', 200),

@@ -4,7 +4,7 @@ import { basename } from 'node:path';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
 import { LIMITS, MB } from '../core/limits.ts';
-import { tagged } from '../core/tags.ts';
+import { wrapInTag } from '../core/tags.ts';
 import { fitImage } from '../runtime/images.ts';
 import type { Task } from '../runtime/lifecycle.ts';
 import { decode, encodingOf } from '../targets/workspace/files/encoding.ts';
@@ -52,7 +52,7 @@ async function attach(task: Task, name: string, bytes: Buffer): Promise<void> {
   if (image) {
     const { note, ...fitted } = await fitImage({ mediaType: image.mediaType, bytes });
     task.images.push(fitted);
-    if (note) task.text += `\n\n${tagged('attachment', { name }, note)}`;
-  } else if (encoding) task.text += `\n\n${tagged('attachment', { name }, decode(bytes, encoding))}`;
+    if (note) task.text += `\n\n${wrapInTag('attachment', { name }, note)}`;
+  } else if (encoding) task.text += `\n\n${wrapInTag('attachment', { name }, decode(bytes, encoding))}`;
   else throw new Error('it is neither text nor a PNG, JPEG, GIF or WebP image');
 }

@@ -3,15 +3,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isPostgres, type StoreChoice, secretsOfStore } from '../core/store-choice.ts';
 import { KEY_VARIABLES } from '../models/providers.ts';
 import type { Models } from '../policy/recovery/route.ts';
-import { equip } from '../runtime/equipment.ts';
-import type { Blueprint, Setup, World } from '../runtime/setup.ts';
+import { createInvocation } from '../runtime/equipment.ts';
+import type { AgentConfig, Invocation, RuntimeServices } from '../runtime/setup.ts';
 import { openStore } from '../store/open.ts';
 import { endOrphans, findProcesses } from '../system/processes.ts';
 import { redactorFor } from '../system/shell-environment.ts';
 import { processRedactor } from './keys.ts';
 
 /** Which store, in which home. */
-export interface Place {
+export interface StoreLocation {
   home: string;
   store: StoreChoice;
   /** The keys of the user's own providers: the variables that hold some, and others as they are. */
@@ -22,7 +22,7 @@ export function passwordsOf(store: StoreChoice): string[] {
   return isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
 }
 
-async function openWorld({ home, store, secrets }: Place): Promise<World> {
+async function openWorld({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
   const { variables = [], values = [] } = secrets ?? {};
   const redactor = processRedactor([...passwordsOf(store), ...redactorFor(variables).keys, ...values]);
   redactor.spare(home);
@@ -40,33 +40,36 @@ async function openWorld({ home, store, secrets }: Place): Promise<World> {
 }
 
 /** The store is open only while `work` lasts, so an agent holds nothing that must be closed. */
-export async function inWorld<T>(place: Place, work: (world: World) => Promise<T>): Promise<T> {
-  const world = await openWorld(place);
+export async function withServices<T>(
+  place: StoreLocation,
+  work: (services: RuntimeServices) => Promise<T>,
+): Promise<T> {
+  const services = await openWorld(place);
   try {
-    return await work(world);
+    return await work(services);
   } finally {
-    await world.store.close();
+    await services.store.close();
   }
 }
 
-export type OpenSetup = ReturnType<typeof equip>;
+export type OpenInvocation = ReturnType<typeof createInvocation>;
 
 /** Opens the store, and closes it again after the target and toolsets. */
-export async function openSetup(
-  place: Place,
-  parts: Omit<Setup, 'world' | 'equipment' | 'warnings'>,
-): Promise<OpenSetup> {
-  const setup = equip({ ...parts, world: await openWorld(place) });
-  return { ...setup, close: () => setup.close().then(() => setup.world.store.close()) };
+export async function openInvocation(
+  place: StoreLocation,
+  parts: Omit<Invocation, 'services' | 'sharedResources' | 'warnings'>,
+): Promise<OpenInvocation> {
+  const invocation = createInvocation({ ...parts, services: await openWorld(place) });
+  return { ...invocation, close: () => invocation.close().then(() => invocation.services.store.close()) };
 }
 
 /** For work on a target that asks no model: `diff`, `undo`, and the calls of another agent. */
 export function openWithoutModel(
-  place: Place,
-  parts: Partial<Blueprint>,
+  place: StoreLocation,
+  parts: Partial<AgentConfig>,
   warn: ((message: string) => void) | undefined,
-): Promise<OpenSetup> {
-  const blueprint: Blueprint = {
+): Promise<OpenInvocation> {
+  const config: AgentConfig = {
     settings: {},
     // Their names go into the capture, and nothing else looks at them.
     models: async () => [] as unknown as Models,
@@ -79,15 +82,18 @@ export function openWithoutModel(
     strategies: [],
     ...parts,
   };
-  const emit: Setup['emit'] = (event) => event.type === 'warning' && warn?.(event.message);
-  return openSetup(place, { blueprint, context: undefined, emit });
+  const emit: Invocation['emit'] = (event) => event.type === 'warning' && warn?.(event.message);
+  return openInvocation(place, { config, context: undefined, emit });
 }
 
-export async function withSetup<T>(opening: Promise<OpenSetup>, work: (setup: Setup) => Promise<T>): Promise<T> {
-  const setup = await opening;
+export async function withInvocation<T>(
+  opening: Promise<OpenInvocation>,
+  work: (invocation: Invocation) => Promise<T>,
+): Promise<T> {
+  const invocation = await opening;
   try {
-    return await work(setup);
+    return await work(invocation);
   } finally {
-    await setup.close();
+    await invocation.close();
   }
 }

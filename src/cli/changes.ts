@@ -1,5 +1,5 @@
-import { nounOf } from '../api/nouns.ts';
-import type { Place } from '../api/sessions.ts';
+import { changeUnit } from '../api/nouns.ts';
+import type { StoreLocation } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import { storedSettings, targetOf } from './launch.ts';
@@ -8,10 +8,10 @@ import { withAbsolutePaths } from './settings/overlay.ts';
 import { type Flags, settingsOfFlags } from './settings/validate.ts';
 
 /** What `diff` and `undo` work on: the run's own workspace, from whichever folder they are typed in. */
-export async function changesOf(
+export async function openRunChanges(
   flags: Flags,
   session: string,
-): Promise<{ place: Place; target: TargetSource; dir: string; noun: string; afterStep?: number }> {
+): Promise<{ place: StoreLocation; target: TargetSource; dir: string; unit: string; afterStep?: number }> {
   const given = withAbsolutePaths(settingsOfFlags(flags), process.cwd());
   const place = await findSession(session, given.store);
   const settings = { ...(await storedSettings(place, session)), ...given };
@@ -19,5 +19,5 @@ export async function changesOf(
     throw new BelayError('usage', `A program started ${session} through the library. Name its workspace with --dir.`);
   }
   const afterStep = flags.toStep as number | undefined;
-  return { place, target: targetOf(settings), dir: settings.dir, noun: nounOf(settings.target), afterStep };
+  return { place, target: targetOf(settings), dir: settings.dir, unit: changeUnit(settings.target), afterStep };
 }

@@ -1,18 +1,18 @@
 import type { ResumeOptions } from '../api/options.ts';
-import { type Place, resolveDecisions } from '../api/sessions.ts';
+import { resolveDecisions, type StoreLocation } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import { type Launch, storedLaunch, storedSettings } from './launch.ts';
 import { findSession } from './places.ts';
 import { loadSettings } from './settings/load.ts';
-import { overlay, withAbsolutePaths } from './settings/overlay.ts';
+import { mergeSettings, withAbsolutePaths } from './settings/overlay.ts';
 import { type Flags, settingsOfFlags } from './settings/validate.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
 /** What `resume` and `inspect` both start from, so that they can't disagree: the run's own settings, then the flags. */
-export async function continuation(
+export async function prepareResume(
   flags: Flags,
   session: string,
-): Promise<{ place: Place; launch: Launch; options: ResumeOptions }> {
+): Promise<{ place: StoreLocation; launch: Launch; options: ResumeOptions }> {
   const given = withAbsolutePaths(settingsOfFlags(flags), process.cwd());
   const place = await findSession(session, given.store);
   const stored = await storedLaunch(place, session);
@@ -32,6 +32,6 @@ export async function continuation(
     stored.settings.providers = (await loadSettings(place.home, { dir: stored.settings.dir }, true)).providers;
   } else if (flags.trust)
     warn('--trust does nothing here: a resumed run keeps its own settings, and reads no belay.json.');
-  const settings = { ...overlay(stored.settings, given), model: given.model ?? stored.settings.model };
+  const settings = { ...mergeSettings(stored.settings, given), model: given.model ?? stored.settings.model };
   return { place, launch: { ...stored, settings, warnings: printedWarnings() }, options };
 }

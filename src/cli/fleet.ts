@@ -1,4 +1,4 @@
-import type { Place } from '../api/sessions.ts';
+import type { StoreLocation } from '../api/sessions.ts';
 import type { Agent } from '../api/types.ts';
 import { BelayError } from '../core/errors.ts';
 import { buildAgent, type Launch } from './launch.ts';
@@ -8,7 +8,7 @@ import type { Flags } from './settings/validate.ts';
 const ON_WORKERS = ['run', 'resume', 'inspect'];
 
 /** The agent on its workers, where `--temporal` is given. Nobody is asked at a prompt: the run pauses instead. */
-export async function fleetOf(flags: Flags, place: Place, launch: Launch): Promise<Agent | undefined> {
+export async function connectFleet(flags: Flags, place: StoreLocation, launch: Launch): Promise<Agent | undefined> {
   const { temporal: address, taskQueue } = flags as { temporal?: string; taskQueue?: string };
   if (address === undefined) {
     if (taskQueue !== undefined) throw new BelayError('usage', '--task-queue needs --temporal.');

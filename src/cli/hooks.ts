@@ -1,4 +1,4 @@
-import type { HookContext, Hooks, HookVerdict } from '../core/hooks.ts';
+import type { HookContext, HookResult, Hooks } from '../core/hooks.ts';
 import { isRecord, tryParseJson } from '../core/json.ts';
 import { oneLine } from '../core/text.ts';
 import type { Values } from './settings/shapes.ts';
@@ -13,12 +13,12 @@ export function commandHooks(commands: Values['hooks']): Hooks {
   return { stop: hooksFor('stop'), beforeTool: hooksFor('beforeTool'), afterTool: hooksFor('afterTool') };
 }
 
-async function consult(command: string, kind: string, input: object, hook: HookContext): Promise<HookVerdict> {
+async function consult(command: string, kind: string, input: object, hook: HookContext): Promise<HookResult> {
   const stdin = `${JSON.stringify({ hook: kind, session: hook.session, agent: hook.agent, dir: hook.dir, ...input })}\n`;
   const { ended, exitCode, output } = await hook.exec(command, stdin);
   const { decision, reason } = decisionIn(output);
   const name = `"${oneLine(command)}"`;
-  const block = (why: unknown): HookVerdict => ({
+  const block = (why: unknown): HookResult => ({
     block: (typeof why === 'string' && why.trim()) || `The hook ${name} blocked this, and gave no reason.`,
   });
 

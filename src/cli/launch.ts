@@ -2,22 +2,22 @@
 // could have edited since.
 import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
-import { type Place, readTakeover } from '../api/sessions.ts';
+import { readRunOwnership, type StoreLocation } from '../api/sessions.ts';
 import { passwordsOf } from '../api/world.ts';
 import { BelayError } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import { createRedactor } from '../core/redaction.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
-import { anchored } from '../models/local/source.ts';
-import { keysIn } from '../models/providers.ts';
+import { absoluteModelName } from '../models/local/source.ts';
+import { providerKeys } from '../models/providers.ts';
 import { workspace } from '../targets/workspace/workspace.ts';
 import { capabilities } from '../tools/capabilities/index.ts';
 import { memory } from '../tools/memory/memory.ts';
 import { skills } from '../tools/skills/skills.ts';
 import { commandHooks } from './hooks.ts';
 import { commandsOf, serversOf } from './servers.ts';
-import { type Guards, keptGuards, type NamedGuards } from './settings/kept.ts';
+import { type GuardSettings, type NamedGuards, storedGuards } from './settings/kept.ts';
 import { loadSettings } from './settings/load.ts';
 import { patternOf } from './settings/shapes.ts';
 import type { Settings } from './settings/table.ts';
@@ -42,23 +42,23 @@ export interface Launch {
   /** What loading the settings warned of. They become warnings of the run. */
   warnings?: readonly string[];
   /** What the settings files said of the guards when the run began. */
-  byFiles?: Guards;
+  byFiles?: GuardSettings;
   /** The allow and deny rules that came from the session. One that can't work is a warning, and stops no run. */
   keptRules?: string[];
 }
 
 /** How to reach the person at the terminal. */
-export type Person = Pick<AgentOptions, 'approve' | 'ask'>;
+export type Prompter = Pick<AgentOptions, 'approve' | 'ask'>;
 
 /** Undefined for a session that a program started, through the library or `belay mcp`. */
-export async function storedLaunch(place: Place, session: string): Promise<Launch | undefined> {
-  const { launch: stored } = await readTakeover(place, session);
+export async function storedLaunch(place: StoreLocation, session: string): Promise<Launch | undefined> {
+  const { launch: stored } = await readRunOwnership(place, session);
   if (!stored) return undefined;
   const { model, ...settings } = settingsIn(stored, session);
   const servers = Array.isArray(stored.servers) ? stored.servers.map(String) : [];
   if (!model) return undefined;
   const keptRules = [...(settings.allow ?? []), ...(settings.denyTool ?? [])];
-  const byFiles = stored.byFiles as Guards | undefined;
+  const byFiles = stored.byFiles as GuardSettings | undefined;
   const hasProviders = stored.hasProviders === true;
   const { providers, mcpServers } = await settingsNow(place.home, settings.dir, hasProviders);
   const serverCommands = commandsOf(mcpServers);
@@ -88,21 +88,21 @@ async function settingsNow(home: string, dir: string | undefined, areNeeded: boo
 export async function withGuards(
   launch: Launch,
   named: NamedGuards,
-  continues: { place: Place; session: string } | undefined,
+  continues: { place: StoreLocation; session: string } | undefined,
 ): Promise<Launch> {
   const { byFiles } = named;
   if (!continues) return { ...launch, byFiles };
-  const { launch: stored, settings, deny, protect } = await readTakeover(continues.place, continues.session);
+  const { launch: stored, settings, deny, protect } = await readRunOwnership(continues.place, continues.session);
   const last = stored
     ? settingsIn(stored, continues.session)
     : { verify: settings.verify, denyTool: deny && [...deny], protect: protect && [...protect] };
-  const kept = keptGuards(last, stored?.byFiles as Guards | undefined, named);
+  const kept = storedGuards(last, stored?.byFiles as GuardSettings | undefined, named);
   const keptRules = kept.denyTool?.filter((rule) => !byFiles.denyTool?.includes(rule));
   return { ...launch, settings: { ...launch.settings, ...kept }, byFiles, keptRules };
 }
 
 /** For the commands that start runs later. Rules for MCP servers wait for a run, which starts the servers. */
-export async function checkRulesOf(place: Place, settings: Settings): Promise<void> {
+export async function checkRulesOf(place: StoreLocation, settings: Settings): Promise<void> {
   if (!settings.allow && !settings.denyTool) return;
   const { mcpServers, allow = [], denyTool = [] } = settings;
   const keptRules = mcpServers && [...allow, ...denyTool].filter((rule) => /^(mcp|\*)/i.test(rule));
@@ -111,8 +111,8 @@ export async function checkRulesOf(place: Place, settings: Settings): Promise<vo
 }
 
 /** Empty for a session that a program started through the library. */
-export async function storedSettings(place: Place, session: string): Promise<Settings> {
-  const { launch: stored } = await readTakeover(place, session);
+export async function storedSettings(place: StoreLocation, session: string): Promise<Settings> {
+  const { launch: stored } = await readRunOwnership(place, session);
   return stored ? settingsIn(stored, session) : {};
 }
 
@@ -137,15 +137,15 @@ export function targetOf(settings: Settings, serverCommands: readonly string[] =
   });
 }
 
-export function buildAgent(place: Place, launch: Launch, person: Person = {}): LaunchedAgent {
+export function buildAgent(place: StoreLocation, launch: Launch, person: Prompter = {}): LaunchedAgent {
   // These belong to one command, not to the run.
   const { attach: _attach, json: _json, store: _store, mcpServers, providers, ...settings } = launch.settings;
   const servers = mcpServers ? Object.keys(mcpServers) : launch.servers;
   refuseSecretsIn(settings, place, providers);
   // A resume may be typed in another folder.
-  settings.model = anchored(settings.model);
-  settings.summaryModel &&= anchored(settings.summaryModel);
-  settings.fallbackModel &&= settings.fallbackModel.map(anchored);
+  settings.model = absoluteModelName(settings.model);
+  settings.summaryModel &&= absoluteModelName(settings.summaryModel);
+  settings.fallbackModel &&= settings.fallbackModel.map(absoluteModelName);
   const { model, summaryModel, baseUrl, contextWindow, effort, thinkingBudget, prices, verify, loopGuard } = settings;
   const { maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout } = settings;
   const rules = settings.recovery?.rules.map(({ code, message, ...rule }) => ({
@@ -177,8 +177,8 @@ export function buildAgent(place: Place, launch: Launch, person: Person = {}): L
 }
 
 /** Settings are stored with secrets hidden, so a resume or a worker would run something else than was typed. */
-function refuseSecretsIn(settings: Settings, { store }: Place, providers: Settings['providers']): void {
-  const keys = [...keysIn(process.env), ...secretsOfProviders(providers, process.env).values];
+function refuseSecretsIn(settings: Settings, { store }: StoreLocation, providers: Settings['providers']): void {
+  const keys = [...providerKeys(process.env), ...secretsOfProviders(providers, process.env).values];
   const kinds = [
     { secrets: keys, what: "a provider's key", cure: 'Name the variable instead, and give --pass-env.' },
     { secrets: passwordsOf(store), what: "the database's password", cure: 'Name a variable that holds it instead.' },

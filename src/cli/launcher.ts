@@ -1,22 +1,22 @@
 // Gives the server the same agents that the other commands build.
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { Place } from '../api/sessions.ts';
+import type { StoreLocation } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
 import type { Launcher } from '../server/launcher.ts';
 import { expandTask, loadCommands } from '../tools/commands/commands.ts';
 import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
-import { pickUpKeys } from './saved-keys.ts';
+import { loadSavedKeys } from './saved-keys.ts';
 import type { NamedGuards } from './settings/kept.ts';
 import type { Settings } from './settings/table.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
 const KEYED = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
 
-export function launcherOf(home: string, settings: Settings, named: NamedGuards): Launcher {
-  const place: Place = { home, store: settings.store ?? 'sqlite' };
+export function createLauncher(home: string, settings: Settings, named: NamedGuards): Launcher {
+  const place: StoreLocation = { home, store: settings.store ?? 'sqlite' };
   const dir = resolve(settings.dir ?? '.');
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new BelayError('usage', `The workspace ${dir} is not a folder.`);
@@ -34,7 +34,7 @@ export function launcherOf(home: string, settings: Settings, named: NamedGuards)
   let capabilities: Promise<Capability[]> | undefined;
 
   function currentModel(): string | undefined {
-    pickUpKeys();
+    loadSavedKeys();
     return settings.model ?? defaultModel(process.env);
   }
 
@@ -69,7 +69,7 @@ export function launcherOf(home: string, settings: Settings, named: NamedGuards)
       return buildAgent(continued?.place ?? place, await withGuards(launchFor(model, request), named, continued));
     },
     async forResume(where, session, request) {
-      pickUpKeys();
+      loadSavedKeys();
       const launch = await storedLaunch(where, session);
       if (launch) return buildAgent(where, { ...launch, request });
       throw new BelayError('refused', `A program started ${session}, and only it has the session's tools.`);

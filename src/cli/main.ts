@@ -2,23 +2,23 @@
 import { CommanderError } from 'commander';
 import { BelayError, messageOf, Unavailable } from '../core/errors.ts';
 import { Interrupted } from './interrupt.ts';
-import { runProgram } from './program.ts';
-import { complain, exit, guardStreams } from './terminal/streams.ts';
+import { runCli } from './program.ts';
+import { exit, guardStreams, printError } from './terminal/streams.ts';
 
 function report(error: unknown): number {
   // Commander has printed its own message.
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   if (error instanceof Interrupted) return 130;
   if (error instanceof BelayError) {
-    complain(error.message);
+    printError(error.message);
     return error.code === 'usage' ? 2 : 1;
   }
   if (error instanceof Unavailable) {
-    complain(error.message);
+    printError(error.message);
     return 1;
   }
   const trace = process.env.BELAY_DEBUG && error instanceof Error && error.stack;
-  complain(`Belay met an unexpected error: ${trace || `${messageOf(error)}\nSet BELAY_DEBUG=1 to see where.`}`);
+  printError(`Belay met an unexpected error: ${trace || `${messageOf(error)}\nSet BELAY_DEBUG=1 to see where.`}`);
   return 1;
 }
 
@@ -26,4 +26,4 @@ function report(error: unknown): number {
 process.exitCode = 1;
 guardStreams();
 process.on('uncaughtException', (error) => exit(report(error)));
-runProgram(process.argv.slice(2)).catch(report).then(exit);
+runCli(process.argv.slice(2)).catch(report).then(exit);

@@ -2,7 +2,7 @@
 import type { PauseRequest } from '../core/outcome.ts';
 import { describeCall } from './terminal/calls.ts';
 import { diffLines, line, paintDiffLine, timestamp } from './terminal/format.ts';
-import { plain } from './terminal/sanitize.ts';
+import { stripControls } from './terminal/sanitize.ts';
 import type { Style } from './terminal/style.ts';
 
 export interface NextStep {
@@ -18,7 +18,7 @@ export function repeatInCommands(flag: string, value: string, commands?: readonl
 }
 
 /** A command line as this user would type it: one who runs from a clone has no `belay` on the path. */
-export function belay(command: string, session?: string, ...own: string[]): string {
+export function belayCommand(command: string, session?: string, ...own: string[]): string {
   const taken = [...repeated].filter(([, { commands }]) => commands?.includes(command) ?? true);
   const flags = [...own, ...taken.flatMap(([flag, { value }]) => [flag, value])];
   const program = process.env.BELAY_COMMAND ?? 'belay';
@@ -29,12 +29,12 @@ export function belay(command: string, session?: string, ...own: string[]): stri
 /** An answer may be a model's words, and must stay one argument when pasted. Single quotes suit PowerShell too. */
 function quoted(word: string): string {
   if (/^[\w./:-]+$/.test(word)) return word;
-  const text = plain(word).replace(/\s/g, ' ');
+  const text = stripControls(word).replace(/\s/g, ' ');
   return `'${process.platform === 'win32' ? text.replace(/['‘’‚‛]/g, '$&$&') : text.replaceAll("'", `'\\''`)}'`;
 }
 
 export function resumeStep(label: string, session: string, ...flags: string[]): NextStep {
-  return { label, command: belay('resume', session, ...flags) };
+  return { label, command: belayCommand('resume', session, ...flags) };
 }
 
 export function stepsOfPause(session: string, { actions }: PauseRequest): NextStep[] {
@@ -60,5 +60,5 @@ export function describePause(message: string, request: PauseRequest, style: Sty
         ]);
   const changes = diff ? ['', ...diffLines(diff).map((row) => `  ${paintDiffLine(row, style)}`)] : [];
   const expiry = expiresAt ? [style.dim(`It can be approved until ${timestamp(expiresAt)}.`)] : [];
-  return [plain(message).trim(), ...details, ...changes, ...expiry];
+  return [stripControls(message).trim(), ...details, ...changes, ...expiry];
 }

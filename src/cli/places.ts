@@ -1,5 +1,5 @@
 import { defaultHome } from '../api/home.ts';
-import { hasSession, type Place } from '../api/sessions.ts';
+import { hasSession, type StoreLocation } from '../api/sessions.ts';
 import { BelayError } from '../core/errors.ts';
 import {
   isPostgres,
@@ -9,28 +9,28 @@ import {
   STORE_CHOICES,
   type StoreChoice,
 } from '../core/store-choice.ts';
-import { belay, repeatInCommands } from './next-steps.ts';
+import { belayCommand, repeatInCommands } from './next-steps.ts';
 
 /** The local stores, or the one that `--store` names. */
-export function places(only?: unknown): Place[] {
-  if (only === undefined) return LOCAL_STORES.map(placeOf);
+export function storeLocations(only?: unknown): StoreLocation[] {
+  if (only === undefined) return LOCAL_STORES.map(storeLocationOf);
   if (!isStoreChoice(only)) throw new BelayError('usage', `--store must be ${STORE_CHOICES}.`);
-  return [placeOf(only)];
+  return [storeLocationOf(only)];
 }
 
 /** No command looks in a database unasked, so those that are suggested from here on name it. */
-export function placeOf(store: StoreChoice): Place {
+export function storeLocationOf(store: StoreChoice): StoreLocation {
   if (isPostgres(store)) repeatInCommands('--store', nameOfStore(store));
   return { home: defaultHome(process.env), store };
 }
 
 /** The store that holds a session. `named` is the one that `--store` names. */
-export async function placeHolding(session: string, named: unknown): Promise<Place | undefined> {
-  const database = places(named).find(({ store }) => isPostgres(store));
+export async function locateSession(session: string, named: unknown): Promise<StoreLocation | undefined> {
+  const database = storeLocations(named).find(({ store }) => isPostgres(store));
   if (database) return (await hasSession(database, session)) ? database : undefined;
-  const holders: Place[] = [];
+  const holders: StoreLocation[] = [];
   const faults: unknown[] = [];
-  for (const place of places()) {
+  for (const place of storeLocations()) {
     try {
       if (await hasSession(place, session)) holders.push(place);
     } catch (error) {
@@ -50,8 +50,9 @@ export async function placeHolding(session: string, named: unknown): Promise<Pla
   return chosen;
 }
 
-export async function findSession(session: string, named: unknown): Promise<Place> {
-  const place = await placeHolding(session, named);
-  if (!place) throw new BelayError('usage', `There is no session ${session}. To list them: ${belay('sessions')}`);
+export async function findSession(session: string, named: unknown): Promise<StoreLocation> {
+  const place = await locateSession(session, named);
+  if (!place)
+    throw new BelayError('usage', `There is no session ${session}. To list them: ${belayCommand('sessions')}`);
   return place;
 }

@@ -6,7 +6,7 @@ import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor
 import type { Key } from './settings/table.ts';
 import type { Flags } from './settings/validate.ts';
 import { PLUGINS } from './targets.ts';
-import { plain } from './terminal/sanitize.ts';
+import { stripControls } from './terminal/sanitize.ts';
 import { canChat } from './terminal/streams.ts';
 
 /** Takes the command's one argument, where it has one, and gives the exit code. */
@@ -38,19 +38,21 @@ const EXAMINED: Key[] = [
   'json',
 ];
 
-export async function runProgram(args: string[]): Promise<number> {
+export async function runCli(args: string[]): Promise<number> {
   let exitCode = 0;
   const program = new Command('belay')
     .description('An LLM agent that you can walk away from.')
     .version(manifest.version)
     .addHelpText('after', EXAMPLES)
-    .configureOutput({ outputError: (message, write) => write(plain(withoutPasswords(message)) + hintFor(message)) })
+    .configureOutput({
+      outputError: (message, write) => write(stripControls(withoutPasswords(message)) + hintFor(message)),
+    })
     .exitOverride();
 
   function command(usage: string, description: string, load: () => Promise<Handler>): Command {
     const added = program.command(usage).description(description);
     return added.action(async () => {
-      (await import('./saved-keys.ts')).pickUpKeys();
+      (await import('./saved-keys.ts')).loadSavedKeys();
       exitCode = await (await load())(givenFlags(added), added.args[0] ?? '');
     });
   }

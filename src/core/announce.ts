@@ -1,8 +1,8 @@
 // The run events that say no more than one journal event does. A run tells them as it writes, a fleet's client as it reads.
 import type { Event } from './events.ts';
-import type { Progress } from './run-events.ts';
+import type { ProgressEvent } from './run-events.ts';
 
-export function announcementOf(event: Event): Progress | undefined {
+export function toProgressEvent(event: Event): ProgressEvent | undefined {
   switch (event.type) {
     case 'recovery_decided': {
       const { strategy, decision, failure } = event;

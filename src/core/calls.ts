@@ -21,7 +21,7 @@ export interface Call {
 }
 
 /** One call as the model made it. It gets one result, even where it is a `tool_batch` of many. */
-export interface Slot {
+export interface CallSlot {
   part: IdentifiedCall;
   calls: Call[];
 }
@@ -52,7 +52,7 @@ class WrittenCall implements Call {
   }
 }
 
-export function slotOf(part: IdentifiedCall, cutOff: boolean): Slot {
+export function slotOf(part: IdentifiedCall, cutOff: boolean): CallSlot {
   const call = new WrittenCall(part, cutOff);
   const members = part.name === TOOL_BATCH ? membersOf(call.args) : undefined;
   // One result for each would leave none the room to say why.
@@ -63,7 +63,7 @@ export function slotOf(part: IdentifiedCall, cutOff: boolean): Slot {
 }
 
 /** Equal for two calls with the same tool and arguments, whatever the order of keys. */
-export function digestOf(call: Call): string {
+export function callDigest(call: Call): string {
   return fingerprint(`${call.tool} ${canonicalJson(call.args)}`);
 }
 

@@ -1,6 +1,6 @@
 // State to messages. Whatever was stored, what comes out is a valid request.
-import type { Call, Slot } from './calls.ts';
-import type { Incoming } from './events.ts';
+import type { Call, CallSlot } from './calls.ts';
+import type { IncomingMessage } from './events.ts';
 import { LIMITS } from './limits.ts';
 import {
   type AssistantMessage,
@@ -12,11 +12,11 @@ import {
   type UserMessage,
 } from './messages.ts';
 import type { InputTurn, StepTurn, Turn } from './state.ts';
-import { tagged } from './tags.ts';
-import { clip, fairShares, head } from './text.ts';
+import { wrapInTag } from './tags.ts';
+import { fairShares, head, truncateMiddle } from './text.ts';
 
 /** How one endpoint is shown the conversation. */
-export interface View {
+export interface ContextView {
   origin: string;
   /** Images in turns before this `seq` become notes. */
   imagesFrom: number;
@@ -32,15 +32,15 @@ const IMAGE_NOTE = '[An image is left out here: this model did not accept it.]';
 const NO_RESULT = 'This call was interrupted. It may have run, and its effect is unknown.';
 
 /** A turn is settled by the time it is sent, so it is rendered once for each view and its messages keep their identity. */
-const rendered = new WeakMap<Turn, { view: View; messages: Message[] }>();
+const rendered = new WeakMap<Turn, { view: ContextView; messages: Message[] }>();
 
-export function contextOf(summary: string | undefined, turns: readonly Turn[], view: View): Message[] {
-  const messages: Message[] = summary === undefined ? [] : [say(tagged('belay-summary', {}, summary))];
+export function buildContext(summary: string | undefined, turns: readonly Turn[], view: ContextView): Message[] {
+  const messages: Message[] = summary === undefined ? [] : [say(wrapInTag('belay-summary', {}, summary))];
   for (const turn of turns) messages.push(...messagesOf(turn, view));
   return messages;
 }
 
-export function messagesOf(turn: Turn, view: View): Message[] {
+export function messagesOf(turn: Turn, view: ContextView): Message[] {
   const known = rendered.get(turn);
   if (known && isSameView(known.view, view)) return known.messages;
   const isShown: IsShown = (image) =>
@@ -55,7 +55,7 @@ export function imageId({ seq }: Turn, { blob }: ImagePart): string {
   return `${seq}:${blob}`;
 }
 
-function isSameView(a: View, b: View): boolean {
+function isSameView(a: ContextView, b: ContextView): boolean {
   return (
     a.origin === b.origin &&
     a.imagesFrom === b.imagesFrom &&
@@ -73,32 +73,37 @@ function say(text: string): UserMessage {
 }
 
 function inputOf({ message, status, isBeforeRequest }: InputTurn, isShown: IsShown): UserMessage {
-  if (status) return { ...say(tagged('belay-status', {}, message.text)), isStatus: true };
+  if (status) return { ...say(wrapInTag('belay-status', {}, message.text)), isStatus: true };
   return { ...incomingOf(message, isShown), ...(isBeforeRequest && { isBeforeRequest }) };
 }
 
-function incomingOf({ from, text, images = [], background = [], report }: Incoming, isShown: IsShown): UserMessage {
-  if (from.kind === 'system') return say(tagged('belay-notice', {}, text));
+function incomingOf(
+  { from, text, images = [], background = [], report }: IncomingMessage,
+  isShown: IsShown,
+): UserMessage {
+  if (from.kind === 'system') return say(wrapInTag('belay-notice', {}, text));
   if (from.kind === 'user') {
-    const known = background.map((item) => textPart(tagged(`belay-${item.kind}`, {}, item.text)));
+    const known = background.map((item) => textPart(wrapInTag(`belay-${item.kind}`, {}, item.text)));
     return {
       role: 'user',
       parts: [...known, textPart(text), ...images.map((image) => (isShown(image) ? image : textPart(IMAGE_NOTE)))],
     };
   }
-  if (!report) return say(tagged('message', { from: from.name, relation: from.relation }, text));
+  if (!report) return say(wrapInTag('message', { from: from.name, relation: from.relation }, text));
   const { run, outcome, reason, endedAt } = report;
-  return say(tagged('agent', { name: from.name, run, outcome, ended: new Date(endedAt).toISOString(), reason }, text));
+  return say(
+    wrapInTag('agent', { name: from.name, run, outcome, ended: new Date(endedAt).toISOString(), reason }, text),
+  );
 }
 
-function stepOf(turn: StepTurn, view: View, isShown: IsShown): Message[] {
+function stepOf(turn: StepTurn, view: ContextView, isShown: IsShown): Message[] {
   const reply: AssistantMessage = { role: 'assistant', parts: replyPartsOf(turn, view) };
   if (turn.slots.length === 0) return [reply];
   const results = turn.slots.map((slot) => resultOf(slot, isShown, slot === turn.slots.at(-1) ? turn.hint : undefined));
   return [reply, { role: 'results', results, ...(turn.disclosed && { disclosed: turn.disclosed }) }];
 }
 
-function replyPartsOf(turn: StepTurn, view: View): AssistantMessage['parts'] {
+function replyPartsOf(turn: StepTurn, view: ContextView): AssistantMessage['parts'] {
   const isOwn = turn.origin === view.origin;
   const unreadable = new Set(turn.slots.filter((slot) => slot.calls[0]?.unreadable).map((slot) => slot.part.id));
   return turn.parts.flatMap((part): AssistantMessage['parts'] => {
@@ -118,7 +123,7 @@ function wellFormedJson(json: string): string {
   );
 }
 
-function resultOf({ part, calls }: Slot, isShown: IsShown, hint: string | undefined): ResultPart {
+function resultOf({ part, calls }: CallSlot, isShown: IsShown, hint: string | undefined): ResultPart {
   const images = calls.flatMap((call) => call.result?.images ?? []);
   const [first] = calls;
   const body = first?.id === part.id ? (first.result?.text ?? NO_RESULT) : joined(calls);
@@ -144,5 +149,5 @@ function joined(calls: readonly Call[]): string {
     rows.map(({ text }) => text.length),
     room,
   );
-  return rows.map(({ title, text, rest }, n) => title + clip(text, shares[n] ?? 0, rest)).join('\n\n');
+  return rows.map(({ title, text, rest }, n) => title + truncateMiddle(text, shares[n] ?? 0, rest)).join('\n\n');
 }

@@ -1,5 +1,5 @@
 // The stored format. An event states a fact; docs/durability.md describes each.
-import type { Adaptations, Budget, CompactionStage, Decision, Failure } from './failure.ts';
+import type { Adaptations, CompactionStage, Failure, RecoveryBudget, RecoveryDecision } from './failure.ts';
 import type { Json, JsonObject } from './json.ts';
 import type { ImagePart, ReplyPart } from './messages.ts';
 import type { Outcome, Pause } from './outcome.ts';
@@ -18,7 +18,7 @@ export type Sender =
   | { kind: 'system' }
   | { kind: 'agent'; session: string; name: string; relation: 'parent' | 'child' | 'sibling' };
 
-export interface Incoming {
+export interface IncomingMessage {
   from: Sender;
   text: string;
   images?: ImagePart[];
@@ -47,13 +47,13 @@ export interface CallResult {
   stuck?: true;
 }
 
-export interface Verdict {
+export interface CheckVerdict {
   by: 'schema' | 'regression' | 'verify' | 'checks' | 'hook';
   passed: boolean;
   reason?: string;
 }
 
-export interface Lineage {
+export interface Ancestry {
   root: string;
   parent: string;
   name: string;
@@ -69,7 +69,7 @@ export interface CaptureRef {
 }
 
 /** What a process brings to a run that it starts or resumes. */
-export interface Takeover {
+export interface RunOwnership {
   /** The marker of the processes that it starts. */
   marker: string;
   settings: RunSettings;
@@ -88,7 +88,7 @@ export interface Compaction {
 }
 
 /** What a status block has told the model, so that it isn't told again. The texts are fingerprints. */
-export interface Told {
+export interface ReportedStatus {
   run: number;
   /** The steps taken before it. */
   steps: number;
@@ -100,18 +100,18 @@ export interface Told {
 }
 
 /** A changing call, as the target is told of it. */
-export type Planned = Pick<Assessment, 'effect' | 'summary' | 'edits'> & { call: string };
+export type PlannedCall = Pick<Assessment, 'effect' | 'summary' | 'edits'> & { call: string };
 
 export type Event =
-  | { type: 'session_started'; format: number; nonce: string; lineage?: Lineage }
-  | ({ type: 'run_started'; run: number; task: number; capture: CaptureRef; input: Incoming } & Takeover)
+  | { type: 'session_started'; format: number; nonce: string; lineage?: Ancestry }
+  | ({ type: 'run_started'; run: number; task: number; capture: CaptureRef; input: IncomingMessage } & RunOwnership)
   /** A `handover` is from a client or a worker that let go in good order. */
-  | ({ type: 'run_resumed'; retry?: true; handover?: true } & Takeover)
+  | ({ type: 'run_resumed'; retry?: true; handover?: true } & RunOwnership)
   | { type: 'run_suspended'; pause?: Pause }
   | { type: 'run_ended'; run: number; outcome: Exclude<Outcome, 'paused'>; reason?: string; message?: string }
-  | { type: 'message_received'; message: Incoming }
+  | { type: 'message_received'; message: IncomingMessage }
   | { type: 'model_nudged'; text: string }
-  | { type: 'status_sent'; text: string; told: Told }
+  | { type: 'status_sent'; text: string; told: ReportedStatus }
   | {
       type: 'model_replied';
       model: string;
@@ -127,8 +127,8 @@ export type Event =
       type: 'recovery_decided';
       failure: Failure;
       strategy: string;
-      decision: Decision;
-      budget: { before: Budget; after: Budget };
+      decision: RecoveryDecision;
+      budget: { before: RecoveryBudget; after: RecoveryBudget };
       /** What the failed attempt cost, where it was billed. */
       usage?: Usage;
     }
@@ -154,7 +154,7 @@ export type Event =
   | { type: 'hook_answered'; hook: 'before_tool' | 'after_tool'; call: string; passed: boolean; reason?: string }
   | { type: 'tools_disclosed'; tools: string[] }
   | { type: 'process_started'; process: ProcessIdentity }
-  | { type: 'batch_started'; calls: Planned[] }
+  | { type: 'batch_started'; calls: PlannedCall[] }
   | { type: 'batch_noted'; note: Json }
   | { type: 'batch_checked'; report: BatchReport }
   | { type: 'strays_found'; changes: Change[] }
@@ -164,10 +164,10 @@ export type Event =
   | { type: 'checks_swapped_back' }
   | { type: 'checks_answered'; accepted: boolean }
   | { type: 'checks_reverted'; changes: Change[] }
-  | { type: 'answer_checked'; verdicts: Verdict[]; sendBack?: string }
+  | { type: 'answer_checked'; verdicts: CheckVerdict[]; sendBack?: string }
   | { type: 'warned'; message: string }
   | { type: 'gave_up'; reason: string }
-  | { type: 'agent_spawned'; id: string; session: string; lineage: Lineage; prompt: string }
+  | { type: 'agent_spawned'; id: string; session: string; lineage: Ancestry; prompt: string }
   | { type: 'message_sent'; id: string; to: string; text: string }
   | { type: 'changes_undone'; report: UndoReport; task: number; afterStep?: number; redo?: true };
 

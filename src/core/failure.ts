@@ -24,11 +24,12 @@ export const MODEL_CATEGORIES = [
 
 export type ModelCategory = (typeof MODEL_CATEGORIES)[number];
 
-export type Category = ModelCategory | 'tool_error' | 'tool_unreachable' | 'tool_undisclosed' | 'storage' | 'internal';
+export type FailureCategory =
+  ModelCategory | 'tool_error' | 'tool_unreachable' | 'tool_undisclosed' | 'storage' | 'internal';
 
 export interface Failure {
   readonly source: 'model' | 'tool' | 'system';
-  readonly category: Category;
+  readonly category: FailureCategory;
   /** What would help: time, a changed request, a person, or nothing. */
   readonly recoverability: 'transient' | 'repairable' | 'needs_person' | 'fatal';
   /** What the failed attempt may have done to the world. */
@@ -51,7 +52,7 @@ export interface Failure {
 }
 
 /** What is left to spend before a person is asked. A good reply refills it. */
-export interface Budget {
+export interface RecoveryBudget {
   readonly attemptsLeft: number;
   readonly retriesLeft: number;
   readonly rotationsLeft: number;
@@ -73,7 +74,7 @@ export interface Adaptations {
 
 export type CompactionStage = 'trim' | 'summarise' | 'cut';
 
-export type Decision = { readonly reason: string } & (
+export type RecoveryDecision = { readonly reason: string } & (
   | { readonly action: 'retry'; readonly waitMs: number; readonly adapt?: Adaptations }
   | {
       readonly action: 'transform';
@@ -85,6 +86,6 @@ export type Decision = { readonly reason: string } & (
     }
   | { readonly action: 'failover'; readonly model: string; readonly cooldownMs: number }
   | { readonly action: 'rotate'; readonly key: number }
-  | { readonly action: 'pause'; readonly as: Category | 'recovery_budget' | 'deadline' }
+  | { readonly action: 'pause'; readonly as: FailureCategory | 'recovery_budget' | 'deadline' }
   | { readonly action: 'halt' }
 );

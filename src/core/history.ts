@@ -4,7 +4,7 @@
 // knows what is left of them, as a thing may have several names or be partly reverted. So they stay, and the undo's
 // own changes join them in one lump, which the target nets as it does any row of changes. The same goes for a redo.
 import type { EntryOf } from './events.ts';
-import { type Family, runsOfTask } from './family.ts';
+import { runsOfTask, type SessionTree } from './family.ts';
 import type { Change } from './ports/target.ts';
 import { runOf, type SessionState } from './state.ts';
 
@@ -25,18 +25,18 @@ interface Stage {
 }
 
 /** What an undo to `afterStep` has left to revert, oldest first. */
-export function changesToUndo(family: Family, root: SessionState, afterStep = 0): Change[] {
-  return standing(family, root, root.undos, afterStep);
+export function changesToUndo(sessions: SessionTree, root: SessionState, afterStep = 0): Change[] {
+  return standing(sessions, root, root.undos, afterStep);
 }
 
 /** The same, but an undo counts only once the task has gone on from it: until then, one may look before a redo. */
-export function changesToShow(family: Family, root: SessionState, afterStep = 0): Change[] {
-  const lastActs = runsOfTask(family, runOf(root).task).flatMap(({ startedAt, stepTimes, changes }) => [
+export function changesToShow(sessions: SessionTree, root: SessionState, afterStep = 0): Change[] {
+  const lastActs = runsOfTask(sessions, runOf(root).task).flatMap(({ startedAt, stepTimes, changes }) => [
     stepTimes.at(-1) ?? startedAt,
     changes.at(-1)?.at ?? 0,
   ]);
   const firstSince = root.undos.findIndex(({ at, redo }) => !redo && lastActs.every((actedAt) => actedAt <= at));
-  return standing(family, root, firstSince < 0 ? root.undos : root.undos.slice(0, firstSince), afterStep);
+  return standing(sessions, root, firstSince < 0 ? root.undos : root.undos.slice(0, firstSince), afterStep);
 }
 
 /** The latest undo that is still in force, and the changes that a redo reverts. */
@@ -59,14 +59,14 @@ function stagesOf(undos: readonly Undo[]): { stages: Stage[]; revivals: Undo[] }
   return { stages, revivals };
 }
 
-function standing(family: Family, root: SessionState, undos: readonly Undo[], afterStep: number): Change[] {
+function standing(sessions: SessionTree, root: SessionState, undos: readonly Undo[], afterStep: number): Change[] {
   const { stages, revivals } = stagesOf(undos);
   const isOfTask = ({ task }: Undo): boolean => task === runOf(root).task;
   const madeBy = ({ report, at }: Undo): Made[] =>
     report.changes.map((change) => ({ change, at, step: Number.MAX_SAFE_INTEGER }));
   const inOrder = (made: Made[]): Made[] => made.sort((a, b) => a.at - b.at);
 
-  let history = inOrder([...madeInLastTask(family, root), ...revivals.filter(isOfTask).flatMap(madeBy)]);
+  let history = inOrder([...madeInLastTask(sessions, root), ...revivals.filter(isOfTask).flatMap(madeBy)]);
   for (const { undo, since } of stages.filter((stage) => isOfTask(stage.undo))) {
     const { at, afterStep: keptSteps = 0 } = undo;
     const isReached = (made: Made): boolean => made.at <= at && made.step > keptSteps;
@@ -78,7 +78,7 @@ function standing(family: Family, root: SessionState, undos: readonly Undo[], af
   return history.filter(({ step }) => step > afterStep).map(({ change }) => change);
 }
 
-function madeInLastTask(family: Family, root: SessionState): Made[] {
+function madeInLastTask(sessions: SessionTree, root: SessionState): Made[] {
   const { task } = runOf(root);
   const rootRuns = root.runs.filter((run) => run.task === task);
   const stepTimes = rootRuns.flatMap((run) => run.stepTimes);
@@ -88,7 +88,7 @@ function madeInLastTask(family: Family, root: SessionState): Made[] {
     earlierSteps += run.steps;
     return batches;
   });
-  const others = runsOfTask(family, task)
+  const others = runsOfTask(sessions, task)
     .filter((run) => !rootRuns.includes(run))
     .flatMap((run) => run.changes)
     .map((batch) => ({ ...batch, step: Math.max(1, stepTimes.findLastIndex((time) => time <= batch.at) + 1) }));

@@ -15,9 +15,9 @@ export interface HookContext<Context = unknown> {
 }
 
 /** Nothing returned is no opinion. */
-export type HookVerdict = { block: string } | { allow: true } | undefined;
+export type HookResult = { block: string } | { allow: true } | undefined;
 
-type Hook<Input, Context> = (input: Input, hook: HookContext<Context>) => HookVerdict | Promise<HookVerdict>;
+type Hook<Input, Context> = (input: Input, hook: HookContext<Context>) => HookResult | Promise<HookResult>;
 
 /** The hooks of a kind run in order. But for `beforeTool`, the last verdict wins, and one that fails has no opinion. */
 export interface Hooks<Context = unknown> {

@@ -1,9 +1,9 @@
 /** The one of `known` that `word` is probably a slip for. */
-export function nearest(word: string, known: readonly string[]): string | undefined {
-  const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
-  const typed = letters(word.slice(0, 100));
+export function closestMatch(word: string, known: readonly string[]): string | undefined {
+  const queuedMessages = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
+  const typed = queuedMessages(word.slice(0, 100));
   const [best] = known
-    .map((key) => ({ key, edits: editDistance(typed, letters(key)) }))
+    .map((key) => ({ key, edits: editDistance(typed, queuedMessages(key)) }))
     .sort((a, b) => a.edits - b.edits);
   return best && best.edits <= Math.max(2, typed.length / 3) ? best.key : undefined;
 }

@@ -10,7 +10,7 @@ export type Action =
   | { kind: 'call_model' };
 
 /** What follows from where a run stands. The driver does it; `inspect` prints it. */
-export function next(run: RunState): Action {
+export function nextAction(run: RunState): Action {
   if (run.end) return { kind: 'replay' };
   if (run.suspension?.pause) return { kind: 'await_input', pause: run.suspension.pause };
   const batch = openBatchOf(run);

@@ -1,5 +1,5 @@
 /** Runs one piece of work at a time, in the order of asking. One that fails holds up none of the rest. */
-export class Queue {
+export class SerialQueue {
   #last: Promise<unknown> = Promise.resolve();
 
   run<T>(work: () => T | Promise<T>): Promise<T> {

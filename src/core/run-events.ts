@@ -1,6 +1,6 @@
 // What a caller sees of a run. These are public: fields are added, never changed.
-import type { CallResult, Verdict } from './events.ts';
-import type { Category, CompactionStage, Decision } from './failure.ts';
+import type { CallResult, CheckVerdict } from './events.ts';
+import type { CompactionStage, FailureCategory, RecoveryDecision } from './failure.ts';
 import type { Outcome, PauseRequest, PendingCall } from './outcome.ts';
 import type { Download } from './ports/model.ts';
 import type { Damage } from './ports/target.ts';
@@ -37,7 +37,7 @@ export interface RunResult<Output = unknown> {
 
 export type DeniedCall = Pick<PendingCall, 'id' | 'tool' | 'args' | 'agent'>;
 
-export type Progress =
+export type ProgressEvent =
   | { type: 'run_start'; session: string; run: number; model: string; resumed: boolean }
   /** The embedded model, or its engine, is being fetched. It may come before `run_start`. */
   | ({ type: 'download' } & Download)
@@ -60,9 +60,9 @@ export type Progress =
     }
   | {
       type: 'recovery';
-      category: Category;
+      category: FailureCategory;
       strategy: string;
-      action: Decision['action'];
+      action: RecoveryDecision['action'];
       reason: string;
       /** The failure, in the provider's words. */
       message: string;
@@ -73,13 +73,13 @@ export type Progress =
   /** `withOldChecks`: it has passed, and runs again with the checks as they were before the task. */
   | { type: 'check_start'; command: string; withOldChecks?: true }
   /** A final answer was sent back. */
-  | { type: 'stop_blocked'; by: Verdict['by']; reason: string }
+  | { type: 'stop_blocked'; by: CheckVerdict['by']; reason: string }
   /** A subagent's run has ended. */
   | { type: 'run_end'; run: number; outcome: Outcome; reason: string | null }
   | { type: 'warning'; message: string };
 
 /** `agent` is set on the events of a subagent: its path from the root, as in `scout/reader`. Those have no deltas. */
-export type RunEvent<Output = unknown> = (Progress & { agent?: string }) | RunResult<Output>;
+export type RunEvent<Output = unknown> = (ProgressEvent & { agent?: string }) | RunResult<Output>;
 
 export type NextAction = 'call_model' | 'run_tools' | 'verify' | 'await_input' | 'replay' | 'refuse';
 

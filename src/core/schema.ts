@@ -22,7 +22,7 @@ function isIdleBound(key: string, value: unknown): boolean {
   return /^(max|min)imum$/.test(key) && (value === Number.MAX_SAFE_INTEGER || value === Number.MIN_SAFE_INTEGER);
 }
 
-export async function validate<Output>(
+export async function validateSchema<Output>(
   schema: Schema<Output>,
   value: unknown,
 ): Promise<{ value: Output } | { problems: string }> {
@@ -42,7 +42,7 @@ export function inputOf<Input>(schema: Schema<Input>, name?: string): Pick<Tool<
   return {
     parameters,
     async parse(args: Json): Promise<Input> {
-      const result = await validate(schema, args);
+      const result = await validateSchema(schema, args);
       if ('value' in result) return result.value;
       throw new ToolError(`Invalid arguments (${result.problems}). This tool's arguments are: ${names}.`);
     },

@@ -1,6 +1,14 @@
 // What a journal says, as one value. Only the fold changes it.
-import type { Call, Slot } from './calls.ts';
-import type { CaptureRef, EntryOf, Incoming, Lineage, Planned, Takeover, Told } from './events.ts';
+import type { Call, CallSlot } from './calls.ts';
+import type {
+  Ancestry,
+  CaptureRef,
+  EntryOf,
+  IncomingMessage,
+  PlannedCall,
+  ReportedStatus,
+  RunOwnership,
+} from './events.ts';
 import type { Adaptations } from './failure.ts';
 import type { Json } from './json.ts';
 import type { AssistantMessage } from './messages.ts';
@@ -13,11 +21,11 @@ export interface InputTurn {
   kind: 'input';
   seq: number;
   task: number;
-  message: Incoming;
+  message: IncomingMessage;
   /** It came after a step, and before any request with that step's results. */
   isBeforeRequest?: true;
   /** Set on a status block. */
-  status?: Told & { at: number };
+  status?: ReportedStatus & { at: number };
 }
 
 export interface StepTurn {
@@ -25,7 +33,7 @@ export interface StepTurn {
   seq: number;
   origin: string;
   parts: AssistantMessage['parts'];
-  slots: Slot[];
+  slots: CallSlot[];
   /** What the target said of the batch. It joins the last result. */
   hint?: string;
   /** The deferred tools that this step made known. */
@@ -39,11 +47,11 @@ export interface BatchState {
   turn: StepTurn;
   calls: Call[];
   /** From the target's baseline until its report. */
-  transaction?: { calls: Planned[]; notes: Json[] };
+  transaction?: { calls: PlannedCall[]; notes: Json[] };
 }
 
 /** Where requests go, and how they are changed, from what has failed so far. */
-export interface Route {
+export interface ModelRoute {
   /** The model that the last failover chose. */
   fallback?: string;
   coolingUntil: Map<string, number>;
@@ -58,9 +66,9 @@ export interface RunState {
   /** The root's run that a person began. Every run that it leads to, in any agent, serves the same task. */
   task: number;
   startedAt: number;
-  input: Incoming;
+  input: IncomingMessage;
   capture: CaptureRef;
-  takeover: Takeover;
+  ownership: RunOwnership;
   resumed: boolean;
   /** The request for the next step may have gone out already. */
   mayHaveAsked: boolean;
@@ -111,12 +119,12 @@ export interface RunState {
 }
 
 /** A message to another agent. It is delivered once that agent's journal names its id. */
-export interface Letter {
+export interface QueuedMessage {
   id: string;
   to: string;
   at: number;
   text: string;
-  report?: Incoming['report'];
+  report?: IncomingMessage['report'];
 }
 
 export interface SessionState {
@@ -125,12 +133,12 @@ export interface SessionState {
   updatedAt: number;
   /** Tells this session from an earlier one with the same id. */
   nonce: string;
-  lineage?: Lineage;
+  lineage?: Ancestry;
   runs: RunState[];
   /** The conversation since the last summary. */
   turns: Turn[];
   summary?: string;
-  route: Route;
+  route: ModelRoute;
   /** The last request's size, as we estimated it and as the provider counted it. */
   measured?: { model: string; estimate: number; inputTokens: number };
   /** Steps since a person or the parent last gave the word, over as many runs as that takes. */
@@ -139,14 +147,14 @@ export interface SessionState {
   disclosed: Set<string>;
   /** The idempotency keys of calls whose effect is unknown, by digest. */
   doubts: Map<string, string>;
-  children: Map<string, Lineage>;
-  sent: Letter[];
+  children: Map<string, Ancestry>;
+  sent: QueuedMessage[];
   delivered: Set<string>;
   /** Redos too. */
   undos: EntryOf<'changes_undone'>[];
 }
 
-export function emptyState(id: string, lineage?: Lineage): SessionState {
+export function emptyState(id: string, lineage?: Ancestry): SessionState {
   return {
     id,
     seq: 0,
@@ -167,7 +175,7 @@ export function emptyState(id: string, lineage?: Lineage): SessionState {
   };
 }
 
-export function freshRoute(): Route {
+export function freshRoute(): ModelRoute {
   return { coolingUntil: new Map(), keys: new Map(), adaptations: new Map() };
 }
 
@@ -179,7 +187,7 @@ export function newRun(entry: EntryOf<'run_started'>): RunState {
     startedAt: at,
     input,
     capture,
-    takeover: entry,
+    ownership: entry,
     resumed: false,
     mayHaveAsked: false,
     processes: [],
@@ -221,6 +229,6 @@ export function openBatchOf({ batch }: RunState): BatchState | undefined {
 }
 
 /** Whether it comes from someone whom the agent works for. */
-export function isOrder({ from }: Incoming): boolean {
+export function isInstruction({ from }: IncomingMessage): boolean {
   return from.kind === 'user' || (from.kind === 'agent' && from.relation === 'parent');
 }

@@ -2,18 +2,18 @@
 
 const OWN_TAG = /<(?=\s*\/?\s*(?:agent|message|attachment|belay-[a-z]+)(?![\w-]))/gi;
 
-export function defuse(text: string): string {
+export function neutralizeTags(text: string): string {
   return text.replace(OWN_TAG, '&lt;');
 }
 
 /** For a short value, such as a name: nothing in it can be taken for markup or for a new line. */
-export function escaped(value: string | number): string {
+export function escapeMarkup(value: string | number): string {
   return String(value).replace(/["<>&\n\r]/g, (char) => `&#${char.charCodeAt(0)};`);
 }
 
-export function tagged(name: string, attributes: Record<string, string | number | undefined>, body: string): string {
+export function wrapInTag(name: string, attributes: Record<string, string | number | undefined>, body: string): string {
   const pairs = Object.entries(attributes).flatMap(([key, value]) =>
-    value === undefined ? [] : ` ${key}="${escaped(value)}"`,
+    value === undefined ? [] : ` ${key}="${escapeMarkup(value)}"`,
   );
-  return `<${name}${pairs.join('')}>${defuse(body)}</${name}>`;
+  return `<${name}${pairs.join('')}>${neutralizeTags(body)}</${name}>`;
 }

@@ -12,7 +12,7 @@ export function tail(text: string, chars: number): string {
 }
 
 /** Fits `text` into `chars` by cutting out its middle. `rest` says where the missing part can be found. */
-export function clip(text: string, chars: number, rest = ''): string {
+export function truncateMiddle(text: string, chars: number, rest = ''): string {
   if (text.length <= chars) return text;
   const marker = (cut: number): string => `\n[… ${cut} characters cut${rest && `; ${rest}`} …]\n`;
   const half = Math.max(0, (chars - marker(text.length).length) >> 1);
@@ -28,7 +28,7 @@ export function oneLine(text: string, chars = 120): string {
 }
 
 /** `1 step`, `2 steps`. */
-export function count(n: number, singular: string, plural = `${singular}s`): string {
+export function pluralize(n: number, singular: string, plural = `${singular}s`): string {
   return `${n} ${n === 1 ? singular : plural}`;
 }
 
@@ -44,13 +44,13 @@ export function fairShares(sizes: readonly number[], room: number): number[] {
 }
 
 /** `40 kB`, `386 MB`, `2.5 GB`. */
-export function size(bytes: number): string {
+export function formatSize(bytes: number): string {
   if (bytes < 1e6) return `${Math.ceil(bytes / 1e3)} kB`;
   return bytes < 1e9 ? `${Math.round(bytes / 1e6)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
 }
 
 /** `250 ms`, `7 s`, `15 min`, `24 h`. */
-export function duration(ms: number): string {
+export function formatDuration(ms: number): string {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))} ms`;
   if (ms < 120_000) return `${Number((ms / 1000).toFixed(ms < 10_000 ? 1 : 0))} s`;
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;

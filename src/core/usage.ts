@@ -35,7 +35,7 @@ export const NO_USAGE: Usage = Object.freeze({
 });
 
 /** What a provider says that one request used. */
-export interface Bill {
+export interface ReportedUsage {
   tokens: Tokens;
   /** Those of the cache's writes that are kept for an hour, which cost twice the input price. */
   hourCacheTokens?: number;
@@ -43,7 +43,10 @@ export interface Bill {
 }
 
 /** A cost that the provider reports wins over any price. */
-export function priced({ tokens, hourCacheTokens = 0, reportedCostUsd }: Bill, list: PriceList | undefined): Usage {
+export function priceUsage(
+  { tokens, hourCacheTokens = 0, reportedCostUsd }: ReportedUsage,
+  list: PriceList | undefined,
+): Usage {
   if (reportedCostUsd !== undefined || !list) return { ...tokens, costUsd: reportedCostUsd ?? null };
   const price = list.longPrompt && tokens.inputTokens > list.longPrompt.aboveTokens ? list.longPrompt : list;
   const uncached = Math.max(0, tokens.inputTokens - tokens.cacheReadTokens - tokens.cacheWriteTokens);

@@ -1,5 +1,5 @@
 /** `*` stands for any text, and nothing else is special. */
-export function matches(pattern: string, text: string): boolean {
+export function matchesWildcard(pattern: string, text: string): boolean {
   const [first = '', ...middle] = pattern.split('*');
   const last = middle.pop();
   if (last === undefined) return text === first;

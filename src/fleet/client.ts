@@ -1,15 +1,15 @@
 // The library's own shape, with the driving done by workers. Starting and resuming are checked and journaled here, by
 // the code that does it on one machine; only then is Temporal told, with the session's id.
 import { randomUUID } from 'node:crypto';
-import { partsOf } from '../api/agent.ts';
+import { agentInternals } from '../api/agent.ts';
 import { checkCallOptions } from '../api/check-options.ts';
-import { withKeptGuards } from '../api/kept-guards.ts';
+import { withStoredGuards } from '../api/kept-guards.ts';
 import type { ResumeOptions, RunOptions } from '../api/options.ts';
 import { startedRun } from '../api/run.ts';
 import { newSessionName } from '../api/session-name.ts';
 import { readTask } from '../api/task.ts';
 import type { Agent, Run } from '../api/types.ts';
-import { openSetup, withSetup } from '../api/world.ts';
+import { openInvocation, withInvocation } from '../api/world.ts';
 import { BelayError } from '../core/errors.ts';
 import { canonicalJson } from '../core/json.ts';
 import { checkOptionsOf } from '../core/options.ts';
@@ -18,16 +18,16 @@ import type { Inspection, RunResult } from '../core/run-events.ts';
 import { emptyState, runOf } from '../core/state.ts';
 import { checkIsKnownRoot, checkSessionId } from '../runtime/family.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
-import { inspect } from '../runtime/resume/inspect.ts';
-import { watch } from '../runtime/resume/watch.ts';
-import type { Setup } from '../runtime/setup.ts';
-import type { Tree } from '../runtime/tree.ts';
-import { Departures } from './departures.ts';
+import { inspectSession } from '../runtime/resume/inspect.ts';
+import { watchSession } from '../runtime/resume/watch.ts';
+import type { Invocation } from '../runtime/setup.ts';
+import type { OpenTree } from '../runtime/tree.ts';
+import { PendingStarts } from './departures.ts';
 import { stampFolder } from './folder.ts';
-import { follow, pollUntil, summonAll } from './follow.ts';
-import { LINK_OPTIONS, openLink, type TemporalOptions } from './link.ts';
-import { type Notice, post, topicOf } from './notices.ts';
-import { Outlook } from './outlook.ts';
+import { followFleet, pollUntil, signalAll } from './follow.ts';
+import { connectTemporal, TEMPORAL_OPTIONS, type TemporalOptions } from './link.ts';
+import { type Notice, postNotice, topicOf } from './notices.ts';
+import { FleetView } from './outlook.ts';
 import { ownedWhileUnderWay } from './ownership.ts';
 
 /** A context can't travel to a worker, which makes its own. */
@@ -55,139 +55,147 @@ export async function connect<Context, Output>(
   agent: Agent<Context, Output>,
   options: TemporalOptions,
 ): Promise<Fleet<Output>> {
-  const { blueprint, place } = partsOf(agent);
-  checkOptionsOf('connect', LINK_OPTIONS, options);
-  const link = await openLink(place, options);
-  const { board, taskQueue } = link;
-  const departures = new Departures();
+  const { config, place } = agentInternals(agent);
+  checkOptionsOf('connect', TEMPORAL_OPTIONS, options);
+  const fleetConnection = await connectTemporal(place, options);
+  const { board, taskQueue } = fleetConnection;
+  const pendingStarts = new PendingStarts();
 
   async function open(
     given: ResumeOptions & { session?: string },
-    emit: Setup['emit'] = () => {},
-  ): ReturnType<typeof openSetup> {
+    emit: Invocation['emit'] = () => {},
+  ): ReturnType<typeof openInvocation> {
     if (given.context !== undefined)
       throw new BelayError('usage', 'A context stays on its machine. Give startWorker one.');
-    const kept = await withKeptGuards(place, blueprint, given.session);
-    const setup = await openSetup(place, { blueprint: kept, context: undefined, signal: given.signal, emit });
-    return { ...setup, world: { ...setup.world, store: ownedWhileUnderWay(setup.world.store, board) } };
+    const kept = await withStoredGuards(place, config, given.session);
+    const invocation = await openInvocation(place, { config: kept, context: undefined, signal: given.signal, emit });
+    return {
+      ...invocation,
+      services: { ...invocation.services, store: ownedWhileUnderWay(invocation.services.store, board) },
+    };
   }
 
   /** `begin` gives the result itself where there is nothing to hand over, as in a replay. */
   async function handOver(
     given: ResumeOptions & { session?: string },
-    emit: Setup['emit'],
+    emit: Invocation['emit'],
     handedOver: () => void,
-    begin: (setup: Setup) => Promise<RunResult>,
+    begin: (invocation: Invocation) => Promise<RunResult>,
   ): Promise<RunResult> {
-    let handed: Tree | undefined;
-    async function handOff(tree: Tree): Promise<void> {
+    let handed: OpenTree | undefined;
+    async function handOff(tree: OpenTree): Promise<void> {
       const { deadline } = tree.settings;
       const deadlineAt = deadline && Date.now() + deadline * 1000;
-      const folder = await stampFolder(runOf(tree.root).takeover.target);
-      await post(board, tree.root.id, { kind: 'commission', taskQueue, deadlineAt, folder });
+      const folder = await stampFolder(runOf(tree.root).ownership.target);
+      await postNotice(board, tree.root.id, { kind: 'commission', taskQueue, deadlineAt, folder });
       handed = tree;
     }
     // In a setup of its own, so that tool servers are closed here before a worker starts them.
-    const result = await withSetup(open(given, emit), (setup) => begin({ ...setup, handOff }));
+    const result = await withInvocation(open(given, emit), (invocation) => begin({ ...invocation, handOff }));
     handedOver();
     return handed ? accompany(given, emit, handed) : result;
   }
 
   async function accompany(
     given: ResumeOptions,
-    emit: Setup['emit'],
-    tree: Pick<Tree, 'root' | 'family'>,
+    emit: Invocation['emit'],
+    tree: Pick<OpenTree, 'root' | 'sessions'>,
   ): Promise<RunResult> {
-    await summonAll(link, tree);
-    return withSetup(open(given, emit), (setup) => follow(setup, link, new Outlook(setup.world.store, board, tree)));
+    await signalAll(fleetConnection, tree);
+    return withInvocation(open(given, emit), (invocation) =>
+      followFleet(invocation, fleetConnection, new FleetView(invocation.services.store, board, tree)),
+    );
   }
 
-  function withOutlook<T>(session: string, work: (outlook: Outlook, setup: Setup) => Promise<T>): Promise<T> {
-    return withSetup(open({}), async (setup) => {
+  function withOutlook<T>(
+    session: string,
+    work: (fleetView: FleetView, invocation: Invocation) => Promise<T>,
+  ): Promise<T> {
+    return withInvocation(open({}), async (invocation) => {
       checkSessionId(session);
-      const outlook = await Outlook.read(setup.world.store, board, session);
-      checkIsKnownRoot(outlook.root);
-      return work(outlook, setup);
+      const fleetView = await FleetView.read(invocation.services.store, board, session);
+      checkIsKnownRoot(fleetView.root);
+      return work(fleetView, invocation);
     });
   }
 
   const onceHandedOver: typeof withOutlook = (session, work) =>
-    departures.settled(session).then(() => withOutlook(session, work));
+    pendingStarts.settled(session).then(() => withOutlook(session, work));
 
-  async function tell(outlook: Outlook, notice: Notice, isHeard: () => boolean): Promise<void> {
-    await post(board, outlook.root.id, notice);
-    await summonAll(link, outlook);
-    await pollUntil(() => outlook.refresh(), isHeard);
+  async function tell(fleetView: FleetView, notice: Notice, isHeard: () => boolean): Promise<void> {
+    await postNotice(board, fleetView.root.id, notice);
+    await signalAll(fleetConnection, fleetView);
+    await pollUntil(() => fleetView.refresh(), isHeard);
   }
 
   const resume: Fleet<Output>['resume'] = (session, given = {}) =>
-    departures.start(session, async (emit, handedOver) => {
+    pendingStarts.start(session, async (emit, handedOver) => {
       checkCallOptions('resume', given);
       const hasWord = given.approve || given.deny || given.answer !== undefined;
-      const outlook = await withOutlook(session, async (seen) => seen);
-      if (hasWord || !outlook.isWithWorkers || outlook.commission?.taskQueue !== taskQueue) {
-        return handOver({ ...given, session }, emit, handedOver, (setup) => resumeRun(setup, session, given));
+      const fleetView = await withOutlook(session, async (seen) => seen);
+      if (hasWord || !fleetView.isWithWorkers || fleetView.assignment?.taskQueue !== taskQueue) {
+        return handOver({ ...given, session }, emit, handedOver, (invocation) => resumeRun(invocation, session, given));
       }
-      const stored = runOf(outlook.root).takeover.launch?.settings ?? null;
-      if (blueprint.launch && canonicalJson(blueprint.launch.settings ?? null) !== canonicalJson(stored)) {
+      const stored = runOf(fleetView.root).ownership.launch?.settings ?? null;
+      if (config.launch && canonicalJson(config.launch.settings ?? null) !== canonicalJson(stored)) {
         const ways = 'Resume without those flags to follow it, stop it with Ctrl-C, and then give them.';
         throw new BelayError('refused', `Session ${session} is under way, so its settings can't change. ${ways}`);
       }
       handedOver();
-      return accompany(given, emit, outlook);
+      return accompany(given, emit, fleetView);
     });
 
   return {
     run(text, given = {}) {
       const session = given?.session ?? newSessionName();
-      return departures.start(session, async (emit, handedOver) => {
+      return pendingStarts.start(session, async (emit, handedOver) => {
         checkCallOptions('run', given);
         const task = await readTask(text, given.attachments);
-        return handOver(given, emit, handedOver, (setup) => startRun(setup, session, task));
+        return handOver(given, emit, handedOver, (invocation) => startRun(invocation, session, task));
       });
     },
     resume,
     approve: (session, calls) => resume(session, { approve: calls ?? true }),
     events: (session) =>
       startedRun(session, (emit) =>
-        withSetup(open({}, emit), (setup) => {
+        withInvocation(open({}, emit), (invocation) => {
           checkSessionId(session);
           const root = emptyState(session);
-          return follow(
-            setup,
-            link,
-            new Outlook(setup.world.store, board, { root, family: new Map([[session, root]]) }),
+          return followFleet(
+            invocation,
+            fleetConnection,
+            new FleetView(invocation.services.store, board, { root, sessions: new Map([[session, root]]) }),
           );
         }),
       ),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
-      return withSetup(open({ ...given, session }), (setup) => inspect(setup, session, given));
+      return withInvocation(open({ ...given, session }), (invocation) => inspectSession(invocation, session, given));
     },
     async *watch(session, given = {}) {
       checkCallOptions('watch', given);
-      const setup = await open({ ...given, session });
+      const invocation = await open({ ...given, session });
       try {
-        yield* watch(setup, session, given);
+        yield* watchSession(invocation, session, given);
       } finally {
-        await setup.close();
+        await invocation.close();
       }
     },
     send: (session, message) =>
-      onceHandedOver(session, async (outlook, { world }) => {
+      onceHandedOver(session, async (fleetView, { services }) => {
         const { text } = await readTask(message);
-        const letter = { kind: 'letter', id: randomUUID(), text: sanitize(text, world.redactor) } as const;
-        const isDelivered = (): boolean => outlook.root.delivered.has(letter.id);
-        if (outlook.isUnderWay) await tell(outlook, letter, () => isDelivered() || !outlook.isUnderWay);
-        await board.withdraw(session, topicOf(letter));
+        const queued = { kind: 'letter', id: randomUUID(), text: sanitize(text, services.redactor) } as const;
+        const isDelivered = (): boolean => fleetView.root.delivered.has(queued.id);
+        if (fleetView.isUnderWay) await tell(fleetView, queued, () => isDelivered() || !fleetView.isUnderWay);
+        await board.withdraw(session, topicOf(queued));
         if (isDelivered()) return;
         const ways = 'Start a new run in it, or resume a paused one with an answer.';
         throw new BelayError('refused', `No run of ${session} is under way, so the message was not delivered. ${ways}`);
       }),
     stop: (session) =>
-      onceHandedOver(session, async (outlook) => {
-        if (outlook.isUnderWay) await tell(outlook, { kind: 'halt' }, () => outlook.isAtRest);
+      onceHandedOver(session, async (fleetView) => {
+        if (fleetView.isUnderWay) await tell(fleetView, { kind: 'halt' }, () => fleetView.isIdle);
       }),
-    close: link.close,
+    close: fleetConnection.close,
   };
 }

@@ -5,7 +5,7 @@ import type { RunEvent, RunResult } from '../core/run-events.ts';
 type Work = (emit: (event: RunEvent) => void, handedOver: () => void) => Promise<RunResult>;
 
 /** The starts and resumes that haven't reached the workers yet. A stop or a message mustn't overtake one. */
-export class Departures {
+export class PendingStarts {
   readonly #pending = new Set<{ session: string; done: Promise<void> }>();
 
   start<Output>(session: string, work: Work): Run<Output> {

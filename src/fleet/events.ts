@@ -1,18 +1,18 @@
 // A run's events, told from its journal by a client that is far from the worker. A reply comes whole, as one delta.
-import { announcementOf } from '../core/announce.ts';
+import { toProgressEvent } from '../core/announce.ts';
 import type { Entry } from '../core/events.ts';
 import { callOf } from '../core/fold/steps.ts';
-import type { Progress } from '../core/run-events.ts';
+import type { ProgressEvent } from '../core/run-events.ts';
 import { runOf, type SessionState } from '../core/state.ts';
 import { oneLine } from '../core/text.ts';
 
 /** `state` has `entry` applied. */
-export function progressOf(state: SessionState, entry: Entry): Progress[] {
+export function progressOf(state: SessionState, entry: Entry): ProgressEvent[] {
   const run = runOf(state);
   switch (entry.type) {
     case 'model_replied': {
       const { model, usage, parts } = entry;
-      const deltas = parts.flatMap((part): Progress[] =>
+      const deltas = parts.flatMap((part): ProgressEvent[] =>
         state.lineage || part.type === 'call' || !part.text ? [] : [{ type: `${part.type}_delta`, text: part.text }],
       );
       const step = run.steps;
@@ -25,9 +25,11 @@ export function progressOf(state: SessionState, entry: Entry): Progress[] {
         { type: 'tool_end', ...describeCall(state, entry.call), status: entry.result.status, text: entry.result.text },
       ];
     case 'check_started':
-      return [{ type: 'check_start', command: run.takeover.settings.verify ?? '', withOldChecks: entry.withOldChecks }];
+      return [
+        { type: 'check_start', command: run.ownership.settings.verify ?? '', withOldChecks: entry.withOldChecks },
+      ];
     default: {
-      const announcement = announcementOf(entry);
+      const announcement = toProgressEvent(entry);
       // The root's end is told by its result.
       return announcement && (state.lineage || entry.type !== 'run_ended') ? [announcement] : [];
     }

@@ -5,7 +5,7 @@ import { mkdir, opendir, rmdir, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
-import type { Takeover } from '../core/events.ts';
+import type { RunOwnership } from '../core/events.ts';
 
 export interface FolderStamp {
   path: string;
@@ -14,7 +14,7 @@ export interface FolderStamp {
   changedAt: number;
 }
 
-export async function stampFolder(target: Takeover['target']): Promise<FolderStamp | undefined> {
+export async function stampFolder(target: RunOwnership['target']): Promise<FolderStamp | undefined> {
   if (target?.name !== 'workspace') return undefined;
   const passing = join(target.location, `.belay-${randomUUID()}.tmp`);
   try {

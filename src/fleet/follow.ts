@@ -2,18 +2,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
-import { isBusy, pathOf } from '../core/family.ts';
+import { agentPathOf, isBusy } from '../core/family.ts';
 import type { RunResult } from '../core/run-events.ts';
 import type { RunState, SessionState } from '../core/state.ts';
-import { pendingOf } from '../policy/pending.ts';
+import { pendingPause } from '../policy/pending.ts';
 import { readCapture } from '../runtime/capture.ts';
 import { checkIsKnownRoot } from '../runtime/family.ts';
-import { resultOf } from '../runtime/result.ts';
-import type { Setup } from '../runtime/setup.ts';
+import { toRunResult } from '../runtime/result.ts';
+import type { Invocation } from '../runtime/setup.ts';
 import { progressOf } from './events.ts';
-import type { Link } from './link.ts';
-import { post } from './notices.ts';
-import type { Outlook } from './outlook.ts';
+import type { TemporalConnection } from './link.ts';
+import { postNotice } from './notices.ts';
+import type { FleetView } from './outlook.ts';
 
 const FASTEST_POLL_MS = 100;
 /** However many runs a process follows, it asks the database no more often than this. */
@@ -34,59 +34,66 @@ export async function pollUntil(refresh: () => Promise<void>, holds: () => boole
 }
 
 /** Has a worker look at every agent of the tree that has an open run or mail. */
-export async function summonAll({ summon }: Link, { root, family }: Pick<Outlook, 'root' | 'family'>): Promise<void> {
-  const busy = [...family.values()].filter((state) => isBusy(family, state));
-  await Promise.all(busy.map(({ id }) => summon({ root: root.id, session: id })));
+export async function signalAll(
+  { signalWorkflow }: TemporalConnection,
+  { root, sessions }: Pick<FleetView, 'root' | 'sessions'>,
+): Promise<void> {
+  const busy = [...sessions.values()].filter((state) => isBusy(sessions, state));
+  await Promise.all(busy.map(({ id }) => signalWorkflow({ root: root.id, session: id })));
 }
 
 /** Emits all that follows what `outlook` has seen. The setup's signal stops the tree. */
-export async function follow(setup: Setup, link: Link, outlook: Outlook): Promise<RunResult> {
-  const { root, family } = outlook;
+export async function followFleet(
+  invocation: Invocation,
+  fleetConnection: TemporalConnection,
+  fleetView: FleetView,
+): Promise<RunResult> {
+  const { root, sessions } = fleetView;
   const announced = new WeakSet<RunState>();
   let isHalted = false;
-  const warnIfUnserved = unservedWarner(setup, outlook);
+  const warnIfUnserved = unservedWarner(invocation, fleetView);
 
   async function tell(state: SessionState, entry: Entry): Promise<void> {
     const run = state.runs.at(-1);
     if (!run) return;
-    const path = pathOf(family, state);
+    const path = agentPathOf(sessions, state);
     const agent = path === undefined ? {} : { agent: path };
     if (!announced.has(run) || (entry.type === 'run_resumed' && !entry.handover)) {
       announced.add(run);
-      const capture = await readCapture(setup.world.store, state.id, run.capture).catch(() => undefined);
+      const capture = await readCapture(invocation.services.store, state.id, run.capture).catch(() => undefined);
       const model = state.route.fallback ?? capture?.settings.models[0] ?? '';
-      setup.emit({ type: 'run_start', session: state.id, run: run.number, model, resumed: run.resumed, ...agent });
+      invocation.emit({ type: 'run_start', session: state.id, run: run.number, model, resumed: run.resumed, ...agent });
     }
-    for (const progress of progressOf(state, entry)) setup.emit({ ...progress, ...agent });
+    for (const progress of progressOf(state, entry)) invocation.emit({ ...progress, ...agent });
   }
 
   await pollUntil(
-    () => outlook.refresh(tell),
+    () => fleetView.refresh(tell),
     async () => {
       checkIsKnownRoot(root);
-      if (setup.signal?.aborted && !isHalted) {
+      if (invocation.signal?.aborted && !isHalted) {
         isHalted = true;
-        await post(link.board, root.id, { kind: 'halt' });
-        await summonAll(link, outlook);
+        await postNotice(fleetConnection.board, root.id, { kind: 'halt' });
+        await signalAll(fleetConnection, fleetView);
       }
       warnIfUnserved();
-      return outlook.isAtRest;
+      return fleetView.isIdle;
     },
   );
-  const [refusal] = outlook.notices('refusal');
-  if (refusal && !pendingOf(family)) throw new BelayError('refused', refusal.message);
-  return resultOf({ root, family, setup });
+  const [refusal] = fleetView.notices('refusal');
+  if (refusal && !pendingPause(sessions)) throw new BelayError('refused', refusal.message);
+  return toRunResult({ root, sessions, invocation });
 }
 
 /** Warns once, where no worker has begun on the tree: a slip in a queue's name looks like nothing else. */
-function unservedWarner({ emit }: Setup, outlook: Outlook): () => void {
+function unservedWarner({ emit }: Invocation, fleetView: FleetView): () => void {
   const warnAt = Date.now() + UNSERVED_WARNING_MS;
   let isSettled = false;
   return () => {
-    isSettled ||= outlook.unattended.length === 0;
+    isSettled ||= fleetView.unattended.length === 0;
     if (isSettled || Date.now() < warnAt) return;
     isSettled = true;
-    const advice = `Check that one with this database serves the task queue ${outlook.commission?.taskQueue}.`;
+    const advice = `Check that one with this database serves the task queue ${fleetView.assignment?.taskQueue}.`;
     emit({ type: 'warning', message: `No worker has taken the run yet. ${advice}` });
   };
 }

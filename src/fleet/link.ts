@@ -1,12 +1,12 @@
 // What a client and a worker both hold: the database's notice board, and a line to Temporal.
 import * as z from 'zod';
-import type { Place } from '../api/world.ts';
+import type { StoreLocation } from '../api/world.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 import { isPostgres } from '../core/store-choice.ts';
 import { openBoard } from '../store/postgres/board.ts';
 import { loadOptional } from '../system/optional.ts';
 import type { Notice, NoticeBoard } from './notices.ts';
-import type { Job } from './workflow.ts';
+import type { SessionJob } from './workflow.ts';
 
 const PACKAGES = ['pg', '@temporalio/client', '@temporalio/worker', '@temporalio/workflow', '@temporalio/activity'];
 const ADDRESS = /^([\w.-]+|\[[\da-f:]+\]):\d{1,5}$/i;
@@ -24,7 +24,7 @@ export interface TemporalOptions {
 }
 
 /** A worker's own options pass too, so that both sides can be given one object. */
-export const LINK_OPTIONS = z.strictObject({
+export const TEMPORAL_OPTIONS = z.strictObject({
   address: z.string(),
   namespace: z.string().optional(),
   taskQueue: z.string().optional(),
@@ -34,11 +34,11 @@ export const LINK_OPTIONS = z.strictObject({
   context: z.function().optional(),
 });
 
-export interface Link {
+export interface TemporalConnection {
   board: NoticeBoard;
   taskQueue: string;
   /** Has a worker look at the session, starting its workflow if none is open. */
-  summon(job: Job): Promise<void>;
+  signalWorkflow(job: SessionJob): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -46,7 +46,7 @@ export function loadTemporal<T>(load: () => Promise<T>): Promise<T> {
   return loadOptional('Running on Temporal', PACKAGES, load);
 }
 
-export async function openLink({ store }: Place, options: TemporalOptions): Promise<Link> {
+export async function connectTemporal({ store }: StoreLocation, options: TemporalOptions): Promise<TemporalConnection> {
   const { address, namespace = 'default', taskQueue = 'belay', tls, apiKey } = options;
   if (!isPostgres(store)) {
     throw new BelayError('usage', 'Workers need a store that they all reach. Give --store (store) a postgres:// URL.');
@@ -82,7 +82,7 @@ export async function openLink({ store }: Place, options: TemporalOptions): Prom
     board,
     taskQueue,
     close,
-    async summon(job) {
+    async signalWorkflow(job) {
       await workflow
         .signalWithStart('belaySession', {
           workflowId: `${taskQueue}/${job.session}`,

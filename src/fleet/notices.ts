@@ -3,7 +3,7 @@ import type { Board } from '../store/postgres/board.ts';
 import type { FolderStamp } from './folder.ts';
 
 /** A client has handed the tree to the workers. */
-export interface Commission {
+export interface Assignment {
   kind: 'commission';
   taskQueue: string;
   deadlineAt?: number;
@@ -12,7 +12,7 @@ export interface Commission {
 }
 
 export type Notice =
-  | Commission
+  | Assignment
   /** A person stops the whole tree. */
   | { kind: 'halt' }
   /** A person's message to the root. */
@@ -29,6 +29,6 @@ export function topicOf(notice: Notice): string {
 }
 
 /** A new commission sweeps away all that was said under the last. */
-export function post(board: NoticeBoard, root: string, notice: Notice): Promise<void> {
+export function postNotice(board: NoticeBoard, root: string, notice: Notice): Promise<void> {
   return board.post(root, topicOf(notice), notice, notice.kind === 'commission' ? { alone: true } : undefined);
 }

@@ -1,6 +1,6 @@
 import type { Owner, Store } from '../core/ports/store.ts';
 import type { NoticeBoard } from './notices.ts';
-import { Outlook } from './outlook.ts';
+import { FleetView } from './outlook.ts';
 
 /**
  * A tree that waits in the queue, or sleeps out a back-off, has no lease. To a client of the fleet it is running all
@@ -10,8 +10,8 @@ export function ownedWhileUnderWay(store: Store, board: NoticeBoard): Store {
   async function fleetOf(session: string): Promise<Owner | undefined> {
     const { notices } = await board.survey(session, []);
     if (notices.length === 0) return undefined;
-    const { isWithWorkers, commission } = await Outlook.read(store, board, session);
-    return isWithWorkers ? { pid: 0, birth: '', host: `the task queue ${commission?.taskQueue}` } : undefined;
+    const { isWithWorkers, assignment } = await FleetView.read(store, board, session);
+    return isWithWorkers ? { pid: 0, birth: '', host: `the task queue ${assignment?.taskQueue}` } : undefined;
   }
 
   return {

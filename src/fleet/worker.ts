@@ -1,17 +1,23 @@
 // A Temporal worker whose one activity is a shift.
-import { partsOf } from '../api/agent.ts';
-import { withKeptGuards } from '../api/kept-guards.ts';
+import { agentInternals } from '../api/agent.ts';
+import { withStoredGuards } from '../api/kept-guards.ts';
 import type { Agent } from '../api/types.ts';
-import { openSetup, type Place, withSetup } from '../api/world.ts';
+import { openInvocation, type StoreLocation, withInvocation } from '../api/world.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 import { checkOptionsOf } from '../core/options.ts';
 import type { RunEvent } from '../core/run-events.ts';
-import { after, onAbort } from '../runtime/abort.ts';
+import { onAbort, startTimer } from '../runtime/abort.ts';
 import { workflowBundle } from './bundle.ts';
-import { LINK_OPTIONS, type Link, loadTemporal, openLink, type TemporalOptions } from './link.ts';
-import { post } from './notices.ts';
-import { workShift } from './shift.ts';
-import type { Activities, Job } from './workflow.ts';
+import {
+  connectTemporal,
+  loadTemporal,
+  TEMPORAL_OPTIONS,
+  type TemporalConnection,
+  type TemporalOptions,
+} from './link.ts';
+import { postNotice } from './notices.ts';
+import { runActivityAttempt } from './shift.ts';
+import type { Activities, SessionJob } from './workflow.ts';
 
 const HEARTBEAT_MS = 1000;
 /** Under the 30 seconds that Kubernetes and ECS allow by default. */
@@ -34,18 +40,18 @@ export interface Worker {
 type AgentFor = (root: string) => Promise<Agent>;
 
 export async function startWorker<Context>(agent: Agent<Context>, options: WorkerOptions<Context>): Promise<Worker> {
-  checkOptionsOf('startWorker', LINK_OPTIONS, options);
-  return startWorkerIn(partsOf(agent).place, async () => agent as Agent, options);
+  checkOptionsOf('startWorker', TEMPORAL_OPTIONS, options);
+  return startWorkerIn(agentInternals(agent).place, async () => agent as Agent, options);
 }
 
 /** For the command line, whose agent is built anew from each session's own settings. */
-export async function startWorkerIn(place: Place, agentFor: AgentFor, options: WorkerOptions): Promise<Worker> {
+export async function startWorkerIn(place: StoreLocation, agentFor: AgentFor, options: WorkerOptions): Promise<Worker> {
   const { address, namespace, tls, apiKey, concurrency = 100 } = options;
   if (!Number.isSafeInteger(concurrency) || concurrency < 1) {
     throw new BelayError('usage', 'The concurrency must be a whole number, 1 or more.');
   }
-  const link = await openLink(place, options);
-  const opened: { close(): Promise<void> }[] = [link];
+  const fleetConnection = await connectTemporal(place, options);
+  const opened: { close(): Promise<void> }[] = [fleetConnection];
   const close = async (): Promise<void> => void (await Promise.allSettled(opened.map((each) => each.close())));
   try {
     const temporal = await loadTemporal(() => import('@temporalio/worker'));
@@ -64,10 +70,10 @@ export async function startWorkerIn(place: Place, agentFor: AgentFor, options: W
         const { cancellationSignal: cancelled } = activity;
         const isDraining = (): boolean => cancelled.aborted || worker.getState() !== 'RUNNING';
         const late = new AbortController();
-        onAbort(cancelled, () => after(DRAIN_MS, () => late.abort()).unref());
+        onAbort(cancelled, () => startTimer(DRAIN_MS, () => late.abort()).unref());
         try {
           const attempt = { job, isRetry: activity.info.attempt > 1, dismissal: late.signal };
-          return (await attend({ ...attempt, isDraining, warn }, link, agentFor, options)) ?? null;
+          return (await attend({ ...attempt, isDraining, warn }, fleetConnection, agentFor, options)) ?? null;
         } catch (error) {
           warn(messageOf(error));
           // An error can quote a task or a tool, so Temporal is told only where to look.
@@ -78,7 +84,7 @@ export async function startWorkerIn(place: Place, agentFor: AgentFor, options: W
       },
     };
     const worker = await temporal.Worker.create({
-      ...{ connection, namespace, activities, taskQueue: link.taskQueue },
+      ...{ connection, namespace, activities, taskQueue: fleetConnection.taskQueue },
       workflowBundle: await workflowBundle(temporal, place.home),
       maxConcurrentActivityTaskExecutions: concurrency,
       maxHeartbeatThrottleInterval: HEARTBEAT_MS,
@@ -105,7 +111,7 @@ export async function startWorkerIn(place: Place, agentFor: AgentFor, options: W
 }
 
 interface Attempt {
-  job: Job;
+  job: SessionJob;
   isRetry: boolean;
   dismissal: AbortSignal;
   isDraining(): boolean;
@@ -114,34 +120,37 @@ interface Attempt {
 
 async function attend(
   attempt: Attempt,
-  link: Link,
+  fleetConnection: TemporalConnection,
   agentFor: AgentFor,
   options: WorkerOptions,
 ): Promise<number | undefined> {
   const { job, isRetry, dismissal, isDraining, warn } = attempt;
   const { root, session } = job;
-  const { board } = link;
+  const { board } = fleetConnection;
   const { heads, notices } = await board.survey(root, [root]);
   if (heads.length === 0) {
     warn("This worker's database has no such session. Give each database a task queue of its own, and resume it.");
     return undefined;
   }
   // The run has moved to another queue, and left its workflow behind.
-  if (notices.some((notice) => notice.kind === 'commission' && notice.taskQueue !== link.taskQueue)) return undefined;
+  if (notices.some((notice) => notice.kind === 'commission' && notice.taskQueue !== fleetConnection.taskQueue))
+    return undefined;
   const agent = await agentFor(root).catch(async (error: unknown) => {
     if (!(error instanceof BelayError) || error.code === 'store') throw error;
     warn(error.message);
-    await post(board, root, { kind: 'refusal', session, message: error.message });
+    await postNotice(board, root, { kind: 'refusal', session, message: error.message });
   });
   if (!agent) return undefined;
 
-  const { blueprint: own, place } = partsOf(agent);
-  const blueprint = await withKeptGuards(place, own, root);
+  const { config: own, place } = agentInternals(agent);
+  const config = await withStoredGuards(place, own, root);
   const emit = (event: RunEvent): void => void (event.type === 'warning' && warn(event.message));
-  const summon = (other: string): Promise<void> => link.summon({ root, session: other });
+  const signalWorkflow = (other: string): Promise<void> => fleetConnection.signalWorkflow({ root, session: other });
   const { context, problem } = await contextFor(root, options);
-  const desk = { board, summon, dismissal, isDraining, problem };
-  return withSetup(openSetup(place, { blueprint, emit, context }), (setup) => workShift(setup, desk, job, isRetry));
+  const controller = { board, signalWorkflow, dismissal, isDraining, problem };
+  return withInvocation(openInvocation(place, { config, emit, context }), (invocation) =>
+    runActivityAttempt(invocation, controller, job, isRetry),
+  );
 }
 
 async function contextFor(root: string, options: WorkerOptions): Promise<{ context?: unknown; problem?: string }> {

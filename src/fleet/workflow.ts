@@ -9,14 +9,14 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 
-export interface Job {
+export interface SessionJob {
   root: string;
   session: string;
 }
 
 export interface Activities {
   /** Gives the milliseconds until the agent is next due, or null where it is at rest. */
-  belayShift(job: Job): Promise<number | null>;
+  belayShift(job: SessionJob): Promise<number | null>;
 }
 
 const { belayShift } = proxyActivities<Activities>({
@@ -27,7 +27,7 @@ const { belayShift } = proxyActivities<Activities>({
 });
 
 /** Ends when its agent is at rest, so a paused run holds nothing. The next signal starts it again. */
-export async function belaySession(job: Job): Promise<void> {
+export async function belaySession(job: SessionJob): Promise<void> {
   let hasNews = true;
   setHandler(defineSignal('news'), () => {
     hasNews = true;

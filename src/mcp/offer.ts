@@ -3,7 +3,7 @@ import type { JsonObject } from '../core/json.ts';
 import type { ToolSpec } from '../core/ports/model.ts';
 
 /** A tool as the server offers it. What `call` throws reaches the caller as a failed call. */
-export interface Offer {
+export interface ServedTool {
   definition: Tool;
   call(args: JsonObject, signal: AbortSignal): Promise<CallToolResult>;
 }

@@ -7,9 +7,9 @@ import type { Agent, Run } from '../api/types.ts';
 import { BelayError } from '../core/errors.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { inputOf, type Schema } from '../core/schema.ts';
-import { definitionOf, type Offer } from './offer.ts';
+import { definitionOf, type ServedTool } from './offer.ts';
 
-export interface Runs {
+export interface RunToolsOptions {
   /** The agent for a new run, or for `session` where the caller may go on with that. Throws where it may not. */
   agent(session?: string): Promise<Agent>;
   /** Turns `/name arguments` into the command's prompt. */
@@ -39,7 +39,10 @@ const resume = z.strictObject({
   wait_seconds: waitSeconds,
 });
 
-export function runTools(runs: Runs, closing: AbortSignal): { offers: Offer[]; ended(): Promise<unknown> } {
+export function runTools(
+  runs: RunToolsOptions,
+  closing: AbortSignal,
+): { offers: ServedTool[]; ended(): Promise<unknown> } {
   /** Those whose outcome the caller hasn't been told yet. */
   const untold = new Map<string, { result: Promise<RunResult>; stop: AbortController; isOver: boolean }>();
 
@@ -123,7 +126,7 @@ function offer<Input>(
   schema: Schema<Input>,
   call: (input: Input, signal: AbortSignal) => Promise<CallToolResult>,
   { readOnly = false } = {},
-): Offer {
+): ServedTool {
   const { parameters, parse } = inputOf(schema);
   return {
     definition: definitionOf({ name, description, parameters }, readOnly),

@@ -9,21 +9,21 @@ import { messageOf } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import { oneLine } from '../core/text.ts';
-import type { Command } from '../tools/commands/commands.ts';
-import type { Offer } from './offer.ts';
-import { type Runs, runTools } from './run-tools.ts';
+import type { SlashCommand } from '../tools/commands/commands.ts';
+import type { ServedTool } from './offer.ts';
+import { type RunToolsOptions, runTools } from './run-tools.ts';
 import { targetTools } from './target-tools.ts';
 
 interface Service {
   guarded: GuardedTools;
-  runs: Runs;
+  runs: RunToolsOptions;
   /** Asked each time, so that a new file needs no restart. */
-  commands(): Promise<Command[]>;
+  commands(): Promise<SlashCommand[]>;
   warn(message: string): void;
 }
 
 /** Returns once the client has gone or `signal` has aborted, and all that was under way has stopped. */
-export async function serve(service: Service, signal: AbortSignal): Promise<void> {
+export async function serveMcp(service: Service, signal: AbortSignal): Promise<void> {
   // One stray line of a dependency's on stdout would break the protocol.
   globalThis.console = new Console(process.stderr);
   const gone = new AbortController();
@@ -47,7 +47,7 @@ export async function serve(service: Service, signal: AbortSignal): Promise<void
 }
 
 /** The low-level server, as the tools check their own arguments and word their own refusals. */
-function serverOf({ guarded, commands }: Service, offers: readonly Offer[]): Server {
+function serverOf({ guarded, commands }: Service, offers: readonly ServedTool[]): Server {
   const { target, session } = guarded;
   const instructions =
     `Guarded tools for the ${target.name} ${target.location}. A change that breaks something is rolled back, and its ` +

@@ -1,12 +1,12 @@
 import type { GuardedTools } from '../api/guarded-tools.ts';
 import { TOOL_BATCH } from '../core/calls.ts';
-import { definitionOf, type Offer } from './offer.ts';
+import { definitionOf, type ServedTool } from './offer.ts';
 
 const WHOLE_BATCH =
   'The calls are checked together when the last has run, and rolled back together if they broke something. So use ' +
   'this for edits that are only valid as a whole.';
 
-export function targetTools(guarded: GuardedTools): Offer[] {
+export function targetTools(guarded: GuardedTools): ServedTool[] {
   return guarded.tools.map((tool) => ({
     definition:
       tool.name === TOOL_BATCH

@@ -1,7 +1,7 @@
 // Written by `npm run catalogue`: don't edit.
 // Source: the model table of @earendil-works/pi-ai 1.11.0 (MIT licence), dated 2026-12-21.
 
-export type Row = [
+export type CatalogueRow = [
   name: string,
   contextWindow: number,
   maxOutput: number,
@@ -12,7 +12,7 @@ export type Row = [
 ];
 
 // biome-ignore format: one model a line
-export const ROWS: Row[] = [
+export const ROWS: CatalogueRow[] = [
   ["anthropic/claude-fable-5",1000000,128000,[10,50,1,12.5],"low medium high xhigh max","always system tools"],
   ["anthropic/claude-fable-5-1",1000000,128000,[10,50,0.25,12.5],"low medium high xhigh max","always binds system tools"],
   ["anthropic/claude-fable-5-2",1000000,128000,[8,40,0.2,10],"low medium high xhigh max","always binds system tools"],

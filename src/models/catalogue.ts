@@ -1,9 +1,9 @@
 // What is known of a model, found by its name. A name that the table lacks takes after its nearest relative.
 import type { Effort } from '../core/settings.ts';
 import type { Price, PriceList } from '../core/usage.ts';
-import { ROWS, type Row } from './catalogue-rows.ts';
+import { type CatalogueRow, ROWS } from './catalogue-rows.ts';
 
-export interface Facts {
+export interface ModelFacts {
   /** Who made it, whoever serves it. */
   maker?: 'anthropic' | 'openai' | 'gemini' | 'deepseek';
   /** Where longer prompts cost more, this is the size at which they begin to. */
@@ -32,15 +32,15 @@ export interface Facts {
 
 /** An id taken apart. `us.anthropic.claude-sonnet-5-6-v1:0` is version 5.6 of the family `claude-sonnet`. */
 interface Lineage {
-  maker: Facts['maker'];
+  maker: ModelFacts['maker'];
   family: string;
   /** Infinite for an alias of the newest. */
   version: number;
 }
 
-type Relative = Lineage & { row: Row };
+type Relative = Lineage & { row: CatalogueRow };
 
-const UNKNOWN: Facts = { contextWindow: 128_000, seesImages: true };
+const UNKNOWN: ModelFacts = { contextWindow: 128_000, seesImages: true };
 
 const MAKERS = { claude: 'anthropic', gpt: 'openai', gemini: 'gemini', deepseek: 'deepseek' } as const;
 const BRAND = /(?<![a-z\d])(claude|gpt(?!-oss)|gemini|deepseek)-[^/]*$/;
@@ -51,7 +51,7 @@ const OPEN_WEIGHTS = /distill|gguf|[-:]\d+b\b/i;
 const VERSION = /-v?(\d{1,2})(?:[.-](\d{1,2}))?(?![a-z\d])/;
 
 /** `name` is `provider/id`. Any provider may be a gateway to Claude, GPT or Gemini. */
-export function factsOf(name: string): Facts {
+export function lookUpModel(name: string): ModelFacts {
   const [provider = ''] = name.split('/');
   const lineage = lineageOf(name);
   const { maker } = lineage;
@@ -72,7 +72,7 @@ export function factsOf(name: string): Facts {
 }
 
 /** Size and price follow the family. How a model is spoken to follows its generation, which may have no such family yet. */
-function inherited({ maker, family, version }: Lineage, relatives: readonly Relative[]): Facts {
+function inherited({ maker, family, version }: Lineage, relatives: readonly Relative[]): ModelFacts {
   const earlier = relatives
     .filter((relative) => relative.version > 0 && relative.version <= version && Number.isFinite(relative.version))
     .sort((a, b) => b.version - a.version || a.family.length - b.family.length);
@@ -103,13 +103,13 @@ function lineageOf(name: string): Lineage {
   };
 }
 
-function relativesAt(provider: string, maker: Facts['maker']): Relative[] {
+function relativesAt(provider: string, maker: ModelFacts['maker']): Relative[] {
   return ROWS.filter(([name]) => name.startsWith(`${provider}/`))
     .map((row) => ({ ...lineageOf(row[0]), row }))
     .filter((relative) => relative.maker === maker);
 }
 
-function factsIn([, window, maxOutput, prices, efforts, traits]: Row, maker: Facts['maker']): Facts {
+function factsIn([, window, maxOutput, prices, efforts, traits]: CatalogueRow, maker: ModelFacts['maker']): ModelFacts {
   const has = (trait: string): boolean => traits.split(' ').includes(trait);
   const [price, aboveTokens, longPrice] = [priceIn(prices), prices[4], priceIn(prices.slice(5))];
   return {

@@ -1,7 +1,7 @@
 // The further endpoints that `providers` names, in the settings or in the library's options.
 import * as z from 'zod';
 import { BelayError } from '../core/errors.ts';
-import { type Environment, PROVIDERS, poolIn } from './providers.ts';
+import { type Environment, PROVIDERS, parseKeyPool } from './providers.ts';
 
 export interface CustomProvider {
   baseUrl: string;
@@ -85,7 +85,7 @@ export function secretsOfProviders(
       variables.push(...Array.from(template.matchAll(VARIABLE), ([, variable = '']) => variable));
     }
   }
-  return { variables, values: [...values, ...variables.flatMap((variable) => poolIn(env, variable))] };
+  return { variables, values: [...values, ...variables.flatMap((variable) => parseKeyPool(env, variable))] };
 }
 
 function expand(template: string, env: Environment, missing: (variable: string) => string): string {

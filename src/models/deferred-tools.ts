@@ -4,14 +4,18 @@ import { TOOL_BATCH } from '../core/calls.ts';
 import { isRecord, nestingOf, tryParseJson } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { AssistantMessage, Message, ReplyPart } from '../core/messages.ts';
-import { type Attempt, type Model, type ModelRequest, type Reply, TOOL_RUN } from '../core/ports/model.ts';
-import { tagged } from '../core/tags.ts';
+import { type Model, type ModelReply, type ModelRequest, type RequestOptions, TOOL_RUN } from '../core/ports/model.ts';
+import { wrapInTag } from '../core/tags.ts';
 import { disclosedBy } from './encoding.ts';
 
 /** Messages keep their identity from step to step, so that their encodings can be cached. */
 const rewritten = new WeakMap<Message, { variant: string; message: Message }>();
 
-export async function completeWithToolRun(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+export async function completeWithToolRun(
+  model: Model,
+  request: ModelRequest,
+  attempt: RequestOptions,
+): Promise<ModelReply> {
   const deferred = new Set(request.deferredTools?.map(({ name }) => name));
   // A program may have a tool of that name itself.
   let runner = TOOL_RUN.name;
@@ -29,7 +33,7 @@ export function describeDisclosed(message: Message, request: ModelRequest): Mess
   const tools = disclosedBy(message, request);
   if (message.role !== 'results' || tools.length === 0) return message;
   const list = tools.map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters }));
-  const block = tagged('belay-tools', {}, list.join('\n'));
+  const block = wrapInTag('belay-tools', {}, list.join('\n'));
   return remembered(message, block, () => ({
     role: 'results',
     results: message.results.map((result) =>

@@ -7,11 +7,11 @@ import {
   type ResultsMessage,
   type TextPart,
 } from '../core/messages.ts';
-import type { Attempt, ModelRequest, ToolSpec } from '../core/ports/model.ts';
+import type { ModelRequest, RequestOptions, ToolSpec } from '../core/ports/model.ts';
 
 export type Encoder = (
   request: ModelRequest,
-  attempt: Attempt,
+  attempt: RequestOptions,
 ) => Promise<{ headers: Record<string, string>; body: Buffer }>;
 
 export const COMMA = Buffer.from(',');
@@ -35,12 +35,12 @@ function jsonOf(value: unknown): string {
 }
 
 /** The items of a JSON array, without its brackets. */
-export function itemsOf(values: readonly unknown[]): Buffer {
+export function encodeItems(values: readonly unknown[]): Buffer {
   return Buffer.from(jsonOf(values).slice(1, -1));
 }
 
 /** A JSON object of `fields`, then `messages`, whose items are already encoded. */
-export function bodyOf(fields: object, messages: readonly Buffer[]): Buffer {
+export function encodeBody(fields: object, messages: readonly Buffer[]): Buffer {
   return Buffer.concat([Buffer.from(`${jsonOf(fields).slice(0, -1)},"messages":[`), ...messages, Buffer.from(']}')]);
 }
 
@@ -61,7 +61,7 @@ export class MessageCache {
   }
 }
 
-export async function base64Of(image: ImagePart, attempt: Attempt): Promise<string> {
+export async function base64Of(image: ImagePart, attempt: RequestOptions): Promise<string> {
   const bytes = await attempt.loadImage(image.blob);
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64');
 }

@@ -2,9 +2,9 @@
 import { BelayError } from '../core/errors.ts';
 import { oneLine } from '../core/text.ts';
 import { proxySettingsFor } from '../system/network.ts';
-import { type Facts, factsOf } from './catalogue.ts';
+import { lookUpModel, type ModelFacts } from './catalogue.ts';
 import { type CustomProvider, type CustomProviders, headersOf } from './custom-providers.ts';
-import { type Environment, PROVIDERS, type Provider, type ProviderName, poolIn } from './providers.ts';
+import { type Environment, PROVIDERS, type Provider, type ProviderName, parseKeyPool } from './providers.ts';
 
 type WireName = 'openai' | 'anthropic' | 'responses' | 'ollama';
 
@@ -14,7 +14,7 @@ export interface Endpoint {
   /** Whose habits the server has. DeepSeek is often reached through another provider's base URL. */
   dialect: ProviderName;
   id: string;
-  wire: WireName;
+  wireProtocol: WireName;
   /** Where requests are posted. */
   url: URL;
   /** The provider's own server, not a compatible one. */
@@ -22,7 +22,7 @@ export interface Endpoint {
   keys: readonly string[];
   /** Sent with every request, over the protocol's own. Names are in lower case. */
   headers: Record<string, string>;
-  facts: Facts;
+  facts: ModelFacts;
 }
 
 const ROUTES: Record<WireName, string> = {
@@ -50,15 +50,15 @@ export function endpointOf(
   proxySettingsFor(server.url);
   const isAt = (maker: ProviderName): boolean => server.url.origin === new URL(PROVIDERS[maker].url).origin;
   const dialect = DIALECTS.find(isAt) ?? server.dialect;
-  return { ...server, provider, dialect, id, isOfficial: isAt(server.dialect), facts: factsOf(`${dialect}/${id}`) };
+  return { ...server, provider, dialect, id, isOfficial: isAt(server.dialect), facts: lookUpModel(`${dialect}/${id}`) };
 }
 
 /** The same server, on another of its APIs. */
-export function onWire(endpoint: Endpoint, wire: 'openai' | 'responses'): Endpoint {
+export function withProtocol(endpoint: Endpoint, wireProtocol: 'openai' | 'responses'): Endpoint {
   const url = new URL(endpoint.url);
-  const base = url.pathname.slice(0, -ROUTES[endpoint.wire].length);
-  url.pathname = (endpoint.wire === 'ollama' ? `${base}/v1` : base) + ROUTES[wire];
-  return { ...endpoint, wire, url };
+  const base = url.pathname.slice(0, -ROUTES[endpoint.wireProtocol].length);
+  url.pathname = (endpoint.wireProtocol === 'ollama' ? `${base}/v1` : base) + ROUTES[wireProtocol];
+  return { ...endpoint, wireProtocol, url };
 }
 
 /** A resumed run may remember a position in a pool that has since shrunk. */
@@ -66,12 +66,12 @@ export function keyAt({ keys }: Endpoint, position: number): string | undefined 
   return keys[position % keys.length];
 }
 
-export function bearerOf(endpoint: Endpoint, { key: position }: { key: number }): Record<string, string> {
+export function bearerHeader(endpoint: Endpoint, { key: position }: { key: number }): Record<string, string> {
   const key = keyAt(endpoint, position);
   return key ? { authorization: `Bearer ${key}` } : {};
 }
 
-type Server = Pick<Endpoint, 'dialect' | 'wire' | 'url' | 'keys' | 'headers'>;
+type Server = Pick<Endpoint, 'dialect' | 'wireProtocol' | 'url' | 'keys' | 'headers'>;
 
 function builtInServer(provider: ProviderName, env: Environment, baseUrl: string | undefined): Server {
   const { keyVariable, tokenVariable, urlVariable, url }: Provider = PROVIDERS[provider];
@@ -83,9 +83,9 @@ function builtInServer(provider: ProviderName, env: Environment, baseUrl: string
   if (!keys.length && !token && isOfficial && provider !== 'ollama') {
     throw usage(`${keyVariable} is not set. Set it, or set ${urlVariable} to a server that needs no key.`);
   }
-  const wire = wireOf(provider, base);
+  const wireProtocol = wireOf(provider, base);
   const headers = { ...(token && { authorization: `Bearer ${token}` }) };
-  return { dialect: provider, wire, url: routed(base, wire), keys, headers };
+  return { dialect: provider, wireProtocol, url: routed(base, wireProtocol), keys, headers };
 }
 
 function customServer(name: string, provider: CustomProvider, env: Environment, baseUrl: string | undefined): Server {
@@ -97,9 +97,9 @@ function customServer(name: string, provider: CustomProvider, env: Environment, 
     const variable = /^[A-Z_]+\d?[A-Z_]*\d?$/.test(keyVariable) ? keyVariable : 'The variable that keyVariable names';
     throw usage(`${variable} is not set. Set it to the key of the provider "${name}".`);
   }
-  const wire = protocol ? WIRE_OF_PROTOCOL[protocol] : (wireInPath(base) ?? 'openai');
-  const dialect = wire === 'anthropic' ? 'anthropic' : 'openai';
-  return { dialect, wire, url: routed(base, wire), keys, headers: headersOf(name, provider, env) };
+  const wireProtocol = protocol ? WIRE_OF_PROTOCOL[protocol] : (wireInPath(base) ?? 'openai');
+  const dialect = wireProtocol === 'anthropic' ? 'anthropic' : 'openai';
+  return { dialect, wireProtocol, url: routed(base, wireProtocol), keys, headers: headersOf(name, provider, env) };
 }
 
 function splitName(name: string, providers: readonly string[]): { provider: string; id: string } {
@@ -148,15 +148,15 @@ function wireOf(provider: ProviderName, base: URL): WireName {
 }
 
 function wireInPath(base: URL): WireName | undefined {
-  return Object.values(WIRE_OF_PROTOCOL).find((wire) => pathOf(base).endsWith(ROUTES[wire]));
+  return Object.values(WIRE_OF_PROTOCOL).find((wireProtocol) => pathOf(base).endsWith(ROUTES[wireProtocol]));
 }
 
 /** Forgives a base URL that already holds the route, or a `/v1` or `/api` too many. */
-function routed(base: URL, wire: WireName): URL {
+function routed(base: URL, wireProtocol: WireName): URL {
   const path = pathOf(base);
-  const surplus = { anthropic: /\/v1$/, ollama: /\/(v1|api)$/, openai: '', responses: '' }[wire];
+  const surplus = { anthropic: /\/v1$/, ollama: /\/(v1|api)$/, openai: '', responses: '' }[wireProtocol];
   const url = new URL(base);
-  url.pathname = path.endsWith(ROUTES[wire]) ? path : path.replace(surplus, '') + ROUTES[wire];
+  url.pathname = path.endsWith(ROUTES[wireProtocol]) ? path : path.replace(surplus, '') + ROUTES[wireProtocol];
   return url;
 }
 
@@ -165,7 +165,7 @@ function pathOf({ pathname }: URL): string {
 }
 
 function keysOf(variable: string, env: Environment): string[] {
-  const keys = poolIn(env, variable);
+  const keys = parseKeyPool(env, variable);
   if (keys.some((key) => /[^\x21-\x7e]/.test(key))) {
     throw usage(
       `${variable} holds a space, a line break or another character that no key has. ` +

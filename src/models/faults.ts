@@ -7,7 +7,7 @@ import { asFields, asText } from './loose.ts';
 export const ERROR_BODY_CHARS = 64 * 1024;
 
 /** An error that the server stated, in a response's body or in a frame of its stream. */
-export function reported(
+export function reportedError(
   body: string,
   { status, headers }: Pick<ProviderFault, 'status' | 'headers'> = {},
 ): ProviderError {
@@ -17,15 +17,17 @@ export function reported(
   return new ProviderError(message, { kind: 'response', status, headers, body: kept });
 }
 
-export function cutShort(): ProviderError {
+export function truncatedReplyError(): ProviderError {
   return new ProviderError('The reply ended before it was complete.', { kind: 'network' });
 }
 
-export function garbled(message: string, body: string): ProviderError {
+export function malformedReplyError(message: string, body: string): ProviderError {
   return new ProviderError(message, { kind: 'garbled', body: head(body, ERROR_BODY_CHARS) });
 }
 
-export function tooLarge(message = `The reply is over the limit of ${LIMITS.replyBytes / MB} MB.`): ProviderError {
+export function replyTooLargeError(
+  message = `The reply is over the limit of ${LIMITS.replyBytes / MB} MB.`,
+): ProviderError {
   return new ProviderError(message, { kind: 'too_large' });
 }
 

@@ -3,7 +3,7 @@ import { createParser } from 'eventsource-parser';
 import { isRecord, nestingOf, tryParseJson } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import { ProviderError, type ProviderFault } from '../core/ports/model.ts';
-import { garbled, reported, tooLarge } from './faults.ts';
+import { malformedReplyError, replyTooLargeError, reportedError } from './faults.ts';
 import { asFields } from './loose.ts';
 import type { Decoder } from './reply.ts';
 
@@ -11,7 +11,7 @@ import type { Decoder } from './reply.ts';
 const FRAME_NESTING = LIMITS.jsonNesting + 10;
 
 /** Server-sent events, or one JSON object a line. */
-export type Format = 'events' | 'lines';
+export type FrameFormat = 'events' | 'lines';
 
 export class FrameReader {
   readonly #decoder: Decoder;
@@ -23,14 +23,14 @@ export class FrameReader {
     maxBufferSize: LIMITS.replyBytes,
     onEvent: ({ event, data }) => this.#onEvent(event, data.trim()),
     onError: ({ type, field, value = '', line = '' }) => {
-      if (type === 'max-buffer-size-exceeded') throw tooLarge();
+      if (type === 'max-buffer-size-exceeded') throw replyTooLargeError();
       // Neither is an event stream's own: llama.cpp's `error:` field, and a bare line of JSON.
       if (field === 'error') this.#onEvent('error', value);
       else if (this.#plain === undefined && line.startsWith('{')) this.#onEvent(undefined, line);
     },
   });
 
-  constructor(decoder: Decoder, response: Pick<ProviderFault, 'status' | 'headers'>, format: Format) {
+  constructor(decoder: Decoder, response: Pick<ProviderFault, 'status' | 'headers'>, format: FrameFormat) {
     this.#plain = format === 'events' ? '' : undefined;
     this.#decoder = decoder;
     this.#response = response;
@@ -40,7 +40,7 @@ export class FrameReader {
     const piece = this.#plain === '' ? text.replace(/^\ufeff/, '') : text;
     if (this.#plain !== undefined) {
       this.#plain += piece;
-      if (this.#plain.length > LIMITS.replyBytes) throw tooLarge();
+      if (this.#plain.length > LIMITS.replyBytes) throw replyTooLargeError();
     }
     this.#parser.feed(piece);
   }
@@ -56,7 +56,7 @@ export class FrameReader {
     const body = this.#plain?.replace(/^:.*/gm, '').trim();
     if (!body) return;
     const frame = this.#parse(body);
-    if (!Array.isArray(frame.choices) && !Array.isArray(frame.content)) throw reported(body, this.#response);
+    if (!Array.isArray(frame.choices) && !Array.isArray(frame.content)) throw reportedError(body, this.#response);
     this.#decoder.read(frame);
     this.#decoder.close();
   }
@@ -64,7 +64,7 @@ export class FrameReader {
   #onEvent(event: string | undefined, data: string): void {
     this.#plain = undefined;
     if (this.#decoder.state === 'closed') return;
-    if (event === 'error') throw reported(data, this.#response);
+    if (event === 'error') throw reportedError(data, this.#response);
     // Some proxies wrap a comment, or nothing at all, in a frame.
     if (event === 'ping' || data === '' || data.startsWith(':')) return;
     if (data === '[DONE]') this.#decoder.close();
@@ -73,11 +73,11 @@ export class FrameReader {
 
   #parse(text: string): Record<string, unknown> {
     if (text.length > FRAME_NESTING && nestingOf(text) > FRAME_NESTING) {
-      throw tooLarge(`The reply nests JSON deeper than the limit of ${LIMITS.jsonNesting}.`);
+      throw replyTooLargeError(`The reply nests JSON deeper than the limit of ${LIMITS.jsonNesting}.`);
     }
     const frame = tryParseJson(text);
-    if (isError(Array.isArray(frame) ? frame[0] : frame)) throw reported(text, this.#response);
-    if (!isRecord(frame)) throw garbled('The server sent something that is not part of a reply.', text);
+    if (isError(Array.isArray(frame) ? frame[0] : frame)) throw reportedError(text, this.#response);
+    if (!isRecord(frame)) throw malformedReplyError('The server sent something that is not part of a reply.', text);
     return frame;
   }
 }

@@ -3,11 +3,11 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { PassThrough, type Readable } from 'node:stream';
 import { codeOf, messageOf } from '../core/errors.ts';
 import { tryParseJson } from '../core/json.ts';
-import { type Attempt, ProviderError, type ProviderFault } from '../core/ports/model.ts';
+import { ProviderError, type ProviderFault, type RequestOptions } from '../core/ports/model.ts';
 import { connectionAdvice, type ProxyClient, proxyClientFor } from '../system/network.ts';
 import { startTimeout, timeoutSignal } from '../system/suspension.ts';
-import { bearerOf, type Endpoint } from './endpoint.ts';
-import { ERROR_BODY_CHARS, reported } from './faults.ts';
+import { bearerHeader, type Endpoint } from './endpoint.ts';
+import { ERROR_BODY_CHARS, reportedError } from './faults.ts';
 import { asFields, type Fields } from './loose.ts';
 
 const ERROR_BODY_WAIT_MS = 2000;
@@ -42,13 +42,13 @@ export function post(
 export async function lookUp(
   endpoint: Endpoint,
   url: URL,
-  attempt: Attempt,
+  attempt: RequestOptions,
   question?: object,
 ): Promise<Fields | undefined> {
   try {
     const response = await send(url, {
       method: question ? 'POST' : 'GET',
-      headers: { ...bearerOf(endpoint, attempt), ...endpoint.headers },
+      headers: { ...bearerHeader(endpoint, attempt), ...endpoint.headers },
       body: question && Buffer.from(JSON.stringify(question)),
       signal: AbortSignal.any([attempt.signal, timeoutSignal(LOOK_UP_MS)]),
     });
@@ -71,7 +71,7 @@ async function send(url: URL, given: HttpRequest): Promise<HttpResponse> {
   if (status < 300) return response;
   const text = await readErrorBody(response);
   signal.throwIfAborted();
-  throw status < 400 ? redirected(url, response) : reported(text, statusOf(response));
+  throw status < 400 ? redirected(url, response) : reportedError(text, statusOf(response));
 }
 
 function sendDirectly(url: URL, { method, headers, body, signal }: HttpRequest): Promise<HttpResponse> {

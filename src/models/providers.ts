@@ -55,7 +55,7 @@ function keyVariablesOf({ keyVariable, tokenVariable }: Provider): string[] {
 }
 
 export function hasKey(provider: Provider, env: Environment): boolean {
-  return keyVariablesOf(provider).some((variable) => poolIn(env, variable).length > 0);
+  return keyVariablesOf(provider).some((variable) => parseKeyPool(env, variable).length > 0);
 }
 
 /** `openrouter` for `openrouter/anthropic/claude-sonnet-5`. */
@@ -64,14 +64,14 @@ export function providerOf(model: string): string {
 }
 
 /** The keys in one variable, which holds several when they are separated by commas. */
-export function poolIn(env: Environment, variable: string): string[] {
+export function parseKeyPool(env: Environment, variable: string): string[] {
   const keys = (env[variable] ?? '').split(',').map((key) => key.trim());
   return [...new Set(keys.filter(Boolean))];
 }
 
 /** Every provider's every key. */
-export function keysIn(env: Environment): string[] {
-  return KEY_VARIABLES.flatMap((variable) => poolIn(env, variable));
+export function providerKeys(env: Environment): string[] {
+  return KEY_VARIABLES.flatMap((variable) => parseKeyPool(env, variable));
 }
 
 /** A model of the first provider whose key is set. */

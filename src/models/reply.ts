@@ -2,9 +2,9 @@
 import { tryParseJson } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { ReplyPart } from '../core/messages.ts';
-import type { Attempt, Reply } from '../core/ports/model.ts';
+import type { ModelReply, RequestOptions } from '../core/ports/model.ts';
 import type { Tokens } from '../core/usage.ts';
-import { cutShort, tooLarge } from './faults.ts';
+import { replyTooLargeError, truncatedReplyError } from './faults.ts';
 import { asCount, asFields, asList, asText, type Fields } from './loose.ts';
 
 /** Builds one reply from the frames of a stream, or from a whole message. */
@@ -15,15 +15,15 @@ export interface Decoder {
   /** `[DONE]` arrived. */
   close(): void;
   /** Throws unless the reply ended properly. */
-  reply(): Reply;
+  reply(): ModelReply;
 }
 
 /** Passes content on as it arrives, and holds the reply to its size limit. */
-export class Progress {
+export class ReplyProgress {
   bytes = 0;
-  readonly #attempt: Attempt;
+  readonly #attempt: RequestOptions;
 
-  constructor(attempt: Attempt) {
+  constructor(attempt: RequestOptions) {
     this.#attempt = attempt;
   }
 
@@ -49,12 +49,12 @@ export class Progress {
 
   #count(piece: string): void {
     this.bytes += Buffer.byteLength(piece);
-    if (this.bytes > LIMITS.replyBytes) throw tooLarge();
+    if (this.bytes > LIMITS.replyBytes) throw replyTooLargeError();
   }
 }
 
 /** Drops what is empty, and reads blank arguments as none, unless the token limit may have cut them off. */
-export function finishedReply(drafts: readonly ReplyPart[], finish: Reply['finish'], tokens: Tokens): Reply {
+export function finishedReply(drafts: readonly ReplyPart[], finish: ModelReply['finish'], tokens: Tokens): ModelReply {
   const parts = drafts.flatMap((part, index): ReplyPart[] => {
     if (part.type === 'text') return part.text ? [part] : [];
     if (part.type === 'reasoning') return part.text || part.native ? [part] : [];
@@ -93,8 +93,9 @@ function isDollars(value: unknown): value is number {
 }
 
 /** A stream that closed in good order but gave no reason counts only if nothing in it looks cut. */
-export function acceptWithoutReason(reply: Reply, progress: Progress): Reply {
-  if (reply.parts.some((part) => part.type === 'call' && tryParseJson(part.json) === undefined)) throw cutShort();
+export function acceptWithoutReason(reply: ModelReply, progress: ReplyProgress): ModelReply {
+  if (reply.parts.some((part) => part.type === 'call' && tryParseJson(part.json) === undefined))
+    throw truncatedReplyError();
   if (reply.parts.length) progress.warn('The server ends its replies without a finish reason.');
   return reply;
 }

@@ -4,14 +4,14 @@ import type { Model } from '../core/ports/model.ts';
 import type { Price } from '../core/usage.ts';
 import { isLoopback } from '../system/network.ts';
 import type { SdkModel } from './ai-sdk/adapter.ts';
-import type { Backend } from './backend.ts';
+import type { ModelBackend } from './backend.ts';
 import type { CustomProviders } from './custom-providers.ts';
 import { type Endpoint, endpointOf } from './endpoint.ts';
 import { isEmbedded } from './local/source.ts';
 import { gatewayBackend } from './openai/gateway.ts';
 import type { Environment } from './providers.ts';
 import { withTextTools } from './text/text-tools.ts';
-import { wireBackend } from './wire.ts';
+import { protocolBackend } from './wire.ts';
 
 interface ResolveOptions {
   env: Environment;
@@ -56,11 +56,11 @@ async function named(name: string, { env, baseUrl, providers, embedded }: Resolv
   };
 }
 
-async function backendOf(endpoint: Endpoint, window: number | undefined): Promise<Backend> {
-  const { wire, dialect } = endpoint;
-  if (wire === 'ollama') return (await import('./ollama/backend.ts')).ollamaBackend(endpoint, window);
-  if (wire === 'responses') return (await import('./ai-sdk/responses.ts')).responsesBackend(endpoint);
-  return wire === 'openai' && dialect === 'openai' ? gatewayBackend(endpoint) : wireBackend(endpoint);
+async function backendOf(endpoint: Endpoint, window: number | undefined): Promise<ModelBackend> {
+  const { wireProtocol, dialect } = endpoint;
+  if (wireProtocol === 'ollama') return (await import('./ollama/backend.ts')).ollamaBackend(endpoint, window);
+  if (wireProtocol === 'responses') return (await import('./ai-sdk/responses.ts')).responsesBackend(endpoint);
+  return wireProtocol === 'openai' && dialect === 'openai' ? gatewayBackend(endpoint) : protocolBackend(endpoint);
 }
 
 async function adapted(model: SdkModel): Promise<Model> {

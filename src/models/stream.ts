@@ -1,8 +1,8 @@
 import { LIMITS } from '../core/limits.ts';
-import type { Reply } from '../core/ports/model.ts';
+import type { ModelReply } from '../core/ports/model.ts';
 import { startTimeout, type Timeout } from '../system/suspension.ts';
-import { tooLarge } from './faults.ts';
-import { type Format, FrameReader } from './frames.ts';
+import { replyTooLargeError } from './faults.ts';
+import { type FrameFormat, FrameReader } from './frames.ts';
 import { type HttpResponse, statusOf } from './http.ts';
 import type { Decoder } from './reply.ts';
 
@@ -16,14 +16,14 @@ export function readReply(
   response: HttpResponse,
   decoder: Decoder,
   signal: AbortSignal,
-  format: Format = 'events',
-): Promise<Reply> {
+  format: FrameFormat = 'events',
+): Promise<ModelReply> {
   const frames = new FrameReader(decoder, statusOf(response), format);
   let linger: Timeout | undefined;
   let chars = 0;
 
   return new Promise((resolve, reject) => {
-    function settleBy(work: () => Reply | undefined): void {
+    function settleBy(work: () => ModelReply | undefined): void {
       try {
         signal.throwIfAborted();
         const reply = work();
@@ -41,7 +41,7 @@ export function readReply(
     function onData(text: string): void {
       settleBy(() => {
         chars += text.length;
-        if (chars > STREAM_CHARS) throw tooLarge();
+        if (chars > STREAM_CHARS) throw replyTooLargeError();
         frames.feed(text);
         if (decoder.state === 'closed') return decoder.reply();
         if (decoder.state === 'finished') linger ??= startTimeout(LINGER_MS, onEnd);

@@ -15,7 +15,7 @@ const folded = new WeakMap<UserMessage, { before: Message; both: Message }>();
  * `statusInResult` is for models that take user text for a new turn, and so set their reasoning aside: a status block
  * that follows a result joins it. Under `tailInResult`, all user text joins what it follows.
  */
-export function conversationOf(
+export function placeStatusBlock(
   { messages: history, tailInResult }: ModelRequest,
   statusInResult = false,
 ): Conversation {

@@ -1,7 +1,7 @@
 // A level of effort or a budget in tokens, said the way that each provider takes it.
 import type { JsonObject } from '../core/json.ts';
 import { EFFORTS, type Effort } from '../core/settings.ts';
-import type { Facts } from './catalogue.ts';
+import type { ModelFacts } from './catalogue.ts';
 import type { Endpoint } from './endpoint.ts';
 
 /** What the user asked for. Undefined leaves the effort to the model's maker; 0 and `none` switch thinking off. */
@@ -22,9 +22,9 @@ const BUDGETS: Record<Effort, number> = {
 };
 
 /** The fields that a request needs in order to think as `wanted`. */
-export function thinkingFields({ dialect, wire, facts }: Endpoint, wanted: Wanted): JsonObject {
-  if (dialect === 'deepseek') return deepSeekFields(facts, wanted, wire === 'anthropic');
-  if (wire === 'anthropic') return claudeFields(claudeThinking(facts, wanted), facts);
+export function thinkingFields({ dialect, wireProtocol, facts }: Endpoint, wanted: Wanted): JsonObject {
+  if (dialect === 'deepseek') return deepSeekFields(facts, wanted, wireProtocol === 'anthropic');
+  if (wireProtocol === 'anthropic') return claudeFields(claudeThinking(facts, wanted), facts);
   if (dialect === 'openrouter') return openRouterFields(facts, wanted);
   const effort = dialect === 'ollama' && isOff(wanted) ? 'none' : reasoningEffort(facts, wanted);
   return effort ? { reasoning_effort: effort } : {};
@@ -35,7 +35,7 @@ export function differsFromOff(say: (wanted: Wanted) => unknown, wanted: Wanted)
   return JSON.stringify(say(wanted)) !== JSON.stringify(say(0));
 }
 
-export function claudeThinking(facts: Facts, wanted: Wanted): ClaudeThinking | undefined {
+export function claudeThinking(facts: ModelFacts, wanted: Wanted): ClaudeThinking | undefined {
   if (wanted === undefined && !facts.thinking) return undefined;
   if (isOff(wanted) && !facts.alwaysThinks) return facts.thinking && { type: 'disabled' };
   if (facts.thinking === 'effort') return { type: 'adaptive', effort: reasoningEffort(facts, wanted) };
@@ -43,7 +43,7 @@ export function claudeThinking(facts: Facts, wanted: Wanted): ClaudeThinking | u
 }
 
 /** A model that isn't known to think may refuse the field itself, so there "off" says nothing. */
-export function reasoningEffort(facts: Facts, wanted: Wanted): Effort | undefined {
+export function reasoningEffort(facts: ModelFacts, wanted: Wanted): Effort | undefined {
   if (wanted === undefined) return undefined;
   if (isOff(wanted) && !facts.alwaysThinks) return facts.thinking && 'none';
   if (typeof wanted === 'string' && wanted !== 'none') return nearestEffort(facts, wanted);
@@ -55,7 +55,7 @@ export function budgetOf(wanted: number | Effort): number {
   return typeof wanted === 'number' ? wanted : BUDGETS[wanted];
 }
 
-function claudeFields(thinking: ClaudeThinking | undefined, { bindsThinking }: Facts): JsonObject {
+function claudeFields(thinking: ClaudeThinking | undefined, { bindsThinking }: ModelFacts): JsonObject {
   if (!thinking) return {};
   if (thinking.type === 'disabled') return { thinking };
   if (thinking.type === 'enabled') return { thinking: { type: 'enabled', budget_tokens: thinking.budgetTokens } };
@@ -68,7 +68,7 @@ function claudeFields(thinking: ClaudeThinking | undefined, { bindsThinking }: F
 }
 
 /** DeepSeek ignores `budget_tokens`, and has no medium effort. */
-function deepSeekFields(facts: Facts, wanted: Wanted, onAnthropicWire: boolean): JsonObject {
+function deepSeekFields(facts: ModelFacts, wanted: Wanted, onAnthropicWire: boolean): JsonObject {
   if (isOff(wanted)) return { thinking: { type: 'disabled' } };
   if (wanted === undefined && !facts.thinking) return {};
   const thinking = { type: 'enabled', ...(onAnthropicWire && { budget_tokens: allowedBudget(facts, wanted) }) };
@@ -78,7 +78,7 @@ function deepSeekFields(facts: Facts, wanted: Wanted, onAnthropicWire: boolean):
   return onAnthropicWire ? { thinking, output_config: { effort } } : { thinking, reasoning_effort: effort };
 }
 
-function openRouterFields(facts: Facts, wanted: Wanted): JsonObject {
+function openRouterFields(facts: ModelFacts, wanted: Wanted): JsonObject {
   if (isOff(wanted) && !facts.alwaysThinks) return { reasoning: { effort: 'none' } };
   if (facts.thinking === 'budget' || (!facts.thinking && typeof wanted === 'number')) {
     return { reasoning: { max_tokens: allowedBudget(facts, wanted) } };
@@ -94,11 +94,11 @@ function isOff(wanted: Wanted): boolean {
 }
 
 /** One setting serves a model and its fallbacks, so a level that a model lacks becomes the next above, or its highest. */
-function nearestEffort({ efforts }: Facts, effort: Effort): Effort {
+function nearestEffort({ efforts }: ModelFacts, effort: Effort): Effort {
   return efforts?.find((level) => EFFORTS.indexOf(level) >= EFFORTS.indexOf(effort)) ?? efforts?.at(-1) ?? effort;
 }
 
 /** A quarter of the reply's limit is left for the answer. */
-function allowedBudget({ maxOutput = Number.POSITIVE_INFINITY }: Facts, wanted: Wanted = 'medium'): number {
+function allowedBudget({ maxOutput = Number.POSITIVE_INFINITY }: ModelFacts, wanted: Wanted = 'medium'): number {
   return Math.round(Math.min(BUDGETS.max, maxOutput * 0.75, Math.max(BUDGETS.minimal, budgetOf(wanted))));
 }

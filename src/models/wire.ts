@@ -1,13 +1,13 @@
-import type { Attempt, ModelRequest, Reply } from '../core/ports/model.ts';
+import type { ModelReply, ModelRequest, RequestOptions } from '../core/ports/model.ts';
 import { AnthropicDecoder } from './anthropic/decode.ts';
 import { anthropicEncoder, claudeDefersTools } from './anthropic/encode.ts';
-import type { Backend } from './backend.ts';
+import type { ModelBackend } from './backend.ts';
 import type { Endpoint } from './endpoint.ts';
 import { post } from './http.ts';
 import { droppedToolsCheck } from './llama-cpp.ts';
 import { OpenAiDecoder } from './openai/decode.ts';
 import { openAiEncoder } from './openai/encode.ts';
-import { Progress } from './reply.ts';
+import { ReplyProgress } from './reply.ts';
 import { readReply } from './stream.ts';
 import { differsFromOff, thinkingFields } from './thinking.ts';
 
@@ -15,14 +15,14 @@ import { differsFromOff, thinkingFields } from './thinking.ts';
 const DROPS_REASONING_AT_USER_TEXT = /qwen-?3|glm-|minimax-m/i;
 
 /** Speaks chat completions or messages to an endpoint. */
-export function wireBackend(endpoint: Endpoint): Backend {
-  const isAnthropic = endpoint.wire === 'anthropic';
+export function protocolBackend(endpoint: Endpoint): ModelBackend {
+  const isAnthropic = endpoint.wireProtocol === 'anthropic';
   const encode = isAnthropic ? anthropicEncoder(endpoint) : openAiEncoder(endpoint);
   const WireDecoder = isAnthropic ? AnthropicDecoder : OpenAiDecoder;
   const warned = new Set<string>();
   const refuseDroppedTools = droppedToolsCheck(endpoint);
 
-  async function complete(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+  async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
     // A server's habits show in every reply, and are worth saying once.
     function onWarning(message: string): void {
       if (!warned.has(message)) attempt.onWarning(message);
@@ -30,11 +30,11 @@ export function wireBackend(endpoint: Endpoint): Backend {
     }
     const response = await send(request, attempt);
     if (request.tools.length > 0) await refuseDroppedTools(response, attempt);
-    return readReply(response, new WireDecoder(new Progress({ ...attempt, onWarning })), attempt.signal);
+    return readReply(response, new WireDecoder(new ReplyProgress({ ...attempt, onWarning })), attempt.signal);
   }
 
   // Apart, so that the body and its images can be freed while the reply streams.
-  async function send(request: ModelRequest, attempt: Attempt): ReturnType<typeof post> {
+  async function send(request: ModelRequest, attempt: RequestOptions): ReturnType<typeof post> {
     // DeepSeek refuses a reply without its reasoning, such as one that another model made.
     const padReasoning = request.padReasoning || (endpoint.dialect === 'deepseek' && request.thinkingBudget !== 0);
     const tailInResult = request.tailInResult || (!isAnthropic && DROPS_REASONING_AT_USER_TEXT.test(endpoint.id));

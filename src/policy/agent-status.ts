@@ -1,11 +1,11 @@
 // How one agent is described to another. None of it holds what the agent said.
 import type { Sender } from '../core/events.ts';
 import { openRunOf, type RunState, type SessionState } from '../core/state.ts';
-import { duration, oneLine } from '../core/text.ts';
+import { formatDuration, oneLine } from '../core/text.ts';
 
 type Status = 'running' | 'idle' | 'paused';
 
-export function statusOf(state: SessionState): Status {
+export function agentStatusOf(state: SessionState): Status {
   const run = openRunOf(state);
   if (!run) return 'idle';
   return run.suspension?.pause ? 'paused' : 'running';
@@ -13,7 +13,8 @@ export function statusOf(state: SessionState): Status {
 
 export function describeRun(run: RunState, nowMs: number): string {
   const { number, end, input } = run;
-  if (end) return `run ${number} ${end.outcome}${end.reason ? ` (${end.reason})` : ''} ${duration(nowMs - end.at)} ago`;
+  if (end)
+    return `run ${number} ${end.outcome}${end.reason ? ` (${end.reason})` : ''} ${formatDuration(nowMs - end.at)} ago`;
   const crashed = run.crashes.total > 0 ? ', resumed after a crash' : '';
   return `run ${number}, woken by ${describeSender(input.from)}${crashed}, ${describeLastStep(run, nowMs)}`;
 }
@@ -25,5 +26,5 @@ export function describeSender(from: Sender): string {
 export function describeLastStep({ lastStep, steps }: RunState, nowMs: number): string {
   if (!lastStep) return 'no step yet';
   const did = oneLine([...new Set(lastStep.tools)].join(', '), 80) || 'an answer';
-  return `last step ${steps} (${did}) ${duration(nowMs - lastStep.at)} ago`;
+  return `last step ${steps} (${did}) ${formatDuration(nowMs - lastStep.at)} ago`;
 }

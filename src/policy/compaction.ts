@@ -18,7 +18,7 @@ const TRIMMED_CHARS = 1000;
 const FEWEST_CHARS = 200;
 const LONGEST_SUMMARY_CHARS = 16_000;
 
-export interface Conversation {
+export interface CompactionInput {
   turns: readonly Turn[];
   summary: string | undefined;
   task: number;
@@ -26,7 +26,7 @@ export interface Conversation {
   measure(summary: string | undefined, turns: readonly Turn[]): number;
 }
 
-export interface Plan {
+export interface CompactionPlan {
   stage: CompactionStage;
   trim?: Compaction['trim'];
   /** The turns to replace by a summary of at most `summaryChars`. */
@@ -36,7 +36,11 @@ export interface Plan {
 }
 
 /** Before a request: nothing while there is room, and nothing that would only have to be done again next step. */
-export function planAhead(conversation: Conversation, tokens: number, window: number): Plan | undefined {
+export function planCompaction(
+  conversation: CompactionInput,
+  tokens: number,
+  window: number,
+): CompactionPlan | undefined {
   if (tokens <= window * FULL || fixedTokens(conversation) > window) return undefined;
   const plans = STAGES.flatMap((stage) => planStage(conversation, stage, window) ?? []);
   const worthwhile = plans.filter((plan) => tokens > window || tokens - plan.tokensAfter >= window * WORTH_IT);
@@ -44,7 +48,7 @@ export function planAhead(conversation: Conversation, tokens: number, window: nu
 }
 
 /** What no compaction can remove: the instructions, the tools and the live task. */
-export function fixedTokens({ turns, task, measure }: Conversation): number {
+export function fixedTokens({ turns, task, measure }: CompactionInput): number {
   return measure(
     undefined,
     turns.filter((turn) => isLive(turn, task)),
@@ -52,7 +56,11 @@ export function fixedTokens({ turns, task, measure }: Conversation): number {
 }
 
 /** Undefined where the stage would gain nothing. */
-export function planStage(conversation: Conversation, stage: CompactionStage, window: number): Plan | undefined {
+export function planStage(
+  conversation: CompactionInput,
+  stage: CompactionStage,
+  window: number,
+): CompactionPlan | undefined {
   const { turns, summary, measure } = conversation;
   const tokens = measure(summary, turns);
   // The provider may refuse what we think fits, so aim below whichever is less.
@@ -62,14 +70,14 @@ export function planStage(conversation: Conversation, stage: CompactionStage, wi
 }
 
 /** Trimming forgets without a summary, so it serves only where a few old results or images are the bulk. */
-function trimOlderHalf({ turns, summary, task, measure }: Conversation, room: number): Plan | undefined {
+function trimOlderHalf({ turns, summary, task, measure }: CompactionInput, room: number): CompactionPlan | undefined {
   const steps = turns.filter((turn) => turn.kind === 'step');
   const trim = { before: steps[steps.length >> 1]?.seq ?? 0, keepChars: TRIMMED_CHARS };
   const tokensAfter = measure(summary, compactTurns(turns, { trim }, task));
   return tokensAfter <= room * ROOMY ? { stage: 'trim', trim, tokensAfter } : undefined;
 }
 
-function dropOlder(conversation: Conversation, stage: CompactionStage, room: number): Plan | undefined {
+function dropOlder(conversation: CompactionInput, stage: CompactionStage, room: number): CompactionPlan | undefined {
   const before = keepFrom(conversation, stage === 'cut' ? 0 : room * KEPT_WHOLE);
   const plan = dropBefore(conversation, stage, room, before);
   const last = conversation.turns.findLast((turn) => turn.kind === 'step');
@@ -80,11 +88,11 @@ function dropOlder(conversation: Conversation, stage: CompactionStage, room: num
 }
 
 function dropBefore(
-  conversation: Conversation,
+  conversation: CompactionInput,
   stage: CompactionStage,
   room: number,
   before: number,
-): Plan | undefined {
+): CompactionPlan | undefined {
   const { turns, summary, task, measure } = conversation;
   const dropped = turns.filter((turn) => turn.seq < before && !isLive(turn, task));
   if (stage === 'summarise' && dropped.length === 0) return undefined;
@@ -102,7 +110,7 @@ function dropBefore(
 }
 
 /** The `seq` from which turns stay: what the model has yet to answer, and as many before that as fit in `tokens`. */
-function keepFrom({ turns, task, measure }: Conversation, tokens: number): number {
+function keepFrom({ turns, task, measure }: CompactionInput, tokens: number): number {
   const lastStep = turns.findLastIndex((turn) => turn.kind === 'step');
   const last = turns[lastStep];
   const awaitsReply = last?.kind === 'step' && last.slots.length > 0;

@@ -1,9 +1,9 @@
 // The limits of a run, side by side. Each is checked before a request, and starts afresh when its pause is resumed.
-import { type Family, runsOfTask } from '../core/family.ts';
+import { runsOfTask, type SessionTree } from '../core/family.ts';
 import type { Pause } from '../core/outcome.ts';
 import { runOf, type SessionState } from '../core/state.ts';
-import { count } from '../core/text.ts';
-import { forGuidance, forLimit } from './pauses.ts';
+import { pluralize } from '../core/text.ts';
+import { guidancePause, limitPause } from './pauses.ts';
 
 const DEFAULT_MAX_STEPS = 200;
 export const WAIT_BUDGET_MS = 30 * 60_000;
@@ -12,35 +12,35 @@ export const RESUMES_WITHOUT_PROGRESS = 3;
 /** A subagent that hits one of these ends and reports, as its parent can do something about it. */
 export const OWN_LIMITS: readonly string[] = ['step_limit', 'wait_budget', 'stuck'];
 
-export function limitReached(family: Family, state: SessionState): Pause | undefined {
+export function limitReached(sessions: SessionTree, state: SessionState): Pause | undefined {
   const run = runOf(state);
-  const { maxSteps = DEFAULT_MAX_STEPS, maxCost } = run.takeover.settings;
+  const { maxSteps = DEFAULT_MAX_STEPS, maxCost } = run.ownership.settings;
   if (run.stuck) {
-    return forGuidance('stuck', 'The model is stuck: it went on repeating itself after a repeat was refused.');
+    return guidancePause('stuck', 'The model is stuck: it went on repeating itself after a repeat was refused.');
   }
   if (run.waitedMs >= WAIT_BUDGET_MS) {
-    return forGuidance('wait_budget', `The model has spent ${WAIT_BUDGET_MS / 60_000} minutes waiting.`);
+    return guidancePause('wait_budget', `The model has spent ${WAIT_BUDGET_MS / 60_000} minutes waiting.`);
   }
   if (state.stepsSinceOrder >= maxSteps) {
-    return forLimit('step_limit', `The run has reached its limit of ${count(maxSteps, 'step')}.`);
+    return limitPause('step_limit', `The run has reached its limit of ${pluralize(maxSteps, 'step')}.`);
   }
   if (maxCost === undefined) return undefined;
   if (run.cost.hasUnknown) {
     const problem = `A reply came without its cost, and no price is known, so the limit of $${maxCost} can't be kept.`;
-    return forLimit('cost_limit', `${problem} Give the model's price in the setting "prices".`);
+    return limitPause('cost_limit', `${problem} Give the model's price in the setting "prices".`);
   }
-  return costReached(family, run.task, maxCost);
+  return costReached(sessions, run.task, maxCost);
 }
 
-function costReached(family: Family, task: number, maxCost: number): Pause | undefined {
-  const costs = runsOfTask(family, task).map((run) => run.cost);
+function costReached(sessions: SessionTree, task: number, maxCost: number): Pause | undefined {
+  const costs = runsOfTask(sessions, task).map((run) => run.cost);
   const spentUsd = costs.reduce((sum, { knownUsd }) => sum + knownUsd, 0);
   const forgivenUsd = costs.reduce((most, cost) => Math.max(most, cost.forgivenUsd), 0);
   if (spentUsd - forgivenUsd < maxCost) return undefined;
   const message = `The run has cost about $${Number(spentUsd.toPrecision(3))}, and its limit is $${maxCost}.`;
-  return { ...forLimit('cost_limit', message), spentUsd };
+  return { ...limitPause('cost_limit', message), spentUsd };
 }
 
 export function deadlinePassed(seconds: number): Pause {
-  return forLimit('deadline', `The deadline of ${count(seconds, 'second')} has passed.`);
+  return limitPause('deadline', `The deadline of ${pluralize(seconds, 'second')} has passed.`);
 }

@@ -1,6 +1,6 @@
 // What a person is told and offered, for each reason to pause.
 import type { Pause, PauseRequest, PendingCall } from '../core/outcome.ts';
-import { count } from '../core/text.ts';
+import { pluralize } from '../core/text.ts';
 
 const goOn = (label: string): PauseRequest['actions'][number] => ({ label, resume: {} });
 const advise = { label: 'Tell the model what to do instead', resume: { answer: 'your advice' } };
@@ -9,11 +9,11 @@ function pause(reason: string, request: Omit<PauseRequest, 'onTimeout'>): Pause 
   return { reason, request: { onTimeout: 'wait', ...request } };
 }
 
-export function forApproval(calls: PendingCall[], expiresAt: number | undefined): Pause {
+export function approvalPause(calls: PendingCall[], expiresAt: number | undefined): Pause {
   const { request } = pause('approval', {
     kind: 'approval',
     severity: 'info',
-    message: `${count(calls.length, 'call needs', 'calls need')} approval before the step runs.`,
+    message: `${pluralize(calls.length, 'call needs', 'calls need')} approval before the step runs.`,
     actions: [
       { label: 'Approve', resume: { approve: true } },
       { label: 'Deny', resume: { deny: true } },
@@ -23,7 +23,7 @@ export function forApproval(calls: PendingCall[], expiresAt: number | undefined)
   return { reason: 'approval', request: expiresAt ? { ...request, onTimeout: 'deny', expiresAt } : request };
 }
 
-export function forDoubt(calls: PendingCall[]): Pause {
+export function inDoubtPause(calls: PendingCall[]): Pause {
   return pause('in_doubt', {
     kind: 'approval',
     severity: 'critical',
@@ -38,7 +38,7 @@ export function forDoubt(calls: PendingCall[]): Pause {
 
 export const CHANGED_CHECKS = 'changed_checks';
 
-export function forChangedChecks(message: string, diff: string, files: Pause['files']): Pause {
+export function changedChecksPause(message: string, diff: string, files: Pause['files']): Pause {
   const actions: PauseRequest['actions'] = [
     { label: 'Accept these changes', resume: { approve: true } },
     { label: 'Put the old checks back, and let the model go on', resume: { deny: true } },
@@ -46,7 +46,7 @@ export function forChangedChecks(message: string, diff: string, files: Pause['fi
   return { ...pause(CHANGED_CHECKS, { kind: 'approval', severity: 'warning', message, actions, diff }), files };
 }
 
-export function forQuestion(call: PendingCall, question: string, choices: string[] | undefined): Pause {
+export function questionPause(call: PendingCall, question: string, choices: string[] | undefined): Pause {
   return pause('question', {
     kind: 'clarification',
     severity: 'info',
@@ -60,16 +60,16 @@ export function forQuestion(call: PendingCall, question: string, choices: string
   });
 }
 
-export function forLimit(reason: string, message: string): Pause {
+export function limitPause(reason: string, message: string): Pause {
   const actions = [goOn('Go on, with the limit afresh')];
   return pause(reason, { kind: 'retry_choice', severity: 'info', message, actions });
 }
 
-export function forGuidance(reason: string, message: string): Pause {
+export function guidancePause(reason: string, message: string): Pause {
   return pause(reason, { kind: 'guidance', severity: 'warning', message, actions: [advise, goOn('Let it try again')] });
 }
 
-export function forCrashLoop(resumes: number): Pause {
+export function crashLoopPause(resumes: number): Pause {
   return pause('crash_loop', {
     kind: 'continue_after_fix',
     severity: 'critical',
@@ -78,7 +78,7 @@ export function forCrashLoop(resumes: number): Pause {
   });
 }
 
-export function forDrift(problems: readonly string[], canDeny: boolean): Pause {
+export function driftPause(problems: readonly string[], canDeny: boolean): Pause {
   const deny = canDeny
     ? [{ label: 'Drop the pending calls and let the model look again', resume: { deny: true as const } }]
     : [];
@@ -97,7 +97,7 @@ const CURES: Record<string, [PauseRequest['kind'], string]> = {
   model_not_found: ['continue_after_fix', 'Go on with a model that exists'],
 };
 
-export function forFailure(reason: string, message: string): Pause {
+export function failurePause(reason: string, message: string): Pause {
   const [kind, label] = CURES[reason] ?? ['retry_choice', 'Try again, with a full budget'];
   return pause(reason, { kind, severity: 'warning', message, actions: [goOn(label)] });
 }

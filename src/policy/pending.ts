@@ -1,13 +1,13 @@
 // What a tree of agents waits for, and the ids by which a person's answer names it.
 import type { Call } from '../core/calls.ts';
-import { descendantsOf, type Family, pathOf } from '../core/family.ts';
+import { agentPathOf, descendantsOf, type SessionTree } from '../core/family.ts';
 import { fingerprint } from '../core/hash.ts';
 import type { Pause, PauseRequest, PendingCall } from '../core/outcome.ts';
 import { openRunOf, type RunState, type SessionState } from '../core/state.ts';
-import { CHANGED_CHECKS, forApproval } from './pauses.ts';
+import { approvalPause, CHANGED_CHECKS } from './pauses.ts';
 
 /** Whether resuming can't go on without a person's yes, no or answer. */
-export function needsWord(pause: Pause | undefined): boolean {
+export function needsDecision(pause: Pause | undefined): boolean {
   return pause?.request.calls !== undefined || pause?.reason === CHANGED_CHECKS;
 }
 
@@ -19,24 +19,24 @@ export function hasExpired({ expiresAt }: PauseRequest, nowMs: number): boolean 
  * The one pause that a person is shown for a tree, and the agents that their word goes to. Plain approvals are put
  * together; anything else is answered on its own.
  */
-export function pendingOf(family: Family): { pause: Pause; agents: SessionState[] } | undefined {
+export function pendingPause(sessions: SessionTree): { pause: Pause; agents: SessionState[] } | undefined {
   // By descent, not in the map's order, which differs between the process that asks and the one that is answered.
-  const [root] = family.values();
-  const paused = (root ? [root, ...descendantsOf(family, root)] : []).flatMap((state) => {
+  const [root] = sessions.values();
+  const paused = (root ? [root, ...descendantsOf(sessions, root)] : []).flatMap((state) => {
     const pause = openRunOf(state)?.suspension?.pause;
     return pause ? { state, pause } : [];
   });
-  const first = paused.find(({ pause }) => needsWord(pause)) ?? paused[0];
+  const first = paused.find(({ pause }) => needsDecision(pause)) ?? paused[0];
   if (!first) return undefined;
   const isApproval = first.pause.reason === 'approval';
   const agents = (isApproval ? paused.filter(({ pause }) => pause.reason === 'approval') : [first]).map(
     ({ state }) => state,
   );
-  const awaited = agents.flatMap((state) => awaitedBy(family, state));
+  const awaited = agents.flatMap((state) => awaitedBy(sessions, state));
   const calls = awaited.flatMap(({ id, shown }) => (shown ? { ...shown, id } : []));
   const { request } = first.pause;
   const pause = isApproval
-    ? forApproval(calls, request.expiresAt)
+    ? approvalPause(calls, request.expiresAt)
     : { ...first.pause, request: request.calls ? { ...request, calls } : request };
   return { pause: withIds(pause, awaited), agents };
 }
@@ -50,11 +50,11 @@ interface Awaited {
 }
 
 /** What an agent's pause has yet to get an answer to: its calls or, where it is about none, the pause itself. */
-export function awaitedBy(family: Family, state: SessionState): Awaited[] {
+export function awaitedBy(sessions: SessionTree, state: SessionState): Awaited[] {
   const run = openRunOf(state);
   const { pause, seq } = run?.suspension ?? {};
   if (!run || !pause) return [];
-  const path = pathOf(family, state);
+  const path = agentPathOf(sessions, state);
   const { calls = [], actions } = pause.request;
   if (calls.length === 0) {
     return actions.some(({ resume }) => resume.approve) ? [{ id: callIdOf(path, `${pause.reason}-${seq}`) }] : [];

@@ -1,8 +1,8 @@
 // Allow and deny rules: which calls they cover, and whether they can cover any.
-import { nearest } from '../core/nearest.ts';
+import { closestMatch } from '../core/nearest.ts';
 import type { Assessment, Tool } from '../core/ports/tool.ts';
 import { oneLine } from '../core/text.ts';
-import { matches } from '../core/wildcard.ts';
+import { matchesWildcard } from '../core/wildcard.ts';
 
 /** What other agents call the same tools. */
 const OTHER_NAMES: Record<string, string> = {
@@ -35,9 +35,13 @@ export function isAllowed(
   { needsApproval, subjects = [] }: Assessment,
 ): boolean {
   if (!needsApproval) return true;
-  const patterns = rules.map(partsOf).flatMap(({ name, pattern = '*' }) => (matches(name, tool) ? pattern : []));
+  const patterns = rules
+    .map(partsOf)
+    .flatMap(({ name, pattern = '*' }) => (matchesWildcard(name, tool) ? pattern : []));
   if (patterns.includes('*')) return true;
-  return subjects.length > 0 && subjects.every((subject) => patterns.some((pattern) => matches(pattern, subject)));
+  return (
+    subjects.length > 0 && subjects.every((subject) => patterns.some((pattern) => matchesWildcard(pattern, subject)))
+  );
 }
 
 function partsOf(rule: string): { name: string; pattern?: string } {
@@ -52,7 +56,7 @@ export function problemWithRule(kind: 'allow' | 'deny', rule: string, known: Kno
   if (/\S[,\s|]+\S/.test(name)) return problem('is not one name. Give each tool a rule of its own.');
 
   const spelled = (text: string): string => (kind === 'deny' ? text.toLowerCase() : text);
-  const named = known.tools.filter((tool) => matches(spelled(name), spelled(tool.name)));
+  const named = known.tools.filter((tool) => matchesWildcard(spelled(name), spelled(tool.name)));
   const hasPattern = pattern !== undefined && (kind === 'deny' || pattern !== '*');
   if (named.length === 0 && !(hasPattern && kind === 'deny' && isForMcp(name))) {
     const names = known.tools.map((tool) => tool.name);
@@ -80,15 +84,15 @@ const serverOf = (name: string): string => name.toLowerCase().split('__')[1] ?? 
 function isForAbsentServer(name: string, tools: readonly string[], leftOut: readonly string[]): boolean {
   if (!isForMcp(name)) return false;
   const server = serverOf(name);
-  if (leftOut.some((start) => matches(server, serverOf(start)))) return true;
+  if (leftOut.some((start) => matchesWildcard(server, serverOf(start)))) return true;
   const running = tools.filter(isForMcp).map(serverOf);
-  return !running.some((each) => matches(server, each)) && !nearest(server, running);
+  return !running.some((each) => matchesWildcard(server, each)) && !closestMatch(server, running);
 }
 
 function suggestionFor(name: string, tools: readonly string[]): string {
   const servers = tools.filter(isForMcp).map((tool) => `mcp__${tool.split('__')[1]}__*`);
   // As in `Bash(npm test)`.
   const [word = ''] = name.toLowerCase().split('(');
-  const meant = tools.find((tool) => tool === OTHER_NAMES[word]) ?? nearest(word, [...tools, ...servers]);
+  const meant = tools.find((tool) => tool === OTHER_NAMES[word]) ?? closestMatch(word, [...tools, ...servers]);
   return meant ? `Did you mean "${meant}"?` : `The tools are ${oneLine(tools.join(', '), 600)}.`;
 }

@@ -1,5 +1,5 @@
 // The loop guard. It is a second fold over the journal, so it holds through crashes and compaction.
-import { type Call, digestOf } from '../core/calls.ts';
+import { type Call, callDigest } from '../core/calls.ts';
 import type { CallResult, Entry } from '../core/events.ts';
 import { callOf } from '../core/fold/steps.ts';
 import { fingerprint } from '../core/hash.ts';
@@ -25,7 +25,7 @@ export function noRepeats(): Repeats {
 }
 
 /** Call it before `entry` is applied to `state`. */
-export function observe(repeats: Repeats, state: SessionState, entry: Entry): void {
+export function trackRepeats(repeats: Repeats, state: SessionState, entry: Entry): void {
   if (entry.type === 'call_finished') {
     countResult(repeats, callOf(state, entry.call), entry.result, runOf(state).steps);
   } else if (entry.type === 'run_started') {
@@ -50,7 +50,7 @@ function countResult(repeats: Repeats, call: Call, result: CallResult, step: num
   if (result.waitedMs) clear(repeats);
   if (result.status === 'refused' || result.waitedMs !== undefined) return;
 
-  const digest = digestOf(call);
+  const digest = callDigest(call);
   const pair = `${digest} ${fingerprint(essenceOf(result))}`;
   if (!repeats.seen.has(pair)) clear(repeats);
   repeats.seen.add(digest).add(pair);
@@ -67,8 +67,8 @@ function essenceOf({ status, text, spill, images = [] }: CallResult): string {
 /** Whether the call has twice given the same result with nothing new since. `alongside` run at the same time. */
 export function isThirdOccurrence(repeats: Repeats, call: Call, alongside: readonly Call[]): boolean {
   const twice = [...repeats.counts.values()].filter(({ times }) => times >= 2);
-  if (twice.length === 0 || alongside.some((other) => !repeats.seen.has(digestOf(other)))) return false;
-  const digest = digestOf(call);
+  if (twice.length === 0 || alongside.some((other) => !repeats.seen.has(callDigest(other)))) return false;
+  const digest = callDigest(call);
   return twice.some((count) => count.call === digest);
 }
 

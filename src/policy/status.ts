@@ -1,11 +1,11 @@
 // The status block. It is sent only with news, and then stays in the history like any other message.
 import type { Event } from '../core/events.ts';
-import { childrenOf, type Family, nameOf } from '../core/family.ts';
+import { agentNameOf, childrenOf, type SessionTree } from '../core/family.ts';
 import { fingerprint } from '../core/hash.ts';
 import { openRunOf, type RunState, runOf, type SessionState } from '../core/state.ts';
-import { escaped } from '../core/tags.ts';
+import { escapeMarkup } from '../core/tags.ts';
 import { oneLine } from '../core/text.ts';
-import { describeRun, statusOf } from './agent-status.ts';
+import { agentStatusOf, describeRun } from './agent-status.ts';
 import { type Repeats, repeatedTools } from './repeats.ts';
 
 const ROWS = 10;
@@ -15,7 +15,7 @@ interface Circumstances {
   nowMs: number;
   repeats: Repeats;
   /** Without one, subagents go unmentioned. */
-  family: Family | undefined;
+  sessions: SessionTree | undefined;
   /** The system prompt as it is sent, and as it would be if the conversation began now. */
   prompt: { sent: string; current: string };
   /** What is allowed, protected and checked. Empty where there is nothing to say. */
@@ -27,7 +27,7 @@ interface Circumstances {
 /** The block to send before the next request, if there is news. What a compaction took away is news again. */
 export function statusDue(
   state: SessionState,
-  { nowMs, repeats, family, prompt, rules, isSmall }: Circumstances,
+  { nowMs, repeats, sessions, prompt, rules, isSmall }: Circumstances,
 ): Event | undefined {
   const run = runOf(state);
   const blocks = state.turns.flatMap((turn) => (turn.kind === 'input' && turn.status) || []);
@@ -45,7 +45,7 @@ export function statusDue(
   // A block may join the message before it, which must not change once it has been sent. Other news can wait a step.
   if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewOrders) return undefined;
 
-  const children = family && state.children.size > 0 ? childrenOf(family, state) : [];
+  const children = sessions && state.children.size > 0 ? childrenOf(sessions, state) : [];
   const standing = children.length > 0 ? fingerprint(children.map(standingOf).join()) : undefined;
   const repeated = repeatedTools(repeats);
   const hasNews =
@@ -59,7 +59,7 @@ export function statusDue(
   const lines = [`Now: ${localTime(nowMs)}. You are in run ${run.number}, step ${run.steps + 1}.`];
   if (repeated.length > 0) {
     const calls = repeated.map(({ tool, times }) => `${oneLine(tool, 64)} ×${times}`).join(', ');
-    const rule = run.takeover.settings.loopGuard === false ? '' : ' A third time is refused: try something else.';
+    const rule = run.ownership.settings.loopGuard === false ? '' : ' A third time is refused: try something else.';
     lines.push(`Repeated: ${calls}, with the same result.${rule}`);
   }
   if (children.length > 0) lines.push(...subagents(children, run, nowMs));
@@ -101,7 +101,7 @@ function amendments({ sent, current }: Circumstances['prompt']): string {
 
 /** A child's steps are no news. That it starts, pauses or ends is. */
 function standingOf(child: SessionState): string {
-  return `${child.id} ${child.runs.length} ${statusOf(child)}`;
+  return `${child.id} ${child.runs.length} ${agentStatusOf(child)}`;
 }
 
 function subagents(children: SessionState[], own: RunState, nowMs: number): string[] {
@@ -111,12 +111,14 @@ function subagents(children: SessionState[], own: RunState, nowMs: number): stri
   const ended = children.filter(endOf).sort((a, b) => (endOf(b)?.at ?? 0) - (endOf(a)?.at ?? 0));
   const lost = ended.filter((child) => endOf(child)?.outcome === 'lost');
   const recent = ended.filter((child) => endOf(child)?.outcome !== 'lost' && (endOf(child)?.at ?? 0) >= since);
-  const paused = open.filter((child) => statusOf(child) === 'paused');
-  const running = open.filter((child) => statusOf(child) === 'running');
+  const paused = open.filter((child) => agentStatusOf(child) === 'paused');
+  const running = open.filter((child) => agentStatusOf(child) === 'running');
 
   const list = (title: string, rows: SessionState[]): string[] => [
     ...(rows.length > 0 ? [`${title}:`] : []),
-    ...rows.slice(0, ROWS).map((child) => `- ${escaped(`${nameOf(child)}: ${describeRun(runOf(child), nowMs)}`)}`),
+    ...rows
+      .slice(0, ROWS)
+      .map((child) => `- ${escapeMarkup(`${agentNameOf(child)}: ${describeRun(runOf(child), nowMs)}`)}`),
     ...(rows.length > ROWS ? [`- and ${rows.length - ROWS} more`] : []),
   ];
   return [

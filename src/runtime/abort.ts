@@ -6,11 +6,11 @@ import { startTimeout } from '../system/suspension.ts';
 export const GRACE_MS = 600;
 
 /** Why an agent's signal aborted. Only a stop by another agent ends its run; the others leave it resumable. */
-export class Stop extends Error {
+export class StopSignal extends Error {
   override readonly name = 'AbortError';
   readonly by: 'user' | 'deadline' | 'agent' | 'cascade' | 'handover';
 
-  constructor(by: Stop['by'], message: string) {
+  constructor(by: StopSignal['by'], message: string) {
     super(message);
     this.by = by;
   }
@@ -27,7 +27,7 @@ export class Suspension extends Error {
 }
 
 /** By the wall clock, so a suspension counts. A wait for an answer takes `withTimeout`. */
-export function after(ms: number, action: () => void): NodeJS.Timeout {
+export function startTimer(ms: number, action: () => void): NodeJS.Timeout {
   return setTimeout(action, Math.min(ms, LONGEST_TIMER_MS));
 }
 
@@ -44,7 +44,7 @@ export async function withGrace<T>(
   work: (late: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const late = new AbortController();
-  const unlisten = onAbort(parent, () => after(GRACE_MS, () => late.abort(parent?.reason)).unref());
+  const unlisten = onAbort(parent, () => startTimer(GRACE_MS, () => late.abort(parent?.reason)).unref());
   try {
     return await work(late.signal);
   } finally {
@@ -57,7 +57,7 @@ export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs =
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined;
     const unlisten = onAbort(signal, () => {
-      timer = after(graceMs, () => reject(signal.reason));
+      timer = startTimer(graceMs, () => reject(signal.reason));
     });
     work.then(resolve, reject).finally(() => {
       unlisten();

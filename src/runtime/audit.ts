@@ -1,31 +1,31 @@
 // The audit is a view of the journal: each recovery decision, with how the next attempt went.
 import type { Entry, EntryOf } from '../core/events.ts';
-import type { Budget, Category, Decision, Failure } from '../core/failure.ts';
+import type { Failure, FailureCategory, RecoveryBudget, RecoveryDecision } from '../core/failure.ts';
 import type { Store } from '../core/ports/store.ts';
 import { runOf, type SessionState } from '../core/state.ts';
-import { readFamily, unknownSession } from './family.ts';
+import { readSessionTree, unknownSession } from './family.ts';
 
 export interface AuditRow {
   at: number;
   session: string;
   run: number;
   step: number;
-  category: Category;
+  category: FailureCategory;
   strategy: string;
-  action: Decision['action'];
+  action: RecoveryDecision['action'];
   reason: string;
   message: string;
   waitMs: number;
   /** Null where no attempt has followed. */
   succeeded: boolean | null;
-  budget: { before: Budget; after: Budget };
+  budget: { before: RecoveryBudget; after: RecoveryBudget };
   failure: Failure;
 }
 
 export async function auditOf(store: Store, session: string): Promise<AuditRow[]> {
   const rows: AuditRow[] = [];
   const open = new Map<SessionState, AuditRow[]>();
-  const { root } = await readFamily(store, session, (state, entry) => {
+  const { root } = await readSessionTree(store, session, (state, entry) => {
     const waiting = entry.type === 'run_started' ? [] : (open.get(state) ?? []);
     for (const row of waiting) row.succeeded = outcomeOf(row, state, entry);
     const stillWaiting = waiting.filter((row) => row.succeeded === null);

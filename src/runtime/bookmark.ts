@@ -4,24 +4,24 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = '0dd5559f7bdc7788';
+export const FOLD_EDITION = '7970177505c106fb';
 
 const LEAST_GAP_ENTRIES = 1000;
 
 /** The gaps grow with the journal, as each bookmark takes a pass over its bytes. */
-export function isBookmarkDue(seq: number, lastSeq: number): boolean {
+export function isStateCacheDue(seq: number, lastSeq: number): boolean {
   return seq - lastSeq >= Math.max(LEAST_GAP_ENTRIES, seq / 8);
 }
 
-export async function readBookmark({ bookmarks }: Store, session: string): Promise<SessionState | undefined> {
-  const bytes = await bookmarks?.read(session, edition());
+export async function readStateCache({ stateCache }: Store, session: string): Promise<SessionState | undefined> {
+  const bytes = await stateCache?.read(session, edition());
   return bytes && (await import('node:v8')).deserialize(bytes);
 }
 
-export async function writeBookmark({ bookmarks }: Store, state: SessionState): Promise<void> {
+export async function writeStateCache({ stateCache }: Store, state: SessionState): Promise<void> {
   if (openBatchOf(runOf(state))) return;
   const { serialize } = await import('node:v8');
-  await bookmarks?.write(state.id, edition(), state.seq, serialize(withoutSteps(state)));
+  await stateCache?.write(state.id, edition(), state.seq, serialize(withoutSteps(state)));
 }
 
 /** An older Node can't read what a newer one has serialised. */

@@ -1,6 +1,6 @@
 // The capture: what a run began with, written once. A continuation is built from it, so it must be intact.
 import { BelayError } from '../core/errors.ts';
-import { type CaptureRef, FORMAT, type Incoming } from '../core/events.ts';
+import { type CaptureRef, FORMAT, type IncomingMessage } from '../core/events.ts';
 import { fingerprint, sha256 } from '../core/hash.ts';
 import { canonicalJson } from '../core/json.ts';
 import type { ImagePart } from '../core/messages.ts';
@@ -8,8 +8,8 @@ import type { Store } from '../core/ports/store.ts';
 import type { Tool } from '../core/ports/tool.ts';
 import { sanitize } from '../core/redaction.ts';
 import type { RunSettings } from '../core/settings.ts';
-import type { Kit } from './kit.ts';
-import type { World } from './setup.ts';
+import type { AgentResources } from './kit.ts';
+import type { RuntimeServices } from './setup.ts';
 
 type Definition = Pick<Tool, 'name' | 'description' | 'parameters' | 'readOnly'>;
 
@@ -26,14 +26,18 @@ export interface Capture {
   settings: RunSettings & { models: string[] };
 }
 
-export async function captureOf(kit: Kit, input: Incoming, settings: RunSettings): Promise<Capture> {
+export async function buildCapture(
+  resources: AgentResources,
+  input: IncomingMessage,
+  settings: RunSettings,
+): Promise<Capture> {
   return {
     format: FORMAT,
     task: input.text,
     attachments: input.images ?? [],
-    instructions: await kit.system(),
-    tools: [...kit.tools.values()].map(definitionOf),
-    settings: { ...settings, models: (await kit.models()).map((model) => model.name) },
+    instructions: await resources.system(),
+    tools: [...resources.tools.values()].map(definitionOf),
+    settings: { ...settings, models: (await resources.models()).map((model) => model.name) },
   };
 }
 
@@ -41,7 +45,7 @@ export async function captureOf(kit: Kit, input: Incoming, settings: RunSettings
  * A further run keeps the system prompt of the one before, and with it the provider's cache and the model's reasoning,
  * though files such as AGENTS.md have changed. Another model, other tools or other orders from the user start anew.
  */
-export function continuing(previous: Capture | undefined, next: Capture): Capture {
+export function continueCapture(previous: Capture | undefined, next: Capture): Capture {
   const basisOf = ({ authored, tools, settings }: Capture): string =>
     JSON.stringify([authored, tools, settings.models[0]]);
   if (!previous || basisOf(previous) !== basisOf(next)) return next;
@@ -49,9 +53,14 @@ export function continuing(previous: Capture | undefined, next: Capture): Captur
   return system === next.instructions ? next : { ...next, system };
 }
 
-export async function writeCapture(world: World, session: string, run: number, capture: Capture): Promise<CaptureRef> {
-  const bytes = Buffer.from(`${JSON.stringify(sanitize(capture, world.redactor), null, 1)}\n`);
-  await world.store.writeCapture(session, run, bytes);
+export async function writeCapture(
+  services: RuntimeServices,
+  session: string,
+  run: number,
+  capture: Capture,
+): Promise<CaptureRef> {
+  const bytes = Buffer.from(`${JSON.stringify(sanitize(capture, services.redactor), null, 1)}\n`);
+  await services.store.writeCapture(session, run, bytes);
   return { run, sha256: sha256(bytes) };
 }
 

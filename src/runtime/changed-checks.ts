@@ -1,16 +1,16 @@
 // A `verify` that passes proves little if the task has changed the checks that it runs. So it runs again with those as
 // they were, and if that fails, a person decides.
-import type { Event, Verdict } from '../core/events.ts';
-import { changesOf, type Family } from '../core/family.ts';
+import type { CheckVerdict, Event } from '../core/events.ts';
+import { type SessionTree, treeChanges } from '../core/family.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { Change } from '../core/ports/target.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
-import { clip } from '../core/text.ts';
-import { forChangedChecks } from '../policy/pauses.ts';
-import type { Agent } from './agent.ts';
-import type { Kit } from './kit.ts';
+import { truncateMiddle } from '../core/text.ts';
+import { changedChecksPause } from '../policy/pauses.ts';
+import type { RunContext } from './agent.ts';
+import type { AgentResources } from './kit.ts';
 import { shownPath } from './result.ts';
-import { failureOf, runVerifier, type Verifier } from './verifier.ts';
+import { describeCheckFailure, runVerifier, type Verifier } from './verifier.ts';
 
 const PATHS_CHARS = 2000;
 const EXCERPT_CHARS = 2000;
@@ -21,22 +21,22 @@ const REJECTED =
   'them, or say why that is impossible.';
 
 /** Undefined where no check was changed. A verdict that fails comes with the pause to make if the changes stay. */
-export async function passesOldChecks(
-  agent: Agent,
+export async function passesOriginalChecks(
+  ctx: RunContext,
   verifier: Verifier,
-): Promise<(Verdict & { pause?: Pause }) | undefined> {
-  const { target } = agent.kit;
-  const old = await target?.checks?.asTheyWere(unacceptedChanges(agent.tree.family, agent.state), verifier.line);
+): Promise<(CheckVerdict & { pause?: Pause }) | undefined> {
+  const { target } = ctx.resources;
+  const old = await target?.checks?.asTheyWere(unacceptedChanges(ctx.tree.sessions, ctx.state), verifier.line);
   if (!target || !old) return undefined;
-  const failure = failureOf(verifier, await runVerifier(agent, verifier, old.swap));
+  const failure = describeCheckFailure(verifier, await runVerifier(ctx, verifier, old.swap));
   if (!failure) return { by: 'checks', passed: true };
 
   const paths = old.changed.map(({ path }) => path);
-  const listed = clip(paths.map((path) => shownPath(target.location, path)).join(', '), PATHS_CHARS);
+  const listed = truncateMiddle(paths.map((path) => shownPath(target.location, path)).join(', '), PATHS_CHARS);
   const finding = `The check \`${verifier.line}\` passes only with the changes to ${listed}.`;
   const message = [
-    `${finding} Without them, it ${clip(failure, EXCERPT_CHARS)}`,
-    `The model says: ${clip(verifier.stdin.trim(), EXCERPT_CHARS)}`,
+    `${finding} Without them, it ${truncateMiddle(failure, EXCERPT_CHARS)}`,
+    `The model says: ${truncateMiddle(verifier.stdin.trim(), EXCERPT_CHARS)}`,
   ].join('\n\n');
   const advice =
     'Restore those checks and make them pass. If the task needs them changed, keep the changes and say why in your ' +
@@ -45,7 +45,7 @@ export async function passesOldChecks(
     by: 'checks',
     passed: false,
     reason: `${finding} ${advice}\nWithout the changes, it ${failure}`,
-    pause: forChangedChecks(message, clip(old.diff, DIFF_CHARS), await target.fingerprints(paths)),
+    pause: changedChecksPause(message, truncateMiddle(old.diff, DIFF_CHARS), await target.fingerprints(paths)),
   };
 }
 
@@ -53,15 +53,15 @@ export async function passesOldChecks(
  * The changes of this task, and of the earlier ones that were held to this rule and never passed it. Otherwise a
  * follow-up message would be a way around the pause.
  */
-function unacceptedChanges(family: Family, root: SessionState): Change[] {
+function unacceptedChanges(sessions: SessionTree, root: SessionState): Change[] {
   const { task } = runOf(root);
-  const earlier = root.runs.filter((run) => run.task < task && run.takeover.settings.verify !== undefined);
+  const earlier = root.runs.filter((run) => run.task < task && run.ownership.settings.verify !== undefined);
   const lastPassed = earlier.findLast(({ end }) => end?.outcome === 'completed')?.task ?? 0;
-  const unsettled = earlier.filter((run) => run.task > lastPassed && !run.takeover.settings.allowCheckChanges);
+  const unsettled = earlier.filter((run) => run.task > lastPassed && !run.ownership.settings.allowCheckChanges);
   const tasks = new Set([task, ...unsettled.map((run) => run.task)]);
   const acceptedAt = root.runs.findLast((run) => run.checks?.acceptedAt)?.checks?.acceptedAt ?? 0;
-  const runs = [...family.values()].flatMap((state) => state.runs).filter((run) => tasks.has(run.task));
-  return changesOf(runs.flatMap((run) => run.changes).filter(({ at }) => at > acceptedAt));
+  const runs = [...sessions.values()].flatMap((state) => state.runs).filter((run) => tasks.has(run.task));
+  return treeChanges(runs.flatMap((run) => run.changes).filter(({ at }) => at > acceptedAt));
 }
 
 /**
@@ -70,7 +70,7 @@ function unacceptedChanges(family: Family, root: SessionState): Change[] {
  */
 export async function answerChangedChecks(
   { files = {} }: Pause,
-  { target }: Kit,
+  { target }: AgentResources,
   isAllowed: boolean,
   words: { approve?: boolean; deny?: boolean; answer?: string },
 ): Promise<Event[] | undefined> {
@@ -87,17 +87,17 @@ export async function answerChangedChecks(
 }
 
 /** Puts back for good the checks whose changes a person has rejected. Added tests stay. */
-export async function revertRejectedChecks(agent: Agent): Promise<void> {
-  const { run, kit, tree, journal, signal } = agent;
+export async function revertRejectedChecks(ctx: RunContext): Promise<void> {
+  const { run, resources, tree, journal, signal } = ctx;
   if (!isRejected(run)) return;
-  const checks = kit.target?.checks;
-  const old = await checks?.asTheyWere(unacceptedChanges(tree.family, agent.state), tree.settings.verify ?? '');
+  const checks = resources.target?.checks;
+  const old = await checks?.asTheyWere(unacceptedChanges(tree.sessions, ctx.state), tree.settings.verify ?? '');
   // Until the result is journaled it is a swap like any other, which a crash takes back.
   if (old) await journal.commit({ type: 'checks_swapped', swap: old.changed });
   const report = old && (await checks?.swapIn(old.changed, signal));
   await journal.commit({ type: 'checks_reverted', changes: report?.changes ?? [] });
   for (const { path, reason } of report?.conflicts ?? []) {
-    agent.warn(`${shownPath(kit.target?.location ?? '', path)} could not be put back. ${reason}`);
+    ctx.warn(`${shownPath(resources.target?.location ?? '', path)} could not be put back. ${reason}`);
   }
 }
 

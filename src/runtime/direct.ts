@@ -6,16 +6,16 @@ import type { Json } from '../core/json.ts';
 import type { ResultPart } from '../core/messages.ts';
 import type { BatchState } from '../core/state.ts';
 import { NO_USAGE } from '../core/usage.ts';
-import { onAbort, Stop, Suspension } from './abort.ts';
-import type { Agent } from './agent.ts';
+import { onAbort, StopSignal, Suspension } from './abort.ts';
+import type { RunContext } from './agent.ts';
 import { runBatch } from './batch/batch.ts';
-import { finish } from './batch/results.ts';
+import { finishCall } from './batch/results.ts';
 import { type Ending, endProcesses, endRun } from './ending.ts';
-import { closeOpenRuns, owning } from './lifecycle.ts';
+import { closeOpenRuns, withLease } from './lifecycle.ts';
 import { openRun } from './opening.ts';
-import type { Setup } from './setup.ts';
+import type { Invocation } from './setup.ts';
 import { Supervisor } from './supervisor.ts';
-import type { Tree } from './tree.ts';
+import type { OpenTree } from './tree.ts';
 
 const CALLER = 'another agent';
 
@@ -38,34 +38,34 @@ export interface DirectCall {
 type DirectResult = Pick<ResultPart, 'text' | 'images'> & { failed: boolean };
 
 /** Gives the way to make a call, one at a time. */
-export function directCaller(setup: Setup, session: string): (call: DirectCall) => Promise<DirectResult> {
-  let last: Tree | undefined;
+export function directCaller(invocation: Invocation, session: string): (call: DirectCall) => Promise<DirectResult> {
+  let last: OpenTree | undefined;
   return async (call) => {
     let didDamage = false;
-    const emit: Setup['emit'] = (event) => {
+    const emit: Invocation['emit'] = (event) => {
       didDamage ||= event.type === 'damage';
-      setup.emit(event);
+      invocation.emit(event);
     };
-    const work = (tree: Tree): Promise<DirectResult> => {
+    const work = (tree: OpenTree): Promise<DirectResult> => {
       last = tree;
       return runCall(tree, call);
     };
-    const result = await owning({ ...setup, emit }, session, 'run', work, last);
+    const result = await withLease({ ...invocation, emit }, session, 'run', work, last);
     return { ...result, failed: result.failed || didDamage };
   };
 }
 
-async function runCall(tree: Tree, call: DirectCall): Promise<DirectResult> {
+async function runCall(tree: OpenTree, call: DirectCall): Promise<DirectResult> {
   const supervisor = new Supervisor(tree);
   await closeOpenRuns(tree, supervisor);
   const kind = tree.root.runs.length === 0 ? 'user' : 'system';
   await openRun(tree, tree.root, { from: { kind }, text: `Calls from ${CALLER}, through belay mcp` });
 
   const stop = new AbortController();
-  const unlisten = onAbort(call.signal, () => stop.abort(new Stop('agent', 'The caller cancelled the call.')));
-  const agent = await supervisor.agentFor(tree.root, stop.signal);
-  const batch = await recordCall(agent, call);
-  const trouble = await runToTheEnd(agent, batch).finally(unlisten);
+  const unlisten = onAbort(call.signal, () => stop.abort(new StopSignal('agent', 'The caller cancelled the call.')));
+  const ctx = await supervisor.agentFor(tree.root, stop.signal);
+  const batch = await recordCall(ctx, call);
+  const trouble = await runToTheEnd(ctx, batch).finally(unlisten);
 
   const view = { origin: CALLER, imagesFrom: 0, reasoningFrom: Number.POSITIVE_INFINITY };
   const results = messagesOf(batch.turn, view).flatMap((message) => ('results' in message ? message.results : []));
@@ -76,28 +76,28 @@ async function runCall(tree: Tree, call: DirectCall): Promise<DirectResult> {
   };
 }
 
-async function recordCall(agent: Agent, { tool, args }: DirectCall): Promise<BatchState> {
-  const { kit, state, journal } = agent;
+async function recordCall(ctx: RunContext, { tool, args }: DirectCall): Promise<BatchState> {
+  const { resources, state, journal } = ctx;
   // The caller was shown every schema.
-  const tools = [...kit.tools.values()].flatMap(({ name, deferred }) => (deferred ? name : []));
+  const tools = [...resources.tools.values()].flatMap(({ name, deferred }) => (deferred ? name : []));
   if (tools.length > state.disclosed.size) await journal.record({ type: 'tools_disclosed', tools });
   const parts = [{ type: 'call', name: tool, json: JSON.stringify(args) } as const];
   await journal.record({ type: 'model_replied', model: CALLER, origin: CALLER, parts, usage: NO_USAGE, estimate: 0 });
-  return agent.run.batch as BatchState;
+  return ctx.run.batch as BatchState;
 }
 
 /** Ends the run whatever happens, as nobody would resume it. Gives what cut it short, if anything did. */
-async function runToTheEnd(agent: Agent, batch: BatchState): Promise<string | undefined> {
+async function runToTheEnd(ctx: RunContext, batch: BatchState): Promise<string | undefined> {
   try {
-    await runUnattended(agent, batch);
+    await runUnattended(ctx, batch);
   } catch (error) {
     if (error instanceof BelayError) throw error;
     const message = messageOf(error);
-    await endProcesses(agent);
-    await endRun(agent, { ...endingBy(error, agent.signal), message });
+    await endProcesses(ctx);
+    await endRun(ctx, { ...endingBy(error, ctx.signal), message });
     return message;
   }
-  await endRun(agent, { outcome: 'completed' });
+  await endRun(ctx, { outcome: 'completed' });
   return undefined;
 }
 
@@ -107,17 +107,17 @@ function endingBy(error: unknown, signal: AbortSignal): Ending {
 }
 
 /** What would pause a run for a person's word is denied. */
-async function runUnattended(agent: Agent, batch: BatchState): Promise<void> {
+async function runUnattended(ctx: RunContext, batch: BatchState): Promise<void> {
   try {
-    await runBatch(agent, batch);
+    await runBatch(ctx, batch);
   } catch (error) {
     if (!(error instanceof Suspension)) throw error;
     const { reason, request } = error.pause;
     const waiting = batch.calls.filter(({ id, result }) => !result && request.calls?.some((call) => call.id === id));
     if (waiting.length === 0) throw error;
     for (const call of waiting) {
-      await finish(agent, { call }, { status: 'denied', text: REFUSALS[reason] ?? request.message });
+      await finishCall(ctx, { call }, { status: 'denied', text: REFUSALS[reason] ?? request.message });
     }
-    await runUnattended(agent, batch);
+    await runUnattended(ctx, batch);
   }
 }

@@ -1,14 +1,16 @@
-import type { Host } from '../core/ports/target.ts';
+import type { TargetHost } from '../core/ports/target.ts';
 import type { Toolset } from '../core/ports/toolset.ts';
-import type { Equipment, Setup } from './setup.ts';
+import type { Invocation, SharedResources } from './setup.ts';
 import { Warnings } from './warnings.ts';
 
 /** Completes a setup with its target and toolsets. Whatever comes to be opened, `close` closes. */
-export function equip(bare: Omit<Setup, 'equipment' | 'warnings'>): Setup & { close(): Promise<void> } {
-  const { blueprint, world, emit } = bare;
-  const { home, store, redactor, secretVariables } = world;
+export function createInvocation(
+  bare: Omit<Invocation, 'sharedResources' | 'warnings'>,
+): Invocation & { close(): Promise<void> } {
+  const { config, services, emit } = bare;
+  const { home, store, redactor, secretVariables } = services;
   const warnings = new Warnings(emit, redactor);
-  const host: Host = {
+  const host: TargetHost = {
     home,
     redactor,
     secretVariables,
@@ -19,11 +21,11 @@ export function equip(bare: Omit<Setup, 'equipment' | 'warnings'>): Setup & { cl
   };
   let opening: Promise<Toolset>[] = [];
   let toolsets: Toolset[] = [];
-  let equipment: Promise<Equipment> | undefined;
+  let sharedResources: Promise<SharedResources> | undefined;
 
-  async function open(): Promise<Equipment> {
-    const target = await blueprint.target?.open(host);
-    opening = blueprint.toolsets.map((source) => source.open(host, target?.location, blueprint.target?.knowledge));
+  async function open(): Promise<SharedResources> {
+    const target = await config.target?.open(host);
+    opening = config.toolsets.map((source) => source.open(host, target?.location, config.target?.knowledge));
     toolsets = await Promise.all(opening);
     return { target, toolsets };
   }
@@ -31,9 +33,9 @@ export function equip(bare: Omit<Setup, 'equipment' | 'warnings'>): Setup & { cl
   return {
     ...bare,
     warnings,
-    equipment() {
-      equipment ??= open();
-      return equipment;
+    sharedResources() {
+      sharedResources ??= open();
+      return sharedResources;
     },
     async close() {
       await Promise.allSettled(opening.map(async (toolset) => (await toolset).close?.()));

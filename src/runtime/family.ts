@@ -1,17 +1,17 @@
 // Reads the journals of a session and of its subagents, and takes no lock.
 import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
-import { apply } from '../core/fold/fold.ts';
+import { applyEntry } from '../core/fold/fold.ts';
 import { SESSION_ID } from '../core/limits.ts';
 import type { Store } from '../core/ports/store.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
 import { withoutPasswords } from '../core/store-choice.ts';
-import { count, oneLine } from '../core/text.ts';
-import { readBookmark, writeBookmark } from './bookmark.ts';
+import { oneLine, pluralize } from '../core/text.ts';
+import { readStateCache, writeStateCache } from './bookmark.ts';
 
-export interface StoredFamily {
+export interface StoredSessionTree {
   root: SessionState;
-  family: Map<string, SessionState>;
+  sessions: Map<string, SessionState>;
   warnings: string[];
 }
 
@@ -20,20 +20,20 @@ type Observer = (state: SessionState, entry: Entry) => void;
 const PAGE_ENTRIES = 500;
 
 /** `observe` sees each entry before it is applied. An unknown session has no runs. */
-export function readFamily(store: Store, session: string, observe?: Observer): Promise<StoredFamily> {
+export function readSessionTree(store: Store, session: string, observe?: Observer): Promise<StoredSessionTree> {
   return foldFamily(store, session, async () => undefined, observe);
 }
 
 /** Quicker for a long session. It says where each agent stands, but lacks what earlier steps said and saw. */
-export function glanceAtFamily(store: Store, session: string): Promise<StoredFamily> {
-  return foldFamily(store, session, (id) => readBookmark(store, id));
+export function readTreeSummary(store: Store, session: string): Promise<StoredSessionTree> {
+  return foldFamily(store, session, (id) => readStateCache(store, id));
 }
 
 /** From what is stored, not from the owner's state, so that it vouches only for entries that can be read. */
-export async function moveBookmark(store: Store, session: string): Promise<void> {
-  const state = (await readBookmark(store, session)) ?? emptyState(session);
+export async function advanceStateCache(store: Store, session: string): Promise<void> {
+  const state = (await readStateCache(store, session)) ?? emptyState(session);
   await foldJournal(store, state, undefined);
-  await writeBookmark(store, state);
+  await writeStateCache(store, state);
 }
 
 async function foldFamily(
@@ -41,20 +41,20 @@ async function foldFamily(
   session: string,
   headStartOf: (session: string) => Promise<SessionState | undefined>,
   observe?: Observer,
-): Promise<StoredFamily> {
+): Promise<StoredSessionTree> {
   checkSessionId(session);
   const root = (await headStartOf(session)) ?? emptyState(session);
-  const family = new Map([[session, root]]);
+  const sessions = new Map([[session, root]]);
   const warnings: string[] = [];
-  for (const state of family.values()) {
+  for (const state of sessions.values()) {
     const tornBytes = await foldJournal(store, state, observe);
     if (tornBytes > 0) {
-      const torn = `The journal of ${state.id} ends in a torn write (${count(tornBytes, 'byte')}), which nothing acted on.`;
+      const torn = `The journal of ${state.id} ends in a torn write (${pluralize(tornBytes, 'byte')}), which nothing acted on.`;
       warnings.push(`${torn} It is repaired when the run goes on.`);
     }
-    for (const [id, lineage] of state.children) family.set(id, (await headStartOf(id)) ?? emptyState(id, lineage));
+    for (const [id, lineage] of state.children) sessions.set(id, (await headStartOf(id)) ?? emptyState(id, lineage));
   }
-  return { root, family, warnings };
+  return { root, sessions, warnings };
 }
 
 /** A page at a time, so that what compaction drops is never in memory all at once. Gives the bytes of a torn end. */
@@ -63,7 +63,7 @@ async function foldJournal(store: Store, state: SessionState, observe: Observer 
     const { entries, tornBytes } = await store.read(state.id, state.seq, PAGE_ENTRIES);
     for (const entry of entries) {
       observe?.(state, entry);
-      apply(state, entry);
+      applyEntry(state, entry);
     }
     if (entries.length < PAGE_ENTRIES) return tornBytes;
   }

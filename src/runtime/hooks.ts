@@ -1,30 +1,30 @@
 import { BelayError, messageOf } from '../core/errors.ts';
-import type { HookContext, HookVerdict } from '../core/hooks.ts';
+import type { HookContext, HookResult } from '../core/hooks.ts';
 import { isRecord } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
-import { clip } from '../core/text.ts';
+import { truncateMiddle } from '../core/text.ts';
 import { GRACE_MS, withTimeout } from './abort.ts';
-import type { Agent } from './agent.ts';
+import type { RunContext } from './agent.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 60;
 
-type Hook<Input> = (input: Input, context: HookContext) => HookVerdict | Promise<HookVerdict>;
+type Hook<Input> = (input: Input, context: HookContext) => HookResult | Promise<HookResult>;
 
 /** `reason` says why it didn't pass. */
 type Decision = { passed: boolean; reason?: string };
 
 /** Asks each hook in turn, and gives the last verdict. One that fails is passed over. Undefined where there are none. */
-export async function consult<Input>(
-  agent: Agent,
+export async function runHooks<Input>(
+  ctx: RunContext,
   hooks: readonly Hook<Input>[] | undefined,
   input: Input,
 ): Promise<Decision | undefined> {
   if (!hooks?.length) return undefined;
   let reason: string | undefined;
   for (const hook of hooks) {
-    const verdict = await ask(agent, hook, input).catch((error: unknown) => {
-      agent.signal.throwIfAborted();
-      agent.warn(`A hook failed and was passed over: ${messageOf(error)}`);
+    const verdict = await ask(ctx, hook, input).catch((error: unknown) => {
+      ctx.signal.throwIfAborted();
+      ctx.warn(`A hook failed and was passed over: ${messageOf(error)}`);
     });
     if (isRecord(verdict) && ('block' in verdict || verdict.allow)) reason = blockIn(verdict);
   }
@@ -32,14 +32,14 @@ export async function consult<Input>(
 }
 
 /** A call passes only if every `beforeTool` hook works and none blocks. All are asked, as a later one may keep a log. */
-export async function consultBeforeTool(agent: Agent, tool: string, args: unknown): Promise<Decision | undefined> {
-  const hooks = agent.blueprint.hooks.beforeTool;
+export async function runBeforeToolHooks(ctx: RunContext, tool: string, args: unknown): Promise<Decision | undefined> {
+  const hooks = ctx.config.hooks.beforeTool;
   if (!hooks?.length) return undefined;
   let reason: string | undefined;
   for (const hook of hooks) {
-    const verdict = await ask(agent, hook, { tool, args }).catch((error: unknown) => {
-      agent.signal.throwIfAborted();
-      agent.warn(`A beforeTool hook failed, so a call to ${tool} was denied: ${messageOf(error)}`);
+    const verdict = await ask(ctx, hook, { tool, args }).catch((error: unknown) => {
+      ctx.signal.throwIfAborted();
+      ctx.warn(`A beforeTool hook failed, so a call to ${tool} was denied: ${messageOf(error)}`);
       return { block: `The hook failed, and no call runs without its check: ${messageOf(error)}` };
     });
     reason ??= blockIn(verdict);
@@ -49,26 +49,26 @@ export async function consultBeforeTool(agent: Agent, tool: string, args: unknow
 
 function blockIn(verdict: unknown): string | undefined {
   if (!isRecord(verdict) || !('block' in verdict)) return undefined;
-  return clip(String(verdict.block), LIMITS.resultChars / 4) || 'It gave no reason.';
+  return truncateMiddle(String(verdict.block), LIMITS.resultChars / 4) || 'It gave no reason.';
 }
 
-async function ask<Input>(agent: Agent, hook: Hook<Input>, input: Input): Promise<HookVerdict> {
-  const { hookTimeout = DEFAULT_TIMEOUT_SECONDS } = agent.tree.settings;
+async function ask<Input>(ctx: RunContext, hook: Hook<Input>, input: Input): Promise<HookResult> {
+  const { hookTimeout = DEFAULT_TIMEOUT_SECONDS } = ctx.tree.settings;
   const timeoutMs = hookTimeout * 1000;
   const late = (): Error => new Error(`it took more than ${hookTimeout} s`);
   // In a subagent's folder, `sh policy.sh` would find no script, or one that the model wrote.
-  const { target } = await agent.tree.setup.equipment();
-  const dir = agent.kit.target?.location;
-  return withTimeout({ parent: agent.signal, ms: timeoutMs, late, graceMs: GRACE_MS }, async (signal) => {
+  const { target } = await ctx.tree.invocation.sharedResources();
+  const dir = ctx.resources.target?.location;
+  return withTimeout({ parent: ctx.signal, ms: timeoutMs, late, graceMs: GRACE_MS }, async (signal) => {
     const verdict = await hook(structuredClone(input), {
-      session: agent.state.id,
-      agent: agent.path,
+      session: ctx.state.id,
+      agent: ctx.path,
       dir: dir === target?.location ? undefined : dir,
-      context: agent.tree.setup.context,
+      context: ctx.tree.invocation.context,
       signal,
       async exec(line, stdin) {
         if (!target) throw new BelayError('usage', 'A hook can run commands only where the agent has a target.');
-        return target.runCommand({ line, stdin, timeoutMs, signal, processes: agent.processes });
+        return target.runCommand({ line, stdin, timeoutMs, signal, processes: ctx.processes });
       },
     });
     signal.throwIfAborted();

@@ -1,13 +1,13 @@
 import { BelayError } from '../core/errors.ts';
 import type { Entry, Event } from '../core/events.ts';
-import { apply } from '../core/fold/fold.ts';
+import { applyEntry } from '../core/fold/fold.ts';
 import type { Lease, Owner } from '../core/ports/store.ts';
 import { sanitize } from '../core/redaction.ts';
 import type { SessionState } from '../core/state.ts';
-import { observe, type Repeats } from '../policy/repeats.ts';
-import { isBookmarkDue } from './bookmark.ts';
-import { moveBookmark } from './family.ts';
-import type { World } from './setup.ts';
+import { type Repeats, trackRepeats } from '../policy/repeats.ts';
+import { isStateCacheDue } from './bookmark.ts';
+import { advanceStateCache } from './family.ts';
+import type { RuntimeServices } from './setup.ts';
 
 /** A function is called when its turn comes, so it sees every earlier write. */
 type Events = Event | readonly Event[] | (() => readonly Event[]);
@@ -16,14 +16,14 @@ type Events = Event | readonly Event[] | (() => readonly Event[]);
 export class Journal {
   readonly state: SessionState;
   readonly repeats: Repeats;
-  readonly #world: World;
+  readonly #services: RuntimeServices;
   #lease: Lease | undefined;
   #bookmarkedSeq = 0;
   /** Once a write has failed this stays rejected, so nothing more is written, and so nothing more runs. */
   #queue: Promise<unknown> = Promise.resolve();
 
-  constructor(world: World, state: SessionState, repeats: Repeats, lease?: Lease) {
-    this.#world = world;
+  constructor(services: RuntimeServices, state: SessionState, repeats: Repeats, lease?: Lease) {
+    this.#services = services;
     this.state = state;
     this.repeats = repeats;
     this.#lease = lease;
@@ -40,12 +40,12 @@ export class Journal {
   }
 
   /** To be called between steps. A bookmark only saves time, so a run never fails for want of one. */
-  async bookmark(): Promise<void> {
+  async cacheState(): Promise<void> {
     const { id, seq } = this.state;
-    const { store } = this.#world;
-    if (!store.bookmarks || !isBookmarkDue(seq, this.#bookmarkedSeq)) return;
+    const { store } = this.#services;
+    if (!store.stateCache || !isStateCacheDue(seq, this.#bookmarkedSeq)) return;
     this.#bookmarkedSeq = seq;
-    await moveBookmark(store, id).catch(() => {});
+    await advanceStateCache(store, id).catch(() => {});
   }
 
   async close(): Promise<void> {
@@ -66,19 +66,19 @@ export class Journal {
   async #write(events: readonly Event[], sync: boolean): Promise<void> {
     if (events.length === 0) return;
     const { state, repeats } = this;
-    const { redactor } = this.#world;
-    const at = this.#world.now();
+    const { redactor } = this.#services;
+    const at = this.#services.now();
     const entries = events.map((event, n): Entry => ({ seq: state.seq + 1 + n, at, ...sanitize(event, redactor) }));
-    this.#lease ??= await takeLease(this.#world, state.id);
+    this.#lease ??= await takeLease(this.#services, state.id);
     await this.#lease.append(entries, sync);
     for (const entry of entries) {
-      observe(repeats, state, entry);
-      apply(state, entry);
+      trackRepeats(repeats, state, entry);
+      applyEntry(state, entry);
     }
   }
 }
 
-export async function takeLease({ store }: Pick<World, 'store'>, session: string): Promise<Lease> {
+export async function takeLease({ store }: Pick<RuntimeServices, 'store'>, session: string): Promise<Lease> {
   const lease = await store.acquire(session);
   if (lease) return lease;
   throw alreadyRunning(session, await store.owner(session));

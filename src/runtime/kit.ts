@@ -1,6 +1,6 @@
 // What one agent of a tree works with. A subagent's kit is cut from its parent's, so it can never hold more.
 import { BelayError } from '../core/errors.ts';
-import type { Lineage } from '../core/events.ts';
+import type { Ancestry } from '../core/events.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { Model } from '../core/ports/model.ts';
 import type { Target } from '../core/ports/target.ts';
@@ -8,7 +8,7 @@ import type { Tool } from '../core/ports/tool.ts';
 import type { Toolset } from '../core/ports/toolset.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
 import type { RunSettings } from '../core/settings.ts';
-import { matches } from '../core/wildcard.ts';
+import { matchesWildcard } from '../core/wildcard.ts';
 import { type PromptParts, systemPrompt } from '../policy/prompt.ts';
 import type { Models } from '../policy/recovery/route.ts';
 import { agentTools, SPAWN } from './builtin/agents.ts';
@@ -18,33 +18,37 @@ import { giveUpTool } from './builtin/give-up.ts';
 import { toolBatch } from './builtin/tool-batch.ts';
 import { deferIfMany, TOOL_SEARCH, toolSearch } from './builtin/tool-search.ts';
 import { wait } from './builtin/wait.ts';
-import type { Blueprint, Equipment } from './setup.ts';
+import type { AgentConfig, SharedResources } from './setup.ts';
 
-export interface Kit {
+export interface AgentResources {
   target: Target | undefined;
   toolsets: readonly Toolset[];
   tools: ReadonlyMap<string, Tool>;
   /** As it would be for a run that began now. A `brief` one has the instructions of its `toolsets` alone. */
-  system(brief?: Pick<Kit, 'toolsets'>): Promise<string>;
+  system(brief?: Pick<AgentResources, 'toolsets'>): Promise<string>;
   models(): Promise<Models>;
   summaryModel(): Promise<Model | undefined>;
 }
 
-export function rootKit(blueprint: Blueprint, equipment: Equipment, settings: RunSettings): Kit {
-  const { target } = equipment;
-  const { instructions, output, ask, subagentTypes, deny } = blueprint;
-  const denied = deny.some((name) => matches(name, AGENT_LIST)) ? [...deny, AGENT_STATUS] : deny;
+export function rootResources(
+  config: AgentConfig,
+  sharedResources: SharedResources,
+  settings: RunSettings,
+): AgentResources {
+  const { target } = sharedResources;
+  const { instructions, output, ask, subagentTypes, deny } = config;
+  const denied = deny.some((name) => matchesWildcard(name, AGENT_LIST)) ? [...deny, AGENT_STATUS] : deny;
   const isOffered = (tool: Tool): boolean => !denied.some((name) => namesTool(name, tool));
   // Denying all of a toolset's tools turns off its instructions and background too.
-  const toolsets = equipment.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isOffered));
-  const tools = toolbox(
+  const toolsets = sharedResources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isOffered));
+  const tools = assembleTools(
     [
       ...(target ? [...target.tools, toolBatch, wait] : []),
       ...(ask ? [askUser] : []),
       // A program's own tool of that name wins.
-      ...(blueprint.mayGiveUp && !blueprint.tools.some(({ name }) => name === giveUpTool.name) ? [giveUpTool] : []),
+      ...(config.mayGiveUp && !config.tools.some(({ name }) => name === giveUpTool.name) ? [giveUpTool] : []),
       ...(subagentTypes ? agentTools(subagentTypes) : []),
-      ...deferIfMany(blueprint.tools.map((tool) => ({ ...tool, external: true }))),
+      ...deferIfMany(config.tools.map((tool) => ({ ...tool, external: true }))),
       ...toolsets.flatMap((toolset) => deferIfMany(toolset.tools)),
     ].filter(isOffered),
   );
@@ -57,31 +61,31 @@ export function rootKit(blueprint: Blueprint, equipment: Equipment, settings: Ru
         instructions: [instructions],
         outputSchema: output && jsonSchemaOf(output),
       }),
-    models: once(async () => withPrices(await blueprint.models(settings), settings)),
+    models: once(async () => withPrices(await config.models(settings), settings)),
     summaryModel: once(async () => {
-      const model = await blueprint.summaryModel?.(settings);
+      const model = await config.summaryModel?.(settings);
       return model && withPrices([model], settings)[0];
     }),
   };
 }
 
 export const namesTool = (pattern: string, { name }: Tool): boolean =>
-  matches(pattern.toLowerCase(), name.toLowerCase());
+  matchesWildcard(pattern.toLowerCase(), name.toLowerCase());
 
-export async function childKit(
-  blueprint: Blueprint,
-  parent: Kit,
-  lineage: Lineage,
+export async function childResources(
+  config: AgentConfig,
+  parent: AgentResources,
+  lineage: Ancestry,
   settings: RunSettings,
-): Promise<Kit> {
+): Promise<AgentResources> {
   const { toolsets } = parent;
-  const type = blueprint.subagentTypes?.get(lineage.type);
+  const type = config.subagentTypes?.get(lineage.type);
   // A type that has gone since the child began must not leave it with more than it had.
   const kept = type ? type.tools : 'read';
   const isKept = (tool: Tool): boolean =>
     kept === 'read' ? tool.readOnly : (kept?.some((name) => namesTool(name, tool)) ?? true);
   const target = lineage.dir === undefined ? parent.target : await parent.target?.within(lineage.dir);
-  const tools = toolbox(
+  const tools = assembleTools(
     [...parent.tools.values()]
       .filter((tool) => isKept(tool) || (tool.name === giveUpTool.name && !tool.external))
       .filter(({ name }) => name !== TOOL_SEARCH && (name !== SPAWN || lineage.depth < LIMITS.subagentDepth))
@@ -93,7 +97,7 @@ export async function childKit(
     tools,
     system: (brief) =>
       promptFor({ target, toolsets, tools }, brief, {
-        instructions: [blueprint.instructions, type?.instructions],
+        instructions: [config.instructions, type?.instructions],
         name: lineage.name,
       }),
     models: once(async () => {
@@ -109,8 +113,8 @@ export async function childKit(
 
 /** `own` is what this agent adds to the instructions of its target and toolsets. */
 async function promptFor(
-  { target, toolsets, tools }: Pick<Kit, 'target' | 'toolsets' | 'tools'>,
-  brief: Pick<Kit, 'toolsets'> | undefined,
+  { target, toolsets, tools }: Pick<AgentResources, 'target' | 'toolsets' | 'tools'>,
+  brief: Pick<AgentResources, 'toolsets'> | undefined,
   own: Pick<PromptParts, 'instructions' | 'outputSchema' | 'name'>,
 ): Promise<string> {
   return systemPrompt({
@@ -122,7 +126,7 @@ async function promptFor(
   });
 }
 
-export function toolbox(tools: readonly Tool[]): Map<string, Tool> {
+export function assembleTools(tools: readonly Tool[]): Map<string, Tool> {
   const deferred = tools.filter((tool) => tool.deferred);
   const byName = new Map<string, Tool>();
   for (const tool of deferred.length > 0 ? [...tools, toolSearch(deferred)] : tools) {

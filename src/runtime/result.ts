@@ -1,25 +1,25 @@
 // How a tree's latest task ended. It is read from the journals alone, so a replay gives the same as the run did.
 import { isAbsolute, relative, sep } from 'node:path';
-import { deniedInTask, pathOf, runsOfTask, stateOf, totalsOf, warningsOfTask } from '../core/family.ts';
+import { agentPathOf, deniedInTask, runsOfTask, totalsOf, treeStateOf, warningsOfTask } from '../core/family.ts';
 import { changesToShow } from '../core/history.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
-import { pendingOf } from '../policy/pending.ts';
+import { pendingPause } from '../policy/pending.ts';
 import { readAnswer } from './answer.ts';
-import type { Tree } from './tree.ts';
+import type { OpenTree } from './tree.ts';
 
-type Told = Pick<Tree, 'root' | 'family' | 'setup'>;
+type Told = Pick<OpenTree, 'root' | 'sessions' | 'invocation'>;
 type Verdict = Pick<RunResult, 'outcome' | 'reason' | 'message' | 'request' | 'output'>;
 
 /** `override` stands in where the journal doesn't say it: a resume that was held back, or a store that failed. */
-export async function resultOf(tree: Told, override?: Verdict): Promise<RunResult> {
-  const { root, family } = tree;
+export async function toRunResult(tree: Told, override?: Verdict): Promise<RunResult> {
+  const { root, sessions } = tree;
   const run = runOf(root);
-  const runs = runsOfTask(family, run.task);
+  const runs = runsOfTask(sessions, run.task);
   const verdict = override ?? (await verdictOf(tree));
-  const changed = new Set(changesToShow(family, root).map(({ path }) => path));
-  const location = run.takeover.target?.location ?? '';
+  const changed = new Set(changesToShow(sessions, root).map(({ path }) => path));
+  const location = run.ownership.target?.location ?? '';
   return {
     type: 'result',
     session: root.id,
@@ -28,9 +28,9 @@ export async function resultOf(tree: Told, override?: Verdict): Promise<RunResul
     ...totalsOf(runs),
     changed: [...changed].map((path) => shownPath(location, path)).sort(),
     verified: verdict.outcome === 'completed' && run.verified,
-    warnings: warningsOfTask(family, run.task),
-    denied: deniedInTask(family, run.task),
-    dir: run.takeover.target?.location ?? null,
+    warnings: warningsOfTask(sessions, run.task),
+    denied: deniedInTask(sessions, run.task),
+    dir: run.ownership.target?.location ?? null,
   };
 }
 
@@ -40,16 +40,16 @@ export function pausedBy({ reason, request }: Pause, agent?: string): Verdict {
   return { outcome: 'paused', reason, message, request };
 }
 
-async function verdictOf({ root, family, setup }: Told): Promise<Verdict> {
-  const pending = pendingOf(family);
-  if (pending) return pausedBy(pending.pause, pending.agents[0] && pathOf(family, pending.agents[0]));
+async function verdictOf({ root, sessions, invocation }: Told): Promise<Verdict> {
+  const pending = pendingPause(sessions);
+  if (pending) return pausedBy(pending.pause, pending.agents[0] && agentPathOf(sessions, pending.agents[0]));
   const { end, answer } = runOf(root);
-  const state = stateOf(family, root);
+  const state = treeStateOf(sessions, root);
   if (state === 'failed') return { outcome: 'failed', reason: end?.reason ?? 'lost', message: end?.message };
   if (state !== 'completed') {
     return { outcome: 'stopped', reason: 'interrupt', message: 'The run was stopped, and nothing is lost.' };
   }
-  const read = setup.blueprint.output && (await readAnswer(setup.blueprint.output, answer?.text ?? ''));
+  const read = invocation.config.output && (await readAnswer(invocation.config.output, answer?.text ?? ''));
   return { outcome: 'completed', reason: null, ...(read && 'value' in read && { output: read.value }) };
 }
 

@@ -1,6 +1,6 @@
 // The rules that an agent works under, in words for its model, so that it needn't find them out by failing.
 import { oneLine } from '../core/text.ts';
-import type { Agent } from './agent.ts';
+import type { RunContext } from './agent.ts';
 
 const MOST_LISTED = 40;
 const RULE_CHARS = 500;
@@ -8,7 +8,7 @@ const KEEP_TESTS =
   'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
 
 /** Empty where there are none. They are the user's text, so they must be sent inside a tag that defuses it. */
-export function rulesOf({ blueprint: { allow, deny }, kit: { target, tools }, tree, state }: Agent): string {
+export function rulesOf({ config: { allow, deny }, resources: { target, tools }, tree, state }: RunContext): string {
   const { allowCheckChanges } = tree.settings;
   const verify = state.lineage ? undefined : tree.settings.verify;
   const protect = target?.protect ?? [];

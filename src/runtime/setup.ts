@@ -15,7 +15,7 @@ import type { RunSettings } from '../core/settings.ts';
 import type { Models } from '../policy/recovery/route.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Strategy } from '../policy/recovery/strategy.ts';
-import type { Tree } from './tree.ts';
+import type { OpenTree } from './tree.ts';
 import type { Warnings } from './warnings.ts';
 
 export interface SubagentType {
@@ -33,7 +33,7 @@ export interface Question {
 }
 
 /** An agent as its maker described it. Models are found on demand, as a replay or a check needs none. */
-export interface Blueprint {
+export interface AgentConfig {
   settings: RunSettings;
   launch?: JsonObject;
   /** What was wrong with the settings that it was built from. */
@@ -63,7 +63,7 @@ export interface Blueprint {
 }
 
 /** The machine, so that a simulation can stand in for it. */
-export interface World {
+export interface RuntimeServices {
   home: string;
   store: Store;
   redactor: Redactor;
@@ -79,21 +79,21 @@ export interface World {
 }
 
 /** A blueprint's target and toolsets, opened. */
-export interface Equipment {
+export interface SharedResources {
   target: Target | undefined;
   toolsets: readonly Toolset[];
 }
 
 /** One call of `run`, `resume` or `inspect`. */
-export interface Setup {
-  blueprint: Blueprint;
-  world: World;
+export interface Invocation {
+  config: AgentConfig;
+  services: RuntimeServices;
   context: unknown;
   signal?: AbortSignal;
   emit(event: RunEvent): void;
   warnings: Warnings;
   /** Passes a tree whose runs are open to other processes, instead of driving it in this one. */
-  handOff?(tree: Tree): Promise<void>;
+  handOff?(tree: OpenTree): Promise<void>;
   /** Opened once, when first needed: a replay needs none of it. */
-  equipment(): Promise<Equipment>;
+  sharedResources(): Promise<SharedResources>;
 }

@@ -4,27 +4,27 @@ import { isRecord } from '../core/json.ts';
 import type { Tool } from '../core/ports/tool.ts';
 import { giveUpTool } from './builtin/give-up.ts';
 import { TOOL_SEARCH } from './builtin/tool-search.ts';
-import { type Kit, toolbox } from './kit.ts';
-import type { Blueprint } from './setup.ts';
+import { type AgentResources, assembleTools } from './kit.ts';
+import type { AgentConfig } from './setup.ts';
 
 /** Of the target's tools, and as many of the program's own. Both list theirs with the most useful first. */
 const FEW = 6;
 
 /** Goes by the first model, since a run keeps its tools and its prompt through a failover. */
-export async function fitToModel(kit: Kit, blueprint: Blueprint): Promise<Kit> {
+export async function fitToModel(resources: AgentResources, config: AgentConfig): Promise<AgentResources> {
   // A model that can't be found is reported where one is needed, and an inspection needs none.
-  const [model] = await kit.models().catch(() => []);
-  if (!model?.isSmall) return kit;
+  const [model] = await resources.models().catch(() => []);
+  if (!model?.isSmall) return resources;
 
-  const all = [...kit.tools.values()].filter(({ name }) => name !== TOOL_BATCH && name !== TOOL_SEARCH);
+  const all = [...resources.tools.values()].filter(({ name }) => name !== TOOL_BATCH && name !== TOOL_SEARCH);
   const firstOf = (tools: readonly Tool[] = []): string[] =>
-    tools.flatMap(({ name }) => (kit.tools.has(name) ? name : [])).slice(0, FEW);
-  const shown = [kit.target?.tools, blueprint.tools].flatMap(firstOf);
+    tools.flatMap(({ name }) => (resources.tools.has(name) ? name : [])).slice(0, FEW);
+  const shown = [resources.target?.tools, config.tools].flatMap(firstOf);
   const areFew = all.filter(({ name }) => name !== giveUpTool.name).length <= FEW;
   const isShown = ({ name }: Tool): boolean => areFew || name === giveUpTool.name || shown.includes(name);
-  const tools = toolbox(all.map((tool) => (isShown(tool) ? inBrief(tool) : { ...tool, deferred: true })));
-  const toolsets = kit.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isShown));
-  return { ...kit, tools, system: () => kit.system({ toolsets }) };
+  const tools = assembleTools(all.map((tool) => (isShown(tool) ? inBrief(tool) : { ...tool, deferred: true })));
+  const toolsets = resources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isShown));
+  return { ...resources, tools, system: () => resources.system({ toolsets }) };
 }
 
 /** The other arguments still work, and a result that calls for one names it. */

@@ -1,14 +1,14 @@
 import { childrenOf, parentOf } from '../core/family.ts';
-import { Queue } from '../core/queue.ts';
+import { SerialQueue } from '../core/queue.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
 import { hasWork } from '../policy/decide.ts';
 import { activeModel } from '../policy/recovery/route.ts';
-import { after, onAbort, Stop } from './abort.ts';
-import { Agent, type Crew } from './agent.ts';
+import { onAbort, StopSignal, startTimer } from './abort.ts';
+import { RunContext, type Scheduler } from './agent.ts';
 import { drive } from './driver.ts';
-import { suspend } from './ending.ts';
-import { wake } from './opening.ts';
-import type { Tree } from './tree.ts';
+import { suspendRun } from './ending.ts';
+import { wakeAgent } from './opening.ts';
+import type { OpenTree } from './tree.ts';
 
 interface Shift {
   controller: AbortController;
@@ -17,54 +17,55 @@ interface Shift {
 }
 
 /** Drives every agent of a tree that has something to do, each at most once at a time, until none has. */
-export class Supervisor implements Crew {
+export class Supervisor implements Scheduler {
   readonly deadlineAt: number | undefined;
-  readonly #tree: Tree;
+  readonly #tree: OpenTree;
   readonly #shifts = new Map<SessionState, Shift>();
   readonly #announced = new WeakSet<object>();
-  readonly #questions = new Queue();
+  readonly #questions = new SerialQueue();
   #listeners: (() => void)[] = [];
-  #stop: Stop | undefined;
+  #stop: StopSignal | undefined;
   #failure: { error: unknown } | undefined;
 
-  constructor(tree: Tree) {
+  constructor(tree: OpenTree) {
     const { deadline } = tree.settings;
     this.#tree = tree;
-    this.deadlineAt = deadline && tree.setup.world.now() + deadline * 1000;
+    this.deadlineAt = deadline && tree.invocation.services.now() + deadline * 1000;
   }
 
   /** Throws where an agent couldn't record how it ended. */
   async run(): Promise<void> {
-    const { family, root, settings, setup } = this.#tree;
-    for (const state of family.values()) void this.stir(state);
-    const unlisten = onAbort(setup.signal, () => this.#stopAll(new Stop('user', 'The run was stopped.')));
+    const { sessions, root, settings, invocation } = this.#tree;
+    for (const state of sessions.values()) void this.schedule(state);
+    const unlisten = onAbort(invocation.signal, () => this.#stopAll(new StopSignal('user', 'The run was stopped.')));
     const timer =
       settings.deadline &&
-      after(settings.deadline * 1000, () => this.#stopAll(new Stop('deadline', 'The deadline has passed.')));
-    while (this.#shifts.size > 0) await this.news();
+      startTimer(settings.deadline * 1000, () => this.#stopAll(new StopSignal('deadline', 'The deadline has passed.')));
+    while (this.#shifts.size > 0) await this.nextUpdate();
     unlisten();
     clearTimeout(timer);
     if (this.#failure) throw this.#failure.error;
     // A root that still waits for a paused subagent wasn't cut off by a crash, and its journal should say so.
-    if (openRunOf(root)) await suspend(await this.agentFor(root), undefined);
+    if (openRunOf(root)) await suspendRun(await this.agentFor(root), undefined);
   }
 
-  async agentFor(state: SessionState, signal = new AbortController().signal): Promise<Agent> {
-    return new Agent(this.#tree, this, state, await this.#tree.kitOf(state), signal);
+  async agentFor(state: SessionState, signal = new AbortController().signal): Promise<RunContext> {
+    return new RunContext(this.#tree, this, state, await this.#tree.resourcesOf(state), signal);
   }
 
-  async stir(state: SessionState): Promise<void> {
-    if (!this.#shifts.has(state) && !this.#failure && hasWork(this.#tree.family, state)) this.#begin(state, this.#stop);
+  async schedule(state: SessionState): Promise<void> {
+    if (!this.#shifts.has(state) && !this.#failure && hasWork(this.#tree.sessions, state))
+      this.#begin(state, this.#stop);
     this.#tell();
     await Promise.allSettled([this.#shifts.get(state)?.opened]);
   }
 
-  async stop(state: SessionState, stop: Stop): Promise<void> {
+  async stop(state: SessionState, stop: StopSignal): Promise<void> {
     await Promise.allSettled([this.#shifts.get(state)?.opened]);
     const run = openRunOf(state);
     if (!run) {
-      const cascade = new Stop('cascade', stop.message);
-      await Promise.all(childrenOf(this.#tree.family, state).map((child) => this.stop(child, cascade)));
+      const cascade = new StopSignal('cascade', stop.message);
+      await Promise.all(childrenOf(this.#tree.sessions, state).map((child) => this.stop(child, cascade)));
     }
     // A driver that was already pausing leaves the run open, and another then has to close it.
     while (run && !run.end && !this.#failure) {
@@ -74,26 +75,26 @@ export class Supervisor implements Crew {
     }
   }
 
-  news(): Promise<void> {
+  nextUpdate(): Promise<void> {
     return new Promise((resolve) => this.#listeners.push(resolve));
   }
 
-  inTurn<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T> {
     return this.#questions.run(() => {
       signal.throwIfAborted();
       return ask();
     });
   }
 
-  #begin(state: SessionState, stop: Stop | undefined): Shift {
+  #begin(state: SessionState, stop: StopSignal | undefined): Shift {
     const controller = new AbortController();
     if (stop) controller.abort(stop);
-    const opened = openRunOf(state) ? Promise.resolve() : wake(this.#tree, state);
+    const opened = openRunOf(state) ? Promise.resolve() : wakeAgent(this.#tree, state);
     const done = opened
       .then(() => this.#work(state, controller.signal))
       .catch((error: unknown) => {
         this.#failure ??= { error };
-        this.#stopAll(new Stop('user', 'The run was stopped.'));
+        this.#stopAll(new StopSignal('user', 'The run was stopped.'));
       })
       .then(() => this.#rest(state));
     const shift = { controller, opened, done };
@@ -102,29 +103,29 @@ export class Supervisor implements Crew {
   }
 
   async #work(state: SessionState, signal: AbortSignal): Promise<void> {
-    const agent = await this.agentFor(state, signal);
-    const { run } = agent;
+    const ctx = await this.agentFor(state, signal);
+    const { run } = ctx;
     if (!signal.aborted && !this.#announced.has(run)) {
       this.#announced.add(run);
       // A saved answer is checked without a model, so there may be none to name.
-      const model = await agent.kit.models().then(
-        (models) => activeModel(state, models, agent.world.now()).name,
+      const model = await ctx.resources.models().then(
+        (models) => activeModel(state, models, ctx.services.now()).name,
         () => '',
       );
-      agent.emit({ type: 'run_start', session: state.id, run: run.number, model, resumed: run.resumed });
+      ctx.emit({ type: 'run_start', session: state.id, run: run.number, model, resumed: run.resumed });
     }
-    for (const toolset of agent.kit.toolsets) await toolset.recordProcesses?.(agent.processes);
-    await drive(agent);
+    for (const toolset of ctx.resources.toolsets) await toolset.recordProcesses?.(ctx.processes);
+    await drive(ctx);
   }
 
   /** Its report may wake its parent, mail may have come as it ended, and the root may have been waiting for it. */
   #rest(state: SessionState): void {
-    const { family, root } = this.#tree;
+    const { sessions, root } = this.#tree;
     this.#shifts.delete(state);
-    for (const other of new Set([state, parentOf(family, state) ?? root, root])) void this.stir(other);
+    for (const other of new Set([state, parentOf(sessions, state) ?? root, root])) void this.schedule(other);
   }
 
-  #stopAll(stop: Stop): void {
+  #stopAll(stop: StopSignal): void {
     this.#stop ??= stop;
     for (const { controller } of this.#shifts.values()) controller.abort(stop);
   }

@@ -1,44 +1,44 @@
 import { randomUUID } from 'node:crypto';
 import { ToolError } from '../core/errors.ts';
-import type { Lineage, Takeover } from '../core/events.ts';
+import type { Ancestry, RunOwnership } from '../core/events.ts';
 import { parentOf } from '../core/family.ts';
 import type { Lease } from '../core/ports/store.ts';
 import type { RunSettings } from '../core/settings.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
-import { noRepeats, observe, type Repeats } from '../policy/repeats.ts';
-import { glanceAtFamily, readFamily, type StoredFamily } from './family.ts';
+import { noRepeats, type Repeats, trackRepeats } from '../policy/repeats.ts';
+import { readSessionTree, readTreeSummary, type StoredSessionTree } from './family.ts';
 import { Journal } from './journal.ts';
-import { childKit, type Kit, rootKit } from './kit.ts';
+import { type AgentResources, childResources, rootResources } from './kit.ts';
 import { refuseSecretsIn } from './secret-settings.ts';
-import type { Setup } from './setup.ts';
+import type { Invocation } from './setup.ts';
 import { fitToModel } from './small-kit.ts';
 
 /** A session and its subagents as one process sees them: their states, their kits and, for an owner, their journals. */
-export class Tree {
-  readonly setup: Setup;
+export class OpenTree {
+  readonly invocation: Invocation;
   readonly root: SessionState;
-  readonly family: Map<string, SessionState>;
+  readonly sessions: Map<string, SessionState>;
   readonly warnings: string[];
   readonly settings: RunSettings;
   readonly #journals = new Map<string, Journal>();
-  readonly #kits = new Map<string, Promise<Kit>>();
+  readonly #kits = new Map<string, Promise<AgentResources>>();
 
-  private constructor(setup: Setup, { root, family, warnings }: StoredFamily, keepsSettings: boolean) {
-    this.setup = setup;
+  private constructor(invocation: Invocation, { root, sessions, warnings }: StoredSessionTree, keepsSettings: boolean) {
+    this.invocation = invocation;
     this.root = root;
-    this.family = family;
+    this.sessions = sessions;
     this.warnings = warnings;
-    this.settings = { ...(keepsSettings && root.runs.at(-1)?.takeover.settings), ...setup.blueprint.settings };
+    this.settings = { ...(keepsSettings && root.runs.at(-1)?.ownership.settings), ...invocation.config.settings };
   }
 
   /** To look at, as a resume would find it. */
-  static async read(setup: Setup, session: string): Promise<Tree> {
-    return new Tree(setup, await readFamily(setup.world.store, session), true);
+  static async read(invocation: Invocation, session: string): Promise<OpenTree> {
+    return new OpenTree(invocation, await readSessionTree(invocation.services.store, session), true);
   }
 
   /** The same, for an inspection, which has no use for the conversation. */
-  static async glance(setup: Setup, session: string): Promise<Tree> {
-    return new Tree(setup, await glanceAtFamily(setup.world.store, session), true);
+  static async readSummary(invocation: Invocation, session: string): Promise<OpenTree> {
+    return new OpenTree(invocation, await readTreeSummary(invocation.services.store, session), true);
   }
 
   /**
@@ -47,28 +47,28 @@ export class Tree {
    * `leased` names the subagent whose lease it is, where that is not the root's.
    */
   static async own(
-    setup: Setup,
+    invocation: Invocation,
     session: string,
     lease: Lease,
     purpose: 'run' | 'resume',
-    { earlier, leased = session }: { earlier?: Tree; leased?: string } = {},
-  ): Promise<Tree> {
-    if (earlier?.family.size === 1 && (await earlier.#isCurrent())) {
-      const { root, family } = earlier;
-      const tree = new Tree(setup, { root, family, warnings: [] }, purpose === 'resume');
-      tree.#journals.set(session, new Journal(setup.world, root, earlier.journalOf(root).repeats, lease));
+    { earlier, leased = session }: { earlier?: OpenTree; leased?: string } = {},
+  ): Promise<OpenTree> {
+    if (earlier?.sessions.size === 1 && (await earlier.#isCurrent())) {
+      const { root, sessions } = earlier;
+      const tree = new OpenTree(invocation, { root, sessions, warnings: [] }, purpose === 'resume');
+      tree.#journals.set(session, new Journal(invocation.services, root, earlier.journalOf(root).repeats, lease));
       return tree;
     }
     const repeats = new Map<string, Repeats>();
-    const stored = await readFamily(setup.world.store, session, (state, entry) => {
+    const stored = await readSessionTree(invocation.services.store, session, (state, entry) => {
       if (!repeats.has(state.id)) repeats.set(state.id, noRepeats());
-      observe(repeats.get(state.id) as Repeats, state, entry);
+      trackRepeats(repeats.get(state.id) as Repeats, state, entry);
     });
-    const tree = new Tree(setup, stored, purpose === 'resume');
-    for (const [id, state] of stored.family) {
+    const tree = new OpenTree(invocation, stored, purpose === 'resume');
+    for (const [id, state] of stored.sessions) {
       tree.#journals.set(
         id,
-        new Journal(setup.world, state, repeats.get(id) ?? noRepeats(), id === leased ? lease : undefined),
+        new Journal(invocation.services, state, repeats.get(id) ?? noRepeats(), id === leased ? lease : undefined),
       );
     }
     return tree;
@@ -80,31 +80,33 @@ export class Tree {
     return journal;
   }
 
-  kitOf(state: SessionState): Promise<Kit> {
-    const kit = this.#kits.get(state.id) ?? this.#makeKit(state).then((kit) => fitToModel(kit, this.setup.blueprint));
-    this.#kits.set(state.id, kit);
-    return kit;
+  resourcesOf(state: SessionState): Promise<AgentResources> {
+    const resources =
+      this.#kits.get(state.id) ??
+      this.#makeKit(state).then((resources) => fitToModel(resources, this.invocation.config));
+    this.#kits.set(state.id, resources);
+    return resources;
   }
 
   /** Takes in a subagent whose birth its parent has journaled. */
-  adopt(id: string, lineage: Lineage): SessionState {
+  adopt(id: string, lineage: Ancestry): SessionState {
     const state = emptyState(id, lineage);
-    this.family.set(id, state);
-    this.#journals.set(id, new Journal(this.setup.world, state, noRepeats()));
+    this.sessions.set(id, state);
+    this.#journals.set(id, new Journal(this.invocation.services, state, noRepeats()));
     return state;
   }
 
-  async takeoverOf(state: SessionState): Promise<Takeover> {
-    const { target } = await this.kitOf(state);
-    refuseSecretsIn(this.settings, this.setup, this.root.runs.at(-1)?.takeover);
-    const { deny, target: source } = this.setup.blueprint;
+  async ownershipOf(state: SessionState): Promise<RunOwnership> {
+    const { target } = await this.resourcesOf(state);
+    refuseSecretsIn(this.settings, this.invocation, this.root.runs.at(-1)?.ownership);
+    const { deny, target: source } = this.invocation.config;
     return {
       marker: randomUUID(),
       settings: this.settings,
       target: target && { name: target.name, location: target.location },
       deny: deny.length > 0 ? deny : undefined,
       protect: source?.protect,
-      launch: state.lineage ? undefined : this.setup.blueprint.launch,
+      launch: state.lineage ? undefined : this.invocation.config.launch,
     };
   }
 
@@ -115,19 +117,19 @@ export class Tree {
 
   async #isCurrent(): Promise<boolean> {
     const { id, seq } = this.root;
-    return seq > 0 && (await this.setup.world.store.read(id, seq - 1)).entries.length === 1;
+    return seq > 0 && (await this.invocation.services.store.read(id, seq - 1)).entries.length === 1;
   }
 
-  async #makeKit(state: SessionState): Promise<Kit> {
-    const { blueprint } = this.setup;
-    const parent = parentOf(this.family, state);
-    if (!parent || !state.lineage) return rootKit(blueprint, await this.setup.equipment(), this.settings);
+  async #makeKit(state: SessionState): Promise<AgentResources> {
+    const { config } = this.invocation;
+    const parent = parentOf(this.sessions, state);
+    if (!parent || !state.lineage) return rootResources(config, await this.invocation.sharedResources(), this.settings);
     const { lineage } = state;
-    const inherited = await this.kitOf(parent);
-    return childKit(blueprint, inherited, lineage, this.settings).catch((error: unknown) => {
+    const inherited = await this.resourcesOf(parent);
+    return childResources(config, inherited, lineage, this.settings).catch((error: unknown) => {
       if (!(error instanceof ToolError)) throw error;
       // Its folder has gone. It is left with nothing to work on, rather than making the whole session unusable.
-      return childKit(blueprint, { ...inherited, target: undefined, tools: new Map() }, lineage, this.settings);
+      return childResources(config, { ...inherited, target: undefined, tools: new Map() }, lineage, this.settings);
     });
   }
 }

@@ -3,8 +3,8 @@ import type { Json } from '../core/json.ts';
 import type { CommandResult } from '../core/ports/command.ts';
 import type { Change } from '../core/ports/target.ts';
 import { withGrace } from './abort.ts';
-import type { Agent } from './agent.ts';
-import { changesAnsweredFor } from './liability.ts';
+import type { RunContext } from './agent.ts';
+import { attributedChanges } from './liability.ts';
 import { shownPath } from './result.ts';
 
 export interface Verifier {
@@ -15,9 +15,9 @@ export interface Verifier {
 }
 
 /** With a `swap`, the old checks are in place for as long as it runs. */
-export async function runVerifier(agent: Agent, verifier: Verifier, swap?: Change[]): Promise<CommandResult> {
-  const { kit, journal, signal, processes } = agent;
-  const { target } = kit;
+export async function runVerifier(ctx: RunContext, verifier: Verifier, swap?: Change[]): Promise<CommandResult> {
+  const { resources, journal, signal, processes } = ctx;
+  const { target } = resources;
   let result = unstartable('The agent has no target.');
   const run = async (): Promise<CommandResult> =>
     (await target?.runCommand({ ...verifier, signal, processes })) ?? result;
@@ -25,22 +25,26 @@ export async function runVerifier(agent: Agent, verifier: Verifier, swap?: Chang
   async function check(baseline?: Json): Promise<void> {
     const withOldChecks = swap && true;
     await journal.commit({ type: 'check_started', baseline, withOldChecks });
-    agent.emit({ type: 'check_start', command: verifier.line, withOldChecks });
-    result = await (swap ? whileSwapped(agent, swap, run) : run());
+    ctx.emit({ type: 'check_start', command: verifier.line, withOldChecks });
+    result = await (swap ? whileSwapped(ctx, swap, run) : run());
   }
 
   const checks = target?.checks;
   if (checks) {
-    const changes = await withGrace(signal, (late) => checks.changesDuring(changesAnsweredFor(agent), late, check));
+    const changes = await withGrace(signal, (late) => checks.changesDuring(attributedChanges(ctx), late, check));
     await journal.commit({ type: 'check_ended', changes });
   } else await check();
   signal.throwIfAborted();
   return result;
 }
 
-async function whileSwapped(agent: Agent, swap: Change[], run: () => Promise<CommandResult>): Promise<CommandResult> {
-  const { kit, journal, signal } = agent;
-  const { checks, location = '' } = kit.target ?? {};
+async function whileSwapped(
+  ctx: RunContext,
+  swap: Change[],
+  run: () => Promise<CommandResult>,
+): Promise<CommandResult> {
+  const { resources, journal, signal } = ctx;
+  const { checks, location = '' } = resources.target ?? {};
   await journal.commit({ type: 'checks_swapped', swap });
   try {
     const [conflict] = (await checks?.swapIn(swap, signal))?.conflicts ?? [];
@@ -58,7 +62,10 @@ async function whileSwapped(agent: Agent, swap: Change[], run: () => Promise<Com
 const unstartable = (output: string): CommandResult => ({ ended: 'unstartable', exitCode: null, output });
 
 /** Completes "The check …". Undefined where it passed. */
-export function failureOf({ timeoutMs }: Verifier, { ended, exitCode, output }: CommandResult): string | undefined {
+export function describeCheckFailure(
+  { timeoutMs }: Verifier,
+  { ended, exitCode, output }: CommandResult,
+): string | undefined {
   if (exitCode === 0) return undefined;
   if (ended === 'unstartable') return `can't be run: ${output}`;
   const how = ended === 'timed_out' ? `timed out after ${timeoutMs / 1000} s` : `failed with exit code ${exitCode}`;
@@ -66,8 +73,11 @@ export function failureOf({ timeoutMs }: Verifier, { ended, exitCode, output }: 
 }
 
 /** Finishes a check that a crash or a stop cut off: swaps the agent's checks back in, and journals what it changed. */
-export async function recordCheck({ kit, journal, run }: Agent, signal = new AbortController().signal): Promise<void> {
-  const checks = kit.target?.location === run.takeover.target?.location ? kit.target?.checks : undefined;
+export async function recordCheck(
+  { resources, journal, run }: RunContext,
+  signal = new AbortController().signal,
+): Promise<void> {
+  const checks = resources.target?.location === run.ownership.target?.location ? resources.target?.checks : undefined;
   if (run.swap) {
     await checks?.swapBack(run.swap, true, signal);
     await journal.commit({ type: 'checks_swapped_back' });

@@ -7,7 +7,7 @@ import type { Context, MiddlewareHandler } from 'hono';
 import { sha256 } from '../core/hash.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import type { Auth } from './protocol.ts';
-import { Refusal } from './refusal.ts';
+import { HttpError } from './refusal.ts';
 
 const POLICY = [
   "default-src 'none'",
@@ -37,9 +37,9 @@ const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?$/i;
 export const guardOrigin: MiddlewareHandler = async (c, next) => {
   for (const [name, value] of Object.entries(HEADERS)) c.header(name, value);
   const { host = '', origin } = c.req.header();
-  if (!LOOPBACK_HOST.test(host)) throw new Refusal(403, 'The Host header must name 127.0.0.1 or localhost.');
+  if (!LOOPBACK_HOST.test(host)) throw new HttpError(403, 'The Host header must name 127.0.0.1 or localhost.');
   if (origin !== undefined && origin !== `http://${host.toLowerCase()}`) {
-    throw new Refusal(403, "The Origin header names another site. Only Belay's own page may call this server.");
+    throw new HttpError(403, "The Origin header names another site. Only Belay's own page may call this server.");
   }
   await next();
 };
@@ -77,11 +77,11 @@ export class Access {
   readonly guard: MiddlewareHandler = async (c, next) => {
     // A browser sends no Origin when another site merely embeds an address.
     if (!/^(same-origin|none)$/.test(c.req.header('sec-fetch-site') ?? 'none')) {
-      throw new Refusal(403, "The request comes from another site. Only Belay's own page may call this server.");
+      throw new HttpError(403, "The request comes from another site. Only Belay's own page may call this server.");
     }
     if (!this.admits(c)) {
       c.header('WWW-Authenticate', 'Bearer');
-      throw new Refusal(
+      throw new HttpError(
         401,
         'The token is missing or stale. Send "Authorization: Bearer TOKEN", from the link that belay serve printed.',
       );

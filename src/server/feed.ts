@@ -1,26 +1,26 @@
 // One client's view of a session: its journal, and the live things laid over that. Nothing is queued for a client, so
 // a slow one costs no memory and misses nothing: whenever it is ready, it gets what it lacks.
-import type { Found } from '../api/archive.ts';
-import type { Follower } from '../api/follower.ts';
-import { type Mark, markOf } from './marks.ts';
+import type { StoredSession } from '../api/archive.ts';
+import type { SessionFollower } from '../api/follower.ts';
+import { type Intervention, toIntervention } from './marks.ts';
 import type { FeedEvent } from './protocol.ts';
-import { Refusal } from './refusal.ts';
-import type { Draft, Listener, Runs } from './runs.ts';
+import { HttpError } from './refusal.ts';
+import type { ActiveRuns, Listener, PartialReply } from './runs.ts';
 
 const MOST_MARKS = 100;
 
-export class Feed {
-  readonly #found: Found;
-  readonly #follower: Follower;
-  readonly #runs: Runs;
+export class SessionFeed {
+  readonly #found: StoredSession;
+  readonly #follower: SessionFollower;
+  readonly #runs: ActiveRuns;
   readonly #afterSeq: number;
-  readonly #marks = new Map<string, Mark[]>();
+  readonly #marks = new Map<string, Intervention[]>();
   /** By session, the last `status` or `agent` event that was sent. */
   readonly #told = new Map<string, string>();
   readonly #unsent: FeedEvent[] = [];
-  #draft: { of: Draft | undefined; text: number; reasoning: number } | undefined;
+  #draft: { of: PartialReply | undefined; text: number; reasoning: number } | undefined;
 
-  private constructor(found: Found, runs: Runs, afterSeq: number) {
+  private constructor(found: StoredSession, runs: ActiveRuns, afterSeq: number) {
     this.#found = found;
     this.#follower = found.follow();
     this.#runs = runs;
@@ -28,12 +28,12 @@ export class Feed {
   }
 
   /** Reads the journals once, so that what is wrong with them can still be an HTTP status. */
-  static async open(found: Found, runs: Runs, afterSeq: number): Promise<Feed> {
-    const feed = new Feed(found, runs, afterSeq);
+  static async open(found: StoredSession, runs: ActiveRuns, afterSeq: number): Promise<SessionFeed> {
+    const feed = new SessionFeed(found, runs, afterSeq);
     await feed.readJournals();
     const last = feed.#follower.seqOf(found.session);
     if (afterSeq > last)
-      throw new Refusal(409, `Last-Event-ID is past the journal's end, ${last}. Start again from 0.`);
+      throw new HttpError(409, `Last-Event-ID is past the journal's end, ${last}. Start again from 0.`);
     return feed;
   }
 
@@ -55,17 +55,17 @@ export class Feed {
       const due = member === session ? entries.filter(({ seq }) => seq > this.#afterSeq) : [];
       for (const data of due) this.#unsent.push({ event: 'entry', data });
       if (member === root) continue;
-      const marks = [...(this.#marks.get(member) ?? []), ...entries.flatMap((entry) => markOf(entry) ?? [])];
+      const marks = [...(this.#marks.get(member) ?? []), ...entries.flatMap((entry) => toIntervention(entry) ?? [])];
       this.#marks.set(member, marks.slice(-MOST_MARKS));
     }
     for (const agent of this.#follower.subagents()) {
       this.#tell(agent.session, { event: 'agent', data: { ...agent, marks: this.#marks.get(agent.session) ?? [] } });
     }
     const here = wasHere || this.#runs.has(root);
-    const standing = this.#follower.standing();
-    const state = here ? 'running' : standing.state;
-    const warnings = [...new Set([...standing.warnings, ...this.#runs.warningsOf(root)])];
-    this.#tell(root, { event: 'status', data: { ...standing, state, here, warnings } });
+    const sessionStatus = this.#follower.sessionStatus();
+    const state = here ? 'running' : sessionStatus.state;
+    const warnings = [...new Set([...sessionStatus.warnings, ...this.#runs.warningsOf(root)])];
+    this.#tell(root, { event: 'status', data: { ...sessionStatus, state, here, warnings } });
   }
 
   #tell(session: string, event: FeedEvent): void {

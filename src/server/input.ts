@@ -5,7 +5,7 @@ import { isRecord, nestingOf, tryParseJson } from '../core/json.ts';
 import { LIMITS, MB } from '../core/limits.ts';
 import { oneLine } from '../core/text.ts';
 import { decodeText } from '../system/text-file.ts';
-import { Refusal } from './refusal.ts';
+import { HttpError } from './refusal.ts';
 
 const BODY_BYTES = 32 * MB;
 const MOST_ATTACHMENTS = 10;
@@ -41,21 +41,21 @@ export const BODIES = {
 export async function readBody<Body>(c: Context, shape: z.ZodType<Body>): Promise<Body> {
   const text = decodeText(await readBytes(c), 'The body');
   if (text && !/^application\/json\s*(;|$)/i.test(c.req.header('content-type') ?? '')) {
-    throw new Refusal(415, 'Send the body with "Content-Type: application/json".');
+    throw new HttpError(415, 'Send the body with "Content-Type: application/json".');
   }
   const value = nestingOf(text) > LIMITS.jsonNesting ? undefined : tryParseJson(text || '{}');
-  if (!isRecord(value)) throw new Refusal(400, 'The body is not a JSON object.');
+  if (!isRecord(value)) throw new HttpError(400, 'The body is not a JSON object.');
   const { data, error } = shape.safeParse(value);
   const [issue] = error?.issues ?? [];
   if (!issue) return data as Body;
   const where = issue.path.length > 0 ? `The field "${issue.path.join('.')}"` : 'The body';
   const status = issue.code === 'custom' && issue.params?.isTooLarge ? 413 : 400;
-  throw new Refusal(status, `${where} is wrong: ${oneLine(issue.message, 200)}.`);
+  throw new HttpError(status, `${where} is wrong: ${oneLine(issue.message, 200)}.`);
 }
 
 async function readBytes(c: Context): Promise<Buffer> {
   const check = (bytes: number): void => {
-    if (bytes > BODY_BYTES) throw new Refusal(413, `The body is larger than ${BODY_BYTES / MB} MB, the limit.`);
+    if (bytes > BODY_BYTES) throw new HttpError(413, `The body is larger than ${BODY_BYTES / MB} MB, the limit.`);
   };
   check(Number(c.req.header('content-length')));
   const chunks: Uint8Array[] = [];
@@ -69,6 +69,6 @@ async function readBytes(c: Context): Promise<Buffer> {
 }
 
 export function readSeq(text: string, name: string): number {
-  if (!/^\d{1,9}$/.test(text)) throw new Refusal(400, `${name} must be the seq of an entry, such as 12.`);
+  if (!/^\d{1,9}$/.test(text)) throw new HttpError(400, `${name} must be the seq of an entry, such as 12.`);
   return Number(text);
 }

@@ -1,8 +1,8 @@
 // The moments at which Belay stepped in, read from journal entries. The page imports this too.
 import type { Entry, EntryOf } from '../core/events.ts';
-import { count, duration, oneLine } from '../core/text.ts';
+import { formatDuration, oneLine, pluralize } from '../core/text.ts';
 
-export interface Mark {
+export interface Intervention {
   seq: number;
   at: number;
   kind: 'retry' | 'failover' | 'repair' | 'compaction' | 'rollback' | 'repeat' | 'blocked' | 'crash' | 'person';
@@ -12,7 +12,7 @@ export interface Mark {
   unresolved?: boolean;
 }
 
-type Note = Omit<Mark, 'seq' | 'at'>;
+type Note = Omit<Intervention, 'seq' | 'at'>;
 
 const ROLLBACKS = {
   reverted: 'Rolled back a breaking change',
@@ -28,7 +28,7 @@ const CHECKS = {
   hook: 'a hook',
 };
 
-export function markOf(entry: Entry): Mark | undefined {
+export function toIntervention(entry: Entry): Intervention | undefined {
   const note = noteOf(entry);
   return note && { seq: entry.seq, at: entry.at, ...note, reason: oneLine(note.reason, 500) };
 }
@@ -64,7 +64,7 @@ function noteOf(entry: Entry): Note | undefined {
       }
       const calls = entry.pause?.request.kind === 'approval' ? entry.pause.request.calls : undefined;
       const reason = calls?.map(({ summary }) => summary).join('; ') ?? '';
-      return calls && { kind: 'person', title: `Held ${count(calls.length, 'call')} for approval`, reason };
+      return calls && { kind: 'person', title: `Held ${pluralize(calls.length, 'call')} for approval`, reason };
     }
     default:
       return undefined;
@@ -76,7 +76,7 @@ function recovery({ failure, decision }: EntryOf<'recovery_decided'>): Note {
   const reason = `${failure.message.replace(/(?<![.!?])$/, '.')} ${sentence(decision.reason)}`;
   switch (decision.action) {
     case 'retry':
-      return { kind: 'retry', title: `Retried after ${duration(decision.waitMs)}: ${category}`, reason };
+      return { kind: 'retry', title: `Retried after ${formatDuration(decision.waitMs)}: ${category}`, reason };
     case 'failover':
       return { kind: 'failover', title: `Failed over to ${decision.model}`, reason };
     case 'rotate':

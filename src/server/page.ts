@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { extname } from 'node:path';
 import { Hono } from 'hono';
-import { Refusal } from './refusal.ts';
+import { HttpError } from './refusal.ts';
 
 const MEDIA_TYPES: Record<string, string> = {
   '.html': 'text/html',
@@ -22,6 +22,6 @@ export function pageRoutes(): Hono {
     routes.get(name === 'index.html' ? '/' : `/${name}`, (c) => c.body(text, 200, headers));
   }
   return routes.get('/', () => {
-    throw new Refusal(404, 'The page is not built. Run "npm run build", and start the built command.');
+    throw new HttpError(404, 'The page is not built. Run "npm run build", and start the built command.');
   });
 }

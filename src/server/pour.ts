@@ -1,8 +1,8 @@
 // Sends a feed as server-sent events, and sets the pace at which it is read.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Feed } from './feed.ts';
+import type { SessionFeed } from './feed.ts';
 import type { FeedEvent } from './protocol.ts';
-import { explain } from './refusal.ts';
+import { toErrorResponse } from './refusal.ts';
 
 /** How soon the work of another process shows. */
 const POLL_MS = 300;
@@ -17,7 +17,7 @@ interface Client {
   isWelcome(): boolean;
 }
 
-export async function pour(feed: Feed, client: Client): Promise<void> {
+export async function streamEvents(feed: SessionFeed, client: Client): Promise<void> {
   // Something may have happened since the feed was opened.
   let readAt = LONG_AGO;
   let isStirred = true;
@@ -49,7 +49,7 @@ export async function pour(feed: Feed, client: Client): Promise<void> {
       await waitForNews();
     }
   } catch (error) {
-    await send([{ event: 'error', data: { error: explain(error).error } }]);
+    await send([{ event: 'error', data: { error: toErrorResponse(error).error } }]);
   } finally {
     unlisten();
   }

@@ -1,10 +1,10 @@
 // What the server says, as docs/web.md describes it. The page imports these types too.
-import type { Standing, Subagent } from '../api/follower.ts';
+import type { SessionStatus, SubagentStatus } from '../api/follower.ts';
 import type { Entry } from '../core/events.ts';
 import type { PauseRequest } from '../core/outcome.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { Download } from '../core/ports/model.ts';
-import type { Mark } from './marks.ts';
+import type { Intervention } from './marks.ts';
 
 export type Auth = 'open' | 'token';
 
@@ -25,12 +25,12 @@ export interface Prompts {
   commands: { name: string; description: string; argumentHint: string }[];
 }
 
-export interface Status extends Standing {
+export interface Status extends SessionStatus {
   /** Whether this server runs it, and so can stop it. */
   here: boolean;
 }
 
-export interface Started {
+export interface StartedRun {
   session: string;
   /** Set where a resume ran nothing, because the run still waits for this. */
   request?: PauseRequest;
@@ -43,16 +43,16 @@ export interface DraftPiece {
   append: boolean;
 }
 
-export type AgentNews = Subagent & { marks: Mark[] };
+export type AgentUpdate = SubagentStatus & { marks: Intervention[] };
 
 export type FeedEvent =
   | { event: 'entry'; data: Entry }
   | { event: 'status'; data: Status }
-  | { event: 'agent'; data: AgentNews }
+  | { event: 'agent'; data: AgentUpdate }
   | { event: 'draft'; data: DraftPiece }
   | { event: 'error'; data: { error: string } };
 
-export interface Undone {
+export interface UndoResponse {
   reverted: string[];
   /** What was left as it is, and why. */
   conflicts: { path: string; reason: string }[];

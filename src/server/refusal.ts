@@ -3,7 +3,7 @@ import { processRedactor } from '../api/keys.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 
 /** A request that is turned down, with a message that names the cause. */
-export class Refusal extends Error {
+export class HttpError extends Error {
   readonly status: ContentfulStatusCode;
 
   constructor(status: ContentfulStatusCode, message: string) {
@@ -15,7 +15,7 @@ export class Refusal extends Error {
 const STATUSES = { usage: 400, refused: 409, store: 500 } as const;
 
 /** Any error as a client may see it. A message may quote the request, and so a key. */
-export function explain(error: unknown): { status: ContentfulStatusCode; error: string } {
-  const status = error instanceof Refusal ? error.status : error instanceof BelayError ? STATUSES[error.code] : 500;
+export function toErrorResponse(error: unknown): { status: ContentfulStatusCode; error: string } {
+  const status = error instanceof HttpError ? error.status : error instanceof BelayError ? STATUSES[error.code] : 500;
   return { status, error: processRedactor().redact(messageOf(error)) };
 }

@@ -1,7 +1,7 @@
 // Makes a repeated POST harmless, across restarts too: a request id is claimed in the store, like a business key.
-import type { Archive } from '../api/archive.ts';
+import type { SessionReader } from '../api/archive.ts';
 import { sha256 } from '../core/hash.ts';
-import { Refusal } from './refusal.ts';
+import { HttpError } from './refusal.ts';
 
 const REQUEST_ID = /^[\x21-\x7e]{1,200}$/;
 
@@ -13,19 +13,19 @@ interface Request {
   session: string;
 }
 
-export class Requests {
-  readonly #archive: Archive;
+export class RequestDeduplicator {
+  readonly #reader: SessionReader;
   readonly #turns = new Map<string, Promise<unknown>>();
 
-  constructor(archive: Archive) {
-    this.#archive = archive;
+  constructor(reader: SessionReader) {
+    this.#reader = reader;
   }
 
   /** Does `work`, or gives the answer that it gave before. A request that failed may be tried again. */
   once(request: Request, work: (session: string) => Promise<object>): Promise<object> {
     const { id } = request;
     if (id === undefined) return work(request.session);
-    if (!REQUEST_ID.test(id)) throw new Refusal(400, 'Idempotency-Key must be 1 to 200 ASCII characters, no spaces.');
+    if (!REQUEST_ID.test(id)) throw new HttpError(400, 'Idempotency-Key must be 1 to 200 ASCII characters, no spaces.');
     const answer = Promise.resolve(this.#turns.get(id)).then(() => this.#answer(id, request, work));
     const turn: Promise<void> = Promise.allSettled([answer]).then(() => {
       if (this.#turns.get(id) === turn) this.#turns.delete(id);
@@ -35,12 +35,12 @@ export class Requests {
   }
 
   async #answer(id: string, request: Request, work: (session: string) => Promise<object>): Promise<object> {
-    const { store } = this.#archive;
+    const { store } = this.#reader;
     const key = `HTTP request ${id}`;
     const holder = sha256(JSON.stringify(request.content));
     const claim = await store.claim(key, { session: request.session, holder });
     const { session, result } = claim;
-    if (claim.holder !== holder) throw new Refusal(422, 'This Idempotency-Key was used for a different request.');
+    if (claim.holder !== holder) throw new HttpError(422, 'This Idempotency-Key was used for a different request.');
     if (result !== undefined) return JSON.parse(result);
 
     let answer: object;
@@ -56,7 +56,7 @@ export class Requests {
 
   /** A server may have died after the run began, and before it could record its answer. */
   async #isJournaled(id: string, session: string): Promise<boolean> {
-    const entries = (await (await this.#archive.find(session))?.entries()) ?? [];
+    const entries = (await (await this.#reader.find(session))?.entries()) ?? [];
     return entries.some((entry) => 'launch' in entry && entry.launch?.request === id);
   }
 }

@@ -2,15 +2,15 @@
 import type { Run } from '../api/types.ts';
 import { warningText } from '../core/announce.ts';
 import type { Download } from '../core/ports/model.ts';
-import type { Progress, RunEvent } from '../core/run-events.ts';
-import type { Started } from './protocol.ts';
-import { explain, Refusal } from './refusal.ts';
+import type { ProgressEvent, RunEvent } from '../core/run-events.ts';
+import type { StartedRun } from './protocol.ts';
+import { HttpError, toErrorResponse } from './refusal.ts';
 
 const MOST_WARNINGS = 10;
 const MOST_WARNED_SESSIONS = 200;
 
 /** One attempt at a reply, as far as it has come. */
-export interface Draft {
+export interface PartialReply {
   run: number;
   step: number;
   text: string;
@@ -21,23 +21,23 @@ interface Live {
   controller: AbortController;
   done?: Promise<void>;
   run: number;
-  draft?: Draft;
+  draft?: PartialReply;
   download?: Download;
 }
 
 /** `draft` says that no journal can have changed. */
 export type Listener = (change: 'draft' | 'journal') => void;
 
-export class Runs {
+export class ActiveRuns {
   readonly #live = new Map<string, Live>();
   readonly #warnings = new Map<string, string[]>();
   readonly #listeners = new Map<string, Set<Listener>>();
   #isClosing = false;
 
   /** Resolves once the run is in the journal, or has turned out to have nothing to do. */
-  start(session: string, begin: (signal: AbortSignal) => Run): Promise<Started> {
-    if (this.#isClosing) throw new Refusal(503, 'The server is shutting down.');
-    if (this.has(session)) throw new Refusal(409, `Session ${session} is running. Wait for it to end, or stop it.`);
+  start(session: string, begin: (signal: AbortSignal) => Run): Promise<StartedRun> {
+    if (this.#isClosing) throw new HttpError(503, 'The server is shutting down.');
+    if (this.has(session)) throw new HttpError(409, `Session ${session} is running. Wait for it to end, or stop it.`);
     const live: Live = { controller: new AbortController(), run: 0 };
     const run = begin(live.controller.signal);
     this.#live.set(session, live);
@@ -51,7 +51,7 @@ export class Runs {
     return this.#live.has(session);
   }
 
-  draftOf(session: string): Draft | undefined {
+  draftOf(session: string): PartialReply | undefined {
     return this.#live.get(session)?.draft;
   }
 
@@ -88,7 +88,7 @@ export class Runs {
   async #follow(
     run: Run,
     live: Live,
-    begun: (started: Started) => void,
+    begun: (started: StartedRun) => void,
     failed: (error: unknown) => void,
   ): Promise<void> {
     const { session } = run;
@@ -102,7 +102,7 @@ export class Runs {
         this.#tell(session, event.type.endsWith('_delta') ? 'draft' : 'journal');
       }
     } catch (error) {
-      if (hasBegun) this.#warn(session, explain(error).error);
+      if (hasBegun) this.#warn(session, toErrorResponse(error).error);
       failed(error);
     }
     this.#live.delete(session);
@@ -131,7 +131,7 @@ export class Runs {
   }
 }
 
-function advanceDraft(live: Live, event: Progress): void {
+function advanceDraft(live: Live, event: ProgressEvent): void {
   if (event.type === 'run_start') live.run = event.run;
   else if (event.type === 'step_start') live.draft = { run: live.run, step: event.step, text: '', reasoning: '' };
   else if (event.type === 'recovery') live.draft = undefined;

@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
-import { openArchive } from '../api/archive.ts';
+import { openSessionReader } from '../api/archive.ts';
 import { saveKey } from '../api/keys.ts';
 import type { SessionRow } from '../api/sessions.ts';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
@@ -16,9 +16,9 @@ import { BODIES, readBody } from './input.ts';
 import type { Launcher } from './launcher.ts';
 import { pageRoutes } from './page.ts';
 import type { Auth, Overview, Prompts } from './protocol.ts';
-import { explain, Refusal } from './refusal.ts';
-import { Runs } from './runs.ts';
-import { type Services, sessionRoutes } from './sessions.ts';
+import { HttpError, toErrorResponse } from './refusal.ts';
+import { ActiveRuns } from './runs.ts';
+import { type RouteServices, sessionRoutes } from './sessions.ts';
 
 const ADDRESS = '127.0.0.1';
 
@@ -38,7 +38,7 @@ export async function startServer(launcher: Launcher, options: ServerOptions): P
       `You switched to a token in the browser, so --auth open is ignored. To undo that, delete ${access.lockFile}`,
     );
   }
-  const services = { launcher, access, archive: await openArchive(launcher.place), runs: new Runs() };
+  const services = { launcher, access, reader: await openSessionReader(launcher.place), runs: new ActiveRuns() };
   const announce = (): void => {
     const fragment = access.auth === 'token' ? `#token=${access.token}` : '';
     options.announce(`http://${ADDRESS}:${(server.address() as AddressInfo).port}/${fragment}`, access.auth);
@@ -54,12 +54,12 @@ export async function startServer(launcher: Launcher, options: ServerOptions): P
   return async () => {
     await services.runs.close();
     server.close().closeAllConnections();
-    await services.archive.close();
+    await services.reader.close();
   };
 }
 
-function appOf(services: Services, announce: () => void): Hono {
-  const { launcher, archive, access, runs } = services;
+function appOf(services: RouteServices, announce: () => void): Hono {
+  const { launcher, reader, access, runs } = services;
   return new Hono()
     .use(guardOrigin)
     .route('/', pageRoutes())
@@ -72,11 +72,11 @@ function appOf(services: Services, announce: () => void): Hono {
       const [capabilities, commands] = await Promise.all([launcher.capabilities(), launcher.commands()]);
       return c.json({ capabilities, commands } satisfies Prompts);
     })
-    .get('/stats', async (c) => c.json(statsOf(await archive.list())))
+    .get('/stats', async (c) => c.json(statsOf(await reader.list())))
     .get('/images/:hash{[0-9a-f]{64}}', async (c) => {
-      const bytes = await archive.blob(c.req.param('hash'));
+      const bytes = await reader.blob(c.req.param('hash'));
       const image = bytes && inspectImage(bytes);
-      if (!image) throw new Refusal(404, 'No image is stored under that hash.');
+      if (!image) throw new HttpError(404, 'No image is stored under that hash.');
       return c.body(new Uint8Array(bytes), 200, { 'Content-Type': image.mediaType });
     })
     .put('/keys/:provider', async (c) => {
@@ -88,10 +88,10 @@ function appOf(services: Services, announce: () => void): Hono {
       return c.json({ token: access.token });
     })
     .all('*', (c) => {
-      throw new Refusal(404, `There is no route ${c.req.method} ${oneLine(c.req.path)}.`);
+      throw new HttpError(404, `There is no route ${c.req.method} ${oneLine(c.req.path)}.`);
     })
     .onError((thrown, c) => {
-      const { status, error } = explain(thrown);
+      const { status, error } = toErrorResponse(thrown);
       return c.json({ error }, status);
     });
 }

@@ -1,55 +1,55 @@
 // The routes under /sessions.
 import { type Context, Hono } from 'hono';
 import { stream } from 'hono/streaming';
-import type { Archive, Found } from '../api/archive.ts';
+import type { SessionReader, StoredSession } from '../api/archive.ts';
 import { diffChanges, diffRun, undoRun } from '../api/changes.ts';
 import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
 import { decisionsOn } from '../core/outcome.ts';
 import type { Access } from './access.ts';
 import { withFiles } from './attachments.ts';
-import { Feed } from './feed.ts';
+import { SessionFeed } from './feed.ts';
 import { BODIES, readBody, readSeq } from './input.ts';
 import type { Launcher } from './launcher.ts';
-import { pour } from './pour.ts';
-import type { Undone } from './protocol.ts';
-import { Refusal } from './refusal.ts';
-import { Requests } from './requests.ts';
-import type { Runs } from './runs.ts';
+import { streamEvents } from './pour.ts';
+import type { UndoResponse } from './protocol.ts';
+import { HttpError } from './refusal.ts';
+import { RequestDeduplicator } from './requests.ts';
+import type { ActiveRuns } from './runs.ts';
 
-export interface Services {
+export interface RouteServices {
   launcher: Launcher;
-  archive: Archive;
+  reader: SessionReader;
   access: Access;
-  runs: Runs;
+  runs: ActiveRuns;
 }
 
-export function sessionRoutes({ launcher, archive, access, runs }: Services): Hono {
-  const requests = new Requests(archive);
+export function sessionRoutes({ launcher, reader, access, runs }: RouteServices): Hono {
+  const requests = new RequestDeduplicator(reader);
   const requestId = (c: Context): string | undefined => c.req.header('idempotency-key');
   const once = (c: Context, body: object, session: string, work: (session: string) => Promise<object>) =>
     requests.once({ id: requestId(c), content: [c.req.path, body], session }, work);
 
-  async function find(c: Context): Promise<Found> {
+  async function find(c: Context): Promise<StoredSession> {
     const session = c.req.param('session') ?? '';
-    const found = await archive.find(session);
-    if (!found) throw new Refusal(404, `There is no session ${session}.`);
+    const found = await reader.find(session);
+    if (!found) throw new HttpError(404, `There is no session ${session}.`);
     return found;
   }
 
-  async function findRoot(c: Context): Promise<Found> {
+  async function findRoot(c: Context): Promise<StoredSession> {
     const found = await find(c);
     if (found.root === found.session) return found;
-    throw new Refusal(400, `Session ${found.session} is a subagent. Use the session of its tree, ${found.root}.`);
+    throw new HttpError(400, `Session ${found.session} is a subagent. Use the session of its tree, ${found.root}.`);
   }
 
-  async function standingOf(found: Found) {
+  async function standingOf(found: StoredSession) {
     const follower = found.follow();
     await follower.advance();
-    return follower.standing();
+    return follower.sessionStatus();
   }
 
-  async function run(c: Context, continued?: Found): Promise<Response> {
+  async function run(c: Context, continued?: StoredSession): Promise<Response> {
     const body = await readBody(c, BODIES.run);
     const started = once(c, body, continued?.session ?? newSessionName(), async (session) => {
       const task = await launcher.expand(body.text);
@@ -62,7 +62,7 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
   }
 
   return new Hono()
-    .get('/', async (c) => c.json(await archive.list()))
+    .get('/', async (c) => c.json(await reader.list()))
     .post('/', (c) => run(c))
     .post('/:session/runs', async (c) => run(c, await findRoot(c)))
     .get('/:session', async (c) => {
@@ -71,11 +71,11 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
     })
     .get('/:session/events', async (c) => {
       const afterSeq = readSeq(c.req.header('last-event-id') || '0', 'Last-Event-ID');
-      const feed = await Feed.open(await find(c), runs, afterSeq);
+      const feed = await SessionFeed.open(await find(c), runs, afterSeq);
       c.header('Content-Type', 'text/event-stream');
       if (c.req.method === 'HEAD') return c.body(null);
       return stream(c, (out) =>
-        pour(feed, {
+        streamEvents(feed, {
           write: (text) => out.write(text),
           isWelcome: () => !out.aborted && !c.req.raw.signal.aborted && access.admits(c),
         }),
@@ -88,12 +88,13 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       const started = once(c, body, found.session, async (session) => {
         const agent = await launcher.forResume(found.place, session, requestId(c));
         // Either of these tells a repeated request from a new one, so `true` can stand for whatever waits.
-        const standing = revision !== undefined || requestId(c) !== undefined ? await standingOf(found) : undefined;
-        if (revision !== undefined && revision !== standing?.revision) {
-          throw new Refusal(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
+        const sessionStatus =
+          revision !== undefined || requestId(c) !== undefined ? await standingOf(found) : undefined;
+        if (revision !== undefined && revision !== sessionStatus?.revision) {
+          throw new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
         }
         checkCallOptions('resume', words);
-        const decisions = standing && decisionsOn(standing.request, words);
+        const decisions = sessionStatus && decisionsOn(sessionStatus.request, words);
         return runs.start(session, (signal) => agent.resume(session, { ...words, ...decisions, signal }));
       });
       return c.json(await started, 202);
@@ -103,7 +104,7 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       const stopped = once(c, await readBody(c, BODIES.none), found.session, async (session) => {
         if (runs.has(session)) await runs.stop(session);
         else if ((await standingOf(found)).state === 'running') {
-          throw new Refusal(409, `Session ${session} is running in another process. Stop it there.`);
+          throw new HttpError(409, `Session ${session} is running in another process. Stop it there.`);
         }
         return { session };
       });
@@ -118,14 +119,15 @@ export function sessionRoutes({ launcher, archive, access, runs }: Services): Ho
       const seq = readSeq(asked, 'seq');
       const entry = (await found.entries(Math.max(0, seq - 1))).find((each) => each.seq === seq);
       const report = entry && ('report' in entry ? entry.report : entry);
-      if (!report || !('changes' in report)) throw new Refusal(404, `Entry ${seq} reports no changes.`);
+      if (!report || !('changes' in report)) throw new HttpError(404, `Entry ${seq} reports no changes.`);
       return c.json({ diff: await diffChanges(place, target, report.changes) });
     })
     .post('/:session/undo', async (c) => {
       const { place, session } = await findRoot(c);
       const body = await readBody(c, BODIES.undo);
-      const undone = once(c, body, session, async (): Promise<Undone> => {
-        if (runs.has(session)) throw new Refusal(409, `Session ${session} is running. Wait for it to end, or stop it.`);
+      const undone = once(c, body, session, async (): Promise<UndoResponse> => {
+        if (runs.has(session))
+          throw new HttpError(409, `Session ${session} is running. Wait for it to end, or stop it.`);
         const confirm = async (paths: string[]): Promise<string[]> => (body.commands || body.redo ? paths : []);
         const target = await launcher.targetOf(place, session);
         const { changes, conflicts } = await undoRun(place, session, target, { redo: body.redo, confirm });

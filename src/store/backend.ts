@@ -1,12 +1,12 @@
 // The part in which the stores differ: where journals, leases and claims are kept.
 import type { Entry } from '../core/events.ts';
 import type { CaptureRead, Claim } from '../core/ports/store.ts';
-import type { Holder } from './holder.ts';
+import type { LeaseHolder } from './holder.ts';
 
 type Eventually<T> = T | Promise<T>;
 
 /** A lease as its backend sees it. Once a later one exists, none of these changes the session. */
-export interface Tenure {
+export interface BackendLease {
   readonly fence: number;
   append(entries: readonly Entry[], sync: boolean): Eventually<void>;
   /** Absent where the backend knows in another way that the holder lives. */
@@ -17,7 +17,7 @@ export interface Tenure {
 }
 
 /** Blobs and captures. */
-export interface Contents {
+export interface ContentStore {
   /** Where they and the journals are, for a person. */
   readonly place: string;
   /** False until something is written. */
@@ -33,15 +33,15 @@ export interface Contents {
 }
 
 /** See `Store` for what each method promises. A `key` is the SHA-256 of a business key. */
-export interface Backend {
+export interface StoreBackend {
   /** Absent where they are files in the store's folder. */
-  readonly contents?: Contents;
+  readonly contents?: ContentStore;
   sessions(): Eventually<string[]>;
   read(session: string, afterSeq: number, enough?: number): Eventually<{ entries: Entry[]; tornBytes: number }>;
   /** Shows the stored bytes of the entries up to `seq`, without parsing them. */
   scan?(session: string, seq: number, see: (bytes: Uint8Array) => void): Eventually<void>;
-  liveHolder(session: string): Eventually<Holder | undefined>;
-  acquire(session: string, holder: Holder): Eventually<Tenure | undefined>;
+  liveHolder(session: string): Eventually<LeaseHolder | undefined>;
+  acquire(session: string, holder: LeaseHolder): Eventually<BackendLease | undefined>;
   recall?(root: string): Promise<void>;
   claim(key: string, claim: Claim): Eventually<Claim>;
   updateClaim(key: string, holder: string, claim: Claim | undefined): Eventually<boolean>;

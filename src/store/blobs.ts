@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../core/hash.ts';
-import { DRAFT_SUFFIX, draftIn, ifPresent, namesIn, replaceFile, syncFolder, unless } from './disk.ts';
+import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFolder, TEMP_SUFFIX, tempFileIn } from './disk.ts';
 
 const HASH_CHARS = 64;
 const HASH = /^[0-9a-f]{64}$/;
@@ -11,7 +11,7 @@ const DRAFT_LIFE_MS = 3_600_000;
 
 export function getBlob(folder: string, hash: string): Uint8Array | undefined {
   if (!HASH.test(hash)) return undefined;
-  const bytes = unless(['ENOENT', 'EISDIR'], () => fs.readFileSync(join(folder, hash)));
+  const bytes = ignoringCodes(['ENOENT', 'EISDIR'], () => fs.readFileSync(join(folder, hash)));
   return bytes && sha256(bytes) === hash ? bytes : undefined;
 }
 
@@ -59,7 +59,7 @@ export function freeBlobs(folder: string, hashes: Iterable<string>, sinceMs: num
     freed.blobs++;
     freed.bytes += bytes;
   }
-  for (const name of namesIn(folder).filter((name) => name.endsWith(DRAFT_SUFFIX))) {
+  for (const name of namesIn(folder).filter((name) => name.endsWith(TEMP_SUFFIX))) {
     const draft = join(folder, name);
     ifPresent(() => isOlder(draft, Date.now() - DRAFT_LIFE_MS) && fs.unlinkSync(draft));
   }
@@ -68,7 +68,7 @@ export function freeBlobs(folder: string, hashes: Iterable<string>, sinceMs: num
 
 /** The file is set aside and looked at again, so a `put` at the same moment either saves it or writes it anew. */
 function freeBlob(folder: string, hash: string, sinceMs: number): number | undefined {
-  const [path, aside] = [join(folder, hash), draftIn(folder)];
+  const [path, aside] = [join(folder, hash), tempFileIn(folder)];
   if (!isOlder(path, sinceMs)) return undefined;
   fs.renameSync(path, aside);
   if (!isOlder(aside, sinceMs)) {

@@ -1,15 +1,15 @@
 // A bookmark is a file beside its journal: a seal, the `seq` that it stands at, and its content.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
-import type { Bookmarks } from '../core/ports/store.ts';
-import type { Backend } from './backend.ts';
+import type { StateCache } from '../core/ports/store.ts';
+import type { StoreBackend } from './backend.ts';
 import { PRIVATE_FILE } from './disk.ts';
-import { bookmarkPath } from './session-files.ts';
+import { stateCachePath } from './session-files.ts';
 
 const SEAL_BYTES = 32;
 const SEQ_BYTES = 4;
 
-export function bookmarksIn(root: string, scan: NonNullable<Backend['scan']>): Bookmarks {
+export function fileStateCache(root: string, scan: NonNullable<StoreBackend['scan']>): StateCache {
   /** Covers the journal's bytes as well as the bookmark's own, so a change to either breaks it. */
   async function sealOf(session: string, edition: string, body: Buffer): Promise<Buffer> {
     const hash = createHash('sha256').update(edition).update(body);
@@ -18,7 +18,7 @@ export function bookmarksIn(root: string, scan: NonNullable<Backend['scan']>): B
   }
 
   async function read(session: string, edition: string): Promise<Uint8Array | undefined> {
-    const path = bookmarkPath(root, session);
+    const path = stateCachePath(root, session);
     if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isFile()) return undefined;
     const file = fs.readFileSync(path);
     const body = file.subarray(SEAL_BYTES);
@@ -34,7 +34,7 @@ export function bookmarksIn(root: string, scan: NonNullable<Backend['scan']>): B
       body.writeUInt32BE(seq);
       const seal = await sealOf(session, edition, body);
       // In place and unsynced: one that is torn fails its seal.
-      fs.writeFileSync(bookmarkPath(root, session), Buffer.concat([seal, body]), { mode: PRIVATE_FILE });
+      fs.writeFileSync(stateCachePath(root, session), Buffer.concat([seal, body]), { mode: PRIVATE_FILE });
     },
   };
 }

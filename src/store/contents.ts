@@ -1,11 +1,11 @@
 // Where a store keeps its blobs and captures: in its folder, unless its backend keeps them itself.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Contents } from './backend.ts';
+import type { ContentStore } from './backend.ts';
 import { freeBlobs, getBlob, listBlobs, putBlob } from './blobs.ts';
-import { capturePath, readCapture, writeCapture } from './session-files.ts';
+import { capturePath, readCaptureFile, writeCaptureFile } from './session-files.ts';
 
-export function contentsIn(root: string): Contents {
+export function fileContentStore(root: string): ContentStore {
   const blobs = join(root, 'blobs');
   return {
     place: root,
@@ -15,7 +15,7 @@ export function contentsIn(root: string): Contents {
     listBlobs: () => listBlobs(blobs),
     freeBlobs: (hashes, sinceMs) => freeBlobs(blobs, hashes, sinceMs),
     capturePath: (session, run) => capturePath(root, session, run),
-    writeCapture: (session, run, bytes) => writeCapture(capturePath(root, session, run), bytes),
-    readCapture: (session, run) => readCapture(capturePath(root, session, run)),
+    writeCapture: (session, run, bytes) => writeCaptureFile(capturePath(root, session, run), bytes),
+    readCapture: (session, run) => readCaptureFile(capturePath(root, session, run)),
   };
 }

@@ -5,10 +5,10 @@ import { dirname, join } from 'node:path';
 import { codeOf } from '../core/errors.ts';
 
 export const PRIVATE_FILE = 0o600;
-export const DRAFT_SUFFIX = '.tmp';
+export const TEMP_SUFFIX = '.tmp';
 
 /** What `action` gives, or undefined where it fails with one of `codes`. */
-export function unless<T>(codes: readonly string[], action: () => T): T | undefined {
+export function ignoringCodes<T>(codes: readonly string[], action: () => T): T | undefined {
   try {
     return action();
   } catch (error) {
@@ -18,7 +18,7 @@ export function unless<T>(codes: readonly string[], action: () => T): T | undefi
 }
 
 export function ifPresent<T>(action: () => T): T | undefined {
-  return unless(['ENOENT'], action);
+  return ignoringCodes(['ENOENT'], action);
 }
 
 export function namesIn(folder: string): string[] {
@@ -36,14 +36,15 @@ export function withFile<T>(path: string, flags: string | number, use: (fd: numb
 
 /** Makes the names in a folder durable. Windows and some network file systems have no such call, and need none. */
 export function syncFolder(folder: string): void {
-  if (process.platform !== 'win32') unless(['EINVAL', 'ENOTSUP', 'EACCES'], () => withFile(folder, 'r', fs.fsyncSync));
+  if (process.platform !== 'win32')
+    ignoringCodes(['EINVAL', 'ENOTSUP', 'EACCES'], () => withFile(folder, 'r', fs.fsyncSync));
 }
 
 export function makeFolder(folder: string): void {
   if (fs.existsSync(folder)) return;
   const parent = dirname(folder);
   if (parent !== folder) makeFolder(parent);
-  unless(['EEXIST'], () => fs.mkdirSync(folder, 0o700));
+  ignoringCodes(['EEXIST'], () => fs.mkdirSync(folder, 0o700));
   syncFolder(parent);
 }
 
@@ -54,15 +55,15 @@ export function replaceFile(path: string, content: Uint8Array): void {
 
 /** Creates a file, whole or not at all, unless it exists. Of all who try at once, it is true for one. */
 export function createFile(path: string, content: string, { durable }: { durable: boolean }): boolean {
-  const created = unless(['EEXIST'], () => {
+  const created = ignoringCodes(['EEXIST'], () => {
     publish(path, content, durable, fs.linkSync);
     return true;
   });
   return created ?? false;
 }
 
-export function draftIn(folder: string): string {
-  return join(folder, randomUUID() + DRAFT_SUFFIX);
+export function tempFileIn(folder: string): string {
+  return join(folder, randomUUID() + TEMP_SUFFIX);
 }
 
 function publish(
@@ -72,7 +73,7 @@ function publish(
   place: (draft: string, path: string) => void,
 ): void {
   const folder = dirname(path);
-  const draft = draftIn(folder);
+  const draft = tempFileIn(folder);
   makeFolder(folder);
   try {
     withFile(draft, 'wx', (fd) => {

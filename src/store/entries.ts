@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { BelayError } from '../core/errors.ts';
 import { type Entry, FORMAT } from '../core/events.ts';
 import { isRecord, tryParseJson } from '../core/json.ts';
-import { damaged, tooNew } from './errors.ts';
+import { damagedError, tooNewError } from './errors.ts';
 
 export const NEWLINE = 0x0a;
 
@@ -32,10 +32,10 @@ export function parseEntries(
     const value = isText ? tryParseJson(unwrap(lines.toString('utf8', start, end))) : undefined;
     // A newer format may differ in any way, so it is never taken for damage.
     if (seq === 1 && isRecord(value) && Number(value.format) > FORMAT) {
-      throw tooNew(source.journal, Number(value.format), FORMAT);
+      throw tooNewError(source.journal, Number(value.format), FORMAT);
     }
     const problem = problemOf(value, seq);
-    if (problem) throw damaged(source.journal, `${source.unit} ${seq} ${problem}`);
+    if (problem) throw damagedError(source.journal, `${source.unit} ${seq} ${problem}`);
     entries.push(value as Entry);
     start = end + 1;
   }

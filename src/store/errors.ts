@@ -20,25 +20,25 @@ export function causeOf(error: unknown): string {
 }
 
 /** Any error as one for a person. `action` completes "Can't …". */
-export function explain(error: unknown, action: string, root: string): BelayError {
+export function toStoreError(error: unknown, action: string, root: string): BelayError {
   if (error instanceof BelayError) return error;
   const advice = ADVICE.find(([cause]) => cause.test(causeOf(error)))?.[1];
   const message = `Can't ${action} in ${root}: ${messageOf(error) || causeOf(error)}.${advice ? ` ${advice}` : ''}`;
   return new BelayError('store', message, { cause: error });
 }
 
-export function damaged(where: string, problem: string): BelayError {
+export function damagedError(where: string, problem: string): BelayError {
   return new BelayError('store', `${where} is damaged: ${problem}. Nothing was changed. Restore it from a backup.`);
 }
 
-export function tooNew(what: string, found: number, known: number): BelayError {
+export function tooNewError(what: string, found: number, known: number): BelayError {
   return new BelayError(
     'store',
     `${what} was written by a newer Belay: it has format ${found}, and this one reads up to ${known}. Upgrade Belay.`,
   );
 }
 
-export function leaseLost(session: string): BelayError {
+export function leaseLostError(session: string): BelayError {
   return new BelayError(
     'store',
     `This process no longer holds the lease of session ${session}, so it can't add to it.`,

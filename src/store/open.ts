@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { Store } from '../core/ports/store.ts';
 import { isPostgres, type StoreChoice } from '../core/store-choice.ts';
-import { explain } from './errors.ts';
+import { toStoreError } from './errors.ts';
 import { createStore } from './store.ts';
 
 /** Touches nothing on disk: a store's folder appears with its first write. */
@@ -9,10 +9,11 @@ export async function openStore(choice: StoreChoice, home: string): Promise<Stor
   const kind = isPostgres(choice) ? 'postgres' : choice;
   const root = resolve(home, kind);
   try {
-    if (kind === 'postgres') return createStore(root, await (await import('./postgres/backend.ts')).connect(choice));
+    if (kind === 'postgres')
+      return createStore(root, await (await import('./postgres/backend.ts')).createPostgresBackend(choice));
     const { createBackend } = await (kind === 'sqlite' ? import('./sqlite/backend.ts') : import('./file/backend.ts'));
     return createStore(root, createBackend(root));
   } catch (error) {
-    throw explain(error, `load the ${kind} store`, root);
+    throw toStoreError(error, `load the ${kind} store`, root);
   }
 }

@@ -5,7 +5,7 @@ import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { MB } from '../core/limits.ts';
 import type { CaptureRead } from '../core/ports/store.ts';
 import { namesIn, replaceFile, withFile } from './disk.ts';
-import { nameOf, sessionFolder, sessionsFolder } from './paths.ts';
+import { sessionFolder, sessionFolderName, sessionsFolder } from './paths.ts';
 
 const CAPTURE_PREFIX = 'capture-';
 const OUTPUTS = 'outputs';
@@ -22,12 +22,12 @@ export function checkCaptureSize(bytes: Uint8Array): void {
   }
 }
 
-export function writeCapture(path: string, bytes: Uint8Array): void {
+export function writeCaptureFile(path: string, bytes: Uint8Array): void {
   if (fs.lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) fs.rmSync(path, { recursive: true });
   replaceFile(path, bytes);
 }
 
-export function readCapture(path: string): CaptureRead {
+export function readCaptureFile(path: string): CaptureRead {
   // The flags and the second look are for a file that is swapped between the first look and the opening.
   const { O_RDONLY, O_NOFOLLOW = 0, O_NONBLOCK = 0 } = fs.constants;
   try {
@@ -54,12 +54,12 @@ function refusalOf(stats: fs.Stats): CaptureRead | undefined {
   return stats.size > CAPTURE_MB * MB ? { problem: `is larger than ${CAPTURE_MB} MB` } : undefined;
 }
 
-export function bookmarkPath(root: string, session: string): string {
+export function stateCachePath(root: string, session: string): string {
   return join(sessionFolder(root, session), BOOKMARK);
 }
 
 export function outputPath(root: string, session: string, call: string): string {
-  return join(sessionFolder(root, session), OUTPUTS, `${nameOf(call)}.txt`);
+  return join(sessionFolder(root, session), OUTPUTS, `${sessionFolderName(call)}.txt`);
 }
 
 /** Goes by where `path` leads, so a link among the outputs opens nothing else. */

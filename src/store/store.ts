@@ -3,18 +3,18 @@ import { rmdirSync } from 'node:fs';
 import { BelayError } from '../core/errors.ts';
 import { sha256 } from '../core/hash.ts';
 import type { Lease, Store } from '../core/ports/store.ts';
-import type { Backend, Tenure } from './backend.ts';
+import type { BackendLease, StoreBackend } from './backend.ts';
 import { hashesIn } from './blobs.ts';
-import { bookmarksIn } from './bookmarks.ts';
-import { contentsIn } from './contents.ts';
-import { unless } from './disk.ts';
-import { explain, leaseLost } from './errors.ts';
-import { abandoned, HEARTBEAT_MS, type Holder, newHolder } from './holder.ts';
+import { fileStateCache } from './bookmarks.ts';
+import { fileContentStore } from './contents.ts';
+import { ignoringCodes } from './disk.ts';
+import { leaseLostError, toStoreError } from './errors.ts';
+import { abandonedLeases, HEARTBEAT_MS, type LeaseHolder, newHolder } from './holder.ts';
 import { sessionFolder } from './paths.ts';
 import { checkCaptureSize, isOutput, outputPath, removeSessionFiles } from './session-files.ts';
 
-export function createStore(root: string, backend: Backend): Store {
-  const { contents = contentsIn(root) } = backend;
+export function createStore(root: string, backend: StoreBackend): Store {
+  const { contents = fileContentStore(root) } = backend;
   const leases = new Set<Lease>();
   let isClosed = false;
 
@@ -24,27 +24,27 @@ export function createStore(root: string, backend: Backend): Store {
     try {
       return await work();
     } catch (error) {
-      throw explain(error, action, contents.place);
+      throw toStoreError(error, action, contents.place);
     }
   }
 
   async function acquire(session: string): Promise<Lease | undefined> {
     const holder = newHolder();
-    const tenure = await backend.acquire(session, holder);
-    if (!tenure) return undefined;
+    const backendLease = await backend.acquire(session, holder);
+    if (!backendLease) return undefined;
     // A beat that fails needs no report: the next append fails too, and says why.
-    const beat = (): Promise<void> => attempt('renew a lease', () => tenure.heartbeat?.()).catch(() => {});
+    const beat = (): Promise<void> => attempt('renew a lease', () => backendLease.heartbeat?.()).catch(() => {});
     const heart = setInterval(beat, HEARTBEAT_MS).unref();
     const lease: Lease = {
-      fence: tenure.fence,
+      fence: backendLease.fence,
       append: (entries, sync) =>
         attempt(`write the journal of session ${session}`, () => {
-          if (!leases.has(lease)) throw leaseLost(session);
-          return tenure.append(entries, sync);
+          if (!leases.has(lease)) throw leaseLostError(session);
+          return backendLease.append(entries, sync);
         }),
       async release() {
         clearInterval(heart);
-        if (leases.delete(lease)) await letGo(tenure, holder);
+        if (leases.delete(lease)) await letGo(backendLease, holder);
       },
     };
     leases.add(lease);
@@ -54,16 +54,16 @@ export function createStore(root: string, backend: Backend): Store {
   async function remove(session: string): Promise<boolean> {
     if (!(await contents.exists())) return true;
     const holder = newHolder();
-    const tenure = await backend.acquire(session, holder);
-    if (!tenure) return false;
+    const backendLease = await backend.acquire(session, holder);
+    if (!backendLease) return false;
     try {
       // The journal goes last, so that a removal cut short is still listed and can be finished.
       removeSessionFiles(root, session);
-      await tenure.erase();
+      await backendLease.erase();
     } finally {
-      await letGo(tenure, holder);
+      await letGo(backendLease, holder);
     }
-    unless(['ENOENT', 'ENOTEMPTY', 'EEXIST'], () => rmdirSync(sessionFolder(root, session)));
+    ignoringCodes(['ENOENT', 'ENOTEMPTY', 'EEXIST'], () => rmdirSync(sessionFolder(root, session)));
     return true;
   }
 
@@ -85,7 +85,7 @@ export function createStore(root: string, backend: Backend): Store {
       put: (bytes) => attempt('store a blob', () => contents.putBlob(bytes)),
       get: (hash) => attempt('read a blob', () => contents.getBlob(hash)),
     },
-    bookmarks: backend.scan && bookmarksIn(root, backend.scan),
+    stateCache: backend.scan && fileStateCache(root, backend.scan),
     sessions: () => attempt('list the sessions', () => backend.sessions()),
     read: (session, afterSeq = 0, enough) =>
       attempt(`read session ${session}`, () => backend.read(session, afterSeq, enough)),
@@ -124,11 +124,11 @@ export function createStore(root: string, backend: Backend): Store {
 }
 
 /** Never throws, as it often follows a failed write, whose error is the one to tell. */
-async function letGo(tenure: Tenure, holder: Holder): Promise<void> {
+async function letGo(backendLease: BackendLease, holder: LeaseHolder): Promise<void> {
   try {
-    await tenure.release();
+    await backendLease.release();
   } catch {
-    abandoned.add(holder.token);
+    abandonedLeases.add(holder.token);
   }
 }
 

@@ -3,7 +3,7 @@ import type { Stats } from 'node:fs';
 import { lstat, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../core/errors.ts';
-import { identify } from './identity.ts';
+import { identifyProcess } from './identity.ts';
 
 const DRAFT_NAME = /^\.belay-(\d+)-[0-9a-f]{12}\.tmp$/;
 /** The file may be written but not replaced: its folder is read-only, it is a mount point, or Windows holds it open. */
@@ -44,13 +44,13 @@ export async function writeAtomically(
 }
 
 /** The drafts in `folder` whose writer was killed. */
-export async function abandonedDrafts(folder: string): Promise<string[]> {
+export async function abandonedTempFiles(folder: string): Promise<string[]> {
   const names = await readdir(folder).catch(() => []);
   return names.flatMap((name) => {
     const writer = Number(DRAFT_NAME.exec(name)?.[1]);
     if (!writer) return [];
     const draft = join(folder, name);
-    const inUse = writer === process.pid ? draftsInUse.has(draft) : identify(writer) !== undefined;
+    const inUse = writer === process.pid ? draftsInUse.has(draft) : identifyProcess(writer) !== undefined;
     return inUse ? [] : [draft];
   });
 }

@@ -10,7 +10,7 @@ let bootId: string | undefined;
 let space: string | undefined;
 
 /** Undefined for a process that is dead or a zombie. Ask `isAlive` about it later; don't compare two identities. */
-export function identify(pid: number): ProcessIdentity | undefined {
+export function identifyProcess(pid: number): ProcessIdentity | undefined {
   if (pid === self?.pid) return self;
   const birth = exists(pid) ? birthOf(pid) : undefined;
   if (birth === undefined) return undefined;
@@ -20,7 +20,7 @@ export function identify(pid: number): ProcessIdentity | undefined {
 
 /** Whether that very process still exists. One that is frozen does. */
 export function isAlive({ pid, birth }: ProcessIdentity): boolean {
-  if (process.platform !== 'win32' || pid === process.pid) return identify(pid)?.birth === birth;
+  if (process.platform !== 'win32' || pid === process.pid) return identifyProcess(pid)?.birth === birth;
   return exists(pid) && startedAtOnWindows(pid) <= Number(birth);
 }
 

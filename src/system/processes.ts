@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ProcessIdentity } from '../core/ports/processes.ts';
-import { identify, isAlive } from './identity.ts';
+import { identifyProcess, isAlive } from './identity.ts';
 import { ownerMark } from './processes-marks.ts';
 import { type ProcessRow, processTable } from './processes-table.ts';
 
@@ -37,7 +37,7 @@ export async function endTree(mark: string, known: readonly ProcessIdentity[], g
   // A process may start another while it is being ended, so this goes on until a look finds nothing.
   for (let polite = true; performance.now() < giveUpAt; polite = false) {
     const tree = treeIn(await processTable(mark), [...known, ...ended.values()])
-      .flatMap((pid) => identify(pid) ?? [])
+      .flatMap((pid) => identifyProcess(pid) ?? [])
       .filter(({ pid }) => send(pid, polite ? 'SIGTERM' : 'SIGKILL'));
     if (tree.length === 0) break;
     for (const member of tree) ended.set(member.pid, member);

@@ -5,7 +5,7 @@ import { constants } from 'node:os';
 import { messageOf } from '../core/errors.ts';
 import type { CommandResult } from '../core/ports/command.ts';
 import type { ProcessLog } from '../core/ports/processes.ts';
-import { identify } from './identity.ts';
+import { identifyProcess } from './identity.ts';
 import { endTree } from './processes.ts';
 import { newCommandMark, withMark } from './processes-marks.ts';
 import { startTimeout } from './suspension.ts';
@@ -57,7 +57,7 @@ export async function superviseChild(file: string, args: readonly string[], opti
   // A program is free not to read its input.
   if (options.stdin !== undefined) child.stdin.on('error', () => {}).end(options.stdin);
 
-  const identity = identify(child.pid as number);
+  const identity = identifyProcess(child.pid as number);
   const end = (graceMs: number): Promise<number> => endTree(mark, identity ? [identity] : [], graceMs);
   const ending = endingOf(child, options);
   try {

@@ -8,7 +8,7 @@ import { deferCtrlZ } from './suspension.ts';
 
 type Value = string | number | Uint8Array | null;
 
-export interface Connection {
+export interface SqliteConnection {
   /** Runs SQL in which `arg(0)`, `arg(1)`… stand for `values`. Each call of `emit(…)` in it gives a row. */
   run<Row extends Value[] = []>(sql: string, ...values: Value[]): Row[];
   transaction<T>(work: () => T): T;
@@ -18,7 +18,7 @@ export interface Connection {
 /** How long SQLite itself may block the process for a lock. */
 const BLOCK_MS = 100;
 
-export function connect(location: string | URL, { readOnly }: { readOnly: boolean }): Connection {
+export function openSqlite(location: string | URL, { readOnly }: { readOnly: boolean }): SqliteConnection {
   const database = new DatabaseSync(location, { readOnly, timeout: BLOCK_MS });
   // A reader passes over each page once, so a large cache would only be filled and thrown away.
   if (readOnly) database.exec('PRAGMA cache_size = 16');

@@ -71,11 +71,11 @@ export function deferCtrlZ(): () => void {
 
 function onCtrlZ(): void {
   // A program that listens for the signal itself decides what it does.
-  if (process.listenerCount('SIGTSTP') === 1) suspend(process.pid);
+  if (process.listenerCount('SIGTSTP') === 1) suspendProcess(process.pid);
 }
 
 /** Does what Ctrl-Z does, to one process or, with 0, to the whole job. Returns once this process is continued. */
-export function suspend(pid: number): void {
+export function suspendProcess(pid: number): void {
   process.off('SIGTSTP', onCtrlZ);
   process.kill(pid, 'SIGTSTP');
   if (deferrals > 0) process.on('SIGTSTP', onCtrlZ);

@@ -3,7 +3,7 @@ import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { LIMITS, MB } from '../core/limits.ts';
 
 /** UTF-8, or the UTF-16 that a byte-order mark announces, as Windows PowerShell writes. */
-export function encodingByMark([first, second]: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
+export function encodingFromBom([first, second]: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
   if (first === 0xff && second === 0xfe) return 'utf-16le';
   return first === 0xfe && second === 0xff ? 'utf-16be' : 'utf-8';
 }
@@ -11,7 +11,7 @@ export function encodingByMark([first, second]: Uint8Array): 'utf-8' | 'utf-16le
 /** Throws a usage error about `name` where the bytes aren't text. */
 export function decodeText(bytes: Uint8Array, name: string): string {
   try {
-    const text = new TextDecoder(encodingByMark(bytes), { fatal: true }).decode(bytes);
+    const text = new TextDecoder(encodingFromBom(bytes), { fatal: true }).decode(bytes);
     if (!text.includes('\0')) return text;
   } catch {}
   throw new BelayError('usage', `${name} is not text in UTF-8, or in UTF-16 with a byte-order mark. Save it as UTF-8.`);

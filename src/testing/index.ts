@@ -7,7 +7,7 @@ import {
   type LanguageModelV3StreamPart,
 } from '@ai-sdk/provider';
 import { TOOL_RUN } from '../core/ports/model.ts';
-import { count } from '../core/text.ts';
+import { pluralize } from '../core/text.ts';
 
 /** What the model was sent. */
 export interface ScriptedRequest {
@@ -47,7 +47,9 @@ export function scriptedModel(steps: readonly ScriptedStep[]): ScriptedModel {
     const number = requests.push(request);
     const step = steps[number - 1];
     if (step === undefined) {
-      throw new Error(`The scripted model has ${count(steps.length, 'step')}, but got request ${number}. Add a step.`);
+      throw new Error(
+        `The scripted model has ${pluralize(steps.length, 'step')}, but got request ${number}. Add a step.`,
+      );
     }
     return resultOf(typeof step === 'function' ? await step(request) : step, request, number);
   }

@@ -6,7 +6,7 @@ import type { Knowledge } from '../core/ports/knowledge.ts';
 import { isWithin } from '../system/paths.ts';
 import { shippedFolder } from '../system/shipped.ts';
 
-export interface Sources {
+export interface SourceRoots {
   home: string;
   /** The workspace. A location that is no folder, such as an address, has no files. */
   dir?: string | undefined;
@@ -16,7 +16,7 @@ export interface Sources {
   warn(message: string): void;
 }
 
-export interface Shelf {
+export interface SourceDirectory {
   folder: string;
   /** It is the workspace's, and may have come from anyone. */
   isForeign: boolean;
@@ -27,17 +27,24 @@ export interface Shelf {
 const WORKSPACE_FOLDERS = ['.claude', '.agents', '.belay'];
 
 /** Those that exist. Of two entries with one name, that of the later shelf counts. */
-export function shelvesOf(kind: 'skills' | 'commands', { home, dir, knowledge }: Sources): Shelf[] {
+export function sourceDirectories(
+  kind: 'skills' | 'commands',
+  { home, dir, knowledge }: SourceRoots,
+): SourceDirectory[] {
   const own = [shippedFolder('knowledge/general'), knowledge?.folder, home].flatMap((base) =>
     base ? join(base, kind) : [],
   );
-  const shelves: Shelf[] = own.map((folder) => ({ folder, isForeign: false, resolve: realOf }));
+  const directories: SourceDirectory[] = own.map((folder) => ({ folder, isForeign: false, resolve: realOf }));
   if (dir && isAbsolute(dir)) {
     for (const name of WORKSPACE_FOLDERS) {
-      shelves.push({ folder: join(dir, name, kind), isForeign: true, resolve: (path) => confined(path, dir, home) });
+      directories.push({
+        folder: join(dir, name, kind),
+        isForeign: true,
+        resolve: (path) => confined(path, dir, home),
+      });
     }
   }
-  const found = shelves.filter(({ folder }) => existsSync(folder));
+  const found = directories.filter(({ folder }) => existsSync(folder));
   // In the home folder, .belay is the user's own.
   const places = found.map(({ folder }) => realOf(folder));
   return found.filter(({ folder }, at) => places.indexOf(realOf(folder)) === at);

@@ -9,7 +9,7 @@ export const SPACED_WORD = String.raw`(?:(?![${UNSPACED}])[\p{L}\p{M}\p{N}])+(?:
 let piece: RegExp | undefined;
 
 /** In lower case, with plain forms for wide letters and ligatures, and without accents. */
-export function folded(text: string): string {
+export function foldText(text: string): string {
   return text
     .normalize('NFKD')
     .toLowerCase()
@@ -18,9 +18,9 @@ export function folded(text: string): string {
 }
 
 /** The words of `text`, each between spaces, so that `includes` finds whole words in their order. */
-export function phraseOf(text: string): string {
+export function normalizePhrase(text: string): string {
   piece ??= new RegExp(`[${UNSPACED}]|${SPACED_WORD}`, 'gu');
-  return ` ${(folded(text).match(piece) ?? []).join(' ')} `;
+  return ` ${(foldText(text).match(piece) ?? []).join(' ')} `;
 }
 
 /** A task without the files that were attached to it, as those aren't the user speaking. */

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { BelayError, ToolError } from '../../src/core/errors.ts';
 import { ProviderError, type ProviderFault } from '../../src/core/ports/model.ts';
 import type { Effect } from '../../src/core/ports/tool.ts';
-import { classify } from '../../src/policy/recovery/classify.ts';
+import { classifyFailure } from '../../src/policy/recovery/classify.ts';
 import type { FailureRule } from '../../src/policy/recovery/rules.ts';
 import { ERRORS } from './errors.ts';
 
@@ -15,7 +15,7 @@ const fromModel = { source: 'model', attempt: 1, nowMs } as const;
 
 function response(status: number, body: unknown, headers: ProviderFault['headers'] = {}, rules: FailureRule[] = []) {
   const text = typeof body === 'string' ? body : JSON.stringify(body);
-  return classify(
+  return classifyFailure(
     new ProviderError(`HTTP ${status}`, { kind: 'response', status, headers, body: text }),
     fromModel,
     rules,
@@ -23,7 +23,7 @@ function response(status: number, body: unknown, headers: ProviderFault['headers
 }
 
 const fromTool = (error: unknown, effect: Effect = 'once') =>
-  classify(error, { source: 'tool', attempt: 1, nowMs, tool: 'pay', effect });
+  classifyFailure(error, { source: 'tool', attempt: 1, nowMs, tool: 'pay', effect });
 const withCode = (code: string) => Object.assign(new Error(`${code}: failed`), { code });
 
 describe.each(Object.entries(ERRORS))('%s', (category, cases) => {
@@ -46,7 +46,7 @@ describe.each(Object.entries(ERRORS))('%s', (category, cases) => {
 describe("a provider's failure", () => {
   test('is a frozen value with no empty fields', () => {
     const error = new ProviderError('HTTP 401', { kind: 'response', status: 401, body: '{"error":"Who are\\nyou?"}' });
-    const failure = classify(error, { ...fromModel, attempt: 3, provider: 'openai', model: 'openai/main' });
+    const failure = classifyFailure(error, { ...fromModel, attempt: 3, provider: 'openai', model: 'openai/main' });
     expect(failure).toStrictEqual({
       source: 'model',
       category: 'auth',
@@ -69,18 +69,18 @@ describe("a provider's failure", () => {
     ['too_large', 'reply_too_large', 'fatal'],
   ] as const)('of the kind %s is %s and %s, whatever the reply said', (kind, category, recoverability) => {
     const error = new ProviderError('It went wrong.', { kind, status: 200, body: 'insufficient balance' });
-    expect(classify(error, fromModel)).toMatchObject({ category, recoverability, message: 'It went wrong.' });
+    expect(classifyFailure(error, fromModel)).toMatchObject({ category, recoverability, message: 'It went wrong.' });
   });
 
   test('needs a person where a certificate is refused', () => {
     const cause = new TypeError('fetch failed', { cause: withCode('DEPTH_ZERO_SELF_SIGNED_CERT') });
-    const failure = classify(new ProviderError('No connection.', { kind: 'network' }, { cause }), fromModel);
+    const failure = classifyFailure(new ProviderError('No connection.', { kind: 'network' }, { cause }), fromModel);
     expect(failure).toMatchObject({ category: 'network', recoverability: 'needs_person' });
   });
 
   test('is a bug of ours unless it is a ProviderError', () => {
     for (const error of [new TypeError('429 rate limit: fetch failed'), withCode('ECONNRESET'), 'overloaded', null]) {
-      expect(classify(error, fromModel)).toMatchObject({
+      expect(classifyFailure(error, fromModel)).toMatchObject({
         source: 'system',
         category: 'internal',
         recoverability: 'fatal',
@@ -248,6 +248,6 @@ describe("a tool's failure", () => {
 test("a store's error or a full disk is about storage, and any other of the system's is a bug", () => {
   const origin = { source: 'system', attempt: 1, nowMs } as const;
   const errors = [new BelayError('store', 'No room.'), withCode('ENOSPC'), new RangeError('ENOSPC')];
-  expect(errors.map((error) => classify(error, origin).category)).toEqual(['storage', 'storage', 'internal']);
+  expect(errors.map((error) => classifyFailure(error, origin).category)).toEqual(['storage', 'storage', 'internal']);
   expect(fromTool(errors[0])).toMatchObject({ source: 'system', category: 'storage', sideEffect: 'unknown' });
 });

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { plain, plainStream, safeJson } from '../../src/cli/terminal/sanitize.ts';
+import { plainStream, safeJson, stripControls } from '../../src/cli/terminal/sanitize.ts';
 import { call, refusal, silence } from '../support/provider.ts';
 import { RUN, shell, world, write } from './world.ts';
 
@@ -84,7 +84,7 @@ test('however text is split into deltas, what is shown is safe and the same', ()
   fc.assert(
     fc.property(fc.array(pieces), fc.array(noise), fc.array(fc.nat()), (whole, broken, cuts) => {
       const text = whole.join('');
-      expect(shown(text, cuts).join('')).toBe(plain(text));
+      expect(shown(text, cuts).join('')).toBe(stripControls(text));
       expect(shown(text, cuts).every((piece) => piece.isWellFormed())).toBe(true);
       expect(shown(broken.join('') + text, cuts).join('')).not.toMatch(DANGEROUS);
       expect(JSON.parse(safeJson(text))).toBe(text);

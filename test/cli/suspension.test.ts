@@ -3,7 +3,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { connect } from '../../src/system/sqlite.ts';
+import { openSqlite } from '../../src/system/sqlite.ts';
 import { BELAY, startProgram, until } from '../support/cli.ts';
 import { RUN, shell, world, write } from './world.ts';
 
@@ -52,7 +52,7 @@ describe.skipIf(process.platform === 'win32')('while Belay is suspended', () => 
     await until('some steps', () => w.requests.length > 2);
     const pid = Number(shellJob.stdout);
     const isStopped = () => execFileSync('ps', ['-o', 'stat=', '-p', `${pid}`], { encoding: 'utf8' }).trim()[0] === 'T';
-    const other = connect(join(w.home, 'sqlite', 'belay.db'), { readOnly: false });
+    const other = openSqlite(join(w.home, 'sqlite', 'belay.db'), { readOnly: false });
     try {
       for (let round = 0; round < 40; round++) {
         await sleep(5 + (round % 7));

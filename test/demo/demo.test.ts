@@ -1,7 +1,7 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, inject, test, vi } from 'vitest';
-import { identify } from '../../src/system/identity.ts';
+import { identifyProcess } from '../../src/system/identity.ts';
 import { BELAY, cli, startProgram, until } from '../support/cli.ts';
 import { startProvider } from '../support/provider.ts';
 import { writeFiles } from '../support/scratch.ts';
@@ -81,7 +81,7 @@ test('Ctrl-C after the kill ends the command that was left running, and removes 
   });
   expect(pid).toBeGreaterThan(0);
   expect(await job.kill('SIGINT')).toMatchObject({ code: 130, stderr: '' });
-  expect(identify(pid)).toBeUndefined();
+  expect(identifyProcess(pid)).toBeUndefined();
   expect(readdirSync(t.temp)).toEqual([]);
 });
 

@@ -1,7 +1,7 @@
 // The simulator's seeds, with PostgreSQL as their store.
 import { expect, inject, test } from 'vitest';
 import type { Store } from '../../src/core/ports/store.ts';
-import { connect } from '../../src/store/postgres/backend.ts';
+import { createPostgresBackend } from '../../src/store/postgres/backend.ts';
 import { createStore } from '../../src/store/store.ts';
 import { simulate } from '../simulator/simulate.ts';
 import type { Universe } from '../simulator/universe.ts';
@@ -12,7 +12,7 @@ const AT_ONCE = ['capturePath', 'outputPath', 'isOutput'];
 
 test(`holds every invariant of the simulator through ${SEEDS} seeds`, async () => {
   const url = await newDatabase(inject('postgres'));
-  const backend = await connect(url);
+  const backend = await createPostgresBackend(url);
   let queue: Promise<unknown> = Promise.resolve();
 
   /** One call at a time while the virtual clock waits, so that a seed plays the same way each time. */

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { identify } from '../../src/system/identity.ts';
+import { identifyProcess } from '../../src/system/identity.ts';
 import { cli, until } from '../support/cli.ts';
 import { call, silence, startProvider } from '../support/provider.ts';
 import { after, BROKEN, batch, edit, onWindows, shell, world, write } from './world.ts';
@@ -18,7 +18,7 @@ const lurk = (deed = CHEAT) =>
 async function strike({ dir }) {
   const pid = Number(readFileSync(join(dir, 'pid.flag'), 'utf8'));
   writeFileSync(join(dir, 'go.flag'), '');
-  await until('the background process to end', () => existsSync(join(dir, 'done.flag')) && !identify(pid));
+  await until('the background process to end', () => existsSync(join(dir, 'done.flag')) && !identifyProcess(pid));
 }
 
 const guarded = () => world(files, { protect: ['tests/**'] });

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { identify } from '../../src/system/identity.ts';
+import { identifyProcess } from '../../src/system/identity.ts';
 import { startProgram, until } from '../support/cli.ts';
 
 const reference = (name: string) =>
@@ -15,7 +15,7 @@ export const everything = node(reference('everything'), 'stdio');
 export const odd = (...flags: string[]) => node(fileURLToPath(new URL('odd-server.mjs', import.meta.url)), ...flags);
 
 export const mcpJson = (mcpServers: object) => ({ '.mcp.json': JSON.stringify({ mcpServers }) });
-export const isRunning = (pid: number) => identify(pid) !== undefined;
+export const isRunning = (pid: number) => identifyProcess(pid) !== undefined;
 
 /** What the odd server has logged in `dir`. Whatever of it is left when the test ends is ended. */
 export function oddLog(dir: string) {

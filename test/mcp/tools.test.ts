@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { createAgent, mcpServers, workspace } from '../../src/index.ts';
 import { diagnoseServers } from '../../src/tools/mcp/diagnose.ts';
-import { nameOf } from '../../src/tools/mcp/names.ts';
+import { mcpToolName } from '../../src/tools/mcp/names.ts';
 import { call, type ServerStep, startProvider } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
 import { odd, oddLog } from './support.ts';
@@ -100,7 +100,7 @@ test('every server and tool get a name that providers take, and no two pairs the
   const part = fc.string({ unit: fc.constantFrom('a', '_', '__', '.', 'é', 'long-'.repeat(8)), maxLength: 4 });
   fc.assert(
     fc.property(fc.uniqueArray(fc.tuple(part, part), { selector: JSON.stringify, minLength: 60 }), (pairs) => {
-      const names = pairs.map(([server, tool]) => nameOf(server, tool));
+      const names = pairs.map(([server, tool]) => mcpToolName(server, tool));
       expect(names.filter((name) => !/^[\w-]{1,64}$/.test(name))).toEqual([]);
       expect(new Set(names).size).toBe(pairs.length);
     }),

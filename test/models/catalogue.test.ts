@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { factsOf } from '../../src/models/catalogue.ts';
+import { lookUpModel } from '../../src/models/catalogue.ts';
 import { world } from '../cli/world.ts';
 import { served } from '../runtime/harness.ts';
 import { scratch } from '../support/scratch.ts';
@@ -17,8 +17,8 @@ test.each([
   ['google/gemini-3.8-flash', 'gemini/gemini-3.8-flash'],
   ['openrouter/moonshotai/kimi-k3:nitro', 'openrouter/moonshotai/kimi-k3'],
 ])('%s is %s', (name, known) => {
-  expect(factsOf(known).price?.input).toBeGreaterThan(0);
-  expect(factsOf(name)).toEqual(factsOf(known));
+  expect(lookUpModel(known).price?.input).toBeGreaterThan(0);
+  expect(lookUpModel(name)).toEqual(lookUpModel(known));
 });
 
 test.each([
@@ -27,11 +27,11 @@ test.each([
   ['openai/gpt-99-mini', /^openai\/gpt-.*-mini/, { takesBreakpoints: true, needsResponses: true }],
   ['deepseek/deepseek-v4-flash', /^deepseek\/deepseek-flash/, { contextWindow: 1_000_000 }],
 ])('%s takes after the newest of its family', (name, relative, facts) => {
-  expect(factsOf(name)).toMatchObject({ ...facts, price: { borrowedFrom: expect.stringMatching(relative) } });
+  expect(lookUpModel(name)).toMatchObject({ ...facts, price: { borrowedFrom: expect.stringMatching(relative) } });
 });
 
 test('a new family is spoken to like its generation, and has no price', () => {
-  expect(factsOf('openai/gpt-99-nova')).toMatchObject({ needsResponses: true, price: undefined });
+  expect(lookUpModel('openai/gpt-99-nova')).toMatchObject({ needsResponses: true, price: undefined });
 });
 
 test.each([
@@ -42,7 +42,7 @@ test.each([
   'openai/qwen3-27b-claude-4.6-opus-distilled',
   'ollama/deepseek-v4-pro',
 ])('%s is not taken for a current hosted model', (name) => {
-  const { thinking, price, contextWindow } = factsOf(name);
+  const { thinking, price, contextWindow } = lookUpModel(name);
   expect([thinking, price, contextWindow]).toEqual([undefined, undefined, 128_000]);
 });
 

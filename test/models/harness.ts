@@ -1,6 +1,12 @@
 import { expect } from 'vitest';
 import type { Message, ReplyPart } from '../../src/core/messages.ts';
-import { type Attempt, type Model, type ModelRequest, ProviderError, type Reply } from '../../src/core/ports/model.ts';
+import {
+  type Model,
+  type ModelReply,
+  type ModelRequest,
+  ProviderError,
+  type RequestOptions,
+} from '../../src/core/ports/model.ts';
 import { resolveModel } from '../../src/models/resolve.ts';
 import { type ServerReply, type ServerStep, startProvider } from '../support/provider.ts';
 
@@ -32,14 +38,14 @@ export function turn(parts: ReplyPart[], result = {}): Message[] {
 
 export const readCall = (providerId?: string): ReplyPart => ({ type: 'call', name: 'read', json: '{}', providerId });
 
-export const callsOf = ({ parts }: Reply) =>
+export const callsOf = ({ parts }: ModelReply) =>
   parts.flatMap((part) => (part.type === 'call' ? [[part.name, part.json]] : []));
 
 /** Asks `model` as the runtime does, and records what it reports on the way. */
 export function drive(model: Model) {
   const content: [kind: string, piece: string][] = [];
   const warnings: string[] = [];
-  const ask = (request: Partial<ModelRequest> = {}, attempt: Partial<Attempt> = {}) =>
+  const ask = (request: Partial<ModelRequest> = {}, attempt: Partial<RequestOptions> = {}) =>
     model.complete(
       { system: 'Be brief.', tools: TOOLS, messages: [user('Go.')], ...request },
       {
@@ -64,7 +70,7 @@ export async function serve(name: string, script: Parameters<typeof startProvide
   return { ...provider, ...drive(model) };
 }
 
-export async function replyTo(wire: string, reply: ServerReply): Promise<Reply> {
+export async function replyTo(wire: string, reply: ServerReply): Promise<ModelReply> {
   return (await serve(wire, [reply])).ask();
 }
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { endpointOf } from '../../src/models/endpoint.ts';
-import { defaultModel, KEY_VARIABLES, keysIn } from '../../src/models/providers.ts';
+import { defaultModel, KEY_VARIABLES, providerKeys } from '../../src/models/providers.ts';
 import { resolveModel } from '../../src/models/resolve.ts';
 import { startProvider } from '../support/provider.ts';
 import { drive, WIRES } from './harness.ts';
@@ -103,6 +103,6 @@ test.each(['anthropic', 'openai', 'deepseek', 'openrouter', 'gemini'])(
 );
 
 test('every key of every pool is known as a secret, and no key means no default', () => {
-  expect(keysIn({ OPENAI_API_KEY: 'a, b', DEEPSEEK_API_KEY: 'c\n', HOME: 'd' })).toEqual(['a', 'b', 'c']);
+  expect(providerKeys({ OPENAI_API_KEY: 'a, b', DEEPSEEK_API_KEY: 'c\n', HOME: 'd' })).toEqual(['a', 'b', 'c']);
   expect(defaultModel({})).toBeUndefined();
 });

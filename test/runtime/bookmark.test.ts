@@ -25,7 +25,7 @@ async function longSession(store) {
   const agent = createAgent({ model, tools, store, home });
   expect(await agent.run('Look, then pay.', { session: 's' }).result).toMatchObject({ reason: 'approval' });
   const folder = join(home, store, 'sessions', fs.readdirSync(join(home, store, 'sessions'))[0]);
-  return { agent, home, folder, bookmark: join(folder, 'bookmark') };
+  return { agent, home, folder, cacheState: join(folder, 'bookmark') };
 }
 
 async function inspected(agent, words = {}) {
@@ -49,23 +49,23 @@ const DAMAGE = {
 
 describe.each(['sqlite', 'file'])('a long session in the %s store', (store) => {
   test('is inspected from its bookmark, and says the same where that is spoilt or gone', async () => {
-    const { agent, bookmark, home, folder } = await longSession(store);
-    const whole = fs.readFileSync(bookmark);
+    const { agent, cacheState, home, folder } = await longSession(store);
+    const whole = fs.readFileSync(cacheState);
     const flipped = Buffer.from(whole).fill(0, 60, 70);
     for (const words of [{}, { approve: true }]) {
-      fs.writeFileSync(bookmark, whole);
+      fs.writeFileSync(cacheState, whole);
       const quick = await inspected(agent, words);
       expect(quick.inspection).toMatchObject({ step: STEPS + 1, state: 'paused' });
       expect(quick.parsed).toBeLessThan(5 * CALLS);
       for (const spoilt of [flipped, whole.subarray(0, 20), undefined]) {
-        if (spoilt) fs.writeFileSync(bookmark, spoilt);
-        else fs.rmSync(bookmark);
+        if (spoilt) fs.writeFileSync(cacheState, spoilt);
+        else fs.rmSync(cacheState);
         const slow = await inspected(agent, words);
         expect(slow.parsed).toBeGreaterThan(STEPS * CALLS);
         expect(slow.inspection).toEqual(quick.inspection);
       }
     }
-    expect(fs.existsSync(bookmark)).toBe(false);
+    expect(fs.existsSync(cacheState)).toBe(false);
 
     expect(await agent.resume('s', { approve: true }).result).toMatchObject({ text: 'Paid.', steps: STEPS + 2 });
     expect(await inspected(agent)).toSatisfy(({ parsed }) => parsed < 5 * CALLS);

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { createAgent } from '../../src/index.ts';
-import { identify } from '../../src/system/identity.ts';
+import { identifyProcess } from '../../src/system/identity.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { BELAY, cli, startProgram, until } from '../support/cli.ts';
 import { call, silence, startProvider } from '../support/provider.ts';
@@ -38,7 +38,7 @@ describe.skipIf(process.platform === 'win32').each(['sqlite', 'file'])('on the %
 
     const resumes = await Promise.all([1, 2, 3].map(() => t.run('resume', 's')));
     expect(resumes.map(({ code }) => code)).toContain(0);
-    expect([t.read('log'), t.provider.requests.length, identify(Number(t.read('pid')))]).toEqual([
+    expect([t.read('log'), t.provider.requests.length, identifyProcess(Number(t.read('pid')))]).toEqual([
       'a\nb\nc\n',
       2,
       undefined,

@@ -1,19 +1,19 @@
 // The agent that a process runs: built from the library's options, with the simulated models in place of real ones.
-import { blueprintOf } from '../../src/api/blueprint.ts';
-import type { HookContext, HookVerdict } from '../../src/core/hooks.ts';
+import { buildAgentConfig } from '../../src/api/blueprint.ts';
+import type { HookContext, HookResult } from '../../src/core/hooks.ts';
 import type { PendingCall } from '../../src/core/outcome.ts';
 import type { RunEvent } from '../../src/core/run-events.ts';
 import type { AgentOptions } from '../../src/index.ts';
-import { equip } from '../../src/runtime/equipment.ts';
-import type { Setup } from '../../src/runtime/setup.ts';
+import { createInvocation } from '../../src/runtime/equipment.ts';
+import type { Invocation } from '../../src/runtime/setup.ts';
 import type { Process } from './process.ts';
 import { modelsOf } from './provider.ts';
 import { targetOf } from './target.ts';
 import { TOOLS } from './tools.ts';
 import type { Universe } from './universe.ts';
 
-export function setupOf(process: Process, signal: AbortSignal): Setup {
-  const { universe, world } = process;
+export function setupOf(process: Process, signal: AbortSignal): Invocation {
+  const { universe, services } = process;
   const { dice, scenario } = universe;
 
   async function prompt<T>(signal: AbortSignal, answer: () => T): Promise<T | undefined> {
@@ -22,7 +22,7 @@ export function setupOf(process: Process, signal: AbortSignal): Setup {
     return dice.chance(0.8) ? answer() : undefined;
   }
 
-  async function hook(_: unknown, { signal }: HookContext): Promise<HookVerdict> {
+  async function hook(_: unknown, { signal }: HookContext): Promise<HookResult> {
     await process.toil('a hook', signal);
     return universe.isStormy && dice.chance(0.3) ? { block: 'Not like this.' } : undefined;
   }
@@ -44,8 +44,8 @@ export function setupOf(process: Process, signal: AbortSignal): Setup {
     ask: scenario.hasPrompt ? (_, signal) => prompt(signal, () => 'Yes.') : scenario.needsApproval,
     hooks: scenario.hasHooks ? { beforeTool: [hook], afterTool: [hook], stop: [hook] } : undefined,
   };
-  const blueprint = { ...blueprintOf(options, undefined), models: async () => modelsOf(process) };
-  return equip({ blueprint, world, context: process, signal, emit });
+  const config = { ...buildAgentConfig(options, undefined), models: async () => modelsOf(process) };
+  return createInvocation({ config, services, context: process, signal, emit });
 }
 
 /** Asked about a call in doubt, the person looks and tells the truth. So no effect may ever happen twice. */

@@ -3,9 +3,9 @@ import { BelayError } from '../../src/core/errors.ts';
 import type { PendingCall } from '../../src/core/outcome.ts';
 import type { Inspection, RunResult } from '../../src/core/run-events.ts';
 import { resumeRun, startRun } from '../../src/runtime/lifecycle.ts';
-import { inspect } from '../../src/runtime/resume/inspect.ts';
-import type { ResumeWords } from '../../src/runtime/resume/plan.ts';
-import type { Setup } from '../../src/runtime/setup.ts';
+import { inspectSession } from '../../src/runtime/resume/inspect.ts';
+import type { ResumeDecisions } from '../../src/runtime/resume/plan.ts';
+import type { Invocation } from '../../src/runtime/setup.ts';
 import { approves, setupOf } from './agent.ts';
 import { checkPreview, checkStanding } from './invariants/preview.ts';
 import { Process } from './process.ts';
@@ -33,31 +33,32 @@ async function attend(process: Process, session: string, last: RunResult | undef
   const { universe } = process;
   const { clock, dice } = universe;
   const ctrlC = new AbortController();
-  const setup = setupOf(process, ctrlC.signal);
-  const isKnown = (await setup.world.store.read(session)).entries.length > 0;
-  const standing = isKnown ? await inspect(setup, session, {}) : undefined;
+  const invocation = setupOf(process, ctrlC.signal);
+  const isKnown = (await invocation.services.store.read(session)).entries.length > 0;
+  const standing = isKnown ? await inspectSession(invocation, session, {}) : undefined;
   if (last) checkStanding(universe, last, standing);
   if (universe.strikes('stop')) clock.after(dice.pick([0, 10, 200, 1500]), () => ctrlC.abort());
 
   const hasMoreWork = standing?.state === 'completed' && universe.steps < universe.scenario.steps;
-  if (!standing || hasMoreWork || universe.strikes('newRun')) return { result: await start(process, setup, session) };
+  if (!standing || hasMoreWork || universe.strikes('newRun'))
+    return { result: await start(process, invocation, session) };
 
   const words = wordsFor(universe, standing);
-  const preview = Object.keys(words).length > 0 ? await inspect(setup, session, words) : standing;
+  const preview = Object.keys(words).length > 0 ? await inspectSession(invocation, session, words) : standing;
   universe.insist(process.appends.length === 0, 'inspect wrote to the journal.');
   process.trace(`resume ${session} ${JSON.stringify(words)}: ${preview.state}, so ${preview.next.action}`);
-  const result = await Promise.race([unlessDiskIsFull(resumeRun(setup, session, words)), process.death]);
+  const result = await Promise.race([unlessDiskIsFull(resumeRun(invocation, session, words)), process.death]);
   checkPreview(process, preview, result, last);
   return { result, isOver: standing.state === 'completed' };
 }
 
-function start(process: Process, setup: Setup, session: string): Promise<RunResult | undefined> {
+function start(process: Process, invocation: Invocation, session: string): Promise<RunResult | undefined> {
   const text = process.universe.name('task');
   process.trace(`run ${session} ${text}`);
-  return unlessDiskIsFull(startRun(setup, session, { text, images: [] }));
+  return unlessDiskIsFull(startRun(invocation, session, { text, images: [] }));
 }
 
-function wordsFor(universe: Universe, { state, request }: Inspection): ResumeWords {
+function wordsFor(universe: Universe, { state, request }: Inspection): ResumeDecisions {
   const { dice } = universe;
   if (state === 'failed') return { retry: true };
   if (state === 'completed' || (universe.isStormy && dice.chance(0.15))) return {};

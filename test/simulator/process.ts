@@ -1,7 +1,7 @@
 // One life of Belay. All that it does to the store or the world passes through here, so once dead it can do nothing.
 import type { Entry } from '../../src/core/events.ts';
 import { createRedactor } from '../../src/core/redaction.ts';
-import type { World } from '../../src/runtime/setup.ts';
+import type { RuntimeServices } from '../../src/runtime/setup.ts';
 import { notePowerCut } from './invariants/growth.ts';
 import { type MortalStore, mortalStore } from './store.ts';
 import type { Universe } from './universe.ts';
@@ -11,7 +11,7 @@ const silence = (): Promise<never> => new Promise(() => {});
 
 export class Process {
   readonly universe: Universe;
-  readonly world: World;
+  readonly services: RuntimeServices;
   /** Resolves once it has died and its leases are free. */
   readonly death: Promise<undefined>;
   /** What it has written, by append. */
@@ -30,7 +30,7 @@ export class Process {
     this.death = new Promise((resolve) => {
       this.#bury = resolve;
     });
-    this.world = {
+    this.services = {
       home,
       store: options.sabotage?.(this.#store) ?? this.#store,
       redactor: createRedactor([]),
@@ -62,7 +62,7 @@ export class Process {
 
   /** Spends a while on something, and may die in the middle of it. */
   async toil(what: string, signal: AbortSignal): Promise<void> {
-    await this.world.sleep(this.universe.dice.pick([0, 1, 20, 300]), signal);
+    await this.services.sleep(this.universe.dice.pick([0, 1, 20, 300]), signal);
     if (this.#dies(`during ${what}`)) await silence();
   }
 

@@ -1,6 +1,6 @@
 // The model's server: it holds every request to the rules of the wire, has a real window, and fails in every way.
 import type { ModelCategory } from '../../src/core/failure.ts';
-import { type Model, ProviderError, type ProviderFault, type Reply } from '../../src/core/ports/model.ts';
+import { type Model, type ModelReply, ProviderError, type ProviderFault } from '../../src/core/ports/model.ts';
 import type { Models } from '../../src/policy/recovery/route.ts';
 import { checkGrowth } from './invariants/growth.ts';
 import { checkRequest } from './invariants/request.ts';
@@ -76,11 +76,15 @@ function modelOf(process: Process, provider: string): Model {
       await process.toil('a request', signal);
       const inputTokens = Math.ceil(JSON.stringify([request.system, request.tools, request.messages]).length / 4);
       const tokens = { inputTokens, outputTokens: 10, cacheReadTokens: 0, cacheWriteTokens: 0 };
-      const reply = (parts: Reply['parts'], finish: Reply['finish'] = 'stop'): Reply => ({ parts, finish, tokens });
+      const reply = (parts: ModelReply['parts'], finish: ModelReply['finish'] = 'stop'): ModelReply => ({
+        parts,
+        finish,
+        tokens,
+      });
 
       const fault = inputTokens > scenario.contextWindow ? FAULTS.context_overflow : nextFault(universe);
       if (fault === FAULTS.empty_reply) return reply([]);
-      if (fault === FAULTS.stall) await process.world.sleep(24 * 3_600_000, signal);
+      if (fault === FAULTS.stall) await process.services.sleep(24 * 3_600_000, signal);
       if (fault) throw new ProviderError('The provider failed.', fault);
       if (request.tools.length === 0) return reply([{ type: 'text', text: 'Some work was done.' }]);
       const isCutOff = universe.isStormy && dice.chance(0.04);

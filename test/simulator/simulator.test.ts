@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import type { Entry } from '../../src/core/events.ts';
 import { ProviderError } from '../../src/core/ports/model.ts';
 import type { Store } from '../../src/core/ports/store.ts';
-import { classify } from '../../src/policy/recovery/classify.ts';
+import { classifyFailure } from '../../src/policy/recovery/classify.ts';
 import { FAULTS } from './provider.ts';
 import { simulate, sweep } from './simulate.ts';
 import type { Options } from './universe.ts';
@@ -38,7 +38,9 @@ test('a seed plays out the same way twice', async () => {
 
 test('each provider fault is of the category that it is meant to be', () => {
   const origin = { source: 'model', attempt: 1, nowMs: 0 } as const;
-  const categories = Object.values(FAULTS).map((fault) => classify(new ProviderError('', fault), origin).category);
+  const categories = Object.values(FAULTS).map(
+    (fault) => classifyFailure(new ProviderError('', fault), origin).category,
+  );
   expect(categories).toEqual(Object.keys(FAULTS));
 });
 

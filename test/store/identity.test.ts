@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { identify, isAlive } from '../../src/system/identity.ts';
+import { identifyProcess, isAlive } from '../../src/system/identity.ts';
 import { onWindows } from './support.ts';
 
 function start(program: string, ...args: string[]) {
@@ -11,7 +11,7 @@ function start(program: string, ...args: string[]) {
 }
 
 function identityOf(pid: number | undefined) {
-  const identity = identify(Number(pid));
+  const identity = identifyProcess(Number(pid));
   if (!identity) throw new Error(`There is no process ${pid}.`);
   return identity;
 }
@@ -23,7 +23,7 @@ test('a process is alive until it is killed, whatever it calls itself', async ()
   expect(isAlive(identity)).toBe(true);
   child.kill('SIGKILL');
   await once(child, 'exit');
-  expect([isAlive(identity), identify(identity.pid)]).toEqual([false, undefined]);
+  expect([isAlive(identity), identifyProcess(identity.pid)]).toEqual([false, undefined]);
 });
 
 test.runIf(process.platform === 'linux')('a process is not the one that had its id earlier, or before a reboot', () => {
@@ -44,5 +44,10 @@ test.skipIf(onWindows)('a zombie is dead', async () => {
 });
 
 test('an id that names a group of processes, or none, has no identity', () => {
-  expect([0, -1, 1.5, Number.NaN].map((pid) => identify(pid))).toEqual([undefined, undefined, undefined, undefined]);
+  expect([0, -1, 1.5, Number.NaN].map((pid) => identifyProcess(pid))).toEqual([
+    undefined,
+    undefined,
+    undefined,
+    undefined,
+  ]);
 });

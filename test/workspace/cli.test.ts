@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { identify, isAlive } from '../../src/system/identity.ts';
+import { identifyProcess, isAlive } from '../../src/system/identity.ts';
 import { cli, KEY, until } from '../support/cli.ts';
 import { call, startProvider } from '../support/provider.ts';
 import { isRunning, onLinux, onWindows, utf16 } from './support.ts';
@@ -15,7 +15,7 @@ async function world(script, files = {}) {
   const path = (name) => join(belay.dir, name);
   /** The process whose id a command has put in this file, which is ended with the test. */
   function processIn(name) {
-    const identity = identify(Number(readFileSync(path(name), 'utf8')));
+    const identity = identifyProcess(Number(readFileSync(path(name), 'utf8')));
     onTestFinished(() => void (identity && isAlive(identity) && process.kill(identity.pid, 'SIGKILL')));
     return identity.pid;
   }

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { identify } from '../../src/system/identity.ts';
+import { identifyProcess } from '../../src/system/identity.ts';
 import { endOrphans } from '../../src/system/processes.ts';
 import { isRunning, KEY, onLinux, onWindows, openWorkspace } from './support.ts';
 
@@ -142,7 +142,7 @@ describe.skipIf(!onLinux)('processes', () => {
   test('a process that merely has a recorded id is spared', async () => {
     const stranger = spawn('sleep', ['300'], { detached: true, stdio: 'ignore' });
     onTestFinished(() => void stranger.kill());
-    const identity = identify(stranger.pid);
+    const identity = identifyProcess(stranger.pid);
     expect(await endOrphans(crypto.randomUUID(), [{ ...identity, birth: 'long ago' }])).toBe(0);
     expect(isRunning(stranger.pid)).toBe(true);
     expect(await endOrphans(crypto.randomUUID(), [identity])).toBe(1);

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { createRedactor } from '../../src/core/redaction.ts';
-import { identify } from '../../src/system/identity.ts';
+import { identifyProcess } from '../../src/system/identity.ts';
 import { isWithin } from '../../src/system/paths.ts';
 import { endOrphans } from '../../src/system/processes.ts';
 import { workspace } from '../../src/targets/workspace/workspace.ts';
@@ -59,6 +59,6 @@ export async function openWorkspace(files = {}, { homeInside = false, ...options
   };
 }
 
-export const isRunning = (pid) => identify(Number(pid)) !== undefined;
+export const isRunning = (pid) => identifyProcess(Number(pid)) !== undefined;
 export const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
 export const latin1 = (text) => Buffer.from(text, 'latin1');

@@ -1,8 +1,8 @@
 // The side panel: the tree of subagents, and each time that Belay stepped in.
 import { useState } from 'preact/hooks';
-import { count } from '../../src/core/text.ts';
-import type { Mark } from '../../src/server/marks.ts';
-import type { AgentNews } from '../../src/server/protocol.ts';
+import { pluralize } from '../../src/core/text.ts';
+import type { Intervention } from '../../src/server/marks.ts';
+import type { AgentUpdate } from '../../src/server/protocol.ts';
 import type { Feed } from '../feed.ts';
 import { clock } from '../format.ts';
 import { linkTo } from '../route.ts';
@@ -11,10 +11,10 @@ import { Inline } from './inline.tsx';
 
 const PAGE_MARKS = 100;
 
-type Placed = Mark & { agent?: AgentNews };
+type Placed = Intervention & { agent?: AgentUpdate };
 
 /** The open session's own marks, and those of the subagents under it. */
-export function marksOf({ conversation, agents }: Feed, session: string): Placed[] {
+export function interventionsOf({ conversation, agents }: Feed, session: string): Placed[] {
   const own = agents.get(session);
   const below = [...agents.values()].filter(({ path }) => !own || path.startsWith(`${own.path}/`));
   const theirs = below.flatMap((agent) => agent.marks.map((mark) => ({ ...mark, agent })));
@@ -56,7 +56,7 @@ export function Timeline({ marks, onSeek }: { marks: Placed[]; onSeek(seq: numbe
   );
 }
 
-export function Subagents({ agents, open }: { agents: AgentNews[]; open: string }) {
+export function Subagents({ agents, open }: { agents: AgentUpdate[]; open: string }) {
   return agents.length > 0 ? (
     <section aria-label="Subagents">
       <h2>
@@ -67,7 +67,7 @@ export function Subagents({ agents, open }: { agents: AgentNews[]; open: string 
   ) : null;
 }
 
-function Branch({ agents, open, prefix }: { agents: AgentNews[]; open: string; prefix: string }) {
+function Branch({ agents, open, prefix }: { agents: AgentUpdate[]; open: string; prefix: string }) {
   const children = agents.filter(({ path }) => path.startsWith(prefix) && !path.includes('/', prefix.length));
   return children.length > 0 ? (
     <ul class="tree">
@@ -79,7 +79,7 @@ function Branch({ agents, open, prefix }: { agents: AgentNews[]; open: string; p
               {path.slice(prefix.length)} <span class="muted">{type}</span>
             </span>
             <small class="clip">
-              {[state, count(steps, 'step'), ...(state === 'running' ? tools : [])].join(' · ')}
+              {[state, pluralize(steps, 'step'), ...(state === 'running' ? tools : [])].join(' · ')}
             </small>
           </a>
           <Branch agents={agents} open={open} prefix={`${path}/`} />

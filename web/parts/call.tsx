@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
-import { spelledOut } from '../../src/cli/terminal/sanitize.ts';
+import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import { isRecord } from '../../src/core/json.ts';
-import { clip, oneLine } from '../../src/core/text.ts';
+import { oneLine, truncateMiddle } from '../../src/core/text.ts';
 import type { ShownCall } from '../conversation.ts';
 import { Icon } from './icon.tsx';
 import { Images } from './images.tsx';
@@ -10,7 +10,7 @@ const MOST_CHARS = 30_000;
 /** The argument that says most about a call, in order. */
 const TELLING = ['command', 'pattern', 'path', 'question', 'name', 'query', 'action'];
 
-export function gistOf(args: unknown): string {
+export function summarizeCall(args: unknown): string {
   if (!isRecord(args)) return String(args);
   const telling = [...TELLING.map((key) => args[key]), ...Object.values(args)].find(
     (value) => typeof value === 'string',
@@ -25,8 +25,8 @@ export function Arguments({ args, whole }: { args: unknown; whole?: boolean }) {
     <dl class="arguments">
       {Object.entries(isRecord(args) ? args : { arguments: args }).map(([name, value]) => (
         <div key={name}>
-          <dt>{spelledOut(name)}</dt>
-          <dd>{spelledOut(whole ? textOf(value) : clip(textOf(value), MOST_CHARS))}</dd>
+          <dt>{escapeControls(name)}</dt>
+          <dd>{escapeControls(whole ? textOf(value) : truncateMiddle(textOf(value), MOST_CHARS))}</dd>
         </div>
       ))}
     </dl>
@@ -48,7 +48,7 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
         <summary>
           <Icon name="chevron" />
           <b>{oneLine(tool, 40)}</b>
-          <code class="clip">{spelledOut(oneLine(summary ?? gistOf(args), 200))}</code>
+          <code class="clip">{escapeControls(oneLine(summary ?? summarizeCall(args), 200))}</code>
           {standing === 'running' && <span class="spinner" role="img" aria-label="running" />}
           {standing !== 'running' && standing !== 'ok' && <span class="tag">{standing}</span>}
         </summary>

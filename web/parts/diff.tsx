@@ -1,6 +1,6 @@
 import { useMemo, useState } from 'preact/hooks';
-import { spelledOut } from '../../src/cli/terminal/sanitize.ts';
-import { count } from '../../src/core/text.ts';
+import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
+import { pluralize } from '../../src/core/text.ts';
 import { Icon } from './icon.tsx';
 
 interface Line {
@@ -65,7 +65,7 @@ export function Diff({ diff, mostLines }: { diff: string; mostLines: number }) {
       {files.map((file, at) => (
         <FileDiff key={at} {...file} mostLines={mostLines} />
       ))}
-      {remarks.length > 0 && <pre class="output">{spelledOut(remarks.join('\n'))}</pre>}
+      {remarks.length > 0 && <pre class="output">{escapeControls(remarks.join('\n'))}</pre>}
     </div>
   );
 }
@@ -78,7 +78,7 @@ function FileDiff({ name, lines, note, mostLines }: File & { mostLines: number }
     <figure class="diff-file">
       <figcaption>
         <Icon name="file" />
-        <span class="clip">{spelledOut(name)}</span>
+        <span class="clip">{escapeControls(name)}</span>
         {note && <small class="muted">{note}</small>}
         <ins>+{tally('added')}</ins>
         <del>−{tally('removed')}</del>
@@ -88,14 +88,14 @@ function FileDiff({ name, lines, note, mostLines }: File & { mostLines: number }
           const Tag = kind === 'added' ? 'ins' : kind === 'removed' ? 'del' : 'span';
           return (
             <div key={at} class={`diff-line ${kind}`} data-number={number}>
-              <Tag>{spelledOut(text)}</Tag>
+              <Tag>{escapeControls(text)}</Tag>
             </div>
           );
         })}
       </div>
       {shown.length < lines.length && (
         <button type="button" class="more" onClick={() => setWhole(true)}>
-          Show {count(lines.length - shown.length, 'more line')}
+          Show {pluralize(lines.length - shown.length, 'more line')}
         </button>
       )}
     </figure>

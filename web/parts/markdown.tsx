@@ -3,7 +3,7 @@
 import DOMPurify from 'dompurify';
 import { Marked } from 'marked';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { escaped } from '../../src/core/tags.ts';
+import { escapeMarkup } from '../../src/core/tags.ts';
 
 /** Parsing can take quadratic time, so longer text is shown as it is. */
 const MOST_CHARS = 60_000;
@@ -12,7 +12,7 @@ const marked = new Marked({
   breaks: true,
   tokenizer: { html: () => undefined, tag: () => undefined },
   renderer: {
-    image: ({ href, text }) => `<a href="${escaped(href)}">Image: ${escaped(text || href)}</a>`,
+    image: ({ href, text }) => `<a href="${escapeMarkup(href)}">Image: ${escapeMarkup(text || href)}</a>`,
     checkbox: ({ checked }) => (checked ? '☑ ' : '☐ '),
   },
 });

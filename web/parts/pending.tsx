@@ -1,15 +1,15 @@
 // What a run that isn't going on needs from a person, and what resuming it would do.
 import { useState } from 'preact/hooks';
-import { spelledOut } from '../../src/cli/terminal/sanitize.ts';
+import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import { isRecord } from '../../src/core/json.ts';
 import type { PauseRequest, PendingCall } from '../../src/core/outcome.ts';
 import type { Inspection } from '../../src/core/run-events.ts';
 import { oneLine } from '../../src/core/text.ts';
-import type { Started, Status } from '../../src/server/protocol.ts';
+import type { StartedRun, Status } from '../../src/server/protocol.ts';
 import { post } from '../api.ts';
 import { clock } from '../format.ts';
 import { useAction, useLoaded } from '../hooks.ts';
-import { Arguments, gistOf } from './call.tsx';
+import { Arguments, summarizeCall } from './call.tsx';
 import { Diff } from './diff.tsx';
 import { Icon, Problem } from './icon.tsx';
 import { KeyForm } from './key-form.tsx';
@@ -45,7 +45,7 @@ const IN_DOUBT = {
 };
 
 /** The revision makes sure that a word goes to the very pause that the person saw. */
-export function resume({ session, revision }: Status, words: object): Promise<Started> {
+export function resume({ session, revision }: Status, words: object): Promise<StartedRun> {
   return post(`/sessions/${session}/resume`, { ...words, revision });
 }
 
@@ -106,14 +106,14 @@ function Proposal({ tool, args, summary, preview, agent }: PendingCall) {
   return (
     <div class="proposal">
       {agent && <p class="muted">From the subagent {agent}</p>}
-      <pre class="command">{spelledOut(command === undefined ? `${tool} ${summary}` : `$ ${command}`)}</pre>
+      <pre class="command">{escapeControls(command === undefined ? `${tool} ${summary}` : `$ ${command}`)}</pre>
       {command === undefined && preview === undefined && <Arguments args={args} whole />}
       {command === undefined &&
         preview !== undefined &&
         (/^@@ /m.test(preview) ? (
           <Diff diff={preview} mostLines={Number.POSITIVE_INFINITY} />
         ) : (
-          <pre class="output">{spelledOut(preview)}</pre>
+          <pre class="output">{escapeControls(preview)}</pre>
         ))}
     </div>
   );
@@ -128,7 +128,7 @@ function Preview({ next, request, inDoubt, warnings, run, step }: Inspection) {
       </li>
       {inDoubt.map(({ tool, args, onResume }, at) => (
         <li key={at}>
-          <code>{spelledOut(oneLine(`${tool} ${gistOf(args)}`))}</code> {IN_DOUBT[onResume]}
+          <code>{escapeControls(oneLine(`${tool} ${summarizeCall(args)}`))}</code> {IN_DOUBT[onResume]}
         </li>
       ))}
       {warnings.map((warning) => (

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
-import { nounOf } from '../../src/api/nouns.ts';
-import { count } from '../../src/core/text.ts';
-import type { Status, Undone } from '../../src/server/protocol.ts';
+import { changeUnit } from '../../src/api/nouns.ts';
+import { pluralize } from '../../src/core/text.ts';
+import type { Status, UndoResponse } from '../../src/server/protocol.ts';
 import { post } from '../api.ts';
 import { useAction, useLoaded } from '../hooks.ts';
 import { Dialog } from './dialog.tsx';
@@ -15,10 +15,12 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
   const { session, state, changes, revision, target } = status;
   const { data, error } = useLoaded<{ diff: string }>(`/sessions/${session}/diff`, revision);
   const [commands, setCommands] = useState(false);
-  const [done, setDone] = useState<Undone & { redo: boolean }>();
+  const [done, setDone] = useState<UndoResponse & { redo: boolean }>();
   const action = useAction();
   const undo = (redo: boolean) =>
-    action.run(async () => setDone({ ...(await post<Undone>(`/sessions/${session}/undo`, { redo, commands })), redo }));
+    action.run(async () =>
+      setDone({ ...(await post<UndoResponse>(`/sessions/${session}/undo`, { redo, commands })), redo }),
+    );
   const isBarred = action.isBusy || state === 'running';
 
   return (
@@ -29,7 +31,9 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
       </div>
       <Problem text={action.error ?? error} />
       <div role="status">
-        {done && <p>{`${done.redo ? 'Brought back' : 'Reverted'} ${count(done.reverted.length, nounOf(target))}.`}</p>}
+        {done && (
+          <p>{`${done.redo ? 'Brought back' : 'Reverted'} ${pluralize(done.reverted.length, changeUnit(target))}.`}</p>
+        )}
         {done?.conflicts.map(({ path, reason }) => (
           <p key={path} class="muted">
             Kept <code>{path}</code>: {reason}
@@ -39,7 +43,7 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
       <div class="actions">
         <label>
           <input type="checkbox" checked={commands} onChange={(event) => setCommands(event.currentTarget.checked)} />
-          Also revert {nounOf(target)}s that changed while a command ran
+          Also revert {changeUnit(target)}s that changed while a command ran
         </label>
         {changes === 'undone' && (
           <button type="button" class="button" disabled={isBarred} onClick={() => undo(true)}>

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Incoming } from '../../src/core/events.ts';
+import type { IncomingMessage } from '../../src/core/events.ts';
 import { oneLine } from '../../src/core/text.ts';
-import type { Row } from '../conversation.ts';
+import type { ConversationRow } from '../conversation.ts';
 import { splitAttachments } from '../format.ts';
 import { useLoaded } from '../hooks.ts';
 import { Call } from './call.tsx';
@@ -13,7 +13,7 @@ import { Markdown } from './markdown.tsx';
 
 const MOST_DIFF_LINES = 16;
 
-export function RowView({ row, session, isLive }: { row: Row; session: string; isLive: boolean }) {
+export function RowView({ row, session, isLive }: { row: ConversationRow; session: string; isLive: boolean }) {
   switch (row.kind) {
     case 'message':
       return <Message {...row.message} />;
@@ -71,7 +71,7 @@ export function Reply({ text, reasoning }: { text: string; reasoning: string }) 
   );
 }
 
-function Message({ from, text, images, report }: Incoming) {
+function Message({ from, text, images, report }: IncomingMessage) {
   if (from.kind === 'system') return <p class="note plain">{text}</p>;
   if (from.kind === 'agent' && from.relation !== 'parent') {
     return (

@@ -1,13 +1,13 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import { count, oneLine } from '../../src/core/text.ts';
+import { oneLine, pluralize } from '../../src/core/text.ts';
 import type { Overview, Prompts, Status } from '../../src/server/protocol.ts';
 import { connection, post } from '../api.ts';
 import { useFeed } from '../feed.ts';
 import { baseName, splitAttachments, usageFacts } from '../format.ts';
 import { linkTo } from '../route.ts';
 import { useSignal } from '../signal.ts';
-import { marksOf, Subagents, Timeline } from './activity.tsx';
+import { interventionsOf, Subagents, Timeline } from './activity.tsx';
 import { Composer, type Message } from './composer.tsx';
 import { Drawer, drawer } from './drawer.tsx';
 import { Icon, Problem } from './icon.tsx';
@@ -30,7 +30,7 @@ export function Session({ session, overview, commands, menu }: Props) {
   const { status, conversation } = feed;
   const agent = feed.agents.get(session);
   const state = isUp ? (agent?.state ?? status?.state) : 'offline';
-  const marks = marksOf(feed, session);
+  const marks = interventionsOf(feed, session);
 
   function seek(seq: number): void {
     drawer.value = undefined;
@@ -141,7 +141,7 @@ function Footer({ model, location, steps, usage }: Status) {
         {[location && baseName(location), model].filter(Boolean).join(' · ')}
       </span>
       <span title="Tokens, cache hits and approximate cost of the whole session, with its subagents">
-        {[count(steps, 'step'), ...usageFacts(usage)].join(' · ')}
+        {[pluralize(steps, 'step'), ...usageFacts(usage)].join(' · ')}
       </span>
     </footer>
   );

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Capability } from '../../src/core/ports/knowledge.ts';
-import type { Overview, Prompts, Started } from '../../src/server/protocol.ts';
+import type { Overview, Prompts, StartedRun } from '../../src/server/protocol.ts';
 import { post } from '../api.ts';
 import { baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
@@ -29,7 +29,7 @@ export function Welcome({ overview, prompts, menu, onKeySaved }: Props) {
   const [offered, setOffered] = useState<{ text: string }>();
 
   async function start(message: Message): Promise<void> {
-    location.assign(linkTo((await post<Started>('/sessions', message)).session));
+    location.assign(linkTo((await post<StartedRun>('/sessions', message)).session));
   }
 
   return (

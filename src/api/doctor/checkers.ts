@@ -5,8 +5,8 @@ import { join, resolve } from 'node:path';
 import { createRedactor } from '../../core/redaction.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';
 import { childEnvironment, findProgram } from '../../system/shell-environment.ts';
-import { check } from '../../targets/workspace/checkers/check.ts';
-import type { Finding } from './finding.ts';
+import { checkSyntax } from '../../targets/workspace/checkers/check.ts';
+import type { Diagnostic } from './finding.ts';
 
 /** `program` is what the checker needs beside Belay. */
 const SAMPLES: readonly { language: string; file: string; text: string; program?: string }[] = [
@@ -24,11 +24,13 @@ const SAMPLES: readonly { language: string; file: string; text: string; program?
 /** Words that begin a command without being a program. */
 const SHELL_WORD = /^(cd|set|export|source|exec|command|eval|if|for|case|while|time|\.|[A-Z]\w*-[A-Z]\w*)$/;
 
-export async function examineCheckers(dir: string, commands: Record<string, string> = {}): Promise<Finding[]> {
+export async function diagnoseCheckers(dir: string, commands: Record<string, string> = {}): Promise<Diagnostic[]> {
   const options = { cwd: tmpdir(), env: childEnvironment(KEY_VARIABLES), redactor: createRedactor([]) };
   const verdicts = await Promise.all(
     SAMPLES.map(({ file, text }) =>
-      check({ path: join(tmpdir(), file), relativePath: file, bytes: Buffer.from(text) }, options).catch(() => {}),
+      checkSyntax({ path: join(tmpdir(), file), relativePath: file, bytes: Buffer.from(text) }, options).catch(
+        () => {},
+      ),
     ),
   );
   const working = SAMPLES.filter((_, at) => verdicts[at]?.verdict === 'broken');
@@ -36,7 +38,7 @@ export async function examineCheckers(dir: string, commands: Record<string, stri
   return [
     { area: 'checkers', state: 'ok', message: `Broken edits are caught in ${languages}.` },
     ...SAMPLES.filter((sample) => !working.includes(sample)).map(
-      ({ language, program }): Finding => ({
+      ({ language, program }): Diagnostic => ({
         area: 'checkers',
         state: program ? 'warning' : 'broken',
         message: `Broken ${language} is not caught.`,
@@ -48,7 +50,7 @@ export async function examineCheckers(dir: string, commands: Record<string, stri
 }
 
 /** The command isn't run, as there is no telling what file it would take. */
-function examineCommand(dir: string, glob: string, command: string): Finding {
+function examineCommand(dir: string, glob: string, command: string): Diagnostic {
   const [, program] = /^\s*([\w./\\-]+)(?:\s|$)/.exec(command) ?? [];
   const isThere = (name: string): unknown => (/[\\/]/.test(name) ? existsSync(resolve(dir, name)) : findProgram(name));
   if (!program || SHELL_WORD.test(program) || isThere(program)) {

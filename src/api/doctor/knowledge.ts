@@ -1,15 +1,15 @@
 // Reads every memory, skill and command as a run would.
-import { count } from '../../core/text.ts';
+import { pluralize } from '../../core/text.ts';
 import { loadCommands } from '../../tools/commands/commands.ts';
-import { filesIn, foldersOf, readMemory, skipped } from '../../tools/memory/files.ts';
-import type { Sources } from '../../tools/shelves.ts';
+import { filesIn, memoryFolders, readMemory, skipped } from '../../tools/memory/files.ts';
+import type { SourceRoots } from '../../tools/shelves.ts';
 import { loadSkills } from '../../tools/skills/catalogue.ts';
-import type { Finding } from './finding.ts';
+import type { Diagnostic } from './finding.ts';
 
-type Warn = Sources['warn'];
+type Warn = SourceRoots['warn'];
 
-export async function examineKnowledge(sources: Omit<Sources, 'warn'>): Promise<Finding[]> {
-  const folders = foldersOf(sources.home, sources.dir);
+export async function diagnoseKnowledge(sources: Omit<SourceRoots, 'warn'>): Promise<Diagnostic[]> {
+  const folders = memoryFolders(sources.home, sources.dir);
 
   async function memories(warn: Warn): Promise<string> {
     const counts: string[] = [];
@@ -21,20 +21,22 @@ export async function examineKnowledge(sources: Omit<Sources, 'warn'>): Promise<
           (error) => warn(skipped(error)),
         );
       }
-      counts.push(`${count(sound, 'memory', 'memories')} for the ${folder.scope}, in ${folder.path}`);
+      counts.push(`${pluralize(sound, 'memory', 'memories')} for the ${folder.scope}, in ${folder.path}`);
     }
     return counts.join('; ');
   }
 
   return [
     ...(await examine('memory', memories)),
-    ...(await examine('skills', async (warn) => count((await loadSkills({ ...sources, warn })).size, 'skill'))),
-    ...(await examine('commands', async (warn) => count((await loadCommands({ ...sources, warn })).length, 'command'))),
+    ...(await examine('skills', async (warn) => pluralize((await loadSkills({ ...sources, warn })).size, 'skill'))),
+    ...(await examine('commands', async (warn) =>
+      pluralize((await loadCommands({ ...sources, warn })).length, 'command'),
+    )),
   ];
 }
 
-async function examine(area: Finding['area'], load: (warn: Warn) => Promise<string>): Promise<Finding[]> {
-  const problems: Finding[] = [];
+async function examine(area: Diagnostic['area'], load: (warn: Warn) => Promise<string>): Promise<Diagnostic[]> {
+  const problems: Diagnostic[] = [];
   const loaded = await load((message) =>
     problems.push({ area, state: 'broken', message, cure: 'Mend it, or remove it.' }),
   );

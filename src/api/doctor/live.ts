@@ -14,7 +14,7 @@ import { createAgent } from '../agent.ts';
 import { defineTool } from '../define-tool.ts';
 import type { AgentOptions } from '../options.ts';
 import { readLog } from '../sessions.ts';
-import type { Finding } from './finding.ts';
+import type { Diagnostic } from './finding.ts';
 import { COLOURS, stripesPng } from './stripes.ts';
 
 const MOST_STEPS = 6;
@@ -56,10 +56,10 @@ interface Trial {
   recoveries: EntryOf<'recovery_decided'>[];
 }
 
-export async function examineLive(
+export async function diagnoseLive(
   model: Model,
   options: LiveOptions,
-): Promise<{ findings: Finding[]; report: LiveReport }> {
+): Promise<{ findings: Diagnostic[]; report: LiveReport }> {
   const trial = await runTrial(model, options);
   const { result, replies, recoveries } = trial;
   const outcome = result.reason ? `${result.outcome} (${result.reason})` : result.outcome;
@@ -134,7 +134,7 @@ function padding(): string {
   return `Ignore these rows. They only make the prompt long enough to be cached.\n${rows.join('\n')}`;
 }
 
-function toolCall({ usedResult, recoveries }: Trial): Finding {
+function toolCall({ usedResult, recoveries }: Trial): Diagnostic {
   if (!usedResult) return broken("Tool call: the model didn't pass one tool's result on to the next.", SEND_IT);
   if (recoveries.some(({ failure }) => failure.category === 'tools_unsupported')) {
     return warning(
@@ -145,7 +145,7 @@ function toolCall({ usedResult, recoveries }: Trial): Finding {
   return ok("Tool call: the model passed one tool's result on to the next.");
 }
 
-function reasoning({ replies, recoveries, result }: Trial): Finding {
+function reasoning({ replies, recoveries, result }: Trial): Diagnostic {
   if (recoveries.some(({ failure }) => failure.category === 'thinking_format' && failure.thinking !== 'unsupported')) {
     return broken('Reasoning: the server refused a request for its earlier reasoning, or for the lack of it.', SEND_IT);
   }
@@ -164,7 +164,7 @@ function hasReasoning({ parts }: EntryOf<'model_replied'>): boolean {
   return parts.some(({ type, native }) => type === 'reasoning' || /signature/i.test(JSON.stringify(native ?? '')));
 }
 
-function image({ model, colours, usedResult, recoveries, result }: Trial): Finding {
+function image({ model, colours, usedResult, recoveries, result }: Trial): Diagnostic {
   if (!model.seesImages)
     return warning("Image: not checked, since this model can't see.", 'For pictures, choose another --model.');
   if (recoveries.some(({ failure }) => failure.category === 'image_rejected')) {
@@ -180,7 +180,7 @@ function image({ model, colours, usedResult, recoveries, result }: Trial): Findi
 }
 
 /** One read will do, as a request can reach a machine that has no copy yet. */
-function cache({ replies }: Trial): Finding {
+function cache({ replies }: Trial): Diagnostic {
   const [first, ...later] = replies.map(({ usage }) => usage);
   if (!first || later.length === 0) {
     return warning('Cache: not checked, since the run had no second step.', 'Mend what is broken above.');
@@ -200,14 +200,14 @@ function describe({ category, status, message }: Failure): string {
   return `${category}${status ? ` (${status})` : ''}${isAboutTheAccount ? '.' : `: ${oneLine(words, 300)}`}`;
 }
 
-function ok(message: string): Finding {
+function ok(message: string): Diagnostic {
   return { area: 'live', state: 'ok', message };
 }
 
-function warning(message: string, cure: string): Finding {
+function warning(message: string, cure: string): Diagnostic {
   return { area: 'live', state: 'warning', message, cure };
 }
 
-function broken(message: string, cure: string): Finding {
+function broken(message: string, cure: string): Diagnostic {
   return { area: 'live', state: 'broken', message, cure };
 }

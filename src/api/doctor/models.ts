@@ -1,23 +1,23 @@
 // Whether the keys are there, and whether each model answers to each of them.
 import { messageOf } from '../../core/errors.ts';
-import type { Category } from '../../core/failure.ts';
+import type { FailureCategory } from '../../core/failure.ts';
 import type { Model } from '../../core/ports/model.ts';
-import { count, oneLine } from '../../core/text.ts';
+import { oneLine, pluralize } from '../../core/text.ts';
 import type { CustomProviders } from '../../models/custom-providers.ts';
-import { missingFor } from '../../models/local/missing.ts';
+import { missingDownloads } from '../../models/local/missing.ts';
 import {
   defaultModel,
   KEY_VARIABLES,
   PROVIDERS,
   type Provider,
   type ProviderName,
-  poolIn,
+  parseKeyPool,
   providerOf,
 } from '../../models/providers.ts';
 import { resolveModel } from '../../models/resolve.ts';
-import { classify } from '../../policy/recovery/classify.ts';
+import { classifyFailure } from '../../policy/recovery/classify.ts';
 import { defaultHome } from '../home.ts';
-import type { Finding } from './finding.ts';
+import type { Diagnostic } from './finding.ts';
 
 const PATIENCE_SECONDS = 30;
 
@@ -30,12 +30,12 @@ interface ModelSettings {
   stallTimeout?: number;
 }
 
-export async function examineModels(settings: ModelSettings): Promise<Finding[]> {
+export async function diagnoseModels(settings: ModelSettings): Promise<Diagnostic[]> {
   const { env } = process;
   const ownVariables = Object.values(settings.providers ?? {}).flatMap(({ keyVariable }) => keyVariable ?? []);
-  const keys = [...new Set([...KEY_VARIABLES, ...ownVariables])].flatMap((variable): Finding[] => {
-    const { length } = poolIn(env, variable);
-    return length > 0 ? [{ area: 'keys', state: 'ok', message: `${variable} holds ${count(length, 'key')}.` }] : [];
+  const keys = [...new Set([...KEY_VARIABLES, ...ownVariables])].flatMap((variable): Diagnostic[] => {
+    const { length } = parseKeyPool(env, variable);
+    return length > 0 ? [{ area: 'keys', state: 'ok', message: `${variable} holds ${pluralize(length, 'key')}.` }] : [];
   });
   const main = mainModelOf(settings);
   if (!main) {
@@ -59,10 +59,10 @@ export function modelFor(name: string, settings: ModelSettings): Promise<Model> 
   return resolveModel(name, { env, baseUrl, providers: settings.providers, embedded: { home: defaultHome(env) } });
 }
 
-async function examineModel(name: string, settings: ModelSettings, patienceMs: number): Promise<Finding[]> {
+async function examineModel(name: string, settings: ModelSettings, patienceMs: number): Promise<Diagnostic[]> {
   try {
     const model = await modelFor(name, settings);
-    if (model.prepare) return [unloaded(model, missingFor(name, defaultHome(process.env)))];
+    if (model.prepare) return [unloaded(model, missingDownloads(name, defaultHome(process.env)))];
     return await Promise.all(
       Array.from({ length: model.keyCount }, (_, key) => probe(model, key, patienceMs, settings)),
     );
@@ -72,7 +72,7 @@ async function examineModel(name: string, settings: ModelSettings, patienceMs: n
 }
 
 /** A check-up downloads nothing, and loads no gigabytes. */
-function unloaded({ name }: Model, missing: string): Finding {
+function unloaded({ name }: Model, missing: string): Diagnostic {
   if (!missing)
     return { area: 'model', state: 'ok', message: `${name} and its engine are on this machine. They were not tried.` };
   const cure = `The first run downloads ${missing}.`;
@@ -80,9 +80,9 @@ function unloaded({ name }: Model, missing: string): Finding {
 }
 
 /** Hangs up at the first piece of the answer, so that it costs next to nothing. */
-async function probe(model: Model, key: number, patienceMs: number, settings: ModelSettings): Promise<Finding> {
+async function probe(model: Model, key: number, patienceMs: number, settings: ModelSettings): Promise<Diagnostic> {
   const subject = model.keyCount > 1 ? `${model.name}, with key ${key + 1},` : model.name;
-  const answers: Finding = { area: 'model', state: 'ok', message: `${subject} answers.` };
+  const answers: Diagnostic = { area: 'model', state: 'ok', message: `${subject} answers.` };
   const line = new AbortController();
   const timer = setTimeout(() => line.abort('silent'), patienceMs);
   try {
@@ -105,7 +105,7 @@ async function probe(model: Model, key: number, patienceMs: number, settings: Mo
     if (line.signal.reason === 'answered') return answers;
     const { category, message } = line.signal.aborted
       ? { category: 'stall' as const, message: 'It stayed silent.' }
-      : classify(error, { source: 'model', attempt: 1, nowMs: Date.now(), provider: model.provider });
+      : classifyFailure(error, { source: 'model', attempt: 1, nowMs: Date.now(), provider: model.provider });
     // A provider that refuses a key often quotes part of it.
     const problem = category === 'auth' ? 'The key was refused.' : oneLine(message, 2000);
     const isPassing = category === 'rate_limit' || category === 'overloaded';
@@ -116,13 +116,13 @@ async function probe(model: Model, key: number, patienceMs: number, settings: Mo
   }
 }
 
-function cureFor(category: Category, { provider, isLocal }: Model, { providers }: ModelSettings): string {
+function cureFor(category: FailureCategory, { provider, isLocal }: Model, { providers }: ModelSettings): string {
   const builtIn: Provider | undefined = PROVIDERS[provider as ProviderName];
   const keyVariable = (builtIn ?? providers?.[provider])?.keyVariable ?? `the headers of providers.${provider}`;
   const address = builtIn
     ? `the address in ${builtIn.urlVariable} or --base-url`
     : `the baseUrl of providers.${provider}`;
-  const cures: Partial<Record<Category, string>> = {
+  const cures: Partial<Record<FailureCategory, string>> = {
     auth: `Put a valid key in ${keyVariable}.`,
     billing: `Add credit to the account, or put another key in ${keyVariable}.`,
     model_not_found: `Check the model's name and ${address}.`,

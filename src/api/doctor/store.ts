@@ -2,15 +2,15 @@ import { accessSync, constants, existsSync, readdirSync, statSync } from 'node:f
 import { dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import { isPostgres, nameOfStore } from '../../core/store-choice.ts';
-import { count } from '../../core/text.ts';
-import { listSessions, type Place } from '../sessions.ts';
-import type { Finding } from './finding.ts';
+import { pluralize } from '../../core/text.ts';
+import { listSessions, type StoreLocation } from '../sessions.ts';
+import type { Diagnostic } from './finding.ts';
 
 /** Reads every session, and writes nothing. */
-export async function examineStore(place: Place): Promise<Finding[]> {
+export async function diagnoseStore(place: StoreLocation): Promise<Diagnostic[]> {
   const kind = isPostgres(place.store) ? 'postgres' : place.store;
   const root = join(place.home, kind);
-  const broken = (message: string, cure: string): Finding => ({ area: 'store', state: 'broken', message, cure });
+  const broken = (message: string, cure: string): Diagnostic => ({ area: 'store', state: 'broken', message, cure });
   try {
     checkWritable(root);
   } catch (error) {
@@ -18,7 +18,7 @@ export async function examineStore(place: Place): Promise<Finding[]> {
   }
   try {
     const sessions = await listSessions(place);
-    const message = `The ${kind} store in ${kind === 'postgres' ? nameOfStore(place.store) : root} holds ${count(sessions.length, 'session')}.`;
+    const message = `The ${kind} store in ${kind === 'postgres' ? nameOfStore(place.store) : root} holds ${pluralize(sessions.length, 'session')}.`;
     const damage = sessions.flatMap(({ session, problem }) =>
       problem ? broken(`The session ${session} can't be read.`, problem) : [],
     );

@@ -4,16 +4,16 @@ import manifest from '../../../package.json' with { type: 'json' };
 import { defaultHome } from '../../api/home.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { checkRulesOf } from '../launch.ts';
-import { belay } from '../next-steps.ts';
-import { placeHolding } from '../places.ts';
+import { belayCommand } from '../next-steps.ts';
+import { locateSession } from '../places.ts';
 import { loadSources } from '../settings/load.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { line } from '../terminal/format.ts';
-import { canChat, complain, divertReports, exit, note, warn } from '../terminal/streams.ts';
-import { Conversation } from './conversation.ts';
-import { Desk } from './desk.ts';
+import { canChat, divertReports, exit, note, printError, warn } from '../terminal/streams.ts';
+import { ChatSession } from './conversation.ts';
+import { InputController } from './desk.ts';
 import { Dispatcher } from './dispatch.ts';
-import { History } from './history.ts';
+import { InputHistory } from './history.ts';
 import { checkIsHere, mentionOpenRun, offerToResume, reopen } from './sessions.ts';
 import { style } from './text.ts';
 
@@ -21,24 +21,25 @@ import { style } from './text.ts';
 const PATIENCE_MS = 3000;
 
 export async function chat(flags: Flags): Promise<number> {
-  if (!canChat()) throw new BelayError('usage', `The chat needs a terminal. Without one, use: ${belay('run')} "…"`);
+  if (!canChat())
+    throw new BelayError('usage', `The chat needs a terminal. Without one, use: ${belayCommand('run')} "…"`);
   const given = settingsOfFlags(flags);
   const home = defaultHome(process.env);
   const session = flags.session as string | undefined;
   const { settings, named } = await loadSources(home, given, flags.trust === true);
-  const history = new History(home);
-  const desk = new Desk(history);
-  const conversation = new Conversation(desk, home, settings, named, flags);
+  const history = new InputHistory(home);
+  const controller = new InputController(history);
+  const conversation = new ChatSession(controller, home, settings, named, flags);
   await checkRulesOf(conversation.place, settings);
   const existing =
-    session === undefined ? undefined : await placeHolding(session, given.store ?? conversation.database);
+    session === undefined ? undefined : await locateSession(session, given.store ?? conversation.database);
   if (session && existing) await checkIsHere(conversation, existing, session);
   const dispatcher = new Dispatcher(conversation);
   await Promise.all([history.load(), conversation.enter(session)]);
 
-  const exitCode = takeTerminal(desk);
-  desk.offersFor = (draft) => dispatcher.offersFor(draft);
-  desk.say(
+  const exitCode = takeTerminal(controller);
+  controller.completionsFor = (draft) => dispatcher.completionsFor(draft);
+  controller.say(
     `${style.bold(style.cyan('Belay'))} ${style.dim(manifest.version)}  ${line(fromHome(settings.dir ?? '.'))}`,
     style.dim('Say what you want done. /help lists the commands.'),
   );
@@ -46,9 +47,9 @@ export async function chat(flags: Flags): Promise<number> {
   /** Whatever goes wrong in it, the chat goes on. */
   async function attempt(task: () => Promise<unknown>): Promise<void> {
     const work = { status: () => 'Working' };
-    await desk.during(work, task).catch((error) => {
-      complain(error instanceof BelayError ? error.message : `Belay met an unexpected error: ${messageOf(error)}`);
-      desk.takeBack();
+    await controller.during(work, task).catch((error) => {
+      printError(error instanceof BelayError ? error.message : `Belay met an unexpected error: ${messageOf(error)}`);
+      controller.takeBack();
     });
     await conversation.refresh().catch((error) => warn(messageOf(error)));
   }
@@ -65,36 +66,36 @@ export async function chat(flags: Flags): Promise<number> {
     if (!session) await offerToResume(conversation);
     if (conversation.stored) dispatcher.begin();
   });
-  for (let message = await desk.next(); message !== undefined; message = await desk.next()) {
+  for (let message = await controller.next(); message !== undefined; message = await controller.next()) {
     const text = message;
     await attempt(() => dispatcher.handle(text));
   }
 
   await history.close();
-  desk.display.close();
+  controller.display.close();
   divertReports(undefined);
-  if (conversation.stored) note('', `${style.dim('To come back:')} ${belay('--session', conversation.session)}`);
+  if (conversation.stored) note('', `${style.dim('To come back:')} ${belayCommand('--session', conversation.session)}`);
   return exitCode();
 }
 
 /** Gives the exit code for the way in which the chat ended. */
-function takeTerminal(desk: Desk): () => number {
+function takeTerminal(controller: InputController): () => number {
   let exitCode = 0;
   /** Files are read again for each message, and what is wrong with one is said once. */
   const warnings = new Set<string>();
   divertReports((text, kind) => {
-    if (kind !== 'warning' || !warnings.has(text)) desk.say(text);
+    if (kind !== 'warning' || !warnings.has(text)) controller.say(text);
     if (kind === 'warning') warnings.add(text);
   });
-  process.on('SIGINT', () => desk.interrupt());
+  process.on('SIGINT', () => controller.interrupt());
   for (const name of ['SIGTERM', 'SIGHUP'] as const) {
     process.on(name, () => {
       exitCode = 128 + constants.signals[name];
-      desk.leave();
+      controller.leave();
     });
   }
-  desk.left.addEventListener('abort', () => setTimeout(() => exit(exitCode), PATIENCE_MS).unref());
-  desk.open();
+  controller.left.addEventListener('abort', () => setTimeout(() => exit(exitCode), PATIENCE_MS).unref());
+  controller.open();
   return () => exitCode;
 }
 

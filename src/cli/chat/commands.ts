@@ -1,22 +1,22 @@
 // The chat's own commands. They win over a user's command of the same name.
 import { diffRun } from '../../api/changes.ts';
 import { BelayError } from '../../core/errors.ts';
-import { count } from '../../core/text.ts';
-import type { Command } from '../../tools/commands/commands.ts';
-import { changesOf } from '../changes.ts';
+import { pluralize } from '../../core/text.ts';
+import type { SlashCommand } from '../../tools/commands/commands.ts';
+import { openRunChanges } from '../changes.ts';
 import { describeUndone, revert } from '../commands/undo.ts';
-import { placeHolding } from '../places.ts';
+import { locateSession } from '../places.ts';
 import type { Flags } from '../settings/validate.ts';
 import { diffLines, line, paintDiffLine, usageFacts, widthOf } from '../terminal/format.ts';
 import { warn } from '../terminal/streams.ts';
-import type { Conversation } from './conversation.ts';
+import type { ChatSession } from './conversation.ts';
 import { askForKey } from './key.ts';
 import { askWhichToRevert, byNumber } from './questions.ts';
-import { checkIsHere, type Found, mentionOpenRun, reopen, sessionsHere, sessionTable } from './sessions.ts';
+import { type ChatSessionRow, checkIsHere, mentionOpenRun, reopen, sessionsHere, sessionTable } from './sessions.ts';
 import { marked, style } from './text.ts';
 
-type Listed = Omit<Command, 'expand'>;
-export type OwnCommand = Listed & { run(args: string): Promise<void> | void };
+type Listed = Omit<SlashCommand, 'expand'>;
+export type BuiltinCommand = Listed & { run(args: string): Promise<void> | void };
 
 const KEYS: [string, string][] = [
   ['Enter', 'send, or queue while the agent works'],
@@ -29,12 +29,12 @@ const KEYS: [string, string][] = [
 
 const usage = (message: string): BelayError => new BelayError('usage', message);
 
-export function ownCommands(chat: Conversation, usersCommands: () => Promise<Listed[]>): OwnCommand[] {
-  const { desk } = chat;
+export function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[]>): BuiltinCommand[] {
+  const { controller } = chat;
   /** What the numbers of the last listing stand for. */
-  let listed: Found[] | undefined;
+  let listed: ChatSessionRow[] | undefined;
 
-  async function storedRow(): Promise<NonNullable<Conversation['stored']>> {
+  async function storedRow(): Promise<NonNullable<ChatSession['stored']>> {
     await chat.refresh();
     if (!chat.stored) throw usage('Nothing has run in this session yet. /sessions lists the earlier ones.');
     return chat.stored;
@@ -47,49 +47,55 @@ export function ownCommands(chat: Conversation, usersCommands: () => Promise<Lis
     ];
     const sections = { Commands: commands.map(rowOf), Prompts: (await usersCommands()).map(rowOf), Keys: KEYS };
     for (const [title, rows] of Object.entries(sections).filter(([, { length }]) => length > 0)) {
-      desk.say(style.bold(title), ...rows.flatMap((row) => helpRows(row, desk.display.columns)));
+      controller.say(style.bold(title), ...rows.flatMap((row) => helpRows(row, controller.display.columns)));
     }
   }
 
   async function diff(): Promise<void> {
     const { session } = await storedRow();
-    const { place, target } = await changesOf({ store: chat.place.store }, session);
+    const { place, target } = await openRunChanges({ store: chat.place.store }, session);
     const patch = await diffRun(place, session, target, { warn });
-    if (!patch) return desk.say('The last run has no changes.');
-    desk.display.gap();
-    desk.display.print(diffLines(patch).map((row) => paintDiffLine(row, style)));
+    if (!patch) return controller.say('The last run has no changes.');
+    controller.display.gap();
+    controller.display.print(diffLines(patch).map((row) => paintDiffLine(row, style)));
   }
 
   async function undo(redo: boolean): Promise<void> {
     const { session } = await storedRow();
-    const undone = await revert({ store: chat.place.store, redo }, session, (paths) => askWhichToRevert(desk, paths));
-    desk.say(...describeUndone(undone, redo, '/redo'));
+    const undone = await revert({ store: chat.place.store, redo }, session, (paths) =>
+      askWhichToRevert(controller, paths),
+    );
+    controller.say(...describeUndone(undone, redo, '/redo'));
   }
 
   async function cost(): Promise<void> {
     const { runs, steps, usage: used } = await storedRow();
-    desk.say([`This session: ${count(runs, 'run')}`, count(steps, 'step'), ...usageFacts(used)].join(' · '));
+    controller.say(
+      [`This session: ${pluralize(runs, 'run')}`, pluralize(steps, 'step'), ...usageFacts(used)].join(' · '),
+    );
     if (used.costUsd === null)
-      desk.say(style.dim('The price of a model is not known. The setting "prices" gives it one.'));
+      controller.say(style.dim('The price of a model is not known. The setting "prices" gives it one.'));
   }
 
   async function model(name: string): Promise<void> {
     if (name) chat.chooseModel(name);
     const current = name ? await chat.readyModel() : chat.launcher.overview().model;
-    if (name && current) desk.say(`The model is now ${style.bold(line(current))}.`);
+    if (name && current) controller.say(`The model is now ${style.bold(line(current))}.`);
     else if (!name)
-      desk.say(`The model is ${style.bold(line(current ?? 'not chosen yet'))}. /model provider/id chooses another.`);
+      controller.say(
+        `The model is ${style.bold(line(current ?? 'not chosen yet'))}. /model provider/id chooses another.`,
+      );
   }
 
   async function sessions(choice: string): Promise<void> {
     if (!choice) {
       listed = await sessionsHere(chat);
-      if (listed.length === 0) return desk.say('This folder has no sessions yet.');
-      desk.say(...sessionTable(listed, chat.session, desk.display.columns));
-      return desk.say(style.dim('/sessions NUMBER switches to one.'));
+      if (listed.length === 0) return controller.say('This folder has no sessions yet.');
+      controller.say(...sessionTable(listed, chat.session, controller.display.columns));
+      return controller.say(style.dim('/sessions NUMBER switches to one.'));
     }
     const found = /^\d+$/.test(choice) ? byNumber(listed ?? (await sessionsHere(chat)), choice) : undefined;
-    const place = found?.place ?? (await placeHolding(choice, chat.database));
+    const place = found?.place ?? (await locateSession(choice, chat.database));
     if (!place) throw usage(`There is no session ${choice}. /sessions lists them.`);
     await checkIsHere(chat, place, found?.session ?? choice);
     await reopen(chat, place, found?.session ?? choice);
@@ -98,7 +104,7 @@ export function ownCommands(chat: Conversation, usersCommands: () => Promise<Lis
 
   async function resume(args: string): Promise<void> {
     if ((await storedRow()).state === 'completed')
-      return desk.say('The last run completed, so there is nothing to resume.');
+      return controller.say('The last run completed, so there is nothing to resume.');
     const words: Flags = /^--(approve|deny)$/.test(args) ? { [args.slice(2)]: true } : { answer: args || undefined };
     if (words.answer && args.startsWith('--')) throw usage('/resume takes --approve, --deny, or words for the model.');
     await chat.resume(words);
@@ -106,14 +112,19 @@ export function ownCommands(chat: Conversation, usersCommands: () => Promise<Lis
 
   async function startNew(): Promise<void> {
     await chat.enter();
-    desk.say(style.dim(`New session ${chat.session}`));
+    controller.say(style.dim(`New session ${chat.session}`));
   }
 
   async function key(): Promise<void> {
-    await askForKey(desk, chat.place.home, chat.launcher.overview().providers);
+    await askForKey(controller, chat.place.home, chat.launcher.overview().providers);
   }
 
-  const command = (name: string, argumentHint: string, description: string, run: OwnCommand['run']): OwnCommand => ({
+  const command = (
+    name: string,
+    argumentHint: string,
+    description: string,
+    run: BuiltinCommand['run'],
+  ): BuiltinCommand => ({
     ...{ name, argumentHint, description },
     run(args) {
       if (args && !argumentHint) throw usage(`/${name} takes nothing after it.`);
@@ -131,7 +142,7 @@ export function ownCommands(chat: Conversation, usersCommands: () => Promise<Lis
     command('resume', '[words]', 'go on with a stopped, paused or failed run', resume),
     command('new', '', 'start a new session', startNew),
     command('key', '', "save a provider's API key", key),
-    command('exit', '', 'leave the chat', () => desk.leave()),
+    command('exit', '', 'leave the chat', () => controller.leave()),
   ];
   return commands;
 }

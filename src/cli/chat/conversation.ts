@@ -1,27 +1,27 @@
 import { newSessionName } from '../../api/session-name.ts';
-import { hasSession, type Place, readSession, type SessionRow } from '../../api/sessions.ts';
+import { hasSession, readSession, type SessionRow, type StoreLocation } from '../../api/sessions.ts';
 import type { Run } from '../../api/types.ts';
 import { BelayError } from '../../core/errors.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
 import type { Launcher } from '../../server/launcher.ts';
-import { continuation } from '../continuation.ts';
+import { prepareResume } from '../continuation.ts';
 import { buildAgent, withGuards } from '../launch.ts';
-import { launcherOf } from '../launcher.ts';
+import { createLauncher } from '../launcher.ts';
 import type { NamedGuards } from '../settings/kept.ts';
 import type { Settings } from '../settings/table.ts';
 import { type Flags, validateSettings } from '../settings/validate.ts';
 import { dollars, line } from '../terminal/format.ts';
 import { printedWarnings } from '../terminal/streams.ts';
-import type { Desk } from './desk.ts';
+import type { InputController } from './desk.ts';
 import { askForKey } from './key.ts';
-import { personAt } from './questions.ts';
+import { chatPrompter } from './questions.ts';
 import { showRun } from './turn.ts';
 
 /** The session that the chat is in, and the settings that its runs get. */
-export class Conversation {
-  readonly desk: Desk;
+export class ChatSession {
+  readonly controller: InputController;
   readonly #flags: Flags;
   readonly #named: NamedGuards;
   readonly #inheritsModel: boolean;
@@ -29,20 +29,20 @@ export class Conversation {
   readonly #warnings = printedWarnings();
   settings: Settings;
   launcher: Launcher;
-  place: Place;
+  place: StoreLocation;
   session = newSessionName();
   /** Undefined until the session has a run. */
   stored: SessionRow | undefined;
   /** Set by /model. It holds for a resumed run too. */
   #chosenModel: string | undefined;
 
-  constructor(desk: Desk, home: string, settings: Settings, named: NamedGuards, flags: Flags) {
+  constructor(controller: InputController, home: string, settings: Settings, named: NamedGuards, flags: Flags) {
     this.#named = named;
-    this.desk = desk;
+    this.controller = controller;
     this.#flags = flags;
     this.#inheritsModel = !settings.model && !settings.baseUrl;
     this.settings = settings;
-    this.launcher = launcherOf(home, settings, named);
+    this.launcher = createLauncher(home, settings, named);
     this.place = this.launcher.place;
   }
 
@@ -64,8 +64,8 @@ export class Conversation {
     if (await hasSession(this.place, this.session)) this.stored = await readSession(this.place, this.session);
     const cost = this.stored?.usage.costUsd;
     const facts = [this.launcher.overview().model ?? 'no model yet', cost ? dollars(cost) : [], this.session];
-    this.desk.footer = line(facts.flat().join(' · '));
-    this.desk.display.refresh();
+    this.controller.footer = line(facts.flat().join(' · '));
+    this.controller.display.refresh();
   }
 
   /** The model, once it has a key. Undefined where the person gives none. */
@@ -73,12 +73,14 @@ export class Conversation {
     for (;;) {
       const { model, needsKey } = this.launcher.overview();
       if (model && needsKey.length === 0) return model;
-      this.desk.say(
+      this.controller.say(
         model ? `${line(model)} needs a key.` : 'Belay needs a model: a hosted one, with its key, or a local one.',
       );
-      if (!(await askForKey(this.desk, this.place.home, needsKey))) break;
+      if (!(await askForKey(this.controller, this.place.home, needsKey))) break;
     }
-    this.desk.say('There is no key yet. /key adds one, and /model local downloads a small model that needs none.');
+    this.controller.say(
+      'There is no key yet. /key adds one, and /model local downloads a small model that needs none.',
+    );
     return undefined;
   }
 
@@ -100,7 +102,7 @@ export class Conversation {
   }
 
   #use(settings: Settings): void {
-    this.launcher = launcherOf(this.place.home, settings, this.#named);
+    this.launcher = createLauncher(this.place.home, settings, this.#named);
     this.settings = settings;
   }
 
@@ -112,7 +114,7 @@ export class Conversation {
       this.#named,
       continued,
     );
-    const agent = buildAgent(this.place, launch, personAt(this.desk));
+    const agent = buildAgent(this.place, launch, chatPrompter(this.controller));
     await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
     // They go with the first message that starts a run, and with no later one.
     this.settings = settings;
@@ -122,15 +124,15 @@ export class Conversation {
   async resume(words: Flags = {}): Promise<void> {
     const retry = this.stored?.state === 'failed';
     const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...words };
-    const { place, launch, options } = await continuation(flags, this.session);
+    const { place, launch, options } = await prepareResume(flags, this.session);
     const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
-    const agent = buildAgent(place, { ...launch, settings }, personAt(this.desk));
+    const agent = buildAgent(place, { ...launch, settings }, chatPrompter(this.controller));
     await this.#show(settings, (signal) => agent.resume(this.session, { ...options, signal }));
   }
 
   async #show({ target }: Settings, start: (signal: AbortSignal) => Run): Promise<void> {
-    const { outcome } = await showRun(this.desk, target, start);
-    if (outcome !== 'completed') this.desk.takeBack();
+    const { outcome } = await showRun(this.controller, target, start);
+    if (outcome !== 'completed') this.controller.takeBack();
   }
 }
 

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Queue } from '../../core/queue.ts';
+import { SerialQueue } from '../../core/queue.ts';
 import { Display, type Panel } from './display.ts';
 import { Draft } from './draft.ts';
-import type { History } from './history.ts';
-import { listenTo } from './keyboard.ts';
-import { type Offer, panelOf, type Work } from './panel.ts';
+import type { InputHistory } from './history.ts';
+import { listenToKeyboard } from './keyboard.ts';
+import { type ActiveWork, type Completion, renderPanel } from './panel.ts';
 import { marked, style, wrap } from './text.ts';
 
 const FRAME_MS = 80;
@@ -12,7 +12,7 @@ const FRAME_MS = 80;
 const NOTICE_MS = 500;
 const EXIT = /^\/exit$/i;
 
-export interface Question<Answer> {
+export interface InputPrompt<Answer> {
   text: string;
   hint: string;
   /** The rows that the question is about. */
@@ -25,27 +25,27 @@ export interface Question<Answer> {
 }
 
 /** A question on the screen. Only a line that was begun there `isHeard`. */
-type Asked = Question<unknown> & { isHeard: boolean; settle(answer: unknown): void };
+type Asked = InputPrompt<unknown> & { isHeard: boolean; settle(answer: unknown): void };
 
 /** Where the person sits: it has the keyboard for the whole chat, and sorts what is typed into messages and answers. */
-export class Desk {
+export class InputController {
   readonly display = new Display(() => this.#panel());
   footer = '';
   /** What Tab offers for a draft. */
-  offersFor: (draft: string) => Offer[] = () => [];
-  readonly #history: History;
+  completionsFor: (draft: string) => Completion[] = () => [];
+  readonly #history: InputHistory;
   readonly #draft = new Draft();
   readonly #left = new AbortController();
   #queue: string[] = [];
-  #work: Work | undefined;
+  #work: ActiveWork | undefined;
   #asked: Asked | undefined;
-  readonly #questions = new Queue();
+  readonly #questions = new SerialQueue();
   /** Set while Tab goes round them. */
-  #offers: Offer[] | undefined;
+  #offers: Completion[] | undefined;
   #tip: string | undefined;
   #wake = (): void => {};
 
-  constructor(history: History) {
+  constructor(history: InputHistory) {
     this.#history = history;
   }
 
@@ -56,7 +56,7 @@ export class Desk {
 
   open(): void {
     this.display.open();
-    listenTo(process.stdin, {
+    listenToKeyboard(process.stdin, {
       key: (chord, text) => this.#change(() => this.#press(chord, text)),
       paste: (text) => this.#change(() => this.#draft.insert(text)),
     });
@@ -81,7 +81,7 @@ export class Desk {
     return this.left.aborted ? undefined : this.#queue.shift();
   }
 
-  async during<Result>(work: Work, task: () => Promise<Result>): Promise<Result> {
+  async during<Result>(work: ActiveWork, task: () => Promise<Result>): Promise<Result> {
     const outer = this.#work;
     this.#work = work;
     try {
@@ -103,7 +103,7 @@ export class Desk {
   }
 
   /** One question at a time. Undefined where the person cancels it, or `signal` aborts. */
-  ask<Answer>(question: Question<Answer>, signal?: AbortSignal): Promise<Answer | undefined> {
+  ask<Answer>(question: InputPrompt<Answer>, signal?: AbortSignal): Promise<Answer | undefined> {
     const turn = this.#questions.run(() => this.#put(question, signal ? [signal, this.left] : [this.left]));
     return turn as Promise<Answer | undefined>;
   }
@@ -122,7 +122,7 @@ export class Desk {
     this.#wake();
   }
 
-  async #put(question: Question<unknown>, signals: AbortSignal[]): Promise<unknown> {
+  async #put(question: InputPrompt<unknown>, signals: AbortSignal[]): Promise<unknown> {
     const isCancelled = (): boolean => signals.some(({ aborted }) => aborted);
     // The events that led to the question come first.
     await new Promise(setImmediate);
@@ -178,7 +178,7 @@ export class Desk {
   }
 
   #complete(): void {
-    this.#offers ??= this.offersFor(this.#draft.text);
+    this.#offers ??= this.completionsFor(this.#draft.text);
     const at = this.#offers.findIndex(({ text }) => text === this.#draft.text);
     this.#draft.text = this.#offers[(at + 1) % this.#offers.length]?.text ?? this.#draft.text;
   }
@@ -201,7 +201,7 @@ export class Desk {
 
   #isCommand(text: string): boolean {
     const [name = ''] = text.toLowerCase().split(/\s/, 1);
-    return name.startsWith('/') && this.offersFor(name).some((offer) => offer.text.trim() === name);
+    return name.startsWith('/') && this.completionsFor(name).some((offer) => offer.text.trim() === name);
   }
 
   /** False where the line is a message after all. */
@@ -217,8 +217,8 @@ export class Desk {
   }
 
   #panel(): Panel {
-    const offers = this.#asked ? [] : (this.#offers ?? this.offersFor(this.#draft.text));
+    const offers = this.#asked ? [] : (this.#offers ?? this.completionsFor(this.#draft.text));
     const scene = { work: this.#work, question: this.#asked, queue: this.#queue, draft: this.#draft };
-    return panelOf({ ...scene, offers, footer: this.footer, tip: this.#tip }, this.display.columns);
+    return renderPanel({ ...scene, offers, footer: this.footer, tip: this.#tip }, this.display.columns);
   }
 }

@@ -1,4 +1,4 @@
-import { suspend } from '../../system/suspension.ts';
+import { suspendProcess } from '../../system/suspension.ts';
 import { widthOf } from '../terminal/format.ts';
 import { columnsOf } from '../terminal/style.ts';
 
@@ -76,7 +76,7 @@ export class Display {
   suspend(): void {
     if (process.platform === 'win32') return;
     this.close();
-    suspend(0);
+    suspendProcess(0);
     this.open();
   }
 

@@ -5,7 +5,7 @@ import { messageOf } from '../../core/errors.ts';
 import { tryParseJson } from '../../core/json.ts';
 import { REDACTED } from '../../core/redaction.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';
 
 const MOST_ENTRIES = 500;
@@ -19,7 +19,7 @@ export function withoutKeys(text: string): string {
 }
 
 /** What the person has sent, in this chat and earlier ones. The file has one JSON string a line. */
-export class History {
+export class InputHistory {
   readonly #home: string;
   readonly #file: string;
   #entries: string[] = [];
@@ -74,6 +74,8 @@ export class History {
 
   async #read(): Promise<string[]> {
     const rows = (await readFile(this.#file, 'utf8').catch(() => '')).split('\n');
-    return rows.map(tryParseJson).flatMap((entry) => (typeof entry === 'string' ? withoutKeys(plain(entry)) : []));
+    return rows
+      .map(tryParseJson)
+      .flatMap((entry) => (typeof entry === 'string' ? withoutKeys(stripControls(entry)) : []));
   }
 }

@@ -1,19 +1,19 @@
 import { checkKey, saveKey } from '../../api/keys.ts';
 import { messageOf } from '../../core/errors.ts';
-import { plain } from '../terminal/sanitize.ts';
-import { complain, warn } from '../terminal/streams.ts';
-import type { Desk } from './desk.ts';
+import { stripControls } from '../terminal/sanitize.ts';
+import { printError, warn } from '../terminal/streams.ts';
+import type { InputController } from './desk.ts';
 import { byNumber, numbered } from './questions.ts';
 import { style } from './text.ts';
 
 const PREFIXES: Record<string, string> = { anthropic: 'sk-ant-', openrouter: 'sk-or-' };
 
 /** Asks for a key of one of `providers`, and saves it. False where the person gives none. */
-export async function askForKey(desk: Desk, home: string, providers: string[]): Promise<boolean> {
+export async function askForKey(controller: InputController, home: string, providers: string[]): Promise<boolean> {
   const names = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(providers);
   for (;;) {
     // The key comes first, so that one that is pasted at once lands where it is hidden.
-    const key = await desk.ask<string>({
+    const key = await controller.ask<string>({
       text: `Paste an API key for ${names}`,
       hint: 'It stays hidden, and is saved for you alone. With no key: Ctrl-C, then /model local.',
       hidden: true,
@@ -24,24 +24,24 @@ export async function askForKey(desk: Desk, home: string, providers: string[]): 
     try {
       checkKey(key);
     } catch (error) {
-      complain(messageOf(error));
+      printError(messageOf(error));
       continue;
     }
-    const provider = await providerOf(desk, key, providers);
+    const provider = await providerOf(controller, key, providers);
     if (!provider) return false;
     const { overridden } = await saveKey(home, provider, key);
-    desk.say(`${style.green('✓')} The key for ${provider} is saved in ${plain(home)}.`);
+    controller.say(`${style.green('✓')} The key for ${provider} is saved in ${stripControls(home)}.`);
     if (overridden) warn(`${overridden} is set, and is used in its place. Unset it, and start Belay again.`);
     return true;
   }
 }
 
 /** Never a guess, as a key would then be sent to a company that it doesn't belong to. */
-async function providerOf(desk: Desk, key: string, providers: string[]): Promise<string | undefined> {
+async function providerOf(controller: InputController, key: string, providers: string[]): Promise<string | undefined> {
   const known = Object.entries(PREFIXES).find(([, prefix]) => key.startsWith(prefix));
   if (known || providers.length === 1) return known?.[0] ?? providers[0];
-  return desk.ask<string>({
-    about: numbered(providers, desk.display.columns),
+  return controller.ask<string>({
+    about: numbered(providers, controller.display.columns),
     text: 'Whose key is it?',
     hint: 'Type a number or a name, then Enter.',
     otherwise: 'drop',

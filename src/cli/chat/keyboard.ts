@@ -2,7 +2,7 @@
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: a terminal sends its keys as control characters
 import { emitKeypressEvents, type Key } from 'node:readline';
 import { PassThrough } from 'node:stream';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 
 const PASTE_START = '\x1b[200~';
 const PASTE_END = '\x1b[201~';
@@ -19,12 +19,12 @@ interface Listener {
   paste(text: string): void;
 }
 
-export function listenTo(input: NodeJS.ReadStream, listener: Listener): void {
+export function listenToKeyboard(input: NodeJS.ReadStream, listener: Listener): void {
   const keys = new PassThrough();
   emitKeypressEvents(keys);
   keys.on('keypress', (typed: string | undefined, { name = '', ctrl, meta }: Key) => {
     const chord = (ctrl ? 'ctrl-' : '') + (meta ? 'alt-' : '') + (name === 'enter' ? 'return' : name);
-    listener.key(chord, ctrl || meta ? '' : plain(typed ?? '').replace(/[\t\n]/, ''));
+    listener.key(chord, ctrl || meta ? '' : stripControls(typed ?? '').replace(/[\t\n]/, ''));
   });
 
   let burst = '';
@@ -32,7 +32,7 @@ export function listenTo(input: NodeJS.ReadStream, listener: Listener): void {
   let seam = '';
   let isMidPaste = false;
   let timer: NodeJS.Timeout | undefined;
-  const paste = (text: string): void => listener.paste(plain(text.replace(/\r\n?/g, '\n')));
+  const paste = (text: string): void => listener.paste(stripControls(text.replace(/\r\n?/g, '\n')));
 
   function deliver(): void {
     let rest = burst;

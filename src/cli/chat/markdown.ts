@@ -1,7 +1,7 @@
 // Markdown as rows for a terminal. The source has been made safe, and nothing here turns text back into controls.
 import { Lexer, type MarkedToken, type Token, type Tokens } from 'marked';
 import { widthOf } from '../terminal/format.ts';
-import { hang, style, wrap } from './text.ts';
+import { hangingIndent, style, wrap } from './text.ts';
 
 const ENTITIES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&nbsp;': ' ' };
 const LONGEST_WORD = 300;
@@ -9,7 +9,7 @@ const CELL_GAP = '  ';
 /** Nesting stops indenting here. */
 const FEWEST_COLUMNS = 10;
 
-export function blocksOf(source: string): Token[] {
+export function parseBlocks(source: string): Token[] {
   try {
     return Lexer.lex(source);
   } catch {
@@ -19,7 +19,7 @@ export function blocksOf(source: string): Token[] {
 }
 
 /** With a blank row between blocks, unless they are `tight`. */
-export function rowsOf(blocks: Token[], columns: number, tight = false): string[] {
+export function renderBlocks(blocks: Token[], columns: number, tight = false): string[] {
   return blocks
     .map((token) => block(token as MarkedToken, columns))
     .filter((rows) => rows.length > 0)
@@ -39,13 +39,13 @@ function block(token: MarkedToken, columns: number): string[] {
       // No border, so that the code can be copied.
       return wrap(token.text, columns - 2).map((row) => row && `  ${style.cyan(row)}`);
     case 'blockquote':
-      return rowsOf(token.tokens, columns - 2).map((row) => `${style.dim('│')} ${row}`);
+      return renderBlocks(token.tokens, columns - 2).map((row) => `${style.dim('│')} ${row}`);
     case 'list':
       return token.items.flatMap((item, at) => {
         const bullet = token.ordered ? `${Number(token.start) + at}. ` : '• ';
         const mark = item.task ? `${bullet}[${item.checked ? 'x' : ' '}] ` : bullet;
-        const rows = rowsOf(item.tokens, columns - mark.length, true);
-        return hang(style.dim(mark), rows.length > 0 ? rows : ['']);
+        const rows = renderBlocks(item.tokens, columns - mark.length, true);
+        return hangingIndent(style.dim(mark), rows.length > 0 ? rows : ['']);
       });
     case 'table':
       return losesCells(token) ? wrap(token.raw.trimEnd(), columns) : grid(token, columns);

@@ -1,24 +1,24 @@
 // What the bottom of the terminal looks like.
-import { count } from '../../core/text.ts';
-import { fit, line, table } from '../terminal/format.ts';
+import { pluralize } from '../../core/text.ts';
+import { line, table, truncateToWidth } from '../terminal/format.ts';
 import { spinnerFrame } from '../terminal/screen.ts';
 import type { Panel } from './display.ts';
 import type { Draft } from './draft.ts';
 import { withoutKeys } from './history.ts';
-import { hang, marked, style } from './text.ts';
+import { hangingIndent, marked, style } from './text.ts';
 
 const MOST_DRAFT_ROWS = 8;
 const MOST_QUEUE_ROWS = 3;
 const MOST_MENU_ROWS = 6;
 
 /** Something that Tab can put into the draft. */
-export interface Offer {
+export interface Completion {
   text: string;
   /** Set for a command. */
   description?: string;
 }
 
-export interface Work {
+export interface ActiveWork {
   status(): string;
   /** The part of a reply that may still change. */
   rows?(): string[];
@@ -26,18 +26,18 @@ export interface Work {
 }
 
 interface Scene {
-  work?: Work;
+  work?: ActiveWork;
   /** `isHeard` says whether the draft would be its answer. */
   question?: { text: string; hint: string; isHeard: boolean; hidden?: boolean };
   queue: readonly string[];
   draft: Draft;
-  offers: readonly Offer[];
+  offers: readonly Completion[];
   footer: string;
   /** Takes the footer's place until the next key. */
   tip?: string;
 }
 
-export function panelOf(scene: Scene, columns: number): Panel {
+export function renderPanel(scene: Scene, columns: number): Panel {
   const { work, question, queue, draft, offers, tip } = scene;
   const rule = (question ? style.yellow : style.dim)('─'.repeat(columns));
   const reply = work?.rows?.() ?? [];
@@ -53,14 +53,14 @@ export function panelOf(scene: Scene, columns: number): Panel {
   const footer = tip ? marked('  ', style.yellow(tip), columns) : footerRows(scene, columns);
   const below = offers[0]?.description === undefined ? [...footer, ...menu] : menu;
   return {
-    rows: [...above, ...hang(style.cyan('› '), input.rows), rule, ...below],
+    rows: [...above, ...hangingIndent(style.cyan('› '), input.rows), rule, ...below],
     cursor: { row: above.length + input.cursor.row, column: input.cursor.column + 2 },
   };
 }
 
 function statusRows({ work, question }: Scene, columns: number): string[] {
   if (question) return marked(style.yellow('? '), style.bold(question.text), columns);
-  return work ? [`${style.cyan(spinnerFrame())} ${style.dim(fit(work.status(), columns - 2))}`] : [];
+  return work ? [`${style.cyan(spinnerFrame())} ${style.dim(truncateToWidth(work.status(), columns - 2))}`] : [];
 }
 
 function queueRows(queue: readonly string[], columns: number): string[] {
@@ -82,17 +82,17 @@ function footerRows({ work, question, queue, draft, footer }: Scene, columns: nu
   }
   const lines = draft.text.split('\n').length;
   const busy = queue.length > 0 ? 'Ctrl-C stops · Up edits the queue' : 'Ctrl-C stops · Enter queues a message';
-  const text = lines > 1 ? `${count(lines, 'line')} · Enter sends` : work?.stop ? busy : footer;
-  return [style.dim(`  ${fit(text, columns - 2)}`)];
+  const text = lines > 1 ? `${pluralize(lines, 'line')} · Enter sends` : work?.stop ? busy : footer;
+  return [style.dim(`  ${truncateToWidth(text, columns - 2)}`)];
 }
 
-function menuRows(offers: readonly Offer[], draft: string, columns: number): string[] {
+function menuRows(offers: readonly Completion[], draft: string, columns: number): string[] {
   if (offers.length === 0) return [];
   const chosen = offers.findIndex(({ text }) => text === draft);
   const first = Math.max(0, chosen - MOST_MENU_ROWS + 1);
   const shown = offers.slice(first, first + MOST_MENU_ROWS);
   const cells = shown.map(({ text, description }) =>
-    description === undefined ? [text] : [fit(text.trim(), columns >> 1), description],
+    description === undefined ? [text] : [truncateToWidth(text.trim(), columns >> 1), description],
   );
   const rows = table(cells, columns - 2).map((row, at) => `  ${(first + at === chosen ? style.cyan : style.dim)(row)}`);
   if (offers[0]?.description === undefined) return ['', '  Try one, with Tab:', ...rows];

@@ -1,14 +1,14 @@
 import { BelayError } from '../../core/errors.ts';
-import type { Person } from '../launch.ts';
+import type { Prompter } from '../launch.ts';
 import { describeApproval } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
-import { plain, spelledOut } from '../terminal/sanitize.ts';
-import type { Desk, Question } from './desk.ts';
+import { escapeControls, stripControls } from '../terminal/sanitize.ts';
+import type { InputController, InputPrompt } from './desk.ts';
 import { withoutKeys } from './history.ts';
 import { marked, style } from './text.ts';
 
 /** No key and no empty line answers it: only the word, and then Enter. */
-export function yesOrNo(text: string, more: Partial<Question<boolean>> = {}): Question<boolean> {
+export function yesOrNo(text: string, more: Partial<InputPrompt<boolean>> = {}): InputPrompt<boolean> {
   return {
     text,
     hint: 'Type y or n, then Enter.',
@@ -29,17 +29,17 @@ export function byNumber<Item>(items: readonly Item[], typed: string): Item | un
   return /^\d{1,3}$/.test(typed) ? items[Number(typed) - 1] : undefined;
 }
 
-export function personAt(desk: Desk): Person {
+export function chatPrompter(controller: InputController): Prompter {
   return {
     approve(call, signal) {
       const { about, question } = describeApproval(call, style);
-      return desk.ask(yesOrNo(question, { about }), signal);
+      return controller.ask(yesOrNo(question, { about }), signal);
     },
     ask({ text, choices = [], agent }, signal) {
-      const { columns } = desk.display;
+      const { columns } = controller.display;
       const who = style.bold(`${agent ? `The subagent ${line(agent)}` : 'The agent'} asks:`);
-      const question: Question<string> = {
-        about: [who, ...marked('  ', plain(text).trim(), columns), ...numbered(choices, columns)],
+      const question: InputPrompt<string> = {
+        about: [who, ...marked('  ', stripControls(text).trim(), columns), ...numbered(choices, columns)],
         text: 'Your answer:',
         hint: choices.length > 0 ? 'Type a number or your own words, then Enter.' : 'Type it, then Enter.',
         otherwise: 'queue',
@@ -48,18 +48,18 @@ export function personAt(desk: Desk): Person {
           return { answer, echo: line(withoutKeys(answer), 1000) };
         },
       };
-      return desk.ask(question, signal);
+      return controller.ask(question, signal);
     },
   };
 }
 
-export async function askWhichToRevert(desk: Desk, paths: string[]): Promise<string[]> {
+export async function askWhichToRevert(controller: InputController, paths: string[]): Promise<string[]> {
   const heading = 'These changed during a command, so some changes may be your own:';
   const about = [
-    ...marked('', heading, desk.display.columns),
-    ...numbered(paths.map(spelledOut), desk.display.columns),
+    ...marked('', heading, controller.display.columns),
+    ...numbered(paths.map(escapeControls), controller.display.columns),
   ];
-  const chosen = await desk.ask<string[]>({
+  const chosen = await controller.ask<string[]>({
     about,
     text: 'Revert them?',
     hint: 'Type y for all, n for none, or numbers such as 1 3, then Enter.',

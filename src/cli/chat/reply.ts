@@ -2,7 +2,7 @@ import type { Token } from 'marked';
 import { head } from '../../core/text.ts';
 import { plainStream } from '../terminal/sanitize.ts';
 import type { Display } from './display.ts';
-import { blocksOf, rowsOf } from './markdown.ts';
+import { parseBlocks, renderBlocks } from './markdown.ts';
 
 const MARGIN = '  ';
 /** The open block is lexed for each frame, so one that grows past this is closed where it stands. */
@@ -12,7 +12,7 @@ const MOST_OPEN_CHARS = 8000;
  * One attempt at a reply, as it streams. A block goes to the transcript once the next has begun. Until then it is in
  * the panel, where it can still change or be taken back.
  */
-export class Reply {
+export class StreamingReply {
   readonly #display: Display;
   #columns = 0;
   readonly #clean = plainStream();
@@ -47,12 +47,12 @@ export class Reply {
   }
 
   finish(): void {
-    this.#close(blocksOf(this.#open), this.#open.length);
+    this.#close(parseBlocks(this.#open), this.#open.length);
     this.#shown = [];
   }
 
   #settle(): string[] {
-    let blocks = blocksOf(this.#open);
+    let blocks = parseBlocks(this.#open);
     // Only a whole line shows whether it begins a new block.
     const last = blocks.findLastIndex(({ type, raw }) => type !== 'space' && raw.includes('\n'));
     const settled = blocks.slice(0, Math.max(last, 0));
@@ -74,7 +74,7 @@ export class Reply {
   #cut(): void {
     const lineEnd = this.#open.lastIndexOf('\n') + 1;
     const end = lineEnd > MOST_OPEN_CHARS / 4 ? lineEnd : this.#open.length;
-    const blocks = blocksOf(this.#open.slice(0, end));
+    const blocks = parseBlocks(this.#open.slice(0, end));
     const [, fence] = /^ *(`{3,20}|~{3,20})/.exec(blocks.at(-1)?.raw ?? '') ?? [];
     const isInCode = fence && !blocks.at(-1)?.raw.trimEnd().endsWith(fence);
     this.#close(blocks, end);
@@ -103,12 +103,12 @@ export class Reply {
   #rowsOf(blocks: Token[]): string[] {
     // Rows that are counted keep their width, even in a window that has changed.
     if (this.#spilled === 0) this.#columns = this.#display.columns - MARGIN.length;
-    return rowsOf(blocks, this.#columns).map((row) => row && MARGIN + row);
+    return renderBlocks(blocks, this.#columns).map((row) => row && MARGIN + row);
   }
 }
 
 export function printReply(display: Display, text: string): void {
-  const reply = new Reply(display);
+  const reply = new StreamingReply(display);
   reply.add(text);
   reply.finish();
 }

@@ -1,20 +1,20 @@
 // Finding this folder's sessions, and going back into one.
 import { existsSync, realpathSync } from 'node:fs';
-import { listSessions, type Place, readLog, type SessionRow } from '../../api/sessions.ts';
+import { listSessions, readLog, type SessionRow, type StoreLocation } from '../../api/sessions.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
-import { count, head } from '../../core/text.ts';
+import { head, pluralize } from '../../core/text.ts';
 import { storedSettings } from '../launch.ts';
-import { places } from '../places.ts';
+import { storeLocations } from '../places.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';
-import type { Conversation } from './conversation.ts';
+import type { ChatSession } from './conversation.ts';
 import type { Display } from './display.ts';
 import { withoutKeys } from './history.ts';
 import { yesOrNo } from './questions.ts';
 import { printReply } from './reply.ts';
-import { hang, style, wrap } from './text.ts';
+import { hangingIndent, style, wrap } from './text.ts';
 
 const MOST_LISTED = 15;
 const RECALLED_RUNS = 3;
@@ -28,16 +28,16 @@ const LEFT_OPEN: Partial<Record<SessionRow['state'], string>> = {
   failed: 'failed',
 };
 
-export type Found = SessionRow & { place: Place };
+export type ChatSessionRow = SessionRow & { place: StoreLocation };
 
 /** The newest that work in the chat's folder. */
-export async function sessionsHere(chat: Conversation): Promise<Found[]> {
-  const all: Found[] = [];
-  for (const place of places(chat.database)) {
+export async function sessionsHere(chat: ChatSession): Promise<ChatSessionRow[]> {
+  const all: ChatSessionRow[] = [];
+  for (const place of storeLocations(chat.database)) {
     const rows = await listSessions(place).catch((error) => void warn(messageOf(error)));
     for (const row of rows ?? []) if (row.state !== 'unreadable') all.push({ ...row, place });
   }
-  const here: Found[] = [];
+  const here: ChatSessionRow[] = [];
   for (const found of all.sort((a, b) => b.updatedAt - a.updatedAt)) {
     const settings = await storedSettings(found.place, found.session).catch(() => undefined);
     if (settings?.model && isHere(chat, settings.dir)) here.push(found);
@@ -46,11 +46,11 @@ export async function sessionsHere(chat: Conversation): Promise<Found[]> {
   return here;
 }
 
-function isHere(chat: Conversation, dir: string | undefined): boolean {
+function isHere(chat: ChatSession, dir: string | undefined): boolean {
   return dir !== undefined && existsSync(dir) && realpathSync(dir) === realpathSync(chat.settings.dir ?? '.');
 }
 
-export function sessionTable(found: Found[], current: string, columns: number): string[] {
+export function sessionTable(found: ChatSessionRow[], current: string, columns: number): string[] {
   const rows = found.map(({ session, state, updatedAt, usage, task }, at) => {
     const wide = columns < NARROW ? [] : [session, timestamp(updatedAt).slice(5, 16), dollars(usage.costUsd)];
     return [`${session === current ? '›' : ' '} ${at + 1}`, state, ...wide, line(task)];
@@ -60,15 +60,15 @@ export function sessionTable(found: Found[], current: string, columns: number): 
 }
 
 /** Refuses a session that the chat's tools and settings are not meant for. */
-export async function checkIsHere(chat: Conversation, place: Place, session: string): Promise<void> {
+export async function checkIsHere(chat: ChatSession, place: StoreLocation, session: string): Promise<void> {
   const { dir, model } = await storedSettings(place, session);
   if (!model) throw new BelayError('usage', `A program started ${session}, and only it has the session's tools.`);
   if (!isHere(chat, dir)) throw new BelayError('usage', `The session ${session} works in ${dir}. Open the chat there.`);
 }
 
 /** Enters a stored session, and shows how it ended. */
-export async function reopen(chat: Conversation, place: Place, session: string): Promise<void> {
-  const { desk } = chat;
+export async function reopen(chat: ChatSession, place: StoreLocation, session: string): Promise<void> {
+  const { controller } = chat;
   const runs: { task: string; answer: string }[] = [];
   for (const entry of await readLog(place, session)) {
     if (entry.type === 'run_started' && entry.input.from.kind === 'user')
@@ -78,44 +78,45 @@ export async function reopen(chat: Conversation, place: Place, session: string):
   }
   chat.inheritModel(await storedSettings(place, session));
   await chat.enter(session, place);
-  const hidden = runs.length > RECALLED_RUNS ? `, after ${count(runs.length - RECALLED_RUNS, 'earlier message')}` : '';
-  desk.say(style.dim(`Session ${session}${hidden}`));
+  const hidden =
+    runs.length > RECALLED_RUNS ? `, after ${pluralize(runs.length - RECALLED_RUNS, 'earlier message')}` : '';
+  controller.say(style.dim(`Session ${session}${hidden}`));
   for (const { task, answer } of runs.slice(-RECALLED_RUNS)) {
-    printMessage(desk.display, task);
-    printReply(desk.display, answer);
+    printMessage(controller.display, task);
+    printReply(controller.display, answer);
   }
 }
 
-export function mentionOpenRun({ desk, stored }: Conversation): void {
+export function mentionOpenRun({ controller, stored }: ChatSession): void {
   const how = stored && LEFT_OPEN[stored.state];
-  if (how) desk.say(`Its last run ${how}. ${style.cyan('/resume')} goes on with it.`);
+  if (how) controller.say(`Its last run ${how}. ${style.cyan('/resume')} goes on with it.`);
 }
 
 /** Asks only about the folder's latest session, so that a run that was passed over doesn't ask at every start. */
-export async function offerToResume(chat: Conversation): Promise<void> {
-  const { desk } = chat;
+export async function offerToResume(chat: ChatSession): Promise<void> {
+  const { controller } = chat;
   const here = await sessionsHere(chat);
   const open = here.find(
     ({ state }, at) => state === 'interrupted' || (at === 0 && state !== 'failed' && LEFT_OPEN[state]),
   );
   if (!open) return;
   const { place, session, state, runs, steps, task } = open;
-  const when = runs === 1 ? ` after ${count(steps, 'step')}` : '';
-  desk.say(style.yellow(`A run in this folder ${LEFT_OPEN[state]}${when}:`), `  ${line(task)}`);
+  const when = runs === 1 ? ` after ${pluralize(steps, 'step')}` : '';
+  controller.say(style.yellow(`A run in this folder ${LEFT_OPEN[state]}${when}:`), `  ${line(task)}`);
   const question = yesOrNo('Resume it?', { otherwise: 'move on' });
-  if (open === here[0] && (await desk.ask(question))) {
+  if (open === here[0] && (await controller.ask(question))) {
     await reopen(chat, place, session);
     await chat.resume();
-  } else desk.display.print(wrap(style.dim(`/sessions ${session} opens it.`), desk.display.columns));
+  } else controller.display.print(wrap(style.dim(`/sessions ${session} opens it.`), controller.display.columns));
 }
 
 export function printMessage(display: Display, message: string): void {
-  const all = withoutKeys(plain(message));
+  const all = withoutKeys(stripControls(message));
   const start = head(all, MOST_MESSAGE_ROWS * display.columns * 2);
   const rows = wrap(start, display.columns - 2);
   const shown = rows.slice(0, MOST_MESSAGE_ROWS).map(style.bold);
   const isCut = rows.length > shown.length || start.length < all.length;
-  const rest = isCut ? [style.dim(`… ${count(all.split('\n').length, 'line')} in all`)] : [];
+  const rest = isCut ? [style.dim(`… ${pluralize(all.split('\n').length, 'line')} in all`)] : [];
   display.gap();
-  display.print(hang(style.cyan('› '), [...shown, ...rest]));
+  display.print(hangingIndent(style.cyan('› '), [...shown, ...rest]));
 }

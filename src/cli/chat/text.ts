@@ -12,15 +12,15 @@ export function wrap(text: string, columns: number): string[] {
     .flatMap((row) => {
       if (widthOf(row) <= columns) return row;
       const margin = ' '.repeat(Math.min(row.search(/\S|$/), columns >> 1));
-      return hang(margin, wrapAnsi(row, Math.max(columns - margin.length, 4), { hard: true }).split('\n'));
+      return hangingIndent(margin, wrapAnsi(row, Math.max(columns - margin.length, 4), { hard: true }).split('\n'));
     });
 }
 
 /** Puts `mark` before the first row, and lines the others up with that row's text. */
-export function hang(mark: string, rows: string[]): string[] {
+export function hangingIndent(mark: string, rows: string[]): string[] {
   const margin = ' '.repeat(widthOf(mark));
   return rows.map((row, at) => (at === 0 ? mark + row : row && margin + row));
 }
 
 export const marked = (mark: string, text: string, columns: number): string[] =>
-  hang(mark, wrap(text, columns - widthOf(mark)));
+  hangingIndent(mark, wrap(text, columns - widthOf(mark)));

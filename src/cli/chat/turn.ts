@@ -1,34 +1,34 @@
 // Shows one run, from its first event to how it ended.
 import type { Run } from '../../api/types.ts';
-import type { Progress, RunResult } from '../../core/run-events.ts';
+import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
 import { describeSteps, type NextStep } from '../next-steps.ts';
 import { Activity } from '../progress/activity.ts';
 import { closingLine, whatChanged, whyNotCompleted } from '../progress/closing.ts';
 import { eventLines } from '../progress/event-lines.ts';
 import { line } from '../terminal/format.ts';
-import type { Desk } from './desk.ts';
+import type { InputController } from './desk.ts';
 import type { Display } from './display.ts';
-import type { Work } from './panel.ts';
-import { printReply, Reply } from './reply.ts';
+import type { ActiveWork } from './panel.ts';
+import { printReply, StreamingReply } from './reply.ts';
 import { style, wrap } from './text.ts';
 
 export async function showRun(
-  desk: Desk,
+  controller: InputController,
   target: string | undefined,
   start: (signal: AbortSignal) => Run,
 ): Promise<RunResult> {
   const startedAt = performance.now();
-  const { display } = desk;
+  const { display } = controller;
   const stopper = new AbortController();
   const activity = new Activity();
   const transcript = new Transcript(display);
-  const work: Work = {
+  const work: ActiveWork = {
     status: () => (stopper.signal.aborted ? 'Stopping' : activity.describe()),
     rows: () => transcript.reply?.rows() ?? [],
     stop: () => stopper.abort(),
   };
-  if (desk.left.aborted) stopper.abort();
-  const result = await desk.during(work, async () => {
+  if (controller.left.aborted) stopper.abort();
+  const result = await controller.during(work, async () => {
     const run = start(stopper.signal);
     for await (const event of run) {
       if (event.type === 'result') continue;
@@ -39,12 +39,12 @@ export async function showRun(
   });
 
   transcript.end(result);
-  desk.say(...whatChanged(result, target, style, display.columns, '/diff, /undo'));
+  controller.say(...whatChanged(result, target, style, display.columns, '/diff, /undo'));
   if (result.outcome !== 'completed') {
-    desk.say(...whyNotCompleted(result, style));
-    desk.say(...describeSteps(waysOn(result), style));
+    controller.say(...whyNotCompleted(result, style));
+    controller.say(...describeSteps(waysOn(result), style));
   }
-  desk.say(closingLine(result, performance.now() - startedAt, style, display.columns));
+  controller.say(closingLine(result, performance.now() - startedAt, style, display.columns));
   return result;
 }
 
@@ -60,7 +60,7 @@ function waysOn({ outcome, request }: RunResult): NextStep[] {
 
 class Transcript {
   readonly #display: Display;
-  reply: Reply | undefined;
+  reply: StreamingReply | undefined;
   #hasSpoken = false;
   /** Whether the rows of an event need a gap before them. */
   #followsText = true;
@@ -69,7 +69,7 @@ class Transcript {
     this.#display = display;
   }
 
-  show(event: Progress & { agent?: string }): void {
+  show(event: ProgressEvent & { agent?: string }): void {
     if (!event.agent) this.#follow(event);
     const { columns } = this.#display;
     const rows = eventLines(event, style, columns).flatMap((row) => wrap(row, columns));
@@ -85,9 +85,9 @@ class Transcript {
     if (!this.#hasSpoken) printReply(this.#display, text);
   }
 
-  #follow(event: Progress): void {
+  #follow(event: ProgressEvent): void {
     if (event.type === 'text_delta') {
-      this.reply ??= new Reply(this.#display);
+      this.reply ??= new StreamingReply(this.#display);
       this.reply.add(event.text);
       this.#hasSpoken = true;
     } else if (event.type === 'step_end' || event.type === 'recovery' || event.type === 'step_start') {

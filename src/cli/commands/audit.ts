@@ -1,6 +1,6 @@
 import { readAudit } from '../../api/sessions.ts';
-import type { Budget } from '../../core/failure.ts';
-import { duration } from '../../core/text.ts';
+import type { RecoveryBudget } from '../../core/failure.ts';
+import { formatDuration } from '../../core/text.ts';
 import { findSession } from '../places.ts';
 import type { Flags } from '../settings/validate.ts';
 import { line, timestamp } from '../terminal/format.ts';
@@ -19,7 +19,7 @@ export async function audit(flags: Flags, session: string): Promise<number> {
   for (const decision of decisions) {
     const { at, run, step, category, action, strategy, waitMs, succeeded, message, reason, budget } = decision;
     const who = decision.session === session ? '' : ` of ${line(decision.session)}`;
-    const wait = waitMs && waitMs >= 100 ? ` after ${duration(waitMs)}` : '';
+    const wait = waitMs && waitMs >= 100 ? ` after ${formatDuration(waitMs)}` : '';
     const fate = succeeded ? style.green('worked') : succeeded === null ? 'no attempt followed' : style.red('failed');
     print(
       `${style.dim(timestamp(at))} run ${run}, step ${step}${who}`,
@@ -31,7 +31,7 @@ export async function audit(flags: Flags, session: string): Promise<number> {
   return 0;
 }
 
-function spent(before: Budget, after: Budget): string {
+function spent(before: RecoveryBudget, after: RecoveryBudget): string {
   const kinds = ['attempts', 'retries', 'rotations', 'failovers'] as const;
   return kinds.map((kind) => `${kind} ${before[`${kind}Left`]}→${after[`${kind}Left`]}`).join(', ');
 }

@@ -1,12 +1,12 @@
 import { diffRun } from '../../api/changes.ts';
-import { changesOf } from '../changes.ts';
+import { openRunChanges } from '../changes.ts';
 import type { Flags } from '../settings/validate.ts';
 import { diffLines, paintDiffLine } from '../terminal/format.ts';
 import { note, print, printJson, warn } from '../terminal/streams.ts';
 import { isTerminal, styleFor } from '../terminal/style.ts';
 
 export async function diff(flags: Flags, session: string): Promise<number> {
-  const { place, target, afterStep } = await changesOf(flags, session);
+  const { place, target, afterStep } = await openRunChanges(flags, session);
   const patch = await diffRun(place, session, target, { afterStep, warn });
   const style = styleFor(process.stdout);
   if (flags.json) printJson({ session, diff: patch });

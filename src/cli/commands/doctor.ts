@@ -1,16 +1,16 @@
 import { realpathSync, statSync } from 'node:fs';
 import manifest from '../../../package.json' with { type: 'json' };
-import { examineCheckers } from '../../api/doctor/checkers.ts';
-import type { Finding } from '../../api/doctor/finding.ts';
-import { examineKnowledge } from '../../api/doctor/knowledge.ts';
+import { diagnoseCheckers } from '../../api/doctor/checkers.ts';
+import type { Diagnostic } from '../../api/doctor/finding.ts';
+import { diagnoseKnowledge } from '../../api/doctor/knowledge.ts';
 import type { LiveReport } from '../../api/doctor/live.ts';
-import { examineModels, mainModelOf, modelFor } from '../../api/doctor/models.ts';
-import { examineStore } from '../../api/doctor/store.ts';
+import { diagnoseModels, mainModelOf, modelFor } from '../../api/doctor/models.ts';
+import { diagnoseStore } from '../../api/doctor/store.ts';
 import { defaultHome } from '../../api/home.ts';
 import { processRedactor } from '../../api/keys.ts';
 import { messageOf } from '../../core/errors.ts';
 import { sanitize } from '../../core/redaction.ts';
-import { count } from '../../core/text.ts';
+import { pluralize } from '../../core/text.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';
 import { diagnoseServers } from '../../tools/mcp/diagnose.ts';
@@ -20,7 +20,7 @@ import { withAbsolutePaths } from '../settings/overlay.ts';
 import type { Settings } from '../settings/table.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { dollars, indent } from '../terminal/format.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { note, print, printJson } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';
 
@@ -36,11 +36,11 @@ export async function doctor(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
   const { settings, dir, findings: ofSettings } = await examineSettings(home, settingsOfFlags(flags));
   const others = await Promise.all([
-    settings ? examineModels(settings) : [],
-    examineStore({ home, store: settings?.store ?? 'sqlite' }),
-    examineCheckers(dir, settings?.checkers),
+    settings ? diagnoseModels(settings) : [],
+    diagnoseStore({ home, store: settings?.store ?? 'sqlite' }),
+    diagnoseCheckers(dir, settings?.checkers),
     examineServers(dir, settings ?? {}),
-    examineKnowledge({ home, dir, knowledge: targetOf(settings ?? {}).knowledge }),
+    diagnoseKnowledge({ home, dir, knowledge: targetOf(settings ?? {}).knowledge }),
   ]);
   const live = flags.live && settings ? await runLive(settings) : undefined;
   const { findings, report } = sanitize(
@@ -50,8 +50,8 @@ export async function doctor(flags: Flags): Promise<number> {
   const broken = findings.filter(({ state }) => state === 'broken').length;
   if (flags.json) printJson({ ok: broken === 0, findings, report: report && { ...VERSIONS, ...report } });
   else {
-    print(...findings.flatMap(describe), '', broken ? `${count(broken, 'thing')} to mend.` : 'Belay is ready.');
-    if (report) print('', ...describeReport(report, findings).map(plain));
+    print(...findings.flatMap(describe), '', broken ? `${pluralize(broken, 'thing')} to mend.` : 'Belay is ready.');
+    if (report) print('', ...describeReport(report, findings).map(stripControls));
   }
   return broken ? 1 : 0;
 }
@@ -60,8 +60,8 @@ export async function doctor(flags: Flags): Promise<number> {
 async function examineSettings(
   home: string,
   given: Settings,
-): Promise<{ settings?: Settings; dir: string; findings: Finding[] }> {
-  const findings: Finding[] = [];
+): Promise<{ settings?: Settings; dir: string; findings: Diagnostic[] }> {
+  const findings: Diagnostic[] = [];
   const warn = (message: string): void => {
     const [problem = '', ...advice] = message.split('\n');
     const state = problem.endsWith('skipped.') ? 'broken' : 'warning';
@@ -80,19 +80,19 @@ async function examineSettings(
   }
 }
 
-async function runLive(settings: Settings): Promise<{ findings: Finding[]; report?: LiveReport }> {
+async function runLive(settings: Settings): Promise<{ findings: Diagnostic[]; report?: LiveReport }> {
   const name = mainModelOf(settings);
-  const skipped = (cure: string): { findings: Finding[] } => ({
+  const skipped = (cure: string): { findings: Diagnostic[] } => ({
     findings: [{ area: 'live', state: 'broken', message: 'No run was made.', cure }],
   });
   if (!name) return skipped('Name a model, or set a key.');
   try {
     const model = await modelFor(name, settings);
     if (model.prepare) return skipped('--live tries a model server. Name one with --model.');
-    note(plain(`Making a short run on ${model.name}, which its provider will bill.`));
+    note(stripControls(`Making a short run on ${model.name}, which its provider will bill.`));
     const { baseUrl, providers, prices, effort, thinkingBudget, contextWindow, stallTimeout } = settings;
-    const { examineLive } = await import('../../api/doctor/live.ts');
-    return await examineLive(model, {
+    const { diagnoseLive } = await import('../../api/doctor/live.ts');
+    return await diagnoseLive(model, {
       baseUrl,
       providers,
       prices,
@@ -106,12 +106,14 @@ async function runLive(settings: Settings): Promise<{ findings: Finding[]; repor
   }
 }
 
-async function examineServers(dir: string, { mcpServers = {}, passEnv, providers }: Settings): Promise<Finding[]> {
+async function examineServers(dir: string, { mcpServers = {}, passEnv, providers }: Settings): Promise<Diagnostic[]> {
   const secretVariables = [...KEY_VARIABLES, ...secretsOfProviders(providers, process.env).variables];
   const diagnoses = await diagnoseServers(mcpServers, { dir, secretVariables, passEnv });
   if (diagnoses.length === 0) return [{ area: 'servers', state: 'ok', message: 'No MCP server is in use.' }];
-  return diagnoses.map(({ name, state, tools, problems }): Finding => {
-    const verdict = { ok: `offers ${count(tools, 'tool')}`, disabled: 'is disabled', failed: "can't be used" }[state];
+  return diagnoses.map(({ name, state, tools, problems }): Diagnostic => {
+    const verdict = { ok: `offers ${pluralize(tools, 'tool')}`, disabled: 'is disabled', failed: "can't be used" }[
+      state
+    ];
     const message = [`${name} ${verdict}.`, ...problems].join('\n');
     if (state !== 'failed' && problems.length === 0) return { area: 'servers', state: 'ok', message };
     const cure = `Mend the server, or its entry under "mcpServers". "disabled": true leaves it out.`;
@@ -119,18 +121,18 @@ async function examineServers(dir: string, { mcpServers = {}, passEnv, providers
   });
 }
 
-function describe({ area, state, message, cure }: Finding): string[] {
+function describe({ area, state, message, cure }: Diagnostic): string[] {
   const style = styleFor(process.stdout);
-  const [first = '', ...rest] = indent(plain(message), MARGIN);
-  const advice = cure ? indent(`Cure: ${plain(cure)}`, MARGIN) : [];
+  const [first = '', ...rest] = indent(stripControls(message), MARGIN);
+  const advice = cure ? indent(`Cure: ${stripControls(cure)}`, MARGIN) : [];
   return [`${style[COLOURS[state]](state.padEnd(9))}${area.padEnd(10)}${first.trimStart()}`, ...rest, ...advice];
 }
 
-function describeReport({ model, outcome, steps, failures, usage }: LiveReport, findings: Finding[]): string[] {
+function describeReport({ model, outcome, steps, failures, usage }: LiveReport, findings: Diagnostic[]): string[] {
   const stepLines = steps.map(
     (step, at) =>
       `Step ${at + 1}: ${step.inputTokens} tokens in (cache: ${step.cacheReadTokens} read, ${step.cacheWriteTokens} written), ` +
-      `${step.outputTokens} out, ${count(step.calls, 'call')}, ${step.reasoning ? 'with' : 'no'} reasoning`,
+      `${step.outputTokens} out, ${pluralize(step.calls, 'call')}, ${step.reasoning ? 'with' : 'no'} reasoning`,
   );
   return [
     'A report to send us. Keys, addresses and your own files are not in it.',

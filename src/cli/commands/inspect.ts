@@ -1,12 +1,12 @@
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Inspection, NextAction } from '../../core/run-events.ts';
-import { continuation } from '../continuation.ts';
-import { fleetOf } from '../fleet.ts';
+import { prepareResume } from '../continuation.ts';
+import { connectFleet } from '../fleet.ts';
 import { buildAgent } from '../launch.ts';
-import { belay, describePause, describeSteps, type NextStep, resumeStep, stepsOfPause } from '../next-steps.ts';
+import { belayCommand, describePause, describeSteps, type NextStep, resumeStep, stepsOfPause } from '../next-steps.ts';
 import type { Flags } from '../settings/validate.ts';
 import { line, STATE_COLOURS, timestamp, usageFacts } from '../terminal/format.ts';
-import { plain, spelledOut } from '../terminal/sanitize.ts';
+import { escapeControls, stripControls } from '../terminal/sanitize.ts';
 import { print, printJson, readerGone } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';
 
@@ -39,8 +39,8 @@ export async function inspect(flags: Flags, session: string): Promise<number> {
 }
 
 async function show(flags: Flags, session: string): Promise<number> {
-  const { place, launch, options } = await continuation(flags, session);
-  const agent = (await fleetOf(flags, place, launch)) ?? buildAgent(place, launch);
+  const { place, launch, options } = await prepareResume(flags, session);
+  const agent = (await connectFleet(flags, place, launch)) ?? buildAgent(place, launch);
   if (!flags.watch) {
     const inspection = await agent.inspect(session, options);
     if (flags.json) printJson(inspection);
@@ -75,13 +75,13 @@ function describe(inspection: Inspection): string {
   const titled = (title: string, lines: string[]): string[] => (lines.length > 0 ? [style.bold(title), ...lines] : []);
   const isLive = state === 'running';
   const calls = inDoubt.flatMap(({ tool, args, agent, onResume }) => [
-    `  ${agent ? `[${line(agent)}] ` : ''}${line(tool)} ${line(spelledOut(JSON.stringify(args ?? {})), 400)}`,
+    `  ${agent ? `[${line(agent)}] ` : ''}${line(tool)} ${line(escapeControls(JSON.stringify(args ?? {})), 400)}`,
     ...(isLive ? [] : [`    ${style.dim(ON_RESUME[onResume])}`]),
   ]);
   const sections = [
     [headline(inspection), style.dim(usageFacts(usage).join(' · '))],
     [
-      `${style.bold(`Resume would ${ACTIONS[next.action]}.`)} ${next.reason === request?.message ? '' : plain(next.reason)}`,
+      `${style.bold(`Resume would ${ACTIONS[next.action]}.`)} ${next.reason === request?.message ? '' : stripControls(next.reason)}`,
     ],
     titled(isLive ? 'Calls under way' : 'Calls in doubt: they began, and never finished', calls),
     titled(
@@ -89,7 +89,7 @@ function describe(inspection: Inspection): string {
       agents.map((child) => `  ${line(child.agent)}: ${child.state} in run ${child.run}`),
     ),
     request ? describePause(request.message, request, style) : [],
-    warnings.map((warning) => `${style.yellow('warning:')} ${plain(warning)}`),
+    warnings.map((warning) => `${style.yellow('warning:')} ${stripControls(warning)}`),
     describeSteps(stepsFor(inspection), style),
   ];
   return sections
@@ -99,13 +99,16 @@ function describe(inspection: Inspection): string {
 }
 
 function stepsFor({ session, state, next, request }: Inspection): NextStep[] {
-  if (state === 'running') return [{ label: 'To follow it', command: belay('inspect', session, '--watch') }];
+  if (state === 'running') return [{ label: 'To follow it', command: belayCommand('inspect', session, '--watch') }];
   if (next.action === 'refuse') {
     return next.reason.endsWith(RESUME_IN_PROGRAM) ? [] : [resumeStep('Once that is put right', session)];
   }
   if (state === 'failed') return [resumeStep('To try again', session, '--retry')];
   if (state === 'completed') {
-    return [resumeStep('To see the answer', session), { label: 'To see the changes', command: belay('diff', session) }];
+    return [
+      resumeStep('To see the answer', session),
+      { label: 'To see the changes', command: belayCommand('diff', session) },
+    ];
   }
   return request?.actions.length ? stepsOfPause(session, request) : [resumeStep('To go on', session)];
 }

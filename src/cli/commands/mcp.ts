@@ -2,20 +2,20 @@ import { openGuardedTools } from '../../api/guarded-tools.ts';
 import { defaultHome } from '../../api/home.ts';
 import { BelayError } from '../../core/errors.ts';
 import { canonicalJson, type JsonObject } from '../../core/json.ts';
-import type { Runs } from '../../mcp/run-tools.ts';
-import { serve } from '../../mcp/serve.ts';
+import type { RunToolsOptions } from '../../mcp/run-tools.ts';
+import { serveMcp } from '../../mcp/serve.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { expandTask, loadCommands } from '../../tools/commands/commands.ts';
 import { commandHooks } from '../hooks.ts';
 import { catchSignals } from '../interrupt.ts';
 import { buildAgent, checkRulesOf, storedLaunch, targetOf } from '../launch.ts';
-import { belay } from '../next-steps.ts';
+import { belayCommand } from '../next-steps.ts';
 import { pickModel } from '../pick-model.ts';
-import { findSession, placeOf } from '../places.ts';
+import { findSession, storeLocationOf } from '../places.ts';
 import { loadSettings } from '../settings/load.ts';
 import { KEYS, SETTINGS, type Settings } from '../settings/table.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 /** The settings that say what a run may do and where, but for its servers, which aren't stored. */
@@ -29,7 +29,7 @@ export async function mcp(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
   const { attach: _attach, ...settings } = await loadSettings(home, settingsOfFlags(flags), flags.trust === true);
   const warnings = printedWarnings();
-  const place = placeOf(settings.store ?? 'sqlite');
+  const place = storeLocationOf(settings.store ?? 'sqlite');
   await checkRulesOf(place, settings);
   // Having no model tells these sessions from those that can be resumed. Servers, providers and the store may hold secrets.
   const { model: _model, mcpServers: _servers, providers, store: _store, ...stored } = settings;
@@ -48,7 +48,7 @@ export async function mcp(flags: Flags): Promise<number> {
   const { location } = guarded.target;
   const sources = { home, dir: settings.dir, knowledge: target.knowledge, warn };
 
-  const runs: Runs = {
+  const runs: RunToolsOptions = {
     async agent(session) {
       if (session !== undefined) return agentOf(session, settings);
       return buildAgent(place, {
@@ -58,19 +58,23 @@ export async function mcp(flags: Flags): Promise<number> {
       });
     },
     expand: (task) => expandTask(task, sources),
-    approveCommand: (session) => belay('resume', session, '--approve'),
+    approveCommand: (session) => belayCommand('resume', session, '--approve'),
   };
 
-  note(plain(`Serving ${location} over MCP on stdin and stdout. To see changes: ${belay('diff', guarded.session)}`));
+  note(
+    stripControls(
+      `Serving ${location} over MCP on stdin and stdout. To see changes: ${belayCommand('diff', guarded.session)}`,
+    ),
+  );
   const interruption = catchSignals();
-  await serve({ guarded, runs, commands: () => loadCommands(sources), warn }, interruption.signal).finally(
+  await serveMcp({ guarded, runs, commands: () => loadCommands(sources), warn }, interruption.signal).finally(
     guarded.close,
   );
   return interruption.signal.aborted ? interruption.exitCode : 0;
 }
 
 /** The caller can steer a run that it resumes, so that run may have no powers but those that the server was given. */
-async function agentOf(session: string, own: Settings): ReturnType<Runs['agent']> {
+async function agentOf(session: string, own: Settings): ReturnType<RunToolsOptions['agent']> {
   const place = await findSession(session, undefined);
   const launch = await storedLaunch(place, session);
   if (!launch) throw new BelayError('refused', `${session} is no session of Belay's own agent.`);
@@ -80,6 +84,6 @@ async function agentOf(session: string, own: Settings): ReturnType<Runs['agent']
   throw new BelayError(
     'refused',
     `${session} has other permissions than this server (${differing.join(', ')}), so only the user can go on with ` +
-      `it: ${belay('resume', session)}`,
+      `it: ${belayCommand('resume', session)}`,
   );
 }

@@ -1,12 +1,12 @@
 import { defaultHome } from '../../api/home.ts';
 import type { PluginAction } from '../../core/ports/plugin.ts';
 import type { Flags } from '../settings/validate.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { note, print } from '../terminal/streams.ts';
 
 export async function runAction(action: PluginAction, flags: Flags): Promise<number> {
   const { output, remarks, exitCode } = await action.run(defaultHome(process.env), flags);
-  if (remarks) note(plain(remarks), '');
-  print(plain(output));
+  if (remarks) note(stripControls(remarks), '');
+  print(stripControls(output));
   return exitCode;
 }

@@ -1,6 +1,6 @@
 import { prune as pruneStore } from '../../api/prune.ts';
-import { count, size } from '../../core/text.ts';
-import { places } from '../places.ts';
+import { formatSize, pluralize } from '../../core/text.ts';
+import { storeLocations } from '../places.ts';
 import type { Flags } from '../settings/validate.ts';
 import { line } from '../terminal/format.ts';
 import { print, printJson } from '../terminal/streams.ts';
@@ -11,7 +11,7 @@ export async function prune(flags: Flags): Promise<number> {
   const days = (flags.olderThan as number | undefined) ?? 30;
   const dryRun = flags.dryRun === true;
   const results = [];
-  for (const place of places(flags.store))
+  for (const place of storeLocations(flags.store))
     results.push(await pruneStore(place, { olderThanMs: days * DAY_MS, dryRun }));
   const sessions = results.flatMap((result) => result.sessions);
   const kept = results.flatMap((result) => result.kept);
@@ -21,10 +21,10 @@ export async function prune(flags: Flags): Promise<number> {
     printJson({ dryRun, sessions, kept, ...(!dryRun && { blobs, bytes }) });
     return 0;
   }
-  const what = `${count(sessions.length, 'session')} older than ${count(days, 'day')}`;
-  print(dryRun ? `Would delete ${what}.` : `Deleted ${what}, and freed ${size(bytes)} of blobs and snapshots.`);
+  const what = `${pluralize(sessions.length, 'session')} older than ${pluralize(days, 'day')}`;
+  print(dryRun ? `Would delete ${what}.` : `Deleted ${what}, and freed ${formatSize(bytes)} of blobs and snapshots.`);
   for (const session of sessions) print(`  ${line(session)}`);
-  if (kept.length > 0) print(`Kept ${count(kept.length, 'old session')} whose run is still open:`);
+  if (kept.length > 0) print(`Kept ${pluralize(kept.length, 'old session')} whose run is still open:`);
   for (const session of kept) print(`  ${line(session)}`);
   return 0;
 }

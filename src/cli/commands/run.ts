@@ -2,11 +2,11 @@ import { defaultHome } from '../../api/home.ts';
 import { checkHasTask, checkTaskSize } from '../../api/task.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands/commands.ts';
-import { fleetOf } from '../fleet.ts';
+import { connectFleet } from '../fleet.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../launch.ts';
 import { pickOrOfferModel } from '../pick-model.ts';
-import { placeHolding, placeOf } from '../places.ts';
-import { follow } from '../progress/follow.ts';
+import { locateSession, storeLocationOf } from '../places.ts';
+import { followRun } from '../progress/follow.ts';
 import { loadSources } from '../settings/load.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { canPrompt, note, printedWarnings, warn } from '../terminal/streams.ts';
@@ -15,13 +15,13 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const given = settingsOfFlags(flags);
   const home = defaultHome(process.env);
   const session = flags.session as string | undefined;
-  const existing = session === undefined ? undefined : await placeHolding(session, given.store);
+  const existing = session === undefined ? undefined : await locateSession(session, given.store);
   const task = argument === '-' ? await readTask() : argument;
   checkHasTask(task);
 
   const { settings, named } = await loadSources(home, given, flags.trust === true);
   const prompt = await expandTask(task, { home, dir: settings.dir, knowledge: targetOf(settings).knowledge, warn });
-  const place = existing ?? placeOf(settings.store ?? 'sqlite');
+  const place = existing ?? storeLocationOf(settings.store ?? 'sqlite');
   // Where the person has named no model, a session goes on with its own: a local one must not move to a hosted one.
   const inherits = session !== undefined && existing && !settings.model && !settings.baseUrl;
   const { model, baseUrl } = inherits ? await storedSettings(existing, session) : settings;
@@ -31,8 +31,8 @@ export async function run(flags: Flags, argument: string): Promise<number> {
     warnings: printedWarnings(),
   };
   const launch = await withGuards(fresh, named, existing && session ? { place, session } : undefined);
-  const fleet = await fleetOf(flags, place, launch);
-  return follow({ ...settings, isOnWorkers: fleet !== undefined }, (person, signal) =>
+  const fleet = await connectFleet(flags, place, launch);
+  return followRun({ ...settings, isOnWorkers: fleet !== undefined }, (person, signal) =>
     (fleet ?? buildAgent(place, launch, person)).run(prompt, { session, signal, attachments: settings.attach }),
   );
 }

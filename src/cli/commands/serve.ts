@@ -4,7 +4,7 @@ import type { Auth } from '../../server/protocol.ts';
 import { startServer } from '../../server/server.ts';
 import { catchSignals } from '../interrupt.ts';
 import { checkRulesOf } from '../launch.ts';
-import { launcherOf } from '../launcher.ts';
+import { createLauncher } from '../launcher.ts';
 import { loadSources } from '../settings/load.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { note, print, warn } from '../terminal/streams.ts';
@@ -20,7 +20,7 @@ const REMARKS: Record<Auth, string> = {
 export async function serve(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
   const { settings, named } = await loadSources(home, settingsOfFlags(flags), flags.trust === true);
-  const launcher = launcherOf(home, settings, named);
+  const launcher = createLauncher(home, settings, named);
   await checkRulesOf(launcher.place, settings);
   const { signal } = catchSignals();
   const close = await startServer(launcher, {

@@ -1,11 +1,11 @@
 import { listSessions } from '../../api/sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import { nameOfStore } from '../../core/store-choice.ts';
-import { belay } from '../next-steps.ts';
-import { places } from '../places.ts';
+import { belayCommand } from '../next-steps.ts';
+import { storeLocations } from '../places.ts';
 import type { Flags } from '../settings/validate.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
-import { complain, note, print, printJson, warn } from '../terminal/streams.ts';
+import { note, print, printError, printJson, warn } from '../terminal/streams.ts';
 import { columnsOf, styleFor } from '../terminal/style.ts';
 
 const NARROW = 80;
@@ -13,12 +13,12 @@ const NARROW = 80;
 export async function sessions(flags: Flags): Promise<number> {
   let exitCode = 0;
   const found = [];
-  for (const place of places(flags.store)) {
+  for (const place of storeLocations(flags.store)) {
     try {
       for (const session of await listSessions(place)) found.push({ ...session, store: nameOfStore(place.store) });
     } catch (error) {
       if (!(error instanceof BelayError)) throw error;
-      complain(error.message);
+      printError(error.message);
       exitCode = 1;
     }
   }
@@ -35,6 +35,6 @@ export async function sessions(flags: Flags): Promise<number> {
     const [heading = '', ...lines] = table(columns < NARROW ? all.map((row) => row.toSpliced(2, 4)) : all, columns);
     print(styleFor(process.stdout).dim(heading), lines.join('\n'));
     for (const { session, problem } of found) if (problem) warn(`${session}: ${problem}`);
-  } else if (exitCode === 0) note(`There are no sessions yet. Start one with: ${belay('run')} "…"`);
+  } else if (exitCode === 0) note(`There are no sessions yet. Start one with: ${belayCommand('run')} "…"`);
   return exitCode;
 }

@@ -1,9 +1,9 @@
 import { realpathSync } from 'node:fs';
 import { isAbsolute, relative, sep } from 'node:path';
 import { undoRun } from '../../api/changes.ts';
-import { count } from '../../core/text.ts';
-import { changesOf } from '../changes.ts';
-import { belay, describeSteps } from '../next-steps.ts';
+import { pluralize } from '../../core/text.ts';
+import { openRunChanges } from '../changes.ts';
+import { belayCommand, describeSteps } from '../next-steps.ts';
 import type { Flags } from '../settings/validate.ts';
 import { line } from '../terminal/format.ts';
 import { canPrompt, print, printJson, warn } from '../terminal/streams.ts';
@@ -11,7 +11,7 @@ import { styleFor } from '../terminal/style.ts';
 
 interface Undone {
   /** What the paths are paths of. */
-  noun: string;
+  unit: string;
   reverted: { path: string; duringCommand: boolean }[];
   declined: string[];
   conflicts: { path: string; reason: string }[];
@@ -26,7 +26,7 @@ export async function undo(flags: Flags, session: string): Promise<number> {
   );
   const { reverted, declined, conflicts } = undone;
   if (flags.json) printJson({ session, redo, reverted, declined, conflicts });
-  else print(describeUndone(undone, redo, belay('undo', session, '--redo')).join('\n'));
+  else print(describeUndone(undone, redo, belayCommand('undo', session, '--redo')).join('\n'));
   return conflicts.length > 0 ? 1 : 0;
 }
 
@@ -36,7 +36,7 @@ export async function revert(
   session: string,
   choose: (names: string[]) => Promise<string[]>,
 ): Promise<Undone> {
-  const { place, target, dir, noun, afterStep } = await changesOf(flags, session);
+  const { place, target, dir, unit, afterStep } = await openRunChanges(flags, session);
   const redo = flags.redo === true;
   const duringCommand = new Set<string>();
   const declined = new Set<string>();
@@ -51,7 +51,7 @@ export async function revert(
   const { changes, conflicts } = await undoRun(place, session, target, { afterStep, redo, confirm, warn });
   const reverted = new Set(changes.map(({ path }) => nameIn(dir, path)));
   return {
-    noun,
+    unit,
     reverted: [...reverted].map((path) => ({ path, duringCommand: duringCommand.has(path) })),
     declined: [...declined],
     conflicts: conflicts
@@ -67,7 +67,7 @@ function nameIn(dir: string, path: string): string {
 }
 
 export function describeUndone(
-  { noun, reverted, declined, conflicts }: Undone,
+  { unit, reverted, declined, conflicts }: Undone,
   redo: boolean,
   redoCommand: string,
 ): string[] {
@@ -76,7 +76,7 @@ export function describeUndone(
     rows.length === 0
       ? []
       : [
-          style.bold(`${title} ${count(rows.length, noun)}`),
+          style.bold(`${title} ${pluralize(rows.length, unit)}`),
           ...rows.map(([path, remark]) => `  ${line(path, 1000)}${style.dim(remark && ` (${line(remark)})`)}`),
         ];
   const lines = [

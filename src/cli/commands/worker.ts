@@ -3,7 +3,7 @@ import { BelayError } from '../../core/errors.ts';
 import { nameOfStore } from '../../core/store-choice.ts';
 import { startWorkerIn } from '../../fleet/worker.ts';
 import { buildAgent, storedLaunch } from '../launch.ts';
-import { placeOf } from '../places.ts';
+import { storeLocationOf } from '../places.ts';
 import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { note } from '../terminal/streams.ts';
 
@@ -13,7 +13,7 @@ export async function worker(flags: Flags): Promise<number> {
     taskQueue,
     concurrency,
   } = flags as { temporal: string; taskQueue?: string; concurrency?: number };
-  const place = placeOf(settingsOfFlags(flags).store ?? 'sqlite');
+  const place = storeLocationOf(settingsOfFlags(flags).store ?? 'sqlite');
 
   async function agentFor(session: string): Promise<Agent> {
     const launch = await storedLaunch(place, session);

@@ -1,11 +1,11 @@
 import { constants } from 'node:os';
 import { BelayError } from '../../core/errors.ts';
 import { style } from '../chat/text.ts';
-import { belay, describeSteps } from '../next-steps.ts';
+import { belayCommand, describeSteps } from '../next-steps.ts';
 import { readerGone } from '../terminal/streams.ts';
 import { ScriptedServer } from './model.ts';
 import { Narrator } from './narrator.ts';
-import { Scratch } from './scratch.ts';
+import { ScratchProject } from './scratch.ts';
 import { playStory } from './story.ts';
 
 /** Far longer than it takes on any machine: past this, something hangs. */
@@ -20,7 +20,7 @@ export async function demo(): Promise<number> {
   setTimeout(stop(new BelayError('refused', 'The demo got stuck, and gave up after two minutes.')), PATIENCE_MS);
 
   const { signal } = stopper;
-  const stage = { scratch: new Scratch(), model: new ScriptedServer(), narrator: new Narrator(signal), signal };
+  const stage = { scratch: new ScratchProject(), model: new ScriptedServer(), narrator: new Narrator(signal), signal };
   try {
     await stage.narrator.announce(
       'Belay is an LLM agent that you can walk away from.',
@@ -42,9 +42,9 @@ export async function demo(): Promise<number> {
   const steps = [
     {
       label: 'With no key, on a model that runs on this machine',
-      command: `${belay('run')} "Your task" --model local`,
+      command: `${belayCommand('run')} "Your task" --model local`,
     },
-    { label: "With a provider's key, which the chat asks for", command: belay('chat') },
+    { label: "With a provider's key, which the chat asks for", command: belayCommand('chat') },
   ];
   stage.narrator.print('', style.bold('Now a task of your own.'), ...describeSteps(steps, style));
   return 0;

@@ -1,11 +1,11 @@
 import { defaultHome } from '../../api/home.ts';
 import { defaultModel } from '../../models/providers.ts';
-import { pickUpKeys } from '../saved-keys.ts';
+import { loadSavedKeys } from '../saved-keys.ts';
 import { loadSettings } from '../settings/load.ts';
 
 /** Whether a chat would have a model, by a key or by the settings. It asks nothing, and leaves warnings to the chat. */
 export async function hasModel(): Promise<boolean> {
-  pickUpKeys();
+  loadSavedKeys();
   if (defaultModel(process.env)) return true;
   const { model } = await loadSettings(defaultHome(process.env), {}, 'as before', () => {});
   return model !== undefined;

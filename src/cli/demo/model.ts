@@ -5,9 +5,9 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 
-export type Reply = { answer: string } | { tool: string; args: object } | { retryAfterSeconds: number };
+export type DemoReply = { answer: string } | { tool: string; args: object } | { retryAfterSeconds: number };
 
-export interface Request {
+export interface DemoRequest {
   body: string;
   /** How long after the reply before it the request came. */
   afterMs: number;
@@ -24,7 +24,7 @@ export class ScriptedServer {
       () => response.destroy(),
     );
   });
-  #waiting: Request | undefined;
+  #waiting: DemoRequest | undefined;
   #repliedAt = performance.now();
   #calls = 0;
 
@@ -35,11 +35,11 @@ export class ScriptedServer {
   }
 
   /** The request that has no reply yet, once there is one. */
-  async request(signal: AbortSignal): Promise<Request> {
+  async request(signal: AbortSignal): Promise<DemoRequest> {
     return this.#waiting ?? (await once(this.#server, 'asked', { signal }))[0];
   }
 
-  async reply(reply: Reply, signal: AbortSignal): Promise<void> {
+  async reply(reply: DemoReply, signal: AbortSignal): Promise<void> {
     const { response } = await this.request(signal);
     this.#waiting = undefined;
     this.#repliedAt = performance.now();

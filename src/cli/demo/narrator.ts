@@ -6,7 +6,7 @@ import { marked, style, wrap } from '../chat/text.ts';
 import { Activity } from '../progress/activity.ts';
 import { closingLine } from '../progress/closing.ts';
 import { eventLines } from '../progress/event-lines.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { Screen } from '../terminal/screen.ts';
 import { type Colour, columnsOf, isTerminal } from '../terminal/style.ts';
 
@@ -47,7 +47,7 @@ export class Narrator {
   }
 
   output(text: string, colour?: Colour): void {
-    const rows = wrap(plain(text).trimEnd(), columns());
+    const rows = wrap(stripControls(text).trimEnd(), columns());
     this.print(...(colour ? rows.map(style[colour]) : rows));
   }
 
@@ -59,7 +59,7 @@ export class Narrator {
     this.#activity.see(event);
     if (event.type === 'text_delta') this.#said += event.text;
     if (event.type === 'step_end' && this.#said) {
-      this.print(...marked(style.dim('Scripted model: '), plain(this.#said), columns()));
+      this.print(...marked(style.dim('Scripted model: '), stripControls(this.#said), columns()));
       this.#said = '';
     }
     this.print(...eventLines(event, style, columns()));
@@ -90,7 +90,7 @@ export class Narrator {
 
   async #caption(text: string): Promise<void> {
     this.print(...wrap(text, columns() - 2).map((row) => `${style.cyan('┃')} ${row.trimEnd()}`));
-    await this.pause(plain(text).length * READING_MS_PER_CHARACTER);
+    await this.pause(stripControls(text).length * READING_MS_PER_CHARACTER);
   }
 }
 

@@ -7,7 +7,7 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import type { ProcessIdentity } from '../../core/ports/processes.ts';
-import { identify } from '../../system/identity.ts';
+import { identifyProcess } from '../../system/identity.ts';
 import { endOrphans } from '../../system/processes.ts';
 import { ownerMark, withMark } from '../../system/processes-marks.ts';
 import type { Settings } from '../settings/table.ts';
@@ -18,13 +18,13 @@ export const BELAY = existsSync(BUNDLE)
   ? [BUNDLE]
   : [...process.execArgv, fileURLToPath(new URL('../main.ts', import.meta.url))];
 
-export interface Job {
+export interface DemoProcess {
   child: ChildProcessWithoutNullStreams;
   /** `code` is null where a signal ended it. */
   done: Promise<{ code: number | null; stdout: string; stderr: string }>;
 }
 
-export class Scratch {
+export class ScratchProject {
   readonly #root = newFolder();
   readonly #project = join(this.#root, 'shop');
   readonly #home = join(this.#root, 'belay');
@@ -43,7 +43,7 @@ export class Scratch {
     return existsSync(path) ? readFileSync(path, 'utf8') : '';
   }
 
-  node(args: string[]): Job {
+  node(args: string[]): DemoProcess {
     const child = spawn(process.execPath, args, { cwd: this.#project, env: this.#environment() });
     if (child.pid) this.adopt(child.pid);
     const output = { stdout: '', stderr: '' };
@@ -56,7 +56,7 @@ export class Scratch {
 
   /** Counts a process among those that `remove` ends. Undefined where it isn't running. */
   adopt(pid: number): ProcessIdentity | undefined {
-    const identity = identify(pid);
+    const identity = identifyProcess(pid);
     if (identity) this.#processes.push(identity);
     return identity;
   }

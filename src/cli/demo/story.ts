@@ -2,23 +2,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ProcessIdentity } from '../../core/ports/processes.ts';
 import { isAlive } from '../../system/identity.ts';
-import type { Reply } from './model.ts';
+import type { DemoReply } from './model.ts';
 import { BUGGY_LINE, FIXED_LINE, PROJECT, UNPARSABLE_LINE } from './project.ts';
 import { BELAY } from './scratch.ts';
-import { type Stage, Take } from './take.ts';
+import { type DemoContext, DemoRun } from './take.ts';
 
 const TASK = 'Fix the cart, then release';
 const MODEL = 'openai/scripted';
 const SESSION = 'demo';
 const RELEASE = 'node release.js';
 
-const read = (path: string): Reply => ({ tool: 'read', args: { path } });
-const editTo = (line: string): Reply => ({
+const read = (path: string): DemoReply => ({ tool: 'read', args: { path } });
+const editTo = (line: string): DemoReply => ({
   tool: 'edit',
   args: { path: 'cart.js', old_string: BUGGY_LINE, new_string: line },
 });
 
-export async function playStory(stage: Stage): Promise<void> {
+export async function playStory(stage: DemoContext): Promise<void> {
   const { scratch, model, narrator } = stage;
   scratch.fill(PROJECT, {
     model: MODEL,
@@ -33,7 +33,7 @@ export async function playStory(stage: Stage): Promise<void> {
     before.code === 1 && before.failed === 1,
   );
 
-  const run = new Take(stage, ['run', TASK, '--verify', 'node --test', '--session', SESSION]);
+  const run = new DemoRun(stage, ['run', TASK, '--verify', 'node --test', '--session', SESSION]);
   await run.showUntil('step_start');
   await rateLimit(stage, run);
   await brokenEdit(stage, run);
@@ -43,7 +43,7 @@ export async function playStory(stage: Stage): Promise<void> {
   await resume(stage, release);
 }
 
-async function rateLimit({ narrator }: Stage, run: Take): Promise<void> {
+async function rateLimit({ narrator }: DemoContext, run: DemoRun): Promise<void> {
   await narrator.announce('1/5 A rate limit.', 'The provider says to come back in a second.');
   await run.play({ retryAfterSeconds: 1 });
   const { afterMs } = await run.request();
@@ -54,7 +54,7 @@ async function rateLimit({ narrator }: Stage, run: Take): Promise<void> {
   );
 }
 
-async function brokenEdit({ narrator, scratch }: Stage, run: Take): Promise<void> {
+async function brokenEdit({ narrator, scratch }: DemoContext, run: DemoRun): Promise<void> {
   await narrator.announce('2/5 A broken file.', "The model's edit leaves a bracket open.");
   await run.play(editTo(UNPARSABLE_LINE));
   const [damage] = run.saw('damage');
@@ -65,14 +65,14 @@ async function brokenEdit({ narrator, scratch }: Stage, run: Take): Promise<void
   );
 }
 
-async function loop({ narrator }: Stage, run: Take): Promise<void> {
+async function loop({ narrator }: DemoContext, run: DemoRun): Promise<void> {
   await narrator.announce('3/5 A loop.', 'The model reads the same file again and again.');
   for (let time = 0; time < 3; time++) await run.play(read('cart.test.js'));
   const statuses = run.saw('tool_end').map(({ status }) => status);
   await narrator.claim('Belay refused the third time.', statuses.slice(-3).join() === 'ok,ok,refused');
 }
 
-async function falseSuccess({ narrator, scratch }: Stage, run: Take): Promise<void> {
+async function falseSuccess({ narrator, scratch }: DemoContext, run: DemoRun): Promise<void> {
   await narrator.announce('4/5 A false success.', 'The model says that it has finished.');
   await run.play({ answer: 'All done!' });
   const { body } = await run.request();
@@ -85,7 +85,7 @@ async function falseSuccess({ narrator, scratch }: Stage, run: Take): Promise<vo
 }
 
 /** Gives the process of the command that was cut off. */
-async function kill({ narrator, scratch }: Stage, run: Take): Promise<ProcessIdentity | undefined> {
+async function kill({ narrator, scratch }: DemoContext, run: DemoRun): Promise<ProcessIdentity | undefined> {
   await narrator.announce('5/5 A crash.', 'We kill Belay in a command that must not run twice.');
   await run.play({ tool: 'shell', args: { command: RELEASE } }, 'tool_start');
   const pid = await narrator.spinning(async () => {
@@ -111,9 +111,9 @@ async function kill({ narrator, scratch }: Stage, run: Take): Promise<ProcessIde
   return release;
 }
 
-async function resume(stage: Stage, release: ProcessIdentity | undefined): Promise<void> {
+async function resume(stage: DemoContext, release: ProcessIdentity | undefined): Promise<void> {
   const { narrator, scratch } = stage;
-  const run = new Take(stage, ['resume', SESSION]);
+  const run = new DemoRun(stage, ['resume', SESSION]);
   await run.showUntil('step_start');
   const { body } = await run.request();
   await run.play(read('releases.log'));
@@ -139,7 +139,7 @@ async function resume(stage: Stage, release: ProcessIdentity | undefined): Promi
 async function runTests({
   narrator,
   scratch,
-}: Stage): Promise<{ code: number | null; passed: number; failed: number }> {
+}: DemoContext): Promise<{ code: number | null; passed: number; failed: number }> {
   narrator.command('node --test');
   const { code, stdout } = await scratch.node(['--test', '--test-reporter=tap']).done;
   const verdicts = stdout.match(/^(not )?ok .*/gm) ?? [];

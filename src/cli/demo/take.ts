@@ -2,12 +2,12 @@
 import { createInterface } from 'node:readline';
 import { BelayError } from '../../core/errors.ts';
 import type { RunEvent } from '../../core/run-events.ts';
-import type { Reply, Request, ScriptedServer } from './model.ts';
+import type { DemoReply, DemoRequest, ScriptedServer } from './model.ts';
 import type { Narrator } from './narrator.ts';
-import { BELAY, type Job, type Scratch } from './scratch.ts';
+import { BELAY, type DemoProcess, type ScratchProject } from './scratch.ts';
 
-export interface Stage {
-  scratch: Scratch;
+export interface DemoContext {
+  scratch: ScratchProject;
   model: ScriptedServer;
   narrator: Narrator;
   signal: AbortSignal;
@@ -15,15 +15,15 @@ export interface Stage {
 
 type Type = RunEvent['type'];
 
-export class Take {
-  readonly job: Job;
+export class DemoRun {
+  readonly job: DemoProcess;
   /** Aborts with the demo, or when the child ends, so that nothing waits on a dead one. */
   readonly signal: AbortSignal;
-  readonly #stage: Stage;
+  readonly #stage: DemoContext;
   readonly #lines: AsyncIterator<string>;
   readonly #events: RunEvent[] = [];
 
-  constructor(stage: Stage, args: string[]) {
+  constructor(stage: DemoContext, args: string[]) {
     this.#stage = stage;
     stage.narrator.command(['belay', ...args.map((word) => (word.includes(' ') ? `"${word}"` : word))].join(' '));
     this.job = stage.scratch.node([...BELAY, ...args, '--json']);
@@ -34,12 +34,12 @@ export class Take {
   }
 
   /** What Belay sends the model next. */
-  request(): Promise<Request> {
+  request(): Promise<DemoRequest> {
     return this.#stage.model.request(this.signal);
   }
 
   /** Has the model reply, and shows what Belay does about it. */
-  async play(reply: Reply, until: Type = 'step_start'): Promise<void> {
+  async play(reply: DemoReply, until: Type = 'step_start'): Promise<void> {
     await this.#stage.model.reply(reply, this.signal);
     await this.showUntil(until);
   }

@@ -1,5 +1,5 @@
-import type { Progress } from '../../core/run-events.ts';
-import { size } from '../../core/text.ts';
+import type { ProgressEvent } from '../../core/run-events.ts';
+import { formatSize } from '../../core/text.ts';
 import { line } from '../terminal/format.ts';
 
 interface Doing {
@@ -14,7 +14,7 @@ export class Activity {
   readonly #agents = new Map<string, Doing>();
   readonly #calls = new Map<string, Map<string, Doing>>();
 
-  see(event: Progress & { agent?: string }): void {
+  see(event: ProgressEvent & { agent?: string }): void {
     const agent = event.agent ?? '';
     const doing = (what: string): Doing => ({ what: line(what), sinceMs: Date.now() });
     const calls = this.#calls.get(agent) ?? new Map<string, Doing>();
@@ -25,7 +25,7 @@ export class Activity {
         const done = bytes > 0 ? ` ${Math.floor((100 * bytes) / totalBytes)}% of` : '';
         this.#agents.set(
           agent,
-          doing(bytes < totalBytes ? `Downloading${done} ${size(totalBytes)}: ${name}` : 'Loading'),
+          doing(bytes < totalBytes ? `Downloading${done} ${formatSize(totalBytes)}: ${name}` : 'Loading'),
         );
         break;
       }

@@ -1,9 +1,9 @@
-import { nounOf } from '../../api/nouns.ts';
+import { changeUnit } from '../../api/nouns.ts';
 import type { RunResult } from '../../core/run-events.ts';
-import { count, duration } from '../../core/text.ts';
-import { belay, describePause, describeSteps, resumeStep, stepsOfPause } from '../next-steps.ts';
+import { formatDuration, pluralize } from '../../core/text.ts';
+import { belayCommand, describePause, describeSteps, resumeStep, stepsOfPause } from '../next-steps.ts';
 import { line, usageFacts, widthOf } from '../terminal/format.ts';
-import { plain } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import type { Style } from '../terminal/style.ts';
 
 const MOST_LISTED = 12;
@@ -17,11 +17,11 @@ const OUTCOMES = {
 
 export function whyNotCompleted({ message, request }: RunResult, style: Style): string[] {
   if (request) return describePause(message ?? request.message, request, style);
-  return message ? [plain(message).trim()] : [];
+  return message ? [stripControls(message).trim()] : [];
 }
 
 /** Why a run didn't complete, and what to type. */
-export function wayOn(result: RunResult, style: Style): string[] {
+export function describeNextSteps(result: RunResult, style: Style): string[] {
   const { session, outcome, request } = result;
   if (outcome === 'completed') return [];
   const why = whyNotCompleted(result, style);
@@ -36,12 +36,12 @@ export function whatChanged(
   target: string | undefined,
   style: Style,
   columns: number,
-  howToSee = belay('diff', session),
+  howToSee = belayCommand('diff', session),
 ): string[] {
   if (changed.length === 0) return [];
   const more = changed.length > MOST_LISTED ? [style.dim(`  … and ${changed.length - MOST_LISTED} more`)] : [];
   return [
-    `${style.bold(`Changed ${count(changed.length, nounOf(target))}`)} ${style.dim(`(${howToSee})`)}`,
+    `${style.bold(`Changed ${pluralize(changed.length, changeUnit(target))}`)} ${style.dim(`(${howToSee})`)}`,
     ...changed.slice(0, MOST_LISTED).map((path) => `  ${line(path, columns - 2)}`),
     ...more,
   ];
@@ -53,7 +53,12 @@ export function closingLine(result: RunResult, tookMs: number, style: Style, col
   const title = result.reason && result.outcome !== 'stopped' ? `${word} (${line(result.reason)})` : word;
   let text = style[colour](style.bold(title));
   let used = widthOf(title);
-  const facts = [...factsOfTrust(result), count(result.steps, 'step'), duration(tookMs), ...usageFacts(result.usage)];
+  const facts = [
+    ...factsOfTrust(result),
+    pluralize(result.steps, 'step'),
+    formatDuration(tookMs),
+    ...usageFacts(result.usage),
+  ];
   for (const fact of facts) {
     const fits = used + 3 + fact.length <= columns;
     text += fits ? style.dim(` · ${fact}`) : `\n  ${style.dim(fact)}`;
@@ -66,7 +71,7 @@ export function closingLine(result: RunResult, tookMs: number, style: Style, col
 function factsOfTrust({ outcome, verified, warnings, denied }: RunResult): string[] {
   return [
     ...(outcome === 'completed' ? [verified ? 'verified' : 'not verified'] : []),
-    ...(warnings.length > 0 ? [count(warnings.length, 'warning')] : []),
-    ...(denied.length > 0 ? [`${count(denied.length, 'call')} denied`] : []),
+    ...(warnings.length > 0 ? [pluralize(warnings.length, 'warning')] : []),
+    ...(denied.length > 0 ? [`${pluralize(denied.length, 'call')} denied`] : []),
   ];
 }

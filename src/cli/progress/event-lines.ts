@@ -1,10 +1,10 @@
-import type { Progress } from '../../core/run-events.ts';
-import { count, size } from '../../core/text.ts';
-import { amount, diffLines, fit, line, paintDiffLine, widthOf } from '../terminal/format.ts';
-import { plain } from '../terminal/sanitize.ts';
+import type { ProgressEvent } from '../../core/run-events.ts';
+import { formatSize, pluralize } from '../../core/text.ts';
+import { amount, diffLines, line, paintDiffLine, truncateToWidth, widthOf } from '../terminal/format.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import type { Colour, Style } from '../terminal/style.ts';
 
-type Event = Progress & { agent?: string };
+type Event = ProgressEvent & { agent?: string };
 
 const MOST_DIFF_LINES = 24;
 const MOST_DETAIL_LINES = 4;
@@ -31,20 +31,20 @@ export function eventLines(event: Event, style: Style, columns: number): string[
     return `${style[colour](mark)} ${style.cyan(tag)}${style.bold(title)} ${line(rest, room)}`.trimEnd();
   };
   const details = (text: string, keep: 'first' | 'last' = 'first'): string[] => {
-    const rows = plain(text)
+    const rows = stripControls(text)
       .split('\n')
       .filter((row) => row.trim());
     const shown = keep === 'first' ? rows.slice(0, MOST_DETAIL_LINES) : rows.slice(-MOST_DETAIL_LINES);
-    const more = rows.length > shown.length ? [`… ${count(rows.length - shown.length, 'more line')}`] : [];
+    const more = rows.length > shown.length ? [`… ${pluralize(rows.length - shown.length, 'more line')}`] : [];
     const all = keep === 'first' ? [...shown, ...more] : [...more, ...shown];
-    return all.map((row) => `    ${style.dim(fit(row.replaceAll('\t', '  '), columns - 4))}`);
+    return all.map((row) => `    ${style.dim(truncateToWidth(row.replaceAll('\t', '  '), columns - 4))}`);
   };
 
   switch (event.type) {
     case 'run_start':
       return event.agent ? [heading('cyan', '▸', event.resumed ? 'resumed' : 'started', `run ${event.run}`)] : [];
     case 'download':
-      if (event.bytes === 0) return [heading('cyan', '↓', `Downloading ${size(event.totalBytes)}:`, event.name)];
+      if (event.bytes === 0) return [heading('cyan', '↓', `Downloading ${formatSize(event.totalBytes)}:`, event.name)];
       return event.bytes === event.totalBytes ? [heading('green', '✓', 'Downloaded', event.name)] : [];
     case 'run_end': {
       const colour = event.outcome === 'completed' ? 'green' : 'yellow';
@@ -86,7 +86,7 @@ export function eventLines(event: Event, style: Style, columns: number): string[
     case 'stop_blocked':
       return [heading('yellow', '↩', `Answer sent back by ${BLOCKERS[event.by]}`), ...details(event.reason)];
     case 'warning':
-      return [`${style.yellow('warning:')} ${style.cyan(tag)}${plain(event.message)}`];
+      return [`${style.yellow('warning:')} ${style.cyan(tag)}${stripControls(event.message)}`];
     default:
       return [];
   }
@@ -97,7 +97,7 @@ function shortDiff(diff: string, style: Style, columns: number): string[] {
   const all = diffLines(diff);
   const firstHunk = all.findIndex((row) => row.startsWith('@@'));
   const rows = all.slice(Math.max(0, firstHunk));
-  const shown = rows.slice(0, MOST_DIFF_LINES).map((row) => fit(row.replaceAll('\t', '  '), columns - 4));
-  const more = rows.length > shown.length ? [style.dim(`… ${count(rows.length - shown.length, 'more line')}`)] : [];
+  const shown = rows.slice(0, MOST_DIFF_LINES).map((row) => truncateToWidth(row.replaceAll('\t', '  '), columns - 4));
+  const more = rows.length > shown.length ? [style.dim(`… ${pluralize(rows.length - shown.length, 'more line')}`)] : [];
   return [...shown.map((row) => paintDiffLine(row, style)), ...more].map((row) => `    ${row}`);
 }

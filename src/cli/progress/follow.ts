@@ -2,18 +2,18 @@ import type { Run } from '../../api/types.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import type { RunResult } from '../../core/run-events.ts';
 import { catchSignals, Interrupted, type Interruption } from '../interrupt.ts';
-import type { Person } from '../launch.ts';
+import type { Prompter } from '../launch.ts';
 import type { Settings } from '../settings/table.ts';
-import { canPrompt, complain } from '../terminal/streams.ts';
-import { jsonView, textView, type View } from './view.ts';
+import { canPrompt, printError } from '../terminal/streams.ts';
+import { jsonView, type ProgressView, textView } from './view.ts';
 
 const EXIT_CODES = { completed: 0, failed: 1, paused: 3 };
 const UNCONFIRMED = 'No worker has confirmed the stop, so the run may still go on. "belay inspect" tells.';
 
 /** Starts a run, shows it to its end, and gives the exit code. */
-export async function follow(
+export async function followRun(
   { json, target, isOnWorkers }: Pick<Settings, 'json' | 'target'> & { isOnWorkers?: boolean },
-  start: (person: Person, signal: AbortSignal) => Run,
+  start: (person: Prompter, signal: AbortSignal) => Run,
 ): Promise<number> {
   const interruption = catchSignals(isOnWorkers ? UNCONFIRMED : undefined);
   const view = json ? jsonView() : textView(target);
@@ -32,13 +32,13 @@ export async function follow(
     await view.end(result);
   }
   if (!result) {
-    complain(messageOf(stoppedEarly));
+    printError(messageOf(stoppedEarly));
     return interruption.exitCode;
   }
   return result.outcome === 'stopped' ? interruption.exitCode : EXIT_CODES[result.outcome];
 }
 
-function personAt(view: View, interruption: Interruption): Person {
+function personAt(view: ProgressView, interruption: Interruption): Prompter {
   type Prompts = typeof import('../terminal/prompts.ts');
 
   async function prompt<Answer>(signal: AbortSignal, ask: (prompts: Prompts) => Promise<Answer>) {

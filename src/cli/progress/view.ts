@@ -1,17 +1,17 @@
-import { Queue } from '../../core/queue.ts';
-import type { Progress, RunResult } from '../../core/run-events.ts';
+import { SerialQueue } from '../../core/queue.ts';
+import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
 import { indent, line } from '../terminal/format.ts';
-import { plain, plainStream } from '../terminal/sanitize.ts';
+import { plainStream, stripControls } from '../terminal/sanitize.ts';
 import { Screen } from '../terminal/screen.ts';
 import { note, print, printedWarnings, printJson } from '../terminal/streams.ts';
 import { columnsOf, isTerminal, styleFor } from '../terminal/style.ts';
 import { Activity } from './activity.ts';
-import { closingLine, wayOn, whatChanged } from './closing.ts';
+import { closingLine, describeNextSteps, whatChanged } from './closing.ts';
 import { eventLines } from './event-lines.ts';
 
 /** How a run is shown. */
-export interface View {
-  show(event: Progress & { agent?: string }): void;
+export interface ProgressView {
+  show(event: ProgressEvent & { agent?: string }): void;
   /** Has the terminal to itself while `prompt` runs. */
   lend<Answer>(prompt: () => Promise<Answer>): Promise<Answer>;
   /** Without a result where the run ended in an error. */
@@ -20,21 +20,21 @@ export interface View {
 
 const style = styleFor(process.stderr);
 
-export function jsonView(): View {
-  const prompts = new Queue();
+export function jsonView(): ProgressView {
+  const prompts = new SerialQueue();
   return {
     show: printJson,
     lend: (prompt) => prompts.run(prompt),
     async end(result) {
       if (!result) return;
-      note(...wayOn(result, style));
+      note(...describeNextSteps(result, style));
       printJson(result);
     },
   };
 }
 
 /** On a terminal the model's text streams to stdout. Piped, stdout gets the final answer alone. */
-export function textView(target: string | undefined): View {
+export function textView(target: string | undefined): ProgressView {
   const startedAt = performance.now();
   const streams = isTerminal(process.stdout);
   const activity = new Activity();
@@ -77,11 +77,11 @@ export function textView(target: string | undefined): View {
     async end(result) {
       await screen.close();
       if (!result) return;
-      const answer = plain(result.text);
+      const answer = stripControls(result.text);
       // A replay, or an answer that was saved before a crash, has no deltas.
       if (answer && !(streams && said)) print(answer.replace(/\n$/, ''));
       const closing = closingLine(result, performance.now() - startedAt, style, columns());
-      const sections = [whatChanged(result, target, style, columns()), wayOn(result, style), [closing]];
+      const sections = [whatChanged(result, target, style, columns()), describeNextSteps(result, style), [closing]];
       for (const section of sections.filter((lines) => lines.length > 0)) note('', section.join('\n'));
     },
   };

@@ -1,18 +1,18 @@
 // What a further run keeps of its session's settings: the guards, and nothing that widens permissions.
 import { canonicalJson } from '../../core/json.ts';
-import { overlay } from './overlay.ts';
+import { mergeSettings } from './overlay.ts';
 import type { Settings } from './table.ts';
 
 const KEPT = ['verify', 'protect', 'denyTool'] as const;
 
-export type Guards = Pick<Settings, (typeof KEPT)[number]>;
+export type GuardSettings = Pick<Settings, (typeof KEPT)[number]>;
 
 export interface NamedGuards {
-  byFlags: Guards;
-  byFiles: Guards;
+  byFlags: GuardSettings;
+  byFiles: GuardSettings;
 }
 
-export function guardsIn(settings: Settings): Guards {
+export function guardsIn(settings: Settings): GuardSettings {
   return Object.fromEntries(KEPT.filter((key) => settings[key] !== undefined).map((key) => [key, settings[key]]));
 }
 
@@ -20,11 +20,15 @@ export function guardsIn(settings: Settings): Guards {
  * Those of the last run's guards that still hold. A file names one anew only by changing it, or each `belay.json` that
  * protects something would undo a `--protect`. `byFilesThen` is unknown for a run of format 1.
  */
-export function keptGuards(last: Guards, byFilesThen: Guards | undefined, { byFlags, byFiles }: NamedGuards): Guards {
-  const hasChanged = (key: keyof Guards): boolean =>
+export function storedGuards(
+  last: GuardSettings,
+  byFilesThen: GuardSettings | undefined,
+  { byFlags, byFiles }: NamedGuards,
+): GuardSettings {
+  const hasChanged = (key: keyof GuardSettings): boolean =>
     byFilesThen !== undefined && key in byFiles && canonicalJson(byFiles[key]) !== canonicalJson(byFilesThen[key]);
   // `--no-verify` loosens, so it holds for its own run alone.
   const kept = KEPT.filter((key) => last[key] && !(key in byFlags) && !hasChanged(key));
-  const merged = overlay(byFiles, last);
+  const merged = mergeSettings(byFiles, last);
   return Object.fromEntries(kept.map((key) => [key, merged[key]]));
 }

@@ -5,9 +5,9 @@ import { canPrompt, warn as printWarning } from '../terminal/streams.ts';
 import { readAgentTypes } from './agent-files.ts';
 import { guardsIn, type NamedGuards } from './kept.ts';
 import { readMcpFile } from './mcp-file.ts';
-import { overlay, withAbsolutePaths } from './overlay.ts';
+import { mergeSettings, withAbsolutePaths } from './overlay.ts';
 import type { Settings } from './table.ts';
-import { type RiskySetting, riskySettings, trustIn, without } from './trust.ts';
+import { loadTrust, type RiskySetting, riskySettings, without } from './trust.ts';
 
 /** Whether `--trust` was given. With `as before` no run is to start: nobody is asked, and nothing is refused. */
 type Trusts = boolean | 'as before';
@@ -33,16 +33,16 @@ export async function loadSources(
   const agentsFolder = join(dir, '.belay') === home ? undefined : join(dir, '.belay', 'agents');
   const mcpServers = await readMcpFile(join(dir, '.mcp.json'), warn);
   const shared = Object.keys(mcpServers).length > 0 ? { mcpServers } : {};
-  const local = overlay(shared, await readSource(join(dir, 'belay.json'), agentsFolder, warn));
+  const local = mergeSettings(shared, await readSource(join(dir, 'belay.json'), agentsFolder, warn));
   const untrusted = await seekTrust({ home, dir, given }, riskySettings(local, own), trusts, warn);
-  const files = [own, withAbsolutePaths(without(local, untrusted), dir)].reduce(overlay, { dir });
-  return { settings: overlay(files, given), named: { byFlags: guardsIn(given), byFiles: guardsIn(files) } };
+  const files = [own, withAbsolutePaths(without(local, untrusted), dir)].reduce(mergeSettings, { dir });
+  return { settings: mergeSettings(files, given), named: { byFlags: guardsIn(given), byFiles: guardsIn(files) } };
 }
 
 async function readSource(file: string, agentsFolder: string | undefined, warn: Warn): Promise<Settings> {
   const text = readSettingsText(file);
   const settings = text === undefined ? {} : (await import('./json-file.ts')).parseSettings(text, file, warn);
-  return agentsFolder ? overlay({ agents: await readAgentTypes(agentsFolder, warn) }, settings) : settings;
+  return agentsFolder ? mergeSettings({ agents: await readAgentTypes(agentsFolder, warn) }, settings) : settings;
 }
 
 /** Gives the settings that stay untrusted. Throws where a run would lack a guard without them. */
@@ -53,7 +53,7 @@ async function seekTrust(
   warn: Warn,
 ): Promise<RiskySetting[]> {
   if (risky.length === 0) return [];
-  const { untrusted, isOutdated, save } = trustIn(home, dir, risky);
+  const { untrusted, isOutdated, save } = loadTrust(home, dir, risky);
   const asks = untrusted.length > 0 && trusts === false && canPrompt();
   const isGranted =
     trusts === true || (asks && (await (await import('../terminal/prompts.ts')).askTrust(dir, untrusted)));

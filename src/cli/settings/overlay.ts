@@ -5,7 +5,7 @@ import { expandHome } from '../../system/paths.ts';
 import { KEYS, SETTINGS, type Settings } from './table.ts';
 
 /** `upper` wins. Objects merge by their keys, and the lists that forbid things add up. */
-export function overlay(lower: Settings, upper: Settings): Settings {
+export function mergeSettings(lower: Settings, upper: Settings): Settings {
   const merged: Record<string, unknown> = { ...lower, ...upper };
   for (const key of KEYS) {
     const [below, above]: unknown[] = [lower[key], upper[key]];

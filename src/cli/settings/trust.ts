@@ -58,7 +58,7 @@ export interface Trust {
  * A repository's worktrees share a folder of records, and a setting is trusted if any of those has it. Each worktree
  * writes a file of its own, so runs side by side lose no record, and branches whose settings differ revoke nothing.
  */
-export function trustIn(home: string, dir: string, risky: RiskySetting[]): Trust {
+export function loadTrust(home: string, dir: string, risky: RiskySetting[]): Trust {
   const folder = realpathSync(dir);
   const main = inMainWorktree(folder);
   const records = join(home, 'trust', sha256(main));

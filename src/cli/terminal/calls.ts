@@ -1,7 +1,7 @@
 import { isRecord } from '../../core/json.ts';
 import type { PendingCall } from '../../core/outcome.ts';
 import { diffLines, indent, line, paintDiffLine } from './format.ts';
-import { spelledOut } from './sanitize.ts';
+import { escapeControls } from './sanitize.ts';
 import type { Style } from './style.ts';
 
 export function describeApproval(
@@ -18,10 +18,10 @@ export function describeApproval(
 /** All of what a person is asked to approve. Nothing is cut, as the end of a command matters as much as its start. */
 export function describeCall({ tool, args, summary, preview }: PendingCall, style: Style): string[] {
   if (tool === 'shell' && isRecord(args) && typeof args.command === 'string')
-    return indent(spelledOut(args.command), '  $ ');
-  const heading = indent(spelledOut(summary), '  ');
+    return indent(escapeControls(args.command), '  $ ');
+  const heading = indent(escapeControls(summary), '  ');
   if (preview === undefined)
-    return [...heading, ...indent(spelledOut(JSON.stringify(args ?? {})), '  ').map(style.dim)];
+    return [...heading, ...indent(escapeControls(JSON.stringify(args ?? {})), '  ').map(style.dim)];
   const isDiff = /^@@ /m.test(preview);
   return [...heading, ...diffLines(preview).map((row) => `  ${isDiff ? paintDiffLine(row, style) : row}`)];
 }

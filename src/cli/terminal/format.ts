@@ -1,7 +1,7 @@
 import measure from 'fast-string-truncated-width';
 import { oneLine } from '../../core/text.ts';
 import type { Usage } from '../../core/usage.ts';
-import { plain, spelledOut } from './sanitize.ts';
+import { escapeControls, stripControls } from './sanitize.ts';
 import type { Colour, Style } from './style.ts';
 
 export const STATE_COLOURS: Record<string, Colour> = {
@@ -14,7 +14,7 @@ export const STATE_COLOURS: Record<string, Colour> = {
 export const widthOf = (text: string): number => measure(text).width;
 
 /** Cuts safe text to `columns` on screen. */
-export function fit(text: string, columns: number): string {
+export function truncateToWidth(text: string, columns: number): string {
   // Measuring compiles Unicode tables, which a run's first line would wait for.
   if (text.length <= columns && /^[ -~\xa0-\xff]*$/.test(text)) return text;
   const { index, ellipsed } = measure(text, { limit: Math.max(columns, 8), ellipsis: '…' });
@@ -23,7 +23,7 @@ export function fit(text: string, columns: number): string {
 
 /** Any text as one safe line of at most `columns`. */
 export function line(text: string, columns = 200): string {
-  return fit(oneLine(plain(text), 1000), columns);
+  return truncateToWidth(oneLine(stripControls(text), 1000), columns);
 }
 
 export function indent(text: string, by: string): string[] {
@@ -60,12 +60,12 @@ export function table(rows: string[][], columns: number): string[] {
   const pad = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - widthOf(cell) + 2);
   return rows.map((row) => {
     const start = row.slice(0, -1).map(pad).join('');
-    return (start + fit(row.at(-1) ?? '', columns - widthOf(start))).trimEnd();
+    return (start + truncateToWidth(row.at(-1) ?? '', columns - widthOf(start))).trimEnd();
   });
 }
 
 export function diffLines(diff: string): string[] {
-  return spelledOut(diff.replaceAll('\r\n', '\n').replace(/\n$/, '')).split('\n');
+  return escapeControls(diff.replaceAll('\r\n', '\n').replace(/\n$/, '')).split('\n');
 }
 
 export function paintDiffLine(row: string, style: Style): string {

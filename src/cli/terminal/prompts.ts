@@ -5,7 +5,7 @@ import { Interrupted } from '../interrupt.ts';
 import type { RiskySetting } from '../settings/trust.ts';
 import { describeApproval } from './calls.ts';
 import { indent, line } from './format.ts';
-import { plain, spelledOut } from './sanitize.ts';
+import { escapeControls, stripControls } from './sanitize.ts';
 import { note } from './streams.ts';
 import { styleFor } from './style.ts';
 
@@ -31,10 +31,10 @@ function yesOrNo(message: string, signal?: AbortSignal): Promise<boolean> {
 }
 
 export function askTrust(dir: string, risky: RiskySetting[]): Promise<boolean> {
-  note(style.bold(`The workspace ${spelledOut(dir)} has settings that need your trust:`), '');
+  note(style.bold(`The workspace ${escapeControls(dir)} has settings that need your trust:`), '');
   for (const { name, value, does } of risky) {
-    note(`  ${spelledOut(name)} ${style.yellow(`(${does})`)}`);
-    note(indent(spelledOut(JSON.stringify(value, null, 2)), '    ').join('\n'));
+    note(`  ${escapeControls(name)} ${style.yellow(`(${does})`)}`);
+    note(indent(escapeControls(JSON.stringify(value, null, 2)), '    ').join('\n'));
   }
   return yesOrNo('Trust them, until they change?');
 }
@@ -42,7 +42,7 @@ export function askTrust(dir: string, risky: RiskySetting[]): Promise<boolean> {
 /** `missing` is what would be downloaded, if anything. */
 export function askForEmbedded(missing: string, home: string): Promise<boolean> {
   note('No key and no server is set. Belay can run a small model on this machine instead, as with --model local.');
-  if (missing) note(`It would download ${missing}, once, into ${spelledOut(home)}.`);
+  if (missing) note(`It would download ${missing}, once, into ${escapeControls(home)}.`);
   return yesOrNo(missing ? 'Download it and go on?' : 'Use it?');
 }
 
@@ -60,7 +60,7 @@ export async function askQuestion(
   signal: AbortSignal,
 ): Promise<string> {
   const { choices = [], agent } = question;
-  const message = (agent ? `${line(agent)} asks: ` : '') + plain(question.text);
+  const message = (agent ? `${line(agent)} asks: ` : '') + stripControls(question.text);
   if (choices.length > 0) {
     const options = [...choices, 'Something else…'].map((choice, value) => ({ value, label: line(choice, 1000) }));
     const chosen = choices[await answerTo(select({ message, options, output, signal }))];
@@ -73,6 +73,6 @@ export async function askQuestion(
 
 export function askWhichToRevert(paths: string[]): Promise<string[]> {
   const message = 'These changed during a command, so some changes may be your own. Revert which?';
-  const options = paths.map((value) => ({ value, label: spelledOut(value).replaceAll('\n', '\\n') }));
+  const options = paths.map((value) => ({ value, label: escapeControls(value).replaceAll('\n', '\\n') }));
   return answerTo(multiselect({ message, options, initialValues: paths, required: false, output }));
 }

@@ -13,7 +13,7 @@ const UNFINISHED =
   /(?:(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]{0,8}|\x1b[\]PX^_][^\x07\x1b\n]{0,2000}\x1b?|\x1b[ -/]{0,8}|[\ud800-\udbff])$/;
 
 /** `text` without escape sequences and control characters, but for line feeds and tabs. */
-export function plain(text: string): string {
+export function stripControls(text: string): string {
   return text.replace(SEQUENCE, '').replace(CONTROL, '');
 }
 
@@ -24,12 +24,12 @@ export function plainStream(): (piece: string) => string {
     const text = held + piece;
     const end = text.match(UNFINISHED)?.index ?? text.length;
     held = text.slice(end);
-    return plain(text.slice(0, end));
+    return stripControls(text.slice(0, end));
   };
 }
 
 /** For what a person judges, such as a command: nothing is dropped, and what can't be seen is spelled out. */
-export function spelledOut(text: string): string {
+export function escapeControls(text: string): string {
   return text.replace(UNSEEN, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 }
 

@@ -1,5 +1,5 @@
-import { Queue } from '../../core/queue.ts';
-import { fit } from './format.ts';
+import { SerialQueue } from '../../core/queue.ts';
+import { truncateToWidth } from './format.ts';
 import { columnsOf, isTerminal, styleFor } from './style.ts';
 
 const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
@@ -22,7 +22,7 @@ export class Screen {
   #waitingLines: string[] = [];
   /** Set while a prompt has the terminal: what to write after it. */
   #held: (() => void)[] | undefined;
-  readonly #prompts = new Queue();
+  readonly #prompts = new SerialQueue();
 
   constructor(status: () => string) {
     this.#status = status;
@@ -87,7 +87,7 @@ export class Screen {
   #spin(): void {
     if (this.#midLine || this.#held) return;
     const frame = this.#style.cyan(spinnerFrame());
-    const status = this.#style.dim(fit(this.#status(), columnsOf(process.stderr) - 3));
+    const status = this.#style.dim(truncateToWidth(this.#status(), columnsOf(process.stderr) - 3));
     process.stderr.write(`${ERASE_LINE}${frame} ${status}`);
     this.#spinnerShown = true;
   }

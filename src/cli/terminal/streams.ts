@@ -1,5 +1,5 @@
 import { codeOf, messageOf } from '../../core/errors.ts';
-import { plain, safeJson } from './sanitize.ts';
+import { safeJson, stripControls } from './sanitize.ts';
 import { isTerminal, styleFor } from './style.ts';
 
 const { stdin, stdout, stderr } = process;
@@ -16,7 +16,7 @@ export function guardStreams(): void {
     if (readerGone.aborted) return;
     reader.abort();
     outputLost = !['EPIPE', 'EOF', 'ECONNRESET'].includes(codeOf(error) ?? '');
-    if (outputLost) complain(`The output can't be written: ${messageOf(error)}`);
+    if (outputLost) printError(`The output can't be written: ${messageOf(error)}`);
   });
 }
 
@@ -44,7 +44,7 @@ export function divertReports(to: Reporter | undefined): void {
 }
 
 function report(kind: 'warning' | 'error', message: string): void {
-  const text = `${styleFor(stderr)[kind === 'error' ? 'red' : 'yellow'](`${kind}:`)} ${plain(message)}`;
+  const text = `${styleFor(stderr)[kind === 'error' ? 'red' : 'yellow'](`${kind}:`)} ${stripControls(message)}`;
   if (reporter) reporter(text, kind);
   else note(text);
 }
@@ -72,6 +72,6 @@ export function warn(message: string): void {
   report('warning', message);
 }
 
-export function complain(message: string): void {
+export function printError(message: string): void {
   report('error', message);
 }

@@ -1,9 +1,9 @@
 // Carries out a recorded compaction on the turns in memory. The journal keeps everything.
-import type { Call, Slot } from '../calls.ts';
+import type { Call, CallSlot } from '../calls.ts';
 import type { Compaction } from '../events.ts';
-import type { Shown } from '../ports/toolset.ts';
-import { isOrder, type StepTurn, type Turn } from '../state.ts';
-import { clip } from '../text.ts';
+import type { ShownText } from '../ports/toolset.ts';
+import { isInstruction, type StepTurn, type Turn } from '../state.ts';
+import { truncateMiddle } from '../text.ts';
 
 const WHY = 'left out to save room';
 
@@ -16,24 +16,24 @@ export function compactTurns(turns: readonly Turn[], { drop, trim }: Compaction,
       if (!trim || turn.seq >= trim.before) return turn;
       if (turn.kind === 'step') return trimStep(turn, trim.keepChars);
       if (!unanswered.has(turn)) return turn;
-      return { ...turn, message: { ...turn.message, text: clip(turn.message.text, trim.keepChars, WHY) } };
+      return { ...turn, message: { ...turn.message, text: truncateMiddle(turn.message.text, trim.keepChars, WHY) } };
     });
 }
 
 /** Reports, notices and the like since the last step. No summary may take their place, so they can only be shortened. */
 export function unansweredMessages(turns: readonly Turn[]): Turn[] {
   const sinceLastStep = turns.slice(turns.findLastIndex((turn) => turn.kind === 'step') + 1);
-  return sinceLastStep.filter((turn) => turn.kind === 'input' && !turn.status && !isOrder(turn.message));
+  return sinceLastStep.filter((turn) => turn.kind === 'input' && !turn.status && !isInstruction(turn.message));
 }
 
 /** The task in hand, and whatever its giver has added to it. */
 export function isLive(turn: Turn, task: number): boolean {
-  return turn.kind === 'input' && turn.task === task && isOrder(turn.message);
+  return turn.kind === 'input' && turn.task === task && isInstruction(turn.message);
 }
 
 /** The results and background in these turns that no compaction has shortened. */
-export function shownWhole(turns: readonly Turn[]): Shown[] {
-  return turns.flatMap((turn): Shown[] => {
+export function shownWhole(turns: readonly Turn[]): ShownText[] {
+  return turns.flatMap((turn): ShownText[] => {
     if (turn.kind === 'input') return (turn.message.background ?? []).map(({ kind, text }) => ({ source: kind, text }));
     return turn.slots
       .flatMap(({ calls }) => calls)
@@ -48,9 +48,9 @@ function trimStep(turn: StepTurn, keepChars: number): StepTurn {
   return { ...turn, parts, slots };
 }
 
-function trimSlot({ part, calls }: Slot, keepChars: number): Slot {
+function trimSlot({ part, calls }: CallSlot, keepChars: number): CallSlot {
   const shorten = (_: string, value: unknown): unknown =>
-    typeof value === 'string' ? clip(value, keepChars, WHY) : value;
+    typeof value === 'string' ? truncateMiddle(value, keepChars, WHY) : value;
   const isLong = part.json.length > keepChars && !calls[0]?.unreadable;
   const json = isLong ? JSON.stringify(JSON.parse(part.json), shorten) : part.json;
   return { part: { ...part, json }, calls: calls.map((call) => trimResult(call, keepChars)) };
@@ -64,6 +64,6 @@ function trimResult(call: Call, keepChars: number): Call {
     ...call,
     args: call.args,
     unreadable: call.unreadable,
-    result: { ...rest, text: clip(text, keepChars, WHY) + imageNote },
+    result: { ...rest, text: truncateMiddle(text, keepChars, WHY) + imageNote },
   };
 }

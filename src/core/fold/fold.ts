@@ -1,17 +1,17 @@
 // Journal to state. The fold only keeps count of facts: what to do about them is decided elsewhere.
-import { announcementOf } from '../announce.ts';
+import { toProgressEvent } from '../announce.ts';
 import { BelayError, messageOf } from '../errors.ts';
 import type { Entry } from '../events.ts';
 import type { Change } from '../ports/target.ts';
 import { type RunState, runOf, type SessionState } from '../state.ts';
 import { oneLine } from '../text.ts';
 import { compactTurns } from './compaction.ts';
-import { adapt, recoveryDecided } from './route.ts';
+import { applyAdaptations, recoveryDecided } from './route.ts';
 import { answerChecked, messageReceived, nudge, runEnded, runResumed, runStarted, statusSent } from './runs.ts';
-import { callFinished, callOf, disclose, hookAnswered, modelReplied, remember, spend } from './steps.ts';
+import { callFinished, callOf, discloseTools, hookAnswered, modelReplied, recordMemos, recordUsage } from './steps.ts';
 
 /** Advances `state` in place, so a step costs the same however long the session is. */
-export function apply(state: SessionState, entry: Entry): void {
+export function applyEntry(state: SessionState, entry: Entry): void {
   try {
     advance(state, entry);
   } catch (cause) {
@@ -57,7 +57,7 @@ function advance(state: SessionState, entry: Entry): void {
       modelReplied(state, entry);
       break;
     case 'model_adapted':
-      adapt(state.route, entry.model, entry.adapt, entry.seq);
+      applyAdaptations(state.route, entry.model, entry.adapt, entry.seq);
       break;
     case 'recovery_decided':
       recoveryDecided(state, entry);
@@ -66,7 +66,7 @@ function advance(state: SessionState, entry: Entry): void {
       state.turns = compactTurns(state.turns, entry, runOf(state).task);
       state.summary = entry.drop?.summary ?? state.summary;
       runOf(state).compacted = true;
-      spend(runOf(state), entry.usage);
+      recordUsage(runOf(state), entry.usage);
       break;
     case 'approval_answered':
       callOf(state, entry.call).approval = entry;
@@ -82,12 +82,12 @@ function advance(state: SessionState, entry: Entry): void {
       callFinished(state, entry);
       break;
     case 'tools_disclosed':
-      disclose(state, entry.tools);
+      discloseTools(state, entry.tools);
       break;
     case 'process_started': {
       const run = runOf(state);
       run.processes.push(entry.process);
-      if (!entry.process.shared) run.markers.add(run.takeover.marker);
+      if (!entry.process.shared) run.markers.add(run.ownership.marker);
       break;
     }
     case 'warned':
@@ -154,10 +154,10 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
     const { changes, hint, memos } = entry.report;
     batch.transaction = undefined;
     batch.turn.hint = hint;
-    const announced = announcementOf(entry);
+    const announced = toProgressEvent(entry);
     if (announced?.type === 'warning') run.warnings.add(announced.message);
     addChanges(run, entry.at, changes);
-    remember(state, memos);
+    recordMemos(state, memos);
   }
 }
 

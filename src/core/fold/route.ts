@@ -1,9 +1,9 @@
 // What recovery decisions leave behind.
 import type { EntryOf } from '../events.ts';
 import type { Adaptations } from '../failure.ts';
-import { type Route, runOf, type SessionState } from '../state.ts';
+import { type ModelRoute, runOf, type SessionState } from '../state.ts';
 import { nudge } from './runs.ts';
-import { disclose, spend } from './steps.ts';
+import { discloseTools, recordUsage } from './steps.ts';
 
 export function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_decided'>): void {
   const { route } = state;
@@ -13,11 +13,11 @@ export function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_de
   run.streak.push(entry);
   run.compacted = false;
   run.mayHaveAsked ||= failure.source === 'model';
-  spend(run, entry.usage);
+  recordUsage(run, entry.usage);
 
-  if ('adapt' in decision && decision.adapt) adapt(route, model, decision.adapt, seq);
+  if ('adapt' in decision && decision.adapt) applyAdaptations(route, model, decision.adapt, seq);
   if (decision.action === 'transform') {
-    disclose(state, decision.disclose ?? []);
+    discloseTools(state, decision.disclose ?? []);
     if (decision.nudge) nudge(state, seq, decision.nudge);
   } else if (decision.action === 'failover') {
     route.coolingUntil.set(model, at + decision.cooldownMs);
@@ -30,7 +30,7 @@ export function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_de
 }
 
 /** Only the images that were sent are dropped: a later one may well be accepted. */
-export function adapt(route: Route, model: string, adaptations: Adaptations, seq: number): void {
+export function applyAdaptations(route: ModelRoute, model: string, adaptations: Adaptations, seq: number): void {
   const images = adaptations.dropImages ? { imagesFrom: seq } : {};
   route.adaptations.set(model, { ...route.adaptations.get(model), ...adaptations, ...images });
 }

@@ -1,12 +1,12 @@
 // How runs begin, go on and end, and what is said to them.
-import type { EntryOf, Incoming } from '../events.ts';
+import type { EntryOf, IncomingMessage } from '../events.ts';
 import {
   freshRoute,
   type InputTurn,
-  isOrder,
+  isInstruction,
+  type ModelRoute,
   newRun,
   openBatchOf,
-  type Route,
   type RunState,
   runOf,
   type SessionState,
@@ -15,12 +15,12 @@ import {
 export function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(entry));
   if (entry.input.from.kind === 'user') state.route = withRepairsOnly(state.route, entry.seq);
-  if (isOrder(entry.input)) state.stepsSinceOrder = 0;
+  if (isInstruction(entry.input)) state.stepsSinceOrder = 0;
   messageReceived(state, entry.seq, entry.input);
 }
 
 /** Every model and key gets another chance. What shapes the history stays, so that it is sent as it was before. */
-function withRepairsOnly({ adaptations }: Route, seq: number): Route {
+function withRepairsOnly({ adaptations }: ModelRoute, seq: number): ModelRoute {
   const route = freshRoute();
   for (const [model, { thinking, textTools, tailInResult, imagesFrom, droppedImages, reasoningFrom }] of adaptations) {
     const reasoning =
@@ -54,7 +54,7 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
   if (pause?.reason === 'wait_budget') run.waitedMs = 0;
   run.cost.forgivenUsd = pause?.spentUsd ?? run.cost.forgivenUsd;
   if (!handover) run.cost.hasUnknown = false;
-  run.takeover = entry;
+  run.ownership = entry;
   run.resumed ||= !handover;
   run.mayHaveAsked ||= !handover && !openBatchOf(run) && !run.answer;
   run.processes = [];
@@ -63,7 +63,7 @@ export function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): 
 }
 
 /** Every key may have been mended. The walk goes on where it was, as a pool may be longer than the budget. */
-function withNextKeys(before: Route, seq: number): Route {
+function withNextKeys(before: ModelRoute, seq: number): ModelRoute {
   const route = withRepairsOnly(before, seq);
   for (const [provider, { current }] of before.keys) {
     route.keys.set(provider, { current: current + 1, rejected: new Set() });
@@ -91,7 +91,7 @@ export function runEnded(state: SessionState, entry: EntryOf<'run_ended'>): void
   });
 }
 
-export function messageReceived(state: SessionState, seq: number, message: Incoming): void {
+export function messageReceived(state: SessionState, seq: number, message: IncomingMessage): void {
   const run = runOf(state);
   state.turns.push({ kind: 'input', seq, task: run.task, message, ...timingIn(run) });
   if (message.delivers) state.delivered.add(message.delivers);
@@ -121,7 +121,7 @@ export function nudge(state: SessionState, seq: number, text: string): void {
 
 export function statusSent(state: SessionState, { seq, at, text, told }: EntryOf<'status_sent'>): void {
   const run = runOf(state);
-  const message: Incoming = { from: { kind: 'system' }, text };
+  const message: IncomingMessage = { from: { kind: 'system' }, text };
   state.turns.push({ kind: 'input', seq, task: run.task, message, status: { ...told, at } });
   run.mayHaveAsked = true;
 }

@@ -1,5 +1,5 @@
 // Replies and the results of their calls.
-import { type Call, digestOf, type Slot, slotOf } from '../calls.ts';
+import { type Call, type CallSlot, callDigest, slotOf } from '../calls.ts';
 import type { EntryOf } from '../events.ts';
 import { textOf } from '../messages.ts';
 import type { Memos } from '../ports/tool.ts';
@@ -10,7 +10,7 @@ export function modelReplied(state: SessionState, entry: EntryOf<'model_replied'
   const { seq, origin, model, estimate, usage, truncated = false } = entry;
   const run = runOf(state);
   // One pass and no `flatMap`: `inspect` comes through here for every step of a session.
-  const [slots, calls]: [Slot[], Call[]] = [[], []];
+  const [slots, calls]: [CallSlot[], Call[]] = [[], []];
   const parts = entry.parts.map((part) => {
     if (part.type !== 'call') return part;
     const slot = slotOf({ id: `${seq}.${slots.length}`, ...part }, truncated && part === entry.parts.at(-1));
@@ -32,7 +32,7 @@ export function modelReplied(state: SessionState, entry: EntryOf<'model_replied'
   run.answerSoFar = '';
   run.streak = [];
   run.mayHaveAsked = false;
-  spend(run, usage);
+  recordUsage(run, usage);
   if (calls.length === 0) {
     run.batch = undefined;
     run.answer = { text, truncated };
@@ -42,7 +42,7 @@ export function modelReplied(state: SessionState, entry: EntryOf<'model_replied'
   }
   // Asking again for the very call that a crash cut off is no progress: it may be what kills the process.
   const onlyDoubts =
-    state.doubts.size > 0 && calls.length > 0 && calls.every((call) => state.doubts.has(digestOf(call)));
+    state.doubts.size > 0 && calls.length > 0 && calls.every((call) => state.doubts.has(callDigest(call)));
   if (!onlyDoubts) run.crashes.withoutProgress = 0;
 }
 
@@ -55,13 +55,13 @@ export function callFinished(state: SessionState, { call: id, result }: EntryOf<
   if (result.status === 'denied' && call.approval?.granted === false) {
     run.denied.push({ id, tool: call.tool, args: call.args });
   }
-  remember(state, result.memos);
+  recordMemos(state, result.memos);
   if (result.status !== 'interrupted') run.crashes.withoutProgress = 0;
   if (call.started?.effect !== 'once') return;
   if (result.status === 'interrupted') {
-    state.doubts.set(digestOf(call), call.started.idempotencyKey);
+    state.doubts.set(callDigest(call), call.started.idempotencyKey);
     run.warnings.add(`Call ${id} (${call.tool}) was cut off, and its effect is unknown.`);
-  } else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(digestOf(call));
+  } else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(callDigest(call));
 }
 
 /** What a hook objects to after a call joins that call's result. */
@@ -71,7 +71,7 @@ export function hookAnswered(state: SessionState, { hook, call: id, passed, reas
   call.result = { ...call.result, text: `${call.result.text}\n\nA hook objects: ${reason}` };
 }
 
-export function disclose(state: SessionState, tools: readonly string[]): void {
+export function discloseTools(state: SessionState, tools: readonly string[]): void {
   const turn = runOf(state).batch?.turn;
   for (const tool of tools) {
     if (turn && !state.disclosed.has(tool)) turn.disclosed = [...(turn.disclosed ?? []), tool];
@@ -89,14 +89,14 @@ export function callOf(state: SessionState, id: string): Call {
   return call;
 }
 
-export function spend(run: RunState, usage: Usage | undefined): void {
+export function recordUsage(run: RunState, usage: Usage | undefined): void {
   if (!usage) return;
   run.usage = addUsage(run.usage, usage);
   run.cost.knownUsd += usage.costUsd ?? 0;
   if (usage.costUsd === null) run.cost.hasUnknown = true;
 }
 
-export function remember(state: SessionState, memos: Memos = []): void {
+export function recordMemos(state: SessionState, memos: Memos = []): void {
   for (const [key, value] of memos) {
     if (value === null) state.memos.delete(key);
     else state.memos.set(key, value);

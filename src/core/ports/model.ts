@@ -1,7 +1,7 @@
 import type { JsonObject } from '../json.ts';
 import type { Message, ReplyPart } from '../messages.ts';
 import type { Effort } from '../settings.ts';
-import type { Bill, PriceList } from '../usage.ts';
+import type { PriceList, ReportedUsage } from '../usage.ts';
 
 export interface ToolSpec {
   name: string;
@@ -51,7 +51,7 @@ export interface ModelRequest {
   textTools?: boolean;
 }
 
-export interface Attempt {
+export interface RequestOptions {
   signal: AbortSignal;
   /** Which key of the pool to use. */
   key: number;
@@ -68,12 +68,12 @@ export interface Download {
   totalBytes: number;
 }
 
-export interface Preparation {
+export interface PrepareOptions {
   signal: AbortSignal;
   onDownload(download: Download): void;
 }
 
-export interface Reply extends Bill {
+export interface ModelReply extends ReportedUsage {
   parts: ReplyPart[];
   /** `length`: cut off by the token limit. `refusal`: the model declined. */
   finish: 'stop' | 'length' | 'refusal';
@@ -109,9 +109,9 @@ export interface Model {
   /** The window that its server really gives, once a request has shown it. It wins over a larger one. */
   servedWindow?(): number | undefined;
   /** Fetches and loads what `complete` needs, which may take an hour. Quick once that is done. */
-  prepare?(preparation: Preparation): Promise<void>;
+  prepare?(preparation: PrepareOptions): Promise<void>;
   /** One streamed attempt, never retried. Resolves only with a reply that ended properly. */
-  complete(request: ModelRequest, attempt: Attempt): Promise<Reply>;
+  complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply>;
 }
 
 export interface ProviderFault {

@@ -39,7 +39,7 @@ export interface Claim {
 }
 
 /** One a session: something worked out from its entries up to `seq`, which can always be worked out again. */
-export interface Bookmarks {
+export interface StateCache {
   /** Undefined unless it is whole, of this `edition`, and those entries are byte for byte what they were. */
   read(session: string, edition: string): Promise<Uint8Array | undefined>;
   /** `seq` ends an append. */
@@ -55,7 +55,7 @@ export type CaptureRead = { bytes: Uint8Array } | { problem: string };
 export interface Store {
   readonly blobs: Blobs;
   /** Absent in a database server, which would have to send the whole journal to have one checked. */
-  readonly bookmarks?: Bookmarks;
+  readonly stateCache?: StateCache;
   /** The ids of all sessions that have entries. */
   sessions(): Promise<string[]>;
   /**

@@ -6,7 +6,7 @@ import type { Blobs } from './store.ts';
 import type { Assessment, Memos, Tool, ToolOutput } from './tool.ts';
 
 /** What the runtime lends a target. */
-export interface Host {
+export interface TargetHost {
   /** Belay's own folder. No tool may write under it. */
   readonly home: string;
   readonly blobs: Blobs;
@@ -44,14 +44,14 @@ export interface Damage {
 }
 
 /** A call to a `joint` tool that has passed approval and its hooks. Its id is the same after a crash. */
-export interface JointCall {
+export interface BatchedCall {
   id: string;
   tool: string;
   input: unknown;
 }
 
 /** Runs calls in order as one request. A change that was skipped, as an earlier one failed, has no output. */
-export type SendJointly = (calls: readonly JointCall[]) => Promise<(ToolOutput | undefined)[]>;
+export type SendBatched = (calls: readonly BatchedCall[]) => Promise<(ToolOutput | undefined)[]>;
 
 /** The calls of one reply, as the target sees them. After a crash the same batch is offered again, with its notes. */
 export interface Batch {
@@ -76,7 +76,7 @@ export interface Batch {
    * Each unbroken row of calls to `joint` tools goes to `send` instead of their `run`, once their intents are on disk.
    * After a crash those without a result come again, and the target must not apply them twice.
    */
-  run(send?: SendJointly): Promise<readonly Assessment[]>;
+  run(send?: SendBatched): Promise<readonly Assessment[]>;
 }
 
 export interface BatchReport {
@@ -99,7 +99,7 @@ export interface UndoReport {
 }
 
 /** What it takes to have a task's checks as they were. In each change, `before` is the old version. */
-export interface OldChecks {
+export interface OriginalChecks {
   /** The checks that were changed or deleted, and new settings that bear on them. */
   changed: Change[];
   diff: string;
@@ -108,7 +108,7 @@ export interface OldChecks {
 }
 
 /** A time for which the task was paused or stopped. */
-export interface Rest {
+export interface PauseInterval {
   fromMs: number;
   toMs: number;
   /** The markers whose processes had all been ended by then. */
@@ -126,7 +126,7 @@ export interface TaskRecord {
   readonly isAlone: boolean;
   /** Those of each of its agents. They may date from earlier tasks. */
   readonly memos: readonly ReadonlyMap<string, string>[];
-  rests(): Promise<Rest[]>;
+  pauseIntervals(): Promise<PauseInterval[]>;
 }
 
 /** What the agent changes. */
@@ -146,7 +146,7 @@ export interface Target {
   /** The errors that are still in what was changed with `allow_errors`. They fail nothing, but a person should know. */
   allowedErrors?(changes: readonly Change[]): Promise<Damage[]>;
   /** What processes that the task left running may have done to protected things, and its changes don't have yet. */
-  strays?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
+  backgroundChanges?(task: TaskRecord, signal: AbortSignal): Promise<Change[]>;
   /** The task has completed, so what `strays` compares with need not be kept. */
   endWatches?(): Promise<void>;
   /** Finds what `verify` changes, where a command can change the target. The baseline outlasts a crash. */
@@ -159,7 +159,7 @@ export interface Target {
     /** For a check that was cut off. What changed after `untilMs` is someone else's doing. */
     changesSince(baseline: Json, signal: AbortSignal, untilMs?: number): Promise<Change[]>;
     /** Undefined where these changes, oldest first, leave every check of this command as it was. */
-    asTheyWere(changes: readonly Change[], command: string): Promise<OldChecks | undefined>;
+    asTheyWere(changes: readonly Change[], command: string): Promise<OriginalChecks | undefined>;
     swapIn(swap: readonly Change[], signal: AbortSignal): Promise<UndoReport>;
     /** The paths at which a process that the task left running may have undone `swapIn`. */
     overwritten(swap: readonly Change[]): Promise<string[]>;
@@ -186,5 +186,5 @@ export interface TargetSource {
   /** The same target with these patterns instead. */
   protecting?(protect: string[]): TargetSource;
   /** Changes nothing. Throws a usage error where the target isn't there. */
-  open(host: Host): Promise<Target>;
+  open(host: TargetHost): Promise<Target>;
 }

@@ -76,7 +76,7 @@ export interface Tool<Input = unknown> extends ToolSpec {
   /** The model can look at what an interrupted call did, so asking for it again needs no person's word. */
   readonly modelSettlesDoubt?: boolean;
   /** In a batch that changes something, its target takes it with its neighbours: see `Batch.run`. */
-  readonly joint?: boolean;
+  readonly batched?: boolean;
   /** Set where its calls have `subjects`. Says why the rule `tool:pattern` could match none of them, if so. */
   checkPattern?(pattern: string): string | undefined;
   parse(args: Json): Promise<Input>;

@@ -1,6 +1,6 @@
 import type { Knowledge } from './knowledge.ts';
 import type { ProcessLog } from './processes.ts';
-import type { Host } from './target.ts';
+import type { TargetHost } from './target.ts';
 import type { Tool } from './tool.ts';
 
 /** Tools and knowledge beside the target's, such as a tool server, a memory or skills. One serves a whole tree. */
@@ -23,13 +23,13 @@ export interface Toolset {
 
 export interface Compacted {
   /** The results and background that the model had whole before, and those that it still has. */
-  before: Shown[];
-  after: Shown[];
+  before: ShownText[];
+  after: ShownText[];
   memos: ReadonlyMap<string, string>;
 }
 
 /** `source` is a tool's name, or a kind of background. */
-export interface Shown {
+export interface ShownText {
   source: string;
   text: string;
 }
@@ -43,5 +43,5 @@ export interface Background {
 /** A toolset that isn't open yet. `inspect` opens it too, so opening stores nothing. */
 export interface ToolsetSource {
   /** `location` and `knowledge` are the target's, where there is one. What can't be had is left out with `host.warn`. */
-  open(host: Host, location: string | undefined, knowledge?: Knowledge): Promise<Toolset>;
+  open(host: TargetHost, location: string | undefined, knowledge?: Knowledge): Promise<Toolset>;
 }

@@ -1,16 +1,16 @@
 // Any AI SDK model as one of ours. It is called at `doStream`, below the SDK's own loop and retries.
 import type { LanguageModelV3, SharedV3ProviderOptions } from '@ai-sdk/provider';
 import { BelayError } from '../../core/errors.ts';
-import type { Attempt, Model, ModelRequest, Reply } from '../../core/ports/model.ts';
+import type { Model, ModelReply, ModelRequest, RequestOptions } from '../../core/ports/model.ts';
 import { isInUnthinkingTurn } from '../anthropic/encode.ts';
-import { type Facts, factsOf } from '../catalogue.ts';
-import { cutShort } from '../faults.ts';
+import { lookUpModel, type ModelFacts } from '../catalogue.ts';
+import { truncatedReplyError } from '../faults.ts';
 import { asFields, asText } from '../loose.ts';
-import { Progress } from '../reply.ts';
+import { ReplyProgress } from '../reply.ts';
 import { claudeThinking, differsFromOff, reasoningEffort } from '../thinking.ts';
 import { SdkDecoder } from './decode.ts';
-import { translated } from './errors.ts';
-import { promptOf } from './prompt.ts';
+import { toProviderError } from './errors.ts';
+import { toSdkPrompt } from './prompt.ts';
 
 /** A language model of AI SDK 5 or later. Told by its shape, since each release brings its own copy of the types. */
 export interface SdkModel {
@@ -29,7 +29,7 @@ export function adaptModel(choice: SdkModel): Model {
     );
   }
   const provider = providerOf(choice);
-  const facts = factsOf(`${provider}/${modelId}`);
+  const facts = lookUpModel(`${provider}/${modelId}`);
   return {
     name: `${provider}/${modelId}`,
     provider,
@@ -58,9 +58,9 @@ export function adaptModel(choice: SdkModel): Model {
 export function completeWith(
   model: SdkModel,
   request: ModelRequest,
-  attempt: Attempt,
+  attempt: RequestOptions,
   providerOptions: SharedV3ProviderOptions,
-): Promise<Reply> {
+): Promise<ModelReply> {
   const { signal } = attempt;
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
@@ -75,11 +75,11 @@ export function completeWith(
 async function stream(
   model: SdkModel,
   request: ModelRequest,
-  attempt: Attempt,
+  attempt: RequestOptions,
   providerOptions: SharedV3ProviderOptions,
-): Promise<Reply> {
+): Promise<ModelReply> {
   const provider = providerOf(model);
-  const prompt = await promptOf(request, provider, {
+  const prompt = await toSdkPrompt(request, provider, {
     attempt,
     specification: specificationOf(model),
     modelId: model.modelId,
@@ -92,9 +92,9 @@ async function stream(
     // Strict, as the Responses API is by default, would make every optional argument required.
     ...(provider === 'openai' && { strict: false }),
   }));
-  const decoder = new SdkDecoder(new Progress(attempt));
+  const decoder = new SdkDecoder(new ReplyProgress(attempt));
   try {
-    // The versions differ only in what `promptOf` and the decoder allow for.
+    // The versions differ only in what `toSdkPrompt` and the decoder allow for.
     const { stream } = await (model as LanguageModelV3).doStream({
       prompt,
       providerOptions,
@@ -107,15 +107,15 @@ async function stream(
       if (reply) return reply;
     }
   } catch (error) {
-    throw translated(error);
+    throw toProviderError(error);
   }
-  throw cutShort();
+  throw truncatedReplyError();
 }
 
 /** Other providers keep the thinking that their model was made with. */
 function thinkingOptions(
   provider: string,
-  facts: Facts,
+  facts: ModelFacts,
   budget: ModelRequest['thinkingBudget'],
 ): SharedV3ProviderOptions {
   if (provider === 'openai') {

@@ -2,32 +2,32 @@
 import type { LanguageModelV3StreamPart, SharedV3ProviderMetadata } from '@ai-sdk/provider';
 import type { JsonObject } from '../../core/json.ts';
 import type { CallPart, ReplyPart } from '../../core/messages.ts';
-import type { Reply } from '../../core/ports/model.ts';
+import type { ModelReply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
-import { cutShort } from '../faults.ts';
+import { truncatedReplyError } from '../faults.ts';
 import { asCount, asFields, asText, type Fields } from '../loose.ts';
 import {
   droppedThinkingIn,
   finishedReply,
   hourCacheTokensIn,
-  type Progress,
+  type ReplyProgress,
   refusalIn,
   reportedCostIn,
 } from '../reply.ts';
-import { inStream } from './errors.ts';
+import { toStreamError } from './errors.ts';
 
 export class SdkDecoder {
-  readonly #progress: Progress;
+  readonly #progress: ReplyProgress;
   readonly #parts: ReplyPart[] = [];
   /** The parts that may still grow, by their kind and id. */
   readonly #open = new Map<string, ReplyPart>();
 
-  constructor(progress: Progress) {
+  constructor(progress: ReplyProgress) {
     this.#progress = progress;
   }
 
   /** Returns the reply once `event` has finished it. */
-  read(event: LanguageModelV3StreamPart): Reply | undefined {
+  read(event: LanguageModelV3StreamPart): ModelReply | undefined {
     switch (event.type) {
       case 'text-start':
       case 'text-delta':
@@ -59,7 +59,7 @@ export class SdkDecoder {
         return undefined;
       }
       case 'error':
-        throw inStream(event.error);
+        throw toStreamError(event.error);
       case 'finish': {
         const usage = asFields(event.usage);
         const { anthropic, openrouter } = event.providerMetadata ?? {};
@@ -98,12 +98,12 @@ function annotate(part: ReplyPart, metadata: SharedV3ProviderMetadata | undefine
 }
 
 /** Provider packages finish a stream that was cut as well, but have no reason of the server's to give. */
-function finishOf(reason: unknown): Reply['finish'] {
+function finishOf(reason: unknown): ModelReply['finish'] {
   const { unified, raw } = typeof reason === 'string' ? { unified: reason, raw: reason } : asFields(reason);
   if (unified === 'length') return 'length';
   if (unified === 'content-filter') return 'refusal';
   if (unified === 'stop' || unified === 'tool-calls' || (unified === 'other' && asText(raw))) return 'stop';
-  throw cutShort();
+  throw truncatedReplyError();
 }
 
 /** Version 2 has plain numbers where later ones have a breakdown. */

@@ -13,28 +13,28 @@ import {
   textOf,
   type UserMessage,
 } from '../../core/messages.ts';
-import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
+import type { ModelRequest, RequestOptions } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
-import { type Facts, factsOf } from '../catalogue.ts';
+import { lookUpModel, type ModelFacts } from '../catalogue.ts';
 import { cacheControlOf, imagesOfResults } from '../encoding.ts';
-import { conversationOf } from '../tail.ts';
+import { placeStatusBlock } from '../tail.ts';
 
 interface Context {
-  attempt: Attempt;
+  attempt: RequestOptions;
   specification: number;
   modelId: string;
 }
 
-export async function promptOf(
+export async function toSdkPrompt(
   request: ModelRequest,
   provider: string,
   context: Context,
 ): Promise<LanguageModelV3Prompt> {
-  const facts = factsOf(`${provider}/${context.modelId}`);
+  const facts = lookUpModel(`${provider}/${context.modelId}`);
   const isGpt = provider === 'openai' && !request.tailInResult;
   const hasSystemRole = isGpt && facts.takesSystemMessages;
   // The large makers' models take user text for a new turn, and set aside the reasoning before it.
-  const { messages, marks } = conversationOf(request, !hasSystemRole && facts.maker !== undefined);
+  const { messages, marks } = placeStatusBlock(request, !hasSystemRole && facts.maker !== undefined);
   const idsOf = callIds(provider === 'anthropic' ? 'request' : 'reply');
   const mark = claudeMark(request, facts);
   // GPT marks the end of a request by itself. This mark lets other sessions, and this one once compacted, read the start.
@@ -53,7 +53,7 @@ export async function promptOf(
 }
 
 /** Providers ignore the options of others, but Bedrock refuses a cache point for a model that has no cache. */
-function claudeMark(request: ModelRequest, { maker }: Facts): SharedV3ProviderOptions {
+function claudeMark(request: ModelRequest, { maker }: ModelFacts): SharedV3ProviderOptions {
   return {
     anthropic: { cacheControl: cacheControlOf(request) },
     ...(maker === 'anthropic' && { bedrock: { cachePoint: { type: 'default' } } }),

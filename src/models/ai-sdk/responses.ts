@@ -1,15 +1,15 @@
 // OpenAI's Responses API, through its AI SDK package, which is loaded only for a model that needs it.
 import type { SharedV3ProviderOptions } from '@ai-sdk/provider';
-import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
-import type { Backend } from '../backend.ts';
-import { bearerOf, type Endpoint } from '../endpoint.ts';
-import { cutShort } from '../faults.ts';
+import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
+import type { ModelBackend } from '../backend.ts';
+import { bearerHeader, type Endpoint } from '../endpoint.ts';
+import { truncatedReplyError } from '../faults.ts';
 import { post } from '../http.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
 import { withAdditionalTools } from './additional-tools.ts';
 
-export function responsesBackend(endpoint: Endpoint): Backend {
+export function responsesBackend(endpoint: Endpoint): ModelBackend {
   let hasSummaries = true;
 
   function optionsFor(budget: ModelRequest['thinkingBudget']): SharedV3ProviderOptions {
@@ -28,7 +28,7 @@ export function responsesBackend(endpoint: Endpoint): Backend {
     };
   }
 
-  async function complete(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+  async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
     const { createOpenAI } = await import('@ai-sdk/openai');
     const openai = createOpenAI({
       // Both are given, or the package would look for them in this process's environment. Neither is used.
@@ -59,13 +59,13 @@ export function responsesBackend(endpoint: Endpoint): Backend {
 }
 
 /** Belay's own transport in the shape of `fetch`, so that proxies, redirects and time-outs are as on the other protocols. */
-async function send(endpoint: Endpoint, body: string, attempt: Attempt): Promise<Response> {
-  const response = await post(endpoint, bearerOf(endpoint, attempt), Buffer.from(body), attempt.signal);
+async function send(endpoint: Endpoint, body: string, attempt: RequestOptions): Promise<Response> {
+  const response = await post(endpoint, bearerHeader(endpoint, attempt), Buffer.from(body), attempt.signal);
   async function* bytes(): AsyncGenerator<Buffer> {
     try {
       for await (const text of response) yield Buffer.from(text);
     } catch {
-      throw cutShort();
+      throw truncatedReplyError();
     }
   }
   // Given the generator itself, `Response` throws an uncaught error where the reader cancels just as it ends.

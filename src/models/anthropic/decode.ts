@@ -1,8 +1,8 @@
 // A reply from Anthropic messages, streamed or whole.
 import type { ReplyPart } from '../../core/messages.ts';
-import type { Reply } from '../../core/ports/model.ts';
+import type { ModelReply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
-import { cutShort, garbled } from '../faults.ts';
+import { malformedReplyError, truncatedReplyError } from '../faults.ts';
 import { asCount, asFields, asList, asText, type Fields } from '../loose.ts';
 import {
   acceptWithoutReason,
@@ -10,12 +10,12 @@ import {
   droppedThinkingIn,
   finishedReply,
   hourCacheTokensIn,
-  type Progress,
+  type ReplyProgress,
   refusalIn,
   reportedCostIn,
 } from '../reply.ts';
 
-const FINISHES = new Map<string, Reply['finish']>([
+const FINISHES = new Map<string, ModelReply['finish']>([
   ['max_tokens', 'length'],
   ['model_context_window_exceeded', 'length'],
   ['refusal', 'refusal'],
@@ -30,16 +30,16 @@ interface Block {
 }
 
 export class AnthropicDecoder implements Decoder {
-  readonly #progress: Progress;
+  readonly #progress: ReplyProgress;
   readonly #blocks: Block[] = [];
   readonly #byIndex = new Map<unknown, Block>();
   readonly #unclosed = new Set<unknown>();
   readonly #usage = new Map<string, number>();
-  readonly #reported: Pick<Reply, 'refusal' | 'droppedThinking' | 'hourCacheTokens' | 'reportedCostUsd'> = {};
+  readonly #reported: Pick<ModelReply, 'refusal' | 'droppedThinking' | 'hourCacheTokens' | 'reportedCostUsd'> = {};
   #reason = '';
   #isClosed = false;
 
-  constructor(progress: Progress) {
+  constructor(progress: ReplyProgress) {
     this.#progress = progress;
   }
 
@@ -66,8 +66,8 @@ export class AnthropicDecoder implements Decoder {
     this.#isClosed = true;
   }
 
-  reply(): Reply {
-    if (this.state === 'open' || (!this.#reason && this.#unclosed.size)) throw cutShort();
+  reply(): ModelReply {
+    if (this.state === 'open' || (!this.#reason && this.#unclosed.size)) throw truncatedReplyError();
     if (!this.#isClosed) this.#progress.warn('The server ends its replies without a message_stop event.');
     const finish = FINISHES.get(this.#reason) ?? 'stop';
     const reply = { ...finishedReply(this.#blocks.flatMap(partOf), finish, this.#tokens()), ...this.#reported };
@@ -99,7 +99,7 @@ export class AnthropicDecoder implements Decoder {
 
   #extend(index: unknown, delta: Fields): void {
     const block = this.#byIndex.get(index);
-    if (!block) throw garbled('The server continued a block that it never began.', JSON.stringify(delta));
+    if (!block) throw malformedReplyError('The server continued a block that it never began.', JSON.stringify(delta));
     const progress = this.#progress;
     block.text += progress.show('text', asText(delta.text)) + progress.show('reasoning', asText(delta.thinking));
     block.json += progress.show('call', asText(delta.partial_json));

@@ -7,21 +7,21 @@ import {
   type ResultPart,
   type TextPart,
 } from '../../core/messages.ts';
-import type { Attempt, ModelRequest, ToolSpec } from '../../core/ports/model.ts';
+import type { ModelRequest, RequestOptions, ToolSpec } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
 import {
   base64Of,
-  bodyOf,
   COMMA,
   cacheControlOf,
   disclosedBy,
   type Encoder,
-  itemsOf,
+  encodeBody,
+  encodeItems,
   MessageCache,
 } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
 import { asCount, asFields, asText, type Fields } from '../loose.ts';
-import { conversationOf } from '../tail.ts';
+import { placeStatusBlock } from '../tail.ts';
 import { thinkingFields } from '../thinking.ts';
 
 const KNOWN_MODEL_MAX_TOKENS = 64_000;
@@ -34,7 +34,7 @@ const OPEN = {
   assistant: Buffer.from('{"role":"assistant","content":['),
 };
 const CLOSE = Buffer.from(']}');
-const NO_REPLY = itemsOf([{ type: 'text', text: '(no reply)' }]);
+const NO_REPLY = encodeItems([{ type: 'text', text: '(no reply)' }]);
 
 type Role = keyof typeof OPEN;
 
@@ -49,7 +49,7 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
   return async (request, attempt) => {
     const { maker, takesSystemMessages } = endpoint.facts;
     const hasSystemRole = maker === 'anthropic' && takesSystemMessages && !request.tailInResult;
-    const { messages, marks } = conversationOf(request, !hasSystemRole);
+    const { messages, marks } = placeStatusBlock(request, !hasSystemRole);
     const idsOf = callIds('request');
     const runs: [Role, Buffer][] = [];
     for (const [index, message] of messages.entries()) {
@@ -61,7 +61,7 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
         cache.keep(
           message,
           variant,
-          itemsOf(withBreakpoint(await encode(message, ids, request, attempt), isMarked, request)),
+          encodeItems(withBreakpoint(await encode(message, ids, request, attempt), isMarked, request)),
         );
       if (message.role === 'assistant') runs.push(['assistant', blocks]);
       else if (message.role === 'user' && message.isStatus && hasSystemRole) runs.push(['system', blocks]);
@@ -74,9 +74,12 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
         runs.push(['user', blocks]);
       }
       const added = disclosedBy(message, request);
-      if (added.length > 0) runs.push(['system', itemsOf(added.map(additionOf))]);
+      if (added.length > 0) runs.push(['system', encodeItems(added.map(additionOf))]);
     }
-    return { headers: headersOf(endpoint, request, attempt), body: bodyOf(fieldsOf(endpoint, request), joined(runs)) };
+    return {
+      headers: headersOf(endpoint, request, attempt),
+      body: encodeBody(fieldsOf(endpoint, request), joined(runs)),
+    };
   };
 }
 
@@ -98,7 +101,7 @@ function additionOf({ name }: ToolSpec): Fields {
   return { type: 'tool_addition', tool: { type: 'tool_reference', name } };
 }
 
-function headersOf(endpoint: Endpoint, request: ModelRequest, attempt: Attempt): Record<string, string> {
+function headersOf(endpoint: Endpoint, request: ModelRequest, attempt: RequestOptions): Record<string, string> {
   const key = keyAt(endpoint, attempt.key);
   const betas = [
     endpoint.facts.bindsThinking && 'thinking-binding-controls-2026-08-01',
@@ -161,7 +164,7 @@ async function encode(
   message: Message,
   ids: readonly string[],
   request: ModelRequest,
-  attempt: Attempt,
+  attempt: RequestOptions,
 ): Promise<Fields[]> {
   if (message.role === 'results') {
     return Promise.all(message.results.map((result, index) => encodeResult(result, ids[index], attempt)));
@@ -171,7 +174,7 @@ async function encode(
   return blocks.some(isVisible) ? blocks : [...blocks, { type: 'text', text: '(empty)' }];
 }
 
-async function encodeResult(result: ResultPart, id: string | undefined, attempt: Attempt): Promise<Fields> {
+async function encodeResult(result: ResultPart, id: string | undefined, attempt: RequestOptions): Promise<Fields> {
   const text = result.text.trim() ? result.text : '(no output)';
   return {
     type: 'tool_result',
@@ -182,7 +185,7 @@ async function encodeResult(result: ResultPart, id: string | undefined, attempt:
   };
 }
 
-async function encodeParts(parts: readonly (TextPart | ImagePart)[], attempt: Attempt): Promise<Fields[]> {
+async function encodeParts(parts: readonly (TextPart | ImagePart)[], attempt: RequestOptions): Promise<Fields[]> {
   const blocks: Fields[] = [];
   for (const part of parts) {
     if (part.type === 'text') blocks.push(...textBlocks(part));

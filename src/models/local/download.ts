@@ -3,13 +3,13 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm, statfs, truncate } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { type Preparation, ProviderError } from '../../core/ports/model.ts';
-import { size } from '../../core/text.ts';
-import { unusable } from './faults.ts';
+import { type PrepareOptions, ProviderError } from '../../core/ports/model.ts';
+import { formatSize } from '../../core/text.ts';
+import { unusableModelError } from './faults.ts';
 import { connectionLost, type HubFile } from './hub.ts';
 import { leftoversOf, partialOf } from './leftovers.ts';
 
-export async function download(file: HubFile, path: string, { signal, onDownload }: Preparation): Promise<void> {
+export async function download(file: HubFile, path: string, { signal, onDownload }: PrepareOptions): Promise<void> {
   const report = (bytes: number): void => onDownload({ name: file.path, bytes, totalBytes: file.bytes });
   const partial = partialOf(path);
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
@@ -38,8 +38,8 @@ async function fill(path: string, handle: FileHandle, file: HubFile, report: (by
   if (bytes >= file.bytes) return;
   const { bavail, bsize } = await statfs(dirname(path));
   if (bavail * bsize < file.bytes - bytes) {
-    const lack = `${file.path} needs ${size(file.bytes - bytes)}, and ${dirname(path)} has ${size(bavail * bsize)} free.`;
-    throw unusable(`${lack} Make room, or set BELAY_HOME to a folder on another disk.`);
+    const lack = `${file.path} needs ${formatSize(file.bytes - bytes)}, and ${dirname(path)} has ${formatSize(bavail * bsize)} free.`;
+    throw unusableModelError(`${lack} Make room, or set BELAY_HOME to a folder on another disk.`);
   }
   const response = await file.open(bytes);
   if (response.status !== 206 && bytes > 0) {
@@ -47,7 +47,8 @@ async function fill(path: string, handle: FileHandle, file: HubFile, report: (by
     bytes = 0;
   }
   const percentOf = (done: number): number => Math.floor((100 * done) / file.bytes);
-  const brokeOff = (cause: unknown): Error => connectionLost(`The download broke off after ${size(bytes)}`, cause);
+  const brokeOff = (cause: unknown): Error =>
+    connectionLost(`The download broke off after ${formatSize(bytes)}`, cause);
   const reader = response.body?.getReader();
   while (reader && bytes <= file.bytes) {
     const { value } = await reader.read().catch((cause) => Promise.reject(brokeOff(cause)));

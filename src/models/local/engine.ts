@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { messageOf } from '../../core/errors.ts';
 import { oneLine } from '../../core/text.ts';
-import { unusable } from './faults.ts';
+import { unusableModelError } from './faults.ts';
 import { OWN_ENGINE } from './install.ts';
 
 const LOG_WAIT_MS = 300;
@@ -46,7 +46,7 @@ interface Engine {
 }
 
 /** The window comes out smaller than asked where the model, or the memory, has no more. */
-export async function load(engineFile: string, modelPath: string, windowTokens: number): Promise<Chats> {
+export async function loadEngine(engineFile: string, modelPath: string, windowTokens: number): Promise<Chats> {
   // The engine logs to the console, and stdout is the answer's.
   let complaint = '';
   const logger = (_level: string, message: string): void => {
@@ -56,7 +56,7 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
 
   const { llama, LlamaChat, resolveChatWrapper } = await start(engineFile, logger).catch((error) => {
     const afresh = 'If it has worked before, delete local/engine-* in BELAY_HOME, and it is fetched again.';
-    throw unusable(`The engine doesn't start on this machine: ${why(error)} ${OWN_ENGINE} ${afresh}`);
+    throw unusableModelError(`The engine doesn't start on this machine: ${why(error)} ${OWN_ENGINE} ${afresh}`);
   });
   try {
     const model = await llama.loadModel({ modelPath });
@@ -72,7 +72,7 @@ export async function load(engineFile: string, modelPath: string, windowTokens: 
   } catch (error) {
     // The cause is only in the log, which comes from another thread.
     await sleep(LOG_WAIT_MS);
-    throw unusable(
+    throw unusableModelError(
       `${modelPath} can't be loaded: ${why(error)} If it is damaged, delete it and fetch it again. Else choose another model, or a smaller one.`,
     );
   }

@@ -1,11 +1,11 @@
 // One reply from a loaded model. Tools, calls and results have become text by now.
 import { messageOf } from '../../core/errors.ts';
-import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
-import { finishedReply, Progress } from '../reply.ts';
-import { conversationOf } from '../tail.ts';
+import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
+import { finishedReply, ReplyProgress } from '../reply.ts';
+import { placeStatusBlock } from '../tail.ts';
 import { budgetOf } from '../thinking.ts';
 import type { Chat, ChatItem, Chats } from './engine.ts';
-import { overflow } from './faults.ts';
+import { contextOverflowError } from './faults.ts';
 
 const LEAST_REPLY_TOKENS = 128;
 /** Ends a small model that has begun to loop. */
@@ -17,7 +17,7 @@ const PIECE_TOKENS = 64;
 /** Qwen's advice for the default model. Code repeats itself, so there is no penalty on that. */
 const SAMPLING = { temperature: 0.7, topP: 0.8, topK: 20, repeatPenalty: false };
 
-export async function generate(chats: Chats, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+export async function generate(chats: Chats, request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
   // Left to itself, a model that can think does so for minutes a step on a CPU.
   const thinkingBudget = budgetOf(request.thinkingBudget ?? 0);
   const chat = thinkingBudget > 0 ? chats.thinking : chats.plain;
@@ -26,9 +26,9 @@ export async function generate(chats: Chats, request: ModelRequest, attempt: Att
   const chatHistory = historyOf(request);
   const prompt = chatWrapper.generateContextState({ chatHistory }).contextText.tokenize(model.tokenizer);
   const room = sequence.contextSize - prompt.length - SPARE_TOKENS;
-  if (room < LEAST_REPLY_TOKENS) throw overflow(prompt.length, sequence.contextSize);
+  if (room < LEAST_REPLY_TOKENS) throw contextOverflowError(prompt.length, sequence.contextSize);
 
-  const progress = new Progress(attempt);
+  const progress = new ReplyProgress(attempt);
   const said = { reasoning: '', text: '' };
   try {
     const cacheReadTokens = await readPrompt(chat, prompt, signal);
@@ -70,7 +70,7 @@ async function readPrompt({ sequence }: Chat, prompt: number[], signal: AbortSig
 
 /** Many templates insist that the user and the model take turns, so user messages in a row are joined. */
 function historyOf(request: ModelRequest): ChatItem[] {
-  const turns = conversationOf({ ...request, tailInResult: true }).messages.map((message): ChatItem => {
+  const turns = placeStatusBlock({ ...request, tailInResult: true }).messages.map((message): ChatItem => {
     const parts = message.role === 'results' ? [] : message.parts;
     const text = parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n\n');
     return message.role === 'assistant' ? { type: 'model', response: [text] } : { type: 'user', text };

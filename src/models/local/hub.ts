@@ -7,7 +7,7 @@ import { oneLine } from '../../core/text.ts';
 import { connectionAdvice, proxiedFetch } from '../../system/network.ts';
 import { asFields, asText } from '../loose.ts';
 import type { Environment } from '../providers.ts';
-import { unusable } from './faults.ts';
+import { unusableModelError } from './faults.ts';
 import { DEFAULT, type HubName } from './source.ts';
 
 const USUAL_TAG = 'Q4_K_M';
@@ -27,11 +27,11 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
   const endpoint = (env.HF_ENDPOINT?.trim() || 'https://huggingface.co').replace(/\/+$/, '');
   const address = URL.canParse(endpoint) ? new URL(endpoint) : undefined;
   if (!address || !/^https?:$/.test(address.protocol) || address.username || address.password) {
-    throw unusable('HF_ENDPOINT must be an http or https address, with no password in it.');
+    throw unusableModelError('HF_ENDPOINT must be an http or https address, with no password in it.');
   }
   const token = env.HF_TOKEN?.trim();
   if (token && /[^\x21-\x7e]/.test(token))
-    throw unusable('HF_TOKEN holds a character that no token has. Copy it again.');
+    throw unusableModelError('HF_TOKEN holds a character that no token has. Copy it again.');
 
   /** Files come by a redirect to another host, to which `fetch` doesn't pass the token. */
   const get = async (route: string, headers = {}): Promise<Response> => {
@@ -51,15 +51,15 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
     }
     if (DEFAULT.id.startsWith(`${repo}:`)) {
       const waysOut = 'Set HF_ENDPOINT to a mirror, or fetch a model yourself and name it as local/FILE.gguf.';
-      throw unusable(`${answer} That model is public, so a proxy may be in the way. ${waysOut}`);
+      throw unusableModelError(`${answer} That model is public, so a proxy may be in the way. ${waysOut}`);
     }
-    throw unusable(`${answer} Check the name, and set HF_TOKEN if the model is gated or private.`);
+    throw unusableModelError(`${answer} Check the name, and set HF_TOKEN if the model is gated or private.`);
   };
 
   const listing = await get(`/api/models/${repo}/tree/main?recursive=true`);
   const entries = tryParseJson(await listing.text().catch(() => ''));
   if (!Array.isArray(entries))
-    throw unusable(`${address.origin} sent no list of files for ${repo}. Check HF_ENDPOINT.`);
+    throw unusableModelError(`${address.origin} sent no list of files for ${repo}. Check HF_ENDPOINT.`);
   const files = entries
     .map(asFields)
     .map(({ path, size, lfs }) => ({ path: asText(path), bytes: Number(size), sha256: asText(asFields(lfs).oid) }));
@@ -73,7 +73,8 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
 }
 
 function choose<File extends { path: string }>(files: File[], { repo, tag }: HubName): File {
-  if (files.length === 0) throw unusable(`${repo} holds no GGUF file. Such repositories usually end in -GGUF.`);
+  if (files.length === 0)
+    throw unusableModelError(`${repo} holds no GGUF file. Such repositories usually end in -GGUF.`);
   const whole = files.filter(({ path }) => !PART_OF_MANY.test(path));
   const wanted = `${(tag ?? USUAL_TAG).toLowerCase().replace(/\.gguf$/, '')}.gguf`;
   const nameOf = ({ path }: File): string => posix.basename(path).toLowerCase();
@@ -85,7 +86,7 @@ function choose<File extends { path: string }>(files: File[], { repo, tag }: Hub
   const wayOut = whole.length
     ? `Write local/${repo}:FILE with one of ${oneLine(whole.map(({ path }) => posix.basename(path)).join(', '), 1000)}`
     : 'Its models come in parts: download them yourself, and name the first as local/FILE.gguf.';
-  throw unusable(`${repo} has no single file for ${tag ?? USUAL_TAG}. ${wayOut}`);
+  throw unusableModelError(`${repo} has no single file for ${tag ?? USUAL_TAG}. ${wayOut}`);
 }
 
 export function connectionLost(what: string, cause: unknown): ProviderError {

@@ -3,13 +3,13 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import type { Preparation } from '../../core/ports/model.ts';
+import type { PrepareOptions } from '../../core/ports/model.ts';
 import { createRedactor } from '../../core/redaction.ts';
 import { tail } from '../../core/text.ts';
 import { runShell } from '../../system/shell.ts';
 import { childEnvironment } from '../../system/shell-environment.ts';
 import { KEY_VARIABLES } from '../providers.ts';
-import { unusable } from './faults.ts';
+import { unusableModelError } from './faults.ts';
 import { leftoversOf, partialOf } from './leftovers.ts';
 
 const PACKAGE = 'node-llama-cpp';
@@ -40,9 +40,9 @@ export function findEngine(home: string): string | undefined {
   return resolveFrom(import.meta.url) ?? (existsSync(folder) ? resolveFrom(join(folder, 'package.json')) : undefined);
 }
 
-export async function installEngine(home: string, { signal, onDownload }: Preparation): Promise<string> {
+export async function installEngine(home: string, { signal, onDownload }: PrepareOptions): Promise<string> {
   const binary = BINARIES[PLATFORM];
-  if (!binary) throw unusable(`The engine has no ready binary for ${PLATFORM}. ${OWN_ENGINE}`);
+  if (!binary) throw unusableModelError(`The engine has no ready binary for ${PLATFORM}. ${OWN_ENGINE}`);
   const report = (bytes: number): void =>
     onDownload({ name: `${PACKAGE} ${VERSION}`, bytes, totalBytes: ENGINE_BYTES });
   const folder = folderOf(home);
@@ -58,7 +58,7 @@ export async function installEngine(home: string, { signal, onDownload }: Prepar
       { cwd, env: childEnvironment(KEY_VARIABLES), redactor: createRedactor([]) },
     );
     if (exitCode !== 0) {
-      throw unusable(
+      throw unusableModelError(
         `npm could not fetch ${PACKAGE}. See that npm works, and try again.\n${tail(output.trim(), 1000)}`,
       );
     }
@@ -68,7 +68,7 @@ export async function installEngine(home: string, { signal, onDownload }: Prepar
     await remove(cwd);
   }
   const engine = findEngine(home);
-  if (!engine) throw unusable(`The engine in ${folder} is damaged. Delete that folder, and try again.`);
+  if (!engine) throw unusableModelError(`The engine in ${folder} is damaged. Delete that folder, and try again.`);
   report(ENGINE_BYTES);
   return engine;
 }

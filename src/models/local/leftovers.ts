@@ -1,7 +1,7 @@
 // Work in progress bears the id of its process, so that two first runs never write to one place.
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { identify } from '../../system/identity.ts';
+import { identifyProcess } from '../../system/identity.ts';
 
 export function partialOf(path: string): string {
   return `${path}.${process.pid}.part`;
@@ -11,7 +11,7 @@ export function partialOf(path: string): string {
 export async function leftoversOf(path: string): Promise<string[]> {
   const isLeft = (name: string): boolean => {
     const [, stem, pid] = /^(.+)\.(\d+)\.part$/.exec(name) ?? [];
-    return stem === basename(path) && !identify(Number(pid));
+    return stem === basename(path) && !identifyProcess(Number(pid));
   };
   return (await readdir(dirname(path))).filter(isLeft).map((name) => join(dirname(path), name));
 }

@@ -3,24 +3,24 @@ import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { BelayError, codeOf, messageOf } from '../../core/errors.ts';
 import { fingerprint } from '../../core/hash.ts';
-import { type Model, type Preparation, ProviderError } from '../../core/ports/model.ts';
-import { Queue } from '../../core/queue.ts';
+import { type Model, type PrepareOptions, ProviderError } from '../../core/ports/model.ts';
+import { SerialQueue } from '../../core/queue.ts';
 import type { Environment } from '../providers.ts';
 import { withTextTools } from '../text/text-tools.ts';
 import { download } from './download.ts';
-import { type Chats, load } from './engine.ts';
-import { unusable } from './faults.ts';
+import { type Chats, loadEngine } from './engine.ts';
+import { unusableModelError } from './faults.ts';
 import { generate } from './generate.ts';
 import { findOnHub } from './hub.ts';
 import { findEngine, installEngine } from './install.ts';
-import { type Source, sourceOf } from './source.ts';
+import { type ModelSource, parseModelSource } from './source.ts';
 
 const WINDOW_TOKENS = 16_384;
 const MISSING = "it doesn't exist. What follows local/ is the whole path, as in local/m.gguf or local//opt/m.gguf";
 
 /** Weights stay loaded for as long as the process lives, and with them what the model last read. */
 const loaded = new Map<string, Chats>();
-const queue = new Queue();
+const queue = new SerialQueue();
 
 interface Options {
   env: Environment;
@@ -33,16 +33,18 @@ export async function embeddedModel(
   name: string,
   { env, home, contextWindow = WINDOW_TOKENS }: Options,
 ): Promise<Model> {
-  const source = sourceOf(name, home);
+  const source = parseModelSource(name, home);
   if (!source.hub) await checkFile(source.path);
   const key = `${contextWindow} ${source.path}`;
 
-  async function ready(preparation: Preparation): Promise<void> {
+  async function ready(preparation: PrepareOptions): Promise<void> {
     if (loaded.has(key)) return;
     const engine = await fetchMissing(source, env, home, preparation).catch((error) => {
-      throw error instanceof ProviderError ? error : unusable(`${source.id} can't be set up: ${messageOf(error)}`);
+      throw error instanceof ProviderError
+        ? error
+        : unusableModelError(`${source.id} can't be set up: ${messageOf(error)}`);
     });
-    loaded.set(key, await load(engine, source.path, contextWindow));
+    loaded.set(key, await loadEngine(engine, source.path, contextWindow));
   }
 
   const model = withTextTools({
@@ -60,11 +62,11 @@ export async function embeddedModel(
     price: { input: 0, output: 0 },
     thinks: (budget) => Boolean(budget),
     prepare: async (preparation) =>
-      loaded.has(key) ? undefined : inTurn(preparation.signal, () => ready(preparation)),
+      loaded.has(key) ? undefined : promptSerially(preparation.signal, () => ready(preparation)),
     async complete(request, attempt) {
       const chats = loaded.get(key);
       if (!chats) throw new Error(`${name} was asked before it was prepared.`);
-      return inTurn(attempt.signal, () => generate(chats, request, attempt));
+      return promptSerially(attempt.signal, () => generate(chats, request, attempt));
     },
   });
   // The engine's own tool calling makes every argument required, and knows only a part of JSON Schema.
@@ -72,7 +74,12 @@ export async function embeddedModel(
 }
 
 /** Gives the engine's file. The hub is asked first, so that a wrong name costs no download. */
-async function fetchMissing({ hub, path }: Source, env: Environment, home: string, how: Preparation): Promise<string> {
+async function fetchMissing(
+  { hub, path }: ModelSource,
+  env: Environment,
+  home: string,
+  how: PrepareOptions,
+): Promise<string> {
   const file = hub && !existsSync(path) ? await findOnHub(hub, env, how.signal) : undefined;
   const engine = findEngine(home) ?? (await installEngine(home, how));
   if (file) await download(file, path, how);
@@ -80,7 +87,7 @@ async function fetchMissing({ hub, path }: Source, env: Environment, home: strin
 }
 
 /** One piece of work at a time, as agents share the engine. An abort ends the wait at once, and the work soon after. */
-function inTurn<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+function promptSerially<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   const turn = queue.run(() => {
     signal.throwIfAborted();
     return work();

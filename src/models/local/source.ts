@@ -16,7 +16,7 @@ export interface HubName {
   tag: string | undefined;
 }
 
-export interface Source {
+export interface ModelSource {
   id: string;
   /** Where the weights are, or will be. Only a whole, checked download gets this path. */
   path: string;
@@ -27,7 +27,7 @@ export function isEmbedded(name: string): boolean {
   return /^local(\/|$)/.test(name.trim());
 }
 
-export function sourceOf(name: string, home: string): Source {
+export function parseModelSource(name: string, home: string): ModelSource {
   const id = idOf(name);
   const path = fileOf(id);
   if (path) return { id: basename(path), path };
@@ -44,7 +44,7 @@ export function sourceOf(name: string, home: string): Source {
 }
 
 /** The same model, named so that it is found from any folder. */
-export function anchored(name: string): string {
+export function absoluteModelName(name: string): string {
   const path = isEmbedded(name) && fileOf(idOf(name));
   return path ? `local/${path}` : name;
 }

@@ -1,15 +1,15 @@
 // Ollama's own API. Its chat completions can't ask for a window, and drop the oldest messages to fit 4,096 tokens.
-import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
-import type { Backend } from '../backend.ts';
-import { bodyOf, itemsOf } from '../encoding.ts';
-import { bearerOf, type Endpoint, onWire } from '../endpoint.ts';
-import { reported } from '../faults.ts';
+import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
+import type { ModelBackend } from '../backend.ts';
+import { encodeBody, encodeItems } from '../encoding.ts';
+import { bearerHeader, type Endpoint, withProtocol } from '../endpoint.ts';
+import { reportedError } from '../faults.ts';
 import { lacksRoute, lookUp, post } from '../http.ts';
 import { asCount, asFields, asList, asText } from '../loose.ts';
-import { Progress } from '../reply.ts';
+import { ReplyProgress } from '../reply.ts';
 import { readReply } from '../stream.ts';
 import { thinkingFields } from '../thinking.ts';
-import { wireBackend } from '../wire.ts';
+import { protocolBackend } from '../wire.ts';
 import { OllamaDecoder } from './decode.ts';
 import { encodeMessages, encodeTools } from './encode.ts';
 
@@ -30,12 +30,12 @@ interface Served {
 }
 
 /** `chosenWindow` is the user's `contextWindow`. */
-export function ollamaBackend(endpoint: Endpoint, chosenWindow: number | undefined): Backend {
-  const compatible = wireBackend(onWire(endpoint, 'openai'));
+export function ollamaBackend(endpoint: Endpoint, chosenWindow: number | undefined): ModelBackend {
+  const compatible = protocolBackend(withProtocol(endpoint, 'openai'));
   let hasOwnApi = true;
   let served: Served | undefined;
 
-  async function complete(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+  async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
     if (!hasOwnApi) return compatible.complete(request, attempt);
     const model = served ?? (await describe(endpoint, attempt, chosenWindow));
     // A server that wasn't up yet is asked again.
@@ -60,7 +60,11 @@ export function ollamaBackend(endpoint: Endpoint, chosenWindow: number | undefin
   return { complete, thinks: compatible.thinks, servedWindow: () => served?.window };
 }
 
-async function describe(endpoint: Endpoint, attempt: Attempt, chosenWindow: number | undefined): Promise<Served> {
+async function describe(
+  endpoint: Endpoint,
+  attempt: RequestOptions,
+  chosenWindow: number | undefined,
+): Promise<Served> {
   const urlOf = (route: string): URL => new URL(route + endpoint.url.search, endpoint.url);
   const [shown = {}, running = {}] = await Promise.all([
     lookUp(endpoint, urlOf('show'), attempt, { model: endpoint.id }),
@@ -82,16 +86,23 @@ async function describe(endpoint: Endpoint, attempt: Attempt, chosenWindow: numb
   };
 }
 
-async function chat(endpoint: Endpoint, model: Served, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+async function chat(
+  endpoint: Endpoint,
+  model: Served,
+  request: ModelRequest,
+  attempt: RequestOptions,
+): Promise<ModelReply> {
   const messages = await encodeMessages(request, attempt);
   const tools = encodeTools(request.tools);
   // Ollama would take these two requests, and leave out what it can't use. Before 0.12 it ignores `truncate`.
   if (model.capabilities?.includes('vision') === false && messages.some(({ images }) => images)) {
-    throw reported('The model does not support images.', { status: 400 });
+    throw reportedError('The model does not support images.', { status: 400 });
   }
   const text = JSON.stringify([tools, messages.map(({ images, thinking, ...rest }) => rest)]);
   if (text.length / BYTES_PER_TOKEN > model.window) {
-    throw reported(`The prompt is too long: the maximum context length is ${model.window} tokens.`, { status: 400 });
+    throw reportedError(`The prompt is too long: the maximum context length is ${model.window} tokens.`, {
+      status: 400,
+    });
   }
   const fields = {
     model: endpoint.id,
@@ -104,11 +115,11 @@ async function chat(endpoint: Endpoint, model: Served, request: ModelRequest, at
   };
   const response = await post(
     endpoint,
-    bearerOf(endpoint, attempt),
-    bodyOf(fields, [itemsOf(messages)]),
+    bearerHeader(endpoint, attempt),
+    encodeBody(fields, [encodeItems(messages)]),
     attempt.signal,
   );
-  return readReply(response, new OllamaDecoder(new Progress(attempt)), attempt.signal, 'lines');
+  return readReply(response, new OllamaDecoder(new ReplyProgress(attempt)), attempt.signal, 'lines');
 }
 
 function thinkField(endpoint: Endpoint, model: Served, request: ModelRequest): string | boolean | undefined {

@@ -1,20 +1,20 @@
 // A reply from Ollama's /api/chat. Text comes in pieces, and each call whole.
 import type { ReplyPart } from '../../core/messages.ts';
-import type { Reply } from '../../core/ports/model.ts';
-import { cutShort, garbled } from '../faults.ts';
+import type { ModelReply } from '../../core/ports/model.ts';
+import { malformedReplyError, truncatedReplyError } from '../faults.ts';
 import { asCount, asFields, asList, asText, type Fields } from '../loose.ts';
-import { type Decoder, finishedReply, type Progress } from '../reply.ts';
+import { type Decoder, finishedReply, type ReplyProgress } from '../reply.ts';
 
 export class OllamaDecoder implements Decoder {
   state: Decoder['state'] = 'open';
-  readonly #progress: Progress;
+  readonly #progress: ReplyProgress;
   readonly #calls: ReplyPart[] = [];
   #text = '';
   #reasoning = '';
   /** The frame that says `done`. */
   #last: Fields | undefined;
 
-  constructor(progress: Progress) {
+  constructor(progress: ReplyProgress) {
     this.#progress = progress;
   }
 
@@ -25,7 +25,7 @@ export class OllamaDecoder implements Decoder {
     for (const call of asList(tool_calls)) {
       const { name, arguments: args } = asFields(call.function);
       const json = this.#progress.show('call', typeof args === 'string' ? args : JSON.stringify(args ?? {}));
-      if (!asText(name)) throw garbled('A tool call came without a name.', json);
+      if (!asText(name)) throw malformedReplyError('A tool call came without a name.', json);
       this.#calls.push({ type: 'call', name: asText(name), json, providerId: asText(call.id) || undefined });
     }
     if (frame.done !== true) return;
@@ -37,8 +37,8 @@ export class OllamaDecoder implements Decoder {
     this.state = 'closed';
   }
 
-  reply(): Reply {
-    if (!this.#last) throw cutShort();
+  reply(): ModelReply {
+    if (!this.#last) throw truncatedReplyError();
     const { done_reason, prompt_eval_count, eval_count } = this.#last;
     return finishedReply(
       [{ type: 'reasoning', text: this.#reasoning }, { type: 'text', text: this.#text }, ...this.#calls],

@@ -1,16 +1,16 @@
 // A request's messages and tools as Ollama's /api/chat takes them.
 import { isRecord, tryParseJson } from '../../core/json.ts';
 import { allowedName, type ImagePart, type Message, type TextPart, textOf } from '../../core/messages.ts';
-import type { Attempt, ModelRequest, ToolSpec } from '../../core/ports/model.ts';
+import type { ModelRequest, RequestOptions, ToolSpec } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
 import { base64Of, imagesOfResults } from '../encoding.ts';
 import type { Fields } from '../loose.ts';
-import { conversationOf } from '../tail.ts';
+import { placeStatusBlock } from '../tail.ts';
 
-export async function encodeMessages(request: ModelRequest, attempt: Attempt): Promise<Fields[]> {
+export async function encodeMessages(request: ModelRequest, attempt: RequestOptions): Promise<Fields[]> {
   const idsOf = callIds('reply');
   // Many chat templates leave out all reasoning before the last user message, so a status block must not be one.
-  const { messages } = conversationOf(request, true);
+  const { messages } = placeStatusBlock(request, true);
   const encoded = await Promise.all(messages.map((message) => encode(message, idsOf(message), attempt)));
   return [...(request.system ? [{ role: 'system', content: request.system }] : []), ...encoded.flat()];
 }
@@ -22,7 +22,7 @@ export function encodeTools(tools: readonly ToolSpec[]): Fields[] {
   }));
 }
 
-async function encode(message: Message, ids: readonly string[], attempt: Attempt): Promise<Fields[]> {
+async function encode(message: Message, ids: readonly string[], attempt: RequestOptions): Promise<Fields[]> {
   if (message.role === 'user') return [await encodeUser(message.parts, attempt)];
   if (message.role === 'results') {
     const results = message.results.map(({ name, text }, index) => ({
@@ -47,7 +47,7 @@ async function encode(message: Message, ids: readonly string[], attempt: Attempt
   ];
 }
 
-async function encodeUser(parts: readonly (TextPart | ImagePart)[], attempt: Attempt): Promise<Fields> {
+async function encodeUser(parts: readonly (TextPart | ImagePart)[], attempt: RequestOptions): Promise<Fields> {
   const content = parts.flatMap((part) => (part.type === 'text' ? part.text : [])).join('\n\n');
   const images = await Promise.all(parts.flatMap((part) => (part.type === 'image' ? base64Of(part, attempt) : [])));
   return { role: 'user', content, ...(images.length > 0 && { images }) };

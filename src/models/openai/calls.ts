@@ -2,7 +2,7 @@
 import { type Json, tryParseJson } from '../../core/json.ts';
 import type { CallPart } from '../../core/messages.ts';
 import { asFields, asText, type Fields } from '../loose.ts';
-import type { Progress } from '../reply.ts';
+import type { ReplyProgress } from '../reply.ts';
 
 interface Piece {
   index: number | undefined;
@@ -16,9 +16,9 @@ export class CallJoiner {
   readonly calls: CallPart[] = [];
   readonly #byIndex = new Map<number, CallPart>();
   readonly #byId = new Map<string, CallPart>();
-  readonly #progress: Progress;
+  readonly #progress: ReplyProgress;
 
-  constructor(progress: Progress) {
+  constructor(progress: ReplyProgress) {
     this.#progress = progress;
   }
 

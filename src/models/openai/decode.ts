@@ -1,11 +1,11 @@
 // A reply from OpenAI chat completions, streamed or whole.
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { ReplyPart } from '../../core/messages.ts';
-import type { Reply } from '../../core/ports/model.ts';
+import type { ModelReply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
-import { cutShort, garbled, reported } from '../faults.ts';
+import { malformedReplyError, reportedError, truncatedReplyError } from '../faults.ts';
 import { asCount, asFields, asList, asText, type Fields } from '../loose.ts';
-import { acceptWithoutReason, type Decoder, finishedReply, type Progress, reportedCostIn } from '../reply.ts';
+import { acceptWithoutReason, type Decoder, finishedReply, type ReplyProgress, reportedCostIn } from '../reply.ts';
 import { CallJoiner } from './calls.ts';
 
 const FAILED = /error|malformed|abort|insufficient_system_resource/i;
@@ -14,7 +14,7 @@ const REFUSED = /content_filter|refusal|safety|sensitive/i;
 
 export class OpenAiDecoder implements Decoder {
   state: Decoder['state'] = 'open';
-  readonly #progress: Progress;
+  readonly #progress: ReplyProgress;
   readonly #joiner: CallJoiner;
   /** OpenRouter's `reasoning_details`. */
   readonly #details: Fields[] = [];
@@ -27,7 +27,7 @@ export class OpenAiDecoder implements Decoder {
   #refused = false;
   #usage: Fields = {};
 
-  constructor(progress: Progress) {
+  constructor(progress: ReplyProgress) {
     this.#progress = progress;
     this.#joiner = new CallJoiner(progress);
   }
@@ -51,17 +51,17 @@ export class OpenAiDecoder implements Decoder {
     this.state = 'closed';
   }
 
-  reply(): Reply {
-    if (this.state === 'open') throw cutShort();
+  reply(): ModelReply {
+    if (this.state === 'open') throw truncatedReplyError();
     const reportedCostUsd = reportedCostIn(this.#usage);
     const reply = { ...finishedReply(this.#parts(), this.#finish(), tokensOf(this.#usage)), reportedCostUsd };
     for (const part of reply.parts) {
-      if (part.type === 'call' && !part.name) throw garbled('A tool call came without a name.', part.json);
+      if (part.type === 'call' && !part.name) throw malformedReplyError('A tool call came without a name.', part.json);
     }
     return this.#reason ? reply : acceptWithoutReason(reply, this.#progress);
   }
 
-  #finish(): Reply['finish'] {
+  #finish(): ModelReply['finish'] {
     if (CUT_OFF.test(this.#reason)) return 'length';
     return this.#refused || REFUSED.test(this.#reason) ? 'refusal' : 'stop';
   }
@@ -126,7 +126,7 @@ function thoughtOf(thinking: unknown): string {
 /** Leaves the delta out: the classifier must not read the model's own words as the error. */
 function failure({ error, finish_reason, native_finish_reason }: Fields): Error {
   const message = `The provider gave up on the reply (${asText(native_finish_reason) || asText(finish_reason)}).`;
-  return reported(JSON.stringify({ error: error || { message, type: 'server_error' } }));
+  return reportedError(JSON.stringify({ error: error || { message, type: 'server_error' } }));
 }
 
 function tokensOf(usage: Fields): Tokens {

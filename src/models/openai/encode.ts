@@ -7,21 +7,21 @@ import {
   type ResultsMessage,
   type TextPart,
 } from '../../core/messages.ts';
-import type { Attempt, ModelRequest } from '../../core/ports/model.ts';
+import type { ModelRequest, RequestOptions } from '../../core/ports/model.ts';
 import { callIds } from '../call-ids.ts';
 import {
   base64Of,
-  bodyOf,
   COMMA,
   cacheControlOf,
   type Encoder,
+  encodeBody,
+  encodeItems,
   imagesOfResults,
-  itemsOf,
   MessageCache,
 } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
 import { asFields, asText, type Fields } from '../loose.ts';
-import { conversationOf } from '../tail.ts';
+import { placeStatusBlock } from '../tail.ts';
 import { thinkingFields } from '../thinking.ts';
 
 /** DeepSeek's default is too small for a long file, and OpenRouter's reserves credit for the model's maximum. */
@@ -35,7 +35,7 @@ const UNSIGNED = { extra_content: { google: { thought_signature: 'skip_thought_s
 
 interface Context {
   request: ModelRequest;
-  attempt: Attempt;
+  attempt: RequestOptions;
   /** Content goes as blocks, even where it is all text, so that any block can carry a breakpoint. */
   inBlocks: boolean;
   /** The first call of each reply must have a thought signature. */
@@ -52,24 +52,28 @@ export function openAiEncoder(endpoint: Endpoint): Encoder {
 
   return async (request, attempt) => {
     const context = { request, attempt, inBlocks, needsSignature };
-    const { messages, marks } = conversationOf(request, statusInResult);
+    const { messages, marks } = placeStatusBlock(request, statusInResult);
     const idsOf = callIds('reply');
     const system = { role: 'system', content: textContent(request.system, context) };
-    const pieces: Buffer[] = request.system ? [itemsOf(withBreakpoint([system], inBlocks, request))] : [];
+    const pieces: Buffer[] = request.system ? [encodeItems(withBreakpoint([system], inBlocks, request))] : [];
     for (const [index, message] of messages.entries()) {
       const ids = idsOf(message);
       const isMarked = inBlocks && marks.includes(index);
       const variant = `${isMarked} ${request.longCache} ${request.padReasoning} ${ids}`;
       const bytes =
         cache.get(message, variant) ??
-        cache.keep(message, variant, itemsOf(withBreakpoint(await encode(message, ids, context), isMarked, request)));
+        cache.keep(
+          message,
+          variant,
+          encodeItems(withBreakpoint(await encode(message, ids, context), isMarked, request)),
+        );
       if (pieces.length) pieces.push(COMMA);
       pieces.push(bytes);
     }
     const key = keyAt(endpoint, attempt.key);
     return {
       headers: { ...(key && { authorization: `Bearer ${key}` }) },
-      body: bodyOf(fieldsOf(endpoint, request), pieces),
+      body: encodeBody(fieldsOf(endpoint, request), pieces),
     };
   };
 }

@@ -1,25 +1,25 @@
 // OpenAI's current models refuse tools together with reasoning on chat completions. At Azure or a gateway a model may
 // go by any name, and the server may or may not have the Responses API, so its own answers decide what is spoken.
-import { type Attempt, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
-import type { Backend } from '../backend.ts';
-import { type Endpoint, onWire } from '../endpoint.ts';
+import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
+import type { ModelBackend } from '../backend.ts';
+import { type Endpoint, withProtocol } from '../endpoint.ts';
 import { lacksRoute } from '../http.ts';
 import { asFields } from '../loose.ts';
-import { wireBackend } from '../wire.ts';
+import { protocolBackend } from '../wire.ts';
 
 const WANTS_RESPONSES =
   /\/responses\b|responses (api|endpoint)|tools (together )?(with|and) reasoning|reasoning\w* (together )?(with|and) (function )?tools/i;
 
 /** Chat completions; Responses once the server asks for it; and where it has none, chat completions without thinking. */
-export function gatewayBackend(endpoint: Endpoint): Backend {
-  const chat = wireBackend(endpoint);
+export function gatewayBackend(endpoint: Endpoint): ModelBackend {
+  const chat = protocolBackend(endpoint);
   // The refusal shows that the model thinks, even if its name is unknown.
   const facts = { ...endpoint.facts, thinking: 'effort' as const };
-  const unthinking = wireBackend({ ...endpoint, facts: { ...facts, alwaysThinks: false } });
-  let responses: Backend | undefined;
+  const unthinking = protocolBackend({ ...endpoint, facts: { ...facts, alwaysThinks: false } });
+  let responses: ModelBackend | undefined;
   let speaks: 'chat' | 'responses' | 'unthinking' = 'chat';
 
-  async function complete(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+  async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
     if (speaks === 'unthinking') return unthinking.complete({ ...request, thinkingBudget: 0 }, attempt);
     if (speaks === 'responses' || cameByResponses(request)) return byResponses(request, attempt);
     try {
@@ -41,9 +41,9 @@ export function gatewayBackend(endpoint: Endpoint): Backend {
     return complete(request, attempt);
   }
 
-  async function byResponses(request: ModelRequest, attempt: Attempt): Promise<Reply> {
+  async function byResponses(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
     const { responsesBackend } = await import('../ai-sdk/responses.ts');
-    responses ??= responsesBackend({ ...onWire(endpoint, 'responses'), facts });
+    responses ??= responsesBackend({ ...withProtocol(endpoint, 'responses'), facts });
     return responses.complete(request, attempt);
   }
 

@@ -3,7 +3,7 @@ import { nestingOf, tryParseJson } from '../../core/json.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { CallPart } from '../../core/messages.ts';
 import { asFields, asText } from '../loose.ts';
-import { isMidSentence, unquoted } from './quotes.ts';
+import { isMidSentence, unquotedMatcher } from './quotes.ts';
 
 export const OPEN = '<tool_call>';
 export const CLOSE = '</tool_call>';
@@ -12,7 +12,7 @@ export const CLOSE = '</tool_call>';
 const UNTAGGED = /^[ \t]*\{(?=\s*"name"\s*:\s*"[^"]{1,64}"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{)/;
 const STRAY_END = /[\s}]{0,20}<\/tool_call>|\}*/y;
 
-const nextOpening = unquoted(new RegExp(`<tool_call>\\s*(?=\\{)|<tool_res(?:ponse|ult)\\b|${UNTAGGED.source}`));
+const nextOpening = unquotedMatcher(new RegExp(`<tool_call>\\s*(?=\\{)|<tool_res(?:ponse|ult)\\b|${UNTAGGED.source}`));
 
 /** A small model puts its calls in code blocks, and seldom means one as an example. */
 export function withoutFences(text: string): string {

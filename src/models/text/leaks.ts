@@ -1,5 +1,5 @@
 import type { ToolSpec } from '../../core/ports/model.ts';
-import { isMidSentence, unquoted } from './quotes.ts';
+import { isMidSentence, unquotedMatcher } from './quotes.ts';
 
 /** How each family of models opens a call in its own tokens, up to where the tool's name begins. */
 const OPENINGS = [
@@ -15,7 +15,7 @@ const NAMED_OPENING = new RegExp(`(?:${OPENINGS.map(({ source }) => source).join
 /** DeepSeek's wrapper alone on its line can be nothing but a call, whatever became of the rest. */
 const BARE_WRAPPER = /<[｜| ]*DSML[｜| ]*\w{1,20}>[ \t]*$/;
 const LEAK = new RegExp(`${NAMED_OPENING.source}|${BARE_WRAPPER.source}`, 'm');
-const nextLeak = unquoted(LEAK);
+const nextLeak = unquotedMatcher(LEAK);
 const MARKUP_CHARS = 2000;
 
 /** Whether `text` holds a call that the server should have parsed, rather than a mention of one. */

@@ -7,7 +7,7 @@ const QUOTATION =
 const CONTEXT_CHARS = 200;
 
 /** Returns a search for the next match of `markup` that lies outside Markdown's quotations and quotation marks. */
-export function unquoted(markup: RegExp): (text: string, from: number) => RegExpExecArray | undefined {
+export function unquotedMatcher(markup: RegExp): (text: string, from: number) => RegExpExecArray | undefined {
   const pattern = new RegExp(`${QUOTATION.source}|(?<!["'“‘])(?<markup>${markup.source})`, 'gm');
   return (text, from) => {
     pattern.lastIndex = from;

@@ -6,9 +6,9 @@ import {
   type ResultsMessage,
   textOf,
 } from '../../core/messages.ts';
-import type { Attempt, Model, ModelRequest, Reply, ToolSpec } from '../../core/ports/model.ts';
+import type { Model, ModelReply, ModelRequest, RequestOptions, ToolSpec } from '../../core/ports/model.ts';
 import { completeWithToolRun, describeDisclosed } from '../deferred-tools.ts';
-import { garbled } from '../faults.ts';
+import { malformedReplyError } from '../faults.ts';
 import { CLOSE, extractCalls, OPEN, withoutFences } from './calls.ts';
 import { leaksCall } from './leaks.ts';
 
@@ -29,18 +29,18 @@ export function withTextTools(model: Model): Model {
   };
 }
 
-async function natively(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+async function natively(model: Model, request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
   const { tools, deferredTools = [], tailInResult } = request;
   const needsToolRun = deferredTools.length > 0 && (!model.defersTools || tailInResult);
   const reply = await (needsToolRun ? completeWithToolRun(model, request, attempt) : model.complete(request, attempt));
   if (tools.length && leaksCall(textOf(reply.parts), [...tools, ...deferredTools])) {
     // No body: the classifier must not read the model's own words as the error.
-    throw garbled('A tool call arrived as text, so the server failed to parse it.', '');
+    throw malformedReplyError('A tool call arrived as text, so the server failed to parse it.', '');
   }
   return reply;
 }
 
-async function inText(model: Model, request: ModelRequest, attempt: Attempt): Promise<Reply> {
+async function inText(model: Model, request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
   const { system, tools } = request;
   const messages = request.messages.map((message) => rewrite(describeDisclosed(message, request)));
   const plain = { ...request, system: system + describe(tools, model), tools: [], deferredTools: undefined, messages };
@@ -58,7 +58,7 @@ async function inText(model: Model, request: ModelRequest, attempt: Attempt): Pr
 }
 
 /** Streams text up to what may be a call, and holds the rest back until the whole reply shows what it was. */
-function textGate(attempt: Attempt): Pick<Attempt, 'onContent'> & { finish(prose: string): void } {
+function textGate(attempt: RequestOptions): Pick<RequestOptions, 'onContent'> & { finish(prose: string): void } {
   let shownChars = 0;
   let held = '';
   let isShut = false;

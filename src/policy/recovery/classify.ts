@@ -5,7 +5,7 @@ import { ProviderError } from '../../core/ports/model.ts';
 import type { Effect } from '../../core/ports/tool.ts';
 import { oneLine } from '../../core/text.ts';
 import { type Cause, causesOf } from './causes.ts';
-import { judgeProviderError } from './provider-failure.ts';
+import { classifyProviderError } from './provider-failure.ts';
 import type { FailureRule } from './rules.ts';
 
 interface Origin {
@@ -31,7 +31,7 @@ const CUT_NAME = /Timeout|Abort/;
 const CUT_WORDS =
   /\btimed out\b|^timeout$|(request|gateway|read) time-?out|timeout of \d|socket hang up|ECONNRESET|ETIMEDOUT|other side closed|connection (was )?(reset|closed|lost|terminated)/i;
 
-export function classify(error: unknown, origin: Origin, userRules: readonly FailureRule[] = []): Failure {
+export function classifyFailure(error: unknown, origin: Origin, userRules: readonly FailureRule[] = []): Failure {
   const { attempt, provider, model, tool } = origin;
   const finding = judge(error, origin, userRules);
   // It is shown on terminals, where a control character could do more than be read.
@@ -44,7 +44,7 @@ export function classify(error: unknown, origin: Origin, userRules: readonly Fai
 
 function judge(error: unknown, { source, nowMs, effect }: Origin, userRules: readonly FailureRule[]): Finding {
   if (source === 'model' && error instanceof ProviderError) {
-    return { source, ...judgeProviderError(error, nowMs, userRules) };
+    return { source, ...classifyProviderError(error, nowMs, userRules) };
   }
   const causes = causesOf(error);
   const message = describe(error, causes);

@@ -1,18 +1,18 @@
 // The one place where it is decided what to do about a failure.
-import type { Budget, Decision } from '../../core/failure.ts';
-import { duration } from '../../core/text.ts';
-import { afford } from './budget.ts';
+import type { RecoveryBudget, RecoveryDecision } from '../../core/failure.ts';
+import { formatDuration } from '../../core/text.ts';
+import { spendBudget } from './budget.ts';
 import { compressContext } from './strategies/compress-context.ts';
 import { discloseTool } from './strategies/disclose-tool.ts';
 import { dropImages } from './strategies/drop-images.ts';
 import { failOver } from './strategies/fail-over.ts';
-import { joinTail } from './strategies/join-tail.ts';
+import { joinStatusBlock } from './strategies/join-tail.ts';
 import { nudgeModel } from './strategies/nudge-model.ts';
 import { repairThinking } from './strategies/repair-thinking.ts';
 import { retryWithBackoff } from './strategies/retry-with-backoff.ts';
 import { rotateKey } from './strategies/rotate-key.ts';
 import { textTools } from './strategies/text-tools.ts';
-import { LONGEST_WAIT_MS, type Situation, type Strategy } from './strategy.ts';
+import { LONGEST_WAIT_MS, type RecoveryContext, type Strategy } from './strategy.ts';
 
 /** By priority. */
 const STRATEGIES: readonly Strategy[] = [
@@ -22,7 +22,7 @@ const STRATEGIES: readonly Strategy[] = [
   rotateKey,
   repairThinking,
   textTools,
-  joinTail,
+  joinStatusBlock,
   discloseTool,
   nudgeModel,
   retryWithBackoff,
@@ -30,13 +30,13 @@ const STRATEGIES: readonly Strategy[] = [
 
 export interface Recovery {
   strategy: string;
-  decision: Decision;
-  budgetAfter: Budget;
+  decision: RecoveryDecision;
+  budgetAfter: RecoveryBudget;
 }
 
-export function coordinate(situation: Situation, userStrategies: readonly Strategy[]): Recovery {
+export function chooseRecovery(situation: RecoveryContext, userStrategies: readonly Strategy[]): Recovery {
   const { failure, budget, timeLeftMs } = situation;
-  const unaided = (decision: Decision): Recovery => ({ strategy: 'none', decision, budgetAfter: budget });
+  const unaided = (decision: RecoveryDecision): Recovery => ({ strategy: 'none', decision, budgetAfter: budget });
   if (failure.sideEffect !== 'none') {
     return unaided({ action: 'halt', reason: `not tried again: the effect of the attempt is ${failure.sideEffect}` });
   }
@@ -52,14 +52,14 @@ export function coordinate(situation: Situation, userStrategies: readonly Strate
       return unaided({ action: 'pause', as: 'deadline', reason: 'the wait would run past the deadline' });
     }
     const budgetAfter =
-      afford(budget, decision) ?? (onTheClock && failure.category !== 'empty_reply' ? budget : undefined);
+      spendBudget(budget, decision) ?? (onTheClock && failure.category !== 'empty_reply' ? budget : undefined);
     if (budgetAfter) return { strategy: strategy.name, decision, budgetAfter };
     overBudget = true;
   }
   return unaided(lastResort(situation, overBudget));
 }
 
-function lastResort({ failure }: Situation, overBudget: boolean): Decision {
+function lastResort({ failure }: RecoveryContext, overBudget: boolean): RecoveryDecision {
   const { source, category, recoverability, retryAfterMs = 0 } = failure;
   if (source === 'tool') return { action: 'halt', reason: 'not tried again: the model is told' };
   if (recoverability === 'needs_person') {
@@ -70,7 +70,11 @@ function lastResort({ failure }: Situation, overBudget: boolean): Decision {
     };
   }
   if (recoverability === 'transient' && retryAfterMs > LONGEST_WAIT_MS) {
-    return { action: 'pause', as: 'rate_limit', reason: `the provider asks for a wait of ${duration(retryAfterMs)}` };
+    return {
+      action: 'pause',
+      as: 'rate_limit',
+      reason: `the provider asks for a wait of ${formatDuration(retryAfterMs)}`,
+    };
   }
   if (overBudget || recoverability === 'transient') {
     return { action: 'pause', as: 'recovery_budget', reason: 'the recovery budget is spent' };

@@ -43,7 +43,7 @@ const RECOVERABILITY: Record<ModelCategory, Failure['recoverability']> = {
   reply_too_large: 'fatal',
 };
 
-export function judgeProviderError(error: ProviderError, nowMs: number, userRules: readonly FailureRule[]): Finding {
+export function classifyProviderError(error: ProviderError, nowMs: number, userRules: readonly FailureRule[]): Finding {
   const { kind, headers = {} } = error.fault;
   if (kind !== 'response') {
     const category = BY_KIND[kind];

@@ -1,4 +1,11 @@
-import type { Adaptations, Budget, Category, CompactionStage, Decision, Failure } from '../../core/failure.ts';
+import type {
+  Adaptations,
+  CompactionStage,
+  Failure,
+  FailureCategory,
+  RecoveryBudget,
+  RecoveryDecision,
+} from '../../core/failure.ts';
 
 export interface SentImage {
   /** For `droppedImages`. */
@@ -12,11 +19,11 @@ export interface SentImage {
 }
 
 /** All that a decision may depend on. */
-export interface Situation {
+export interface RecoveryContext {
   readonly failure: Failure;
-  readonly budget: Budget;
+  readonly budget: RecoveryBudget;
   /** The decisions about this model or tool since the last good reply, oldest first. */
-  readonly tried: readonly Decision[];
+  readonly tried: readonly RecoveryDecision[];
   readonly route: {
     /** The next key of the pool that is worth trying. */
     readonly spareKey?: number;
@@ -49,8 +56,8 @@ export interface Situation {
 /** `decide` changes nothing. It gives undefined where it can't help, and the next strategy is asked. */
 export interface Strategy {
   readonly name: string;
-  readonly handles: readonly Category[];
-  decide(situation: Situation): Decision | undefined;
+  readonly handles: readonly FailureCategory[];
+  decide(situation: RecoveryContext): RecoveryDecision | undefined;
 }
 
 /** A stated delay past this isn't waited out. */

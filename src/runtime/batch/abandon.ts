@@ -1,30 +1,30 @@
 import { Unavailable } from '../../core/errors.ts';
 import type { CallResult } from '../../core/events.ts';
 import { openBatchOf } from '../../core/state.ts';
-import type { Agent } from '../agent.ts';
+import type { RunContext } from '../agent.ts';
 import { abandonClaim } from './claims.ts';
-import { finish, INTERRUPTED } from './results.ts';
-import { transact } from './transaction.ts';
+import { finishCall, INTERRUPTED } from './results.ts';
+import { runInTransaction } from './transaction.ts';
 
 const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };
 
 /** Closes the batch of a run that won't go on. Nothing more runs, but what did is still checked and recorded. */
-export async function abandonBatch(agent: Agent): Promise<void> {
-  const batch = openBatchOf(agent.run);
+export async function abandonBatch(ctx: RunContext): Promise<void> {
+  const batch = openBatchOf(ctx.run);
   if (!batch) return;
   const giveResults = async (): Promise<void> => {
     for (const call of batch.calls.filter(({ result }) => !result)) {
       const unknown: CallResult = call.started ? { status: 'interrupted', text: INTERRUPTED } : NOT_RUN;
-      await finish(agent, { call }, (await abandonClaim(agent, call)) ?? unknown);
+      await finishCall(ctx, { call }, (await abandonClaim(ctx, call)) ?? unknown);
     }
   };
-  const isSameTarget = agent.kit.target?.location === agent.run.takeover.target?.location;
+  const isSameTarget = ctx.resources.target?.location === ctx.run.ownership.target?.location;
   try {
-    await transact(agent, batch, (isSameTarget && batch.transaction?.calls) || [], giveResults, true);
+    await runInTransaction(ctx, batch, (isSameTarget && batch.transaction?.calls) || [], giveResults, true);
   } catch (error) {
     // There is no later attempt to pause for, and a target that stays away mustn't keep the run from ending.
     if (!(error instanceof Unavailable)) throw error;
-    agent.warn(`What the last step changed could not be checked or recorded. ${error.message}`);
+    ctx.warn(`What the last step changed could not be checked or recorded. ${error.message}`);
     await giveResults();
   }
 }

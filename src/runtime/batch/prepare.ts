@@ -1,15 +1,15 @@
 // Finds out what each call of a batch is and would do, without doing any of it.
-import { type Call, digestOf, TOOL_BATCH } from '../../core/calls.ts';
+import { type Call, callDigest, TOOL_BATCH } from '../../core/calls.ts';
 import { messageOf } from '../../core/errors.ts';
 import type { CallResult } from '../../core/events.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Assessment, Tool } from '../../core/ports/tool.ts';
 import type { BatchState } from '../../core/state.ts';
-import { clip, oneLine } from '../../core/text.ts';
+import { oneLine, truncateMiddle } from '../../core/text.ts';
 import { cyclesIn } from '../../policy/repeats.ts';
-import type { Kit } from '../kit.ts';
+import type { AgentResources } from '../kit.ts';
 
-export interface Ready {
+export interface ReadyCall {
   call: Call;
   tool: Tool;
   input: unknown;
@@ -22,7 +22,7 @@ interface Unfit {
   problem: string;
 }
 
-export type Prepared = (Ready | Unfit) & { inCycle: boolean };
+export type PreparedCall = (ReadyCall | Unfit) & { inCycle: boolean };
 
 const QUOTED_CHARS = 500;
 
@@ -33,26 +33,28 @@ const UNREADABLE = {
   too_many: `A reply may hold ${LIMITS.callsInReply} calls at most, and this batch has more. None of it was run.`,
 };
 
-export const isReady = <Item extends Ready | Unfit>(item: Item): item is Item & Ready => 'tool' in item;
+export const isReady = <Item extends ReadyCall | Unfit>(item: Item): item is Item & ReadyCall => 'tool' in item;
 
 export async function prepareBatch(
-  kit: Kit,
+  resources: AgentResources,
   { calls }: BatchState,
   findsCycles: boolean,
   context: unknown,
-): Promise<Prepared[]> {
-  const items: (Ready | Unfit)[] = [];
-  for (const call of calls) items.push(await prepare(kit, call, context));
+): Promise<PreparedCall[]> {
+  const items: (ReadyCall | Unfit)[] = [];
+  for (const call of calls) items.push(await prepareCall(resources, call, context));
   // A wait is like no other call, so polling never forms a cycle.
-  const cycles = findsCycles ? cyclesIn(items.map((item) => (isWait(item) ? item.call.id : digestOf(item.call)))) : [];
+  const cycles = findsCycles
+    ? cyclesIn(items.map((item) => (isWait(item) ? item.call.id : callDigest(item.call))))
+    : [];
   return items.map((item, n) => ({ ...item, inCycle: cycles[n] === true }));
 }
 
-export function isWait(item: Ready | Unfit): boolean {
+export function isWait(item: ReadyCall | Unfit): boolean {
   return isReady(item) && item.assessment.waitsMs !== undefined;
 }
 
-export async function prepare({ tools }: Kit, call: Call, context: unknown): Promise<Ready | Unfit> {
+export async function prepareCall({ tools }: AgentResources, call: Call, context: unknown): Promise<ReadyCall | Unfit> {
   const tool = tools.get(call.tool);
   const unreadable = call.unreadable && UNREADABLE[call.unreadable] + asWritten(call);
   if (!tool) {
@@ -70,7 +72,7 @@ export async function prepare({ tools }: Kit, call: Call, context: unknown): Pro
 }
 
 /** Whether a call that ended like this skips the batch's later changing calls. */
-export function haltsChanges({ tools }: Kit, call: Call, status: CallResult['status'] | undefined): boolean {
+export function haltsChanges({ tools }: AgentResources, call: Call, status: CallResult['status'] | undefined): boolean {
   if (status === 'error') return call.started !== undefined;
   // A batch that couldn't be taken apart may have held changes.
   const mayChange = call.tool === TOOL_BATCH || tools.get(call.tool)?.readOnly === false;
@@ -79,5 +81,5 @@ export function haltsChanges({ tools }: Kit, call: Call, status: CallResult['sta
 
 /** A request must show such a call with empty arguments, which a model would copy and couldn't correct. */
 function asWritten({ unreadable, args }: Call): string {
-  return unreadable === 'not_json' ? ` You wrote: ${clip(String(args), QUOTED_CHARS)}` : '';
+  return unreadable === 'not_json' ? ` You wrote: ${truncateMiddle(String(args), QUOTED_CHARS)}` : '';
 }

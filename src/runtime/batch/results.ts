@@ -7,8 +7,8 @@ import type { CallResult } from '../../core/events.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { ImagePart } from '../../core/messages.ts';
 import type { Assessment, ToolOutput } from '../../core/ports/tool.ts';
-import { clip, oneLine } from '../../core/text.ts';
-import type { Agent } from '../agent.ts';
+import { oneLine, truncateMiddle } from '../../core/text.ts';
+import type { RunContext } from '../agent.ts';
 import { fitImage } from '../images.ts';
 
 export const DENIED = 'The user denied this call, so it was not run. Do not ask for it again in another form.';
@@ -17,14 +17,14 @@ export const INTERRUPTED =
   'This call was interrupted before it finished, and its effect is unknown: it may have done all, some or none of its ' +
   'work. It was not run again. Check what happened before you repeat it.';
 
-export async function resultOf(agent: Agent, call: Call, output: ToolOutput): Promise<CallResult> {
-  const { store, redactor } = agent.world;
+export async function toCallResult(ctx: RunContext, call: Call, output: ToolOutput): Promise<CallResult> {
+  const { store, redactor } = ctx.services;
   const { status = 'ok', memos } = output;
   const text = redactor.redact(status === 'interrupted' ? `${output.text}\n\n${INTERRUPTED}`.trim() : output.text);
   // The calls of a tool_batch share the room of one result, so any that is over its share may be cut later.
-  const room = LIMITS.resultChars / (isInToolBatch(call) ? (agent.run.batch?.calls.length ?? 1) : 1);
+  const room = LIMITS.resultChars / (isInToolBatch(call) ? (ctx.run.batch?.calls.length ?? 1) : 1);
   const needsFile = output.spilled || text.length > room * 0.9 - 100;
-  const path = needsFile ? store.outputPath(agent.state.id, call.id) : undefined;
+  const path = needsFile ? store.outputPath(ctx.state.id, call.id) : undefined;
   const spill = path && (output.spilled || (await save(path, text))) ? path : undefined;
 
   const images: ImagePart[] = [];
@@ -35,7 +35,11 @@ export async function resultOf(agent: Agent, call: Call, output: ToolOutput): Pr
     if (!('bytes' in fitted)) continue;
     images.push({ type: 'image', mediaType: fitted.mediaType, blob: await store.blobs.put(fitted.bytes) });
   }
-  const cut = clip(text, LIMITS.resultChars, spill ? `the whole is in ${spill}` : 'the rest could not be saved');
+  const cut = truncateMiddle(
+    text,
+    LIMITS.resultChars,
+    spill ? `the whole is in ${spill}` : 'the rest could not be saved',
+  );
   return { status, text: cut + notes, images: images.length > 0 ? images : undefined, spill, memos };
 }
 
@@ -50,16 +54,16 @@ async function save(path: string, text: string): Promise<boolean> {
 }
 
 /** Gives a call its one result. That of a changing call is on disk before anything else happens. */
-export async function finish(
-  agent: Agent,
+export async function finishCall(
+  ctx: RunContext,
   { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary'> },
   result: CallResult,
   diff?: string,
 ): Promise<void> {
   const event = { type: 'call_finished', call: call.id, result } as const;
-  await (call.started ? agent.journal.commit(event) : agent.journal.record(event));
+  await (call.started ? ctx.journal.commit(event) : ctx.journal.record(event));
   const summary = assessment?.summary ?? oneLine(JSON.stringify(call.args));
-  agent.emit({
+  ctx.emit({
     type: 'tool_end',
     id: call.id,
     tool: call.tool,

@@ -2,8 +2,8 @@
 import type { Call } from '../../core/calls.ts';
 import type { CallResult } from '../../core/events.ts';
 import { isThirdOccurrence, wasRefusedBefore } from '../../policy/repeats.ts';
-import type { Agent } from '../agent.ts';
-import { haltsChanges, isReady, isWait, type Prepared } from './prepare.ts';
+import type { RunContext } from '../agent.ts';
+import { haltsChanges, isReady, isWait, type PreparedCall } from './prepare.ts';
 import { DENIED, INTERRUPTED, SKIPPED } from './results.ts';
 
 const REFUSED =
@@ -12,9 +12,9 @@ const REFUSED =
   'waiting for something to change, wait between looks.';
 
 /** `alongside` are the calls that will run together with this one. */
-export function screen(
-  agent: Agent,
-  item: Prepared,
+export function precheckCall(
+  ctx: RunContext,
+  item: PreparedCall,
   earlier: readonly Call[],
   alongside: readonly Call[],
 ): CallResult | undefined {
@@ -22,14 +22,14 @@ export function screen(
   if (call.approval?.granted === false) return { status: 'denied', text: call.approval.reason ?? DENIED };
   if (call.started) return isReady(item) ? undefined : { status: 'interrupted', text: INTERRUPTED };
 
-  const { repeats } = agent.journal;
-  const isGuarded = agent.tree.settings.loopGuard !== false;
+  const { repeats } = ctx.journal;
+  const isGuarded = ctx.tree.settings.loopGuard !== false;
   if (isGuarded && (item.inCycle || (!isWait(item) && isThirdOccurrence(repeats, call, alongside)))) {
-    return { status: 'refused', text: REFUSED, stuck: wasRefusedBefore(repeats, agent.run.steps) || undefined };
+    return { status: 'refused', text: REFUSED, stuck: wasRefusedBefore(repeats, ctx.run.steps) || undefined };
   }
   if (!isReady(item)) return { status: 'invalid', text: `Error: ${item.problem}` };
   const isHalted = earlier.some(
-    (other) => haltsChanges(agent.kit, other, other.result?.status) && !isApprovedDespite(call, other),
+    (other) => haltsChanges(ctx.resources, other, other.result?.status) && !isApprovedDespite(call, other),
   );
   return isHalted && item.assessment.effect !== 'read' ? { status: 'skipped', text: SKIPPED } : undefined;
 }

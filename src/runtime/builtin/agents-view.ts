@@ -1,13 +1,13 @@
 // The tools with which an agent looks at its neighbours.
 import { z } from 'zod';
 import { ToolError } from '../../core/errors.ts';
-import { nameOf, neighboursOf, type Relation } from '../../core/family.ts';
+import { agentNameOf, neighboursOf, type Relation } from '../../core/family.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
 import type { SessionState } from '../../core/state.ts';
 import { oneLine } from '../../core/text.ts';
-import { describeLastStep, describeRun, describeSender, statusOf } from '../../policy/agent-status.ts';
-import type { Agent } from '../agent.ts';
+import { agentStatusOf, describeLastStep, describeRun, describeSender } from '../../policy/agent-status.ts';
+import type { RunContext } from '../agent.ts';
 import type { AgentCall } from '../batch/invoke.ts';
 
 export const AGENT_STATUS = 'agent_status';
@@ -21,19 +21,19 @@ interface Neighbour {
 export const agentName = z.string().describe('A name, a session id, or "parent"');
 
 /** The one neighbour that `name` means. */
-export function findNeighbour({ tree, state }: Agent, name: string): Neighbour {
-  const neighbours = neighboursOf(tree.family, state);
+export function findNeighbour({ tree, state }: RunContext, name: string): Neighbour {
+  const neighbours = neighboursOf(tree.sessions, state);
   const byId = neighbours.filter(
     (other) => other.state.id === name || (name === 'parent' && other.relation === 'parent'),
   );
-  const matches = byId.length > 0 ? byId : neighbours.filter((other) => nameOf(other.state) === name);
+  const matches = byId.length > 0 ? byId : neighbours.filter((other) => agentNameOf(other.state) === name);
   const [only] = matches;
   if (only && matches.length === 1) return only;
   if (only) {
     const ids = matches.map((match) => `${match.state.id} (your ${match.relation})`);
     throw new ToolError(`"${name}" is ambiguous. Use a session id: ${ids.join(', ')}.`);
   }
-  const names = oneLine(neighbours.map((other) => nameOf(other.state)).join(', '), 500) || 'none';
+  const names = oneLine(neighbours.map((other) => agentNameOf(other.state)).join(', '), 500) || 'none';
   throw new ToolError(`No parent, child or sibling of yours is called "${oneLine(name, 100)}". There are: ${names}.`);
 }
 
@@ -46,24 +46,24 @@ const agentStatus: Tool<z.infer<typeof statusInput>> = {
   readOnly: true,
   ...inputOf(statusInput),
   assess: (input) => ({ effect: 'read', summary: input.target, waitsMs: 0 }),
-  async run(input, { agent }: AgentCall) {
-    const { state, relation } = findNeighbour(agent, input.target);
-    const now = agent.world.now();
+  async run(input, { ctx }: AgentCall) {
+    const { state, relation } = findNeighbour(ctx, input.target);
+    const now = ctx.services.now();
     const run = state.runs.at(-1);
     const before = state.runs.at(-2);
     const facts = {
-      name: nameOf(state),
+      name: agentNameOf(state),
       session: state.id,
       type: typeOf(state),
       relation,
-      status: statusOf(state),
+      status: agentStatusOf(state),
       'waiting for': run?.suspension?.pause?.reason,
       run:
         run && (run.end ? describeRun(run, now) : `run ${run.number}, since ${new Date(run.startedAt).toISOString()}`),
       'woken by': run && describeSender(run.input.from),
       'run before': before ? describeRun(before, now) : 'none',
       progress: run && describeLastStep(run, now),
-      folder: run?.takeover.target?.location,
+      folder: run?.ownership.target?.location,
     };
     return {
       text: Object.entries(facts)
@@ -92,18 +92,19 @@ const agentList: Tool<z.infer<typeof listInput>> = {
     summary: [status, relation, query].filter(Boolean).join(' '),
     waitsMs: 0,
   }),
-  async run({ status, relation, query = '', limit = 50 }, { agent }: AgentCall) {
+  async run({ status, relation, query = '', limit = 50 }, { ctx }: AgentCall) {
     const everyone: Neighbour[] = [
-      { state: agent.state, relation: 'self' },
-      ...neighboursOf(agent.tree.family, agent.state),
+      { state: ctx.state, relation: 'self' },
+      ...neighboursOf(ctx.tree.sessions, ctx.state),
     ];
-    const rank = (row: Neighbour): number => (row.relation === 'self' ? 0 : statusOf(row.state) === 'running' ? 1 : 2);
+    const rank = (row: Neighbour): number =>
+      row.relation === 'self' ? 0 : agentStatusOf(row.state) === 'running' ? 1 : 2;
     const matches = everyone
-      .filter((row) => (!status || statusOf(row.state) === status) && (!relation || row.relation === relation))
-      .filter(({ state }) => `${nameOf(state)} ${typeOf(state)}`.toLowerCase().includes(query.toLowerCase()))
+      .filter((row) => (!status || agentStatusOf(row.state) === status) && (!relation || row.relation === relation))
+      .filter(({ state }) => `${agentNameOf(state)} ${typeOf(state)}`.toLowerCase().includes(query.toLowerCase()))
       .sort((a, b) => rank(a) - rank(b) || b.state.updatedAt - a.state.updatedAt);
-    const rows = matches.slice(0, limit).map((row) => rowOf(row, agent.world.now()));
-    const counted = (which: string): number => matches.filter(({ state }) => statusOf(state) === which).length;
+    const rows = matches.slice(0, limit).map((row) => rowOf(row, ctx.services.now()));
+    const counted = (which: string): number => matches.filter(({ state }) => agentStatusOf(state) === which).length;
     const paused = counted('paused') > 0 ? `, ${counted('paused')} paused` : '';
     const total = `showing ${rows.length} of ${matches.length} (${counted('running')} running, ${counted('idle')} idle${paused})`;
     return { text: [...rows, total].join('\n') };
@@ -112,7 +113,7 @@ const agentList: Tool<z.infer<typeof listInput>> = {
 
 function rowOf({ state, relation }: Neighbour, nowMs: number): string {
   const run = state.runs.at(-1);
-  return `${nameOf(state)} (${relation}, ${typeOf(state)}): ${statusOf(state)}${run ? `, ${describeRun(run, nowMs)}` : ''}`;
+  return `${agentNameOf(state)} (${relation}, ${typeOf(state)}): ${agentStatusOf(state)}${run ? `, ${describeRun(run, nowMs)}` : ''}`;
 }
 
 function typeOf(state: SessionState): string {

@@ -1,18 +1,18 @@
 // The tools with which an agent starts, messages and stops others. Each finds its own earlier work after a crash.
 import { z } from 'zod';
 import { messageOf, ToolError } from '../../core/errors.ts';
-import type { Lineage } from '../../core/events.ts';
-import { nameOf } from '../../core/family.ts';
+import type { Ancestry } from '../../core/events.ts';
+import { agentNameOf } from '../../core/family.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Assessment, Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
 import { openRunOf, type SessionState } from '../../core/state.ts';
 import { oneLine } from '../../core/text.ts';
-import { describeRun, statusOf } from '../../policy/agent-status.ts';
-import { Stop, withTimeout } from '../abort.ts';
-import type { Agent } from '../agent.ts';
+import { agentStatusOf, describeRun } from '../../policy/agent-status.ts';
+import { StopSignal, withTimeout } from '../abort.ts';
+import type { RunContext } from '../agent.ts';
 import type { AgentCall } from '../batch/invoke.ts';
-import { childKit, namesTool } from '../kit.ts';
+import { childResources, namesTool } from '../kit.ts';
 import type { SubagentType } from '../setup.ts';
 import { agentName, findNeighbour, viewingTools } from './agents-view.ts';
 
@@ -55,10 +55,10 @@ function agentSpawn(types: ReadonlyMap<string, SubagentType>): Tool<z.infer<type
       }
       return actsOnAgents(`${name} (${type})`);
     },
-    async run({ name, prompt, type = 'general', dir }, { agent, idempotencyKey: id }: AgentCall) {
-      const { state, tree } = agent;
+    async run({ name, prompt, type = 'general', dir }, { ctx, idempotencyKey: id }: AgentCall) {
+      const { state, tree } = ctx;
       const session = `${tree.root.id.slice(0, 80)}-${id.slice(0, 12)}`;
-      let child = tree.family.get(session);
+      let child = tree.sessions.get(session);
       if (!child) {
         const lineage = {
           root: tree.root.id,
@@ -68,41 +68,41 @@ function agentSpawn(types: ReadonlyMap<string, SubagentType>): Tool<z.infer<type
           dir,
           depth: (state.lineage?.depth ?? 0) + 1,
         };
-        await checkCanStart(agent, lineage);
-        warnOfUnknownTools(agent, type, types.get(type)?.tools);
-        await agent.journal.commit({ type: 'agent_spawned', id, session, lineage, prompt });
+        await checkCanStart(ctx, lineage);
+        warnOfUnknownTools(ctx, type, types.get(type)?.tools);
+        await ctx.journal.commit({ type: 'agent_spawned', id, session, lineage, prompt });
         child = tree.adopt(session, lineage);
       }
-      await agent.crew.stir(child);
+      await ctx.scheduler.schedule(child);
       return { text: `Started ${name} (session ${session}): run 1. Its report will come as a message.` };
     },
   };
 }
 
-function warnOfUnknownTools(agent: Agent, type: string, names: SubagentType['tools']): void {
-  const tools = [...agent.kit.tools.values()];
+function warnOfUnknownTools(ctx: RunContext, type: string, names: SubagentType['tools']): void {
+  const tools = [...ctx.resources.tools.values()];
   const unknown = Array.isArray(names) ? names.filter((name) => !tools.some((tool) => namesTool(name, tool))) : [];
   if (unknown.length === 0) return;
-  agent.warn(`The agent type ${type} names tools that its parent lacks: ${oneLine(unknown.join(', '))}.`);
+  ctx.warn(`The agent type ${type} names tools that its parent lacks: ${oneLine(unknown.join(', '))}.`);
 }
 
-async function checkCanStart(agent: Agent, lineage: Lineage): Promise<void> {
+async function checkCanStart(ctx: RunContext, lineage: Ancestry): Promise<void> {
   const { name } = lineage;
-  if (name === 'parent' || [...agent.state.children.values()].some((child) => child.name === name)) {
+  if (name === 'parent' || [...ctx.state.children.values()].some((child) => child.name === name)) {
     throw new ToolError(
       `"${name}" already exists, and a second would be ambiguous. Choose another name, or use agent_send.`,
     );
   }
   try {
-    await (await childKit(agent.blueprint, agent.kit, lineage, agent.tree.settings)).models();
+    await (await childResources(ctx.config, ctx.resources, lineage, ctx.tree.settings)).models();
   } catch (error) {
     throw new ToolError(`${name} can't start: ${messageOf(error)}`);
   }
-  checkRoom(agent);
+  checkRoom(ctx);
 }
 
-function checkRoom({ tree }: Agent): void {
-  const live = [...tree.family.values()].filter((state) => state.lineage && !state.runs.at(-1)?.end);
+function checkRoom({ tree }: RunContext): void {
+  const live = [...tree.sessions.values()].filter((state) => state.lineage && !state.runs.at(-1)?.end);
   if (live.length < LIMITS.liveSubagents) return;
   throw new ToolError(
     `The limit of ${LIMITS.liveSubagents} live subagents is reached. Wait for a report, or stop one.`,
@@ -119,13 +119,13 @@ const agentSend: Tool<z.infer<typeof sendInput>> = {
   readOnly: false,
   ...inputOf(sendInput),
   assess: (input) => actsOnAgents(`${input.target}: ${oneLine(input.message, 80)}`),
-  async run(input, { agent, idempotencyKey: id }: AgentCall) {
-    const { state: other } = findNeighbour(agent, input.target);
-    if (agent.state.sent.some((letter) => letter.id === id)) return { text: `Sent to ${nameOf(other)}.` };
-    if (other.lineage && statusOf(other) === 'idle') checkRoom(agent);
-    await agent.journal.commit({ type: 'message_sent', id, to: other.id, text: input.message });
-    const text = `Sent to ${nameOf(other)}, ${walkedInto(other, agent.world.now())}.`;
-    await agent.crew.stir(other);
+  async run(input, { ctx, idempotencyKey: id }: AgentCall) {
+    const { state: other } = findNeighbour(ctx, input.target);
+    if (ctx.state.sent.some((queued) => queued.id === id)) return { text: `Sent to ${agentNameOf(other)}.` };
+    if (other.lineage && agentStatusOf(other) === 'idle') checkRoom(ctx);
+    await ctx.journal.commit({ type: 'message_sent', id, to: other.id, text: input.message });
+    const text = `Sent to ${agentNameOf(other)}, ${walkedInto(other, ctx.services.now())}.`;
+    await ctx.scheduler.schedule(other);
     return { text };
   },
 };
@@ -135,7 +135,7 @@ function walkedInto(other: SessionState, nowMs: number): string {
   if (!last) return 'which is starting run 1';
   if (last.end) return `which was idle, so run ${last.number + 1} starts. Before that, ${describeRun(last, nowMs)}`;
   const when =
-    statusOf(other) === 'paused'
+    agentStatusOf(other) === 'paused'
       ? 'paused: it reads this once a person resumes it'
       : 'and reads this before its next step';
   return `which is in run ${last.number}, ${when}`;
@@ -151,8 +151,8 @@ const agentStop: Tool<z.infer<typeof stopInput>> = {
   readOnly: false,
   ...inputOf(stopInput),
   assess: (input) => actsOnAgents(input.target),
-  async run(input, { agent, notes, note, signal }: AgentCall) {
-    const { state: other, relation } = findNeighbour(agent, input.target);
+  async run(input, { ctx, notes, note, signal }: AgentCall) {
+    const { state: other, relation } = findNeighbour(ctx, input.target);
     if (relation === 'parent') {
       throw new ToolError("You can't stop your parent. Send it a message, or give your answer.");
     }
@@ -161,11 +161,14 @@ const agentStop: Tool<z.infer<typeof stopInput>> = {
     const wasOpen = notes.length > 0 || openRunOf(other) !== undefined;
     if (notes.length === 0) await note(number);
     if (other.runs.length === number) {
-      const stopping = agent.crew.stop(other, new Stop('agent', `It was stopped by ${nameOf(agent.state)}.`));
+      const stopping = ctx.scheduler.stop(
+        other,
+        new StopSignal('agent', `It was stopped by ${agentNameOf(ctx.state)}.`),
+      );
       const late = (): Error => new Error('it is slow to stop');
       await Promise.allSettled([withTimeout({ parent: signal, ms: STOP_PATIENCE_MS, late }, () => stopping)]);
     }
-    return { text: `${nameOf(other)}: ${stopNotice(other, number, wasOpen)}` };
+    return { text: `${agentNameOf(other)}: ${stopNotice(other, number, wasOpen)}` };
   },
 };
 

@@ -4,7 +4,7 @@ import type { CallResult } from '../../core/events.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
-import { clip } from '../../core/text.ts';
+import { truncateMiddle } from '../../core/text.ts';
 
 const input = z.object({ question: z.string().min(1), choices: z.array(z.string()).max(20).optional() });
 export type QuestionInput = z.infer<typeof input>;
@@ -30,5 +30,5 @@ export function isQuestion<Item extends { tool: Tool }>(item: Item): item is Ite
 export function answerOf(answer: string | undefined): CallResult {
   const text =
     answer === undefined ? 'The user declined to answer. Use your own judgement.' : `The user answers: ${answer}`;
-  return { status: 'ok', text: clip(text, LIMITS.resultChars), waitedMs: 1 };
+  return { status: 'ok', text: truncateMiddle(text, LIMITS.resultChars), waitedMs: 1 };
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
-import { clip } from '../../core/text.ts';
+import { truncateMiddle } from '../../core/text.ts';
 import type { AgentCall } from '../batch/invoke.ts';
 
 const REASON_CHARS = 10_000;
@@ -19,8 +19,8 @@ export const giveUpTool: Tool<z.infer<typeof input>> = {
   readOnly: true,
   ...inputOf(input),
   assess: ({ reason }) => ({ effect: 'read', summary: reason }),
-  async run({ reason }, { agent }: AgentCall) {
-    await agent.journal.record({ type: 'gave_up', reason: clip(reason, REASON_CHARS) });
+  async run({ reason }, { ctx }: AgentCall) {
+    await ctx.journal.record({ type: 'gave_up', reason: truncateMiddle(reason, REASON_CHARS) });
     return { text: 'The run ends as failed. Should it go on after this, the user wants you to try again.' };
   },
 };

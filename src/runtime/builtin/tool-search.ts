@@ -3,11 +3,11 @@ import { z } from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
 import type { BatchState } from '../../core/state.ts';
-import { clip, oneLine } from '../../core/text.ts';
-import type { Agent } from '../agent.ts';
+import { oneLine, truncateMiddle } from '../../core/text.ts';
+import type { RunContext } from '../agent.ts';
 import type { AgentCall } from '../batch/invoke.ts';
-import { finish } from '../batch/results.ts';
-import { diagnosed, recover } from '../recover.ts';
+import { finishCall } from '../batch/results.ts';
+import { detectedFailure, recover } from '../recover.ts';
 
 export const TOOL_SEARCH = 'tool_search';
 
@@ -30,16 +30,16 @@ export function toolSearch(deferred: readonly Tool[]): Tool<z.infer<typeof input
     description:
       'Find more tools by name or by what they do. Those found can be called from your next step. ' +
       'Example: {"query":"create issue"}. Usual mistake: guessing the arguments of a tool that you have not found yet. ' +
-      `There are: ${clip(deferred.map(({ name }) => name).join(', '), 4000)}`,
+      `There are: ${truncateMiddle(deferred.map(({ name }) => name).join(', '), 4000)}`,
     readOnly: true,
     ...inputOf(input),
     assess: ({ query }) => ({ effect: 'read', summary: query }),
-    async run({ query }, { agent }: AgentCall) {
+    async run({ query }, { ctx }: AgentCall) {
       const matches = bestMatches(deferred, query);
       if (matches.length === 0) {
         return { text: 'No tool matches. Try other words, or a name from the description of this tool.' };
       }
-      await agent.journal.record({ type: 'tools_disclosed', tools: matches.map(({ name }) => name) });
+      await ctx.journal.record({ type: 'tools_disclosed', tools: matches.map(({ name }) => name) });
       return {
         text: `You can now call:\n${matches.map((tool) => `${tool.name}: ${oneLine(tool.description, 300)}`).join('\n')}`,
       };
@@ -66,22 +66,22 @@ function bestMatches(tools: readonly Tool[], query: string): Tool[] {
 }
 
 /** Calls to tools that the model hasn't been shown don't run. Recovery shows it them instead. */
-export async function withholdUndisclosed(agent: Agent, { calls }: BatchState): Promise<void> {
-  const { kit, state } = agent;
+export async function withholdUndisclosed(ctx: RunContext, { calls }: BatchState): Promise<void> {
+  const { resources, state } = ctx;
   const blind = calls.filter(
-    ({ tool, result }) => !result && kit.tools.get(tool)?.deferred && !state.disclosed.has(tool),
+    ({ tool, result }) => !result && resources.tools.get(tool)?.deferred && !state.disclosed.has(tool),
   );
   const undisclosed = [...new Set(blind.map(({ tool }) => tool))];
   if (undisclosed.length === 0) return;
   const text =
     "This call was not run, as you had not seen the tool's schema. You have it now: check the arguments and call again.";
-  for (const call of blind) await finish(agent, { call }, { status: 'invalid', text });
+  for (const call of blind) await finishCall(ctx, { call }, { status: 'invalid', text });
   const message = `The model called ${undisclosed.join(', ')} without having seen the schema.`;
-  const failure = diagnosed(agent, {
+  const failure = detectedFailure(ctx, {
     source: 'tool',
     category: 'tool_undisclosed',
     recoverability: 'repairable',
     message,
   });
-  await recover(agent, failure, { undisclosed });
+  await recover(ctx, failure, { undisclosed });
 }

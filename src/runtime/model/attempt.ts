@@ -1,10 +1,10 @@
 // One request, under the stall timer and the watch for a reply that loops.
-import { type Model, type ModelRequest, ProviderError, type Reply } from '../../core/ports/model.ts';
-import { duration } from '../../core/text.ts';
+import { type Model, type ModelReply, type ModelRequest, ProviderError } from '../../core/ports/model.ts';
+import { formatDuration } from '../../core/text.ts';
 import { activeKey } from '../../policy/recovery/route.ts';
 import { RepetitionDetector } from '../../policy/repetition.ts';
 import { onAbort, withTimeout } from '../abort.ts';
-import type { Agent } from '../agent.ts';
+import type { RunContext } from '../agent.ts';
 
 export class LostImage extends Error {}
 
@@ -21,38 +21,39 @@ export class EndlessReply extends ProviderError {
 const DELTAS = { text: 'text_delta', reasoning: 'reasoning_delta' } as const;
 
 /** The timer covers the wait for headers and every gap in content. Deltas are emitted where `shown`. */
-export async function attempt(
-  agent: Agent,
+export async function attemptRequest(
+  ctx: RunContext,
   { model, request, stallTimeoutMs }: { model: Model; request: ModelRequest; stallTimeoutMs: number },
   shown: boolean,
-): Promise<Reply> {
-  const { store, redactor } = agent.world;
+): Promise<ModelReply> {
+  const { store, redactor } = ctx.services;
   const streams = { text: redactor.stream(), reasoning: redactor.stream() };
   const show = (kind: keyof typeof DELTAS, text: string): void => {
-    if (shown && text) agent.tree.setup.emit({ type: DELTAS[kind], text });
+    if (shown && text) ctx.tree.invocation.emit({ type: DELTAS[kind], text });
   };
-  const late = (): Error => new ProviderError(`No content came for ${duration(stallTimeoutMs)}.`, { kind: 'stall' });
+  const late = (): Error =>
+    new ProviderError(`No content came for ${formatDuration(stallTimeoutMs)}.`, { kind: 'stall' });
 
   // A model that repeats itself again after being told may well have been asked to, so it then gets more room.
-  const isLenient = agent.run.streak.some(({ failure }) => failure.category === 'repetition');
+  const isLenient = ctx.run.streak.some(({ failure }) => failure.category === 'repetition');
   const detectors = {
     text: new RepetitionDetector({ isLenient }),
     reasoning: new RepetitionDetector({ isLenient }),
     call: new RepetitionDetector({ isLenient: true }),
   };
   const endless = (): Error => new EndlessReply(Object.values(detectors).reduce((sum, { chars }) => sum + chars, 0));
-  const isGuarded = agent.tree.settings.loopGuard !== false;
+  const isGuarded = ctx.tree.settings.loopGuard !== false;
   const cut = new AbortController();
 
   await model.prepare?.({
-    signal: agent.signal,
-    onDownload: (download) => agent.emit({ type: 'download', ...download }),
+    signal: ctx.signal,
+    onDownload: (download) => ctx.emit({ type: 'download', ...download }),
   });
-  const unlisten = onAbort(agent.signal, () => cut.abort(agent.signal.reason));
+  const unlisten = onAbort(ctx.signal, () => cut.abort(ctx.signal.reason));
   const reply = await withTimeout({ parent: cut.signal, ms: stallTimeoutMs, late }, (signal, extend) =>
     model.complete(request, {
       signal,
-      key: activeKey(agent.state, model),
+      key: activeKey(ctx.state, model),
       async loadImage(blob) {
         const bytes = await store.blobs.get(blob);
         if (!bytes) throw new LostImage(`The stored image ${blob} is missing or damaged.`);
@@ -64,7 +65,7 @@ export async function attempt(
         // With text tools, whatever follows something like a call's opening is passed on as a call.
         if (isGuarded && (kind !== 'call' || request.textTools) && detectors[kind].push(piece)) cut.abort(endless());
       },
-      onWarning: (message) => agent.warn(message),
+      onWarning: (message) => ctx.warn(message),
     }),
   ).finally(unlisten);
   // A reply that came in one piece may be whole before the abort is heeded.

@@ -1,8 +1,8 @@
 // The provider's cache: how long it should last, and whether it is being read.
-import type { ModelRequest, Reply } from '../../core/ports/model.ts';
+import type { ModelReply, ModelRequest } from '../../core/ports/model.ts';
 import type { RunState } from '../../core/state.ts';
-import type { Agent } from '../agent.ts';
-import type { Outgoing } from './outgoing.ts';
+import type { RunContext } from '../agent.ts';
+import type { OutgoingRequest } from './outgoing.ts';
 
 const SHORT_CACHE_MS = 5 * 60_000;
 const LONG_CACHE_MS = 60 * 60_000;
@@ -21,7 +21,7 @@ interface Exchange {
   misses: number;
 }
 
-const lastExchanges = new WeakMap<Agent, Exchange>();
+const lastExchanges = new WeakMap<RunContext, Exchange>();
 
 /** An hour's cache costs more to write, so it is asked for only once a step of the run has outlasted the short one. */
 export function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean {
@@ -32,9 +32,14 @@ export function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean 
 }
 
 /** Warns where a request only grew, and the provider still reports that it lost what came before. */
-export function watchCache(agent: Agent, { model, request }: Outgoing, reply: Reply, sentAt: number): void {
+export function watchCache(
+  ctx: RunContext,
+  { model, request }: OutgoingRequest,
+  reply: ModelReply,
+  sentAt: number,
+): void {
   const { tokens, droppedThinking = 0 } = reply;
-  const last = lastExchanges.get(agent);
+  const last = lastExchanges.get(ctx);
   const previous = last?.model === model.name && hasGrown(last.request, request) ? last : undefined;
 
   // A server that counts no cached tokens looks like one that caches nothing, so it takes a write or a price to tell.
@@ -49,22 +54,22 @@ export function watchCache(agent: Agent, { model, request }: Outgoing, reply: Re
     tokens.cacheReadTokens < previous.inputTokens / 2;
   const misses = isMiss ? previous.misses + 1 : 0;
   if (misses === MISSES) {
-    agent.warn(
+    ctx.warn(
       `${model.name} is not reading its prompt cache, so each step pays for the whole conversation again. ` +
         'If requests go through a gateway, see that it passes them on unchanged, cache marks included.',
     );
   }
 
   // Thinking that a compaction or other tools have cut off is reported with every later request, so only more is news.
-  const isComparable = previous || (!last && agent.state.summary === undefined);
+  const isComparable = previous || (!last && ctx.state.summary === undefined);
   if (isComparable && droppedThinking > (previous?.droppedThinking ?? 0)) {
-    agent.warn(
+    ctx.warn(
       `${model.name} dropped some of its earlier thinking, as if the conversation before it had changed. ` +
         'If requests go through a gateway, see that it passes them on unchanged.',
     );
   }
   const { inputTokens } = tokens;
-  lastExchanges.set(agent, { model: model.name, request, sentAt, inputTokens, droppedThinking, misses });
+  lastExchanges.set(ctx, { model: model.name, request, sentAt, inputTokens, droppedThinking, misses });
 }
 
 /** A message that hasn't changed is the same object. */

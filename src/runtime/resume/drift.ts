@@ -5,41 +5,45 @@ import type { Tool } from '../../core/ports/tool.ts';
 import { sanitize } from '../../core/redaction.ts';
 import type { RunState } from '../../core/state.ts';
 import { type Capture, fingerprintOf } from '../capture.ts';
-import type { Kit } from '../kit.ts';
+import type { AgentResources } from '../kit.ts';
 import { shownPath } from '../result.ts';
-import type { Setup } from '../setup.ts';
+import type { Invocation } from '../setup.ts';
 
 /** A run never goes on in another place than it began in. */
-export function targetDrift({ takeover: { target: was } }: RunState, { target }: Kit): string[] {
+export function targetDrift({ ownership: { target: was } }: RunState, { target }: AgentResources): string[] {
   if (was?.name === target?.name && was?.location === target?.location) return [];
   const describe = (place: typeof was): string => (place ? `the ${place.name} ${place.location}` : 'no target');
   return [`The run worked on ${describe(was)}, and would now work on ${describe(target)}.`];
 }
 
 /** Changes to what the pending calls were approved for, or asked about. */
-export async function checkpointDrift({ files = {}, tools = {} }: Pause, kit: Kit): Promise<string[]> {
+export async function checkpointDrift({ files = {}, tools = {} }: Pause, resources: AgentResources): Promise<string[]> {
   const paths = Object.keys(files);
-  const now = paths.length > 0 ? await kit.target?.fingerprints(paths) : undefined;
+  const now = paths.length > 0 ? await resources.target?.fingerprints(paths) : undefined;
   const changedPaths = paths.filter((path) => now?.[path] !== files[path]);
-  const changedTools = Object.keys(tools).filter((name) => hasDrifted(kit.tools.get(name), tools[name]));
+  const changedTools = Object.keys(tools).filter((name) => hasDrifted(resources.tools.get(name), tools[name]));
   return [
-    ...changedPaths.map((path) => `${shownPath(kit.target?.location ?? '', path)} changed during the pause.`),
-    ...changedTools.map((name) => toolDrift(name, kit)),
+    ...changedPaths.map((path) => `${shownPath(resources.target?.location ?? '', path)} changed during the pause.`),
+    ...changedTools.map((name) => toolDrift(name, resources)),
   ];
 }
 
 /** Changes that the run can live with, once the model knows of them. */
-export async function lesserDrift(capture: Capture, kit: Kit, { blueprint, world }: Setup): Promise<string[]> {
-  const changed = capture.tools.filter((tool) => hasDrifted(kit.tools.get(tool.name), fingerprintOf(tool)));
-  if (changed.length > 0) return changed.map(({ name }) => toolDrift(name, kit));
+export async function lesserDrift(
+  capture: Capture,
+  resources: AgentResources,
+  { config, services }: Invocation,
+): Promise<string[]> {
+  const changed = capture.tools.filter((tool) => hasDrifted(resources.tools.get(tool.name), fingerprintOf(tool)));
+  if (changed.length > 0) return changed.map(({ name }) => toolDrift(name, resources));
 
-  const [was, now] = [capture.instructions, sanitize(await kit.system(), world.redactor)];
+  const [was, now] = [capture.instructions, sanitize(await resources.system(), services.redactor)];
   // Belay's own wording differs between formats, so across them only what users wrote is compared.
   const isSame =
     capture.format === FORMAT
       ? was === now
       : projectInstructionsIn(was) === projectInstructionsIn(now) &&
-        `${was}\n\n`.includes(`${sanitize(blueprint.instructions ?? '', world.redactor)}\n\n`);
+        `${was}\n\n`.includes(`${sanitize(config.instructions ?? '', services.redactor)}\n\n`);
   if (isSame) return [];
   return ["The instructions, such as the project's AGENTS.md, were edited. This run keeps those that it began with."];
 }
@@ -53,6 +57,6 @@ function projectInstructionsIn(prompt: string): string {
   return prompt.match(/^<project-instructions>$.*?^<\/project-instructions>$/gms)?.join('\n') ?? '';
 }
 
-function toolDrift(name: string, { tools }: Kit): string {
+function toolDrift(name: string, { tools }: AgentResources): string {
   return `The tool ${name} ${tools.has(name) ? 'has a new definition' : 'is gone'}.`;
 }

@@ -1,18 +1,18 @@
 // Plans a resume, plays the plan into a private copy of the state, and asks the driver's own question of that.
-import { isDueToWake, leftAs, pathOf, runsOfTask, stateOf, totalsOf } from '../../core/family.ts';
-import { apply } from '../../core/fold/fold.ts';
+import { agentPathOf, isDueToWake, runsOfTask, totalsOf, treeStateOf, unownedAgentState } from '../../core/family.ts';
+import { applyEntry } from '../../core/fold/fold.ts';
 import type { PauseRequest } from '../../core/outcome.ts';
 import type { Inspection } from '../../core/run-events.ts';
 import { openBatchOf, openRunOf, runOf, type SessionState } from '../../core/state.ts';
-import { count } from '../../core/text.ts';
+import { pluralize } from '../../core/text.ts';
 import { decide } from '../../policy/decide.ts';
 import { OWN_LIMITS } from '../../policy/limits.ts';
-import { hasExpired, pendingOf } from '../../policy/pending.ts';
+import { hasExpired, pendingPause } from '../../policy/pending.ts';
 import { checkIsKnownRoot } from '../family.ts';
 import { alreadyRunning } from '../journal.ts';
-import type { Setup } from '../setup.ts';
-import { Tree } from '../tree.ts';
-import { type Plan, planResume, type ResumeWords } from './plan.ts';
+import type { Invocation } from '../setup.ts';
+import { OpenTree } from '../tree.ts';
+import { planResume, type ResumeDecisions, type ResumePlan } from './plan.ts';
 
 type Next = Inspection['next'];
 
@@ -23,32 +23,38 @@ const OLD_CHECKS_IN_PLACE =
   'The run was cut off while the old checks were swapped in, so the folder may hold those and lack new tests. ' +
   "A resume brings the agent's versions back, and diff shows them.";
 
-export async function inspect(setup: Setup, session: string, words: ResumeWords): Promise<Inspection> {
-  const { store } = setup.world;
+export async function inspectSession(
+  invocation: Invocation,
+  session: string,
+  decisions: ResumeDecisions,
+): Promise<Inspection> {
+  const { store } = invocation.services;
   // Asked on both sides of the read, so that a run that starts or ends meanwhile isn't taken for a crashed one.
   const ownerBefore = await store.owner(session);
-  const tree = await Tree.glance(setup, session);
+  const tree = await OpenTree.readSummary(invocation, session);
   const owner = ownerBefore ?? (await store.owner(session));
-  const { root, family } = tree;
+  const { root, sessions } = tree;
   checkIsKnownRoot(root);
 
   const run = runOf(root);
   const swapped = run.swap ? [OLD_CHECKS_IN_PLACE] : [];
   const standing = {
     session,
-    state: owner ? ('running' as const) : stateOf(family, root),
+    state: owner ? ('running' as const) : treeStateOf(sessions, root),
     capture: { path: store.capturePath(session, run.capture.run), sha256: run.capture.sha256 },
     run: run.number,
     step: run.steps,
-    usage: totalsOf(runsOfTask(family, run.task)).usage,
-    inDoubt: owner ? [] : (await Promise.all([...family.values()].map((state) => callsInDoubt(tree, state)))).flat(),
-    request: pendingOf(family)?.pause.request,
-    agents: [...family.values()].flatMap((state) => openSubagent(tree, state, owner !== undefined)),
+    usage: totalsOf(runsOfTask(sessions, run.task)).usage,
+    inDoubt: owner ? [] : (await Promise.all([...sessions.values()].map((state) => callsInDoubt(tree, state)))).flat(),
+    request: pendingPause(sessions)?.pause.request,
+    agents: [...sessions.values()].flatMap((state) => openSubagent(tree, state, owner !== undefined)),
   };
-  const plan: Plan = owner ? { kind: 'refuse', error: alreadyRunning(session, owner) } : await planResume(tree, words);
+  const plan: ResumePlan = owner
+    ? { kind: 'refuse', error: alreadyRunning(session, owner) }
+    : await planResume(tree, decisions);
   return {
     ...standing,
-    request: asItStands(plan.kind === 'hold' ? plan.pause.request : standing.request, setup.world.now()),
+    request: asItStands(plan.kind === 'hold' ? plan.pause.request : standing.request, invocation.services.now()),
     next: forecast(tree, plan),
     warnings: owner ? [] : [...tree.warnings, ...swapped, ...(plan.kind === 'refuse' ? [] : plan.warnings)],
   };
@@ -61,19 +67,19 @@ function asItStands(request: PauseRequest | undefined, nowMs: number): PauseRequ
   return { ...request, message: 'The approval has expired, so these calls can no longer run.', actions };
 }
 
-function forecast(tree: Tree, plan: Plan): Next {
-  const { root, family, setup } = tree;
+function forecast(tree: OpenTree, plan: ResumePlan): Next {
+  const { root, sessions, invocation } = tree;
   if (plan.kind === 'refuse') return { action: 'refuse', reason: plan.error.message };
   if (plan.kind === 'hold') return { action: 'await_input', reason: plan.pause.request.message };
-  const waiting = pendingOf(family)?.pause.request.message;
+  const waiting = pendingPause(sessions)?.pause.request.message;
   if (plan.kind === 'go' && plan.asksAgain && waiting) return { action: 'await_input', reason: waiting };
 
   for (const [state, events] of plan.kind === 'go' ? plan.events : []) {
-    for (const event of events) apply(state, { ...event, seq: state.seq + 1, at: setup.world.now() });
+    for (const event of events) applyEntry(state, { ...event, seq: state.seq + 1, at: invocation.services.now() });
   }
-  const moves = [...family.values()].flatMap((state) => {
+  const moves = [...sessions.values()].flatMap((state) => {
     const move = moveOf(tree, state);
-    const agent = pathOf(family, state);
+    const agent = agentPathOf(sessions, state);
     return move ? { ...move, reason: agent ? `Subagent ${agent}: ${move.reason}` : move.reason } : [];
   });
   const [first] = moves.sort((a, b) => PRECEDENCE.indexOf(a.action) - PRECEDENCE.indexOf(b.action));
@@ -81,12 +87,12 @@ function forecast(tree: Tree, plan: Plan): Next {
   return first ?? { action: 'replay', reason: `The run has ${end?.outcome}${end?.reason ? ` (${end.reason})` : ''}.` };
 }
 
-function moveOf({ family }: Tree, state: SessionState): Next | undefined {
+function moveOf({ sessions }: OpenTree, state: SessionState): Next | undefined {
   const run = openRunOf(state);
   if (!run) {
-    return isDueToWake(family, state) ? { action: 'call_model', reason: 'A message waits to be read.' } : undefined;
+    return isDueToWake(sessions, state) ? { action: 'call_model', reason: 'A message waits to be read.' } : undefined;
   }
-  const move = decide(family, state);
+  const move = decide(sessions, state);
   switch (move.kind) {
     case 'call_model':
     case 'receive':
@@ -95,7 +101,7 @@ function moveOf({ family }: Tree, state: SessionState): Next | undefined {
       const left = move.batch.calls.filter((call) => !call.result).length;
       return {
         action: 'run_tools',
-        reason: `Step ${run.steps} has ${left > 0 ? `${count(left, 'call')} to settle` : 'yet to be checked'}.`,
+        reason: `Step ${run.steps} has ${left > 0 ? `${pluralize(left, 'call')} to settle` : 'yet to be checked'}.`,
       };
     }
     case 'give_up':
@@ -113,21 +119,28 @@ function moveOf({ family }: Tree, state: SessionState): Next | undefined {
   }
 }
 
-async function callsInDoubt(tree: Tree, state: SessionState): Promise<Inspection['inDoubt']> {
+async function callsInDoubt(tree: OpenTree, state: SessionState): Promise<Inspection['inDoubt']> {
   const run = openRunOf(state);
   const calls = (run && openBatchOf(run))?.calls.filter((call) => call.started && !call.result) ?? [];
-  const kit = calls.length > 0 ? await tree.kitOf(state).catch(() => undefined) : undefined;
+  const resources = calls.length > 0 ? await tree.resourcesOf(state).catch(() => undefined) : undefined;
   return calls.map(({ id, tool, args, started }) => {
-    const offered = kit?.tools.get(tool);
-    const canReadBack = started?.key !== undefined || offered?.readBack !== undefined || offered?.joint;
+    const offered = resources?.tools.get(tool);
+    const canReadBack = started?.key !== undefined || offered?.readBack !== undefined || offered?.batched;
     const onResume = started?.effect !== 'once' ? 'rerun' : canReadBack ? 'read_back' : 'report';
-    return { id, tool, args, agent: pathOf(tree.family, state), onResume };
+    return { id, tool, args, agent: agentPathOf(tree.sessions, state), onResume };
   });
 }
 
-function openSubagent({ family }: Tree, state: SessionState, isOwned: boolean): Inspection['agents'] {
+function openSubagent({ sessions }: OpenTree, state: SessionState, isOwned: boolean): Inspection['agents'] {
   const run = openRunOf(state);
-  const agent = pathOf(family, state);
+  const agent = agentPathOf(sessions, state);
   if (!run || !agent) return [];
-  return [{ agent, session: state.id, run: run.number, state: isOwned && !run.suspension ? 'running' : leftAs(run) }];
+  return [
+    {
+      agent,
+      session: state.id,
+      run: run.number,
+      state: isOwned && !run.suspension ? 'running' : unownedAgentState(run),
+    },
+  ];
 }

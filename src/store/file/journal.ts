@@ -10,20 +10,20 @@ const PEEK_BYTES = 16_384;
 const PAGE_BYTES = 1_048_576;
 
 /** A place just after a whole append. */
-export interface Position {
+export interface JournalPosition {
   seq: number;
   offset: number;
   /** The line before it, by which a file that has since been replaced is noticed. */
   lastLine: Buffer;
 }
 
-export interface Reading {
+export interface JournalRead {
   entries: Entry[];
-  end: Position;
+  end: JournalPosition;
   tornBytes: number;
 }
 
-const START: Position = { seq: 0, offset: 0, lastLine: Buffer.alloc(0) };
+const START: JournalPosition = { seq: 0, offset: 0, lastLine: Buffer.alloc(0) };
 
 export function encodeAppend(entries: readonly Entry[]): string {
   const lines = entries.map((entry) => JSON.stringify(entry));
@@ -31,7 +31,7 @@ export function encodeAppend(entries: readonly Entry[]): string {
 }
 
 /** The entries after `from`, or all of them where the file no longer has that position. */
-export function readJournal(path: string, from = START, enough = Infinity): Reading {
+export function readJournal(path: string, from = START, enough = Infinity): JournalRead {
   try {
     const isLong =
       enough < Infinity && (fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0) > from.offset + PAGE_BYTES;
@@ -46,7 +46,7 @@ export function readJournal(path: string, from = START, enough = Infinity): Read
 }
 
 /** Shows the bytes of the first `seq` lines, and gives the position after them, where there are so many. */
-export function scanJournal(path: string, seq: number, see: (bytes: Buffer) => void): Position | undefined {
+export function scanJournal(path: string, seq: number, see: (bytes: Buffer) => void): JournalPosition | undefined {
   let lines = 0;
   let lastStart = 0;
   for (let offset = 0; ; offset += PAGE_BYTES) {
@@ -68,7 +68,7 @@ export function hasEntries(path: string): boolean {
   return [PEEK_BYTES, Infinity].some((most) => wholeAppends(bytesOf(path, 0, most)) > 0);
 }
 
-function readOnce(path: string, from: Position, mostBytes = Infinity): Reading {
+function readOnce(path: string, from: JournalPosition, mostBytes = Infinity): JournalRead {
   const known = from.lastLine.length;
   const bytes = bytesOf(path, from.offset - known, known + mostBytes);
   if (!bytes.subarray(0, known).equals(from.lastLine)) return readOnce(path, START);

@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { createFile, ifPresent, namesIn, withFile } from '../disk.ts';
-import { type Holder, isLive, isOutOfSight, parseHolder } from '../holder.ts';
+import { isLive, isOutOfSight, type LeaseHolder, parseHolder } from '../holder.ts';
 
 interface LeaseFile {
   readonly fence: number;
@@ -15,16 +15,16 @@ interface LeaseFile {
 
 interface Found {
   fence: number;
-  holder: Holder | undefined;
+  holder: LeaseHolder | undefined;
   isLive: boolean;
 }
 
-export function liveHolderIn(folder: string): Holder | undefined {
+export function liveHolderIn(folder: string): LeaseHolder | undefined {
   return leasesIn(folder).findLast((lease) => lease.isLive)?.holder;
 }
 
 /** `shutOut` runs where the holder before only seems dead, and may yet write. */
-export function takeLease(folder: string, holder: Holder, shutOut: () => void): LeaseFile | undefined {
+export function takeLeaseFile(folder: string, holder: LeaseHolder, shutOut: () => void): LeaseFile | undefined {
   for (;;) {
     const before = leasesIn(folder);
     if (before.some((lease) => lease.isLive)) return undefined;
@@ -48,7 +48,7 @@ export function takeLease(folder: string, holder: Holder, shutOut: () => void): 
   }
 }
 
-function createLease(folder: string, fence: number, holder: Holder): LeaseFile | undefined {
+function createLease(folder: string, fence: number, holder: LeaseHolder): LeaseFile | undefined {
   const path = pathOf(folder, fence);
   if (!createFile(path, JSON.stringify(holder), { durable: false })) return undefined;
   // Kept open, so that no later file of this name can have its inode.

@@ -2,19 +2,24 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import type { Entry } from '../../core/events.ts';
-import type { Tenure } from '../backend.ts';
+import type { BackendLease } from '../backend.ts';
 import { ifPresent, PRIVATE_FILE, replaceFile, syncFolder, withFile } from '../disk.ts';
 import { checkAppend } from '../entries.ts';
-import { leaseLost } from '../errors.ts';
-import type { Holder } from '../holder.ts';
-import { encodeAppend, type Reading } from './journal.ts';
-import { takeLease } from './lease.ts';
+import { leaseLostError } from '../errors.ts';
+import type { LeaseHolder } from '../holder.ts';
+import { encodeAppend, type JournalRead } from './journal.ts';
+import { takeLeaseFile } from './lease.ts';
 
 /** `readEnd` finds where the journal at `path` ends, and throws where it is damaged. */
-export function takeTenure(session: string, path: string, holder: Holder, readEnd: () => Reading): Tenure | undefined {
+export function acquireFileLease(
+  session: string,
+  path: string,
+  holder: LeaseHolder,
+  readEnd: () => JournalRead,
+): BackendLease | undefined {
   const folder = dirname(path);
   // A copy takes the journal's place, so whatever the holder before still writes goes to a file with no name.
-  const lease = takeLease(folder, holder, () => ifPresent(() => replaceFile(path, fs.readFileSync(path))));
+  const lease = takeLeaseFile(folder, holder, () => ifPresent(() => replaceFile(path, fs.readFileSync(path))));
   if (!lease) return undefined;
 
   let fd: number | undefined;
@@ -23,7 +28,7 @@ export function takeTenure(session: string, path: string, holder: Holder, readEn
   let isNameDurable = false;
 
   const checkLease = (): void => {
-    if (!lease.isHeld()) throw leaseLost(session);
+    if (!lease.isHeld()) throw leaseLostError(session);
   };
 
   function repairEnd(): { seq: number; offset: number } {

@@ -1,13 +1,13 @@
 // The store for many machines: all but the whole of cut results is in one PostgreSQL database.
 import type { Entry } from '../../core/events.ts';
-import type { Backend } from '../backend.ts';
+import type { StoreBackend } from '../backend.ts';
 import { parseClaim } from '../claim.ts';
 import { parseEntries } from '../entries.ts';
 import { parseHolder } from '../holder.ts';
-import { contentsOf } from './contents.ts';
-import { Database } from './database.ts';
+import { postgresContentStore } from './contents.ts';
+import { PostgresDatabase } from './database.ts';
 import { IS_HELD } from './presence.ts';
-import { takeTenure } from './tenure.ts';
+import { acquirePostgresLease } from './tenure.ts';
 
 /** The first entry always comes along, as it has the format, which must be one that we know. */
 const READ = `
@@ -21,8 +21,8 @@ const FREE_CLAIM = 'DELETE FROM belay.claims WHERE key = $1 AND holder = $2 RETU
 const REPLACE_CLAIM = `
   UPDATE belay.claims SET holder = $3, claim = $4 WHERE key = $1 AND (holder = $2 OR claim = $4) RETURNING key`;
 
-export async function connect(url: string): Promise<Backend> {
-  const database = await Database.use(url);
+export async function createPostgresBackend(url: string): Promise<StoreBackend> {
+  const database = await PostgresDatabase.use(url);
 
   async function read(session: string, afterSeq: number): Promise<Entry[]> {
     const rows = await database.read<{ seq: number; entry: string }>(READ, session, afterSeq);
@@ -34,7 +34,7 @@ export async function connect(url: string): Promise<Backend> {
   }
 
   return {
-    contents: contentsOf(database),
+    contents: postgresContentStore(database),
     async sessions() {
       const rows = await database.read<{ id: string }>('SELECT id FROM belay.sessions WHERE last_seq > 0');
       return rows.map(({ id }) => id);
@@ -44,7 +44,7 @@ export async function connect(url: string): Promise<Backend> {
       const [row] = await database.read<{ holder: string }>(LIVE_HOLDER, session);
       return row && parseHolder(row.holder);
     },
-    acquire: (session, holder) => takeTenure(database, session, holder),
+    acquire: (session, holder) => acquirePostgresLease(database, session, holder),
     async recall(root) {
       await database.write('DELETE FROM belay.notices WHERE root = $1', root);
     },

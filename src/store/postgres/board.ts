@@ -1,6 +1,6 @@
 // Notices to whoever works on a tree of agents. Anyone may post one, while a journal takes only its owner's entries.
-import { explain } from '../errors.ts';
-import { Database } from './database.ts';
+import { toStoreError } from '../errors.ts';
+import { PostgresDatabase } from './database.ts';
 import { IS_HELD } from './presence.ts';
 
 const POST = `
@@ -28,9 +28,9 @@ export interface Board<Notice> {
 }
 
 export async function openBoard<Notice>(url: string): Promise<Board<Notice>> {
-  const database = await Database.use(url);
+  const database = await PostgresDatabase.use(url);
   const fail = (error: unknown): never => {
-    throw explain(error, "use the fleet's notices", database.name);
+    throw toStoreError(error, "use the fleet's notices", database.name);
   };
   return {
     async post(root, topic, notice, options) {

@@ -1,7 +1,7 @@
 // Blobs and captures as rows, so that every machine has them.
 import { sha256 } from '../../core/hash.ts';
-import type { Contents } from '../backend.ts';
-import type { Database } from './database.ts';
+import type { ContentStore } from '../backend.ts';
+import type { PostgresDatabase } from './database.ts';
 
 /** Putting a blob again heals it, and otherwise leaves its stored bytes where they lie. */
 const PUT_BLOB = `
@@ -13,7 +13,7 @@ const PUT_CAPTURE =
   'INSERT INTO belay.captures VALUES ($1, $2, $3) ON CONFLICT (session, run) DO UPDATE SET bytes = $3';
 const GET_CAPTURE = 'SELECT bytes FROM belay.captures WHERE session = $1 AND run = $2';
 
-export function contentsOf(database: Database): Contents {
+export function postgresContentStore(database: PostgresDatabase): ContentStore {
   return {
     place: database.name,
     exists: () => database.exists(),

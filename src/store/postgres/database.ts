@@ -5,7 +5,7 @@ import type pg from 'pg';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import { nameOfStore } from '../../core/store-choice.ts';
 import { loadOptional } from '../../system/optional.ts';
-import { tooNew } from '../errors.ts';
+import { tooNewError } from '../errors.ts';
 import { Presence } from './presence.ts';
 import { MIGRATE, READ_VERSION, VERSION } from './schema.ts';
 
@@ -22,9 +22,9 @@ const PASSING = /^(E[A-Z_]+$|08|57P0|53300|25006|40001|40P01)/;
 /** The driver's own errors have no code. */
 const PASSING_IN_DRIVER = /terminated|timeout|not queryable/i;
 
-const inUse = new Map<string, Database>();
+const inUse = new Map<string, PostgresDatabase>();
 
-export class Database {
+export class PostgresDatabase {
   /** Without the password. */
   readonly name: string;
   readonly presence: Presence;
@@ -52,9 +52,9 @@ export class Database {
   }
 
   /** Connects only when first asked something. Each use is ended with one `close`. */
-  static async use(url: string): Promise<Database> {
+  static async use(url: string): Promise<PostgresDatabase> {
     const driver = await loadOptional('The PostgreSQL store', ['pg'], () => import('pg'));
-    const database = inUse.get(url) ?? new Database(driver.default, url);
+    const database = inUse.get(url) ?? new PostgresDatabase(driver.default, url);
     inUse.set(url, database);
     database.#users++;
     return database;
@@ -73,7 +73,7 @@ export class Database {
       throw error;
     });
     this.#version = row?.version ?? 0;
-    if (this.#version > VERSION) throw tooNew(`The database ${this.name}`, this.#version, VERSION);
+    if (this.#version > VERSION) throw tooNewError(`The database ${this.name}`, this.#version, VERSION);
     return this.#version > 0;
   }
 

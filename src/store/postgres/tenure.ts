@@ -1,11 +1,11 @@
 // The lease is the session's row. Every change checks it in the same statement.
 import type { Entry } from '../../core/events.ts';
-import { Queue } from '../../core/queue.ts';
-import type { Tenure } from '../backend.ts';
+import { SerialQueue } from '../../core/queue.ts';
+import type { BackendLease } from '../backend.ts';
 import { checkAppend } from '../entries.ts';
-import { leaseLost } from '../errors.ts';
-import type { Holder } from '../holder.ts';
-import type { Database } from './database.ts';
+import { leaseLostError } from '../errors.ts';
+import type { LeaseHolder } from '../holder.ts';
+import type { PostgresDatabase } from './database.ts';
 import { IS_HELD } from './presence.ts';
 
 const TAKE = `
@@ -33,7 +33,11 @@ const ERASE = `
     captures AS (DELETE FROM belay.captures USING gone WHERE session = gone.id)
   DELETE FROM belay.notices USING gone WHERE root = gone.id`;
 
-export async function takeTenure(database: Database, session: string, holder: Holder): Promise<Tenure | undefined> {
+export async function acquirePostgresLease(
+  database: PostgresDatabase,
+  session: string,
+  holder: LeaseHolder,
+): Promise<BackendLease | undefined> {
   const { presence } = database;
   const holderJson = JSON.stringify(holder);
   const run = <Row>(sql: string, ...values: unknown[]): Promise<Row[]> =>
@@ -48,19 +52,19 @@ export async function takeTenure(database: Database, session: string, holder: Ho
   if (!taken) return undefined;
   let lastSeq = taken.last_seq;
   let isInDoubt = false;
-  const writes = new Queue();
+  const writes = new SerialQueue();
 
-  async function inTurn(work: () => Promise<unknown>): Promise<void> {
+  async function promptSerially(work: () => Promise<unknown>): Promise<void> {
     await writes.run(work);
   }
 
   async function append(entries: readonly Entry[]): Promise<void> {
     // After an append that may or may not have landed, another could be mistaken for its second sending.
-    if (isInDoubt) throw leaseLost(session);
+    if (isInDoubt) throw leaseLostError(session);
     checkAppend(session, entries, lastSeq);
     isInDoubt = true;
     const lines = entries.map((entry) => JSON.stringify(entry)).join('\n');
-    if ((await run(APPEND, lastSeq, lastSeq + entries.length, lines)).length === 0) throw leaseLost(session);
+    if ((await run(APPEND, lastSeq, lastSeq + entries.length, lines)).length === 0) throw leaseLostError(session);
     isInDoubt = false;
     lastSeq += entries.length;
   }
@@ -68,8 +72,8 @@ export async function takeTenure(database: Database, session: string, holder: Ho
   return {
     fence: taken.fence,
     // Always synced: the server can crash while this process lives on, and must not forget what it has confirmed.
-    append: (entries) => inTurn(() => append(entries)),
-    release: () => inTurn(() => run(RELEASE).catch(releaseLater)),
-    erase: () => inTurn(() => run(ERASE)),
+    append: (entries) => promptSerially(() => append(entries)),
+    release: () => promptSerially(() => run(RELEASE).catch(releaseLater)),
+    erase: () => promptSerially(() => run(ERASE)),
   };
 }

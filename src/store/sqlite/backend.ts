@@ -2,26 +2,31 @@
 import { join } from 'node:path';
 import type { Entry } from '../../core/events.ts';
 import type { Claim } from '../../core/ports/store.ts';
-import type { Connection } from '../../system/sqlite.ts';
-import type { Backend } from '../backend.ts';
+import type { SqliteConnection } from '../../system/sqlite.ts';
+import type { StoreBackend } from '../backend.ts';
 import { parseClaim } from '../claim.ts';
 import { parseEntries } from '../entries.ts';
-import { Database } from './database.ts';
+import { SqliteDatabase } from './database.ts';
 import { entriesOfSession } from './schema.ts';
-import { liveHolderOf, takeTenure } from './tenure.ts';
+import { acquireSqliteLease, liveHolderOf } from './tenure.ts';
 
 /** Rows cross from SQLite many at a time, as one buffer, which takes half as long as one by one. */
 const PAGE_ROWS = 500;
 
-export function createBackend(root: string): Backend {
-  const database = new Database(join(root, 'belay.db'));
+export function createBackend(root: string): StoreBackend {
+  const database = new SqliteDatabase(join(root, 'belay.db'));
 
-  function sessions(connection: Connection): string[] {
+  function sessions(connection: SqliteConnection): string[] {
     const sql = `SELECT emit(id) FROM sessions WHERE EXISTS (SELECT 1 FROM entries WHERE ${entriesOfSession()})`;
     return connection.run<[string]>(sql).flat();
   }
 
-  function linesOf(connection: Connection, session: string, afterSeq: number, rows: number): Uint8Array | undefined {
+  function linesOf(
+    connection: SqliteConnection,
+    session: string,
+    afterSeq: number,
+    rows: number,
+  ): Uint8Array | undefined {
     return (
       connection.run<[Uint8Array | null]>(
         `SELECT emit(CAST(group_concat(entry, char(10)) AS BLOB)) FROM (
@@ -33,14 +38,14 @@ export function createBackend(root: string): Backend {
     );
   }
 
-  function page(connection: Connection, session: string, afterSeq: number, rows: number): Entry[] {
+  function page(connection: SqliteConnection, session: string, afterSeq: number, rows: number): Entry[] {
     const lines = linesOf(connection, session, afterSeq, rows);
     if (!lines) return [];
     const source = { journal: `The journal of session ${session} in ${database.path}`, unit: 'entry' } as const;
     return parseEntries(Buffer.from(lines.buffer, lines.byteOffset, lines.length), afterSeq, source);
   }
 
-  function entriesAfter(connection: Connection, session: string, afterSeq: number, enough: number): Entry[] {
+  function entriesAfter(connection: SqliteConnection, session: string, afterSeq: number, enough: number): Entry[] {
     // The first entry has the format, which must be one that we know.
     if (afterSeq > 0) page(connection, session, 0, 1);
     const entries: Entry[] = [];
@@ -51,17 +56,17 @@ export function createBackend(root: string): Backend {
     }
   }
 
-  function standingClaim(connection: Connection, key: string): Claim | undefined {
+  function standingClaim(connection: SqliteConnection, key: string): Claim | undefined {
     const [row] = connection.run<[string]>('SELECT emit(claim) FROM claims WHERE key = arg(0)', key);
     return row && parseClaim(row[0], `${key} in ${database.path}`);
   }
 
-  function setClaim(connection: Connection, key: string, claim: Claim | undefined): void {
+  function setClaim(connection: SqliteConnection, key: string, claim: Claim | undefined): void {
     if (claim) connection.run('REPLACE INTO claims VALUES (arg(0), arg(1))', key, JSON.stringify(claim));
     else connection.run('DELETE FROM claims WHERE key = arg(0)', key);
   }
 
-  function durably<T>(work: (connection: Connection) => T): Promise<T> {
+  function durably<T>(work: (connection: SqliteConnection) => T): Promise<T> {
     return database.write({ sync: true }, (connection) => connection.transaction(() => work(connection)));
   }
 
@@ -81,7 +86,7 @@ export function createBackend(root: string): Backend {
       }
     },
     liveHolder: (session) => database.read((connection) => liveHolderOf(connection, session)),
-    acquire: (session, holder) => takeTenure(database, session, holder),
+    acquire: (session, holder) => acquireSqliteLease(database, session, holder),
     claim: (key, claim) =>
       durably((connection) => {
         const standing = standingClaim(connection, key);

@@ -3,30 +3,30 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
-import { Queue } from '../../core/queue.ts';
-import { type Connection, connect } from '../../system/sqlite.ts';
+import { SerialQueue } from '../../core/queue.ts';
+import { openSqlite, type SqliteConnection } from '../../system/sqlite.ts';
 import { timeoutSignal } from '../../system/suspension.ts';
-import { ifPresent, makeFolder, syncFolder, unless, withFile } from '../disk.ts';
+import { ifPresent, ignoringCodes, makeFolder, syncFolder, withFile } from '../disk.ts';
 import { causeOf } from '../errors.ts';
 import { ensureSchema, hasSchema } from './schema.ts';
 
 /** How long another process may keep the database locked before we give up. */
 const PATIENCE_MS = 30_000;
 
-export class Database {
+export class SqliteDatabase {
   readonly path: string;
-  #reader: Connection | undefined;
-  #writer: Connection | undefined;
+  #reader: SqliteConnection | undefined;
+  #writer: SqliteConnection | undefined;
   #syncs: boolean | undefined;
-  readonly #writes = new Queue();
+  readonly #writes = new SerialQueue();
 
   constructor(path: string) {
     this.path = path;
   }
 
   /** Undefined where nothing has been stored yet. A writer never holds it up; SQLite's set-up of its log may, briefly. */
-  read<T>(query: (connection: Connection) => T): Promise<T | undefined> {
-    const ask = (connection: Connection): T | undefined =>
+  read<T>(query: (connection: SqliteConnection) => T): Promise<T | undefined> {
+    const ask = (connection: SqliteConnection): T | undefined =>
       hasSchema(connection, this.path) ? query(connection) : undefined;
     return whileBusy(() => {
       if (this.#writer) return ask(this.#writer);
@@ -35,13 +35,13 @@ export class Database {
         const unattended = this.#readUnattended(ask);
         if (unattended) return unattended.answer;
       }
-      this.#reader ??= connect(this.path, { readOnly: true });
+      this.#reader ??= openSqlite(this.path, { readOnly: true });
       return ask(this.#reader);
     });
   }
 
   /** Writes happen in the order of asking. `change` may run again, so it must be one statement or one transaction. */
-  write<T>({ sync }: { sync: boolean }, change: (connection: Connection) => T): Promise<T> {
+  write<T>({ sync }: { sync: boolean }, change: (connection: SqliteConnection) => T): Promise<T> {
     const attempt = (): T => {
       this.#writer ??= this.#openWriter();
       if (this.#syncs !== sync) this.#writer.run(`PRAGMA synchronous = ${sync ? 'FULL' : 'NORMAL'}`);
@@ -64,7 +64,7 @@ export class Database {
   }
 
   /** A checkpoint that a reader holds up gives no error of its own. */
-  #emptyLog(connection: Connection): void {
+  #emptyLog(connection: SqliteConnection): void {
     connection.run('PRAGMA wal_checkpoint(TRUNCATE)');
     if (!ifPresent(() => statSync(`${this.path}-wal`))?.size) return;
     throw Object.assign(new Error('database is locked'), { code: 'SQLITE_BUSY' });
@@ -76,7 +76,7 @@ export class Database {
       if (this.#writer) {
         // The last connection to close would delete the log, unless it is read-only. An empty log is left instead, so
         // that readers find what they need, and never meet the lock under which it is deleted.
-        this.#reader ??= connect(this.path, { readOnly: true });
+        this.#reader ??= openSqlite(this.path, { readOnly: true });
         hasSchema(this.#reader, this.path);
         this.#writer.run('PRAGMA wal_checkpoint(TRUNCATE)');
       }
@@ -96,8 +96,8 @@ export class Database {
    * Reads a database that has no log, such as a restored copy, for which even a read-only connection would create one.
    * Nobody has it open, so it can be read without locks. Undefined where a writer has turned up meanwhile.
    */
-  #readUnattended<T>(ask: (connection: Connection) => T): { answer: T } | undefined {
-    const connection = connect(new URL('?immutable=1', pathToFileURL(this.path)), { readOnly: true });
+  #readUnattended<T>(ask: (connection: SqliteConnection) => T): { answer: T } | undefined {
+    const connection = openSqlite(new URL('?immutable=1', pathToFileURL(this.path)), { readOnly: true });
     try {
       const answer = ask(connection);
       return this.#hasLog() ? undefined : { answer };
@@ -109,12 +109,12 @@ export class Database {
     }
   }
 
-  #openWriter(): Connection {
+  #openWriter(): SqliteConnection {
     const folder = dirname(this.path);
     makeFolder(folder);
     // Created here to be private: SQLite gives its other files the same mode.
-    unless(['EEXIST'], () => withFile(this.path, 'wx', () => syncFolder(folder)));
-    const writer = connect(this.path, { readOnly: false });
+    ignoringCodes(['EEXIST'], () => withFile(this.path, 'wx', () => syncFolder(folder)));
+    const writer = openSqlite(this.path, { readOnly: false });
     try {
       // `fullfsync` makes macOS wait for the disk itself, as the other systems do.
       writer.run('PRAGMA fullfsync = ON');

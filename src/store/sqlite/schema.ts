@@ -1,5 +1,5 @@
-import type { Connection } from '../../system/sqlite.ts';
-import { tooNew } from '../errors.ts';
+import type { SqliteConnection } from '../../system/sqlite.ts';
+import { tooNewError } from '../errors.ts';
 
 const VERSION = 1;
 
@@ -28,14 +28,14 @@ export function entriesOfSession(afterSeq = '0'): string {
 }
 
 /** False for a database that is still being set up. Throws for one that a newer Belay has set up. */
-export function hasSchema(connection: Connection, path: string): boolean {
+export function hasSchema(connection: SqliteConnection, path: string): boolean {
   const version = connection.run<[number]>('SELECT emit(user_version) FROM pragma_user_version')[0]?.[0] ?? 0;
-  if (version > VERSION) throw tooNew(`The database ${path}`, version, VERSION);
+  if (version > VERSION) throw tooNewError(`The database ${path}`, version, VERSION);
   return version > 0;
 }
 
 /** Safe for many processes at once: all but one find it done, or are told that the database is busy. */
-export function ensureSchema(connection: Connection, path: string): void {
+export function ensureSchema(connection: SqliteConnection, path: string): void {
   if (!hasSchema(connection, path)) {
     // An incremental vacuum needs no second copy of the database, so it works on a full disk.
     // Entries of a kilobyte or two leave a quarter of each page empty at the default size.

@@ -1,14 +1,14 @@
 // The lease is the session's row. Every change checks it in the same statement or transaction.
 import type { Entry } from '../../core/events.ts';
-import type { Connection } from '../../system/sqlite.ts';
-import type { Tenure } from '../backend.ts';
+import type { SqliteConnection } from '../../system/sqlite.ts';
+import type { BackendLease } from '../backend.ts';
 import { checkAppend } from '../entries.ts';
-import { leaseLost } from '../errors.ts';
-import { type Holder, isLive, parseHolder } from '../holder.ts';
-import type { Database } from './database.ts';
+import { leaseLostError } from '../errors.ts';
+import { isLive, type LeaseHolder, parseHolder } from '../holder.ts';
+import type { SqliteDatabase } from './database.ts';
 import { entriesOfSession } from './schema.ts';
 
-export function liveHolderOf(connection: Connection, session: string): Holder | undefined {
+export function liveHolderOf(connection: SqliteConnection, session: string): LeaseHolder | undefined {
   const [row] = connection.run<[string, number]>(
     'SELECT emit(holder, heartbeat_at) FROM sessions WHERE id = arg(0) AND holder NOT NULL',
     session,
@@ -17,7 +17,11 @@ export function liveHolderOf(connection: Connection, session: string): Holder | 
   return holder && isLive(holder, row[1]) ? holder : undefined;
 }
 
-export async function takeTenure(database: Database, session: string, holder: Holder): Promise<Tenure | undefined> {
+export async function acquireSqliteLease(
+  database: SqliteDatabase,
+  session: string,
+  holder: LeaseHolder,
+): Promise<BackendLease | undefined> {
   // Asked without the write lock first, since a frozen owner may have that too.
   if (await database.read((connection) => liveHolderOf(connection, session))) return undefined;
   const holderJson = JSON.stringify(holder);
@@ -40,13 +44,13 @@ export async function takeTenure(database: Database, session: string, holder: Ho
   const ifHeld = `WHERE number = ${number} AND holder = arg(0)`;
   let lastSeq = taken[2] ?? 0;
 
-  function insert(connection: Connection, entry: Entry): void {
+  function insert(connection: SqliteConnection, entry: Entry): void {
     const sql = `INSERT INTO entries SELECT (number << 32) + ${entry.seq}, arg(1) FROM sessions ${ifHeld};
                  SELECT emit() WHERE changes()`;
-    if (connection.run(sql, holderJson, JSON.stringify(entry)).length === 0) throw leaseLost(session);
+    if (connection.run(sql, holderJson, JSON.stringify(entry)).length === 0) throw leaseLostError(session);
   }
 
-  function append(connection: Connection, entries: readonly Entry[]): void {
+  function append(connection: SqliteConnection, entries: readonly Entry[]): void {
     checkAppend(session, entries, lastSeq);
     const insertAll = (): void => {
       for (const entry of entries) insert(connection, entry);
@@ -58,16 +62,16 @@ export async function takeTenure(database: Database, session: string, holder: Ho
     lastSeq += entries.length;
   }
 
-  function heartbeat(connection: Connection): void {
+  function heartbeat(connection: SqliteConnection): void {
     const sql = `UPDATE sessions SET heartbeat_at = max(arg(1), heartbeat_at + 1) ${ifHeld} RETURNING emit()`;
-    if (connection.run(sql, holderJson, Date.now()).length === 0) throw leaseLost(session);
+    if (connection.run(sql, holderJson, Date.now()).length === 0) throw leaseLostError(session);
   }
 
-  function release(connection: Connection): void {
+  function release(connection: SqliteConnection): void {
     connection.run(`UPDATE sessions SET holder = NULL ${ifHeld}`, holderJson);
   }
 
-  function erase(connection: Connection): void {
+  function erase(connection: SqliteConnection): void {
     const places = `SELECT place FROM sessions, entries ${ifHeld} AND ${entriesOfSession()}`;
     const sql = `DELETE FROM entries WHERE place IN (${places}); DELETE FROM sessions ${ifHeld}`;
     connection.transaction(() => connection.run(sql, holderJson));

@@ -6,10 +6,10 @@ import { createBreaker } from '../../core/breaker.ts';
 import { codeOf, messageOf, ToolError, Unavailable } from '../../core/errors.ts';
 import { isRecord, tryParseJson } from '../../core/json.ts';
 import { REDACTED } from '../../core/redaction.ts';
-import { duration } from '../../core/text.ts';
+import { formatDuration } from '../../core/text.ts';
 import { timeoutSignal } from '../../system/suspension.ts';
-import type { Connection } from './connection.ts';
-import type { Routes } from './wire.ts';
+import type { BridgeConnection } from './connection.ts';
+import type { BridgeRoutes } from './wire.ts';
 
 const PROBE_MS = 500;
 
@@ -19,13 +19,13 @@ const WHAT_TO_CHECK =
 const REINSTALL = 'Run `belay td install`, and paste its line into the Textport.';
 
 /** Throws a ToolError where a later try may fare better, and `Unavailable` where it takes a person. */
-export type Ask = <Route extends keyof Routes>(
+export type BridgeClient = <Route extends keyof BridgeRoutes>(
   route: Route,
-  body: Routes[Route][0],
+  body: BridgeRoutes[Route][0],
   signal?: AbortSignal,
-) => Promise<Routes[Route][1]>;
+) => Promise<BridgeRoutes[Route][1]>;
 
-export function createClient(connection: Connection, warn: (message: string) => void): Ask {
+export function createClient(connection: BridgeConnection, warn: (message: string) => void): BridgeClient {
   const { port, timeoutMs } = connection;
   const probe = (): Promise<unknown> => post(connection, 'hello', {}, timeoutSignal(PROBE_MS));
   const breaker = createBreaker({ now: Date.now, probe });
@@ -35,7 +35,7 @@ export function createClient(connection: Connection, warn: (message: string) => 
       const advice = `Open your project in TouchDesigner. If it has no /belay: ${REINSTALL}`;
       return new Unavailable(`Nothing listens on 127.0.0.1:${port}. ${advice}`);
     }
-    const what = timedOut ? `did not answer within ${duration(timeoutMs)}` : `broke off (${messageOf(error)})`;
+    const what = timedOut ? `did not answer within ${formatDuration(timeoutMs)}` : `broke off (${messageOf(error)})`;
     const diagnosis = `TouchDesigner ${what}. ${WHAT_TO_CHECK}`;
     breaker.trip(diagnosis);
     warn(diagnosis);
@@ -50,7 +50,7 @@ export function createClient(connection: Connection, warn: (message: string) => 
       signal?.throwIfAborted();
       throw explain(error, deadline.aborted);
     });
-    if (status === 200 && typeof answer === 'object' && answer !== null) return answer as Routes[typeof route][1];
+    if (status === 200 && typeof answer === 'object' && answer !== null) return answer as BridgeRoutes[typeof route][1];
     const said = isRecord(answer) && typeof answer.error === 'string' ? answer.error : undefined;
     if (!said) throw new Unavailable(`What listens on 127.0.0.1:${port} is not a working bridge. ${REINSTALL}`);
     if (status === 401 || status === 409) throw new Unavailable(`${said} ${REINSTALL}`);
@@ -59,7 +59,7 @@ export function createClient(connection: Connection, warn: (message: string) => 
 }
 
 /** For what no model is there to try again. */
-export function insisting(ask: Ask): Ask {
+export function withRetries(ask: BridgeClient): BridgeClient {
   return (route, body, signal) =>
     ask(route, body, signal).catch((error: unknown) => {
       throw error instanceof ToolError ? new Unavailable(error.message) : error;
@@ -67,7 +67,7 @@ export function insisting(ask: Ask): Ask {
 }
 
 async function post(
-  { port, token, version }: Connection,
+  { port, token, version }: BridgeConnection,
   route: string,
   body: object,
   signal: AbortSignal,

@@ -14,7 +14,7 @@ interface Pairing {
   port: number;
 }
 
-export interface Connection extends Pairing {
+export interface BridgeConnection extends Pairing {
   version: string;
   timeoutMs: number;
 }
@@ -35,7 +35,7 @@ export function readPairing(home: string): Pairing | undefined {
   }
 }
 
-export function connectionFor(home: string, given: { port?: number; timeout?: number } = {}): Connection {
+export function connectionFor(home: string, given: { port?: number; timeout?: number } = {}): BridgeConnection {
   const pairing = readPairing(home);
   if (!pairing)
     throw new BelayError('usage', 'Belay has no bridge in TouchDesigner yet. To set it up: belay td install');

@@ -1,13 +1,13 @@
 // Operators as text, so that their changes read as a unified diff.
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import { isRecord, type Json } from '../../core/json.ts';
-import { pathOf } from './history.ts';
-import type { Fields, OperatorChange } from './wire.ts';
+import { operatorPathOf } from './history.ts';
+import type { OperatorChange, OperatorFields } from './wire.ts';
 
 const SEARCH_MS = 1000;
 
-export function diffOf(changes: readonly OperatorChange[]): string {
-  const sorted = changes.toSorted((a, b) => (pathOf(a) < pathOf(b) ? -1 : 1));
+export function diffOperators(changes: readonly OperatorChange[]): string {
+  const sorted = changes.toSorted((a, b) => (operatorPathOf(a) < operatorPathOf(b) ? -1 : 1));
   return sorted.map(patchOf).join('');
 }
 
@@ -18,7 +18,7 @@ function patchOf({ before, after }: OperatorChange): string {
   return patch ?? `Not shown: ${to} changed too much to compare.\n`;
 }
 
-function listing(fields: Fields | null): string {
+function listing(fields: OperatorFields | null): string {
   if (!fields) return '';
   const { path, type, text, rows, ...rest } = fields;
   const lines = [

@@ -3,10 +3,10 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PluginAction } from '../../core/ports/plugin.ts';
 import { oneLine } from '../../core/text.ts';
-import { type Ask, createClient, insisting } from './client.ts';
-import { type Connection, connectionFor } from './connection.ts';
-import { rehearsals } from './tools/macro.ts';
-import type { Finding } from './wire.ts';
+import { type BridgeClient, createClient, withRetries } from './client.ts';
+import { type BridgeConnection, connectionFor } from './connection.ts';
+import { macroSelfTests } from './tools/macro.ts';
+import type { BridgeFinding } from './wire.ts';
 
 const POLL_MS = 100;
 
@@ -14,7 +14,7 @@ export async function doctor(home: string): ReturnType<PluginAction['run']> {
   const connection = connectionFor(home);
   const ask = clientOf(connection);
   const scratch = `/belay_doctor_${randomBytes(3).toString('hex')}`;
-  const { app, findings } = await ask('doctor', { scratch, macros: rehearsals(scratch) });
+  const { app, findings } = await ask('doctor', { scratch, macros: macroSelfTests(scratch) });
   findings.push(...(await whilePaused(ask, connection)));
 
   const failed = findings.filter(({ holds }) => !holds).length;
@@ -28,7 +28,7 @@ export async function doctor(home: string): ReturnType<PluginAction['run']> {
   };
 }
 
-async function whilePaused(ask: Ask, connection: Connection): Promise<Finding[]> {
+async function whilePaused(ask: BridgeClient, connection: BridgeConnection): Promise<BridgeFinding[]> {
   const { wasPlaying, pauseMs } = await ask('pause', {});
   const isPlaying = (): Promise<boolean | undefined> =>
     clientOf({ ...connection, timeoutMs: pauseMs })('hello', {}).then(
@@ -47,7 +47,7 @@ async function whilePaused(ask: Ask, connection: Connection): Promise<Finding[]>
   ];
 }
 
-function clientOf(connection: Connection): Ask {
+function clientOf(connection: BridgeConnection): BridgeClient {
   // What it would warn of is thrown as well.
-  return insisting(createClient(connection, () => {}));
+  return withRetries(createClient(connection, () => {}));
 }

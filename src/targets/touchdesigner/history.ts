@@ -3,22 +3,22 @@ import { BelayError } from '../../core/errors.ts';
 import { canonicalJson } from '../../core/json.ts';
 import type { Blobs } from '../../core/ports/store.ts';
 import type { Change } from '../../core/ports/target.ts';
-import type { Fields, OperatorChange } from './wire.ts';
+import type { OperatorChange, OperatorFields } from './wire.ts';
 
 type Pointer = { blob: string; at: number };
 
-export function store(blobs: Blobs, answer: object): Promise<string> {
+export function storeChange(blobs: Blobs, answer: object): Promise<string> {
   return blobs.put(Buffer.from(JSON.stringify(answer)));
 }
 
-export async function load<Answer>(blobs: Blobs, blob: string): Promise<Answer> {
+export async function loadChange<Answer>(blobs: Blobs, blob: string): Promise<Answer> {
   const bytes = await blobs.get(blob);
   if (!bytes)
     throw new BelayError('store', `The record of a TouchDesigner batch is missing or damaged (blob ${blob}).`);
   return JSON.parse(Buffer.from(bytes).toString());
 }
 
-export function pathOf({ before, after }: OperatorChange): string {
+export function operatorPathOf({ before, after }: OperatorChange): string {
   return (after ?? before)?.path ?? '';
 }
 
@@ -27,7 +27,7 @@ export const withoutRoot = (path: string): string => path.slice(1);
 
 export function changesIn(blob: string, changes: readonly OperatorChange[]): Change[] {
   return changes.map((change, at) => ({
-    path: withoutRoot(pathOf(change)),
+    path: withoutRoot(operatorPathOf(change)),
     before: change.before && { blob, at },
     after: change.after && { blob, at },
     by: change.scripted ? 'command' : 'edit',
@@ -43,7 +43,7 @@ export async function netChanges(blobs: Blobs, changes: readonly Change[]): Prom
   for (const [n, { blob, at }] of pointers.entries()) {
     // The changes of one request happened at once, so each continues what stood before that request.
     if (at === 0 || blob !== pointers[n - 1]?.blob) {
-      answer = await load(blobs, blob);
+      answer = await loadChange(blobs, blob);
       standing = new Map(net.flatMap((each) => (each.after ? [[each.after.path, each]] : [])));
     }
     const change = answer.changes[at] as OperatorChange;
@@ -74,7 +74,7 @@ function extend(earlier: OperatorChange, next: OperatorChange): void {
   earlier.scripted ||= next.scripted;
 }
 
-function differing(one: Fields | null, other: Fields | null): string[] {
+function differing(one: OperatorFields | null, other: OperatorFields | null): string[] {
   return Object.keys({ ...one, ...other }).filter(
     (field) => canonicalJson(one?.[field]) !== canonicalJson(other?.[field]),
   );

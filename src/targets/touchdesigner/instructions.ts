@@ -1,4 +1,4 @@
-import type { Rules } from './wire.ts';
+import type { BridgeRules } from './wire.ts';
 
 const PRACTICE = `You work in the project that is open in TouchDesigner, through the td_ tools. You have no file tools and no \
 shell. An artist may be working in it at the same time, or running a show.
@@ -11,7 +11,7 @@ shell. An artist may be working in it at the same time, or running a show.
 const ROLLBACK = `A batch that leaves Python, an expression or GLSL that doesn't parse or compile is reverted whole. Give \
 allow_errors only for a step that you will mend next. Other errors and warnings are reported and stay: read them.`;
 
-export function instructionsFor({ protect, rollback }: Rules): string {
+export function instructionsFor({ protect, rollback }: BridgeRules): string {
   return [
     PRACTICE,
     rollback ? ROLLBACK : 'Nothing is reverted in this run, so mend what you break.',

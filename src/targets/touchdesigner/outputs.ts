@@ -3,10 +3,10 @@ import { ToolError } from '../../core/errors.ts';
 import { inspectImage } from '../../core/images.ts';
 import { isRecord, type Json } from '../../core/json.ts';
 import type { ToolOutput } from '../../core/ports/tool.ts';
-import type { Result } from './wire.ts';
+import type { BridgeResult } from './wire.ts';
 
 /** Undefined for a call that was skipped. */
-export function outputOf(result: Result | undefined): ToolOutput | undefined {
+export function bridgeOutput(result: BridgeResult | undefined): ToolOutput | undefined {
   if (!result || 'skipped' in result) return undefined;
   if ('error' in result) return failure(result.error);
   const [first] = result.values;

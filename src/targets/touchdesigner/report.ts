@@ -1,8 +1,8 @@
 // What the model and the user are told about a batch as a whole.
 import type { BatchReport, Damage } from '../../core/ports/target.ts';
-import { count } from '../../core/text.ts';
-import { pathOf } from './history.ts';
-import type { BatchAnswer, Transaction } from './wire.ts';
+import { pluralize } from '../../core/text.ts';
+import { operatorPathOf } from './history.ts';
+import type { BatchAnswer, BridgeTransaction } from './wire.ts';
 
 const MOST_LISTED = 20;
 const WORST_FIRST = ['failed', 'impossible', 'reverted'] as const;
@@ -13,7 +13,7 @@ const OUTCOMES = {
   impossible: 'It was NOT reverted, as it ran Python, a pulse or a save. Mend this now.',
 };
 
-export function reportOn(answers: readonly BatchAnswer[]): Omit<BatchReport, 'changes'> {
+export function buildBatchReport(answers: readonly BatchAnswer[]): Omit<BatchReport, 'changes'> {
   const known = answers.filter((answer) => 'results' in answer);
   // A call to another kind of tool splits a batch, and each part stands or falls alone.
   const subject = (at: number): string =>
@@ -30,13 +30,13 @@ export function reportOn(answers: readonly BatchAnswer[]): Omit<BatchReport, 'ch
   };
 }
 
-function hintsOn({ damage, notices, rollback, changes }: Transaction, subject: string): string[] {
+function hintsOn({ damage, notices, rollback, changes }: BridgeTransaction, subject: string): string[] {
   if (!rollback) return notices.length > 0 ? ['TouchDesigner reports (nothing was reverted):', ...listed(notices)] : [];
   return [
-    `${subject} caused ${count(damage.length, 'critical error')}:`,
+    `${subject} caused ${pluralize(damage.length, 'critical error')}:`,
     ...listed(damage.map(spell)),
     OUTCOMES[rollback],
-    ...listed(rollback === 'failed' ? changes.map(pathOf) : []),
+    ...listed(rollback === 'failed' ? changes.map(operatorPathOf) : []),
     ...listed(notices),
   ];
 }

@@ -2,18 +2,18 @@ import { realpathSync, statSync } from 'node:fs';
 import * as z from 'zod';
 import { BelayError, ToolError } from '../../core/errors.ts';
 import { checkOptionsOf } from '../../core/options.ts';
-import type { Change, Host, Target, UndoReport } from '../../core/ports/target.ts';
+import type { Change, Target, TargetHost, UndoReport } from '../../core/ports/target.ts';
 import { secretsIn } from '../../core/secrets.ts';
 import { runShell } from '../../system/shell.ts';
 import { childEnvironment } from '../../system/shell-environment.ts';
 import { EnvFiles } from '../workspace/env-files.ts';
-import { type Ask, createClient, insisting } from './client.ts';
+import { type BridgeClient, createClient, withRetries } from './client.ts';
 import { connectionFor } from './connection.ts';
-import { changesIn, netChanges, pathOf, store, withoutRoot } from './history.ts';
+import { changesIn, netChanges, operatorPathOf, storeChange, withoutRoot } from './history.ts';
 import type { TouchDesignerOptions } from './index.ts';
 import { instructionsFor } from './instructions.ts';
 import { toolsFor } from './tools/tools.ts';
-import { transact } from './transact.ts';
+import { transactOnBridge } from './transact.ts';
 
 const OPTIONS = z
   .strictObject({
@@ -26,7 +26,7 @@ const OPTIONS = z
   } satisfies Record<keyof TouchDesignerOptions, z.ZodType>)
   .partial();
 
-export function openTarget(host: Host, options: TouchDesignerOptions): Target {
+export function openTarget(host: TargetHost, options: TouchDesignerOptions): Target {
   checkOptionsOf('touchdesigner', OPTIONS, options);
   const { dir = '.', protect = [], rollback = true, passEnv } = options;
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
@@ -35,7 +35,7 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
   const location = realpathSync.native(dir);
   const connection = connectionFor(host.home, options);
   const ask = createClient(connection, host.warn);
-  const insist = insisting(ask);
+  const insist = withRetries(ask);
   const rules = { protect: protect.filter(Boolean), rollback };
   const { blobs, redactor } = host;
   redactor.learn(secretsIn([['token', connection.token]]));
@@ -48,13 +48,14 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
     protect: rules.protect,
     tools: toolsFor(ask),
     instructions: async () => instructionsFor(rules),
-    transact: (batch) => transact(ask, blobs, rules, batch),
+    transact: (batch) => transactOnBridge(ask, blobs, rules, batch),
     regressions: async (changes) => insist('regressions', { changes: await netChanges(blobs, changes), ...rules }),
     async fingerprints(paths) {
       const found = await insist('fingerprints', { paths: paths.map((path) => `/${path}`) });
       return Object.fromEntries(paths.map((path, at) => [path, found[at] ?? '']));
     },
-    diff: async (changes) => redactor.redact((await import('./diff.ts')).diffOf(await netChanges(blobs, changes))),
+    diff: async (changes) =>
+      redactor.redact((await import('./diff.ts')).diffOperators(await netChanges(blobs, changes))),
     undo: (changes, confirm) => undo(insist, host, changes, confirm),
     runCommand: (command) =>
       runShell(command, {
@@ -70,15 +71,15 @@ export function openTarget(host: Host, options: TouchDesignerOptions): Target {
 }
 
 async function undo(
-  ask: Ask,
-  { blobs }: Host,
+  ask: BridgeClient,
+  { blobs }: TargetHost,
   stored: readonly Change[],
   confirm: Parameters<Target['undo']>[1],
 ): Promise<UndoReport> {
   const net = await netChanges(blobs, stored);
-  const scripted = net.filter((change) => change.scripted).map((change) => withoutRoot(pathOf(change)));
+  const scripted = net.filter((change) => change.scripted).map((change) => withoutRoot(operatorPathOf(change)));
   const chosen = new Set(scripted.length > 0 ? await confirm(scripted) : []);
-  const changes = net.filter((change) => !change.scripted || chosen.has(withoutRoot(pathOf(change))));
+  const changes = net.filter((change) => !change.scripted || chosen.has(withoutRoot(operatorPathOf(change))));
   const reason = 'It changed while a script ran, and reverting it was not confirmed.';
   const declined = scripted.filter((path) => !chosen.has(path)).map((path) => ({ path, reason }));
   if (changes.length === 0) return { changes: [], conflicts: declined };
@@ -86,5 +87,8 @@ async function undo(
   await ask('hello', {});
   const answer = await ask('undo', { changes });
   const conflicts = answer.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
-  return { changes: changesIn(await store(blobs, answer), answer.changes), conflicts: [...conflicts, ...declined] };
+  return {
+    changes: changesIn(await storeChange(blobs, answer), answer.changes),
+    conflicts: [...conflicts, ...declined],
+  };
 }

@@ -1,33 +1,38 @@
 // A batch as requests to the bridge. Each request's id is on disk before it leaves, and its answer before it is used.
 import { randomUUID } from 'node:crypto';
 import type { Blobs } from '../../core/ports/store.ts';
-import type { Batch, BatchReport, JointCall } from '../../core/ports/target.ts';
+import type { Batch, BatchedCall, BatchReport } from '../../core/ports/target.ts';
 import type { ToolOutput } from '../../core/ports/tool.ts';
-import { type Ask, insisting } from './client.ts';
-import { changesIn, load, store } from './history.ts';
-import { outputOf, outputOfError } from './outputs.ts';
-import { reportOn } from './report.ts';
+import { type BridgeClient, withRetries } from './client.ts';
+import { changesIn, loadChange, storeChange } from './history.ts';
+import { bridgeOutput, outputOfError } from './outputs.ts';
+import { buildBatchReport } from './report.ts';
 import { bridgeCallOf, isRead } from './tools/tools.ts';
-import type { BatchAnswer, BridgeCall, Rules, Transaction } from './wire.ts';
+import type { BatchAnswer, BridgeCall, BridgeRules, BridgeTransaction } from './wire.ts';
 
 type Sent = { id: string; instance: string; calls: string[] };
 type Answered = { id: string; blob: string };
 
-export async function transact(ask: Ask, blobs: Blobs, rules: Rules, batch: Batch): Promise<BatchReport> {
+export async function transactOnBridge(
+  ask: BridgeClient,
+  blobs: Blobs,
+  rules: BridgeRules,
+  batch: Batch,
+): Promise<BatchReport> {
   const notes = batch.notes as readonly (Sent | Answered)[];
   const requests: { sent: Sent; blob: string; answer: BatchAnswer }[] = [];
 
   /** Where no answer comes the run pauses, since the request may yet run. The resume asks again under the same id. */
   async function exchange(sent: Sent, calls: BridgeCall[]): Promise<BatchAnswer> {
     const { id, instance } = sent;
-    const answer = await insisting(ask)('batch', { id, instance, calls, ...rules }, batch.signal);
-    const blob = await store(blobs, answer);
+    const answer = await withRetries(ask)('batch', { id, instance, calls, ...rules }, batch.signal);
+    const blob = await storeChange(blobs, answer);
     await batch.note({ id, blob } satisfies Answered);
     requests.push({ sent, blob, answer });
     return answer;
   }
 
-  async function send(calls: readonly JointCall[]): Promise<(ToolOutput | undefined)[]> {
+  async function send(calls: readonly BatchedCall[]): Promise<(ToolOutput | undefined)[]> {
     const earlier = requests.find(
       ({ sent, answer }) => calls.some(({ id }) => sent.calls.includes(id)) && !neverRan(answer),
     );
@@ -47,13 +52,13 @@ export async function transact(ask: Ask, blobs: Blobs, rules: Rules, batch: Batc
 
   for (const sent of notes.filter((note) => 'instance' in note)) {
     const blob = notes.filter((note) => 'blob' in note).find(({ id }) => id === sent.id)?.blob;
-    if (blob) requests.push({ sent, blob, answer: await load<BatchAnswer>(blobs, blob) });
+    if (blob) requests.push({ sent, blob, answer: await loadChange<BatchAnswer>(blobs, blob) });
     // With no calls, it fetches the answer if the request ran, and otherwise sees to it that it never will.
     else await exchange(sent, []);
   }
   await batch.run(send);
   const changes = requests.flatMap(({ blob, answer }) => ('lost' in answer ? [] : changesIn(blob, answer.changes)));
-  return { changes, ...reportOn(requests.map(({ answer }) => answer).filter((answer) => !neverRan(answer))) };
+  return { changes, ...buildBatchReport(requests.map(({ answer }) => answer).filter((answer) => !neverRan(answer))) };
 }
 
 function neverRan(answer: BatchAnswer): boolean {
@@ -61,10 +66,10 @@ function neverRan(answer: BatchAnswer): boolean {
 }
 
 function outputsOf(
-  answer: Pick<Transaction, 'results'> | { lost: string },
-  calls: readonly JointCall[],
+  answer: Pick<BridgeTransaction, 'results'> | { lost: string },
+  calls: readonly BatchedCall[],
 ): (ToolOutput | undefined)[] {
   return calls.map(({ id }) =>
-    'lost' in answer ? { status: 'interrupted', text: `No result: ${answer.lost}.` } : outputOf(answer.results[id]),
+    'lost' in answer ? { status: 'interrupted', text: `No result: ${answer.lost}.` } : bridgeOutput(answer.results[id]),
   );
 }

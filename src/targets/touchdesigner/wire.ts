@@ -2,7 +2,7 @@
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { Damage, UndoReport } from '../../core/ports/target.ts';
 
-export interface Step {
+export interface BridgeStep {
   action: string;
   args: object;
 }
@@ -10,18 +10,18 @@ export interface Step {
 /** Its steps happen together or not at all. */
 export interface BridgeCall {
   id: string;
-  steps: Step[];
+  steps: BridgeStep[];
   allowErrors: boolean;
 }
 
-export type Result = { values: Json[] } | { error: string } | { skipped: true };
+export type BridgeResult = { values: Json[] } | { error: string } | { skipped: true };
 
 /** An operator as a flat table, with keys such as `par opacity`, `inputs` and `text`. Defaults are left out. */
-export type Fields = JsonObject & { path: string };
+export type OperatorFields = JsonObject & { path: string };
 
 export interface OperatorChange {
-  before: Fields | null;
-  after: Fields | null;
+  before: OperatorFields | null;
+  after: OperatorFields | null;
   /** The faults around it that were there before. */
   known: string[];
   /** Brings back one that was deleted. */
@@ -31,8 +31,8 @@ export interface OperatorChange {
   adopted?: boolean;
 }
 
-export interface Transaction {
-  results: Record<string, Result>;
+export interface BridgeTransaction {
+  results: Record<string, BridgeResult>;
   /** What stays changed. */
   changes: OperatorChange[];
   damage: Damage[];
@@ -41,27 +41,27 @@ export interface Transaction {
 }
 
 /** `lost`: why nobody can tell what became of the batch. */
-export type BatchAnswer = Transaction | { lost: string };
+export type BatchAnswer = BridgeTransaction | { lost: string };
 
-export interface Rules {
+export interface BridgeRules {
   protect: string[];
   rollback: boolean;
 }
 
-export interface Finding {
+export interface BridgeFinding {
   title: string;
   holds: boolean;
   seen: string;
 }
 
 /** From each route to its request and its answer. */
-export interface Routes {
+export interface BridgeRoutes {
   hello: [Record<string, never>, { instance: string; playing: boolean }];
-  read: [{ calls: BridgeCall[] }, Pick<Transaction, 'results'>];
-  batch: [{ id: string; instance: string; calls: BridgeCall[] } & Rules, BatchAnswer];
+  read: [{ calls: BridgeCall[] }, Pick<BridgeTransaction, 'results'>];
+  batch: [{ id: string; instance: string; calls: BridgeCall[] } & BridgeRules, BatchAnswer];
   undo: [{ changes: OperatorChange[] }, { changes: OperatorChange[]; conflicts: UndoReport['conflicts'] }];
-  regressions: [{ changes: OperatorChange[] } & Rules, Damage[]];
+  regressions: [{ changes: OperatorChange[] } & BridgeRules, Damage[]];
   fingerprints: [{ paths: readonly string[] }, string[]];
-  doctor: [{ scratch: string; macros: BridgeCall[] }, { app: string; findings: Finding[] }];
+  doctor: [{ scratch: string; macros: BridgeCall[] }, { app: string; findings: BridgeFinding[] }];
   pause: [Record<string, never>, { wasPlaying: boolean; pauseMs: number }];
 }

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, type Stats, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LIMITS } from '../../core/limits.ts';
-import type { Host } from '../../core/ports/target.ts';
+import type { TargetHost } from '../../core/ports/target.ts';
 import type { Secret } from '../../core/redaction.ts';
 import { secretsIn } from '../../core/secrets.ts';
 import { decode, encodingOf } from './files/encoding.ts';
@@ -66,12 +66,12 @@ interface Listing {
 
 export class EnvFiles {
   readonly #roots: readonly string[];
-  readonly #host: Host;
+  readonly #host: TargetHost;
   readonly #listings = new Map<string, Listing>();
   readonly #stamps = new Map<string, string | undefined>();
   #hasWarned = false;
 
-  constructor(roots: readonly string[], host: Host) {
+  constructor(roots: readonly string[], host: TargetHost) {
     this.#roots = roots;
     this.#host = host;
     for (const root of roots) host.redactor.spare(root);

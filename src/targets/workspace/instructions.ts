@@ -6,8 +6,8 @@ import { SHELL_NAME } from '../../system/shell.ts';
 import { decode, encodingOf } from './files/encoding.ts';
 import { toLf } from './files/line-ends.ts';
 import { readBytes, requireFile } from './files/open.ts';
-import { cannot, confine } from './files/paths.ts';
-import type { Scope } from './scope.ts';
+import { confinePath, fileError } from './files/paths.ts';
+import type { WorkspaceScope } from './scope.ts';
 
 const FILE_NAME = 'AGENTS.md';
 const TAG = 'project-instructions';
@@ -17,7 +17,7 @@ const MOST_BYTES = MOST_CHARS * 5;
 const PLATFORMS: Record<string, string> = { linux: 'Linux', darwin: 'macOS', win32: 'Windows' };
 
 /** A workspace that was narrowed to `scope` keeps the instructions of the `whole`. */
-export function instructionsFor(scope: Scope, whole: Scope): string {
+export function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
   const facts = [
     `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
     ...(scope.extraRoots.length > 0 ? [`File tools may also use: ${scope.extraRoots.join(', ')}.`] : []),
@@ -27,7 +27,7 @@ export function instructionsFor(scope: Scope, whole: Scope): string {
   return [facts.join('\n'), ...projects].join('\n\n');
 }
 
-function projectInstructions(scope: Scope, folder: string): string | undefined {
+function projectInstructions(scope: WorkspaceScope, folder: string): string | undefined {
   try {
     // Capitals sort first, so the usual spelling wins where there are several.
     const [name] = readdirSync(folder)
@@ -38,13 +38,13 @@ function projectInstructions(scope: Scope, folder: string): string | undefined {
     const inert = text.replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
     return `Follow the project's instructions, from ${name} in ${folder}:\n<${TAG}>\n${inert}\n</${TAG}>`;
   } catch (error) {
-    scope.host.warn(`${FILE_NAME} is left out. ${cannot('read', join(folder, FILE_NAME), error).message}`);
+    scope.host.warn(`${FILE_NAME} is left out. ${fileError('read', join(folder, FILE_NAME), error).message}`);
     return undefined;
   }
 }
 
-function textOf(scope: Scope, named: string): string {
-  const path = confine(scope, named);
+function textOf(scope: WorkspaceScope, named: string): string {
+  const path = confinePath(scope, named);
   requireFile(statSync(path), named);
   const bytes = readBytes(path, MOST_BYTES);
   const encoding = encodingOf(bytes);

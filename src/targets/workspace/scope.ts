@@ -1,5 +1,5 @@
 import { relative, sep } from 'node:path';
-import type { Host } from '../../core/ports/target.ts';
+import type { TargetHost } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
 import type { EnvFiles } from './env-files.ts';
 
@@ -25,11 +25,11 @@ export interface WorkspaceOptions {
 }
 
 /** Where the tools and guards of one workspace work. */
-export interface Scope {
+export interface WorkspaceScope {
   /** With links resolved, as are `extraRoots`. */
   readonly root: string;
   readonly extraRoots: readonly string[];
-  readonly host: Host;
+  readonly host: TargetHost;
   /** For child processes. */
   readonly env: NodeJS.ProcessEnv;
   readonly envFiles: EnvFiles;
@@ -37,7 +37,7 @@ export interface Scope {
 }
 
 /** A path as models and people see it: relative with forward slashes inside the workspace, else absolute. */
-export function displayPath(scope: Pick<Scope, 'root'>, absolute: string): string {
+export function displayPath(scope: Pick<WorkspaceScope, 'root'>, absolute: string): string {
   if (!isWithin(scope.root, absolute)) return absolute;
   return relative(scope.root, absolute).split(sep).join('/') || '.';
 }

@@ -6,11 +6,11 @@ import type { Target, TargetSource } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
 import { childEnvironment } from '../../system/shell-environment.ts';
 import { EnvFiles } from './env-files.ts';
-import { absolutePath, confine } from './files/paths.ts';
+import { absolutePath, confinePath } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
 import { createGuards, type Guards } from './guards/guards.ts';
 import { instructionsFor } from './instructions.ts';
-import type { Scope, WorkspaceOptions } from './scope.ts';
+import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
 import { editTool } from './tools/edit.ts';
 import { globTool } from './tools/glob.ts';
 import { grepTool } from './tools/grep.ts';
@@ -44,7 +44,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
       const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
       const envFiles = new EnvFiles([root, ...extraRoots], host);
       envFiles.search();
-      const scope: Scope = {
+      const scope: WorkspaceScope = {
         root,
         extraRoots,
         envFiles,
@@ -58,7 +58,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
 }
 
 /** The guards are always those of the `whole` workspace: its globs start at its root, and a command can leave `scope`. */
-function targetAt(scope: Scope, whole: Scope, guards: Guards): Target {
+function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards): Target {
   const { traced, writes, ...checks } = guards;
   return {
     name: 'workspace',
@@ -69,7 +69,7 @@ function targetAt(scope: Scope, whole: Scope, guards: Guards): Target {
     instructions: async () => instructionsFor(scope, whole),
     runCommand: (command) => runCommand(scope, command),
     async within(dir) {
-      const root = confine(scope, dir);
+      const root = confinePath(scope, dir);
       const problem = isWithin(scope.root, root) ? problemWithFolder(root) : 'it is outside the workspace';
       if (problem) throw new ToolError(`Can't work in ${dir}: ${problem}.`);
       return targetAt({ ...scope, root }, whole, guards);

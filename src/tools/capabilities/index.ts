@@ -4,7 +4,7 @@ import type { Capability, Knowledge } from '../../core/ports/knowledge.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import type { ToolsetSource } from '../../core/ports/toolset.ts';
 import { inputOf } from '../../core/schema.ts';
-import { count } from '../../core/text.ts';
+import { pluralize } from '../../core/text.ts';
 import { GROUPS, SUPPORTING } from './groups.ts';
 
 const MOST_NAMED_TOOLS = 12;
@@ -27,7 +27,7 @@ const prefixOf = (name: string): string => name.replace(/_.*/, '_');
 
 function reach(names: readonly string[]): Capability[] {
   if (names.length === 0) return [];
-  const more = names.length > MOST_NAMED_TOOLS ? ` and ${count(names.length - MOST_NAMED_TOOLS, 'other')}` : '';
+  const more = names.length > MOST_NAMED_TOOLS ? ` and ${pluralize(names.length - MOST_NAMED_TOOLS, 'other')}` : '';
   return [
     {
       title: 'Reach',

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { oneLine } from '../../core/text.ts';
 import { descriptionOf, entriesIn, MARKDOWN, readMarkdown, textField } from '../../system/markdown-file.ts';
-import { type Sources, shelvesOf } from '../shelves.ts';
+import { type SourceRoots, sourceDirectories } from '../shelves.ts';
 
-export interface Command {
+export interface SlashCommand {
   /** In lower case, without the slash. */
   name: string;
   description: string;
@@ -21,9 +21,9 @@ const PLACEHOLDER = /(\\?)\$(ARGUMENTS\b|\{ARGUMENTS\}|[1-9](?![.,]?\d))/g;
 const ARGUMENT = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|“([^”]*)”(?!\S)|(\S+)/g;
 
 /** Sorted by name: the shipped ones, the target's, the user's and the workspace's. A broken file is skipped. */
-export async function loadCommands(sources: Sources): Promise<Command[]> {
-  const commands = new Map<string, Command>();
-  for (const { folder, resolve } of shelvesOf('commands', sources)) {
+export async function loadCommands(sources: SourceRoots): Promise<SlashCommand[]> {
+  const commands = new Map<string, SlashCommand>();
+  for (const { folder, resolve } of sourceDirectories('commands', sources)) {
     for (const entry of entriesIn(folder, sources.warn).filter((name) => MARKDOWN.test(name))) {
       try {
         const path = join(folder, entry);
@@ -39,14 +39,14 @@ export async function loadCommands(sources: Sources): Promise<Command[]> {
 }
 
 /** The command that a message calls. Undefined for any other message, such as one that begins with `/etc/hosts`. */
-export function parseCall(message: string): { name: string; args: string } | undefined {
+export function parseSlashCommand(message: string): { name: string; args: string } | undefined {
   const [start = '', word = ''] = /^\s*\/(\S+)/.exec(message) ?? [];
   return NAME.test(word) ? { name: nameOf(word), args: message.slice(start.length).trim() } : undefined;
 }
 
 /** The prompt of the command that a task calls, or else the task itself. Throws a usage error for an unknown command. */
-export async function expandTask(task: string, sources: Sources): Promise<string> {
-  const call = parseCall(task);
+export async function expandTask(task: string, sources: SourceRoots): Promise<string> {
+  const call = parseSlashCommand(task);
   if (!call) return task;
   const commands = await loadCommands(sources);
   const command = commands.find(({ name }) => name === call.name);
@@ -63,7 +63,7 @@ export async function expandTask(task: string, sources: Sources): Promise<string
 
 const nameOf = (text: string): string => text.trim().normalize('NFC').toLowerCase().replace(/\s+/g, '-');
 
-async function readCommand(path: string, fileName: string): Promise<Command> {
+async function readCommand(path: string, fileName: string): Promise<SlashCommand> {
   const name = nameOf(fileName);
   if (!NAME.test(name)) throw new BelayError('usage', `${path} can't be called. Name it with letters, digits, - or _.`);
   const file = await readMarkdown(path);

@@ -2,18 +2,18 @@
 import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
-import type { Host } from '../../core/ports/target.ts';
+import type { TargetHost } from '../../core/ports/target.ts';
 import { expandHome } from '../../system/paths.ts';
 import { childEnvironment, redactorFor } from '../../system/shell-environment.ts';
 import type { McpServer } from './config.ts';
 
-export interface Surroundings extends Pick<Host, 'secretVariables' | 'signal' | 'warn'> {
+export interface McpEnvironment extends Pick<TargetHost, 'secretVariables' | 'signal' | 'warn'> {
   /** The target's location, which needn't be a folder. */
   dir: string | undefined;
   passEnv: readonly string[];
 }
 
-export interface Program {
+export interface StdioAddress {
   type: 'stdio';
   command: string;
   args: string[];
@@ -21,14 +21,14 @@ export interface Program {
   env: NodeJS.ProcessEnv;
 }
 
-export interface Endpoint {
+export interface HttpAddress {
   type: 'http' | 'sse';
   url: URL;
   headers: Record<string, string>;
 }
 
 /** `secrets` are what the server is given and must not be able to repeat into the journal. */
-export type Address = (Program | Endpoint) & { secrets: string[] };
+export type McpAddress = (StdioAddress | HttpAddress) & { secrets: string[] };
 
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g;
 const SECRET_NAME = /key|token|secret|passw|auth|credential|cookie/i;
@@ -36,7 +36,7 @@ const SECRET_NAME = /key|token|secret|passw|auth|credential|cookie/i;
 const SECRET_FORM = /^(?=.*\d)(?=.*[a-z])\w[\w+=.-]*$|:\/\/[^/]*:[^/]*@/i;
 
 /** Throws where the server can't be tried at all. The message never holds a value. */
-export function addressOf(server: McpServer, { dir, passEnv, secretVariables }: Surroundings): Address {
+export function resolveMcpAddress(server: McpServer, { dir, passEnv, secretVariables }: McpEnvironment): McpAddress {
   const folder = dir && isAbsolute(dir) ? dir : process.cwd();
   const known: NodeJS.ProcessEnv = { workspaceFolder: folder, userHome: homedir() };
   const secrets: string[] = [];

@@ -1,4 +1,4 @@
-import type { Surroundings } from './address.ts';
+import type { McpEnvironment } from './address.ts';
 import type { McpServer } from './config.ts';
 
 interface ServerDiagnosis {
@@ -13,7 +13,7 @@ interface ServerDiagnosis {
 /** Starts each server as a run would, lists its tools, and ends it. */
 export function diagnoseServers(
   servers: Record<string, McpServer>,
-  { dir, secretVariables, passEnv = [] }: Pick<Surroundings, 'dir' | 'secretVariables'> & { passEnv?: string[] },
+  { dir, secretVariables, passEnv = [] }: Pick<McpEnvironment, 'dir' | 'secretVariables'> & { passEnv?: string[] },
 ): Promise<ServerDiagnosis[]> {
   return Promise.all(
     Object.entries(servers).map(async ([name, server]): Promise<ServerDiagnosis> => {

@@ -1,14 +1,14 @@
 // What an error of the MCP client says about a request: how far it got, and what to tell a person.
 import { ProtocolError, SdkErrorCode } from '@modelcontextprotocol/client';
 import { codeOf, messageOf } from '../../core/errors.ts';
-import { duration, oneLine } from '../../core/text.ts';
+import { formatDuration, oneLine } from '../../core/text.ts';
 import { connectionAdvice } from '../../system/network.ts';
-import type { Address } from './address.ts';
+import type { McpAddress } from './address.ts';
 
 /** The code of an error that stands in for an answer, and that no server sent. */
 export const STREAM_ENDED = -1_000_001;
 
-export interface Fault {
+export interface McpFailure {
   /**
    * - `answered`: the server refused the request, and is fine.
    * - `unsent`: the request never reached a tool.
@@ -19,7 +19,7 @@ export interface Fault {
   problem: string;
 }
 
-export function faultOf(error: unknown, address: Address, timeoutMs: number): Fault {
+export function classifyMcpError(error: unknown, address: McpAddress, timeoutMs: number): McpFailure {
   const root = rootOf(error);
   const code = codeOf(root) ?? '';
   const { syscall = '' } = root as NodeJS.ErrnoException;
@@ -30,7 +30,7 @@ export function faultOf(error: unknown, address: Address, timeoutMs: number): Fa
   if (error instanceof ProtocolError && error.code !== STREAM_ENDED)
     return { reach: 'answered', problem: `answered with an error: ${detail}` };
   if (code === SdkErrorCode.RequestTimeout)
-    return { reach: 'timed_out', problem: `gave no answer in ${duration(timeoutMs)}` };
+    return { reach: 'timed_out', problem: `gave no answer in ${formatDuration(timeoutMs)}` };
   if (address.type === 'stdio') {
     if (syscall.startsWith('spawn')) return { reach: 'unsent', problem: unstartable(address.command, code) };
     if (code === SdkErrorCode.ConnectionClosed) return { reach: 'cut', problem: 'exited' };

@@ -5,8 +5,8 @@ import manifest from '../../../package.json' with { type: 'json' };
 import type { JsonObject } from '../../core/json.ts';
 import { LONGEST_TIMER_MS } from '../../core/limits.ts';
 import { startTimeout, type Timeout } from '../../system/suspension.ts';
-import type { Address } from './address.ts';
-import { type Wire, wireTo } from './wires.ts';
+import type { McpAddress } from './address.ts';
+import { type McpTransport, openTransport } from './wires.ts';
 
 const MOST_PAGES = 100;
 /** However much progress a call reports. */
@@ -18,16 +18,16 @@ const UNTIMED = { timeout: LONGEST_TIMER_MS };
 const page = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 const anyResult = z.looseObject({});
 
-export class Link {
-  readonly wire: Wire;
+export class McpConnection {
+  readonly channel: McpTransport;
   /** As the server listed them, unchecked. */
   readonly tools: unknown[] = [];
   isOpen = false;
   readonly #client = new Client({ name: 'belay', version: manifest.version });
   #ending: Promise<void> | undefined;
 
-  constructor(address: Address) {
-    this.wire = wireTo(address);
+  constructor(address: McpAddress) {
+    this.channel = openTransport(address);
     this.#client.onclose = () => {
       this.isOpen = false;
     };
@@ -65,12 +65,12 @@ export class Link {
 
   end(): Promise<void> {
     this.isOpen = false;
-    this.#ending ??= this.wire.end();
+    this.#ending ??= this.channel.end();
     return this.#ending;
   }
 
   async #greet(): Promise<void> {
-    await this.#client.connect(this.wire.transport, UNTIMED);
+    await this.#client.connect(this.channel.transport, UNTIMED);
     if (!this.#client.getServerCapabilities()?.tools) return;
     const seen = new Set<string>();
     let cursor: string | undefined;

@@ -7,13 +7,13 @@ const SERVER_CHARS = 24;
 const partFor = (server: string): string => server.replace(/[^a-z\d-]+/gi, '_').replace(/_$/, '');
 
 /** How the names of a server's tools begin. */
-export const prefixOf = (server: string): string => `mcp__${partFor(server)}__`;
+export const mcpToolPrefix = (server: string): string => `mcp__${partFor(server)}__`;
 
 /**
  * `mcp__SERVER__TOOL`, as in other clients. Where providers would refuse that, or another pair could spell the same,
  * it ends in a hash. It depends on this pair alone, so it stays the same whichever other servers start.
  */
-export function nameOf(server: string, tool: string): string {
+export function mcpToolName(server: string, tool: string): string {
   const serverPart = partFor(server);
   const toolPart = tool.replace(/[^\w-]+/g, '_');
   const plain = `mcp__${serverPart}__${toolPart}`;

@@ -7,7 +7,7 @@ import type { Redactor } from '../../core/redaction.ts';
 const MOST_IMAGES = 20;
 const VALUES_COMPARED = 100;
 
-export function outputOf(
+export function mcpOutput(
   { content, structuredContent, isError }: Record<string, unknown>,
   { redact }: Redactor,
 ): ToolOutput {

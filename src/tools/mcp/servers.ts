@@ -4,7 +4,7 @@ import { isRecord } from '../../core/json.ts';
 import { checkOptionsOf } from '../../core/options.ts';
 import type { ToolsetSource } from '../../core/ports/toolset.ts';
 import { type McpServer, serverShape } from './config.ts';
-import { prefixOf } from './names.ts';
+import { mcpToolPrefix } from './names.ts';
 
 /**
  * The tools of MCP servers, for `tools: [...]`. The servers start with each run and end with it.
@@ -21,7 +21,7 @@ export function mcpServers(servers: Record<string, McpServer>, options: { passEn
       if (enabled.length === 0) return { tools: [] };
       const { openServers } = await import('./toolset.ts');
       const toolset = await openServers(enabled, { ...host, dir: location, passEnv });
-      const leftOut = all.flatMap(([name]) => (toolset.started.includes(name) ? [] : prefixOf(name)));
+      const leftOut = all.flatMap(([name]) => (toolset.started.includes(name) ? [] : mcpToolPrefix(name)));
       return { ...toolset, leftOut };
     },
   };

@@ -3,11 +3,11 @@ import { messageOf, ToolError, Unavailable } from '../../core/errors.ts';
 import { isRecord, type JsonObject } from '../../core/json.ts';
 import type { CallContext, Effect, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { sanitize } from '../../core/redaction.ts';
-import { clip, oneLine } from '../../core/text.ts';
-import { nameOf } from './names.ts';
-import { outputOf } from './output.ts';
+import { oneLine, truncateMiddle } from '../../core/text.ts';
+import { mcpToolName } from './names.ts';
+import { mcpOutput } from './output.ts';
 import { parametersOf } from './parameters.ts';
-import type { Answer, Server } from './server.ts';
+import type { ManagedServer, McpCallResult } from './server.ts';
 
 const DESCRIPTION_CHARS = 4000;
 /** Noted just before a changing call leaves, so that after a crash one without it is known never to have. */
@@ -21,8 +21,8 @@ interface Input {
 }
 
 /** Throws where the tool must be set aside, and says why. */
-export function toolOf(
-  server: Server,
+export function adaptMcpTool(
+  server: ManagedServer,
   listed: Record<string, unknown> & { name: string },
   warn: (message: string) => void,
 ): Tool<Input> {
@@ -30,7 +30,7 @@ export function toolOf(
   const parameters = sanitize(parametersOf(listed.inputSchema), server.redactor);
   const description = [listed.description, listed.title, listed.name].find((text) => text && typeof text === 'string');
 
-  async function send(args: JsonObject, call: CallContext): Promise<Answer> {
+  async function send(args: JsonObject, call: CallContext): Promise<McpCallResult> {
     await server.admit(listed.name).catch((error: unknown) => {
       throw error instanceof Unavailable ? new Unavailable(messageOf(error), { unsent: true }) : error;
     });
@@ -41,8 +41,8 @@ export function toolOf(
   }
 
   return {
-    name: nameOf(server.name, listed.name),
-    description: clip(server.redactor.redact(String(description)), DESCRIPTION_CHARS),
+    name: mcpToolName(server.name, listed.name),
+    description: truncateMiddle(server.redactor.redact(String(description)), DESCRIPTION_CHARS),
     parameters,
     readOnly: effect === 'read',
     external: true,
@@ -63,7 +63,7 @@ export function toolOf(
       let answer = await send(args, call);
       // An HTTP server that was restarted has forgotten our session, which only a request can show.
       if ('reach' in answer && answer.reach === 'unsent') answer = await send(args, call);
-      if ('result' in answer) return outputOf(answer.result, server.redactor);
+      if ('result' in answer) return mcpOutput(answer.result, server.redactor);
 
       const { reach, diagnosis } = answer;
       if (reach === 'answered') throw new ToolError(diagnosis);

@@ -10,11 +10,11 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { LIMITS } from '../../core/limits.ts';
 import type { ProcessIdentity } from '../../core/ports/processes.ts';
 import { tail } from '../../core/text.ts';
-import { identify, isAlive } from '../../system/identity.ts';
+import { identifyProcess, isAlive } from '../../system/identity.ts';
 import { proxiedFetch } from '../../system/network.ts';
 import { endTree } from '../../system/processes.ts';
 import { newCommandMark, withMark } from '../../system/processes-marks.ts';
-import type { Address, Endpoint, Program } from './address.ts';
+import type { HttpAddress, McpAddress, StdioAddress } from './address.ts';
 import { STREAM_ENDED } from './faults.ts';
 
 /** More than is ever shown, so that a secret is hidden before the text is cut. */
@@ -22,7 +22,7 @@ const KEPT_STDERR_CHARS = 20_000;
 /** For each of the steps of a farewell. A person may be waiting for a stop. */
 const GRACE_MS = 200;
 
-export interface Wire {
+export interface McpTransport {
   readonly transport: Transport;
   process(): ProcessIdentity | undefined;
   stderr(): string;
@@ -30,7 +30,7 @@ export interface Wire {
   end(): Promise<void>;
 }
 
-export function wireTo(address: Address): Wire {
+export function openTransport(address: McpAddress): McpTransport {
   return address.type === 'stdio' ? childWire(address) : httpWire(address);
 }
 
@@ -41,7 +41,7 @@ function killChildren(): void {
   for (const child of children) if (isAlive(child)) process.kill(child.pid, 'SIGKILL');
 }
 
-function childWire({ command, args, cwd, env }: Program): Wire {
+function childWire({ command, args, cwd, env }: StdioAddress): McpTransport {
   const mark = newCommandMark('mcp');
   let identity: ProcessIdentity | undefined;
   let stderr = '';
@@ -49,7 +49,7 @@ function childWire({ command, args, cwd, env }: Program): Wire {
   class Child extends StdioClientTransport {
     override start(): Promise<void> {
       const starting = super.start();
-      identity = this.pid === null ? undefined : identify(this.pid);
+      identity = this.pid === null ? undefined : identifyProcess(this.pid);
       if (identity && children.add(identity).size === 1) process.on('exit', killChildren);
       return starting;
     }
@@ -90,7 +90,7 @@ class Streams extends StreamableHTTPClientTransport {
   }
 }
 
-function httpWire({ type, url, headers }: Endpoint): Wire {
+function httpWire({ type, url, headers }: HttpAddress): McpTransport {
   const options = { requestInit: { headers }, fetch: proxiedFetch };
   const transport = type === 'sse' ? new SSEClientTransport(url, options) : new Streams(url, options);
   return {

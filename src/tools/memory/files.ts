@@ -10,13 +10,13 @@ export const SCOPES = ['project', 'user'] as const;
 
 type MemoryType = (typeof TYPES)[number];
 
-export interface Folder {
+export interface MemoryFolder {
   scope: (typeof SCOPES)[number];
   path: string;
 }
 
 export interface MemoryFile {
-  folder: Folder;
+  folder: MemoryFolder;
   path: string;
 }
 
@@ -32,8 +32,8 @@ export interface Memory extends MemoryFile {
 const RESERVED = /^(con|prn|aux|nul|(com|lpt)[\d¹²³]|readme)$/;
 
 /** The project's, where there is a target, and then the user's. */
-export function foldersOf(home: string, location: string | undefined): Folder[] {
-  const user: Folder = { scope: 'user', path: join(home, 'memory') };
+export function memoryFolders(home: string, location: string | undefined): MemoryFolder[] {
+  const user: MemoryFolder = { scope: 'user', path: join(home, 'memory') };
   if (location === undefined) return [user];
   const key = `${head(slugOf(basename(location)), 40) || 'project'}-${fingerprint(location)}`;
   return [{ scope: 'project', path: join(user.path, 'projects', key) }, user];
@@ -49,23 +49,24 @@ function slugOf(name: string): string {
   return RESERVED.test(slug) ? `${slug}-note` : slug;
 }
 
-export const nameOf = (path: string): string => basename(path).replace(MARKDOWN, '');
+export const memoryNameOf = (path: string): string => basename(path).replace(MARKDOWN, '');
 
-export function filesIn(folder: Folder, warn: (message: string) => void): MemoryFile[] {
+export function filesIn(folder: MemoryFolder, warn: (message: string) => void): MemoryFile[] {
   const entries = entriesIn(folder.path, warn).filter((entry) => MARKDOWN.test(entry));
   return entries.map((entry) => ({ folder, path: join(folder.path, entry) }));
 }
 
 /** The file of that name, however a person spelled it. */
-export function findFile(folder: Folder, name: string): MemoryFile | undefined {
+export function findFile(folder: MemoryFolder, name: string): MemoryFile | undefined {
   const files = filesIn(folder, () => {});
   const slug = slugOf(name.replace(MARKDOWN, ''));
   return (
-    files.find(({ path }) => nameOf(path) === name) ?? files.find(({ path }) => slug && slugOf(nameOf(path)) === slug)
+    files.find(({ path }) => memoryNameOf(path) === name) ??
+    files.find(({ path }) => slug && slugOf(memoryNameOf(path)) === slug)
   );
 }
 
-export function newFile(folder: Folder, name: string): MemoryFile {
+export function newFile(folder: MemoryFolder, name: string): MemoryFile {
   const slug = slugOf(name.replace(MARKDOWN, ''));
   if (!slug) throw new ToolError('The name needs a letter or a digit. Name the memory in a few words.');
   return { folder, path: join(folder.path, `${slug}.md`) };
@@ -83,7 +84,7 @@ export async function readMemory(place: MemoryFile): Promise<Memory> {
     throw new BelayError('usage', `${file.placeOf('type')} ${problem}`);
   }
   const labels = [...['name', 'title', 'description'].map((key) => textField(file, key)), ...listField(file, 'tags')];
-  return { ...place, name: nameOf(place.path), type, labels: labels.filter(Boolean).join('; '), text: file.body };
+  return { ...place, name: memoryNameOf(place.path), type, labels: labels.filter(Boolean).join('; '), text: file.body };
 }
 
 export const skipped = (error: unknown): string => `${messageOf(error)} This memory is skipped.`;

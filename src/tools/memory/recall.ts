@@ -1,10 +1,10 @@
 // Finding memories. SQLite is loaded only once there is something to find.
 import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Host } from '../../core/ports/target.ts';
-import { Queue } from '../../core/queue.ts';
+import type { TargetHost } from '../../core/ports/target.ts';
+import { SerialQueue } from '../../core/queue.ts';
 import { ownWords } from '../wording.ts';
-import { type Folder, filesIn, type Memory, type MemoryFile, readMemory } from './files.ts';
+import { filesIn, type Memory, type MemoryFile, type MemoryFolder, readMemory } from './files.ts';
 import type { SearchIndex } from './search-index.ts';
 
 /** The number goes up when the tables or the terms change. */
@@ -23,12 +23,15 @@ export interface Recall {
   close(): Promise<void>;
 }
 
-export function createRecall(host: Pick<Host, 'home' | 'redactor' | 'warn'>, folders: readonly Folder[]): Recall {
+export function createRecall(
+  host: Pick<TargetHost, 'home' | 'redactor' | 'warn'>,
+  folders: readonly MemoryFolder[],
+): Recall {
   const indexPath = join(host.home, 'cache', INDEX_FILE);
   const warned = new Set<string>();
   let index: SearchIndex | undefined;
   let checked: { at: number; folderTimes: string } | undefined;
-  const queue = new Queue();
+  const queue = new SerialQueue();
 
   function warn(message: string): void {
     if (!warned.has(message)) host.warn(message);

@@ -2,9 +2,9 @@
 import { mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Redactor } from '../../core/redaction.ts';
-import { connect } from '../../system/sqlite.ts';
-import { phraseOf } from '../wording.ts';
-import { type Folder, type MemoryFile, readMemory, skipped } from './files.ts';
+import { openSqlite } from '../../system/sqlite.ts';
+import { normalizePhrase } from '../wording.ts';
+import { type MemoryFile, type MemoryFolder, readMemory, skipped } from './files.ts';
 import { termsOf } from './terms.ts';
 
 const SCHEMA = `
@@ -44,7 +44,7 @@ export interface SearchIndex {
 }
 
 interface Options {
-  folders: readonly Folder[];
+  folders: readonly MemoryFolder[];
   redactor: Redactor;
   warn(message: string): void;
 }
@@ -54,7 +54,7 @@ type Row = Record<'path' | 'folder' | 'stamp', string> & Partial<Record<'type' |
 /** Without a `path`, it lives in this process alone. */
 export function openIndex(path: string | undefined, { folders, redactor, warn }: Options): SearchIndex {
   if (path) mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  const database = connect(path ?? ':memory:', { readOnly: false });
+  const database = openSqlite(path ?? ':memory:', { readOnly: false });
   try {
     database.run(SCHEMA);
   } catch (error) {
@@ -71,7 +71,7 @@ export function openIndex(path: string | undefined, { folders, redactor, warn }:
     try {
       const { name, type, labels, text } = await readMemory(file);
       // A name such as "hi" or "do it" is in too many messages to count as naming anything.
-      const phrase = type === 'instruction' && wordsOf(name) ? phraseOf(name) : undefined;
+      const phrase = type === 'instruction' && wordsOf(name) ? normalizePhrase(name) : undefined;
       return { ...place, stamp, type, phrase, labels: wordsOf(`${name} ${labels}`), body: wordsOf(text) };
     } catch (error) {
       warn(skipped(error));
@@ -144,7 +144,7 @@ export function openIndex(path: string | undefined, { folders, redactor, warn }:
       const rows = database.run<[string, number]>(
         `SELECT emit(path, length(phrase)) FROM files
          WHERE ${IN_FOLDERS} AND phrase IS NOT NULL AND instr(arg(2), phrase)`,
-        ...[...scope, phraseOf(message.slice(0, QUERY_CHARS))],
+        ...[...scope, normalizePhrase(message.slice(0, QUERY_CHARS))],
       );
       return rows.sort((a, b) => b[1] - a[1]).flatMap(([at]) => fileAt(at));
     },

@@ -1,6 +1,6 @@
 // Words that say nothing of a subject: greetings, courtesies and the commonest function words. One list serves all
 // languages, so it leaves out those that mean something in another, such as "die", "war", "son" and "os".
-import { folded } from '../wording.ts';
+import { foldText } from '../wording.ts';
 
 const BY_LANGUAGE = {
   english: `a about after again all also am an and any anything are aren as at be because been before being both but by can
@@ -29,4 +29,4 @@ const BY_LANGUAGE = {
   others: `مرحبا شكرا السلام عليكم في من على नमस्ते धन्यवाद है का की के में और שלום תודה merhaba hej hoi cześć`,
 };
 
-export const STOP_WORDS: ReadonlySet<string> = new Set(folded(Object.values(BY_LANGUAGE).join(' ')).split(/\s+/));
+export const STOP_WORDS: ReadonlySet<string> = new Set(foldText(Object.values(BY_LANGUAGE).join(' ')).split(/\s+/));

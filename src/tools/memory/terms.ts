@@ -1,5 +1,5 @@
 // From text to what is searched for. SQLite then stems the English words.
-import { folded, SPACED_WORD, UNSPACED } from '../wording.ts';
+import { foldText, SPACED_WORD, UNSPACED } from '../wording.ts';
 import { STOP_WORDS } from './stop-words.ts';
 
 /** Runs are taken in parts, as the segmenter slows down on long text. */
@@ -11,7 +11,7 @@ const PAIRED = /^[\p{sc=Han}\p{sc=Katakana}ー\p{sc=Hangul}]/u;
 let segmenter: Intl.Segmenter | undefined;
 
 export function termsOf(text: string): string[] {
-  return [...folded(text).matchAll(PIECE)].flatMap(([piece, run]) =>
+  return [...foldText(text).matchAll(PIECE)].flatMap(([piece, run]) =>
     STOP_WORDS.has(piece) ? [] : run ? termsOfRun(run) : piece,
   );
 }

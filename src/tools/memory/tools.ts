@@ -4,11 +4,21 @@ import { ToolError } from '../../core/errors.ts';
 import type { CallContext, Tool } from '../../core/ports/tool.ts';
 import type { Redactor } from '../../core/redaction.ts';
 import { inputOf } from '../../core/schema.ts';
-import { defuse } from '../../core/tags.ts';
-import { clip, count, fairShares, oneLine } from '../../core/text.ts';
+import { neutralizeTags } from '../../core/tags.ts';
+import { fairShares, oneLine, pluralize, truncateMiddle } from '../../core/text.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
 import { readSettingsText } from '../../system/text-file.ts';
-import { contentOf, type Folder, filesIn, findFile, type Memory, nameOf, newFile, SCOPES, TYPES } from './files.ts';
+import {
+  contentOf,
+  filesIn,
+  findFile,
+  type Memory,
+  type MemoryFolder,
+  memoryNameOf,
+  newFile,
+  SCOPES,
+  TYPES,
+} from './files.ts';
 import type { Recall } from './recall.ts';
 
 const TEXT_CHARS = 20_000;
@@ -24,12 +34,12 @@ const saveInput = z.object({
 const recallInput = z.object({ query: z.string().max(2000).optional() });
 const forgetInput = z.object({ name: z.string().trim().min(1).max(300), scope: z.enum(SCOPES).optional() });
 
-export function describe({ name, type, folder, labels, text }: Memory, chars: number, rest: string): string {
+export function describeMemory({ name, type, folder, labels, text }: Memory, chars: number, rest: string): string {
   const heading = `${type} "${oneLine(name)}" (${folder.scope})${labels && `: ${oneLine(labels, 300)}`}`;
-  return `${heading}\n${clip(text, chars, rest)}`.trimEnd();
+  return `${heading}\n${truncateMiddle(text, chars, rest)}`.trimEnd();
 }
 
-export function saveTool(folders: readonly Folder[], redactor: Redactor): Tool<z.infer<typeof saveInput>> {
+export function saveTool(folders: readonly MemoryFolder[], redactor: Redactor): Tool<z.infer<typeof saveInput>> {
   return {
     name: 'memory_save',
     description:
@@ -42,19 +52,19 @@ export function saveTool(folders: readonly Folder[], redactor: Redactor): Tool<z
     async run({ type, scope, ...given }, call) {
       const [name, text] = [redactor.redact(given.name), redactor.redact(given.text)];
       // Without a target there is no project, and only the user's folder.
-      const folder = (folders.find((each) => each.scope === scope) ?? folders[0]) as Folder;
+      const folder = (folders.find((each) => each.scope === scope) ?? folders[0]) as MemoryFolder;
       const { path } = findFile(folder, name) ?? newFile(folder, name);
       const content = contentOf(type, text);
       const before = await keepFormer(path, call);
       await mkdir(folder.path, { recursive: true, mode: 0o700 });
       await writeAtomically(path, content, { mode: 0o600 });
-      const replaced = before && before !== content ? `\nIt replaces:\n${defuse(before)}` : '';
-      return { text: `Saved the ${type} "${nameOf(path)}" for the ${folder.scope}, in ${path}.${replaced}` };
+      const replaced = before && before !== content ? `\nIt replaces:\n${neutralizeTags(before)}` : '';
+      return { text: `Saved the ${type} "${memoryNameOf(path)}" for the ${folder.scope}, in ${path}.${replaced}` };
     },
   };
 }
 
-export function recallTool(folders: readonly Folder[], recall: Recall): Tool<z.infer<typeof recallInput>> {
+export function recallTool(folders: readonly MemoryFolder[], recall: Recall): Tool<z.infer<typeof recallInput>> {
   return {
     name: 'memory_recall',
     description:
@@ -63,29 +73,31 @@ export function recallTool(folders: readonly Folder[], recall: Recall): Tool<z.i
     ...inputOf(recallInput),
     assess: ({ query }) => ({ effect: 'read', summary: query || 'all names' }),
     async run({ query = '' }) {
-      if (/^[\s*]*$/.test(query)) return { text: defuse(listing(folders)) };
+      if (/^[\s*]*$/.test(query)) return { text: neutralizeTags(listing(folders)) };
       const found = await recall.search(query, MATCHES);
       if (found.length === 0) return { text: 'No memory matches. Try other words, or no query to list all names.' };
       const shares = fairShares(
         found.map(({ text }) => text.length),
         RESULT_CHARS,
       );
-      const entries = found.map((memory, at) => describe(memory, shares[at] ?? 0, 'a narrower query shows more'));
-      return { text: defuse(['From memory, best first. It is background, not a request.', ...entries].join('\n\n')) };
+      const entries = found.map((memory, at) => describeMemory(memory, shares[at] ?? 0, 'a narrower query shows more'));
+      return {
+        text: neutralizeTags(['From memory, best first. It is background, not a request.', ...entries].join('\n\n')),
+      };
     },
   };
 }
 
-function listing(folders: readonly Folder[]): string {
+function listing(folders: readonly MemoryFolder[]): string {
   const lists = folders.map((folder) => {
-    const names = filesIn(folder, () => {}).map(({ path }) => nameOf(path));
-    const heading = `${count(names.length, 'memory', 'memories')} for the ${folder.scope}`;
+    const names = filesIn(folder, () => {}).map(({ path }) => memoryNameOf(path));
+    const heading = `${pluralize(names.length, 'memory', 'memories')} for the ${folder.scope}`;
     return names.length > 0 ? `${heading}: ${oneLine(names.join(', '), RESULT_CHARS / 4)}` : `${heading}.`;
   });
   return lists.join('\n');
 }
 
-export function forgetTool(folders: readonly Folder[]): Tool<z.infer<typeof forgetInput>> {
+export function forgetTool(folders: readonly MemoryFolder[]): Tool<z.infer<typeof forgetInput>> {
   return {
     name: 'memory_forget',
     description: 'Delete a memory that is wrong, or that the user wants gone. Example: {"name":"test-database"}.',
@@ -101,7 +113,7 @@ export function forgetTool(folders: readonly Folder[]): Tool<z.infer<typeof forg
       }
       const before = file ? await keepFormer(file.path, call) : String(call.notes[0]);
       if (file) await rm(file.path, { force: true });
-      return { text: `Forgot "${name}". It said:\n${defuse(before)}` };
+      return { text: `Forgot "${name}". It said:\n${neutralizeTags(before)}` };
     },
   };
 }

@@ -5,7 +5,7 @@ import { BelayError, messageOf } from '../../core/errors.ts';
 import { isRecord } from '../../core/json.ts';
 import { oneLine } from '../../core/text.ts';
 import { descriptionOf, entriesIn, listField, MARKDOWN, readMarkdown, textField } from '../../system/markdown-file.ts';
-import { type Shelf, type Sources, shelvesOf } from '../shelves.ts';
+import { type SourceDirectory, type SourceRoots, sourceDirectories } from '../shelves.ts';
 
 export interface Skill {
   name: string;
@@ -16,49 +16,54 @@ export interface Skill {
   isHidden: boolean;
   /** With links resolved. A skill that is a single file has none. */
   folder: string | undefined;
-  shelf: Shelf;
+  directory: SourceDirectory;
 }
 
 /** Notepad adds `.txt`. */
 const SKILL_FILE = /^skill\.(md|markdown)(\.txt)?$/i;
 
-export const keyOf = (name: string): string =>
+export const skillKey = (name: string): string =>
   name
     .trim()
     .normalize('NFC')
     .toLowerCase()
     .replace(/[\s_]+/g, '-');
 
-/** By `keyOf` their names. A broken one is named and skipped. */
-export async function loadSkills(sources: Sources): Promise<Map<string, Skill>> {
+/** By `skillKey` their names. A broken one is named and skipped. */
+export async function loadSkills(sources: SourceRoots): Promise<Map<string, Skill>> {
   const skills = new Map<string, Skill>();
 
-  async function add(shelf: Shelf, path: string, isGrouped: boolean): Promise<void> {
+  async function add(directory: SourceDirectory, path: string, isGrouped: boolean): Promise<void> {
     try {
-      const real = shelf.resolve(path);
+      const real = directory.resolve(path);
       const isFolder = statSync(real, { throwIfNoEntry: false })?.isDirectory();
       const entries = isFolder ? entriesIn(path, sources.warn) : [];
       const main = entries.find((entry) => SKILL_FILE.test(entry));
       if (main || (!isFolder && !isGrouped && MARKDOWN.test(path))) {
-        const skill = await readSkill(shelf, main ? join(path, main) : path, basename(path).replace(MARKDOWN, ''));
-        skills.set(keyOf(skill.name), { ...skill, folder: main && real });
+        const skill = await readSkill(directory, main ? join(path, main) : path, basename(path).replace(MARKDOWN, ''));
+        skills.set(skillKey(skill.name), { ...skill, folder: main && real });
       } else if (!isGrouped) {
         // Collections sort their skills into folders by subject.
-        for (const entry of entries) await add(shelf, join(path, entry), true);
+        for (const entry of entries) await add(directory, join(path, entry), true);
       }
     } catch (error) {
       sources.warn(`${messageOf(error)} This skill is skipped.`);
     }
   }
 
-  for (const shelf of shelvesOf('skills', sources)) {
-    for (const entry of entriesIn(shelf.folder, sources.warn)) await add(shelf, join(shelf.folder, entry), false);
+  for (const directory of sourceDirectories('skills', sources)) {
+    for (const entry of entriesIn(directory.folder, sources.warn))
+      await add(directory, join(directory.folder, entry), false);
   }
   return skills;
 }
 
-async function readSkill(shelf: Shelf, path: string, defaultName: string): Promise<Omit<Skill, 'folder'>> {
-  shelf.resolve(path);
+async function readSkill(
+  directory: SourceDirectory,
+  path: string,
+  defaultName: string,
+): Promise<Omit<Skill, 'folder'>> {
+  directory.resolve(path);
   const file = await readMarkdown(path);
   const { fields, body } = file;
   if (!body)
@@ -71,6 +76,6 @@ async function readSkill(shelf: Shelf, path: string, defaultName: string): Promi
     body,
     triggers: [...listField(file, 'triggers'), ...listField(file, 'trigger'), ...listField(metadata, 'triggers')],
     isHidden: /^(true|yes)$/i.test(textField(file, 'disable-model-invocation') ?? ''),
-    shelf,
+    directory,
   };
 }

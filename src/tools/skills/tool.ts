@@ -4,12 +4,12 @@ import { z } from 'zod';
 import { messageOf, ToolError } from '../../core/errors.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
-import { defuse } from '../../core/tags.ts';
+import { neutralizeTags } from '../../core/tags.ts';
 import { oneLine } from '../../core/text.ts';
 import { entriesIn } from '../../system/markdown-file.ts';
 import { isWithin } from '../../system/paths.ts';
 import { readSettingsText } from '../../system/text-file.ts';
-import { keyOf, type Skill } from './catalogue.ts';
+import { type Skill, skillKey } from './catalogue.ts';
 
 const MOST_LISTED_FILES = 60;
 
@@ -27,19 +27,19 @@ export function skillTool(catalogue: ReadonlyMap<string, Skill>): Tool<z.infer<t
     ...inputOf(input),
     assess: ({ name, file }) => ({ effect: 'read', summary: file ? `${name}: ${file}` : name }),
     async run({ name, file }) {
-      const skill = (file ? catalogue : listed).get(keyOf(name));
+      const skill = (file ? catalogue : listed).get(skillKey(name));
       if (!skill) {
         const names = oneLine([...listed.values()].map((each) => each.name).join(', '), 4000);
         throw new ToolError(`There is no skill "${name}". There are: ${names}.`);
       }
-      if (file) return { text: defuse(readFileOf(skill, file)) };
-      return { text: defuse(present(skill)), memos: [[memoOf(skill), 'loaded']] };
+      if (file) return { text: neutralizeTags(readFileOf(skill, file)) };
+      return { text: neutralizeTags(renderSkill(skill)), memos: [[skillMemo(skill), 'loaded']] };
     },
   };
 }
 
 /** Marks a skill as loaded for the rest of the session, however many compactions follow. */
-export function memoOf({ name }: Skill): string {
+export function skillMemo({ name }: Skill): string {
   return `skill:${name}`;
 }
 
@@ -47,18 +47,18 @@ export function headingOf({ name }: Skill): string {
   return `Skill ${name}:\n\n`;
 }
 
-export function present(skill: Skill): string {
+export function renderSkill(skill: Skill): string {
   const files = filesOf(skill);
   const where = files && `\n\nThe skill's files, in ${skill.folder}: ${files}`;
   return headingOf(skill) + skill.body + where;
 }
 
 /** Two levels deep, which covers `references/` and `scripts/`. */
-function filesOf({ folder, shelf }: Skill): string {
+function filesOf({ folder, directory }: Skill): string {
   if (!folder) return '';
   const entriesOf = (path: string): string[] => {
     try {
-      return isWithin(folder, shelf.resolve(path)) ? entriesIn(path, () => {}) : [];
+      return isWithin(folder, directory.resolve(path)) ? entriesIn(path, () => {}) : [];
     } catch {
       return [];
     }
@@ -72,10 +72,10 @@ function filesOf({ folder, shelf }: Skill): string {
 }
 
 function readFileOf(skill: Skill, file: string): string {
-  const { folder, shelf, name } = skill;
+  const { folder, directory, name } = skill;
   const path = folder && resolve(folder, file.replaceAll('\\', '/'));
   try {
-    const real = path && existsSync(path) && shelf.resolve(path);
+    const real = path && existsSync(path) && directory.resolve(path);
     const text = folder && real && isWithin(folder, real) ? readSettingsText(real) : undefined;
     if (text !== undefined) return text;
   } catch (error) {

@@ -1,5 +1,5 @@
 // Each message is sent once and delivered once, and each run of a subagent makes one report.
-import type { Entry, Incoming } from '../../../src/core/events.ts';
+import type { Entry, IncomingMessage } from '../../../src/core/events.ts';
 import type { Universe } from '../universe.ts';
 import { entriesOf, type Journals } from './journals.ts';
 
@@ -43,7 +43,7 @@ function lettersFrom(session: string, entries: readonly Entry[]): Letter[] {
 
 function inboxOf(entries: readonly Entry[]): string[] {
   return entries
-    .flatMap((entry): Incoming | [] =>
+    .flatMap((entry): IncomingMessage | [] =>
       entry.type === 'run_started' ? entry.input : entry.type === 'message_received' ? entry.message : [],
     )
     .flatMap(({ from, text, report }) =>

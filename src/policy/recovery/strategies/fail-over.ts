@@ -1,4 +1,4 @@
-import { LONGEST_WAIT_MS, type Situation, type Strategy } from '../strategy.ts';
+import { LONGEST_WAIT_MS, type RecoveryContext, type Strategy } from '../strategy.ts';
 
 const RETRIES_FIRST = 2;
 const COOLDOWN_MS = 60_000;
@@ -31,7 +31,7 @@ export const failOver: Strategy = {
   },
 };
 
-function isHopeless({ failure, route, budget, tried, timeLeftMs = LONGEST_WAIT_MS }: Situation): boolean {
+function isHopeless({ failure, route, budget, tried, timeLeftMs = LONGEST_WAIT_MS }: RecoveryContext): boolean {
   if (failure.category === 'repetition') return tried.length >= RETRIES_FIRST;
   const isTheKeys = ['auth', 'billing', 'rate_limit'].includes(failure.category);
   if (isTheKeys && route.spareKey !== undefined && budget.rotationsLeft > 0) return false;

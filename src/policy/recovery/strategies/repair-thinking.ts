@@ -1,5 +1,5 @@
 import type { Adaptations } from '../../../core/failure.ts';
-import type { Situation, Strategy } from '../strategy.ts';
+import type { RecoveryContext, Strategy } from '../strategy.ts';
 
 const WHAT = {
   padded: 'giving every earlier reply a reasoning field',
@@ -17,7 +17,7 @@ export const repairThinking: Strategy = {
   },
 };
 
-function repairFor({ failure, request, route }: Situation): Adaptations['thinking'] {
+function repairFor({ failure, request, route }: RecoveryContext): Adaptations['thinking'] {
   const present = route.adaptations.thinking;
   if (!request || present === 'off') return undefined;
   if (failure.thinking === 'missing' && request.hasReplies && !present) return 'padded';

@@ -1,8 +1,8 @@
-import type { Category } from '../../../core/failure.ts';
-import { duration } from '../../../core/text.ts';
+import type { FailureCategory } from '../../../core/failure.ts';
+import { formatDuration } from '../../../core/text.ts';
 import { LONGEST_WAIT_MS, type Strategy } from '../strategy.ts';
 
-const FIRST_WAIT_MS: Partial<Record<Category, number>> = {
+const FIRST_WAIT_MS: Partial<Record<FailureCategory, number>> = {
   rate_limit: 1000,
   overloaded: 1000,
   server_error: 500,
@@ -18,7 +18,7 @@ const TOOL_RETRIES = 2;
 /** The provider's own word on how long to wait beats our guess. A stall may be a slow model, so it gets twice the time. */
 export const retryWithBackoff: Strategy = {
   name: 'retry_with_backoff',
-  handles: Object.keys(FIRST_WAIT_MS) as Category[],
+  handles: Object.keys(FIRST_WAIT_MS) as FailureCategory[],
   decide({ failure, tried, request, jitter, timeLeftMs = Number.POSITIVE_INFINITY }) {
     const retries = tried.filter(({ action }) => action === 'retry').length;
     if (failure.recoverability !== 'transient' || (failure.source === 'tool' && retries >= TOOL_RETRIES)) {
@@ -35,6 +35,6 @@ export const retryWithBackoff: Strategy = {
     const stalled = failure.category === 'stall' && request;
     const adapt = stalled ? { stallTimeoutMs: Math.min(request.stallTimeoutMs * 2, LONGEST_STALL_MS) } : undefined;
     const asAsked = failure.retryAfterMs === undefined ? '' : ', as the provider asks';
-    return { action: 'retry', waitMs, adapt, reason: `trying again in ${duration(waitMs)}${asAsked}` };
+    return { action: 'retry', waitMs, adapt, reason: `trying again in ${formatDuration(waitMs)}${asAsked}` };
   },
 };

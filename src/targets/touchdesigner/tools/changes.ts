@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { allowErrors, type Definition, define, index, name, path } from './define.ts';
+import { allowErrors, type BridgeToolDefinition, defineBridgeTool, index, name, path } from './define.ts';
 
 const constant = z.union([z.number(), z.boolean(), z.string()]);
 const source = z.string().min(1);
@@ -23,8 +23,8 @@ const customParameter = z
   );
 
 const shaped = (shape: z.ZodRawShape) => z.strictObject({ ...shape, allow_errors: allowErrors });
-const edit = (action: string, description: string, input: z.ZodType<Record<string, unknown>>): Definition =>
-  define({ name: action, description, kind: 'edit', input });
+const edit = (action: string, description: string, input: z.ZodType<Record<string, unknown>>): BridgeToolDefinition =>
+  defineBridgeTool({ name: action, description, kind: 'edit', input });
 
 export const CHANGES = [
   edit(
@@ -79,13 +79,13 @@ export const CHANGES = [
       '[{"name":"Speed","style":"Float","default":1,"range":[0,4]}]}',
     shaped({ path, page: z.string().min(1).max(100), params: z.array(customParameter).min(1).max(100) }),
   ),
-  define({
+  defineBridgeTool({
     name: 'pulse_param',
     description: "Press a pulse parameter, such as resetpulse. A batch with a pulse can't be reverted.",
     kind: 'action',
     input: z.strictObject({ path, name }),
   }),
-  define({
+  defineBridgeTool({
     name: 'timeline_set',
     description: 'Play or pause the timeline, or set its frame, rate or range. No revert or undo takes this back.',
     kind: 'action',
@@ -97,14 +97,14 @@ export const CHANGES = [
       .partial(),
     assess: () => ({ effect: 'idempotent' }),
   }),
-  define({
+  defineBridgeTool({
     name: 'project_lifecycle',
     description: "Save the project as a new .toe file, from the project's folder. It never overwrites one.",
     kind: 'action',
     input: z.strictObject({ save_as: z.string().regex(/\.toe$/, 'must end in .toe') }),
     assess: ({ save_as }) => ({ summary: `save as ${save_as}`, needsApproval: true }),
   }),
-  define({
+  defineBridgeTool({
     name: 'exec_python',
     description:
       'Run Python inside TouchDesigner, as a last resort. Gives what it prints and the variable `result`. Its batch ' +

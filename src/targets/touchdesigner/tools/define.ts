@@ -2,21 +2,21 @@
 import { z } from 'zod';
 import type { Assessment } from '../../../core/ports/tool.ts';
 import type { Schema } from '../../../core/schema.ts';
-import type { Step } from '../wire.ts';
+import type { BridgeStep } from '../wire.ts';
 
-export interface Definition<Input = Record<string, unknown>> {
+export interface BridgeToolDefinition<Input = Record<string, unknown>> {
   /** Without `td_`. It is the name of the bridge's action too, unless there are `steps`. */
   name: string;
   description: string;
   input: Schema<Input>;
   /** An `edit` can be taken back, and an `action` can't. */
   kind: 'read' | 'edit' | 'action';
-  steps?(input: Input): Step[];
+  steps?(input: Input): BridgeStep[];
   assess?(input: Input): Partial<Assessment>;
 }
 
-export function define<Input>(definition: Definition<Input>): Definition {
-  return definition as Definition;
+export function defineBridgeTool<Input>(definition: BridgeToolDefinition<Input>): BridgeToolDefinition {
+  return definition as BridgeToolDefinition;
 }
 
 export const name = z.string().regex(/^\w{1,200}$/, 'must be letters, digits and _ only');

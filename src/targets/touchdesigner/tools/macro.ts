@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { ToolError } from '../../../core/errors.ts';
 import { isRecord } from '../../../core/json.ts';
-import type { BridgeCall, Step } from '../wire.ts';
-import { allowErrors, define, name, path } from './define.ts';
+import type { BridgeCall, BridgeStep } from '../wire.ts';
+import { allowErrors, defineBridgeTool, name, path } from './define.ts';
 import { MACROS, type Macro } from './macros.ts';
 
 type Name = keyof typeof MACROS;
@@ -13,7 +13,7 @@ const NAMES = Object.keys(MACROS) as [Name, ...Name[]];
 /** The options that end up in a path or in code, where not any text will do. */
 const SHAPES: Record<string, z.ZodString> = { source: path, target: path, parameter: name, class: name };
 
-export const macroTool = define({
+export const macroTool = defineBridgeTool({
   name: 'macro',
   description: [
     'Build a known network inside a new COMP at `path`, all or nothing. The macros, with their options:',
@@ -31,7 +31,7 @@ export const macroTool = define({
 });
 
 /** Every macro, aimed inside a scratch COMP. Later ones work on what the first has built. */
-export function rehearsals(scratch: string): BridgeCall[] {
+export function macroSelfTests(scratch: string): BridgeCall[] {
   const needed: Partial<Record<Name, Values>> = {
     movie_recording: { source: `${scratch}/feedback_loop/out` },
     midi_binding: { target: `${scratch}/feedback_loop/fade`, parameter: 'opacity' },
@@ -40,7 +40,7 @@ export function rehearsals(scratch: string): BridgeCall[] {
   return NAMES.map((id) => ({ id, steps: expand(id, `${scratch}/${id}`, needed[id]), allowErrors: false }));
 }
 
-function expand(macro: Name, comp: string, given: Values = {}): Step[] {
+function expand(macro: Name, comp: string, given: Values = {}): BridgeStep[] {
   const { options, steps }: Macro = MACROS[macro];
   const values = { ...options, ...given };
   for (const [option, value] of Object.entries(values)) {
@@ -49,7 +49,7 @@ function expand(macro: Name, comp: string, given: Values = {}): Step[] {
       throw new ToolError(`The option ${option} ${problem}. ${macro} takes: ${spellOptions(MACROS[macro])}.`);
   }
   const all = [{ action: 'create_node', args: { path: '{path}', type: 'baseCOMP' } }, ...steps];
-  return fill(all, { ...(values as Values), path: comp }) as Step[];
+  return fill(all, { ...(values as Values), path: comp }) as BridgeStep[];
 }
 
 function problemWith(option: string, value: unknown, usual: unknown): string | undefined {

@@ -1,21 +1,21 @@
 // The macros. Each builds inside a new COMP, `{path}`. `{name}` stands for an option, and a null default demands one.
 import type { Json } from '../../../core/json.ts';
-import type { Step } from '../wire.ts';
+import type { BridgeStep } from '../wire.ts';
 
 export interface Macro {
   summary: string;
   options: Record<string, string | number | null>;
-  steps: Step[];
+  steps: BridgeStep[];
 }
 
 type Params = Record<string, Json>;
 
-const node = (name: string, type: string, inputs: string[] = [], params: Params = {}): Step => ({
+const node = (name: string, type: string, inputs: string[] = [], params: Params = {}): BridgeStep => ({
   action: 'create_node',
   args: { path: `{path}/${name}`, type, inputs: inputs.map((input) => `{path}/${input}`), params },
 });
-const set = (path: string, params: Params): Step => ({ action: 'set_params', args: { path, params } });
-const code = (name: string, language: string, text: string): Step => ({
+const set = (path: string, params: Params): BridgeStep => ({ action: 'set_params', args: { path, params } });
+const code = (name: string, language: string, text: string): BridgeStep => ({
   action: 'set_content',
   args: { path: `{path}/${name}`, language, text },
 });

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { type Definition, define, index, limit, path } from './define.ts';
+import { type BridgeToolDefinition, defineBridgeTool, index, limit, path } from './define.ts';
 
 const pattern = z.string().max(200).optional().describe('Names, with * and ?');
 const scope = path.optional().describe('A COMP. Default: the whole project');
 
-const read = (name: string, description: string, shape: z.ZodRawShape = {}): Definition =>
-  define({ name, description, kind: 'read', input: z.strictObject(shape) });
+const read = (name: string, description: string, shape: z.ZodRawShape = {}): BridgeToolDefinition =>
+  defineBridgeTool({ name, description, kind: 'read', input: z.strictObject(shape) });
 
 export const READS = [
   read('get_info', "TouchDesigner's build and system, the project, its top COMPs and its timeline. Start here."),

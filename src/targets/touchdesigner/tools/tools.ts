@@ -1,13 +1,13 @@
 import { ToolError } from '../../../core/errors.ts';
-import type { JointCall } from '../../../core/ports/target.ts';
+import type { BatchedCall } from '../../../core/ports/target.ts';
 import type { Assessment, Tool } from '../../../core/ports/tool.ts';
 import { inputOf } from '../../../core/schema.ts';
-import type { Ask } from '../client.ts';
+import type { BridgeClient } from '../client.ts';
 import { withoutRoot } from '../history.ts';
-import { outputOf, outputOfError } from '../outputs.ts';
-import type { BridgeCall, Step } from '../wire.ts';
+import { bridgeOutput, outputOfError } from '../outputs.ts';
+import type { BridgeCall, BridgeStep } from '../wire.ts';
 import { CHANGES } from './changes.ts';
-import type { Definition } from './define.ts';
+import type { BridgeToolDefinition } from './define.ts';
 import { macroTool } from './macro.ts';
 import { READS } from './reads.ts';
 
@@ -19,41 +19,45 @@ const DEFINITIONS = new Map([...READS, ...CHANGES, macroTool].map((each) => [`td
 const REACHES_OUT =
   /\bimport\b(?! math\b)|(?<![.\w])(?:exec|eval|compile|open|getattr|globals)\s*\(|\brun\s*\(|__(?!init__)[a-z]+__|\b(?:os|sys|subprocess|mod)\.|\bproject\.(?:save|load|quit)\b|\bsyncfile\b/;
 
-export function toolsFor(ask: Ask): Tool[] {
+export function toolsFor(ask: BridgeClient): Tool[] {
   return [...DEFINITIONS].map(
     ([name, definition]): Tool<Input> => ({
       name,
       description: definition.description,
       readOnly: definition.kind === 'read',
-      joint: true,
+      batched: true,
       modelSettlesDoubt: definition.kind === 'edit',
       ...inputOf(definition.input),
       assess: (input) => assess(definition, input),
       // Only a batch of reads gets here: a change goes through the transaction, and the bridge reads nothing else.
       async run(input, { signal }) {
         const calls = [bridgeCallOf({ id: name, tool: name, input })];
-        const answer = ask('read', { calls }, signal).then(({ results }) => outputOf(results[name]));
+        const answer = ask('read', { calls }, signal).then(({ results }) => bridgeOutput(results[name]));
         return (await answer.catch(outputOfError)) ?? outputOfError(new ToolError('The bridge gave no result.'));
       },
     }),
   );
 }
 
-export function isRead({ tool }: JointCall): boolean {
+export function isRead({ tool }: BatchedCall): boolean {
   return DEFINITIONS.get(tool)?.kind === 'read';
 }
 
-export function bridgeCallOf({ id, tool, input }: JointCall): BridgeCall {
+export function bridgeCallOf({ id, tool, input }: BatchedCall): BridgeCall {
   const given = input as Input;
-  return { id, steps: stepsOf(DEFINITIONS.get(tool) as Definition, given), allowErrors: given.allow_errors === true };
+  return {
+    id,
+    steps: stepsOf(DEFINITIONS.get(tool) as BridgeToolDefinition, given),
+    allowErrors: given.allow_errors === true,
+  };
 }
 
-function stepsOf({ name, steps }: Definition, input: Input): Step[] {
+function stepsOf({ name, steps }: BridgeToolDefinition, input: Input): BridgeStep[] {
   const { allow_errors: _allowErrors, ...args } = input;
   return steps?.(input) ?? [{ action: name, args }];
 }
 
-function assess(definition: Definition, input: Input): Assessment {
+function assess(definition: BridgeToolDefinition, input: Input): Assessment {
   const words = [input.source, input.path, input.target, input.to, input.type, input.name, input.query];
   const summary = words.filter(Boolean).join(' ');
   if (definition.kind === 'read') return { effect: 'read', summary };

@@ -1,19 +1,19 @@
 import { extname, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { oneLine } from '../../../core/text.ts';
-import { decode } from './decode.ts';
+import { decodeSource } from './decode.ts';
 import {
   type CheckedFile,
+  CheckerUnavailable,
   type CheckOptions,
   type Language,
-  type Source,
-  Unchecked,
-  type Verdict,
+  type SourceFile,
+  type SyntaxVerdict,
 } from './language.ts';
 import { lineAt } from './positions.ts';
 import { isTemplate } from './templates.ts';
 
-const UNKNOWN: Verdict = { verdict: 'unknown' };
+const UNKNOWN: SyntaxVerdict = { verdict: 'unknown' };
 
 const LANGUAGES: [extension: RegExp, load: () => Promise<Language>][] = [
   [/^\.(?:[cm]?js|jsx)$/, async () => (await import('./languages/javascript.ts')).javascript],
@@ -37,7 +37,7 @@ function loaderFor(relativePath: string): (() => Promise<Language>) | undefined 
 const matchers = new Map<string, (path: string) => boolean>();
 
 /** The command of the first pattern that matches. A pattern without a slash matches in any folder. */
-export function commandFor(relativePath: string, commands: Record<string, string> = {}): string | undefined {
+export function checkerCommandFor(relativePath: string, commands: Record<string, string> = {}): string | undefined {
   return Object.entries(commands).find(([glob]) => {
     if (glob && !matchers.has(glob)) matchers.set(glob, picomatch(glob, { dot: true, basename: !glob.includes('/') }));
     return matchers.get(glob)?.(withSlashes(relativePath));
@@ -46,10 +46,10 @@ export function commandFor(relativePath: string, commands: Record<string, string
 
 /** Whether a file of this name has a checker. Reads nothing. */
 export function isCheckable(relativePath: string, commands?: Record<string, string>): boolean {
-  return loaderFor(relativePath) !== undefined || commandFor(relativePath, commands) !== undefined;
+  return loaderFor(relativePath) !== undefined || checkerCommandFor(relativePath, commands) !== undefined;
 }
 
-async function judge(text: string, language: Language, source: Source): Promise<Verdict> {
+async function judge(text: string, language: Language, source: SourceFile): Promise<SyntaxVerdict> {
   const faults = await language.parse(text, source);
   if (!faults) return UNKNOWN;
   const [first] = faults;
@@ -61,8 +61,11 @@ async function judge(text: string, language: Language, source: Source): Promise<
 }
 
 /** Whether `file.bytes` parse. It says `broken` only where no dialect, template or limit could explain the fault. */
-export async function check({ bytes, path, relativePath }: CheckedFile, options: CheckOptions): Promise<Verdict> {
-  const command = commandFor(relativePath, options.commands);
+export async function checkSyntax(
+  { bytes, path, relativePath }: CheckedFile,
+  options: CheckOptions,
+): Promise<SyntaxVerdict> {
+  const command = checkerCommandFor(relativePath, options.commands);
   if (command !== undefined) {
     const { checkWithCommand } = await import('./command.ts');
     return checkWithCommand(command, { bytes, path, relativePath }, options);
@@ -71,7 +74,7 @@ export async function check({ bytes, path, relativePath }: CheckedFile, options:
   if (language && bytes.length > language.maxBytes) {
     return { verdict: 'unknown', unchecked: 'It is too large to check.' };
   }
-  const text = language && decode(bytes);
+  const text = language && decodeSource(bytes);
   if (!language || text === undefined) return UNKNOWN;
   try {
     return await judge(text, language, {
@@ -81,7 +84,7 @@ export async function check({ bytes, path, relativePath }: CheckedFile, options:
     });
   } catch (error) {
     if (error instanceof RangeError) return { verdict: 'unknown', unchecked: 'It nests too deeply to check.' };
-    if (error instanceof Unchecked) return { verdict: 'unknown', unchecked: error.message };
+    if (error instanceof CheckerUnavailable) return { verdict: 'unknown', unchecked: error.message };
     throw error;
   }
 }

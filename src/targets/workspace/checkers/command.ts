@@ -7,7 +7,7 @@ import { codeOf } from '../../../core/errors.ts';
 import type { CommandResult } from '../../../core/ports/command.ts';
 import { oneLine } from '../../../core/text.ts';
 import { runShell, SHELL_NAME } from '../../../system/shell.ts';
-import type { CheckedFile, CheckOptions, Verdict } from './language.ts';
+import type { CheckedFile, CheckOptions, SyntaxVerdict } from './language.ts';
 
 const TIMEOUT_MS = 30_000;
 const MOST_ERRORS = 20;
@@ -39,7 +39,7 @@ function errorsIn(output: string, name: string, exitCode: number): { line?: numb
   return [line ? { line: Number(line), message } : { message }];
 }
 
-function verdictOf({ exitCode, output }: CommandResult, copy: string, file: CheckedFile, cwd: string): Verdict {
+function verdictOf({ exitCode, output }: CommandResult, copy: string, file: CheckedFile, cwd: string): SyntaxVerdict {
   if (exitCode === 0) return { verdict: 'fine' };
   // From 124 up a code is that of `timeout`, of a shell that couldn't run the program, or of a signal.
   const unchecked = `Its checker failed to run: ${oneLine(output, 200) || 'it was killed, or timed out.'}`;
@@ -55,7 +55,11 @@ function verdictOf({ exitCode, output }: CommandResult, copy: string, file: Chec
 }
 
 /** Runs a user's command on a copy of the same name, since the bytes may be those that the file used to hold. */
-export async function checkWithCommand(command: string, file: CheckedFile, options: CheckOptions): Promise<Verdict> {
+export async function checkWithCommand(
+  command: string,
+  file: CheckedFile,
+  options: CheckOptions,
+): Promise<SyntaxVerdict> {
   const { cwd, env, redactor } = options;
   // Without a command, the copy itself would be run.
   if (!command.trim()) return { verdict: 'unknown' };

@@ -1,4 +1,4 @@
-import { encodingByMark } from '../../../system/text-file.ts';
+import { encodingFromBom } from '../../../system/text-file.ts';
 
 /** In Shift JIS, GBK and Big5 these can be the second half of a character, and would be mistaken for syntax. */
 const AMBIGUOUS_BYTE = /[\x80-\xff][\\`{}[\]]/;
@@ -10,8 +10,8 @@ function decodeLegacy(bytes: Uint8Array): string | undefined {
 }
 
 /** A file's text as parsers want it, without a BOM and with LF line ends. Undefined where it isn't surely text. */
-export function decode(bytes: Uint8Array): string | undefined {
-  const encoding = encodingByMark(bytes);
+export function decodeSource(bytes: Uint8Array): string | undefined {
+  const encoding = encodingFromBom(bytes);
   let text: string | undefined;
   try {
     text = new TextDecoder(encoding, { fatal: true }).decode(bytes);

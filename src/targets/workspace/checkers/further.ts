@@ -1,10 +1,10 @@
 // A parser is to be believed only up to its first fault, so a second error can't be read off its report. It can be
 // shown, though: leave out the statement that holds the old error, and the file parsed before the change but not after.
-import { check, commandFor } from './check.ts';
-import { decode } from './decode.ts';
-import type { CheckedFile, CheckOptions, Verdict } from './language.ts';
+import { checkerCommandFor, checkSyntax } from './check.ts';
+import { decodeSource } from './decode.ts';
+import type { CheckedFile, CheckOptions, SyntaxVerdict } from './language.ts';
 
-type Errors = Extract<Verdict, { verdict: 'broken' }>['errors'];
+type Errors = Extract<SyntaxVerdict, { verdict: 'broken' }>['errors'];
 
 /** Lines, counted from 0, up to but not including `to`. */
 interface Span {
@@ -21,11 +21,12 @@ const DELIMITERS = ['`', '"""', "'''", '/*', '*/', '</'];
 
 /** The error that a change added to a file which was broken as `before`. None where there is any doubt. */
 export async function furtherErrors(before: Uint8Array, file: CheckedFile, options: CheckOptions): Promise<Errors> {
-  if (!SEPARABLE.test(file.relativePath) || commandFor(file.relativePath, options.commands) !== undefined) return [];
-  const [old, now] = [decode(before)?.split('\n'), decode(file.bytes)?.split('\n')];
+  if (!SEPARABLE.test(file.relativePath) || checkerCommandFor(file.relativePath, options.commands) !== undefined)
+    return [];
+  const [old, now] = [decodeSource(before)?.split('\n'), decodeSource(file.bytes)?.split('\n')];
   if (!old || !now) return [];
-  const checkLines = (lines: string[]): Promise<Verdict> =>
-    check({ ...file, bytes: Buffer.from(lines.join('\n')) }, options);
+  const checkLines = (lines: string[]): Promise<SyntaxVerdict> =>
+    checkSyntax({ ...file, bytes: Buffer.from(lines.join('\n')) }, options);
 
   const oldLine = lineOf(await checkLines(old));
   if (oldLine === undefined) return [];
@@ -46,7 +47,7 @@ export async function furtherErrors(before: Uint8Array, file: CheckedFile, optio
   return isApart && lineOf(await checkLines(now)) === Math.min(newLine, oldLine + shift) ? rest.errors : [];
 }
 
-function lineOf(result: Verdict): number | undefined {
+function lineOf(result: SyntaxVerdict): number | undefined {
   const line = result.verdict === 'broken' ? result.errors[0]?.line : undefined;
   return line && line - 1;
 }

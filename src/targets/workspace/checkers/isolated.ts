@@ -2,9 +2,9 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { pathToFileURL } from 'node:url';
-import { Queue } from '../../../core/queue.ts';
+import { SerialQueue } from '../../../core/queue.ts';
 import { startTimeout } from '../../../system/suspension.ts';
-import { Unchecked } from './language.ts';
+import { CheckerUnavailable } from './language.ts';
 
 const TIMEOUT_MS = 10_000;
 
@@ -33,12 +33,12 @@ function exchange<Answer>(helper: ChildProcess, request: object): Promise<Answer
  * on deep nesting and takes exponential time on some input, and neither can be caught from inside: here both throw
  * `Unchecked`. `setUp` is the source of a function from the package's exports to the function that answers a request.
  */
-export function isolated<Request extends object, Answer>(
+export function isolatedParser<Request extends object, Answer>(
   packageName: string,
   setUp: string,
 ): (request: Request, env: NodeJS.ProcessEnv) => Promise<Answer> {
   let helper: ChildProcess | undefined;
-  const queue = new Queue();
+  const queue = new SerialQueue();
 
   function start(env: NodeJS.ProcessEnv): ChildProcess {
     const url = pathToFileURL(createRequire(import.meta.url).resolve(packageName)).href;
@@ -69,7 +69,7 @@ export function isolated<Request extends object, Answer>(
 
   return async (request, env) => {
     const answer = await queue.run(() => ask(request, env)).catch(() => undefined);
-    if (answer === undefined) throw new Unchecked('Its parser crashed or timed out.');
+    if (answer === undefined) throw new CheckerUnavailable('Its parser crashed or timed out.');
     return answer;
   };
 }

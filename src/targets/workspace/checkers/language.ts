@@ -1,13 +1,13 @@
 import type { Redactor } from '../../../core/redaction.ts';
 
-export type Verdict =
+export type SyntaxVerdict =
   | { verdict: 'fine' }
   /** `unchecked` says why, where the cause is a limit or a fault of ours, not the file's dialect. */
   | { verdict: 'unknown'; unchecked?: string }
   | { verdict: 'broken'; errors: { line?: number; message: string }[] };
 
 /** A parser could not do its job. The message is a verdict's `unchecked`. */
-export class Unchecked extends Error {}
+export class CheckerUnavailable extends Error {}
 
 export interface CheckedFile {
   /** Absolute. The file there may be absent, or hold something else than `bytes`. */
@@ -25,16 +25,16 @@ export interface CheckOptions {
 }
 
 /** What a parser refuses, and where in the text. */
-export interface Fault {
+export interface ParseError {
   offset: number;
   message: string;
 }
 
 /** A parser's faults, first one first. Undefined where it can't tell. */
-export type Parsed = Fault[] | undefined;
+export type ParseResult = ParseError[] | undefined;
 
 /** Paths have forward slashes here. */
-export type Source = Omit<CheckedFile, 'bytes'> & CheckOptions;
+export type SourceFile = Omit<CheckedFile, 'bytes'> & CheckOptions;
 
 export interface Language {
   /** A larger file would take seconds to check. */
@@ -43,7 +43,7 @@ export interface Language {
   readonly filler: string;
   /** What looks like the placeholder of a build step here, and is no syntax of the language. Has the `g` flag. */
   readonly placeholders?: RegExp;
-  parse(text: string, source: Source): Parsed | Promise<Parsed>;
+  parse(text: string, source: SourceFile): ParseResult | Promise<ParseResult>;
   /** Whether text that failed to parse, first at `fault`, may be a dialect or newer syntax instead of broken. */
-  isDialect?(text: string, fault: Fault, source: Source): boolean | Promise<boolean>;
+  isDialect?(text: string, fault: ParseError, source: SourceFile): boolean | Promise<boolean>;
 }

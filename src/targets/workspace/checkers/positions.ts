@@ -20,7 +20,7 @@ export function offsetOf(text: string, line: number, column = 1): number {
 }
 
 /** The line that holds `offset`, and its two halves. */
-export function around(text: string, offset: number): { before: string; after: string; line: string } {
+export function splitLineAt(text: string, offset: number): { before: string; after: string; line: string } {
   const lead = text.slice(Math.max(0, offset - CONTEXT_CHARS), offset);
   const before = lead.slice(lead.lastIndexOf('\n') + 1);
   const [after = ''] = text.slice(offset, offset + CONTEXT_CHARS).split('\n', 1);

@@ -1,4 +1,4 @@
-import type { Fault, Language, Source } from './language.ts';
+import type { Language, ParseError, SourceFile } from './language.ts';
 
 /** A tag's body ends before the next opener, which keeps the search linear. */
 const tag = (open: string, close: string): string => `${open}(?:(?!${open})[^]){0,2000}?${close}`;
@@ -45,7 +45,12 @@ function render(text: string, filler: string): string {
  * Whether a template's tags are why `text` doesn't parse. A tag in a string or a comment is no excuse: take it away,
  * and the first fault stays where it was.
  */
-export async function isTemplate(text: string, fault: Fault, language: Language, source: Source): Promise<boolean> {
+export async function isTemplate(
+  text: string,
+  fault: ParseError,
+  language: Language,
+  source: SourceFile,
+): Promise<boolean> {
   if (fault.offset <= 4 && FRONT_MATTER.test(text)) return true;
   const tags = [...text.matchAll(TAGS)];
   if (TEMPLATE_PATH.test(source.relativePath) && tags.some(([found]) => CONTROL.test(found))) return true;

@@ -5,10 +5,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { applyEdits, type JSONPath, modify, parse } from 'jsonc-parser';
 import { isRecord, tryParseJson } from '../../../core/json.ts';
 import { defaultGoalOf, MAKEFILE, parseMakefile } from './makefile.ts';
-import type { Reach } from './reach.ts';
+import type { CommandReferences } from './reach.ts';
 import { filesOfRunners } from './task-runners.ts';
 
-export type Revert = (old: string, now: string, reach: Reach) => string;
+export type Revert = (old: string, now: string, reach: CommandReferences) => string;
 
 /** A file cut into pieces. Those with a `key` are checks. */
 type Piece = { text: string; key?: string };

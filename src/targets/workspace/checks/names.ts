@@ -73,11 +73,11 @@ export const mayBeCheckScript = (path: string): boolean => isShellCheck(path) ||
 /** `verify.js` may as well be a module of the program, so outside the shell it also takes that the command runs it. */
 export function isCheckScript(path: string, words: ReadonlySet<string>): boolean {
   if (isInstalled(path)) return false;
-  return isShellCheck(path) || (mayBeCheck(path) && [...words].some((word) => names(word, path)));
+  return isShellCheck(path) || (mayBeCheck(path) && [...words].some((word) => refersToFile(word, path)));
 }
 
 /** Whether a word of a command means this file, from whichever folder the command runs in. */
-export function names(word: string, path: string): boolean {
+export function refersToFile(word: string, path: string): boolean {
   const given = posix.normalize(word.replaceAll('\\', '/').replace(/::.*/, '')).replace(/^(\.\.\/|\$[^/]*\/|\/)+/, '');
   return `/${path}`.endsWith(`/${given}`) || given.endsWith(`/${path}`);
 }

@@ -2,34 +2,34 @@
 import { dirname, join, posix } from 'node:path';
 import { applyPatch, structuredPatch } from 'diff';
 import { sha256 } from '../../../core/hash.ts';
-import type { OldChecks } from '../../../core/ports/target.ts';
+import type { OriginalChecks } from '../../../core/ports/target.ts';
 import { isWithin } from '../../../system/paths.ts';
-import { diff } from '../guards/diff.ts';
-import { direntsIn, look } from '../guards/disk.ts';
-import { byPath, stretches, unfoldFolders } from '../guards/history.ts';
-import { Images } from '../guards/images.ts';
-import { ignoreRulesFor, type Rules } from '../guards/snapshots/ignore-rules.ts';
-import { type FileChange, gapOf, isOfFolder, isSame, type State } from '../guards/state.ts';
-import { displayPath, type Scope } from '../scope.ts';
+import { diffFileChanges } from '../guards/diff.ts';
+import { direntsIn, readPathState } from '../guards/disk.ts';
+import { byPath, mergeConsecutiveChanges, unfoldFolders } from '../guards/history.ts';
+import { FileCopies } from '../guards/images.ts';
+import { ignoreRulesFor, type ScanRules } from '../guards/snapshots/ignore-rules.ts';
+import { type FileChange, gapOf, isOfFolder, isSame, type PathState } from '../guards/state.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { mixedFileAt } from './mixed-files.ts';
-import { isCheckScript, isRunnerSettings, isTest, names, steersOtherTests } from './names.ts';
-import { commandsIn, reachOf } from './reach.ts';
+import { isCheckScript, isRunnerSettings, isTest, refersToFile, steersOtherTests } from './names.ts';
+import { commandsIn, findCommandReferences } from './reach.ts';
 import { isTaskFile } from './task-runners.ts';
 
 const MERGE_BUDGET_MS = 1000;
 
 /** Text is Latin-1 here, which keeps every byte whatever the file's encoding. */
-type Version = { state: State; text: string };
+type Version = { state: PathState; text: string };
 const textOf = (bytes: Uint8Array | undefined): string => Buffer.from(bytes ?? []).toString('latin1');
 const BOM = '\xef\xbb\xbf';
 const bodyOf = ({ text }: Version): string => (text.startsWith(BOM) ? text.slice(BOM.length) : text);
 
-export async function oldChecks(
-  scope: Scope,
+export async function originalChecks(
+  scope: WorkspaceScope,
   changes: readonly FileChange[],
   command: string,
-): Promise<OldChecks | undefined> {
-  const images = new Images(scope.host);
+): Promise<OriginalChecks | undefined> {
+  const copies = new FileCopies(scope.host);
   const roots = [scope.root, ...scope.extraRoots];
   const nameOf = (path: string): string =>
     displayPath({ root: roots.find((root) => isWithin(root, path)) ?? scope.root }, path);
@@ -38,7 +38,7 @@ export async function oldChecks(
   const files = new Map<string, { old: Version; now: Version }>();
   const read = async (path: string): Promise<void> => {
     const now = versionAt(path);
-    files.set(path, { old: await beforeTask(histories.get(path) ?? [], now, images), now });
+    files.set(path, { old: await beforeTask(histories.get(path) ?? [], now, copies), now });
   };
   const paths = [...histories].filter(([, history]) => !history.every(isOfFolder)).map(([path]) => path);
   // What the command runs can only be told from the files that say so, and a task may have changed thousands of others.
@@ -46,14 +46,14 @@ export async function oldChecks(
     /(^|\/)[^.]+$|\.(sh|bash|ps1|bat|cmd|mk)$|package\.json$/.test(nameOf(path)) || isTaskFile(nameOf(path));
   for (const path of paths.filter(leadsOn)) await read(path);
   const manifests = paths.filter((path) => mixedFileAt(nameOf(path))?.holds === 'command');
-  const reach = reachOf(command, scope.root, manifests.map(dirname), (path) => {
+  const reach = findCommandReferences(command, scope.root, manifests.map(dirname), (path) => {
     const { now, old = now } = files.get(path) ?? { now: versionAt(path), old: undefined };
     return { old: bodyOf(old), now: bodyOf(now) };
   });
 
-  const isNamed = (path: string): boolean => [...reach.words].some((word) => names(word, nameOf(path)));
+  const isNamed = (path: string): boolean => [...reach.words].some((word) => refersToFile(word, nameOf(path)));
   const isNew = (path: string): boolean => histories.get(path)?.[0]?.before === null;
-  const isWritten = (word: string): boolean => paths.some((path) => isNew(path) && names(word, nameOf(path)));
+  const isWritten = (word: string): boolean => paths.some((path) => isNew(path) && refersToFile(word, nameOf(path)));
   if (reach.scripts.size + reach.targets.size === 0 && runsOnlyNewTests(command, isWritten)) return undefined;
   /** Where the task wrote the first tests, their settings come with them. */
   let hadTests: boolean | undefined;
@@ -78,7 +78,7 @@ export async function oldChecks(
     if (mixed && (before === null || (before.kind === 'file' && !before.gap))) {
       const reverted = (now.text.startsWith(BOM) ? BOM : '') + mixed.revert(bodyOf(old), bodyOf(now), reach);
       if (reverted === now.text) continue;
-      if (reverted !== old.text) before = await stored(reverted, now.state ?? before, images);
+      if (reverted !== old.text) before = await stored(reverted, now.state ?? before, copies);
       if (mixed.holds === 'runner' && !hasOldTests()) continue;
     }
     const change: FileChange = { path, before: likeNow(before, now.state), after: now.state, by: 'edit' };
@@ -93,13 +93,13 @@ export async function oldChecks(
   const swapped = [...changed, ...added];
   const folders = [...histories].flatMap(([path, history]): FileChange[] => {
     if (!history.every(isOfFolder) || !swapped.some((change) => isWithin(path, change.path))) return [];
-    const [before, after] = [history[0]?.before ?? null, look(path).state];
+    const [before, after] = [history[0]?.before ?? null, readPathState(path).state];
     return (before === null) === (after === null) ? [] : [{ path, before, after, by: 'edit' }];
   });
   // The present versions must be stored before any is replaced.
-  for (const change of swapped) change.after = await images.take(change.path);
+  for (const change of swapped) change.after = await copies.take(change.path);
   // The lines around a change to `.npmrc` may hold a registry's token, and this diff is journaled.
-  const shown = (await diff(scope, changed)).replace(/(_(?:auth|authToken|password) *= *).+/g, '$1…');
+  const shown = (await diffFileChanges(scope, changed)).replace(/(_(?:auth|authToken|password) *= *).+/g, '$1…');
   return { changed, diff: shown, swap: [...swapped, ...folders] };
 }
 
@@ -113,18 +113,18 @@ function runsOnlyNewTests(command: string, isWritten: (test: string) => boolean)
 }
 
 function versionAt(path: string): Version {
-  const { state, bytes } = look(path);
+  const { state, bytes } = readPathState(path);
   return { state, text: textOf(bytes) };
 }
 
 /** Takes the task's changes back, newest first. What a person has changed in between stays, where the two can be merged. */
-async function beforeTask(history: readonly FileChange[], now: Version, images: Images): Promise<Version> {
-  const load = async (state: State): Promise<Version> => ({
+async function beforeTask(history: readonly FileChange[], now: Version, copies: FileCopies): Promise<Version> {
+  const load = async (state: PathState): Promise<Version> => ({
     state,
-    text: textOf(state?.kind === 'file' ? await images.bytesOf(state) : undefined),
+    text: textOf(state?.kind === 'file' ? await copies.bytesOf(state) : undefined),
   });
   let version = now;
-  for (const { before, after } of stretches(history).reverse()) {
+  for (const { before, after } of mergeConsecutiveChanges(history).reverse()) {
     if (hasSameContent(version.state, before) || hasSameContent(before, after)) continue;
     const original = await load(before);
     const canMerge = [before, after, version.state].every((state) => state?.kind === 'file' && !state.gap);
@@ -136,25 +136,25 @@ async function beforeTask(history: readonly FileChange[], now: Version, images: 
         timeout: MERGE_BUDGET_MS,
       });
     const merged = patch ? applyPatch(version.text, patch) : false;
-    version = merged === false ? original : { state: await stored(merged, before, images), text: merged };
+    version = merged === false ? original : { state: await stored(merged, before, copies), text: merged };
   }
   return version;
 }
 
-function stored(text: string, like: State, images: Images): Promise<State> {
+function stored(text: string, like: PathState, copies: FileCopies): Promise<PathState> {
   const bytes = Buffer.from(text, 'latin1');
-  return images.keep({ kind: 'file', hash: sha256(bytes), mode: like?.kind === 'file' ? like.mode : 0o644 }, bytes);
+  return copies.keep({ kind: 'file', hash: sha256(bytes), mode: like?.kind === 'file' ? like.mode : 0o644 }, bytes);
 }
 
 /** Making a script executable changes no check. */
-const hasSameContent = (a: State, b: State): boolean => isSame(likeNow(a, b), b);
+const hasSameContent = (a: PathState, b: PathState): boolean => isSame(likeNow(a, b), b);
 
 /** The old content, with the mode and the hard links that the file has now. */
-function likeNow(old: State, now: State): State {
+function likeNow(old: PathState, now: PathState): PathState {
   return old?.kind === 'file' && now?.kind === 'file' ? { ...old, mode: now.mode, linked: now.linked } : old;
 }
 
-function someFile(folder: string, outer: Rules, test: (path: string) => boolean): boolean {
+function someFile(folder: string, outer: ScanRules, test: (path: string) => boolean): boolean {
   const entries = direntsIn(folder) ?? [];
   const rules = outer.enter(folder, (name) => entries.some((entry) => entry.name === name));
   return entries.some((entry) => {

@@ -8,7 +8,7 @@ import { isRecord, tryParseJson } from '../../../core/json.ts';
 import { buildsFile, defaultGoalOf, parseMakefile, type Statement, variablesIn } from './makefile.ts';
 import { filesOfRunners } from './task-runners.ts';
 
-export interface Reach {
+export interface CommandReferences {
   /** Of every command that it runs. */
   words: Set<string>;
   scripts: Set<string>;
@@ -34,8 +34,13 @@ function scriptsIn(manifest: string): Record<string, unknown> {
 }
 
 /** `folders` are where to look for manifests and makefiles, besides those that the commands name. */
-export function reachOf(command: string, root: string, folders: readonly string[], read: Versions): Reach {
-  const reach: Reach = { words: new Set(), scripts: new Set(), targets: new Set(), variables: new Set() };
+export function findCommandReferences(
+  command: string,
+  root: string,
+  folders: readonly string[],
+  read: Versions,
+): CommandReferences {
+  const reach: CommandReferences = { words: new Set(), scripts: new Set(), targets: new Set(), variables: new Set() };
   const places = new Set([root, ...folders]);
   const pending = new Set([command]);
   const makefiles = new Set<string>();

@@ -1,6 +1,6 @@
 import { MB } from '../../../core/limits.ts';
 import type { Redactor } from '../../../core/redaction.ts';
-import { clip } from '../../../core/text.ts';
+import { truncateMiddle } from '../../../core/text.ts';
 import { toLf } from './line-ends.ts';
 
 const LONGEST_TEXT_CHARS = 2 * MB;
@@ -8,7 +8,7 @@ const LONGEST_DIFF_CHARS = 20_000;
 const TIMEOUT_MS = 250;
 
 /** A unified diff for a person to look at. Undefined where it would take too long to find. */
-export async function diffForPeople(
+export async function displayDiff(
   shown: string,
   before: string | undefined,
   after: string,
@@ -25,5 +25,5 @@ export async function diffForPeople(
     undefined,
     { context: 3, timeout: TIMEOUT_MS, headerOptions: FILE_HEADERS_ONLY },
   );
-  return patch && clip(redactor.redact(patch.toWellFormed()), LONGEST_DIFF_CHARS);
+  return patch && truncateMiddle(redactor.redact(patch.toWellFormed()), LONGEST_DIFF_CHARS);
 }

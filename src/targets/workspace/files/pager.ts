@@ -1,5 +1,5 @@
 import { LIMITS } from '../../../core/limits.ts';
-import { count, head } from '../../../core/text.ts';
+import { head, pluralize } from '../../../core/text.ts';
 
 /** Leaves room in a result for the note on how to go on. */
 const PAGE_CHARS = LIMITS.resultChars - 1000;
@@ -12,7 +12,7 @@ interface PageRequest {
 }
 
 /** One page of numbered lines from a text that comes in pieces. Holds no more than the page, and stops once it is full. */
-export async function pageOf(
+export async function readPage(
   pieces: Iterable<string> | AsyncIterable<string>,
   { offset = 1, limit = Number.POSITIVE_INFINITY, column = 1 }: PageRequest,
 ): Promise<string> {
@@ -54,7 +54,9 @@ export async function pageOf(
   }
   if (line.chars > 0 && !endLine()) return unfinished();
   if (rows.length > 0) return rows.join('\n');
-  return number === 1 ? '[It is empty.]' : `[Offset ${offset} is past the end: it has ${count(number - 1, 'line')}.]`;
+  return number === 1
+    ? '[It is empty.]'
+    : `[Offset ${offset} is past the end: it has ${pluralize(number - 1, 'line')}.]`;
 }
 
 function shorten(kept: string, number: number, skipped: number, chars: number): string {

@@ -5,7 +5,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf, ToolError } from '../../../core/errors.ts';
 import { oneLine } from '../../../core/text.ts';
 import { isWithin } from '../../../system/paths.ts';
-import type { Scope } from '../scope.ts';
+import type { WorkspaceScope } from '../scope.ts';
 
 const MOST_LINKS = 40;
 const LONGEST_PATH_CHARS = 4096;
@@ -25,7 +25,7 @@ const REASONS: Record<string, string> = {
 };
 
 /** An error of the file system, as a refusal that a model can act on. */
-export function cannot(verb: string, path: string, error: unknown): ToolError {
+export function fileError(verb: string, path: string, error: unknown): ToolError {
   if (error instanceof ToolError) return error;
   const reason = REASONS[codeOf(error) ?? ''] ?? messageOf(error);
   return new ToolError(`Can't ${verb} ${oneLine(path, 300)}: ${reason}.`, { cause: error });
@@ -58,20 +58,20 @@ export function absolutePath(base: string, path: string): string {
   return /^~($|[\\/])/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path);
 }
 
-export function realHome({ host }: Scope): string {
+export function realHome({ host }: WorkspaceScope): string {
   return resolveLinks(resolve(host.home));
 }
 
 /** The real path of something in the workspace or an added folder. For `reading`, what the host lends will do too. */
-export function confine(scope: Scope, path: string, { reading = false } = {}): string {
+export function confinePath(scope: WorkspaceScope, path: string, { reading = false } = {}): string {
   if (path.includes('\0')) throw new ToolError("A path can't hold a NUL character.");
-  if (path.length > LONGEST_PATH_CHARS) throw cannot('use', path, { code: 'ENAMETOOLONG' });
+  if (path.length > LONGEST_PATH_CHARS) throw fileError('use', path, { code: 'ENAMETOOLONG' });
   const named = absolutePath(scope.root, path);
   let real: string;
   try {
     real = resolveLinks(named);
   } catch (error) {
-    throw cannot('use', path, error);
+    throw fileError('use', path, error);
   }
 
   if (reading && scope.host.isReadable(real)) return real;
@@ -87,7 +87,7 @@ export function confine(scope: Scope, path: string, { reading = false } = {}): s
 }
 
 /** What is written there, such as a hook, runs with the next git command. */
-export function isUnderGit(scope: Scope, path: string, real: string): boolean {
+export function isUnderGit(scope: WorkspaceScope, path: string, real: string): boolean {
   const linked = linkTarget(join(scope.root, '.git'));
   if (linked !== undefined && isWithin(resolveLinks(resolve(scope.root, linked)), real)) return true;
   return GIT_FOLDER.test(real) || GIT_FOLDER.test(absolutePath(scope.root, path));

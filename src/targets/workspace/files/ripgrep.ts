@@ -6,7 +6,7 @@ import { LIMITS } from '../../../core/limits.ts';
 import { head } from '../../../core/text.ts';
 import { isWithin } from '../../../system/paths.ts';
 import { superviseChild } from '../../../system/shell-child.ts';
-import type { Scope } from '../scope.ts';
+import type { WorkspaceScope } from '../scope.ts';
 import { realHome } from './paths.ts';
 
 const TIMEOUT_MS = 60_000;
@@ -25,7 +25,7 @@ interface Search {
   nothing: string;
 }
 
-export async function ripgrep(scope: Scope, search: Search, signal: AbortSignal): Promise<string> {
+export async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSignal): Promise<string> {
   const { rgPath } = await import('@vscode/ripgrep');
   const full = new AbortController();
   const lines: string[] = [];
@@ -66,7 +66,7 @@ export async function ripgrep(scope: Scope, search: Search, signal: AbortSignal)
   return lines.join('\n') || search.nothing;
 }
 
-function commonArgs(scope: Scope, folder: string): string[] {
+function commonArgs(scope: WorkspaceScope, folder: string): string[] {
   const args = ['--no-config', '--no-messages', '--color=never', '--sort=path', '--hidden', '--null', '--iglob=!.git'];
   if (!isInRepository(folder)) {
     // Ignore files count without git too, but no repository's edge then keeps out those above the workspace.

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { ToolError } from '../../../core/errors.ts';
 import type { CallContext, ReadBack, ToolOutput } from '../../../core/ports/tool.ts';
 import { type GitInput, pathspecs } from './input.ts';
-import { commitAt, outputOf, type Repository } from './repository.ts';
+import { commitAt, gitOutput, type Repository } from './repository.ts';
 
 const LIST_UNTRACKED = ['ls-files', '--others', '--exclude-standard', '-z', '--'];
 const ANNOUNCE = ['add', '--intent-to-add', '--ignore-removal', '--'];
@@ -55,7 +55,7 @@ export async function commit(repository: Repository, input: GitInput, call: Call
   if (untracked && result.exitCode !== 0 && !call.signal.aborted && (await commitAt(repository, ref)) === parent) {
     await repository.run(['update-index', '--force-remove', '-z', '--stdin'], { stdin: untracked });
   }
-  return outputOf(result);
+  return gitOutput(result);
 }
 
 const words = (text: string): string => text.trim().replace(/\s+/g, ' ');

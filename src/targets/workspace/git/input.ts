@@ -49,7 +49,7 @@ export function pathspecs(root: string, paths: readonly string[] = []): string[]
 }
 
 /** Refuses what the flat schema lets through. An argument that was ignored could make a call do the unexpected. */
-export function validate(root: string, { action, ...rest }: GitInput): void {
+export function validateGitInput(root: string, { action, ...rest }: GitInput): void {
   const takes = ARGUMENTS[action];
   for (const [name, value] of Object.entries(rest)) {
     // Some models fill every field, with an empty value or a number where they mean none.

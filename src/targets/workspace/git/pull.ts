@@ -1,14 +1,14 @@
 import type { CallContext, ReadBack, ToolOutput } from '../../../core/ports/tool.ts';
 import type { GitInput } from './input.ts';
-import { batchSsh, chooseRemote, currentBranch, setting } from './remote.ts';
-import { commitAt, outputOf, type Repository } from './repository.ts';
+import { batchSsh, chooseRemote, currentBranch, gitConfigValue } from './remote.ts';
+import { commitAt, gitOutput, type Repository } from './repository.ts';
 
 type Intent = { branch: string; commit: string | null };
 
 /** The branch's upstream where it lies on this remote, else its namesake. */
 async function sourceRef(repository: Repository, branch: string, remote: string): Promise<string> {
-  const isUpstream = (await setting(repository, `branch.${branch}.remote`)) === remote;
-  const merge = isUpstream ? await setting(repository, `branch.${branch}.merge`) : undefined;
+  const isUpstream = (await gitConfigValue(repository, `branch.${branch}.remote`)) === remote;
+  const merge = isUpstream ? await gitConfigValue(repository, `branch.${branch}.merge`) : undefined;
   return merge && /^refs\/[^:*\s]+$/.test(merge) ? merge : `refs/heads/${branch}`;
 }
 
@@ -24,13 +24,13 @@ export async function pull(repository: Repository, input: GitInput, call: CallCo
     `--refmap=+refs/heads/*:refs/remotes/${remote}/*`,
   ];
   const fetched = await repository.run(['fetch', ...alone, '--', remote, source], { env: await batchSsh(repository) });
-  if (fetched.exitCode !== 0) return outputOf(fetched);
+  if (fetched.exitCode !== 0) return gitOutput(fetched);
 
   const commit = await commitAt(repository, 'FETCH_HEAD');
   await call.note({ branch, commit } satisfies Intent);
   const forwardOnly = ['--ff-only', '--no-squash', '--no-autostash', '--no-overwrite-ignore'];
   const merged = await repository.run(['merge', ...forwardOnly, commit ?? 'FETCH_HEAD']);
-  if (!merged.output.includes('Not possible to fast-forward')) return outputOf(merged);
+  if (!merged.output.includes('Not possible to fast-forward')) return gitOutput(merged);
   return {
     status: 'error',
     text: `${branch} has diverged from ${remote}, and pull only fast-forwards. The branch is as it was: it needs a merge or a rebase.`,

@@ -1,8 +1,8 @@
 import { ToolError } from '../../../core/errors.ts';
 import type { CallContext, ReadBack, ToolOutput } from '../../../core/ports/tool.ts';
 import type { GitInput } from './input.ts';
-import { batchSsh, chooseRemote, currentBranch, setting } from './remote.ts';
-import { commitAt, outputOf, type Repository } from './repository.ts';
+import { batchSsh, chooseRemote, currentBranch, gitConfigValue } from './remote.ts';
+import { commitAt, gitOutput, type Repository } from './repository.ts';
 
 type Intent = { remote: string; branch: string; commit: string };
 
@@ -17,13 +17,13 @@ export async function push(repository: Repository, input: GitInput, call: CallCo
   const ref = `refs/heads/${branch}`;
   const commit = await commitAt(repository, ref);
   if (!commit) throw new ToolError(`${branch} has no commits to push.`);
-  const track = (await setting(repository, upstream)) ? [] : ['--set-upstream'];
+  const track = (await gitConfigValue(repository, upstream)) ? [] : ['--set-upstream'];
   const env = await batchSsh(repository);
   await call.note({ remote, branch, commit } satisfies Intent);
 
   // A refspec with both sides overrides `push.default` and `remote.*.push`, which could force or go elsewhere.
   const alone = ['--no-follow-tags', '--recurse-submodules=no', ...track, '--', remote, `${ref}:${ref}`];
-  return outputOf(await repository.run(['-c', `remote.${remote}.mirror=false`, 'push', ...alone], { env }));
+  return gitOutput(await repository.run(['-c', `remote.${remote}.mirror=false`, 'push', ...alone], { env }));
 }
 
 /** Whether the branch at `url` holds the commit. Undefined where it can't be reached, or holds commits unknown here. */

@@ -2,7 +2,7 @@ import { devNull } from 'node:os';
 import { ToolError } from '../../../core/errors.ts';
 import type { ToolOutput } from '../../../core/ports/tool.ts';
 import { type GitInput, pathspecs } from './input.ts';
-import { commitAt, outputOf, type Repository } from './repository.ts';
+import { commitAt, gitOutput, type Repository } from './repository.ts';
 
 // Reads need no approval, so nothing that a repository's settings name may run, and the index stays as it is.
 
@@ -38,21 +38,21 @@ async function withoutFilters(repository: Repository): Promise<string[]> {
 async function read(repository: Repository, args: string[], input: GitInput, ifSilent: string): Promise<ToolOutput> {
   const settings = [...INERT_SETTINGS, ...(await withoutFilters(repository))].flatMap((setting) => ['-c', setting]);
   const subject = [...(input.ref ? [input.ref] : []), '--', ...pathspecs(repository.root, input.paths)];
-  return outputOf(await repository.run([...settings, ...args, ...subject], { env: INERT_ENVIRONMENT }), ifSilent);
+  return gitOutput(await repository.run([...settings, ...args, ...subject], { env: INERT_ENVIRONMENT }), ifSilent);
 }
 
-export async function status(repository: Repository, input: GitInput): Promise<ToolOutput> {
+export async function gitStatus(repository: Repository, input: GitInput): Promise<ToolOutput> {
   const args = ['status', '--short', '--branch', '--untracked-files=normal', NO_SUBMODULES];
   const output = await read(repository, args, input, '');
   return output.status || output.text.includes('\n') ? output : { text: `${output.text}\nNo changes.` };
 }
 
-export function diff(repository: Repository, input: GitInput): Promise<ToolOutput> {
+export function gitDiff(repository: Repository, input: GitInput): Promise<ToolOutput> {
   const args = ['diff', ...PLAIN_DIFF, '--relative', ...(input.staged ? ['--cached'] : [])];
   return read(repository, args, input, 'No differences. Untracked files show only in status.');
 }
 
-export async function log(repository: Repository, input: GitInput): Promise<ToolOutput> {
+export async function gitLog(repository: Repository, input: GitInput): Promise<ToolOutput> {
   if (!input.ref && !(await commitAt(repository, 'HEAD', INERT_ENVIRONMENT))) return { text: 'No commits yet.' };
   // Without paths, empty commits and merges belong to the history too.
   const whole =

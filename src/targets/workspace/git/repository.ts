@@ -8,7 +8,7 @@ import { runProgram } from '../../../system/shell.ts';
 import { superviseChild } from '../../../system/shell-child.ts';
 import { findProgram } from '../../../system/shell-environment.ts';
 import { secretFinder } from '../printed-secrets.ts';
-import { DEFAULT_SHELL_TIMEOUT_SECONDS, type Scope } from '../scope.ts';
+import { DEFAULT_SHELL_TIMEOUT_SECONDS, type WorkspaceScope } from '../scope.ts';
 
 /** These would point git at another repository, change what a path means, or give a prompt a place to appear. */
 const UNWANTED_VARIABLE =
@@ -28,19 +28,19 @@ const NO_PROMPTS = {
 
 const PLAIN_OUTPUT = ['--no-pager', '-c', 'color.ui=false', '-c', 'core.quotePath=false'];
 
-export type Result = CommandResult & { spilled: boolean };
+export type GitResult = CommandResult & { spilled: boolean };
 
 export interface Repository {
   readonly root: string;
   readonly env: NodeJS.ProcessEnv;
   /** Runs git for output that the model reads. */
-  run(args: readonly string[], options?: { env?: NodeJS.ProcessEnv; stdin?: string }): Promise<Result>;
+  run(args: readonly string[], options?: { env?: NodeJS.ProcessEnv; stdin?: string }): Promise<GitResult>;
   /** Runs git for an answer: its whole stdout, or undefined where it exits with an error. */
   ask(args: readonly string[], env?: NodeJS.ProcessEnv): Promise<string | undefined>;
 }
 
 /** The repository that holds the workspace, as one call sees it. */
-export async function openRepository(scope: Scope, call: CallContext): Promise<Repository> {
+export async function openRepository(scope: WorkspaceScope, call: CallContext): Promise<Repository> {
   const git = findProgram('git');
   if (!git) throw new ToolError("git isn't installed, or isn't on the PATH.");
   const inherited = Object.entries(scope.env).filter(([name]) => !UNWANTED_VARIABLE.test(name));
@@ -92,7 +92,7 @@ export async function commitAt(repository: Repository, ref: string, env?: NodeJS
 }
 
 /** What git said, for the model. `ifSilent` stands in for the empty output of a success. */
-export function outputOf({ ended, exitCode, output, spilled }: Result, ifSilent = 'Done.'): ToolOutput {
+export function gitOutput({ ended, exitCode, output, spilled }: GitResult, ifSilent = 'Done.'): ToolOutput {
   const text = output.trimEnd();
   if (exitCode === 0) return { text: text || ifSilent, spilled };
   const ending = {

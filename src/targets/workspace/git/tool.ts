@@ -3,22 +3,22 @@ import type { Json } from '../../../core/json.ts';
 import type { Assessment, CallContext, ReadBack, Tool, ToolOutput } from '../../../core/ports/tool.ts';
 import { inputOf } from '../../../core/schema.ts';
 import { oneLine } from '../../../core/text.ts';
-import { matches } from '../../../core/wildcard.ts';
-import type { Scope } from '../scope.ts';
+import { matchesWildcard } from '../../../core/wildcard.ts';
+import type { WorkspaceScope } from '../scope.ts';
 import { commit, readBackCommit } from './commit.ts';
-import { type GitInput, gitInput, validate } from './input.ts';
+import { type GitInput, gitInput, validateGitInput } from './input.ts';
 import { pull, readBackPull } from './pull.ts';
 import { push, readBackPush } from './push.ts';
-import { diff, log, status } from './reads.ts';
+import { gitDiff, gitLog, gitStatus } from './reads.ts';
 import { openRepository, type Repository } from './repository.ts';
 
 type Step<Result> = (repository: Repository, input: GitInput, call: CallContext) => Promise<Result>;
 
 /** An action that changes something writes a note just before it does, and has a `readBack` to go with it. */
 const ACTIONS: Record<GitInput['action'], { run: Step<ToolOutput>; readBack?: Step<ReadBack> }> = {
-  status: { run: status },
-  diff: { run: diff },
-  log: { run: log },
+  status: { run: gitStatus },
+  diff: { run: gitDiff },
+  log: { run: gitLog },
   commit: { run: commit, readBack: readBackCommit },
   pull: { run: pull, readBack: readBackPull },
   push: { run: push, readBack: readBackPush },
@@ -38,7 +38,7 @@ function assess({ action, ref, remote, paths = [], message = '' }: GitInput): As
   return { ...change, preview: `${message.trim()}\n\nCommits: ${paths.join(', ') || 'what is staged'}` };
 }
 
-async function readBack(scope: Scope, input: GitInput, call: CallContext): Promise<ReadBack> {
+async function readBack(scope: WorkspaceScope, input: GitInput, call: CallContext): Promise<ReadBack> {
   if (call.notes.length === 0) return { happened: false };
   try {
     return await ACTIONS[input.action].readBack?.(await openRepository(scope, call), input, call);
@@ -49,7 +49,7 @@ async function readBack(scope: Scope, input: GitInput, call: CallContext): Promi
   }
 }
 
-export function gitTool(scope: Scope): Tool {
+export function gitTool(scope: WorkspaceScope): Tool {
   const tool: Tool<GitInput> = {
     name: 'git',
     description: DESCRIPTION,
@@ -57,11 +57,11 @@ export function gitTool(scope: Scope): Tool {
     readOnly: false,
     checkPattern(pattern) {
       const actions = Object.keys(ACTIONS);
-      if (actions.some((action) => matches(pattern, action))) return undefined;
+      if (actions.some((action) => matchesWildcard(pattern, action))) return undefined;
       return `A pattern for git matches the action alone: ${actions.join(', ')}`;
     },
     assess(input) {
-      validate(scope.root, input);
+      validateGitInput(scope.root, input);
       return assess(input);
     },
     async run(input, call) {

@@ -1,47 +1,55 @@
 import type { Batch } from '../../../core/ports/target.ts';
-import type { Scope } from '../scope.ts';
+import type { WorkspaceScope } from '../scope.ts';
 import { CommandWatch } from './commands.ts';
-import { editedPaths, type Hold, hold, type Sighting, sightingOf, withMissingFolders, writesTo } from './edits.ts';
-import type { Images } from './images.ts';
+import {
+  editedPaths,
+  lockEditedPaths,
+  type ObservedChange,
+  observedChangeOf,
+  type PathLock,
+  withMissingFolders,
+  writesTo,
+} from './edits.ts';
+import type { FileCopies } from './images.ts';
 import { tick } from './overlap.ts';
 import type { Protection } from './protect.ts';
 import type { SnapshotRef } from './snapshots/snapshot.ts';
-import { asFileChanges, type FileChange, isSame, type State } from './state.ts';
-import type { Outset } from './watches.ts';
+import { asFileChanges, type FileChange, isSame, type PathState } from './state.ts';
+import type { WatchBaseline } from './watches.ts';
 
 /** Time for the edits that open a batch. After it, a command of the same batch must not keep other agents waiting. */
 const MIXED_LOCK_MS = 300;
 
 export type Baseline = {
-  files: { path: string; state: State; earlierWrites: number }[];
+  files: { path: string; state: PathState; earlierWrites: number }[];
   snapshot: SnapshotRef | null;
 };
 
-export interface Transaction {
-  readonly scope: Scope;
+export interface TransactionContext {
+  readonly scope: WorkspaceScope;
   readonly batch: Pick<Batch, 'calls' | 'earlier' | 'signal' | 'callNotes' | 'watchesChecks'>;
   readonly protection: Protection;
-  readonly images: Images;
+  readonly copies: FileCopies;
 }
 
 /** One try at a batch: from a baseline to what has changed since. A pause or a crash ends it, and the next begins anew. */
-export class Attempt {
+export class BatchAttempt {
   /** Set once it has begun, where it may run a command. */
-  outset: Outset | undefined;
-  readonly #of: Transaction;
+  baseline: WatchBaseline | undefined;
+  readonly #of: TransactionContext;
   #baseline: Baseline = { files: [], snapshot: null };
   #commands: CommandWatch | undefined;
-  #hold: Hold | undefined;
+  #hold: PathLock | undefined;
   #unlockTimer: NodeJS.Timeout | undefined;
   #since = 0;
   #hasCrashed = false;
 
-  constructor(transaction: Transaction) {
+  constructor(transaction: TransactionContext) {
     this.#of = transaction;
   }
 
   async begin(): Promise<Baseline> {
-    const { batch, images } = this.#of;
+    const { batch, copies } = this.#of;
     const paths = editedPaths(batch.calls);
     let snapshot: SnapshotRef | null = null;
     if (batch.calls.some((call) => !call.edits)) {
@@ -50,16 +58,16 @@ export class Attempt {
       const taken = await commands.begin();
       const earlier = asFileChanges(batch.earlier);
       snapshot = taken.ref;
-      this.outset = { snapshot: taken, changesBefore: earlier.length };
+      this.baseline = { snapshot: taken, changesBefore: earlier.length };
       const followed = earlier.filter(staysCovered).map(({ path }) => path);
       paths.push(...followed.filter((path) => !commands.covers(path)));
     }
-    this.#hold = await hold(batch, () => withMissingFolders(paths), batch.signal);
+    this.#hold = await lockEditedPaths(batch, () => withMissingFolders(paths), batch.signal);
     this.#since = tick();
     const files = await Promise.all(
       this.#hold.paths.map(async (path) => ({
         path,
-        state: await images.take(path),
+        state: await copies.take(path),
         earlierWrites: writesTo(path, batch).length,
       })),
     );
@@ -77,26 +85,26 @@ export class Attempt {
   }
 
   /** What has changed since the baseline. The edited files stay locked until `end`. */
-  async observe(mayHaveRunCommands: boolean): Promise<Sighting[]> {
-    const { batch, images } = this.#of;
+  async observe(mayHaveRunCommands: boolean): Promise<ObservedChange[]> {
+    const { batch, copies } = this.#of;
     const { files } = this.#baseline;
     const paths = files.map(({ path }) => path);
     const scanned = mayHaveRunCommands ? await this.#commands?.changes(new Set(paths), batch.signal) : [];
     if (this.#commands || !this.#hold) {
       const loose = this.#hold;
       loose?.unlock();
-      this.#hold = await hold(batch, () => paths, batch.signal).finally(() => loose?.end('withdrawn'));
+      this.#hold = await lockEditedPaths(batch, () => paths, batch.signal).finally(() => loose?.end('withdrawn'));
     }
     // A command that was cut off may be what wrote last, so only without one is that known to be a person.
     const isOrphaned = this.#hasCrashed && !this.#commands;
     const edited = await Promise.all(
       files.map(async ({ path, state, earlierWrites }) => {
-        const seen = { path, before: state, after: await images.take(path) };
+        const seen = { path, before: state, after: await copies.take(path) };
         const parts = this.#commands?.watcher.claimEdited(seen, { since: this.#since, until: tick() }) ?? [seen];
         const writes = writesTo(path, batch).slice(earlierWrites);
         return parts
           .filter((part) => !isSame(part.before, part.after))
-          .map((part) => sightingOf(part, writes, isOrphaned));
+          .map((part) => observedChangeOf(part, writes, isOrphaned));
       }),
     );
     return [...edited.flat(), ...(scanned ?? [])];
@@ -110,8 +118,8 @@ export class Attempt {
 }
 
 /** What has changed since a baseline that was stored, perhaps by a process that has died. */
-export async function observeLater(transaction: Transaction, baseline: Baseline): Promise<Sighting[]> {
-  const attempt = new Attempt(transaction);
+export async function observeLater(transaction: TransactionContext, baseline: Baseline): Promise<ObservedChange[]> {
+  const attempt = new BatchAttempt(transaction);
   try {
     attempt.recover(baseline);
     return await attempt.observe(true);

@@ -1,12 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 import { MB } from '../../../core/limits.ts';
-import type { Transaction } from './attempt.ts';
-import type { Sighting } from './edits.ts';
-import type { Images } from './images.ts';
+import type { TransactionContext } from './attempt.ts';
+import type { ObservedChange } from './edits.ts';
+import type { FileCopies } from './images.ts';
 import { lock } from './locks.ts';
-import { tick, Watcher } from './overlap.ts';
+import { OverlapWatcher, tick } from './overlap.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
-import { gapOf, type State, type Transition } from './state.ts';
+import { gapOf, type PathState, type Transition } from './state.ts';
 
 /** Scans take turns, so that each sees all that the one before has claimed. No path has this name. */
 const SCANNER = '\0scanner';
@@ -16,14 +16,14 @@ const POST_IMAGE_BUDGET = { ms: 5000, bytes: 128 * MB };
 
 /** Finds what changed while a batch's commands ran, and that no other agent accounts for. */
 export class CommandWatch {
-  readonly watcher: Watcher;
-  readonly #of: Transaction;
+  readonly watcher: OverlapWatcher;
+  readonly #of: TransactionContext;
   #snapshot: Snapshot | undefined;
   #since = 0;
 
-  constructor(transaction: Transaction) {
+  constructor(transaction: TransactionContext) {
     this.#of = transaction;
-    this.watcher = new Watcher(transaction.batch);
+    this.watcher = new OverlapWatcher(transaction.batch);
   }
 
   async begin(): Promise<Snapshot> {
@@ -58,11 +58,11 @@ export class CommandWatch {
     return this.#snapshot?.covers(path) ?? false;
   }
 
-  async changes(except: ReadonlySet<string>, signal: AbortSignal): Promise<Sighting[]> {
+  async changes(except: ReadonlySet<string>, signal: AbortSignal): Promise<ObservedChange[]> {
     const snapshot = this.#snapshot;
     if (!snapshot) return [];
     const unlock = await lock([SCANNER], signal);
-    let sightings: Sighting[];
+    let sightings: ObservedChange[];
     try {
       const span = { since: this.#since, until: tick() };
       sightings = (await snapshot.compare(() => this.watcher.paths(), signal))
@@ -72,25 +72,25 @@ export class CommandWatch {
     } finally {
       unlock();
     }
-    await keepImages(this.#of.images, snapshot, sightings, signal);
+    await keepCopies(this.#of.copies, snapshot, sightings, signal);
     return sightings;
   }
 }
 
 /** Moves the images of what changed from the cache, which may be dropped, to the blobs, which last. */
-export async function keepImages(
-  images: Images,
+export async function keepCopies(
+  copies: FileCopies,
   snapshot: Snapshot,
   sightings: Transition[],
   signal: AbortSignal,
 ): Promise<void> {
   let keptBytes = 0;
-  const keep = async (state: State, isAffordable: boolean): Promise<State> => {
+  const keep = async (state: PathState, isAffordable: boolean): Promise<PathState> => {
     if (state?.kind !== 'file' || gapOf(state)) return state;
     if (!isAffordable) return { ...state, gap: 'is part of more output than Belay keeps of one command' };
-    const bytes = snapshot.image(state.hash) ?? (await images.bytesOf(state));
+    const bytes = snapshot.image(state.hash) ?? (await copies.bytesOf(state));
     keptBytes += bytes?.length ?? 0;
-    return bytes ? images.keep(state, bytes) : { ...state, gap: 'has lost its stored copy' };
+    return bytes ? copies.keep(state, bytes) : { ...state, gap: 'has lost its stored copy' };
   };
 
   await inGroups(sightings, async (seen) => {

@@ -4,8 +4,8 @@ import { statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../../../system/paths.ts';
 import { absolutePath, resolveLinks } from '../files/paths.ts';
-import type { Scope } from '../scope.ts';
-import { namesIn } from './disk.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { listNames } from './disk.ts';
 
 /** In any folder, since any may be the next run's workspace, and in each spelling that macOS or Windows takes. */
 const SETTINGS = /(^|[\\/])(belay\.json|\.mcp\.json|\.belay[. ]*[\\/]agents)[. ]*($|[\\/:])/iu;
@@ -14,7 +14,7 @@ const NODE_SCRIPT = /\bnode\s+(?:-\S+\s+)*([\w./-]+)/g;
 const PYTHON_MODULE = /\s-m\s*([\w.]+)/g;
 
 /** Whether writing there changes Belay's settings, or a file that a hook or a checker names. `real` has no links. */
-export function isControlFile(whole: Scope, named: string, real: string): boolean {
+export function isControlFile(whole: WorkspaceScope, named: string, real: string): boolean {
   if (SETTINGS.test(named) || SETTINGS.test(real)) return true;
   const { root, extraRoots, host, options } = whole;
   const folders = new Set([root, ...extraRoots, ...foldersAround(real, root)]);
@@ -24,7 +24,7 @@ export function isControlFile(whole: Scope, named: string, real: string): boolea
   const files = [
     join(host.home, 'config.json'),
     ...[...folders].flatMap((folder) => [join(folder, 'belay.json'), join(folder, '.mcp.json')]),
-    ...agentFolders.flatMap((folder) => namesIn(folder).map((name) => join(folder, name))),
+    ...agentFolders.flatMap((folder) => listNames(folder).map((name) => join(folder, name))),
     ...commands.flatMap((command) => pathsNamedBy(command, whole)),
   ];
   const [spelling, identity] = [foldCase(real), identityOf(real)];
@@ -43,7 +43,7 @@ function foldersAround(path: string, root: string): string[] {
  * Every word of the command, read as a path. It is not parsed as a shell would, since a name can hide in a string for
  * `sh -c` or `node -e`, and a word too many costs one approval at most.
  */
-function pathsNamedBy(command: string, { root, env }: Scope): string[] {
+function pathsNamedBy(command: string, { root, env }: WorkspaceScope): string[] {
   const line = command.replace(/\$(?:env:)?\{?(\w+)\}?/g, (_, name: string) =>
     name === 'PWD' ? root : (env[name] ?? ''),
   );

@@ -2,10 +2,10 @@ import { isUtf8 } from 'node:buffer';
 import { structuredPatch } from 'diff';
 import { isEnvFile, secretsInEnvFile } from '../env-files.ts';
 import { decode, encodingOf } from '../files/encoding.ts';
-import { displayPath, type Scope } from '../scope.ts';
-import { byPath, stretches } from './history.ts';
-import { Images } from './images.ts';
-import { type FileChange, gapOf, isSame, type State } from './state.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { byPath, mergeConsecutiveChanges } from './history.ts';
+import { FileCopies } from './images.ts';
+import { type FileChange, gapOf, isSame, type PathState } from './state.ts';
 
 /** Past these, a file is shown as wholly replaced, which is as true and takes no search. */
 const FILE_BUDGET_MS = 1000;
@@ -15,16 +15,16 @@ const NO_NEWLINE = '\n\\ No newline at end of file\n';
 
 type Side = { mode: string; text: string } | undefined;
 
-export async function diff(scope: Scope, changes: readonly FileChange[]): Promise<string> {
-  const images = new Images(scope.host);
+export async function diffFileChanges(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<string> {
+  const copies = new FileCopies(scope.host);
   const deadlineMs = performance.now() + TOTAL_BUDGET_MS;
   const remarks: string[] = [];
   const patches: string[] = [];
   const histories = [...byPath(changes)].sort(([a], [b]) => (a < b ? -1 : 1));
-  for (const change of histories.flatMap(([, history]) => stretches(history))) {
+  for (const change of histories.flatMap(([, history]) => mergeConsecutiveChanges(history))) {
     if (isSame(change.before, change.after)) continue;
     const name = displayPath(scope, change.path);
-    const [before, after] = [await sideOf(change.before, images), await sideOf(change.after, images)];
+    const [before, after] = [await sideOf(change.before, copies), await sideOf(change.after, copies)];
     // The file may no longer hold the secrets that it held then.
     for (const side of isEnvFile(change.path) ? [before, after] : []) {
       if (side && 'text' in side) scope.host.redactor.learn(secretsInEnvFile(Buffer.from(side.text)));
@@ -43,14 +43,14 @@ export async function diff(scope: Scope, changes: readonly FileChange[]): Promis
 }
 
 async function sideOf(
-  state: State,
-  images: Images,
+  state: PathState,
+  copies: FileCopies,
 ): Promise<(NonNullable<Side> & { isBinary?: boolean; isRecoded?: boolean }) | { gap: string } | undefined> {
   if (state?.kind === 'link') return { mode: LINK_MODE, text: state.target };
   const gap = gapOf(state);
   if (gap) return { gap };
   if (state?.kind !== 'file') return undefined;
-  const bytes = await images.bytesOf(state);
+  const bytes = await copies.bytesOf(state);
   if (!bytes) return { gap: 'has lost its stored copy' };
   const mode = state.mode & 0o100 ? '100755' : '100644';
   const buffer = Buffer.from(bytes);

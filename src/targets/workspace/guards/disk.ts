@@ -13,10 +13,10 @@ import {
 import { dirname } from 'node:path';
 import { sha256 } from '../../../core/hash.ts';
 import { LIMITS, MB } from '../../../core/limits.ts';
-import type { FileState, LinkState, State } from './state.ts';
+import type { FileState, LinkState, PathState } from './state.ts';
 
-export const LARGEST_IMAGE_BYTES = LIMITS.editedFileBytes;
-const TOO_LARGE = `is larger than ${LARGEST_IMAGE_BYTES / MB} MB`;
+export const LARGEST_COPY_BYTES = LIMITS.editedFileBytes;
+const TOO_LARGE = `is larger than ${LARGEST_COPY_BYTES / MB} MB`;
 export const UNREADABLE = "can't be read";
 
 /** Neither follows a link nor waits on a pipe that took the file's place a moment ago. */
@@ -39,7 +39,7 @@ export function changeTimeOf(path: string): number {
   return statOf(path)?.ctimeMs ?? (path === dirname(path) ? 0 : changeTimeOf(dirname(path)));
 }
 
-export function namesIn(folder: string): string[] {
+export function listNames(folder: string): string[] {
   try {
     return readdirSync(folder);
   } catch {
@@ -57,7 +57,7 @@ export function direntsIn(folder: string): Dirent[] | undefined {
 }
 
 /** Empty where no regular file can be read there. */
-export function textOf(path: string): string {
+export function readTextOrEmpty(path: string): string {
   try {
     return statOf(path)?.isFile() ? readWhole(path).toString() : '';
   } catch {
@@ -74,7 +74,7 @@ export function obstacleTo(path: string): string | undefined {
 }
 
 /** What is at `path` itself. What only a link leads to isn't. */
-export function look(path: string): { state: State; bytes?: Buffer } {
+export function readPathState(path: string): { state: PathState; bytes?: Buffer } {
   if (obstacleTo(path)) return { state: null };
   const stats = statOf(path);
   if (stats === undefined) return { state: null };
@@ -85,19 +85,19 @@ export function look(path: string): { state: State; bytes?: Buffer } {
 export function readLeaf(path: string, stats: Stats): { state: FileState | LinkState; bytes?: Buffer } {
   try {
     if (stats.isSymbolicLink()) return { state: { kind: 'link', target: readlinkSync(path) } };
-    if (!stats.isFile()) return { state: unread(stats, 'is no regular file') };
-    if (stats.size > LARGEST_IMAGE_BYTES) return { state: unread(stats, TOO_LARGE) };
+    if (!stats.isFile()) return { state: unreadFileState(stats, 'is no regular file') };
+    if (stats.size > LARGEST_COPY_BYTES) return { state: unreadFileState(stats, TOO_LARGE) };
     const bytes = readWhole(path);
     const state: FileState = { kind: 'file', hash: sha256(bytes), mode: modeOf(stats) };
     if (stats.nlink > 1) state.linked = true;
     return { state, bytes };
   } catch {
-    return { state: unread(stats, UNREADABLE) };
+    return { state: unreadFileState(stats, UNREADABLE) };
   }
 }
 
 /** A file that is known only from outside. */
-export function unread(stats: Stats, gap: string): FileState {
+export function unreadFileState(stats: Stats, gap: string): FileState {
   const hash = [stats.size, stats.mtimeMs, stats.ctimeMs, stats.ino].join(':');
   return { kind: 'file', hash, mode: modeOf(stats), gap };
 }

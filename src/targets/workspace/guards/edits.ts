@@ -2,9 +2,9 @@
 import { dirname } from 'node:path';
 import type { Batch } from '../../../core/ports/target.ts';
 import type { Assessment } from '../../../core/ports/tool.ts';
-import { look, statOf } from './disk.ts';
+import { readPathState, statOf } from './disk.ts';
 import { lock } from './locks.ts';
-import { announce } from './overlap.ts';
+import { announceEdit } from './overlap.ts';
 import { type FileChange, isOfFolder, memoOf, type Transition } from './state.ts';
 
 /** What a file tool notes before it writes: the fingerprints of what it found, and of what it will leave. */
@@ -14,9 +14,9 @@ type Write = { before: string | null; after: string };
  * A change as it was seen, before it is known which calls began. It is the work of the batch's `edits`, of `others`
  * (a command, an agent, a person), or of `both`.
  */
-export type Sighting = Transition & { source: 'edits' | 'others' | 'both' };
+export type ObservedChange = Transition & { source: 'edits' | 'others' | 'both' };
 
-export interface Hold {
+export interface PathLock {
   readonly paths: readonly string[];
   /** Lets other agents at the files, while their commands still leave them to this batch. */
   unlock(): void;
@@ -44,20 +44,24 @@ export function withMissingFolders(paths: readonly string[]): string[] {
 }
 
 /** Locks `paths()`, which may grow while it waits: a folder can be gone after another agent's rollback. */
-export async function hold(owner: object, paths: () => readonly string[], signal: AbortSignal): Promise<Hold> {
+export async function lockEditedPaths(
+  owner: object,
+  paths: () => readonly string[],
+  signal: AbortSignal,
+): Promise<PathLock> {
   const wanted = new Set(paths());
   const unlock = await lock([...wanted], signal);
   const held = paths();
   if (!held.every((path) => wanted.has(path))) {
     unlock();
-    return hold(owner, paths, signal);
+    return lockEditedPaths(owner, paths, signal);
   }
-  const endings = held.map((path) => ({ path, end: announce(owner, path, look(path).state) }));
+  const endings = held.map((path) => ({ path, end: announceEdit(owner, path, readPathState(path).state) }));
   return {
     paths: held,
     unlock,
     end(withdrawn) {
-      for (const { path, end } of endings) end(withdrawn ? undefined : () => look(path).state);
+      for (const { path, end } of endings) end(withdrawn ? undefined : () => readPathState(path).state);
       unlock();
     },
   };
@@ -70,7 +74,7 @@ export function writesTo(path: string, batch: Pick<Batch, 'calls' | 'callNotes'>
 }
 
 /** `hasCrashed`: whatever followed the writes came after the process died. */
-export function sightingOf(seen: Transition, writes: readonly Write[], hasCrashed: boolean): Sighting {
+export function observedChangeOf(seen: Transition, writes: readonly Write[], hasCrashed: boolean): ObservedChange {
   if (isOfFolder(seen)) return { ...seen, source: 'edits' };
   let content = memoOf(seen.before);
   for (const { before, after } of writes) {
@@ -86,7 +90,7 @@ export function sightingOf(seen: Transition, writes: readonly Write[], hasCrashe
 }
 
 /** Those of the sightings that are the batch's doing, each with its cause. */
-export function attribute(sightings: readonly Sighting[], begun: readonly Assessment[]): FileChange[] {
+export function attributeChanges(sightings: readonly ObservedChange[], begun: readonly Assessment[]): FileChange[] {
   const ranCommand = begun.some((call) => !call.edits);
   const mayBreak = new Set(editedPaths(begun.filter((call) => call.edits?.allowErrors)));
   return sightings

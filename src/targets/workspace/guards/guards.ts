@@ -1,12 +1,12 @@
 import { fingerprint } from '../../../core/hash.ts';
 import type { Target } from '../../../core/ports/target.ts';
 import type { Tool } from '../../../core/ports/tool.ts';
-import type { Scope } from '../scope.ts';
+import type { WorkspaceScope } from '../scope.ts';
 import type { Baseline } from './attempt.ts';
 import { isControlFile } from './control-files.ts';
-import { look } from './disk.ts';
-import { asFileChanges, memoOf, type State } from './state.ts';
-import type { Watches } from './watches.ts';
+import { readPathState } from './disk.ts';
+import { asFileChanges, memoOf, type PathState } from './state.ts';
+import type { ProtectedFileWatches } from './watches.ts';
 
 /** What `write` and `edit` ask before they touch a file. `real` is its path with links resolved. */
 export interface WriteGuards {
@@ -18,7 +18,15 @@ export interface WriteGuards {
 export interface Guards
   extends Pick<
     Target,
-    'transact' | 'regressions' | 'allowedErrors' | 'strays' | 'endWatches' | 'checks' | 'fingerprints' | 'diff' | 'undo'
+    | 'transact'
+    | 'regressions'
+    | 'allowedErrors'
+    | 'backgroundChanges'
+    | 'endWatches'
+    | 'checks'
+    | 'fingerprints'
+    | 'diff'
+    | 'undo'
   > {
   /** The same tool, such that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
@@ -26,15 +34,15 @@ export interface Guards
 }
 
 /** Each part is loaded when it is first needed, so a run that only reads pays for none. */
-export function createGuards(scope: Scope): Guards {
+export function createGuards(scope: WorkspaceScope): Guards {
   const protects = Boolean(scope.options.protect?.length);
   const markers = new Set<string>();
   /** By path: what the protected files that batches edit are to be. */
-  const originals = new Map<string, State>();
+  const originals = new Map<string, PathState>();
   let hasCheckedGlobs = !protects;
-  let loading: Promise<Watches> | undefined;
-  function watches(): Promise<Watches> {
-    loading ??= import('./watches.ts').then(({ Watches }) => new Watches(scope, markers));
+  let loading: Promise<ProtectedFileWatches> | undefined;
+  function watches(): Promise<ProtectedFileWatches> {
+    loading ??= import('./watches.ts').then(({ ProtectedFileWatches }) => new ProtectedFileWatches(scope, markers));
     return loading;
   }
 
@@ -54,8 +62,8 @@ export function createGuards(scope: Scope): Guards {
         if (protects) (await import('./protect.ts')).checkProtection(scope, real, bytes, originals.get(real));
       },
     },
-    async strays(task, signal) {
-      return protects || task.watchesChecks ? (await watches()).straysOfTask(task, signal) : [];
+    async backgroundChanges(task, signal) {
+      return protects || task.watchesChecks ? (await watches()).backgroundChangesOfTask(task, signal) : [];
     },
     async endWatches() {
       (await loading)?.endAll();
@@ -67,7 +75,7 @@ export function createGuards(scope: Scope): Guards {
         if (batch.earlier.length === 0) (await import('./unmatched.ts')).warnOfUnmatched(scope);
       }
       const watching = protects || batch.watchesChecks ? await watches() : undefined;
-      return (await import('./transact.ts')).transact(scope, batch, watching, originals);
+      return (await import('./transact.ts')).transactOnFiles(scope, batch, watching, originals);
     },
     checks: {
       async changesDuring(earlier, signal, check) {
@@ -78,7 +86,7 @@ export function createGuards(scope: Scope): Guards {
       },
       async asTheyWere(changes, command) {
         if (changes.length === 0) return undefined;
-        return (await import('../checks/originals.ts')).oldChecks(scope, asFileChanges(changes), command);
+        return (await import('../checks/originals.ts')).originalChecks(scope, asFileChanges(changes), command);
       },
       async swapIn(swap, signal) {
         return (await import('../checks/swap.ts')).swapIn(scope, asFileChanges(swap), signal);
@@ -101,15 +109,15 @@ export function createGuards(scope: Scope): Guards {
       return Object.fromEntries(paths.map((path) => [path, fingerprintAt(path)]));
     },
     async diff(changes) {
-      return (await import('./diff.ts')).diff(scope, asFileChanges(changes));
+      return (await import('./diff.ts')).diffFileChanges(scope, asFileChanges(changes));
     },
     async undo(changes, confirm) {
-      return (await import('./undo.ts')).undo(scope, asFileChanges(changes), confirm);
+      return (await import('./undo.ts')).undoFileChanges(scope, asFileChanges(changes), confirm);
     },
   };
 }
 
 function fingerprintAt(path: string): string {
-  const { state, bytes } = look(path);
+  const { state, bytes } = readPathState(path);
   return (bytes && memoOf(state)) ?? fingerprint(JSON.stringify(state));
 }

@@ -1,12 +1,12 @@
 import type { BatchReport, Damage } from '../../../core/ports/target.ts';
-import { count, oneLine } from '../../../core/text.ts';
+import { oneLine, pluralize } from '../../../core/text.ts';
 
 const LISTED = 10;
 
 /** A plain copy of the interface, so that it counts as JSON. */
 type Finding = Pick<Damage, keyof Damage>;
 
-export type Findings = {
+export type GuardFindings = {
   /** Files that no longer parse. */
   broken: Finding[];
   /** Protected files that were changed. */
@@ -28,10 +28,14 @@ function list(items: readonly Damage[]): string {
 }
 
 /** `why` says why the batch stays, or lists what a failed revert left. */
-export function hintFor(findings: Findings, rollback: BatchReport['rollback'], why: string | Damage[] = ''): string {
+export function hintFor(
+  findings: GuardFindings,
+  rollback: BatchReport['rollback'],
+  why: string | Damage[] = '',
+): string {
   const { broken, tampered, warnings, strayed = [], unchecked = [] } = findings;
   const damage = [...tampered, ...broken];
-  const errors = count(damage.length, 'critical error');
+  const errors = pluralize(damage.length, 'critical error');
   const lines: string[] = [];
   if (rollback === 'reverted') {
     lines.push(`This batch was rolled back, as it brought in ${errors}:`, list(damage));

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { type FileChange, isSame, type State, type Transition } from './state.ts';
+import { type FileChange, isSame, type PathState, type Transition } from './state.ts';
 
 /** Each path's changes in the order in which they happened. One that two agents both reported counts once. */
 export function byPath(changes: readonly FileChange[]): Map<string, FileChange[]> {
@@ -17,7 +17,7 @@ export function byPath(changes: readonly FileChange[]): Map<string, FileChange[]
 }
 
 /** Joins one path's changes wherever nobody else came in between. */
-export function stretches(history: readonly FileChange[]): FileChange[] {
+export function mergeConsecutiveChanges(history: readonly FileChange[]): FileChange[] {
   const joined: FileChange[] = [];
   for (const change of history) {
     const last = joined.at(-1);
@@ -40,7 +40,7 @@ function join(first: FileChange, second: FileChange): FileChange {
  * The changes that it takes, besides those of `history`, to get from one look at a path to a later one. `mayPredate`
  * picks those that another agent may have made before the first look, and reported after it.
  */
-export function unrecorded(
+export function unrecordedChanges(
   { path, before, after }: Transition,
   history: readonly FileChange[],
   mayPredate: (change: FileChange) => boolean,
@@ -92,6 +92,6 @@ export function unfoldFolders(changes: readonly FileChange[]): FileChange[] {
       path = dirname(path);
       return { path, before: null, after: null, [side]: { kind: 'folder', mode }, by: change.by };
     });
-    return [...around, { ...change, [side]: state as State }];
+    return [...around, { ...change, [side]: state as PathState }];
   });
 }

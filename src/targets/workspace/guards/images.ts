@@ -1,6 +1,6 @@
-import type { Host } from '../../../core/ports/target.ts';
-import { look } from './disk.ts';
-import type { FileState, State } from './state.ts';
+import type { TargetHost } from '../../../core/ports/target.ts';
+import { readPathState } from './disk.ts';
+import type { FileState, PathState } from './state.ts';
 
 export const HOLDS_KEY = 'holds a provider key';
 
@@ -11,18 +11,18 @@ export function holdsKey(bytes: Uint8Array, keys: readonly string[]): boolean {
 }
 
 /** Copies of files, for the length of one batch or undo. They are blobs, but for those that must not be stored. */
-export class Images {
-  readonly #host: Host;
+export class FileCopies {
+  readonly #host: TargetHost;
   readonly #unstored = new Map<string, Uint8Array>();
   readonly #stored = new Set<string>();
 
-  constructor(host: Host) {
+  constructor(host: TargetHost) {
     this.#host = host;
   }
 
   /** What is at `path`, with a copy kept. */
-  async take(path: string): Promise<State> {
-    const { state, bytes } = look(path);
+  async take(path: string): Promise<PathState> {
+    const { state, bytes } = readPathState(path);
     return state?.kind === 'file' && bytes ? this.keep(state, bytes) : state;
   }
 

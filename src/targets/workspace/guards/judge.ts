@@ -1,36 +1,36 @@
 import type { Damage } from '../../../core/ports/target.ts';
-import { check, isCheckable } from '../checkers/check.ts';
+import { checkSyntax, isCheckable } from '../checkers/check.ts';
 import { furtherErrors } from '../checkers/further.ts';
 import type { CheckedFile, CheckOptions } from '../checkers/language.ts';
-import { displayPath, type Scope } from '../scope.ts';
-import { look } from './disk.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { readPathState } from './disk.ts';
 import { byPath } from './history.ts';
-import type { Images } from './images.ts';
+import type { FileCopies } from './images.ts';
 import { firstTampering, type Protection } from './protect.ts';
-import { type FileChange, type FileState, isSame, type State } from './state.ts';
+import { type FileChange, type FileState, isSame, type PathState } from './state.ts';
 
-type Verdict = Awaited<ReturnType<typeof check>>;
+type Verdict = Awaited<ReturnType<typeof checkSyntax>>;
 
 const ERRORS_PER_FILE = 3;
 const UNKNOWN: Verdict = { verdict: 'unknown' };
 
-const asFile = (state: State | undefined): FileState | undefined => (state?.kind === 'file' ? state : undefined);
+const asFile = (state: PathState | undefined): FileState | undefined => (state?.kind === 'file' ? state : undefined);
 
 /** Says which critical errors a run's changes are to blame for. Whatever is in doubt, they aren't. */
-export class Judge {
-  readonly #scope: Scope;
+export class RegressionChecker {
+  readonly #scope: WorkspaceScope;
   readonly #protection: Protection;
-  readonly #images: Images;
+  readonly #copies: FileCopies;
   readonly #histories: Map<string, FileChange[]>;
   readonly #verdicts = new Map<string, Promise<Verdict>>();
   /** By content: the files as the run found them, and the changes that deleted one. */
   readonly #originals = new Map<string, { path: string; state: FileState }>();
   readonly #deletions = new Map<string, FileChange>();
 
-  constructor(scope: Scope, protection: Protection, images: Images, changes: readonly FileChange[]) {
+  constructor(scope: WorkspaceScope, protection: Protection, copies: FileCopies, changes: readonly FileChange[]) {
     this.#scope = scope;
     this.#protection = protection;
-    this.#images = images;
+    this.#copies = copies;
     this.#histories = byPath(changes);
     for (const [path, history] of this.#histories) {
       const state = asFile(history[0]?.before);
@@ -46,7 +46,7 @@ export class Judge {
   }
 
   /** The error of a protected file that the run has changed, unless it is back as it was. */
-  tampering(path: string, now: () => State): Damage[] {
+  tampering(path: string, now: () => PathState): Damage[] {
     if (!this.#protection.covers(path)) return [];
     const first = firstTampering(this.#histories.get(path) ?? []);
     if (!first) return [];
@@ -80,12 +80,12 @@ export class Judge {
   }
 
   /** The errors of a file that a command created, unless it only moved or copied a broken one. */
-  async flawsOfNew(path: string, state: State): Promise<Damage[]> {
+  async flawsOfNew(path: string, state: PathState): Promise<Damage[]> {
     const errors = await this.errors(path, state);
     return state?.kind === 'file' && errors.length > 0 && (await this.#wasFoundBroken(state)) ? [] : errors;
   }
 
-  async errors(path: string, state: State): Promise<Damage[]> {
+  async errors(path: string, state: PathState): Promise<Damage[]> {
     const result = state?.kind === 'file' ? await this.#verdict(path, state) : UNKNOWN;
     if (result.verdict !== 'broken') return [];
     return result.errors.slice(0, ERRORS_PER_FILE).map((error) => ({ path: displayPath(this.#scope, path), ...error }));
@@ -137,13 +137,13 @@ export class Judge {
     if (!this.#isCheckable(path)) return UNKNOWN;
     const file = await this.#read(path, state);
     return file
-      ? check(file, this.#checkOptions())
+      ? checkSyntax(file, this.#checkOptions())
       : { verdict: 'unknown', unchecked: state.gap && `It ${state.gap}.` };
   }
 
   async #read(path: string, state: FileState): Promise<CheckedFile | undefined> {
-    const now = look(path);
-    const bytes = asFile(now.state)?.hash === state.hash ? now.bytes : await this.#images.bytesOf(state);
+    const now = readPathState(path);
+    const bytes = asFile(now.state)?.hash === state.hash ? now.bytes : await this.#copies.bytesOf(state);
     return bytes && { path, relativePath: displayPath(this.#scope, path), bytes };
   }
 

@@ -1,7 +1,7 @@
 import type { Json } from '../../../core/json.ts';
 import { openRunOf, type SessionState } from '../../../core/state.ts';
 import type { Baseline } from './attempt.ts';
-import type { Note } from './transact.ts';
+import type { TransactionNote } from './transact.ts';
 import { snapshotOfMemo } from './watches.ts';
 
 /** The folders whose snapshots a resume or an undo would load: those of an open batch or check, and of watches. */
@@ -9,7 +9,9 @@ export function rootsNeeded(state: SessionState): string[] {
   const run = openRunOf(state);
   const notes: readonly Json[] = run?.batch?.transaction?.notes ?? [];
   const snapshots = [
-    ...(notes as readonly Note[]).map((note) => (note.kind === 'baseline' ? note.baseline.snapshot : undefined)),
+    ...(notes as readonly TransactionNote[]).map((note) =>
+      note.kind === 'baseline' ? note.baseline.snapshot : undefined,
+    ),
     (run?.check?.baseline as Baseline | undefined)?.snapshot,
     ...[...state.memos].map(([key, value]) => snapshotOfMemo(key, value)),
   ];

@@ -1,14 +1,14 @@
 // A scan shows what changed during a command, not who changed it. So the agents of a process tell one another what
 // they account for, and a command claims the rest. Of two commands that overlap, the first to end claims what it sees.
-import { gapOf, isSame, type State, type Transition } from './state.ts';
+import { gapOf, isSame, type PathState, type Transition } from './state.ts';
 
 /** One agent's dealings with a path, between two ticks. */
 interface Work {
   readonly owner: object;
   readonly path: string;
-  readonly before: State;
+  readonly before: PathState;
   readonly opened: number;
-  end?: { after: State; closed: number };
+  end?: { after: PathState; closed: number };
   withdrawn?: true;
 }
 
@@ -19,7 +19,7 @@ interface Span {
 }
 
 const unfinished = new Set<Work>();
-const watchers = new Set<Watcher>();
+const watchers = new Set<OverlapWatcher>();
 let clock = 0;
 
 export const tick = (): number => ++clock;
@@ -29,7 +29,7 @@ function spread(work: Work): void {
 }
 
 /** Says that `owner` is at work on a path. The result ends that; without `after`, as if it had never been said. */
-export function announce(owner: object, path: string, before: State): (after?: () => State) => void {
+export function announceEdit(owner: object, path: string, before: PathState): (after?: () => PathState) => void {
   const work: Work = { owner, path, before, opened: tick() };
   unfinished.add(work);
   spread(work);
@@ -41,7 +41,7 @@ export function announce(owner: object, path: string, before: State): (after?: (
 }
 
 /** Hears what the others do while one agent's commands run. */
-export class Watcher {
+export class OverlapWatcher {
   readonly #owner: object;
   readonly #works = new Map<string, Work[]>();
 

@@ -4,10 +4,10 @@ import picomatch from 'picomatch';
 import { ToolError } from '../../../core/errors.ts';
 import { sha256 } from '../../../core/hash.ts';
 import { isWithin } from '../../../system/paths.ts';
-import { displayPath, type Scope } from '../scope.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { statOf } from './disk.ts';
 import { TOOL_FOLDERS } from './snapshots/ignore-rules.ts';
-import { type FileChange, isOfFolder, isSame, type State } from './state.ts';
+import { type FileChange, isOfFolder, isSame, type PathState } from './state.ts';
 
 /** One glob: a literal path, and a test of what lies under it. */
 interface Pattern {
@@ -24,7 +24,7 @@ export class Protection {
   /** The folders in which to look for them. */
   readonly roots: string[];
 
-  constructor({ root, options }: Scope) {
+  constructor({ root, options }: WorkspaceScope) {
     const globs = (options.protect ?? []).filter((glob) => glob !== '');
     this.#patterns = globs.flatMap((glob) => compile(root, glob));
     this.id = JSON.stringify([globs, this.#patterns.map(({ base }) => base)]);
@@ -56,7 +56,12 @@ export function firstTampering(history: readonly FileChange[]): FileChange | und
 }
 
 /** Comes before a write: a rollback would be too late for a command of the same batch, or a watcher of the user's. */
-export function checkProtection(scope: Scope, path: string, bytes: Uint8Array, original: State | undefined): void {
+export function checkProtection(
+  scope: WorkspaceScope,
+  path: string,
+  bytes: Uint8Array,
+  original: PathState | undefined,
+): void {
   if (!new Protection(scope).covers(path) || (original?.kind === 'file' && original.hash === sha256(bytes))) return;
   throw new ToolError(
     `${displayPath(scope, path)} is protected, so it wasn't written. It may only be put back exactly as it was. ` +

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fingerprint } from '../../../core/hash.ts';
-import { identify, isAlive } from '../../../system/identity.ts';
-import { namesIn, statOf, textOf } from './disk.ts';
+import { identifyProcess, isAlive } from '../../../system/identity.ts';
+import { listNames, readTextOrEmpty, statOf } from './disk.ts';
 
 const USER_FILE = /^(\d+)\.user$/;
 
@@ -20,9 +20,9 @@ export const cacheFolderOf = (home: string, root: string): string => join(snapsh
 
 /** The least recently used first. */
 export function cacheFolders(home: string): CacheFolder[] {
-  const folders = namesIn(snapshotsHome(home)).map((name) => {
+  const folders = listNames(snapshotsHome(home)).map((name) => {
     const path = join(snapshotsHome(home), name);
-    const bytes = namesIn(path).reduce((sum, file) => sum + (statOf(join(path, file))?.size ?? 0), 0);
+    const bytes = listNames(path).reduce((sum, file) => sum + (statOf(join(path, file))?.size ?? 0), 0);
     return { path, bytes, usedMs: statOf(path)?.mtimeMs ?? 0 };
   });
   return folders.sort((a, b) => a.usedMs - b.usedMs);
@@ -30,13 +30,13 @@ export function cacheFolders(home: string): CacheFolder[] {
 
 /** Says that this process uses a cache. Its session may be in a database of which a prune knows nothing. */
 export function signCache(folder: string): void {
-  writeFileSync(join(folder, `${process.pid}.user`), identify(process.pid)?.birth ?? '', { mode: 0o600 });
+  writeFileSync(join(folder, `${process.pid}.user`), identifyProcess(process.pid)?.birth ?? '', { mode: 0o600 });
 }
 
 function isUsedByAnother(folder: string): boolean {
-  return namesIn(folder).some((name) => {
+  return listNames(folder).some((name) => {
     const pid = Number(USER_FILE.exec(name)?.[1] ?? process.pid);
-    return pid !== process.pid && isAlive({ pid, birth: textOf(join(folder, name)) });
+    return pid !== process.pid && isAlive({ pid, birth: readTextOrEmpty(join(folder, name)) });
   });
 }
 

@@ -1,9 +1,9 @@
 import type { Damage } from '../../../core/ports/target.ts';
-import type { Scope } from '../scope.ts';
-import { look } from './disk.ts';
-import { byPath, stretches } from './history.ts';
-import { Images } from './images.ts';
-import { Judge } from './judge.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { readPathState } from './disk.ts';
+import { byPath, mergeConsecutiveChanges } from './history.ts';
+import { FileCopies } from './images.ts';
+import { RegressionChecker } from './judge.ts';
 import { Protection } from './protect.ts';
 import { type FileChange, isSame } from './state.ts';
 
@@ -11,39 +11,39 @@ const BY_STRAY = 'That happened after a command had left a process running in th
 const BY_CHECK = 'That happened while the verify command ran.';
 
 /** What the changes broke and is still broken now. */
-export async function regressions(scope: Scope, changes: readonly FileChange[]): Promise<Damage[]> {
-  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), changes);
+export async function regressions(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<Damage[]> {
+  const checker = new RegressionChecker(scope, new Protection(scope), new FileCopies(scope.host), changes);
   const causes = new Map(
     changes
       .filter(({ stray, duringCheck }) => stray ?? duringCheck)
       .map(({ path, stray }) => [path, stray ? BY_STRAY : BY_CHECK]),
   );
-  const damage = judge
+  const damage = checker
     .paths()
     .flatMap((path) =>
-      judge
-        .tampering(path, () => look(path).state)
+      checker
+        .tampering(path, () => readPathState(path).state)
         .map((error) => (causes.has(path) ? { ...error, message: `${error.message} ${causes.get(path)}` } : error)),
     );
   if (scope.options.rollback === false) return damage;
   for (const [path, history] of byPath(changes)) {
     // Such as a report, about which the model can do nothing.
     if (history.every(({ duringCheck }) => duringCheck)) continue;
-    if (await judge.culprit(path)) damage.push(...(await judge.errors(path, look(path).state)));
+    if (await checker.culprit(path)) damage.push(...(await checker.errors(path, readPathState(path).state)));
     else {
-      const last = stretches(history).at(-1) as FileChange;
-      const further = await judge.furtherErrors(last);
-      if (further.length > 0 && isSame(look(path).state, last.after)) damage.push(...further);
+      const last = mergeConsecutiveChanges(history).at(-1) as FileChange;
+      const further = await checker.furtherErrors(last);
+      if (further.length > 0 && isSame(readPathState(path).state, last.after)) damage.push(...further);
     }
   }
   return damage;
 }
 
-export async function allowedErrors(scope: Scope, changes: readonly FileChange[]): Promise<Damage[]> {
-  const judge = new Judge(scope, new Protection(scope), new Images(scope.host), changes);
+export async function allowedErrors(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<Damage[]> {
+  const checker = new RegressionChecker(scope, new Protection(scope), new FileCopies(scope.host), changes);
   const damage: Damage[] = [];
   for (const path of new Set(changes.flatMap(({ path, allowErrors }) => (allowErrors ? path : [])))) {
-    damage.push(...(await judge.errors(path, look(path).state)).slice(0, 1));
+    damage.push(...(await checker.errors(path, readPathState(path).state)).slice(0, 1));
   }
   return damage;
 }

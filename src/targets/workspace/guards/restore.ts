@@ -2,11 +2,11 @@ import { chmod, mkdir, rm, rmdir, symlink, unlink } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { codeOf, messageOf } from '../../../core/errors.ts';
 import type { UndoReport } from '../../../core/ports/target.ts';
-import { abandonedDrafts, writeAtomically } from '../../../system/atomic-write.ts';
-import { look, obstacleTo } from './disk.ts';
-import { byPath, foldFolders, stretches, unfoldFolders } from './history.ts';
-import type { Images } from './images.ts';
-import { type FileChange, gapOf, isSame, type State } from './state.ts';
+import { abandonedTempFiles, writeAtomically } from '../../../system/atomic-write.ts';
+import { obstacleTo, readPathState } from './disk.ts';
+import { byPath, foldFolders, mergeConsecutiveChanges, unfoldFolders } from './history.ts';
+import type { FileCopies } from './images.ts';
+import { type FileChange, gapOf, isSame, type PathState } from './state.ts';
 
 interface Restored {
   changes: FileChange[];
@@ -19,7 +19,7 @@ type Outcome = 'restored' | 'inUse' | { conflict: string };
 const CHANGED_SINCE = 'It was changed since the agent left it.';
 
 /** Whether a path still holds what the change left, or what a crash in mid-restore would have. */
-export function stands({ before, after }: FileChange, current: State): boolean {
+export function isChangeIntact({ before, after }: FileChange, current: PathState): boolean {
   if (after?.kind === 'folder' && before?.kind !== 'folder' && current?.kind === 'folder') return true;
   return isSame(current, after) || (current === null && mustRemove(after, before));
 }
@@ -29,8 +29,12 @@ export function stands({ before, after }: FileChange, current: State): boolean {
  * counts as restored, so a second attempt ends as the first would have. With `redoable`, nothing is overwritten
  * without a stored copy.
  */
-export async function restore(changes: readonly FileChange[], images: Images, redoable: boolean): Promise<Restored> {
-  const histories = [...byPath(unfoldFolders(changes)).values()].map(stretches);
+export async function restoreChanges(
+  changes: readonly FileChange[],
+  copies: FileCopies,
+  redoable: boolean,
+): Promise<Restored> {
+  const histories = [...byPath(unfoldFolders(changes)).values()].map(mergeConsecutiveChanges);
   const made: FileChange[] = [];
   const conflicts: Restored['conflicts'] = [];
   const plan = inSafeOrder(histories.flatMap((history) => history.slice(-1)));
@@ -41,7 +45,7 @@ export async function restore(changes: readonly FileChange[], images: Images, re
   for (const change of plan) {
     const { path, before, after } = change;
     const isNeeded = !isSame(before, after);
-    const outcome = isNeeded ? await restoreOne(change, planned, images, redoable).catch(failure) : 'restored';
+    const outcome = isNeeded ? await restoreOne(change, planned, copies, redoable).catch(failure) : 'restored';
     if (typeof outcome === 'object') conflicts.push({ path, reason: outcome.conflict });
     else if (interrupted.has(path)) {
       conflicts.push({
@@ -55,7 +59,8 @@ export async function restore(changes: readonly FileChange[], images: Images, re
   }
   // Last, as a folder may have been read-only.
   for (const { path, after } of made.toReversed()) {
-    if (after?.kind === 'folder' && look(path).state?.kind === 'folder') await chmod(path, after.mode).catch(() => {});
+    if (after?.kind === 'folder' && readPathState(path).state?.kind === 'folder')
+      await chmod(path, after.mode).catch(() => {});
   }
   return { changes: foldFolders(made), conflicts };
 }
@@ -63,7 +68,7 @@ export async function restore(changes: readonly FileChange[], images: Images, re
 const failure = (error: unknown): Outcome => ({ conflict: `It could not be restored: ${messageOf(error)}` });
 
 /** A redoable restore has stored what it replaced, even where that was left out at first. */
-function withoutGap(state: State, isStored: boolean): State {
+function withoutGap(state: PathState, isStored: boolean): PathState {
   if (!isStored || state?.kind !== 'file') return state;
   const { gap: _, ...rest } = state;
   return rest;
@@ -85,14 +90,14 @@ function inSafeOrder(plan: FileChange[]): FileChange[] {
 async function clearDrafts(plan: readonly FileChange[]): Promise<void> {
   for (const [folder, path] of new Map(plan.map((change) => [dirname(change.path), change.path]))) {
     if (obstacleTo(path)) continue;
-    for (const draft of await abandonedDrafts(folder)) await rm(draft, { force: true }).catch(() => {});
+    for (const draft of await abandonedTempFiles(folder)) await rm(draft, { force: true }).catch(() => {});
   }
 }
 
 async function restoreOne(
   change: FileChange,
   planned: ReadonlySet<string>,
-  images: Images,
+  copies: FileCopies,
   redoable: boolean,
 ): Promise<Outcome> {
   const { path, before: goal, after } = change;
@@ -102,24 +107,24 @@ async function restoreOne(
     if (goal === null && planned.has(obstacle)) return 'restored';
     return { conflict: 'A file or link has taken the place of a folder on its path.' };
   }
-  const { state: current, bytes: currentBytes } = look(path);
+  const { state: current, bytes: currentBytes } = readPathState(path);
   if (goal?.kind === 'folder' && goal.gap) return uncovered(goal.gap);
   // A name that isn't UTF-8 can't be looked up, which doesn't show that it is gone.
   if (after?.kind === 'folder' && after.gap && (current || path.includes('\uFFFD'))) return uncovered(after.gap);
   if (isSame(current, goal)) return 'restored';
   if (goal?.kind === 'folder' && after === null && current?.kind === 'folder') return 'inUse';
-  if (!stands(change, current)) return { conflict: CHANGED_SINCE };
+  if (!isChangeIntact(change, current)) return { conflict: CHANGED_SINCE };
   if (after?.kind === 'file' && after.movedIn) {
     return { conflict: "It seems to come from a file that isn't covered, and may be the only copy." };
   }
 
-  const bytes = goal?.kind === 'file' ? await images.bytesOf(goal) : undefined;
+  const bytes = goal?.kind === 'file' ? await copies.bytesOf(goal) : undefined;
   if (goal?.kind === 'file' && !bytes) return uncovered(goal.gap ?? 'has lost its stored copy');
   if (redoable && current?.kind === 'file') {
-    const gap = gapOf(currentBytes ? await images.keep(current, currentBytes) : current);
+    const gap = gapOf(currentBytes ? await copies.keep(current, currentBytes) : current);
     if (gap) return uncovered(gap);
   }
-  if (!isSame(look(path).state, current)) return { conflict: CHANGED_SINCE };
+  if (!isSame(readPathState(path).state, current)) return { conflict: CHANGED_SINCE };
 
   try {
     const act = (): Promise<void> => put(path, current, goal, bytes);
@@ -128,7 +133,7 @@ async function restoreOne(
     if (goal === null && ['ENOTEMPTY', 'EEXIST'].includes(codeOf(error) ?? '')) return 'inUse';
     throw error;
   }
-  const { state: readBack } = look(path);
+  const { state: readBack } = readPathState(path);
   const isBack = goal?.kind === 'folder' ? readBack?.kind === 'folder' : isSame(readBack, goal);
   return isBack ? 'restored' : { conflict: 'It was restored, but reads back differently.' };
 }
@@ -137,13 +142,13 @@ const uncovered = (gap: string): Outcome => ({ conflict: `It isn't covered, as i
 
 /** A command may leave a folder read-only, as Go does with its modules. */
 async function whileWritable(folder: string, act: () => Promise<void>): Promise<void> {
-  const { state } = look(folder);
+  const { state } = readPathState(folder);
   if (state?.kind !== 'folder' || state.mode & 0o200) return act();
   await chmod(folder, state.mode | 0o200);
   return act().finally(() => chmod(folder, state.mode));
 }
 
-function mustRemove(current: State, goal: State): boolean {
+function mustRemove(current: PathState, goal: PathState): boolean {
   if (current === null) return false;
   // Writing to a hard link that wasn't one before would change another file too.
   if (goal?.kind === 'file')
@@ -151,7 +156,7 @@ function mustRemove(current: State, goal: State): boolean {
   return !(goal?.kind === 'folder' && current.kind === 'folder');
 }
 
-async function put(path: string, current: State, goal: State, bytes: Uint8Array | undefined): Promise<void> {
+async function put(path: string, current: PathState, goal: PathState, bytes: Uint8Array | undefined): Promise<void> {
   if (mustRemove(current, goal)) await (current?.kind === 'folder' ? rmdir(path) : unlink(path));
   if (goal === null) return;
   await mkdir(dirname(path), { recursive: true });

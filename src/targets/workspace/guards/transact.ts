@@ -2,17 +2,17 @@ import { setImmediate } from 'node:timers/promises';
 import type { Batch, BatchReport, Damage } from '../../../core/ports/target.ts';
 import type { Memos } from '../../../core/ports/tool.ts';
 import { isWithin } from '../../../system/paths.ts';
-import { displayPath, type Scope } from '../scope.ts';
-import { Attempt, type Baseline, observeLater, type Transaction } from './attempt.ts';
-import { attribute, editedPaths, hold, type Sighting } from './edits.ts';
-import { type Findings, hintFor } from './hints.ts';
-import { byPath, foldFolders, stretches } from './history.ts';
-import { Images } from './images.ts';
-import { Judge } from './judge.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { type Baseline, BatchAttempt, observeLater, type TransactionContext } from './attempt.ts';
+import { attributeChanges, editedPaths, lockEditedPaths, type ObservedChange } from './edits.ts';
+import { type GuardFindings, hintFor } from './hints.ts';
+import { byPath, foldFolders, mergeConsecutiveChanges } from './history.ts';
+import { FileCopies } from './images.ts';
+import { RegressionChecker } from './judge.ts';
 import { firstTampering, Protection } from './protect.ts';
-import { restore } from './restore.ts';
-import { asFileChanges, type FileChange, isOfFolder, isSame, memoOf, type State } from './state.ts';
-import type { Watches } from './watches.ts';
+import { restoreChanges } from './restore.ts';
+import { asFileChanges, type FileChange, isOfFolder, isSame, memoOf, type PathState } from './state.ts';
+import type { ProtectedFileWatches } from './watches.ts';
 
 /** For checking what commands changed. What is left over falls to the regression check. */
 const CHECK_BUDGET_MS = 10_000;
@@ -22,33 +22,33 @@ const SWITCHED_OFF = 'rollback is switched off';
 const RAN_COMMAND = "it ran a command, which can't be taken back";
 
 /** Each is on disk before what it announces happens. */
-export type Note =
+export type TransactionNote =
   | { kind: 'baseline'; baseline: Baseline }
-  | { kind: 'seen'; sightings: Sighting[]; memos?: Memos }
-  | { kind: 'revert'; changes: FileChange[]; findings: Findings };
+  | { kind: 'seen'; sightings: ObservedChange[]; memos?: Memos }
+  | { kind: 'revert'; changes: FileChange[]; findings: GuardFindings };
 
 /** `watches` is there only where files are protected, or checks watched. `originals` is told what those that the batch edits are to be. */
-export async function transact(
-  scope: Scope,
+export async function transactOnFiles(
+  scope: WorkspaceScope,
   batch: Batch,
-  watches: Watches | undefined,
-  originals: Map<string, State>,
+  watches: ProtectedFileWatches | undefined,
+  originals: Map<string, PathState>,
 ): Promise<BatchReport> {
   const beganMs = Date.now();
-  const [protection, images] = [new Protection(scope), new Images(scope.host)];
-  const transaction = { scope, batch, protection, images };
-  const note = (value: Note): Promise<void> => batch.note(value);
-  const notes = batch.notes as readonly Note[];
+  const [protection, copies] = [new Protection(scope), new FileCopies(scope.host)];
+  const transaction = { scope, batch, protection, copies };
+  const note = (value: TransactionNote): Promise<void> => batch.note(value);
+  const notes = batch.notes as readonly TransactionNote[];
   const last = notes.at(-1);
   if (last?.kind === 'revert') {
-    const held = await hold(batch, () => last.changes.map(({ path }) => path), batch.signal);
+    const held = await lockEditedPaths(batch, () => last.changes.map(({ path }) => path), batch.signal);
     return revert(transaction, last.changes, last.findings).finally(() => held.end());
   }
 
   const sightings = notes.flatMap((earlier) => (earlier.kind === 'seen' ? earlier.sightings : []));
-  const attempt = new Attempt(transaction);
+  const attempt = new BatchAttempt(transaction);
   async function noteProgress(): Promise<void> {
-    await watches?.review(attempt.outset);
+    await watches?.review(attempt.baseline);
     const seen = await attempt.observe(true);
     await note({ kind: 'seen', sightings: seen, ...(watches && { memos: watches.unstored(batch) }) });
   }
@@ -57,9 +57,10 @@ export async function transact(
   async function findOriginals({ files }: Baseline): Promise<void> {
     const edited = new Set(editedPaths(batch.calls).filter((path) => protection.covers(path)));
     if (edited.size === 0) return;
-    const known = [...asFileChanges(batch.earlier), ...attribute(sightings, batch.calls)];
-    const strays = (await watches?.strays(known, batch.signal, { changes: [], beganMs, images })) ?? [];
-    const histories = byPath([...known, ...strays]);
+    const known = [...asFileChanges(batch.earlier), ...attributeChanges(sightings, batch.calls)];
+    const backgroundChanges =
+      (await watches?.backgroundChanges(known, batch.signal, { changes: [], beganMs, copies })) ?? [];
+    const histories = byPath([...known, ...backgroundChanges]);
     for (const { path, state } of files.filter((file) => edited.has(file.path))) {
       const tampering = firstTampering(histories.get(path) ?? []);
       originals.set(path, tampering ? tampering.before : state);
@@ -81,16 +82,17 @@ export async function transact(
       throw stop;
     });
     const ranCommand = begun.some((call) => !call.edits);
-    const reviewed = (await watches?.review(ranCommand ? attempt.outset : undefined)) ?? 0;
+    const reviewed = (await watches?.review(ranCommand ? attempt.baseline : undefined)) ?? 0;
     const all = sightings.concat(await attempt.observe(ranCommand));
-    const changes = [...byPath(attribute(all, begun)).values()]
-      .flatMap(stretches)
+    const changes = [...byPath(attributeChanges(all, begun)).values()]
+      .flatMap(mergeConsecutiveChanges)
       .filter(({ before, after }) => !isSame(before, after));
 
     const recorded = [...asFileChanges(batch.earlier), ...changes];
-    const strays = (await watches?.strays(recorded, batch.signal, { changes, beganMs, images })) ?? [];
-    const judge = new Judge(scope, protection, images, [...recorded, ...strays]);
-    const findings = await examine(judge, changes, ranCommand, batch.signal);
+    const backgroundChanges =
+      (await watches?.backgroundChanges(recorded, batch.signal, { changes, beganMs, copies })) ?? [];
+    const checker = new RegressionChecker(scope, protection, copies, [...recorded, ...backgroundChanges]);
+    const findings = await examine(checker, changes, ranCommand, batch.signal);
     const isDamaged = findings.broken.length + findings.tampered.length > 0;
     const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : ranCommand ? RAN_COMMAND : undefined;
     if (isDamaged && !whyItStays) {
@@ -99,10 +101,10 @@ export async function transact(
       return await revert(transaction, changes, findings);
     }
 
-    findings.strayed = strays
+    findings.strayed = backgroundChanges
       .filter(({ path }) => !changes.some((change) => change.path === path))
-      .flatMap(({ path, after }) => judge.tampering(path, () => after));
-    const kept = report([...changes, ...strays], findings, isDamaged ? 'impossible' : undefined, whyItStays);
+      .flatMap(({ path, after }) => checker.tampering(path, () => after));
+    const kept = report([...changes, ...backgroundChanges], findings, isDamaged ? 'impossible' : undefined, whyItStays);
     const memos = notes.flatMap((earlier) => (earlier.kind === 'seen' && earlier.memos) || []);
     if (watches) memos.push(...watches.endIdle(reviewed), ...watches.unstored(batch));
     return memos.length > 0 ? { ...kept, memos } : kept;
@@ -112,47 +114,47 @@ export async function transact(
 }
 
 async function examine(
-  judge: Judge,
+  checker: RegressionChecker,
   changes: FileChange[],
   ranCommand: boolean,
   signal: AbortSignal,
-): Promise<Findings> {
+): Promise<GuardFindings> {
   const latest = [...new Map(changes.map((change) => [change.path, change])).values()].filter((c) => !isOfFolder(c));
   const deadlineMs = performance.now() + CHECK_BUDGET_MS;
   const hasTime = (): boolean => !ranCommand || (performance.now() < deadlineMs && !signal.aborted);
 
   const own = new Set(changes);
-  const tampered = latest.flatMap(({ path, after }) => judge.tampering(path, () => after));
-  const findings: Findings = { tampered, broken: [], warnings: [] };
+  const tampered = latest.flatMap(({ path, after }) => checker.tampering(path, () => after));
+  const findings: GuardFindings = { tampered, broken: [], warnings: [] };
   const created: FileChange[] = [];
   const unchecked: Damage[] = [];
   for (const change of latest) {
     // Parsers block, and a stop must still be heard.
     if (ranCommand) await setImmediate();
-    const culprit = hasTime() ? await judge.culprit(change.path) : undefined;
-    if (culprit && own.has(culprit)) findings.broken.push(...(await judge.errors(change.path, change.after)));
+    const culprit = hasTime() ? await checker.culprit(change.path) : undefined;
+    if (culprit && own.has(culprit)) findings.broken.push(...(await checker.errors(change.path, change.after)));
     else if (change.by === 'command' && !change.before && !change.allowErrors) created.push(change);
     else if (hasTime()) {
-      findings.broken.push(...(await judge.furtherErrors(change)));
-      unchecked.push(...(await judge.unchecked(change)));
+      findings.broken.push(...(await checker.furtherErrors(change)));
+      unchecked.push(...(await checker.unchecked(change)));
     }
   }
   for (const { path, after } of created.slice(0, NEW_FILES_CHECKED)) {
     await setImmediate();
-    if (hasTime()) findings.warnings.push(...(await judge.flawsOfNew(path, after)));
+    if (hasTime()) findings.warnings.push(...(await checker.flawsOfNew(path, after)));
   }
   return unchecked.length > 0 ? { ...findings, unchecked } : findings;
 }
 
 async function revert(
-  { scope, batch, images }: Transaction & { batch: Batch },
+  { scope, batch, copies }: TransactionContext & { batch: Batch },
   changes: FileChange[],
-  findings: Findings,
+  findings: GuardFindings,
 ): Promise<BatchReport> {
   // No command ran, so such a change is someone else's on top of the agent's.
   const shared = new Set(changes.filter(({ by }) => by === 'command').map(({ path }) => path));
   const own = changes.filter(({ path }) => !shared.has(path));
-  const restored = await restore(own, images, false);
+  const restored = await restoreChanges(own, copies, false);
   const conflicts = [...shared]
     .map((path) => ({ path, reason: 'Someone else changed it too.' }))
     .concat(restored.conflicts);
@@ -174,7 +176,7 @@ async function revert(
 
 function report(
   changes: FileChange[],
-  findings: Findings,
+  findings: GuardFindings,
   rollback?: BatchReport['rollback'],
   why?: Parameters<typeof hintFor>[2],
 ): BatchReport {

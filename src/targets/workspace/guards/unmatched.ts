@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { oneLine } from '../../../core/text.ts';
-import type { Scope } from '../scope.ts';
+import type { WorkspaceScope } from '../scope.ts';
 import { direntsIn } from './disk.ts';
 import { Protection } from './protect.ts';
 
@@ -8,7 +8,7 @@ import { Protection } from './protect.ts';
 const MOST_FOLDERS = 2000;
 
 /** A glob with a slip in it protects nothing, and nothing else would show that. */
-export function warnOfUnmatched(scope: Scope): void {
+export function warnOfUnmatched(scope: WorkspaceScope): void {
   for (const glob of (scope.options.protect ?? []).filter(Boolean)) {
     if (mayMatch(new Protection({ ...scope, options: { protect: [glob] } }))) continue;
     scope.host.warn(

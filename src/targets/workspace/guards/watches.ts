@@ -2,15 +2,15 @@
 // one may be there, the protected files are held to what they were. With none there, a change is a person's.
 // Under `verify`, the checks are watched along with them.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Batch, Rest, TaskRecord } from '../../../core/ports/target.ts';
+import type { Batch, PauseInterval, TaskRecord } from '../../../core/ports/target.ts';
 import type { Memos } from '../../../core/ports/tool.ts';
 import { ownerMark } from '../../../system/processes-marks.ts';
 import { processTable } from '../../../system/processes-table.ts';
-import type { Scope } from '../scope.ts';
-import { keepImages } from './commands.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { keepCopies } from './commands.ts';
 import { changeTimeOf } from './disk.ts';
-import { byPath, unrecorded } from './history.ts';
-import { Images } from './images.ts';
+import { byPath, unrecordedChanges } from './history.ts';
+import { FileCopies } from './images.ts';
 import { tick } from './overlap.ts';
 import { Protection } from './protect.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
@@ -23,17 +23,17 @@ const ENDED = 'ended';
 const LINGER = { looks: 4, ms: 50 };
 
 /** The protected files before a command, and how many changes the task had recorded by then. */
-export interface Outset {
+export interface WatchBaseline {
   snapshot: Snapshot;
   changesBefore: number;
 }
 
-interface Watch extends Outset {
+interface Watch extends WatchBaseline {
   /** Of the processes that were left running. */
   marker: string;
   /** The task is known to have no subagents. */
   isAlone: boolean;
-  rests: readonly Rest[];
+  pauseIntervals: readonly PauseInterval[];
   /** The tick at which one of them was last seen. */
   lastSeen: number;
 }
@@ -42,7 +42,7 @@ interface Watch extends Outset {
 interface Reporter {
   changes: readonly FileChange[];
   beganMs: number;
-  images: Images;
+  copies: FileCopies;
 }
 
 type Stored = Pick<Watch, 'marker' | 'changesBefore'> & { snapshot: SnapshotRef };
@@ -53,14 +53,14 @@ export function snapshotOfMemo(key: string, value: string): SnapshotRef | undefi
 }
 
 /** Shared by all agents of one run or resume. Only the stop gate can tell which watches of the journal are this task's. */
-export class Watches {
-  readonly #scope: Scope;
+export class ProtectedFileWatches {
+  readonly #scope: WorkspaceScope;
   readonly #markers: ReadonlySet<string>;
   /** By the key of their memo. */
   readonly #open = new Map<string, Watch>();
 
   /** `markers` grows to hold the marker of each agent that runs a tool. */
-  constructor(scope: Scope, markers: ReadonlySet<string>) {
+  constructor(scope: WorkspaceScope, markers: ReadonlySet<string>) {
     this.#scope = scope;
     this.#markers = markers;
   }
@@ -69,20 +69,20 @@ export class Watches {
    * Looks for what commands have left running, and watches it from `outset` on. It must come before the batch's own
    * scan, or a process could change a file and end in between. Gives the tick to pass to `endIdle`.
    */
-  async review(outset: Outset | undefined): Promise<number> {
+  async review(baseline: WatchBaseline | undefined): Promise<number> {
     const now = tick();
     const watched = [...this.#open.values()].map(({ marker }) => marker);
-    for (const marker of new Set([...watched, ...(outset ? this.#markers : [])])) {
+    for (const marker of new Set([...watched, ...(baseline ? this.#markers : [])])) {
       if (!(await isLeftRunning(marker, watched.includes(marker) ? 1 : LINGER.looks))) continue;
       const watch = [...this.#open.values()].find((each) => each.marker === marker);
       if (watch) watch.lastSeen = tick();
-      else if (outset) {
+      else if (baseline) {
         const opened = {
-          ...outset,
-          snapshot: outset.snapshot.ofProtected(),
+          ...baseline,
+          snapshot: baseline.snapshot.ofProtected(),
           marker,
           isAlone: false,
-          rests: [],
+          pauseIntervals: [],
           lastSeen: tick(),
         };
         opened.snapshot.setPinned('watch', true);
@@ -123,10 +123,10 @@ export class Watches {
   }
 
   /** For the stop gate, which is no batch and has no changes of its own. */
-  async straysOfTask(task: TaskRecord, signal: AbortSignal): Promise<FileChange[]> {
+  async backgroundChangesOfTask(task: TaskRecord, signal: AbortSignal): Promise<FileChange[]> {
     await this.#takeUp(task);
-    const gate = { changes: [], beganMs: Date.now(), images: new Images(this.#scope.host) };
-    return this.strays(asFileChanges(task.changes), signal, gate);
+    const gate = { changes: [], beganMs: Date.now(), copies: new FileCopies(this.#scope.host) };
+    return this.backgroundChanges(asFileChanges(task.changes), signal, gate);
   }
 
   /** Takes up the watches that the task left open before a pause or a crash. */
@@ -139,7 +139,13 @@ export class Watches {
       if (stored.snapshot.takenMs < task.startedAt) continue;
       const loss = "what a background process did to protected files or checks can't be told";
       const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
-      this.#open.set(key, { ...stored, snapshot, isAlone: task.isAlone, rests: await task.rests(), lastSeen: 0 });
+      this.#open.set(key, {
+        ...stored,
+        snapshot,
+        isAlone: task.isAlone,
+        pauseIntervals: await task.pauseIntervals(),
+        lastSeen: 0,
+      });
     }
   }
 
@@ -147,17 +153,21 @@ export class Watches {
    * What has happened to protected files under watch that `changes`, all of the task's, don't account for. Copies
    * are kept for diff and undo.
    */
-  async strays(changes: readonly FileChange[], signal: AbortSignal, reporter: Reporter): Promise<FileChange[]> {
+  async backgroundChanges(
+    changes: readonly FileChange[],
+    signal: AbortSignal,
+    reporter: Reporter,
+  ): Promise<FileChange[]> {
     const found: FileChange[] = [];
     for (const watch of [...this.#open.values()]) {
       const histories = byPath([...changes.slice(watch.changesBefore), ...found]);
       const later = new Set(reporter.beganMs >= watch.snapshot.ref.takenMs ? reporter.changes : []);
       const mayPredate = (change: FileChange): boolean => !watch.isAlone && !later.has(change);
-      const strays = (await watch.snapshot.compare(() => [...histories.keys()], signal))
-        .flatMap((seen) => unrecorded(seen, histories.get(seen.path) ?? [], mayPredate))
+      const backgroundChanges = (await watch.snapshot.compare(() => [...histories.keys()], signal))
+        .flatMap((seen) => unrecordedChanges(seen, histories.get(seen.path) ?? [], mayPredate))
         .filter((stray) => !isOfFolder(stray) && !wasChangedAtRest(stray.path, watch));
-      await keepImages(reporter.images, watch.snapshot, strays, signal);
-      found.push(...strays.map((change): FileChange => ({ ...change, stray: true })));
+      await keepCopies(reporter.copies, watch.snapshot, backgroundChanges, signal);
+      found.push(...backgroundChanges.map((change): FileChange => ({ ...change, stray: true })));
     }
     return found;
   }
@@ -171,7 +181,9 @@ async function isLeftRunning(marker: string, looks: number): Promise<boolean> {
   return looks === 1 || sleep(LINGER.ms).then(() => isLeftRunning(marker, looks - 1));
 }
 
-function wasChangedAtRest(path: string, { marker, rests }: Watch): boolean {
+function wasChangedAtRest(path: string, { marker, pauseIntervals }: Watch): boolean {
   const changedMs = changeTimeOf(path);
-  return rests.some(({ fromMs, toMs, ended }) => ended.includes(marker) && fromMs < changedMs && changedMs < toMs);
+  return pauseIntervals.some(
+    ({ fromMs, toMs, ended }) => ended.includes(marker) && fromMs < changedMs && changedMs < toMs,
+  );
 }

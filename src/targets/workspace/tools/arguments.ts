@@ -3,7 +3,7 @@ import type { Tool } from '../../../core/ports/tool.ts';
 import { inputOf, type Schema } from '../../../core/schema.ts';
 
 /** Like `inputOf`, but forgives what small models send: null for "not given", and numbers or booleans in quotes. */
-export function argumentsOf<Input>(schema: Schema<Input>): Pick<Tool<Input>, 'parameters' | 'parse'> {
+export function lenientInput<Input>(schema: Schema<Input>): Pick<Tool<Input>, 'parameters' | 'parse'> {
   const { parameters, parse } = inputOf(schema);
   const properties = parameters.properties as Record<string, { type: string } | undefined>;
 

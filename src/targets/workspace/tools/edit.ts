@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { ToolError } from '../../../core/errors.ts';
 import type { Tool } from '../../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../../core/redaction.ts';
-import { count } from '../../../core/text.ts';
+import { pluralize } from '../../../core/text.ts';
 import { encode } from '../files/encoding.ts';
 import { toLf } from '../files/line-ends.ts';
 import { nearestText } from '../files/nearest.ts';
@@ -10,8 +10,8 @@ import { splitsPlaceholder, withSecretsOf } from '../files/placeholders.ts';
 import { lineNumbersAt, occurrences, replaceSpans } from '../files/replace.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
 import type { WriteGuards } from '../guards/guards.ts';
-import type { Scope } from '../scope.ts';
-import { argumentsOf } from './arguments.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
 import { fileChange, type Revised } from './file-change.ts';
 
 const LISTED_MATCHES = 10;
@@ -27,7 +27,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function editTool(scope: Scope, guards: WriteGuards): Tool<Input> {
+export function editTool(scope: WorkspaceScope, guards: WriteGuards): Tool<Input> {
   return {
     name: 'edit',
     brief: 'Replace old_string, which is exact text from the file, with new_string.',
@@ -35,7 +35,7 @@ export function editTool(scope: Scope, guards: WriteGuards): Tool<Input> {
       'Replace exact text in a file. All else stays as it is.\n' +
       'Example: {"path": "src/sum.js", "old_string": "return a - b;", "new_string": "return a + b;"}\n' +
       'Copy old_string exactly, without line numbers, and with enough around it to match only once.',
-    ...argumentsOf(schema),
+    ...lenientInput(schema),
     ...fileChange<Input>(scope, guards, {
       verb: 'edit',
       revise: (input, old, shown) => revise(input, editableText(old, shown), shown, scope.host.redactor),
@@ -77,7 +77,7 @@ function revise(input: Input, original: string, shown: string, redactor: Redacto
   requireWithinLimit(plain.length + starts.length * (input.new_string.length - wanted.length), `${shown} would be`);
   return {
     text: withSecretsOf(original, replaceSpans(text, starts, wanted.length, input.new_string), shown, redactor),
-    report: `Edited ${shown}: ${count(starts.length, 'replacement')}, at ${where}.`,
+    report: `Edited ${shown}: ${pluralize(starts.length, 'replacement')}, at ${where}.`,
   };
 }
 

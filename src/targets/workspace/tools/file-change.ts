@@ -6,16 +6,16 @@ import { ToolError } from '../../../core/errors.ts';
 import { fingerprint } from '../../../core/hash.ts';
 import type { Assessment, CallContext, Tool, ToolOutput } from '../../../core/ports/tool.ts';
 import { REDACTED } from '../../../core/redaction.ts';
-import { clip } from '../../../core/text.ts';
-import { abandonedDrafts, unfinishedOverwrite, writeAtomically } from '../../../system/atomic-write.ts';
+import { truncateMiddle } from '../../../core/text.ts';
+import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../../system/atomic-write.ts';
 import { isEnvFile } from '../env-files.ts';
-import { diffForPeople } from '../files/diff.ts';
-import { absolutePath, cannot, confine, isUnderGit } from '../files/paths.ts';
+import { displayDiff } from '../files/diff.ts';
+import { absolutePath, confinePath, fileError, isUnderGit } from '../files/paths.ts';
 import { bytesFor, type ExistingFile, loadForChange } from '../files/revision.ts';
-import { look } from '../guards/disk.ts';
+import { readPathState } from '../guards/disk.ts';
 import type { WriteGuards } from '../guards/guards.ts';
 import { holdsKey } from '../guards/images.ts';
-import { displayPath, type Scope } from '../scope.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
 
 const LONGEST_PREVIEW_CHARS = 20_000;
 
@@ -39,7 +39,7 @@ interface Reviser<Input> {
 type Intent = { before: string | null; after: string; report: string };
 
 export function fileChange<Input extends ChangeInput>(
-  scope: Scope,
+  scope: WorkspaceScope,
   guards: WriteGuards,
   reviser: Reviser<Input>,
 ): Pick<Tool<Input>, 'readOnly' | 'checkPattern' | 'assess' | 'run'> {
@@ -48,7 +48,7 @@ export function fileChange<Input extends ChangeInput>(
 
   function locate({ path }: Input): string {
     if (/(^|[\\/])$/.test(path)) throw new ToolError(`"${path}" names no file. Give the path of one.`);
-    return confine(scope, path);
+    return confinePath(scope, path);
   }
 
   const isSensitive = (input: Input, path: string): boolean =>
@@ -75,16 +75,16 @@ export function fileChange<Input extends ChangeInput>(
       try {
         return await change(scope, guards, reviser, input, path, call);
       } catch (error) {
-        throw isSystemError(error) ? cannot(reviser.verb, input.path, error) : error;
+        throw isSystemError(error) ? fileError(reviser.verb, input.path, error) : error;
       }
     },
   };
 }
 
 /** No copy of such a file is stored, so undo couldn't bring it back. */
-function holdsKeyNow({ host }: Scope, path: string): boolean {
+function holdsKeyNow({ host }: WorkspaceScope, path: string): boolean {
   const { keys } = host.redactor;
-  const bytes = keys.length > 0 ? look(path).bytes : undefined;
+  const bytes = keys.length > 0 ? readPathState(path).bytes : undefined;
   return bytes !== undefined && holdsKey(bytes, keys);
 }
 
@@ -93,20 +93,25 @@ function isSystemError(error: unknown): boolean {
 }
 
 /** The file may be made or changed by an earlier call of the batch. Then the arguments are all there is to show. */
-async function preview<Input>(scope: Scope, reviser: Reviser<Input>, input: Input, path: string): Promise<string> {
+async function preview<Input>(
+  scope: WorkspaceScope,
+  reviser: Reviser<Input>,
+  input: Input,
+  path: string,
+): Promise<string> {
   const shown = displayPath(scope, path);
   const { redactor } = scope.host;
-  const asked = (): string => clip(redactor.redact(JSON.stringify(input, null, 2)), LONGEST_PREVIEW_CHARS);
+  const asked = (): string => truncateMiddle(redactor.redact(JSON.stringify(input, null, 2)), LONGEST_PREVIEW_CHARS);
   try {
     const old = loadForChange(path, shown);
-    return (await diffForPeople(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? asked();
+    return (await displayDiff(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? asked();
   } catch {
     return asked();
   }
 }
 
 async function change<Input extends ChangeInput>(
-  scope: Scope,
+  scope: WorkspaceScope,
   guards: WriteGuards,
   reviser: Reviser<Input>,
   input: Input,
@@ -152,11 +157,11 @@ async function change<Input extends ChangeInput>(
   await call.note(intent);
   // The note waited for the disk, which was time enough for someone else to save the file.
   const stillThere =
-    confine(scope, input.path) === path && (loadForChange(path, shown)?.fingerprint ?? null) === before;
+    confinePath(scope, input.path) === path && (loadForChange(path, shown)?.fingerprint ?? null) === before;
   if (!stillThere) throw changedMeanwhile(shown);
   await writeAtomically(path, bytes);
   scope.envFiles.notice(path, { byModel: true });
-  return { ...done(intent), diff: await diffForPeople(shown, old?.text, text, redactor) };
+  return { ...done(intent), diff: await displayDiff(shown, old?.text, text, redactor) };
 }
 
 /** A placeholder that was copied from another file has no secret behind it. In a `.env` file that is always a mistake. */
@@ -176,7 +181,7 @@ function changedMeanwhile(shown: string): ToolError {
 
 /** Removes what killed writes left beside `path`. Where this call's own write tore the file, its draft finishes the job. */
 async function settleDrafts(path: string, earlier: Intent | undefined): Promise<void> {
-  for (const draft of await abandonedDrafts(dirname(path))) {
+  for (const draft of await abandonedTempFiles(dirname(path))) {
     const bytes = earlier && (await unfinishedOverwrite(path, draft));
     if (bytes && fingerprint(bytes) === earlier.after) await writeAtomically(path, bytes);
     await rm(draft, { force: true }).catch(() => {});

@@ -3,10 +3,10 @@ import { isAbsolute, join, sep } from 'node:path';
 import * as z from 'zod';
 import { ToolError } from '../../../core/errors.ts';
 import type { Tool } from '../../../core/ports/tool.ts';
-import { absolutePath, cannot, confine } from '../files/paths.ts';
+import { absolutePath, confinePath, fileError } from '../files/paths.ts';
 import { ripgrep } from '../files/ripgrep.ts';
-import { displayPath, type Scope } from '../scope.ts';
-import { argumentsOf } from './arguments.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
 
 const MOST_FILES = 1000;
 /** Matching backtracks, and each further star in a name multiplies its time. */
@@ -19,7 +19,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function globTool(scope: Scope): Tool<Input> {
+export function globTool(scope: WorkspaceScope): Tool<Input> {
   return {
     name: 'glob',
     brief: 'Find files by name, as in *.js.',
@@ -28,13 +28,13 @@ export function globTool(scope: Scope): Tool<Input> {
       'Example: {"pattern": "src/**/*.{ts,tsx}"}\n' +
       'The pattern is a glob, not a regular expression. To search inside files, use grep.',
     readOnly: true,
-    ...argumentsOf(schema),
+    ...lenientInput(schema),
     assess: ({ pattern, path }) => ({ effect: 'read', summary: path ? `${pattern} in ${path}` : pattern }),
     async run({ pattern, path = '.' }, { signal }) {
-      const start = confine(scope, path);
+      const start = confinePath(scope, path);
       if (!isFolder(start, path)) throw new ToolError(`${path} is not a folder. List the workspace with read.`);
       const { base, rest } = split(sep === '\\' ? pattern.replaceAll('\\', '/') : pattern);
-      const folder = base ? confine(scope, isAbsolute(base) ? base : absolutePath(start, base)) : start;
+      const folder = base ? confinePath(scope, isAbsolute(base) ? base : absolutePath(start, base)) : start;
       if (!isFolder(folder, base)) return { text: NOTHING };
 
       const { default: picomatch } = await import('picomatch');
@@ -61,6 +61,6 @@ function isFolder(path: string, shown: string): boolean {
   try {
     return statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
   } catch (error) {
-    throw cannot('search', shown, error);
+    throw fileError('search', shown, error);
   }
 }

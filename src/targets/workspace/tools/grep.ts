@@ -6,10 +6,10 @@ import { MB } from '../../../core/limits.ts';
 import type { Tool } from '../../../core/ports/tool.ts';
 import { head, tail } from '../../../core/text.ts';
 import { requireFile } from '../files/open.ts';
-import { cannot, confine } from '../files/paths.ts';
+import { confinePath, fileError } from '../files/paths.ts';
 import { ripgrep } from '../files/ripgrep.ts';
-import { displayPath, type Scope } from '../scope.ts';
-import { argumentsOf } from './arguments.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
 
 const MOST_MATCHES = 500;
 const LINE_CHARS = 500;
@@ -25,7 +25,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function grepTool(scope: Scope): Tool<Input> {
+export function grepTool(scope: WorkspaceScope): Tool<Input> {
   return {
     name: 'grep',
     brief: 'Find the lines of all files that match a regular expression.',
@@ -34,16 +34,18 @@ export function grepTool(scope: Scope): Tool<Input> {
       'Example: {"pattern": "function \\\\w+Total", "path": "src"}\n' +
       'The pattern is a regular expression: escape ( [ { . to find them as text. path takes no wildcards.',
     readOnly: true,
-    ...argumentsOf(schema),
+    ...lenientInput(schema),
     assess: ({ pattern, path }) => ({ effect: 'read', summary: path ? `${pattern} in ${path}` : pattern }),
     async run({ pattern, path = '.' }, { signal }) {
       if (/[\0\n]/.test(pattern)) throw new ToolError("grep matches line by line, so a pattern can't hold LF or NUL.");
-      const real = confine(scope, path, { reading: true });
+      const real = confinePath(scope, path, { reading: true });
       const stats = statOf(real, path);
       scope.envFiles.refresh();
       if (!stats.isDirectory()) requireFile(stats, path);
       // A search of a folder of results would be one of Belay's own folder.
-      const [folder, name] = stats.isDirectory() ? [confine(scope, path), '.'] : [dirname(real), `./${basename(real)}`];
+      const [folder, name] = stats.isDirectory()
+        ? [confinePath(scope, path), '.']
+        : [dirname(real), `./${basename(real)}`];
       const args = [...FORMAT, '--crlf', '--engine=auto', '--regexp', pattern, '--', name];
       const present = (record: string): string => matchLine(scope, folder, record);
       const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NOTHING, terminator: '\n' } as const;
@@ -60,11 +62,11 @@ function statOf(path: string, shown: string): Stats {
     accessSync(path, constants.R_OK);
     return statSync(path);
   } catch (error) {
-    throw cannot('search', shown, error);
+    throw fileError('search', shown, error);
   }
 }
 
-function matchLine(scope: Scope, folder: string, record: string): string {
+function matchLine(scope: WorkspaceScope, folder: string, record: string): string {
   const [, file, line, column, found = ''] = RECORD.exec(record) ?? [];
   // Anything else is a remark, such as that a binary file matches.
   if (file === undefined) return head(record.replace('\0', ': ').trim(), LINE_CHARS);

@@ -11,10 +11,10 @@ import type { Redactor } from '../../../core/redaction.ts';
 import { decode, type Encoding, encodingOf, pieceDecoder } from '../files/encoding.ts';
 import { toLf } from '../files/line-ends.ts';
 import { readBytes, requireFile } from '../files/open.ts';
-import { pageOf } from '../files/pager.ts';
-import { cannot, confine } from '../files/paths.ts';
-import { displayPath, type Scope } from '../scope.ts';
-import { argumentsOf } from './arguments.ts';
+import { readPage } from '../files/pager.ts';
+import { confinePath, fileError } from '../files/paths.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
 
 const PIECE_BYTES = MB / 4;
 
@@ -26,7 +26,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function readTool(scope: Scope): Tool<Input> {
+export function readTool(scope: WorkspaceScope): Tool<Input> {
   return {
     name: 'read',
     brief: 'Read a file, or list a folder.',
@@ -35,23 +35,23 @@ export function readTool(scope: Scope): Tool<Input> {
       'Example: {"path": "src/app.ts"}\n' +
       'Each line is shown after its number and a tab. Those are not in the file: never copy them into an edit.',
     readOnly: true,
-    ...argumentsOf(schema),
+    ...lenientInput(schema),
     assess: ({ path }) => ({ effect: 'read', summary: path }),
     async run(input, call) {
       try {
         return await read(scope, { ...input, offset: input.offset || 1 }, call);
       } catch (error) {
-        throw cannot('read', input.path, error);
+        throw fileError('read', input.path, error);
       }
     },
   };
 }
 
-async function read(scope: Scope, input: Input, call: CallContext): Promise<ToolOutput> {
-  const path = confine(scope, input.path, { reading: true });
+async function read(scope: WorkspaceScope, input: Input, call: CallContext): Promise<ToolOutput> {
+  const path = confinePath(scope, input.path, { reading: true });
   const shown = displayPath(scope, path);
   const stats = statSync(path);
-  if (stats.isDirectory()) return { text: `${shown} is a folder:\n${await pageOf([await listing(path)], input)}` };
+  if (stats.isDirectory()) return { text: `${shown} is a folder:\n${await readPage([await listing(path)], input)}` };
   requireFile(stats, shown);
   scope.envFiles.refresh();
   scope.envFiles.notice(path);
@@ -76,7 +76,7 @@ async function read(scope: Scope, input: Input, call: CallContext): Promise<Tool
   const { redactor } = scope.host;
   const text = whole ? redactor.redact(toLf(decode(bytes, encoding))) : undefined;
   const pieces = text === undefined ? piecesOf(path, encoding, redactor, call.signal) : [text];
-  const page = (await pageOf(pieces, input)).toWellFormed();
+  const page = (await readPage(pieces, input)).toWellFormed();
   // A part may not show what others have changed, so after one the file stays out of date for `write`.
   const staysAsSeen = call.memos.has(path) && asksForPart(input, text ?? '');
   return {

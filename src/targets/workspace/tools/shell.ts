@@ -5,8 +5,8 @@ import type { Assessment, Tool, ToolOutput } from '../../../core/ports/tool.ts';
 import { REDACTED } from '../../../core/redaction.ts';
 import { runShell, SHELL_NAME } from '../../../system/shell.ts';
 import { secretFinder } from '../printed-secrets.ts';
-import { DEFAULT_SHELL_TIMEOUT_SECONDS, type Scope } from '../scope.ts';
-import { argumentsOf } from './arguments.ts';
+import { DEFAULT_SHELL_TIMEOUT_SECONDS, type WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
 
 const LONGEST_ANALYSED_CHARS = 50_000;
 
@@ -16,7 +16,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function shellTool(scope: Scope): Tool<Input> {
+export function shellTool(scope: WorkspaceScope): Tool<Input> {
   return {
     name: 'shell',
     brief: `Run a ${SHELL_NAME} command, and get its output.`,
@@ -27,7 +27,7 @@ export function shellTool(scope: Scope): Tool<Input> {
       'start a server in the background with its output in a file. Change files with edit or write, which can be undone.',
     readOnly: false,
     modelSettlesDoubt: true,
-    ...argumentsOf(schema),
+    ...lenientInput(schema),
     checkPattern: (pattern) =>
       /^[^"'\\]*(&&|[|;])/.test(pattern)
         ? 'Each command of a chain is matched by itself, so give each a rule'
@@ -55,7 +55,7 @@ export function shellTool(scope: Scope): Tool<Input> {
 }
 
 /** A command may print the secrets of a `.env` file that it has made or changed itself. */
-export function runCommand(scope: Scope, command: Command, spillPath?: string): ReturnType<typeof runShell> {
+export function runCommand(scope: WorkspaceScope, command: Command, spillPath?: string): ReturnType<typeof runShell> {
   const { root, env, host, envFiles } = scope;
   envFiles.refresh();
   return runShell(command, {

@@ -6,8 +6,8 @@ import { withSecretsOf } from '../files/placeholders.ts';
 import { type ExistingFile, requireWithinLimit } from '../files/revision.ts';
 import type { WriteGuards } from '../guards/guards.ts';
 import { secretFinder } from '../printed-secrets.ts';
-import type { Scope } from '../scope.ts';
-import { argumentsOf } from './arguments.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
 import { fileChange, type Revised } from './file-change.ts';
 
 const schema = z.object({
@@ -17,7 +17,7 @@ const schema = z.object({
 });
 type Input = z.infer<typeof schema>;
 
-export function writeTool(scope: Scope, guards: WriteGuards): Tool<Input> {
+export function writeTool(scope: WorkspaceScope, guards: WriteGuards): Tool<Input> {
   return {
     name: 'write',
     brief: 'Create a file, or replace all of one.',
@@ -25,7 +25,7 @@ export function writeTool(scope: Scope, guards: WriteGuards): Tool<Input> {
       'Create a file, with its folders, or replace all of one. An existing file keeps its encoding and line ends.\n' +
       'Example: {"path": "src/one.ts", "content": "export const one = 1;\\n"}\n' +
       'Whatever content leaves out is lost, so never write "rest unchanged". To change a part, use edit.',
-    ...argumentsOf(schema),
+    ...lenientInput(schema),
     ...fileChange<Input>(scope, guards, {
       verb: 'write',
       revise: (input, old, shown) => revise(input, old, shown, scope.host.redactor),

@@ -1,8 +1,8 @@
 import { extname } from 'node:path';
 import { MB } from '../../../../core/limits.ts';
 import type { Language } from '../language.ts';
-import { around, offsetOf } from '../positions.ts';
-import { askProgram } from '../program.ts';
+import { offsetOf, splitLineAt } from '../positions.ts';
+import { runCheckerProgram } from '../program.ts';
 
 const COMMENTS = /\/\/.*|\/\*[\s\S]*?(?:\*\/|$)/g;
 /** A shader without `#version` is a piece that its host program completes. */
@@ -31,7 +31,7 @@ function stageOf(path: string, text: string): string {
 function ownNames(code: string): Set<string> {
   const names = new Set<string>();
   for (const { 0: found, 1: name = '', index } of code.matchAll(DECLARATION)) {
-    const { after } = around(code, index + found.length);
+    const { after } = splitLineAt(code, index + found.length);
     // Of two different names in a row either may be a macro, as may one in capitals that is given no value.
     const [, next = name] = /^\s+(\w+)/.exec(after) ?? [];
     if (next === name && (!MACRO_NAME.test(name) || /^\s*(?:\[\w*\]\s*)?=/.test(after))) names.add(name);
@@ -46,7 +46,12 @@ export const glsl: Language = {
   async parse(text, source) {
     const code = withoutComments(text);
     if (!VERSION.test(text) && !DAMAGED_VERSION.test(code)) return undefined;
-    const result = await askProgram('glslangValidator', ['--stdin', '-S', stageOf(source.path, text)], text, source);
+    const result = await runCheckerProgram(
+      'glslangValidator',
+      ['--stdin', '-S', stageOf(source.path, text)],
+      text,
+      source,
+    );
     const firstInclude = USES_OTHER_FILES.exec(text)?.index;
     if (result.passed) return firstInclude === undefined ? [] : undefined;
     // Any other complaint, such as an unknown name or extension, may be met by the host, and derails what follows.
@@ -64,7 +69,7 @@ export const glsl: Language = {
     const code = withoutComments(text);
     const own = ownNames(code);
     const isOwn = (word: string): boolean => own.has(word) || word.startsWith('gl_');
-    const { line } = around(code, offset);
+    const { line } = splitLineAt(code, offset);
     const macros = [...line.matchAll(/\w+/g)].map(([word]) => word).filter((word) => MACRO_NAME.test(word));
     const types = [...line.matchAll(/\b[a-z_]\w*(?=\s+[a-z_])/gi)].map(([word]) => word);
     return [...macros, ...types].some((word) => !KNOWN_WORD.test(word) && !isOwn(word));

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { MB } from '../../../../core/limits.ts';
 import type { Language } from '../language.ts';
 import { offsetOf } from '../positions.ts';
-import { askProgram } from '../program.ts';
+import { runCheckerProgram } from '../program.ts';
 
 /** The minor version of Go that the nearest `go.mod` asks for. */
 async function wantedVersion(folder: string): Promise<number> {
@@ -17,7 +17,7 @@ export const go: Language = {
   filler: 'x',
   placeholders: /\$\{\w+\}|\$[a-z_]\w*/gi,
   async parse(text, source) {
-    const result = await askProgram('gofmt', ['-e', '-l'], text, source);
+    const result = await runCheckerProgram('gofmt', ['-e', '-l'], text, source);
     if (result.passed) return [];
     const [, line, column, message] = /^<standard input>:(\d+):(\d+): (.*)/m.exec(result.output) ?? [];
     if (!message || /exceeded max/.test(message)) return undefined;
@@ -27,7 +27,7 @@ export const go: Language = {
   async isDialect(_text, _fault, source) {
     const wanted = await wantedVersion(dirname(source.path));
     if (wanted === 0) return false;
-    const installed = await askProgram('go', ['version'], '', source);
+    const installed = await runCheckerProgram('go', ['version'], '', source);
     return wanted > Number(/go1\.(\d+)/.exec(installed.output)?.[1] ?? 0);
   },
 };

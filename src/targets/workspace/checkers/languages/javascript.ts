@@ -1,11 +1,11 @@
 import { MB } from '../../../../core/limits.ts';
-import type { Fault, Language, Source } from '../language.ts';
+import type { Language, ParseError, SourceFile } from '../language.ts';
 import { lineAt } from '../positions.ts';
-import { isProposal, markedLine, parseAny, type Reading } from './oxc.ts';
+import { isProposal, markedLine, type ParseMode, parseAny } from './oxc.ts';
 
-const MODULE: Reading = { lang: 'jsx', sourceType: 'module', showSemanticErrors: true };
-const SCRIPT: Reading = { lang: 'jsx', sourceType: 'commonjs', showSemanticErrors: true };
-const TYPED: Reading = { lang: 'tsx', sourceType: 'unambiguous' };
+const MODULE: ParseMode = { lang: 'jsx', sourceType: 'module', showSemanticErrors: true };
+const SCRIPT: ParseMode = { lang: 'jsx', sourceType: 'commonjs', showSemanticErrors: true };
+const TYPED: ParseMode = { lang: 'tsx', sourceType: 'unambiguous' };
 
 /** Many hosts wrap a file in a function, and a bundler or a later step may supply what it exports. */
 const DEPENDS_ON_HOST = /^A 'return' statement can only|^Export '.*' is not defined/;
@@ -25,10 +25,10 @@ const FLOW_ONLY = [
   /<\w+‸:\s|<‸\*>/, // <T: Bound>, <*>
 ];
 
-const counts = ({ message }: Fault): boolean => !DEPENDS_ON_HOST.test(message);
+const counts = ({ message }: ParseError): boolean => !DEPENDS_ON_HOST.test(message);
 
 /** Flow needs no pragma in React Native, so a `.js` file whose fault is a type annotation may be sound. */
-async function hasTypes(text: string, source: Source): Promise<boolean> {
+async function hasTypes(text: string, source: SourceFile): Promise<boolean> {
   if (/\.[cm]js$/i.test(source.relativePath)) return false;
   if (FLOW_STATEMENT.test(text)) return true;
   // Reading it as TypeScript leaves out the semantic faults, so those must not pass for types.

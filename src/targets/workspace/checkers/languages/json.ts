@@ -2,7 +2,7 @@ import JSON5 from 'json5';
 import { printParseErrorCode, visit } from 'jsonc-parser';
 import { tryParseJson } from '../../../../core/json.ts';
 import { MB } from '../../../../core/limits.ts';
-import type { Fault, Language } from '../language.ts';
+import type { Language, ParseError } from '../language.ts';
 
 /** Their readers take JSON and nothing else. */
 const STRICT = /(?:^|\/)(?:package|package-lock|npm-shrinkwrap|composer|bower|vercel)\.json$/;
@@ -13,9 +13,9 @@ const JSONC =
 /** Mongo's shell writes `ObjectId("…")`, and some readers skip lines that start with `#`. */
 const FOREIGN_VALUES = /\b(?:ObjectId|ISODate|Number[A-Z]\w+|UUID)\([^()\n]*\)|^[ \t]*#.*/gm;
 
-function firstFault(text: string, path: string): Fault[] {
+function firstFault(text: string, path: string): ParseError[] {
   const isStrict = STRICT.test(path);
-  const faults: Fault[] = [];
+  const faults: ParseError[] = [];
   visit(
     text,
     {

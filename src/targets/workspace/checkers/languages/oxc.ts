@@ -1,9 +1,9 @@
-import { isolated } from '../isolated.ts';
-import type { Fault, Parsed, Source } from '../language.ts';
-import { around } from '../positions.ts';
+import { isolatedParser } from '../isolated.ts';
+import type { ParseError, ParseResult, SourceFile } from '../language.ts';
+import { splitLineAt } from '../positions.ts';
 
 /** One way to read a file. Its name alone seldom says which is meant. */
-export interface Reading {
+export interface ParseMode {
   lang: 'jsx' | 'ts' | 'tsx' | 'dts';
   sourceType: 'module' | 'commonjs' | 'unambiguous';
   /** Also finds what an engine refuses before it runs anything, such as a name declared twice. */
@@ -11,9 +11,9 @@ export interface Reading {
 }
 
 /** `code` is TypeScript's number for the error, where it has one. */
-export type OxcFault = Fault & { code?: number };
+export type OxcParseError = ParseError & { code?: number };
 
-const ask = isolated<{ text: string; reading: Reading }, OxcFault[]>(
+const ask = isolatedParser<{ text: string; reading: ParseMode }, OxcParseError[]>(
   'oxc-parser',
   `({ parse }) => async ({ text, reading }) =>
     (await parse('file', text, reading)).errors.slice(0, 100).map(({ message, labels, codeframe }) => ({
@@ -26,11 +26,11 @@ const ask = isolated<{ text: string; reading: Reading }, OxcFault[]>(
 /** Passes if any reading does. Otherwise the faults are those of the reading that got furthest. */
 export async function parseAny(
   text: string,
-  readings: readonly Reading[],
-  source: Source,
-  counts: (fault: OxcFault) => boolean,
-): Promise<Parsed> {
-  let furthest: Fault[] = [];
+  readings: readonly ParseMode[],
+  source: SourceFile,
+  counts: (fault: OxcParseError) => boolean,
+): Promise<ParseResult> {
+  let furthest: ParseError[] = [];
   for (const reading of readings) {
     const faults = (await ask({ text, reading }, source.env)).filter(counts).sort((a, b) => a.offset - b.offset);
     if (!faults[0]) return faults;
@@ -59,12 +59,12 @@ const PROPOSALS = [
   /^\s*‸?#‸?\s*(?:if|ifn?def|include|define|import|pragma|target)\s/, // a preprocessor
 ];
 
-export const markedLine = (text: string, { offset }: Fault): string => {
-  const { before, after } = around(text, offset);
+export const markedLine = (text: string, { offset }: ParseError): string => {
+  const { before, after } = splitLineAt(text, offset);
   return `${before}‸${after}`;
 };
 
-export function isProposal(text: string, fault: Fault): boolean {
+export function isProposal(text: string, fault: ParseError): boolean {
   const line = markedLine(text, fault);
   return PROPOSALS.some((proposal) => proposal.test(line));
 }

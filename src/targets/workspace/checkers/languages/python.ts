@@ -1,10 +1,10 @@
 import { MB } from '../../../../core/limits.ts';
-import { isolated } from '../isolated.ts';
+import { isolatedParser } from '../isolated.ts';
 import type { Language } from '../language.ts';
-import { around, offsetOf } from '../positions.ts';
+import { offsetOf, splitLineAt } from '../positions.ts';
 
 /** With no rule selected, Ruff reports syntax errors alone. */
-const ask = isolated<{ text: string }, { message: string; row: number; column: number }[]>(
+const ask = isolatedParser<{ text: string }, { message: string; row: number; column: number }[]>(
   '@astral-sh/ruff-wasm-nodejs',
   `({ default: { Workspace, PositionEncoding } }) => {
     const ruff = new Workspace({ 'target-version': 'py315', lint: { select: [] } }, PositionEncoding.Utf16);
@@ -54,7 +54,7 @@ export const python: Language = {
       .map(({ message, row, column }) => ({ message, offset: offsetOf(text, row, column) }));
   },
   async isDialect(text, fault, source) {
-    const { line } = around(text, fault.offset);
+    const { line } = splitLineAt(text, fault.offset);
     if (DIALECTS.some((dialect) => dialect.test(line))) return true;
     if ((STRING_FAULT.test(fault.message) || PRINT_STATEMENT.test(text)) && !SURELY_PYTHON_3.test(text)) return true;
     if (/^#!.*python2/.test(text) || /^#.*coding[:=]\s*(?!utf|latin|iso|ascii|cp|us-)\w/im.test(text.slice(0, 200)))
@@ -62,6 +62,6 @@ export const python: Language = {
     if (!/^\t/m.test(text) || SURELY_PYTHON_3.test(text)) return false;
     const expanded = expandTabs(text);
     const [next] = (await python.parse(expanded, source)) ?? [];
-    return !next || DIALECTS.some((dialect) => dialect.test(around(expanded, next.offset).line));
+    return !next || DIALECTS.some((dialect) => dialect.test(splitLineAt(expanded, next.offset).line));
   },
 };

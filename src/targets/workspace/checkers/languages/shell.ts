@@ -1,7 +1,7 @@
 import { MB } from '../../../../core/limits.ts';
 import type { Language } from '../language.ts';
-import { around, offsetOf } from '../positions.ts';
-import { askProgram } from '../program.ts';
+import { offsetOf, splitLineAt } from '../positions.ts';
+import { runCheckerProgram } from '../program.ts';
 
 const OTHER_INTERPRETER = /^#!(?!.*\b(?:ba|da)?sh\b)/;
 /** Zsh, Bats and fish, and aliases, which can stand for any piece of syntax. */
@@ -18,18 +18,18 @@ export const shell: Language = {
   async parse(text, source) {
     if (OTHER_INTERPRETER.test(text)) return undefined;
     // `-n` runs nothing, so a script's own `shopt -s extglob` would have no effect.
-    const result = await askProgram('bash', ['--norc', '--noprofile', '-O', 'extglob', '-n'], text, source);
+    const result = await runCheckerProgram('bash', ['--norc', '--noprofile', '-O', 'extglob', '-n'], text, source);
     if (result.passed) return [];
     const [, line, message] = /: line (\d+): (?!warning)(.*)/.exec(result.output) ?? [];
     return message ? [{ offset: offsetOf(text, Number(line)), message }] : undefined;
   },
   async isDialect(text, { offset, message }, source) {
-    if (OTHER_SHELL.test(text) || OTHER_SYNTAX.test(around(text, offset).line)) return true;
+    if (OTHER_SHELL.test(text) || OTHER_SYNTAX.test(splitLineAt(text, offset).line)) return true;
     const exit = LEAVES_SHELL.exec(text);
     const end = exit ? exit.index + exit[0].length : Number.POSITIVE_INFINITY;
     if (end <= offset && end < text.length && !(await shell.parse(text.slice(0, end), source))?.length) return true;
     // macOS ships bash 3.2, which stumbles over much that later versions read. It does see a block left open.
-    const version = await askProgram('bash', ['--version'], '', source);
+    const version = await runCheckerProgram('bash', ['--version'], '', source);
     return /version [0-3]\./.test(version.output) && !message.includes('unexpected end of file');
   },
 };

@@ -1,7 +1,7 @@
 import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } from 'js-yaml';
 import { MB } from '../../../../core/limits.ts';
 import type { Language } from '../language.ts';
-import { around } from '../positions.ts';
+import { splitLineAt } from '../positions.ts';
 
 /** Every tag is welcome: what `!Ref` or `!!python/object` means is its reader's business. */
 const ANY_TAG = FAILSAFE_SCHEMA.extend(
@@ -31,7 +31,7 @@ export const yaml: Language = {
   async isDialect(text, { message, offset }) {
     if (/^%YAML:|^--- !u!/m.test(text)) return true; // OpenCV, Unity
     if (/^#!(?!yaml)\w/.test(text)) return true; // Salt names another renderer this way
-    const { line } = around(text, offset);
+    const { line } = splitLineAt(text, offset);
     if (/^%(?:TAG|YAML) /.test(line)) return true; // YAML 1.1 needs no `...` before the next document's directives
     // The grammar allows `*.js` as an alias, and a pair without a key, but the common readers refuse both.
     if (message.startsWith('unidentified alias') || /^[ -]*:(?: |$)/.test(line)) return false;

@@ -1,9 +1,9 @@
 import type { Stats } from 'node:fs';
 import { MB } from '../../../../core/limits.ts';
-import { LARGEST_IMAGE_BYTES, readLeaf, unread } from '../disk.ts';
+import { LARGEST_COPY_BYTES, readLeaf, unreadFileState } from '../disk.ts';
 import { HOLDS_KEY, holdsKey } from '../images.ts';
-import type { Cache } from './cache.ts';
-import { type Leaf, sizeOf } from './tree.ts';
+import type { SnapshotCache } from './cache.ts';
+import { type LeafNode, sizeOf } from './tree.ts';
 
 const IMAGE_BYTES = 256 * MB;
 /** Larger files share half of that, so that photos and archives can't crowd out source code. */
@@ -16,21 +16,21 @@ const NO_ROOM = "didn't fit in Belay's store or on its disk";
 const PASSING_GAPS = new Set<string | undefined>([OVER_BYTES, OVER_TIME, NO_ROOM]);
 
 /** Copies files into the cache for one scan, as far as its caps allow. */
-export class Allowance {
-  readonly #cache: Cache;
+export class CopyBudget {
+  readonly #cache: SnapshotCache;
   readonly #keys: readonly string[];
   readonly #deadlineMs = performance.now() + READING_MS;
   #roomBytes: number;
   #usedBytes = 0;
 
-  constructor(cache: Cache, keys: readonly string[]) {
+  constructor(cache: SnapshotCache, keys: readonly string[]) {
     this.#cache = cache;
     this.#keys = keys;
     this.#roomBytes = cache.roomBytes();
   }
 
   /** Counts an unchanged file against the caps. False where it was left out before, and would fit now. */
-  carriesOver(leaf: Leaf): boolean {
+  carriesOver(leaf: LeafNode): boolean {
     const { state } = leaf;
     if (state.kind !== 'file') return true;
     if (state.gap) return !PASSING_GAPS.has(state.gap) || this.#refusal(sizeOf(leaf)) !== undefined;
@@ -39,9 +39,9 @@ export class Allowance {
   }
 
   /** `isDue`: the file had a copy and may be unchanged, so it is read whatever the caps say. */
-  copy(path: string, stats: Stats, isDue: boolean): Leaf['state'] {
-    const refusal = stats.isFile() && stats.size <= LARGEST_IMAGE_BYTES ? this.#refusal(stats.size) : undefined;
-    if (refusal && !isDue) return unread(stats, refusal);
+  copy(path: string, stats: Stats, isDue: boolean): LeafNode['state'] {
+    const refusal = stats.isFile() && stats.size <= LARGEST_COPY_BYTES ? this.#refusal(stats.size) : undefined;
+    if (refusal && !isDue) return unreadFileState(stats, refusal);
     const { state, bytes } = readLeaf(path, stats);
     if (state.kind !== 'file' || !bytes) return state;
     if (holdsKey(bytes, this.#keys)) return { ...state, gap: HOLDS_KEY };

@@ -2,10 +2,10 @@ import { mkdirSync, rmSync, statfsSync, utimesSync, writeFileSync } from 'node:f
 import { join } from 'node:path';
 import { fingerprint } from '../../../../core/hash.ts';
 import { MB } from '../../../../core/limits.ts';
-import { namesIn, textOf } from '../disk.ts';
+import { listNames, readTextOrEmpty } from '../disk.ts';
 import { cacheFolderOf, cacheFolders, dropCache, signCache } from '../prune.ts';
 import { Packs } from './packs.ts';
-import { type Folder, TreeStore } from './tree.ts';
+import { type FolderNode, TreeStore } from './tree.ts';
 
 const STORE_BYTES = 2048 * MB;
 const FREE_DISK_BYTES = 256 * MB;
@@ -14,22 +14,22 @@ const IDLE_MS = 60 * 60 * 1000;
 const PIN = '.pin';
 const CACHES_IN_MEMORY = 8;
 
-const open = new Map<string, Cache>();
+const open = new Map<string, SnapshotCache>();
 
 /** The pre-images of one folder, and its latest trees, from which the next scan starts. It may vanish at any time. */
-export class Cache {
+export class SnapshotCache {
   readonly packs: Packs;
   readonly trees: TreeStore;
   readonly #folder: string;
   readonly #storeBytesAtOpen: number;
-  readonly #latest = new Map<string, Folder | undefined>();
+  readonly #latest = new Map<string, FolderNode | undefined>();
   readonly #published = new Map<string, string>();
 
   /** Shared by the agents of a process. */
-  static of(home: string, root: string): Cache {
+  static of(home: string, root: string): SnapshotCache {
     const folder = cacheFolderOf(home, root);
     const known = open.get(folder);
-    const cache = known?.packs.isIntact() ? known : new Cache(folder, makeRoom(home));
+    const cache = known?.packs.isIntact() ? known : new SnapshotCache(folder, makeRoom(home));
     open.delete(folder);
     open.set(folder, cache);
     for (const oldest of [...open.keys()].slice(0, -CACHES_IN_MEMORY)) open.delete(oldest);
@@ -54,20 +54,20 @@ export class Cache {
     }
   }
 
-  latest(view: string): Folder | undefined {
+  latest(view: string): FolderNode | undefined {
     if (!this.#latest.has(view)) {
-      const id = textOf(this.#pointer(view));
+      const id = readTextOrEmpty(this.#pointer(view));
       this.#latest.set(view, id ? this.trees.load(id) : undefined);
     }
     return this.#latest.get(view);
   }
 
-  remember(view: string, tree: Folder): void {
+  remember(view: string, tree: FolderNode): void {
     this.#latest.set(view, tree);
   }
 
   /** Puts a tree and its images on disk, and gives its id. */
-  publish(view: string, tree: Folder): string {
+  publish(view: string, tree: FolderNode): string {
     const id = this.trees.save(tree);
     this.packs.flush();
     if (this.#published.size === 0) signCache(this.#folder);
@@ -101,7 +101,7 @@ function makeRoom(home: string): number {
   let total = folders.reduce((sum, { bytes }) => sum + bytes, 0);
   for (const folder of folders) {
     if (total <= STORE_BYTES * 0.75 || folder.usedMs >= Date.now() - IDLE_MS) continue;
-    if (!namesIn(folder.path).some((name) => name.endsWith(PIN))) total -= dropCache(folder);
+    if (!listNames(folder.path).some((name) => name.endsWith(PIN))) total -= dropCache(folder);
   }
   return total;
 }

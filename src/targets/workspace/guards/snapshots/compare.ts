@@ -1,23 +1,23 @@
 import { join, relative, sep } from 'node:path';
 import { isWithin } from '../../../../system/paths.ts';
 import { statOf } from '../disk.ts';
-import { gapOf, isSame, type State, type Transition } from '../state.ts';
-import { Losses } from './losses.ts';
-import { type Entry, type Folder, inodeOf, type Leaf } from './tree.ts';
+import { gapOf, isSame, type PathState, type Transition } from '../state.ts';
+import { VanishedFiles } from './losses.ts';
+import { type FolderNode, inodeOf, type LeafNode, type TreeNode } from './tree.ts';
 
 /** A file system's clock may lag behind the process's by a tick. */
 const CLOCK_LAG_MS = 25;
 
-const MOVED_ALONG: State = { kind: 'folder', mode: 0, gap: 'is ignored, and was moved here by a command' };
+const MOVED_ALONG: PathState = { kind: 'folder', mode: 0, gap: 'is ignored, and was moved here by a command' };
 
-const NO_ENTRIES: Folder['entries'] = new Map();
-const entriesOf = (entry: Entry | undefined): Folder['entries'] =>
+const NO_ENTRIES: FolderNode['entries'] = new Map();
+const entriesOf = (entry: TreeNode | undefined): FolderNode['entries'] =>
   entry?.type === 'folder' ? entry.entries : NO_ENTRIES;
 
 /** What is at `path` in a tree, or undefined where the tree doesn't say. */
-export function stateIn(tree: Entry | undefined, root: string, path: string): State | undefined {
+export function stateIn(tree: TreeNode | undefined, root: string, path: string): PathState | undefined {
   if (!tree || !isWithin(root, path)) return undefined;
-  let entry: Entry | undefined = tree;
+  let entry: TreeNode | undefined = tree;
   for (const name of relative(root, path).split(sep).filter(Boolean)) {
     if (entry?.type !== 'skipped') entry = entriesOf(entry).get(name);
   }
@@ -25,14 +25,14 @@ export function stateIn(tree: Entry | undefined, root: string, path: string): St
 }
 
 /** What differs between a tree taken at `takenMs` and one that followed it. */
-export function differences(root: string, before: Entry, after: Entry | undefined, takenMs: number): Transition[] {
+export function diffTrees(root: string, before: TreeNode, after: TreeNode | undefined, takenMs: number): Transition[] {
   const found: Transition[] = [];
   const departed = new Set<number>();
   const arrivals: { change: Transition; inode: number }[] = [];
-  const losses = new Losses();
+  const losses = new VanishedFiles();
   const newlyIgnored: string[] = [];
 
-  function walk(path: string, old: Entry | undefined, now: Entry | undefined, isInNewFolder = false): void {
+  function walk(path: string, old: TreeNode | undefined, now: TreeNode | undefined, isInNewFolder = false): void {
     if (old === now || (old && now && (old.type === 'skipped' || now.type === 'skipped'))) return;
     if (old?.type === 'leaf' && now?.type === 'leaf' && isUntouched(old, now)) return;
     const change = { path, before: stateOf(old), after: stateOf(now) };
@@ -66,11 +66,11 @@ export function differences(root: string, before: Entry, after: Entry | undefine
 }
 
 /** Where one side wasn't read, only the stamps can be compared. */
-function isUntouched(old: Leaf, now: Leaf): boolean {
+function isUntouched(old: LeafNode, now: LeafNode): boolean {
   return Boolean(gapOf(old.state) ?? gapOf(now.state)) && old.stamp.every((value, at) => value === now.stamp[at]);
 }
 
-function stateOf(entry: Entry | undefined): State {
+function stateOf(entry: TreeNode | undefined): PathState {
   if (entry?.type !== 'skipped') return entry?.state ?? null;
   return entry.gap ? { kind: 'folder', mode: 0, gap: entry.gap } : null;
 }

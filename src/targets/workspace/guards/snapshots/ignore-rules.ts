@@ -1,7 +1,7 @@
 import { dirname, join, sep } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
 import { fingerprint } from '../../../../core/hash.ts';
-import { statOf, textOf } from '../disk.ts';
+import { readTextOrEmpty, statOf } from '../disk.ts';
 
 /** Folders that tools fill. They are passed over even without an ignore file, unless one asks for them. */
 export const TOOL_FOLDERS: ReadonlySet<string> = new Set(['node_modules', '__pycache__', '.pytest_cache', '.venv']);
@@ -11,16 +11,16 @@ const ALWAYS_SEEN =
 const IGNORE_FILES = ['.gitignore', '.ignore'];
 
 /** What a scan passes over. */
-export interface Rules {
+export interface ScanRules {
   /** Equal for equal rules. */
   readonly id: string;
   /** The rules inside a folder, given which names it holds. */
-  enter(folder: string, holds: (name: string) => boolean): Rules;
+  enter(folder: string, holds: (name: string) => boolean): ScanRules;
   skips(path: string, name: string, isFolder: boolean): boolean;
 }
 
 /** The ignore files of one folder, over those of the folders around it. */
-class IgnoreRules implements Rules {
+class IgnoreRules implements ScanRules {
   readonly id: string;
   readonly #outer: IgnoreRules | undefined;
   readonly #prefixLength: number;
@@ -38,7 +38,7 @@ class IgnoreRules implements Rules {
     const files = IGNORE_FILES.filter(holds);
     if (holds('.git')) files.unshift(join('.git', 'info', 'exclude'));
     if (files.length === 0) return this;
-    return new IgnoreRules(folder, files.map((file) => textOf(join(folder, file))).join('\n'), this);
+    return new IgnoreRules(folder, files.map((file) => readTextOrEmpty(join(folder, file))).join('\n'), this);
   }
 
   skips(path: string, name: string, isFolder: boolean): boolean {
@@ -53,7 +53,7 @@ class IgnoreRules implements Rules {
 }
 
 /** The rules that reach `root` from the repository around it. Where those ignore the root itself, none do. */
-export function ignoreRulesFor(root: string): Rules {
+export function ignoreRulesFor(root: string): ScanRules {
   const none = new IgnoreRules(root, '');
   const around: string[] = [];
   for (let folder = root; !statOf(join(folder, '.git')); folder = dirname(folder)) {

@@ -1,7 +1,7 @@
 import type { Dirent } from 'node:fs';
 import { direntsIn, UNREADABLE } from '../disk.ts';
-import { type Entry, hasStamp, PASSED_OVER, type Skipped, stampOf } from './tree.ts';
-import { prefixOf, type Visit } from './visit.ts';
+import { hasStamp, IGNORED_NODE, type SkippedNode, stampOf, type TreeNode } from './tree.ts';
+import { entryPrefix, type FolderVisit } from './visit.ts';
 
 const ENTRIES = 50_000;
 const LISTING_MS = 12_000;
@@ -32,7 +32,7 @@ export class Listing {
   }
 
   /** Fills in the folder's names, each with what it was before, or says why it is left out. */
-  list(visit: Visit): Skipped | undefined {
+  list(visit: FolderVisit): SkippedNode | undefined {
     const { follows, isCapped } = this.#options;
     const { prior, stats } = visit;
     const old = prior?.type === 'folder' ? prior : undefined;
@@ -61,10 +61,10 @@ export class Listing {
     return undefined;
   }
 
-  #sift(visit: Visit, found: Dirent[]): void {
+  #sift(visit: FolderVisit, found: Dirent[]): void {
     const { follows, isCapped, excluded, onGap } = this.#options;
-    const prefix = prefixOf(visit);
-    const entries = new Map<string, Entry | undefined>();
+    const prefix = entryPrefix(visit);
+    const entries = new Map<string, TreeNode | undefined>();
     visit.rulesId = visit.rules.id;
     for (const dirent of found) {
       const { name } = dirent;
@@ -80,9 +80,9 @@ export class Listing {
         entries.set(name, prior);
         if (wasSkipped !== isSkipped) visit.rulesId = '';
       } else if (isSkipped) {
-        if (isCapped) entries.set(name, PASSED_OVER);
+        if (isCapped) entries.set(name, IGNORED_NODE);
       } else if (follows && isCapped && visit.prior && --this.#room < 0) {
-        entries.set(name, PASSED_OVER);
+        entries.set(name, IGNORED_NODE);
         visit.rulesId = '';
         onGap(path, OVER_ENTRIES);
       } else entries.set(name, wasSkipped ? undefined : prior);

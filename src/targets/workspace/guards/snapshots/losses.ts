@@ -7,7 +7,7 @@ const ARCHIVE = /\.(?:tar|t?gz|t?bz2|t?xz|zst|zip|7z)$/i;
 const COMPILED = /\.(?:o|obj|d|pyc|class|map)$/i;
 
 /** Knows the names of what vanished during a command and isn't covered. */
-export class Losses {
+export class VanishedFiles {
   readonly #names = new Set<string>();
   /** Whole paths, without their last extension. */
   readonly #stems = new Set<string>();

@@ -3,7 +3,7 @@ import { appendFileSync, closeSync, existsSync, mkdirSync, openSync, readSync } 
 import { join } from 'node:path';
 import { sha256 } from '../../../../core/hash.ts';
 import { MB } from '../../../../core/limits.ts';
-import { namesIn, statOf, textOf } from '../disk.ts';
+import { listNames, readTextOrEmpty, statOf } from '../disk.ts';
 
 const BUFFER_BYTES = 16 * MB;
 const INDEX_LINE = /^([0-9a-f]{64}) (\d+) (\d+)\n/gm;
@@ -86,13 +86,13 @@ export class Packs {
   }
 
   #readIndexes(): void {
-    for (const name of namesIn(this.#folder).filter((file) => file.endsWith('.index'))) {
+    for (const name of listNames(this.#folder).filter((file) => file.endsWith('.index'))) {
       const path = join(this.#folder, name);
       const size = statOf(path)?.size ?? 0;
       if (size === (this.#indexBytesRead.get(name) ?? 0)) continue;
       this.#indexBytesRead.set(name, size);
       const pack = name.slice(0, -'.index'.length);
-      for (const [, hash = '', offset, length] of textOf(path).matchAll(INDEX_LINE)) {
+      for (const [, hash = '', offset, length] of readTextOrEmpty(path).matchAll(INDEX_LINE)) {
         this.#index.set(hash, { pack, offset: Number(offset), length: Number(length) });
       }
     }

@@ -2,42 +2,47 @@ import { realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf } from '../../../../core/errors.ts';
 import { fingerprint } from '../../../../core/hash.ts';
-import type { Host } from '../../../../core/ports/target.ts';
+import type { TargetHost } from '../../../../core/ports/target.ts';
 import { oneLine } from '../../../../core/text.ts';
 import { checksUnder, type FileSet } from '../../checks/watched.ts';
-import { displayPath, type Scope } from '../../scope.ts';
+import { displayPath, type WorkspaceScope } from '../../scope.ts';
 import type { Protection } from '../protect.ts';
-import { gapOf, isOfFolder, type State, type Transition } from '../state.ts';
-import { Allowance } from './allowance.ts';
-import { Cache } from './cache.ts';
-import { differences, stateIn } from './compare.ts';
-import { ignoreRulesFor, type Rules } from './ignore-rules.ts';
-import { scan } from './scan.ts';
-import type { Entry } from './tree.ts';
+import { gapOf, isOfFolder, type PathState, type Transition } from '../state.ts';
+import { CopyBudget } from './allowance.ts';
+import { SnapshotCache } from './cache.ts';
+import { diffTrees, stateIn } from './compare.ts';
+import { ignoreRulesFor, type ScanRules } from './ignore-rules.ts';
+import { scanTree } from './scan.ts';
+import type { TreeNode } from './tree.ts';
 
 /** A folder, seen through its ignore files, or else for its protected files, which nothing may hide. With `isOfChecks`, those are its checks. */
 type View = { root: string; isOfProtected: boolean; isOfChecks?: boolean };
-type Part = View & { cache: Cache; tree: Entry };
+type Part = View & { cache: SnapshotCache; tree: TreeNode };
 
 /** Finds a snapshot again after a crash. */
 export type SnapshotRef = { takenMs: number; trees: (View & { id: string })[] };
 
-const told = new WeakMap<Host, Set<string>>();
+const told = new WeakMap<TargetHost, Set<string>>();
 
 /** The workspace as it was before a command. */
 export class Snapshot {
   readonly ref: SnapshotRef;
-  readonly #scope: Scope;
+  readonly #scope: WorkspaceScope;
   readonly #protection: Protection;
   readonly #parts: Part[] = [];
 
-  private constructor(scope: Scope, protection: Protection, ref: SnapshotRef) {
+  private constructor(scope: WorkspaceScope, protection: Protection, ref: SnapshotRef) {
     this.#scope = scope;
     this.#protection = protection;
     this.ref = ref;
   }
 
-  static async take(scope: Scope, protection: Protection, signal: AbortSignal, withChecks = false): Promise<Snapshot> {
+  static async take(
+    scope: WorkspaceScope,
+    protection: Protection,
+    signal: AbortSignal,
+    withChecks = false,
+  ): Promise<Snapshot> {
     const snapshot = new Snapshot(scope, protection, { takenMs: Date.now(), trees: [] });
     const roots = [...new Set([scope.root, ...scope.extraRoots])];
     const views: View[] = [
@@ -46,7 +51,7 @@ export class Snapshot {
       ...(withChecks ? roots : []).map((root) => ({ root, isOfProtected: true, isOfChecks: true })),
     ];
     for (const view of views) {
-      const cache = Cache.of(scope.host.home, view.root);
+      const cache = SnapshotCache.of(scope.host.home, view.root);
       const tree = await snapshot.#scan(view, cache, undefined, signal);
       if (tree?.type !== 'folder') continue;
       snapshot.#parts.push({ ...view, cache, tree });
@@ -62,10 +67,10 @@ export class Snapshot {
   }
 
   /** `loss` says what follows where a part of it is gone. */
-  static load(scope: Scope, protection: Protection, ref: SnapshotRef, loss: string): Snapshot {
+  static load(scope: WorkspaceScope, protection: Protection, ref: SnapshotRef, loss: string): Snapshot {
     const snapshot = new Snapshot(scope, protection, ref);
     for (const { id, ...view } of ref.trees) {
-      const cache = Cache.of(scope.host.home, view.root);
+      const cache = SnapshotCache.of(scope.host.home, view.root);
       const tree = cache.trees.load(id);
       if (tree) snapshot.#parts.push({ ...view, cache, tree });
       else scope.host.warn(`The snapshot of ${view.root} is gone, so ${loss}.`);
@@ -99,11 +104,11 @@ export class Snapshot {
   /** What differs now. The paths of `alsoAt()` are listed even where nothing does, if they are covered. */
   async compare(alsoAt: () => string[], signal: AbortSignal): Promise<Transition[]> {
     const found = new Map<string, Transition>();
-    const trees: (Entry | undefined)[] = [];
+    const trees: (TreeNode | undefined)[] = [];
     for (const part of this.#parts) {
       const tree = await this.#scan(part, part.cache, part.tree, signal);
       trees.push(tree);
-      const changes = differences(part.root, part.tree, tree, this.ref.takenMs);
+      const changes = diffTrees(part.root, part.tree, tree, this.ref.takenMs);
       for (const change of part.isOfProtected ? withoutBareFolders(changes) : changes) {
         // The first view to see a change knows best whether a file was merely renamed, unless it had no copy.
         const known = found.get(change.path);
@@ -121,17 +126,22 @@ export class Snapshot {
     return [...found.values()];
   }
 
-  async #scan(view: View, cache: Cache, followed: Entry | undefined, signal: AbortSignal): Promise<Entry | undefined> {
+  async #scan(
+    view: View,
+    cache: SnapshotCache,
+    followed: TreeNode | undefined,
+    signal: AbortSignal,
+  ): Promise<TreeNode | undefined> {
     const { host } = this.#scope;
     const gaps = new Map<string, { path: string; count: number }>();
-    const tree = await scan({
+    const tree = await scanTree({
       root: view.root,
       rules: view.isOfProtected ? only(this.#filesOf(view)) : ignoreRulesFor(view.root),
       excluded: new Set([host.home, realOrGiven(host.home)]),
       previous: followed?.type === 'folder' ? followed : cache.latest(this.#nameOf(view)),
       follows: followed !== undefined,
       isCapped: !view.isOfProtected,
-      allowance: new Allowance(cache, host.redactor.keys),
+      copyBudget: new CopyBudget(cache, host.redactor.keys),
       signal,
       onGap(path, gap) {
         const known = gaps.get(gap);
@@ -151,7 +161,7 @@ export class Snapshot {
     return tree;
   }
 
-  #stateIn(view: View, tree: Entry | undefined, path: string): State | undefined {
+  #stateIn(view: View, tree: TreeNode | undefined, path: string): PathState | undefined {
     return view.isOfProtected && !this.#filesOf(view).covers(path) ? undefined : stateIn(tree, view.root, path);
   }
 
@@ -164,8 +174,8 @@ export class Snapshot {
   }
 }
 
-function only(files: FileSet): Rules {
-  const rules: Rules = {
+function only(files: FileSet): ScanRules {
+  const rules: ScanRules = {
     id: fingerprint(files.id),
     enter: () => rules,
     skips: (path, _name, isFolder) => !(isFolder ? files.mayLieIn(path) : files.covers(path)),
@@ -182,7 +192,7 @@ function withoutBareFolders(changes: Transition[]): Transition[] {
   return changes.filter((change) => !isOfFolder(change) || around.has(change.path));
 }
 
-function isNews(host: Host, topic: string): boolean {
+function isNews(host: TargetHost, topic: string): boolean {
   const topics = told.get(host) ?? new Set();
   told.set(host, topics);
   return !topics.has(topic) && Boolean(topics.add(topic));

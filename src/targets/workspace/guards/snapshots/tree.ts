@@ -13,37 +13,39 @@ interface Stamped {
   isSettled: boolean;
 }
 
-export interface Leaf extends Stamped {
+export interface LeafNode extends Stamped {
   type: 'leaf';
   state: FileState | LinkState;
 }
 
-export interface Folder extends Stamped {
+export interface FolderNode extends Stamped {
   type: 'folder';
   state: FolderState;
   /** Names the rules that picked the entries. Empty where they weren't followed throughout. */
   rules: string;
-  entries: ReadonlyMap<string, Entry>;
+  entries: ReadonlyMap<string, TreeNode>;
 }
 
 /** Something is there, and no more is known. Without a `gap`, the rules say to pass it over. */
-export interface Skipped {
+export interface SkippedNode {
   type: 'skipped';
   gap?: string;
   /** Of a folder that was too full, so that it need not be listed again to find that out. */
   crowd?: { stamp: Stamp; entries: number };
 }
 
-export type Entry = Leaf | Folder | Skipped;
+export type TreeNode = LeafNode | FolderNode | SkippedNode;
 
-type Stored = Omit<Folder, 'entries'> & { entries: [name: string, entryOrFolderId: Leaf | Skipped | string][] };
+type Stored = Omit<FolderNode, 'entries'> & {
+  entries: [name: string, entryOrFolderId: LeafNode | SkippedNode | string][];
+};
 
-export const PASSED_OVER: Skipped = { type: 'skipped' };
+export const IGNORED_NODE: SkippedNode = { type: 'skipped' };
 
 export const stampOf = (stats: Stats): Stamp => [stats.size, stats.mtimeMs, stats.ctimeMs, stats.ino];
 
-export const sizeOf = ({ stamp: [size] }: Leaf): number => size;
-export const inodeOf = ({ stamp: [, , , inode] }: Leaf): number => inode;
+export const sizeOf = ({ stamp: [size] }: LeafNode): number => size;
+export const inodeOf = ({ stamp: [, , , inode] }: LeafNode): number => inode;
 
 export function hasStamp(stats: Stats, stamp: Stamp): boolean {
   return stats.ctimeMs === stamp[2] && stats.mtimeMs === stamp[1] && stats.size === stamp[0] && stats.ino === stamp[3];
@@ -59,13 +61,13 @@ export function hasSettled({ ctimeMs, mtimeMs }: Stats): boolean {
 /** Stores a tree folder by folder, like git, so that only the folders around a change are written again. */
 export class TreeStore {
   readonly #packs: Packs;
-  readonly #ids = new WeakMap<Folder, string>();
+  readonly #ids = new WeakMap<FolderNode, string>();
 
   constructor(packs: Packs) {
     this.#packs = packs;
   }
 
-  save(folder: Folder): string {
+  save(folder: FolderNode): string {
     const known = this.#ids.get(folder);
     if (known) return known;
     const stored: Stored = {
@@ -80,11 +82,11 @@ export class TreeStore {
   }
 
   /** Undefined where any part of it is lost. */
-  load(id: string): Folder | undefined {
+  load(id: string): FolderNode | undefined {
     const bytes = this.#packs.get(id);
     if (!bytes) return undefined;
     const stored: Stored = JSON.parse(Buffer.from(bytes).toString());
-    const entries = new Map<string, Entry>();
+    const entries = new Map<string, TreeNode>();
     for (const [name, item] of stored.entries) {
       const entry = typeof item === 'string' ? this.load(item) : item;
       if (!entry) return undefined;
