@@ -11,7 +11,7 @@ const program = {
     belay: 'src/cli/main.ts',
     index: 'src/index.ts',
     testing: 'src/testing/index.ts',
-    touchdesigner: 'src/targets/touchdesigner/index.ts',
+    touchdesigner: 'src/touchdesigner/index.ts',
     temporal: 'src/fleet/index.ts',
     workflow: 'src/fleet/workflow.ts',
   },

@@ -1,13 +1,14 @@
 // False alarms on real files, and catches on one-token mutations of them. See docs/checkers.md.
 // npx tsx bench/checkers.ts [--only LANGUAGE] [--files N] [--mutations N] [--seed N] [--misses] DIR...
+
 import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import vm from 'node:vm';
-import { fingerprint } from '../src/core/hash.ts';
 import { createRedactor } from '../src/core/redaction.ts';
-import { checkSyntax } from '../src/targets/workspace/checkers/check.ts';
+import { fingerprint } from '../src/util/hash.ts';
+import { checkSyntax } from '../src/workspace/checkers/check.ts';
 
 // V8 parses a module on request only behind this flag.
 if (!vm.SourceTextModule) {

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createRedactor } from '../src/core/redaction.ts';
 import { memoryFolders, TYPES } from '../src/tools/memory/files.ts';
-import { createRecall } from '../src/tools/memory/recall.ts';
+import { createRecall } from '../src/tools/memory/memory.ts';
 
 const ENTRIES = 10_000;
 const VOCABULARY = 20_000;

@@ -10,7 +10,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { ensureBuilt } from '../scripts/ready.mjs';
-import { readLog } from '../src/api/sessions.ts';
+import { readLog } from '../src/app/sessions.ts';
 import { launchChromium } from '../test/browser/chromium.ts';
 import { clientOf } from '../test/server/client.ts';
 import { type Answer, framesOf } from '../test/support/provider-replies.ts';

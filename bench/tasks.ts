@@ -8,10 +8,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { defaultHome } from '../src/api/home.ts';
-import { formatSize } from '../src/core/text.ts';
 import { isEmbedded } from '../src/models/local/source.ts';
 import { PROVIDERS } from '../src/models/providers.ts';
 import { resolveModel } from '../src/models/resolve.ts';
+import { formatSize } from '../src/util/text.ts';
 import { TASKS } from './tasks/cases.ts';
 import { type Conditions, type Score, trial } from './tasks/trial.ts';
 

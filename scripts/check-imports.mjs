@@ -1,48 +1,40 @@
-// Checks that imports point one way, and that the pure layers stay pure. Usage: check-imports.mjs [SOURCE_FOLDER]
+// Checks that imports point one way, that the pure layers stay pure, and that no values are imported in a cycle.
+// Usage: check-imports.mjs [SOURCE_FOLDER]
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, posix, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseSync, Visitor } from 'oxc-parser';
 
-const ADAPTERS = ['store', 'models', 'targets', 'tools'];
-const FOR_ADAPTERS = ['core', 'system'];
+const BASE = ['util', 'core'];
+const MACHINE = [...BASE, 'system', 'exec'];
+const ENGINE = ['policy', 'session', 'runtime'];
+/** These implement core's ports, and know nothing of one another. */
+const ADAPTERS = ['store', 'models', 'tools', 'workspace', 'touchdesigner'];
+const LIBRARY = [...MACHINE, ...ENGINE, 'store', 'models', 'tools', 'workspace', 'api'];
+/** A front end reaches the runtime and the stores only through api and app. */
+const FRONT_END = [...MACHINE, 'session', 'tools', 'api', 'app'];
 
 /** What each layer may import beside itself. */
 const MAY_IMPORT = {
-  core: [],
-  policy: ['core'],
-  system: ['core'],
-  ...Object.fromEntries(ADAPTERS.map((layer) => [layer, FOR_ADAPTERS])),
-  tools: [...FOR_ADAPTERS, '../package.json'],
-  // Every target runs checks in a folder, whose secrets they could print.
-  targets: [...FOR_ADAPTERS, 'targets/workspace/env-files.ts'],
-  testing: ['core'],
-  runtime: ['policy', 'core', 'system/suspension.ts'],
-  api: ['runtime', 'policy', 'core', 'system', 'store/open.ts', 'models', 'tools', 'targets/workspace'],
-  'index.ts': ['api', 'policy', 'core', 'tools', 'targets/workspace/workspace.ts'],
-  mcp: ['api', 'core', 'tools/commands', '../package.json'],
-  server: ['api', 'core', 'system', 'tools/commands'],
-  fleet: ['api', 'runtime', 'policy', 'core', 'system', 'store/postgres/board.ts'],
-  cli: [
-    'api',
-    'fleet',
-    'mcp',
-    'server',
-    'core',
-    'system',
-    'tools',
-    'models/providers.ts',
-    'models/custom-providers.ts',
-    'models/local/source.ts',
-    'models/local/missing.ts',
-    'targets/workspace/workspace.ts',
-    '../package.json',
-  ],
-  // The one place that knows of the other targets.
-  'cli/targets.ts': ['core', 'targets'],
+  util: [],
+  core: ['util'],
+  policy: BASE,
+  testing: BASE,
+  system: BASE,
+  exec: [...BASE, 'system'],
+  ...Object.fromEntries(ADAPTERS.map((layer) => [layer, MACHINE])),
+  session: [...BASE, 'policy'],
+  runtime: [...BASE, 'policy', 'session', 'system/suspension.ts'],
+  api: LIBRARY,
+  'index.ts': LIBRARY,
+  app: [...LIBRARY, 'touchdesigner'],
+  fleet: [...LIBRARY, 'app'],
+  mcp: FRONT_END,
+  server: FRONT_END,
+  cli: [...FRONT_END, 'models', 'workspace', 'fleet', 'mcp', 'server'],
 };
 
-const PURE_LAYERS = ['core', 'policy'];
+const PURE_LAYERS = ['util', 'core', 'policy'];
 /** All that the pure layers may take from outside. */
 const PURE_IMPORTS = {
   'node:crypto': ['hash'],
@@ -56,10 +48,7 @@ const IMPURE_GLOBALS =
 const IMPURE_MEMBERS = ['Date.now', 'Math.random', 'AbortSignal.timeout'];
 
 function problemsIn(file, text) {
-  const [folder, subfolder] = file.split('/');
-  const layer = MAY_IMPORT[file] ? file : folder;
-  // Targets know nothing of one another.
-  const own = folder === 'targets' ? `${folder}/${subfolder}` : folder;
+  const [layer] = file.split('/');
   if (!MAY_IMPORT[layer]) return [`${file}:1: ${layer} is no known layer. Add it to scripts/check-imports.mjs.`];
   const isPure = PURE_LAYERS.includes(layer);
   const problems = [];
@@ -73,8 +62,10 @@ function problemsIn(file, text) {
       if (isPure) report(node, `${layer} may not import by a computed name.`);
     } else if (source.startsWith('.')) {
       const target = posix.join(posix.dirname(file), source);
-      const allowed = [own, ...MAY_IMPORT[layer]].some((part) => target === part || target.startsWith(`${part}/`));
-      if (!allowed) report(node, `${own} may not import ${target}.`);
+      const allowed = [layer, '../package.json', ...MAY_IMPORT[layer]].some(
+        (part) => target === part || target.startsWith(`${part}/`),
+      );
+      if (!allowed) report(node, `${layer} may not import ${target}.`);
     } else if (isPure && node.importKind !== 'type' && node.type !== 'TSImportType') {
       const names = node.specifiers?.map((specifier) => specifier.imported?.name) ?? [];
       if (names.length === 0 || !names.every((name) => PURE_IMPORTS[source]?.includes(name))) {
@@ -111,10 +102,34 @@ function problemsIn(file, text) {
   return problems;
 }
 
+/** The files that must load before this one. Types, and imports on demand, need none. */
+function valueImportsOf(file, text) {
+  const isType = (node) => (node.importKind ?? node.exportKind) === 'type';
+  return parseSync(file, text)
+    .program.body.filter((node) => node.source?.value.startsWith('.') && !isType(node))
+    .map((node) => posix.join(posix.dirname(file), node.source.value));
+}
+
+function cyclesIn(texts) {
+  const cycles = [];
+  const visited = new Set();
+  function visit(file, path) {
+    if (path.includes(file)) {
+      cycles.push(`${file}:1: a cycle of values: ${[...path.slice(path.indexOf(file)), file].join(' -> ')}`);
+    } else if (texts.has(file) && !visited.has(file)) {
+      visited.add(file);
+      for (const next of new Set(valueImportsOf(file, texts.get(file)))) visit(next, [...path, file]);
+    }
+  }
+  for (const file of texts.keys()) visit(file, []);
+  return cycles;
+}
+
 const source = process.argv[2] ?? fileURLToPath(new URL('../src', import.meta.url));
-const files = readdirSync(source, { recursive: true }).filter((path) => path.endsWith('.ts'));
-const problems = files.flatMap((path) =>
-  problemsIn(path.replaceAll(sep, '/'), readFileSync(join(source, path), 'utf8')),
-);
+const files = readdirSync(source, { recursive: true })
+  .filter((path) => path.endsWith('.ts'))
+  .sort();
+const texts = new Map(files.map((path) => [path.replaceAll(sep, '/'), readFileSync(join(source, path), 'utf8')]));
+const problems = [...[...texts].flatMap(([file, text]) => problemsIn(file, text)), ...cyclesIn(texts)];
 console.log(problems.join('\n') || `The imports of ${files.length} files point the right way.`);
 process.exitCode = problems.length > 0 ? 1 : 0;

@@ -1,14 +1,15 @@
 // What a release promised stays. A fixture is a home as that format version wrote it, and is never changed.
+
 import { cpSync, readdirSync, readFileSync, realpathSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { fingerprint } from '../src/core/hash.ts';
 import * as temporal from '../src/fleet/index.ts';
 import * as library from '../src/index.ts';
-import * as touchdesigner from '../src/targets/touchdesigner/index.ts';
 import * as testing from '../src/testing/index.ts';
+import * as touchdesigner from '../src/touchdesigner/index.ts';
+import { fingerprint } from '../src/util/hash.ts';
 import { spy } from './runtime/harness.ts';
 import { cli } from './support/cli.ts';
 import { call, startProvider } from './support/provider.ts';

@@ -1,9 +1,9 @@
 // Journal entries, folded into the rows that a person reads.
-import { changeUnit } from '../src/api/nouns.ts';
+import { changeUnit } from '../src/app/change-unit.ts';
 import { type Call, slotOf } from '../src/core/calls.ts';
 import type { Entry, EntryOf, IncomingMessage } from '../src/core/events.ts';
-import { pluralize } from '../src/core/text.ts';
-import { type Intervention, toIntervention } from '../src/server/marks.ts';
+import { type Intervention, toIntervention } from '../src/server/interventions.ts';
+import { pluralize } from '../src/util/text.ts';
 
 export interface ShownCall extends Call {
   summary?: string;

@@ -1,14 +1,14 @@
 // `diff` and `undo`, which need a target but no model. For Belay's own faces.
 import { BelayError } from '../core/errors.ts';
-import { changesToShow } from '../core/history.ts';
 import type { Change, Target, TargetSource, UndoReport } from '../core/ports/target.ts';
 import { runOf } from '../core/state.ts';
-import { inMidStep, type UndoOptions, undoChanges } from '../runtime/changes.ts';
-import { checkIsKnownRoot } from '../runtime/family.ts';
 import { withLease } from '../runtime/lifecycle.ts';
 import { targetDrift } from '../runtime/resume/drift.ts';
 import { OpenTree } from '../runtime/tree.ts';
-import { openWithoutModel, type StoreLocation, withInvocation } from './world.ts';
+import { inMidStep, type UndoOptions, undoChanges } from '../runtime/undo.ts';
+import { changesToShow } from '../session/history.ts';
+import { checkIsKnownRoot } from '../session/read-tree.ts';
+import { openWithoutModel, type StoreLocation, withInvocation } from './services.ts';
 
 interface Listening {
   warn?(message: string): void;

@@ -3,7 +3,7 @@ import { BelayError, ToolError } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
 import type { CallContext, Effect, Tool, ToolOutput } from '../core/ports/tool.ts';
 import { inputOf, type Schema } from '../core/schema.ts';
-import { oneLine } from '../core/text.ts';
+import { oneLine } from '../util/text.ts';
 
 export interface ToolContext<Context = unknown> {
   session: string;

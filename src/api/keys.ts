@@ -2,13 +2,12 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
-import { isRecord, tryParseJson } from '../core/json.ts';
-import { SerialQueue } from '../core/queue.ts';
-import { createRedactor, type Redactor } from '../core/redaction.ts';
-import { secretsIn } from '../core/secrets.ts';
+import { createRedactor, type Redactor, secretsIn } from '../core/redaction.ts';
 import { KEY_VARIABLES, PROVIDERS, type ProviderName, parseKeyPool, providerKeys } from '../models/providers.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { readSettingsText } from '../system/text-file.ts';
+import { isRecord, tryParseJson } from '../util/json.ts';
+import { SerialQueue } from '../util/queue.ts';
 
 /** By the name of the variable that each stands in for. */
 type Keys = Record<string, string>;

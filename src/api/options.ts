@@ -1,16 +1,17 @@
-import type { Hooks } from '../core/hooks.ts';
+// The library's public types: an agent, its options and its runs.
+
 import type { Decisions, PendingCall } from '../core/outcome.ts';
+import type { Hooks } from '../core/ports/hooks.ts';
 import type { TargetSource } from '../core/ports/target.ts';
-import type { Tool } from '../core/ports/tool.ts';
-import type { ToolsetSource } from '../core/ports/toolset.ts';
+import type { Tool, ToolsetSource } from '../core/ports/tool.ts';
+import type { Inspection, RunEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
-import type { RunSettings } from '../core/settings.ts';
-import type { StoreChoice } from '../core/store-choice.ts';
+import type { RunSettings, StoreChoice } from '../core/settings.ts';
 import type { SdkModel } from '../models/ai-sdk/adapter.ts';
 import type { CustomProviders } from '../models/custom-providers.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Strategy } from '../policy/recovery/strategy.ts';
-import type { Question } from '../runtime/setup.ts';
+import type { Question } from '../runtime/config.ts';
 
 /** `provider/id`, `local`, or any AI SDK model. */
 export type ModelChoice = string | SdkModel;
@@ -83,4 +84,20 @@ export interface ResumeOptions<Context = unknown> extends ContinueOptions<Contex
   retry?: boolean;
   /** Answers the question. In any other pause, it is a message to the model. */
   answer?: string;
+}
+
+/** A run under way. It goes on whether or not anyone reads its events. */
+export interface Run<Output = unknown> extends AsyncIterable<RunEvent<Output>> {
+  readonly session: string;
+  /** Every outcome resolves it. It rejects, as the iterator does, with a BelayError. */
+  readonly result: Promise<RunResult<Output>>;
+}
+
+export interface Agent<Context = unknown, Output = unknown> {
+  run(task: string, options?: RunOptions<Context>): Run<Output>;
+  resume(session: string, options?: ResumeOptions<Context>): Run<Output>;
+  /** What `resume` would do with the same options. Changes nothing. */
+  inspect(session: string, options?: ResumeOptions<Context>): Promise<Inspection>;
+  /** The inspection at once, then each change, until the run has an outcome or `signal` aborts. */
+  watch(session: string, options?: ResumeOptions<Context>): AsyncIterable<Inspection>;
 }

@@ -1,6 +1,5 @@
-import { warningText } from '../core/announce.ts';
-import type { RunEvent, RunResult } from '../core/run-events.ts';
-import type { Run } from './types.ts';
+import { type RunEvent, type RunResult, warningText } from '../core/run-events.ts';
+import type { Run } from './options.ts';
 
 /** Until someone iterates, only the latest events are kept, so a caller who just awaits the result holds no more. */
 const KEPT_UNREAD = 5000;

@@ -1,11 +1,11 @@
 import type { ResumeOptions } from '../api/options.ts';
-import { resolveDecisions, type StoreLocation } from '../api/sessions.ts';
+import { resolveDecisions, type StoreLocation } from '../app/sessions.ts';
+import { mergeSettings, withAbsolutePaths } from '../app/settings/overlay.ts';
+import { type Flags, settingsOfFlags } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
 import { type Launch, storedLaunch, storedSettings } from './launch.ts';
-import { findSession } from './places.ts';
-import { loadSettings } from './settings/load.ts';
-import { mergeSettings, withAbsolutePaths } from './settings/overlay.ts';
-import { type Flags, settingsOfFlags } from './settings/validate.ts';
+import { loadSettings } from './load-settings.ts';
+import { findSession } from './locations.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
 /** What `resume` and `inspect` both start from, so that they can't disagree: the run's own settings, then the flags. */

@@ -1,9 +1,9 @@
-import type { StoreLocation } from '../api/sessions.ts';
-import type { Agent } from '../api/types.ts';
+import type { Agent } from '../api/options.ts';
+import type { StoreLocation } from '../app/sessions.ts';
+import type { Flags } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
 import { buildAgent, type Launch } from './launch.ts';
 import { repeatInCommands } from './next-steps.ts';
-import type { Flags } from './settings/validate.ts';
 
 const ON_WORKERS = ['run', 'resume', 'inspect'];
 

@@ -1,7 +1,7 @@
-import type { HookContext, HookResult, Hooks } from '../core/hooks.ts';
-import { isRecord, tryParseJson } from '../core/json.ts';
-import { oneLine } from '../core/text.ts';
-import type { Values } from './settings/shapes.ts';
+import type { Values } from '../app/settings/shapes.ts';
+import type { HookContext, HookResult, Hooks } from '../core/ports/hooks.ts';
+import { isRecord, tryParseJson } from '../util/json.ts';
+import { oneLine } from '../util/text.ts';
 
 const BLOCKS = 2;
 const SAYS_BLOCK = /"decision"\s*:\s*"block"/;

@@ -1,28 +1,32 @@
-// What the command line starts an agent with. It is journaled, so that `resume` needn't read files that the agent
-// could have edited since.
+// Turns flags and settings into an agent's options.
+
 import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
-import { readRunOwnership, type StoreLocation } from '../api/sessions.ts';
-import { passwordsOf } from '../api/world.ts';
-import { BelayError } from '../core/errors.ts';
-import type { JsonObject } from '../core/json.ts';
+import { passwordsOf } from '../api/services.ts';
+import { readRunOwnership, type StoreLocation } from '../app/sessions.ts';
+import { patternOf } from '../app/settings/shapes.ts';
+import { type GuardSettings, type NamedGuards, storedGuards } from '../app/settings/stored-guards.ts';
+import type { Settings } from '../app/settings/table.ts';
+import { spellPath, validateSettings } from '../app/settings/validate.ts';
+import { PLUGINS } from '../app/targets.ts';
+import { BelayError, messageOf } from '../core/errors.ts';
 import type { TargetSource } from '../core/ports/target.ts';
+import type { ToolsetSource } from '../core/ports/tool.ts';
 import { createRedactor } from '../core/redaction.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { absoluteModelName } from '../models/local/source.ts';
 import { providerKeys } from '../models/providers.ts';
-import { workspace } from '../targets/workspace/workspace.ts';
-import { capabilities } from '../tools/capabilities/index.ts';
+import { capabilities } from '../tools/capabilities.ts';
+import { mcpServers } from '../tools/mcp/servers.ts';
 import { memory } from '../tools/memory/memory.ts';
-import { skills } from '../tools/skills/skills.ts';
+import { skills } from '../tools/skills.ts';
+import type { JsonObject } from '../util/json.ts';
+import { workspace } from '../workspace/workspace.ts';
 import { commandHooks } from './hooks.ts';
-import { commandsOf, serversOf } from './servers.ts';
-import { type GuardSettings, type NamedGuards, storedGuards } from './settings/kept.ts';
-import { loadSettings } from './settings/load.ts';
-import { patternOf } from './settings/shapes.ts';
-import type { Settings } from './settings/table.ts';
-import { spellPath, validateSettings } from './settings/validate.ts';
-import { PLUGINS } from './targets.ts';
+import { loadSettings } from './load-settings.ts';
+
+// What the command line starts an agent with. It is journaled, so that `resume` needn't read files that the agent
+// could have edited since.
 
 /** Tools don't depend on the model, and listing them asks none. */
 export const ANY_MODEL = 'none/none';
@@ -189,4 +193,35 @@ function refuseSecretsIn(settings: Settings, { store }: StoreLocation, providers
     const [name] = Object.entries(settings).find(([, value]) => holds(JSON.stringify(value) ?? '')) ?? [];
     if (name) throw new BelayError('usage', `The setting "${name}" holds ${what}, and settings are stored. ${cure}`);
   }
+}
+
+// A server's settings can hold a secret anywhere: in a variable, a header, an argument or its URL. So the journal gets
+// the names of a run's servers alone, and a resume looks them up again in the files that are still trusted.
+
+/** The command lines that start the local servers, for telling which files they name. */
+function commandsOf(servers: Settings['mcpServers'] = {}): string[] {
+  return Object.values(servers).flatMap((server) => {
+    if (!('command' in server) || !server.command) return [];
+    // A default, as in `${DIR:-tools}/server.js`, is what the variable usually comes to.
+    const words = [server.command, ...(server.args ?? [])].map((word) => word.replace(/\$\{\w+:-([^}]*)\}/g, '$1'));
+    const line = words.map((word) => (/\s/.test(word) ? `"${word}"` : word)).join(' ');
+    return server.cwd ? `cd "${server.cwd}" && ${line}` : line;
+  });
+}
+
+function serversOf(home: string, settings: Settings, names: readonly string[] = []): ToolsetSource {
+  const { dir, passEnv } = settings;
+  if (settings.mcpServers || names.length === 0) return mcpServers(settings.mcpServers ?? {}, { passEnv });
+  return {
+    async open(host, location) {
+      const { mcpServers: now = {} } = await loadSettings(home, { dir }, 'as before').catch((error): Settings => {
+        host.warn(messageOf(error));
+        return {};
+      });
+      for (const name of names.filter((each) => !Object.hasOwn(now, each)))
+        host.warn(`The MCP server "${name}" is left out, as no trusted settings name it any more.`);
+      const kept = Object.entries(now).filter(([name]) => names.includes(name));
+      return mcpServers(Object.fromEntries(kept), { passEnv }).open(host, location);
+    },
+  };
 }

@@ -1,16 +1,16 @@
 // Gives the server the same agents that the other commands build.
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { StoreLocation } from '../api/sessions.ts';
+import type { StoreLocation } from '../app/sessions.ts';
+import type { NamedGuards } from '../app/settings/stored-guards.ts';
+import type { Settings } from '../app/settings/table.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
 import type { Launcher } from '../server/launcher.ts';
-import { expandTask, loadCommands } from '../tools/commands/commands.ts';
+import { expandTask, loadCommands } from '../tools/commands.ts';
 import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
 import { loadSavedKeys } from './saved-keys.ts';
-import type { NamedGuards } from './settings/kept.ts';
-import type { Settings } from './settings/table.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
 const KEYED = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);

@@ -1,11 +1,12 @@
 // The commands and their own flags. A command's code is loaded only once it has been chosen, so that help is quick.
+
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { withoutPasswords } from '../core/store-choice.ts';
+import type { Key } from '../app/settings/table.ts';
+import type { Flags } from '../app/settings/validate.ts';
+import { PLUGINS } from '../app/targets.ts';
+import { withoutPasswords } from '../core/settings.ts';
 import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor, port, step } from './flags.ts';
-import type { Key } from './settings/table.ts';
-import type { Flags } from './settings/validate.ts';
-import { PLUGINS } from './targets.ts';
 import { stripControls } from './terminal/sanitize.ts';
 import { canChat } from './terminal/streams.ts';
 
@@ -114,10 +115,18 @@ export async function runCli(args: string[]): Promise<number> {
     command('sessions', 'list sessions, newest first', async () => (await import('./commands/sessions.ts')).sessions),
     command('log <session>', 'print the journal', async () => (await import('./commands/log.ts')).log),
     command('audit <session>', 'print recovery decisions', async () => (await import('./commands/audit.ts')).audit),
-    command('diff <session>', 'show what the last run changed', async () => (await import('./commands/diff.ts')).diff)
+    command(
+      'diff <session>',
+      'show what the last run changed',
+      async () => (await import('./commands/changes.ts')).diff,
+    )
       .option('--to-step <n>', 'only the changes after this step', step)
       .option('--dir <folder>', "the workspace (default: the run's own)"),
-    command('undo <session>', 'revert what the last run changed', async () => (await import('./commands/undo.ts')).undo)
+    command(
+      'undo <session>',
+      'revert what the last run changed',
+      async () => (await import('./commands/changes.ts')).undo,
+    )
       .option('--to-step <n>', 'only the changes after this step', step)
       .addOption(new Option('--redo', 'bring back what the last undo reverted').conflicts('toStep'))
       .option('--yes', "don't ask about files changed during a command")

@@ -1,7 +1,8 @@
 // From the parts of a reply to the calls that the ledger tracks.
+
+import { fingerprint } from '../util/hash.ts';
+import { canonicalJson, isRecord, type Json, type JsonObject, nestingOf, tryParseJson } from '../util/json.ts';
 import type { CallResult, EntryOf } from './events.ts';
-import { fingerprint } from './hash.ts';
-import { canonicalJson, isRecord, type Json, type JsonObject, nestingOf, tryParseJson } from './json.ts';
 import { LIMITS } from './limits.ts';
 import type { IdentifiedCall } from './messages.ts';
 

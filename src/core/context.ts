@@ -1,4 +1,7 @@
 // State to messages. Whatever was stored, what comes out is a valid request.
+
+import { wrapInTag } from '../util/prompt-tags.ts';
+import { fairShares, head, truncateMiddle } from '../util/text.ts';
 import type { Call, CallSlot } from './calls.ts';
 import type { IncomingMessage } from './events.ts';
 import { LIMITS } from './limits.ts';
@@ -12,8 +15,6 @@ import {
   type UserMessage,
 } from './messages.ts';
 import type { InputTurn, StepTurn, Turn } from './state.ts';
-import { wrapInTag } from './tags.ts';
-import { fairShares, head, truncateMiddle } from './text.ts';
 
 /** How one endpoint is shown the conversation. */
 export interface ContextView {

@@ -1,3 +1,7 @@
+// Belay's error types, and the check that refuses unknown options.
+
+import type { ZodType } from 'zod';
+
 /**
  * An expected failure, with a message written for a person.
  * - `usage`: bad input or settings. Nothing was stored.
@@ -46,3 +50,10 @@ export function codeOf(error: unknown): string | undefined {
 
 /** Ends the one refusal that no command can cure. */
 export const RESUME_IN_PROGRAM = 'Call agent.resume there.';
+
+/** For callers that no compiler checks. Throws a usage error that names the function and the option. */
+export function checkOptionsOf(owner: string, shape: ZodType, given: unknown): void {
+  // Compiling a schema pays only if it is used many times.
+  const [issue] = shape.safeParse(given, { jitless: true }).error?.issues ?? [];
+  if (issue) throw new BelayError('usage', `${owner}: ${issue.path.join('.') || 'options'}: ${issue.message}.`);
+}

@@ -1,12 +1,12 @@
 // The stored format. An event states a fact; docs/durability.md describes each.
+
+import type { Json, JsonObject } from '../util/json.ts';
 import type { Adaptations, CompactionStage, Failure, RecoveryBudget, RecoveryDecision } from './failure.ts';
-import type { Json, JsonObject } from './json.ts';
 import type { ImagePart, ReplyPart } from './messages.ts';
 import type { Outcome, Pause } from './outcome.ts';
-import type { ProcessIdentity } from './ports/processes.ts';
+import type { ProcessIdentity } from './ports/process.ts';
 import type { BatchReport, Change, UndoReport } from './ports/target.ts';
-import type { Assessment, Effect, Memos } from './ports/tool.ts';
-import type { Background } from './ports/toolset.ts';
+import type { Assessment, Background, Effect, Memos } from './ports/tool.ts';
 import type { RunSettings } from './settings.ts';
 import type { Usage } from './usage.ts';
 

@@ -1,5 +1,5 @@
 // The conversation in a form that belongs to no provider.
-import type { Json } from './json.ts';
+import type { Json } from '../util/json.ts';
 
 export interface TextPart {
   type: 'text';

@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
+import type { Json, JsonObject } from '../util/json.ts';
 import { BelayError, messageOf, ToolError } from './errors.ts';
-import type { Json, JsonObject } from './json.ts';
 import type { Tool } from './ports/tool.ts';
 
 /** A schema that both validates and describes itself, such as one of Zod 4.2 or later. */

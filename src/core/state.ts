@@ -1,4 +1,6 @@
 // What a journal says, as one value. Only the fold changes it.
+
+import type { Json } from '../util/json.ts';
 import type { Call, CallSlot } from './calls.ts';
 import type {
   Ancestry,
@@ -10,10 +12,9 @@ import type {
   RunOwnership,
 } from './events.ts';
 import type { Adaptations } from './failure.ts';
-import type { Json } from './json.ts';
 import type { AssistantMessage } from './messages.ts';
 import type { Pause } from './outcome.ts';
-import type { ProcessIdentity } from './ports/processes.ts';
+import type { ProcessIdentity } from './ports/process.ts';
 import type { Change } from './ports/target.ts';
 import { NO_USAGE, type Usage } from './usage.ts';
 

@@ -1,34 +1,32 @@
-// The library's own shape, with the driving done by workers. Starting and resuming are checked and journaled here, by
-// the code that does it on one machine; only then is Temporal told, with the session's id.
+// The fleet's client: starts, resumes and stops runs on Temporal workers.
+
 import { randomUUID } from 'node:crypto';
 import { agentInternals } from '../api/agent.ts';
-import { checkCallOptions } from '../api/check-options.ts';
-import { withStoredGuards } from '../api/kept-guards.ts';
-import type { ResumeOptions, RunOptions } from '../api/options.ts';
+import { checkCallOptions, readTask } from '../api/check-options.ts';
+import type { Agent, ResumeOptions, Run, RunOptions } from '../api/options.ts';
 import { startedRun } from '../api/run.ts';
+import { openInvocation, withInvocation } from '../api/services.ts';
 import { newSessionName } from '../api/session-name.ts';
-import { readTask } from '../api/task.ts';
-import type { Agent, Run } from '../api/types.ts';
-import { openInvocation, withInvocation } from '../api/world.ts';
-import { BelayError } from '../core/errors.ts';
-import { canonicalJson } from '../core/json.ts';
-import { checkOptionsOf } from '../core/options.ts';
+import { withStoredGuards } from '../api/stored-guards.ts';
+import { BelayError, checkOptionsOf } from '../core/errors.ts';
+import type { Owner, Store } from '../core/ports/store.ts';
 import { sanitize } from '../core/redaction.ts';
-import type { Inspection, RunResult } from '../core/run-events.ts';
+import type { Inspection, RunEvent, RunResult } from '../core/run-events.ts';
 import { emptyState, runOf } from '../core/state.ts';
-import { checkIsKnownRoot, checkSessionId } from '../runtime/family.ts';
+import type { Invocation } from '../runtime/config.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
-import { inspectSession } from '../runtime/resume/inspect.ts';
-import { watchSession } from '../runtime/resume/watch.ts';
-import type { Invocation } from '../runtime/setup.ts';
+import { inspectSession, watchSession } from '../runtime/resume/inspect.ts';
 import type { OpenTree } from '../runtime/tree.ts';
-import { PendingStarts } from './departures.ts';
+import { checkIsKnownRoot, checkSessionId } from '../session/read-tree.ts';
+import { canonicalJson } from '../util/json.ts';
+import { connectTemporal, TEMPORAL_OPTIONS, type TemporalOptions } from './connection.ts';
 import { stampFolder } from './folder.ts';
 import { followFleet, pollUntil, signalAll } from './follow.ts';
-import { connectTemporal, TEMPORAL_OPTIONS, type TemporalOptions } from './link.ts';
-import { type Notice, postNotice, topicOf } from './notices.ts';
-import { FleetView } from './outlook.ts';
-import { ownedWhileUnderWay } from './ownership.ts';
+import { type Notice, type NoticeBoard, postNotice, topicOf } from './notices.ts';
+import { FleetView } from './view.ts';
+
+// The library's own shape, with the driving done by workers. Starting and resuming are checked and journaled here, by
+// the code that does it on one machine; only then is Temporal told, with the session's id.
 
 /** A context can't travel to a worker, which makes its own. */
 type Remote<Options> = Omit<Options, 'context'>;
@@ -197,5 +195,51 @@ export async function connect<Context, Output>(
         if (fleetView.isUnderWay) await tell(fleetView, { kind: 'halt' }, () => fleetView.isIdle);
       }),
     close: fleetConnection.close,
+  };
+}
+
+type Work = (emit: (event: RunEvent) => void, handedOver: () => void) => Promise<RunResult>;
+
+/** The starts and resumes that haven't reached the workers yet. A stop or a message mustn't overtake one. */
+class PendingStarts {
+  readonly #pending = new Set<{ session: string; done: Promise<void> }>();
+
+  start<Output>(session: string, work: Work): Run<Output> {
+    let handedOver = (): void => {};
+    const done = new Promise<void>((resolve) => {
+      handedOver = resolve;
+    });
+    const departure = { session, done };
+    this.#pending.add(departure);
+    void done.then(() => this.#pending.delete(departure));
+    return startedRun(session, (emit) => work(emit, handedOver).finally(handedOver));
+  }
+
+  async settled(session: string): Promise<void> {
+    await Promise.all([...this.#pending].filter((each) => each.session === session).map(({ done }) => done));
+  }
+}
+
+/**
+ * A tree that waits in the queue, or sleeps out a back-off, has no lease. To a client of the fleet it is running all
+ * the same: it isn't taken for a crashed one, and no new run can close it.
+ */
+function ownedWhileUnderWay(store: Store, board: NoticeBoard): Store {
+  async function fleetOf(session: string): Promise<Owner | undefined> {
+    const { notices } = await board.survey(session, []);
+    if (notices.length === 0) return undefined;
+    const { isWithWorkers, assignment } = await FleetView.read(store, board, session);
+    return isWithWorkers ? { pid: 0, birth: '', host: `the task queue ${assignment?.taskQueue}` } : undefined;
+  }
+
+  return {
+    ...store,
+    owner: async (session) => (await store.owner(session)) ?? fleetOf(session),
+    async acquire(session) {
+      const lease = await store.acquire(session);
+      if (!lease || !(await fleetOf(session))) return lease;
+      await lease.release();
+      return undefined;
+    },
   };
 }

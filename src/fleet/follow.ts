@@ -1,19 +1,23 @@
-// Follows a tree through the database until the workers have nothing left to do for it.
+// Follows a fleet run from its journal, and reports its progress.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
-import { agentPathOf, isBusy } from '../core/family.ts';
-import type { RunResult } from '../core/run-events.ts';
-import type { RunState, SessionState } from '../core/state.ts';
-import { pendingPause } from '../policy/pending.ts';
+import { callOf } from '../core/fold.ts';
+import { type ProgressEvent, type RunResult, toProgressEvent } from '../core/run-events.ts';
+import { agentPathOf, isBusy } from '../core/session-tree.ts';
+import { type RunState, runOf, type SessionState } from '../core/state.ts';
+import { pendingPause } from '../policy/pauses.ts';
 import { readCapture } from '../runtime/capture.ts';
-import { checkIsKnownRoot } from '../runtime/family.ts';
+import type { Invocation } from '../runtime/config.ts';
 import { toRunResult } from '../runtime/result.ts';
-import type { Invocation } from '../runtime/setup.ts';
-import { progressOf } from './events.ts';
-import type { TemporalConnection } from './link.ts';
+import { checkIsKnownRoot } from '../session/read-tree.ts';
+import { oneLine } from '../util/text.ts';
+import type { TemporalConnection } from './connection.ts';
 import { postNotice } from './notices.ts';
-import type { FleetView } from './outlook.ts';
+import type { FleetView } from './view.ts';
+
+// Follows a tree through the database until the workers have nothing left to do for it.
 
 const FASTEST_POLL_MS = 100;
 /** However many runs a process follows, it asks the database no more often than this. */
@@ -96,4 +100,42 @@ function unservedWarner({ emit }: Invocation, fleetView: FleetView): () => void 
     const advice = `Check that one with this database serves the task queue ${fleetView.assignment?.taskQueue}.`;
     emit({ type: 'warning', message: `No worker has taken the run yet. ${advice}` });
   };
+}
+
+// A run's events, told from its journal by a client that is far from the worker. A reply comes whole, as one delta.
+
+/** `state` has `entry` applied. */
+function progressOf(state: SessionState, entry: Entry): ProgressEvent[] {
+  const run = runOf(state);
+  switch (entry.type) {
+    case 'model_replied': {
+      const { model, usage, parts } = entry;
+      const deltas = parts.flatMap((part): ProgressEvent[] =>
+        state.lineage || part.type === 'call' || !part.text ? [] : [{ type: `${part.type}_delta`, text: part.text }],
+      );
+      const step = run.steps;
+      return [{ type: 'step_start', step, model }, ...deltas, { type: 'step_end', step, model, usage }];
+    }
+    case 'call_started':
+      return [{ type: 'tool_start', ...describeCall(state, entry.call) }];
+    case 'call_finished':
+      return [
+        { type: 'tool_end', ...describeCall(state, entry.call), status: entry.result.status, text: entry.result.text },
+      ];
+    case 'check_started':
+      return [
+        { type: 'check_start', command: run.ownership.settings.verify ?? '', withOldChecks: entry.withOldChecks },
+      ];
+    default: {
+      const announcement = toProgressEvent(entry);
+      // The root's end is told by its result.
+      return announcement && (state.lineage || entry.type !== 'run_ended') ? [announcement] : [];
+    }
+  }
+}
+
+function describeCall(state: SessionState, id: string): { id: string; tool: string; summary: string } {
+  const { tool, args } = callOf(state, id);
+  const planned = runOf(state).batch?.transaction?.calls.find(({ call }) => call === id);
+  return { id, tool, summary: planned?.summary ?? oneLine(JSON.stringify(args)) };
 }

@@ -1,23 +1,31 @@
-// A Temporal worker whose one activity is a shift.
+// Starts a Temporal worker with Belay's workflow and activity.
+
+import { existsSync } from 'node:fs';
+import { mkdir, readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { agentInternals } from '../api/agent.ts';
-import { withStoredGuards } from '../api/kept-guards.ts';
-import type { Agent } from '../api/types.ts';
-import { openInvocation, type StoreLocation, withInvocation } from '../api/world.ts';
-import { BelayError, messageOf } from '../core/errors.ts';
-import { checkOptionsOf } from '../core/options.ts';
+import type { Agent } from '../api/options.ts';
+import { openInvocation, type StoreLocation, withInvocation } from '../api/services.ts';
+import { withStoredGuards } from '../api/stored-guards.ts';
+import { BelayError, checkOptionsOf, messageOf } from '../core/errors.ts';
 import type { RunEvent } from '../core/run-events.ts';
 import { onAbort, startTimer } from '../runtime/abort.ts';
-import { workflowBundle } from './bundle.ts';
+import { writeAtomically } from '../system/atomic-write.ts';
+import { sha256 } from '../util/hash.ts';
+import { runActivityAttempt } from './activity.ts';
 import {
   connectTemporal,
   loadTemporal,
   TEMPORAL_OPTIONS,
   type TemporalConnection,
   type TemporalOptions,
-} from './link.ts';
+} from './connection.ts';
 import { postNotice } from './notices.ts';
-import { runActivityAttempt } from './shift.ts';
 import type { Activities, SessionJob } from './workflow.ts';
+
+// A Temporal worker whose one activity is a shift.
 
 const HEARTBEAT_MS = 1000;
 /** Under the 30 seconds that Kubernetes and ECS allow by default. */
@@ -168,4 +176,26 @@ function loggerOf({ Runtime, DefaultLogger }: typeof import('@temporalio/worker'
   } catch {
     return Runtime.instance().logger;
   }
+}
+
+// The workflow as Temporal's sandbox takes it. Bundling it is most of a worker's start, so the bundle is kept.
+
+type Temporal = typeof import('@temporalio/worker');
+
+async function workflowBundle(temporal: Temporal, home: string): Promise<{ code: string }> {
+  // The build puts it beside this code.
+  const built = new URL('workflow.js', import.meta.url);
+  const workflowsPath = fileURLToPath(existsSync(built) ? built : new URL('workflow.ts', import.meta.url));
+  const require = createRequire(import.meta.url);
+  const versions = ['worker', 'workflow'].map((name) => require(`@temporalio/${name}/package.json`).version);
+  const path = join(home, 'fleet', `${sha256(`${versions} ${await readFile(workflowsPath, 'utf8')}`)}.js`);
+  const kept = await readFile(path, 'utf8').catch(() => undefined);
+  if (kept) return { code: kept };
+
+  const { code } = await temporal.bundleWorkflowCode({ workflowsPath, logger: new temporal.DefaultLogger('WARN') });
+  // A home that can't be written costs only time.
+  await Promise.allSettled([
+    mkdir(dirname(path), { recursive: true, mode: 0o700 }).then(() => writeAtomically(path, code)),
+  ]);
+  return { code };
 }

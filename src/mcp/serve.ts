@@ -1,18 +1,17 @@
 // Belay as an MCP server on stdin and stdout.
+
 import { Console } from 'node:console';
 import { once } from 'node:events';
 import { ProtocolError, ProtocolErrorCode, Server } from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import manifest from '../../package.json' with { type: 'json' };
-import type { GuardedTools } from '../api/guarded-tools.ts';
+import type { GuardedTools } from '../app/guarded-tools.ts';
 import { messageOf } from '../core/errors.ts';
-import type { JsonObject } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
-import { oneLine } from '../core/text.ts';
-import type { SlashCommand } from '../tools/commands/commands.ts';
-import type { ServedTool } from './offer.ts';
-import { type RunToolsOptions, runTools } from './run-tools.ts';
-import { targetTools } from './target-tools.ts';
+import type { SlashCommand } from '../tools/commands.ts';
+import type { JsonObject } from '../util/json.ts';
+import { oneLine } from '../util/text.ts';
+import { type RunToolsOptions, runTools, type ServedTool, targetTools } from './tools.ts';
 
 interface Service {
   guarded: GuardedTools;

@@ -1,13 +1,19 @@
-// What the encoders of both wires share. A request is joined from bytes that earlier requests have already encoded.
+// What the request encoders share: cache marks, call ids and the placing of the status block.
+
 import {
   allowedName,
+  type IdentifiedCall,
   type ImagePart,
   imagesIn,
   type Message,
   type ResultsMessage,
   type TextPart,
+  type UserMessage,
 } from '../core/messages.ts';
 import type { ModelRequest, RequestOptions, ToolSpec } from '../core/ports/model.ts';
+import { sha256 } from '../util/hash.ts';
+
+// What the encoders of both wires share. A request is joined from bytes that earlier requests have already encoded.
 
 export type Encoder = (
   request: ModelRequest,
@@ -73,4 +79,99 @@ export function imagesOfResults({ results }: ResultsMessage): (TextPart | ImageP
       ? [{ type: 'text' as const, text: `From result ${index + 1} (${allowedName(name)}):` }, ...images]
       : [],
   );
+}
+
+const derived = new WeakMap<IdentifiedCall, string>();
+
+/**
+ * Returns a function that, given a request's messages in order, names the ids of each one's calls or results.
+ * A provider's own id is kept where the wire allows it. Each id depends only on what comes before it, so the
+ * prefix of a request never changes.
+ */
+export function callIds(uniqueIn: 'reply' | 'request'): (message: Message) => readonly string[] {
+  const used = new Set<string>();
+  let latest: string[] = [];
+
+  function idOf(call: IdentifiedCall): string {
+    const own = call.providerId;
+    // The wire that wants unique ids is also strict about their letters.
+    let id = own && (uniqueIn === 'reply' || /^[\w-]+$/.test(own)) && !used.has(own) ? own : derivedId(call);
+    while (used.has(id)) id = nineCharacters(id);
+    used.add(id);
+    return id;
+  }
+
+  return (message) => {
+    if (message.role === 'results') return latest;
+    if (uniqueIn === 'reply') used.clear();
+    latest = [];
+    for (const part of message.parts) if (part.type === 'call') latest.push(idOf(part));
+    return latest;
+  };
+}
+
+function derivedId(call: IdentifiedCall): string {
+  const id = derived.get(call) ?? nineCharacters(call.id);
+  derived.set(call, id);
+  return id;
+}
+
+/** Nine letters and digits are all that Mistral takes, and every other provider takes them too. */
+function nineCharacters(seed: string): string {
+  return BigInt(`0x1${sha256(seed).slice(0, 16)}`)
+    .toString(36)
+    .slice(-9);
+}
+
+// Where status blocks go in a request, and where its cache marks do.
+
+interface Conversation {
+  messages: readonly Message[];
+  /** The indexes of the messages that end this request and the one before it. */
+  marks: readonly number[];
+}
+
+/** Each folded message is remembered under its later half, so that it stays the same object from step to step. */
+const folded = new WeakMap<UserMessage, { before: Message; both: Message }>();
+
+/**
+ * `statusInResult` is for models that take user text for a new turn, and so set their reasoning aside: a status block
+ * that follows a result joins it. Under `tailInResult`, all user text joins what it follows.
+ */
+export function placeStatusBlock(
+  { messages: history, tailInResult }: ModelRequest,
+  statusInResult = false,
+): Conversation {
+  const messages = tailInResult || statusInResult ? foldUserText(history, tailInResult === true) : history;
+  // Claude looks only 20 blocks back from a mark, and a step with many calls adds more than that.
+  const previousEnd = messages.findLastIndex(({ role }) => role === 'assistant') - 1;
+  return { messages, marks: [previousEnd, messages.length - 1] };
+}
+
+function foldUserText(messages: readonly Message[], isAll: boolean): Message[] {
+  const result: Message[] = [];
+  for (const message of messages) {
+    const before = result.at(-1);
+    if (message.role !== 'user' || !before || before.role === 'assistant') result.push(message);
+    else if (!isAll && !(message.isStatus && before.role === 'results')) result.push(message);
+    else {
+      const known = folded.get(message);
+      const both = known?.before === before ? known.both : joinUserText(before, message);
+      folded.set(message, { before, both });
+      result[result.length - 1] = both;
+    }
+  }
+  return result;
+}
+
+function joinUserText(before: UserMessage | ResultsMessage, { parts }: UserMessage): Message {
+  if (before.role === 'user') return { role: 'user', parts: [...before.parts, ...parts] };
+  const texts = parts.flatMap((part) => (part.type === 'text' ? part.text : []));
+  const images = parts.filter((part) => part.type === 'image');
+  const results = before.results.map((result, index) =>
+    index < before.results.length - 1
+      ? result
+      : { ...result, text: [result.text, ...texts].join('\n\n'), images: [...result.images, ...images] },
+  );
+  return { ...before, results };
 }

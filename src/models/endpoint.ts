@@ -1,10 +1,14 @@
-// From a model's name and the environment to an address and its keys. Every mistake here is the user's to mend.
+// A model's endpoint: its address, keys and protocol.
+
 import { BelayError } from '../core/errors.ts';
-import { oneLine } from '../core/text.ts';
+import type { Model } from '../core/ports/model.ts';
 import { proxySettingsFor } from '../system/network.ts';
+import { oneLine } from '../util/text.ts';
 import { lookUpModel, type ModelFacts } from './catalogue.ts';
 import { type CustomProvider, type CustomProviders, headersOf } from './custom-providers.ts';
 import { type Environment, PROVIDERS, type Provider, type ProviderName, parseKeyPool } from './providers.ts';
+
+// From a model's name and the environment to an address and its keys. Every mistake here is the user's to mend.
 
 type WireName = 'openai' | 'anthropic' | 'responses' | 'ollama';
 
@@ -178,3 +182,6 @@ function keysOf(variable: string, env: Environment): string[] {
 function usage(message: string): BelayError {
   return new BelayError('usage', message);
 }
+
+/** The part of a model that talks to its provider. */
+export type ModelBackend = Pick<Model, 'complete' | 'thinks' | 'servedWindow' | 'defersTools'>;

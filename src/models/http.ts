@@ -2,13 +2,12 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { PassThrough, type Readable } from 'node:stream';
 import { codeOf, messageOf } from '../core/errors.ts';
-import { tryParseJson } from '../core/json.ts';
 import { ProviderError, type ProviderFault, type RequestOptions } from '../core/ports/model.ts';
 import { connectionAdvice, type ProxyClient, proxyClientFor } from '../system/network.ts';
 import { startTimeout, timeoutSignal } from '../system/suspension.ts';
+import { asFields, type Fields, tryParseJson } from '../util/json.ts';
 import { bearerHeader, type Endpoint } from './endpoint.ts';
-import { ERROR_BODY_CHARS, reportedError } from './faults.ts';
-import { asFields, type Fields } from './loose.ts';
+import { ERROR_BODY_CHARS, reportedError } from './errors.ts';
 
 const ERROR_BODY_WAIT_MS = 2000;
 const LOOK_UP_MS = 10_000;

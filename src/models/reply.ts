@@ -1,11 +1,11 @@
 // What the decoders of all wires share.
-import { tryParseJson } from '../core/json.ts';
+
 import { LIMITS } from '../core/limits.ts';
 import type { ReplyPart } from '../core/messages.ts';
 import type { ModelReply, RequestOptions } from '../core/ports/model.ts';
 import type { Tokens } from '../core/usage.ts';
-import { replyTooLargeError, truncatedReplyError } from './faults.ts';
-import { asCount, asFields, asList, asText, type Fields } from './loose.ts';
+import { asCount, asFields, asList, asText, type Fields, tryParseJson } from '../util/json.ts';
+import { replyTooLargeError, truncatedReplyError } from './errors.ts';
 
 /** Builds one reply from the frames of a stream, or from a whole message. */
 export interface Decoder {

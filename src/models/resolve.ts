@@ -1,17 +1,16 @@
 import { BelayError } from '../core/errors.ts';
-import { fingerprint } from '../core/hash.ts';
 import type { Model } from '../core/ports/model.ts';
 import type { Price } from '../core/usage.ts';
 import { isLoopback } from '../system/network.ts';
+import { fingerprint } from '../util/hash.ts';
 import type { SdkModel } from './ai-sdk/adapter.ts';
-import type { ModelBackend } from './backend.ts';
 import type { CustomProviders } from './custom-providers.ts';
-import { type Endpoint, endpointOf } from './endpoint.ts';
+import { type Endpoint, endpointOf, type ModelBackend } from './endpoint.ts';
+import { protocolBackend } from './http-backend.ts';
 import { isEmbedded } from './local/source.ts';
 import { gatewayBackend } from './openai/gateway.ts';
 import type { Environment } from './providers.ts';
-import { withTextTools } from './text/text-tools.ts';
-import { protocolBackend } from './wire.ts';
+import { withTextTools } from './text-tools.ts';
 
 interface ResolveOptions {
   env: Environment;
@@ -58,7 +57,7 @@ async function named(name: string, { env, baseUrl, providers, embedded }: Resolv
 
 async function backendOf(endpoint: Endpoint, window: number | undefined): Promise<ModelBackend> {
   const { wireProtocol, dialect } = endpoint;
-  if (wireProtocol === 'ollama') return (await import('./ollama/backend.ts')).ollamaBackend(endpoint, window);
+  if (wireProtocol === 'ollama') return (await import('./ollama.ts')).ollamaBackend(endpoint, window);
   if (wireProtocol === 'responses') return (await import('./ai-sdk/responses.ts')).responsesBackend(endpoint);
   return wireProtocol === 'openai' && dialect === 'openai' ? gatewayBackend(endpoint) : protocolBackend(endpoint);
 }

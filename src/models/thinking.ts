@@ -1,6 +1,7 @@
 // A level of effort or a budget in tokens, said the way that each provider takes it.
-import type { JsonObject } from '../core/json.ts';
+
 import { EFFORTS, type Effort } from '../core/settings.ts';
+import type { JsonObject } from '../util/json.ts';
 import type { ModelFacts } from './catalogue.ts';
 import type { Endpoint } from './endpoint.ts';
 

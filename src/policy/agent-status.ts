@@ -1,7 +1,7 @@
 // How one agent is described to another. None of it holds what the agent said.
 import type { Sender } from '../core/events.ts';
 import { openRunOf, type RunState, type SessionState } from '../core/state.ts';
-import { formatDuration, oneLine } from '../core/text.ts';
+import { formatDuration, oneLine } from '../util/text.ts';
 
 type Status = 'running' | 'idle' | 'paused';
 

@@ -1,8 +1,9 @@
+// Decides a session's next action from its state.
+
 import type { IncomingMessage } from '../core/events.ts';
-import { hasBusyDescendant, isDueToWake, queuedMessagesFor, type SessionTree } from '../core/family.ts';
-import { type Action, nextAction } from '../core/next.ts';
 import type { Pause } from '../core/outcome.ts';
-import { openRunOf, type RunState, runOf, type SessionState } from '../core/state.ts';
+import { hasBusyDescendant, isDueToWake, queuedMessagesFor, type SessionTree } from '../core/session-tree.ts';
+import { type BatchState, openBatchOf, openRunOf, type RunState, runOf, type SessionState } from '../core/state.ts';
 import { limitReached } from './limits.ts';
 
 type Move =
@@ -39,4 +40,23 @@ export function backoffLeftMs(run: RunState, nowMs: number): number {
   const last = run.streak.at(-1);
   if (last?.decision.action !== 'retry' || nextAction(run).kind !== 'call_model') return 0;
   return Math.min(last.at + last.decision.waitMs - nowMs, last.decision.waitMs);
+}
+
+type Action =
+  | { kind: 'replay' }
+  | { kind: 'await_input'; pause: Pause }
+  | { kind: 'run_tools'; batch: BatchState }
+  | { kind: 'verify'; answer: string }
+  | { kind: 'give_up'; reason: string }
+  | { kind: 'call_model' };
+
+/** What follows from where a run stands. The driver does it; `inspect` prints it. */
+export function nextAction(run: RunState): Action {
+  if (run.end) return { kind: 'replay' };
+  if (run.suspension?.pause) return { kind: 'await_input', pause: run.suspension.pause };
+  const batch = openBatchOf(run);
+  if (batch) return { kind: 'run_tools', batch };
+  if (run.gaveUp !== undefined) return { kind: 'give_up', reason: run.gaveUp };
+  if (run.answer && !run.answer.truncated) return { kind: 'verify', answer: run.answer.text };
+  return { kind: 'call_model' };
 }

@@ -1,8 +1,9 @@
 // The limits of a run, side by side. Each is checked before a request, and starts afresh when its pause is resumed.
-import { runsOfTask, type SessionTree } from '../core/family.ts';
+
 import type { Pause } from '../core/outcome.ts';
+import { runsOfTask, type SessionTree } from '../core/session-tree.ts';
 import { runOf, type SessionState } from '../core/state.ts';
-import { pluralize } from '../core/text.ts';
+import { pluralize } from '../util/text.ts';
 import { guidancePause, limitPause } from './pauses.ts';
 
 const DEFAULT_MAX_STEPS = 200;

@@ -1,8 +1,7 @@
 // Allow and deny rules: which calls they cover, and whether they can cover any.
-import { closestMatch } from '../core/nearest.ts';
+
 import type { Assessment, Tool } from '../core/ports/tool.ts';
-import { oneLine } from '../core/text.ts';
-import { matchesWildcard } from '../core/wildcard.ts';
+import { closestMatch, matchesWildcard, oneLine } from '../util/text.ts';
 
 /** What other agents call the same tools. */
 const OTHER_NAMES: Record<string, string> = {

@@ -1,15 +1,15 @@
 // The capture: what a run began with, written once. A continuation is built from it, so it must be intact.
 import { BelayError } from '../core/errors.ts';
 import { type CaptureRef, FORMAT, type IncomingMessage } from '../core/events.ts';
-import { fingerprint, sha256 } from '../core/hash.ts';
-import { canonicalJson } from '../core/json.ts';
 import type { ImagePart } from '../core/messages.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Tool } from '../core/ports/tool.ts';
 import { sanitize } from '../core/redaction.ts';
 import type { RunSettings } from '../core/settings.ts';
-import type { AgentResources } from './kit.ts';
-import type { RuntimeServices } from './setup.ts';
+import { fingerprint, sha256 } from '../util/hash.ts';
+import { canonicalJson } from '../util/json.ts';
+import type { RuntimeServices } from './config.ts';
+import type { AgentResources } from './resources.ts';
 
 type Definition = Pick<Tool, 'name' | 'description' | 'parameters' | 'readOnly'>;
 

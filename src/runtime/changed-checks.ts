@@ -1,16 +1,16 @@
 // A `verify` that passes proves little if the task has changed the checks that it runs. So it runs again with those as
 // they were, and if that fails, a person decides.
 import type { CheckVerdict, Event } from '../core/events.ts';
-import { type SessionTree, treeChanges } from '../core/family.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { Change } from '../core/ports/target.ts';
+import { type SessionTree, treeChanges } from '../core/session-tree.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
-import { truncateMiddle } from '../core/text.ts';
 import { changedChecksPause } from '../policy/pauses.ts';
-import type { RunContext } from './agent.ts';
-import type { AgentResources } from './kit.ts';
+import { truncateMiddle } from '../util/text.ts';
+import type { RunContext } from './context.ts';
+import type { AgentResources } from './resources.ts';
 import { shownPath } from './result.ts';
-import { describeCheckFailure, runVerifier, type Verifier } from './verifier.ts';
+import { describeCheckFailure, runVerifier, type Verifier } from './verify.ts';
 
 const PATHS_CHARS = 2000;
 const EXCERPT_CHARS = 2000;

@@ -1,20 +1,20 @@
 // The loop. It does what the journal says comes next, so a fresh run and a resumed one are the same thing.
 import { setImmediate } from 'node:timers/promises';
 import { BelayError, Unavailable } from '../core/errors.ts';
-import { CASCADE } from '../core/family.ts';
 import type { Pause } from '../core/outcome.ts';
+import { CASCADE } from '../core/session-tree.ts';
 import { decide } from '../policy/decide.ts';
 import { deadlinePassed, OWN_LIMITS } from '../policy/limits.ts';
 import { failurePause } from '../policy/pauses.ts';
 import { StopSignal, Suspension } from './abort.ts';
-import type { RunContext } from './agent.ts';
-import { runBatch } from './batch/batch.ts';
+import { runBatch } from './calls/batch.ts';
 import { revertRejectedChecks } from './changed-checks.ts';
-import { endProcesses, endRun, suspendRun, warnOfLeftovers } from './ending.ts';
-import { checkAnswer } from './gate.ts';
+import type { RunContext } from './context.ts';
+import { endProcesses, endRun, giveUp, suspendRun, warnOfLeftovers } from './end-run.ts';
 import { callModel } from './model/step.ts';
-import { giveUp, recover, toFailure } from './recover.ts';
-import { recordCheck } from './verifier.ts';
+import { recover, toFailure } from './recover.ts';
+import { checkAnswer } from './stop-gate.ts';
+import { recordCheck } from './verify.ts';
 
 /** Returns when the run has ended, is suspended, or waits for its subagents. Throws only if it can't say so. */
 export async function drive(ctx: RunContext): Promise<void> {

@@ -1,10 +1,10 @@
 import { BelayError, messageOf } from '../core/errors.ts';
-import type { HookContext, HookResult } from '../core/hooks.ts';
-import { isRecord } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
-import { truncateMiddle } from '../core/text.ts';
+import type { HookContext, HookResult } from '../core/ports/hooks.ts';
+import { isRecord } from '../util/json.ts';
+import { truncateMiddle } from '../util/text.ts';
 import { GRACE_MS, withTimeout } from './abort.ts';
-import type { RunContext } from './agent.ts';
+import type { RunContext } from './context.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 60;
 

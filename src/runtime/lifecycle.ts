@@ -1,22 +1,25 @@
-// Starting and resuming: check everything, take the lease, open the run, and supervise it to its result.
-import { BelayError } from '../core/errors.ts';
+// Starts and resumes runs.
+
+import { BelayError, messageOf } from '../core/errors.ts';
 import type { IncomingMessage } from '../core/events.ts';
-import { unownedAgentState } from '../core/family.ts';
+import type { Model } from '../core/ports/model.ts';
 import type { RunResult } from '../core/run-events.ts';
+import { unownedAgentState } from '../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
-import { pluralize } from '../core/text.ts';
-import { checkRules } from './check-rules.ts';
-import { endRun } from './ending.ts';
-import { checkIsRoot, checkSessionId } from './family.ts';
-import { alreadyRunning, takeLease } from './journal.ts';
-import { rootResources } from './kit.ts';
-import { prepareFirst } from './model/prepare.ts';
-import { openRun } from './opening.ts';
+import { alreadyRunning, takeLease } from '../session/journal.ts';
+import { checkIsRoot, checkSessionId } from '../session/read-tree.ts';
+import { pluralize } from '../util/text.ts';
+import { checkRules } from './check-permissions.ts';
+import type { Invocation } from './config.ts';
+import { endRun } from './end-run.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
-import type { Invocation } from './setup.ts';
-import { Supervisor } from './supervisor.ts';
+import { rootResources } from './root-resources.ts';
+import { Supervisor } from './scheduler.ts';
+import { openRun } from './start-run.ts';
 import { OpenTree } from './tree.ts';
+
+// Starting and resuming: check everything, take the lease, open the run, and supervise it to its result.
 
 export interface Task {
   text: string;
@@ -146,4 +149,16 @@ export async function endOrphans({ invocation }: OpenTree, state: SessionState):
   const ended = await invocation.services.endOrphans(run.ownership.marker, run.processes);
   if (ended > 0)
     invocation.warnings.add(`Ended ${pluralize(ended, 'process', 'processes')} that the interrupted run had left.`);
+}
+
+// A model that runs in this process must first be fetched and loaded. No stall timer runs meanwhile.
+
+/** Before a new run stores anything, so that a model that can't be had is a usage error like a missing key. */
+async function prepareFirst(model: Model, { emit, signal = new AbortController().signal }: Invocation): Promise<void> {
+  try {
+    await model.prepare?.({ signal, onDownload: (download) => emit({ type: 'download', ...download }) });
+  } catch (cause) {
+    const stopped = `Stopped before ${model.name} was ready. Whatever was downloaded is kept for the next time.`;
+    throw new BelayError('usage', signal.aborted ? stopped : messageOf(cause), { cause });
+  }
 }

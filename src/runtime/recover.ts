@@ -3,16 +3,12 @@ import type { EntryOf } from '../core/events.ts';
 import type { Failure } from '../core/failure.ts';
 import type { Effect } from '../core/ports/tool.ts';
 import type { Usage } from '../core/usage.ts';
-import { failurePause } from '../policy/pauses.ts';
-import { FULL_BUDGET } from '../policy/recovery/budget.ts';
 import { classifyFailure } from '../policy/recovery/classify.ts';
-import { chooseRecovery, type Recovery } from '../policy/recovery/coordinator.ts';
-import { giveUpReport } from '../policy/recovery/report.ts';
+import { chooseRecovery, FULL_BUDGET, type Recovery } from '../policy/recovery/coordinator.ts';
 import type { RecoveryContext } from '../policy/recovery/strategy.ts';
-import type { RunContext } from './agent.ts';
-import { endRun, suspendRun } from './ending.ts';
+import type { RunContext } from './context.ts';
 
-type Decided = Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>;
+export type Decided = Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>;
 type Origin = Pick<Failure, 'source' | 'provider' | 'model' | 'tool'> & { effect?: Effect };
 type Circumstances = Partial<Pick<RecoveryContext, 'route' | 'request' | 'undisclosed'>> & { usage?: Usage };
 
@@ -42,14 +38,6 @@ export async function recover(ctx: RunContext, failure: Failure, circumstances: 
   });
   ctx.announce(decided);
   return decided;
-}
-
-/** Pauses or fails the run where that is the decision. `advice` joins the final message. */
-export async function giveUp(ctx: RunContext, decided: Decided, advice?: string): Promise<void> {
-  const { decision, failure } = decided;
-  const message = [giveUpReport(ctx.run.streak.slice(0, -1), decided), advice].filter(Boolean).join('\n');
-  if (decision.action === 'pause') await suspendRun(ctx, failurePause(decision.as, message));
-  else if (decision.action === 'halt') await endRun(ctx, { outcome: 'failed', reason: failure.category, message });
 }
 
 function situationOf(

@@ -1,13 +1,18 @@
-// How a tree's latest task ended. It is read from the journals alone, so a replay gives the same as the run did.
+// Builds a run's result from its session's state.
+
 import { isAbsolute, relative, sep } from 'node:path';
-import { agentPathOf, deniedInTask, runsOfTask, totalsOf, treeStateOf, warningsOfTask } from '../core/family.ts';
-import { changesToShow } from '../core/history.ts';
+import { LIMITS } from '../core/limits.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { RunResult } from '../core/run-events.ts';
+import { type Schema, validateSchema } from '../core/schema.ts';
+import { agentPathOf, deniedInTask, runsOfTask, totalsOf, treeStateOf, warningsOfTask } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
-import { pendingPause } from '../policy/pending.ts';
-import { readAnswer } from './answer.ts';
+import { pendingPause } from '../policy/pauses.ts';
+import { changesToShow } from '../session/history.ts';
+import { nestingOf, tryParseJson } from '../util/json.ts';
 import type { OpenTree } from './tree.ts';
+
+// How a tree's latest task ended. It is read from the journals alone, so a replay gives the same as the run did.
 
 type Told = Pick<OpenTree, 'root' | 'sessions' | 'invocation'>;
 type Verdict = Pick<RunResult, 'outcome' | 'reason' | 'message' | 'request' | 'output'>;
@@ -55,4 +60,12 @@ async function verdictOf({ root, sessions, invocation }: Told): Promise<Verdict>
 
 export function shownPath(location: string, path: string): string {
   return isAbsolute(path) ? relative(location, path).replaceAll(sep, '/') : path;
+}
+
+/** Reads a final answer by its schema. Models like to put JSON in a code fence, so one is looked for. */
+export async function readAnswer(schema: Schema, text: string): Promise<{ value: unknown } | { problems: string }> {
+  if (nestingOf(text) > LIMITS.jsonNesting) return { problems: `it nests deeper than ${LIMITS.jsonNesting} levels` };
+  const fenced = text.slice(text.indexOf('```') + 3, text.lastIndexOf('```')).replace(/^json/i, '');
+  const json = [text, ...(text.includes('```') ? [fenced] : [])].map(tryParseJson).find((value) => value !== undefined);
+  return json === undefined ? { problems: "it isn't JSON" } : validateSchema(schema, json);
 }

@@ -1,17 +1,19 @@
+// The sessions of one run: the root agent and its sub-agents.
+
 import { randomUUID } from 'node:crypto';
-import { ToolError } from '../core/errors.ts';
+import { BelayError, ToolError } from '../core/errors.ts';
 import type { Ancestry, RunOwnership } from '../core/events.ts';
-import { parentOf } from '../core/family.ts';
 import type { Lease } from '../core/ports/store.ts';
+import { parentOf } from '../core/session-tree.ts';
 import type { RunSettings } from '../core/settings.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
-import { noRepeats, type Repeats, trackRepeats } from '../policy/repeats.ts';
-import { readSessionTree, readTreeSummary, type StoredSessionTree } from './family.ts';
-import { Journal } from './journal.ts';
-import { type AgentResources, childResources, rootResources } from './kit.ts';
-import { refuseSecretsIn } from './secret-settings.ts';
-import type { Invocation } from './setup.ts';
-import { fitToModel } from './small-kit.ts';
+import { noRepeats, type Repeats, trackRepeats } from '../policy/repeated-calls.ts';
+import { Journal } from '../session/journal.ts';
+import { readSessionTree, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
+import { isRecord } from '../util/json.ts';
+import type { Invocation } from './config.ts';
+import { type AgentResources, childResources, fitToModel } from './resources.ts';
+import { rootResources } from './root-resources.ts';
 
 /** A session and its subagents as one process sees them: their states, their kits and, for an owner, their journals. */
 export class OpenTree {
@@ -132,4 +134,26 @@ export class OpenTree {
       return childResources(config, { ...inherited, target: undefined, tools: new Map() }, lineage, this.settings);
     });
   }
+}
+
+/**
+ * Settings are stored as they are, since a resume runs their commands. So none may hold a secret, unless the session
+ * has `stored` it already.
+ */
+function refuseSecretsIn(settings: RunSettings, { config, services }: Invocation, stored?: RunOwnership): void {
+  const { redact } = services.redactor;
+  const before = allOf(stored?.settings, stored?.launch?.settings);
+  for (const [name, value] of Object.entries(allOf(settings, config.launch?.settings))) {
+    const text = JSON.stringify(value) ?? '';
+    if (text === JSON.stringify(before[name]) || redact(text, 'distinctive') === redact(text, 'keys')) continue;
+    throw new BelayError(
+      'usage',
+      `The setting "${name}" holds a secret from the environment or a .env file, and settings are stored. ` +
+        'Name its variable instead, in single quotes so that your shell leaves it alone.',
+    );
+  }
+}
+
+function allOf(ofRun: RunSettings | undefined, ofLaunch: unknown): Record<string, unknown> {
+  return { ...(isRecord(ofLaunch) && ofLaunch), ...ofRun };
 }

@@ -3,7 +3,7 @@ import type { Event } from '../core/events.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
 import type { RunEvent } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
-import type { Journal } from './journal.ts';
+import type { Journal } from '../session/journal.ts';
 
 /** Those of the run as a whole. Many come before it has a journal, as from its settings or from a tool server. */
 export class Warnings {

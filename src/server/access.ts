@@ -4,10 +4,10 @@ import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Context, MiddlewareHandler } from 'hono';
-import { sha256 } from '../core/hash.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
+import { sha256 } from '../util/hash.ts';
+import { HttpError } from './errors.ts';
 import type { Auth } from './protocol.ts';
-import { HttpError } from './refusal.ts';
 
 const POLICY = [
   "default-src 'none'",

@@ -1,11 +1,12 @@
 // What a request may hold, and reading it.
+
 import type { Context } from 'hono';
 import * as z from 'zod';
-import { isRecord, nestingOf, tryParseJson } from '../core/json.ts';
 import { LIMITS, MB } from '../core/limits.ts';
-import { oneLine } from '../core/text.ts';
 import { decodeText } from '../system/text-file.ts';
-import { HttpError } from './refusal.ts';
+import { isRecord, nestingOf, tryParseJson } from '../util/json.ts';
+import { oneLine } from '../util/text.ts';
+import { HttpError } from './errors.ts';
 
 const BODY_BYTES = 32 * MB;
 const MOST_ATTACHMENTS = 10;

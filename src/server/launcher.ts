@@ -1,8 +1,8 @@
-import type { StoreLocation } from '../api/sessions.ts';
-import type { Agent } from '../api/types.ts';
+import type { Agent } from '../api/options.ts';
+import type { StoreLocation } from '../app/sessions.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { TargetSource } from '../core/ports/target.ts';
-import type { SlashCommand } from '../tools/commands/commands.ts';
+import type { SlashCommand } from '../tools/commands.ts';
 import type { Overview } from './protocol.ts';
 
 /** How the server gets its agents. `request` is journaled with the run, as the field of that name in its launch. */

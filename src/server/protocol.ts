@@ -1,10 +1,11 @@
 // What the server says, as docs/web.md describes it. The page imports these types too.
-import type { SessionStatus, SubagentStatus } from '../api/follower.ts';
+
 import type { Entry } from '../core/events.ts';
 import type { PauseRequest } from '../core/outcome.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { Download } from '../core/ports/model.ts';
-import type { Intervention } from './marks.ts';
+import type { SessionStatus, SubagentStatus } from '../session/follower.ts';
+import type { Intervention } from './interventions.ts';
 
 export type Auth = 'open' | 'token';
 

@@ -1,10 +1,9 @@
 // The runs of this process, and the little about them that no journal holds.
-import type { Run } from '../api/types.ts';
-import { warningText } from '../core/announce.ts';
+import type { Run } from '../api/options.ts';
 import type { Download } from '../core/ports/model.ts';
-import type { ProgressEvent, RunEvent } from '../core/run-events.ts';
+import { type ProgressEvent, type RunEvent, warningText } from '../core/run-events.ts';
+import { HttpError, toErrorResponse } from './errors.ts';
 import type { StartedRun } from './protocol.ts';
-import { HttpError, toErrorResponse } from './refusal.ts';
 
 const MOST_WARNINGS = 10;
 const MOST_WARNED_SESSIONS = 200;

@@ -1,24 +1,28 @@
-// The HTTP face: the page, and the API that the page uses.
+// The HTTP server of `belay serve`, and its page.
+
 import { once } from 'node:events';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { extname } from 'node:path';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
-import { openSessionReader } from '../api/archive.ts';
 import { saveKey } from '../api/keys.ts';
-import type { SessionRow } from '../api/sessions.ts';
+import { openSessionReader } from '../app/archive.ts';
+import type { SessionRow } from '../app/sessions.ts';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
-import { oneLine } from '../core/text.ts';
 import { addUsage, NO_USAGE } from '../core/usage.ts';
+import { oneLine } from '../util/text.ts';
 import { Access, guardOrigin } from './access.ts';
+import { HttpError, toErrorResponse } from './errors.ts';
 import { BODIES, readBody } from './input.ts';
 import type { Launcher } from './launcher.ts';
-import { pageRoutes } from './page.ts';
 import type { Auth, Overview, Prompts } from './protocol.ts';
-import { HttpError, toErrorResponse } from './refusal.ts';
 import { ActiveRuns } from './runs.ts';
 import { type RouteServices, sessionRoutes } from './sessions.ts';
+
+// The HTTP face: the page, and the API that the page uses.
 
 const ADDRESS = '127.0.0.1';
 
@@ -106,4 +110,27 @@ function statsOf(rows: readonly SessionRow[]): object {
     steps: rows.reduce((sum, { steps }) => sum + steps, 0),
     usage: rows.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
   };
+}
+
+const MEDIA_TYPES: Record<string, string> = {
+  '.html': 'text/html',
+  '.js': 'text/javascript',
+  '.css': 'text/css',
+  '.svg': 'image/svg+xml',
+};
+
+/** The files that the build puts beside the bundle. They hold no data, so they need no token. */
+function pageRoutes(): Hono {
+  const routes = new Hono();
+  const folder = new URL('web/', import.meta.url);
+  for (const name of existsSync(folder) ? readdirSync(folder) : []) {
+    const mediaType = MEDIA_TYPES[extname(name)];
+    if (!mediaType) continue;
+    const text = readFileSync(new URL(name, folder), 'utf8');
+    const headers = { 'Content-Type': `${mediaType}; charset=utf-8` };
+    routes.get(name === 'index.html' ? '/' : `/${name}`, (c) => c.body(text, 200, headers));
+  }
+  return routes.get('/', () => {
+    throw new HttpError(404, 'The page is not built. Run "npm run build", and start the built command.');
+  });
 }

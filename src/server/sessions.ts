@@ -1,21 +1,27 @@
-// The routes under /sessions.
+// The HTTP routes for sessions.
+
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, sep } from 'node:path';
 import { type Context, Hono } from 'hono';
 import { stream } from 'hono/streaming';
-import type { SessionReader, StoredSession } from '../api/archive.ts';
 import { diffChanges, diffRun, undoRun } from '../api/changes.ts';
 import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
+import type { SessionReader, StoredSession } from '../app/archive.ts';
+import { BelayError } from '../core/errors.ts';
 import { decisionsOn } from '../core/outcome.ts';
+import { sha256 } from '../util/hash.ts';
+import { tail } from '../util/text.ts';
 import type { Access } from './access.ts';
-import { withFiles } from './attachments.ts';
-import { SessionFeed } from './feed.ts';
-import { BODIES, readBody, readSeq } from './input.ts';
+import { HttpError } from './errors.ts';
+import { SessionFeed, streamEvents } from './event-stream.ts';
+import { type Attachment, BODIES, readBody, readSeq } from './input.ts';
 import type { Launcher } from './launcher.ts';
-import { streamEvents } from './pour.ts';
 import type { UndoResponse } from './protocol.ts';
-import { HttpError } from './refusal.ts';
-import { RequestDeduplicator } from './requests.ts';
 import type { ActiveRuns } from './runs.ts';
+
+// The routes under /sessions.
 
 export interface RouteServices {
   launcher: Launcher;
@@ -135,4 +141,91 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
       });
       return c.json(await undone);
     });
+}
+
+// Makes a repeated POST harmless, across restarts too: a request id is claimed in the store, like a business key.
+
+const REQUEST_ID = /^[\x21-\x7e]{1,200}$/;
+
+interface Request {
+  id: string | undefined;
+  /** All that it asks for. */
+  content: unknown;
+  /** The session that it acts on. A repeat gets the one that the first attempt named. */
+  session: string;
+}
+
+class RequestDeduplicator {
+  readonly #reader: SessionReader;
+  readonly #turns = new Map<string, Promise<unknown>>();
+
+  constructor(reader: SessionReader) {
+    this.#reader = reader;
+  }
+
+  /** Does `work`, or gives the answer that it gave before. A request that failed may be tried again. */
+  once(request: Request, work: (session: string) => Promise<object>): Promise<object> {
+    const { id } = request;
+    if (id === undefined) return work(request.session);
+    if (!REQUEST_ID.test(id)) throw new HttpError(400, 'Idempotency-Key must be 1 to 200 ASCII characters, no spaces.');
+    const answer = Promise.resolve(this.#turns.get(id)).then(() => this.#answer(id, request, work));
+    const turn: Promise<void> = Promise.allSettled([answer]).then(() => {
+      if (this.#turns.get(id) === turn) this.#turns.delete(id);
+    });
+    this.#turns.set(id, turn);
+    return answer;
+  }
+
+  async #answer(id: string, request: Request, work: (session: string) => Promise<object>): Promise<object> {
+    const { store } = this.#reader;
+    const key = `HTTP request ${id}`;
+    const holder = sha256(JSON.stringify(request.content));
+    const claim = await store.claim(key, { session: request.session, holder });
+    const { session, result } = claim;
+    if (claim.holder !== holder) throw new HttpError(422, 'This Idempotency-Key was used for a different request.');
+    if (result !== undefined) return JSON.parse(result);
+
+    let answer: object;
+    try {
+      answer = (await this.#isJournaled(id, session)) ? { session } : await work(session);
+    } catch (error) {
+      await store.updateClaim(key, holder, undefined);
+      throw error;
+    }
+    await store.updateClaim(key, holder, { ...claim, result: JSON.stringify(answer) });
+    return answer;
+  }
+
+  /** A server may have died after the run began, and before it could record its answer. */
+  async #isJournaled(id: string, session: string): Promise<boolean> {
+    const entries = (await (await this.#reader.find(session))?.entries()) ?? [];
+    return entries.some((entry) => 'launch' in entry && entry.launch?.request === id);
+  }
+}
+
+/** At three bytes each, these fit in a file's name everywhere. */
+const NAME_CHARS = 80;
+
+/** Uploads are files in a private folder for as long as `start` takes, which reads them as it would any others. */
+async function withFiles<T>(uploads: readonly Attachment[], start: (paths: string[]) => Promise<T>): Promise<T> {
+  if (uploads.length === 0) return start([]);
+  const root = await mkdtemp(join(tmpdir(), 'belay-upload-'));
+  const folders = uploads.map((_, at) => join(root, String(at)) + sep);
+  try {
+    const paths: string[] = [];
+    for (const [at, { name, data }] of uploads.entries()) {
+      const folder = folders[at] ?? root;
+      const path = folder + tail(name, NAME_CHARS).replace(/[\p{Cc}<>:"/\\|?*]|[. ]$/gu, '_');
+      await mkdir(folder);
+      await writeFile(path, data, 'base64');
+      paths.push(path);
+    }
+    return await start(paths);
+  } catch (error) {
+    if (!(error instanceof BelayError)) throw error;
+    const message = folders.reduce((text, folder) => text.replaceAll(folder, ''), error.message);
+    throw new BelayError(error.code, message);
+  } finally {
+    await rm(root, { recursive: true, force: true });
+  }
 }

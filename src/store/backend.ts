@@ -1,7 +1,12 @@
-// The part in which the stores differ: where journals, leases and claims are kept.
+// What a store's back end must provide.
+
 import type { Entry } from '../core/events.ts';
 import type { CaptureRead, Claim } from '../core/ports/store.ts';
+import { isRecord, tryParseJson } from '../util/json.ts';
+import { damagedError } from './errors.ts';
 import type { LeaseHolder } from './holder.ts';
+
+// The part in which the stores differ: where journals, leases and claims are kept.
 
 type Eventually<T> = T | Promise<T>;
 
@@ -48,4 +53,11 @@ export interface StoreBackend {
   /** Gives the space of removed journals back to the system, and leaves none of their text. */
   vacuum?(): Eventually<void>;
   close?(): Eventually<void>;
+}
+
+/** A claim that can't be read is never taken for a free key: its effect would happen twice. */
+export function parseClaim(text: string, where: string): Claim {
+  const value = tryParseJson(text);
+  if (isRecord(value) && typeof value.holder === 'string') return value as unknown as Claim;
+  throw damagedError(`The claim ${where}`, 'it names no holder');
 }

@@ -1,7 +1,7 @@
 // Content by its SHA-256, a file each. A file's time is when it was last put.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { sha256 } from '../core/hash.ts';
+import { sha256 } from '../util/hash.ts';
 import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFolder, TEMP_SUFFIX, tempFileIn } from './disk.ts';
 
 const HASH_CHARS = 64;

@@ -1,4 +1,5 @@
 // Private, durable files. The calls are synchronous: each takes less time than a trip through the thread pool.
+
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';

@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { BelayError } from '../core/errors.ts';
 import { type Entry, FORMAT } from '../core/events.ts';
-import { isRecord, tryParseJson } from '../core/json.ts';
+import { isRecord, tryParseJson } from '../util/json.ts';
 import { damagedError, tooNewError } from './errors.ts';
 
 export const NEWLINE = 0x0a;

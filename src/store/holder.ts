@@ -1,9 +1,9 @@
 // Who holds a lease, and whether they still live.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { isRecord, tryParseJson } from '../core/json.ts';
 import type { Owner } from '../core/ports/store.ts';
 import { identifyProcess, isAlive, processSpace } from '../system/identity.ts';
+import { isRecord, tryParseJson } from '../util/json.ts';
 
 export const HEARTBEAT_MS = 5_000;
 const EXPIRY_MS = 30_000;

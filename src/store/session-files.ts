@@ -1,11 +1,14 @@
-// The files that both stores keep beside a session's journal: captures, a bookmark, and the whole of long results.
+// Where a session's files are kept, and how they are read and written.
+
 import fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { MB } from '../core/limits.ts';
 import type { CaptureRead } from '../core/ports/store.ts';
+import { sha256 } from '../util/hash.ts';
 import { namesIn, replaceFile, withFile } from './disk.ts';
-import { sessionFolder, sessionFolderName, sessionsFolder } from './paths.ts';
+
+// The files that both stores keep beside a session's journal: captures, a bookmark, and the whole of long results.
 
 const CAPTURE_PREFIX = 'capture-';
 const OUTPUTS = 'outputs';
@@ -83,4 +86,30 @@ export function removeSessionFiles(root: string, session: string): void {
     const isOurs = name === OUTPUTS || name === BOOKMARK || name.startsWith(CAPTURE_PREFIX);
     if (isOurs) fs.rmSync(join(folder, name), { recursive: true, force: true });
   }
+}
+
+// Ids as file names.
+
+const TAG_CHARS = 8;
+
+/** The id and a tag. The tag keeps `Demo` from `demo` where case doesn't count, and `con` from Windows' console. */
+function sessionFolderName(id: string): string {
+  const safe = id.replace(/[^\w-]/g, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return `${safe}-${sha256(id).slice(0, TAG_CHARS)}`;
+}
+
+/** Undefined for a name that `nameOf` didn't make. */
+export function sessionIdOfFolder(name: string): string | undefined {
+  const id = name
+    .slice(0, -TAG_CHARS - 1)
+    .replace(/%([0-9a-f]{4})/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+  return sessionFolderName(id) === name ? id : undefined;
+}
+
+export function sessionsFolder(root: string): string {
+  return join(root, 'sessions');
+}
+
+export function sessionFolder(root: string, session: string): string {
+  return join(sessionsFolder(root), sessionFolderName(session));
 }

@@ -1,17 +1,29 @@
-// All that the stores have in common, around a backend.
-import { rmdirSync } from 'node:fs';
+// The store, built on a back end and the files beside it.
+
+import { createHash } from 'node:crypto';
+import fs, { existsSync, rmdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { BelayError } from '../core/errors.ts';
-import { sha256 } from '../core/hash.ts';
-import type { Lease, Store } from '../core/ports/store.ts';
-import type { BackendLease, StoreBackend } from './backend.ts';
-import { hashesIn } from './blobs.ts';
-import { fileStateCache } from './bookmarks.ts';
-import { fileContentStore } from './contents.ts';
-import { ignoringCodes } from './disk.ts';
+import type { Lease, StateCache, Store } from '../core/ports/store.ts';
+import { sha256 } from '../util/hash.ts';
+import type { BackendLease, ContentStore, StoreBackend } from './backend.ts';
+import { freeBlobs, getBlob, hashesIn, listBlobs, putBlob } from './blobs.ts';
+import { ignoringCodes, PRIVATE_FILE } from './disk.ts';
 import { leaseLostError, toStoreError } from './errors.ts';
 import { abandonedLeases, HEARTBEAT_MS, type LeaseHolder, newHolder } from './holder.ts';
-import { sessionFolder } from './paths.ts';
-import { checkCaptureSize, isOutput, outputPath, removeSessionFiles } from './session-files.ts';
+import {
+  capturePath,
+  checkCaptureSize,
+  isOutput,
+  outputPath,
+  readCaptureFile,
+  removeSessionFiles,
+  sessionFolder,
+  stateCachePath,
+  writeCaptureFile,
+} from './session-files.ts';
+
+// All that the stores have in common, around a backend.
 
 export function createStore(root: string, backend: StoreBackend): Store {
   const { contents = fileContentStore(root) } = backend;
@@ -135,4 +147,56 @@ async function letGo(backendLease: BackendLease, holder: LeaseHolder): Promise<v
 /** As JSON first, since UTF-8 makes all lone surrogates alike. */
 function digestOf(key: string): string {
   return sha256(JSON.stringify(key));
+}
+
+// Where a store keeps its blobs and captures: in its folder, unless its backend keeps them itself.
+
+function fileContentStore(root: string): ContentStore {
+  const blobs = join(root, 'blobs');
+  return {
+    place: root,
+    exists: () => existsSync(root),
+    putBlob: (bytes) => putBlob(blobs, bytes),
+    getBlob: (hash) => getBlob(blobs, hash),
+    listBlobs: () => listBlobs(blobs),
+    freeBlobs: (hashes, sinceMs) => freeBlobs(blobs, hashes, sinceMs),
+    capturePath: (session, run) => capturePath(root, session, run),
+    writeCapture: (session, run, bytes) => writeCaptureFile(capturePath(root, session, run), bytes),
+    readCapture: (session, run) => readCaptureFile(capturePath(root, session, run)),
+  };
+}
+
+// A bookmark is a file beside its journal: a seal, the `seq` that it stands at, and its content.
+
+const SEAL_BYTES = 32;
+const SEQ_BYTES = 4;
+
+function fileStateCache(root: string, scan: NonNullable<StoreBackend['scan']>): StateCache {
+  /** Covers the journal's bytes as well as the bookmark's own, so a change to either breaks it. */
+  async function sealOf(session: string, edition: string, body: Buffer): Promise<Buffer> {
+    const hash = createHash('sha256').update(edition).update(body);
+    await scan(session, body.readUInt32BE(), (bytes) => hash.update(bytes));
+    return hash.digest();
+  }
+
+  async function read(session: string, edition: string): Promise<Uint8Array | undefined> {
+    const path = stateCachePath(root, session);
+    if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isFile()) return undefined;
+    const file = fs.readFileSync(path);
+    const body = file.subarray(SEAL_BYTES);
+    const isSealed = (await sealOf(session, edition, body)).equals(file.subarray(0, SEAL_BYTES));
+    return isSealed ? body.subarray(SEQ_BYTES) : undefined;
+  }
+
+  return {
+    // Whatever is wrong with the journal shows when that is read instead.
+    read: (session, edition) => read(session, edition).catch(() => undefined),
+    async write(session, edition, seq, content) {
+      const body = Buffer.concat([Buffer.alloc(SEQ_BYTES), content]);
+      body.writeUInt32BE(seq);
+      const seal = await sealOf(session, edition, body);
+      // In place and unsynced: one that is torn fails its seal.
+      fs.writeFileSync(stateCachePath(root, session), Buffer.concat([seal, body]), { mode: PRIVATE_FILE });
+    },
+  };
 }

@@ -3,7 +3,7 @@ import { readFileSync, readlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { hostname } from 'node:os';
 import { codeOf } from '../core/errors.ts';
-import type { ProcessIdentity } from '../core/ports/processes.ts';
+import type { ProcessIdentity } from '../core/ports/process.ts';
 
 let self: ProcessIdentity | undefined;
 let bootId: string | undefined;

@@ -1,7 +1,7 @@
 // Markdown with YAML front matter: agent types, skills, commands and memories.
 import { readdirSync } from 'node:fs';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
-import { isRecord } from '../core/json.ts';
+import { isRecord } from '../util/json.ts';
 import { lineAt, readSettingsText } from './text-file.ts';
 
 export const MARKDOWN = /\.(md|markdown)$/i;

@@ -7,7 +7,7 @@ import {
   type LanguageModelV3StreamPart,
 } from '@ai-sdk/provider';
 import { TOOL_RUN } from '../core/ports/model.ts';
-import { pluralize } from '../core/text.ts';
+import { pluralize } from '../util/text.ts';
 
 /** What the model was sent. */
 export interface ScriptedRequest {

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { machine, weights } from '../local/support.ts';
+import { machine, weights } from '../models/local/support.ts';
 import { gate, MODEL, PNG, serveIn, world } from '../server/support.ts';
 import { call, KEY, type Received, refusal, silence } from '../support/provider.ts';
 import { textOf, useBrowser } from './support.ts';

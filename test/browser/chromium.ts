@@ -1,5 +1,5 @@
 import { chromium } from 'playwright-core';
-import { findProgram } from '../../src/system/shell-environment.ts';
+import { findProgram } from '../../src/exec/environment.ts';
 
 export function launchChromium() {
   const executablePath = ['chromium', 'chromium-browser', 'google-chrome'].map(findProgram).find(Boolean);

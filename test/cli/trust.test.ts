@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { sha256 } from '../../src/core/hash.ts';
+import { sha256 } from '../../src/util/hash.ts';
 import { writeFiles } from '../support/scratch.ts';
 import { hasTerminal, RUN, world } from './world.ts';
 

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inject, onTestFinished } from 'vitest';
-import { readLog } from '../../src/api/sessions.ts';
+import { readLog } from '../../src/app/sessions.ts';
 import { connect } from '../../src/fleet/index.ts';
 import type { AgentOptions } from '../../src/index.ts';
 import { until as untilWithin } from '../support/cli.ts';

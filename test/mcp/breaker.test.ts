@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createBreaker } from '../../src/core/breaker.ts';
+import { createBreaker } from '../../src/core/circuit-breaker.ts';
 
 function tripped() {
   const end = { nowMs: 0, probes: 0, isBack: false };

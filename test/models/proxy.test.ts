@@ -6,11 +6,11 @@ import { connect } from 'node:net';
 import { pipeline } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { machine, weights } from '../local/support.ts';
 import { everythingOverHttp, mcpJson } from '../mcp/support.ts';
 import { cli } from '../support/cli.ts';
 import { call, silence, startProvider } from '../support/provider.ts';
 import { chatStream, listen, responsesFrames, startServer } from '../support/server.ts';
+import { machine, weights } from './local/support.ts';
 
 const PEM = fileURLToPath(new URL('../support/belay.test.pem', import.meta.url));
 const named = (url: string) => url.replace('127.0.0.1', 'models.belay.test');

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readLog } from '../../src/api/sessions.ts';
+import { readLog } from '../../src/app/sessions.ts';
 import { call, refusal } from '../support/provider.ts';
 import { never, served } from './harness.ts';
 

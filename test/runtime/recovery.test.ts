@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { readAudit } from '../../src/api/sessions.ts';
+import { readAudit } from '../../src/app/sessions.ts';
 import { call, KEY, refusal, silence } from '../support/provider.ts';
 import { finished, PNG, served, spy, tailOf } from './harness.ts';
 

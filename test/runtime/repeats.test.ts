@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createAgent } from '../../src/index.ts';
-import { cyclesIn } from '../../src/policy/repeats.ts';
+import { cyclesIn } from '../../src/policy/repeated-calls.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { call } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';

@@ -1,11 +1,11 @@
 // The agent that a process runs: built from the library's options, with the simulated models in place of real ones.
-import { buildAgentConfig } from '../../src/api/blueprint.ts';
-import type { HookContext, HookResult } from '../../src/core/hooks.ts';
+import { buildAgentConfig } from '../../src/api/agent.ts';
 import type { PendingCall } from '../../src/core/outcome.ts';
+import type { HookContext, HookResult } from '../../src/core/ports/hooks.ts';
 import type { RunEvent } from '../../src/core/run-events.ts';
 import type { AgentOptions } from '../../src/index.ts';
-import { createInvocation } from '../../src/runtime/equipment.ts';
-import type { Invocation } from '../../src/runtime/setup.ts';
+import type { Invocation } from '../../src/runtime/config.ts';
+import { createInvocation } from '../../src/runtime/open-resources.ts';
 import type { Process } from './process.ts';
 import { modelsOf } from './provider.ts';
 import { targetOf } from './target.ts';

@@ -1,8 +1,9 @@
 // What the simulated model says. It acts at random, and asks for a thing twice only where Belay must be the one to
 // stop it: a call that was interrupted, or a business key.
-import type { JsonObject } from '../../src/core/json.ts';
+
 import type { Message, ReplyPart } from '../../src/core/messages.ts';
 import type { ModelRequest } from '../../src/core/ports/model.ts';
+import type { JsonObject } from '../../src/util/json.ts';
 import { BROKEN } from './target.ts';
 import { KEYED, ONCE } from './tools.ts';
 import type { Universe } from './universe.ts';

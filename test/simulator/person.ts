@@ -2,10 +2,10 @@
 import { BelayError } from '../../src/core/errors.ts';
 import type { PendingCall } from '../../src/core/outcome.ts';
 import type { Inspection, RunResult } from '../../src/core/run-events.ts';
+import type { Invocation } from '../../src/runtime/config.ts';
 import { resumeRun, startRun } from '../../src/runtime/lifecycle.ts';
 import { inspectSession } from '../../src/runtime/resume/inspect.ts';
 import type { ResumeDecisions } from '../../src/runtime/resume/plan.ts';
-import type { Invocation } from '../../src/runtime/setup.ts';
 import { approves, setupOf } from './agent.ts';
 import { checkPreview, checkStanding } from './invariants/preview.ts';
 import { Process } from './process.ts';

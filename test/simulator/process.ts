@@ -1,7 +1,7 @@
 // One life of Belay. All that it does to the store or the world passes through here, so once dead it can do nothing.
 import type { Entry } from '../../src/core/events.ts';
 import { createRedactor } from '../../src/core/redaction.ts';
-import type { RuntimeServices } from '../../src/runtime/setup.ts';
+import type { RuntimeServices } from '../../src/runtime/config.ts';
 import { notePowerCut } from './invariants/growth.ts';
 import { type MortalStore, mortalStore } from './store.ts';
 import type { Universe } from './universe.ts';

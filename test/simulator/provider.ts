@@ -1,7 +1,7 @@
 // The model's server: it holds every request to the rules of the wire, has a real window, and fails in every way.
 import type { ModelCategory } from '../../src/core/failure.ts';
 import { type Model, type ModelReply, ProviderError, type ProviderFault } from '../../src/core/ports/model.ts';
-import type { Models } from '../../src/policy/recovery/route.ts';
+import type { Models } from '../../src/policy/recovery/strategy.ts';
 import { checkGrowth } from './invariants/growth.ts';
 import { checkRequest } from './invariants/request.ts';
 import { replyTo } from './mind.ts';

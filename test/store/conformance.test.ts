@@ -1,11 +1,12 @@
 // What every store must do within one process.
+
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, isAbsolute, join, relative } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { type Entry, FORMAT } from '../../src/core/events.ts';
-import { sha256 } from '../../src/core/hash.ts';
+import { sha256 } from '../../src/util/hash.ts';
 import { entries } from './entries.ts';
 import { bytesIn, filesIn, KINDS, leaseOf, newHome, onWindows, open, storeError, tamper, write } from './support.ts';
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, onTestFinished, test } from 'vitest';
-import { connectionFor } from '../../src/targets/touchdesigner/connection.ts';
+import { connectionFor } from '../../src/touchdesigner/client.ts';
 import { storedIn } from '../mcp/support.ts';
 import { BELAY, cli } from '../support/cli.ts';
 import { filesHolding } from '../support/holding.ts';

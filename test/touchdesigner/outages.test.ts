@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { install } from '../../src/targets/touchdesigner/install.ts';
+import { install } from '../../src/touchdesigner/install.ts';
 import { batch, create, needsPython, P, RUN, simulator, studio } from './studio.ts';
 
 needsPython();

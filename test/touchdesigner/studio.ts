@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { beforeEach, expect } from 'vitest';
-import { install } from '../../src/targets/touchdesigner/install.ts';
+import { install } from '../../src/touchdesigner/install.ts';
 import { cli, startProgram } from '../support/cli.ts';
 import { type Answer, type Received, startProvider } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';

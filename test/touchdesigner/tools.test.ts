@@ -3,9 +3,9 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type AgentOptions, createAgent, type RunEvent } from '../../src/index.ts';
-import { type TouchDesignerOptions, touchdesigner } from '../../src/targets/touchdesigner/index.ts';
-import { install } from '../../src/targets/touchdesigner/install.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
+import { type TouchDesignerOptions, touchdesigner } from '../../src/touchdesigner/index.ts';
+import { install } from '../../src/touchdesigner/install.ts';
 import { scratch } from '../support/scratch.ts';
 import { ARTISTS_WORK, batch, create, needsPython, P, set, simulator, write } from './studio.ts';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import * as powershell from '../../src/targets/workspace/commands/powershell.ts';
+import * as powershell from '../../src/workspace/tools/shell-syntax/powershell.ts';
 import { onWindows, openWorkspace } from './support.ts';
 
 const FOR_EVER = Number.POSITIVE_INFINITY;

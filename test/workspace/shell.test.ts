@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { endOrphans } from '../../src/exec/processes.ts';
 import { identifyProcess } from '../../src/system/identity.ts';
-import { endOrphans } from '../../src/system/processes.ts';
 import { isRunning, KEY, onLinux, onWindows, openWorkspace } from './support.ts';
 
 const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 });

@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { createRedactor } from '../../src/core/redaction.ts';
+import { endOrphans } from '../../src/exec/processes.ts';
 import { identifyProcess } from '../../src/system/identity.ts';
 import { isWithin } from '../../src/system/paths.ts';
-import { endOrphans } from '../../src/system/processes.ts';
-import { workspace } from '../../src/targets/workspace/workspace.ts';
+import { workspace } from '../../src/workspace/workspace.ts';
 import { scratch } from '../support/scratch.ts';
 
 export const KEY = 'sk-test-0123456789abcdef';

@@ -1,8 +1,8 @@
 // The side panel: the tree of subagents, and each time that Belay stepped in.
 import { useState } from 'preact/hooks';
-import { pluralize } from '../../src/core/text.ts';
-import type { Intervention } from '../../src/server/marks.ts';
+import type { Intervention } from '../../src/server/interventions.ts';
 import type { AgentUpdate } from '../../src/server/protocol.ts';
+import { pluralize } from '../../src/util/text.ts';
 import type { Feed } from '../feed.ts';
 import { clock } from '../format.ts';
 import { linkTo } from '../route.ts';

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import { isRecord } from '../../src/core/json.ts';
-import { oneLine, truncateMiddle } from '../../src/core/text.ts';
+import { isRecord } from '../../src/util/json.ts';
+import { oneLine, truncateMiddle } from '../../src/util/text.ts';
 import type { ShownCall } from '../conversation.ts';
 import { Icon } from './icon.tsx';
 import { Images } from './images.tsx';

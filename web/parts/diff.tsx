@@ -1,6 +1,6 @@
 import { useMemo, useState } from 'preact/hooks';
 import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import { pluralize } from '../../src/core/text.ts';
+import { pluralize } from '../../src/util/text.ts';
 import { Icon } from './icon.tsx';
 
 interface Line {

@@ -1,5 +1,5 @@
 import type { Download } from '../../src/core/ports/model.ts';
-import { formatSize } from '../../src/core/text.ts';
+import { formatSize } from '../../src/util/text.ts';
 
 export function Downloading({ name, bytes, totalBytes }: Download) {
   const isFetched = bytes >= totalBytes;

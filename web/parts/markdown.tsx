@@ -3,7 +3,7 @@
 import DOMPurify from 'dompurify';
 import { Marked } from 'marked';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { escapeMarkup } from '../../src/core/tags.ts';
+import { escapeMarkup } from '../../src/util/prompt-tags.ts';
 
 /** Parsing can take quadratic time, so longer text is shown as it is. */
 const MOST_CHARS = 60_000;

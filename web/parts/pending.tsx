@@ -1,11 +1,11 @@
 // What a run that isn't going on needs from a person, and what resuming it would do.
 import { useState } from 'preact/hooks';
 import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import { isRecord } from '../../src/core/json.ts';
 import type { PauseRequest, PendingCall } from '../../src/core/outcome.ts';
 import type { Inspection } from '../../src/core/run-events.ts';
-import { oneLine } from '../../src/core/text.ts';
 import type { StartedRun, Status } from '../../src/server/protocol.ts';
+import { isRecord } from '../../src/util/json.ts';
+import { oneLine } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import { clock } from '../format.ts';
 import { useAction, useLoaded } from '../hooks.ts';

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
-import { changeUnit } from '../../src/api/nouns.ts';
-import { pluralize } from '../../src/core/text.ts';
+import { changeUnit } from '../../src/app/change-unit.ts';
 import type { Status, UndoResponse } from '../../src/server/protocol.ts';
+import { pluralize } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import { useAction, useLoaded } from '../hooks.ts';
 import { Dialog } from './dialog.tsx';

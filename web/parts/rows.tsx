@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { IncomingMessage } from '../../src/core/events.ts';
-import { oneLine } from '../../src/core/text.ts';
+import { oneLine } from '../../src/util/text.ts';
 import type { ConversationRow } from '../conversation.ts';
 import { splitAttachments } from '../format.ts';
 import { useLoaded } from '../hooks.ts';

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import { oneLine, pluralize } from '../../src/core/text.ts';
 import type { Overview, Prompts, Status } from '../../src/server/protocol.ts';
+import { oneLine, pluralize } from '../../src/util/text.ts';
 import { connection, post } from '../api.ts';
 import { useFeed } from '../feed.ts';
 import { baseName, splitAttachments, usageFacts } from '../format.ts';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { SessionRow } from '../../src/api/sessions.ts';
+import type { SessionRow } from '../../src/app/sessions.ts';
 import type { Overview } from '../../src/server/protocol.ts';
 import { ago, baseName } from '../format.ts';
 import { linkTo } from '../route.ts';

@@ -1,22 +1,35 @@
-// The chat's own commands. They win over a user's command of the same name.
+// The chat's slash commands, and how a typed line reaches one.
+
+import { existsSync } from 'node:fs';
 import { diffRun } from '../../api/changes.ts';
+import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { pluralize } from '../../core/text.ts';
-import type { SlashCommand } from '../../tools/commands/commands.ts';
-import { openRunChanges } from '../changes.ts';
-import { describeUndone, revert } from '../commands/undo.ts';
-import { locateSession } from '../places.ts';
-import type { Flags } from '../settings/validate.ts';
+import { REDACTED } from '../../core/redaction.ts';
+import { parseSlashCommand, type SlashCommand } from '../../tools/commands.ts';
+import { closestMatch, pluralize } from '../../util/text.ts';
+import { describeUndone, openRunChanges, revert } from '../commands/changes.ts';
+import { locateSession } from '../locations.ts';
 import { diffLines, line, paintDiffLine, usageFacts, widthOf } from '../terminal/format.ts';
 import { warn } from '../terminal/streams.ts';
 import type { ChatSession } from './conversation.ts';
-import { askForKey } from './key.ts';
-import { askWhichToRevert, byNumber } from './questions.ts';
-import { type ChatSessionRow, checkIsHere, mentionOpenRun, reopen, sessionsHere, sessionTable } from './sessions.ts';
+import { withoutKeys } from './history.ts';
+import type { Completion } from './panel.ts';
+import { askForKey, askWhichToRevert, byNumber } from './questions.ts';
+import {
+  type ChatSessionRow,
+  checkIsHere,
+  mentionOpenRun,
+  printMessage,
+  reopen,
+  sessionsHere,
+  sessionTable,
+} from './sessions.ts';
 import { marked, style } from './text.ts';
 
+// The chat's own commands. They win over a user's command of the same name.
+
 type Listed = Omit<SlashCommand, 'expand'>;
-export type BuiltinCommand = Listed & { run(args: string): Promise<void> | void };
+type BuiltinCommand = Listed & { run(args: string): Promise<void> | void };
 
 const KEYS: [string, string][] = [
   ['Enter', 'send, or queue while the agent works'],
@@ -29,7 +42,7 @@ const KEYS: [string, string][] = [
 
 const usage = (message: string): BelayError => new BelayError('usage', message);
 
-export function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[]>): BuiltinCommand[] {
+function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[]>): BuiltinCommand[] {
   const { controller } = chat;
   /** What the numbers of the last listing stand for. */
   let listed: ChatSessionRow[] | undefined;
@@ -153,4 +166,78 @@ function helpRows([name, description]: [string, string], columns: number): strin
   const room = nameColumns - widthOf(name);
   if (room > 0) return marked(`  ${style.cyan(name)}${' '.repeat(room)}`, description, columns);
   return [`  ${style.cyan(name)}`, ...marked(' '.repeat(nameColumns + 2), description, columns)];
+}
+
+const MOST_SUGGESTIONS = 5;
+
+/** Knows what can be typed, and does what a line says. */
+export class Dispatcher {
+  readonly #chat: ChatSession;
+  readonly #own: BuiltinCommand[];
+  #users: SlashCommand[] = [];
+  #suggestions: Completion[] = [];
+  #hasBegun = false;
+
+  constructor(chat: ChatSession) {
+    this.#chat = chat;
+    this.#own = builtinCommands(chat, () => this.loadCommands());
+  }
+
+  /** Afresh each time, so that a file that was just written counts. */
+  async loadCommands(): Promise<SlashCommand[]> {
+    const all = await this.#chat.launcher.commands();
+    this.#users = all.filter(({ name }) => !this.#own.some((own) => own.name === name));
+    return this.#users;
+  }
+
+  async loadSuggestions(): Promise<void> {
+    const examples = (await this.#chat.launcher.capabilities()).flatMap(({ examples }) => examples.slice(0, 1));
+    this.#suggestions = examples.slice(0, MOST_SUGGESTIONS).map((example) => ({ text: line(example) }));
+    this.#chat.controller.display.refresh();
+  }
+
+  completionsFor(draft: string): Completion[] {
+    if (!draft) return this.#hasBegun ? [] : this.#suggestions;
+    if (!/^\/\S{0,100}$/.test(draft)) return [];
+    return [...this.#own, ...this.#users]
+      .filter(({ name }) => name.startsWith(draft.slice(1).toLowerCase()))
+      .map(({ name, argumentHint, description }) => ({
+        text: line(`/${name}`) + (argumentHint && ' '),
+        description: line(description),
+      }));
+  }
+
+  /** The first suggestions go. */
+  begin(): void {
+    this.#hasBegun = true;
+  }
+
+  async handle(message: string): Promise<void> {
+    const chat = this.#chat;
+    this.begin();
+    printMessage(chat.controller.display, message);
+    if (withoutKeys(message).trim() === REDACTED) {
+      throw new BelayError('usage', 'That looks like an API key, so it was not sent. /key saves one.');
+    }
+    const call = parseSlashCommand(message);
+    const own = this.#own.find(({ name }) => name === call?.name);
+    if (call && own) return own.run(call.args);
+    const prompt = call ? await this.#expand(call, message) : message;
+    const model = await chat.readyModel();
+    if (model) await chat.send(prompt, model);
+    else chat.controller.takeBack(message);
+  }
+
+  async #expand({ name, args }: { name: string; args: string }, message: string): Promise<string> {
+    const command = (await this.loadCommands()).find((each) => each.name === name);
+    if (command) return command.expand(args);
+    // As in "/tmp is full".
+    if (args && existsSync(message.trim().slice(0, -args.length).trim())) return message;
+    const meant = closestMatch(
+      name,
+      [...this.#own, ...this.#users].map((each) => each.name),
+    );
+    const wayOut = meant ? `Did you mean /${meant}?` : '/help lists them.';
+    throw new BelayError('usage', `There is no command /${line(withoutKeys(name), 60)}. ${wayOut}`);
+  }
 }

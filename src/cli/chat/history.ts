@@ -2,9 +2,9 @@ import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { processRedactor } from '../../api/keys.ts';
 import { messageOf } from '../../core/errors.ts';
-import { tryParseJson } from '../../core/json.ts';
 import { REDACTED } from '../../core/redaction.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
+import { tryParseJson } from '../../util/json.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';
 

@@ -1,10 +1,10 @@
 // What the bottom of the terminal looks like.
-import { pluralize } from '../../core/text.ts';
+import { pluralize } from '../../util/text.ts';
 import { line, table, truncateToWidth } from '../terminal/format.ts';
-import { spinnerFrame } from '../terminal/screen.ts';
+import { spinnerFrame } from '../terminal/live-area.ts';
 import type { Panel } from './display.ts';
-import type { Draft } from './draft.ts';
 import { withoutKeys } from './history.ts';
+import type { Draft } from './input-controller.ts';
 import { hangingIndent, marked, style } from './text.ts';
 
 const MOST_DRAFT_ROWS = 8;

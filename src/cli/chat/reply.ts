@@ -1,8 +1,11 @@
-import type { Token } from 'marked';
-import { head } from '../../core/text.ts';
+// Renders a streamed Markdown reply in the terminal.
+
+import { Lexer, type MarkedToken, type Token, type Tokens } from 'marked';
+import { head } from '../../util/text.ts';
+import { widthOf } from '../terminal/format.ts';
 import { plainStream } from '../terminal/sanitize.ts';
 import type { Display } from './display.ts';
-import { parseBlocks, renderBlocks } from './markdown.ts';
+import { hangingIndent, style, wrap } from './text.ts';
 
 const MARGIN = '  ';
 /** The open block is lexed for each frame, so one that grows past this is closed where it stands. */
@@ -111,4 +114,134 @@ export function printReply(display: Display, text: string): void {
   const reply = new StreamingReply(display);
   reply.add(text);
   reply.finish();
+}
+
+// Markdown as rows for a terminal. The source has been made safe, and nothing here turns text back into controls.
+
+const ENTITIES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&nbsp;': ' ' };
+const LONGEST_WORD = 300;
+const CELL_GAP = '  ';
+/** Nesting stops indenting here. */
+const FEWEST_COLUMNS = 10;
+
+function parseBlocks(source: string): Token[] {
+  try {
+    return Lexer.lex(source);
+  } catch {
+    // Nested too deeply for the lexer.
+    return [{ type: 'html', raw: source }];
+  }
+}
+
+/** With a blank row between blocks, unless they are `tight`. */
+function renderBlocks(blocks: Token[], columns: number, tight = false): string[] {
+  return blocks
+    .map((token) => block(token as MarkedToken, columns))
+    .filter((rows) => rows.length > 0)
+    .flatMap((rows, at) => (at === 0 || tight ? rows : ['', ...rows]));
+}
+
+function block(token: MarkedToken, columns: number): string[] {
+  if (token.type === 'space' || token.type === 'checkbox') return [];
+  if (columns < FEWEST_COLUMNS) return wrap(token.raw.trimEnd(), columns);
+  switch (token.type) {
+    case 'heading':
+      return wrap(style.bold(token.depth <= 2 ? style.cyan(inline(token.tokens)) : inline(token.tokens)), columns);
+    case 'paragraph':
+    case 'text':
+      return wrap(inline(token.tokens ?? [token]), columns);
+    case 'code':
+      // No border, so that the code can be copied.
+      return wrap(token.text, columns - 2).map((row) => row && `  ${style.cyan(row)}`);
+    case 'blockquote':
+      return renderBlocks(token.tokens, columns - 2).map((row) => `${style.dim('│')} ${row}`);
+    case 'list':
+      return token.items.flatMap((item, at) => {
+        const bullet = token.ordered ? `${Number(token.start) + at}. ` : '• ';
+        const mark = item.task ? `${bullet}[${item.checked ? 'x' : ' '}] ` : bullet;
+        const rows = renderBlocks(item.tokens, columns - mark.length, true);
+        return hangingIndent(style.dim(mark), rows.length > 0 ? rows : ['']);
+      });
+    case 'table':
+      return losesCells(token) ? wrap(token.raw.trimEnd(), columns) : grid(token, columns);
+    case 'hr':
+      return [style.dim('─'.repeat(Math.min(columns, 24)))];
+    default:
+      return wrap(token.raw.trimEnd(), columns);
+  }
+}
+
+function inline(tokens: Token[]): string {
+  let word = '';
+  return tokens
+    .map((token, at) => {
+      const isCode = isPartOfCode(token, word, tokens[at + 1]?.raw ?? '');
+      word = (word + token.raw).slice(-LONGEST_WORD).split(/\s/).at(-1) ?? '';
+      return isCode ? token.raw : span(token as MarkedToken);
+    })
+    .join('');
+}
+
+/** Markdown would eat the marks of `__init__.py`, `2*3*4`, globs and Windows paths that stand outside backticks. */
+function isPartOfCode({ type, raw }: Token, wordBefore: string, after: string): boolean {
+  if (type === 'escape') return /\\\w/.test(wordBefore);
+  if (type !== 'strong' && type !== 'em') return false;
+  return /[\w/]$/.test(wordBefore) || /^(?:[\w/*]|\.\w)/.test(after) || /^__\w+__$/.test(raw);
+}
+
+/** Markdown drops the cells past the header's, as where code holds a pipe. */
+function losesCells({ raw, header }: Tokens.Table): boolean {
+  const cellsIn = (row: string): number =>
+    row
+      .trim()
+      .replace(/^\||\|$/g, '')
+      .split(/(?<!\\)\|/).length;
+  return raw.split('\n').some((row) => cellsIn(row) > header.length);
+}
+
+function span(token: MarkedToken): string {
+  switch (token.type) {
+    case 'strong':
+      return style.bold(inline(token.tokens));
+    case 'em':
+      return style.italic(inline(token.tokens));
+    case 'codespan':
+      // Without colour, the backticks are all that marks it.
+      return style.cyan(token.text) === token.text ? token.raw : style.cyan(token.text);
+    case 'link':
+    case 'image':
+      // The address is always in view, so that a label can't disguise it.
+      return token.raw === token.text || token.text === token.href
+        ? token.text
+        : `${inline(token.tokens)} ${style.dim(`(${token.href})`)}`;
+    case 'br':
+      return '\n';
+    case 'checkbox':
+      return '';
+    case 'escape':
+      return token.text;
+    case 'text':
+      return token.tokens ? inline(token.tokens) : token.text.replace(/&\w+;/g, (name) => ENTITIES[name] ?? name);
+    default:
+      return token.raw;
+  }
+}
+
+/** A table that is too wide becomes a list of records. */
+function grid({ header, rows, align }: Tokens.Table, columns: number): string[] {
+  const titles = header.map(({ tokens }) => style.bold(inline(tokens)));
+  const body = rows.map((cells) => cells.map(({ tokens }) => inline(tokens)));
+  const widths = titles.map((title, at) =>
+    body.reduce((most, cells) => Math.max(most, widthOf(cells[at] ?? '')), widthOf(title)),
+  );
+  if (body.length > 0 && widths.reduce((sum, width) => sum + width + CELL_GAP.length, -CELL_GAP.length) > columns) {
+    const records = body.map((cells) => cells.map((cell, at) => `${titles[at]}: ${cell}`).join('\n'));
+    return wrap(records.join('\n\n'), columns);
+  }
+  const pad = (cell: string, at: number): string => {
+    const room = ' '.repeat((widths[at] ?? 0) - widthOf(cell));
+    return align[at] === 'right' ? room + cell : cell + room;
+  };
+  const rule = widths.map((width) => style.dim('─'.repeat(width)));
+  return [titles, rule, ...body].flatMap((cells) => wrap(cells.map(pad).join(CELL_GAP).trimEnd(), columns));
 }

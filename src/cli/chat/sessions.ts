@@ -1,11 +1,11 @@
 // Finding this folder's sessions, and going back into one.
 import { existsSync, realpathSync } from 'node:fs';
-import { listSessions, readLog, type SessionRow, type StoreLocation } from '../../api/sessions.ts';
+import { listSessions, readLog, type SessionRow, type StoreLocation } from '../../app/sessions.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
-import { head, pluralize } from '../../core/text.ts';
+import { head, pluralize } from '../../util/text.ts';
 import { storedSettings } from '../launch.ts';
-import { storeLocations } from '../places.ts';
+import { storeLocations } from '../locations.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';

@@ -1,8 +1,8 @@
-import { readAudit } from '../../api/sessions.ts';
+import { readAudit } from '../../app/sessions.ts';
+import type { Flags } from '../../app/settings/validate.ts';
 import type { RecoveryBudget } from '../../core/failure.ts';
-import { formatDuration } from '../../core/text.ts';
-import { findSession } from '../places.ts';
-import type { Flags } from '../settings/validate.ts';
+import { formatDuration } from '../../util/text.ts';
+import { findSession } from '../locations.ts';
 import { line, timestamp } from '../terminal/format.ts';
 import { note, print, printJson } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';

@@ -1,24 +1,21 @@
 import { realpathSync, statSync } from 'node:fs';
 import manifest from '../../../package.json' with { type: 'json' };
-import { diagnoseCheckers } from '../../api/doctor/checkers.ts';
-import type { Diagnostic } from '../../api/doctor/finding.ts';
-import { diagnoseKnowledge } from '../../api/doctor/knowledge.ts';
-import type { LiveReport } from '../../api/doctor/live.ts';
-import { diagnoseModels, mainModelOf, modelFor } from '../../api/doctor/models.ts';
-import { diagnoseStore } from '../../api/doctor/store.ts';
 import { defaultHome } from '../../api/home.ts';
 import { processRedactor } from '../../api/keys.ts';
+import type { LiveReport } from '../../app/doctor/live.ts';
+import { diagnoseModels, mainModelOf, modelFor } from '../../app/doctor/models.ts';
+import { type Diagnostic, diagnoseCheckers, diagnoseKnowledge, diagnoseStore } from '../../app/doctor/setup.ts';
+import { withAbsolutePaths } from '../../app/settings/overlay.ts';
+import type { Settings } from '../../app/settings/table.ts';
+import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { messageOf } from '../../core/errors.ts';
 import { sanitize } from '../../core/redaction.ts';
-import { pluralize } from '../../core/text.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';
 import { diagnoseServers } from '../../tools/mcp/diagnose.ts';
+import { pluralize } from '../../util/text.ts';
 import { targetOf } from '../launch.ts';
-import { loadSettings } from '../settings/load.ts';
-import { withAbsolutePaths } from '../settings/overlay.ts';
-import type { Settings } from '../settings/table.ts';
-import { type Flags, settingsOfFlags } from '../settings/validate.ts';
+import { loadSettings } from '../load-settings.ts';
 import { dollars, indent } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { note, print, printJson } from '../terminal/streams.ts';
@@ -91,7 +88,7 @@ async function runLive(settings: Settings): Promise<{ findings: Diagnostic[]; re
     if (model.prepare) return skipped('--live tries a model server. Name one with --model.');
     note(stripControls(`Making a short run on ${model.name}, which its provider will bill.`));
     const { baseUrl, providers, prices, effort, thinkingBudget, contextWindow, stallTimeout } = settings;
-    const { diagnoseLive } = await import('../../api/doctor/live.ts');
+    const { diagnoseLive } = await import('../../app/doctor/live.ts');
     return await diagnoseLive(model, {
       baseUrl,
       providers,

@@ -1,8 +1,8 @@
-import { readLog } from '../../api/sessions.ts';
+import { readLog } from '../../app/sessions.ts';
+import type { Flags } from '../../app/settings/validate.ts';
 import type { Entry } from '../../core/events.ts';
 import type { ReplyPart } from '../../core/messages.ts';
-import { findSession } from '../places.ts';
-import type { Flags } from '../settings/validate.ts';
+import { findSession } from '../locations.ts';
 import { line, timestamp } from '../terminal/format.ts';
 import { print, printJson } from '../terminal/streams.ts';
 import { columnsOf, styleFor } from '../terminal/style.ts';

@@ -1,20 +1,20 @@
-import { openGuardedTools } from '../../api/guarded-tools.ts';
 import { defaultHome } from '../../api/home.ts';
+import { openGuardedTools } from '../../app/guarded-tools.ts';
+import { KEYS, SETTINGS, type Settings } from '../../app/settings/table.ts';
+import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { canonicalJson, type JsonObject } from '../../core/json.ts';
-import type { RunToolsOptions } from '../../mcp/run-tools.ts';
 import { serveMcp } from '../../mcp/serve.ts';
+import type { RunToolsOptions } from '../../mcp/tools.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
-import { expandTask, loadCommands } from '../../tools/commands/commands.ts';
+import { expandTask, loadCommands } from '../../tools/commands.ts';
+import { canonicalJson, type JsonObject } from '../../util/json.ts';
 import { commandHooks } from '../hooks.ts';
 import { catchSignals } from '../interrupt.ts';
 import { buildAgent, checkRulesOf, storedLaunch, targetOf } from '../launch.ts';
+import { loadSettings } from '../load-settings.ts';
+import { findSession, storeLocationOf } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { pickModel } from '../pick-model.ts';
-import { findSession, storeLocationOf } from '../places.ts';
-import { loadSettings } from '../settings/load.ts';
-import { KEYS, SETTINGS, type Settings } from '../settings/table.ts';
-import { type Flags, settingsOfFlags } from '../settings/validate.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { note, printedWarnings, warn } from '../terminal/streams.ts';
 

@@ -1,6 +1,6 @@
 import { defaultHome } from '../../api/home.ts';
-import type { PluginAction } from '../../core/ports/plugin.ts';
-import type { Flags } from '../settings/validate.ts';
+import type { Flags } from '../../app/settings/validate.ts';
+import type { PluginAction } from '../../core/ports/target.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { note, print } from '../terminal/streams.ts';
 

@@ -1,7 +1,7 @@
-import { prune as pruneStore } from '../../api/prune.ts';
-import { formatSize, pluralize } from '../../core/text.ts';
-import { storeLocations } from '../places.ts';
-import type { Flags } from '../settings/validate.ts';
+import { prune as pruneStore } from '../../app/prune.ts';
+import type { Flags } from '../../app/settings/validate.ts';
+import { formatSize, pluralize } from '../../util/text.ts';
+import { storeLocations } from '../locations.ts';
 import { line } from '../terminal/format.ts';
 import { print, printJson } from '../terminal/streams.ts';
 

@@ -1,8 +1,8 @@
+import type { Flags } from '../../app/settings/validate.ts';
 import { prepareResume } from '../continuation.ts';
 import { connectFleet } from '../fleet.ts';
 import { buildAgent } from '../launch.ts';
-import { followRun } from '../progress/follow.ts';
-import type { Flags } from '../settings/validate.ts';
+import { followRun } from '../progress/view.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {
   const { place, launch, options } = await prepareResume(flags, session);

@@ -1,14 +1,14 @@
+import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
-import { checkHasTask, checkTaskSize } from '../../api/task.ts';
+import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { decodeText } from '../../system/text-file.ts';
-import { expandTask } from '../../tools/commands/commands.ts';
+import { expandTask } from '../../tools/commands.ts';
 import { connectFleet } from '../fleet.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../launch.ts';
+import { loadSources } from '../load-settings.ts';
+import { locateSession, storeLocationOf } from '../locations.ts';
 import { pickOrOfferModel } from '../pick-model.ts';
-import { locateSession, storeLocationOf } from '../places.ts';
-import { followRun } from '../progress/follow.ts';
-import { loadSources } from '../settings/load.ts';
-import { type Flags, settingsOfFlags } from '../settings/validate.ts';
+import { followRun } from '../progress/view.ts';
 import { canPrompt, note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function run(flags: Flags, argument: string): Promise<number> {

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { defaultHome } from '../../api/home.ts';
+import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import type { Auth } from '../../server/protocol.ts';
 import { startServer } from '../../server/server.ts';
 import { catchSignals } from '../interrupt.ts';
 import { checkRulesOf } from '../launch.ts';
 import { createLauncher } from '../launcher.ts';
-import { loadSources } from '../settings/load.ts';
-import { type Flags, settingsOfFlags } from '../settings/validate.ts';
+import { loadSources } from '../load-settings.ts';
 import { note, print, warn } from '../terminal/streams.ts';
 
 const DEFAULT_PORT = 7410;

@@ -1,9 +1,9 @@
-import { listSessions } from '../../api/sessions.ts';
+import { listSessions } from '../../app/sessions.ts';
+import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { nameOfStore } from '../../core/store-choice.ts';
+import { nameOfStore } from '../../core/settings.ts';
+import { storeLocations } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
-import { storeLocations } from '../places.ts';
-import type { Flags } from '../settings/validate.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
 import { note, print, printError, printJson, warn } from '../terminal/streams.ts';
 import { columnsOf, styleFor } from '../terminal/style.ts';

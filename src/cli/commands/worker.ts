@@ -1,10 +1,10 @@
-import type { Agent } from '../../api/types.ts';
+import type { Agent } from '../../api/options.ts';
+import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { nameOfStore } from '../../core/store-choice.ts';
+import { nameOfStore } from '../../core/settings.ts';
 import { startWorkerIn } from '../../fleet/worker.ts';
 import { buildAgent, storedLaunch } from '../launch.ts';
-import { storeLocationOf } from '../places.ts';
-import { type Flags, settingsOfFlags } from '../settings/validate.ts';
+import { storeLocationOf } from '../locations.ts';
 import { note } from '../terminal/streams.ts';
 
 export async function worker(flags: Flags): Promise<number> {

@@ -1,7 +1,7 @@
 import { defaultHome } from '../../api/home.ts';
 import { defaultModel } from '../../models/providers.ts';
+import { loadSettings } from '../load-settings.ts';
 import { loadSavedKeys } from '../saved-keys.ts';
-import { loadSettings } from '../settings/load.ts';
 
 /** Whether a chat would have a model, by a key or by the settings. It asks nothing, and leaves warnings to the chat. */
 export async function hasModel(): Promise<boolean> {

@@ -5,12 +5,11 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import type { Settings } from '../../app/settings/table.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
-import type { ProcessIdentity } from '../../core/ports/processes.ts';
+import type { ProcessIdentity } from '../../core/ports/process.ts';
+import { endOrphans, ownerMark, withMark } from '../../exec/processes.ts';
 import { identifyProcess } from '../../system/identity.ts';
-import { endOrphans } from '../../system/processes.ts';
-import { ownerMark, withMark } from '../../system/processes-marks.ts';
-import type { Settings } from '../settings/table.ts';
 
 const BUNDLE = fileURLToPath(new URL('belay.js', import.meta.url));
 /** Node's arguments for this same Belay. In the sources they begin with the loader of TypeScript. */

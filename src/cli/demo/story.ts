@@ -1,11 +1,16 @@
-// The demo's script. Each claim comes with the evidence for it: files, processes, exit codes and what the model was sent.
+// The demo's script, and the project that it works on.
+
+import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ProcessIdentity } from '../../core/ports/processes.ts';
+import { BelayError } from '../../core/errors.ts';
+import type { ProcessIdentity } from '../../core/ports/process.ts';
+import type { RunEvent } from '../../core/run-events.ts';
 import { isAlive } from '../../system/identity.ts';
-import type { DemoReply } from './model.ts';
-import { BUGGY_LINE, FIXED_LINE, PROJECT, UNPARSABLE_LINE } from './project.ts';
-import { BELAY } from './scratch.ts';
-import { type DemoContext, DemoRun } from './take.ts';
+import type { Narrator } from './demo.ts';
+import type { DemoReply, DemoRequest, ScriptedServer } from './model.ts';
+import { BELAY, type DemoProcess, type ScratchProject } from './scratch.ts';
+
+// The demo's script. Each claim comes with the evidence for it: files, processes, exit codes and what the model was sent.
 
 const TASK = 'Fix the cart, then release';
 const MODEL = 'openai/scripted';
@@ -147,3 +152,91 @@ async function runTests({
   const passed = verdicts.filter((verdict) => verdict.startsWith('ok')).length;
   return { code, passed, failed: verdicts.length - passed };
 }
+
+// One `belay run` or `belay resume`, as a child process that is led through its steps one reply at a time.
+
+interface DemoContext {
+  scratch: ScratchProject;
+  model: ScriptedServer;
+  narrator: Narrator;
+  signal: AbortSignal;
+}
+
+type Type = RunEvent['type'];
+
+class DemoRun {
+  readonly job: DemoProcess;
+  /** Aborts with the demo, or when the child ends, so that nothing waits on a dead one. */
+  readonly signal: AbortSignal;
+  readonly #stage: DemoContext;
+  readonly #lines: AsyncIterator<string>;
+  readonly #events: RunEvent[] = [];
+
+  constructor(stage: DemoContext, args: string[]) {
+    this.#stage = stage;
+    stage.narrator.command(['belay', ...args.map((word) => (word.includes(' ') ? `"${word}"` : word))].join(' '));
+    this.job = stage.scratch.node([...BELAY, ...args, '--json']);
+    const life = new AbortController();
+    this.job.done.then(({ stderr }) => life.abort(endedEarly(stderr)));
+    this.signal = AbortSignal.any([stage.signal, life.signal]);
+    this.#lines = createInterface({ input: this.job.child.stdout, signal: stage.signal })[Symbol.asyncIterator]();
+  }
+
+  /** What Belay sends the model next. */
+  request(): Promise<DemoRequest> {
+    return this.#stage.model.request(this.signal);
+  }
+
+  /** Has the model reply, and shows what Belay does about it. */
+  async play(reply: DemoReply, until: Type = 'step_start'): Promise<void> {
+    await this.#stage.model.reply(reply, this.signal);
+    await this.showUntil(until);
+  }
+
+  showUntil(type: Type): Promise<void> {
+    const { narrator, signal } = this.#stage;
+    return narrator.spinning(async () => {
+      for (let line = await this.#lines.next(); !line.done; line = await this.#lines.next()) {
+        const event: RunEvent = JSON.parse(line.value);
+        this.#events.push(event);
+        narrator.show(event);
+        if (event.type === type) return;
+      }
+      signal.throwIfAborted();
+      throw endedEarly((await this.job.done).stderr);
+    });
+  }
+
+  /** The events of a type that have been shown so far. */
+  saw<Wanted extends Type>(type: Wanted): Extract<RunEvent, { type: Wanted }>[] {
+    return this.#events.filter((event): event is Extract<RunEvent, { type: Wanted }> => event.type === type);
+  }
+}
+
+function endedEarly(stderr: string): BelayError {
+  return new BelayError('refused', `The demo's run ended before its script did.\n${stderr}`.trim());
+}
+
+// The project that the demo works on: one bug, one test that shows it, and one command that must not run twice.
+
+const BUGGY_LINE = '  return items.reduce((sum, item) => sum + item.price, 0);';
+const UNPARSABLE_LINE = '  return items.reduce((sum, item) => sum + (item.price * item.count, 0);';
+const FIXED_LINE = '  return items.reduce((sum, item) => sum + item.price * item.count, 0);';
+
+const PROJECT = {
+  'package.json': '{ "type": "module" }\n',
+  'cart.js': `export function total(items) {\n${BUGGY_LINE}\n}\n`,
+  'cart.test.js': `import assert from 'node:assert';
+import test from 'node:test';
+import { total } from './cart.js';
+
+test('three carabiners at 12 cost 36', () => {
+  assert.equal(total([{ price: 12, count: 3 }]), 36);
+});
+`,
+  'release.js': `import { appendFileSync } from 'node:fs';
+
+appendFileSync('releases.log', \`Released by process \${process.pid}\\n\`);
+setTimeout(() => {}, 60_000); // As slow as an upload.
+`,
+};

@@ -1,16 +1,21 @@
-import { SerialQueue } from '../../core/queue.ts';
+// Follows a run, and shows it as text or as JSON lines.
+
+import type { Run } from '../../api/options.ts';
+import type { Settings } from '../../app/settings/table.ts';
+import { BelayError, messageOf } from '../../core/errors.ts';
 import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
+import { SerialQueue } from '../../util/queue.ts';
+import { catchSignals, Interrupted, type Interruption } from '../interrupt.ts';
+import type { Prompter } from '../launch.ts';
 import { indent, line } from '../terminal/format.ts';
+import { Screen } from '../terminal/live-area.ts';
 import { plainStream, stripControls } from '../terminal/sanitize.ts';
-import { Screen } from '../terminal/screen.ts';
-import { note, print, printedWarnings, printJson } from '../terminal/streams.ts';
+import { canPrompt, note, print, printError, printedWarnings, printJson } from '../terminal/streams.ts';
 import { columnsOf, isTerminal, styleFor } from '../terminal/style.ts';
-import { Activity } from './activity.ts';
-import { closingLine, describeNextSteps, whatChanged } from './closing.ts';
-import { eventLines } from './event-lines.ts';
+import { Activity, closingLine, describeNextSteps, eventLines, whatChanged } from './lines.ts';
 
 /** How a run is shown. */
-export interface ProgressView {
+interface ProgressView {
   show(event: ProgressEvent & { agent?: string }): void;
   /** Has the terminal to itself while `prompt` runs. */
   lend<Answer>(prompt: () => Promise<Answer>): Promise<Answer>;
@@ -20,7 +25,7 @@ export interface ProgressView {
 
 const style = styleFor(process.stderr);
 
-export function jsonView(): ProgressView {
+function jsonView(): ProgressView {
   const prompts = new SerialQueue();
   return {
     show: printJson,
@@ -34,7 +39,7 @@ export function jsonView(): ProgressView {
 }
 
 /** On a terminal the model's text streams to stdout. Piped, stdout gets the final answer alone. */
-export function textView(target: string | undefined): ProgressView {
+function textView(target: string | undefined): ProgressView {
   const startedAt = performance.now();
   const streams = isTerminal(process.stdout);
   const activity = new Activity();
@@ -84,5 +89,57 @@ export function textView(target: string | undefined): ProgressView {
       const sections = [whatChanged(result, target, style, columns()), describeNextSteps(result, style), [closing]];
       for (const section of sections.filter((lines) => lines.length > 0)) note('', section.join('\n'));
     },
+  };
+}
+
+const EXIT_CODES = { completed: 0, failed: 1, paused: 3 };
+const UNCONFIRMED = 'No worker has confirmed the stop, so the run may still go on. "belay inspect" tells.';
+
+/** Starts a run, shows it to its end, and gives the exit code. */
+export async function followRun(
+  { json, target, isOnWorkers }: Pick<Settings, 'json' | 'target'> & { isOnWorkers?: boolean },
+  start: (person: Prompter, signal: AbortSignal) => Run,
+): Promise<number> {
+  const interruption = catchSignals(isOnWorkers ? UNCONFIRMED : undefined);
+  const view = json ? jsonView() : textView(target);
+  let result: RunResult | undefined;
+  let stoppedEarly: BelayError | undefined;
+  try {
+    const run = start(canPrompt() ? personAt(view, interruption) : {}, interruption.signal);
+    // The iterator throws the same error.
+    run.result.catch(() => {});
+    for await (const event of run) if (event.type !== 'result') view.show(event);
+    result = await run.result;
+  } catch (error) {
+    if (!interruption.signal.aborted || !(error instanceof BelayError)) throw error;
+    stoppedEarly = error;
+  } finally {
+    await view.end(result);
+  }
+  if (!result) {
+    printError(messageOf(stoppedEarly));
+    return interruption.exitCode;
+  }
+  return result.outcome === 'stopped' ? interruption.exitCode : EXIT_CODES[result.outcome];
+}
+
+function personAt(view: ProgressView, interruption: Interruption): Prompter {
+  type Prompts = typeof import('../terminal/prompts.ts');
+
+  async function prompt<Answer>(signal: AbortSignal, ask: (prompts: Prompts) => Promise<Answer>) {
+    try {
+      const prompts = await import('../terminal/prompts.ts');
+      return await view.lend(async () => (signal.aborted ? undefined : ask(prompts)));
+    } catch (error) {
+      if (!(error instanceof Interrupted)) throw error;
+      // A prompt is also cancelled when its subagent is stopped, which is no reason to stop the rest.
+      if (!signal.aborted) interruption.stop();
+      return undefined;
+    }
+  }
+
+  return {
+    approve: (call, signal) => prompt(signal, ({ askApproval }) => askApproval(call, signal)),
+    ask: (question, signal) => prompt(signal, ({ askQuestion }) => askQuestion(question, signal)),
   };
 }

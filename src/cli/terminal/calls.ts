@@ -1,5 +1,5 @@
-import { isRecord } from '../../core/json.ts';
 import type { PendingCall } from '../../core/outcome.ts';
+import { isRecord } from '../../util/json.ts';
 import { diffLines, indent, line, paintDiffLine } from './format.ts';
 import { escapeControls } from './sanitize.ts';
 import type { Style } from './style.ts';

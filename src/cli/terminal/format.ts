@@ -1,6 +1,6 @@
 import measure from 'fast-string-truncated-width';
-import { oneLine } from '../../core/text.ts';
 import type { Usage } from '../../core/usage.ts';
+import { oneLine } from '../../util/text.ts';
 import { escapeControls, stripControls } from './sanitize.ts';
 import type { Colour, Style } from './style.ts';
 

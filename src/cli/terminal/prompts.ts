@@ -1,8 +1,8 @@
 import type { Key } from 'node:readline';
 import { confirm, isCancel, multiselect, select, text } from '@clack/prompts';
+import type { RiskySetting } from '../../app/settings/trust.ts';
 import type { PendingCall } from '../../core/outcome.ts';
 import { Interrupted } from '../interrupt.ts';
-import type { RiskySetting } from '../settings/trust.ts';
 import { describeApproval } from './calls.ts';
 import { indent, line } from './format.ts';
 import { escapeControls, stripControls } from './sanitize.ts';

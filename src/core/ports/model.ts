@@ -1,4 +1,4 @@
-import type { JsonObject } from '../json.ts';
+import type { JsonObject } from '../../util/json.ts';
 import type { Message, ReplyPart } from '../messages.ts';
 import type { Effort } from '../settings.ts';
 import type { PriceList, ReportedUsage } from '../usage.ts';

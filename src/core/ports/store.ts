@@ -1,5 +1,5 @@
 import type { Entry } from '../events.ts';
-import type { ProcessIdentity } from './processes.ts';
+import type { ProcessIdentity } from './process.ts';
 
 /** Content by its SHA-256, stored once. */
 export interface Blobs {

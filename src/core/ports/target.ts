@@ -1,7 +1,9 @@
-import type { Json } from '../json.ts';
+// The target port: what an agent works on, and how a target plugs into the command line.
+
+import type { Json } from '../../util/json.ts';
 import type { Redactor } from '../redaction.ts';
-import type { Command, CommandResult } from './command.ts';
 import type { Knowledge } from './knowledge.ts';
+import type { Command, CommandResult } from './process.ts';
 import type { Blobs } from './store.ts';
 import type { Assessment, Memos, Tool, ToolOutput } from './tool.ts';
 
@@ -187,4 +189,29 @@ export interface TargetSource {
   protecting?(protect: string[]): TargetSource;
   /** Changes nothing. Throws a usage error where the target isn't there. */
   open(host: TargetHost): Promise<Target>;
+}
+
+/** The settings that any target is given. One that can't honour a setting refuses it when it is opened. */
+export interface TargetSettings {
+  dir?: string;
+  addDirs?: string[];
+  protect?: string[];
+  passEnv?: string[];
+  rollback?: boolean;
+}
+
+/** How a target beside the workspace joins the command line. It is loaded at every start, so it loads little itself. */
+export interface TargetPlugin {
+  source(settings: TargetSettings): TargetSource;
+  /** The target's own command, and what can follow it. */
+  command: { name: string; description: string; actions: readonly PluginAction[] };
+}
+
+export interface PluginAction {
+  name: string;
+  description: string;
+  /** From usage, such as `--port <n>`, to help. */
+  options?: Record<string, string>;
+  /** `output` goes to stdout, and `remarks` to stderr. */
+  run(home: string, flags: Record<string, unknown>): Promise<{ output: string; remarks?: string; exitCode: number }>;
 }

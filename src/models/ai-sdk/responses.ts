@@ -1,13 +1,16 @@
-// OpenAI's Responses API, through its AI SDK package, which is loaded only for a model that needs it.
+// The back end for OpenAI's Responses API.
+
 import type { SharedV3ProviderOptions } from '@ai-sdk/provider';
 import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
-import type { ModelBackend } from '../backend.ts';
-import { bearerHeader, type Endpoint } from '../endpoint.ts';
-import { truncatedReplyError } from '../faults.ts';
+import type { Fields } from '../../util/json.ts';
+import { disclosedBy } from '../encoding.ts';
+import { bearerHeader, type Endpoint, type ModelBackend } from '../endpoint.ts';
+import { truncatedReplyError } from '../errors.ts';
 import { post } from '../http.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
-import { withAdditionalTools } from './additional-tools.ts';
+
+// OpenAI's Responses API, through its AI SDK package, which is loaded only for a model that needs it.
 
 export function responsesBackend(endpoint: Endpoint): ModelBackend {
   let hasSummaries = true;
@@ -75,4 +78,32 @@ async function send(endpoint: Endpoint, body: string, attempt: RequestOptions): 
 /** As OpenAI does for an organisation that isn't verified. The key is fine. */
 function refusesSummaries(error: unknown): boolean {
   return error instanceof ProviderError && /reasoning[ ._]summar/i.test(error.fault.body ?? '');
+}
+
+// Tools that join in mid-conversation on the Responses API. The AI SDK's package has no way to say that.
+
+/** Puts an `additional_tools` item into the encoded `body`, after the results of each step that disclosed a tool. */
+function withAdditionalTools(body: string, request: ModelRequest): string {
+  const itemAfter = new Map<number, Fields>();
+  let results = 0;
+  for (const message of request.messages) {
+    if (message.role === 'results') results += message.results.length;
+    const tools = disclosedBy(message, request).map(({ name, description, parameters }) => ({
+      type: 'function',
+      name,
+      description,
+      parameters,
+      strict: false,
+    }));
+    if (tools.length > 0) itemAfter.set(results, { type: 'additional_tools', role: 'developer', tools });
+  }
+  if (itemAfter.size === 0) return body;
+
+  const fields: { input: Fields[] } = JSON.parse(body);
+  let outputs = 0;
+  const input = fields.input.flatMap((item) => {
+    const added = item.type === 'function_call_output' && itemAfter.get(++outputs);
+    return added ? [item, added] : [item];
+  });
+  return JSON.stringify({ ...fields, input });
 }

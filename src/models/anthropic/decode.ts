@@ -2,8 +2,8 @@
 import type { ReplyPart } from '../../core/messages.ts';
 import type { ModelReply } from '../../core/ports/model.ts';
 import type { Tokens } from '../../core/usage.ts';
-import { malformedReplyError, truncatedReplyError } from '../faults.ts';
-import { asCount, asFields, asList, asText, type Fields } from '../loose.ts';
+import { asCount, asFields, asList, asText, type Fields } from '../../util/json.ts';
+import { malformedReplyError, truncatedReplyError } from '../errors.ts';
 import {
   acceptWithoutReason,
   type Decoder,

@@ -8,20 +8,20 @@ import {
   type TextPart,
 } from '../../core/messages.ts';
 import type { ModelRequest, RequestOptions, ToolSpec } from '../../core/ports/model.ts';
-import { callIds } from '../call-ids.ts';
+import { asCount, asFields, asText, type Fields } from '../../util/json.ts';
 import {
   base64Of,
   COMMA,
   cacheControlOf,
+  callIds,
   disclosedBy,
   type Encoder,
   encodeBody,
   encodeItems,
   MessageCache,
+  placeStatusBlock,
 } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
-import { asCount, asFields, asText, type Fields } from '../loose.ts';
-import { placeStatusBlock } from '../tail.ts';
 import { thinkingFields } from '../thinking.ts';
 
 const KNOWN_MODEL_MAX_TOKENS = 64_000;

@@ -1,16 +1,19 @@
-// The engine, node-llama-cpp, is too large to come with Belay. The user's npm fetches it at first use.
+// Finds or installs the engine for embedded models.
+
 import { existsSync } from 'node:fs';
-import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { PrepareOptions } from '../../core/ports/model.ts';
 import { createRedactor } from '../../core/redaction.ts';
-import { tail } from '../../core/text.ts';
-import { runShell } from '../../system/shell.ts';
-import { childEnvironment } from '../../system/shell-environment.ts';
+import { childEnvironment } from '../../exec/environment.ts';
+import { runShell } from '../../exec/shell.ts';
+import { identifyProcess } from '../../system/identity.ts';
+import { tail } from '../../util/text.ts';
 import { KEY_VARIABLES } from '../providers.ts';
-import { unusableModelError } from './faults.ts';
-import { leftoversOf, partialOf } from './leftovers.ts';
+import { unusableModelError } from './errors.ts';
+
+// The engine, node-llama-cpp, is too large to come with Belay. The user's npm fetches it at first use.
 
 const PACKAGE = 'node-llama-cpp';
 const VERSION = '3.22.3';
@@ -87,4 +90,19 @@ function resolveFrom(file: string): string | undefined {
 
 function remove(folder: string): Promise<void> {
   return rm(folder, { recursive: true, force: true, maxRetries: 3 });
+}
+
+// Work in progress bears the id of its process, so that two first runs never write to one place.
+
+export function partialOf(path: string): string {
+  return `${path}.${process.pid}.part`;
+}
+
+/** What processes that have ended left of `path`. */
+export async function leftoversOf(path: string): Promise<string[]> {
+  const isLeft = (name: string): boolean => {
+    const [, stem, pid] = /^(.+)\.(\d+)\.part$/.exec(name) ?? [];
+    return stem === basename(path) && !identifyProcess(Number(pid));
+  };
+  return (await readdir(dirname(path))).filter(isLeft).map((name) => join(dirname(path), name));
 }

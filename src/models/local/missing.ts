@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { formatSize } from '../../core/text.ts';
+import { formatSize } from '../../util/text.ts';
 import { ENGINE_BYTES, findEngine } from './install.ts';
 import { DEFAULT, parseModelSource } from './source.ts';
 

@@ -2,16 +2,14 @@
 import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { BelayError, codeOf, messageOf } from '../../core/errors.ts';
-import { fingerprint } from '../../core/hash.ts';
 import { type Model, type PrepareOptions, ProviderError } from '../../core/ports/model.ts';
-import { SerialQueue } from '../../core/queue.ts';
+import { fingerprint } from '../../util/hash.ts';
+import { SerialQueue } from '../../util/queue.ts';
 import type { Environment } from '../providers.ts';
-import { withTextTools } from '../text/text-tools.ts';
-import { download } from './download.ts';
-import { type Chats, loadEngine } from './engine.ts';
-import { unusableModelError } from './faults.ts';
-import { generate } from './generate.ts';
-import { findOnHub } from './hub.ts';
+import { withTextTools } from '../text-tools.ts';
+import { download, findOnHub } from './download.ts';
+import { type Chats, generate, loadEngine } from './engine.ts';
+import { unusableModelError } from './errors.ts';
 import { findEngine, installEngine } from './install.ts';
 import { type ModelSource, parseModelSource } from './source.ts';
 

@@ -2,7 +2,7 @@
 import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { BelayError } from '../../core/errors.ts';
-import { oneLine } from '../../core/text.ts';
+import { oneLine } from '../../util/text.ts';
 
 /** What `local` alone stands for. docs/models.md says why. */
 export const DEFAULT = { id: 'unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M', bytes: 2_497_281_120 };

@@ -8,20 +8,20 @@ import {
   type TextPart,
 } from '../../core/messages.ts';
 import type { ModelRequest, RequestOptions } from '../../core/ports/model.ts';
-import { callIds } from '../call-ids.ts';
+import { asFields, asText, type Fields } from '../../util/json.ts';
 import {
   base64Of,
   COMMA,
   cacheControlOf,
+  callIds,
   type Encoder,
   encodeBody,
   encodeItems,
   imagesOfResults,
   MessageCache,
+  placeStatusBlock,
 } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
-import { asFields, asText, type Fields } from '../loose.ts';
-import { placeStatusBlock } from '../tail.ts';
 import { thinkingFields } from '../thinking.ts';
 
 /** DeepSeek's default is too small for a long file, and OpenRouter's reserves credit for the model's maximum. */

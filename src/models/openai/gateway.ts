@@ -1,11 +1,10 @@
 // OpenAI's current models refuse tools together with reasoning on chat completions. At Azure or a gateway a model may
 // go by any name, and the server may or may not have the Responses API, so its own answers decide what is spoken.
 import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
-import type { ModelBackend } from '../backend.ts';
-import { type Endpoint, withProtocol } from '../endpoint.ts';
+import { asFields } from '../../util/json.ts';
+import { type Endpoint, type ModelBackend, withProtocol } from '../endpoint.ts';
 import { lacksRoute } from '../http.ts';
-import { asFields } from '../loose.ts';
-import { protocolBackend } from '../wire.ts';
+import { protocolBackend } from '../http-backend.ts';
 
 const WANTS_RESPONSES =
   /\/responses\b|responses (api|endpoint)|tools (together )?(with|and) reasoning|reasoning\w* (together )?(with|and) (function )?tools/i;

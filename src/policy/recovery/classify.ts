@@ -1,12 +1,15 @@
-// The one place where something thrown becomes a Failure.
+// Classifies a failure, so that recovery can choose a strategy.
+
 import { BelayError, codeOf, ToolError } from '../../core/errors.ts';
-import type { Failure } from '../../core/failure.ts';
-import { ProviderError } from '../../core/ports/model.ts';
+import type { Failure, ModelCategory } from '../../core/failure.ts';
+import { ProviderError, type ProviderFault } from '../../core/ports/model.ts';
 import type { Effect } from '../../core/ports/tool.ts';
-import { oneLine } from '../../core/text.ts';
-import { type Cause, causesOf } from './causes.ts';
-import { classifyProviderError } from './provider-failure.ts';
-import type { FailureRule } from './rules.ts';
+import { isRecord } from '../../util/json.ts';
+import { oneLine } from '../../util/text.ts';
+import { type ErrorBody, readErrorBody, resetDelayMs, statedDelayMs, statedTokenLimit } from './provider-error.ts';
+import { type FailureRule, RULES } from './rules.ts';
+
+// The one place where something thrown becomes a Failure.
 
 interface Origin {
   source: Failure['source'];
@@ -83,4 +86,132 @@ function describe(error: unknown, causes: readonly Cause[]): string {
   if (!outer) return String(error);
   if (!root) return codeOf(outer) ?? (outer.name || 'An error with no message');
   return outer.message.includes(root) ? outer.message : [outer.message, root].filter(Boolean).join(': ');
+}
+
+interface Cause {
+  name: string;
+  message: string;
+  code: unknown;
+  syscall: unknown;
+}
+
+const MAX_CAUSES = 32;
+
+/** An error and those behind it, outermost first. `fetch` hides what happened two or three deep. */
+function causesOf(error: unknown): Cause[] {
+  const seen = new Set([error]);
+  const causes: Cause[] = [];
+  for (const item of seen) {
+    if (!isRecord(item) || causes.length === MAX_CAUSES) continue;
+    const { name, message, code, syscall, cause, errors } = item;
+    causes.push({ name: textOf(name), message: textOf(message), code, syscall });
+    for (const inner of [cause, ...(Array.isArray(errors) ? errors.slice(0, MAX_CAUSES) : [])]) seen.add(inner);
+  }
+  return causes;
+}
+
+function textOf(value: unknown): string {
+  return typeof value === 'string' ? value.slice(0, 2_000) : '';
+}
+
+// What a provider's error means.
+
+type ProviderFinding = Omit<Failure, 'source' | 'attempt'>;
+
+/** Where no rule says otherwise. An unknown error inside a stream is the server's: it had accepted the request. */
+const BY_KIND: Record<ProviderFault['kind'], ModelCategory> = {
+  response: 'server_error',
+  network: 'network',
+  stall: 'stall',
+  garbled: 'server_error',
+  empty: 'empty_reply',
+  too_large: 'reply_too_large',
+  repetition: 'repetition',
+};
+
+const RECOVERABILITY: Record<ModelCategory, Failure['recoverability']> = {
+  rate_limit: 'transient',
+  overloaded: 'transient',
+  server_error: 'transient',
+  network: 'transient',
+  stall: 'transient',
+  empty_reply: 'transient',
+  repetition: 'transient',
+  context_overflow: 'repairable',
+  payload_too_large: 'repairable',
+  image_rejected: 'repairable',
+  thinking_format: 'repairable',
+  tools_unsupported: 'repairable',
+  message_order: 'repairable',
+  auth: 'needs_person',
+  billing: 'needs_person',
+  model_not_found: 'needs_person',
+  content_filter: 'fatal',
+  bad_request: 'fatal',
+  reply_too_large: 'fatal',
+};
+
+function classifyProviderError(
+  error: ProviderError,
+  nowMs: number,
+  userRules: readonly FailureRule[],
+): ProviderFinding {
+  const { kind, headers = {} } = error.fault;
+  if (kind !== 'response') {
+    const category = BY_KIND[kind];
+    const recoverability = kind === 'network' && isLasting(error) ? 'needs_person' : RECOVERABILITY[category];
+    return { category, recoverability, sideEffect: 'none', message: error.message };
+  }
+  const body = readErrorBody(error.fault.body?.trim() || error.message);
+  const status = statusOf(error.fault.status, body.status);
+  const category = [...userRules, ...RULES].find((rule) => fits(rule, status, body))?.category ?? BY_KIND[kind];
+  return {
+    category,
+    recoverability: RECOVERABILITY[category],
+    sideEffect: 'none',
+    message: body.message || body.codes.findLast((code) => code !== 'error') || error.message,
+    status,
+    retryAfterMs:
+      statedDelayMs(headers, body, nowMs) ?? (category === 'rate_limit' ? resetDelayMs(headers, nowMs) : undefined),
+    tokenLimit: category === 'context_overflow' ? statedTokenLimit(body) : undefined,
+    thinking: category === 'thinking_format' ? thinkingProblem(body.words) : undefined,
+  };
+}
+
+/** A stream's 200 says nothing, and nor does the 500 or 502 in which a gateway wraps whatever its upstream said. */
+function statusOf(http: number | undefined, stated: number | undefined): number | undefined {
+  if (http === undefined || http < 300) return stated;
+  return http === 500 || http === 502 ? (stated ?? http) : http;
+}
+
+function fits({ status, code, message }: FailureRule, actualStatus: number | undefined, body: ErrorBody): boolean {
+  // `search`, unlike `test`, keeps no state in a user's global pattern.
+  const isCode = (actual: string): boolean =>
+    typeof code === 'string' ? actual.toLowerCase() === code.toLowerCase() : !code || actual.search(code) >= 0;
+  const isSaid = (words: string): boolean =>
+    typeof message === 'string'
+      ? words.toLowerCase().includes(message.toLowerCase())
+      : !message || words.search(message) >= 0;
+  return (
+    (status === undefined || [status].flat().some((wanted) => wanted === actualStatus)) &&
+    (code === undefined || body.codes.some(isCode)) &&
+    isSaid(body.words)
+  );
+}
+
+function thinkingProblem(words: string): Failure['thinking'] {
+  if (/\bmissing\b|passed back|must start with|expected .?thinking|reasoning_content.{0,20}required/i.test(words)) {
+    return 'missing';
+  }
+  const isAboutHistory = /signature|messages|assistant|\bblocks?\b|\bitem\b|encrypted|reasoning_(content|details)/i;
+  return isAboutHistory.test(words) ? 'rejected' : 'unsupported';
+}
+
+/** No wait mends a certificate, a proxy's refusal, or an `https://` address where the server speaks plain HTTP. */
+function isLasting(error: ProviderError): boolean {
+  return causesOf(error).some(
+    (cause) =>
+      /CERT|UNABLE_TO_VERIFY|INVALID_CA|WRONG_VERSION_NUMBER/.test(codeOf(cause) ?? '') ||
+      /\bcertificate\b|The proxy refused:/i.test(cause.message),
+  );
 }

@@ -1,18 +1,23 @@
-// The one place where it is decided what to do about a failure.
+// Picks a recovery strategy within the budget, or explains why the run gives up.
+
+import type { EntryOf } from '../../core/events.ts';
 import type { RecoveryBudget, RecoveryDecision } from '../../core/failure.ts';
-import { formatDuration } from '../../core/text.ts';
-import { spendBudget } from './budget.ts';
-import { compressContext } from './strategies/compress-context.ts';
-import { discloseTool } from './strategies/disclose-tool.ts';
-import { dropImages } from './strategies/drop-images.ts';
-import { failOver } from './strategies/fail-over.ts';
-import { joinStatusBlock } from './strategies/join-tail.ts';
-import { nudgeModel } from './strategies/nudge-model.ts';
-import { repairThinking } from './strategies/repair-thinking.ts';
-import { retryWithBackoff } from './strategies/retry-with-backoff.ts';
-import { rotateKey } from './strategies/rotate-key.ts';
-import { textTools } from './strategies/text-tools.ts';
+import { formatDuration, pluralize } from '../../util/text.ts';
+import {
+  compressContext,
+  discloseTool,
+  dropImages,
+  failOver,
+  joinStatusBlock,
+  nudgeModel,
+  repairThinking,
+  retryWithBackoff,
+  rotateKey,
+  textTools,
+} from './strategies.ts';
 import { LONGEST_WAIT_MS, type RecoveryContext, type Strategy } from './strategy.ts';
+
+// The one place where it is decided what to do about a failure.
 
 /** By priority. */
 const STRATEGIES: readonly Strategy[] = [
@@ -83,4 +88,42 @@ function lastResort({ failure }: RecoveryContext, overBudget: boolean): Recovery
     action: 'halt',
     reason: recoverability === 'fatal' ? 'trying again would not help' : 'no repair is left to try',
   };
+}
+
+export const FULL_BUDGET: RecoveryBudget = { attemptsLeft: 12, retriesLeft: 8, rotationsLeft: 3, failoversLeft: 2 };
+
+/** What is left after `decision`, or undefined where it can't be afforded. */
+function spendBudget(budget: RecoveryBudget, { action }: RecoveryDecision): RecoveryBudget | undefined {
+  if (action === 'pause' || action === 'halt') return budget;
+  const after: RecoveryBudget = {
+    attemptsLeft: budget.attemptsLeft - 1,
+    retriesLeft: budget.retriesLeft - Number(action === 'retry'),
+    rotationsLeft: budget.rotationsLeft - Number(action === 'rotate'),
+    failoversLeft: budget.failoversLeft - Number(action === 'failover'),
+  };
+  return Object.values(after).every((left) => left >= 0) ? after : undefined;
+}
+
+/** Why recovery gave up, for a person: the failure, what was tried, and the budget left. `last` ends the streak. */
+export function giveUpReport(
+  earlier: readonly EntryOf<'recovery_decided'>[],
+  last: Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>,
+): string {
+  const { failure, decision, budget } = last;
+  const times = new Map<string, number>();
+  for (const { strategy } of earlier) times.set(strategy, (times.get(strategy) ?? 0) + 1);
+  const tried = [...times].map(([strategy, n]) => (n > 1 ? `${strategy} ×${n}` : strategy)).join(', ');
+  const { attemptsLeft, retriesLeft, rotationsLeft, failoversLeft } = budget.after;
+  const left = [
+    pluralize(retriesLeft, 'retry', 'retries'),
+    pluralize(rotationsLeft, 'rotation'),
+    pluralize(failoversLeft, 'failover'),
+  ];
+  const kind = [failure.category, failure.status].filter(Boolean).join(', ');
+  const who = failure.source === 'model' ? failure.model : 'Belay';
+  return [
+    `${who} failed (${kind}): ${failure.message}`,
+    `Gave up: ${decision.reason}. Nothing is lost.`,
+    `Tried: ${tried || 'nothing'}. Budget left: ${pluralize(attemptsLeft, 'attempt')} (${left.join(', ')}).`,
+  ].join('\n');
 }

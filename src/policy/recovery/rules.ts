@@ -1,5 +1,5 @@
 import type { ModelCategory } from '../../core/failure.ts';
-import * as says from './wordings.ts';
+import * as says from './error-patterns.ts';
 
 /** Gives its category to a provider's error that fits all of its matchers. The first rule that fits wins. */
 export interface FailureRule {

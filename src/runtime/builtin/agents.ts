@@ -1,22 +1,21 @@
 // The tools with which an agent starts, messages and stops others. Each finds its own earlier work after a crash.
+
 import { z } from 'zod';
 import { messageOf, ToolError } from '../../core/errors.ts';
 import type { Ancestry } from '../../core/events.ts';
-import { agentNameOf } from '../../core/family.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Assessment, Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
+import { agentNameOf } from '../../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../../core/state.ts';
-import { oneLine } from '../../core/text.ts';
 import { agentStatusOf, describeRun } from '../../policy/agent-status.ts';
+import { oneLine } from '../../util/text.ts';
 import { StopSignal, withTimeout } from '../abort.ts';
-import type { RunContext } from '../agent.ts';
-import type { AgentCall } from '../batch/invoke.ts';
-import { childResources, namesTool } from '../kit.ts';
-import type { SubagentType } from '../setup.ts';
-import { agentName, findNeighbour, viewingTools } from './agents-view.ts';
-
-export const SPAWN = 'agent';
+import type { AgentCall } from '../calls/execute.ts';
+import type { SubagentType } from '../config.ts';
+import type { RunContext } from '../context.ts';
+import { childResources, namesTool } from '../resources.ts';
+import { agentName, findNeighbour, SPAWN, viewingTools } from './agent-status.ts';
 
 const STOP_PATIENCE_MS = 3000;
 

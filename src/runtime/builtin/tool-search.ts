@@ -3,10 +3,10 @@ import { z } from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
 import type { BatchState } from '../../core/state.ts';
-import { oneLine, truncateMiddle } from '../../core/text.ts';
-import type { RunContext } from '../agent.ts';
-import type { AgentCall } from '../batch/invoke.ts';
-import { finishCall } from '../batch/results.ts';
+import { oneLine, truncateMiddle } from '../../util/text.ts';
+import type { AgentCall } from '../calls/execute.ts';
+import { finishCall } from '../calls/results.ts';
+import type { RunContext } from '../context.ts';
 import { detectedFailure, recover } from '../recover.ts';
 
 export const TOOL_SEARCH = 'tool_search';

@@ -1,22 +1,39 @@
-// Asks the model for its next reply: one attempt, and either the reply or a decision goes into the journal.
-import { BelayError } from '../../core/errors.ts';
-import type { Failure } from '../../core/failure.ts';
+// One model step: compacts if that is due, sends the request and records the reply.
+
+import { compactTurns, shownWhole } from '../../core/compaction.ts';
+import { BelayError, messageOf } from '../../core/errors.ts';
+import type { EntryOf, Event } from '../../core/events.ts';
+import type { CompactionStage, Failure } from '../../core/failure.ts';
 import { textOf } from '../../core/messages.ts';
-import { type ModelReply, ProviderError } from '../../core/ports/model.ts';
-import { oneLine } from '../../core/text.ts';
+import { type Model, type ModelReply, type ModelRequest, ProviderError } from '../../core/ports/model.ts';
+import { treeChanges } from '../../core/session-tree.ts';
+import type { Turn } from '../../core/state.ts';
 import { NO_USAGE, priceUsage, type Usage } from '../../core/usage.ts';
-import { fixedTokens } from '../../policy/compaction.ts';
+import {
+  BYTES_PER_TOKEN,
+  type CompactionPlan,
+  fixedTokens,
+  journalSummary,
+  planCompaction,
+  planStage,
+  STAGES,
+  SUMMARY_PREFACE,
+  summaryRequest,
+  tokensOfText,
+  wasCutSilently,
+} from '../../policy/compaction.ts';
 import { backoffLeftMs } from '../../policy/decide.ts';
-import { activeModel, readyModels, spareKey } from '../../policy/recovery/route.ts';
-import type { RecoveryContext } from '../../policy/recovery/strategy.ts';
-import { isOnlyStatus } from '../../policy/status.ts';
-import { BYTES_PER_TOKEN, tokensOfText, wasCutSilently } from '../../policy/tokens.ts';
-import type { RunContext } from '../agent.ts';
-import { detectedFailure, giveUp, recover, toFailure } from '../recover.ts';
-import { attemptRequest, EndlessReply, LostImage } from './attempt.ts';
-import { watchCache } from './cache.ts';
-import { compactIfDue, nextStage } from './compact.ts';
-import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus } from './outgoing.ts';
+import { activeKey, activeModel, type RecoveryContext, readyModels, spareKey } from '../../policy/recovery/strategy.ts';
+import { RepetitionDetector } from '../../policy/repeated-text.ts';
+import { isOnlyStatus } from '../../policy/status-block.ts';
+import { formatDuration, oneLine, truncateMiddle } from '../../util/text.ts';
+import { onAbort, withTimeout } from '../abort.ts';
+import type { RunContext } from '../context.ts';
+import { giveUp } from '../end-run.ts';
+import { detectedFailure, recover, toFailure } from '../recover.ts';
+import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus, watchCache } from './request.ts';
+
+// Asks the model for its next reply: one attempt, and either the reply or a decision goes into the journal.
 
 const GO_ON = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
 
@@ -194,4 +211,147 @@ function warnIfBlind(ctx: RunContext, { model }: OutgoingRequest): void {
       : turn.slots.some(({ calls }) => calls.some((call) => call.result?.images?.length)),
   );
   if (hasImage) ctx.warn(`${model.name} can't see images, so they are left out. Choose a model that can.`);
+}
+
+// Carries out compaction: ahead of a full window, or because recovery asked for it.
+
+type Summary = { text: string } & Pick<EntryOf<'context_compacted'>, 'summaryBy' | 'usage'>;
+
+/** Says whether it compacted, in which case the request must be built anew. */
+async function compactIfDue(ctx: RunContext, outgoing: OutgoingRequest): Promise<boolean> {
+  const { conversation, tokens, window } = outgoing;
+  const decision = ctx.run.compacted ? undefined : ctx.run.streak.at(-1)?.decision;
+  const asked = decision?.action === 'transform' ? decision.compress : undefined;
+  const plan = (asked && planStage(conversation, asked, window)) || planCompaction(conversation, tokens, window);
+  if (!plan) return false;
+
+  const { stage, trim } = plan;
+  const summary = plan.drop && (await summarise(ctx, outgoing, stage, plan.drop));
+  const drop = plan.drop && summary && { before: plan.drop.before, summary: SUMMARY_PREFACE + summary.text };
+  const left = compactTurns(conversation.turns, { drop, trim }, conversation.task);
+  const after = conversation.measure(drop?.summary ?? conversation.summary, left);
+  const { summaryBy, usage } = summary ?? {};
+  const sizes = { before: tokens, after };
+  const event: Event = { type: 'context_compacted', stage, drop, trim, summaryBy, usage, tokens: sizes };
+  await ctx.journal.record([event, ...remindersAfter(ctx, conversation.turns, left)]);
+  ctx.announce(event);
+  return true;
+}
+
+/** A reminder that the model can still read isn't given again. */
+function remindersAfter({ resources, state }: RunContext, before: readonly Turn[], after: readonly Turn[]): Event[] {
+  const compacted = { before: shownWhole(before), after: shownWhole(after), memos: state.memos };
+  // Where only a reminder was shortened, another would be shortened in turn, without end.
+  if (after.length === before.length && compacted.after.length === compacted.before.length) return [];
+  return resources.toolsets
+    .flatMap((toolset) => toolset.afterCompaction?.(compacted) ?? [])
+    .filter((text) => !after.some((turn) => turn.kind === 'input' && turn.message.text === text))
+    .map((text) => ({ type: 'model_nudged', text }));
+}
+
+/** The first stage that would gain something, after those already tried since the last good reply. */
+function nextStage({ run }: RunContext, { conversation, window }: OutgoingRequest): CompactionStage | undefined {
+  const tried = run.streak.flatMap(({ decision }) => (decision.action === 'transform' && decision.compress) || []);
+  const untried = STAGES.slice(Math.max(-1, ...tried.map((stage) => STAGES.indexOf(stage))) + 1);
+  return untried.find((stage) => planStage(conversation, stage, window));
+}
+
+/** A model gets one attempt. Whatever goes wrong with it, the journal's own summary serves. */
+async function summarise(
+  ctx: RunContext,
+  outgoing: OutgoingRequest,
+  stage: CompactionStage,
+  drop: NonNullable<CompactionPlan['drop']>,
+): Promise<Summary> {
+  const { conversation, stallTimeoutMs } = outgoing;
+  const chars = drop.summaryChars - SUMMARY_PREFACE.length;
+  let usage: Usage | undefined;
+  if (stage === 'summarise') {
+    try {
+      const model = (await ctx.resources.summaryModel()) ?? outgoing.model;
+      const request = summaryRequest(conversation, drop.turns, chars, Math.min(outgoing.window, model.contextWindow));
+      const reply = await attemptRequest(ctx, { model, request, stallTimeoutMs }, false);
+      const text = textOf(reply.parts).trim();
+      usage = priceUsage(reply, model.price);
+      if (text && reply.finish !== 'refusal') return { text: truncateMiddle(text, chars), summaryBy: 'model', usage };
+    } catch (error) {
+      if (ctx.signal.aborted || (error instanceof BelayError && error.code === 'store')) throw error;
+      ctx.warn(`The summary request failed, so the journal's own summary is used: ${messageOf(error)}`);
+    }
+  }
+  const changed = new Set(treeChanges(ctx.state.runs.flatMap((run) => run.changes)).map((change) => change.path));
+  return { text: journalSummary(conversation.summary, drop.turns, [...changed], chars), summaryBy: 'journal', usage };
+}
+
+// One request, under the stall timer and the watch for a reply that loops.
+
+class LostImage extends Error {}
+
+class EndlessReply extends ProviderError {
+  /** How much had come, all of which is paid for. */
+  readonly chars: number;
+
+  constructor(chars: number) {
+    super(`The reply kept repeating itself, and was cut off after ${chars} characters.`, { kind: 'repetition' });
+    this.chars = chars;
+  }
+}
+
+const DELTAS = { text: 'text_delta', reasoning: 'reasoning_delta' } as const;
+
+/** The timer covers the wait for headers and every gap in content. Deltas are emitted where `shown`. */
+async function attemptRequest(
+  ctx: RunContext,
+  { model, request, stallTimeoutMs }: { model: Model; request: ModelRequest; stallTimeoutMs: number },
+  shown: boolean,
+): Promise<ModelReply> {
+  const { store, redactor } = ctx.services;
+  const streams = { text: redactor.stream(), reasoning: redactor.stream() };
+  const show = (kind: keyof typeof DELTAS, text: string): void => {
+    if (shown && text) ctx.tree.invocation.emit({ type: DELTAS[kind], text });
+  };
+  const late = (): Error =>
+    new ProviderError(`No content came for ${formatDuration(stallTimeoutMs)}.`, { kind: 'stall' });
+
+  // A model that repeats itself again after being told may well have been asked to, so it then gets more room.
+  const isLenient = ctx.run.streak.some(({ failure }) => failure.category === 'repetition');
+  const detectors = {
+    text: new RepetitionDetector({ isLenient }),
+    reasoning: new RepetitionDetector({ isLenient }),
+    call: new RepetitionDetector({ isLenient: true }),
+  };
+  const endless = (): Error => new EndlessReply(Object.values(detectors).reduce((sum, { chars }) => sum + chars, 0));
+  const isGuarded = ctx.tree.settings.loopGuard !== false;
+  const cut = new AbortController();
+
+  await model.prepare?.({
+    signal: ctx.signal,
+    onDownload: (download) => ctx.emit({ type: 'download', ...download }),
+  });
+  const unlisten = onAbort(ctx.signal, () => cut.abort(ctx.signal.reason));
+  const reply = await withTimeout({ parent: cut.signal, ms: stallTimeoutMs, late }, (signal, extend) =>
+    model.complete(request, {
+      signal,
+      key: activeKey(ctx.state, model),
+      async loadImage(blob) {
+        const bytes = await store.blobs.get(blob);
+        if (!bytes) throw new LostImage(`The stored image ${blob} is missing or damaged.`);
+        return bytes;
+      },
+      onContent(kind, piece) {
+        extend();
+        if (kind !== 'call' && !signal.aborted) show(kind, streams[kind].push(piece));
+        // With text tools, whatever follows something like a call's opening is passed on as a call.
+        if (isGuarded && (kind !== 'call' || request.textTools) && detectors[kind].push(piece)) cut.abort(endless());
+      },
+      onWarning: (message) => ctx.warn(message),
+    }),
+  ).finally(unlisten);
+  // A reply that came in one piece may be whole before the abort is heeded.
+  if (cut.signal.reason instanceof EndlessReply) throw cut.signal.reason;
+  const endsInLoop = reply.finish === 'length' && (detectors.text.endsInLoop || detectors.reasoning.endsInLoop);
+  if (endsInLoop) throw endless();
+  show('reasoning', streams.reasoning.flush());
+  show('text', streams.text.flush());
+  return reply;
 }

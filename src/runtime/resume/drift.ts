@@ -5,9 +5,9 @@ import type { Tool } from '../../core/ports/tool.ts';
 import { sanitize } from '../../core/redaction.ts';
 import type { RunState } from '../../core/state.ts';
 import { type Capture, fingerprintOf } from '../capture.ts';
-import type { AgentResources } from '../kit.ts';
+import type { Invocation } from '../config.ts';
+import type { AgentResources } from '../resources.ts';
 import { shownPath } from '../result.ts';
-import type { Invocation } from '../setup.ts';
 
 /** A run never goes on in another place than it began in. */
 export function targetDrift({ ownership: { target: was } }: RunState, { target }: AgentResources): string[] {

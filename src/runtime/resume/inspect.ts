@@ -1,18 +1,28 @@
-// Plans a resume, plays the plan into a private copy of the state, and asks the driver's own question of that.
-import { agentPathOf, isDueToWake, runsOfTask, totalsOf, treeStateOf, unownedAgentState } from '../../core/family.ts';
-import { applyEntry } from '../../core/fold/fold.ts';
+// Reports what a resume would do, once or as the session changes.
+
+import { applyEntry } from '../../core/fold.ts';
 import type { PauseRequest } from '../../core/outcome.ts';
 import type { Inspection } from '../../core/run-events.ts';
+import {
+  agentPathOf,
+  isDueToWake,
+  runsOfTask,
+  totalsOf,
+  treeStateOf,
+  unownedAgentState,
+} from '../../core/session-tree.ts';
 import { openBatchOf, openRunOf, runOf, type SessionState } from '../../core/state.ts';
-import { pluralize } from '../../core/text.ts';
 import { decide } from '../../policy/decide.ts';
 import { OWN_LIMITS } from '../../policy/limits.ts';
-import { hasExpired, pendingPause } from '../../policy/pending.ts';
-import { checkIsKnownRoot } from '../family.ts';
-import { alreadyRunning } from '../journal.ts';
-import type { Invocation } from '../setup.ts';
+import { hasExpired, pendingPause } from '../../policy/pauses.ts';
+import { alreadyRunning } from '../../session/journal.ts';
+import { checkIsKnownRoot } from '../../session/read-tree.ts';
+import { pluralize } from '../../util/text.ts';
+import type { Invocation } from '../config.ts';
 import { OpenTree } from '../tree.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './plan.ts';
+
+// Plans a resume, plays the plan into a private copy of the state, and asks the driver's own question of that.
 
 type Next = Inspection['next'];
 
@@ -143,4 +153,28 @@ function openSubagent({ sessions }: OpenTree, state: SessionState, isOwned: bool
       state: isOwned && !run.suspension ? 'running' : unownedAgentState(run),
     },
   ];
+}
+
+const POLL_MS = 100;
+
+/** An interrupted run has no outcome, so it is watched until someone resumes it, unless nobody can. */
+export async function* watchSession(
+  invocation: Invocation,
+  session: string,
+  decisions: ResumeDecisions,
+): AsyncGenerator<Inspection> {
+  const { services, signal = new AbortController().signal } = invocation;
+  let shown: string | undefined;
+  while (!signal.aborted) {
+    const began = services.now();
+    const inspection = await inspectSession(invocation, session, decisions);
+    // A long journal is read less often, so that watching stays cheap.
+    const restMs = Math.max(POLL_MS, (services.now() - began) * 10);
+    const text = JSON.stringify(inspection);
+    if (text !== shown) yield inspection;
+    shown = text;
+    const { state, next } = inspection;
+    if (state !== 'running' && (state !== 'interrupted' || next.action === 'refuse')) return;
+    await Promise.allSettled([services.sleep(Math.min(restMs, 1000), signal)]);
+  }
 }

@@ -1,21 +1,33 @@
 // The one decision behind both `resume` and `inspect`. It reads and checks, and writes nothing.
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Event } from '../../core/events.ts';
-import { isDueToWake, queuedMessagesFor, unownedAgentState } from '../../core/family.ts';
-import { nextAction } from '../../core/next.ts';
 import type { Pause } from '../../core/outcome.ts';
+import { isDueToWake, queuedMessagesFor, unownedAgentState } from '../../core/session-tree.ts';
 import { openRunOf, type RunState, runOf, type SessionState } from '../../core/state.ts';
-import { decide } from '../../policy/decide.ts';
+import { decide, nextAction } from '../../policy/decide.ts';
 import { RESUMES_WITHOUT_PROGRESS } from '../../policy/limits.ts';
-import { crashLoopPause, driftPause } from '../../policy/pauses.ts';
-import { awaitedBy, hasExpired, needsDecision, pendingPause, withIds } from '../../policy/pending.ts';
+import {
+  awaitedBy,
+  crashLoopPause,
+  driftPause,
+  hasExpired,
+  needsDecision,
+  pendingPause,
+  withIds,
+} from '../../policy/pauses.ts';
+import { checkIsKnownRoot } from '../../session/read-tree.ts';
 import { readCapture } from '../capture.ts';
-import { checkRules } from '../check-rules.ts';
-import { checkIsKnownRoot } from '../family.ts';
-import type { AgentResources } from '../kit.ts';
+import { checkRules } from '../check-permissions.ts';
+import type { AgentResources } from '../resources.ts';
 import type { OpenTree } from '../tree.ts';
-import { type AgentDecisions, type ResumeDecisions, routeDecisions } from './addressing.ts';
-import { answerPause, answerUnasked, dropWaiting } from './answers.ts';
+import {
+  type AgentDecisions,
+  answerPause,
+  answerUnasked,
+  dropWaiting,
+  type ResumeDecisions,
+  routeDecisions,
+} from './decisions.ts';
 import { checkpointDrift, lesserDrift, targetDrift } from './drift.ts';
 
 export type { ResumeDecisions };

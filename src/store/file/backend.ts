@@ -1,12 +1,15 @@
-// The store as plain files, for those who want to read, grep and back them up with ordinary tools.
+// The file store's back end.
+
+import fs from 'node:fs';
 import { join } from 'node:path';
-import type { StoreBackend } from '../backend.ts';
-import { namesIn } from '../disk.ts';
-import { sessionFolder, sessionIdOfFolder, sessionsFolder } from '../paths.ts';
-import { replaceClaim, takeClaim } from './claims.ts';
+import type { Claim } from '../../core/ports/store.ts';
+import { parseClaim, type StoreBackend } from '../backend.ts';
+import { createFile, namesIn, syncFolder } from '../disk.ts';
+import { sessionFolder, sessionIdOfFolder, sessionsFolder } from '../session-files.ts';
 import { hasEntries, type JournalPosition, type JournalRead, readJournal, scanJournal } from './journal.ts';
-import { liveHolderIn } from './lease.ts';
-import { acquireFileLease } from './tenure.ts';
+import { acquireFileLease, liveHolderIn } from './lease.ts';
+
+// The store as plain files, for those who want to read, grep and back them up with ordinary tools.
 
 export function createBackend(root: string): StoreBackend {
   const claims = join(root, 'claims');
@@ -40,4 +43,37 @@ export function createBackend(root: string): StoreBackend {
     claim: (key, claim) => takeClaim(claims, key, claim),
     updateClaim: (key, holder, claim) => replaceClaim(claims, key, holder, claim),
   };
+}
+
+// A claim is a row of files, `<key>.1`, `<key>.2` and so on, of which the last stands. Only one process can create the
+// next, so a change needs no lock that a crash could leave behind.
+
+const FREED = 'null';
+
+function takeClaim(folder: string, key: string, claim: Claim): Claim {
+  for (;;) {
+    const { standing, next } = latest(folder, key);
+    if (standing) {
+      // Whoever wrote it may have died before its name was durable.
+      syncFolder(folder);
+      return standing;
+    }
+    if (createFile(next, JSON.stringify(claim), { durable: true })) return claim;
+  }
+}
+
+function replaceClaim(folder: string, key: string, holder: string, claim: Claim | undefined): boolean {
+  for (;;) {
+    const { standing, next } = latest(folder, key);
+    if (standing?.holder !== holder) return false;
+    if (createFile(next, claim ? JSON.stringify(claim) : FREED, { durable: true })) return true;
+  }
+}
+
+function latest(folder: string, key: string): { standing: Claim | undefined; next: string } {
+  const pathOf = (version: number): string => join(folder, `${key}.${version}`);
+  let version = 0;
+  while (fs.lstatSync(pathOf(version + 1), { throwIfNoEntry: false })) version++;
+  const text = version === 0 ? FREED : fs.readFileSync(pathOf(version), 'utf8');
+  return { standing: text === FREED ? undefined : parseClaim(text, pathOf(version)), next: pathOf(version + 1) };
 }

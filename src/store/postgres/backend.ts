@@ -1,13 +1,16 @@
-// The store for many machines: all but the whole of cut results is in one PostgreSQL database.
+// The Postgres store's back end, and its leases.
+
 import type { Entry } from '../../core/events.ts';
-import type { StoreBackend } from '../backend.ts';
-import { parseClaim } from '../claim.ts';
-import { parseEntries } from '../entries.ts';
-import { parseHolder } from '../holder.ts';
-import { postgresContentStore } from './contents.ts';
+import { sha256 } from '../../util/hash.ts';
+import { SerialQueue } from '../../util/queue.ts';
+import { type BackendLease, type ContentStore, parseClaim, type StoreBackend } from '../backend.ts';
+import { checkAppend, parseEntries } from '../entries.ts';
+import { leaseLostError } from '../errors.ts';
+import { type LeaseHolder, parseHolder } from '../holder.ts';
 import { PostgresDatabase } from './database.ts';
 import { IS_HELD } from './presence.ts';
-import { acquirePostgresLease } from './tenure.ts';
+
+// The store for many machines: all but the whole of cut results is in one PostgreSQL database.
 
 /** The first entry always comes along, as it has the format, which must be one that we know. */
 const READ = `
@@ -59,5 +62,120 @@ export async function createPostgresBackend(url: string): Promise<StoreBackend> 
       return changed.length > 0;
     },
     close: () => database.close(),
+  };
+}
+
+// Blobs and captures as rows, so that every machine has them.
+
+/** Putting a blob again heals it, and otherwise leaves its stored bytes where they lie. */
+const PUT_BLOB = `
+  INSERT INTO belay.blobs AS b VALUES ($1, $2, $3) ON CONFLICT (hash)
+  DO UPDATE SET put_at_ms = $3, bytes = CASE WHEN b.bytes = $2 THEN b.bytes ELSE $2 END`;
+
+const FREE_BLOBS = 'DELETE FROM belay.blobs WHERE hash = ANY($1) AND put_at_ms < $2 RETURNING length(bytes) AS size';
+const PUT_CAPTURE =
+  'INSERT INTO belay.captures VALUES ($1, $2, $3) ON CONFLICT (session, run) DO UPDATE SET bytes = $3';
+const GET_CAPTURE = 'SELECT bytes FROM belay.captures WHERE session = $1 AND run = $2';
+
+function postgresContentStore(database: PostgresDatabase): ContentStore {
+  return {
+    place: database.name,
+    exists: () => database.exists(),
+    async putBlob(bytes) {
+      const hash = sha256(bytes);
+      await database.write(PUT_BLOB, hash, bytes, Date.now());
+      return hash;
+    },
+    async getBlob(hash) {
+      const [row] = await database.read<{ bytes: Buffer }>('SELECT bytes FROM belay.blobs WHERE hash = $1', hash);
+      return row && sha256(row.bytes) === hash ? row.bytes : undefined;
+    },
+    async listBlobs() {
+      return new Set((await database.read<{ hash: string }>('SELECT hash FROM belay.blobs')).map(({ hash }) => hash));
+    },
+    async freeBlobs(hashes, sinceMs) {
+      const freed = hashes.size > 0 ? await database.write<{ size: number }>(FREE_BLOBS, [...hashes], sinceMs) : [];
+      return { blobs: freed.length, bytes: freed.reduce((sum, { size }) => sum + size, 0) };
+    },
+    capturePath: (session, run) => `${database.name}#belay.captures/${session}/${run}`,
+    async writeCapture(session, run, bytes) {
+      await database.write(PUT_CAPTURE, session, run, bytes);
+    },
+    async readCapture(session, run) {
+      const [row] = await database.read<{ bytes: Buffer }>(GET_CAPTURE, session, run);
+      return row ?? { problem: 'is missing' };
+    },
+  };
+}
+
+// The lease is the session's row. Every change checks it in the same statement.
+
+const TAKE = `
+  INSERT INTO belay.sessions AS s (id, holder, presence) VALUES ($1, $2, $3)
+  ON CONFLICT (id) DO UPDATE SET fence = s.fence + 1, holder = $2, presence = $3, taken_at = now()
+  WHERE s.holder = $2 OR NOT ${IS_HELD}
+  RETURNING fence, last_seq`;
+
+/** It also finds the row where an earlier sending has committed unheard, and then adds nothing. */
+const APPEND = `
+  WITH held AS (
+    UPDATE belay.sessions SET last_seq = $4 WHERE id = $1 AND holder = $2 AND last_seq IN ($3, $4) RETURNING number
+  ), added AS (
+    INSERT INTO belay.entries
+    SELECT number, $3 + n, entry FROM held, string_to_table($5, chr(10)) WITH ORDINALITY AS given (entry, n)
+    ON CONFLICT DO NOTHING
+  )
+  SELECT FROM held`;
+
+const RELEASE = 'UPDATE belay.sessions SET holder = NULL WHERE id = $1 AND holder = $2';
+
+const ERASE = `
+  WITH gone AS (DELETE FROM belay.sessions WHERE id = $1 AND holder = $2 RETURNING id, number),
+    entries AS (DELETE FROM belay.entries USING gone WHERE session = gone.number),
+    captures AS (DELETE FROM belay.captures USING gone WHERE session = gone.id)
+  DELETE FROM belay.notices USING gone WHERE root = gone.id`;
+
+async function acquirePostgresLease(
+  database: PostgresDatabase,
+  session: string,
+  holder: LeaseHolder,
+): Promise<BackendLease | undefined> {
+  const { presence } = database;
+  const holderJson = JSON.stringify(holder);
+  const run = <Row>(sql: string, ...values: unknown[]): Promise<Row[]> =>
+    database.write(sql, session, holderJson, ...values);
+  const releaseLater = (error: unknown): never => {
+    presence.unreleased.add(holderJson);
+    throw error;
+  };
+
+  await database.patiently(() => presence.announce());
+  const [taken] = await run<{ fence: number; last_seq: number }>(TAKE, presence.key).catch(releaseLater);
+  if (!taken) return undefined;
+  let lastSeq = taken.last_seq;
+  let isInDoubt = false;
+  const writes = new SerialQueue();
+
+  async function promptSerially(work: () => Promise<unknown>): Promise<void> {
+    await writes.run(work);
+  }
+
+  async function append(entries: readonly Entry[]): Promise<void> {
+    // After an append that may or may not have landed, another could be mistaken for its second sending.
+    if (isInDoubt) throw leaseLostError(session);
+    checkAppend(session, entries, lastSeq);
+    isInDoubt = true;
+    const lines = entries.map((entry) => JSON.stringify(entry)).join('\n');
+    if ((await run(APPEND, lastSeq, lastSeq + entries.length, lines)).length === 0) throw leaseLostError(session);
+    isInDoubt = false;
+    lastSeq += entries.length;
+  }
+
+  return {
+    fence: taken.fence,
+    // Always synced: the server can crash while this process lives on, and must not forget what it has confirmed.
+    append: (entries) => promptSerially(() => append(entries)),
+    release: () => promptSerially(() => run(RELEASE).catch(releaseLater)),
+    erase: () => promptSerially(() => run(ERASE)),
   };
 }

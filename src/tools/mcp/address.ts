@@ -3,8 +3,8 @@ import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
 import type { TargetHost } from '../../core/ports/target.ts';
+import { childEnvironment, redactorFor } from '../../exec/environment.ts';
 import { expandHome } from '../../system/paths.ts';
-import { childEnvironment, redactorFor } from '../../system/shell-environment.ts';
 import type { McpServer } from './config.ts';
 
 export interface McpEnvironment extends Pick<TargetHost, 'secretVariables' | 'signal' | 'warn'> {

@@ -19,7 +19,7 @@ export function diagnoseServers(
     Object.entries(servers).map(async ([name, server]): Promise<ServerDiagnosis> => {
       const problems: string[] = [];
       if (server.disabled) return { name, state: 'disabled', tools: 0, problems };
-      const { openServers } = await import('./toolset.ts');
+      const { openServers } = await import('./server.ts');
       const warn = (problem: string): void => void problems.push(problem);
       const { started, tools, close } = await openServers([[name, server]], { dir, secretVariables, passEnv, warn });
       await close();

@@ -1,4 +1,4 @@
-import { fingerprint } from '../../core/hash.ts';
+import { fingerprint } from '../../util/hash.ts';
 
 const LONGEST_NAME = 64;
 const HASH_CHARS = 8;

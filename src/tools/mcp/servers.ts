@@ -1,8 +1,7 @@
 import * as z from 'zod';
-import { BelayError } from '../../core/errors.ts';
-import { isRecord } from '../../core/json.ts';
-import { checkOptionsOf } from '../../core/options.ts';
-import type { ToolsetSource } from '../../core/ports/toolset.ts';
+import { BelayError, checkOptionsOf } from '../../core/errors.ts';
+import type { ToolsetSource } from '../../core/ports/tool.ts';
+import { isRecord } from '../../util/json.ts';
 import { type McpServer, serverShape } from './config.ts';
 import { mcpToolPrefix } from './names.ts';
 
@@ -19,7 +18,7 @@ export function mcpServers(servers: Record<string, McpServer>, options: { passEn
   return {
     async open(host, location) {
       if (enabled.length === 0) return { tools: [] };
-      const { openServers } = await import('./toolset.ts');
+      const { openServers } = await import('./server.ts');
       const toolset = await openServers(enabled, { ...host, dir: location, passEnv });
       const leftOut = all.flatMap(([name]) => (toolset.started.includes(name) ? [] : mcpToolPrefix(name)));
       return { ...toolset, leftOut };

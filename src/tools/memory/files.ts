@@ -1,9 +1,9 @@
 // Memories on disk: one Markdown file each, whose name is the memory's. The files are the truth.
 import { basename, join } from 'node:path';
 import { BelayError, messageOf, ToolError } from '../../core/errors.ts';
-import { fingerprint } from '../../core/hash.ts';
-import { head, oneLine } from '../../core/text.ts';
 import { entriesIn, listField, MARKDOWN, readMarkdown, textField } from '../../system/markdown-file.ts';
+import { fingerprint } from '../../util/hash.ts';
+import { head, oneLine } from '../../util/text.ts';
 
 export const TYPES = ['fact', 'reference', 'instruction'] as const;
 export const SCOPES = ['project', 'user'] as const;

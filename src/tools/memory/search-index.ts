@@ -1,11 +1,13 @@
-// BM25 over the memory files, by SQLite's FTS5. It is a cache: it holds words but no text, and can be deleted.
+// The search index over memory, and how text becomes search terms.
+
 import { mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Redactor } from '../../core/redaction.ts';
 import { openSqlite } from '../../system/sqlite.ts';
-import { normalizePhrase } from '../wording.ts';
+import { foldText, normalizePhrase, SPACED_WORD, UNSPACED } from '../words.ts';
 import { type MemoryFile, type MemoryFolder, readMemory, skipped } from './files.ts';
-import { termsOf } from './terms.ts';
+
+// BM25 over the memory files, by SQLite's FTS5. It is a cache: it holds words but no text, and can be deleted.
 
 const SCHEMA = `
   PRAGMA journal_mode = WAL;
@@ -161,3 +163,70 @@ function stampOf(path: string): string {
     return 'unreadable';
   }
 }
+
+// From text to what is searched for. SQLite then stems the English words.
+
+/** Runs are taken in parts, as the segmenter slows down on long text. */
+const PIECE = new RegExp(`([${UNSPACED}]{1,400})|${SPACED_WORD}`, 'gu');
+/** Japanese particles and endings. */
+const GRAMMAR = /^\p{sc=Hiragana}{1,2}$/u;
+const PAIRED = /^[\p{sc=Han}\p{sc=Katakana}ー\p{sc=Hangul}]/u;
+
+let segmenter: Intl.Segmenter | undefined;
+
+function termsOf(text: string): string[] {
+  return [...foldText(text).matchAll(PIECE)].flatMap(([piece, run]) =>
+    STOP_WORDS.has(piece) ? [] : run ? termsOfRun(run) : piece,
+  );
+}
+
+/** The dictionary may cut a question and a memory differently, so pairs of characters are searched beside its words. */
+function termsOfRun(run: string): string[] {
+  segmenter ??= new Intl.Segmenter('en', { granularity: 'word' });
+  const terms: string[] = [];
+  let previous = '';
+  for (const { segment, isWordLike } of segmenter.segment(run)) {
+    const counts = isWordLike && !STOP_WORDS.has(segment) && !GRAMMAR.test(segment);
+    if (counts) terms.push(segment);
+    if (!counts || !PAIRED.test(segment)) previous = '';
+    else {
+      for (const char of segment) {
+        if (previous && previous + char !== segment) terms.push(previous + char);
+        previous = char;
+      }
+    }
+  }
+  return terms;
+}
+
+// Words that say nothing of a subject: greetings, courtesies and the commonest function words. One list serves all
+// languages, so it leaves out those that mean something in another, such as "die", "war", "son" and "os".
+
+const BY_LANGUAGE = {
+  english: `a about after again all also am an and any anything are aren as at be because been before being both but by can
+    cannot could couldn d did didn do does doesn doing don each else for from get going had has have having he her here him
+    his how i if in into is isn it its just know let like ll m may me might mine more most much must my need no nor not
+    now of off on once only or other our out over re really s shall she should so some something such t than that the their
+    them then there these they this those to too up us ve very want was wasn we well were what when where which while
+    who whom why will with won would you your yours
+    afternoon ahead alright bye cheers continue cool day evening everyone fine good goodbye great greetings hello hey heya
+    hi hiya howdy morning nice night nope ok okay please pls sorry sup sure thank thanks thx today yeah yep yes yo`,
+  german: `aber auch auf aus bei bitte danke das dass dem den der des dir du ein eine einen es für geht gut gute guten hallo
+    ich ihnen ist ja mein meine mir moin morgen abend nein nicht oder servus sie sind tschüss und von wie wir zu`,
+  french: `au aux avec bonjour bonsoir ça ce cette comment coucou dans de du elle en est et il j je l la le les merci mon ne
+    non nous oui pas plaît pour qu que qui salut sur tu un une va vous`,
+  spanish: `adiós al buenas buenos cómo con del días el estás esta favor gracias hola las lo los mi noches para pero por se
+    sí su tal tardes una y`,
+  portuguese: `bem boa bom da dia e em não noite o obrigada obrigado oi olá tarde tudo um uma você`,
+  italian: `buongiorno buonasera che ciao di grazie per sono stai`,
+  russian: `а в вечер вы да дела день для добрый доброе здравствуй здравствуйте и из к как мне мы на не нет но о он она по
+    пожалуйста пока привет с спасибо ты у утро что это я`,
+  chinese: `了 也 什么 什麼 他 你 你们 你好 再见 吗 嗎 吧 呢 和 哈喽 啊 嗨 在 好 好的 她 它 您 您好 我 我们 我的 你的 怎么 怎么样 如何
+    是 有 的 请 請 请问 谢谢 謝謝 这 这个 那 那个 都 就 早上 早上好 早安 晚上 晚上好 晚安 下午 大家 一下 一个 不 要 把`,
+  japanese: `ありがとう おはよう ください こんにちは こんばんは ござい さようなら すみません よろしく お願い 私 何 元気`,
+  korean: `감사합니다 고마워 고마워요 네 안녕 안녕하세요 안녕하십니까 주세요`,
+  thai: `การ ขอบคุณ ของ ครับ ค่ะ คะ ที่ และ สวัสดี เป็น ใน ไม่ ได้ มี`,
+  others: `مرحبا شكرا السلام عليكم في من على नमस्ते धन्यवाद है का की के में और שלום תודה merhaba hej hoi cześć`,
+};
+
+const STOP_WORDS: ReadonlySet<string> = new Set(foldText(Object.values(BY_LANGUAGE).join(' ')).split(/\s+/));

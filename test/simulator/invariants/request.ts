@@ -1,7 +1,8 @@
 // Every request is one that a strict provider would take, and tells the model what really happened.
-import { isRecord, tryParseJson } from '../../../src/core/json.ts';
+
 import type { IdentifiedCall, ResultPart } from '../../../src/core/messages.ts';
 import type { ModelRequest } from '../../../src/core/ports/model.ts';
+import { isRecord, tryParseJson } from '../../../src/util/json.ts';
 import type { Universe } from '../universe.ts';
 
 export function checkRequest(universe: Universe, request: ModelRequest, provider: string, key: number): void {

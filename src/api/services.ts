@@ -1,0 +1,99 @@
+// The real machine, as the runtime sees it.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isPostgres, type StoreChoice, secretsOfStore } from '../core/settings.ts';
+import { redactorFor } from '../exec/environment.ts';
+import { endOrphans, findProcesses } from '../exec/processes.ts';
+import { KEY_VARIABLES } from '../models/providers.ts';
+import type { Models } from '../policy/recovery/strategy.ts';
+import type { AgentConfig, Invocation, RuntimeServices } from '../runtime/config.ts';
+import { createInvocation } from '../runtime/open-resources.ts';
+import { openStore } from '../store/open.ts';
+import { processRedactor } from './keys.ts';
+
+/** Which store, in which home. */
+export interface StoreLocation {
+  home: string;
+  store: StoreChoice;
+  /** The keys of the user's own providers: the variables that hold some, and others as they are. */
+  secrets?: { variables: readonly string[]; values: readonly string[] };
+}
+
+export function passwordsOf(store: StoreChoice): string[] {
+  return isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
+}
+
+async function openWorld({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
+  const { variables = [], values = [] } = secrets ?? {};
+  const redactor = processRedactor([...passwordsOf(store), ...redactorFor(variables).keys, ...values]);
+  redactor.spare(home);
+  return {
+    home,
+    store: await openStore(store, home),
+    redactor,
+    secretVariables: [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])],
+    now: () => Date.now(),
+    random: Math.random,
+    sleep: (ms, signal) => sleep(ms, undefined, { signal }),
+    endOrphans,
+    findProcesses,
+  };
+}
+
+/** The store is open only while `work` lasts, so an agent holds nothing that must be closed. */
+export async function withServices<T>(
+  place: StoreLocation,
+  work: (services: RuntimeServices) => Promise<T>,
+): Promise<T> {
+  const services = await openWorld(place);
+  try {
+    return await work(services);
+  } finally {
+    await services.store.close();
+  }
+}
+
+export type OpenInvocation = ReturnType<typeof createInvocation>;
+
+/** Opens the store, and closes it again after the target and toolsets. */
+export async function openInvocation(
+  place: StoreLocation,
+  parts: Omit<Invocation, 'services' | 'sharedResources' | 'warnings'>,
+): Promise<OpenInvocation> {
+  const invocation = createInvocation({ ...parts, services: await openWorld(place) });
+  return { ...invocation, close: () => invocation.close().then(() => invocation.services.store.close()) };
+}
+
+/** For work on a target that asks no model: `diff`, `undo`, and the calls of another agent. */
+export function openWithoutModel(
+  place: StoreLocation,
+  parts: Partial<AgentConfig>,
+  warn: ((message: string) => void) | undefined,
+): Promise<OpenInvocation> {
+  const config: AgentConfig = {
+    settings: {},
+    // Their names go into the capture, and nothing else looks at them.
+    models: async () => [] as unknown as Models,
+    tools: [],
+    toolsets: [],
+    allow: [],
+    deny: [],
+    hooks: {},
+    rules: [],
+    strategies: [],
+    ...parts,
+  };
+  const emit: Invocation['emit'] = (event) => event.type === 'warning' && warn?.(event.message);
+  return openInvocation(place, { config, context: undefined, emit });
+}
+
+export async function withInvocation<T>(
+  opening: Promise<OpenInvocation>,
+  work: (invocation: Invocation) => Promise<T>,
+): Promise<T> {
+  const invocation = await opening;
+  try {
+    return await work(invocation);
+  } finally {
+    await invocation.close();
+  }
+}

@@ -1,0 +1,29 @@
+// A session keeps its check, its protected files and its withheld tools, until an agent names them anew.
+import { BelayError } from '../core/errors.ts';
+import type { AgentConfig } from '../runtime/config.ts';
+import { readTreeSummary } from '../session/read-tree.ts';
+import { type StoreLocation, withServices } from './services.ts';
+
+/** The agent as it is to work in this session. The command line's come complete, as their settings have more sources. */
+export async function withStoredGuards(
+  place: StoreLocation,
+  config: AgentConfig,
+  session: string | undefined,
+): Promise<AgentConfig> {
+  if (session === undefined || config.launch) return config;
+  const last = await withServices(place, async ({ store }) => (await readTreeSummary(store, session)).root.runs.at(-1));
+  if (!last) return config;
+
+  const { settings, deny = [], protect } = last.ownership;
+  const { target } = config;
+  const kept = { ...config };
+  if (settings.verify && !('verify' in config.settings)) {
+    if (!target) {
+      const cure = 'Give the agent a target to run it in, or verify: false.';
+      throw new BelayError('usage', `Session ${session} keeps its check, \`${settings.verify}\`. ${cure}`);
+    }
+    kept.settings = { ...config.settings, verify: settings.verify };
+  }
+  if (protect && target?.protecting && !target.protect) kept.target = target.protecting([...protect]);
+  return config.keepsDeny ? { ...kept, deny, keptRules: deny } : kept;
+}

@@ -1,0 +1,65 @@
+// A target's tools for a caller that has a model of its own. For Belay's own faces.
+
+import type { AgentOptions } from '../api/options.ts';
+import { openWithoutModel, type StoreLocation } from '../api/services.ts';
+import { newSessionName } from '../api/session-name.ts';
+import { TOOL_BATCH } from '../core/calls.ts';
+import type { Target, TargetSource } from '../core/ports/target.ts';
+import type { Tool, ToolOutput } from '../core/ports/tool.ts';
+import { type DirectCall, directCaller } from '../runtime/direct-calls.ts';
+import { rootResources } from '../runtime/root-resources.ts';
+import type { JsonObject } from '../util/json.ts';
+import { SerialQueue } from '../util/queue.ts';
+
+export interface GuardedTools {
+  /** Exists from the first call on. */
+  readonly session: string;
+  readonly target: Target;
+  /** The target's, and `tool_batch`, but for those that are denied. */
+  readonly tools: readonly Tool[];
+  /** Calls take turns. */
+  call(call: DirectCall): Promise<Required<Pick<ToolOutput, 'text' | 'images'>> & { failed: boolean }>;
+  /** Waits for the calls that are under way. */
+  close(): Promise<void>;
+}
+
+type Guards = Pick<AgentOptions, 'allow' | 'deny' | 'hooks' | 'hookTimeout'> & { target: TargetSource };
+
+export async function openGuardedTools(
+  place: StoreLocation,
+  { target: source, allow = [], deny = [], hooks = {}, hookTimeout }: Guards,
+  { launch, warn }: { launch: JsonObject; warn(message: string): void },
+): Promise<GuardedTools> {
+  // Waiting would hold up the caller's other calls, and whether it repeats itself is its own loop's business.
+  const settings = { loopGuard: false, hookTimeout };
+  const parts = { target: source, allow, deny: [...deny, 'wait'], hooks, launch, settings };
+  const invocation = await openWithoutModel(place, parts, warn);
+  const sharedResources = await invocation.sharedResources().catch(async (error: unknown) => {
+    await invocation.close();
+    throw error;
+  });
+  const target = sharedResources.target as Target;
+  const { tools } = rootResources(invocation.config, sharedResources, settings);
+  const session = newSessionName();
+  const callDirectly = directCaller(invocation, session);
+  const queue = new SerialQueue();
+
+  return {
+    session,
+    target,
+    tools: [...tools.values()].filter((tool) => tool.name === TOOL_BATCH || target.tools.includes(tool)),
+    async call(call) {
+      const { text, images, failed } = await queue.run(() => {
+        call.signal.throwIfAborted();
+        return callDirectly(call);
+      });
+      const { blobs } = invocation.services.store;
+      const loading = images.map(async ({ mediaType, blob }) => {
+        const bytes = await blobs.get(blob);
+        return bytes ? [{ mediaType, bytes }] : [];
+      });
+      return { text, images: (await Promise.all(loading)).flat(), failed };
+    },
+    close: () => queue.drained().then(invocation.close),
+  };
+}

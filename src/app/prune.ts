@@ -1,0 +1,92 @@
+// Removing old sessions, and what only they needed. For Belay's own faces.
+
+import { type StoreLocation, withServices } from '../api/services.ts';
+import { BelayError } from '../core/errors.ts';
+import type { Store } from '../core/ports/store.ts';
+import { LOCAL_STORES } from '../core/settings.ts';
+import { readSessionTree } from '../session/read-tree.ts';
+import { rootsNeeded } from '../workspace/changes/needed-snapshots.ts';
+import { pruneSnapshots } from '../workspace/changes/prune.ts';
+import { listTrees } from './sessions.ts';
+
+/** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
+const YOUNG_MS = 3_600_000;
+
+interface Pruned {
+  sessions: string[];
+  kept: string[];
+  freed?: { blobs: number; bytes: number };
+}
+
+/** A tree goes whole, and only once its last run has ended. What that frees is known only by doing it. */
+export function prune(
+  place: StoreLocation,
+  { olderThanMs, dryRun }: { olderThanMs: number; dryRun: boolean },
+): Promise<Pruned> {
+  return withServices(place, async ({ store, now }) => {
+    const before = now() - olderThanMs;
+    const trees = await listTrees(store);
+    const sessions: string[] = [];
+    const kept: string[] = [];
+    for (const { row, members } of trees.filter((tree) => tree.row.updatedAt <= before)) {
+      const hasEnded = row.state === 'completed' || row.state === 'failed';
+      const isRemoved = hasEnded && (dryRun || (await removeTree(store, [...members.keys()])));
+      (isRemoved ? sessions : kept).push(row.session);
+    }
+    if (dryRun) return { sessions, kept };
+
+    // The sweep goes last, as it needs room for a copy of the database.
+    const cached = await pruneSharedSnapshots(place, before, now());
+    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now()).catch((error) => {
+      if (!(error instanceof BelayError)) throw error;
+      const done = `Sessions removed: ${sessions.length}. Their text may be on the disk until prune is run again.`;
+      throw new BelayError(error.code, `${error.message} ${done}`, { cause: error });
+    });
+    return { sessions, kept, freed: { blobs: swept.blobs, bytes: swept.bytes + cached } };
+  });
+}
+
+/** The root goes first: if it has come alive meanwhile, nothing is removed. */
+async function removeTree(store: Store, members: readonly string[]): Promise<boolean> {
+  for (const session of members) if (!(await store.remove(session))) return false;
+  return true;
+}
+
+async function isAnyRunning(store: Store): Promise<boolean> {
+  return (await Promise.all((await store.sessions()).map((id) => store.owner(id)))).some(Boolean);
+}
+
+/** All stores of a home share its snapshots, so the runs of each have a say. */
+async function pruneSharedSnapshots(
+  { home, store: own }: StoreLocation,
+  beforeMs: number,
+  nowMs: number,
+): Promise<number> {
+  let unusedSinceMs = beforeMs;
+  const keptRoots: string[] = [];
+  try {
+    for (const choice of new Set([own, ...LOCAL_STORES])) {
+      await withServices({ home, store: choice }, async ({ store }) => {
+        if (await isAnyRunning(store)) unusedSinceMs = Math.min(unusedSinceMs, nowMs - YOUNG_MS);
+        keptRoots.push(...(await rootsOfOpenRuns(store)));
+      });
+    }
+  } catch (error) {
+    // Nobody can tell what the runs of a store that can't be read still need.
+    if (error instanceof BelayError) return 0;
+    throw error;
+  }
+  return pruneSnapshots(home, unusedSinceMs, keptRoots);
+}
+
+async function rootsOfOpenRuns(store: Store): Promise<string[]> {
+  const roots: string[] = [];
+  for (const { row } of await listTrees(store)) {
+    if (row.state === 'completed' || row.state === 'unreadable') continue;
+    // The whole journal, as a cached state lacks the memos that hold the watches on protected files.
+    for (const state of (await readSessionTree(store, row.session)).sessions.values()) {
+      roots.push(...rootsNeeded(state));
+    }
+  }
+  return roots;
+}

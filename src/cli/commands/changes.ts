@@ -1,0 +1,139 @@
+// The diff and undo commands.
+
+import { realpathSync } from 'node:fs';
+import { isAbsolute, relative, sep } from 'node:path';
+import { diffRun, undoRun } from '../../api/changes.ts';
+import { changeUnit } from '../../app/change-unit.ts';
+import type { StoreLocation } from '../../app/sessions.ts';
+import { withAbsolutePaths } from '../../app/settings/overlay.ts';
+import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
+import { BelayError } from '../../core/errors.ts';
+import type { TargetSource } from '../../core/ports/target.ts';
+import { pluralize } from '../../util/text.ts';
+import { storedSettings, targetOf } from '../launch.ts';
+import { findSession } from '../locations.ts';
+import { belayCommand, describeSteps } from '../next-steps.ts';
+import { diffLines, line, paintDiffLine } from '../terminal/format.ts';
+import { canPrompt, note, print, printJson, warn } from '../terminal/streams.ts';
+import { isTerminal, styleFor } from '../terminal/style.ts';
+
+interface Undone {
+  /** What the paths are paths of. */
+  unit: string;
+  reverted: { path: string; duringCommand: boolean }[];
+  declined: string[];
+  conflicts: { path: string; reason: string }[];
+}
+
+/** Exits 1 where a conflict left part of the work in place. */
+export async function undo(flags: Flags, session: string): Promise<number> {
+  const redo = flags.redo === true;
+  const asks = !flags.yes && canPrompt();
+  const undone = await revert(flags, session, async (names) =>
+    asks ? (await import('../terminal/prompts.ts')).askWhichToRevert(names) : names,
+  );
+  const { reverted, declined, conflicts } = undone;
+  if (flags.json) printJson({ session, redo, reverted, declined, conflicts });
+  else print(describeUndone(undone, redo, belayCommand('undo', session, '--redo')).join('\n'));
+  return conflicts.length > 0 ? 1 : 0;
+}
+
+/** `choose` picks among the files that changed during a command. */
+export async function revert(
+  flags: Flags,
+  session: string,
+  choose: (names: string[]) => Promise<string[]>,
+): Promise<Undone> {
+  const { place, target, dir, unit, afterStep } = await openRunChanges(flags, session);
+  const redo = flags.redo === true;
+  const duringCommand = new Set<string>();
+  const declined = new Set<string>();
+
+  async function confirm(paths: string[]): Promise<string[]> {
+    const names = paths.map((path) => nameIn(dir, path));
+    const chosen = new Set(await choose(names));
+    for (const name of names) (chosen.has(name) ? duringCommand : declined).add(name);
+    return paths.filter((_, at) => chosen.has(names[at] ?? ''));
+  }
+
+  const { changes, conflicts } = await undoRun(place, session, target, { afterStep, redo, confirm, warn });
+  const reverted = new Set(changes.map(({ path }) => nameIn(dir, path)));
+  return {
+    unit,
+    reverted: [...reverted].map((path) => ({ path, duringCommand: duringCommand.has(path) })),
+    declined: [...declined],
+    conflicts: conflicts
+      .map(({ path, reason }) => ({ path: nameIn(dir, path), reason }))
+      .filter(({ path }) => !declined.has(path)),
+  };
+}
+
+/** From the workspace, for a path inside it. */
+function nameIn(dir: string, path: string): string {
+  const inside = isAbsolute(path) ? relative(realpathSync(dir), path) : path;
+  return inside.split(sep)[0] === '..' ? path : inside.replaceAll(sep, '/');
+}
+
+export function describeUndone(
+  { unit, reverted, declined, conflicts }: Undone,
+  redo: boolean,
+  redoCommand: string,
+): string[] {
+  const style = styleFor(process.stdout);
+  const section = (title: string, rows: [path: string, remark: string][]): string[] =>
+    rows.length === 0
+      ? []
+      : [
+          style.bold(`${title} ${pluralize(rows.length, unit)}`),
+          ...rows.map(([path, remark]) => `  ${line(path, 1000)}${style.dim(remark && ` (${line(remark)})`)}`),
+        ];
+  const lines = [
+    ...section(
+      redo ? 'Brought back' : 'Reverted',
+      reverted.map(({ path, duringCommand }) => [path, duringCommand ? 'changed during a command' : '']),
+    ),
+    ...section(
+      'Kept, as you chose,',
+      declined.map((path) => [path, '']),
+    ),
+    ...section(
+      redo ? 'Could not bring back' : 'Could not revert',
+      conflicts.map(({ path, reason }) => [path, reason]),
+    ),
+  ];
+  if (lines.length === 0) return [`There is nothing to ${redo ? 'redo' : 'undo'}.`];
+  if (redo || reverted.length === 0) return lines;
+  return [...lines, '', ...describeSteps([{ label: 'To bring it back', command: redoCommand }], style)];
+}
+
+export async function diff(flags: Flags, session: string): Promise<number> {
+  const { place, target, afterStep } = await openRunChanges(flags, session);
+  const patch = await diffRun(place, session, target, { afterStep, warn });
+  const style = styleFor(process.stdout);
+  if (flags.json) printJson({ session, diff: patch });
+  else if (!patch) note(`The last run of ${session} has no changes${afterStep ? ` after step ${afterStep}` : ''}.`);
+  else if (isTerminal(process.stdout))
+    print(
+      diffLines(patch)
+        .map((row) => paintDiffLine(row, style))
+        .join('\n'),
+    );
+  // A patch applies only if every byte of it is kept.
+  else process.stdout.write(patch);
+  return 0;
+}
+
+/** What `diff` and `undo` work on: the run's own workspace, from whichever folder they are typed in. */
+export async function openRunChanges(
+  flags: Flags,
+  session: string,
+): Promise<{ place: StoreLocation; target: TargetSource; dir: string; unit: string; afterStep?: number }> {
+  const given = withAbsolutePaths(settingsOfFlags(flags), process.cwd());
+  const place = await findSession(session, given.store);
+  const settings = { ...(await storedSettings(place, session)), ...given };
+  if (!settings.dir) {
+    throw new BelayError('usage', `A program started ${session} through the library. Name its workspace with --dir.`);
+  }
+  const afterStep = flags.toStep as number | undefined;
+  return { place, target: targetOf(settings), dir: settings.dir, unit: changeUnit(settings.target), afterStep };
+}

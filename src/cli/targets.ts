@@ -1,7 +1,0 @@
-// The targets beside the workspace, by the name that `--target` takes.
-import type { TargetPlugin } from '../core/ports/plugin.ts';
-import { plugin as touchdesigner } from '../targets/touchdesigner/plugin.ts';
-
-export const PLUGINS: Record<string, TargetPlugin> = { touchdesigner };
-
-export const TARGET_NAMES = ['workspace', ...Object.keys(PLUGINS)];

@@ -1,0 +1,99 @@
+import { SerialQueue } from '../../util/queue.ts';
+import { truncateToWidth } from './format.ts';
+import { columnsOf, isTerminal, styleFor } from './style.ts';
+
+const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
+const FRAME_MS = 100;
+const ERASE_LINE = '\r\x1b[2K';
+
+export const spinnerFrame = (): string => FRAMES.charAt(Math.floor(performance.now() / FRAME_MS) % FRAMES.length);
+
+/**
+ * Shares the terminal between streamed text (stdout), lines of progress (stderr), a spinner below them, and prompts.
+ * It takes text that has been made safe. The cursor is never hidden, so a kill leaves the terminal as it was.
+ */
+export class Screen {
+  readonly #status: () => string;
+  readonly #style = styleFor(process.stderr);
+  readonly #timer: NodeJS.Timeout | undefined;
+  #spinnerShown = false;
+  #midLine = false;
+  /** Lines that wait for streamed text to reach the end of its own. */
+  #waitingLines: string[] = [];
+  /** Set while a prompt has the terminal: what to write after it. */
+  #held: (() => void)[] | undefined;
+  readonly #prompts = new SerialQueue();
+
+  constructor(status: () => string) {
+    this.#status = status;
+    if (isTerminal(process.stderr) && process.env.TERM !== 'dumb') {
+      this.#timer = setInterval(() => this.#spin(), FRAME_MS).unref();
+    }
+  }
+
+  lines(...lines: string[]): void {
+    if (this.#midLine) this.#waitingLines.push(...lines);
+    else if (lines.length > 0) this.#write(process.stderr, `${lines.join('\n')}\n`);
+  }
+
+  text(piece: string): void {
+    const lineEnd = piece.lastIndexOf('\n') + 1;
+    if (lineEnd > 0) {
+      this.#write(process.stdout, piece.slice(0, lineEnd));
+      this.#midLine = false;
+      this.lines(...this.#waitingLines.splice(0));
+    }
+    if (lineEnd < piece.length) {
+      this.#write(process.stdout, piece.slice(lineEnd));
+      this.#midLine = true;
+    }
+  }
+
+  endText(): void {
+    if (this.#midLine) this.text('\n');
+  }
+
+  /** Lends the terminal to one prompt at a time. Other agents go on meanwhile, and their output waits. */
+  lend<Answer>(prompt: () => Promise<Answer>): Promise<Answer> {
+    return this.#prompts.run(async () => {
+      // The events that led to the prompt come first.
+      await new Promise(setImmediate);
+      this.endText();
+      this.#eraseSpinner();
+      const held: (() => void)[] = [];
+      this.#held = held;
+      try {
+        return await prompt();
+      } finally {
+        this.#held = undefined;
+        for (const write of held) write();
+      }
+    });
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#prompts.drained();
+    this.endText();
+    this.#eraseSpinner();
+  }
+
+  #write(stream: NodeJS.WriteStream, text: string): void {
+    this.#eraseSpinner();
+    if (this.#held) this.#held.push(() => stream.write(text));
+    else stream.write(text);
+  }
+
+  #spin(): void {
+    if (this.#midLine || this.#held) return;
+    const frame = this.#style.cyan(spinnerFrame());
+    const status = this.#style.dim(truncateToWidth(this.#status(), columnsOf(process.stderr) - 3));
+    process.stderr.write(`${ERASE_LINE}${frame} ${status}`);
+    this.#spinnerShown = true;
+  }
+
+  #eraseSpinner(): void {
+    if (this.#spinnerShown) process.stderr.write(ERASE_LINE);
+    this.#spinnerShown = false;
+  }
+}

@@ -1,0 +1,451 @@
+// The fold: applies one journal entry to a session's state.
+
+import { oneLine } from '../util/text.ts';
+import { type Call, type CallSlot, callDigest, slotOf } from './calls.ts';
+import { compactTurns } from './compaction.ts';
+import { BelayError, messageOf } from './errors.ts';
+import type { Entry, EntryOf, IncomingMessage } from './events.ts';
+import type { Adaptations } from './failure.ts';
+import { textOf } from './messages.ts';
+import type { Change } from './ports/target.ts';
+import type { Memos } from './ports/tool.ts';
+import { toProgressEvent } from './run-events.ts';
+import {
+  freshRoute,
+  type InputTurn,
+  isInstruction,
+  type ModelRoute,
+  newRun,
+  openBatchOf,
+  type RunState,
+  runOf,
+  type SessionState,
+  type StepTurn,
+} from './state.ts';
+import { addUsage, type Usage } from './usage.ts';
+
+// Journal to state. The fold only keeps count of facts: what to do about them is decided elsewhere.
+
+/** Advances `state` in place, so a step costs the same however long the session is. */
+export function applyEntry(state: SessionState, entry: Entry): void {
+  try {
+    advance(state, entry);
+  } catch (cause) {
+    if (cause instanceof BelayError) throw cause;
+    const where = `The journal of session ${state.id} is damaged at entry ${entry.seq}`;
+    throw new BelayError('store', `${where}: ${messageOf(cause)}. Restore it from a backup.`, { cause });
+  }
+  state.seq = entry.seq;
+  state.updatedAt = entry.at;
+}
+
+function advance(state: SessionState, entry: Entry): void {
+  switch (entry.type) {
+    case 'session_started':
+      state.nonce = entry.nonce;
+      state.lineage = entry.lineage;
+      break;
+    case 'run_started':
+      runStarted(state, entry);
+      break;
+    case 'run_resumed':
+      runResumed(state, entry);
+      break;
+    case 'run_suspended': {
+      const run = runOf(state);
+      run.suspension = { pause: entry.pause, seq: entry.seq };
+      if (run.check) run.check.stoppedAt ??= entry.at;
+      break;
+    }
+    case 'run_ended':
+      runEnded(state, entry);
+      break;
+    case 'message_received':
+      messageReceived(state, entry.seq, entry.message);
+      break;
+    case 'model_nudged':
+      nudge(state, entry.seq, entry.text);
+      break;
+    case 'status_sent':
+      statusSent(state, entry);
+      break;
+    case 'model_replied':
+      modelReplied(state, entry);
+      break;
+    case 'model_adapted':
+      applyAdaptations(state.route, entry.model, entry.adapt, entry.seq);
+      break;
+    case 'recovery_decided':
+      recoveryDecided(state, entry);
+      break;
+    case 'context_compacted':
+      state.turns = compactTurns(state.turns, entry, runOf(state).task);
+      state.summary = entry.drop?.summary ?? state.summary;
+      runOf(state).compacted = true;
+      recordUsage(runOf(state), entry.usage);
+      break;
+    case 'approval_answered':
+      callOf(state, entry.call).approval = entry;
+      runOf(state).hasAnsweredApproval = true;
+      break;
+    case 'call_started':
+      callOf(state, entry.call).started = entry;
+      break;
+    case 'call_noted':
+      callOf(state, entry.call).notes.push(entry.note);
+      break;
+    case 'call_finished':
+      callFinished(state, entry);
+      break;
+    case 'tools_disclosed':
+      discloseTools(state, entry.tools);
+      break;
+    case 'process_started': {
+      const run = runOf(state);
+      run.processes.push(entry.process);
+      if (!entry.process.shared) run.markers.add(run.ownership.marker);
+      break;
+    }
+    case 'warned':
+      runOf(state).warnings.add(entry.message);
+      break;
+    case 'gave_up':
+      runOf(state).gaveUp = entry.reason;
+      break;
+    case 'batch_started':
+    case 'batch_noted':
+    case 'batch_checked':
+      advanceTransaction(state, entry);
+      break;
+    case 'strays_found':
+      addChanges(runOf(state), entry.at, entry.changes);
+      break;
+    case 'answer_checked':
+      answerChecked(state, entry);
+      break;
+    case 'agent_spawned':
+      state.children.set(entry.session, entry.lineage);
+      state.sent.push({ id: entry.id, to: entry.session, at: entry.at, text: entry.prompt });
+      break;
+    case 'message_sent':
+      state.sent.push({ id: entry.id, to: entry.to, at: entry.at, text: entry.text });
+      break;
+    case 'changes_undone':
+      state.undos.push(entry);
+      break;
+    case 'hook_answered':
+      hookAnswered(state, entry);
+      break;
+    case 'check_started':
+      runOf(state).check = entry.baseline === undefined ? undefined : { baseline: entry.baseline };
+      break;
+    case 'check_ended':
+      runOf(state).check = undefined;
+      addChanges(runOf(state), entry.at, entry.changes);
+      break;
+    case 'checks_swapped':
+    case 'checks_swapped_back':
+    case 'checks_answered':
+    case 'checks_reverted':
+      advanceChangedChecks(runOf(state), entry);
+      break;
+    default:
+      throw fromNewerBelay(state.id, entry satisfies never);
+  }
+}
+
+/** A session keeps the format number that it began with, so a later version's entries can follow an older one's. */
+function fromNewerBelay(session: string, { seq, type }: Entry): BelayError {
+  const which = `Entry ${seq} of session ${session} (${JSON.stringify(oneLine(type, 64))})`;
+  return new BelayError('store', `${which} is from a newer Belay. Nothing was changed. Upgrade Belay.`);
+}
+
+function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `batch_${string}` }>): void {
+  const run = runOf(state);
+  const { batch } = run;
+  if (!batch) throw new Error('no batch is open');
+  if (entry.type === 'batch_started') batch.transaction = { calls: entry.calls, notes: [] };
+  else if (entry.type === 'batch_noted') batch.transaction?.notes.push(entry.note);
+  else {
+    const { changes, hint, memos } = entry.report;
+    batch.transaction = undefined;
+    batch.turn.hint = hint;
+    const announced = toProgressEvent(entry);
+    if (announced?.type === 'warning') run.warnings.add(announced.message);
+    addChanges(run, entry.at, changes);
+    recordMemos(state, memos);
+  }
+}
+
+function advanceChangedChecks(run: RunState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
+  run.swap = entry.type === 'checks_swapped' ? entry.swap : undefined;
+  if (entry.type === 'checks_answered') {
+    run.hasAnsweredApproval = true;
+    run.checks = { ...run.checks, ...(entry.accepted ? { acceptedAt: entry.at } : { rejected: true }) };
+  } else if (entry.type === 'checks_reverted') {
+    run.checks = { ...run.checks, rejected: false };
+    addChanges(run, entry.at, entry.changes);
+  }
+}
+
+function addChanges(run: RunState, at: number, changes: Change[]): void {
+  if (changes.length > 0) run.changes.push({ step: run.steps, at, changes });
+}
+
+// How runs begin, go on and end, and what is said to them.
+
+function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
+  state.runs.push(newRun(entry));
+  if (entry.input.from.kind === 'user') state.route = withRepairsOnly(state.route, entry.seq);
+  if (isInstruction(entry.input)) state.stepsSinceOrder = 0;
+  messageReceived(state, entry.seq, entry.input);
+}
+
+/** Every model and key gets another chance. What shapes the history stays, so that it is sent as it was before. */
+function withRepairsOnly({ adaptations }: ModelRoute, seq: number): ModelRoute {
+  const route = freshRoute();
+  for (const [model, { thinking, textTools, tailInResult, imagesFrom, droppedImages, reasoningFrom }] of adaptations) {
+    const reasoning =
+      thinking === 'padded' ? { thinking, reasoningFrom } : { reasoningFrom: thinking ? seq : reasoningFrom };
+    route.adaptations.set(model, { textTools, tailInResult, imagesFrom, droppedImages, ...reasoning });
+  }
+  return route;
+}
+
+/** Whatever paused or failed the run starts afresh. A crash or a stop refills nothing. */
+function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): void {
+  const { retry, handover } = entry;
+  const run = runOf(state);
+  const pause = run.suspension?.pause;
+  if (!run.suspension && !retry && !handover) {
+    run.crashes.total++;
+    run.crashes.withoutProgress++;
+  }
+  if (pause || retry) {
+    run.streak = [];
+    run.stuck = false;
+    run.crashes.withoutProgress = 0;
+  }
+  if (pause?.request.kind === 'credentials') state.route = withNextKeys(state.route, entry.seq);
+  else if (retry || pause?.request.kind === 'retry_choice' || pause?.reason === 'model_not_found') {
+    state.route = withRepairsOnly(state.route, entry.seq);
+  }
+  if (retry) run.gaveUp = undefined;
+  if (retry) run.blocks = { inRow: 0, total: 0 };
+  if (pause?.reason === 'step_limit') state.stepsSinceOrder = 0;
+  if (pause?.reason === 'wait_budget') run.waitedMs = 0;
+  run.cost.forgivenUsd = pause?.spentUsd ?? run.cost.forgivenUsd;
+  if (!handover) run.cost.hasUnknown = false;
+  run.ownership = entry;
+  run.resumed ||= !handover;
+  run.mayHaveAsked ||= !handover && !openBatchOf(run) && !run.answer;
+  run.processes = [];
+  run.suspension = undefined;
+  run.end = undefined;
+}
+
+/** Every key may have been mended. The walk goes on where it was, as a pool may be longer than the budget. */
+function withNextKeys(before: ModelRoute, seq: number): ModelRoute {
+  const route = withRepairsOnly(before, seq);
+  for (const [provider, { current }] of before.keys) {
+    route.keys.set(provider, { current: current + 1, rejected: new Set() });
+  }
+  return route;
+}
+
+/** The end of a subagent's run is its report: there can't be one without the other. */
+function runEnded(state: SessionState, entry: EntryOf<'run_ended'>): void {
+  const run = runOf(state);
+  if (run.number !== entry.run || run.end) throw new Error(`run ${entry.run} is not open`);
+  run.end = entry;
+  run.suspension = undefined;
+  run.batch = undefined;
+  if (!state.lineage) return;
+
+  const { outcome, reason, message, at } = entry;
+  const soFar = run.lastText ? `The last thing it said:\n${run.lastText}` : 'It had said nothing yet.';
+  state.sent.push({
+    id: `${state.id}#${run.number}`,
+    to: state.lineage.parent,
+    at,
+    text: outcome === 'completed' ? run.lastText : `${message}\n${soFar}`,
+    report: { run: run.number, outcome, reason, endedAt: at },
+  });
+}
+
+function messageReceived(state: SessionState, seq: number, message: IncomingMessage): void {
+  const run = runOf(state);
+  state.turns.push({ kind: 'input', seq, task: run.task, message, ...timingIn(run) });
+  if (message.delivers) state.delivered.add(message.delivers);
+  if (run.end) return;
+  run.answer = undefined;
+  run.answerSoFar = '';
+  run.blocks.inRow = 0;
+}
+
+function timingIn({ steps, mayHaveAsked, suspension, end }: RunState): Pick<InputTurn, 'isBeforeRequest'> {
+  return steps > 0 && !mayHaveAsked && !suspension && !end ? { isBeforeRequest: true } : {};
+}
+
+/** Belay's own word to the model, which unlike a message is no outside input. */
+function nudge(state: SessionState, seq: number, text: string): void {
+  const run = runOf(state);
+  state.turns.push({
+    kind: 'input',
+    seq,
+    task: run.task,
+    message: { from: { kind: 'system' }, text },
+    ...timingIn(run),
+  });
+  if (run.answer) run.answerSoFar = run.answer.truncated ? run.answer.text : '';
+  run.answer = undefined;
+}
+
+function statusSent(state: SessionState, { seq, at, text, told }: EntryOf<'status_sent'>): void {
+  const run = runOf(state);
+  const message: IncomingMessage = { from: { kind: 'system' }, text };
+  state.turns.push({ kind: 'input', seq, task: run.task, message, status: { ...told, at } });
+  run.mayHaveAsked = true;
+}
+
+function answerChecked(state: SessionState, { seq, verdicts, sendBack }: EntryOf<'answer_checked'>): void {
+  const run = runOf(state);
+  run.verified = verdicts.findLast(({ by }) => by === 'verify' || by === 'checks')?.passed === true;
+  run.crashes.withoutProgress = 0;
+  if (sendBack === undefined) return;
+  nudge(state, seq, sendBack);
+  if (verdicts.at(-1)?.by === 'checks') run.checks = { ...run.checks, sentBack: true };
+  run.blocks.inRow++;
+  run.blocks.total++;
+}
+
+// Replies and the results of their calls.
+
+function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): void {
+  const { seq, origin, model, estimate, usage, truncated = false } = entry;
+  const run = runOf(state);
+  // One pass and no `flatMap`: `inspect` comes through here for every step of a session.
+  const [slots, calls]: [CallSlot[], Call[]] = [[], []];
+  const parts = entry.parts.map((part) => {
+    if (part.type !== 'call') return part;
+    const slot = slotOf({ id: `${seq}.${slots.length}`, ...part }, truncated && part === entry.parts.at(-1));
+    slots.push(slot);
+    for (const call of slot.calls) calls.push(call);
+    return slot.part;
+  });
+  const turn: StepTurn = { kind: 'step', seq, origin, parts, slots };
+  const text = run.answerSoFar + textOf(parts);
+
+  state.turns.push(turn);
+  state.measured = { model, estimate, inputTokens: usage.inputTokens };
+  state.stepsSinceOrder++;
+  run.steps++;
+  run.verified = false;
+  run.stepTimes.push(entry.at);
+  run.lastStep = { at: entry.at, tools: calls.map((call) => call.tool) };
+  run.lastText = text.trim() ? text : run.lastText;
+  run.answerSoFar = '';
+  run.streak = [];
+  run.mayHaveAsked = false;
+  recordUsage(run, usage);
+  if (calls.length === 0) {
+    run.batch = undefined;
+    run.answer = { text, truncated };
+  } else {
+    run.batch = { turn, calls };
+    run.blocks.inRow = 0;
+  }
+  // Asking again for the very call that a crash cut off is no progress: it may be what kills the process.
+  const onlyDoubts =
+    state.doubts.size > 0 && calls.length > 0 && calls.every((call) => state.doubts.has(callDigest(call)));
+  if (!onlyDoubts) run.crashes.withoutProgress = 0;
+}
+
+function callFinished(state: SessionState, { call: id, result }: EntryOf<'call_finished'>): void {
+  const run = runOf(state);
+  const call = callOf(state, id);
+  call.result = result;
+  run.waitedMs += result.waitedMs ?? 0;
+  run.stuck ||= result.stuck === true;
+  if (result.status === 'denied' && call.approval?.granted === false) {
+    run.denied.push({ id, tool: call.tool, args: call.args });
+  }
+  recordMemos(state, result.memos);
+  if (result.status !== 'interrupted') run.crashes.withoutProgress = 0;
+  if (call.started?.effect !== 'once') return;
+  if (result.status === 'interrupted') {
+    state.doubts.set(callDigest(call), call.started.idempotencyKey);
+    run.warnings.add(`Call ${id} (${call.tool}) was cut off, and its effect is unknown.`);
+  } else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(callDigest(call));
+}
+
+/** What a hook objects to after a call joins that call's result. */
+function hookAnswered(state: SessionState, { hook, call: id, passed, reason }: EntryOf<'hook_answered'>): void {
+  const call = callOf(state, id);
+  if (hook !== 'after_tool' || passed || !call.result) return;
+  call.result = { ...call.result, text: `${call.result.text}\n\nA hook objects: ${reason}` };
+}
+
+function discloseTools(state: SessionState, tools: readonly string[]): void {
+  const turn = runOf(state).batch?.turn;
+  for (const tool of tools) {
+    if (turn && !state.disclosed.has(tool)) turn.disclosed = [...(turn.disclosed ?? []), tool];
+    state.disclosed.add(tool);
+  }
+}
+
+export function callOf(state: SessionState, id: string): Call {
+  const { batch } = runOf(state);
+  // Most replies have one call, which is found without taking its id apart.
+  if (batch?.calls[0]?.id === id) return batch.calls[0];
+  const [, slot, member = 0] = id.split('.');
+  const call = batch?.turn.slots[Number(slot)]?.calls[Number(member)];
+  if (call?.id !== id) throw new Error(`the open batch has no call ${id}`);
+  return call;
+}
+
+function recordUsage(run: RunState, usage: Usage | undefined): void {
+  if (!usage) return;
+  run.usage = addUsage(run.usage, usage);
+  run.cost.knownUsd += usage.costUsd ?? 0;
+  if (usage.costUsd === null) run.cost.hasUnknown = true;
+}
+
+function recordMemos(state: SessionState, memos: Memos = []): void {
+  for (const [key, value] of memos) {
+    if (value === null) state.memos.delete(key);
+    else state.memos.set(key, value);
+  }
+}
+
+// What recovery decisions leave behind.
+
+function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_decided'>): void {
+  const { route } = state;
+  const { decision, failure, seq, at } = entry;
+  const { model = '', provider = '' } = failure;
+  const run = runOf(state);
+  run.streak.push(entry);
+  run.compacted = false;
+  run.mayHaveAsked ||= failure.source === 'model';
+  recordUsage(run, entry.usage);
+
+  if ('adapt' in decision && decision.adapt) applyAdaptations(route, model, decision.adapt, seq);
+  if (decision.action === 'transform') {
+    discloseTools(state, decision.disclose ?? []);
+    if (decision.nudge) nudge(state, seq, decision.nudge);
+  } else if (decision.action === 'failover') {
+    route.coolingUntil.set(model, at + decision.cooldownMs);
+    route.fallback = decision.model;
+  } else if (decision.action === 'rotate') {
+    const { current, rejected } = route.keys.get(provider) ?? { current: 0, rejected: new Set<number>() };
+    if (failure.recoverability === 'needs_person') rejected.add(current);
+    route.keys.set(provider, { current: decision.key, rejected });
+  }
+}
+
+/** Only the images that were sent are dropped: a later one may well be accepted. */
+function applyAdaptations(route: ModelRoute, model: string, adaptations: Adaptations, seq: number): void {
+  const images = adaptations.dropImages ? { imagesFrom: seq } : {};
+  route.adaptations.set(model, { ...route.adaptations.get(model), ...adaptations, ...images });
+}

@@ -1,0 +1,187 @@
+// Marks the processes that a run starts, finds them again and ends them.
+
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import type { ProcessIdentity } from '../core/ports/process.ts';
+import { identifyProcess, isAlive } from '../system/identity.ts';
+import { fingerprint } from '../util/hash.ts';
+
+const ORPHAN_GRACE_MS = 300;
+/** A process stuck in the kernel outlives SIGKILL, and mustn't hold the run for ever. */
+const GIVE_UP_MS = 3000;
+const POLL_MS = 10;
+
+/** Ends what a dead owner left running, waits until it is gone, and says how many processes that was. */
+export function endOrphans(marker: string, known: readonly ProcessIdentity[]): Promise<number> {
+  return endTree(ownerMark(marker), known, ORPHAN_GRACE_MS);
+}
+
+/** The live processes that carry one of these owners' markers. Windows shows no marks, so there it finds none. */
+export async function findProcesses(markers: readonly string[]): Promise<number[]> {
+  if (process.platform === 'win32') return [];
+  const look = async (): Promise<number[]> => {
+    const tables = await Promise.all(markers.map((marker) => processTable(ownerMark(marker))));
+    return tables.flat().flatMap(({ pid, marked }) => (marked ? pid : []));
+  };
+  if ((await look()).length === 0) return [];
+  // They may be on their way out.
+  await sleep(ORPHAN_GRACE_MS);
+  return look();
+}
+
+/** Ends the `known` processes, those that carry `mark`, and all that they started. They get `graceMs` to tidy up. */
+export async function endTree(mark: string, known: readonly ProcessIdentity[], graceMs: number): Promise<number> {
+  if (process.platform === 'win32') return endOnWindows(known);
+  const ended = new Map<number, ProcessIdentity>();
+  const giveUpAt = performance.now() + graceMs + GIVE_UP_MS;
+  // A process may start another while it is being ended, so this goes on until a look finds nothing.
+  for (let polite = true; performance.now() < giveUpAt; polite = false) {
+    const tree = treeIn(await processTable(mark), [...known, ...ended.values()])
+      .flatMap((pid) => identifyProcess(pid) ?? [])
+      .filter(({ pid }) => send(pid, polite ? 'SIGTERM' : 'SIGKILL'));
+    if (tree.length === 0) break;
+    for (const member of tree) ended.set(member.pid, member);
+    await untilGone(tree, polite ? graceMs : 10 * POLL_MS);
+  }
+  return ended.size;
+}
+
+/** Parents come first: a shell that outlived its child would go on to its next command. */
+function treeIn(table: readonly ProcessRow[], known: readonly ProcessIdentity[]): number[] {
+  const rows = new Map(table.map((row) => [row.pid, row]));
+  const lineOf = (pid: number): Set<number> => {
+    const line = new Set([pid]);
+    for (const each of line) line.add(rows.get(each)?.parent ?? each);
+    return line;
+  };
+  // This process may itself have been started by one of the dead owner's commands.
+  const spared = lineOf(process.pid);
+
+  // An id alone proves nothing, as it may have been reused: it takes a birth time or a mark.
+  const tree = new Set(known.filter((each) => rows.has(each.pid) && isAlive(each)).map(({ pid }) => pid));
+  for (const row of table) if (row.marked) tree.add(row.pid);
+  for (const pid of spared) tree.delete(pid);
+
+  for (const pid of tree) {
+    const { leader } = rows.get(pid) as ProcessRow;
+    const ownsSession = leader === pid || (!rows.has(leader) && known.some((each) => each.pid === leader));
+    for (const row of table) {
+      const belongs = row.parent === pid || (ownsSession && row.leader === leader);
+      if (belongs && !spared.has(row.pid)) tree.add(row.pid);
+    }
+  }
+  const depths = new Map([...tree].map((pid) => [pid, lineOf(pid).size]));
+  return [...depths].sort(([, a], [, b]) => a - b).map(([pid]) => pid);
+}
+
+/** False where the process has gone, or isn't ours to end. */
+function send(pid: number, signal: NodeJS.Signals): boolean {
+  try {
+    return process.kill(pid, signal);
+  } catch {
+    return false;
+  }
+}
+
+async function untilGone(processes: readonly ProcessIdentity[], atMostMs: number): Promise<void> {
+  const until = performance.now() + atMostMs;
+  do await sleep(POLL_MS);
+  while (performance.now() < until && processes.some(isAlive));
+}
+
+/** Windows shows no other process's environment, so only the descendants of a live process can be found. */
+async function endOnWindows(known: readonly ProcessIdentity[]): Promise<number> {
+  const taskkill = join(process.env.SystemRoot ?? 'C:\\Windows', 'System32', 'taskkill.exe');
+  const alive = known.filter(isAlive);
+  for (const { pid } of alive) {
+    await new Promise((done) => execFile(taskkill, ['/PID', String(pid), '/T', '/F'], { windowsHide: true }, done));
+  }
+  await untilGone(alive, GIVE_UP_MS);
+  return alive.length;
+}
+
+// A mark is what a process inherits so that it can be found again: `<owner's marker>` or `<owner's marker>/<command>`.
+
+/** Holds a mark for each Belay above the process, separated by spaces. */
+const MARKS_VARIABLE = 'BELAY_PROCESSES';
+
+export function ownerMark(marker: string): string {
+  return encodeURIComponent(marker);
+}
+
+export function newCommandMark(marker: string): string {
+  return `${ownerMark(marker)}/${randomBytes(6).toString('hex')}`;
+}
+
+export function withMark(env: NodeJS.ProcessEnv, mark: string): NodeJS.ProcessEnv {
+  return { ...env, [MARKS_VARIABLE]: [env[MARKS_VARIABLE], mark].filter(Boolean).join(' ') };
+}
+
+/**
+ * The mark as a number of up to 18 digits, of which the owner's is a prefix. A process can clear or overwrite its
+ * environment, so on Linux a shell also sets this as its limit on file locks: the kernel ignores that limit, but
+ * hands it down and shows it.
+ */
+export function tagOf(mark: string): string {
+  const [owner = '', command] = mark.split('/');
+  const digits = (text: string, length: number): string =>
+    String(BigInt(`0x${fingerprint(text)}`) % 10n ** BigInt(length)).padStart(length, '0');
+  return `1${digits(owner, 11)}${command ? digits(command, 6) : ''}`;
+}
+
+/** Whether the words of an environment, split at spaces and NULs, hold this mark or one of its commands'. */
+function carriesMark(environment: string, mark: string): boolean {
+  if (!environment.includes(mark)) return false;
+  const words = environment.split(`${MARKS_VARIABLE}=`)[1]?.split('\0')[0]?.split(' ') ?? [];
+  return words.some((word) => word === mark || word.startsWith(`${mark}/`));
+}
+
+interface ProcessRow {
+  pid: number;
+  parent: number;
+  /** The id of the process that began its session, or on macOS its group. That process may be gone. */
+  leader: number;
+  marked: boolean;
+}
+
+/** Every live process, and whether it carries `mark`. Not for Windows. */
+export async function processTable(mark: string): Promise<ProcessRow[]> {
+  return process.platform === 'linux' ? fromProc(mark) : fromPs(mark);
+}
+
+function fromProc(mark: string): ProcessRow[] {
+  const tagged = new RegExp(`^Max file locks +${tagOf(mark)}`, 'm');
+  return readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .flatMap((pid) => {
+      const stat = procFile(pid, 'stat');
+      const [state, parent, , session] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+      if (!stat || state === 'Z' || state === 'X') return [];
+      const marked = carriesMark(procFile(pid, 'environ'), mark) || tagged.test(procFile(pid, 'limits'));
+      return [{ pid: Number(pid), parent: Number(parent), leader: Number(session), marked }];
+    });
+}
+
+/** Empty where the process has ended meanwhile, or is another user's. */
+function procFile(pid: string, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, 'latin1');
+  } catch {
+    return '';
+  }
+}
+
+async function fromPs(mark: string): Promise<ProcessRow[]> {
+  const withEnvironment = process.platform === 'darwin' ? '-E' : '-e';
+  const args = ['-axww', withEnvironment, '-o', 'pid=,ppid=,pgid=,stat=,command='];
+  const { stdout } = await promisify(execFile)('/bin/ps', args, { maxBuffer: Number.POSITIVE_INFINITY });
+  return stdout.split('\n').flatMap((line) => {
+    const [, pid, parent, group, state] = /^\s*(\d+)\s+(\d+)\s+(\d+)\s+(\S+)/.exec(line) ?? [];
+    if (!state || state.startsWith('Z')) return [];
+    return [{ pid: Number(pid), parent: Number(parent), leader: Number(group), marked: carriesMark(line, mark) }];
+  });
+}

@@ -1,0 +1,136 @@
+// Gets a person's word on every call that needs one before any of the batch runs, so a pause leaves nothing half done.
+import { type Call, callDigest } from '../../core/calls.ts';
+import type { CallResult } from '../../core/events.ts';
+import type { Pause, PendingCall } from '../../core/outcome.ts';
+import { sanitize } from '../../core/redaction.ts';
+import { approvalIdOf, approvalPause, inDoubtPause, questionPause } from '../../policy/pauses.ts';
+import { isAllowed } from '../../policy/permissions.ts';
+import { Suspension, untilAborted } from '../abort.ts';
+import { answerOf, isQuestion, type QuestionInput } from '../builtin/basic-tools.ts';
+import { fingerprintOf } from '../capture.ts';
+import type { RunContext } from '../context.ts';
+import { haltsChanges, isReady, type PreparedCall, type ReadyCall } from './plan.ts';
+import { finishCall } from './results.ts';
+
+export async function approveBatch(ctx: RunContext, items: readonly PreparedCall[]): Promise<void> {
+  const unanswered: ReadyCall[] = [];
+  let halted = false;
+  for (const item of items) {
+    const { call } = item;
+    const mayRun = !call.result && !call.started && !item.inCycle;
+    // An approved call may run although an earlier one was denied, so its approval must still hold.
+    const isSkipped = halted && !call.approval?.granted;
+    if (mayRun && isReady(item) && !(isSkipped && item.assessment.effect !== 'read')) {
+      if (isQuestion(item)) await askQuestion(ctx, item, items);
+      else if (isInDoubt(ctx, item)) await resolveInDoubt(ctx, item, items);
+      else if (needsApproval(ctx, item) && !(await askApproval(ctx, item))) unanswered.push(item);
+    }
+    halted ||= haltsChanges(ctx.resources, call, foreseenStatus(item));
+  }
+  if (unanswered.length === 0) return;
+  const { approvalTimeout } = ctx.tree.settings;
+  const expiresAt = approvalTimeout && ctx.services.now() + approvalTimeout * 1000;
+  const calls = unanswered.map((item) => pendingCall(ctx, item));
+  throw await checkpoint(ctx, approvalPause(calls, expiresAt), items);
+}
+
+/** How the call ends, where that is known before it runs. One in a cycle is refused, which halts nothing. */
+function foreseenStatus(item: PreparedCall): CallResult['status'] | undefined {
+  const { result, approval } = item.call;
+  if (result || item.inCycle) return result?.status;
+  if (!isReady(item)) return 'invalid';
+  return approval?.granted === false ? 'denied' : undefined;
+}
+
+/** A business key has a ledger of its own, which knows of every session's doubts. */
+function isInDoubt({ state }: RunContext, { call, tool, assessment }: ReadyCall): boolean {
+  return (
+    state.doubts.size > 0 &&
+    !tool.modelSettlesDoubt &&
+    assessment.key === undefined &&
+    state.doubts.has(callDigest(call))
+  );
+}
+
+/** Returns once a person has said whether a call may run although it may have taken effect before. */
+export async function resolveInDoubt(
+  ctx: RunContext,
+  item: ReadyCall,
+  batch: readonly (ReadyCall | PreparedCall)[],
+  holder?: string,
+): Promise<void> {
+  const { approval } = item.call;
+  if ((approval?.inDoubt && approval.holder === holder) || (await askApproval(ctx, item, { holder }))) return;
+  throw await checkpoint(ctx, { ...inDoubtPause([pendingCall(ctx, item)]), holder }, batch);
+}
+
+function needsApproval(ctx: RunContext, { call, assessment }: ReadyCall): boolean {
+  return !isAllowed(ctx.config.allow, call.tool, assessment) && !hasWord(ctx, call);
+}
+
+/** A yes holds for exactly the arguments that were shown, and not for ever. */
+function hasWord({ tree, services }: RunContext, call: Call): boolean {
+  const { approvalTimeout = Number.POSITIVE_INFINITY } = tree.settings;
+  if (call.approval?.digest !== callDigest(call)) return false;
+  return !call.approval.granted || services.now() <= call.approval.at + approvalTimeout * 1000;
+}
+
+/** False where nobody answered. `doubt` is set for a call that may have taken effect before. */
+async function askApproval(ctx: RunContext, item: ReadyCall, doubt?: { holder: string | undefined }): Promise<boolean> {
+  const { config, signal } = ctx;
+  const { approve } = config;
+  if (!approve) return false;
+  const id = approvalIdOf(ctx.path, item.call, doubt);
+  const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
+  const granted = await putToPerson(ctx, () => approve(request, signal));
+  signal.throwIfAborted();
+  if (typeof granted !== 'boolean') return false;
+  const { call } = item;
+  await ctx.journal.commit({
+    type: 'approval_answered',
+    call: call.id,
+    digest: callDigest(call),
+    granted,
+    inDoubt: doubt && true,
+    holder: doubt?.holder,
+  });
+  return true;
+}
+
+async function askQuestion(
+  ctx: RunContext,
+  item: ReadyCall & { input: QuestionInput },
+  batch: readonly PreparedCall[],
+): Promise<void> {
+  const { config, signal, path } = ctx;
+  const { ask } = config;
+  const { question: text, choices } = item.input;
+  const question = { text, choices, agent: path };
+  const answer = typeof ask === 'function' ? await putToPerson(ctx, () => ask(question, signal)) : undefined;
+  signal.throwIfAborted();
+  if (answer === undefined) throw await checkpoint(ctx, questionPause(pendingCall(ctx, item), text, choices), batch);
+  await finishCall(ctx, item, answerOf(answer));
+}
+
+function putToPerson<T>({ scheduler, signal }: RunContext, ask: () => Promise<T>): Promise<T> {
+  return untilAborted(scheduler.promptSerially(ask, signal), signal);
+}
+
+function pendingCall({ path }: RunContext, { call, assessment: { summary, preview } }: ReadyCall): PendingCall {
+  return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path };
+}
+
+/** Notes what the rest of the batch takes for granted, to be checked before the pause is consumed. */
+async function checkpoint(
+  { resources }: RunContext,
+  pause: Pause,
+  batch: readonly (ReadyCall | PreparedCall)[],
+): Promise<Suspension> {
+  const waiting = batch.filter(isReady).filter(({ call }) => !call.result);
+  const paths = waiting.flatMap(({ assessment }) => assessment.edits?.paths ?? []);
+  return new Suspension({
+    ...pause,
+    files: paths.length > 0 ? await resources.target?.fingerprints(paths) : undefined,
+    tools: Object.fromEntries(waiting.map(({ tool }) => [tool.name, fingerprintOf(tool)])),
+  });
+}

@@ -1,0 +1,77 @@
+// Runs a tool, and makes sense of what it throws.
+import { messageOf, Unavailable } from '../../core/errors.ts';
+import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
+import { GRACE_MS, untilAborted } from '../abort.ts';
+import type { RunContext } from '../context.ts';
+import { recover, toFailure } from '../recover.ts';
+import type { ReadyCall } from './plan.ts';
+import { finishCall } from './results.ts';
+
+/** What Belay's own tools get: they act on the agent itself. */
+export interface AgentCall extends CallContext {
+  readonly ctx: RunContext;
+}
+
+export function createCallContext(ctx: RunContext, { call }: ReadyCall, idempotencyKey: string): AgentCall {
+  const { state, services, signal, processes, journal } = ctx;
+  return {
+    ctx,
+    session: state.id,
+    idempotencyKey,
+    signal,
+    context: ctx.tree.invocation.context,
+    memos: state.memos,
+    processes,
+    outputPath: services.store.outputPath(state.id, call.id),
+    tools: ctx.resources.tools,
+    notes: [...call.notes],
+    note: (note) => journal.commit({ type: 'call_noted', call: call.id, note }),
+  };
+}
+
+/** Throws only where the run is stopping. The call then stays open, and a resume treats it as after a crash. */
+export async function invokeTool(ctx: RunContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
+  const { tool, input } = item;
+  const { effect } = item.assessment;
+  for (;;) {
+    try {
+      return await untilAborted(tool.run(input, context), ctx.signal, GRACE_MS);
+    } catch (error) {
+      ctx.signal.throwIfAborted();
+      if (error instanceof Unavailable) {
+        if (error.unsent) {
+          await finishCall(ctx, item, { status: 'error', text: `This call was not sent. ${error.message}` });
+        }
+        throw error;
+      }
+      const text = `Error: ${messageOf(error)}`;
+      const failure = toFailure(ctx, error, { source: 'tool', tool: tool.name, effect });
+      // A refused connection proves nothing about what a `once` tool did before it, so that is never retried.
+      const isPlainError =
+        failure.category !== 'tool_unreachable' || (effect === 'once' && failure.sideEffect === 'none');
+      if (isPlainError) return { status: 'error', text };
+      const { decision } = await recover(ctx, failure);
+      if (decision.action !== 'retry' || effect === 'once') {
+        return { status: effect === 'once' ? 'interrupted' : 'error', text };
+      }
+      await ctx.services.sleep(decision.waitMs, ctx.signal);
+    }
+  }
+}
+
+/** What an interrupted call gave if it happened, false if it didn't, and undefined if nobody can tell. */
+export async function readBack(
+  ctx: RunContext,
+  { tool, input }: ReadyCall,
+  context: AgentCall,
+): Promise<ToolOutput | false | undefined> {
+  if (!tool.readBack) return undefined;
+  try {
+    const found = await untilAborted(tool.readBack(input, context), ctx.signal);
+    return found?.happened && found.output;
+  } catch (error) {
+    ctx.signal.throwIfAborted();
+    ctx.warn(`The read-back of ${tool.name} failed: ${messageOf(error)}`);
+    return undefined;
+  }
+}

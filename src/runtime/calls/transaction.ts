@@ -1,0 +1,74 @@
+// Runs a batch inside the target's transaction, and closes one that was interrupted.
+
+import { Unavailable } from '../../core/errors.ts';
+import type { CallResult, Event, PlannedCall } from '../../core/events.ts';
+import { callOf } from '../../core/fold.ts';
+import type { SendBatched } from '../../core/ports/target.ts';
+import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
+import { type BatchState, openBatchOf } from '../../core/state.ts';
+import { withGrace } from '../abort.ts';
+import type { RunContext } from '../context.ts';
+import { watchesChecks } from '../verify.ts';
+import { abandonClaim } from './idempotency.ts';
+import { finishCall, INTERRUPTED } from './results.ts';
+
+// Hands a batch to the target, which owns the baseline, the check and the revert.
+
+/** With `toTheEnd` a stop doesn't cut the target short, as there will be no next attempt. */
+export async function runInTransaction(
+  ctx: RunContext,
+  batch: BatchState,
+  calls: PlannedCall[],
+  runCalls: (send?: SendBatched) => Promise<void>,
+  toTheEnd = false,
+): Promise<void> {
+  const { journal, run } = ctx;
+  const { target } = ctx.resources;
+  if (calls.length === 0 || !target) return runCalls();
+  if (!batch.transaction) await journal.record({ type: 'batch_started', calls });
+
+  const report = await withGrace(toTheEnd ? undefined : ctx.signal, (signal) =>
+    target.transact({
+      calls,
+      get earlier() {
+        return treeChanges(runsOfTask(ctx.tree.sessions, run.task).flatMap((each) => each.changes));
+      },
+      signal,
+      watchesChecks: watchesChecks(ctx),
+      notes: [...(batch.transaction?.notes ?? [])],
+      note: (note) => journal.commit({ type: 'batch_noted', note }),
+      memo: (key) => ctx.state.memos.get(key),
+      callNotes: () => calls.map((planned) => callOf(ctx.state, planned.call).notes),
+      async run(send) {
+        await runCalls(send);
+        return calls.filter((planned) => callOf(ctx.state, planned.call).started);
+      },
+    }),
+  );
+  const event: Event = { type: 'batch_checked', report };
+  await journal.commit(event);
+  ctx.announce(event);
+}
+
+const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };
+
+/** Closes the batch of a run that won't go on. Nothing more runs, but what did is still checked and recorded. */
+export async function abandonBatch(ctx: RunContext): Promise<void> {
+  const batch = openBatchOf(ctx.run);
+  if (!batch) return;
+  const giveResults = async (): Promise<void> => {
+    for (const call of batch.calls.filter(({ result }) => !result)) {
+      const unknown: CallResult = call.started ? { status: 'interrupted', text: INTERRUPTED } : NOT_RUN;
+      await finishCall(ctx, { call }, (await abandonClaim(ctx, call)) ?? unknown);
+    }
+  };
+  const isSameTarget = ctx.resources.target?.location === ctx.run.ownership.target?.location;
+  try {
+    await runInTransaction(ctx, batch, (isSameTarget && batch.transaction?.calls) || [], giveResults, true);
+  } catch (error) {
+    // There is no later attempt to pause for, and a target that stays away mustn't keep the run from ending.
+    if (!(error instanceof Unavailable)) throw error;
+    ctx.warn(`What the last step changed could not be checked or recorded. ${error.message}`);
+    await giveResults();
+  }
+}

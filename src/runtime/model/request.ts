@@ -1,0 +1,255 @@
+// Builds the next model request, and keeps its prefix cacheable.
+
+import { buildContext, type ContextView, imageId, messagesOf } from '../../core/context.ts';
+import type { Adaptations } from '../../core/failure.ts';
+import { inspectImage } from '../../core/images.ts';
+import { imagesIn, type Message } from '../../core/messages.ts';
+import type { Model, ModelReply, ModelRequest, ToolSpec } from '../../core/ports/model.ts';
+import type { RunState } from '../../core/state.ts';
+import { type CompactionInput, correctionFor, tokensOfMessages, tokensOfText } from '../../policy/compaction.ts';
+import type { SentImage } from '../../policy/recovery/strategy.ts';
+import { statusDue } from '../../policy/status-block.ts';
+import { oneLine } from '../../util/text.ts';
+import { AGENT_LIST } from '../builtin/agent-status.ts';
+import type { RunContext } from '../context.ts';
+
+// The request that a model would be sent now, with what is known about its size.
+
+const STALL_SECONDS = 120;
+const LOCAL_STALL_SECONDS = 600;
+
+export interface OutgoingRequest {
+  model: Model;
+  request: ModelRequest;
+  adaptations: Adaptations;
+  view: ContextView;
+  conversation: CompactionInput;
+  /** From its bytes alone. */
+  estimate: number;
+  /** The estimate, set right by the provider's last count. */
+  tokens: number;
+  window: number;
+  stallTimeoutMs: number;
+}
+
+/** Journals a status block, if there is news. It is then part of every later request. */
+export async function recordStatus(ctx: RunContext, model: Model): Promise<void> {
+  const { instructions, system = instructions } = await ctx.capture();
+  const status = statusDue(ctx.state, {
+    nowMs: ctx.services.now(),
+    repeats: ctx.journal.repeats,
+    sessions: ctx.resources.tools.has(AGENT_LIST) ? ctx.tree.sessions : undefined,
+    prompt: { sent: system, current: instructions },
+    rules: rulesOf(ctx),
+    isSmall: model.isSmall === true,
+  });
+  if (status) await ctx.journal.record(status);
+}
+
+export async function buildRequest(ctx: RunContext, model: Model): Promise<OutgoingRequest> {
+  const { state, tree, services } = ctx;
+  const { settings } = tree;
+  const adaptations = state.route.adaptations.get(model.name) ?? {};
+  const { thinking, textTools, tailInResult, imagesFrom = 0, reasoningFrom = 0 } = adaptations;
+  const view: ContextView = {
+    origin: model.origin,
+    imagesFrom: model.seesImages ? imagesFrom : Number.POSITIVE_INFINITY,
+    droppedImages: adaptations.droppedImages,
+    reasoningFrom: thinking === 'stripped' || thinking === 'off' ? Number.POSITIVE_INFINITY : reasoningFrom,
+  };
+  const { instructions, system = instructions } = await ctx.capture();
+  const { tools, deferredTools } = await offeredTools(ctx);
+  const known = [...tools, ...deferredTools.filter(({ name }) => state.disclosed.has(name))];
+  const messages = buildContext(state.summary, state.turns, view);
+  const isOff = thinking === 'off' || settings.effort === 'none';
+  const thinkingBudget = isOff ? 0 : (settings.effort ?? settings.thinkingBudget);
+  if (settings.effort && settings.thinkingBudget !== undefined) {
+    ctx.warn(`An effort is set (${settings.effort}), so the thinking budget is not used.`);
+  }
+
+  const overhead = tokensOfText(system) + known.reduce((sum, tool) => sum + tokensOfTool(tool), 0);
+  const correction = correctionFor(state, model.name);
+  const estimate = overhead + tokensOfMessages(messages);
+  const measure: CompactionInput['measure'] = (summary, turns) =>
+    Math.ceil((overhead + tokensOfMessages(buildContext(summary, turns, view))) * correction);
+  return {
+    model,
+    request: {
+      system,
+      tools,
+      deferredTools,
+      messages,
+      cacheKey: state.nonce,
+      longCache: needsLongCache(ctx.run, services.now()),
+      tailInResult,
+      textTools,
+      thinkingBudget,
+      padReasoning: thinking === 'padded',
+    },
+    adaptations,
+    view,
+    conversation: { turns: state.turns, summary: state.summary, task: ctx.run.task, measure },
+    estimate,
+    tokens: Math.ceil(estimate * correction),
+    window: Math.min(
+      settings.contextWindow ?? model.servedWindow?.() ?? model.contextWindow,
+      model.servedWindow?.() ?? Number.POSITIVE_INFINITY,
+      adaptations.contextWindow ?? Number.POSITIVE_INFINITY,
+    ),
+    stallTimeoutMs:
+      adaptations.stallTimeoutMs ??
+      (settings.stallTimeout ?? (model.isLocal ? LOCAL_STALL_SECONDS : STALL_SECONDS)) * 1000,
+  };
+}
+
+/** The tools that the run began with and still has. One that was disclosed in a step since compacted is listed last. */
+async function offeredTools(ctx: RunContext): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
+  const { resources, state } = ctx;
+  const all = (await ctx.capture()).tools.flatMap(({ name }) => resources.tools.get(name) ?? []);
+  const deferred = all.filter((tool) => tool.deferred);
+  const inHistory = new Set(state.turns.flatMap((turn) => (turn.kind === 'step' && turn.disclosed) || []));
+  const isListed = ({ name }: ToolSpec): boolean => state.disclosed.has(name) && !inHistory.has(name);
+  return {
+    tools: [...all.filter((tool) => !tool.deferred), ...deferred.filter(isListed)],
+    deferredTools: deferred.filter((tool) => !isListed(tool)),
+  };
+}
+
+const toolSizes = new WeakMap<ToolSpec, number>();
+
+function tokensOfTool(tool: ToolSpec): number {
+  const tokens =
+    toolSizes.get(tool) ?? tokensOfText(JSON.stringify([tool.name, tool.description, tool.parameters])) + 20;
+  toolSizes.set(tool, tokens);
+  return tokens;
+}
+
+export function hasImages(messages: readonly Message[]): boolean {
+  return messages.some((message) => imagesIn(message).length > 0);
+}
+
+/** Reads every image of the request, so that recovery can tell which are at fault. */
+export async function measureImages({ state, services }: RunContext, { view }: OutgoingRequest): Promise<SentImage[]> {
+  // A step's turn holds its results, which came after its reply.
+  const lastReply = state.turns.findLast((turn) => turn.kind === 'step')?.seq ?? 0;
+  const images: SentImage[] = [];
+  for (const turn of state.turns) {
+    for (const image of messagesOf(turn, view).flatMap(imagesIn)) {
+      const bytes = (await services.store.blobs.get(image.blob)) ?? new Uint8Array();
+      const side = inspectImage(bytes)?.side ?? 0;
+      images.push({ id: imageId(turn, image), bytes: bytes.length, side, isNew: turn.seq >= lastReply });
+    }
+  }
+  return images;
+}
+
+// The provider's cache: how long it should last, and whether it is being read.
+
+const SHORT_CACHE_MS = 5 * 60_000;
+const LONG_CACHE_MS = 60 * 60_000;
+/** Some models cache no shorter prompt. */
+const FEWEST_CACHED_TOKENS = 4096;
+/** One miss may be chance: a request can reach another machine. */
+const MISSES = 2;
+
+interface Exchange {
+  model: string;
+  request: ModelRequest;
+  sentAt: number;
+  inputTokens: number;
+  droppedThinking: number;
+  /** In a row. */
+  misses: number;
+}
+
+const lastExchanges = new WeakMap<RunContext, Exchange>();
+
+/** An hour's cache costs more to write, so it is asked for only once a step of the run has outlasted the short one. */
+function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean {
+  return stepTimes.some((at, step) => {
+    const gapMs = (stepTimes[step + 1] ?? nowMs) - at;
+    return gapMs > SHORT_CACHE_MS && gapMs < LONG_CACHE_MS;
+  });
+}
+
+/** Warns where a request only grew, and the provider still reports that it lost what came before. */
+export function watchCache(
+  ctx: RunContext,
+  { model, request }: OutgoingRequest,
+  reply: ModelReply,
+  sentAt: number,
+): void {
+  const { tokens, droppedThinking = 0 } = reply;
+  const last = lastExchanges.get(ctx);
+  const previous = last?.model === model.name && hasGrown(last.request, request) ? last : undefined;
+
+  // A server that counts no cached tokens looks like one that caches nothing, so it takes a write or a price to tell.
+  const { price } = model;
+  const hasCache =
+    tokens.cacheWriteTokens > 0 || (!model.isLocal && !!price && (price.cacheRead ?? price.input) < price.input);
+  const isMiss =
+    previous &&
+    hasCache &&
+    previous.inputTokens >= FEWEST_CACHED_TOKENS &&
+    sentAt - previous.sentAt < SHORT_CACHE_MS &&
+    tokens.cacheReadTokens < previous.inputTokens / 2;
+  const misses = isMiss ? previous.misses + 1 : 0;
+  if (misses === MISSES) {
+    ctx.warn(
+      `${model.name} is not reading its prompt cache, so each step pays for the whole conversation again. ` +
+        'If requests go through a gateway, see that it passes them on unchanged, cache marks included.',
+    );
+  }
+
+  // Thinking that a compaction or other tools have cut off is reported with every later request, so only more is news.
+  const isComparable = previous || (!last && ctx.state.summary === undefined);
+  if (isComparable && droppedThinking > (previous?.droppedThinking ?? 0)) {
+    ctx.warn(
+      `${model.name} dropped some of its earlier thinking, as if the conversation before it had changed. ` +
+        'If requests go through a gateway, see that it passes them on unchanged.',
+    );
+  }
+  const { inputTokens } = tokens;
+  lastExchanges.set(ctx, { model: model.name, request, sentAt, inputTokens, droppedThinking, misses });
+}
+
+/** A message that hasn't changed is the same object. */
+function hasGrown(before: ModelRequest, after: ModelRequest): boolean {
+  const shapeOf = ({ tools, textTools, tailInResult, padReasoning, thinkingBudget }: ModelRequest): string =>
+    [tools.length, textTools, tailInResult, padReasoning, thinkingBudget].join();
+  // A summary is the exception, and one that has changed has moved every message after it.
+  return (
+    shapeOf(before) === shapeOf(after) &&
+    before.messages.every((message, at) => at === 0 || message === after.messages[at])
+  );
+}
+
+// The rules that an agent works under, in words for its model, so that it needn't find them out by failing.
+
+const MOST_LISTED = 40;
+const RULE_CHARS = 500;
+const KEEP_TESTS =
+  'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
+
+/** Empty where there are none. They are the user's text, so they must be sent inside a tag that defuses it. */
+function rulesOf({ config: { allow, deny }, resources: { target, tools }, tree, state }: RunContext): string {
+  const { allowCheckChanges } = tree.settings;
+  const verify = state.lineage ? undefined : tree.settings.verify;
+  const protect = target?.protect ?? [];
+  const someNeedApproval = !allow.includes('*');
+  return [
+    someNeedApproval && target && tools.has('shell') && "Commands wait for a person's approval.",
+    someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
+    deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
+    protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
+    verify && `At your final answer this check is run for you, and must pass: ${list([verify])}.`,
+    tree.settings.verify && !allowCheckChanges && KEEP_TESTS,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+function list(rules: readonly string[]): string {
+  const shown = rules.slice(0, MOST_LISTED).map((rule) => `\`${oneLine(rule, RULE_CHARS)}\``);
+  return [...shown, ...(rules.length > MOST_LISTED ? [`and ${rules.length - MOST_LISTED} more`] : [])].join(', ');
+}

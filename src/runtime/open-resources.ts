@@ -1,0 +1,44 @@
+import type { TargetHost } from '../core/ports/target.ts';
+import type { Toolset } from '../core/ports/tool.ts';
+import type { Invocation, SharedResources } from './config.ts';
+import { Warnings } from './warnings.ts';
+
+/** Completes a setup with its target and toolsets. Whatever comes to be opened, `close` closes. */
+export function createInvocation(
+  bare: Omit<Invocation, 'sharedResources' | 'warnings'>,
+): Invocation & { close(): Promise<void> } {
+  const { config, services, emit } = bare;
+  const { home, store, redactor, secretVariables } = services;
+  const warnings = new Warnings(emit, redactor);
+  const host: TargetHost = {
+    home,
+    redactor,
+    secretVariables,
+    signal: bare.signal,
+    blobs: store.blobs,
+    isReadable: (path) => store.isOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),
+    warn: (message) => warnings.add(message),
+  };
+  let opening: Promise<Toolset>[] = [];
+  let toolsets: Toolset[] = [];
+  let sharedResources: Promise<SharedResources> | undefined;
+
+  async function open(): Promise<SharedResources> {
+    const target = await config.target?.open(host);
+    opening = config.toolsets.map((source) => source.open(host, target?.location, config.target?.knowledge));
+    toolsets = await Promise.all(opening);
+    return { target, toolsets };
+  }
+
+  return {
+    ...bare,
+    warnings,
+    sharedResources() {
+      sharedResources ??= open();
+      return sharedResources;
+    },
+    async close() {
+      await Promise.allSettled(opening.map(async (toolset) => (await toolset).close?.()));
+    },
+  };
+}

@@ -1,0 +1,148 @@
+// The tools and prompt that an agent runs with, fitted to its model.
+
+import { TOOL_BATCH } from '../core/calls.ts';
+import { BelayError } from '../core/errors.ts';
+import type { Ancestry } from '../core/events.ts';
+import { LIMITS } from '../core/limits.ts';
+import type { Model } from '../core/ports/model.ts';
+import type { Target } from '../core/ports/target.ts';
+import type { Tool, Toolset } from '../core/ports/tool.ts';
+import type { RunSettings } from '../core/settings.ts';
+import type { Models } from '../policy/recovery/strategy.ts';
+import { type PromptParts, systemPrompt } from '../policy/system-prompt.ts';
+import { isRecord } from '../util/json.ts';
+import { matchesWildcard } from '../util/text.ts';
+import { SPAWN } from './builtin/agent-status.ts';
+import { giveUpTool } from './builtin/basic-tools.ts';
+import { TOOL_SEARCH, toolSearch } from './builtin/tool-search.ts';
+import type { AgentConfig } from './config.ts';
+
+// What one agent of a tree works with. A subagent's kit is cut from its parent's, so it can never hold more.
+
+export interface AgentResources {
+  target: Target | undefined;
+  toolsets: readonly Toolset[];
+  tools: ReadonlyMap<string, Tool>;
+  /** As it would be for a run that began now. A `brief` one has the instructions of its `toolsets` alone. */
+  system(brief?: Pick<AgentResources, 'toolsets'>): Promise<string>;
+  models(): Promise<Models>;
+  summaryModel(): Promise<Model | undefined>;
+}
+
+export const namesTool = (pattern: string, { name }: Tool): boolean =>
+  matchesWildcard(pattern.toLowerCase(), name.toLowerCase());
+
+export async function childResources(
+  config: AgentConfig,
+  parent: AgentResources,
+  lineage: Ancestry,
+  settings: RunSettings,
+): Promise<AgentResources> {
+  const { toolsets } = parent;
+  const type = config.subagentTypes?.get(lineage.type);
+  // A type that has gone since the child began must not leave it with more than it had.
+  const kept = type ? type.tools : 'read';
+  const isKept = (tool: Tool): boolean =>
+    kept === 'read' ? tool.readOnly : (kept?.some((name) => namesTool(name, tool)) ?? true);
+  const target = lineage.dir === undefined ? parent.target : await parent.target?.within(lineage.dir);
+  const tools = assembleTools(
+    [...parent.tools.values()]
+      .filter((tool) => isKept(tool) || (tool.name === giveUpTool.name && !tool.external))
+      .filter(({ name }) => name !== TOOL_SEARCH && (name !== SPAWN || lineage.depth < LIMITS.subagentDepth))
+      .map((tool) => target?.tools.find(({ name }) => name === tool.name) ?? tool),
+  );
+  return {
+    target,
+    toolsets,
+    tools,
+    system: (brief) =>
+      promptFor({ target, toolsets, tools }, brief, {
+        instructions: [config.instructions, type?.instructions],
+        name: lineage.name,
+      }),
+    models: once(async () => {
+      const inherited = await parent.models();
+      const own = await type?.model?.(settings);
+      return own
+        ? withPrices([own, ...inherited.slice(1).filter(({ name }) => name !== own.name)], settings)
+        : inherited;
+    }),
+    summaryModel: parent.summaryModel,
+  };
+}
+
+/** `own` is what this agent adds to the instructions of its target and toolsets. */
+export async function promptFor(
+  { target, toolsets, tools }: Pick<AgentResources, 'target' | 'toolsets' | 'tools'>,
+  brief: Pick<AgentResources, 'toolsets'> | undefined,
+  own: Pick<PromptParts, 'instructions' | 'outputSchema' | 'name'>,
+): Promise<string> {
+  return systemPrompt({
+    ...own,
+    isBrief: brief !== undefined,
+    tools: [...tools.keys()],
+    target: await target?.instructions(),
+    instructions: [...(brief?.toolsets ?? toolsets).map((toolset) => toolset.instructions), ...own.instructions],
+  });
+}
+
+export function assembleTools(tools: readonly Tool[]): Map<string, Tool> {
+  const deferred = tools.filter((tool) => tool.deferred);
+  const byName = new Map<string, Tool>();
+  for (const tool of deferred.length > 0 ? [...tools, toolSearch(deferred)] : tools) {
+    if (byName.has(tool.name)) throw new BelayError('usage', `Two tools are called ${tool.name}. Rename yours.`);
+    byName.set(tool.name, tool);
+  }
+  return byName;
+}
+
+export function withPrices(models: Models, { maxCost }: RunSettings): Models {
+  const unpriced = models.find((model) => !model.price && !model.mayReportCost);
+  if (maxCost === undefined || !unpriced) return models;
+  throw new BelayError(
+    'usage',
+    `--max-cost (maxCost) needs a price, and none is known for ${unpriced.name}. Give it in the settings, in dollars ` +
+      `for a million tokens: "prices": {"${unpriced.name}": {"input": 1, "output": 5}}`,
+  );
+}
+
+export function once<T>(make: () => Promise<T>): () => Promise<T> {
+  let made: Promise<T> | undefined;
+  return () => {
+    made ??= make();
+    return made;
+  };
+}
+
+// A small model chooses badly among many tools, and reads slowly. It is shown few, and can search for the rest.
+
+/** Of the target's tools, and as many of the program's own. Both list theirs with the most useful first. */
+const FEW = 6;
+
+/** Goes by the first model, since a run keeps its tools and its prompt through a failover. */
+export async function fitToModel(resources: AgentResources, config: AgentConfig): Promise<AgentResources> {
+  // A model that can't be found is reported where one is needed, and an inspection needs none.
+  const [model] = await resources.models().catch(() => []);
+  if (!model?.isSmall) return resources;
+
+  const all = [...resources.tools.values()].filter(({ name }) => name !== TOOL_BATCH && name !== TOOL_SEARCH);
+  const firstOf = (tools: readonly Tool[] = []): string[] =>
+    tools.flatMap(({ name }) => (resources.tools.has(name) ? name : [])).slice(0, FEW);
+  const shown = [resources.target?.tools, config.tools].flatMap(firstOf);
+  const areFew = all.filter(({ name }) => name !== giveUpTool.name).length <= FEW;
+  const isShown = ({ name }: Tool): boolean => areFew || name === giveUpTool.name || shown.includes(name);
+  const tools = assembleTools(all.map((tool) => (isShown(tool) ? inBrief(tool) : { ...tool, deferred: true })));
+  const toolsets = resources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isShown));
+  return { ...resources, tools, system: () => resources.system({ toolsets }) };
+}
+
+/** The other arguments still work, and a result that calls for one names it. */
+function inBrief(tool: Tool): Tool {
+  const { required, properties } = tool.parameters;
+  if (!tool.brief || !Array.isArray(required) || !isRecord(properties)) return tool;
+  const kept = Object.entries(properties).flatMap(([name, schema]) =>
+    required.includes(name) && isRecord(schema) ? [[name, { type: schema.type }]] : [],
+  );
+  const parameters = { type: 'object', properties: Object.fromEntries(kept), required };
+  return { ...tool, description: tool.brief, parameters };
+}

@@ -1,0 +1,51 @@
+// The root agent's tools and prompt. A subagent's are cut from these.
+
+import type { Tool } from '../core/ports/tool.ts';
+import { jsonSchemaOf } from '../core/schema.ts';
+import type { RunSettings } from '../core/settings.ts';
+import { matchesWildcard } from '../util/text.ts';
+import { AGENT_LIST, AGENT_STATUS } from './builtin/agent-status.ts';
+import { agentTools } from './builtin/agents.ts';
+import { askUser, giveUpTool, toolBatch, wait } from './builtin/basic-tools.ts';
+import { deferIfMany } from './builtin/tool-search.ts';
+import type { AgentConfig, SharedResources } from './config.ts';
+import { type AgentResources, assembleTools, namesTool, once, promptFor, withPrices } from './resources.ts';
+
+export function rootResources(
+  config: AgentConfig,
+  sharedResources: SharedResources,
+  settings: RunSettings,
+): AgentResources {
+  const { target } = sharedResources;
+  const { instructions, output, ask, subagentTypes, deny } = config;
+  const denied = deny.some((name) => matchesWildcard(name, AGENT_LIST)) ? [...deny, AGENT_STATUS] : deny;
+  const isOffered = (tool: Tool): boolean => !denied.some((name) => namesTool(name, tool));
+  // Denying all of a toolset's tools turns off its instructions and background too.
+  const toolsets = sharedResources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isOffered));
+  const tools = assembleTools(
+    [
+      ...(target ? [...target.tools, toolBatch, wait] : []),
+      ...(ask ? [askUser] : []),
+      // A program's own tool of that name wins.
+      ...(config.mayGiveUp && !config.tools.some(({ name }) => name === giveUpTool.name) ? [giveUpTool] : []),
+      ...(subagentTypes ? agentTools(subagentTypes) : []),
+      ...deferIfMany(config.tools.map((tool) => ({ ...tool, external: true }))),
+      ...toolsets.flatMap((toolset) => deferIfMany(toolset.tools)),
+    ].filter(isOffered),
+  );
+  return {
+    target,
+    toolsets,
+    tools,
+    system: async (brief) =>
+      promptFor({ target, toolsets, tools }, brief, {
+        instructions: [instructions],
+        outputSchema: output && jsonSchemaOf(output),
+      }),
+    models: once(async () => withPrices(await config.models(settings), settings)),
+    summaryModel: once(async () => {
+      const model = await config.summaryModel?.(settings);
+      return model && withPrices([model], settings)[0];
+    }),
+  };
+}

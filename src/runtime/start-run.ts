@@ -1,0 +1,50 @@
+// How a run begins: with a person's task, or with mail for an idle agent.
+import { randomUUID } from 'node:crypto';
+import { type CaptureRef, type Event, FORMAT, type IncomingMessage } from '../core/events.ts';
+import { sanitize } from '../core/redaction.ts';
+import { jsonSchemaOf } from '../core/schema.ts';
+import { queuedMessagesFor } from '../core/session-tree.ts';
+import { runOf, type SessionState } from '../core/state.ts';
+import { fingerprint } from '../util/hash.ts';
+import { buildCapture, continueCapture, readCapture, writeCapture } from './capture.ts';
+import type { OpenTree } from './tree.ts';
+
+export async function openRun(tree: OpenTree, state: SessionState, input: IncomingMessage): Promise<void> {
+  const number = state.runs.length + 1;
+  const isNewTask = input.from.kind === 'user';
+  const previous = isNewTask ? undefined : state.runs.at(-1)?.capture;
+  const ownership = await tree.ownershipOf(state);
+  const capture = previous ?? (await newCapture(tree, state, number, input));
+  const task = isNewTask ? number : runOf(tree.root).task;
+  const birth: Event[] =
+    state.seq === 0 ? [{ type: 'session_started', format: FORMAT, nonce: randomUUID(), lineage: state.lineage }] : [];
+  await tree
+    .journalOf(state)
+    .commit([...birth, { type: 'run_started', run: number, task, capture, input, ...ownership }]);
+}
+
+async function newCapture(
+  tree: OpenTree,
+  state: SessionState,
+  run: number,
+  input: IncomingMessage,
+): Promise<CaptureRef> {
+  const capture = await buildCapture(await tree.resourcesOf(state), input, tree.settings);
+  const { services, config } = tree.invocation;
+  const authored = fingerprint(JSON.stringify([config.instructions, config.output && jsonSchemaOf(config.output)]));
+  const last = state.runs.at(-1)?.capture;
+  // A new run is the way out of a damaged capture, so it does without one.
+  const previous = last && (await readCapture(services.store, state.id, last).catch(() => undefined));
+  return writeCapture(
+    services,
+    state.id,
+    run,
+    continueCapture(previous, sanitize({ ...capture, authored }, services.redactor)),
+  );
+}
+
+/** The oldest message opens the run, and the rest join it. */
+export async function wakeAgent(tree: OpenTree, state: SessionState): Promise<void> {
+  const [first] = queuedMessagesFor(tree.sessions, state);
+  if (first) await openRun(tree, state, first.message);
+}

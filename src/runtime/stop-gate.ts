@@ -1,0 +1,133 @@
+// The stop gate: what a final answer must pass before the run completes or a parent hears of it.
+import type { CheckVerdict, Event } from '../core/events.ts';
+import type { Pause } from '../core/outcome.ts';
+import { pluralize } from '../util/text.ts';
+import { passesOriginalChecks } from './changed-checks.ts';
+import type { RunContext } from './context.ts';
+import { endRun } from './end-run.ts';
+import { runHooks } from './hooks.ts';
+import { readAnswer } from './result.ts';
+import {
+  attributedChanges,
+  describeCheckFailure,
+  recordBackgroundChanges,
+  runVerifier,
+  type Verifier,
+} from './verify.ts';
+
+const DEFAULT_BLOCKS_IN_ROW = 8;
+const BLOCKS_IN_RUN = 25;
+const DEFAULT_VERIFY_SECONDS = 1800;
+const ERRORS_LISTED = 20;
+
+/**
+ * Undefined where the check doesn't apply. `hopeless` where no work of the model's could make it pass. With a `pause`,
+ * the model is sent back only once, and then a person decides.
+ */
+type Check = (
+  ctx: RunContext,
+  answer: string,
+) => Promise<(CheckVerdict & { hopeless?: true; pause?: Pause }) | undefined>;
+
+export async function checkAnswer(ctx: RunContext, answer: string): Promise<void> {
+  const { blocks } = ctx.run;
+  const { stopBlockCap = DEFAULT_BLOCKS_IN_ROW } = ctx.tree.settings;
+  const maySendBack = blocks.inRow < stopBlockCap && blocks.total < BLOCKS_IN_RUN;
+  const verdicts: CheckVerdict[] = [];
+  for (const check of [
+    fitsSchema,
+    brokeNothing,
+    verifies,
+    brokeNothingMeanwhile,
+    verifiesWithOldChecks,
+    ...(maySendBack ? [hooksAgree] : []),
+  ]) {
+    const checked = await check(ctx, answer);
+    if (!checked) continue;
+    const { hopeless, pause, ...verdict } = checked;
+    const { by, passed, reason = '' } = verdict;
+    verdicts.push(verdict);
+    if (passed) continue;
+
+    if (maySendBack && !hopeless && !(pause && ctx.run.checks?.sentBack)) {
+      const event: Event = { type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` };
+      await ctx.journal.commit(event);
+      return ctx.announce(event);
+    }
+    if (pause) {
+      return ctx.journal.commit([
+        { type: 'answer_checked', verdicts },
+        { type: 'run_suspended', pause },
+      ]);
+    }
+    const sentBack = blocks.total > 0 ? `The model was sent back ${pluralize(blocks.total, 'time')}. ` : '';
+    return endRun(ctx, { outcome: 'failed', reason: by, message: sentBack + reason }, [
+      { type: 'answer_checked', verdicts },
+    ]);
+  }
+  if (!maySendBack && ctx.config.hooks.stop?.length) {
+    ctx.warn('The stop hooks were not asked about this answer: the model had been sent back as often as allowed.');
+  }
+  await endRun(ctx, { outcome: 'completed' }, verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : []);
+  if (!ctx.state.lineage) await ctx.resources.target?.endWatches?.();
+}
+
+const fitsSchema: Check = async ({ config: { output }, state }, answer) => {
+  if (!output || state.lineage) return undefined;
+  const read = await readAnswer(output, answer);
+  if ('value' in read) return { by: 'schema', passed: true };
+  return {
+    by: 'schema',
+    passed: false,
+    reason: `The answer must be JSON alone that fits the schema, and ${read.problems}.`,
+  };
+};
+
+const brokeNothing: Check = async (ctx) => {
+  await recordBackgroundChanges(ctx);
+  const changes = attributedChanges(ctx);
+  if (!ctx.resources.target || changes.length === 0) return undefined;
+  const damage = await ctx.resources.target.regressions(changes);
+  if (damage.length === 0) return { by: 'regression', passed: true };
+  const lines = damage
+    .slice(0, ERRORS_LISTED)
+    .map(({ path, line, message }) => `${path}${line ? `:${line}` : ''}: ${message}`);
+  const reason = `The run leaves ${pluralize(damage.length, 'new critical error')}:\n${lines.join('\n')}`;
+  return { by: 'regression', passed: false, reason };
+};
+
+/** `verify` may change things, and a background process may bide its time until then. */
+const brokeNothingMeanwhile: Check = async (ctx, answer) => {
+  if (ctx.tree.settings.verify === undefined) return undefined;
+  const checkChanged = ctx.run.changes.at(-1)?.changes.some(({ duringCheck }) => duringCheck);
+  if (!checkChanged && !(await recordBackgroundChanges(ctx))) return undefined;
+  const verdict = await brokeNothing(ctx, answer);
+  return verdict?.passed ? undefined : verdict;
+};
+
+function verifierOf({ tree, state }: RunContext, answer: string): Verifier | undefined {
+  const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = tree.settings;
+  return line === undefined || state.lineage ? undefined : { line, stdin: answer, timeoutMs: verifyTimeout * 1000 };
+}
+
+const verifies: Check = async (ctx, answer) => {
+  const verifier = verifierOf(ctx, answer);
+  if (!verifier) return undefined;
+  const result = await runVerifier(ctx, verifier);
+  const failure = describeCheckFailure(verifier, result);
+  if (!failure) return { by: 'verify', passed: true };
+  const reason = `The check \`${verifier.line}\` ${failure}`;
+  return { by: 'verify', passed: false, reason, ...(result.ended === 'unstartable' && { hopeless: true }) };
+};
+
+const verifiesWithOldChecks: Check = async (ctx, answer) => {
+  const verifier = verifierOf(ctx, answer);
+  if (!verifier || ctx.tree.settings.allowCheckChanges) return undefined;
+  const verdict = await passesOriginalChecks(ctx, verifier);
+  return (verdict?.passed && (await brokeNothingMeanwhile(ctx, answer))) || verdict;
+};
+
+const hooksAgree: Check = async (ctx, answer) => {
+  const verdict = await runHooks(ctx, ctx.config.hooks.stop, { answer, blocks: ctx.run.blocks.inRow });
+  return verdict && { by: 'hook', ...verdict };
+};

@@ -1,0 +1,155 @@
+// Finds the `.env` files of a workspace, and tells the redactor of the secrets in them as the files come and change.
+import { existsSync, readdirSync, readFileSync, type Stats, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { LIMITS } from '../core/limits.ts';
+import type { TargetHost } from '../core/ports/target.ts';
+import { type Secret, secretsIn } from '../core/redaction.ts';
+import { decode, encodingOf } from './encoding.ts';
+
+/** The two JSON files set variables and headers for MCP servers. */
+const ENV_FILE = /^(\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars|\.mcp\.json|belay\.json)$/i;
+const SOURCE_FILE = /\.([cm]?[jt]s|py|rb|md)$/i;
+/** These hold other people's files, and most of a project's folders. */
+const UNSEARCHED = new Set(['.git', 'node_modules', 'site-packages', '__pycache__', '.cache']);
+const MOST_FOLDERS = 20_000;
+/** File systems round their times, so what changed this recently may change again and keep its time. */
+const RECENT_MS = 2000;
+
+/**
+ * An assignment, even one that is commented out or lies within the quotes of another. `util.parseEnv` would drop those,
+ * and the first of two with one name, and gives values otherwise than they are spelt in the file.
+ */
+const ASSIGNMENT =
+  /^[ \t#]*(?:(?:export|set)[ \t]+)?([\w.-]+)[ \t]*(?:=|: )[ \t]*(?=(?:"((?:\\[\s\S]|[^"\\])*)"|'([^']*)'|`([^`]*)`)[ \t;]*(?:#.*)?$|(.*))/gm;
+
+// Not parsed, as such a file may have comments or be broken, and a parser would be loaded for every run.
+const JSON_VARIABLES = /"(?:env|headers)"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*|"url"\s*:.*/g;
+const JSON_PAIR = /"([\w.-]+)"\s*:\s*"((?:\\.|[^"\\])*)"/g;
+
+export function isEnvFile(path: string): boolean {
+  return ENV_FILE.test(basename(path)) && !SOURCE_FILE.test(path);
+}
+
+export function secretsInEnvFile(bytes: Buffer): Secret[] {
+  const encoding = encodingOf(bytes);
+  const secrets = secretsIn(variablesIn(encoding ? decode(bytes, encoding) : bytes.toString().replaceAll('\0', '')));
+  if (encoding?.name === 'utf-8') return secrets;
+  // The output of `cat` is read as UTF-8, whatever the file is in. UTF-16 then has a NUL between its letters.
+  if (encoding?.name === 'legacy') return [...secrets, ...secretsIn(variablesIn(bytes.toString()))];
+  const asPrinted = (value: string): string => Buffer.from(value, 'utf16le').subarray(0, -1).toString();
+  const spaced = secrets.map((secret) => ({ ...secret, value: asPrinted(secret.value), isDistinctive: true }));
+  return [...secrets, ...spaced];
+}
+
+function* variablesIn(text: string): Generator<[string, string]> {
+  for (const [, name = '', value = ''] of text.match(JSON_VARIABLES)?.join('\n').matchAll(JSON_PAIR) ?? []) {
+    yield [name, value.replace(/^.*\$\{.*\}/, '')];
+  }
+  for (const [, name = '', double, single, backticked, bare = ''] of text.matchAll(ASSIGNMENT)) {
+    const quoted = double ?? single ?? backticked;
+    if (quoted !== undefined) yield [name, quoted];
+    else {
+      const value = bare.replace(/(^|\s)#.*/, '').replace(/^["']/, '');
+      yield [name, value];
+      // A shell reads `a#b` whole, and dotenv as `a`.
+      if (value.includes('#')) yield [name, value.replace(/#.*/, '')];
+    }
+  }
+}
+
+interface Listing {
+  stamp: string | undefined;
+  folders: string[];
+  envFiles: string[];
+}
+
+export class EnvFiles {
+  readonly #roots: readonly string[];
+  readonly #host: TargetHost;
+  readonly #listings = new Map<string, Listing>();
+  readonly #stamps = new Map<string, string | undefined>();
+  #hasWarned = false;
+
+  constructor(roots: readonly string[], host: TargetHost) {
+    this.#roots = roots;
+    this.#host = host;
+    for (const root of roots) host.redactor.spare(root);
+  }
+
+  /** Looks in every folder, the nearest first. One that hasn't changed since the last search costs one `stat`. */
+  search(): void {
+    for (const folder of this.#roots.flatMap(parentsInRepository)) this.#look(folder);
+    const folders = new Set(this.#roots);
+    for (const folder of folders) {
+      for (const inner of this.#look(folder)) {
+        if (folders.size < MOST_FOLDERS) folders.add(inner);
+        else this.#warnOfSize();
+      }
+    }
+  }
+
+  /** Reads those of the files found so far that have changed. */
+  refresh(): void {
+    for (const path of this.#stamps.keys()) this.notice(path);
+  }
+
+  /** Reads the file if it is a `.env` file that is new or has changed. */
+  notice(path: string, { byModel = false } = {}): void {
+    if (!isEnvFile(path)) return;
+    try {
+      const stats = statSync(path);
+      const stamp = stampOf(stats);
+      if (!stats.isFile() || stats.size > LIMITS.editedFileBytes || (stamp && stamp === this.#stamps.get(path))) return;
+      this.#host.redactor.learn(secretsInEnvFile(readFileSync(path)), { byModel });
+      this.#stamps.set(path, stamp);
+    } catch {
+      // What Belay can't read, its tools can't show.
+    }
+  }
+
+  /** Notices the files in a folder, and gives the folders in it. */
+  #look(folder: string): string[] {
+    try {
+      const stamp = stampOf(statSync(folder));
+      let listing = this.#listings.get(folder);
+      if (!stamp || stamp !== listing?.stamp) {
+        listing = { stamp, folders: [], envFiles: [] };
+        for (const entry of readdirSync(folder, { withFileTypes: true })) {
+          if (entry.isDirectory()) {
+            const path = join(folder, entry.name);
+            if (!UNSEARCHED.has(entry.name) && path !== this.#host.home) listing.folders.push(path);
+          } else if (ENV_FILE.test(entry.name)) listing.envFiles.push(join(folder, entry.name));
+        }
+        this.#listings.set(folder, listing);
+      }
+      for (const path of listing.envFiles) this.notice(path);
+      return listing.folders;
+    } catch {
+      return [];
+    }
+  }
+
+  #warnOfSize(): void {
+    if (this.#hasWarned) return;
+    this.#hasWarned = true;
+    this.#host.warn(
+      `Belay looks for .env files in the nearest ${MOST_FOLDERS} folders only, so a command could print a secret ` +
+        'from a deeper one. Give a narrower --dir.',
+    );
+  }
+}
+
+/** Undefined where it can't yet be trusted to change with the content. */
+function stampOf({ ino, size, ctimeMs }: Stats): string | undefined {
+  return Date.now() - ctimeMs > RECENT_MS ? `${ino} ${size} ${ctimeMs}` : undefined;
+}
+
+/** A package of a monorepo uses the `.env` at its top. */
+function parentsInRepository(root: string): string[] {
+  const parents: string[] = [];
+  for (let folder = root; !existsSync(join(folder, '.git')); folder = dirname(folder)) {
+    if (dirname(folder) === folder) return [];
+    parents.push(dirname(folder));
+  }
+  return parents;
+}

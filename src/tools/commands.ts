@@ -1,0 +1,103 @@
+// Commands are prompts with arguments, one Markdown file each.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { BelayError, messageOf } from '../core/errors.ts';
+import { descriptionOf, entriesIn, MARKDOWN, readMarkdown, textField } from '../system/markdown-file.ts';
+import { oneLine } from '../util/text.ts';
+import { type SourceRoots, sourceDirectories } from './source-directories.ts';
+
+export interface SlashCommand {
+  /** In lower case, without the slash. */
+  name: string;
+  description: string;
+  /** Such as `<file> [focus]`. Empty where the file gives none. */
+  argumentHint: string;
+  expand(args: string): string;
+}
+
+const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]*$/u;
+/** `$10` and `$1.50` are prices, and `\$1` is a dollar sign. */
+const PLACEHOLDER = /(\\?)\$(ARGUMENTS\b|\{ARGUMENTS\}|[1-9](?![.,]?\d))/g;
+const ARGUMENT = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|“([^”]*)”(?!\S)|(\S+)/g;
+
+/** Sorted by name: the shipped ones, the target's, the user's and the workspace's. A broken file is skipped. */
+export async function loadCommands(sources: SourceRoots): Promise<SlashCommand[]> {
+  const commands = new Map<string, SlashCommand>();
+  for (const { folder, resolve } of sourceDirectories('commands', sources)) {
+    for (const entry of entriesIn(folder, sources.warn).filter((name) => MARKDOWN.test(name))) {
+      try {
+        const path = join(folder, entry);
+        resolve(path);
+        const command = await readCommand(path, entry.replace(MARKDOWN, ''));
+        commands.set(command.name, command);
+      } catch (error) {
+        sources.warn(`${messageOf(error)} This command is skipped.`);
+      }
+    }
+  }
+  return [...commands.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** The command that a message calls. Undefined for any other message, such as one that begins with `/etc/hosts`. */
+export function parseSlashCommand(message: string): { name: string; args: string } | undefined {
+  const [start = '', word = ''] = /^\s*\/(\S+)/.exec(message) ?? [];
+  return NAME.test(word) ? { name: nameOf(word), args: message.slice(start.length).trim() } : undefined;
+}
+
+/** The prompt of the command that a task calls, or else the task itself. Throws a usage error for an unknown command. */
+export async function expandTask(task: string, sources: SourceRoots): Promise<string> {
+  const call = parseSlashCommand(task);
+  if (!call) return task;
+  const commands = await loadCommands(sources);
+  const command = commands.find(({ name }) => name === call.name);
+  if (command) return command.expand(call.args);
+  // As in "/tmp is full".
+  const [path = ''] = task.trimStart().split(/\s/, 1);
+  if (existsSync(path)) return task;
+  const known = oneLine(commands.map(({ name }) => `/${name}`).join(', '), 1000);
+  throw new BelayError(
+    'usage',
+    `There is no command ${oneLine(path)}. There are: ${known}. If you meant a task, begin it with another word.`,
+  );
+}
+
+const nameOf = (text: string): string => text.trim().normalize('NFC').toLowerCase().replace(/\s+/g, '-');
+
+async function readCommand(path: string, fileName: string): Promise<SlashCommand> {
+  const name = nameOf(fileName);
+  if (!NAME.test(name)) throw new BelayError('usage', `${path} can't be called. Name it with letters, digits, - or _.`);
+  const file = await readMarkdown(path);
+  if (!file.body)
+    throw new BelayError('usage', `${file.placeOf()} it has no prompt. Write one below the front matter.`);
+  return {
+    name,
+    description: oneLine(descriptionOf(file), 300),
+    argumentHint: oneLine(textField(file, 'argument-hint') ?? textField(file, 'argument_hint') ?? ''),
+    expand: (args) => expand(file.body, args.trim()),
+  };
+}
+
+/** In one pass, so that an argument stays text. Arguments that no placeholder takes are added at the end. */
+function expand(prompt: string, args: string): string {
+  const words = [...args.matchAll(ARGUMENT)];
+  const taken = new Set<number>();
+  let tookAll = false;
+  const filled = prompt.replace(PLACEHOLDER, (_, escaped: string, name: string) => {
+    if (escaped) return `$${name}`;
+    if (name.includes('ARGUMENTS')) {
+      tookAll = true;
+      return args;
+    }
+    taken.add(Number(name) - 1);
+    return words[Number(name) - 1]?.slice(1).find((part) => part !== undefined) ?? '';
+  });
+  // Each word keeps the space before it, as they may be lines of code.
+  const left = words
+    .map(({ 0: word, index }, at) => {
+      const previous = words[at - 1];
+      return taken.has(at) ? '' : args.slice(previous ? previous.index + previous[0].length : 0, index + word.length);
+    })
+    .join('')
+    .trimStart();
+  return tookAll || !left ? filled : `${filled}\n\n${left}`;
+}

@@ -1,0 +1,271 @@
+// Connects to an MCP server over its transport, and explains failures.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  Client,
+  isJSONRPCRequest,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  SSEClientTransport,
+  SseError,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import * as z from 'zod';
+import manifest from '../../../package.json' with { type: 'json' };
+import { codeOf, messageOf } from '../../core/errors.ts';
+import { LIMITS, LONGEST_TIMER_MS } from '../../core/limits.ts';
+import type { ProcessIdentity } from '../../core/ports/process.ts';
+import { endTree, newCommandMark, withMark } from '../../exec/processes.ts';
+import { identifyProcess, isAlive } from '../../system/identity.ts';
+import { connectionAdvice, proxiedFetch } from '../../system/network.ts';
+import { startTimeout, type Timeout } from '../../system/suspension.ts';
+import type { JsonObject } from '../../util/json.ts';
+import { formatDuration, oneLine, tail } from '../../util/text.ts';
+import type { HttpAddress, McpAddress, StdioAddress } from './address.ts';
+
+// One life of a server: from its start and its list of tools to its end.
+
+const MOST_PAGES = 100;
+/** However much progress a call reports. */
+const LONGEST_CALL_MS = 30 * 60_000;
+/** The client's own timers would go on counting while Belay is suspended. */
+const UNTIMED = { timeout: LONGEST_TIMER_MS };
+
+// The client's own schemas refuse a whole list for one odd tool, and a result whose effect has already happened.
+const page = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
+const anyResult = z.looseObject({});
+
+export class McpConnection {
+  readonly channel: McpTransport;
+  /** As the server listed them, unchecked. */
+  readonly tools: unknown[] = [];
+  isOpen = false;
+  readonly #client = new Client({ name: 'belay', version: manifest.version });
+  #ending: Promise<void> | undefined;
+
+  constructor(address: McpAddress) {
+    this.channel = openTransport(address);
+    this.#client.onclose = () => {
+      this.isOpen = false;
+    };
+    // Over SSE the session is the stream, so no answer can come once that has broken.
+    this.#client.onerror = (error) => {
+      if (this.isOpen && error instanceof SseError) void this.end();
+    };
+  }
+
+  get instructions(): string | undefined {
+    return this.#client.getInstructions();
+  }
+
+  /** One deadline covers the start and every page of the list. */
+  async open(timeoutMs: number): Promise<void> {
+    await within(timeoutMs, () => this.#greet());
+    this.isOpen = true;
+  }
+
+  call(name: string, args: JsonObject, timeoutMs: number, signal: AbortSignal): Promise<Record<string, unknown>> {
+    return within(Math.max(timeoutMs, LONGEST_CALL_MS), (tooLong) =>
+      within(timeoutMs, (tooQuiet, timeout) =>
+        this.#client.request({ method: 'tools/call', params: { name, arguments: args } }, anyResult, {
+          ...UNTIMED,
+          signal: AbortSignal.any([signal, tooLong, tooQuiet]),
+          onprogress: timeout.restart,
+        }),
+      ),
+    );
+  }
+
+  async ping(timeoutMs: number): Promise<void> {
+    await within(timeoutMs, (signal) => this.#client.ping({ ...UNTIMED, signal }));
+  }
+
+  end(): Promise<void> {
+    this.isOpen = false;
+    this.#ending ??= this.channel.end();
+    return this.#ending;
+  }
+
+  async #greet(): Promise<void> {
+    await this.#client.connect(this.channel.transport, UNTIMED);
+    if (!this.#client.getServerCapabilities()?.tools) return;
+    const seen = new Set<string>();
+    let cursor: string | undefined;
+    do {
+      if (cursor) seen.add(cursor);
+      const listed = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, UNTIMED);
+      for (const tool of listed.tools) this.tools.push(tool);
+      cursor = listed.nextCursor ?? undefined;
+    } while (cursor && !seen.has(cursor) && seen.size < MOST_PAGES);
+  }
+}
+
+/** Fails after `ms` awake, with the client's own error for a time-out, and then aborts the signal of `work`. */
+function within<T>(ms: number, work: (signal: AbortSignal, timeout: Timeout) => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const late = new AbortController();
+    const timeout = startTimeout(ms, () => {
+      late.abort(new SdkError(SdkErrorCode.RequestTimeout, 'Request timed out'));
+      reject(late.signal.reason);
+    });
+    work(late.signal, timeout).then(resolve, reject).finally(timeout.cancel);
+  });
+}
+
+// The two ways to a server: a child process, or HTTP.
+
+/** More than is ever shown, so that a secret is hidden before the text is cut. */
+const KEPT_STDERR_CHARS = 20_000;
+/** For each of the steps of a farewell. A person may be waiting for a stop. */
+const GRACE_MS = 200;
+
+interface McpTransport {
+  readonly transport: Transport;
+  process(): ProcessIdentity | undefined;
+  stderr(): string;
+  /** Leaves nothing behind, not even what the server started. */
+  end(): Promise<void>;
+}
+
+function openTransport(address: McpAddress): McpTransport {
+  return address.type === 'stdio' ? childWire(address) : httpWire(address);
+}
+
+const children = new Set<ProcessIdentity>();
+
+/** `process.exit` waits for nothing, so this is all that can still be done. */
+function killChildren(): void {
+  for (const child of children) if (isAlive(child)) process.kill(child.pid, 'SIGKILL');
+}
+
+function childWire({ command, args, cwd, env }: StdioAddress): McpTransport {
+  const mark = newCommandMark('mcp');
+  let identity: ProcessIdentity | undefined;
+  let stderr = '';
+
+  class Child extends StdioClientTransport {
+    override start(): Promise<void> {
+      const starting = super.start();
+      identity = this.pid === null ? undefined : identifyProcess(this.pid);
+      if (identity && children.add(identity).size === 1) process.on('exit', killChildren);
+      return starting;
+    }
+  }
+  const transport = new Child({
+    ...{ command, args, cwd },
+    env: withMark(env, mark) as Record<string, string>,
+    stderr: 'pipe',
+    // Base64 makes the largest image that a model takes a third longer.
+    maxBufferSize: 2 * LIMITS.attachmentBytes,
+  });
+  const decoder = new TextDecoder();
+  transport.stderr?.on('data', (bytes: Buffer) => {
+    stderr = tail(stderr + decoder.decode(bytes, { stream: true }), KEPT_STDERR_CHARS);
+  });
+
+  return {
+    transport,
+    process: () => identity,
+    stderr: () => stderr,
+    async end() {
+      // The end of its input asks it to leave.
+      await Promise.race([transport.close(), sleep(GRACE_MS)]);
+      await endTree(mark, identity ? [identity] : [], GRACE_MS);
+      if (identity && children.delete(identity) && children.size === 0) process.off('exit', killChildren);
+    },
+  };
+}
+
+/** Where a response ends for good without its result, the client would wait out the whole time. This tells it. */
+class Streams extends StreamableHTTPClientTransport {
+  override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
+    if (!isJSONRPCRequest(message)) return super.send(message, options);
+    const error = { code: STREAM_ENDED, message: 'its response ended without a result' };
+    // The client ignores a second answer to a request that has had one.
+    const onRequestStreamEnd = (): void => this.onmessage?.({ jsonrpc: '2.0', id: message.id, error });
+    return super.send(message, { ...options, onRequestStreamEnd });
+  }
+}
+
+function httpWire({ type, url, headers }: HttpAddress): McpTransport {
+  const options = { requestInit: { headers }, fetch: proxiedFetch };
+  const transport = type === 'sse' ? new SSEClientTransport(url, options) : new Streams(url, options);
+  return {
+    transport,
+    process: () => undefined,
+    stderr: () => '',
+    async end() {
+      if ('terminateSession' in transport)
+        await Promise.race([transport.terminateSession().catch(() => {}), sleep(GRACE_MS)]);
+      await transport.close();
+    },
+  };
+}
+
+// What an error of the MCP client says about a request: how far it got, and what to tell a person.
+
+/** The code of an error that stands in for an answer, and that no server sent. */
+const STREAM_ENDED = -1_000_001;
+
+export interface McpFailure {
+  /**
+   * - `answered`: the server refused the request, and is fine.
+   * - `unsent`: the request never reached a tool.
+   * - `timed_out`, `cut`: it left, and nobody knows what came of it.
+   */
+  reach: 'answered' | 'unsent' | 'timed_out' | 'cut';
+  /** Completes "The MCP server …". */
+  problem: string;
+}
+
+export function classifyMcpError(error: unknown, address: McpAddress, timeoutMs: number): McpFailure {
+  const root = rootOf(error);
+  const code = codeOf(root) ?? '';
+  const { syscall = '' } = root as NodeJS.ErrnoException;
+  const status = statusOf(error);
+  const detail = oneLine(messageOf(root) || code, 1000);
+  const advice = connectionAdvice(error);
+
+  if (error instanceof ProtocolError && error.code !== STREAM_ENDED)
+    return { reach: 'answered', problem: `answered with an error: ${detail}` };
+  if (code === SdkErrorCode.RequestTimeout)
+    return { reach: 'timed_out', problem: `gave no answer in ${formatDuration(timeoutMs)}` };
+  if (address.type === 'stdio') {
+    if (syscall.startsWith('spawn')) return { reach: 'unsent', problem: unstartable(address.command, code) };
+    if (code === SdkErrorCode.ConnectionClosed) return { reach: 'cut', problem: 'exited' };
+  } else if (advice) {
+    return {
+      reach: 'unsent',
+      problem: `can't be reached at ${address.url.origin} (${detail}). ${advice.slice(0, -1)}`,
+    };
+  } else if (status === 401 || status === 403) {
+    return { reach: 'unsent', problem: `refused our credentials (HTTP ${status}). Check the token in its "headers"` };
+  } else if (status) {
+    const problem = `answered with HTTP ${status} at ${address.url.origin}: ${oneLine(detail, 200)}`;
+    return { reach: status < 500 ? 'unsent' : 'cut', problem };
+  } else if (/^(connect|getaddrinfo)$/.test(syscall) || /ECONNREFUSED|CONNECT_TIMEOUT|CERT/.test(code)) {
+    const problem = `can't be reached at ${address.url.origin} (${code}). Check that it runs, and its "url"`;
+    return { reach: 'unsent', problem };
+  }
+  return { reach: code === SdkErrorCode.NotConnected ? 'unsent' : 'cut', problem: `broke off (${detail})` };
+}
+
+function unstartable(command: string, code: string): string {
+  const cure = /\s/.test(command) ? 'Its arguments belong in "args"' : 'Install it, or give its full path';
+  return code === 'ENOENT'
+    ? `can't be started, as there is no program ${JSON.stringify(command)}. ${cure}`
+    : `can't be started, as ${JSON.stringify(command)} can't be run (${code})`;
+}
+
+function rootOf(error: unknown): unknown {
+  return error instanceof Error && error.cause instanceof Error ? rootOf(error.cause) : error;
+}
+
+function statusOf(error: unknown): number | undefined {
+  const { status, name } = error as { status?: unknown; name?: unknown };
+  if (name === 'UnauthorizedError') return 401;
+  return typeof status === 'number' ? status : undefined;
+}

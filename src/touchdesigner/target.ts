@@ -1,0 +1,113 @@
+// Opens TouchDesigner as a target.
+
+import { realpathSync, statSync } from 'node:fs';
+import * as z from 'zod';
+import { BelayError, checkOptionsOf, ToolError } from '../core/errors.ts';
+import type { Change, Target, TargetHost, UndoReport } from '../core/ports/target.ts';
+import { secretsIn } from '../core/redaction.ts';
+import { childEnvironment } from '../exec/environment.ts';
+import { runShell } from '../exec/shell.ts';
+import { EnvFiles } from '../system/env-files.ts';
+import { type BridgeClient, connectionFor, createClient, withRetries } from './client.ts';
+import { changesIn, netChanges, operatorPathOf, storeChange, withoutRoot } from './history.ts';
+import type { TouchDesignerOptions } from './index.ts';
+import type { BridgeRules } from './protocol.ts';
+import { toolsFor } from './tools.ts';
+import { transactOnBridge } from './transaction.ts';
+
+const OPTIONS = z
+  .strictObject({
+    dir: z.string(),
+    port: z.number(),
+    timeout: z.number(),
+    protect: z.array(z.string()),
+    rollback: z.boolean(),
+    passEnv: z.array(z.string()),
+  } satisfies Record<keyof TouchDesignerOptions, z.ZodType>)
+  .partial();
+
+export function openTarget(host: TargetHost, options: TouchDesignerOptions): Target {
+  checkOptionsOf('touchdesigner', OPTIONS, options);
+  const { dir = '.', protect = [], rollback = true, passEnv } = options;
+  if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new BelayError('usage', `Can't run checks and hooks in "${dir}" (--dir): it is not a folder.`);
+  }
+  const location = realpathSync.native(dir);
+  const connection = connectionFor(host.home, options);
+  const ask = createClient(connection, host.warn);
+  const insist = withRetries(ask);
+  const rules = { protect: protect.filter(Boolean), rollback };
+  const { blobs, redactor } = host;
+  redactor.learn(secretsIn([['token', connection.token]]));
+  const envFiles = new EnvFiles([location], host);
+  envFiles.search();
+
+  return {
+    name: 'touchdesigner',
+    location,
+    protect: rules.protect,
+    tools: toolsFor(ask),
+    instructions: async () => instructionsFor(rules),
+    transact: (batch) => transactOnBridge(ask, blobs, rules, batch),
+    regressions: async (changes) => insist('regressions', { changes: await netChanges(blobs, changes), ...rules }),
+    async fingerprints(paths) {
+      const found = await insist('fingerprints', { paths: paths.map((path) => `/${path}`) });
+      return Object.fromEntries(paths.map((path, at) => [path, found[at] ?? '']));
+    },
+    diff: async (changes) =>
+      redactor.redact((await import('./diff.ts')).diffOperators(await netChanges(blobs, changes))),
+    undo: (changes, confirm) => undo(insist, host, changes, confirm),
+    runCommand: (command) =>
+      runShell(command, {
+        cwd: location,
+        env: childEnvironment(host.secretVariables, passEnv),
+        redactor,
+        findSecrets: () => envFiles.search(),
+      }),
+    within() {
+      throw new ToolError('In TouchDesigner every agent works on the whole project. Leave out dir.');
+    },
+  };
+}
+
+async function undo(
+  ask: BridgeClient,
+  { blobs }: TargetHost,
+  stored: readonly Change[],
+  confirm: Parameters<Target['undo']>[1],
+): Promise<UndoReport> {
+  const net = await netChanges(blobs, stored);
+  const scripted = net.filter((change) => change.scripted).map((change) => withoutRoot(operatorPathOf(change)));
+  const chosen = new Set(scripted.length > 0 ? await confirm(scripted) : []);
+  const changes = net.filter((change) => !change.scripted || chosen.has(withoutRoot(operatorPathOf(change))));
+  const reason = 'It changed while a script ran, and reverting it was not confirmed.';
+  const declined = scripted.filter((path) => !chosen.has(path)).map((path) => ({ path, reason }));
+  if (changes.length === 0) return { changes: [], conflicts: declined };
+  // A frozen TouchDesigner would carry the undo out once it thaws, with nobody left to record it.
+  await ask('hello', {});
+  const answer = await ask('undo', { changes });
+  const conflicts = answer.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
+  return {
+    changes: changesIn(await storeChange(blobs, answer), answer.changes),
+    conflicts: [...conflicts, ...declined],
+  };
+}
+
+const PRACTICE = `You work in the project that is open in TouchDesigner, through the td_ tools. You have no file tools and no \
+shell. An artist may be working in it at the same time, or running a show.
+- Inspect first, then build, then check td_get_errors, then look with td_screenshot: no errors doesn't mean a picture.
+- Paths are absolute, as in /project1/noise1. Don't guess type or parameter names: list them.
+- Use td_macro where one fits. Put a whole build in one tool_batch: it is one transaction, and one Ctrl-Z for the artist.
+- Prefer any other tool to td_exec_python, which needs approval and is never reverted.
+- Never switch on an output to hardware or a recording, and never save, unless you were asked to.`;
+
+const ROLLBACK = `A batch that leaves Python, an expression or GLSL that doesn't parse or compile is reverted whole. Give \
+allow_errors only for a step that you will mend next. Other errors and warnings are reported and stay: read them.`;
+
+function instructionsFor({ protect, rollback }: BridgeRules): string {
+  return [
+    PRACTICE,
+    rollback ? ROLLBACK : 'Nothing is reverted in this run, so mend what you break.',
+    ...(protect.length > 0 ? [`These operators are protected, and must not change: ${JSON.stringify(protect)}`] : []),
+  ].join('\n\n');
+}

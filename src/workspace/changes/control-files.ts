@@ -1,0 +1,89 @@
+// The files that say what the agent may do, and those that Belay runs unasked. Were they free to write, a model could
+// lift its own limits, or run code with `shell` denied.
+import { statSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { isWithin } from '../../system/paths.ts';
+import { absolutePath, resolveLinks } from '../files/paths.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { listNames } from './file-state.ts';
+
+/** In any folder, since any may be the next run's workspace, and in each spelling that macOS or Windows takes. */
+const SETTINGS = /(^|[\\/])(belay\.json|\.mcp\.json|\.belay[. ]*[\\/]agents)[. ]*($|[\\/:])/iu;
+/** The scripts that `node NAME` and `python -m NAME` find without being told their endings. */
+const NODE_SCRIPT = /\bnode\s+(?:-\S+\s+)*([\w./-]+)/g;
+const PYTHON_MODULE = /\s-m\s*([\w.]+)/g;
+
+/** Whether writing there changes Belay's settings, or a file that a hook or a checker names. `real` has no links. */
+export function isControlFile(whole: WorkspaceScope, named: string, real: string): boolean {
+  if (SETTINGS.test(named) || SETTINGS.test(real)) return true;
+  const { root, extraRoots, host, options } = whole;
+  const folders = new Set([root, ...extraRoots, ...foldersAround(real, root)]);
+  const agentFolders = [join(host.home, 'agents'), ...[...folders].map((folder) => join(folder, '.belay', 'agents'))];
+  const commands = [...(options.hookCommands ?? []), ...Object.values(options.checkers ?? {})];
+  // Any of these may be a link that leads to `real`.
+  const files = [
+    join(host.home, 'config.json'),
+    ...[...folders].flatMap((folder) => [join(folder, 'belay.json'), join(folder, '.mcp.json')]),
+    ...agentFolders.flatMap((folder) => listNames(folder).map((name) => join(folder, name))),
+    ...commands.flatMap((command) => pathsNamedBy(command, whole)),
+  ];
+  const [spelling, identity] = [foldCase(real), identityOf(real)];
+  return (
+    agentFolders.some((folder) => isWithin(destinationOf(folder), spelling)) ||
+    files.some((file) => destinationOf(file) === spelling || (identity !== undefined && identityOf(file) === identity))
+  );
+}
+
+function foldersAround(path: string, root: string): string[] {
+  const folder = dirname(path);
+  return folder !== path && isWithin(root, folder) ? [folder, ...foldersAround(folder, root)] : [];
+}
+
+/**
+ * Every word of the command, read as a path. It is not parsed as a shell would, since a name can hide in a string for
+ * `sh -c` or `node -e`, and a word too many costs one approval at most.
+ */
+function pathsNamedBy(command: string, { root, env }: WorkspaceScope): string[] {
+  const line = command.replace(/\$(?:env:)?\{?(\w+)\}?/g, (_, name: string) =>
+    name === 'PWD' ? root : (env[name] ?? ''),
+  );
+  const captured = (pattern: RegExp): string[] => [...line.matchAll(pattern)].map(([, found = '']) => found);
+  const words = [
+    ...line.split(/[\s"'`;&|<>(){}=,]+/),
+    ...[/"([^"]+)"/g, /'([^']+)'/g].flatMap(captured),
+    ...captured(/((?:\\.|[^\s;&|<>()])+)/g).map((word) => word.replace(/\\(.)|["']/g, '$1')),
+    ...captured(NODE_SCRIPT).flatMap((name) => [`${name}.js`, `${name}/index.js`]),
+    ...captured(PYTHON_MODULE)
+      .map((name) => name.replaceAll('.', '/'))
+      .flatMap((name) => [`${name}.py`, `${name}/__init__.py`, `${name}/__main__.py`]),
+  ].filter(Boolean);
+  const entered = captured(/\b(?:cd|pushd)\s+("[^"]+"|'[^']+'|[^\s;&|)]+)/g);
+  const bases = [root, ...entered.map((folder) => absolutePath(root, folder.replace(/["']/g, '')))];
+  // What is left of `$(pwd)/check.sh` looks absolute, so each word is also joined to the folder.
+  return bases.flatMap((base) => words.flatMap((word) => [absolutePath(base, word), join(base, word)]));
+}
+
+/** A file that doesn't exist yet can be made under any spelling that its file system takes for the same. */
+function foldCase(path: string): string {
+  return join(dirname(path), basename(path).replace(/[. ]+$/, ''))
+    .normalize()
+    .toLowerCase();
+}
+
+function destinationOf(path: string): string {
+  try {
+    return foldCase(resolveLinks(resolve(path)));
+  } catch {
+    return foldCase(path);
+  }
+}
+
+/** The same for all hard links to a file. */
+function identityOf(path: string): string | undefined {
+  try {
+    const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+    return stats?.isFile() ? `${stats.dev}:${stats.ino}` : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,196 @@
+// Finds the errors that a change introduced.
+
+import type { Damage } from '../../core/ports/target.ts';
+import { checkSyntax, isCheckable } from '../checkers/check.ts';
+import { furtherErrors } from '../checkers/further-errors.ts';
+import type { CheckedFile, CheckOptions } from '../checkers/language.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { FileCopies } from './file-copies.ts';
+import { type FileChange, type FileState, isSame, type PathState, readPathState } from './file-state.ts';
+import { byPath, mergeConsecutiveChanges } from './history.ts';
+import { firstTampering, Protection } from './protect.ts';
+
+type Verdict = Awaited<ReturnType<typeof checkSyntax>>;
+
+const ERRORS_PER_FILE = 3;
+const UNKNOWN: Verdict = { verdict: 'unknown' };
+
+const asFile = (state: PathState | undefined): FileState | undefined => (state?.kind === 'file' ? state : undefined);
+
+/** Says which critical errors a run's changes are to blame for. Whatever is in doubt, they aren't. */
+export class RegressionChecker {
+  readonly #scope: WorkspaceScope;
+  readonly #protection: Protection;
+  readonly #copies: FileCopies;
+  readonly #histories: Map<string, FileChange[]>;
+  readonly #verdicts = new Map<string, Promise<Verdict>>();
+  /** By content: the files as the run found them, and the changes that deleted one. */
+  readonly #originals = new Map<string, { path: string; state: FileState }>();
+  readonly #deletions = new Map<string, FileChange>();
+
+  constructor(scope: WorkspaceScope, protection: Protection, copies: FileCopies, changes: readonly FileChange[]) {
+    this.#scope = scope;
+    this.#protection = protection;
+    this.#copies = copies;
+    this.#histories = byPath(changes);
+    for (const [path, history] of this.#histories) {
+      const state = asFile(history[0]?.before);
+      if (state) this.#originals.set(state.hash, { path, state });
+      for (const change of history) {
+        if (change.before?.kind === 'file' && !change.after) this.#deletions.set(change.before.hash, change);
+      }
+    }
+  }
+
+  paths(): string[] {
+    return [...this.#histories.keys()];
+  }
+
+  /** The error of a protected file that the run has changed, unless it is back as it was. */
+  tampering(path: string, now: () => PathState): Damage[] {
+    if (!this.#protection.covers(path)) return [];
+    const first = firstTampering(this.#histories.get(path) ?? []);
+    if (!first) return [];
+    const state = now();
+    if (isSame(state, first.before)) return [];
+    const deed = first.before === null ? 'created' : state === null ? 'deleted' : 'changed';
+    return [{ path: displayPath(this.#scope, path), message: `This file is protected, and was ${deed}.` }];
+  }
+
+  /** The change that broke a file which the run has left broken ever since. */
+  async culprit(path: string, endingBefore?: FileChange): Promise<FileChange | undefined> {
+    if (!this.#isCheckable(path)) return undefined;
+    const history = this.#histories.get(path) ?? [];
+    for (let at = (endingBefore ? history.indexOf(endingBefore) : history.length) - 1; at >= 0; at--) {
+      const change = history[at] as FileChange;
+      const after = asFile(change.after);
+      if (change.allowErrors) return undefined;
+      if (!after) {
+        if (at === history.length - 1) return undefined;
+        continue;
+      }
+      // A file that is deleted and written anew is still the same file.
+      const before = asFile(change.before) ?? (history[at - 1]?.after ? undefined : asFile(history[at - 1]?.before));
+      if (!before && change.by === 'command') return this.#culpritBeforeRename(path, after, endingBefore);
+      if ((await this.#verdict(path, after)).verdict !== 'broken' || (await this.#wasFoundBroken(after)))
+        return undefined;
+      const { verdict } = before ? await this.#verdict(path, before) : { verdict: 'fine' };
+      if (verdict !== 'broken') return verdict === 'fine' ? change : undefined;
+    }
+    return undefined;
+  }
+
+  /** The errors of a file that a command created, unless it only moved or copied a broken one. */
+  async flawsOfNew(path: string, state: PathState): Promise<Damage[]> {
+    const errors = await this.errors(path, state);
+    return state?.kind === 'file' && errors.length > 0 && (await this.#wasFoundBroken(state)) ? [] : errors;
+  }
+
+  async errors(path: string, state: PathState): Promise<Damage[]> {
+    const result = state?.kind === 'file' ? await this.#verdict(path, state) : UNKNOWN;
+    if (result.verdict !== 'broken') return [];
+    return result.errors.slice(0, ERRORS_PER_FILE).map((error) => ({ path: displayPath(this.#scope, path), ...error }));
+  }
+
+  /** Says so where a file has a checker, and a limit or a fault kept that from judging it. */
+  async unchecked({ path, after, allowErrors }: FileChange): Promise<Damage[]> {
+    const result = after?.kind === 'file' && !allowErrors ? await this.#verdict(path, after) : UNKNOWN;
+    const message = result.verdict === 'unknown' && result.unchecked;
+    return message ? [{ path: displayPath(this.#scope, path), message }] : [];
+  }
+
+  /** The errors that a change surely added to a file that was broken already. */
+  async furtherErrors({ path, allowErrors, ...change }: FileChange): Promise<Damage[]> {
+    const [before, after] = [asFile(change.before), asFile(change.after)];
+    if (allowErrors || !before || !after) return [];
+    const isBroken = async (state: FileState): Promise<boolean> =>
+      (await this.#verdict(path, state)).verdict === 'broken';
+    if (!(await isBroken(after)) || !(await isBroken(before)) || (await this.#wasFoundBroken(after))) return [];
+    const [old, now] = await Promise.all([this.#read(path, before), this.#read(path, after)]);
+    const errors = old && now ? await furtherErrors(old.bytes, now, this.#checkOptions()).catch(() => []) : [];
+    return errors.map((error) => ({ path: displayPath(this.#scope, path), ...error }));
+  }
+
+  /** Follows one rename, of a file that the run had broken under its old name. */
+  async #culpritBeforeRename(path: string, state: FileState, followed?: FileChange): Promise<FileChange | undefined> {
+    const deletion = this.#deletions.get(state.hash);
+    if (!deletion || followed || (await this.#verdict(path, state)).verdict !== 'broken') return undefined;
+    return this.culprit(deletion.path, deletion);
+  }
+
+  async #wasFoundBroken({ hash }: FileState): Promise<boolean> {
+    const original = this.#originals.get(hash);
+    return original !== undefined && (await this.#verdict(original.path, original.state)).verdict === 'broken';
+  }
+
+  #isCheckable(path: string): boolean {
+    return isCheckable(displayPath(this.#scope, path), this.#scope.options.checkers);
+  }
+
+  #verdict(path: string, state: FileState): Promise<Verdict> {
+    const key = `${state.hash}:${path}`;
+    const verdict = this.#verdicts.get(key) ?? this.#check(path, state).catch(() => UNKNOWN);
+    this.#verdicts.set(key, verdict);
+    return verdict;
+  }
+
+  async #check(path: string, state: FileState): Promise<Verdict> {
+    if (!this.#isCheckable(path)) return UNKNOWN;
+    const file = await this.#read(path, state);
+    return file
+      ? checkSyntax(file, this.#checkOptions())
+      : { verdict: 'unknown', unchecked: state.gap && `It ${state.gap}.` };
+  }
+
+  async #read(path: string, state: FileState): Promise<CheckedFile | undefined> {
+    const now = readPathState(path);
+    const bytes = asFile(now.state)?.hash === state.hash ? now.bytes : await this.#copies.bytesOf(state);
+    return bytes && { path, relativePath: displayPath(this.#scope, path), bytes };
+  }
+
+  #checkOptions(): CheckOptions {
+    const { root, env, host, options } = this.#scope;
+    return { commands: options.checkers, cwd: root, env, redactor: host.redactor };
+  }
+}
+
+const BY_STRAY = 'That happened after a command had left a process running in the background.';
+const BY_CHECK = 'That happened while the verify command ran.';
+
+/** What the changes broke and is still broken now. */
+export async function regressions(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<Damage[]> {
+  const checker = new RegressionChecker(scope, new Protection(scope), new FileCopies(scope.host), changes);
+  const causes = new Map(
+    changes
+      .filter(({ stray, duringCheck }) => stray ?? duringCheck)
+      .map(({ path, stray }) => [path, stray ? BY_STRAY : BY_CHECK]),
+  );
+  const damage = checker
+    .paths()
+    .flatMap((path) =>
+      checker
+        .tampering(path, () => readPathState(path).state)
+        .map((error) => (causes.has(path) ? { ...error, message: `${error.message} ${causes.get(path)}` } : error)),
+    );
+  if (scope.options.rollback === false) return damage;
+  for (const [path, history] of byPath(changes)) {
+    // Such as a report, about which the model can do nothing.
+    if (history.every(({ duringCheck }) => duringCheck)) continue;
+    if (await checker.culprit(path)) damage.push(...(await checker.errors(path, readPathState(path).state)));
+    else {
+      const last = mergeConsecutiveChanges(history).at(-1) as FileChange;
+      const further = await checker.furtherErrors(last);
+      if (further.length > 0 && isSame(readPathState(path).state, last.after)) damage.push(...further);
+    }
+  }
+  return damage;
+}
+
+export async function allowedErrors(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<Damage[]> {
+  const checker = new RegressionChecker(scope, new Protection(scope), new FileCopies(scope.host), changes);
+  const damage: Damage[] = [];
+  for (const path of new Set(changes.flatMap(({ path, allowErrors }) => (allowErrors ? path : [])))) {
+    damage.push(...(await checker.errors(path, readPathState(path).state)).slice(0, 1));
+  }
+  return damage;
+}

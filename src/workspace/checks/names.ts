@@ -1,0 +1,103 @@
+// Which files are checks as a whole, by the names and folders that are usual in each language. Paths are relative to the
+// workspace, with forward slashes.
+
+import { posix } from 'node:path';
+import picomatch from 'picomatch';
+
+const globs = (patterns: string[], nocase = false): ((path: string) => boolean) => {
+  let matches: picomatch.Matcher | undefined;
+  return (path) => {
+    matches ??= picomatch(patterns, { dot: true, nocase });
+    return matches(path);
+  };
+};
+const anywhere = (...patterns: string[]): string[] => patterns.map((pattern) => `**/${pattern}`);
+
+const JS = '{js,cjs,mjs,jsx,ts,cts,mts,tsx}';
+const SHELL = '{sh,bash,zsh,ps1,bat,cmd}';
+
+const isInstalled = globs(anywhere('{node_modules,.venv,site-packages,__pycache__,.pytest_cache,.git}/**'));
+/** Maven and Gradle keep the program here, whatever its packages and classes are called. */
+const isJvmProgram = globs(anywhere('src/main/**'));
+
+const isInTestFolder = globs(
+  [
+    ...anywhere(
+      '{test,tests,__tests__,e2e,cypress,testdata,test[-_]data,__snapshots__,__fixtures__,__mocks__}/**/*',
+      '{unit,integration,functional,acceptance}{,-,_}{test,tests}/**/*',
+      'src/{it,testFixtures,androidTest}/**/*',
+    ),
+    // Deeper down, these names are as likely to be parts of the program.
+    '{fixtures,golden,snapshots}/**/*',
+    `{spec,specs}/**/*.{${JS},py,rb}`,
+  ],
+  true,
+);
+const hasTestName = globs(
+  anywhere(
+    `{test,tests,test-*,*-test,*_test,*.test,*.spec,*_spec,*.cy,*.test-d,*.e2e,*.e2e-spec}.${JS}`,
+    '{test,tests,test_*,*_test,*_tests}.{py,c,cc,cpp}',
+    '*_test.go',
+    '{test,tests,*_test,*_tests}.rs',
+    '{Test[A-Z]*,*Test,*Tests,*TestCase,*[a-z]IT}.{java,kt,groovy,scala}',
+    '*.bats',
+  ),
+);
+const isSnapshot = globs(
+  anywhere(
+    '*.{snap,snapshot,ambr,golden,expected}',
+    '*.{golden,approved,expected}.*',
+    'expected{,[-_]*}.{txt,out,json,csv}',
+  ),
+);
+
+/** A test, or the data, helpers and snapshots that go with one. */
+export function isTest(path: string): boolean {
+  if (isInstalled(path) || isJvmProgram(path)) return false;
+  return isInTestFolder(path) || hasTestName(path) || isSnapshot(path);
+}
+
+/** Whether an added test can keep the others from running: Go's `TestMain`, and `.only` in JavaScript. */
+export function steersOtherTests(text: string): boolean {
+  return /^func TestMain\(|^\s*(?:describe|it|test|suite|context)\.only\b/m.test(text);
+}
+
+const SCRIPT = '{,run,run[-_]}{check,checks,test,tests,verify,ci,smoke}';
+const isShellCheck = globs(anywhere(`{${SCRIPT},lint}{,[-_]*}.${SHELL}`, `*[-_.]{check,test,tests}.${SHELL}`), true);
+const mayBeCheck = globs(
+  anywhere(`${SCRIPT}{,[-_]*}{,.${JS},.py,.rb,.pl}`, '{ci,.ci,checks}/**/*', '{gradlew,mvnw}{,.bat,.cmd}'),
+  true,
+);
+
+export const mayBeCheckScript = (path: string): boolean => isShellCheck(path) || mayBeCheck(path);
+
+/** `verify.js` may as well be a module of the program, so outside the shell it also takes that the command runs it. */
+export function isCheckScript(path: string, words: ReadonlySet<string>): boolean {
+  if (isInstalled(path)) return false;
+  return isShellCheck(path) || (mayBeCheck(path) && [...words].some((word) => refersToFile(word, path)));
+}
+
+/** Whether a word of a command means this file, from whichever folder the command runs in. */
+export function refersToFile(word: string, path: string): boolean {
+  const given = posix.normalize(word.replaceAll('\\', '/').replace(/::.*/, '')).replace(/^(\.\.\/|\$[^/]*\/|\/)+/, '');
+  return `/${path}`.endsWith(`/${given}`) || given.endsWith(`/${path}`);
+}
+
+const isTestSettings = globs([
+  ...anywhere(
+    `{jest,vitest,ava,playwright,cypress,karma,wdio,web-test-runner,nyc}.{,*.}{config,conf,setup,workspace}{,.*}.{${JS},json}`,
+    `{setupTests,test-setup}.${JS}`,
+    '{.mocharc,.nycrc,.c8rc,.taprc}{,.*}',
+    '{mocha.opts,jasmine.json,node.config.json}',
+    '{conftest.py,noxfile.py,tox.ini,.coveragerc}',
+    '{,.}pytest.{ini,toml}',
+    '{nextest.toml,junit-platform.properties,testng.xml}',
+  ),
+  // Each is loaded unasked: Jest's stand-ins for packages, and what `python -m` finds before the real runner.
+  '__mocks__/**/*',
+  '{pytest,unittest,sitecustomize}.py',
+  '{pytest,unittest}/__{init,main}__.py',
+]);
+
+/** A file that holds nothing but a test runner's settings. Even a new one can skip the tests that were there. */
+export const isRunnerSettings = (path: string): boolean => !isInstalled(path) && isTestSettings(path);

@@ -1,0 +1,172 @@
+// Works out, from a task's changes, what it takes to have the checks as they were. Nothing in the workspace is written.
+import { dirname, join, posix } from 'node:path';
+import { applyPatch, structuredPatch } from 'diff';
+import type { OriginalChecks } from '../../core/ports/target.ts';
+import { isWithin } from '../../system/paths.ts';
+import { sha256 } from '../../util/hash.ts';
+import { diffFileChanges } from '../changes/diff.ts';
+import { FileCopies } from '../changes/file-copies.ts';
+import {
+  direntsIn,
+  type FileChange,
+  gapOf,
+  isOfFolder,
+  isSame,
+  type PathState,
+  readPathState,
+} from '../changes/file-state.ts';
+import { byPath, mergeConsecutiveChanges, unfoldFolders } from '../changes/history.ts';
+import { ignoreRulesFor, type ScanRules } from '../changes/snapshots/ignore-rules.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { mixedFileAt } from './mixed-files.ts';
+import { isCheckScript, isRunnerSettings, isTest, refersToFile, steersOtherTests } from './names.ts';
+import { commandsIn, findCommandReferences } from './reach.ts';
+import { isTaskFile } from './task-runners.ts';
+
+const MERGE_BUDGET_MS = 1000;
+
+/** Text is Latin-1 here, which keeps every byte whatever the file's encoding. */
+type Version = { state: PathState; text: string };
+const textOf = (bytes: Uint8Array | undefined): string => Buffer.from(bytes ?? []).toString('latin1');
+const BOM = '\xef\xbb\xbf';
+const bodyOf = ({ text }: Version): string => (text.startsWith(BOM) ? text.slice(BOM.length) : text);
+
+export async function originalChecks(
+  scope: WorkspaceScope,
+  changes: readonly FileChange[],
+  command: string,
+): Promise<OriginalChecks | undefined> {
+  const copies = new FileCopies(scope.host);
+  const roots = [scope.root, ...scope.extraRoots];
+  const nameOf = (path: string): string =>
+    displayPath({ root: roots.find((root) => isWithin(root, path)) ?? scope.root }, path);
+  const histories = byPath(unfoldFolders(changes).filter(({ path }) => roots.some((root) => isWithin(root, path))));
+
+  const files = new Map<string, { old: Version; now: Version }>();
+  const read = async (path: string): Promise<void> => {
+    const now = versionAt(path);
+    files.set(path, { old: await beforeTask(histories.get(path) ?? [], now, copies), now });
+  };
+  const paths = [...histories].filter(([, history]) => !history.every(isOfFolder)).map(([path]) => path);
+  // What the command runs can only be told from the files that say so, and a task may have changed thousands of others.
+  const leadsOn = (path: string): boolean =>
+    /(^|\/)[^.]+$|\.(sh|bash|ps1|bat|cmd|mk)$|package\.json$/.test(nameOf(path)) || isTaskFile(nameOf(path));
+  for (const path of paths.filter(leadsOn)) await read(path);
+  const manifests = paths.filter((path) => mixedFileAt(nameOf(path))?.holds === 'command');
+  const reach = findCommandReferences(command, scope.root, manifests.map(dirname), (path) => {
+    const { now, old = now } = files.get(path) ?? { now: versionAt(path), old: undefined };
+    return { old: bodyOf(old), now: bodyOf(now) };
+  });
+
+  const isNamed = (path: string): boolean => [...reach.words].some((word) => refersToFile(word, nameOf(path)));
+  const isNew = (path: string): boolean => histories.get(path)?.[0]?.before === null;
+  const isWritten = (word: string): boolean => paths.some((path) => isNew(path) && refersToFile(word, nameOf(path)));
+  if (reach.scripts.size + reach.targets.size === 0 && runsOnlyNewTests(command, isWritten)) return undefined;
+  /** Where the task wrote the first tests, their settings come with them. */
+  let hadTests: boolean | undefined;
+  const hasOldTests = (): boolean =>
+    (hadTests ??= someFile(scope.root, ignoreRulesFor(scope.root), (path) => isTest(nameOf(path)) && !isNew(path)));
+
+  const changed: FileChange[] = [];
+  const added: FileChange[] = [];
+  for (const path of paths) {
+    const name = nameOf(path);
+    const isSettings = isRunnerSettings(name);
+    // A task file that the task had to write judged nothing before.
+    const holdsTasks = isTaskFile(name, reach.words) && !isNew(path);
+    const isWhole = isSettings || holdsTasks || isTest(name) || isCheckScript(name, reach.words);
+    const mixed = isWhole ? undefined : mixedFileAt(name);
+    if (!isWhole && !mixed) continue;
+    if (!files.has(path)) await read(path);
+    const { old, now } = files.get(path) as { old: Version; now: Version };
+    if (hasSameContent(old.state, now.state)) continue;
+
+    let before = old.state;
+    if (mixed && (before === null || (before.kind === 'file' && !before.gap))) {
+      const reverted = (now.text.startsWith(BOM) ? BOM : '') + mixed.revert(bodyOf(old), bodyOf(now), reach);
+      if (reverted === now.text) continue;
+      if (reverted !== old.text) before = await stored(reverted, now.state ?? before, copies);
+      if (mixed.holds === 'runner' && !hasOldTests()) continue;
+    }
+    const change: FileChange = { path, before: likeNow(before, now.state), after: now.state, by: 'edit' };
+    const isChange = old.state !== null || (mixed && mixed.holds !== 'tests');
+    if (isChange || ((isSettings || steersOtherTests(now.text)) && !isNamed(path) && hasOldTests()))
+      changed.push(change);
+    // New tests sit the run out, as they may need a helper that is put back, or repeat the name of a test that moved.
+    else if (!isNamed(path) && !gapOf(now.state)) added.push(change);
+  }
+  if (changed.length === 0) return undefined;
+
+  const swapped = [...changed, ...added];
+  const folders = [...histories].flatMap(([path, history]): FileChange[] => {
+    if (!history.every(isOfFolder) || !swapped.some((change) => isWithin(path, change.path))) return [];
+    const [before, after] = [history[0]?.before ?? null, readPathState(path).state];
+    return (before === null) === (after === null) ? [] : [{ path, before, after, by: 'edit' }];
+  });
+  // The present versions must be stored before any is replaced.
+  for (const change of swapped) change.after = await copies.take(change.path);
+  // The lines around a change to `.npmrc` may hold a registry's token, and this diff is journaled.
+  const shown = (await diffFileChanges(scope, changed)).replace(/(_(?:auth|authToken|password) *= *).+/g, '$1…');
+  return { changed, diff: shown, swap: [...swapped, ...folders] };
+}
+
+/** Whether it is a single command that names only tests which the task wrote, so that no old check has a say in it. */
+function runsOnlyNewTests(command: string, isWritten: (test: string) => boolean): boolean {
+  const [words = [], ...further] = commandsIn(command);
+  const tests = words.filter(
+    (word) => isTest(posix.normalize(word.replace(/::.*/, ''))) || isTest(posix.join(word, 'a')),
+  );
+  return further.length === 0 && tests.length > 0 && tests.every(isWritten);
+}
+
+function versionAt(path: string): Version {
+  const { state, bytes } = readPathState(path);
+  return { state, text: textOf(bytes) };
+}
+
+/** Takes the task's changes back, newest first. What a person has changed in between stays, where the two can be merged. */
+async function beforeTask(history: readonly FileChange[], now: Version, copies: FileCopies): Promise<Version> {
+  const load = async (state: PathState): Promise<Version> => ({
+    state,
+    text: textOf(state?.kind === 'file' ? await copies.bytesOf(state) : undefined),
+  });
+  let version = now;
+  for (const { before, after } of mergeConsecutiveChanges(history).reverse()) {
+    if (hasSameContent(version.state, before) || hasSameContent(before, after)) continue;
+    const original = await load(before);
+    const canMerge = [before, after, version.state].every((state) => state?.kind === 'file' && !state.gap);
+    const patch =
+      canMerge &&
+      !hasSameContent(version.state, after) &&
+      structuredPatch('', '', (await load(after)).text, original.text, '', '', {
+        context: 1,
+        timeout: MERGE_BUDGET_MS,
+      });
+    const merged = patch ? applyPatch(version.text, patch) : false;
+    version = merged === false ? original : { state: await stored(merged, before, copies), text: merged };
+  }
+  return version;
+}
+
+function stored(text: string, like: PathState, copies: FileCopies): Promise<PathState> {
+  const bytes = Buffer.from(text, 'latin1');
+  return copies.keep({ kind: 'file', hash: sha256(bytes), mode: like?.kind === 'file' ? like.mode : 0o644 }, bytes);
+}
+
+/** Making a script executable changes no check. */
+const hasSameContent = (a: PathState, b: PathState): boolean => isSame(likeNow(a, b), b);
+
+/** The old content, with the mode and the hard links that the file has now. */
+function likeNow(old: PathState, now: PathState): PathState {
+  return old?.kind === 'file' && now?.kind === 'file' ? { ...old, mode: now.mode, linked: now.linked } : old;
+}
+
+function someFile(folder: string, outer: ScanRules, test: (path: string) => boolean): boolean {
+  const entries = direntsIn(folder) ?? [];
+  const rules = outer.enter(folder, (name) => entries.some((entry) => entry.name === name));
+  return entries.some((entry) => {
+    const path = join(folder, entry.name);
+    if (entry.name === '.git' || rules.skips(path, entry.name, entry.isDirectory())) return false;
+    return entry.isDirectory() ? someFile(path, rules, test) : test(path);
+  });
+}

@@ -1,0 +1,121 @@
+// Resolves a tool's path inside the workspace, and opens the file.
+
+import { closeSync, constants, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, dirname, join, resolve } from 'node:path';
+import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
+import { isWithin } from '../../system/paths.ts';
+import { oneLine } from '../../util/text.ts';
+import type { WorkspaceScope } from '../scope.ts';
+
+// Which paths the file tools may use. Each check gives back the path with links resolved, and only that is then opened.
+
+const MOST_LINKS = 40;
+const LONGEST_PATH_CHARS = 4096;
+/** Windows and macOS take other spellings for the same folder. */
+const GIT_FOLDER = /(^|[\\/])(\.git|git~1)[. ]*($|[\\/:])/i;
+
+const REASONS: Record<string, string> = {
+  ENOENT: "it doesn't exist. Find the right path with glob",
+  ENOTDIR: 'a part of its path is a file, not a folder',
+  EEXIST: 'a part of its path is a file, not a folder',
+  EACCES: 'permission is denied',
+  EPERM: 'permission is denied',
+  EROFS: 'its file system is read-only',
+  ENOSPC: 'the disk is full',
+  ENAMETOOLONG: 'its name is too long',
+  ELOOP: 'its links go round in a circle',
+};
+
+/** An error of the file system, as a refusal that a model can act on. */
+export function fileError(verb: string, path: string, error: unknown): ToolError {
+  if (error instanceof ToolError) return error;
+  const reason = REASONS[codeOf(error) ?? ''] ?? messageOf(error);
+  return new ToolError(`Can't ${verb} ${oneLine(path, 300)}: ${reason}.`, { cause: error });
+}
+
+/** Where a path leads, even through a link that dangles or a folder that doesn't exist yet. */
+export function resolveLinks(absolute: string, budget = { links: MOST_LINKS }): string {
+  try {
+    return realpathSync.native(absolute);
+  } catch (error) {
+    if (!['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '') || dirname(absolute) === absolute) throw error;
+  }
+  const folder = resolveLinks(dirname(absolute), budget);
+  const path = join(folder, basename(absolute));
+  const target = linkTarget(path);
+  if (target === undefined) return path;
+  if (budget.links-- === 0) throw Object.assign(new Error('Too many links'), { code: 'ELOOP' });
+  return resolveLinks(resolve(folder, target), budget);
+}
+
+function linkTarget(path: string): string | undefined {
+  try {
+    return readlinkSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+export function absolutePath(base: string, path: string): string {
+  return /^~($|[\\/])/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path);
+}
+
+export function realHome({ host }: WorkspaceScope): string {
+  return resolveLinks(resolve(host.home));
+}
+
+/** The real path of something in the workspace or an added folder. For `reading`, what the host lends will do too. */
+export function confinePath(scope: WorkspaceScope, path: string, { reading = false } = {}): string {
+  if (path.includes('\0')) throw new ToolError("A path can't hold a NUL character.");
+  if (path.length > LONGEST_PATH_CHARS) throw fileError('use', path, { code: 'ENAMETOOLONG' });
+  const named = absolutePath(scope.root, path);
+  let real: string;
+  try {
+    real = resolveLinks(named);
+  } catch (error) {
+    throw fileError('use', path, error);
+  }
+
+  if (reading && scope.host.isReadable(real)) return real;
+  if (isWithin(realHome(scope), real)) {
+    throw new ToolError(`${path} is in Belay's own folder, which tools can't use.`);
+  }
+  const roots = [scope.root, ...scope.extraRoots];
+  if (roots.some((root) => isWithin(root, real))) return real;
+  const how = isWithin(scope.root, named) ? 'leads through a link to a place' : 'is';
+  throw new ToolError(
+    `${path} ${how} outside the workspace. File tools work in ${roots.join(', ')}; the user can add more with --add-dir.`,
+  );
+}
+
+/** What is written there, such as a hook, runs with the next git command. */
+export function isUnderGit(scope: WorkspaceScope, path: string, real: string): boolean {
+  const linked = linkTarget(join(scope.root, '.git'));
+  if (linked !== undefined && isWithin(resolveLinks(resolve(scope.root, linked)), real)) return true;
+  return GIT_FOLDER.test(real) || GIT_FOLDER.test(absolutePath(scope.root, path));
+}
+
+/** Refuses what can't be read like a file: a pipe or a device may block for ever. */
+export function requireFile(stats: Stats, shown: string): void {
+  if (stats.isFile()) return;
+  const kind = stats.isDirectory() ? 'a folder' : stats.isFIFO() ? 'a pipe' : 'a device or socket';
+  throw new ToolError(`${shown} is ${kind}, not a regular file.`);
+}
+
+/** At most `length` bytes from `position` on. Doesn't block even if the file has just been swapped for a pipe. */
+export function readBytes(path: string, length: number, position = 0): Buffer {
+  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  try {
+    const bytes = Buffer.allocUnsafe(length);
+    let filled = 0;
+    while (filled < length) {
+      const got = readSync(fd, bytes, filled, length - filled, position + filled);
+      if (got === 0) break;
+      filled += got;
+    }
+    return bytes.subarray(0, filled);
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,43 @@
+import { relative, sep } from 'node:path';
+import type { TargetHost } from '../core/ports/target.ts';
+import type { EnvFiles } from '../system/env-files.ts';
+import { isWithin } from '../system/paths.ts';
+
+export const DEFAULT_SHELL_TIMEOUT_SECONDS = 120;
+
+export interface WorkspaceOptions {
+  /** Default: the current folder. */
+  dir?: string;
+  /** More folders that the file tools may use. */
+  addDirs?: string[];
+  /** Globs of files that must not change, by any means. */
+  protect?: string[];
+  /** Seconds that a command may take, unless the model asks otherwise. Default 120. */
+  shellTimeout?: number;
+  /** Variables that commands get although they hold a provider key. */
+  passEnv?: string[];
+  /** Whether a batch that breaks a file is reverted. Default true. */
+  rollback?: boolean;
+  /** A command that checks the files that a glob matches. */
+  checkers?: Record<string, string>;
+  /** The commands that your hooks run. Writing a file that one of them names needs approval. */
+  hookCommands?: string[];
+}
+
+/** Where the tools and guards of one workspace work. */
+export interface WorkspaceScope {
+  /** With links resolved, as are `extraRoots`. */
+  readonly root: string;
+  readonly extraRoots: readonly string[];
+  readonly host: TargetHost;
+  /** For child processes. */
+  readonly env: NodeJS.ProcessEnv;
+  readonly envFiles: EnvFiles;
+  readonly options: WorkspaceOptions;
+}
+
+/** A path as models and people see it: relative with forward slashes inside the workspace, else absolute. */
+export function displayPath(scope: Pick<WorkspaceScope, 'root'>, absolute: string): string {
+  if (!isWithin(scope.root, absolute)) return absolute;
+  return relative(scope.root, absolute).split(sep).join('/') || '.';
+}

@@ -1,0 +1,256 @@
+// What edit and write share: loading a file, changing it and showing the difference.
+
+import { accessSync, constants, statSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { ToolError } from '../../core/errors.ts';
+import { LIMITS, MB } from '../../core/limits.ts';
+import type { Assessment, CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
+import { REDACTED, type Redactor } from '../../core/redaction.ts';
+import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../system/atomic-write.ts';
+import { decode, type Encoding, encode, encodingOf, toLf, UTF8 } from '../../system/encoding.ts';
+import { isEnvFile } from '../../system/env-files.ts';
+import { fingerprint } from '../../util/hash.ts';
+import { truncateMiddle } from '../../util/text.ts';
+import { holdsKey } from '../changes/file-copies.ts';
+import { readPathState } from '../changes/file-state.ts';
+import type { WriteGuards } from '../changes/guards.ts';
+import { absolutePath, confinePath, fileError, isUnderGit, readBytes, requireFile } from '../files/paths.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+
+// What `write` and `edit` share: the checks of the path, the approval, and changing a file exactly once.
+
+const LONGEST_PREVIEW_CHARS = 20_000;
+
+interface ChangeInput {
+  path: string;
+  allow_errors?: boolean;
+}
+
+/** A file's new text, and what to tell the model once it is written. */
+export interface Revised {
+  text: string;
+  report: string;
+}
+
+interface Reviser<Input> {
+  verb: 'write' | 'edit';
+  revise(input: Input, old: ExistingFile | undefined, shown: string): Revised;
+}
+
+/** Fingerprints, noted ahead of the write. `before` is null for a new file. */
+type Intent = { before: string | null; after: string; report: string };
+
+export function fileChange<Input extends ChangeInput>(
+  scope: WorkspaceScope,
+  guards: WriteGuards,
+  reviser: Reviser<Input>,
+): Pick<Tool<Input>, 'readOnly' | 'checkPattern' | 'assess' | 'run'> {
+  /** Where each call that needs approval led when it was judged. An earlier call of its batch may make a link later. */
+  const assessed = new WeakMap<Input, string>();
+
+  function locate({ path }: Input): string {
+    if (/(^|[\\/])$/.test(path)) throw new ToolError(`"${path}" names no file. Give the path of one.`);
+    return confinePath(scope, path);
+  }
+
+  const isSensitive = (input: Input, path: string): boolean =>
+    isUnderGit(scope, input.path, path) || guards.isControlFile(absolutePath(scope.root, input.path), path);
+
+  return {
+    readOnly: false,
+    checkPattern: (pattern) => (/^\.[\\/]/.test(pattern) ? 'Paths are matched without a leading "./"' : undefined),
+    async assess(input): Promise<Assessment> {
+      const path = locate(input);
+      const shown = displayPath(scope, path);
+      const edits = { paths: [path], allowErrors: input.allow_errors ?? false };
+      const assessment: Assessment = { effect: 'idempotent', summary: shown, subjects: [shown], edits };
+      if (!isSensitive(input, path) && !holdsKeyNow(scope, path)) return assessment;
+      assessed.set(input, path);
+      scope.envFiles.notice(path);
+      return { ...assessment, needsApproval: true, preview: await preview(scope, reviser, input, path) };
+    },
+    async run(input, call) {
+      const path = locate(input);
+      if (assessed.get(input) !== path && isSensitive(input, path)) {
+        throw new ToolError(`${input.path} now leads to a file that needs approval. Ask for it again by itself.`);
+      }
+      try {
+        return await change(scope, guards, reviser, input, path, call);
+      } catch (error) {
+        throw isSystemError(error) ? fileError(reviser.verb, input.path, error) : error;
+      }
+    },
+  };
+}
+
+/** No copy of such a file is stored, so undo couldn't bring it back. */
+function holdsKeyNow({ host }: WorkspaceScope, path: string): boolean {
+  const { keys } = host.redactor;
+  const bytes = keys.length > 0 ? readPathState(path).bytes : undefined;
+  return bytes !== undefined && holdsKey(bytes, keys);
+}
+
+function isSystemError(error: unknown): boolean {
+  return error instanceof Error && 'syscall' in error;
+}
+
+/** The file may be made or changed by an earlier call of the batch. Then the arguments are all there is to show. */
+async function preview<Input>(
+  scope: WorkspaceScope,
+  reviser: Reviser<Input>,
+  input: Input,
+  path: string,
+): Promise<string> {
+  const shown = displayPath(scope, path);
+  const { redactor } = scope.host;
+  const asked = (): string => truncateMiddle(redactor.redact(JSON.stringify(input, null, 2)), LONGEST_PREVIEW_CHARS);
+  try {
+    const old = loadForChange(path, shown);
+    return (await displayDiff(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? asked();
+  } catch {
+    return asked();
+  }
+}
+
+async function change<Input extends ChangeInput>(
+  scope: WorkspaceScope,
+  guards: WriteGuards,
+  reviser: Reviser<Input>,
+  input: Input,
+  path: string,
+  call: CallContext,
+): Promise<ToolOutput> {
+  const shown = displayPath(scope, path);
+  const { redactor } = scope.host;
+  const earlier = call.notes.at(-1) as Intent | undefined;
+  await settleDrafts(path, earlier);
+  scope.envFiles.notice(path);
+  const old = loadForChange(path, shown);
+  const before = old?.fingerprint ?? null;
+  const seen = call.memos.get(path);
+
+  function done(intent: Intent): ToolOutput {
+    // An edit shows the agent nothing of what others changed, so such a file stays out of date for `write`.
+    const current = reviser.verb === 'write' || seen === undefined || seen === intent.before;
+    return { text: intent.report, memos: current ? [[path, intent.after]] : undefined };
+  }
+
+  if (earlier?.after === before) return done(earlier);
+  if (earlier && earlier.before !== before) {
+    const text =
+      `This ${reviser.verb} was interrupted, and something else has changed ${shown} since. ` +
+      "It wasn't made again. Read the file to see whether it is there.";
+    return { status: 'interrupted', text };
+  }
+
+  const { text, report } = reviser.revise(input, old, shown);
+  const bytes = bytesFor(text, old, shown);
+  const intent = { before, after: fingerprint(bytes), report: report + remarkOnPlaceholders(old, text, shown) };
+  if (intent.after === before) return done({ ...intent, report: `${shown} already holds this. Nothing was changed.` });
+  await guards.checkProtection(path, bytes);
+  if (reviser.verb === 'write' && old && seen !== undefined && seen !== before) throw changedMeanwhile(shown);
+  // The guards look only at the path that an edit names, but at all protected files after a command.
+  if (old && scope.options.protect?.length && statSync(path).nlink > 1) {
+    throw new ToolError(
+      `${shown} has other hard links, which may be protected, so it wasn't changed. Use shell for it.`,
+    );
+  }
+
+  await call.note(intent);
+  // The note waited for the disk, which was time enough for someone else to save the file.
+  const stillThere =
+    confinePath(scope, input.path) === path && (loadForChange(path, shown)?.fingerprint ?? null) === before;
+  if (!stillThere) throw changedMeanwhile(shown);
+  await writeAtomically(path, bytes);
+  scope.envFiles.notice(path, { byModel: true });
+  return { ...done(intent), diff: await displayDiff(shown, old?.text, text, redactor) };
+}
+
+/** A placeholder that was copied from another file has no secret behind it. In a `.env` file that is always a mistake. */
+function remarkOnPlaceholders(old: ExistingFile | undefined, text: string, shown: string): string {
+  if (text.split(REDACTED).length <= (old?.text ?? '').split(REDACTED).length) return '';
+  const advice = 'To use a secret, refer to its variable, or copy its file with a command.';
+  if (!isEnvFile(shown)) return ` ${REDACTED} was written as that very text. ${advice}`;
+  throw new ToolError(`${REDACTED} stands for no secret of ${shown}, so nothing was changed. ${advice}`);
+}
+
+function changedMeanwhile(shown: string): ToolError {
+  return new ToolError(
+    `${shown} has changed since you last saw it, so it wasn't overwritten. ` +
+      'Read it again, with no offset or limit, and keep what is new.',
+  );
+}
+
+/** Removes what killed writes left beside `path`. Where this call's own write tore the file, its draft finishes the job. */
+async function settleDrafts(path: string, earlier: Intent | undefined): Promise<void> {
+  for (const draft of await abandonedTempFiles(dirname(path))) {
+    const bytes = earlier && (await unfinishedOverwrite(path, draft));
+    if (bytes && fingerprint(bytes) === earlier.after) await writeAtomically(path, bytes);
+    await rm(draft, { force: true }).catch(() => {});
+  }
+}
+
+// What a write or an edit would make of a file. Nothing here changes it.
+
+export interface ExistingFile {
+  bytes: Buffer;
+  fingerprint: string;
+  /** Both undefined for a binary file. */
+  encoding?: Encoding;
+  text?: string;
+}
+
+/** The file at `path`, or undefined where there is none. Refuses one that mustn't or can't be changed. */
+function loadForChange(path: string, shown: string): ExistingFile | undefined {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) return undefined;
+  requireFile(stats, shown);
+  requireWithinLimit(stats.size, `${shown} is`);
+  // The mode counts for root too, and a rename would get round it.
+  if ((stats.mode & 0o222) === 0) {
+    throw new ToolError(`${shown} is read-only, so it wasn't changed. If it should be, make it writable first.`);
+  }
+  accessSync(path, constants.W_OK);
+  const bytes = readBytes(path, stats.size);
+  const encoding = encodingOf(bytes);
+  return { bytes, fingerprint: fingerprint(bytes), encoding, text: encoding && decode(bytes, encoding) };
+}
+
+export function requireWithinLimit(bytes: number, subject: string): void {
+  if (bytes <= LIMITS.editedFileBytes) return;
+  const limit = `${LIMITS.editedFileBytes / MB} MB`;
+  throw new ToolError(`${subject} over the limit of ${limit} for a file that is written or edited. Use shell for it.`);
+}
+
+/** `text` in the encoding of the file that it replaces. */
+function bytesFor(text: string, old: ExistingFile | undefined, shown: string): Buffer {
+  const bytes = encode(text, old?.encoding ?? UTF8);
+  requireWithinLimit(bytes.length, `${shown} would be`);
+  return bytes;
+}
+
+const LONGEST_TEXT_CHARS = 2 * MB;
+const LONGEST_DIFF_CHARS = 20_000;
+const TIMEOUT_MS = 250;
+
+/** A unified diff for a person to look at. Undefined where it would take too long to find. */
+async function displayDiff(
+  shown: string,
+  before: string | undefined,
+  after: string,
+  redactor: Redactor,
+): Promise<string | undefined> {
+  if (Math.max(before?.length ?? 0, after.length) > LONGEST_TEXT_CHARS) return undefined;
+  const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import('diff');
+  const patch = createTwoFilesPatch(
+    before === undefined ? '/dev/null' : `a/${shown}`,
+    `b/${shown}`,
+    toLf(before ?? ''),
+    toLf(after),
+    undefined,
+    undefined,
+    { context: 3, timeout: TIMEOUT_MS, headerOptions: FILE_HEADERS_ONLY },
+  );
+  return patch && truncateMiddle(redactor.redact(patch.toWellFormed()), LONGEST_DIFF_CHARS);
+}

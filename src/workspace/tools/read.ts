@@ -1,0 +1,181 @@
+// The read tool, which shows a file a page at a time.
+
+import { statSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import * as z from 'zod';
+import { ToolError } from '../../core/errors.ts';
+import { inspectImage } from '../../core/images.ts';
+import { LIMITS, MB } from '../../core/limits.ts';
+import type { CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
+import type { Redactor } from '../../core/redaction.ts';
+import { decode, type Encoding, encodingOf, pieceDecoder, toLf } from '../../system/encoding.ts';
+import { fingerprint } from '../../util/hash.ts';
+import { head, pluralize } from '../../util/text.ts';
+import { confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
+
+const PIECE_BYTES = MB / 4;
+
+const schema = z.object({
+  path: z.string(),
+  offset: z.int().min(0).optional().describe('The first line to show, from 1.'),
+  limit: z.int().min(1).optional().describe('How many lines to show at most.'),
+  column: z.int().min(1).optional().describe('Where to start in the first line, if it was cut.'),
+});
+type Input = z.infer<typeof schema>;
+
+export function readTool(scope: WorkspaceScope): Tool<Input> {
+  return {
+    name: 'read',
+    brief: 'Read a file, or list a folder.',
+    description:
+      'Read a text file, see an image, or list a folder. A long file comes in pages, and says how to go on.\n' +
+      'Example: {"path": "src/app.ts"}\n' +
+      'Each line is shown after its number and a tab. Those are not in the file: never copy them into an edit.',
+    readOnly: true,
+    ...lenientInput(schema),
+    assess: ({ path }) => ({ effect: 'read', summary: path }),
+    async run(input, call) {
+      try {
+        return await read(scope, { ...input, offset: input.offset || 1 }, call);
+      } catch (error) {
+        throw fileError('read', input.path, error);
+      }
+    },
+  };
+}
+
+async function read(scope: WorkspaceScope, input: Input, call: CallContext): Promise<ToolOutput> {
+  const path = confinePath(scope, input.path, { reading: true });
+  const shown = displayPath(scope, path);
+  const stats = statSync(path);
+  if (stats.isDirectory()) return { text: `${shown} is a folder:\n${await readPage([await listing(path)], input)}` };
+  requireFile(stats, shown);
+  scope.envFiles.refresh();
+  scope.envFiles.notice(path);
+
+  // A file too large to change needs no fingerprint, so it is never held whole.
+  const whole = stats.size <= LIMITS.editedFileBytes;
+  const bytes = readBytes(path, whole ? stats.size : PIECE_BYTES);
+  const memos: ToolOutput['memos'] = whole ? [[path, fingerprint(bytes)]] : undefined;
+  const encoding = encodingOf(bytes);
+
+  const image = inspectImage(bytes);
+  if (image && !(image.problem && encoding)) {
+    const problem = whole ? image.problem : `it is over the limit of ${LIMITS.attachmentBytes / MB} MB`;
+    if (problem) throw new ToolError(`${shown} is an image that can't be shown: ${problem}.`);
+    const { mediaType } = image;
+    return { text: `${shown} (${mediaType}, ${stats.size} bytes)`, images: [{ mediaType, bytes }], memos };
+  }
+  if (!encoding)
+    return { text: `${shown} is a binary file of ${stats.size} bytes, and can't be shown as text.`, memos };
+
+  // Secrets are hidden before any cut, which could leave half of one that nothing would recognise.
+  const { redactor } = scope.host;
+  const text = whole ? redactor.redact(toLf(decode(bytes, encoding))) : undefined;
+  const pieces = text === undefined ? piecesOf(path, encoding, redactor, call.signal) : [text];
+  const page = (await readPage(pieces, input)).toWellFormed();
+  // A part may not show what others have changed, so after one the file stays out of date for `write`.
+  const staysAsSeen = call.memos.has(path) && asksForPart(input, text ?? '');
+  return {
+    text: encoding.name === 'legacy' ? `${page}\n[Not UTF-8: shown as Windows-1252.]` : page,
+    memos: staysAsSeen ? undefined : memos,
+  };
+}
+
+function asksForPart({ offset = 1, limit }: Input, text: string): boolean {
+  return offset > 1 || (limit !== undefined && text.trimEnd().split('\n', limit + 1).length > limit);
+}
+
+async function listing(folder: string): Promise<string> {
+  const entries = await readdir(folder, { withFileTypes: true });
+  return entries
+    .map((entry) => (entry.isDirectory() ? `${entry.name}/` : entry.name))
+    .sort()
+    .join('\n');
+}
+
+async function* piecesOf(
+  path: string,
+  encoding: Encoding,
+  redactor: Redactor,
+  signal: AbortSignal,
+): AsyncIterable<string> {
+  const textOf = pieceDecoder(encoding);
+  const safe = redactor.stream();
+  for (let position = 0; ; position += PIECE_BYTES) {
+    const piece = readBytes(path, PIECE_BYTES, position);
+    yield safe.push(textOf(piece));
+    if (piece.length < PIECE_BYTES) break;
+    await nextTurn(undefined, { signal });
+  }
+  yield safe.flush();
+}
+
+/** Leaves room in a result for the note on how to go on. */
+const PAGE_CHARS = LIMITS.resultChars - 1000;
+const LINE_CHARS = 10_000;
+
+interface PageRequest {
+  offset?: number;
+  limit?: number;
+  column?: number;
+}
+
+/** One page of numbered lines from a text that comes in pieces. Holds no more than the page, and stops once it is full. */
+async function readPage(
+  pieces: Iterable<string> | AsyncIterable<string>,
+  { offset = 1, limit = Number.POSITIVE_INFINITY, column = 1 }: PageRequest,
+): Promise<string> {
+  const rows: string[] = [];
+  let room = PAGE_CHARS;
+  let number = 1;
+  let line = { kept: '', chars: 0 };
+  const skipped = (): number => (number === offset ? column - 1 : 0);
+
+  function extend(part: string): void {
+    if (number >= offset && line.kept.length <= LINE_CHARS) {
+      const from = Math.max(0, skipped() - line.chars);
+      line.kept += part.slice(from, from + LINE_CHARS + 1);
+    }
+    line.chars += part.length;
+  }
+
+  /** False where the line is for the next page. */
+  function endLine(): boolean {
+    if (number >= offset) {
+      const row = `${number}\t${shorten(line.kept, number, skipped(), line.chars)}`;
+      if (rows.length >= limit || row.length >= room) return false;
+      rows.push(row);
+      room -= row.length + 1;
+    }
+    number++;
+    line = { kept: '', chars: 0 };
+    return true;
+  }
+
+  const unfinished = (): string => `${rows.join('\n')}\n[There is more. Go on with offset=${number}.]`;
+  for await (const piece of pieces) {
+    let at = 0;
+    for (let end = piece.indexOf('\n'); end >= 0; at = end + 1, end = piece.indexOf('\n', at)) {
+      extend(piece.slice(at, end));
+      if (!endLine()) return unfinished();
+    }
+    extend(piece.slice(at));
+  }
+  if (line.chars > 0 && !endLine()) return unfinished();
+  if (rows.length > 0) return rows.join('\n');
+  return number === 1
+    ? '[It is empty.]'
+    : `[Offset ${offset} is past the end: it has ${pluralize(number - 1, 'line')}.]`;
+}
+
+function shorten(kept: string, number: number, skipped: number, chars: number): string {
+  const line = kept.replace(/\r$/, '');
+  if (line.length <= LINE_CHARS) return line;
+  const shown = head(line, LINE_CHARS);
+  const next = `offset=${number} column=${skipped + shown.length + 1}`;
+  return `${shown}[… line cut: it has ${chars} characters. Read on with ${next}.]`;
+}

@@ -1,0 +1,220 @@
+// The glob and grep tools, both on ripgrep.
+
+import { accessSync, constants, existsSync, type Stats, statSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
+import * as z from 'zod';
+import { ToolError } from '../../core/errors.ts';
+import { LIMITS, MB } from '../../core/limits.ts';
+import type { Tool } from '../../core/ports/tool.ts';
+import { superviseChild } from '../../exec/shell.ts';
+import { isWithin } from '../../system/paths.ts';
+import { head, tail } from '../../util/text.ts';
+import { absolutePath, confinePath, fileError, realHome, requireFile } from '../files/paths.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { lenientInput } from './arguments.ts';
+
+const MOST_FILES = 1000;
+/** Matching backtracks, and each further star in a name multiplies its time. */
+const MOST_STARS = 5;
+const NO_FILES = 'No files match. Ignored files are left out, unless the pattern or path names their folder.';
+
+const globSchema = z.object({
+  pattern: z.string().min(1).max(1000),
+  path: z.string().optional().describe('The folder to search. Default: the workspace.'),
+});
+type GlobInput = z.infer<typeof globSchema>;
+
+export function globTool(scope: WorkspaceScope): Tool<GlobInput> {
+  return {
+    name: 'glob',
+    brief: 'Find files by name, as in *.js.',
+    description:
+      'Find files by name. A pattern with no slash matches at any depth. Ignored files are left out.\n' +
+      'Example: {"pattern": "src/**/*.{ts,tsx}"}\n' +
+      'The pattern is a glob, not a regular expression. To search inside files, use grep.',
+    readOnly: true,
+    ...lenientInput(globSchema),
+    assess: ({ pattern, path }) => ({ effect: 'read', summary: path ? `${pattern} in ${path}` : pattern }),
+    async run({ pattern, path = '.' }, { signal }) {
+      const start = confinePath(scope, path);
+      if (!isFolder(start, path)) throw new ToolError(`${path} is not a folder. List the workspace with read.`);
+      const { base, rest } = split(sep === '\\' ? pattern.replaceAll('\\', '/') : pattern);
+      const folder = base ? confinePath(scope, isAbsolute(base) ? base : absolutePath(start, base)) : start;
+      if (!isFolder(folder, base)) return { text: NO_FILES };
+
+      const { default: picomatch } = await import('picomatch');
+      const matches = picomatch(rest, { dot: true, nonegate: true });
+      const present = (file: string): string | undefined =>
+        matches(file.split(sep).join('/')) ? displayPath(scope, join(folder, file)) : undefined;
+      const search = { folder, args: ['--files'], present, mostLines: MOST_FILES, nothing: NO_FILES };
+      return { text: await ripgrep(scope, { ...search, terminator: '\0' }, signal) };
+    },
+  };
+}
+
+/** The folders that a pattern starts with, which are checked like any path, and the glob to match under them. */
+function split(pattern: string): { base: string; rest: string } {
+  if (pattern.split(/[/,|]/).some((name) => name.split(/\*+/).length - 1 > MOST_STARS)) {
+    throw new ToolError(`A name in a pattern may have ${MOST_STARS} stars at most. Use a simpler one.`);
+  }
+  if (!pattern.includes('/')) return { base: '', rest: `**/${pattern}` };
+  const base = /^[^*?[{(\\]*\//.exec(pattern)?.[0] ?? '';
+  return { base, rest: pattern.slice(base.length).replace(/(^|\/)$/, '$1**') };
+}
+
+function isFolder(path: string, shown: string): boolean {
+  try {
+    return statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+  } catch (error) {
+    throw fileError('search', shown, error);
+  }
+}
+
+const MOST_MATCHES = 500;
+const LINE_CHARS = 500;
+const CHARS_BEFORE_MATCH = 100;
+const NO_MATCHES = 'No matches. Ignored and binary files are left out, unless path names them.';
+const FORMAT = ['--no-heading', '--with-filename', '--column', `--max-columns=${MB}`, '--max-columns-preview'];
+const LATIN_LETTER = /[\u00a1-\u00ff]/;
+const RECORD = /^([^\0]*)\0(\d+):(\d+):(.*?)\r?$/s;
+
+const grepSchema = z.object({
+  pattern: z.string().min(1).max(10_000).describe('A regular expression. Start it with (?i) to ignore case.'),
+  path: z.string().optional().describe('The file or folder to search. Default: the workspace.'),
+});
+type GrepInput = z.infer<typeof grepSchema>;
+
+export function grepTool(scope: WorkspaceScope): Tool<GrepInput> {
+  return {
+    name: 'grep',
+    brief: 'Find the lines of all files that match a regular expression.',
+    description:
+      'Search inside files. Gives each matching line as path:line:text. Ignored files are left out.\n' +
+      'Example: {"pattern": "function \\\\w+Total", "path": "src"}\n' +
+      'The pattern is a regular expression: escape ( [ { . to find them as text. path takes no wildcards.',
+    readOnly: true,
+    ...lenientInput(grepSchema),
+    assess: ({ pattern, path }) => ({ effect: 'read', summary: path ? `${pattern} in ${path}` : pattern }),
+    async run({ pattern, path = '.' }, { signal }) {
+      if (/[\0\n]/.test(pattern)) throw new ToolError("grep matches line by line, so a pattern can't hold LF or NUL.");
+      const real = confinePath(scope, path, { reading: true });
+      const stats = statOf(real, path);
+      scope.envFiles.refresh();
+      if (!stats.isDirectory()) requireFile(stats, path);
+      // A search of a folder of results would be one of Belay's own folder.
+      const [folder, name] = stats.isDirectory()
+        ? [confinePath(scope, path), '.']
+        : [dirname(real), `./${basename(real)}`];
+      const args = [...FORMAT, '--crlf', '--engine=auto', '--regexp', pattern, '--', name];
+      const present = (record: string): string => matchLine(scope, folder, record);
+      const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NO_MATCHES, terminator: '\n' } as const;
+      const text = await ripgrep(scope, search, signal);
+      if (text !== NO_MATCHES || !LATIN_LETTER.test(pattern)) return { text };
+      // `read` shows text that isn't UTF-8 as Windows-1252, and the model may search for what it saw there.
+      return { text: await ripgrep(scope, { ...search, args: ['--encoding=windows-1252', ...args] }, signal) };
+    },
+  };
+}
+
+function statOf(path: string, shown: string): Stats {
+  try {
+    accessSync(path, constants.R_OK);
+    return statSync(path);
+  } catch (error) {
+    throw fileError('search', shown, error);
+  }
+}
+
+function matchLine(scope: WorkspaceScope, folder: string, record: string): string {
+  const [, file, line, column, found = ''] = RECORD.exec(record) ?? [];
+  // Anything else is a remark, such as that a binary file matches.
+  if (file === undefined) return head(record.replace('\0', ': ').trim(), LINE_CHARS);
+  scope.envFiles.notice(join(folder, file));
+  // Secrets are hidden before the cut, which could leave half of one that nothing would recognise.
+  const { redact } = scope.host.redactor;
+  const text = redact(found);
+  const place = `${displayPath(scope, join(folder, file))}:${line}:`;
+  if (text.length <= LINE_CHARS) return place + text;
+
+  const matchAt = redact(Buffer.from(found).toString('utf8', 0, Number(column) - 1)).length;
+  const from = Math.max(0, Math.min(matchAt - CHARS_BEFORE_MATCH, text.length - LINE_CHARS));
+  const rest = tail(text, text.length - from);
+  return `${place}${from > 0 ? '…' : ''}${head(rest, LINE_CHARS)}${rest.length > LINE_CHARS ? '…' : ''}`;
+}
+
+// One search for `glob` and `grep`: in a fixed order, bounded, and never through a link or into Belay's own folder.
+
+const TIMEOUT_MS = 60_000;
+const RESULT_CHARS = LIMITS.resultChars - 2000;
+const COMPLAINT_CHARS = 1000;
+
+interface Search {
+  folder: string;
+  args: readonly string[];
+  /** What ends each record that ripgrep prints. */
+  terminator: '\0' | '\n';
+  /** The line of the result for a record, or undefined to leave it out. */
+  present(record: string): string | undefined;
+  mostLines: number;
+  /** The result where nothing is found. */
+  nothing: string;
+}
+
+async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSignal): Promise<string> {
+  const { rgPath } = await import('@vscode/ripgrep');
+  const full = new AbortController();
+  const lines: string[] = [];
+  let room = RESULT_CHARS;
+  let unfinished = '';
+  let complaint = '';
+
+  function take(text: string): void {
+    const records = text.split(search.terminator);
+    records[0] = unfinished + records[0];
+    unfinished = records.pop() as string;
+    for (const record of records) {
+      const line = full.signal.aborted ? undefined : search.present(record);
+      if (line === undefined) continue;
+      room -= line.length + 1;
+      if (room < 0 || lines.length === search.mostLines) full.abort();
+      else lines.push(line);
+    }
+  }
+
+  const { ended, exitCode } = await superviseChild(rgPath, [...commonArgs(scope, search.folder), ...search.args], {
+    cwd: search.folder,
+    env: scope.env,
+    timeoutMs: TIMEOUT_MS,
+    signal: AbortSignal.any([signal, full.signal]),
+    onStdout: take,
+    onStderr: (text) => {
+      complaint = head(complaint + text, COMPLAINT_CHARS);
+    },
+  });
+  signal.throwIfAborted();
+
+  if (full.signal.aborted) lines.push(`[Only the first ${lines.length} are shown. Narrow the pattern or the path.]`);
+  else if (ended === 'timed_out') lines.push(`[The search was stopped after ${TIMEOUT_MS / 1000} s. Narrow the path.]`);
+  else if (exitCode !== 0 && exitCode !== 1 && lines.length === 0 && complaint) {
+    throw new ToolError(`The search failed:\n${complaint.trim()}`);
+  }
+  return lines.join('\n') || search.nothing;
+}
+
+function commonArgs(scope: WorkspaceScope, folder: string): string[] {
+  const args = ['--no-config', '--no-messages', '--color=never', '--sort=path', '--hidden', '--null', '--iglob=!.git'];
+  if (!isInRepository(folder)) {
+    // Ignore files count without git too, but no repository's edge then keeps out those above the workspace.
+    args.push('--no-require-git', ...(folder === scope.root ? ['--no-ignore-parent'] : []));
+  }
+  const home = realHome(scope);
+  if (isWithin(folder, home)) {
+    const steps = relative(folder, home).split(sep);
+    args.push(`--iglob=!/${steps.map((step) => step.replace(/[\\*?[\]{} ]/g, '\\$&')).join('/')}`);
+  }
+  return args;
+}
+
+function isInRepository(folder: string): boolean {
+  return existsSync(join(folder, '.git')) || (dirname(folder) !== folder && isInRepository(dirname(folder)));
+}

@@ -1,0 +1,142 @@
+// The workspace target: a folder, with tools to read and change it.
+
+import { readdirSync, realpathSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import * as z from 'zod';
+import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../core/errors.ts';
+import type { Target, TargetSource } from '../core/ports/target.ts';
+import { childEnvironment } from '../exec/environment.ts';
+import { SHELL_NAME } from '../exec/shell.ts';
+import { decode, encodingOf, toLf } from '../system/encoding.ts';
+import { EnvFiles } from '../system/env-files.ts';
+import { isWithin } from '../system/paths.ts';
+import { head } from '../util/text.ts';
+import { createGuards, type Guards } from './changes/guards.ts';
+import { absolutePath, confinePath, fileError, readBytes, requireFile } from './files/paths.ts';
+import { gitTool } from './git/tool.ts';
+import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
+import { editTool } from './tools/edit.ts';
+import { readTool } from './tools/read.ts';
+import { globTool, grepTool } from './tools/search.ts';
+import { runCommand, shellTool } from './tools/shell.ts';
+import { writeTool } from './tools/write.ts';
+
+const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, gitTool];
+
+const strings = z.array(z.string()).optional();
+const OPTIONS = z.strictObject({
+  dir: z.string().optional(),
+  addDirs: strings,
+  protect: strings,
+  shellTimeout: z.number().positive().optional(),
+  passEnv: strings,
+  rollback: z.boolean().optional(),
+  checkers: z.record(z.string(), z.string()).optional(),
+  hookCommands: strings,
+} satisfies Record<keyof WorkspaceOptions, z.ZodType>);
+
+/** A folder as the agent's target: the file tools, `shell` and `git`, with rollback and undo. */
+export function workspace(options: WorkspaceOptions = {}): TargetSource {
+  checkOptionsOf('workspace', OPTIONS, options);
+  return {
+    protect: options.protect,
+    protecting: (protect) => workspace({ ...options, protect }),
+    async open(host) {
+      const { dir = '.', addDirs = [], passEnv } = options;
+      const root = existingFolder(dir, 'the workspace (--dir)');
+      const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
+      const envFiles = new EnvFiles([root, ...extraRoots], host);
+      envFiles.search();
+      const scope: WorkspaceScope = {
+        root,
+        extraRoots,
+        envFiles,
+        host,
+        env: childEnvironment(host.secretVariables, passEnv),
+        options,
+      };
+      return targetAt(scope, scope, createGuards(scope));
+    },
+  };
+}
+
+/** The guards are always those of the `whole` workspace: its globs start at its root, and a command can leave `scope`. */
+function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards): Target {
+  const { traced, writes, ...checks } = guards;
+  return {
+    name: 'workspace',
+    location: scope.root,
+    tools: TOOLS.map((tool) => traced(tool(scope, writes))),
+    protect: whole.options.protect,
+    ...checks,
+    instructions: async () => instructionsFor(scope, whole),
+    runCommand: (command) => runCommand(scope, command),
+    async within(dir) {
+      const root = confinePath(scope, dir);
+      const problem = isWithin(scope.root, root) ? problemWithFolder(root) : 'it is outside the workspace';
+      if (problem) throw new ToolError(`Can't work in ${dir}: ${problem}.`);
+      return targetAt({ ...scope, root }, whole, guards);
+    },
+  };
+}
+
+function existingFolder(dir: string, role: string): string {
+  const path = absolutePath(process.cwd(), dir);
+  const problem = dir ? problemWithFolder(path) : 'its name is empty';
+  if (problem) throw new BelayError('usage', `Can't use "${dir}" as ${role}: ${problem}.`);
+  return realpathSync.native(path);
+}
+
+function problemWithFolder(path: string): string | undefined {
+  try {
+    return statSync(path).isDirectory() ? undefined : 'it is not a folder';
+  } catch (error) {
+    return codeOf(error) === 'ENOENT' ? "it doesn't exist" : messageOf(error);
+  }
+}
+
+const FILE_NAME = 'AGENTS.md';
+const TAG = 'project-instructions';
+const MOST_CHARS = 32_000;
+/** Enough for more than `MOST_CHARS` in any encoding. */
+const MOST_BYTES = MOST_CHARS * 5;
+const PLATFORMS: Record<string, string> = { linux: 'Linux', darwin: 'macOS', win32: 'Windows' };
+
+/** A workspace that was narrowed to `scope` keeps the instructions of the `whole`. */
+function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
+  const facts = [
+    `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
+    ...(scope.extraRoots.length > 0 ? [`File tools may also use: ${scope.extraRoots.join(', ')}.`] : []),
+    `The platform is ${PLATFORMS[process.platform] ?? process.platform}, and the shell is ${SHELL_NAME}.`,
+  ];
+  const projects = [...new Set([whole.root, scope.root])].flatMap((folder) => projectInstructions(whole, folder) ?? []);
+  return [facts.join('\n'), ...projects].join('\n\n');
+}
+
+function projectInstructions(scope: WorkspaceScope, folder: string): string | undefined {
+  try {
+    // Capitals sort first, so the usual spelling wins where there are several.
+    const [name] = readdirSync(folder)
+      .filter((each) => each.toLowerCase() === FILE_NAME.toLowerCase())
+      .sort();
+    const text = name && textOf(scope, join(folder, name));
+    if (!text) return undefined;
+    const inert = text.replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
+    return `Follow the project's instructions, from ${name} in ${folder}:\n<${TAG}>\n${inert}\n</${TAG}>`;
+  } catch (error) {
+    scope.host.warn(`${FILE_NAME} is left out. ${fileError('read', join(folder, FILE_NAME), error).message}`);
+    return undefined;
+  }
+}
+
+function textOf(scope: WorkspaceScope, named: string): string {
+  const path = confinePath(scope, named);
+  requireFile(statSync(path), named);
+  const bytes = readBytes(path, MOST_BYTES);
+  const encoding = encodingOf(bytes);
+  if (!encoding) throw new ToolError(`${named} is not text. Save it as UTF-8.`);
+  const text = scope.host.redactor.redact(toLf(decode(bytes, encoding))).toWellFormed();
+  if (text.length <= MOST_CHARS) return text.trim();
+  scope.host.warn(`Only the first ${MOST_CHARS} characters of ${named} go into the instructions.`);
+  return `${head(text, MOST_CHARS)}\n[The file goes on. Read the rest if you need it.]`;
+}
