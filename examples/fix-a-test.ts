@@ -37,7 +37,6 @@ const agent = createAgent({
 const run = agent.run('Make the test pass.');
 for await (const event of run) {
   if (event.type === 'tool_end') console.log(`${event.tool} ${event.summary}: ${event.status}`);
-  if (event.type === 'damage') console.log(`${event.rollback}: ${event.errors.map(({ path }) => path).join(', ')}`);
   if (event.type === 'check_start') console.log(`checking with ${event.command}`);
   if (event.type === 'stop_blocked') console.log(`the answer was sent back by ${event.by}`);
 }

@@ -42,8 +42,7 @@ test('the coding agent can neither change the test nor finish before it passes',
   const { label, lines } = await example('fix-a-test');
   expect(label).toContain('scripted');
   expect(lines).toEqual([
-    'edit slug.test.mjs: ok',
-    'reverted: slug.test.mjs',
+    'edit slug.test.mjs: error',
     'checking with node --test',
     'the answer was sent back by verify',
     'edit slug.mjs: ok',
