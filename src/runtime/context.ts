@@ -1,46 +1,133 @@
+// What each part of the runtime may use while it works for one agent. `RunContext` provides all of it, but only the
+// driver and the schedulers see that class: every other part asks for the narrowest interface that serves it.
 import { setMaxListeners } from 'node:events';
-import type { Event } from '../core/events.ts';
+import type { Ancestry, Event } from '../core/events.ts';
+import type { Hooks } from '../core/ports/hooks.ts';
 import type { ProcessLog } from '../core/ports/process.ts';
+import type { Target } from '../core/ports/target.ts';
 import { sanitize } from '../core/redaction.ts';
 import { type ProgressEvent, toProgressEvent } from '../core/run-events.ts';
-import { agentPathOf } from '../core/session-tree.ts';
+import { agentPathOf, type SessionTree } from '../core/session-tree.ts';
+import type { RunSettings } from '../core/settings.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
 import type { Journal } from '../session/journal.ts';
 import type { StopSignal } from './abort.ts';
 import { type Capture, readCapture } from './capture.ts';
 import type { AgentConfig, RuntimeServices } from './config.ts';
-import type { AgentResources } from './resources.ts';
+import { type AgentResources, childResources } from './resources.ts';
 import type { OpenTree } from './tree.ts';
 import { recordWarning } from './warnings.ts';
 
-/** What one agent may ask of the supervisor about the others. */
-export interface Scheduler {
-  /** When the whole tree pauses, where it has a deadline. */
+/** What every part has: the agent's state and journal, what it works with, and a way to report progress. */
+export interface AgentContext {
+  /** Updated in place as the journal is written. */
+  readonly state: SessionState;
+  /** The agent's latest run. */
+  readonly run: RunState;
+  /** A subagent's path from the root, made of the agents' names. Undefined for the root. */
+  readonly path: string | undefined;
+  /** The states of the root agent and all its subagents, this one included. */
+  readonly sessions: SessionTree;
+  readonly settings: RunSettings;
+  readonly resources: AgentResources;
+  readonly services: RuntimeServices;
+  readonly journal: Journal;
+  /** Aborts with a `StopSignal` when the agent has to stop. */
+  readonly signal: AbortSignal;
+  /** Journals the processes that the run starts, so that they can be ended after a crash. */
+  readonly processes: ProcessLog;
+  /** Reports progress to the caller, with secrets redacted. */
+  emit(progress: ProgressEvent): void;
+  /** Reports an event that has just been journaled, if it is one that callers see. */
+  announce(event: Event): void;
+  /** Reports and journals a warning, once for each text. */
+  warn(message: string): void;
+}
+
+/** For classifying a failure and choosing how to recover from it. */
+export interface FailureContext extends AgentContext {
+  readonly recovery: Pick<AgentConfig, 'rules' | 'strategies'>;
   readonly deadlineAt: number | undefined;
-  /** Asked before each move by a crew whose agents are in many processes. False leaves the run as it is, for later. */
-  mayProceed?(ctx: RunContext): Promise<boolean>;
+}
+
+/** For ending a run, which may stop its subagents. */
+export interface EndRunContext extends AgentContext {
+  readonly scheduler: Pick<Scheduler, 'stop'>;
+}
+
+/** For calling the user's hooks. */
+export interface HookRunnerContext extends AgentContext {
+  readonly hooks: Hooks;
+  /** The `context` option of the run, which tools and hooks receive as it is. */
+  readonly userContext: unknown;
+  /** The root agent's target. A subagent's own may be a folder inside it. */
+  rootTarget(): Promise<Target | undefined>;
+}
+
+/** For one request to the model. */
+export interface ModelStepContext extends FailureContext, EndRunContext {
+  readonly config: Pick<AgentConfig, 'allow' | 'deny'>;
+  /** The prompt and tools that the run began with. */
+  capture(): Promise<Capture>;
+  /** Streams a piece of the reply. The caller redacts it, since a secret may span several pieces. */
+  emitDelta(type: 'text_delta' | 'reasoning_delta', text: string): void;
+}
+
+/** For the built-in tools, which start, message, stop and wait for other agents. */
+export interface BuiltinToolContext extends AgentContext {
+  readonly scheduler: Pick<Scheduler, 'schedule' | 'stop' | 'nextUpdate'>;
+  /** What a new subagent of this agent would work with. */
+  childResources(lineage: Ancestry): Promise<AgentResources>;
+  /** Adds a subagent to the tree, once its `agent_spawned` entry is in the journal. */
+  addChild(session: string, lineage: Ancestry): SessionState;
+}
+
+/** For asking the user to approve a call or to answer a question. */
+export interface ApprovalContext extends AgentContext {
+  readonly config: Pick<AgentConfig, 'allow' | 'approve' | 'ask'>;
+  readonly scheduler: Pick<Scheduler, 'promptSerially'>;
+}
+
+/** For running the tool calls of one reply. */
+export type BatchContext = ApprovalContext & HookRunnerContext & FailureContext & BuiltinToolContext;
+
+/** For checking a final answer. */
+export interface StopGateContext extends HookRunnerContext, EndRunContext {
+  readonly config: Pick<AgentConfig, 'output'>;
+}
+
+/** Starts and stops the agents of a tree: all in this process, or across a fleet of workers. */
+export interface Scheduler {
+  /** When the whole tree pauses, if it has a deadline. */
+  readonly deadlineAt: number | undefined;
+  /** Asked before each of the driver's steps. False leaves the run open, for another worker to continue. */
+  mayProceed?(ctx: AgentContext): Promise<boolean>;
   /** Starts the agent if it has something to do. Resolves once its run is open. */
   schedule(state: SessionState): Promise<void>;
-  /** Ends the agent's open run and those below it. */
+  /** Ends the agent's open run and those of its descendants. */
   stop(state: SessionState, stop: StopSignal): Promise<void>;
-  /** Resolves when an agent next sends a message or comes to rest. */
+  /** Resolves when any agent next sends a message or stops running. */
   nextUpdate(): Promise<void>;
-  /** Puts one question at a time to the person. */
+  /** Queues a prompt, so that the user sees one at a time. */
   promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T>;
 }
 
-/** One agent at work: all that a step needs, in one hand. */
-export class RunContext {
-  readonly tree: OpenTree;
-  readonly scheduler: Scheduler;
+/** The one implementation of the interfaces above. A scheduler makes one each time it drives an agent. */
+export class RunContext implements ModelStepContext, BatchContext, StopGateContext {
   readonly state: SessionState;
-  readonly journal: Journal;
-  readonly resources: AgentResources;
-  readonly signal: AbortSignal;
-  readonly config: AgentConfig;
-  readonly services: RuntimeServices;
-  /** Its path from the root. Undefined for the root. */
   readonly path: string | undefined;
+  readonly sessions: SessionTree;
+  readonly settings: RunSettings;
+  readonly resources: AgentResources;
+  readonly services: RuntimeServices;
+  readonly journal: Journal;
+  readonly signal: AbortSignal;
+  readonly scheduler: Scheduler;
+  readonly config: AgentConfig;
+  readonly recovery: FailureContext['recovery'];
+  readonly hooks: Hooks;
+  readonly userContext: unknown;
+  readonly tree: OpenTree;
   readonly #warned = new Set<string>();
   #capture: Capture | undefined;
 
@@ -51,20 +138,31 @@ export class RunContext {
     resources: AgentResources,
     signal: AbortSignal,
   ) {
-    this.tree = tree;
-    this.scheduler = scheduler;
+    const { config, services, context } = tree.invocation;
     this.state = state;
-    this.journal = tree.journalOf(state);
-    this.resources = resources;
-    this.signal = signal;
-    this.config = tree.invocation.config;
-    this.services = tree.invocation.services;
     this.path = agentPathOf(tree.sessions, state);
+    this.sessions = tree.sessions;
+    this.settings = tree.settings;
+    this.resources = resources;
+    this.services = services;
+    this.journal = tree.journalOf(state);
+    this.signal = signal;
+    this.scheduler = scheduler;
+    this.config = config;
+    this.recovery = { rules: config.rules, strategies: config.strategies };
+    this.hooks = config.hooks;
+    this.userContext = context;
+    this.tree = tree;
+    // Calls that run in parallel each listen to the signal, and Node warns from the eleventh listener on.
     setMaxListeners(0, signal);
   }
 
   get run(): RunState {
     return runOf(this.state);
+  }
+
+  get deadlineAt(): number | undefined {
+    return this.scheduler.deadlineAt;
   }
 
   get processes(): ProcessLog {
@@ -74,23 +172,37 @@ export class RunContext {
     };
   }
 
-  /** Read when first needed: checking a saved answer doesn't need it. */
+  // Read on demand, because checking a saved answer doesn't need it.
   async capture(): Promise<Capture> {
     this.#capture ??= await readCapture(this.services.store, this.state.id, this.run.capture);
     return this.#capture;
+  }
+
+  async rootTarget(): Promise<Target | undefined> {
+    return (await this.tree.invocation.sharedResources()).target;
+  }
+
+  childResources(lineage: Ancestry): Promise<AgentResources> {
+    return childResources(this.config, this.resources, lineage, this.settings);
+  }
+
+  addChild(session: string, lineage: Ancestry): SessionState {
+    return this.tree.adopt(session, lineage);
   }
 
   emit(progress: ProgressEvent): void {
     this.tree.invocation.emit(sanitize({ ...progress, agent: this.path }, this.services.redactor));
   }
 
-  /** Tells the caller of an event that has been journaled. */
+  emitDelta(type: 'text_delta' | 'reasoning_delta', text: string): void {
+    this.tree.invocation.emit({ type, text });
+  }
+
   announce(event: Event): void {
     const announcement = toProgressEvent(event);
     if (announcement) this.emit(announcement);
   }
 
-  /** Each warning is given once. */
   warn(message: string): void {
     if (this.#warned.has(message)) return;
     this.#warned.add(message);

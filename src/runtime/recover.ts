@@ -6,27 +6,31 @@ import type { Usage } from '../core/usage.ts';
 import { classifyFailure } from '../policy/recovery/classify.ts';
 import { chooseRecovery, FULL_BUDGET, type Recovery } from '../policy/recovery/coordinator.ts';
 import type { RecoveryContext } from '../policy/recovery/strategy.ts';
-import type { RunContext } from './context.ts';
+import type { AgentContext, FailureContext } from './context.ts';
 
 export type Decided = Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>;
 type Origin = Pick<Failure, 'source' | 'provider' | 'model' | 'tool'> & { effect?: Effect };
 type Circumstances = Partial<Pick<RecoveryContext, 'route' | 'request' | 'undisclosed'>> & { usage?: Usage };
 
-export function toFailure({ run, services, config }: RunContext, error: unknown, origin: Origin): Failure {
+export function toFailure({ run, services, recovery }: FailureContext, error: unknown, origin: Origin): Failure {
   const { redact } = services.redactor;
   return classifyFailure(
     error,
     { ...origin, attempt: run.streak.length + 1, nowMs: services.now(), redact },
-    config.rules,
+    recovery.rules,
   );
 }
 
 /** A failure that Belay finds for itself, with no error to classify. */
-export function detectedFailure(ctx: RunContext, failure: Omit<Failure, 'attempt' | 'sideEffect'>): Failure {
+export function detectedFailure(ctx: AgentContext, failure: Omit<Failure, 'attempt' | 'sideEffect'>): Failure {
   return Object.freeze({ ...failure, sideEffect: 'none', attempt: ctx.run.streak.length + 1 });
 }
 
-export async function recover(ctx: RunContext, failure: Failure, circumstances: Circumstances = {}): Promise<Decided> {
+export async function recover(
+  ctx: FailureContext,
+  failure: Failure,
+  circumstances: Circumstances = {},
+): Promise<Decided> {
   let decided!: Decided;
   // Decided in the journal's turn, so that failures side by side can't spend the same budget twice.
   await ctx.journal.commit(() => {
@@ -41,7 +45,7 @@ export async function recover(ctx: RunContext, failure: Failure, circumstances: 
 }
 
 function situationOf(
-  { run, services, scheduler }: RunContext,
+  { run, services, deadlineAt }: FailureContext,
   failure: Failure,
   circumstances: Circumstances,
 ): RecoveryContext {
@@ -56,15 +60,15 @@ function situationOf(
     route,
     request,
     undisclosed,
-    timeLeftMs: scheduler.deadlineAt && Math.max(0, scheduler.deadlineAt - services.now()),
+    timeLeftMs: deadlineAt && Math.max(0, deadlineAt - services.now()),
     jitter: services.random(),
   };
 }
 
 /** A user's strategy that throws must not take the built-in ones down with it. */
-function coordinateSafely(ctx: RunContext, situation: RecoveryContext): Recovery {
+function coordinateSafely(ctx: FailureContext, situation: RecoveryContext): Recovery {
   try {
-    return chooseRecovery(situation, ctx.config.strategies);
+    return chooseRecovery(situation, ctx.recovery.strategies);
   } catch (error) {
     ctx.warn(`A recovery strategy threw, so only the built-in ones were asked: ${error}`);
     return chooseRecovery(situation, []);
