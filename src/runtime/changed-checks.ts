@@ -7,7 +7,7 @@ import { type SessionTree, treeChanges } from '../core/session-tree.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
 import { changedChecksPause } from '../policy/pauses.ts';
 import { truncateMiddle } from '../util/text.ts';
-import type { RunContext } from './context.ts';
+import type { AgentContext, RunContext } from './context.ts';
 import type { AgentResources } from './resources.ts';
 import { shownPath } from './result.ts';
 import { describeCheckFailure, runVerifier, type Verifier } from './verify.ts';
@@ -22,13 +22,13 @@ const REJECTED =
 
 /** Undefined where no check was changed. A verdict that fails comes with the pause to make if the changes stay. */
 export async function passesOriginalChecks(
-  ctx: RunContext,
+  ctx: AgentContext,
   verifier: Verifier,
 ): Promise<(CheckVerdict & { pause?: Pause }) | undefined> {
   const { target } = ctx.resources;
-  const old = await target?.checks?.asTheyWere(unacceptedChanges(ctx.tree.sessions, ctx.state), verifier.line);
+  const old = await target?.checks?.asTheyWere(unacceptedChanges(ctx.sessions, ctx.state), verifier.line);
   if (!target || !old) return undefined;
-  const failure = describeCheckFailure(verifier, await runVerifier(ctx, verifier, old.swap));
+  const failure = describeCheckFailure(verifier, await runVerifier(ctx as RunContext, verifier, old.swap));
   if (!failure) return { by: 'checks', passed: true };
 
   const paths = old.changed.map(({ path }) => path);
@@ -87,11 +87,11 @@ export async function answerChangedChecks(
 }
 
 /** Puts back for good the checks whose changes a person has rejected. Added tests stay. */
-export async function revertRejectedChecks(ctx: RunContext): Promise<void> {
-  const { run, resources, tree, journal, signal } = ctx;
+export async function revertRejectedChecks(ctx: AgentContext): Promise<void> {
+  const { run, resources, sessions, settings, journal, signal } = ctx;
   if (!isRejected(run)) return;
   const checks = resources.target?.checks;
-  const old = await checks?.asTheyWere(unacceptedChanges(tree.sessions, ctx.state), tree.settings.verify ?? '');
+  const old = await checks?.asTheyWere(unacceptedChanges(sessions, ctx.state), settings.verify ?? '');
   // Until the result is journaled it is a swap like any other, which a crash takes back.
   if (old) await journal.commit({ type: 'checks_swapped', swap: old.changed });
   const report = old && (await checks?.swapIn(old.changed, signal));

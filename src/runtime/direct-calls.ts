@@ -10,7 +10,7 @@ import { onAbort, StopSignal, Suspension } from './abort.ts';
 import { runBatch } from './calls/batch.ts';
 import { finishCall } from './calls/results.ts';
 import type { Invocation } from './config.ts';
-import type { RunContext } from './context.ts';
+import type { AgentContext, BatchContext } from './context.ts';
 import { type Ending, endProcesses, endRun } from './end-run.ts';
 import { closeOpenRuns, withLease } from './lifecycle.ts';
 import { Supervisor } from './scheduler.ts';
@@ -76,7 +76,7 @@ async function runCall(tree: OpenTree, call: DirectCall): Promise<DirectResult> 
   };
 }
 
-async function recordCall(ctx: RunContext, { tool, args }: DirectCall): Promise<BatchState> {
+async function recordCall(ctx: AgentContext, { tool, args }: DirectCall): Promise<BatchState> {
   const { resources, state, journal } = ctx;
   // The caller was shown every schema.
   const tools = [...resources.tools.values()].flatMap(({ name, deferred }) => (deferred ? name : []));
@@ -87,7 +87,7 @@ async function recordCall(ctx: RunContext, { tool, args }: DirectCall): Promise<
 }
 
 /** Ends the run whatever happens, as nobody would resume it. Gives what cut it short, if anything did. */
-async function runToTheEnd(ctx: RunContext, batch: BatchState): Promise<string | undefined> {
+async function runToTheEnd(ctx: BatchContext, batch: BatchState): Promise<string | undefined> {
   try {
     await runUnattended(ctx, batch);
   } catch (error) {
@@ -107,7 +107,7 @@ function endingBy(error: unknown, signal: AbortSignal): Ending {
 }
 
 /** What would pause a run for a person's word is denied. */
-async function runUnattended(ctx: RunContext, batch: BatchState): Promise<void> {
+async function runUnattended(ctx: BatchContext, batch: BatchState): Promise<void> {
   try {
     await runBatch(ctx, batch);
   } catch (error) {

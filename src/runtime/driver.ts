@@ -39,7 +39,7 @@ async function move(ctx: RunContext): Promise<boolean> {
   if (!ctx.run.end) ctx.signal.throwIfAborted();
   await recordCheck(ctx, ctx.signal);
   await revertRejectedChecks(ctx);
-  const next = decide(ctx.tree.sessions, ctx.state);
+  const next = decide(ctx.sessions, ctx.state);
   switch (next.kind) {
     case 'call_model':
       await ctx.journal.cacheState();
@@ -76,6 +76,6 @@ async function obey(ctx: RunContext, { by, message }: StopSignal): Promise<void>
   await endProcesses(ctx);
   if (by === 'handover') return;
   if (by === 'user') await suspendRun(ctx, undefined);
-  else if (by === 'deadline') await suspendRun(ctx, deadlinePassed(ctx.tree.settings.deadline ?? 0));
+  else if (by === 'deadline') await suspendRun(ctx, deadlinePassed(ctx.settings.deadline ?? 0));
   else await endRun(ctx, { outcome: 'stopped', reason: by === 'cascade' ? CASCADE : 'agent_stop', message });
 }

@@ -8,7 +8,7 @@ import { giveUpReport } from '../policy/recovery/coordinator.ts';
 import { oneLine } from '../util/text.ts';
 import { StopSignal } from './abort.ts';
 import { abandonBatch } from './calls/transaction.ts';
-import type { RunContext } from './context.ts';
+import type { AgentContext, EndRunContext, RunContext } from './context.ts';
 import type { Decided } from './recover.ts';
 import { recordCheck } from './verify.ts';
 
@@ -17,38 +17,38 @@ import { recordCheck } from './verify.ts';
 export type Ending = Pick<EntryOf<'run_ended'>, 'outcome' | 'reason' | 'message'>;
 
 /** Pauses the run, or without a `pause` stops it. Either can be resumed. */
-export async function suspendRun(ctx: RunContext, pause: Pause | undefined): Promise<void> {
+export async function suspendRun(ctx: AgentContext, pause: Pause | undefined): Promise<void> {
   await ctx.journal.commit(() => (ctx.run.end || ctx.run.suspension ? [] : [{ type: 'run_suspended', pause }]));
   if (pause && ctx.path) ctx.warn(`Paused: ${pause.request.message}`);
 }
 
 /** Ends the run that is open now, and no later one. A run that doesn't complete takes its subagents with it. */
-export async function endRun(ctx: RunContext, ending: Ending, alongWith: readonly Event[] = []): Promise<void> {
-  const { run, state, scheduler, tree } = ctx;
+export async function endRun(ctx: EndRunContext, ending: Ending, alongWith: readonly Event[] = []): Promise<void> {
+  const { run, state, scheduler, sessions } = ctx;
   if (ending.outcome === 'failed' || ending.outcome === 'stopped') {
     const stop = new StopSignal(
       'cascade',
       `It was stopped because the run of ${agentNameOf(state)} ended as ${ending.outcome}.`,
     );
-    await Promise.all(childrenOf(tree.sessions, state).map((child) => scheduler.stop(child, stop)));
+    await Promise.all(childrenOf(sessions, state).map((child) => scheduler.stop(child, stop)));
   }
-  await abandonBatch(ctx);
-  await recordCheck(ctx);
+  await abandonBatch(ctx as RunContext);
+  await recordCheck(ctx as RunContext);
   const event: Event = { type: 'run_ended', run: run.number, ...ending };
   await ctx.journal.commit(() => (run.end ? [] : [...alongWith, event]));
   if (ctx.path) ctx.announce(event);
 }
 
-export async function endProcesses({ run, services }: RunContext): Promise<void> {
+export async function endProcesses({ run, services }: AgentContext): Promise<void> {
   const own = run.processes.filter(({ shared }) => !shared);
   if (own.length > 0) await services.endOrphans(run.ownership.marker, own);
 }
 
 /** Once a task is over, names what it leaves behind: processes that still run, and files that it chose to break. */
-export async function warnOfLeftovers(ctx: RunContext): Promise<void> {
-  const { state, run, tree, services, resources } = ctx;
-  if (state.lineage || !run.end || hasBusyDescendant(tree.sessions, state)) return;
-  const runs = runsOfTask(tree.sessions, run.task);
+export async function warnOfLeftovers(ctx: AgentContext): Promise<void> {
+  const { state, run, sessions, services, resources } = ctx;
+  if (state.lineage || !run.end || hasBusyDescendant(sessions, state)) return;
+  const runs = runsOfTask(sessions, run.task);
   const pids = await services.findProcesses(runs.flatMap(({ markers }) => [...markers]));
   if (pids.length > 0) ctx.warn(`A command left processes running. Their ids: ${oneLine(pids.join(' '), 200)}`);
 
@@ -62,7 +62,7 @@ export async function warnOfLeftovers(ctx: RunContext): Promise<void> {
 }
 
 /** Pauses or fails the run where that is the decision. `advice` joins the final message. */
-export async function giveUp(ctx: RunContext, decided: Decided, advice?: string): Promise<void> {
+export async function giveUp(ctx: EndRunContext, decided: Decided, advice?: string): Promise<void> {
   const { decision, failure } = decided;
   const message = [giveUpReport(ctx.run.streak.slice(0, -1), decided), advice].filter(Boolean).join('\n');
   if (decision.action === 'pause') await suspendRun(ctx, failurePause(decision.as, message));

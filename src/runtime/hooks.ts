@@ -4,7 +4,7 @@ import type { HookContext, HookResult } from '../core/ports/hooks.ts';
 import { isRecord } from '../util/json.ts';
 import { truncateMiddle } from '../util/text.ts';
 import { GRACE_MS, withTimeout } from './abort.ts';
-import type { RunContext } from './context.ts';
+import type { HookRunnerContext } from './context.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 60;
 
@@ -15,7 +15,7 @@ type Decision = { passed: boolean; reason?: string };
 
 /** Asks each hook in turn, and gives the last verdict. One that fails is passed over. Undefined where there are none. */
 export async function runHooks<Input>(
-  ctx: RunContext,
+  ctx: HookRunnerContext,
   hooks: readonly Hook<Input>[] | undefined,
   input: Input,
 ): Promise<Decision | undefined> {
@@ -32,8 +32,12 @@ export async function runHooks<Input>(
 }
 
 /** A call passes only if every `beforeTool` hook works and none blocks. All are asked, as a later one may keep a log. */
-export async function runBeforeToolHooks(ctx: RunContext, tool: string, args: unknown): Promise<Decision | undefined> {
-  const hooks = ctx.config.hooks.beforeTool;
+export async function runBeforeToolHooks(
+  ctx: HookRunnerContext,
+  tool: string,
+  args: unknown,
+): Promise<Decision | undefined> {
+  const hooks = ctx.hooks.beforeTool;
   if (!hooks?.length) return undefined;
   let reason: string | undefined;
   for (const hook of hooks) {
@@ -52,19 +56,19 @@ function blockIn(verdict: unknown): string | undefined {
   return truncateMiddle(String(verdict.block), LIMITS.resultChars / 4) || 'It gave no reason.';
 }
 
-async function ask<Input>(ctx: RunContext, hook: Hook<Input>, input: Input): Promise<HookResult> {
-  const { hookTimeout = DEFAULT_TIMEOUT_SECONDS } = ctx.tree.settings;
+async function ask<Input>(ctx: HookRunnerContext, hook: Hook<Input>, input: Input): Promise<HookResult> {
+  const { hookTimeout = DEFAULT_TIMEOUT_SECONDS } = ctx.settings;
   const timeoutMs = hookTimeout * 1000;
   const late = (): Error => new Error(`it took more than ${hookTimeout} s`);
   // In a subagent's folder, `sh policy.sh` would find no script, or one that the model wrote.
-  const { target } = await ctx.tree.invocation.sharedResources();
+  const target = await ctx.rootTarget();
   const dir = ctx.resources.target?.location;
   return withTimeout({ parent: ctx.signal, ms: timeoutMs, late, graceMs: GRACE_MS }, async (signal) => {
     const verdict = await hook(structuredClone(input), {
       session: ctx.state.id,
       agent: ctx.path,
       dir: dir === target?.location ? undefined : dir,
-      context: ctx.tree.invocation.context,
+      context: ctx.userContext,
       signal,
       async exec(line, stdin) {
         if (!target) throw new BelayError('usage', 'A hook can run commands only where the agent has a target.');

@@ -3,7 +3,7 @@ import type { CheckVerdict, Event } from '../core/events.ts';
 import type { Pause } from '../core/outcome.ts';
 import { pluralize } from '../util/text.ts';
 import { passesOriginalChecks } from './changed-checks.ts';
-import type { RunContext } from './context.ts';
+import type { AgentContext, RunContext, StopGateContext } from './context.ts';
 import { endRun } from './end-run.ts';
 import { runHooks } from './hooks.ts';
 import { readAnswer } from './result.ts';
@@ -25,13 +25,13 @@ const ERRORS_LISTED = 20;
  * the model is sent back only once, and then a person decides.
  */
 type Check = (
-  ctx: RunContext,
+  ctx: StopGateContext,
   answer: string,
 ) => Promise<(CheckVerdict & { hopeless?: true; pause?: Pause }) | undefined>;
 
-export async function checkAnswer(ctx: RunContext, answer: string): Promise<void> {
+export async function checkAnswer(ctx: StopGateContext, answer: string): Promise<void> {
   const { blocks } = ctx.run;
-  const { stopBlockCap = DEFAULT_BLOCKS_IN_ROW } = ctx.tree.settings;
+  const { stopBlockCap = DEFAULT_BLOCKS_IN_ROW } = ctx.settings;
   const maySendBack = blocks.inRow < stopBlockCap && blocks.total < BLOCKS_IN_RUN;
   const verdicts: CheckVerdict[] = [];
   for (const check of [
@@ -65,7 +65,7 @@ export async function checkAnswer(ctx: RunContext, answer: string): Promise<void
       { type: 'answer_checked', verdicts },
     ]);
   }
-  if (!maySendBack && ctx.config.hooks.stop?.length) {
+  if (!maySendBack && ctx.hooks.stop?.length) {
     ctx.warn('The stop hooks were not asked about this answer: the model had been sent back as often as allowed.');
   }
   await endRun(ctx, { outcome: 'completed' }, verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : []);
@@ -84,8 +84,8 @@ const fitsSchema: Check = async ({ config: { output }, state }, answer) => {
 };
 
 const brokeNothing: Check = async (ctx) => {
-  await recordBackgroundChanges(ctx);
-  const changes = attributedChanges(ctx);
+  await recordBackgroundChanges(ctx as RunContext);
+  const changes = attributedChanges(ctx as RunContext);
   if (!ctx.resources.target || changes.length === 0) return undefined;
   const damage = await ctx.resources.target.regressions(changes);
   if (damage.length === 0) return { by: 'regression', passed: true };
@@ -98,22 +98,22 @@ const brokeNothing: Check = async (ctx) => {
 
 /** `verify` may change things, and a background process may bide its time until then. */
 const brokeNothingMeanwhile: Check = async (ctx, answer) => {
-  if (ctx.tree.settings.verify === undefined) return undefined;
+  if (ctx.settings.verify === undefined) return undefined;
   const checkChanged = ctx.run.changes.at(-1)?.changes.some(({ duringCheck }) => duringCheck);
-  if (!checkChanged && !(await recordBackgroundChanges(ctx))) return undefined;
+  if (!checkChanged && !(await recordBackgroundChanges(ctx as RunContext))) return undefined;
   const verdict = await brokeNothing(ctx, answer);
   return verdict?.passed ? undefined : verdict;
 };
 
-function verifierOf({ tree, state }: RunContext, answer: string): Verifier | undefined {
-  const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = tree.settings;
+function verifierOf({ settings, state }: AgentContext, answer: string): Verifier | undefined {
+  const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = settings;
   return line === undefined || state.lineage ? undefined : { line, stdin: answer, timeoutMs: verifyTimeout * 1000 };
 }
 
 const verifies: Check = async (ctx, answer) => {
   const verifier = verifierOf(ctx, answer);
   if (!verifier) return undefined;
-  const result = await runVerifier(ctx, verifier);
+  const result = await runVerifier(ctx as RunContext, verifier);
   const failure = describeCheckFailure(verifier, result);
   if (!failure) return { by: 'verify', passed: true };
   const reason = `The check \`${verifier.line}\` ${failure}`;
@@ -122,12 +122,12 @@ const verifies: Check = async (ctx, answer) => {
 
 const verifiesWithOldChecks: Check = async (ctx, answer) => {
   const verifier = verifierOf(ctx, answer);
-  if (!verifier || ctx.tree.settings.allowCheckChanges) return undefined;
+  if (!verifier || ctx.settings.allowCheckChanges) return undefined;
   const verdict = await passesOriginalChecks(ctx, verifier);
   return (verdict?.passed && (await brokeNothingMeanwhile(ctx, answer))) || verdict;
 };
 
 const hooksAgree: Check = async (ctx, answer) => {
-  const verdict = await runHooks(ctx, ctx.config.hooks.stop, { answer, blocks: ctx.run.blocks.inRow });
+  const verdict = await runHooks(ctx, ctx.hooks.stop, { answer, blocks: ctx.run.blocks.inRow });
   return verdict && { by: 'hook', ...verdict };
 };

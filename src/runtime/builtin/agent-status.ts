@@ -8,7 +8,7 @@ import type { SessionState } from '../../core/state.ts';
 import { agentStatusOf, describeLastStep, describeRun, describeSender } from '../../policy/agent-status.ts';
 import { oneLine } from '../../util/text.ts';
 import type { AgentCall } from '../calls/execute.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext } from '../context.ts';
 
 export const SPAWN = 'agent';
 
@@ -23,8 +23,8 @@ interface Neighbour {
 export const agentName = z.string().describe('A name, a session id, or "parent"');
 
 /** The one neighbour that `name` means. */
-export function findNeighbour({ tree, state }: RunContext, name: string): Neighbour {
-  const neighbours = neighboursOf(tree.sessions, state);
+export function findNeighbour({ sessions, state }: AgentContext, name: string): Neighbour {
+  const neighbours = neighboursOf(sessions, state);
   const byId = neighbours.filter(
     (other) => other.state.id === name || (name === 'parent' && other.relation === 'parent'),
   );
@@ -95,10 +95,7 @@ const agentList: Tool<z.infer<typeof listInput>> = {
     waitsMs: 0,
   }),
   async run({ status, relation, query = '', limit = 50 }, { ctx }: AgentCall) {
-    const everyone: Neighbour[] = [
-      { state: ctx.state, relation: 'self' },
-      ...neighboursOf(ctx.tree.sessions, ctx.state),
-    ];
+    const everyone: Neighbour[] = [{ state: ctx.state, relation: 'self' }, ...neighboursOf(ctx.sessions, ctx.state)];
     const rank = (row: Neighbour): number =>
       row.relation === 'self' ? 0 : agentStatusOf(row.state) === 'running' ? 1 : 2;
     const matches = everyone

@@ -13,8 +13,8 @@ import { oneLine } from '../../util/text.ts';
 import { StopSignal, withTimeout } from '../abort.ts';
 import type { AgentCall } from '../calls/execute.ts';
 import type { SubagentType } from '../config.ts';
-import type { RunContext } from '../context.ts';
-import { childResources, namesTool } from '../resources.ts';
+import type { AgentContext, BuiltinToolContext } from '../context.ts';
+import { namesTool } from '../resources.ts';
 import { agentName, findNeighbour, SPAWN, viewingTools } from './agent-status.ts';
 
 const STOP_PATIENCE_MS = 3000;
@@ -55,22 +55,16 @@ function agentSpawn(types: ReadonlyMap<string, SubagentType>): Tool<z.infer<type
       return actsOnAgents(`${name} (${type})`);
     },
     async run({ name, prompt, type = 'general', dir }, { ctx, idempotencyKey: id }: AgentCall) {
-      const { state, tree } = ctx;
-      const session = `${tree.root.id.slice(0, 80)}-${id.slice(0, 12)}`;
-      let child = tree.sessions.get(session);
+      const { state, sessions } = ctx;
+      const root = state.lineage?.root ?? state.id;
+      const session = `${root.slice(0, 80)}-${id.slice(0, 12)}`;
+      let child = sessions.get(session);
       if (!child) {
-        const lineage = {
-          root: tree.root.id,
-          parent: state.id,
-          name,
-          type,
-          dir,
-          depth: (state.lineage?.depth ?? 0) + 1,
-        };
+        const lineage = { root, parent: state.id, name, type, dir, depth: (state.lineage?.depth ?? 0) + 1 };
         await checkCanStart(ctx, lineage);
         warnOfUnknownTools(ctx, type, types.get(type)?.tools);
         await ctx.journal.commit({ type: 'agent_spawned', id, session, lineage, prompt });
-        child = tree.adopt(session, lineage);
+        child = ctx.addChild(session, lineage);
       }
       await ctx.scheduler.schedule(child);
       return { text: `Started ${name} (session ${session}): run 1. Its report will come as a message.` };
@@ -78,14 +72,14 @@ function agentSpawn(types: ReadonlyMap<string, SubagentType>): Tool<z.infer<type
   };
 }
 
-function warnOfUnknownTools(ctx: RunContext, type: string, names: SubagentType['tools']): void {
+function warnOfUnknownTools(ctx: AgentContext, type: string, names: SubagentType['tools']): void {
   const tools = [...ctx.resources.tools.values()];
   const unknown = Array.isArray(names) ? names.filter((name) => !tools.some((tool) => namesTool(name, tool))) : [];
   if (unknown.length === 0) return;
   ctx.warn(`The agent type ${type} names tools that its parent lacks: ${oneLine(unknown.join(', '))}.`);
 }
 
-async function checkCanStart(ctx: RunContext, lineage: Ancestry): Promise<void> {
+async function checkCanStart(ctx: BuiltinToolContext, lineage: Ancestry): Promise<void> {
   const { name } = lineage;
   if (name === 'parent' || [...ctx.state.children.values()].some((child) => child.name === name)) {
     throw new ToolError(
@@ -93,15 +87,15 @@ async function checkCanStart(ctx: RunContext, lineage: Ancestry): Promise<void> 
     );
   }
   try {
-    await (await childResources(ctx.config, ctx.resources, lineage, ctx.tree.settings)).models();
+    await (await ctx.childResources(lineage)).models();
   } catch (error) {
     throw new ToolError(`${name} can't start: ${messageOf(error)}`);
   }
   checkRoom(ctx);
 }
 
-function checkRoom({ tree }: RunContext): void {
-  const live = [...tree.sessions.values()].filter((state) => state.lineage && !state.runs.at(-1)?.end);
+function checkRoom({ sessions }: AgentContext): void {
+  const live = [...sessions.values()].filter((state) => state.lineage && !state.runs.at(-1)?.end);
   if (live.length < LIMITS.liveSubagents) return;
   throw new ToolError(
     `The limit of ${LIMITS.liveSubagents} live subagents is reached. Wait for a report, or stop one.`,

@@ -10,9 +10,8 @@ import { inputOf } from '../../core/schema.ts';
 import { queuedMessagesFor } from '../../core/session-tree.ts';
 import { WAIT_BUDGET_MS } from '../../policy/limits.ts';
 import { formatDuration, truncateMiddle } from '../../util/text.ts';
-import { onAbort } from '../abort.ts';
 import type { AgentCall } from '../calls/execute.ts';
-import type { RunContext } from '../context.ts';
+import type { BuiltinToolContext } from '../context.ts';
 
 const askUserInput = z.object({ question: z.string().min(1), choices: z.array(z.string()).max(20).optional() });
 export type QuestionInput = z.infer<typeof askUserInput>;
@@ -81,19 +80,18 @@ export const wait: Tool<z.infer<typeof waitInput>> = {
   async run({ seconds }, { ctx }: AgentCall) {
     const ms = Math.min(seconds * 1000, Math.max(0, WAIT_BUDGET_MS - ctx.run.waitedMs));
     const over = new AbortController();
-    const unlisten = onAbort(ctx.signal, () => over.abort(ctx.signal.reason));
+    const signal = AbortSignal.any([ctx.signal, over.signal]);
     try {
-      const slept = ctx.services.sleep(ms, over.signal).then(() => `Waited ${formatDuration(ms)}.`);
-      return { text: await Promise.race([slept, untilMail(ctx, over.signal)]) };
+      const slept = ctx.services.sleep(ms, signal).then(() => `Waited ${formatDuration(ms)}.`);
+      return { text: await Promise.race([slept, untilMail(ctx, signal)]) };
     } finally {
-      unlisten();
       over.abort();
     }
   },
 };
 
-async function untilMail({ tree, state, scheduler }: RunContext, over: AbortSignal): Promise<string> {
-  while (!over.aborted && queuedMessagesFor(tree.sessions, state).length === 0) await scheduler.nextUpdate();
+async function untilMail({ sessions, state, scheduler }: BuiltinToolContext, over: AbortSignal): Promise<string> {
+  while (!over.aborted && queuedMessagesFor(sessions, state).length === 0) await scheduler.nextUpdate();
   return 'The wait ended early: a message has arrived.';
 }
 

@@ -6,7 +6,7 @@ import type { BatchState } from '../../core/state.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
 import type { AgentCall } from '../calls/execute.ts';
 import { finishCall } from '../calls/results.ts';
-import type { RunContext } from '../context.ts';
+import type { FailureContext } from '../context.ts';
 import { detectedFailure, recover } from '../recover.ts';
 
 export const TOOL_SEARCH = 'tool_search';
@@ -66,7 +66,7 @@ function bestMatches(tools: readonly Tool[], query: string): Tool[] {
 }
 
 /** Calls to tools that the model hasn't been shown don't run. Recovery shows it them instead. */
-export async function withholdUndisclosed(ctx: RunContext, { calls }: BatchState): Promise<void> {
+export async function withholdUndisclosed(ctx: FailureContext, { calls }: BatchState): Promise<void> {
   const { resources, state } = ctx;
   const blind = calls.filter(
     ({ tool, result }) => !result && resources.tools.get(tool)?.deferred && !state.disclosed.has(tool),

@@ -8,11 +8,11 @@ import { isAllowed } from '../../policy/permissions.ts';
 import { Suspension, untilAborted } from '../abort.ts';
 import { answerOf, isQuestion, type QuestionInput } from '../builtin/basic-tools.ts';
 import { fingerprintOf } from '../capture.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext, ApprovalContext } from '../context.ts';
 import { haltsChanges, isReady, type PreparedCall, type ReadyCall } from './plan.ts';
 import { finishCall } from './results.ts';
 
-export async function approveBatch(ctx: RunContext, items: readonly PreparedCall[]): Promise<void> {
+export async function approveBatch(ctx: ApprovalContext, items: readonly PreparedCall[]): Promise<void> {
   const unanswered: ReadyCall[] = [];
   let halted = false;
   for (const item of items) {
@@ -28,7 +28,7 @@ export async function approveBatch(ctx: RunContext, items: readonly PreparedCall
     halted ||= haltsChanges(ctx.resources, call, foreseenStatus(item));
   }
   if (unanswered.length === 0) return;
-  const { approvalTimeout } = ctx.tree.settings;
+  const { approvalTimeout } = ctx.settings;
   const expiresAt = approvalTimeout && ctx.services.now() + approvalTimeout * 1000;
   const calls = unanswered.map((item) => pendingCall(ctx, item));
   throw await checkpoint(ctx, approvalPause(calls, expiresAt), items);
@@ -43,7 +43,7 @@ function foreseenStatus(item: PreparedCall): CallResult['status'] | undefined {
 }
 
 /** A business key has a ledger of its own, which knows of every session's doubts. */
-function isInDoubt({ state }: RunContext, { call, tool, assessment }: ReadyCall): boolean {
+function isInDoubt({ state }: AgentContext, { call, tool, assessment }: ReadyCall): boolean {
   return (
     state.doubts.size > 0 &&
     !tool.modelSettlesDoubt &&
@@ -54,7 +54,7 @@ function isInDoubt({ state }: RunContext, { call, tool, assessment }: ReadyCall)
 
 /** Returns once a person has said whether a call may run although it may have taken effect before. */
 export async function resolveInDoubt(
-  ctx: RunContext,
+  ctx: ApprovalContext,
   item: ReadyCall,
   batch: readonly (ReadyCall | PreparedCall)[],
   holder?: string,
@@ -64,19 +64,23 @@ export async function resolveInDoubt(
   throw await checkpoint(ctx, { ...inDoubtPause([pendingCall(ctx, item)]), holder }, batch);
 }
 
-function needsApproval(ctx: RunContext, { call, assessment }: ReadyCall): boolean {
+function needsApproval(ctx: ApprovalContext, { call, assessment }: ReadyCall): boolean {
   return !isAllowed(ctx.config.allow, call.tool, assessment) && !hasWord(ctx, call);
 }
 
 /** A yes holds for exactly the arguments that were shown, and not for ever. */
-function hasWord({ tree, services }: RunContext, call: Call): boolean {
-  const { approvalTimeout = Number.POSITIVE_INFINITY } = tree.settings;
+function hasWord({ settings, services }: AgentContext, call: Call): boolean {
+  const { approvalTimeout = Number.POSITIVE_INFINITY } = settings;
   if (call.approval?.digest !== callDigest(call)) return false;
   return !call.approval.granted || services.now() <= call.approval.at + approvalTimeout * 1000;
 }
 
 /** False where nobody answered. `doubt` is set for a call that may have taken effect before. */
-async function askApproval(ctx: RunContext, item: ReadyCall, doubt?: { holder: string | undefined }): Promise<boolean> {
+async function askApproval(
+  ctx: ApprovalContext,
+  item: ReadyCall,
+  doubt?: { holder: string | undefined },
+): Promise<boolean> {
   const { config, signal } = ctx;
   const { approve } = config;
   if (!approve) return false;
@@ -98,7 +102,7 @@ async function askApproval(ctx: RunContext, item: ReadyCall, doubt?: { holder: s
 }
 
 async function askQuestion(
-  ctx: RunContext,
+  ctx: ApprovalContext,
   item: ReadyCall & { input: QuestionInput },
   batch: readonly PreparedCall[],
 ): Promise<void> {
@@ -112,17 +116,17 @@ async function askQuestion(
   await finishCall(ctx, item, answerOf(answer));
 }
 
-function putToPerson<T>({ scheduler, signal }: RunContext, ask: () => Promise<T>): Promise<T> {
+function putToPerson<T>({ scheduler, signal }: ApprovalContext, ask: () => Promise<T>): Promise<T> {
   return untilAborted(scheduler.promptSerially(ask, signal), signal);
 }
 
-function pendingCall({ path }: RunContext, { call, assessment: { summary, preview } }: ReadyCall): PendingCall {
+function pendingCall({ path }: AgentContext, { call, assessment: { summary, preview } }: ReadyCall): PendingCall {
   return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path };
 }
 
 /** Notes what the rest of the batch takes for granted, to be checked before the pause is consumed. */
 async function checkpoint(
-  { resources }: RunContext,
+  { resources }: AgentContext,
   pause: Pause,
   batch: readonly (ReadyCall | PreparedCall)[],
 ): Promise<Suspension> {

@@ -9,7 +9,7 @@ import { isThirdOccurrence, wasRefusedBefore } from '../../policy/repeated-calls
 import { oneLine } from '../../util/text.ts';
 import { GRACE_MS, untilAborted } from '../abort.ts';
 import { withholdUndisclosed } from '../builtin/tool-search.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext, BatchContext, HookRunnerContext, RunContext } from '../context.ts';
 import { runBeforeToolHooks, runHooks } from '../hooks.ts';
 import { approveBatch } from './approvals.ts';
 import { executeCall, idempotencyKeyOf } from './idempotency.ts';
@@ -24,17 +24,16 @@ const READS_AT_ONCE = 16;
 /** How a call runs: beside other reads, in one request to the target with its neighbours, or by itself. */
 type Lane = 'read' | 'joint' | 'alone';
 
-export async function runBatch(ctx: RunContext, batch: BatchState): Promise<void> {
+export async function runBatch(ctx: BatchContext, batch: BatchState): Promise<void> {
   if (batch.calls.length > LIMITS.callsInReply) return refuseAll(ctx, batch);
   await withholdUndisclosed(ctx, batch);
-  const { settings, invocation } = ctx.tree;
-  const items = await prepareBatch(ctx.resources, batch, settings.loopGuard !== false, invocation.context);
+  const items = await prepareBatch(ctx.resources, batch, ctx.settings.loopGuard !== false, ctx.userContext);
   await approveBatch(ctx, items);
   const planned = batch.transaction?.calls ?? items.flatMap(plannedOf);
-  await runInTransaction(ctx, batch, planned, (send) => runCalls(ctx, items, send));
+  await runInTransaction(ctx as RunContext, batch, planned, (send) => runCalls(ctx, items, send));
 }
 
-function refuseAll(ctx: RunContext, { calls }: BatchState): Promise<void> {
+function refuseAll(ctx: AgentContext, { calls }: BatchState): Promise<void> {
   const text = `Error: a reply may hold ${LIMITS.callsInReply} calls at most, and this one has ${calls.length}. None was run.`;
   ctx.warn(text);
   return ctx.journal.record(
@@ -48,7 +47,7 @@ function plannedOf(item: PreparedCall): PlannedCall[] {
   return effect === 'read' || sparesTarget ? [] : [{ call: item.call.id, effect, summary: oneLine(summary), edits }];
 }
 
-async function runCalls(ctx: RunContext, items: readonly PreparedCall[], send?: SendBatched): Promise<void> {
+async function runCalls(ctx: BatchContext, items: readonly PreparedCall[], send?: SendBatched): Promise<void> {
   // Neighbours of one lane are gathered, and then run together.
   let lane: Lane = 'alone';
   const gathered: ReadyCall[] = [];
@@ -84,24 +83,24 @@ function laneOf(item: PreparedCall, current: Lane, canSendJointly: boolean): Lan
 }
 
 /** Waits for all of them, even where one throws. */
-async function performSideBySide(ctx: RunContext, reads: readonly ReadyCall[]): Promise<void> {
+async function performSideBySide(ctx: BatchContext, reads: readonly ReadyCall[]): Promise<void> {
   const outcomes = await Promise.allSettled(reads.map((read) => perform(ctx, read)));
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
 }
 
-async function performJointly(ctx: RunContext, row: readonly ReadyCall[], send: SendBatched): Promise<void> {
+async function performJointly(ctx: BatchContext, row: readonly ReadyCall[], send: SendBatched): Promise<void> {
   await executeBatched(ctx, row, send);
   for (const { call } of row) await consultAfter(ctx, call);
 }
 
-async function perform(ctx: RunContext, item: ReadyCall): Promise<void> {
+async function perform(ctx: BatchContext, item: ReadyCall): Promise<void> {
   if (!(await passesHooks(ctx, item))) return;
   await executeCall(ctx, item);
   await consultAfter(ctx, item.call);
 }
 
 /** A call that a hook blocks gets its result here. */
-async function passesHooks(ctx: RunContext, item: ReadyCall): Promise<boolean> {
+async function passesHooks(ctx: HookRunnerContext, item: ReadyCall): Promise<boolean> {
   const { id, tool, args, started } = item.call;
   const before = started ? undefined : await runBeforeToolHooks(ctx, tool, args);
   if (before) await ctx.journal.record({ type: 'hook_answered', hook: 'before_tool', call: id, ...before });
@@ -111,10 +110,10 @@ async function passesHooks(ctx: RunContext, item: ReadyCall): Promise<boolean> {
 }
 
 /** The hook after a call comes once its result is safe. */
-async function consultAfter(ctx: RunContext, { id, tool, args, result }: Call): Promise<void> {
+async function consultAfter(ctx: HookRunnerContext, { id, tool, args, result }: Call): Promise<void> {
   if (!result) return;
   const { status, text } = result;
-  const after = await runHooks(ctx, ctx.config.hooks.afterTool, { tool, args, status, text });
+  const after = await runHooks(ctx, ctx.hooks.afterTool, { tool, args, status, text });
   if (after) await ctx.journal.record({ type: 'hook_answered', hook: 'after_tool', call: id, ...after });
 }
 
@@ -127,7 +126,7 @@ const REFUSED =
 
 /** `alongside` are the calls that will run together with this one. */
 function precheckCall(
-  ctx: RunContext,
+  ctx: AgentContext,
   item: PreparedCall,
   earlier: readonly Call[],
   alongside: readonly Call[],
@@ -137,7 +136,7 @@ function precheckCall(
   if (call.started) return isReady(item) ? undefined : { status: 'interrupted', text: INTERRUPTED };
 
   const { repeats } = ctx.journal;
-  const isGuarded = ctx.tree.settings.loopGuard !== false;
+  const isGuarded = ctx.settings.loopGuard !== false;
   if (isGuarded && (item.inCycle || (!isWait(item) && isThirdOccurrence(repeats, call, alongside)))) {
     return { status: 'refused', text: REFUSED, stuck: wasRefusedBefore(repeats, ctx.run.steps) || undefined };
   }
@@ -156,7 +155,7 @@ function isApprovedDespite({ approval }: Call, { approval: other }: Call): boole
 // The ledger for calls that their target takes in one request: every intent, then the request, then every result.
 
 /** Calls that a crash left open are simply sent again: the target knows by its notes which request they were in. */
-async function executeBatched(ctx: RunContext, items: readonly ReadyCall[], send: SendBatched): Promise<void> {
+async function executeBatched(ctx: AgentContext, items: readonly ReadyCall[], send: SendBatched): Promise<void> {
   const unstarted = items.filter(({ call, assessment }) => assessment.effect !== 'read' && !call.started);
   await ctx.journal.commit(
     unstarted.map((item) => ({

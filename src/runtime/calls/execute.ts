@@ -2,24 +2,24 @@
 import { messageOf, Unavailable } from '../../core/errors.ts';
 import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
 import { GRACE_MS, untilAborted } from '../abort.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext, BatchContext, BuiltinToolContext, FailureContext } from '../context.ts';
 import { recover, toFailure } from '../recover.ts';
 import type { ReadyCall } from './plan.ts';
 import { finishCall } from './results.ts';
 
 /** What Belay's own tools get: they act on the agent itself. */
 export interface AgentCall extends CallContext {
-  readonly ctx: RunContext;
+  readonly ctx: BuiltinToolContext;
 }
 
-export function createCallContext(ctx: RunContext, { call }: ReadyCall, idempotencyKey: string): AgentCall {
+export function createCallContext(ctx: BatchContext, { call }: ReadyCall, idempotencyKey: string): AgentCall {
   const { state, services, signal, processes, journal } = ctx;
   return {
     ctx,
     session: state.id,
     idempotencyKey,
     signal,
-    context: ctx.tree.invocation.context,
+    context: ctx.userContext,
     memos: state.memos,
     processes,
     outputPath: services.store.outputPath(state.id, call.id),
@@ -30,7 +30,7 @@ export function createCallContext(ctx: RunContext, { call }: ReadyCall, idempote
 }
 
 /** Throws only where the run is stopping. The call then stays open, and a resume treats it as after a crash. */
-export async function invokeTool(ctx: RunContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
+export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
   const { tool, input } = item;
   const { effect } = item.assessment;
   for (;;) {
@@ -61,7 +61,7 @@ export async function invokeTool(ctx: RunContext, item: ReadyCall, context: Agen
 
 /** What an interrupted call gave if it happened, false if it didn't, and undefined if nobody can tell. */
 export async function readBack(
-  ctx: RunContext,
+  ctx: AgentContext,
   { tool, input }: ReadyCall,
   context: AgentCall,
 ): Promise<ToolOutput | false | undefined> {

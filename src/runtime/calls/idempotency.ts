@@ -5,7 +5,7 @@ import type { CallResult } from '../../core/events.ts';
 import type { Claim, Store } from '../../core/ports/store.ts';
 import type { ToolOutput } from '../../core/ports/tool.ts';
 import { sha256 } from '../../util/hash.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext, BatchContext } from '../context.ts';
 import { resolveInDoubt } from './approvals.ts';
 import { type AgentCall, createCallContext, invokeTool, readBack } from './execute.ts';
 import type { ReadyCall } from './plan.ts';
@@ -14,7 +14,7 @@ import { DENIED, finishCall, toCallResult } from './results.ts';
 // The tool ledger: the intent before a call, its result after, and what is safe to do with one found in between.
 
 /** Brings one cleared call to its result. */
-export async function executeCall(ctx: RunContext, item: ReadyCall): Promise<void> {
+export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<void> {
   const { call, assessment } = item;
   const { effect, summary, waitsMs } = assessment;
   const wasInterrupted = call.started !== undefined;
@@ -45,14 +45,14 @@ export async function executeCall(ctx: RunContext, item: ReadyCall): Promise<voi
 }
 
 /** A `once` call that was cut off runs again only where its tool can show that it never happened. */
-async function resolve(ctx: RunContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
+async function resolve(ctx: BatchContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
   const found = await readBack(ctx, item, context);
   if (found === false) return invokeTool(ctx, item, context);
   return found ?? { status: 'interrupted', text: '' };
 }
 
 /** The same for the same business key, for the same call, and for a second request of a call in doubt. */
-export function idempotencyKeyOf({ state }: RunContext, { call }: ReadyCall, key: string | undefined): string {
+export function idempotencyKeyOf({ state }: AgentContext, { call }: ReadyCall, key: string | undefined): string {
   const inDoubt = !key && state.doubts.size > 0 ? state.doubts.get(callDigest(call)) : undefined;
   return inDoubt ?? sha256(key || `${state.nonce}/${call.id}`).slice(0, 32);
 }
@@ -74,7 +74,7 @@ const OTHER_ARGUMENTS: CallResult = {
 /** Either the key is ours, or here is the result that stands in for running the call. */
 type Claimed = { mayHaveRun: boolean } | { result: CallResult };
 
-async function claimKey(ctx: RunContext, item: ReadyCall, context: AgentCall, key: string): Promise<Claimed> {
+async function claimKey(ctx: BatchContext, item: ReadyCall, context: AgentCall, key: string): Promise<Claimed> {
   const { store } = ctx.services;
   const ours = claimOf(ctx, item.call);
   const patientUntil = ctx.services.now() + PATIENCE_MS;
@@ -102,7 +102,7 @@ async function claimKey(ctx: RunContext, item: ReadyCall, context: AgentCall, ke
 
 /** Another call took the key and left no result. Undefined where someone else has settled it meanwhile. */
 async function inherit(
-  ctx: RunContext,
+  ctx: BatchContext,
   item: ReadyCall,
   context: AgentCall,
   key: string,
@@ -125,7 +125,7 @@ async function inherit(
 }
 
 /** Stores the result for later requests, frees the key after a failure, or marks it as in doubt. */
-async function closeClaim(ctx: RunContext, call: Call, { status, text }: CallResult): Promise<void> {
+async function closeClaim(ctx: AgentContext, call: Call, { status, text }: CallResult): Promise<void> {
   if (!call.started?.key) return;
   const ours = claimOf(ctx, call);
   const closed = status === 'ok' ? { ...ours, result: text } : { ...ours, inDoubt: true as const };
@@ -133,7 +133,7 @@ async function closeClaim(ctx: RunContext, call: Call, { status, text }: CallRes
 }
 
 /** For a call that will get no further attempt. Gives its result, where that was stored before it was cut off. */
-export async function abandonClaim(ctx: RunContext, call: Call): Promise<CallResult | undefined> {
+export async function abandonClaim(ctx: AgentContext, call: Call): Promise<CallResult | undefined> {
   const key = call.started?.key;
   if (!key) return undefined;
   const { store } = ctx.services;
@@ -147,12 +147,12 @@ export async function abandonClaim(ctx: RunContext, call: Call): Promise<CallRes
   return undefined;
 }
 
-async function isUnderWay({ state, services }: RunContext, { session, inDoubt }: Claim): Promise<boolean> {
+async function isUnderWay({ state, services }: AgentContext, { session, inDoubt }: Claim): Promise<boolean> {
   return !inDoubt && session !== state.id && (await services.store.owner(session)) !== undefined;
 }
 
 /** What a call gets whose key another call has used, with the result `text`. */
-async function repeated(ctx: RunContext, item: ReadyCall, standing: Claim, text: string): Promise<CallResult> {
+async function repeated(ctx: AgentContext, item: ReadyCall, standing: Claim, text: string): Promise<CallResult> {
   const isSame = await hasSameArguments(ctx, item.call, standing);
   if (isSame === false) return OTHER_ARGUMENTS;
   const done = isSame ? DONE : `${DONE} Whether that was with the same arguments is no longer known.`;
@@ -163,12 +163,12 @@ async function repeated(ctx: RunContext, item: ReadyCall, standing: Claim, text:
 }
 
 /** Goes by the holder's nonce, since a session's id can be used again once it has been pruned. */
-function maySee({ tree }: RunContext, { assessment }: ReadyCall, { holder }: Claim): boolean {
-  return assessment.sharesResult || [...tree.sessions.values()].some(({ nonce }) => holder.startsWith(`${nonce}/`));
+function maySee({ sessions }: AgentContext, { assessment }: ReadyCall, { holder }: Claim): boolean {
+  return assessment.sharesResult || [...sessions.values()].some(({ nonce }) => holder.startsWith(`${nonce}/`));
 }
 
 /** Undefined for a claim of format 1 whose session is gone, as only its journal has the arguments. */
-async function hasSameArguments({ services }: RunContext, call: Call, standing: Claim): Promise<boolean | undefined> {
+async function hasSameArguments({ services }: AgentContext, call: Call, standing: Claim): Promise<boolean | undefined> {
   const digest = standing.digest ?? (await journaledDigest(services.store, standing));
   return digest === undefined ? undefined : digest === callDigest(call);
 }
@@ -184,11 +184,11 @@ async function journaledDigest(store: Store, { session, holder }: Claim): Promis
   return call ? callDigest(call) : undefined;
 }
 
-function callName({ state }: RunContext, call: Call): string {
+function callName({ state }: AgentContext, call: Call): string {
   return `${state.nonce}/${call.id}@`;
 }
 
 /** The holder names the attempt too, so that a resume can tell a key it has just taken from one it held before. */
-function claimOf(ctx: RunContext, call: Call): Claim {
+function claimOf(ctx: AgentContext, call: Call): Claim {
   return { session: ctx.state.id, holder: callName(ctx, call) + ctx.run.ownership.marker, digest: callDigest(call) };
 }

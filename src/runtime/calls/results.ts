@@ -10,7 +10,7 @@ import { LIMITS, MB } from '../../core/limits.ts';
 import type { ImagePart } from '../../core/messages.ts';
 import type { Assessment, ToolOutput } from '../../core/ports/tool.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext } from '../context.ts';
 
 // From what a tool gave to what the journal keeps and the model sees.
 
@@ -20,7 +20,7 @@ export const INTERRUPTED =
   'This call was interrupted before it finished, and its effect is unknown: it may have done all, some or none of its ' +
   'work. It was not run again. Check what happened before you repeat it.';
 
-export async function toCallResult(ctx: RunContext, call: Call, output: ToolOutput): Promise<CallResult> {
+export async function toCallResult(ctx: AgentContext, call: Call, output: ToolOutput): Promise<CallResult> {
   const { store, redactor } = ctx.services;
   const { status = 'ok', memos } = output;
   const text = redactor.redact(status === 'interrupted' ? `${output.text}\n\n${INTERRUPTED}`.trim() : output.text);
@@ -58,7 +58,7 @@ async function save(path: string, text: string): Promise<boolean> {
 
 /** Gives a call its one result. That of a changing call is on disk before anything else happens. */
 export async function finishCall(
-  ctx: RunContext,
+  ctx: AgentContext,
   { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary'> },
   result: CallResult,
   diff?: string,

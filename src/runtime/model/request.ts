@@ -11,7 +11,7 @@ import type { SentImage } from '../../policy/recovery/strategy.ts';
 import { statusDue } from '../../policy/status-block.ts';
 import { oneLine } from '../../util/text.ts';
 import { AGENT_LIST } from '../builtin/agent-status.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext, ModelStepContext } from '../context.ts';
 
 // The request that a model would be sent now, with what is known about its size.
 
@@ -33,12 +33,12 @@ export interface OutgoingRequest {
 }
 
 /** Journals a status block, if there is news. It is then part of every later request. */
-export async function recordStatus(ctx: RunContext, model: Model): Promise<void> {
+export async function recordStatus(ctx: ModelStepContext, model: Model): Promise<void> {
   const { instructions, system = instructions } = await ctx.capture();
   const status = statusDue(ctx.state, {
     nowMs: ctx.services.now(),
     repeats: ctx.journal.repeats,
-    sessions: ctx.resources.tools.has(AGENT_LIST) ? ctx.tree.sessions : undefined,
+    sessions: ctx.resources.tools.has(AGENT_LIST) ? ctx.sessions : undefined,
     prompt: { sent: system, current: instructions },
     rules: rulesOf(ctx),
     isSmall: model.isSmall === true,
@@ -46,9 +46,8 @@ export async function recordStatus(ctx: RunContext, model: Model): Promise<void>
   if (status) await ctx.journal.record(status);
 }
 
-export async function buildRequest(ctx: RunContext, model: Model): Promise<OutgoingRequest> {
-  const { state, tree, services } = ctx;
-  const { settings } = tree;
+export async function buildRequest(ctx: ModelStepContext, model: Model): Promise<OutgoingRequest> {
+  const { state, settings, services } = ctx;
   const adaptations = state.route.adaptations.get(model.name) ?? {};
   const { thinking, textTools, tailInResult, imagesFrom = 0, reasoningFrom = 0 } = adaptations;
   const view: ContextView = {
@@ -103,7 +102,7 @@ export async function buildRequest(ctx: RunContext, model: Model): Promise<Outgo
 }
 
 /** The tools that the run began with and still has. One that was disclosed in a step since compacted is listed last. */
-async function offeredTools(ctx: RunContext): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
+async function offeredTools(ctx: ModelStepContext): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
   const { resources, state } = ctx;
   const all = (await ctx.capture()).tools.flatMap(({ name }) => resources.tools.get(name) ?? []);
   const deferred = all.filter((tool) => tool.deferred);
@@ -129,7 +128,10 @@ export function hasImages(messages: readonly Message[]): boolean {
 }
 
 /** Reads every image of the request, so that recovery can tell which are at fault. */
-export async function measureImages({ state, services }: RunContext, { view }: OutgoingRequest): Promise<SentImage[]> {
+export async function measureImages(
+  { state, services }: AgentContext,
+  { view }: OutgoingRequest,
+): Promise<SentImage[]> {
   // A step's turn holds its results, which came after its reply.
   const lastReply = state.turns.findLast((turn) => turn.kind === 'step')?.seq ?? 0;
   const images: SentImage[] = [];
@@ -162,7 +164,7 @@ interface Exchange {
   misses: number;
 }
 
-const lastExchanges = new WeakMap<RunContext, Exchange>();
+const lastExchanges = new WeakMap<AgentContext, Exchange>();
 
 /** An hour's cache costs more to write, so it is asked for only once a step of the run has outlasted the short one. */
 function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean {
@@ -174,7 +176,7 @@ function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean {
 
 /** Warns where a request only grew, and the provider still reports that it lost what came before. */
 export function watchCache(
-  ctx: RunContext,
+  ctx: ModelStepContext,
   { model, request }: OutgoingRequest,
   reply: ModelReply,
   sentAt: number,
@@ -232,9 +234,9 @@ const KEEP_TESTS =
   'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
 
 /** Empty where there are none. They are the user's text, so they must be sent inside a tag that defuses it. */
-function rulesOf({ config: { allow, deny }, resources: { target, tools }, tree, state }: RunContext): string {
-  const { allowCheckChanges } = tree.settings;
-  const verify = state.lineage ? undefined : tree.settings.verify;
+function rulesOf({ config: { allow, deny }, resources: { target, tools }, settings, state }: ModelStepContext): string {
+  const { allowCheckChanges } = settings;
+  const verify = state.lineage ? undefined : settings.verify;
   const protect = target?.protect ?? [];
   const someNeedApproval = !allow.includes('*');
   return [
@@ -243,7 +245,7 @@ function rulesOf({ config: { allow, deny }, resources: { target, tools }, tree, 
     deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
     protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
     verify && `At your final answer this check is run for you, and must pass: ${list([verify])}.`,
-    tree.settings.verify && !allowCheckChanges && KEEP_TESTS,
+    settings.verify && !allowCheckChanges && KEEP_TESTS,
   ]
     .filter(Boolean)
     .join('\n');

@@ -27,8 +27,8 @@ import { activeKey, activeModel, type RecoveryContext, readyModels, spareKey } f
 import { RepetitionDetector } from '../../policy/repeated-text.ts';
 import { isOnlyStatus } from '../../policy/status-block.ts';
 import { formatDuration, oneLine, truncateMiddle } from '../../util/text.ts';
-import { onAbort, withTimeout } from '../abort.ts';
-import type { RunContext } from '../context.ts';
+import { withTimeout } from '../abort.ts';
+import type { AgentContext, ModelStepContext } from '../context.ts';
 import { giveUp } from '../end-run.ts';
 import { detectedFailure, recover, toFailure } from '../recover.ts';
 import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus, watchCache } from './request.ts';
@@ -37,7 +37,7 @@ import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordSta
 
 const GO_ON = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
 
-export async function callModel(ctx: RunContext): Promise<void> {
+export async function callModel(ctx: ModelStepContext): Promise<void> {
   const { run, state, services } = ctx;
   if (run.answer?.truncated) await ctx.journal.record({ type: 'model_nudged', text: GO_ON });
   const leftMs = backoffLeftMs(run, services.now());
@@ -47,7 +47,7 @@ export async function callModel(ctx: RunContext): Promise<void> {
   await recordStatus(ctx, model);
   const outgoing = await buildRequest(ctx, model);
   if (await compactIfDue(ctx, outgoing)) return;
-  if (outgoing.tokens > (ctx.tree.settings.contextWindow ?? Number.POSITIVE_INFINITY)) {
+  if (outgoing.tokens > (ctx.settings.contextWindow ?? Number.POSITIVE_INFINITY)) {
     const message = `The request takes about ${outgoing.tokens} tokens, and compaction can't make it smaller.`;
     const failure = detectedFailure(ctx, {
       source: 'system',
@@ -94,7 +94,7 @@ function usageOfLoop(error: unknown, { model, tokens: inputTokens }: OutgoingReq
 }
 
 async function accept(
-  ctx: RunContext,
+  ctx: AgentContext,
   { model, estimate }: OutgoingRequest,
   { parts, finish }: ModelReply,
   usage: Usage,
@@ -108,7 +108,7 @@ async function accept(
   ctx.warn(`${name} read only ${usage.inputTokens} tokens of the prompt. Raise the context length on its server.`);
 }
 
-function failureOfAttempt(ctx: RunContext, { model }: OutgoingRequest, error: unknown): Failure {
+function failureOfAttempt(ctx: ModelStepContext, { model }: OutgoingRequest, error: unknown): Failure {
   const origin = { source: 'model', provider: model.provider, model: model.name } as const;
   if (!(error instanceof LostImage)) return toFailure(ctx, error, origin);
   return detectedFailure(ctx, {
@@ -121,7 +121,7 @@ function failureOfAttempt(ctx: RunContext, { model }: OutgoingRequest, error: un
 
 /** A reply that ended properly may still be no reply. Near the window, an empty one is how some servers overflow. */
 function flawOf(
-  ctx: RunContext,
+  ctx: ModelStepContext,
   outgoing: OutgoingRequest,
   { parts, finish, refusal = '' }: ModelReply,
 ): Failure | undefined {
@@ -152,7 +152,7 @@ function flawOf(
   return toFailure(ctx, new ProviderError('The reply was empty.', { kind: 'empty' }), origin);
 }
 
-async function fail(ctx: RunContext, outgoing: OutgoingRequest, failure: Failure, usage?: Usage): Promise<void> {
+async function fail(ctx: ModelStepContext, outgoing: OutgoingRequest, failure: Failure, usage?: Usage): Promise<void> {
   const { state, services, resources } = ctx;
   const { model, adaptations } = outgoing;
   const spareModels = readyModels(state, await resources.models(), services.now())
@@ -164,7 +164,7 @@ async function fail(ctx: RunContext, outgoing: OutgoingRequest, failure: Failure
 }
 
 async function factsOf(
-  ctx: RunContext,
+  ctx: AgentContext,
   outgoing: OutgoingRequest,
   failure: Failure,
 ): Promise<RecoveryContext['request']> {
@@ -193,17 +193,17 @@ function overheadOf({ conversation }: OutgoingRequest): string {
 }
 
 function warnIfCostIsUnsure(
-  ctx: RunContext,
+  ctx: AgentContext,
   { model: { name, price } }: OutgoingRequest,
   { reportedCostUsd }: ModelReply,
 ): void {
-  if (ctx.tree.settings.maxCost === undefined || reportedCostUsd !== undefined) return;
+  if (ctx.settings.maxCost === undefined || reportedCostUsd !== undefined) return;
   const advice = 'Give its price in the setting "prices".';
   if (!price) ctx.warn(`${name} reported no cost, so its reply doesn't count towards the cost limit. ${advice}`);
   if (price?.borrowedFrom) ctx.warn(`The cost limit takes ${name} to cost what ${price.borrowedFrom} does. ${advice}`);
 }
 
-function warnIfBlind(ctx: RunContext, { model }: OutgoingRequest): void {
+function warnIfBlind(ctx: AgentContext, { model }: OutgoingRequest): void {
   if (model.seesImages) return;
   const hasImage = ctx.state.turns.some((turn) =>
     turn.kind === 'input'
@@ -218,7 +218,7 @@ function warnIfBlind(ctx: RunContext, { model }: OutgoingRequest): void {
 type Summary = { text: string } & Pick<EntryOf<'context_compacted'>, 'summaryBy' | 'usage'>;
 
 /** Says whether it compacted, in which case the request must be built anew. */
-async function compactIfDue(ctx: RunContext, outgoing: OutgoingRequest): Promise<boolean> {
+async function compactIfDue(ctx: ModelStepContext, outgoing: OutgoingRequest): Promise<boolean> {
   const { conversation, tokens, window } = outgoing;
   const decision = ctx.run.compacted ? undefined : ctx.run.streak.at(-1)?.decision;
   const asked = decision?.action === 'transform' ? decision.compress : undefined;
@@ -239,7 +239,7 @@ async function compactIfDue(ctx: RunContext, outgoing: OutgoingRequest): Promise
 }
 
 /** A reminder that the model can still read isn't given again. */
-function remindersAfter({ resources, state }: RunContext, before: readonly Turn[], after: readonly Turn[]): Event[] {
+function remindersAfter({ resources, state }: AgentContext, before: readonly Turn[], after: readonly Turn[]): Event[] {
   const compacted = { before: shownWhole(before), after: shownWhole(after), memos: state.memos };
   // Where only a reminder was shortened, another would be shortened in turn, without end.
   if (after.length === before.length && compacted.after.length === compacted.before.length) return [];
@@ -250,7 +250,7 @@ function remindersAfter({ resources, state }: RunContext, before: readonly Turn[
 }
 
 /** The first stage that would gain something, after those already tried since the last good reply. */
-function nextStage({ run }: RunContext, { conversation, window }: OutgoingRequest): CompactionStage | undefined {
+function nextStage({ run }: AgentContext, { conversation, window }: OutgoingRequest): CompactionStage | undefined {
   const tried = run.streak.flatMap(({ decision }) => (decision.action === 'transform' && decision.compress) || []);
   const untried = STAGES.slice(Math.max(-1, ...tried.map((stage) => STAGES.indexOf(stage))) + 1);
   return untried.find((stage) => planStage(conversation, stage, window));
@@ -258,7 +258,7 @@ function nextStage({ run }: RunContext, { conversation, window }: OutgoingReques
 
 /** A model gets one attempt. Whatever goes wrong with it, the journal's own summary serves. */
 async function summarise(
-  ctx: RunContext,
+  ctx: ModelStepContext,
   outgoing: OutgoingRequest,
   stage: CompactionStage,
   drop: NonNullable<CompactionPlan['drop']>,
@@ -301,14 +301,14 @@ const DELTAS = { text: 'text_delta', reasoning: 'reasoning_delta' } as const;
 
 /** The timer covers the wait for headers and every gap in content. Deltas are emitted where `shown`. */
 async function attemptRequest(
-  ctx: RunContext,
+  ctx: ModelStepContext,
   { model, request, stallTimeoutMs }: { model: Model; request: ModelRequest; stallTimeoutMs: number },
   shown: boolean,
 ): Promise<ModelReply> {
   const { store, redactor } = ctx.services;
   const streams = { text: redactor.stream(), reasoning: redactor.stream() };
   const show = (kind: keyof typeof DELTAS, text: string): void => {
-    if (shown && text) ctx.tree.invocation.emit({ type: DELTAS[kind], text });
+    if (shown && text) ctx.emitDelta(DELTAS[kind], text);
   };
   const late = (): Error =>
     new ProviderError(`No content came for ${formatDuration(stallTimeoutMs)}.`, { kind: 'stall' });
@@ -321,15 +321,15 @@ async function attemptRequest(
     call: new RepetitionDetector({ isLenient: true }),
   };
   const endless = (): Error => new EndlessReply(Object.values(detectors).reduce((sum, { chars }) => sum + chars, 0));
-  const isGuarded = ctx.tree.settings.loopGuard !== false;
+  const isGuarded = ctx.settings.loopGuard !== false;
   const cut = new AbortController();
 
   await model.prepare?.({
     signal: ctx.signal,
     onDownload: (download) => ctx.emit({ type: 'download', ...download }),
   });
-  const unlisten = onAbort(ctx.signal, () => cut.abort(ctx.signal.reason));
-  const reply = await withTimeout({ parent: cut.signal, ms: stallTimeoutMs, late }, (signal, extend) =>
+  const parent = AbortSignal.any([ctx.signal, cut.signal]);
+  const reply = await withTimeout({ parent, ms: stallTimeoutMs, late }, (signal, extend) =>
     model.complete(request, {
       signal,
       key: activeKey(ctx.state, model),
@@ -346,7 +346,7 @@ async function attemptRequest(
       },
       onWarning: (message) => ctx.warn(message),
     }),
-  ).finally(unlisten);
+  );
   // A reply that came in one piece may be whole before the abort is heeded.
   if (cut.signal.reason instanceof EndlessReply) throw cut.signal.reason;
   const endsInLoop = reply.finish === 'length' && (detectors.text.endsInLoop || detectors.reasoning.endsInLoop);
