@@ -5,7 +5,7 @@ import type { Change, PauseInterval, TaskRecord } from '../core/ports/target.ts'
 import { hasBusyDescendant, runsOfTask, treeChanges } from '../core/session-tree.ts';
 import type { Json } from '../util/json.ts';
 import { withGrace } from './abort.ts';
-import type { RunContext } from './context.ts';
+import type { AgentContext } from './context.ts';
 import { shownPath } from './result.ts';
 
 // Runs the `verify` command. It may run the model's code, or a formatter, so what it changes is the run's doing too.
@@ -18,7 +18,7 @@ export interface Verifier {
 }
 
 /** With a `swap`, the old checks are in place for as long as it runs. */
-export async function runVerifier(ctx: RunContext, verifier: Verifier, swap?: Change[]): Promise<CommandResult> {
+export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: Change[]): Promise<CommandResult> {
   const { resources, journal, signal, processes } = ctx;
   const { target } = resources;
   let result = unstartable('The agent has no target.');
@@ -42,7 +42,7 @@ export async function runVerifier(ctx: RunContext, verifier: Verifier, swap?: Ch
 }
 
 async function whileSwapped(
-  ctx: RunContext,
+  ctx: AgentContext,
   swap: Change[],
   run: () => Promise<CommandResult>,
 ): Promise<CommandResult> {
@@ -77,7 +77,7 @@ export function describeCheckFailure(
 
 /** Finishes a check that a crash or a stop cut off: swaps the agent's checks back in, and journals what it changed. */
 export async function recordCheck(
-  { resources, journal, run }: RunContext,
+  { resources, journal, run }: AgentContext,
   signal = new AbortController().signal,
 ): Promise<void> {
   const checks = resources.target?.location === run.ownership.target?.location ? resources.target?.checks : undefined;
@@ -94,19 +94,19 @@ export async function recordCheck(
 // The changes that an agent answers for at the stop gate.
 
 /** Once its subagents are idle, the root answers for what they did too. */
-const answersForAll = ({ state, tree }: RunContext): boolean =>
-  !state.lineage && !hasBusyDescendant(tree.sessions, state);
+const answersForAll = ({ state, sessions }: AgentContext): boolean =>
+  !state.lineage && !hasBusyDescendant(sessions, state);
 
-export const watchesChecks = ({ tree: { settings } }: RunContext): boolean =>
+export const watchesChecks = ({ settings }: AgentContext): boolean =>
   settings.verify !== undefined && !settings.allowCheckChanges;
 
-export function attributedChanges(ctx: RunContext): Change[] {
-  const runs = answersForAll(ctx) ? runsOfTask(ctx.tree.sessions, ctx.run.task) : [ctx.run];
+export function attributedChanges(ctx: AgentContext): Change[] {
+  const runs = answersForAll(ctx) ? runsOfTask(ctx.sessions, ctx.run.task) : [ctx.run];
   return treeChanges(runs.flatMap((run) => run.changes));
 }
 
 /** Journals what background processes have changed since the last batch looked, and says whether there was any. */
-export async function recordBackgroundChanges(ctx: RunContext): Promise<boolean> {
+export async function recordBackgroundChanges(ctx: AgentContext): Promise<boolean> {
   const { resources, journal, signal } = ctx;
   if (!resources.target?.backgroundChanges || !answersForAll(ctx)) return false;
   const changes = await resources.target.backgroundChanges(recordOfTask(ctx), signal);
@@ -114,22 +114,22 @@ export async function recordBackgroundChanges(ctx: RunContext): Promise<boolean>
   return changes.length > 0;
 }
 
-function recordOfTask(ctx: RunContext): TaskRecord {
-  const { run, state, tree } = ctx;
-  const isAlone = runsOfTask(tree.sessions, run.task).length === 1;
+function recordOfTask(ctx: AgentContext): TaskRecord {
+  const { run, state, sessions } = ctx;
+  const isAlone = runsOfTask(sessions, run.task).length === 1;
   return {
     isAlone,
     watchesChecks: watchesChecks(ctx),
     startedAt: (state.runs.find(({ task }) => task === run.task) ?? run).startedAt,
     changes: attributedChanges(ctx),
-    memos: [...tree.sessions.values()].map(({ memos }) => memos),
+    memos: [...sessions.values()].map(({ memos }) => memos),
     // With subagents, the root's journal doesn't say whose processes were ended.
     pauseIntervals: async () => (isAlone ? restsOf(ctx) : []),
   };
 }
 
 /** A stop ends a run's processes, and a pause doesn't. */
-async function restsOf({ services, state }: RunContext): Promise<PauseInterval[]> {
+async function restsOf({ services, state }: AgentContext): Promise<PauseInterval[]> {
   const pauseIntervals: PauseInterval[] = [];
   let rest: Omit<PauseInterval, 'toMs'> | undefined;
   let marker = '';

@@ -7,7 +7,7 @@ import type { SendBatched } from '../../core/ports/target.ts';
 import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
 import { type BatchState, openBatchOf } from '../../core/state.ts';
 import { withGrace } from '../abort.ts';
-import type { RunContext } from '../context.ts';
+import type { AgentContext } from '../context.ts';
 import { watchesChecks } from '../verify.ts';
 import { abandonClaim } from './idempotency.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
@@ -16,7 +16,7 @@ import { finishCall, INTERRUPTED } from './results.ts';
 
 /** With `toTheEnd` a stop doesn't cut the target short, as there will be no next attempt. */
 export async function runInTransaction(
-  ctx: RunContext,
+  ctx: AgentContext,
   batch: BatchState,
   calls: PlannedCall[],
   runCalls: (send?: SendBatched) => Promise<void>,
@@ -31,7 +31,7 @@ export async function runInTransaction(
     target.transact({
       calls,
       get earlier() {
-        return treeChanges(runsOfTask(ctx.tree.sessions, run.task).flatMap((each) => each.changes));
+        return treeChanges(runsOfTask(ctx.sessions, run.task).flatMap((each) => each.changes));
       },
       signal,
       watchesChecks: watchesChecks(ctx),
@@ -53,7 +53,7 @@ export async function runInTransaction(
 const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };
 
 /** Closes the batch of a run that won't go on. Nothing more runs, but what did is still checked and recorded. */
-export async function abandonBatch(ctx: RunContext): Promise<void> {
+export async function abandonBatch(ctx: AgentContext): Promise<void> {
   const batch = openBatchOf(ctx.run);
   if (!batch) return;
   const giveResults = async (): Promise<void> => {
