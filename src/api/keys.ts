@@ -2,7 +2,8 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
-import { createRedactor, type Redactor, secretsIn } from '../core/redaction.ts';
+import { createRedactor, type Redactor } from '../core/redaction.ts';
+import { secretsIn } from '../core/secrets.ts';
 import { KEY_VARIABLES, PROVIDERS, type ProviderName, parseKeyPool, providerKeys } from '../models/providers.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { readSettingsText } from '../system/text-file.ts';

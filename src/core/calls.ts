@@ -1,4 +1,4 @@
-// From the parts of a reply to the calls that the ledger tracks.
+// Turns the call parts of a model's reply into the calls that the journal tracks, unpacking any `tool_batch`.
 
 import { fingerprint } from '../util/hash.ts';
 import { canonicalJson, isRecord, type Json, type JsonObject, nestingOf, tryParseJson } from '../util/json.ts';
@@ -8,15 +8,17 @@ import type { IdentifiedCall } from './messages.ts';
 
 export const TOOL_BATCH = 'tool_batch';
 
+/** One tool call, with what the journal has recorded about it so far. */
 export interface Call {
-  /** The `seq` of its reply, then its position: `12.0`, or `12.0.3` inside a `tool_batch`. */
+  /** The `seq` of the reply's journal entry, then the call's position: `12.0`, or `12.0.3` inside a `tool_batch`. */
   id: string;
   tool: string;
-  /** An object, or the text as written where that is `unreadable`. */
+  /** The parsed arguments, or the raw text if they are `unreadable`. */
   args: Json;
   unreadable?: 'cut_off' | 'not_json' | 'too_deep' | 'too_many';
   approval?: EntryOf<'approval_answered'>;
   started?: EntryOf<'call_started'>;
+  /** What the tool saved while it ran, for the attempt that follows a crash. */
   notes: Json[];
   result?: CallResult;
 }
@@ -27,48 +29,48 @@ export interface CallSlot {
   calls: Call[];
 }
 
-/** Reads its arguments when they are first asked for: of a long session's calls, few ever are again. */
-class WrittenCall implements Call {
+/** Parses its arguments on first use. Loading a long session creates many calls, and few are ever looked at. */
+class LazyCall implements Call {
   readonly id: string;
   readonly tool: string;
   readonly notes: Json[] = [];
   readonly #json: string;
-  #read: Pick<Call, 'args' | 'unreadable'> | undefined;
+  #parsed: Pick<Call, 'args' | 'unreadable'> | undefined;
 
   constructor({ id, name, json }: IdentifiedCall, cutOff: boolean) {
     this.id = id;
     this.tool = name;
     this.#json = json;
-    if (cutOff) this.#read = { args: json, unreadable: 'cut_off' };
+    if (cutOff) this.#parsed = { args: json, unreadable: 'cut_off' };
   }
 
   get args(): Json {
-    this.#read ??= readArguments(this.#json);
-    return this.#read.args;
+    this.#parsed ??= parseArguments(this.#json);
+    return this.#parsed.args;
   }
 
   get unreadable(): Call['unreadable'] {
-    this.#read ??= readArguments(this.#json);
-    return this.#read.unreadable;
+    this.#parsed ??= parseArguments(this.#json);
+    return this.#parsed.unreadable;
   }
 }
 
 export function slotOf(part: IdentifiedCall, cutOff: boolean): CallSlot {
-  const call = new WrittenCall(part, cutOff);
+  const call = new LazyCall(part, cutOff);
   const members = part.name === TOOL_BATCH ? membersOf(call.args) : undefined;
-  // One result for each would leave none the room to say why.
+  // Refused as one call: so many results would share too little room for any of them to give the reason.
   if (members && members.length > LIMITS.callsInReply) {
     return { part, calls: [{ id: part.id, tool: part.name, notes: [], args: part.json, unreadable: 'too_many' }] };
   }
   return { part, calls: members?.map((member, n) => ({ id: `${part.id}.${n}`, notes: [], ...member })) ?? [call] };
 }
 
-/** Equal for two calls with the same tool and arguments, whatever the order of keys. */
+/** A hash of the tool and its arguments, which ignores the order of keys. */
 export function callDigest(call: Call): string {
   return fingerprint(`${call.tool} ${canonicalJson(call.args)}`);
 }
 
-function readArguments(json: string): Pick<Call, 'args' | 'unreadable'> {
+function parseArguments(json: string): Pick<Call, 'args' | 'unreadable'> {
   if (json.length > LIMITS.jsonNesting && nestingOf(json) > LIMITS.jsonNesting) {
     return { args: json, unreadable: 'too_deep' };
   }
@@ -76,7 +78,7 @@ function readArguments(json: string): Pick<Call, 'args' | 'unreadable'> {
   return isRecord(args) ? { args } : { args: json, unreadable: 'not_json' };
 }
 
-/** Undefined for a malformed batch, which stays one call and is refused as a whole. */
+/** The calls inside a `tool_batch`. Undefined for a malformed one, which stays one call and is refused as a whole. */
 function membersOf(args: Json): { tool: string; args: JsonObject }[] | undefined {
   if (!isRecord(args) || !Array.isArray(args.calls) || args.calls.length === 0) return undefined;
   const members: { tool: string; args: JsonObject }[] = [];

@@ -2,24 +2,24 @@
 import { ToolError, Unavailable } from './errors.ts';
 
 const FIRST_BACKOFF_MS = 1000;
-/** Past either of these the other end counts as staying away. */
-const MOST_FAILED_PROBES = 3;
-const MOST_REFUSALS = 5;
+/** Once either limit is reached the other end counts as unavailable, and the run pauses. */
+const MAX_FAILED_PROBES = 3;
+const MAX_REFUSALS = 5;
 
 interface BreakerOptions {
   now(): number;
-  /** Resolves where the other end is back. It is cheap, does none of a call's work, and has a short deadline. */
+  /** Resolves if the other end is back. It must be cheap, have no side effects, and time out quickly. */
   probe(): Promise<unknown>;
 }
 
 /**
- * `await breaker.admit()` before sending anything, and `breaker.trip(diagnosis)` where no answer came. What became of
- * the unanswered call is for its sender to say: only it knows whether the call had left.
+ * Await `admit()` before sending anything, and call `trip()` when no answer comes. The sender still has to report the
+ * unanswered call, since only it knows whether the call was sent.
  */
 interface Breaker {
   /**
-   * Resolves where a call may be sent. Otherwise it throws a ToolError with the diagnosis, or `Unavailable` once the
-   * other end has stayed away. Either way, nothing was sent.
+   * Resolves if a call may be sent. Otherwise it throws a `ToolError` with the diagnosis, or `Unavailable` once the
+   * outage has lasted. Either way, nothing was sent.
    */
   admit(): Promise<void>;
   /** Opens the circuit. `diagnosis` says, in whole sentences, what happened and what a person should check. */
@@ -31,7 +31,7 @@ interface Outage {
   refusals: number;
   failedProbes: number;
   nextProbeAt: number;
-  /** Calls that come while a probe is out share its answer. */
+  /** The probe in flight. Calls that arrive meanwhile share its result. */
   probing?: Promise<void>;
 }
 
@@ -56,15 +56,15 @@ export function createBreaker({ now, probe }: BreakerOptions): Breaker {
     async admit() {
       const open = outage;
       if (!open) return;
-      // A run is never paused on old news, so the last chance comes with a probe whatever the back-off says.
-      const isLastChance = open.refusals >= MOST_REFUSALS || open.failedProbes >= MOST_FAILED_PROBES;
+      // Always probe before pausing the run, even during the back-off: the other end may be back by now.
+      const isLastChance = open.refusals >= MAX_REFUSALS || open.failedProbes >= MAX_FAILED_PROBES;
       if (isLastChance || now() >= open.nextProbeAt) {
         open.probing ??= tryToClose(open).finally(() => {
           open.probing = undefined;
         });
         await open.probing;
         if (outage !== open) return;
-        if (isLastChance || open.failedProbes >= MOST_FAILED_PROBES) throw new Unavailable(open.diagnosis);
+        if (isLastChance || open.failedProbes >= MAX_FAILED_PROBES) throw new Unavailable(open.diagnosis);
       }
       open.refusals++;
       throw new ToolError(`This call was not sent. ${open.diagnosis}`);

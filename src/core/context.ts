@@ -1,4 +1,4 @@
-// State to messages. Whatever was stored, what comes out is a valid request.
+// Renders a session's turns as the messages of a model request. Whatever was stored, the result is a valid request.
 
 import { wrapInTag } from '../util/prompt-tags.ts';
 import { fairShares, head, truncateMiddle } from '../util/text.ts';
@@ -16,12 +16,13 @@ import {
 } from './messages.ts';
 import type { InputTurn, StepTurn, Turn } from './state.ts';
 
-/** How one endpoint is shown the conversation. */
+/** What a particular model may be shown of the conversation. */
 export interface ContextView {
+  /** The model's `origin`. Reasoning and provider data are sent back only to the origin that produced them. */
   origin: string;
-  /** Images in turns before this `seq` become notes. */
+  /** Images in turns before this `seq` are replaced with a note. */
   imagesFrom: number;
-  /** So do these, by `imageId`. */
+  /** Single images to replace with a note, by `imageId`. */
   droppedImages?: readonly string[] | undefined;
   /** Reasoning in turns before this `seq` is left out. */
   reasoningFrom: number;
@@ -32,26 +33,29 @@ type IsShown = (image: ImagePart) => boolean;
 const IMAGE_NOTE = '[An image is left out here: this model did not accept it.]';
 const NO_RESULT = 'This call was interrupted. It may have run, and its effect is unknown.';
 
-/** A turn is settled by the time it is sent, so it is rendered once for each view and its messages keep their identity. */
+/**
+ * A turn doesn't change once it is sent, so it is rendered once for each view. Its messages then stay the same objects,
+ * which lets a provider adapter cache their encoding.
+ */
 const rendered = new WeakMap<Turn, { view: ContextView; messages: Message[] }>();
 
 export function buildContext(summary: string | undefined, turns: readonly Turn[], view: ContextView): Message[] {
-  const messages: Message[] = summary === undefined ? [] : [say(wrapInTag('belay-summary', {}, summary))];
+  const messages: Message[] = summary === undefined ? [] : [userText(wrapInTag('belay-summary', {}, summary))];
   for (const turn of turns) messages.push(...messagesOf(turn, view));
   return messages;
 }
 
 export function messagesOf(turn: Turn, view: ContextView): Message[] {
-  const known = rendered.get(turn);
-  if (known && isSameView(known.view, view)) return known.messages;
+  const cached = rendered.get(turn);
+  if (cached && isSameView(cached.view, view)) return cached.messages;
   const isShown: IsShown = (image) =>
     turn.seq >= view.imagesFrom && !view.droppedImages?.includes(imageId(turn, image));
-  const messages = turn.kind === 'input' ? [inputOf(turn, isShown)] : stepOf(turn, view, isShown);
+  const messages = turn.kind === 'input' ? [renderInput(turn, isShown)] : renderStep(turn, view, isShown);
   rendered.set(turn, { view, messages });
   return messages;
 }
 
-/** The same picture in a later turn is another image, which gets a chance of its own. */
+/** Includes the turn, so that a rejected image is tried again if it reappears in a later one. */
 export function imageId({ seq }: Turn, { blob }: ImagePart): string {
   return `${seq}:${blob}`;
 }
@@ -69,42 +73,44 @@ function textPart(text: string): TextPart {
   return { type: 'text', text };
 }
 
-function say(text: string): UserMessage {
+function userText(text: string): UserMessage {
   return { role: 'user', parts: [textPart(text)] };
 }
 
-function inputOf({ message, status, isBeforeRequest }: InputTurn, isShown: IsShown): UserMessage {
-  if (status) return { ...say(wrapInTag('belay-status', {}, message.text)), isStatus: true };
-  return { ...incomingOf(message, isShown), ...(isBeforeRequest && { isBeforeRequest }) };
+function renderInput({ message, status, isBeforeRequest }: InputTurn, isShown: IsShown): UserMessage {
+  if (status) return { ...userText(wrapInTag('belay-status', {}, message.text)), isStatus: true };
+  return { ...renderIncoming(message, isShown), ...(isBeforeRequest && { isBeforeRequest }) };
 }
 
-function incomingOf(
+function renderIncoming(
   { from, text, images = [], background = [], report }: IncomingMessage,
   isShown: IsShown,
 ): UserMessage {
-  if (from.kind === 'system') return say(wrapInTag('belay-notice', {}, text));
+  if (from.kind === 'system') return userText(wrapInTag('belay-notice', {}, text));
   if (from.kind === 'user') {
-    const known = background.map((item) => textPart(wrapInTag(`belay-${item.kind}`, {}, item.text)));
+    const preamble = background.map((item) => textPart(wrapInTag(`belay-${item.kind}`, {}, item.text)));
     return {
       role: 'user',
-      parts: [...known, textPart(text), ...images.map((image) => (isShown(image) ? image : textPart(IMAGE_NOTE)))],
+      parts: [...preamble, textPart(text), ...images.map((image) => (isShown(image) ? image : textPart(IMAGE_NOTE)))],
     };
   }
-  if (!report) return say(wrapInTag('message', { from: from.name, relation: from.relation }, text));
+  if (!report) return userText(wrapInTag('message', { from: from.name, relation: from.relation }, text));
   const { run, outcome, reason, endedAt } = report;
-  return say(
+  return userText(
     wrapInTag('agent', { name: from.name, run, outcome, ended: new Date(endedAt).toISOString(), reason }, text),
   );
 }
 
-function stepOf(turn: StepTurn, view: ContextView, isShown: IsShown): Message[] {
-  const reply: AssistantMessage = { role: 'assistant', parts: replyPartsOf(turn, view) };
+function renderStep(turn: StepTurn, view: ContextView, isShown: IsShown): Message[] {
+  const reply: AssistantMessage = { role: 'assistant', parts: renderReplyParts(turn, view) };
   if (turn.slots.length === 0) return [reply];
-  const results = turn.slots.map((slot) => resultOf(slot, isShown, slot === turn.slots.at(-1) ? turn.hint : undefined));
+  const results = turn.slots.map((slot) =>
+    renderResult(slot, isShown, slot === turn.slots.at(-1) ? turn.hint : undefined),
+  );
   return [reply, { role: 'results', results, ...(turn.disclosed && { disclosed: turn.disclosed }) }];
 }
 
-function replyPartsOf(turn: StepTurn, view: ContextView): AssistantMessage['parts'] {
+function renderReplyParts(turn: StepTurn, view: ContextView): AssistantMessage['parts'] {
   const isOwn = turn.origin === view.origin;
   const unreadable = new Set(turn.slots.filter((slot) => slot.calls[0]?.unreadable).map((slot) => slot.part.id));
   return turn.parts.flatMap((part): AssistantMessage['parts'] => {
@@ -116,7 +122,9 @@ function replyPartsOf(turn: StepTurn, view: ContextView): AssistantMessage['part
   });
 }
 
-/** Half a surrogate pair can hide in an escape, and some wires send arguments parsed. */
+/**
+ * A `\u` escape can hold half a surrogate pair, which becomes invalid text in protocols that send parsed arguments.
+ */
 function wellFormedJson(json: string): string {
   if (!/\\ud[89a-f]/i.test(json)) return json;
   return JSON.stringify(JSON.parse(json), (_, value: unknown) =>
@@ -124,10 +132,10 @@ function wellFormedJson(json: string): string {
   );
 }
 
-function resultOf({ part, calls }: CallSlot, isShown: IsShown, hint: string | undefined): ResultPart {
+function renderResult({ part, calls }: CallSlot, isShown: IsShown, hint: string | undefined): ResultPart {
   const images = calls.flatMap((call) => call.result?.images ?? []);
   const [first] = calls;
-  const body = first?.id === part.id ? (first.result?.text ?? NO_RESULT) : joined(calls);
+  const body = first?.id === part.id ? (first.result?.text ?? NO_RESULT) : joinBatchResults(calls);
   const notes = [!images.every(isShown) && IMAGE_NOTE, hint].filter(Boolean);
   return {
     id: part.id,
@@ -138,8 +146,8 @@ function resultOf({ part, calls }: CallSlot, isShown: IsShown, hint: string | un
   };
 }
 
-/** The results of a `tool_batch` share the room of one. */
-function joined(calls: readonly Call[]): string {
+/** The results of a `tool_batch` are sent as one, so they share one result's size limit. */
+function joinBatchResults(calls: readonly Call[]): string {
   const rows = calls.map(({ tool, result }, n) => ({
     title: `[${n + 1}] ${head(tool, 64)}${result?.status === 'ok' ? '' : ` (${result?.status ?? 'interrupted'})`}\n`,
     text: result?.text ?? NO_RESULT,

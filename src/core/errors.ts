@@ -5,7 +5,7 @@ import type { ZodType } from 'zod';
 /**
  * An expected failure, with a message written for a person.
  * - `usage`: bad input or settings. Nothing was stored.
- * - `refused`: the session can't go on as it stands. Nothing was written.
+ * - `refused`: the session can't continue in its present state. Nothing was written.
  * - `store`: the journal can't be read or written. Nothing ran without being recorded.
  */
 export class BelayError extends Error {
@@ -24,12 +24,12 @@ export class ToolError extends Error {
 }
 
 /**
- * Thrown by a target or a tool whose other end has stayed away. The run pauses, and on resume the batch is taken up as
- * after a crash. The message says what a person should check.
+ * Thrown by a target or a tool whose server remains unreachable. The run pauses, and a resume continues the batch as it
+ * would after a crash. The message says what the user should check.
  */
 export class Unavailable extends Error {
   override readonly name = 'Unavailable';
-  /** Set by a tool that knows that its call never left. The call then fails before the pause, and is in no doubt. */
+  /** Set if the call is known not to have been sent. It then fails before the pause, so its effect is not in doubt. */
   readonly unsent: boolean;
 
   constructor(message: string, options?: ErrorOptions & { unsent?: boolean }) {
@@ -48,10 +48,10 @@ export function codeOf(error: unknown): string | undefined {
   return typeof code === 'string' ? code : undefined;
 }
 
-/** Ends the one refusal that no command can cure. */
+/** Ends the message that refuses to resume a program's session from the command line. */
 export const RESUME_IN_PROGRAM = 'Call agent.resume there.';
 
-/** For callers that no compiler checks. Throws a usage error that names the function and the option. */
+/** Validates the options of a public function, for JavaScript callers. The usage error names `owner` and the option. */
 export function checkOptionsOf(owner: string, shape: ZodType, given: unknown): void {
   // Compiling a schema pays only if it is used many times.
   const [issue] = shape.safeParse(given, { jitless: true }).error?.issues ?? [];

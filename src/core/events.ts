@@ -1,4 +1,4 @@
-// The stored format. An event states a fact; docs/durability.md describes each.
+// The journal's stored format. Each event states one fact; docs/durability.md describes them.
 
 import type { Json, JsonObject } from '../util/json.ts';
 import type { Adaptations, CompactionStage, Failure, RecoveryBudget, RecoveryDecision } from './failure.ts';
@@ -10,9 +10,10 @@ import type { Assessment, Background, Effect, Memos } from './ports/tool.ts';
 import type { RunSettings } from './settings.ts';
 import type { Usage } from './usage.ts';
 
+/** The version of the stored format, recorded when a session starts. */
 export const FORMAT = 2;
 
-/** Set by Belay alone, so that no text can forge it. */
+/** Who sent a message. Only Belay sets this, so no message text can forge it. */
 export type Sender =
   | { kind: 'user' }
   | { kind: 'system' }
@@ -22,94 +23,107 @@ export interface IncomingMessage {
   from: Sender;
   text: string;
   images?: ImagePart[];
-  /** What was recalled or loaded for a user's task. */
+  /** Text that toolsets attached to a user's task, such as recalled memories. */
   background?: Background[];
-  /** Names the message or report of another agent that this delivers. */
+  /** The id of the `QueuedMessage` that this delivers, so that it is delivered only once. */
   delivers?: string;
-  /** Set where it reports the end of a child's run. */
+  /** Set if the message reports the end of a subagent's run. */
   report?: { run: number; outcome: Outcome; reason?: string; endedAt: number };
 }
 
 export interface CallResult {
   /**
-   * Only `ok`, `error` and `interrupted` calls can have run. `denied` is by a person or a hook, `refused` by the loop
-   * guard, and `skipped` follows an earlier failure in the batch.
+   * Only `ok`, `error` and `interrupted` calls can have run. `invalid` means an unknown tool or bad arguments, `denied`
+   * is by the user or a hook, `refused` by the loop guard, and `skipped` follows an earlier failure in the batch.
    */
   status: 'ok' | 'error' | 'interrupted' | 'invalid' | 'denied' | 'refused' | 'skipped';
   text: string;
   images?: ImagePart[];
-  /** The file that holds the whole of a long result. */
+  /** The file with the full text, if the result is too long to send whole. */
   spill?: string;
   memos?: Memos;
-  /** Set where the call was a wait. */
+  /** How long the call waited, if it was one that waits. */
   waitedMs?: number;
-  /** Set on the refusal that shows the model to be stuck. */
+  /** Set when the model repeats a call again after a refusal, which shows that it is stuck. */
   stuck?: true;
 }
 
+/** The outcome of one of the checks that a final answer must pass. */
 export interface CheckVerdict {
   by: 'schema' | 'regression' | 'verify' | 'checks' | 'hook';
   passed: boolean;
   reason?: string;
 }
 
+/** A subagent's place in its tree. `root` and `parent` are session ids. */
 export interface Ancestry {
   root: string;
   parent: string;
   name: string;
   type: string;
   depth: number;
+  /** The folder that it works in, inside its parent's. */
   dir?: string;
 }
 
-/** A run's capture, and the run whose file it is: a run that another agent woke keeps the one before. */
+/**
+ * Points to a capture: the stored prompt, tools and settings that a run began with. `run` may be an earlier run, since
+ * a run that another agent woke reuses the previous capture.
+ */
 export interface CaptureRef {
   run: number;
   sha256: string;
 }
 
-/** What a process brings to a run that it starts or resumes. */
+/** What a process records when it starts or resumes a run, and so becomes its owner. */
 export interface RunOwnership {
-  /** The marker of the processes that it starts. */
+  /** A random id that marks the child processes that this owner starts, so that they can be found after a crash. */
   marker: string;
   settings: RunSettings;
   target?: { name: string; location: string };
-  /** The tools that are withheld, and the patterns of what must not change. A further run keeps both. */
+  /** The tools that are withheld, and the paths that must not change. Later runs in the session keep both. */
   deny?: readonly string[];
   protect?: readonly string[];
-  /** The face's own settings, from which it can build the same agent again. */
+  /** The front end's own settings, from which it can rebuild the same agent for a resume. */
   launch?: JsonObject;
 }
 
-/** Both bounds are a `seq`. The live task is never dropped. */
+/**
+ * Turns before `drop.before` give way to a summary, and those before `trim.before` are shortened. Both bounds are a
+ * `seq`. The current task is never dropped.
+ */
 export interface Compaction {
   drop?: { before: number; summary: string };
   trim?: { before: number; keepChars: number };
 }
 
-/** What a status block has told the model, so that it isn't told again. The texts are fingerprints. */
+/**
+ * What a status block (the status text at the end of a request) has told the model, so that it isn't repeated. The
+ * strings are fingerprints of what was said.
+ */
 export interface ReportedStatus {
   run: number;
-  /** The steps taken before it. */
+  /** How many steps the run had taken when the block was sent. */
   steps: number;
   subagents?: string;
-  /** Set where it said how the instructions differ from the system prompt. */
+  /** Set if it said how the current instructions differ from the system prompt. */
   instructions?: string;
-  /** Set where it stated the rules. */
+  /** Set if it stated the rules: approvals, protected paths and the check. */
   rules?: string;
 }
 
-/** A changing call, as the target is told of it. */
+/** A call that may change the target, as the target is told of it before the batch runs. */
 export type PlannedCall = Pick<Assessment, 'effect' | 'summary' | 'edits'> & { call: string };
 
 export type Event =
   | { type: 'session_started'; format: number; nonce: string; lineage?: Ancestry }
   | ({ type: 'run_started'; run: number; task: number; capture: CaptureRef; input: IncomingMessage } & RunOwnership)
-  /** A `handover` is from a client or a worker that let go in good order. */
+  /** `handover`: a fleet client or worker passed the run on cleanly, so this resume doesn't count as a crash. */
   | ({ type: 'run_resumed'; retry?: true; handover?: true } & RunOwnership)
   | { type: 'run_suspended'; pause?: Pause }
   | { type: 'run_ended'; run: number; outcome: Exclude<Outcome, 'paused'>; reason?: string; message?: string }
   | { type: 'message_received'; message: IncomingMessage }
+  /** A notice from Belay itself to the model, such as a request to continue a reply that was cut off. */
   | { type: 'model_nudged'; text: string }
   | { type: 'status_sent'; text: string; told: ReportedStatus }
   | {
@@ -119,7 +133,7 @@ export type Event =
       parts: ReplyPart[];
       truncated?: true;
       usage: Usage;
-      /** What we had estimated the request at, to set later estimates right. */
+      /** Our estimate of the request's tokens. Compared with `usage`, it calibrates later estimates. */
       estimate: number;
     }
   | { type: 'model_adapted'; model: string; adapt: Adaptations }
@@ -129,7 +143,7 @@ export type Event =
       strategy: string;
       decision: RecoveryDecision;
       budget: { before: RecoveryBudget; after: RecoveryBudget };
-      /** What the failed attempt cost, where it was billed. */
+      /** What the failed attempt cost, if it was billed. */
       usage?: Usage;
     }
   | ({
@@ -157,9 +171,11 @@ export type Event =
   | { type: 'batch_started'; calls: PlannedCall[] }
   | { type: 'batch_noted'; note: Json }
   | { type: 'batch_checked'; report: BatchReport }
+  /** Changes made by a process that a command left running in the background. */
   | { type: 'strays_found'; changes: Change[] }
   | { type: 'check_started'; baseline?: Json; withOldChecks?: true }
   | { type: 'check_ended'; changes: Change[] }
+  /** The task's changes to tests and their settings are about to be swapped out, to run the originals. */
   | { type: 'checks_swapped'; swap: Change[] }
   | { type: 'checks_swapped_back' }
   | { type: 'checks_answered'; accepted: boolean }
@@ -171,7 +187,7 @@ export type Event =
   | { type: 'message_sent'; id: string; to: string; text: string }
   | { type: 'changes_undone'; report: UndoReport; task: number; afterStep?: number; redo?: true };
 
-/** An event in its place: `seq` counts from 1 without gaps, and `at` is in milliseconds since 1970. */
+/** An event as the journal holds it. `seq` counts from 1 without gaps, and `at` is in milliseconds since 1970. */
 export type Entry = Event & { seq: number; at: number };
 
 export type EntryOf<Type extends Event['type']> = Extract<Entry, { type: Type }>;

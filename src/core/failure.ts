@@ -1,4 +1,4 @@
-// A failure as a value, and the decision that is taken about it.
+// Describes a failure of a model, a tool or Belay itself, and the decision on how to recover from it.
 
 export const MODEL_CATEGORIES = [
   'rate_limit',
@@ -32,7 +32,7 @@ export interface Failure {
   readonly category: FailureCategory;
   /** What would help: time, a changed request, a person, or nothing. */
   readonly recoverability: 'transient' | 'repairable' | 'needs_person' | 'fatal';
-  /** What the failed attempt may have done to the world. */
+  /** What side effects the failed attempt may have had. */
   readonly sideEffect: 'none' | 'partial' | 'unknown';
   readonly message: string;
   /** Counts from 1 since the last good reply. */
@@ -44,14 +44,14 @@ export interface Failure {
   readonly tokenLimit?: number;
   /** For `thinking_format`: reasoning was `missing`, was sent and `rejected`, or thinking is `unsupported`. */
   readonly thinking?: 'missing' | 'rejected' | 'unsupported';
-  /** For `content_filter`: the model itself declined, where otherwise its provider stopped the request. */
+  /** For `content_filter`: true if the model itself declined, rather than its provider blocking the request. */
   readonly isRefusal?: boolean;
   readonly provider?: string;
   readonly model?: string;
   readonly tool?: string;
 }
 
-/** What is left to spend before a person is asked. A good reply refills it. */
+/** How much more recovery may try before the run pauses for the user. A good reply resets it. */
 export interface RecoveryBudget {
   readonly attemptsLeft: number;
   readonly retriesLeft: number;
@@ -59,21 +59,30 @@ export interface RecoveryBudget {
   readonly failoversLeft: number;
 }
 
-/** How requests to one model are changed, from what its failures have shown. */
+/** Changes to the requests for one model, which work around its earlier failures. */
 export interface Adaptations {
   /** Leaves out every image so far. `droppedImages` names single ones. */
   readonly dropImages?: boolean;
   readonly droppedImages?: readonly string[];
   /** `padded` gives every earlier reply a reasoning field, `stripped` leaves reasoning out, `off` stops thinking too. */
   readonly thinking?: 'padded' | 'stripped' | 'off';
+  /** Tools, calls and results are sent as text, for a model without native tool calls. */
   readonly textTools?: boolean;
+  /** User text, such as a status block, joins the message before it, for a model that needs alternating roles. */
   readonly tailInResult?: boolean;
   readonly contextWindow?: number;
   readonly stallTimeoutMs?: number;
 }
 
+/**
+ * From mildest to harshest: shorten old results, have a model summarise old turns, or drop them for a plain summary.
+ */
 export type CompactionStage = 'trim' | 'summarise' | 'cut';
 
+/**
+ * `retry` repeats the attempt and `transform` changes the request first. `failover` switches to another model and
+ * `rotate` to another key. `pause` waits for the user, and `halt` fails the run.
+ */
 export type RecoveryDecision = { readonly reason: string } & (
   | { readonly action: 'retry'; readonly waitMs: number; readonly adapt?: Adaptations }
   | {

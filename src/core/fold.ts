@@ -1,4 +1,4 @@
-// The fold: applies one journal entry to a session's state.
+// The fold: applies one journal entry to a session's state. It only records facts; policy/ decides what to do next.
 
 import { oneLine } from '../util/text.ts';
 import { type Call, type CallSlot, callDigest, slotOf } from './calls.ts';
@@ -23,8 +23,6 @@ import {
   type StepTurn,
 } from './state.ts';
 import { addUsage, type Usage } from './usage.ts';
-
-// Journal to state. The fold only keeps count of facts: what to do about them is decided elsewhere.
 
 /** Advances `state` in place, so a step costs the same however long the session is. */
 export function applyEntry(state: SessionState, entry: Entry): void {
@@ -154,7 +152,9 @@ function advance(state: SessionState, entry: Entry): void {
   }
 }
 
-/** A session keeps the format number that it began with, so a later version's entries can follow an older one's. */
+/**
+ * A session keeps its first format number, so an unknown type is the only sign that a newer Belay has written to it.
+ */
 function fromNewerBelay(session: string, { seq, type }: Entry): BelayError {
   const which = `Entry ${seq} of session ${session} (${JSON.stringify(oneLine(type, 64))})`;
   return new BelayError('store', `${which} is from a newer Belay. Nothing was changed. Upgrade Belay.`);
@@ -192,17 +192,20 @@ function addChanges(run: RunState, at: number, changes: Change[]): void {
   if (changes.length > 0) run.changes.push({ step: run.steps, at, changes });
 }
 
-// How runs begin, go on and end, and what is said to them.
+// Runs, and the messages that they receive.
 
 function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(entry));
-  if (entry.input.from.kind === 'user') state.route = withRepairsOnly(state.route, entry.seq);
+  if (entry.input.from.kind === 'user') state.route = resetRoute(state.route, entry.seq);
   if (isInstruction(entry.input)) state.stepsSinceOrder = 0;
   messageReceived(state, entry.seq, entry.input);
 }
 
-/** Every model and key gets another chance. What shapes the history stays, so that it is sent as it was before. */
-function withRepairsOnly({ adaptations }: ModelRoute, seq: number): ModelRoute {
+/**
+ * Gives every model and key another chance. Adaptations that shape the history are kept, so that earlier messages are
+ * sent exactly as before.
+ */
+function resetRoute({ adaptations }: ModelRoute, seq: number): ModelRoute {
   const route = freshRoute();
   for (const [model, { thinking, textTools, tailInResult, imagesFrom, droppedImages, reasoningFrom }] of adaptations) {
     const reasoning =
@@ -212,7 +215,7 @@ function withRepairsOnly({ adaptations }: ModelRoute, seq: number): ModelRoute {
   return route;
 }
 
-/** Whatever paused or failed the run starts afresh. A crash or a stop refills nothing. */
+/** Resets the limit or budget that paused or failed the run. Resuming after a crash or a stop resets nothing. */
 function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): void {
   const { retry, handover } = entry;
   const run = runOf(state);
@@ -228,7 +231,7 @@ function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): void {
   }
   if (pause?.request.kind === 'credentials') state.route = withNextKeys(state.route, entry.seq);
   else if (retry || pause?.request.kind === 'retry_choice' || pause?.reason === 'model_not_found') {
-    state.route = withRepairsOnly(state.route, entry.seq);
+    state.route = resetRoute(state.route, entry.seq);
   }
   if (retry) run.gaveUp = undefined;
   if (retry) run.blocks = { inRow: 0, total: 0 };
@@ -244,16 +247,19 @@ function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): void {
   run.end = undefined;
 }
 
-/** Every key may have been mended. The walk goes on where it was, as a pool may be longer than the budget. */
+/**
+ * The user may have fixed any key, so none stays rejected. Rotation continues from the next key, because a pool may
+ * hold more keys than one recovery budget can try.
+ */
 function withNextKeys(before: ModelRoute, seq: number): ModelRoute {
-  const route = withRepairsOnly(before, seq);
+  const route = resetRoute(before, seq);
   for (const [provider, { current }] of before.keys) {
     route.keys.set(provider, { current: current + 1, rejected: new Set() });
   }
   return route;
 }
 
-/** The end of a subagent's run is its report: there can't be one without the other. */
+/** A subagent's report to its parent is derived from this same entry, so a crash can't leave one without the other. */
 function runEnded(state: SessionState, entry: EntryOf<'run_ended'>): void {
   const run = runOf(state);
   if (run.number !== entry.run || run.end) throw new Error(`run ${entry.run} is not open`);
@@ -275,7 +281,7 @@ function runEnded(state: SessionState, entry: EntryOf<'run_ended'>): void {
 
 function messageReceived(state: SessionState, seq: number, message: IncomingMessage): void {
   const run = runOf(state);
-  state.turns.push({ kind: 'input', seq, task: run.task, message, ...timingIn(run) });
+  state.turns.push({ kind: 'input', seq, task: run.task, message, ...requestTiming(run) });
   if (message.delivers) state.delivered.add(message.delivers);
   if (run.end) return;
   run.answer = undefined;
@@ -283,11 +289,14 @@ function messageReceived(state: SessionState, seq: number, message: IncomingMess
   run.blocks.inRow = 0;
 }
 
-function timingIn({ steps, mayHaveAsked, suspension, end }: RunState): Pick<InputTurn, 'isBeforeRequest'> {
+function requestTiming({ steps, mayHaveAsked, suspension, end }: RunState): Pick<InputTurn, 'isBeforeRequest'> {
   return steps > 0 && !mayHaveAsked && !suspension && !end ? { isBeforeRequest: true } : {};
 }
 
-/** Belay's own word to the model, which unlike a message is no outside input. */
+/**
+ * Adds a notice from Belay itself. Unlike a message it isn't new input, so it doesn't reset the count of blocked
+ * answers.
+ */
 function nudge(state: SessionState, seq: number, text: string): void {
   const run = runOf(state);
   state.turns.push({
@@ -295,7 +304,7 @@ function nudge(state: SessionState, seq: number, text: string): void {
     seq,
     task: run.task,
     message: { from: { kind: 'system' }, text },
-    ...timingIn(run),
+    ...requestTiming(run),
   });
   if (run.answer) run.answerSoFar = run.answer.truncated ? run.answer.text : '';
   run.answer = undefined;
@@ -356,9 +365,9 @@ function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): voi
     run.blocks.inRow = 0;
   }
   // Asking again for the very call that a crash cut off is no progress: it may be what kills the process.
-  const onlyDoubts =
+  const repeatsOnlyInterrupted =
     state.doubts.size > 0 && calls.length > 0 && calls.every((call) => state.doubts.has(callDigest(call)));
-  if (!onlyDoubts) run.crashes.withoutProgress = 0;
+  if (!repeatsOnlyInterrupted) run.crashes.withoutProgress = 0;
 }
 
 function callFinished(state: SessionState, { call: id, result }: EntryOf<'call_finished'>): void {
@@ -379,7 +388,7 @@ function callFinished(state: SessionState, { call: id, result }: EntryOf<'call_f
   } else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(callDigest(call));
 }
 
-/** What a hook objects to after a call joins that call's result. */
+/** An `afterTool` hook's objection is appended to the call's result. */
 function hookAnswered(state: SessionState, { hook, call: id, passed, reason }: EntryOf<'hook_answered'>): void {
   const call = callOf(state, id);
   if (hook !== 'after_tool' || passed || !call.result) return;
@@ -394,9 +403,10 @@ function discloseTools(state: SessionState, tools: readonly string[]): void {
   }
 }
 
+/** Finds a call of the current batch by its id. */
 export function callOf(state: SessionState, id: string): Call {
   const { batch } = runOf(state);
-  // Most replies have one call, which is found without taking its id apart.
+  // A fast path: most replies have one call, which is found without parsing the id.
   if (batch?.calls[0]?.id === id) return batch.calls[0];
   const [, slot, member = 0] = id.split('.');
   const call = batch?.turn.slots[Number(slot)]?.calls[Number(member)];
@@ -418,7 +428,7 @@ function recordMemos(state: SessionState, memos: Memos = []): void {
   }
 }
 
-// What recovery decisions leave behind.
+// Recovery decisions.
 
 function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_decided'>): void {
   const { route } = state;

@@ -1,3 +1,5 @@
+// Recognises an image by its header, and checks it against what models accept.
+
 import { GIF } from 'image-size/types/gif';
 import { JPG } from 'image-size/types/jpg';
 import { PNG } from 'image-size/types/png';
@@ -14,8 +16,8 @@ const DAMAGED = { mediaType: 'application/octet-stream', problem: 'its header is
 const LONGEST_SIDE_PIXELS = 8000;
 
 /**
- * Undefined unless the bytes are an image of a type that models take. `side` is its longer one, in pixels, and
- * `problem` says why this one can't be sent.
+ * Undefined unless the bytes are an image of a type that models accept. `side` is its longer side in pixels, and
+ * `problem` says why it can't be sent.
  */
 export function inspectImage(bytes: Uint8Array): { mediaType: string; side?: number; problem?: string } | undefined {
   const start = String.fromCharCode(...bytes.subarray(0, 12));

@@ -1,6 +1,8 @@
+// Fixed limits on input, and the forms of session ids and permission rules.
+
 export const MB = 1024 * 1024;
 
-/** Input past one of these is refused at once, by name. */
+/** Input past one of these is refused at once, with a message that names the limit. */
 export const LIMITS = {
   taskBytes: 2 * MB,
   attachmentBytes: 20 * MB,

@@ -1,4 +1,5 @@
-// The conversation in a form that belongs to no provider.
+// The conversation, in a form that is independent of any provider.
+
 import type { Json } from '../util/json.ts';
 
 export interface TextPart {
@@ -7,7 +8,7 @@ export interface TextPart {
   native?: Json;
 }
 
-/** An image by reference: its bytes are a blob. */
+/** An image by reference: `blob` is the id of its bytes in the blob store. */
 export interface ImagePart {
   type: 'image';
   mediaType: string;
@@ -17,7 +18,7 @@ export interface ImagePart {
 export interface ReasoningPart {
   type: 'reasoning';
   text: string;
-  /** What the endpoint needs to have it back whole, such as a signature or the name of the field that it came in. */
+  /** Provider data that must be sent back with it, such as a signature or the name of the field that it came in. */
   native?: Json;
 }
 
@@ -26,7 +27,7 @@ export interface CallPart {
   name: string;
   /** The arguments as the model wrote them, which may not be JSON. In a request they are always a JSON object. */
   json: string;
-  /** Servers omit and reuse these, so nothing is keyed on them. */
+  /** The provider's id for the call. Servers omit and reuse these, so Belay keys nothing on them. */
   providerId?: string;
   native?: Json;
 }
@@ -42,7 +43,10 @@ export interface UserMessage {
   parts: readonly (TextPart | ImagePart)[];
   /** A status block, which some protocols have a better place for than a user message. */
   isStatus?: true;
-  /** No request ended between the last results and this, so what closes such a request may come after it. */
+  /**
+   * It arrived before any request had carried the preceding results. An adapter may therefore put text that would have
+   * ended that request after this message, without changing a cached prefix.
+   */
   isBeforeRequest?: true;
 }
 
@@ -80,7 +84,7 @@ export function imagesIn(message: Message): ImagePart[] {
   return message.role === 'user' ? message.parts.filter((part) => part.type === 'image') : [];
 }
 
-/** Providers check the tool names in the history too, and a model may have made one up. */
+/** Makes a tool name valid. Providers check the names in the history too, and a model may have made one up. */
 export function allowedName(name: string): string {
   return name.replace(/[^\w-]/g, '_').slice(0, 64) || 'unnamed';
 }

@@ -1,6 +1,9 @@
+// How a run ends or pauses, and the decisions with which the user answers a pause.
+
+/** `lost`: the run was still open when a new one began in its session. */
 export type Outcome = 'completed' | 'failed' | 'paused' | 'stopped' | 'lost';
 
-/** A call that waits for a person's word. */
+/** A call that waits for the user's decision. */
 export interface PendingCall {
   /** Names it in `resume`'s `approve` and `deny`. */
   id: string;
@@ -8,15 +11,18 @@ export interface PendingCall {
   /** As the model gave them. An approval holds for exactly these. */
   args: unknown;
   summary: string;
-  /** Set where a subagent makes the call: its path from the root. */
+  /** The path from the root of the subagent that makes the call, if one does. */
   agent?: string;
   preview?: string;
 }
 
 export interface Decisions {
-  /** The ids of the calls to approve. `true` is all that wait, and is refused once the run has had an approval answered. */
+  /**
+   * The ids of the calls to approve. `true` approves all that wait, but is refused once any approval of the run has
+   * been answered, since it may be that answer arriving twice.
+   */
   approve?: boolean | readonly string[];
-  /** Likewise those to deny, or the question to decline. A call that is in neither list goes on waiting. */
+  /** The same for calls to deny, or a question to decline. A call that is in neither list keeps waiting. */
   deny?: boolean | readonly string[];
 }
 
@@ -38,16 +44,19 @@ export interface PauseRequest {
   choices?: string[];
 }
 
+/** A pause as it is journaled: the request to the user, and what a resume must check before it continues. */
 export interface Pause {
   reason: string;
   request: PauseRequest;
-  /** How the files that the pending batch will change, or the changed checks, looked. */
+  /** Fingerprints, by path, of the files that the pending batch will change, or of the changed checks. */
   files?: Record<string, string>;
-  /** Fingerprints of the tools that it calls. */
+  /** Fingerprints, by name, of the tools that the pending batch calls. */
   tools?: Record<string, string>;
-  /** For `in_doubt` about a business key: the attempt that is in doubt. A word holds for no later one. */
+  /**
+   * For `in_doubt` about a business key: the attempt whose effect is unknown. The user's decision covers only that one.
+   */
   holder?: string;
-  /** For `cost_limit`: what had been spent, from which the limit counts afresh. */
+  /** For `cost_limit`: what had been spent. After a resume the limit counts from there. */
   spentUsd?: number;
 }
 

@@ -1,3 +1,5 @@
+// Validates values against a Standard Schema, and describes one to a model as JSON Schema.
+
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
 import type { Json, JsonObject } from '../util/json.ts';
 import { BelayError, messageOf, ToolError } from './errors.ts';
@@ -6,19 +8,19 @@ import type { Tool } from './ports/tool.ts';
 /** A schema that both validates and describes itself, such as one of Zod 4.2 or later. */
 export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output> & StandardJSONSchemaV1<unknown, Output>;
 
-/** `name` says whose it is, where it holds what JSON can't, such as a date. */
+/** Throws a usage error, starting with `name`, if the schema holds something that JSON can't, such as a date. */
 export function jsonSchemaOf(schema: Schema, name = 'A schema'): JsonObject {
   try {
     const { $schema: _dialect, ...described } = schema['~standard'].jsonSchema.input({ target: 'draft-07' });
-    return JSON.parse(JSON.stringify(described, (key, value) => (isIdleBound(key, value) ? undefined : value)));
+    return JSON.parse(JSON.stringify(described, (key, value) => (isSafeIntegerBound(key, value) ? undefined : value)));
   } catch (cause) {
     const advice = 'A model writes JSON, so take a string or a number, and transform it.';
     throw new BelayError('usage', `${name} can't be described to a model: ${messageOf(cause)}. ${advice}`, { cause });
   }
 }
 
-/** Zod puts these on every integer. They cost tokens, and a small model copies them into its calls. */
-function isIdleBound(key: string, value: unknown): boolean {
+/** Zod puts these bounds on every integer. They cost tokens, and a small model copies them into its calls. */
+function isSafeIntegerBound(key: string, value: unknown): boolean {
   return /^(max|min)imum$/.test(key) && (value === Number.MAX_SAFE_INTEGER || value === Number.MIN_SAFE_INTEGER);
 }
 
@@ -35,7 +37,7 @@ export async function validateSchema<Output>(
   return { problems: lines.join('; ') };
 }
 
-/** The half of a tool that its schema gives: `{ name, ...inputOf(schema), run }`. */
+/** A tool's `parameters` and `parse`, derived from one schema: `{ name, ...inputOf(schema), run }`. */
 export function inputOf<Input>(schema: Schema<Input>, name?: string): Pick<Tool<Input>, 'parameters' | 'parse'> {
   const parameters = jsonSchemaOf(schema, name);
   const names = Object.keys(parameters.properties ?? {}).join(', ') || 'none';

@@ -1,4 +1,4 @@
-// What the journals of a tree of agents say together.
+// Queries over a session tree: the states of a root agent and all its subagents.
 
 import { oneLine } from '../util/text.ts';
 import type { IncomingMessage, Sender } from './events.ts';
@@ -16,7 +16,7 @@ export function agentNameOf(state: SessionState): string {
   return state.lineage?.name ?? 'root';
 }
 
-/** As in `scout/reader`. Undefined for the root. */
+/** The names on the way from the root to this agent, as in `scout/reader`. Undefined for the root. */
 export function agentPathOf(sessions: SessionTree, state: SessionState): string | undefined {
   const parent = parentOf(sessions, state);
   return parent && [agentPathOf(sessions, parent), agentNameOf(state)].filter(Boolean).join('/');
@@ -34,7 +34,7 @@ export function descendantsOf(sessions: SessionTree, state: SessionState): Sessi
   return childrenOf(sessions, state).flatMap((child) => [child, ...descendantsOf(sessions, child)]);
 }
 
-/** The agents that this one can reach, and what each is to it. */
+/** The agents that this one can address: its parent, children and siblings. */
 export function neighboursOf(
   sessions: SessionTree,
   state: SessionState,
@@ -51,38 +51,41 @@ function relationOf(neighbour: SessionState, state: SessionState): Relation {
   return neighbour.lineage?.parent === state.id ? 'child' : 'sibling';
 }
 
-/** What was sent to an agent and isn't in its journal yet, oldest first. Being derived, it can't be lost or doubled. */
+/**
+ * The messages sent to an agent that aren't in its journal yet, oldest first. The queue is derived from the senders'
+ * journals, so a crash can't lose or duplicate one.
+ */
 export function queuedMessagesFor(
   sessions: SessionTree,
   state: SessionState,
 ): { queued: QueuedMessage; message: IncomingMessage }[] {
-  const mail: { queued: QueuedMessage; message: IncomingMessage }[] = [];
+  const messages: { queued: QueuedMessage; message: IncomingMessage }[] = [];
   for (const sender of sessions.values()) {
     for (const queued of sender.sent) {
       if (queued.to !== state.id || state.delivered.has(queued.id)) continue;
       const relation = relationOf(sender, state);
       const from: Sender = { kind: 'agent', session: sender.id, name: agentNameOf(sender), relation };
-      mail.push({ queued, message: { from, text: queued.text, delivers: queued.id, report: queued.report } });
+      messages.push({ queued, message: { from, text: queued.text, delivers: queued.id, report: queued.report } });
     }
   }
-  return mail.sort((a, b) => a.queued.at - b.queued.at);
+  return messages.sort((a, b) => a.queued.at - b.queued.at);
 }
 
-/** The reason of a run that was stopped because an agent above it was. */
+/** The `reason` of a run that was stopped because the run of an ancestor ended. */
 export const CASCADE = 'cascade';
 
 /**
- * An idle agent wakes for its mail, but not to hear that its children went down with it. One that failed or was
- * stopped wakes only for a message sent since.
+ * Whether an idle agent should start a run for its queued messages. A report that a child was stopped or lost along
+ * with it doesn't count. A subagent that failed or was stopped wakes only for a message sent since.
  */
 export function isDueToWake(sessions: SessionTree, state: SessionState): boolean {
   if (openRunOf(state)) return false;
   const end = state.runs.at(-1)?.end;
-  const mail = queuedMessagesFor(sessions, state).filter(
+  const messages = queuedMessagesFor(sessions, state).filter(
     ({ queued: { report } }) => report?.reason !== CASCADE && report?.outcome !== 'lost',
   );
-  if (!end || end.outcome === 'completed') return mail.length > 0;
-  return state.lineage !== undefined && mail.some(({ queued }) => !queued.report && queued.at >= end.at);
+  if (!end || end.outcome === 'completed') return messages.length > 0;
+  return state.lineage !== undefined && messages.some(({ queued }) => !queued.report && queued.at >= end.at);
 }
 
 export function isBusy(sessions: SessionTree, state: SessionState): boolean {
@@ -93,7 +96,7 @@ export function hasBusyDescendant(sessions: SessionTree, state: SessionState): b
   return descendantsOf(sessions, state).some((descendant) => isBusy(sessions, descendant));
 }
 
-/** How an open run that no process owns was left. */
+/** The state of an open run that no process owns. `interrupted` means that its owner crashed. */
 export function unownedAgentState({ suspension }: RunState): 'paused' | 'stopped' | 'interrupted' {
   if (!suspension) return 'interrupted';
   return suspension.pause ? 'paused' : 'stopped';
@@ -109,6 +112,7 @@ export function treeStateOf(sessions: SessionTree, root: SessionState): Inspecti
   return outcome === 'completed' ? 'completed' : 'failed';
 }
 
+/** The runs, in every agent, that serve one task of the user's. */
 export function runsOfTask(sessions: SessionTree, task: number): RunState[] {
   return [...sessions.values()].flatMap((state) => state.runs.filter((run) => run.task === task));
 }
@@ -144,7 +148,7 @@ export function totalsOf(runs: readonly RunState[]): { steps: number; usage: Usa
   };
 }
 
-/** Oldest first. */
+/** Merges the changes of several runs into one list, oldest first. */
 export function treeChanges(batches: RunState['changes']): Change[] {
   return batches.toSorted((a, b) => a.at - b.at).flatMap((batch) => batch.changes);
 }

@@ -1,4 +1,4 @@
-// What a journal says, as one value. Only the fold changes it.
+// A session's state: everything that its journal says, as one value. Only the fold (fold.ts) changes it.
 
 import type { Json } from '../util/json.ts';
 import type { Call, CallSlot } from './calls.ts';
@@ -18,53 +18,57 @@ import type { ProcessIdentity } from './ports/process.ts';
 import type { Change } from './ports/target.ts';
 import { NO_USAGE, type Usage } from './usage.ts';
 
+/** A message to the model: from the user, another agent or Belay itself. `seq` is that of its journal entry. */
 export interface InputTurn {
   kind: 'input';
   seq: number;
   task: number;
   message: IncomingMessage;
-  /** It came after a step, and before any request with that step's results. */
+  /** It arrived after a step, and before any request had carried that step's results. */
   isBeforeRequest?: true;
-  /** Set on a status block. */
+  /** Set if the turn is a status block: the status text that Belay adds to the end of a request. */
   status?: ReportedStatus & { at: number };
 }
 
+/** One step: a reply of the model, with the results of its calls. */
 export interface StepTurn {
   kind: 'step';
   seq: number;
   origin: string;
   parts: AssistantMessage['parts'];
   slots: CallSlot[];
-  /** What the target said of the batch. It joins the last result. */
+  /** The target's remarks on the batch, such as errors that it caused. They are appended to the last result. */
   hint?: string;
-  /** The deferred tools that this step made known. */
+  /** The deferred tools whose schemas the model was first shown in this step. */
   disclosed?: string[];
 }
 
 export type Turn = InputTurn | StepTurn;
 
-/** The latest reply that had calls. */
+/** A batch: the tool calls of the latest reply. */
 export interface BatchState {
   turn: StepTurn;
   calls: Call[];
-  /** From the target's baseline until its report. */
+  /** Set from `batch_started` until `batch_checked`, while the target may hold unchecked changes. */
   transaction?: { calls: PlannedCall[]; notes: Json[] };
 }
 
-/** Where requests go, and how they are changed, from what has failed so far. */
+/** Which model and key requests go to, and how they are adapted, given the failures so far. */
 export interface ModelRoute {
   /** The model that the last failover chose. */
   fallback?: string;
+  /** By model: the time until which it is avoided after a failover. */
   coolingUntil: Map<string, number>;
-  /** By provider. */
+  /** By provider: positions in its pool of keys. */
   keys: Map<string, { current: number; rejected: Set<number> }>;
   /** By model. Images are left out of turns before `imagesFrom`, and reasoning before `reasoningFrom`. */
   adaptations: Map<string, Adaptations & { imagesFrom?: number; reasoningFrom?: number }>;
 }
 
+/** One run: an agent's work from a message that starts it until it ends, across any pauses and resumes. */
 export interface RunState {
   number: number;
-  /** The root's run that a person began. Every run that it leads to, in any agent, serves the same task. */
+  /** The number of the root's run that the user started. Every run that follows from it, in any agent, shares it. */
   task: number;
   startedAt: number;
   input: IncomingMessage;
@@ -73,7 +77,7 @@ export interface RunState {
   resumed: boolean;
   /** The request for the next step may have gone out already. */
   mayHaveAsked: boolean;
-  /** Those that the present owner started. */
+  /** The processes that the current owner has started. */
   processes: ProcessIdentity[];
   steps: number;
   /** When each step's reply came. */
@@ -82,10 +86,13 @@ export interface RunState {
   /** The last thing that the model said. */
   lastText: string;
   usage: Usage;
-  /** What the priced models have cost, and how much of the task's cost a resume has let start afresh. */
-  /** `hasUnknown`: a reply of unknown cost has come since the run was last resumed. */
+  /**
+   * For the cost limit. `knownUsd` is what the priced replies have cost. `forgivenUsd` is what the task had cost when
+   * the user last resumed it past the limit. `hasUnknown` says that a reply since the last resume had no known cost.
+   */
   cost: { knownUsd: number; forgivenUsd: number; hasUnknown?: boolean };
   waitedMs: number;
+  /** Set when the loop guard finds the model stuck, until the user resumes the run. */
   stuck: boolean;
   /** The model's reason, once it has called `give_up`. */
   gaveUp?: string;
@@ -93,28 +100,32 @@ export interface RunState {
   verified: boolean;
   warnings: Set<string>;
   denied: Pick<Call, 'id' | 'tool' | 'args'>[];
-  /** The markers under which it has started commands, one for each owner that did. */
+  /** The process markers of every owner that has started a command in this run. */
   markers: Set<string>;
   changes: { step: number; at: number; changes: Change[] }[];
   batch?: BatchState;
-  /** The target as it was before `verify`, until what that changed is recorded, and when a stop ended it. */
+  /**
+   * Set while `verify` runs, until its changes are recorded: the target's state before it, and when a stop cut it off.
+   */
   check?: { baseline: Json; stoppedAt?: number };
-  /** Set while the old checks may be in the place of the agent's. */
+  /** Set while the original checks may be swapped in for the agent's versions. */
   swap?: Change[];
-  /** What has come of changed checks: `rejected` holds until they are put back. */
+  /** How the task's changes to the checks have been handled. `rejected` stays set until they are reverted. */
   checks?: { sentBack?: boolean; acceptedAt?: number; rejected?: boolean };
   /** A reply without calls that nothing has followed yet. */
   answer?: { text: string; truncated: boolean };
   /** The earlier pieces of an answer that the token limit cut. */
   answerSoFar: string;
-  /** The decisions since the last good reply, and whether the latest one's compaction is done. */
+  /** The recovery decisions since the last good reply. */
   streak: EntryOf<'recovery_decided'>[];
+  /** Whether the conversation has been compacted since the latest of those decisions. */
   compacted: boolean;
+  /** How often the stop gate has sent the model back to work. */
   blocks: { inRow: number; total: number };
   crashes: { total: number; withoutProgress: number };
   /** Set while the run is paused, or without a `pause`, stopped. */
   suspension?: { pause?: Pause; seq: number };
-  /** From then on, an answer that names no call may be a repeat of that one. */
+  /** Once set, a decision that names no call is refused, since it may be the earlier one arriving twice. */
   hasAnsweredApproval?: true;
   end?: EntryOf<'run_ended'>;
 }
@@ -142,16 +153,18 @@ export interface SessionState {
   route: ModelRoute;
   /** The last request's size, as we estimated it and as the provider counted it. */
   measured?: { model: string; estimate: number; inputTokens: number };
-  /** Steps since a person or the parent last gave the word, over as many runs as that takes. */
+  /** Steps since the last instruction from the user or the parent, counted across runs for the step limit. */
   stepsSinceOrder: number;
   memos: Map<string, string>;
+  /** The deferred tools whose schemas the model has been shown. */
   disclosed: Set<string>;
-  /** The idempotency keys of calls whose effect is unknown, by digest. */
+  /** Calls that were cut off and whose effect is unknown: their idempotency keys, by call digest. */
   doubts: Map<string, string>;
   children: Map<string, Ancestry>;
   sent: QueuedMessage[];
+  /** The ids of the queued messages that this agent has received. */
   delivered: Set<string>;
-  /** Redos too. */
+  /** Every undo and redo, in order. */
   undos: EntryOf<'changes_undone'>[];
 }
 
@@ -224,12 +237,12 @@ export function openRunOf(state: SessionState): RunState | undefined {
   return run?.end ? undefined : run;
 }
 
-/** The batch, while a call lacks its result or the target its report. */
+/** The current batch, if a call still has no result or the target has yet to check it. */
 export function openBatchOf({ batch }: RunState): BatchState | undefined {
   return batch && (batch.transaction || batch.calls.some((call) => !call.result)) ? batch : undefined;
 }
 
-/** Whether it comes from someone whom the agent works for. */
+/** An instruction is a message from the user or the parent agent. */
 export function isInstruction({ from }: IncomingMessage): boolean {
   return from.kind === 'user' || (from.kind === 'agent' && from.relation === 'parent');
 }

@@ -1,3 +1,5 @@
+// Token counts, prices and the cost that follows from them.
+
 export interface Tokens {
   /** Every token of the prompt, those read from and written to the cache included. */
   inputTokens: number;
@@ -7,7 +9,7 @@ export interface Tokens {
 }
 
 export interface Usage extends Tokens {
-  /** Approximate. Null where a model without a known price took part. */
+  /** Approximate. Null if a model without a known price took part. */
   costUsd: number | null;
 }
 
@@ -22,7 +24,7 @@ export interface Price {
 export interface PriceList extends Price {
   /** Replaces the other prices for the whole of a request whose prompt is longer. */
   longPrompt?: Price & { aboveTokens: number };
-  /** The model whose prices these are, where they stand in for unknown ones. */
+  /** Set if the model's own prices are unknown: the model whose prices are used instead. */
   borrowedFrom?: string;
 }
 
@@ -37,7 +39,7 @@ export const NO_USAGE: Usage = Object.freeze({
 /** What a provider says that one request used. */
 export interface ReportedUsage {
   tokens: Tokens;
-  /** Those of the cache's writes that are kept for an hour, which cost twice the input price. */
+  /** How many of the cache writes are kept for an hour. They cost twice the input price. */
   hourCacheTokens?: number;
   reportedCostUsd?: number;
 }

@@ -4,7 +4,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = 'cc7c4bfd3d95a3e3';
+export const FOLD_EDITION = 'dfa845bde3b45774';
 
 const LEAST_GAP_ENTRIES = 1000;
 

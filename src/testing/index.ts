@@ -1,3 +1,5 @@
+// A scripted model, for testing an agent without a provider.
+
 import {
   APICallError,
   type LanguageModelV3,
@@ -67,7 +69,7 @@ export function scriptedModel(steps: readonly ScriptedStep[]): ScriptedModel {
 
 function simplify({ prompt, tools = [] }: LanguageModelV3CallOptions): ScriptedRequest {
   const messages = prompt.flatMap(simplifyMessage);
-  // A script calls a deferred tool by its own name, so the tool that others call it through is left out.
+  // A script calls a deferred tool by its own name, so it has no use for `tool_run`.
   const listed = tools.filter((tool) => tool.type !== 'function' || tool.description !== TOOL_RUN.description);
   return {
     system: prompt.flatMap((message) => (message.role === 'system' ? message.content : [])).join('\n'),
@@ -77,7 +79,7 @@ function simplify({ prompt, tools = [] }: LanguageModelV3CallOptions): ScriptedR
   };
 }
 
-/** A tool that `tool_search` has found is described in that result, a line each. */
+/** The names of the tools that a `tool_search` result describes, one on each line. */
 function disclosedIn({ role, text }: ScriptedRequest['messages'][number]): string[] {
   const list = (role === 'tool' && /<belay-tools>(.*)<\/belay-tools>/s.exec(text)?.[1]) || '';
   return list.match(/(?<=^\{"name":")[^"]+/gm) ?? [];

@@ -4,7 +4,7 @@ import { realpathSync, statSync } from 'node:fs';
 import * as z from 'zod';
 import { BelayError, checkOptionsOf, ToolError } from '../core/errors.ts';
 import type { Change, Target, TargetHost, UndoReport } from '../core/ports/target.ts';
-import { secretsIn } from '../core/redaction.ts';
+import { secretsIn } from '../core/secrets.ts';
 import { childEnvironment } from '../exec/environment.ts';
 import { runShell } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';

@@ -1,3 +1,5 @@
+// The hooks with which a user's code checks tool calls and final answers.
+
 import type { CallResult } from '../events.ts';
 import type { Command, CommandResult } from './process.ts';
 
@@ -14,12 +16,14 @@ export interface HookContext<Context = unknown> {
   exec(line: Command['line'], stdin?: string): Promise<CommandResult>;
 }
 
-/** Nothing returned is no opinion. */
+/** Return nothing to leave the decision to the other hooks. */
 export type HookResult = { block: string } | { allow: true } | undefined;
 
 type Hook<Input, Context> = (input: Input, hook: HookContext<Context>) => HookResult | Promise<HookResult>;
 
-/** The hooks of a kind run in order. But for `beforeTool`, the last verdict wins, and one that fails has no opinion. */
+/**
+ * The hooks of one kind run in order. Except for `beforeTool`, the last result wins and a hook that fails is ignored.
+ */
 export interface Hooks<Context = unknown> {
   /** The call is denied if any of them blocks, throws or times out. */
   beforeTool?: Hook<{ tool: string; args: unknown }, Context>[];

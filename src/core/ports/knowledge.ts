@@ -1,3 +1,5 @@
+// The skills, commands and example prompts that a target ships with.
+
 /** Something that the agent can do, as a person would ask for it. */
 export interface Capability {
   title: string;
@@ -7,11 +9,11 @@ export interface Capability {
 }
 
 export interface CapabilityGroup extends Capability {
-  /** The group counts only where all of these tools are loaded. */
+  /** The group is shown only if all of these tools are loaded. */
   needs: readonly string[];
 }
 
-/** What a target brings beside its tools. */
+/** What a target provides besides its tools. */
 export interface Knowledge {
   /** An absolute path. It may hold `skills/NAME/SKILL.md` and `commands/NAME.md`. */
   folder?: string;

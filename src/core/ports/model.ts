@@ -1,3 +1,5 @@
+// The model port: what the runtime sends to a language model, and what it expects back.
+
 import type { JsonObject } from '../../util/json.ts';
 import type { Message, ReplyPart } from '../messages.ts';
 import type { Effort } from '../settings.ts';
@@ -10,7 +12,7 @@ export interface ToolSpec {
   parameters: JsonObject;
 }
 
-/** Calls a deferred tool, where the protocol has no way to add one in mid-conversation. */
+/** The tool through which a model calls a deferred tool, in protocols that can't add tools in mid-conversation. */
 export const TOOL_RUN: ToolSpec = {
   name: 'tool_run',
   description:
@@ -23,7 +25,10 @@ export const TOOL_RUN: ToolSpec = {
   },
 };
 
-/** Each begins with the whole of the one before it, until a compaction, a recovery or the user changes the history. */
+/**
+ * Each request extends the previous one, which keeps the provider's prompt cache valid, until a compaction, a recovery
+ * or the user changes the history.
+ */
 export interface ModelRequest {
   system: string;
   tools: readonly ToolSpec[];
@@ -39,8 +44,8 @@ export interface ModelRequest {
   /** Steps have been further apart than the provider's short cache lasts. */
   longCache?: boolean;
   /**
-   * The endpoint takes only users and replies in turn. User text joins the message before it, and there are neither
-   * system messages nor deferred tools in mid-conversation.
+   * The endpoint accepts only alternating user and assistant messages. User text joins the message before it, and there
+   * are no system messages or deferred tools in mid-conversation.
    */
   tailInResult?: boolean;
   /** Tokens, or a level of effort. Undefined leaves it to the model's default; 0 switches thinking off. */
@@ -63,7 +68,7 @@ export interface RequestOptions {
 
 export interface Download {
   name: string;
-  /** 0 in the first report, which comes before anything is fetched. `totalBytes` in the last alone. */
+  /** 0 in the first report, which comes before anything is fetched. Equals `totalBytes` only in the last. */
   bytes: number;
   totalBytes: number;
 }
@@ -91,7 +96,7 @@ export interface Model {
   readonly origin: string;
   readonly keyCount: number;
   readonly contextWindow: number;
-  /** False only where the model is known to be blind. */
+  /** False only if the model is known not to accept images. */
   readonly seesImages: boolean;
   /** Served from this machine, where a long prompt may take minutes to read. */
   readonly isLocal: boolean;
@@ -99,14 +104,14 @@ export interface Model {
   readonly isSmall?: boolean;
   /** Its server cuts a prompt that doesn't fit, and says nothing. */
   readonly truncatesSilently: boolean;
-  /** Its protocol has a way of its own to send `deferredTools`. */
+  /** Its protocol supports `deferredTools` natively. */
   readonly defersTools?: boolean;
   readonly price: PriceList | undefined;
   /** Its provider may say what each reply cost, so a cost limit can begin without a price. */
   readonly mayReportCost?: boolean;
   /** Whether a request with this budget asks for thinking, so that switching it off would change the request. */
   thinks(thinkingBudget: ModelRequest['thinkingBudget']): boolean;
-  /** The window that its server really gives, once a request has shown it. It wins over a larger one. */
+  /** The context window that its server really allows, once a request has shown it. It overrides a larger one. */
   servedWindow?(): number | undefined;
   /** Fetches and loads what `complete` needs, which may take an hour. Quick once that is done. */
   prepare?(preparation: PrepareOptions): Promise<void>;
@@ -128,7 +133,7 @@ export interface ProviderFault {
   body?: string;
 }
 
-/** The provider's fault, or the network's. Anything else that a model throws is a bug of ours. */
+/** A failure of the provider or the network. Anything else that a model throws is a bug in Belay. */
 export class ProviderError extends Error {
   override readonly name = 'ProviderError';
   readonly fault: ProviderFault;

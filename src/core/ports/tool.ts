@@ -9,25 +9,29 @@ import type { TargetHost } from './target.ts';
 /** `read` changes nothing, `idempotent` is safe to do again, and `once` must never happen twice. */
 export type Effect = 'read' | 'idempotent' | 'once';
 
-/** What a call would do. Found without doing any of it, and before the earlier calls of its batch have run. */
+/** What a call would do. It is worked out without side effects, before any call of the batch has run. */
 export interface Assessment {
   effect: Effect;
   /** One line for a person: the command, or the path. */
   summary: string;
   needsApproval?: boolean;
-  /** What the rule `tool:pattern` must match, all of them. Without any, only the rule `tool` allows the call. */
+  /**
+   * The strings that a rule `tool:pattern` must all match to allow the call. Without any, only the rule `tool` does.
+   */
   subjects?: readonly string[];
   /** What a person should see before approving, where the summary doesn't say it all. */
   preview?: string;
-  /** Set where the target can revert the call: all that it changes. */
+  /** Set if the target can revert the call: every path that it changes. */
   edits?: { paths: readonly string[]; allowErrors: boolean };
-  /** It acts on Belay itself, so the target has nothing to watch or revert. */
+  /** The call acts only on Belay itself, so the target has nothing to watch or revert. */
   sparesTarget?: boolean;
-  /** The business key: the effect happens once for it in the whole store. */
+  /**
+   * A business key, such as an order number. The effect happens once for each key, across all sessions of the store.
+   */
   key?: string;
-  /** The key's stored result may be shown to other trees of sessions than the one that made it. */
+  /** The result stored for the key may be shown to sessions outside the tree that produced it. */
   sharesResult?: boolean;
-  /** Set where the call waits, and so is no repeat: how much of its time, at most, is waiting. May be Infinity. */
+  /** Set if the call waits, which exempts it from the loop guard: the most time that counts as waiting, or Infinity. */
   waitsMs?: number;
 }
 
@@ -43,7 +47,7 @@ export interface ToolOutput {
   spilled?: boolean;
 }
 
-/** Small facts that tools keep for the whole session, such as how a file looked when last seen. Null forgets one. */
+/** Small facts that tools keep for the whole session, such as how a file looked when last read. Null deletes a key. */
 export type Memos = [key: string, value: string | null][];
 
 export interface CallContext {
@@ -51,7 +55,7 @@ export interface CallContext {
   /** The same for every attempt at this call. */
   readonly idempotencyKey: string;
   readonly signal: AbortSignal;
-  /** The value that the run was given. */
+  /** The `context` option of the run. */
   readonly context: unknown;
   readonly memos: ReadonlyMap<string, string>;
   readonly processes: ProcessLog;
@@ -59,57 +63,62 @@ export interface CallContext {
   readonly outputPath: string;
   /** The tools of the agent that calls, by name. */
   readonly tools?: ReadonlyMap<string, ToolSpec>;
-  /** What an interrupted attempt at this call had noted. */
+  /** The notes that an interrupted attempt at this call had saved. */
   readonly notes: readonly Json[];
-  /** Puts a note on disk, for the attempt that follows a crash. */
+  /** Saves a note durably, for the attempt that follows a crash. */
   note(value: Json): Promise<void>;
 }
 
+/** Whether an interrupted call took effect. Undefined if the tool can't tell. */
 export type ReadBack = { happened: true; output: ToolOutput } | { happened: false } | undefined;
 
 /** Every method may throw a ToolError. */
 export interface Tool<Input = unknown> extends ToolSpec {
-  /** Says whether a call whose arguments can't be read would have changed something. */
+  /** True if no call to it changes anything. This decides for a call whose arguments can't be read or assessed. */
   readonly readOnly: boolean;
   /** Keeps its schema out of requests until the model asks for it. */
   readonly deferred?: boolean;
-  /** A program or an MCP server defined it. The definitions of Belay's own tools change with Belay, which is no drift. */
+  /**
+   * Defined by a program or an MCP server, so a resume reports a change to its definition. Belay's own tools may be
+   * reworded by an upgrade.
+   */
   readonly external?: boolean;
   /** Describes it to a small model, which is then shown the required arguments alone. */
   readonly brief?: string;
-  /** The model can look at what an interrupted call did, so asking for it again needs no person's word. */
+  /** The model can check what an interrupted call did, so repeating one needs no decision from the user. */
   readonly modelSettlesDoubt?: boolean;
-  /** In a batch that changes something, its target takes it with its neighbours: see `Batch.run`. */
+  /** In a batch that changes something, adjacent calls to such tools go to the target together: see `Batch.run`. */
   readonly batched?: boolean;
-  /** Set where its calls have `subjects`. Says why the rule `tool:pattern` could match none of them, if so. */
+  /** For a tool whose calls have `subjects`: says why the rule `tool:pattern` could never match, if it couldn't. */
   checkPattern?(pattern: string): string | undefined;
   parse(args: Json): Promise<Input>;
   assess(input: Input, call?: Pick<CallContext, 'context'>): Assessment | Promise<Assessment>;
   run(input: Input, call: CallContext): Promise<ToolOutput>;
-  /** Finds out whether an interrupted call took effect. Undefined where it can't tell. */
+  /** Finds out whether an interrupted call took effect. */
   readBack?(input: Input, call: CallContext): Promise<ReadBack>;
 }
 
-/** Tools and knowledge beside the target's, such as a tool server, a memory or skills. One serves a whole tree. */
+/** Tools and knowledge in addition to the target's, such as a tool server, memory or skills. Subagents share them. */
 export interface Toolset {
   readonly tools: readonly Tool[];
-  /** How the names begin of the tools that it would have, had their servers started. */
+  /** The name prefixes of the tools that are missing because their servers didn't start. */
   readonly leftOut?: readonly string[];
-  /** Its part of the system prompt. Holds nothing that varies by itself. */
+  /** Its part of the system prompt. It must not vary between runs by itself, or the prompt cache would be lost. */
   readonly instructions?: string;
-  /** What the model should have at hand for a user's task. It is journaled with the task, as background. */
+  /** Text that is relevant to a user's task. It is journaled and sent along with the task. */
   background?(task: string): Promise<Background[]>;
-  /** What to tell the model after a compaction, where that took something of this toolset's that it may still need. */
+  /** A reminder for the model, if a compaction removed text from this toolset that it may still need. */
   afterCompaction?(compacted: Compacted): string | undefined;
   /** Whether this real path is one of its own files, which the target's tools may then read. */
   lends?(path: string): boolean;
-  /** Puts the processes that it started on opening on record, once there is a run to record them in. */
+  /** Journals the processes that it started when it opened, once there is a run to record them in. */
   recordProcesses?(log: ProcessLog): Promise<void>;
   close?(): Promise<void>;
 }
 
+/** What a compaction did, as a toolset is told of it. */
 export interface Compacted {
-  /** The results and background that the model had whole before, and those that it still has. */
+  /** The results and background texts that the model could read in full before the compaction, and after it. */
   before: ShownText[];
   after: ShownText[];
   memos: ReadonlyMap<string, string>;
@@ -129,6 +138,8 @@ export interface Background {
 
 /** A toolset that isn't open yet. `inspect` opens it too, so opening stores nothing. */
 export interface ToolsetSource {
-  /** `location` and `knowledge` are the target's, where there is one. What can't be had is left out with `host.warn`. */
+  /**
+   * `location` and `knowledge` are the target's, if any. Leave out what fails to open, and report it with `host.warn`.
+   */
   open(host: TargetHost, location: string | undefined, knowledge?: Knowledge): Promise<Toolset>;
 }
