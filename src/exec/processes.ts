@@ -126,7 +126,7 @@ export function withMark(env: NodeJS.ProcessEnv, mark: string): NodeJS.ProcessEn
  * environment, so on Linux a shell also sets this as its limit on file locks: the kernel ignores that limit, but
  * hands it down and shows it.
  */
-export function tagOf(mark: string): string {
+export function numericMark(mark: string): string {
   const [owner = '', command] = mark.split('/');
   const digits = (text: string, length: number): string =>
     String(BigInt(`0x${fingerprint(text)}`) % 10n ** BigInt(length)).padStart(length, '0');
@@ -154,7 +154,7 @@ export async function processTable(mark: string): Promise<ProcessRow[]> {
 }
 
 function fromProc(mark: string): ProcessRow[] {
-  const tagged = new RegExp(`^Max file locks +${tagOf(mark)}`, 'm');
+  const tagged = new RegExp(`^Max file locks +${numericMark(mark)}`, 'm');
   return readdirSync('/proc')
     .filter((name) => /^\d+$/.test(name))
     .flatMap((pid) => {

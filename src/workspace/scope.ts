@@ -1,4 +1,5 @@
 import { relative, sep } from 'node:path';
+import type { Executor } from '../core/ports/process.ts';
 import type { TargetHost } from '../core/ports/target.ts';
 import type { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
@@ -30,7 +31,9 @@ export interface WorkspaceScope {
   readonly root: string;
   readonly extraRoots: readonly string[];
   readonly host: TargetHost;
-  /** For child processes. */
+  /** Runs the workspace's commands, git and checkers. */
+  readonly executor: Executor;
+  /** The environment of those processes, without provider keys. */
   readonly env: NodeJS.ProcessEnv;
   readonly envFiles: EnvFiles;
   readonly options: WorkspaceOptions;

@@ -6,6 +6,7 @@ import * as z from 'zod';
 import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../core/errors.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import { childEnvironment } from '../exec/environment.ts';
+import { localExecutor } from '../exec/local.ts';
 import { SHELL_NAME } from '../exec/shell.ts';
 import { decode, encodingOf, toLf } from '../system/encoding.ts';
 import { EnvFiles } from '../system/env-files.ts';
@@ -52,6 +53,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
         extraRoots,
         envFiles,
         host,
+        executor: localExecutor,
         env: childEnvironment(host.secretVariables, passEnv),
         options,
       };

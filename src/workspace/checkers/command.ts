@@ -60,7 +60,7 @@ export async function checkWithCommand(
   file: CheckedFile,
   options: CheckOptions,
 ): Promise<SyntaxVerdict> {
-  const { cwd, env, redactor } = options;
+  const { executor, cwd, env, redactor } = options;
   // Without a command, the copy itself would be run.
   if (!command.trim()) return { verdict: 'unknown' };
   let folder: string | undefined;
@@ -75,7 +75,7 @@ export async function checkWithCommand(
         signal: new AbortController().signal,
         processes: { marker: randomUUID(), started: async () => {} },
       },
-      { cwd, env: { ...env, [VARIABLE]: copy }, redactor },
+      { executor, cwd, env: { ...env, [VARIABLE]: copy }, redactor },
     );
     return verdictOf(result, copy, file, cwd);
   } catch (error) {

@@ -1,6 +1,7 @@
 // What a language's checker provides, and how it points at an error.
 
 import type { Redactor } from '../../core/redaction.ts';
+import type { Placement } from '../../exec/run.ts';
 
 export type SyntaxVerdict =
   | { verdict: 'fine' }
@@ -18,11 +19,9 @@ export interface CheckedFile {
   bytes: Uint8Array;
 }
 
-export interface CheckOptions {
+export interface CheckOptions extends Placement {
   /** The user's commands, by file pattern. */
   commands?: Record<string, string> | undefined;
-  cwd: string;
-  env: NodeJS.ProcessEnv;
   redactor: Redactor;
 }
 

@@ -1,6 +1,6 @@
 import { tmpdir } from 'node:os';
 import { findProgram } from '../../exec/environment.ts';
-import { runProgram } from '../../exec/shell.ts';
+import { runProgram } from '../../exec/run.ts';
 import { CheckerUnavailable, type SourceFile } from './language.ts';
 
 const TIMEOUT_MS = 10_000;
@@ -10,11 +10,12 @@ export async function runCheckerProgram(
   name: string,
   args: readonly string[],
   stdin: string,
-  { env, redactor }: SourceFile,
+  { executor, env, redactor }: SourceFile,
 ): Promise<{ passed: boolean; output: string }> {
   const program = findProgram(name);
   if (!program) throw new CheckerUnavailable(`Its checker, ${name}, is not installed.`);
   const { exitCode, output } = await runProgram(program, args, {
+    executor,
     cwd: tmpdir(),
     env: { ...env, LC_ALL: 'C', LANGUAGE: undefined, BASH_ENV: undefined, SHELLOPTS: undefined, GOTOOLCHAIN: 'local' },
     redactor,

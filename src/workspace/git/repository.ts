@@ -1,9 +1,8 @@
 import { realpath } from 'node:fs/promises';
 import { ToolError } from '../../core/errors.ts';
-import type { CommandResult } from '../../core/ports/process.ts';
 import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
 import { findProgram } from '../../exec/environment.ts';
-import { runProgram, superviseChild } from '../../exec/shell.ts';
+import { type ProgramResult, type RunOptions, runProgram, streamProgram } from '../../exec/run.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import { secretFinder } from '../printed-secrets.ts';
@@ -27,13 +26,11 @@ const NO_PROMPTS = {
 
 const PLAIN_OUTPUT = ['--no-pager', '-c', 'color.ui=false', '-c', 'core.quotePath=false'];
 
-export type GitResult = CommandResult & { spilled: boolean };
-
 export interface Repository {
   readonly root: string;
   readonly env: NodeJS.ProcessEnv;
   /** Runs git for output that the model reads. */
-  run(args: readonly string[], options?: { env?: NodeJS.ProcessEnv; stdin?: string }): Promise<GitResult>;
+  run(args: readonly string[], options?: { env?: NodeJS.ProcessEnv; stdin?: string }): Promise<ProgramResult>;
   /** Runs git for an answer: its whole stdout, or undefined where it exits with an error. */
   ask(args: readonly string[], env?: NodeJS.ProcessEnv): Promise<string | undefined>;
 }
@@ -43,7 +40,8 @@ export async function openRepository(scope: WorkspaceScope, call: CallContext): 
   const git = findProgram('git');
   if (!git) throw new ToolError("git isn't installed, or isn't on the PATH.");
   const inherited = Object.entries(scope.env).filter(([name]) => !UNWANTED_VARIABLE.test(name));
-  const surroundings = (env?: NodeJS.ProcessEnv) => ({
+  const runOptions = (env?: NodeJS.ProcessEnv): RunOptions => ({
+    executor: scope.executor,
     cwd: scope.root,
     env: { ...Object.fromEntries(inherited), ...NO_PROMPTS, ...env },
     timeoutMs: (scope.options.shellTimeout ?? DEFAULT_SHELL_TIMEOUT_SECONDS) * 1000,
@@ -57,7 +55,7 @@ export async function openRepository(scope: WorkspaceScope, call: CallContext): 
     env: scope.env,
     run: (args, { env, ...input } = {}) =>
       runProgram(git, [...PLAIN_OUTPUT, ...args], {
-        ...surroundings(env),
+        ...runOptions(env),
         ...input,
         redactor: scope.host.redactor,
         spillPath: call.outputPath,
@@ -66,8 +64,8 @@ export async function openRepository(scope: WorkspaceScope, call: CallContext): 
     async ask(args, env) {
       let answer = '';
       complaint = '';
-      const { ended, exitCode } = await superviseChild(git, [...PLAIN_OUTPUT, ...args], {
-        ...surroundings(env),
+      const { ended, exitCode } = await streamProgram(git, [...PLAIN_OUTPUT, ...args], {
+        ...runOptions(env),
         onStdout: (text) => (answer += text),
         onStderr: (text) => (complaint ||= text),
       });
@@ -91,7 +89,7 @@ export async function commitAt(repository: Repository, ref: string, env?: NodeJS
 }
 
 /** What git said, for the model. `ifSilent` stands in for the empty output of a success. */
-export function gitOutput({ ended, exitCode, output, spilled }: GitResult, ifSilent = 'Done.'): ToolOutput {
+export function gitOutput({ ended, exitCode, output, spilled }: ProgramResult, ifSilent = 'Done.'): ToolOutput {
   const text = output.trimEnd();
   if (exitCode === 0) return { text: text || ifSilent, spilled };
   const ending = {

@@ -6,7 +6,8 @@ import * as z from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Tool } from '../../core/ports/tool.ts';
-import { superviseChild } from '../../exec/shell.ts';
+import { localExecutor } from '../../exec/local.ts';
+import { streamProgram } from '../../exec/run.ts';
 import { isWithin } from '../../system/paths.ts';
 import { head, tail } from '../../util/text.ts';
 import { absolutePath, confinePath, fileError, realHome, requireFile } from '../files/paths.ts';
@@ -181,7 +182,9 @@ async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSigna
     }
   }
 
-  const { ended, exitCode } = await superviseChild(rgPath, [...commonArgs(scope, search.folder), ...search.args], {
+  const { ended, exitCode } = await streamProgram(rgPath, [...commonArgs(scope, search.folder), ...search.args], {
+    // Belay's own ripgrep runs nothing that the model wrote, and its folder has been checked like any path.
+    executor: localExecutor,
     cwd: search.folder,
     env: scope.env,
     timeoutMs: TIMEOUT_MS,

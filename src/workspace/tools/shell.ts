@@ -3,6 +3,7 @@ import { ToolError } from '../../core/errors.ts';
 import type { Command, CommandResult } from '../../core/ports/process.ts';
 import type { Assessment, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { REDACTED } from '../../core/redaction.ts';
+import type { ProgramResult } from '../../exec/run.ts';
 import { runShell, SHELL_NAME } from '../../exec/shell.ts';
 import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, type WorkspaceScope } from '../scope.ts';
@@ -55,10 +56,11 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
 }
 
 /** A command may print the secrets of a `.env` file that it has made or changed itself. */
-export function runCommand(scope: WorkspaceScope, command: Command, spillPath?: string): ReturnType<typeof runShell> {
-  const { root, env, host, envFiles } = scope;
+export function runCommand(scope: WorkspaceScope, command: Command, spillPath?: string): Promise<ProgramResult> {
+  const { root, executor, env, host, envFiles } = scope;
   envFiles.refresh();
   return runShell(command, {
+    executor,
     cwd: root,
     env,
     redactor: host.redactor,
