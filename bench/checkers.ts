@@ -7,6 +7,7 @@ import { join, relative, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import vm from 'node:vm';
 import { createRedactor } from '../src/core/redaction.ts';
+import { localExecutor } from '../src/exec/local.ts';
 import { fingerprint } from '../src/util/hash.ts';
 import { checkSyntax } from '../src/workspace/checkers/check.ts';
 
@@ -62,7 +63,7 @@ function mutate(text: string, random: (below: number) => number): { text: string
   return { text: text.slice(0, at) + replacement + text.slice(at + token.length), at };
 }
 
-const options = { cwd: process.cwd(), env: process.env, redactor: createRedactor([]) };
+const options = { executor: localExecutor, cwd: process.cwd(), env: process.env, redactor: createRedactor([]) };
 
 async function checkRealFiles({ name, accepts, share = 1, mutates = /\S/ }: Language, files: File[]) {
   const tally = { files: 0, unknown: 0, falseAlarms: 0, trueAlarms: 0 };

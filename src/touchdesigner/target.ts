@@ -6,6 +6,7 @@ import { BelayError, checkOptionsOf, ToolError } from '../core/errors.ts';
 import type { Change, Target, TargetHost, UndoReport } from '../core/ports/target.ts';
 import { secretsIn } from '../core/secrets.ts';
 import { childEnvironment } from '../exec/environment.ts';
+import { localExecutor } from '../exec/local.ts';
 import { runShell } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';
 import { type BridgeClient, connectionFor, createClient, withRetries } from './client.ts';
@@ -59,6 +60,7 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
     undo: (changes, confirm) => undo(insist, host, changes, confirm),
     runCommand: (command) =>
       runShell(command, {
+        executor: localExecutor,
         cwd: location,
         env: childEnvironment(host.secretVariables, passEnv),
         redactor,

@@ -7,6 +7,7 @@ import { messageOf } from '../../core/errors.ts';
 import { createRedactor } from '../../core/redaction.ts';
 import { isPostgres, nameOfStore } from '../../core/settings.ts';
 import { childEnvironment, findProgram } from '../../exec/environment.ts';
+import { localExecutor } from '../../exec/local.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';
 import { loadCommands } from '../../tools/commands.ts';
 import { filesIn, memoryFolders, readMemory, skipped } from '../../tools/memory/files.ts';
@@ -72,7 +73,12 @@ const SAMPLES: readonly { language: string; file: string; text: string; program?
 const SHELL_WORD = /^(cd|set|export|source|exec|command|eval|if|for|case|while|time|\.|[A-Z]\w*-[A-Z]\w*)$/;
 
 export async function diagnoseCheckers(dir: string, commands: Record<string, string> = {}): Promise<Diagnostic[]> {
-  const options = { cwd: tmpdir(), env: childEnvironment(KEY_VARIABLES), redactor: createRedactor([]) };
+  const options = {
+    executor: localExecutor,
+    cwd: tmpdir(),
+    env: childEnvironment(KEY_VARIABLES),
+    redactor: createRedactor([]),
+  };
   const verdicts = await Promise.all(
     SAMPLES.map(({ file, text }) =>
       checkSyntax({ path: join(tmpdir(), file), relativePath: file, bytes: Buffer.from(text) }, options).catch(
