@@ -1,0 +1,89 @@
+// The tools that a request lists. A changed list costs the provider's cache and the model's earlier reasoning, so it
+// stays as it was first sent until the user chooses other tools. Any other difference, such as an MCP server that
+// didn't start, is explained to the model in a status block.
+
+import { TOOL_BATCH } from '../../core/calls.ts';
+import type { ToolSpec } from '../../core/ports/model.ts';
+import type { Tool } from '../../core/ports/tool.ts';
+import { sanitize } from '../../core/redaction.ts';
+import type { SessionState } from '../../core/state.ts';
+import { truncateMiddle } from '../../util/text.ts';
+import { type Capture, fingerprintOf } from '../capture.ts';
+import type { ModelStepContext } from '../context.ts';
+
+const NAMES_CHARS = 4000;
+
+/** How the tools that requests list compare with those that the agent has now. */
+interface Comparison {
+  listed: readonly (ToolSpec & Pick<Tool, 'deferred'>)[];
+  unavailable: string[];
+  redefined: Tool[];
+  /** Not listed, or listed only as deferred although no search finds them any more. */
+  unlisted: Tool[];
+}
+
+/** A capture is read once for each context, whose tools never change. */
+const comparisons = new WeakMap<Capture, Comparison>();
+
+/** A deferred tool that was disclosed in a step since compacted is listed last, as the history no longer defines it. */
+export async function offeredTools(ctx: ModelStepContext): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
+  const { state } = ctx;
+  const { listed } = await comparisonOf(ctx);
+  const deferred = listed.filter((tool) => tool.deferred);
+  const inHistory = new Set(state.turns.flatMap((turn) => (turn.kind === 'step' && turn.disclosed) || []));
+  const needsListing = ({ name }: ToolSpec): boolean => state.disclosed.has(name) && !inHistory.has(name);
+  return {
+    tools: [...listed.filter((tool) => !tool.deferred), ...deferred.filter(needsListing)],
+    deferredTools: deferred.filter((tool) => !needsListing(tool)),
+  };
+}
+
+/** Paragraphs that tell the model how its real tools differ from the listed ones. */
+export async function describeToolChanges(ctx: ModelStepContext): Promise<string[]> {
+  const { listed, unavailable, redefined, unlisted } = await comparisonOf(ctx);
+  // Providers let a model call only listed tools, but a batch may name any. A small model writes its calls as text.
+  const how = listed.some(({ name }) => name === TOOL_BATCH) ? `, which you call inside ${TOOL_BATCH}` : '';
+  const names = truncateMiddle(unavailable.join(', '), NAMES_CHARS);
+  return [
+    names && `These tools are unavailable, so don't call them: ${names}.`,
+    defineTools('These tools have new definitions', redefined, ctx.state),
+    defineTools(`You also have these tools${how}`, unlisted, ctx.state),
+  ].filter(Boolean);
+}
+
+/** Leaves out deferred tools until the model has found them. */
+function defineTools(title: string, tools: readonly Tool[], { disclosed }: SessionState): string {
+  const lines = tools
+    .filter(({ name, deferred }) => !deferred || disclosed.has(name))
+    .map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters }));
+  return lines.length > 0 ? `${title}:\n${lines.join('\n')}` : '';
+}
+
+async function comparisonOf(ctx: ModelStepContext): Promise<Comparison> {
+  const capture = await ctx.capture();
+  const comparison = comparisons.get(capture) ?? compare(capture, ctx);
+  comparisons.set(capture, comparison);
+  return comparison;
+}
+
+function compare(capture: Capture, { resources, services }: ModelStepContext): Comparison {
+  const { tools: atStart, sentTools: sent = atStart } = capture;
+  // A run gains no tool by being resumed.
+  const names = new Set([...sent, ...atStart].map(({ name }) => name));
+  const current = [...names].flatMap((name) => resources.tools.get(name) ?? []);
+  if (capture.toolChoice !== resources.toolChoice) {
+    return { listed: current, unavailable: [], redefined: [], unlisted: [] };
+  }
+  const sentByName = new Map(sent.map((tool) => [tool.name, tool]));
+  const isListed = ({ name, deferred }: Tool): boolean =>
+    sentByName.has(name) && (deferred === true || !sentByName.get(name)?.deferred);
+  const isRedefined = ({ name, description, parameters, readOnly }: Tool): boolean =>
+    fingerprintOf(sanitize({ name, description, parameters, readOnly }, services.redactor)) !==
+    fingerprintOf(sentByName.get(name));
+  return {
+    listed: sent,
+    unavailable: sent.map(({ name }) => name).filter((name) => !resources.tools.has(name)),
+    redefined: current.filter(isListed).filter(isRedefined),
+    unlisted: current.filter((tool) => !isListed(tool)),
+  };
+}
