@@ -1,4 +1,5 @@
 // The capture: what a run began with, written once. A continuation is built from it, so it must be intact.
+import { TOOL_BATCH } from '../core/calls.ts';
 import { BelayError } from '../core/errors.ts';
 import { type CaptureRef, FORMAT, type IncomingMessage } from '../core/events.ts';
 import type { ImagePart } from '../core/messages.ts';
@@ -11,7 +12,7 @@ import { canonicalJson } from '../util/json.ts';
 import type { RuntimeServices } from './config.ts';
 import type { AgentResources } from './resources.ts';
 
-type Definition = Pick<Tool, 'name' | 'description' | 'parameters' | 'readOnly'>;
+type Definition = Pick<Tool, 'name' | 'description' | 'parameters' | 'readOnly' | 'deferred'>;
 
 export interface Capture {
   format: number;
@@ -23,6 +24,10 @@ export interface Capture {
   /** A fingerprint of what the user or the program put into `instructions` themselves. */
   authored?: string;
   tools: Definition[];
+  /** The tools that requests list, where they are those of an earlier run. A status block then tells the difference. */
+  sentTools?: Definition[];
+  /** See `AgentResources.toolChoice`. Absent in format 1. */
+  toolChoice?: string;
   settings: RunSettings & { models: string[] };
 }
 
@@ -36,21 +41,27 @@ export async function buildCapture(
     task: input.text,
     attachments: input.images ?? [],
     instructions: await resources.system(),
-    tools: [...resources.tools.values()].map(definitionOf),
+    tools: [...resources.tools.values()].map((tool) => ({ ...definitionOf(tool), deferred: tool.deferred })),
+    toolChoice: resources.toolChoice,
     settings: { ...settings, models: (await resources.models()).map((model) => model.name) },
   };
 }
 
 /**
- * A further run keeps the system prompt of the one before, and with it the provider's cache and the model's reasoning,
- * though files such as AGENTS.md have changed. Another model, other tools or other orders from the user start anew.
+ * A further run keeps the system prompt and the tool list of the one before, and with them the provider's cache and the
+ * model's reasoning. They start anew where the user has chosen another model, other tools or other instructions.
  */
-export function continueCapture(previous: Capture | undefined, next: Capture): Capture {
-  const basisOf = ({ authored, tools, settings }: Capture): string =>
-    JSON.stringify([authored, tools, settings.models[0]]);
-  if (!previous || basisOf(previous) !== basisOf(next)) return next;
-  const system = previous.system ?? previous.instructions;
-  return system === next.instructions ? next : { ...next, system };
+export function continueCapture(previous: Capture | undefined, next: Capture, isSmallModel: boolean): Capture {
+  if (!previous || previous.authored !== next.authored || previous.settings.models[0] !== next.settings.models[0]) {
+    return next;
+  }
+  const { instructions, system = instructions, tools, sentTools = tools } = previous;
+  const hasSameTools = JSON.stringify(sentTools) === JSON.stringify(next.tools);
+  // A tool that isn't listed can be called only inside a batch, or by a model that writes its calls as text.
+  const isListed = (name: string): boolean => sentTools.some((tool) => tool.name === name);
+  const canCallAll = isSmallModel || isListed(TOOL_BATCH) || next.tools.every(({ name }) => isListed(name));
+  if (!hasSameTools && (previous.toolChoice !== next.toolChoice || !canCallAll)) return next;
+  return { ...next, ...(system !== next.instructions && { system }), ...(!hasSameTools && { sentTools }) };
 }
 
 export async function writeCapture(

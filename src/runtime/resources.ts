@@ -23,6 +23,8 @@ export interface AgentResources {
   target: Target | undefined;
   toolsets: readonly Toolset[];
   tools: ReadonlyMap<string, Tool>;
+  /** A fingerprint of what the user has decided about tools, as opposed to which tools happen to be available. */
+  toolChoice: string;
   /** As it would be for a run that began now. A `brief` one has the instructions of its `toolsets` alone. */
   system(brief?: Pick<AgentResources, 'toolsets'>): Promise<string>;
   models(): Promise<Models>;
@@ -55,6 +57,7 @@ export async function childResources(
     target,
     toolsets,
     tools,
+    toolChoice: parent.toolChoice,
     system: (brief) =>
       promptFor({ target, toolsets, tools }, brief, {
         instructions: [config.instructions, type?.instructions],

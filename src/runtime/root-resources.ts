@@ -3,11 +3,13 @@
 import type { Tool } from '../core/ports/tool.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
 import type { RunSettings } from '../core/settings.ts';
+import { fingerprint } from '../util/hash.ts';
 import { matchesWildcard } from '../util/text.ts';
 import { AGENT_LIST, AGENT_STATUS } from './builtin/agent-status.ts';
 import { agentTools } from './builtin/agents.ts';
 import { askUser, giveUpTool, toolBatch, wait } from './builtin/basic-tools.ts';
 import { deferIfMany } from './builtin/tool-search.ts';
+import { fingerprintOf } from './capture.ts';
 import type { AgentConfig, SharedResources } from './config.ts';
 import { type AgentResources, assembleTools, namesTool, once, promptFor, withPrices } from './resources.ts';
 
@@ -37,6 +39,7 @@ export function rootResources(
     target,
     toolsets,
     tools,
+    toolChoice: toolChoiceOf(config, sharedResources),
     system: async (brief) =>
       promptFor({ target, toolsets, tools }, brief, {
         instructions: [instructions],
@@ -48,4 +51,11 @@ export function rootResources(
       return model && withPrices([model], settings)[0];
     }),
   };
+}
+
+function toolChoiceOf(config: AgentConfig, { target, toolsets }: SharedResources): string {
+  const { deny, tools, mayGiveUp, subagentTypes } = config;
+  const own = tools.map((tool) => [fingerprintOf(tool), tool.deferred]);
+  const configured = toolsets.map((toolset) => toolset.configured);
+  return fingerprint(JSON.stringify([deny.toSorted(), own, configured, target?.name, mayGiveUp, !subagentTypes]));
 }

@@ -29,18 +29,16 @@ async function newCapture(
   run: number,
   input: IncomingMessage,
 ): Promise<CaptureRef> {
-  const capture = await buildCapture(await tree.resourcesOf(state), input, tree.settings);
+  const resources = await tree.resourcesOf(state);
+  const capture = await buildCapture(resources, input, tree.settings);
   const { services, config } = tree.invocation;
   const authored = fingerprint(JSON.stringify([config.instructions, config.output && jsonSchemaOf(config.output)]));
   const last = state.runs.at(-1)?.capture;
   // A new run is the way out of a damaged capture, so it does without one.
   const previous = last && (await readCapture(services.store, state.id, last).catch(() => undefined));
-  return writeCapture(
-    services,
-    state.id,
-    run,
-    continueCapture(previous, sanitize({ ...capture, authored }, services.redactor)),
-  );
+  const next = sanitize({ ...capture, authored }, services.redactor);
+  const [{ isSmall = false }] = await resources.models();
+  return writeCapture(services, state.id, run, continueCapture(previous, next, isSmall));
 }
 
 /** The oldest message opens the run, and the rest join it. */

@@ -103,6 +103,8 @@ export interface Toolset {
   readonly tools: readonly Tool[];
   /** The name prefixes of the tools that are missing because their servers didn't start. */
   readonly leftOut?: readonly string[];
+  /** Changes only when the user sets it up differently, such as with other servers. Requests then list tools anew. */
+  readonly configured?: string;
   /** Its part of the system prompt. It must not vary between runs by itself, or the prompt cache would be lost. */
   readonly instructions?: string;
   /** Text that is relevant to a user's task. It is journaled and sent along with the task. */

@@ -12,6 +12,7 @@ import { statusDue } from '../../policy/status-block.ts';
 import { oneLine } from '../../util/text.ts';
 import { AGENT_LIST } from '../builtin/agent-status.ts';
 import type { AgentContext, ModelStepContext } from '../context.ts';
+import { describeToolChanges, offeredTools } from './offered-tools.ts';
 
 // The request that a model would be sent now, with what is known about its size.
 
@@ -39,7 +40,7 @@ export async function recordStatus(ctx: ModelStepContext, model: Model): Promise
     nowMs: ctx.services.now(),
     repeats: ctx.journal.repeats,
     sessions: ctx.resources.tools.has(AGENT_LIST) ? ctx.sessions : undefined,
-    prompt: { sent: system, current: instructions },
+    prompt: { sent: system, current: [instructions, ...(await describeToolChanges(ctx))].join('\n\n') },
     rules: rulesOf(ctx),
     isSmall: model.isSmall === true,
   });
@@ -98,19 +99,6 @@ export async function buildRequest(ctx: ModelStepContext, model: Model): Promise
     stallTimeoutMs:
       adaptations.stallTimeoutMs ??
       (settings.stallTimeout ?? (model.isLocal ? LOCAL_STALL_SECONDS : STALL_SECONDS)) * 1000,
-  };
-}
-
-/** The tools that the run began with and still has. One that was disclosed in a step since compacted is listed last. */
-async function offeredTools(ctx: ModelStepContext): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
-  const { resources, state } = ctx;
-  const all = (await ctx.capture()).tools.flatMap(({ name }) => resources.tools.get(name) ?? []);
-  const deferred = all.filter((tool) => tool.deferred);
-  const inHistory = new Set(state.turns.flatMap((turn) => (turn.kind === 'step' && turn.disclosed) || []));
-  const isListed = ({ name }: ToolSpec): boolean => state.disclosed.has(name) && !inHistory.has(name);
-  return {
-    tools: [...all.filter((tool) => !tool.deferred), ...deferred.filter(isListed)],
-    deferredTools: deferred.filter((tool) => !isListed(tool)),
   };
 }
 

@@ -21,7 +21,7 @@ export function mcpServers(servers: Record<string, McpServer>, options: { passEn
       const { openServers } = await import('./server.ts');
       const toolset = await openServers(enabled, { ...host, dir: location, passEnv });
       const leftOut = all.flatMap(([name]) => (toolset.started.includes(name) ? [] : mcpToolPrefix(name)));
-      return { ...toolset, leftOut };
+      return { ...toolset, leftOut, configured: JSON.stringify(enabled.map(([name]) => name).sort()) };
     },
   };
 }
