@@ -1,3 +1,5 @@
+// The `belay chat` command: opens a session, then handles typed messages until the user leaves.
+
 import { constants, homedir } from 'node:os';
 import { sep } from 'node:path';
 import manifest from '../../../package.json' with { type: 'json' };
@@ -17,8 +19,8 @@ import { InputController } from './input-controller.ts';
 import { checkIsHere, mentionOpenRun, offerToResume, reopen } from './sessions.ts';
 import { style } from './text.ts';
 
-/** The journal is safe whenever the process ends, so a run that won't stop isn't waited for. */
-const PATIENCE_MS = 3000;
+/** How long leaving waits for a run to stop. Exiting sooner loses nothing, since the run is journaled. */
+const STOP_TIMEOUT_MS = 3000;
 
 export async function chat(flags: Flags): Promise<number> {
   if (!canChat())
@@ -40,23 +42,23 @@ export async function chat(flags: Flags): Promise<number> {
   const exitCode = takeTerminal(controller);
   controller.completionsFor = (draft) => dispatcher.completionsFor(draft);
   controller.say(
-    `${style.bold(style.cyan('Belay'))} ${style.dim(manifest.version)}  ${line(fromHome(settings.dir ?? '.'))}`,
+    `${style.bold(style.cyan('Belay'))} ${style.dim(manifest.version)}  ${line(abbreviateHome(settings.dir ?? '.'))}`,
     style.dim('Say what you want done. /help lists the commands.'),
   );
 
-  /** Whatever goes wrong in it, the chat goes on. */
-  async function attempt(task: () => Promise<unknown>): Promise<void> {
+  /** Runs a task with a spinner. An error is printed, and doesn't end the chat. */
+  async function runTask(task: () => Promise<unknown>): Promise<void> {
     const work = { status: () => 'Working' };
     await controller.during(work, task).catch((error) => {
       printError(error instanceof BelayError ? error.message : `Belay met an unexpected error: ${messageOf(error)}`);
-      controller.takeBack();
+      controller.restoreDraft();
     });
     await conversation.refresh().catch((error) => warn(messageOf(error)));
   }
 
-  // In the background, as it starts the tool servers. What stands in its way is reported by the first run.
+  // Not awaited, because it starts the MCP servers. If that fails, the first run reports the same error.
   dispatcher.loadSuggestions().catch(() => {});
-  await attempt(async () => {
+  await runTask(async () => {
     await dispatcher.loadCommands();
     if (session && existing) {
       await reopen(conversation, existing, session);
@@ -64,11 +66,11 @@ export async function chat(flags: Flags): Promise<number> {
     }
     await conversation.readyModel();
     if (!session) await offerToResume(conversation);
-    if (conversation.stored) dispatcher.begin();
+    if (conversation.stored) dispatcher.hideSuggestions();
   });
   for (let message = await controller.next(); message !== undefined; message = await controller.next()) {
     const text = message;
-    await attempt(() => dispatcher.handle(text));
+    await runTask(() => dispatcher.handle(text));
   }
 
   await history.close();
@@ -78,10 +80,10 @@ export async function chat(flags: Flags): Promise<number> {
   return exitCode();
 }
 
-/** Gives the exit code for the way in which the chat ended. */
+/** Routes keys, signals and warnings to the chat. The returned function gives the exit code once the chat has ended. */
 function takeTerminal(controller: InputController): () => number {
   let exitCode = 0;
-  /** Files are read again for each message, and what is wrong with one is said once. */
+  // Skill and command files are read again for each message, so the same warning would otherwise repeat.
   const warnings = new Set<string>();
   divertReports((text, kind) => {
     if (kind !== 'warning' || !warnings.has(text)) controller.say(text);
@@ -94,11 +96,12 @@ function takeTerminal(controller: InputController): () => number {
       controller.leave();
     });
   }
-  controller.left.addEventListener('abort', () => setTimeout(() => exit(exitCode), PATIENCE_MS).unref());
+  controller.left.addEventListener('abort', () => setTimeout(() => exit(exitCode), STOP_TIMEOUT_MS).unref());
   controller.open();
   return () => exitCode;
 }
 
-function fromHome(dir: string): string {
+/** Shortens a path under the home folder to `~/…`. */
+function abbreviateHome(dir: string): string {
   return `${dir}${sep}`.startsWith(`${homedir()}${sep}`) ? `~${dir.slice(homedir().length)}` : dir;
 }

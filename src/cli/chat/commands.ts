@@ -1,4 +1,4 @@
-// The chat's slash commands, and how a typed line reaches one.
+// Sends each typed line to a slash command or to the model, and defines the built-in slash commands.
 
 import { existsSync } from 'node:fs';
 import { diffRun } from '../../api/changes.ts';
@@ -12,7 +12,7 @@ import { locateSession } from '../locations.ts';
 import { diffLines, line, paintDiffLine, usageFacts, widthOf } from '../terminal/format.ts';
 import { warn } from '../terminal/streams.ts';
 import type { ChatSession } from './conversation.ts';
-import { withoutKeys } from './history.ts';
+import { redactKeys } from './history.ts';
 import type { Completion } from './panel.ts';
 import { askForKey, askWhichToRevert, byNumber } from './questions.ts';
 import {
@@ -24,12 +24,84 @@ import {
   sessionsHere,
   sessionTable,
 } from './sessions.ts';
-import { marked, style } from './text.ts';
+import { style, wrapWithPrefix } from './text.ts';
 
-// The chat's own commands. They win over a user's command of the same name.
+const MAX_SUGGESTIONS = 5;
 
-type Listed = Omit<SlashCommand, 'expand'>;
-type BuiltinCommand = Listed & { run(args: string): Promise<void> | void };
+/** Handles typed lines, and supplies the completions that Tab offers. */
+export class Dispatcher {
+  readonly #chat: ChatSession;
+  readonly #builtins: BuiltinCommand[];
+  #fileCommands: SlashCommand[] = [];
+  #suggestions: Completion[] = [];
+  #showsSuggestions = true;
+
+  constructor(chat: ChatSession) {
+    this.#chat = chat;
+    this.#builtins = builtinCommands(chat, () => this.loadCommands());
+  }
+
+  /** Reads the command files again on every call, so that one that was just written is found. */
+  async loadCommands(): Promise<SlashCommand[]> {
+    const all = await this.#chat.launcher.commands();
+    this.#fileCommands = all.filter(({ name }) => !this.#builtins.some((builtin) => builtin.name === name));
+    return this.#fileCommands;
+  }
+
+  async loadSuggestions(): Promise<void> {
+    const examples = (await this.#chat.launcher.capabilities()).flatMap(({ examples }) => examples.slice(0, 1));
+    this.#suggestions = examples.slice(0, MAX_SUGGESTIONS).map((example) => ({ text: line(example) }));
+    this.#chat.controller.display.refresh();
+  }
+
+  completionsFor(draft: string): Completion[] {
+    if (!draft) return this.#showsSuggestions ? this.#suggestions : [];
+    if (!/^\/\S{0,100}$/.test(draft)) return [];
+    return [...this.#builtins, ...this.#fileCommands]
+      .filter(({ name }) => name.startsWith(draft.slice(1).toLowerCase()))
+      .map(({ name, argumentHint, description }) => ({
+        text: line(`/${name}`) + (argumentHint && ' '),
+        description: line(description),
+      }));
+  }
+
+  /** Example prompts are offered only until the session's first message. */
+  hideSuggestions(): void {
+    this.#showsSuggestions = false;
+  }
+
+  async handle(message: string): Promise<void> {
+    const chat = this.#chat;
+    this.hideSuggestions();
+    printMessage(chat.controller.display, message);
+    if (redactKeys(message).trim() === REDACTED) {
+      throw usageError('That looks like an API key, so it was not sent. /key saves one.');
+    }
+    const call = parseSlashCommand(message);
+    const builtin = this.#builtins.find(({ name }) => name === call?.name);
+    if (call && builtin) return builtin.run(call.args);
+    const prompt = call ? await this.#expand(call, message) : message;
+    const model = await chat.readyModel();
+    if (model) await chat.send(prompt, model);
+    else chat.controller.restoreDraft(message);
+  }
+
+  async #expand({ name, args }: { name: string; args: string }, message: string): Promise<string> {
+    const command = (await this.loadCommands()).find((each) => each.name === name);
+    if (command) return command.expand(args);
+    // A message that starts with an existing path, such as "/tmp is full", is not a command.
+    if (args && existsSync(message.trim().slice(0, -args.length).trim())) return message;
+    const meant = closestMatch(
+      name,
+      [...this.#builtins, ...this.#fileCommands].map((each) => each.name),
+    );
+    const hint = meant ? `Did you mean /${meant}?` : '/help lists them.';
+    throw usageError(`There is no command /${line(redactKeys(name), 60)}. ${hint}`);
+  }
+}
+
+type CommandInfo = Omit<SlashCommand, 'expand'>;
+type BuiltinCommand = CommandInfo & { run(args: string): Promise<void> | void };
 
 const KEYS: [string, string][] = [
   ['Enter', 'send, or queue while the agent works'],
@@ -40,25 +112,26 @@ const KEYS: [string, string][] = [
   ['Ctrl-D', 'leave'],
 ];
 
-const usage = (message: string): BelayError => new BelayError('usage', message);
+const usageError = (message: string): BelayError => new BelayError('usage', message);
 
-function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[]>): BuiltinCommand[] {
+/** The chat's own commands. They win over a command file of the same name. */
+function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandInfo[]>): BuiltinCommand[] {
   const { controller } = chat;
-  /** What the numbers of the last listing stand for. */
+  /** The last list that /sessions printed, so that `/sessions 2` means the row that the user saw. */
   let listed: ChatSessionRow[] | undefined;
 
   async function storedRow(): Promise<NonNullable<ChatSession['stored']>> {
     await chat.refresh();
-    if (!chat.stored) throw usage('Nothing has run in this session yet. /sessions lists the earlier ones.');
+    if (!chat.stored) throw usageError('Nothing has run in this session yet. /sessions lists the earlier ones.');
     return chat.stored;
   }
 
   async function help(): Promise<void> {
-    const rowOf = ({ name, argumentHint, description }: Listed): [string, string] => [
+    const rowOf = ({ name, argumentHint, description }: CommandInfo): [string, string] => [
       line(`/${name} ${argumentHint}`),
       line(description),
     ];
-    const sections = { Commands: commands.map(rowOf), Prompts: (await usersCommands()).map(rowOf), Keys: KEYS };
+    const sections = { Commands: commands.map(rowOf), Prompts: (await fileCommands()).map(rowOf), Keys: KEYS };
     for (const [title, rows] of Object.entries(sections).filter(([, { length }]) => length > 0)) {
       controller.say(style.bold(title), ...rows.flatMap((row) => helpRows(row, controller.display.columns)));
     }
@@ -82,11 +155,11 @@ function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[
   }
 
   async function cost(): Promise<void> {
-    const { runs, steps, usage: used } = await storedRow();
+    const { runs, steps, usage } = await storedRow();
     controller.say(
-      [`This session: ${pluralize(runs, 'run')}`, pluralize(steps, 'step'), ...usageFacts(used)].join(' · '),
+      [`This session: ${pluralize(runs, 'run')}`, pluralize(steps, 'step'), ...usageFacts(usage)].join(' · '),
     );
-    if (used.costUsd === null)
+    if (usage.costUsd === null)
       controller.say(style.dim('The price of a model is not known. The setting "prices" gives it one.'));
   }
 
@@ -109,7 +182,7 @@ function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[
     }
     const found = /^\d+$/.test(choice) ? byNumber(listed ?? (await sessionsHere(chat)), choice) : undefined;
     const place = found?.place ?? (await locateSession(choice, chat.database));
-    if (!place) throw usage(`There is no session ${choice}. /sessions lists them.`);
+    if (!place) throw usageError(`There is no session ${choice}. /sessions lists them.`);
     await checkIsHere(chat, place, found?.session ?? choice);
     await reopen(chat, place, found?.session ?? choice);
     mentionOpenRun(chat);
@@ -118,9 +191,10 @@ function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[
   async function resume(args: string): Promise<void> {
     if ((await storedRow()).state === 'completed')
       return controller.say('The last run completed, so there is nothing to resume.');
-    const words: Flags = /^--(approve|deny)$/.test(args) ? { [args.slice(2)]: true } : { answer: args || undefined };
-    if (words.answer && args.startsWith('--')) throw usage('/resume takes --approve, --deny, or words for the model.');
-    await chat.resume(words);
+    const decision: Flags = /^--(approve|deny)$/.test(args) ? { [args.slice(2)]: true } : { answer: args || undefined };
+    if (decision.answer && args.startsWith('--'))
+      throw usageError('/resume takes --approve, --deny, or words for the model.');
+    await chat.resume(decision);
   }
 
   async function startNew(): Promise<void> {
@@ -138,9 +212,11 @@ function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[
     description: string,
     run: BuiltinCommand['run'],
   ): BuiltinCommand => ({
-    ...{ name, argumentHint, description },
+    name,
+    argumentHint,
+    description,
     run(args) {
-      if (args && !argumentHint) throw usage(`/${name} takes nothing after it.`);
+      if (args && !argumentHint) throw usageError(`/${name} takes nothing after it.`);
       return run(args);
     },
   });
@@ -160,84 +236,10 @@ function builtinCommands(chat: ChatSession, usersCommands: () => Promise<Listed[
   return commands;
 }
 
-/** Side by side where there is room, and else one below the other. */
+/** One entry of /help: the name and its description side by side, or stacked if the name is too long. */
 function helpRows([name, description]: [string, string], columns: number): string[] {
   const nameColumns = columns < 60 ? 11 : 22;
   const room = nameColumns - widthOf(name);
-  if (room > 0) return marked(`  ${style.cyan(name)}${' '.repeat(room)}`, description, columns);
-  return [`  ${style.cyan(name)}`, ...marked(' '.repeat(nameColumns + 2), description, columns)];
-}
-
-const MOST_SUGGESTIONS = 5;
-
-/** Knows what can be typed, and does what a line says. */
-export class Dispatcher {
-  readonly #chat: ChatSession;
-  readonly #own: BuiltinCommand[];
-  #users: SlashCommand[] = [];
-  #suggestions: Completion[] = [];
-  #hasBegun = false;
-
-  constructor(chat: ChatSession) {
-    this.#chat = chat;
-    this.#own = builtinCommands(chat, () => this.loadCommands());
-  }
-
-  /** Afresh each time, so that a file that was just written counts. */
-  async loadCommands(): Promise<SlashCommand[]> {
-    const all = await this.#chat.launcher.commands();
-    this.#users = all.filter(({ name }) => !this.#own.some((own) => own.name === name));
-    return this.#users;
-  }
-
-  async loadSuggestions(): Promise<void> {
-    const examples = (await this.#chat.launcher.capabilities()).flatMap(({ examples }) => examples.slice(0, 1));
-    this.#suggestions = examples.slice(0, MOST_SUGGESTIONS).map((example) => ({ text: line(example) }));
-    this.#chat.controller.display.refresh();
-  }
-
-  completionsFor(draft: string): Completion[] {
-    if (!draft) return this.#hasBegun ? [] : this.#suggestions;
-    if (!/^\/\S{0,100}$/.test(draft)) return [];
-    return [...this.#own, ...this.#users]
-      .filter(({ name }) => name.startsWith(draft.slice(1).toLowerCase()))
-      .map(({ name, argumentHint, description }) => ({
-        text: line(`/${name}`) + (argumentHint && ' '),
-        description: line(description),
-      }));
-  }
-
-  /** The first suggestions go. */
-  begin(): void {
-    this.#hasBegun = true;
-  }
-
-  async handle(message: string): Promise<void> {
-    const chat = this.#chat;
-    this.begin();
-    printMessage(chat.controller.display, message);
-    if (withoutKeys(message).trim() === REDACTED) {
-      throw new BelayError('usage', 'That looks like an API key, so it was not sent. /key saves one.');
-    }
-    const call = parseSlashCommand(message);
-    const own = this.#own.find(({ name }) => name === call?.name);
-    if (call && own) return own.run(call.args);
-    const prompt = call ? await this.#expand(call, message) : message;
-    const model = await chat.readyModel();
-    if (model) await chat.send(prompt, model);
-    else chat.controller.takeBack(message);
-  }
-
-  async #expand({ name, args }: { name: string; args: string }, message: string): Promise<string> {
-    const command = (await this.loadCommands()).find((each) => each.name === name);
-    if (command) return command.expand(args);
-    // As in "/tmp is full".
-    if (args && existsSync(message.trim().slice(0, -args.length).trim())) return message;
-    const meant = closestMatch(
-      name,
-      [...this.#own, ...this.#users].map((each) => each.name),
-    );
-    const wayOut = meant ? `Did you mean /${meant}?` : '/help lists them.';
-    throw new BelayError('usage', `There is no command /${line(withoutKeys(name), 60)}. ${wayOut}`);
-  }
+  if (room > 0) return wrapWithPrefix(`  ${style.cyan(name)}${' '.repeat(room)}`, description, columns);
+  return [`  ${style.cyan(name)}`, ...wrapWithPrefix(' '.repeat(nameColumns + 2), description, columns)];
 }

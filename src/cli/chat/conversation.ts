@@ -1,4 +1,4 @@
-// One conversation in the chat: starts each run and shows it.
+// The chat's current session: starts or resumes each of its runs, and shows the run's events.
 
 import type { Run } from '../../api/options.ts';
 import { newSessionName } from '../../api/session-name.ts';
@@ -32,7 +32,7 @@ export class ChatSession {
   readonly #flags: Flags;
   readonly #named: NamedGuards;
   readonly #inheritsModel: boolean;
-  /** What loading the settings warned of. */
+  /** Warnings from loading the settings. Each run is given them, so that they are in its journal and result. */
   readonly #warnings = printedWarnings();
   settings: Settings;
   launcher: Launcher;
@@ -40,7 +40,7 @@ export class ChatSession {
   session = newSessionName();
   /** Undefined until the session has a run. */
   stored: SessionRow | undefined;
-  /** Set by /model. It holds for a resumed run too. */
+  /** Set by /model. It also overrides the model that a resumed run began with. */
   #chosenModel: string | undefined;
 
   constructor(controller: InputController, home: string, settings: Settings, named: NamedGuards, flags: Flags) {
@@ -53,7 +53,7 @@ export class ChatSession {
     this.place = this.launcher.place;
   }
 
-  /** The store to look for sessions in. Undefined stands for the local ones. */
+  /** The PostgreSQL URL to look for sessions in, or undefined for the two local stores. */
   get database(): string | undefined {
     const { store } = this.launcher.place;
     return isPostgres(store) ? store : undefined;
@@ -75,7 +75,7 @@ export class ChatSession {
     this.controller.display.refresh();
   }
 
-  /** The model, once it has a key. Undefined where the person gives none. */
+  /** Returns the model's name, after asking for its API key if that is missing. Undefined if the user gives none. */
   async readyModel(): Promise<string | undefined> {
     for (;;) {
       const { model, needsKey } = this.launcher.overview();
@@ -97,18 +97,21 @@ export class ChatSession {
     if (!providers.includes(providerOf(model)) && !isEmbedded(model)) {
       throw new BelayError('usage', `Name a model as provider/id. The providers are ${providers.join(', ')}, local.`);
     }
-    this.#use(withModel(this.settings, model));
+    this.#applySettings(withModel(this.settings, model));
     this.#chosenModel = model;
   }
 
-  /** Where the person has named no model, a session goes on with its own: a local one must not move to a hosted one. */
+  /**
+   * Uses a reopened session's model, unless the user has named one. Otherwise a conversation with a local model could be
+   * sent to the default hosted one.
+   */
   inheritModel({ model, baseUrl }: Settings): void {
     if (this.#chosenModel || !this.#inheritsModel) return;
     const { baseUrl: _, ...settings } = this.settings;
-    this.#use({ ...settings, model, ...(baseUrl && { baseUrl }) });
+    this.#applySettings({ ...settings, model, ...(baseUrl && { baseUrl }) });
   }
 
-  #use(settings: Settings): void {
+  #applySettings(settings: Settings): void {
     this.launcher = createLauncher(this.place.home, settings, this.#named);
     this.settings = settings;
   }
@@ -123,14 +126,14 @@ export class ChatSession {
     );
     const agent = buildAgent(this.place, launch, chatPrompter(this.controller));
     await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
-    // They go with the first message that starts a run, and with no later one.
+    // Drops `attach`: attachments go only with the first message that starts a run.
     this.settings = settings;
   }
 
-  /** As `belay resume` does it: with the run's own settings, then the flags. */
-  async resume(words: Flags = {}): Promise<void> {
+  /** Like `belay resume`: uses the run's stored settings, overridden by the chat's flags. */
+  async resume(decision: Flags = {}): Promise<void> {
     const retry = this.stored?.state === 'failed';
-    const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...words };
+    const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...decision };
     const { place, launch, options } = await prepareResume(flags, this.session);
     const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
     const agent = buildAgent(place, { ...launch, settings }, chatPrompter(this.controller));
@@ -139,18 +142,17 @@ export class ChatSession {
 
   async #show({ target }: Settings, start: (signal: AbortSignal) => Run): Promise<void> {
     const { outcome } = await showRun(this.controller, target, start);
-    if (outcome !== 'completed') this.controller.takeBack();
+    if (outcome !== 'completed') this.controller.restoreDraft();
   }
 }
 
-/** A server's address stays with its provider, so that it never gets another's key. */
+/** Changing provider drops `baseUrl`, so that one provider's server is never sent another provider's key. */
 function withModel({ baseUrl, ...settings }: Settings, model: string): Settings & { model: string } {
   const keepsServer = baseUrl && (!settings.model || providerOf(settings.model) === providerOf(model));
   return { ...settings, model, ...(keepsServer && { baseUrl }) };
 }
 
-// Shows one run, from its first event to how it ended.
-
+/** Starts a run and shows it, from its first event to its closing line. */
 async function showRun(
   controller: InputController,
   target: string | undefined,
@@ -181,13 +183,14 @@ async function showRun(
   controller.say(...whatChanged(result, target, style, display.columns, '/diff, /undo'));
   if (result.outcome !== 'completed') {
     controller.say(...whyNotCompleted(result, style));
-    controller.say(...describeSteps(waysOn(result), style));
+    controller.say(...describeSteps(nextSteps(result), style));
   }
   controller.say(closingLine(result, performance.now() - startedAt, style, display.columns));
   return result;
 }
 
-function waysOn({ outcome, request }: RunResult): NextStep[] {
+/** The slash commands that continue a run which didn't complete. */
+function nextSteps({ outcome, request }: RunResult): NextStep[] {
   const offered = (request?.actions ?? []).map(({ label, resume: { approve, deny, answer = '' } }) => ({
     label,
     command: `/resume ${approve ? '--approve' : deny ? '--deny' : line(answer, 1000)}`.trim(),
@@ -197,11 +200,12 @@ function waysOn({ outcome, request }: RunResult): NextStep[] {
   return [...newKey, ...(offered.length > 0 ? offered : [plainStep])];
 }
 
+/** Prints one run's events: the model's text as Markdown, and everything else as progress lines. */
 class Transcript {
   readonly #display: Display;
   reply: StreamingReply | undefined;
-  #hasSpoken = false;
-  /** Whether the rows of an event need a gap before them. */
+  #hasStreamedText = false;
+  /** Whether the last thing printed was prose, so that the next progress line needs a blank row before it. */
   #followsText = true;
 
   constructor(display: Display) {
@@ -209,7 +213,7 @@ class Transcript {
   }
 
   show(event: ProgressEvent & { agent?: string }): void {
-    if (!event.agent) this.#follow(event);
+    if (!event.agent) this.#updateReply(event);
     const { columns } = this.#display;
     const rows = eventLines(event, style, columns).flatMap((row) => wrap(row, columns));
     if (rows.length === 0) return;
@@ -220,22 +224,22 @@ class Transcript {
 
   end({ text }: RunResult): void {
     this.reply?.finish();
-    // An answer that was saved before a crash has no deltas.
-    if (!this.#hasSpoken) printReply(this.#display, text);
+    // An answer that was journaled before a crash isn't streamed again, so it has yet to be printed.
+    if (!this.#hasStreamedText) printReply(this.#display, text);
   }
 
-  #follow(event: ProgressEvent): void {
+  #updateReply(event: ProgressEvent): void {
     if (event.type === 'text_delta') {
       this.reply ??= new StreamingReply(this.#display);
       this.reply.add(event.text);
-      this.#hasSpoken = true;
+      this.#hasStreamedText = true;
     } else if (event.type === 'step_end' || event.type === 'recovery' || event.type === 'step_start') {
       if (event.type === 'step_end') this.reply?.finish();
       else if (this.reply?.hasPrinted) {
         const notice = style.yellow('✗ The reply above broke off, and is discarded.');
         this.#display.print(['', ...wrap(notice, this.#display.columns)]);
       }
-      if (event.type === 'step_start') this.#hasSpoken = false;
+      if (event.type === 'step_start') this.#hasStreamedText = false;
       this.#followsText ||= this.reply?.hasPrinted === true;
       this.reply = undefined;
     }

@@ -1,21 +1,24 @@
+// Draws the chat with escape sequences: a scrolling transcript, and a panel below it.
+
 import { suspendProcess } from '../../system/suspension.ts';
 import { widthOf } from '../terminal/format.ts';
 import { columnsOf } from '../terminal/style.ts';
 
 const { stdin, stdout } = process;
 
-const MARK_PASTES = ['\x1b[?2004h', '\x1b[?2004l'] as const;
-/** While the panel is drawn: a glyph that is wider than we measure must not add a row. */
+/** The escape sequences that switch a terminal mode on and off. In this one, the terminal marks pasted text. */
+const BRACKETED_PASTE = ['\x1b[?2004h', '\x1b[?2004l'] as const;
+/** On while the panel is drawn, so that a glyph that is wider than we measured can't add a row. */
 const NO_WRAPPING = ['\x1b[?7l', '\x1b[?7h'] as const;
 
-/** The rows at the bottom, which are drawn again and again. Each fits the terminal's width. */
+/** The rows at the bottom of the screen, which are redrawn in place. Each fits the terminal's width. */
 export interface Panel {
   rows: string[];
   cursor: { row: number; column: number };
 }
 
 /**
- * The terminal as a transcript that scrolls, with a panel below it. It takes text that has been made safe. There is no
+ * The terminal as a transcript that scrolls, with a panel below it. Callers must sanitize the text. There is no
  * alternate screen and the cursor is never hidden, so the transcript stays in the scrollback.
  */
 export class Display {
@@ -24,7 +27,7 @@ export class Display {
   #unwritten: string[] = [];
   #endsBlank = false;
   #isOpen = false;
-  #isDue = false;
+  #isDrawScheduled = false;
 
   constructor(panel: () => Panel) {
     this.#panel = panel;
@@ -44,14 +47,14 @@ export class Display {
   open(): void {
     this.#isOpen = true;
     stdin.setRawMode(true);
-    stdout.write(MARK_PASTES[0]);
+    stdout.write(BRACKETED_PASTE[0]);
     this.refresh();
   }
 
   close(): void {
     if (!this.#isOpen) return;
     this.#isOpen = false;
-    stdout.write(this.#erase() + this.#transcript() + MARK_PASTES[1]);
+    stdout.write(this.#erase() + this.#takeUnwritten() + BRACKETED_PASTE[1]);
     stdin.setRawMode(false);
   }
 
@@ -61,18 +64,21 @@ export class Display {
     this.refresh();
   }
 
-  /** One blank row, however often it is asked for. */
+  /** Prints a blank row, unless the transcript already ends in one. */
   gap(): void {
     if (!this.#endsBlank) this.print(['']);
   }
 
-  /** Ctrl-L. */
+  /** Clears the screen, for Ctrl-L. */
   clear(): void {
     this.#drawn = undefined;
     stdout.write('\x1b[H\x1b[2J');
   }
 
-  /** Ctrl-Z, which a terminal in raw mode leaves to the program. The whole job stops, as `npm start` may be its head. */
+  /**
+   * Handles Ctrl-Z, which a terminal in raw mode leaves to the program. The whole process group is suspended, since the
+   * shell may be waiting on a parent such as `npm start`.
+   */
   suspend(): void {
     if (process.platform === 'win32') return;
     this.close();
@@ -80,31 +86,31 @@ export class Display {
     this.open();
   }
 
-  /** Many changes in one turn of the event loop make one write. */
+  /** Schedules a redraw. All the changes in one turn of the event loop share one write. */
   refresh(): void {
-    if (this.#isDue) return;
-    this.#isDue = true;
+    if (this.#isDrawScheduled) return;
+    this.#isDrawScheduled = true;
     setImmediate(() => {
       if (this.#isOpen) this.#draw();
-      this.#isDue = false;
+      this.#isDrawScheduled = false;
     });
   }
 
   #draw(): void {
     const whole = this.#panel();
     const all = this.#endsBlank ? whole.rows : ['', ...whole.rows];
-    // A row that has scrolled off the top could never be erased.
+    // The panel is cut to the screen's height, since a row that scrolled off the top could never be erased.
     const underCursor = whole.rows.length - 1 - whole.cursor.row;
     const below = Math.min(underCursor, this.height >> 1);
     const rows = all.slice(0, all.length - underCursor + below).slice(-this.height);
     const { column } = whole.cursor;
     const panel = NO_WRAPPING[0] + rows.join('\n') + NO_WRAPPING[1];
-    stdout.write(`${this.#erase()}${this.#transcript()}${panel}${up(below)}\x1b[${column + 1}G`);
+    stdout.write(`${this.#erase()}${this.#takeUnwritten()}${panel}${cursorUp(below)}\x1b[${column + 1}G`);
     const widths = rows.map((row) => Math.min(widthOf(row), columnsOf(stdout)));
     this.#drawn = { widths, cursor: { row: rows.length - 1 - below, column } };
   }
 
-  #transcript(): string {
+  #takeUnwritten(): string {
     return this.#unwritten.splice(0).reduce((text, row) => `${text}${row}\n`, '');
   }
 
@@ -112,12 +118,12 @@ export class Display {
     if (!this.#drawn) return '';
     const { widths, cursor } = this.#drawn;
     this.#drawn = undefined;
-    // A window that has become narrower has folded the rows.
+    // If the window has become narrower, the terminal has rewrapped the rows, and there are more to erase.
     const columns = columnsOf(stdout);
     const above = widths.slice(0, cursor.row).reduce((sum, width) => sum + (Math.ceil(width / columns) || 1), 0);
-    // From the second column: erasing down from the top corner makes tmux push the screen into its scrollback.
-    return `\r${up(above + Math.floor(cursor.column / columns))}\x1b[2K\x1b[C\x1b[J\r`;
+    // Erases down from the second column: from the top left corner, tmux would push the screen into its scrollback.
+    return `\r${cursorUp(above + Math.floor(cursor.column / columns))}\x1b[2K\x1b[C\x1b[J\r`;
   }
 }
 
-const up = (rows: number): string => (rows > 0 ? `\x1b[${rows}A` : '');
+const cursorUp = (rows: number): string => (rows > 0 ? `\x1b[${rows}A` : '');

@@ -1,3 +1,5 @@
+// The chat's input history, kept in $BELAY_HOME/history.jsonl with API keys redacted.
+
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { processRedactor } from '../../api/keys.ts';
@@ -8,23 +10,23 @@ import { tryParseJson } from '../../util/json.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';
 
-const MOST_ENTRIES = 500;
-const MOST_ENTRY_CHARS = 20_000;
-/** How the keys of all the hosted providers begin. */
+const MAX_ENTRIES = 500;
+const MAX_ENTRY_CHARS = 20_000;
+/** The usual shape of a provider's API key, to catch one that Belay hasn't been given. */
 const KEY_SHAPE = /\bsk-[\w-]{16,}/g;
 
 /** Hides the keys that Belay knows, and whatever looks like one. */
-export function withoutKeys(text: string): string {
+export function redactKeys(text: string): string {
   return processRedactor().redact(text).replace(KEY_SHAPE, REDACTED);
 }
 
-/** What the person has sent, in this chat and earlier ones. The file has one JSON string a line. */
+/** What the user has sent, in this chat and earlier ones. The file has one JSON string a line. */
 export class InputHistory {
   readonly #home: string;
   readonly #file: string;
   #entries: string[] = [];
-  /** Set while the person goes through the entries: where they are, and what they had been writing. */
-  #visit: { at: number; draft: string } | undefined;
+  /** Set while the user browses with Up and Down: the entry shown, and the draft that it replaced. */
+  #browsing: { at: number; draft: string } | undefined;
   #saving: Promise<void> = Promise.resolve();
 
   constructor(home: string) {
@@ -37,27 +39,27 @@ export class InputHistory {
   }
 
   add(text: string): void {
-    this.#visit = undefined;
-    const entry = withoutKeys(text);
+    this.#browsing = undefined;
+    const entry = redactKeys(text);
     if (entry === this.#entries.at(-1)) return;
     this.#entries.push(entry);
-    if (entry.length <= MOST_ENTRY_CHARS) this.#save(entry);
+    if (entry.length <= MAX_ENTRY_CHARS) this.#save(entry);
   }
 
-  /** The entry before or after the one that is shown. Past the newest comes the draft again. */
+  /** Returns the entry before or after the one that is shown. After the newest entry, the draft comes back. */
   step(by: -1 | 1, shown: string): string {
-    this.#visit ??= { at: this.#entries.length, draft: shown };
-    const visit = this.#visit;
-    if (shown !== this.#entries[visit.at]) Object.assign(visit, { at: this.#entries.length, draft: shown });
-    visit.at = Math.max(0, Math.min(visit.at + by, this.#entries.length));
-    return this.#entries[visit.at] ?? visit.draft;
+    this.#browsing ??= { at: this.#entries.length, draft: shown };
+    const browsing = this.#browsing;
+    if (shown !== this.#entries[browsing.at]) Object.assign(browsing, { at: this.#entries.length, draft: shown });
+    browsing.at = Math.max(0, Math.min(browsing.at + by, this.#entries.length));
+    return this.#entries[browsing.at] ?? browsing.draft;
   }
 
-  /** Reads the file afresh, which keeps what other chats have added, and hides keys that have become known since. */
+  /** Rereads the file before writing, to keep what other chats have added and to redact keys that are now known. */
   #save(...added: string[]): void {
     this.#saving = this.#saving
       .then(async () => {
-        const entries = [...(await this.#read()), ...added].slice(-MOST_ENTRIES);
+        const entries = [...(await this.#read()), ...added].slice(-MAX_ENTRIES);
         await mkdir(this.#home, { recursive: true, mode: 0o700 });
         await writeAtomically(this.#file, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(''), {
           mode: 0o600,
@@ -66,9 +68,9 @@ export class InputHistory {
       .catch((error) => warn(`The history can't be saved in ${this.#file}: ${messageOf(error)}`));
   }
 
-  /** Waits for the file, and writes it once more if a key in it has become known meanwhile. */
+  /** Waits for pending writes. If an entry holds a key that was saved since, the file is rewritten without it. */
   async close(): Promise<void> {
-    if (this.#entries.some((entry) => entry !== withoutKeys(entry))) this.#save();
+    if (this.#entries.some((entry) => entry !== redactKeys(entry))) this.#save();
     await this.#saving;
   }
 
@@ -76,6 +78,6 @@ export class InputHistory {
     const rows = (await readFile(this.#file, 'utf8').catch(() => '')).split('\n');
     return rows
       .map(tryParseJson)
-      .flatMap((entry) => (typeof entry === 'string' ? withoutKeys(stripControls(entry)) : []));
+      .flatMap((entry) => (typeof entry === 'string' ? redactKeys(stripControls(entry)) : []));
   }
 }

@@ -6,15 +6,15 @@ import { stripControls } from '../terminal/sanitize.ts';
 
 const PASTE_START = '\x1b[200~';
 const PASTE_END = '\x1b[201~';
-/** What arrives without a pause of this length is one burst. Nobody types so fast. */
+/** Input that arrives with shorter gaps than this is one burst. Nobody types that fast, so it may be a paste. */
 const BURST_MS = 12;
-/** A paste whose end never comes must not swallow the keyboard. */
-const PASTE_PATIENCE_MS = 2000;
-/** Where the terminal doesn't mark pastes: text on both sides of a line break, in one burst. */
+/** How long to wait for PASTE_END. Without a limit, a paste whose end got lost would swallow all later keys. */
+const PASTE_TIMEOUT_MS = 2000;
+/** For terminals that don't mark pastes: a burst with text on both sides of a line break counts as one. */
 const LOOKS_PASTED = /[^\0-\x08\n-\x1f][\r\n]+[^\0-\x08\n-\x1f]/;
 
 interface Listener {
-  /** `text` is empty for a key that types nothing. `chord` is such as `return`, `ctrl-c` or `alt-left`. */
+  /** `text` is empty for a key that types nothing. `chord` names the key, as in `return`, `ctrl-c` or `alt-left`. */
   key(chord: string, text: string): void;
   paste(text: string): void;
 }
@@ -29,19 +29,19 @@ export function listenToKeyboard(input: NodeJS.ReadStream, listener: Listener): 
 
   let burst = '';
   /** The end of the last chunk, which may hold half a marker. */
-  let seam = '';
+  let overlap = '';
   let isMidPaste = false;
   let timer: NodeJS.Timeout | undefined;
   const paste = (text: string): void => listener.paste(stripControls(text.replace(/\r\n?/g, '\n')));
 
   function deliver(): void {
     let rest = burst;
-    [burst, seam, isMidPaste] = ['', '', false];
+    [burst, overlap, isMidPaste] = ['', '', false];
     while (rest) {
-      const [unmarked, marked] = cutAt(rest, PASTE_START);
+      const [unmarked, fromPaste] = cutAt(rest, PASTE_START);
       if (LOOKS_PASTED.test(unmarked)) paste(unmarked);
       else if (unmarked) keys.emit('data', Buffer.from(unmarked));
-      const [pasted, after] = cutAt(marked, PASTE_END);
+      const [pasted, after] = cutAt(fromPaste, PASTE_END);
       if (pasted) paste(pasted);
       rest = after;
     }
@@ -50,11 +50,11 @@ export function listenToKeyboard(input: NodeJS.ReadStream, listener: Listener): 
   input.setEncoding('utf8').on('data', (chunk: string) => {
     burst += chunk;
     clearTimeout(timer);
-    const fresh = seam + chunk;
+    const fresh = overlap + chunk;
     const [start, end] = [fresh.lastIndexOf(PASTE_START), fresh.lastIndexOf(PASTE_END)];
     if (start !== end) isMidPaste = start > end;
-    seam = fresh.slice(1 - PASTE_END.length);
-    timer = setTimeout(deliver, isMidPaste ? PASTE_PATIENCE_MS : BURST_MS);
+    overlap = fresh.slice(1 - PASTE_END.length);
+    timer = setTimeout(deliver, isMidPaste ? PASTE_TIMEOUT_MS : BURST_MS);
   });
   input.resume();
 }

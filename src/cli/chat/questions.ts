@@ -7,11 +7,11 @@ import { describeApproval } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
 import { escapeControls, stripControls } from '../terminal/sanitize.ts';
 import { printError, warn } from '../terminal/streams.ts';
-import { withoutKeys } from './history.ts';
+import { redactKeys } from './history.ts';
 import type { InputController, InputPrompt } from './input-controller.ts';
-import { marked, style } from './text.ts';
+import { style, wrapWithPrefix } from './text.ts';
 
-/** No key and no empty line answers it: only the word, and then Enter. */
+/** A yes-or-no question. It takes a typed answer and Enter, so that no accidental key press approves anything. */
 export function yesOrNo(text: string, more: Partial<InputPrompt<boolean>> = {}): InputPrompt<boolean> {
   return {
     text,
@@ -26,13 +26,15 @@ export function yesOrNo(text: string, more: Partial<InputPrompt<boolean>> = {}):
 }
 
 function numbered(choices: readonly string[], columns: number): string[] {
-  return choices.flatMap((choice, at) => marked(style.cyan(`  ${at + 1}. `), line(choice, 1000), columns));
+  return choices.flatMap((choice, at) => wrapWithPrefix(style.cyan(`  ${at + 1}. `), line(choice, 1000), columns));
 }
 
+/** The item that a typed number, counted from 1, stands for. */
 export function byNumber<Item>(items: readonly Item[], typed: string): Item | undefined {
   return /^\d{1,3}$/.test(typed) ? items[Number(typed) - 1] : undefined;
 }
 
+/** Lets a run ask for approvals and answers through the chat's input. */
 export function chatPrompter(controller: InputController): Prompter {
   return {
     approve(call, signal) {
@@ -43,13 +45,13 @@ export function chatPrompter(controller: InputController): Prompter {
       const { columns } = controller.display;
       const who = style.bold(`${agent ? `The subagent ${line(agent)}` : 'The agent'} asks:`);
       const question: InputPrompt<string> = {
-        about: [who, ...marked('  ', stripControls(text).trim(), columns), ...numbered(choices, columns)],
+        about: [who, ...wrapWithPrefix('  ', stripControls(text).trim(), columns), ...numbered(choices, columns)],
         text: 'Your answer:',
         hint: choices.length > 0 ? 'Type a number or your own words, then Enter.' : 'Type it, then Enter.',
         otherwise: 'queue',
         read(typed) {
           const answer = byNumber(choices, typed) ?? typed;
-          return { answer, echo: line(withoutKeys(answer), 1000) };
+          return { answer, echo: line(redactKeys(answer), 1000) };
         },
       };
       return controller.ask(question, signal);
@@ -60,7 +62,7 @@ export function chatPrompter(controller: InputController): Prompter {
 export async function askWhichToRevert(controller: InputController, paths: string[]): Promise<string[]> {
   const heading = 'These changed during a command, so some changes may be your own:';
   const about = [
-    ...marked('', heading, controller.display.columns),
+    ...wrapWithPrefix('', heading, controller.display.columns),
     ...numbered(paths.map(escapeControls), controller.display.columns),
   ];
   const chosen = await controller.ask<string[]>({
@@ -79,18 +81,18 @@ export async function askWhichToRevert(controller: InputController, paths: strin
   return chosen;
 }
 
-const PREFIXES: Record<string, string> = { anthropic: 'sk-ant-', openrouter: 'sk-or-' };
+const KEY_PREFIXES: Record<string, string> = { anthropic: 'sk-ant-', openrouter: 'sk-or-' };
 
-/** Asks for a key of one of `providers`, and saves it. False where the person gives none. */
+/** Asks for a key of one of `providers`, and saves it. Returns false if the user gives none. */
 export async function askForKey(controller: InputController, home: string, providers: string[]): Promise<boolean> {
   const names = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(providers);
   for (;;) {
-    // The key comes first, so that one that is pasted at once lands where it is hidden.
+    // The key is asked for before its provider, so that a key that is pasted straight away lands in a hidden input.
     const key = await controller.ask<string>({
       text: `Paste an API key for ${names}`,
       hint: 'It stays hidden, and is saved for you alone. With no key: Ctrl-C, then /model local.',
       hidden: true,
-      otherwise: 'move on',
+      otherwise: 'dismiss',
       read: (typed) => (/^\/[a-z]{1,10}( |$)/.test(typed) ? undefined : { answer: typed }),
     });
     if (!key) return false;
@@ -100,7 +102,7 @@ export async function askForKey(controller: InputController, home: string, provi
       printError(messageOf(error));
       continue;
     }
-    const provider = await providerOf(controller, key, providers);
+    const provider = await providerOfKey(controller, key, providers);
     if (!provider) return false;
     const { overridden } = await saveKey(home, provider, key);
     controller.say(`${style.green('✓')} The key for ${provider} is saved in ${stripControls(home)}.`);
@@ -109,9 +111,13 @@ export async function askForKey(controller: InputController, home: string, provi
   }
 }
 
-/** Never a guess, as a key would then be sent to a company that it doesn't belong to. */
-async function providerOf(controller: InputController, key: string, providers: string[]): Promise<string | undefined> {
-  const known = Object.entries(PREFIXES).find(([, prefix]) => key.startsWith(prefix));
+/** Asks whose key it is unless that is certain: a wrong guess would send the key to another company. */
+async function providerOfKey(
+  controller: InputController,
+  key: string,
+  providers: string[],
+): Promise<string | undefined> {
+  const known = Object.entries(KEY_PREFIXES).find(([, prefix]) => key.startsWith(prefix));
   if (known || providers.length === 1) return known?.[0] ?? providers[0];
   return controller.ask<string>({
     about: numbered(providers, controller.display.columns),

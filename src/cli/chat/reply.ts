@@ -8,21 +8,21 @@ import type { Display } from './display.ts';
 import { hangingIndent, style, wrap } from './text.ts';
 
 const MARGIN = '  ';
-/** The open block is lexed for each frame, so one that grows past this is closed where it stands. */
-const MOST_OPEN_CHARS = 8000;
+/** The unfinished block is parsed again for every frame, so one that grows past this size is split. */
+const MAX_OPEN_CHARS = 8000;
 
 /**
- * One attempt at a reply, as it streams. A block goes to the transcript once the next has begun. Until then it is in
- * the panel, where it can still change or be taken back.
+ * One attempt at a reply, as it streams. A Markdown block is printed to the transcript once the next has begun.
+ * Until then it is "open": drawn in the panel, where it can still change, or be discarded if the stream breaks.
  */
 export class StreamingReply {
   readonly #display: Display;
   #columns = 0;
-  readonly #clean = plainStream();
+  readonly #sanitize = plainStream();
   #open = '';
-  /** Rows of the open text that are in the transcript already, as the panel had no room for them. */
+  /** How many rows of the open text were already printed to the transcript, because the panel had no room for them. */
   #spilled = 0;
-  #shown: string[] | undefined;
+  #panelRows: string[] | undefined;
   #isMidBlock = false;
   hasPrinted = false;
 
@@ -31,37 +31,37 @@ export class StreamingReply {
   }
 
   add(delta: string): void {
-    let rest = this.#clean(delta);
-    while (this.#open.length + rest.length > MOST_OPEN_CHARS) {
-      const part = head(rest, MOST_OPEN_CHARS - this.#open.length);
+    let rest = this.#sanitize(delta);
+    while (this.#open.length + rest.length > MAX_OPEN_CHARS) {
+      const part = head(rest, MAX_OPEN_CHARS - this.#open.length);
       this.#open += part;
       rest = rest.slice(part.length);
-      this.#settle();
-      if (this.#open.length > MOST_OPEN_CHARS / 2) this.#cut();
+      this.#flushFinished();
+      if (this.#open.length > MAX_OPEN_CHARS / 2) this.#splitOpenBlock();
     }
     this.#open += rest;
-    this.#shown = undefined;
+    this.#panelRows = undefined;
   }
 
-  /** The rows for the panel. Asking for them moves what is settled to the transcript. */
+  /** Returns the rows for the panel, after printing any finished blocks to the transcript. */
   rows(): string[] {
-    this.#shown ??= this.#settle();
-    return this.#shown;
+    this.#panelRows ??= this.#flushFinished();
+    return this.#panelRows;
   }
 
   finish(): void {
     this.#close(parseBlocks(this.#open), this.#open.length);
-    this.#shown = [];
+    this.#panelRows = [];
   }
 
-  #settle(): string[] {
+  #flushFinished(): string[] {
     let blocks = parseBlocks(this.#open);
     // Only a whole line shows whether it begins a new block.
     const last = blocks.findLastIndex(({ type, raw }) => type !== 'space' && raw.includes('\n'));
-    const settled = blocks.slice(0, Math.max(last, 0));
-    const source = settled.map(({ raw }) => raw).join('');
+    const finished = blocks.slice(0, Math.max(last, 0));
+    const source = finished.map(({ raw }) => raw).join('');
     if (source.trim() && this.#open.startsWith(source)) {
-      this.#close(settled, source.length);
+      this.#close(finished, source.length);
       blocks = blocks.slice(last);
     }
     const rows = this.#rowsOf(blocks);
@@ -73,10 +73,10 @@ export class StreamingReply {
     return rows.slice(this.#spilled);
   }
 
-  /** At the last line break, and a code block goes on behind it. */
-  #cut(): void {
+  /** Closes an overlong block at its last line break. A code block is reopened, so that the rest still renders as code. */
+  #splitOpenBlock(): void {
     const lineEnd = this.#open.lastIndexOf('\n') + 1;
-    const end = lineEnd > MOST_OPEN_CHARS / 4 ? lineEnd : this.#open.length;
+    const end = lineEnd > MAX_OPEN_CHARS / 4 ? lineEnd : this.#open.length;
     const blocks = parseBlocks(this.#open.slice(0, end));
     const [, fence] = /^ *(`{3,20}|~{3,20})/.exec(blocks.at(-1)?.raw ?? '') ?? [];
     const isInCode = fence && !blocks.at(-1)?.raw.trimEnd().endsWith(fence);
@@ -88,7 +88,7 @@ export class StreamingReply {
   #close(blocks: Token[], chars: number): void {
     const rows = this.#rowsOf(blocks);
     this.#print(rows.slice(this.#spilled));
-    // The blank row before the next block is no row of that block.
+    // The 1 is the blank row between these blocks and the next.
     this.#spilled = Math.max(0, this.#spilled - rows.length - 1);
     this.#isMidBlock = this.#spilled > 0;
     this.#open = this.#open.slice(chars);
@@ -104,25 +104,25 @@ export class StreamingReply {
 
   /** The margin keeps a model's words apart from Belay's own, which start at the edge. */
   #rowsOf(blocks: Token[]): string[] {
-    // Rows that are counted keep their width, even in a window that has changed.
+    // Once rows have spilled, the width stays fixed: rewrapping after a resize would make their count wrong.
     if (this.#spilled === 0) this.#columns = this.#display.columns - MARGIN.length;
     return renderBlocks(blocks, this.#columns).map((row) => row && MARGIN + row);
   }
 }
 
+/** Prints a whole reply at once. */
 export function printReply(display: Display, text: string): void {
   const reply = new StreamingReply(display);
   reply.add(text);
   reply.finish();
 }
 
-// Markdown as rows for a terminal. The source has been made safe, and nothing here turns text back into controls.
-
+/** The only entities that are decoded. A numeric one could put a control character back into sanitized text. */
 const ENTITIES: Record<string, string> = { '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&nbsp;': ' ' };
 const LONGEST_WORD = 300;
 const CELL_GAP = '  ';
-/** Nesting stops indenting here. */
-const FEWEST_COLUMNS = 10;
+/** With fewer columns left than this, nested blocks are shown as raw text instead of being indented further. */
+const MIN_COLUMNS = 10;
 
 function parseBlocks(source: string): Token[] {
   try {
@@ -133,23 +133,26 @@ function parseBlocks(source: string): Token[] {
   }
 }
 
-/** With a blank row between blocks, unless they are `tight`. */
+/** Renders Markdown blocks as terminal rows, with a blank row between blocks unless they are `tight`. */
 function renderBlocks(blocks: Token[], columns: number, tight = false): string[] {
   return blocks
-    .map((token) => block(token as MarkedToken, columns))
+    .map((token) => renderBlock(token as MarkedToken, columns))
     .filter((rows) => rows.length > 0)
     .flatMap((rows, at) => (at === 0 || tight ? rows : ['', ...rows]));
 }
 
-function block(token: MarkedToken, columns: number): string[] {
+function renderBlock(token: MarkedToken, columns: number): string[] {
   if (token.type === 'space' || token.type === 'checkbox') return [];
-  if (columns < FEWEST_COLUMNS) return wrap(token.raw.trimEnd(), columns);
+  if (columns < MIN_COLUMNS) return wrap(token.raw.trimEnd(), columns);
   switch (token.type) {
     case 'heading':
-      return wrap(style.bold(token.depth <= 2 ? style.cyan(inline(token.tokens)) : inline(token.tokens)), columns);
+      return wrap(
+        style.bold(token.depth <= 2 ? style.cyan(renderInline(token.tokens)) : renderInline(token.tokens)),
+        columns,
+      );
     case 'paragraph':
     case 'text':
-      return wrap(inline(token.tokens ?? [token]), columns);
+      return wrap(renderInline(token.tokens ?? [token]), columns);
     case 'code':
       // No border, so that the code can be copied.
       return wrap(token.text, columns - 2).map((row) => row && `  ${style.cyan(row)}`);
@@ -163,7 +166,7 @@ function block(token: MarkedToken, columns: number): string[] {
         return hangingIndent(style.dim(mark), rows.length > 0 ? rows : ['']);
       });
     case 'table':
-      return losesCells(token) ? wrap(token.raw.trimEnd(), columns) : grid(token, columns);
+      return losesCells(token) ? wrap(token.raw.trimEnd(), columns) : renderTable(token, columns);
     case 'hr':
       return [style.dim('─'.repeat(Math.min(columns, 24)))];
     default:
@@ -171,25 +174,25 @@ function block(token: MarkedToken, columns: number): string[] {
   }
 }
 
-function inline(tokens: Token[]): string {
+function renderInline(tokens: Token[]): string {
   let word = '';
   return tokens
     .map((token, at) => {
       const isCode = isPartOfCode(token, word, tokens[at + 1]?.raw ?? '');
       word = (word + token.raw).slice(-LONGEST_WORD).split(/\s/).at(-1) ?? '';
-      return isCode ? token.raw : span(token as MarkedToken);
+      return isCode ? token.raw : renderSpan(token as MarkedToken);
     })
     .join('');
 }
 
-/** Markdown would eat the marks of `__init__.py`, `2*3*4`, globs and Windows paths that stand outside backticks. */
+/** Whether a token only looks like markup, as in `__init__.py`, `2*3*4`, a glob or a Windows path outside backticks. */
 function isPartOfCode({ type, raw }: Token, wordBefore: string, after: string): boolean {
   if (type === 'escape') return /\\\w/.test(wordBefore);
   if (type !== 'strong' && type !== 'em') return false;
   return /[\w/]$/.test(wordBefore) || /^(?:[\w/*]|\.\w)/.test(after) || /^__\w+__$/.test(raw);
 }
 
-/** Markdown drops the cells past the header's, as where code holds a pipe. */
+/** Whether a row has more cells than the header, as when code holds a pipe. The parser would drop the extra ones. */
 function losesCells({ raw, header }: Tokens.Table): boolean {
   const cellsIn = (row: string): number =>
     row
@@ -199,12 +202,12 @@ function losesCells({ raw, header }: Tokens.Table): boolean {
   return raw.split('\n').some((row) => cellsIn(row) > header.length);
 }
 
-function span(token: MarkedToken): string {
+function renderSpan(token: MarkedToken): string {
   switch (token.type) {
     case 'strong':
-      return style.bold(inline(token.tokens));
+      return style.bold(renderInline(token.tokens));
     case 'em':
-      return style.italic(inline(token.tokens));
+      return style.italic(renderInline(token.tokens));
     case 'codespan':
       // Without colour, the backticks are all that marks it.
       return style.cyan(token.text) === token.text ? token.raw : style.cyan(token.text);
@@ -213,7 +216,7 @@ function span(token: MarkedToken): string {
       // The address is always in view, so that a label can't disguise it.
       return token.raw === token.text || token.text === token.href
         ? token.text
-        : `${inline(token.tokens)} ${style.dim(`(${token.href})`)}`;
+        : `${renderInline(token.tokens)} ${style.dim(`(${token.href})`)}`;
     case 'br':
       return '\n';
     case 'checkbox':
@@ -221,16 +224,16 @@ function span(token: MarkedToken): string {
     case 'escape':
       return token.text;
     case 'text':
-      return token.tokens ? inline(token.tokens) : token.text.replace(/&\w+;/g, (name) => ENTITIES[name] ?? name);
+      return token.tokens ? renderInline(token.tokens) : token.text.replace(/&\w+;/g, (name) => ENTITIES[name] ?? name);
     default:
       return token.raw;
   }
 }
 
 /** A table that is too wide becomes a list of records. */
-function grid({ header, rows, align }: Tokens.Table, columns: number): string[] {
-  const titles = header.map(({ tokens }) => style.bold(inline(tokens)));
-  const body = rows.map((cells) => cells.map(({ tokens }) => inline(tokens)));
+function renderTable({ header, rows, align }: Tokens.Table, columns: number): string[] {
+  const titles = header.map(({ tokens }) => style.bold(renderInline(tokens)));
+  const body = rows.map((cells) => cells.map(({ tokens }) => renderInline(tokens)));
   const widths = titles.map((title, at) =>
     body.reduce((most, cells) => Math.max(most, widthOf(cells[at] ?? '')), widthOf(title)),
   );

@@ -1,10 +1,12 @@
+// Colours and word wrapping for text on stdout, shared by the chat and the demo.
+
 import { wrapAnsi } from 'fast-wrap-ansi';
 import { widthOf } from '../terminal/format.ts';
 import { styleFor } from '../terminal/style.ts';
 
 export const style = styleFor(process.stdout);
 
-/** Breaks safe, painted text between words. */
+/** Wraps sanitized text, which may have colours, between words. A wrapped line keeps its indentation. */
 export function wrap(text: string, columns: number): string[] {
   return text
     .replaceAll('\t', '  ')
@@ -16,11 +18,12 @@ export function wrap(text: string, columns: number): string[] {
     });
 }
 
-/** Puts `mark` before the first row, and lines the others up with that row's text. */
-export function hangingIndent(mark: string, rows: string[]): string[] {
-  const margin = ' '.repeat(widthOf(mark));
-  return rows.map((row, at) => (at === 0 ? mark + row : row && margin + row));
+/** Puts `prefix` before the first row, and lines the others up with that row's text. */
+export function hangingIndent(prefix: string, rows: string[]): string[] {
+  const margin = ' '.repeat(widthOf(prefix));
+  return rows.map((row, at) => (at === 0 ? prefix + row : row && margin + row));
 }
 
-export const marked = (mark: string, text: string, columns: number): string[] =>
-  hangingIndent(mark, wrap(text, columns - widthOf(mark)));
+/** Wraps `text` to the right of `prefix`. */
+export const wrapWithPrefix = (prefix: string, text: string, columns: number): string[] =>
+  hangingIndent(prefix, wrap(text, columns - widthOf(prefix)));

@@ -4,7 +4,7 @@ import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../../core/errors.ts';
 import type { RunEvent } from '../../core/run-events.ts';
-import { marked, style, wrap } from '../chat/text.ts';
+import { style, wrap, wrapWithPrefix } from '../chat/text.ts';
 import { belayCommand, describeSteps } from '../next-steps.ts';
 import { Activity, closingLine, eventLines } from '../progress/lines.ts';
 import { Screen } from '../terminal/live-area.ts';
@@ -15,35 +15,40 @@ import { ScriptedServer } from './model.ts';
 import { ScratchProject } from './scratch.ts';
 import { playStory } from './story.ts';
 
-/** Far longer than it takes on any machine: past this, something hangs. */
-const PATIENCE_MS = 120_000;
+/** Far longer than the demo takes on any machine, so reaching it means that something hangs. */
+const TIMEOUT_MS = 120_000;
 
 export async function demo(): Promise<number> {
   const stopper = new AbortController();
   const stop = (reason: number | Error) => () => stopper.abort(reason);
-  // Every signal is caught, not only the first, so that nothing cuts the cleaning up short.
+  // Every signal is caught, not only the first, so that a second Ctrl-C can't interrupt the clean-up.
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(name, stop(128 + constants.signals[name]));
   readerGone.addEventListener('abort', stop(0));
-  setTimeout(stop(new BelayError('refused', 'The demo got stuck, and gave up after two minutes.')), PATIENCE_MS);
+  setTimeout(stop(new BelayError('refused', 'The demo got stuck, and gave up after two minutes.')), TIMEOUT_MS);
 
   const { signal } = stopper;
-  const stage = { scratch: new ScratchProject(), model: new ScriptedServer(), narrator: new Narrator(signal), signal };
+  const context = {
+    scratch: new ScratchProject(),
+    model: new ScriptedServer(),
+    narrator: new Narrator(signal),
+    signal,
+  };
   try {
-    await stage.narrator.announce(
+    await context.narrator.announce(
       'Belay is an LLM agent that you can walk away from.',
       '\nThe model in this demo is scripted, to go wrong on cue. The rest is real:' +
         '\nthe runtime, the files, the crash. Each result is checked as it happens.',
     );
-    await playStory(stage);
+    await playStory(context);
   } catch (error) {
-    // A wait that was aborted has the reason as its cause.
+    // Node wraps the reason for an aborted wait in an AbortError, so the error to show is its cause.
     if (!signal.aborted) throw error instanceof Error && error.cause instanceof BelayError ? error.cause : error;
     if (typeof signal.reason !== 'number') throw signal.reason;
-    stage.narrator.print('');
+    context.narrator.print('');
     return signal.reason;
   } finally {
-    await stage.scratch.remove();
-    stage.model.close();
+    await context.scratch.remove();
+    context.model.close();
   }
 
   const steps = [
@@ -53,37 +58,36 @@ export async function demo(): Promise<number> {
     },
     { label: "With a provider's key, which the chat asks for", command: belayCommand('chat') },
   ];
-  stage.narrator.print('', style.bold('Now a task of your own.'), ...describeSteps(steps, style));
+  context.narrator.print('', style.bold('Now a task of your own.'), ...describeSteps(steps, style));
   return 0;
 }
 
-// What the demo shows: its own captions behind a bar, and between them Belay's events as `belay run` draws them.
-
-const WIDEST = 100;
+const MAX_COLUMNS = 100;
 const READING_MS_PER_CHARACTER = 15;
-/** A slow machine gives up the pauses that are left, so that the demo still ends within half a minute. */
+/** No pauses are made after this time, so that the demo ends within half a minute on a slow machine too. */
 const LAST_PAUSE_AT_MS = 23_000;
 
+/** Prints the demo's captions behind a bar, and between them Belay's events as `belay run` draws them. */
 export class Narrator {
   readonly #signal: AbortSignal;
   readonly #startedAt = performance.now();
   readonly #activity = new Activity();
-  /** Has a spinner, and so is there only while Belay works. */
+  /** Set only while Belay is working, since it draws a spinner. */
   #screen: Screen | undefined;
-  #said = '';
-  #commandAt = 0;
+  #replyText = '';
+  #commandStartedAt = 0;
 
   constructor(signal: AbortSignal) {
     this.#signal = signal;
   }
 
-  /** Says what is about to be done to Belay. */
+  /** Introduces the next scene. */
   async announce(title: string, text: string): Promise<void> {
     this.print('');
     await this.#caption(`${style.bold(title)} ${text}`);
   }
 
-  /** Says what came of it, and ends the demo instead where that isn't so. */
+  /** States a scene's result. If the evidence (`isTrue`) says otherwise, the demo fails instead. */
   async claim(text: string, isTrue: boolean): Promise<void> {
     this.#signal.throwIfAborted();
     if (!isTrue) throw new BelayError('refused', `The demo was about to say this, but it didn't happen: "${text}"`);
@@ -91,8 +95,8 @@ export class Narrator {
   }
 
   command(line: string): void {
-    this.#commandAt = performance.now();
-    this.print('', ...marked(style.dim('$ '), style.bold(line), columns()));
+    this.#commandStartedAt = performance.now();
+    this.print('', ...wrapWithPrefix(style.dim('$ '), style.bold(line), columns()));
   }
 
   output(text: string, colour?: Colour): void {
@@ -102,19 +106,19 @@ export class Narrator {
 
   show(event: RunEvent): void {
     if (event.type === 'result') {
-      this.print(closingLine(event, performance.now() - this.#commandAt, style, columns()));
+      this.print(closingLine(event, performance.now() - this.#commandStartedAt, style, columns()));
       return;
     }
     this.#activity.see(event);
-    if (event.type === 'text_delta') this.#said += event.text;
-    if (event.type === 'step_end' && this.#said) {
-      this.print(...marked(style.dim('Scripted model: '), stripControls(this.#said), columns()));
-      this.#said = '';
+    if (event.type === 'text_delta') this.#replyText += event.text;
+    if (event.type === 'step_end' && this.#replyText) {
+      this.print(...wrapWithPrefix(style.dim('Scripted model: '), stripControls(this.#replyText), columns()));
+      this.#replyText = '';
     }
     this.print(...eventLines(event, style, columns()));
   }
 
-  async spinning<Result>(work: () => Promise<Result>): Promise<Result> {
+  async withSpinner<Result>(work: () => Promise<Result>): Promise<Result> {
     this.#screen = new Screen(() => this.#activity.describe());
     try {
       return await work();
@@ -124,7 +128,7 @@ export class Narrator {
     }
   }
 
-  /** All of it goes to stdout, so that a pipe gets the story in order. */
+  /** Everything goes to stdout, so that a pipe gets the story in order. */
   print(...lines: string[]): void {
     const text = lines.map((line) => `${line}\n`).join('');
     if (this.#screen) this.#screen.text(text);
@@ -143,4 +147,4 @@ export class Narrator {
   }
 }
 
-const columns = (): number => Math.min(columnsOf(process.stdout), WIDEST);
+const columns = (): number => Math.min(columnsOf(process.stdout), MAX_COLUMNS);

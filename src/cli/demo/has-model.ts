@@ -1,3 +1,5 @@
+// Decides whether `npm start` opens the chat or plays the demo. It is a file of its own so that it loads neither.
+
 import { defaultHome } from '../../api/home.ts';
 import { defaultModel } from '../../models/providers.ts';
 import { loadSettings } from '../load-settings.ts';

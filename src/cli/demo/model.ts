@@ -1,5 +1,5 @@
-// The only thing in the demo that isn't real: a server on this machine that speaks like a provider, and says what it
-// is told to.
+// The demo's scripted model: a local chat completions server that sends whichever reply the script gives it.
+
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -9,7 +9,7 @@ export type DemoReply = { answer: string } | { tool: string; args: object } | { 
 
 export interface DemoRequest {
   body: string;
-  /** How long after the reply before it the request came. */
+  /** The time between the previous reply and this request. */
   afterMs: number;
   response: ServerResponse;
 }
@@ -28,13 +28,13 @@ export class ScriptedServer {
   #repliedAt = performance.now();
   #calls = 0;
 
-  /** Gives the base URL. */
+  /** Starts the server, and returns its base URL. */
   async listen(): Promise<string> {
     await once(this.#server.listen(0, '127.0.0.1'), 'listening');
     return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}/v1`;
   }
 
-  /** The request that has no reply yet, once there is one. */
+  /** Waits for a request that has no reply yet. */
   async request(signal: AbortSignal): Promise<DemoRequest> {
     return this.#waiting ?? (await once(this.#server, 'asked', { signal }))[0];
   }

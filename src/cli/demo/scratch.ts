@@ -1,4 +1,5 @@
-// A folder, a BELAY_HOME and an environment that hold nothing of the user's, and the processes that run in them.
+// The demo's temporary project, BELAY_HOME and environment, which hold nothing of the user's, and its child processes.
+
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -12,8 +13,8 @@ import { endOrphans, ownerMark, withMark } from '../../exec/processes.ts';
 import { identifyProcess } from '../../system/identity.ts';
 
 const BUNDLE = fileURLToPath(new URL('belay.js', import.meta.url));
-/** Node's arguments for this same Belay. In the sources they begin with the loader of TypeScript. */
-export const BELAY = existsSync(BUNDLE)
+/** Node's arguments for starting this same Belay. When it runs from source, they include the TypeScript loader. */
+export const BELAY_ARGS = existsSync(BUNDLE)
   ? [BUNDLE]
   : [...process.execArgv, fileURLToPath(new URL('../main.ts', import.meta.url))];
 
@@ -42,6 +43,7 @@ export class ScratchProject {
     return existsSync(path) ? readFileSync(path, 'utf8') : '';
   }
 
+  /** Starts Node in the project's folder. */
   node(args: string[]): DemoProcess {
     const child = spawn(process.execPath, args, { cwd: this.#project, env: this.#environment() });
     if (child.pid) this.adopt(child.pid);
@@ -53,7 +55,7 @@ export class ScratchProject {
     return { child, done: new Promise((done) => child.on('close', (code) => done({ code, ...output }))) };
   }
 
-  /** Counts a process among those that `remove` ends. Undefined where it isn't running. */
+  /** Adds a process to those that `remove` ends. Returns undefined if it isn't running. */
   adopt(pid: number): ProcessIdentity | undefined {
     const identity = identifyProcess(pid);
     if (identity) this.#processes.push(identity);

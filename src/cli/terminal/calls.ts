@@ -1,9 +1,12 @@
+// Describes a tool call to the user who must approve it.
+
 import type { PendingCall } from '../../core/outcome.ts';
 import { isRecord } from '../../util/json.ts';
 import { diffLines, indent, line, paintDiffLine } from './format.ts';
 import { escapeControls } from './sanitize.ts';
 import type { Style } from './style.ts';
 
+/** The rows that show a pending call, and the question to ask below them. */
 export function describeApproval(
   call: PendingCall & { inDoubt: boolean },
   style: Style,
@@ -15,7 +18,7 @@ export function describeApproval(
   return { about: [...about, doubt], question: 'Run it again?' };
 }
 
-/** All of what a person is asked to approve. Nothing is cut, as the end of a command matters as much as its start. */
+/** Shows a call in full. Nothing is cut, as the end of a command matters as much as its start. */
 export function describeCall({ tool, args, summary, preview }: PendingCall, style: Style): string[] {
   if (tool === 'shell' && isRecord(args) && typeof args.command === 'string')
     return indent(escapeControls(args.command), '  $ ');

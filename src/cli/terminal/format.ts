@@ -1,3 +1,5 @@
+// Formats text, numbers, tables and diffs for the terminal.
+
 import measure from 'fast-string-truncated-width';
 import type { Usage } from '../../core/usage.ts';
 import { oneLine } from '../../util/text.ts';
@@ -13,15 +15,15 @@ export const STATE_COLOURS: Record<string, Colour> = {
 
 export const widthOf = (text: string): number => measure(text).width;
 
-/** Cuts safe text to `columns` on screen. */
+/** Cuts sanitized text to `columns` on screen, ending it with an ellipsis. */
 export function truncateToWidth(text: string, columns: number): string {
-  // Measuring compiles Unicode tables, which a run's first line would wait for.
+  // The first measurement compiles Unicode tables. Skipping it for short Latin text keeps start-up fast.
   if (text.length <= columns && /^[ -~\xa0-\xff]*$/.test(text)) return text;
   const { index, ellipsed } = measure(text, { limit: Math.max(columns, 8), ellipsis: '…' });
   return text.slice(0, index) + (ellipsed ? '…' : '');
 }
 
-/** Any text as one safe line of at most `columns`. */
+/** Turns untrusted text into one sanitized line of at most `columns`. */
 export function line(text: string, columns = 200): string {
   return truncateToWidth(oneLine(stripControls(text), 1000), columns);
 }
@@ -30,6 +32,7 @@ export function indent(text: string, by: string): string[] {
   return text.split('\n').map((row) => (by + row).trimEnd());
 }
 
+/** A count in short form, as in `950`, `1.9k` or `2.0M`. */
 export function amount(n: number): string {
   if (n < 1000) return `${n}`;
   return n < 999_950 ? `${(n / 1e3).toFixed(1)}k` : `${(n / 1e6).toFixed(1)}M`;
@@ -41,6 +44,7 @@ export function dollars(usd: number | null): string {
   return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 }
 
+/** Tokens and cost, as two phrases for a summary line. */
 export function usageFacts({ inputTokens, outputTokens, cacheReadTokens, costUsd }: Usage): string[] {
   const cached = cacheReadTokens > 0 ? ` (${amount(cacheReadTokens)} cached)` : '';
   const cost = costUsd === null ? 'cost unknown' : dollars(costUsd);
@@ -53,7 +57,7 @@ export function timestamp(ms: number): string {
   return local.toISOString().slice(0, 19).replace('T', ' ');
 }
 
-/** Lines up safe cells. The last column takes the room that is left. */
+/** Aligns sanitized cells in columns. The last column is cut to the room that is left. */
 export function table(rows: string[][], columns: number): string[] {
   const widths: number[] = [];
   for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, widthOf(cell));
@@ -64,6 +68,7 @@ export function table(rows: string[][], columns: number): string[] {
   });
 }
 
+/** Splits a diff into lines, with control characters spelled out. */
 export function diffLines(diff: string): string[] {
   return escapeControls(diff.replaceAll('\r\n', '\n').replace(/\n$/, '')).split('\n');
 }

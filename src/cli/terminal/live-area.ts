@@ -1,3 +1,5 @@
+// The live output of a run outside the chat: streamed text, progress lines and a spinner.
+
 import { SerialQueue } from '../../util/queue.ts';
 import { truncateToWidth } from './format.ts';
 import { columnsOf, isTerminal, styleFor } from './style.ts';
@@ -10,7 +12,7 @@ export const spinnerFrame = (): string => FRAMES.charAt(Math.floor(performance.n
 
 /**
  * Shares the terminal between streamed text (stdout), lines of progress (stderr), a spinner below them, and prompts.
- * It takes text that has been made safe. The cursor is never hidden, so a kill leaves the terminal as it was.
+ * Callers must sanitize the text. The cursor is never hidden, so a kill leaves the terminal as it was.
  */
 export class Screen {
   readonly #status: () => string;
@@ -18,9 +20,9 @@ export class Screen {
   readonly #timer: NodeJS.Timeout | undefined;
   #spinnerShown = false;
   #midLine = false;
-  /** Lines that wait for streamed text to reach the end of its own. */
+  /** Progress lines that are held back until the streamed text reaches the end of a line. */
   #waitingLines: string[] = [];
-  /** Set while a prompt has the terminal: what to write after it. */
+  /** Set while a prompt has the terminal: the writes that must wait until it is answered. */
   #held: (() => void)[] | undefined;
   readonly #prompts = new SerialQueue();
 
@@ -31,11 +33,13 @@ export class Screen {
     }
   }
 
+  /** Prints progress lines to stderr. */
   lines(...lines: string[]): void {
     if (this.#midLine) this.#waitingLines.push(...lines);
     else if (lines.length > 0) this.#write(process.stderr, `${lines.join('\n')}\n`);
   }
 
+  /** Prints a piece of streamed text to stdout. */
   text(piece: string): void {
     const lineEnd = piece.lastIndexOf('\n') + 1;
     if (lineEnd > 0) {
@@ -56,7 +60,7 @@ export class Screen {
   /** Lends the terminal to one prompt at a time. Other agents go on meanwhile, and their output waits. */
   lend<Answer>(prompt: () => Promise<Answer>): Promise<Answer> {
     return this.#prompts.run(async () => {
-      // The events that led to the prompt come first.
+      // Lets the events that led to the prompt be printed first.
       await new Promise(setImmediate);
       this.endText();
       this.#eraseSpinner();

@@ -1,3 +1,5 @@
+// The interactive questions of commands such as `belay run` and `belay undo`. The chat has its own.
+
 import type { Key } from 'node:readline';
 import { confirm, isCancel, multiselect, select, text } from '@clack/prompts';
 import type { RiskySetting } from '../../app/settings/trust.ts';
@@ -12,7 +14,7 @@ import { styleFor } from './style.ts';
 const output = process.stderr;
 const style = styleFor(output);
 
-/** A prompt reads keys raw, so Ctrl-C comes as its answer and not as a signal. */
+/** Awaits a prompt, and throws `Interrupted` on Ctrl-C. A prompt reads keys raw, so there is no SIGINT to catch. */
 async function answerTo<Answer>(prompt: Promise<Answer>): Promise<Exclude<Answer, symbol>> {
   // Ctrl-D closes the prompt's reader and leaves it unanswered, so it is made to count as Ctrl-C.
   const cancelAtEnd = (_text: unknown, key: Key): void => {
@@ -25,7 +27,7 @@ async function answerTo<Answer>(prompt: Promise<Answer>): Promise<Exclude<Answer
   return answer as Exclude<Answer, symbol>;
 }
 
-/** No is the default, so that a stray Enter allows nothing. */
+/** No is the default, so that an accidental Enter allows nothing. */
 function yesOrNo(message: string, signal?: AbortSignal): Promise<boolean> {
   return answerTo(confirm({ message, initialValue: false, output, signal }));
 }
@@ -39,7 +41,7 @@ export function askTrust(dir: string, risky: RiskySetting[]): Promise<boolean> {
   return yesOrNo('Trust them, until they change?');
 }
 
-/** `missing` is what would be downloaded, if anything. */
+/** Offers the embedded model. `missing` describes what would be downloaded, and is empty if nothing would be. */
 export function askForEmbedded(missing: string, home: string): Promise<boolean> {
   note('No key and no server is set. Belay can run a small model on this machine instead, as with --model local.');
   if (missing) note(`It would download ${missing}, once, into ${escapeControls(home)}.`);

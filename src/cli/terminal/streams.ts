@@ -1,3 +1,5 @@
+// Writes to stdout and stderr: output, warnings and errors, and a clean exit when the reader has gone.
+
 import { codeOf, messageOf } from '../../core/errors.ts';
 import { safeJson, stripControls } from './sanitize.ts';
 import { isTerminal, styleFor } from './style.ts';
@@ -10,6 +12,7 @@ export const readerGone: AbortSignal = reader.signal;
 
 let outputLost = false;
 
+/** Keeps a failed write from crashing the process. A closed pipe is normal; any other failure makes the exit code 1. */
 export function guardStreams(): void {
   stderr.on('error', () => {});
   stdout.on('error', (error) => {
@@ -20,15 +23,15 @@ export function guardStreams(): void {
   });
 }
 
-/** Ends the process, whatever is still open, once all that was printed has left it. */
+/** Flushes stdout and stderr, then ends the process even if handles are still open. */
 export async function exit(code: number): Promise<never> {
   await Promise.all([stdout, stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))));
-  // A failed write is reported after its callback.
+  // A failed write emits its error after the callback, and `outputLost` depends on that.
   await new Promise(setImmediate);
   process.exit(code || Number(outputLost));
 }
 
-/** A task that was typed for `run -` has used stdin up. */
+/** Whether the user can be asked questions. They can't once `belay run -` has read stdin to its end. */
 export function canPrompt(): boolean {
   return stdin.isTTY === true && !stdin.readableEnded && isTerminal(stderr) && process.env.TERM !== 'dumb';
 }
@@ -38,7 +41,7 @@ export const canChat = (): boolean => canPrompt() && isTerminal(stdout);
 type Reporter = (text: string, kind: 'warning' | 'error') => void;
 let reporter: Reporter | undefined;
 
-/** For the chat, whose panel would be torn by anything else that writes: it gets the warnings and errors. */
+/** Sends warnings and errors to `to` instead of stderr. The chat needs this, as a direct write would corrupt its panel. */
 export function divertReports(to: Reporter | undefined): void {
   reporter = to;
 }
@@ -49,11 +52,12 @@ function report(kind: 'warning' | 'error', message: string): void {
   else note(text);
 }
 
-/** `print` and `note` take text that has been made safe; the rest do that themselves. */
+/** Writes lines to stdout. The caller must sanitize them. */
 export function print(...lines: string[]): void {
   if (lines.length > 0) stdout.write(`${lines.join('\n')}\n`);
 }
 
+/** Writes lines to stderr. The caller must sanitize them. */
 export function note(...lines: string[]): void {
   if (lines.length > 0) stderr.write(`${lines.join('\n')}\n`);
 }

@@ -1,24 +1,21 @@
-const CODES = {
-  bold: [1, 22],
-  dim: [2, 22],
-  italic: [3, 23],
-  red: [31, 39],
-  green: [32, 39],
-  yellow: [33, 39],
-  cyan: [36, 39],
-};
+// Colours and line width, according to what the stream is connected to.
 
-export type Colour = keyof typeof CODES;
+import { styleText } from 'node:util';
+
+const COLOURS = ['bold', 'dim', 'italic', 'red', 'green', 'yellow', 'cyan'] as const;
+
+export type Colour = (typeof COLOURS)[number];
 export type Style = Record<Colour, (text: string) => string>;
 
 export const isTerminal = (stream: NodeJS.WriteStream): boolean => stream.isTTY === true;
 
-/** Colours only on a terminal that takes them. Node's check covers NO_COLOR and TERM=dumb. */
+/** Colours only on a terminal that takes them. `hasColors` covers NO_COLOR and TERM=dumb. */
 export function styleFor(stream: NodeJS.WriteStream): Style {
+  // styleText's own check is not used, since under FORCE_COLOR it would colour a piped patch or answer.
   const coloured = isTerminal(stream) && stream.hasColors();
-  const painters = Object.entries(CODES).map(([name, [on, off]]) => [
-    name,
-    (text: string) => (coloured && text ? `\x1b[${on}m${text}\x1b[${off}m` : text),
+  const painters = COLOURS.map((colour) => [
+    colour,
+    (text: string) => (coloured && text ? styleText(colour, text, { validateStream: false }) : text),
   ]);
   return Object.fromEntries(painters);
 }
