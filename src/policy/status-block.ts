@@ -18,8 +18,8 @@ interface Circumstances {
   sessions: SessionTree | undefined;
   /** The system prompt as it is sent, and as it would be if the conversation began now. */
   prompt: { sent: string; current: string };
-  /** What is allowed, protected and checked. Empty where there is nothing to say. */
-  rules: string;
+  /** What is allowed, protected and checked: as the system prompt states it, if it does, and as it is now. */
+  rules: { sent: string; current: string };
   /** A small model answers the last thing that it read in place of the task, so it gets no block merely for starting. */
   isSmall: boolean;
 }
@@ -40,7 +40,7 @@ export function statusDue(
     return now === told ? undefined : now;
   };
   const newInstructions = untold('instructions', prompt.current, prompt.current !== prompt.sent);
-  const newRules = untold('rules', rules, rules !== '');
+  const newRules = untold('rules', rules.current, rules.current !== rules.sent);
   const hasNewOrders = newInstructions !== undefined || newRules !== undefined;
   // A block may join the message before it, which must not change once it has been sent. Other news can wait a step.
   if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewOrders) return undefined;
@@ -49,8 +49,7 @@ export function statusDue(
   const standing = children.length > 0 ? fingerprint(children.map(standingOf).join()) : undefined;
   const repeated = repeatedTools(repeats);
   const hasNews =
-    newInstructions ||
-    (newRules && (!isSmall || last)) ||
+    hasNewOrders ||
     standing !== last?.subagents ||
     repeated.some(({ times, step }) => times === 2 && step > (lastOfRun?.steps ?? 0)) ||
     (!isSmall && (!lastOfRun || nowMs - lastOfRun.at >= RECENT_MS));
@@ -63,7 +62,11 @@ export function statusDue(
     lines.push(`Repeated: ${calls}, with the same result.${rule}`);
   }
   if (children.length > 0) lines.push(...subagents(children, run, nowMs));
-  if (newRules) lines.push(rules ? `The rules, from now on:\n${rules}` : 'The rules stated earlier no longer apply.');
+  if (newRules) {
+    lines.push(
+      rules.current ? `The rules, from now on:\n${rules.current}` : 'The rules stated earlier no longer apply.',
+    );
+  }
   if (newInstructions) lines.push(amendments(prompt));
   const told = {
     run: run.number,

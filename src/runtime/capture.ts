@@ -9,6 +9,7 @@ import { sanitize } from '../core/redaction.ts';
 import type { RunSettings } from '../core/settings.ts';
 import { fingerprint, sha256 } from '../util/hash.ts';
 import { canonicalJson } from '../util/json.ts';
+import { wrapInTag } from '../util/prompt-tags.ts';
 import type { RuntimeServices } from './config.ts';
 import type { AgentResources } from './resources.ts';
 
@@ -23,6 +24,8 @@ export interface Capture {
   system?: string;
   /** A fingerprint of what the user or the program put into `instructions` themselves. */
   authored?: string;
+  /** The rules that end a small model's system prompt. In a status block, it would answer them instead of the task. */
+  rules?: string;
   tools: Definition[];
   /** The tools that requests list, where they are those of an earlier run. A status block then tells the difference. */
   sentTools?: Definition[];
@@ -55,13 +58,18 @@ export function continueCapture(previous: Capture | undefined, next: Capture, is
   if (!previous || previous.authored !== next.authored || previous.settings.models[0] !== next.settings.models[0]) {
     return next;
   }
-  const { instructions, system = instructions, tools, sentTools = tools } = previous;
+  const { instructions, system = instructions, tools, sentTools = tools, rules } = previous;
   const hasSameTools = JSON.stringify(sentTools) === JSON.stringify(next.tools);
   // A tool that isn't listed can be called only inside a batch, or by a model that writes its calls as text.
   const isListed = (name: string): boolean => sentTools.some((tool) => tool.name === name);
   const canCallAll = isSmallModel || isListed(TOOL_BATCH) || next.tools.every(({ name }) => isListed(name));
   if (!hasSameTools && (previous.toolChoice !== next.toolChoice || !canCallAll)) return next;
-  return { ...next, ...(system !== next.instructions && { system }), ...(!hasSameTools && { sentTools }) };
+  return { ...next, rules, ...(system !== next.instructions && { system }), ...(!hasSameTools && { sentTools }) };
+}
+
+/** The system prompt that the run's requests carry. */
+export function systemPromptOf({ instructions, system = instructions, rules }: Capture): string {
+  return rules ? `${system}\n\n${wrapInTag('belay-rules', {}, rules)}` : system;
 }
 
 export async function writeCapture(

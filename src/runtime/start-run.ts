@@ -7,6 +7,7 @@ import { queuedMessagesFor } from '../core/session-tree.ts';
 import { runOf, type SessionState } from '../core/state.ts';
 import { fingerprint } from '../util/hash.ts';
 import { buildCapture, continueCapture, readCapture, writeCapture } from './capture.ts';
+import { describeRules } from './model/rules.ts';
 import type { OpenTree } from './tree.ts';
 
 export async function openRun(tree: OpenTree, state: SessionState, input: IncomingMessage): Promise<void> {
@@ -36,8 +37,9 @@ async function newCapture(
   const last = state.runs.at(-1)?.capture;
   // A new run is the way out of a damaged capture, so it does without one.
   const previous = last && (await readCapture(services.store, state.id, last).catch(() => undefined));
-  const next = sanitize({ ...capture, authored }, services.redactor);
   const [{ isSmall = false }] = await resources.models();
+  const rules = isSmall ? describeRules({ config, resources, settings: tree.settings, state }) : undefined;
+  const next = sanitize({ ...capture, authored, rules }, services.redactor);
   return writeCapture(services, state.id, run, continueCapture(previous, next, isSmall));
 }
 

@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { BelayError, codeOf, messageOf } from '../../core/errors.ts';
+import type { Message } from '../../core/messages.ts';
 import { type Model, type PrepareOptions, ProviderError } from '../../core/ports/model.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { SerialQueue } from '../../util/queue.ts';
@@ -68,7 +69,22 @@ export async function embeddedModel(
     },
   });
   // The engine's own tool calling makes every argument required, and knows only a part of JSON Schema.
-  return { ...model, complete: (request, attempt) => model.complete({ ...request, textTools: true }, attempt) };
+  return {
+    ...model,
+    complete: (request, attempt) =>
+      model.complete({ ...request, messages: withStatusFirst(request.messages), textTools: true }, attempt),
+  };
+}
+
+/** A small model answers the last thing that it read, so a status block goes before the user's message, not after. */
+function withStatusFirst(messages: readonly Message[]): Message[] {
+  const ordered: Message[] = [];
+  for (const message of messages) {
+    const before = ordered.at(-1);
+    const followsUser = message.role === 'user' && message.isStatus && before?.role === 'user' && !before.isStatus;
+    ordered.splice(followsUser ? -1 : ordered.length, 0, message);
+  }
+  return ordered;
 }
 
 /** Gives the engine's file. The hub is asked first, so that a wrong name costs no download. */

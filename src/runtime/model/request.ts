@@ -9,10 +9,11 @@ import type { RunState } from '../../core/state.ts';
 import { type CompactionInput, correctionFor, tokensOfMessages, tokensOfText } from '../../policy/compaction.ts';
 import type { SentImage } from '../../policy/recovery/strategy.ts';
 import { statusDue } from '../../policy/status-block.ts';
-import { oneLine } from '../../util/text.ts';
 import { AGENT_LIST } from '../builtin/agent-status.ts';
+import { systemPromptOf } from '../capture.ts';
 import type { AgentContext, ModelStepContext } from '../context.ts';
 import { describeToolChanges, offeredTools } from './offered-tools.ts';
+import { describeRules } from './rules.ts';
 
 // The request that a model would be sent now, with what is known about its size.
 
@@ -35,13 +36,13 @@ export interface OutgoingRequest {
 
 /** Journals a status block, if there is news. It is then part of every later request. */
 export async function recordStatus(ctx: ModelStepContext, model: Model): Promise<void> {
-  const { instructions, system = instructions } = await ctx.capture();
+  const { instructions, system = instructions, rules = '' } = await ctx.capture();
   const status = statusDue(ctx.state, {
     nowMs: ctx.services.now(),
     repeats: ctx.journal.repeats,
     sessions: ctx.resources.tools.has(AGENT_LIST) ? ctx.sessions : undefined,
     prompt: { sent: system, current: [instructions, ...(await describeToolChanges(ctx))].join('\n\n') },
-    rules: rulesOf(ctx),
+    rules: { sent: rules, current: describeRules(ctx) },
     isSmall: model.isSmall === true,
   });
   if (status) await ctx.journal.record(status);
@@ -57,7 +58,7 @@ export async function buildRequest(ctx: ModelStepContext, model: Model): Promise
     droppedImages: adaptations.droppedImages,
     reasoningFrom: thinking === 'stripped' || thinking === 'off' ? Number.POSITIVE_INFINITY : reasoningFrom,
   };
-  const { instructions, system = instructions } = await ctx.capture();
+  const system = systemPromptOf(await ctx.capture());
   const { tools, deferredTools } = await offeredTools(ctx);
   const known = [...tools, ...deferredTools.filter(({ name }) => state.disclosed.has(name))];
   const messages = buildContext(state.summary, state.turns, view);
@@ -212,34 +213,4 @@ function hasGrown(before: ModelRequest, after: ModelRequest): boolean {
     shapeOf(before) === shapeOf(after) &&
     before.messages.every((message, at) => at === 0 || message === after.messages[at])
   );
-}
-
-// The rules that an agent works under, in words for its model, so that it needn't find them out by failing.
-
-const MOST_LISTED = 40;
-const RULE_CHARS = 500;
-const KEEP_TESTS =
-  'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
-
-/** Empty where there are none. They are the user's text, so they must be sent inside a tag that defuses it. */
-function rulesOf({ config: { allow, deny }, resources: { target, tools }, settings, state }: ModelStepContext): string {
-  const { allowCheckChanges } = settings;
-  const verify = state.lineage ? undefined : settings.verify;
-  const protect = target?.protect ?? [];
-  const someNeedApproval = !allow.includes('*');
-  return [
-    someNeedApproval && target && tools.has('shell') && "Commands wait for a person's approval.",
-    someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
-    deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
-    protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
-    verify && `At your final answer this check is run for you, and must pass: ${list([verify])}.`,
-    settings.verify && !allowCheckChanges && KEEP_TESTS,
-  ]
-    .filter(Boolean)
-    .join('\n');
-}
-
-function list(rules: readonly string[]): string {
-  const shown = rules.slice(0, MOST_LISTED).map((rule) => `\`${oneLine(rule, RULE_CHARS)}\``);
-  return [...shown, ...(rules.length > MOST_LISTED ? [`and ${rules.length - MOST_LISTED} more`] : [])].join(', ');
 }

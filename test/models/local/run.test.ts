@@ -30,6 +30,19 @@ describe.skipIf(process.platform === 'win32')('an embedded model, on a stand-in 
     expect(t.hub.requests).toEqual([]);
   });
 
+  test('gets its rules in the system prompt, and a change of them before the next task', async () => {
+    const t = await machine({}, { 'm.gguf': weights('Hello.'), 'a.txt': 'a', 'b.txt': 'b' });
+    await t.run(...RUN, '--protect', 'a.txt', '--verify', 'true', 'First.');
+    await t.run(...RUN, 'Second.');
+    await t.run(...RUN, '--protect', 'b.txt', 'Third.');
+
+    const [first, second, third] = t.prompts();
+    expect(first[0].text).toMatch(/<belay-rules>.*must not change: `a.txt`.*must pass: `true`.*<\/belay-rules>/s);
+    expect([first.at(-2).text, second.at(-2).text]).toEqual(['First.', 'Second.']);
+    expect(third.slice(0, second.length - 1)).toEqual(second.slice(0, -1));
+    expect(third.at(-2).text).toMatch(/^<belay-status>.*must not change: `b.txt`.*<\/belay-status>\s+Third\.$/s);
+  });
+
   test('is told to act with a call only where it has a tool', async () => {
     const t = await machine({}, { 'm.gguf': weights('Hello.') });
     await t.run('run', '--model', 'local/m.gguf', 'Hello');

@@ -1,0 +1,39 @@
+// Describes the rules that an agent works under, so that its model needn't find them out by failing.
+
+import { oneLine } from '../../util/text.ts';
+import type { ModelStepContext } from '../context.ts';
+
+const MOST_LISTED = 40;
+const RULE_CHARS = 500;
+const KEEP_TESTS =
+  'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
+
+type RuleSources = Pick<ModelStepContext, 'config' | 'resources' | 'settings' | 'state'>;
+
+/** Empty where there are none. They quote the user's text, so they must be sent inside a tag that escapes it. */
+export function describeRules({
+  config: { allow, deny },
+  resources: { target, tools },
+  settings,
+  state,
+}: RuleSources): string {
+  const { allowCheckChanges } = settings;
+  const verify = state.lineage ? undefined : settings.verify;
+  const protect = target?.protect ?? [];
+  const someNeedApproval = !allow.includes('*');
+  return [
+    someNeedApproval && target && tools.has('shell') && "Commands wait for a person's approval.",
+    someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
+    deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
+    protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
+    verify && `At your final answer this check is run for you, and must pass: ${list([verify])}.`,
+    settings.verify && !allowCheckChanges && KEEP_TESTS,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+function list(rules: readonly string[]): string {
+  const shown = rules.slice(0, MOST_LISTED).map((rule) => `\`${oneLine(rule, RULE_CHARS)}\``);
+  return [...shown, ...(rules.length > MOST_LISTED ? [`and ${rules.length - MOST_LISTED} more`] : [])].join(', ');
+}
