@@ -38,6 +38,7 @@ const PURE_LAYERS = ['util', 'core', 'policy'];
 /** All that the pure layers may take from outside. */
 const PURE_IMPORTS = {
   'node:crypto': ['hash'],
+  zod: ['z'],
   'image-size/types/gif': ['GIF'],
   'image-size/types/jpg': ['JPG'],
   'image-size/types/png': ['PNG'],

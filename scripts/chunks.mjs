@@ -2,7 +2,7 @@
 import { resolve, sep } from 'node:path';
 
 /** What `belay run` loads on demand, but always. */
-const OF_EVERY_RUN = ['src/cli/commands/run.ts', 'src/cli/saved-keys.ts'];
+const OF_EVERY_RUN = ['src/cli/commands/run.ts', 'src/app/keys.ts'];
 
 function chunkOf(id, graph) {
   const importers = importersOf(id, graph);

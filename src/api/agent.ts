@@ -3,7 +3,7 @@
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { Model } from '../core/ports/model.ts';
-import { type RunSettings, runSettingsIn } from '../core/settings.ts';
+import { type RunSettings, settingsFor } from '../core/settings.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { providerOf } from '../models/providers.ts';
 import { resolveModel } from '../models/resolve.ts';
@@ -141,11 +141,11 @@ export function buildAgentConfig(options: AgentOptions, launch: JsonObject | und
     model: own ? (used) => resolve(own, used) : undefined,
   });
   const types = Object.entries({ ...BUILT_IN_TYPES, ...(typeof subagents === 'object' && subagents) });
-  const settings = runSettingsIn({ ...options, verify: options.verify || undefined });
+  const { verify, ...settings } = settingsFor('run', options);
 
   return {
-    // A key that is there, though undefined, wins over the session's own check.
-    settings: options.verify === false ? { ...settings, verify: undefined } : settings,
+    // `verify: false` leaves the key there but undefined, so that it overrides the session's own check.
+    settings: verify === undefined ? settings : { ...settings, verify: verify || undefined },
     launch,
     async models(used) {
       const [first, ...spares] = await Promise.all([

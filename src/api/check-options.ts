@@ -6,9 +6,10 @@ import { z } from 'zod';
 import { BelayError, checkOptionsOf, codeOf, messageOf } from '../core/errors.ts';
 import { MODEL_CATEGORIES } from '../core/failure.ts';
 import { inspectImage } from '../core/images.ts';
-import { LIMITS, MB, RULE } from '../core/limits.ts';
+import { LIMITS, MB } from '../core/limits.ts';
 import { jsonSchemaOf } from '../core/schema.ts';
-import { EFFORTS, isStoreChoice, STORE_CHOICES } from '../core/settings.ts';
+import { optionSchemas, PLAIN_TYPES } from '../core/setting-types.ts';
+import { isStoreChoice, STORE_CHOICES } from '../core/store-choice.ts';
 import { providersShape } from '../models/custom-providers.ts';
 import { fitImage } from '../runtime/calls/results.ts';
 import type { Task } from '../runtime/lifecycle.ts';
@@ -22,8 +23,6 @@ const having = (method: string, what: string): z.ZodType =>
 
 /** Built on first use: the command line checks its own settings, and shouldn't wait for this. */
 const options = z.lazy(() => {
-  const seconds = z.number().positive();
-  const dollars = z.number().nonnegative();
   const callback = z.custom((value) => typeof value === 'function', 'expected a function');
   const model = z.union([z.string(), having('doStream', 'a model')], 'expected "provider/id" or an AI SDK model');
 
@@ -46,24 +45,7 @@ const options = z.lazy(() => {
 
   return z
     .strictObject({
-      maxSteps: z.int().positive(),
-      maxCost: z.number().positive(),
-      deadline: seconds,
-      stallTimeout: seconds,
-      contextWindow: z.int().positive(),
-      effort: z.enum(EFFORTS),
-      thinkingBudget: z.int().nonnegative(),
-      verify: z.union([z.string().trim().min(1), z.literal(false)], 'expected a command, or false'),
-      verifyTimeout: seconds,
-      allowCheckChanges: z.boolean(),
-      stopBlockCap: z.int().nonnegative(),
-      hookTimeout: seconds,
-      approvalTimeout: seconds,
-      loopGuard: z.boolean(),
-      prices: z.record(
-        z.string(),
-        z.object({ input: dollars, output: dollars, cacheRead: dollars.optional(), cacheWrite: dollars.optional() }),
-      ),
+      ...optionSchemas('run'),
       model,
       fallbackModels: z.array(model),
       summaryModel: model,
@@ -78,7 +60,7 @@ const options = z.lazy(() => {
         (value) => (value as AgentOptions['output'])?.['~standard']?.jsonSchema,
         'expected a schema, such as one of Zod 4.2 or later',
       ),
-      allow: z.array(z.string().regex(RULE, 'expected a rule such as "refund" or "shell:npm test*"')),
+      allow: PLAIN_TYPES.rules.option(),
       deny: z.array(z.string()),
       approve: callback,
       ask: z.union([z.boolean(), callback]),

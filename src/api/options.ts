@@ -6,7 +6,8 @@ import type { TargetSource } from '../core/ports/target.ts';
 import type { Tool, ToolsetSource } from '../core/ports/tool.ts';
 import type { Inspection, RunEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
-import type { RunSettings, StoreChoice } from '../core/settings.ts';
+import type { ScopedSettings } from '../core/settings.ts';
+import type { StoreChoice } from '../core/store-choice.ts';
 import type { SdkModel } from '../models/ai-sdk/adapter.ts';
 import type { CustomProviders } from '../models/custom-providers.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
@@ -26,10 +27,8 @@ export interface AgentType {
   tools?: string[] | 'read';
 }
 
-export interface AgentOptions<Context = unknown, Output = unknown> extends Omit<RunSettings, 'verify'> {
+export interface AgentOptions<Context = unknown, Output = unknown> extends ScopedSettings<'run'> {
   model: ModelChoice;
-  /** A command that must exit 0 before the run completes. It gets the answer on stdin. `false` drops a session's. */
-  verify?: string | false;
   /** Tried in order when `model` fails. */
   fallbackModels?: ModelChoice[];
   /** A cheaper model to write summaries when the context is compacted. */

@@ -1,14 +1,15 @@
 // The real machine, as the runtime sees it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isPostgres, type StoreChoice, secretsOfStore } from '../core/settings.ts';
+import { createRedactor, type Redactor } from '../core/redaction.ts';
+import { secretsIn } from '../core/secrets.ts';
+import { isPostgres, type StoreChoice, secretsOfStore } from '../core/store-choice.ts';
 import { redactorFor } from '../exec/environment.ts';
 import { endOrphans, findProcesses } from '../exec/processes.ts';
-import { KEY_VARIABLES } from '../models/providers.ts';
+import { KEY_VARIABLES, providerKeys } from '../models/providers.ts';
 import type { Models } from '../policy/recovery/strategy.ts';
 import type { AgentConfig, Invocation, RuntimeServices } from '../runtime/config.ts';
 import { createInvocation } from '../runtime/open-resources.ts';
 import { openStore } from '../store/open.ts';
-import { processRedactor } from './keys.ts';
 
 /** Which store, in which home. */
 export interface StoreLocation {
@@ -22,7 +23,7 @@ export function passwordsOf(store: StoreChoice): string[] {
   return isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
 }
 
-async function openWorld({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
+async function openServices({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
   const { variables = [], values = [] } = secrets ?? {};
   const redactor = processRedactor([...passwordsOf(store), ...redactorFor(variables).keys, ...values]);
   redactor.spare(home);
@@ -44,7 +45,7 @@ export async function withServices<T>(
   place: StoreLocation,
   work: (services: RuntimeServices) => Promise<T>,
 ): Promise<T> {
-  const services = await openWorld(place);
+  const services = await openServices(place);
   try {
     return await work(services);
   } finally {
@@ -59,7 +60,7 @@ export async function openInvocation(
   place: StoreLocation,
   parts: Omit<Invocation, 'services' | 'sharedResources' | 'warnings'>,
 ): Promise<OpenInvocation> {
-  const invocation = createInvocation({ ...parts, services: await openWorld(place) });
+  const invocation = createInvocation({ ...parts, services: await openServices(place) });
   return { ...invocation, close: () => invocation.close().then(() => invocation.services.store.close()) };
 }
 
@@ -96,4 +97,18 @@ export async function withInvocation<T>(
   } finally {
     await invocation.close();
   }
+}
+
+let savedKeys: readonly string[] = [];
+
+/** A front end names the keys in its key file here. Even one that the environment overrides could be read by a tool. */
+export function redactSavedKeys(keys: readonly string[]): void {
+  savedKeys = keys;
+}
+
+/** Hides the provider keys, `moreKeys`, and the secrets in this process's environment. */
+export function processRedactor(moreKeys: readonly string[] = []): Redactor {
+  const redactor = createRedactor([...providerKeys(process.env), ...savedKeys, ...moreKeys]);
+  redactor.learn(secretsIn(Object.entries(process.env)));
+  return redactor;
 }

@@ -1,7 +1,7 @@
 // The chosen store and the local ones, held open by a face that looks at them again and again.
 import type { Entry } from '../core/events.ts';
 import type { Store } from '../core/ports/store.ts';
-import { LOCAL_STORES } from '../core/settings.ts';
+import { LOCAL_STORES } from '../core/store-choice.ts';
 import { SessionFollower } from '../session/follower.ts';
 import { checkSessionId } from '../session/read-tree.ts';
 import { openStore } from '../store/open.ts';

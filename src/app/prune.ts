@@ -3,7 +3,7 @@
 import { type StoreLocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
-import { LOCAL_STORES } from '../core/settings.ts';
+import { LOCAL_STORES } from '../core/store-choice.ts';
 import { readSessionTree } from '../session/read-tree.ts';
 import { rootsNeeded } from '../workspace/changes/needed-snapshots.ts';
 import { pruneSnapshots } from '../workspace/changes/prune.ts';

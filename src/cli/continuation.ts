@@ -1,10 +1,10 @@
 import type { ResumeOptions } from '../api/options.ts';
+import { type Launch, storedLaunch, storedSettings } from '../app/launch.ts';
 import { resolveDecisions, type StoreLocation } from '../app/sessions.ts';
-import { mergeSettings, withAbsolutePaths } from '../app/settings/overlay.ts';
+import { mergeSettings, withAbsolutePaths } from '../app/settings/merge.ts';
 import { type Flags, settingsOfFlags } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
-import { type Launch, storedLaunch, storedSettings } from './launch.ts';
-import { loadSettings } from './load-settings.ts';
+import { loadRunSettings } from './load-settings.ts';
 import { findSession } from './locations.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
@@ -29,7 +29,9 @@ export async function prepareResume(
   if (!stored) return { place, launch: { settings: { model: '' }, asks: false }, options };
   // Its servers and providers are all that a run looks up again.
   if (flags.trust && (stored.servers?.length || stored.hasProviders)) {
-    stored.settings.providers = (await loadSettings(place.home, { dir: stored.settings.dir }, true)).providers;
+    stored.settings.providers = (
+      await loadRunSettings(place.home, { dir: stored.settings.dir }, true)
+    ).settings.providers;
   } else if (flags.trust)
     warn('--trust does nothing here: a resumed run keeps its own settings, and reads no belay.json.');
   const settings = { ...mergeSettings(stored.settings, given), model: given.model ?? stored.settings.model };

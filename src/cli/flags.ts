@@ -1,7 +1,7 @@
 // The flags that several commands share, and how their values are read.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { flagName, GROUPS, type Key, SETTINGS } from '../app/settings/table.ts';
 import type { Flags } from '../app/settings/validate.ts';
+import { flagName, GROUPS, type Key, SETTINGS } from '../core/settings.ts';
 
 export function addResumeFlags(command: Command): void {
   command

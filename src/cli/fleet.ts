@@ -1,8 +1,8 @@
 import type { Agent } from '../api/options.ts';
+import { buildAgent, type Launch } from '../app/launch.ts';
 import type { StoreLocation } from '../app/sessions.ts';
 import type { Flags } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
-import { buildAgent, type Launch } from './launch.ts';
 import { repeatInCommands } from './next-steps.ts';
 
 const ON_WORKERS = ['run', 'resume', 'inspect'];

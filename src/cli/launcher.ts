@@ -1,16 +1,24 @@
 // Gives the server the same agents that the other commands build.
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { loadSavedKeys } from '../app/keys.ts';
+import {
+  ANY_MODEL,
+  buildAgent,
+  type Launch,
+  storedLaunch,
+  storedSettings,
+  targetOf,
+  withGuards,
+} from '../app/launch.ts';
 import type { StoreLocation } from '../app/sessions.ts';
-import type { NamedGuards } from '../app/settings/stored-guards.ts';
-import type { Settings } from '../app/settings/table.ts';
+import type { NamedGuards } from '../app/settings/merge.ts';
+import type { Settings } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
 import type { Launcher } from '../server/launcher.ts';
 import { expandTask, loadCommands } from '../tools/commands.ts';
-import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
-import { loadSavedKeys } from './saved-keys.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
 const KEYED = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
@@ -34,7 +42,7 @@ export function createLauncher(home: string, settings: Settings, named: NamedGua
   let capabilities: Promise<Capability[]> | undefined;
 
   function currentModel(): string | undefined {
-    loadSavedKeys();
+    loadSavedKeys(warn);
     return settings.model ?? defaultModel(process.env);
   }
 
@@ -69,7 +77,7 @@ export function createLauncher(home: string, settings: Settings, named: NamedGua
       return buildAgent(continued?.place ?? place, await withGuards(launchFor(model, request), named, continued));
     },
     async forResume(where, session, request) {
-      loadSavedKeys();
+      loadSavedKeys(warn);
       const launch = await storedLaunch(where, session);
       if (launch) return buildAgent(where, { ...launch, request });
       throw new BelayError('refused', `A program started ${session}, and only it has the session's tools.`);

@@ -8,7 +8,7 @@ import {
   nameOfStore,
   STORE_CHOICES,
   type StoreChoice,
-} from '../core/settings.ts';
+} from '../core/store-choice.ts';
 import { belayCommand, repeatInCommands } from './next-steps.ts';
 
 /** The local stores, or the one that `--store` names. */

@@ -2,13 +2,13 @@
 
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import type { Key } from '../app/settings/table.ts';
 import type { Flags } from '../app/settings/validate.ts';
 import { PLUGINS } from '../app/targets.ts';
-import { withoutPasswords } from '../core/settings.ts';
+import type { Key } from '../core/settings.ts';
+import { withoutPasswords } from '../core/store-choice.ts';
 import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor, port, step } from './flags.ts';
 import { stripControls } from './terminal/sanitize.ts';
-import { canChat } from './terminal/streams.ts';
+import { canChat, warn } from './terminal/streams.ts';
 
 /** Takes the command's one argument, where it has one, and gives the exit code. */
 type Handler = (flags: Flags, argument: string) => Promise<number>;
@@ -53,7 +53,7 @@ export async function runCli(args: string[]): Promise<number> {
   function command(usage: string, description: string, load: () => Promise<Handler>): Command {
     const added = program.command(usage).description(description);
     return added.action(async () => {
-      (await import('./saved-keys.ts')).loadSavedKeys();
+      (await import('../app/keys.ts')).loadSavedKeys(warn);
       exitCode = await (await load())(givenFlags(added), added.args[0] ?? '');
     });
   }

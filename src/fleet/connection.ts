@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import type { StoreLocation } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
-import { isPostgres } from '../core/settings.ts';
+import { isPostgres } from '../core/store-choice.ts';
 import { openBoard } from '../store/postgres/board.ts';
 import { loadOptional } from '../system/optional.ts';
 import type { Notice, NoticeBoard } from './notices.ts';

@@ -1,5 +1,5 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import { processRedactor } from '../api/keys.ts';
+import { processRedactor } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 
 /** A request that is turned down, with a message that names the cause. */

@@ -4,8 +4,8 @@ import type { Entry } from '../core/events.ts';
 import { applyEntry } from '../core/fold.ts';
 import { SESSION_ID } from '../core/limits.ts';
 import type { Store } from '../core/ports/store.ts';
-import { withoutPasswords } from '../core/settings.ts';
 import { emptyState, type SessionState } from '../core/state.ts';
+import { withoutPasswords } from '../core/store-choice.ts';
 import { oneLine, pluralize } from '../util/text.ts';
 import { readStateCache, writeStateCache } from './state-cache.ts';
 

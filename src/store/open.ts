@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import type { Store } from '../core/ports/store.ts';
-import { isPostgres, type StoreChoice } from '../core/settings.ts';
+import { isPostgres, type StoreChoice } from '../core/store-choice.ts';
 import { toStoreError } from './errors.ts';
 import { createStore } from './store.ts';
 

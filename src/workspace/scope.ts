@@ -1,26 +1,15 @@
 import { relative, sep } from 'node:path';
 import type { Executor } from '../core/ports/process.ts';
 import type { TargetHost } from '../core/ports/target.ts';
+import type { ScopedSettings } from '../core/settings.ts';
 import type { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
 
 export const DEFAULT_SHELL_TIMEOUT_SECONDS = 120;
 
-export interface WorkspaceOptions {
-  /** Default: the current folder. */
-  dir?: string;
+export interface WorkspaceOptions extends ScopedSettings<'workspace'> {
   /** More folders that the file tools may use. */
   addDirs?: string[];
-  /** Globs of files that must not change, by any means. */
-  protect?: string[];
-  /** Seconds that a command may take, unless the model asks otherwise. Default 120. */
-  shellTimeout?: number;
-  /** Variables that commands get although they hold a provider key. */
-  passEnv?: string[];
-  /** Whether a batch that breaks a file is reverted. Default true. */
-  rollback?: boolean;
-  /** A command that checks the files that a glob matches. */
-  checkers?: Record<string, string>;
   /** The commands that your hooks run. Writing a file that one of them names needs approval. */
   hookCommands?: string[];
 }

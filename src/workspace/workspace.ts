@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../core/errors.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
+import { optionSchemas } from '../core/setting-types.ts';
 import { childEnvironment } from '../exec/environment.ts';
 import { localExecutor } from '../exec/local.ts';
 import { SHELL_NAME } from '../exec/shell.ts';
@@ -26,13 +27,8 @@ const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, git
 
 const strings = z.array(z.string()).optional();
 const OPTIONS = z.strictObject({
-  dir: z.string().optional(),
+  ...optionSchemas('workspace'),
   addDirs: strings,
-  protect: strings,
-  shellTimeout: z.number().positive().optional(),
-  passEnv: strings,
-  rollback: z.boolean().optional(),
-  checkers: z.record(z.string(), z.string()).optional(),
   hookCommands: strings,
 } satisfies Record<keyof WorkspaceOptions, z.ZodType>);
 

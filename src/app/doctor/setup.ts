@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import { createRedactor } from '../../core/redaction.ts';
-import { isPostgres, nameOfStore } from '../../core/settings.ts';
+import { isPostgres, nameOfStore } from '../../core/store-choice.ts';
 import { childEnvironment, findProgram } from '../../exec/environment.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';

@@ -3,8 +3,7 @@ import { BelayError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { lineAt } from '../../system/text-file.ts';
 import { isRecord } from '../../util/json.ts';
-import type { Settings } from './table.ts';
-import { type KeyPath, spellPath, validateSettings } from './validate.ts';
+import { type KeyPath, type Settings, spellPath, validateSettings } from './validate.ts';
 
 const DIALECT = { allowTrailingComma: true, allowEmptyContent: true };
 

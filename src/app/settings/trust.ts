@@ -2,11 +2,12 @@
 import { lstatSync, mkdirSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { BelayError, messageOf } from '../../core/errors.ts';
-import { nameOfStore } from '../../core/settings.ts';
+import { KEYS, type Key, type Risk, SETTINGS } from '../../core/settings.ts';
+import { nameOfStore } from '../../core/store-choice.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
 import { sha256 } from '../../util/hash.ts';
 import { canonicalJson, isRecord, tryParseJson } from '../../util/json.ts';
-import { KEYS, type Key, type Risk, SETTINGS, type Settings } from './table.ts';
+import type { Settings } from './validate.ts';
 
 /** Past this many settings, trying each subset against a record of format 1 would delay the start. */
 const MOST_TO_COMBINE = 10;
@@ -26,7 +27,7 @@ export function riskySettings(settings: Settings, own: Settings): RiskySetting[]
   return KEYS.flatMap((key): RiskySetting[] => {
     const value = settings[key];
     const { risk } = SETTINGS[key];
-    if (value === undefined || !risk || risk.unless?.(value, own)) return [];
+    if (value === undefined || !risk || risk.unless?.(value, own, key)) return [];
     const { does, field } = risk;
     const found = { key, does, restricts: risk.restricts === true && value !== false };
     if (field === undefined)
@@ -37,7 +38,7 @@ export function riskySettings(settings: Settings, own: Settings): RiskySetting[]
   });
 }
 
-export function without(settings: Settings, untrusted: readonly RiskySetting[]): Settings {
+export function withoutUntrusted(settings: Settings, untrusted: readonly RiskySetting[]): Settings {
   const kept = structuredClone(settings) as Record<string, Record<string, Record<string, unknown>>>;
   for (const { key, entry } of untrusted) {
     if (entry === undefined) delete kept[key];

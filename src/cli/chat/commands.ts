@@ -1,7 +1,7 @@
 // Sends each typed line to a slash command or to the model, and defines the built-in slash commands.
 
 import { existsSync } from 'node:fs';
-import { diffRun } from '../../api/changes.ts';
+import { diffRun } from '../../app/changes.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
 import { REDACTED } from '../../core/redaction.ts';

@@ -2,18 +2,17 @@
 
 import type { Run } from '../../api/options.ts';
 import { newSessionName } from '../../api/session-name.ts';
+import { buildAgent, withGuards } from '../../app/launch.ts';
 import { hasSession, readSession, type SessionRow, type StoreLocation } from '../../app/sessions.ts';
-import type { NamedGuards } from '../../app/settings/stored-guards.ts';
-import type { Settings } from '../../app/settings/table.ts';
-import { type Flags, validateSettings } from '../../app/settings/validate.ts';
+import type { NamedGuards } from '../../app/settings/merge.ts';
+import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
-import { isPostgres } from '../../core/settings.ts';
+import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
 import type { Launcher } from '../../server/launcher.ts';
 import { prepareResume } from '../continuation.ts';
-import { buildAgent, withGuards } from '../launch.ts';
 import { createLauncher } from '../launcher.ts';
 import { describeSteps, type NextStep } from '../next-steps.ts';
 import { Activity, closingLine, eventLines, whatChanged, whyNotCompleted } from '../progress/lines.ts';

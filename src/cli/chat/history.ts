@@ -2,7 +2,7 @@
 
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { processRedactor } from '../../api/keys.ts';
+import { processRedactor } from '../../api/services.ts';
 import { messageOf } from '../../core/errors.ts';
 import { REDACTED } from '../../core/redaction.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';

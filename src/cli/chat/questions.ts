@@ -1,8 +1,8 @@
 // The questions that the chat asks: approvals, choices and an API key.
 
-import { checkKey, saveKey } from '../../api/keys.ts';
+import { checkKey, saveKey } from '../../app/keys.ts';
+import type { Prompter } from '../../app/launch.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
-import type { Prompter } from '../launch.ts';
 import { describeApproval } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
 import { escapeControls, stripControls } from '../terminal/sanitize.ts';

@@ -1,11 +1,11 @@
 // Lists the sessions of the chat's folder, and reopens one.
 
 import { existsSync, realpathSync } from 'node:fs';
+import { storedSettings } from '../../app/launch.ts';
 import { listSessions, readLog, type SessionRow, type StoreLocation } from '../../app/sessions.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
 import { head, pluralize } from '../../util/text.ts';
-import { storedSettings } from '../launch.ts';
 import { storeLocations } from '../locations.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';

@@ -2,15 +2,15 @@
 
 import { realpathSync } from 'node:fs';
 import { isAbsolute, relative, sep } from 'node:path';
-import { diffRun, undoRun } from '../../api/changes.ts';
 import { changeUnit } from '../../app/change-unit.ts';
+import { diffRun, undoRun } from '../../app/changes.ts';
+import { storedSettings, targetOf } from '../../app/launch.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
-import { withAbsolutePaths } from '../../app/settings/overlay.ts';
+import { withAbsolutePaths } from '../../app/settings/merge.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { TargetSource } from '../../core/ports/target.ts';
 import { pluralize } from '../../util/text.ts';
-import { storedSettings, targetOf } from '../launch.ts';
 import { findSession } from '../locations.ts';
 import { belayCommand, describeSteps } from '../next-steps.ts';
 import { diffLines, line, paintDiffLine } from '../terminal/format.ts';

@@ -1,21 +1,20 @@
 import { realpathSync, statSync } from 'node:fs';
 import manifest from '../../../package.json' with { type: 'json' };
 import { defaultHome } from '../../api/home.ts';
-import { processRedactor } from '../../api/keys.ts';
+import { processRedactor } from '../../api/services.ts';
 import type { LiveReport } from '../../app/doctor/live.ts';
 import { diagnoseModels, mainModelOf, modelFor } from '../../app/doctor/models.ts';
 import { type Diagnostic, diagnoseCheckers, diagnoseKnowledge, diagnoseStore } from '../../app/doctor/setup.ts';
-import { withAbsolutePaths } from '../../app/settings/overlay.ts';
-import type { Settings } from '../../app/settings/table.ts';
-import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
+import { targetOf } from '../../app/launch.ts';
+import { loadSettings } from '../../app/settings/load.ts';
+import { withAbsolutePaths } from '../../app/settings/merge.ts';
+import { type Flags, type Settings, settingsOfFlags } from '../../app/settings/validate.ts';
 import { messageOf } from '../../core/errors.ts';
 import { sanitize } from '../../core/redaction.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';
 import { diagnoseServers } from '../../tools/mcp/diagnose.ts';
 import { pluralize } from '../../util/text.ts';
-import { targetOf } from '../launch.ts';
-import { loadSettings } from '../load-settings.ts';
 import { dollars, indent } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { note, print, printJson } from '../terminal/streams.ts';
@@ -65,7 +64,7 @@ async function examineSettings(
     findings.push({ area: 'settings', state, message: problem, cure: advice.join(' ') || 'Mend it, or remove it.' });
   };
   try {
-    const settings = await loadSettings(home, given, 'as before', warn);
+    const { settings } = await loadSettings(home, given, { trust: 'ignore', warn });
     const dir = realpathSync.native(settings.dir ?? '.');
     if (!statSync(dir).isDirectory()) throw new Error(`The workspace ${dir} is not a folder.`);
     if (findings.length === 0) findings.push({ area: 'settings', state: 'ok', message: `Those for ${dir} are sound.` });

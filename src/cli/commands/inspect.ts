@@ -1,9 +1,9 @@
+import { buildAgent } from '../../app/launch.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Inspection, NextAction } from '../../core/run-events.ts';
 import { prepareResume } from '../continuation.ts';
 import { connectFleet } from '../fleet.ts';
-import { buildAgent } from '../launch.ts';
 import { belayCommand, describePause, describeSteps, type NextStep, resumeStep, stepsOfPause } from '../next-steps.ts';
 import { line, STATE_COLOURS, timestamp, usageFacts } from '../terminal/format.ts';
 import { escapeControls, stripControls } from '../terminal/sanitize.ts';

@@ -1,17 +1,18 @@
 import { defaultHome } from '../../api/home.ts';
+import { commandHooks } from '../../app/command-hooks.ts';
 import { openGuardedTools } from '../../app/guarded-tools.ts';
-import { KEYS, SETTINGS, type Settings } from '../../app/settings/table.ts';
-import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
+import { buildAgent, checkRulesOf, storedLaunch, targetOf } from '../../app/launch.ts';
+import { withoutTransient } from '../../app/settings/merge.ts';
+import { type Flags, type Settings, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
+import { KEYS, SETTINGS } from '../../core/settings.ts';
 import { serveMcp } from '../../mcp/serve.ts';
 import type { RunToolsOptions } from '../../mcp/tools.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { expandTask, loadCommands } from '../../tools/commands.ts';
 import { canonicalJson, type JsonObject } from '../../util/json.ts';
-import { commandHooks } from '../hooks.ts';
 import { catchSignals } from '../interrupt.ts';
-import { buildAgent, checkRulesOf, storedLaunch, targetOf } from '../launch.ts';
-import { loadSettings } from '../load-settings.ts';
+import { loadRunSettings } from '../load-settings.ts';
 import { findSession, storeLocationOf } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { pickModel } from '../pick-model.ts';
@@ -27,15 +28,15 @@ const POWERS = KEYS.filter((key) => {
 
 export async function mcp(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
-  const { attach: _attach, ...settings } = await loadSettings(home, settingsOfFlags(flags), flags.trust === true);
+  const { settings } = await loadRunSettings(home, settingsOfFlags(flags), flags.trust === true);
   const warnings = printedWarnings();
   const place = storeLocationOf(settings.store ?? 'sqlite');
   await checkRulesOf(place, settings);
-  // Having no model tells these sessions from those that can be resumed. Servers, providers and the store may hold secrets.
-  const { model: _model, mcpServers: _servers, providers, store: _store, ...stored } = settings;
+  // A stored launch with no model marks the session as one that can't be resumed.
+  const { model: _model, ...stored } = withoutTransient(settings);
   const target = targetOf(settings);
   const guarded = await openGuardedTools(
-    { ...place, secrets: secretsOfProviders(providers, process.env) },
+    { ...place, secrets: secretsOfProviders(settings.providers, process.env) },
     {
       target,
       allow: settings.yes ? ['*'] : settings.allow,

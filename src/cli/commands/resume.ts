@@ -1,7 +1,7 @@
+import { buildAgent } from '../../app/launch.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { prepareResume } from '../continuation.ts';
 import { connectFleet } from '../fleet.ts';
-import { buildAgent } from '../launch.ts';
 import { followRun } from '../progress/view.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {

@@ -1,11 +1,11 @@
 import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
+import { buildAgent, storedSettings, targetOf, withGuards } from '../../app/launch.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands.ts';
 import { connectFleet } from '../fleet.ts';
-import { buildAgent, storedSettings, targetOf, withGuards } from '../launch.ts';
-import { loadSources } from '../load-settings.ts';
+import { loadRunSettings } from '../load-settings.ts';
 import { locateSession, storeLocationOf } from '../locations.ts';
 import { pickOrOfferModel } from '../pick-model.ts';
 import { followRun } from '../progress/view.ts';
@@ -19,7 +19,7 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const task = argument === '-' ? await readTask() : argument;
   checkHasTask(task);
 
-  const { settings, named } = await loadSources(home, given, flags.trust === true);
+  const { settings, named } = await loadRunSettings(home, given, flags.trust === true);
   const prompt = await expandTask(task, { home, dir: settings.dir, knowledge: targetOf(settings).knowledge, warn });
   const place = existing ?? storeLocationOf(settings.store ?? 'sqlite');
   // Where the person has named no model, a session goes on with its own: a local one must not move to a hosted one.

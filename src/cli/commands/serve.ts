@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { defaultHome } from '../../api/home.ts';
+import { checkRulesOf } from '../../app/launch.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import type { Auth } from '../../server/protocol.ts';
 import { startServer } from '../../server/server.ts';
 import { catchSignals } from '../interrupt.ts';
-import { checkRulesOf } from '../launch.ts';
 import { createLauncher } from '../launcher.ts';
-import { loadSources } from '../load-settings.ts';
+import { loadRunSettings } from '../load-settings.ts';
 import { note, print, warn } from '../terminal/streams.ts';
 
 const DEFAULT_PORT = 7410;
@@ -19,7 +19,7 @@ const REMARKS: Record<Auth, string> = {
 /** Only the link goes to stdout, so that a script can read it. */
 export async function serve(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
-  const { settings, named } = await loadSources(home, settingsOfFlags(flags), flags.trust === true);
+  const { settings, named } = await loadRunSettings(home, settingsOfFlags(flags), flags.trust === true);
   const launcher = createLauncher(home, settings, named);
   await checkRulesOf(launcher.place, settings);
   const { signal } = catchSignals();

@@ -1,7 +1,7 @@
 import { listSessions } from '../../app/sessions.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { nameOfStore } from '../../core/settings.ts';
+import { nameOfStore } from '../../core/store-choice.ts';
 import { storeLocations } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';

@@ -1,9 +1,9 @@
 import type { Agent } from '../../api/options.ts';
+import { buildAgent, storedLaunch } from '../../app/launch.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { nameOfStore } from '../../core/settings.ts';
+import { nameOfStore } from '../../core/store-choice.ts';
 import { startWorkerIn } from '../../fleet/worker.ts';
-import { buildAgent, storedLaunch } from '../launch.ts';
 import { storeLocationOf } from '../locations.ts';
 import { note } from '../terminal/streams.ts';
 

@@ -6,7 +6,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Settings } from '../../app/settings/table.ts';
+import type { Settings } from '../../app/settings/validate.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import type { ProcessIdentity } from '../../core/ports/process.ts';
 import { endOrphans, ownerMark, withMark } from '../../exec/processes.ts';

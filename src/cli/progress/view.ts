@@ -1,12 +1,12 @@
 // Follows a run, and shows it as text or as JSON lines.
 
 import type { Run } from '../../api/options.ts';
-import type { Settings } from '../../app/settings/table.ts';
+import type { Prompter } from '../../app/launch.ts';
+import type { Settings } from '../../app/settings/validate.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import { catchSignals, Interrupted, type Interruption } from '../interrupt.ts';
-import type { Prompter } from '../launch.ts';
 import { indent, line } from '../terminal/format.ts';
 import { Screen } from '../terminal/live-area.ts';
 import { plainStream, stripControls } from '../terminal/sanitize.ts';

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
 import { codeOf, messageOf } from '../../core/errors.ts';
-import { nameOfStore } from '../../core/settings.ts';
+import { nameOfStore } from '../../core/store-choice.ts';
 import { loadOptional } from '../../system/optional.ts';
 import { tooNewError } from '../errors.ts';
 import { Presence } from './presence.ts';

@@ -1,7 +1,7 @@
 // An agent with a scripted model in a real folder, and the diff and undo of what it did.
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import { diffRun, undoRun } from '../../../src/api/changes.ts';
+import { diffRun, undoRun } from '../../../src/app/changes.ts';
 import { createAgent, workspace } from '../../../src/index.ts';
 import { scriptedModel } from '../../../src/testing/index.ts';
 import { scratch, writeFiles } from '../../support/scratch.ts';

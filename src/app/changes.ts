@@ -1,4 +1,6 @@
 // `diff` and `undo`, which need a target but no model. For Belay's own faces.
+
+import { openWithoutModel, type StoreLocation, withInvocation } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Change, Target, TargetSource, UndoReport } from '../core/ports/target.ts';
 import { runOf } from '../core/state.ts';
@@ -8,7 +10,6 @@ import { OpenTree } from '../runtime/tree.ts';
 import { inMidStep, type UndoOptions, undoChanges } from '../runtime/undo.ts';
 import { changesToShow } from '../session/history.ts';
 import { checkIsKnownRoot } from '../session/read-tree.ts';
-import { openWithoutModel, type StoreLocation, withInvocation } from './services.ts';
 
 interface Listening {
   warn?(message: string): void;

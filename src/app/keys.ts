@@ -1,9 +1,9 @@
 // Provider keys that a person has pasted. For Belay's own faces: the library alone reads no such file.
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { defaultHome } from '../api/home.ts';
+import { redactSavedKeys } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
-import { createRedactor, type Redactor } from '../core/redaction.ts';
-import { secretsIn } from '../core/secrets.ts';
 import { KEY_VARIABLES, PROVIDERS, type ProviderName, parseKeyPool, providerKeys } from '../models/providers.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { readSettingsText } from '../system/text-file.ts';
@@ -15,8 +15,7 @@ type Keys = Record<string, string>;
 
 const KEY = /^[\x21-\x7e]{12,4096}$/;
 
-/** What the file held when it was last read, and which of those keys went into the environment. */
-let saved: Keys = {};
+/** The saved keys that went into the environment. */
 let adopted: Keys = {};
 /** So that two saves at once both last. */
 const saves = new SerialQueue();
@@ -25,33 +24,21 @@ const saves = new SerialQueue();
  * Puts the saved keys into this process's environment, where it has none of its own. From there on they are like any
  * other key: used, redacted, and kept from tools. A face that lives long calls this again before each run.
  */
-export function adoptSavedKeys(home: string, warn: (message: string) => void): void {
+export function loadSavedKeys(warn: (message: string) => void): void {
   try {
-    adopt(readKeys(home));
+    adopt(readKeys(defaultHome(process.env)));
   } catch (error) {
     warn(messageOf(error));
   }
 }
 
-function adopt(keys: Keys): void {
-  saved = keys;
+function adopt(saved: Keys): void {
+  redactSavedKeys(providerKeys(saved));
   for (const [variable, key] of Object.entries(adopted)) {
     if (process.env[variable] === key) delete process.env[variable];
   }
   adopted = Object.fromEntries(Object.entries(saved).filter(([name]) => parseKeyPool(process.env, name).length === 0));
   Object.assign(process.env, adopted);
-}
-
-/** Every key to hide, with the saved ones that the environment overrides: a tool could still read their file. */
-function knownKeys(): string[] {
-  return [...providerKeys(process.env), ...providerKeys(saved)];
-}
-
-/** Hides those keys, `moreKeys`, and the secrets in this process's environment. */
-export function processRedactor(moreKeys: readonly string[] = []): Redactor {
-  const redactor = createRedactor([...knownKeys(), ...moreKeys]);
-  redactor.learn(secretsIn(Object.entries(process.env)));
-  return redactor;
 }
 
 export function checkKey(key: string): void {

@@ -1,18 +1,13 @@
-// Turns flags and settings into an agent's options.
+// Turns settings into an agent for the front ends, and reads back what a stored run was launched with.
 
 import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
 import { passwordsOf } from '../api/services.ts';
-import { readRunOwnership, type StoreLocation } from '../app/sessions.ts';
-import { patternOf } from '../app/settings/shapes.ts';
-import { type GuardSettings, type NamedGuards, storedGuards } from '../app/settings/stored-guards.ts';
-import type { Settings } from '../app/settings/table.ts';
-import { spellPath, validateSettings } from '../app/settings/validate.ts';
-import { PLUGINS } from '../app/targets.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import type { ToolsetSource } from '../core/ports/tool.ts';
 import { createRedactor } from '../core/redaction.ts';
+import { settingsFor } from '../core/settings.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { absoluteModelName } from '../models/local/source.ts';
 import { providerKeys } from '../models/providers.ts';
@@ -22,11 +17,12 @@ import { memory } from '../tools/memory/memory.ts';
 import { skills } from '../tools/skills.ts';
 import type { JsonObject } from '../util/json.ts';
 import { workspace } from '../workspace/workspace.ts';
-import { commandHooks } from './hooks.ts';
-import { loadSettings } from './load-settings.ts';
-
-// What the command line starts an agent with. It is journaled, so that `resume` needn't read files that the agent
-// could have edited since.
+import { commandHooks } from './command-hooks.ts';
+import { readRunOwnership, type StoreLocation } from './sessions.ts';
+import { loadSettings } from './settings/load.ts';
+import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } from './settings/merge.ts';
+import { patternOf, type Settings, spellPath, validateSettings } from './settings/validate.ts';
+import { PLUGINS } from './targets.ts';
 
 /** Tools don't depend on the model, and listing them asks none. */
 export const ANY_MODEL = 'none/none';
@@ -51,7 +47,7 @@ export interface Launch {
   keptRules?: string[];
 }
 
-/** How to reach the person at the terminal. */
+/** How to reach the user at the terminal. */
 export type Prompter = Pick<AgentOptions, 'approve' | 'ask'>;
 
 /** Undefined for a session that a program started, through the library or `belay mcp`. */
@@ -81,7 +77,7 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
 /** A provider's settings may hold a secret, so they are never stored, and a resume reads the files that are still trusted. */
 async function settingsNow(home: string, dir: string | undefined, areNeeded: boolean): Promise<Settings> {
   try {
-    return await loadSettings(home, { dir }, 'as before', () => {});
+    return (await loadSettings(home, { dir }, { trust: 'ignore', warn() {} })).settings;
   } catch (error) {
     if (areNeeded) throw error;
     return {};
@@ -125,33 +121,25 @@ function settingsIn(stored: JsonObject, session: string): Settings {
 }
 
 export function targetOf(settings: Settings, serverCommands: readonly string[] = []): TargetSource {
-  const { dir, addDir: addDirs, protect, shellTimeout, passEnv, rollback, checkers } = settings;
+  const options = { ...settingsFor('workspace', settings), addDirs: settings.addDir };
   const plugin = PLUGINS[settings.target ?? ''];
-  if (plugin) return plugin.source({ dir, addDirs, protect, passEnv, rollback });
+  if (plugin) {
+    const { dir, addDirs, protect, passEnv, rollback } = options;
+    return plugin.source({ dir, addDirs, protect, passEnv, rollback });
+  }
   const hookCommands = Object.values(settings.hooks ?? {}).flatMap((commands) => commands ?? []);
-  return workspace({
-    dir,
-    addDirs,
-    protect,
-    shellTimeout,
-    passEnv,
-    rollback,
-    checkers,
-    hookCommands: [...hookCommands, ...serverCommands],
-  });
+  return workspace({ ...options, hookCommands: [...hookCommands, ...serverCommands] });
 }
 
-export function buildAgent(place: StoreLocation, launch: Launch, person: Prompter = {}): LaunchedAgent {
-  // These belong to one command, not to the run.
-  const { attach: _attach, json: _json, store: _store, mcpServers, providers, ...settings } = launch.settings;
+export function buildAgent(place: StoreLocation, launch: Launch, prompter: Prompter = {}): LaunchedAgent {
+  const { mcpServers, providers } = launch.settings;
+  const settings = withoutTransient(launch.settings);
   const servers = mcpServers ? Object.keys(mcpServers) : launch.servers;
   refuseSecretsIn(settings, place, providers);
   // A resume may be typed in another folder.
   settings.model = absoluteModelName(settings.model);
   settings.summaryModel &&= absoluteModelName(settings.summaryModel);
   settings.fallbackModel &&= settings.fallbackModel.map(absoluteModelName);
-  const { model, summaryModel, baseUrl, contextWindow, effort, thinkingBudget, prices, verify, loopGuard } = settings;
-  const { maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout } = settings;
   const rules = settings.recovery?.rules.map(({ code, message, ...rule }) => ({
     ...rule,
     ...(code && { code: patternOf(code) }),
@@ -159,18 +147,18 @@ export function buildAgent(place: StoreLocation, launch: Launch, person: Prompte
   }));
   const options: AgentOptions = {
     ...place,
-    ...{ model, summaryModel, baseUrl, contextWindow, effort, thinkingBudget, prices, verify, loopGuard },
-    ...{ maxSteps, maxCost, deadline, stopBlockCap, stallTimeout, verifyTimeout, hookTimeout },
-    allowCheckChanges: settings.allowCheckChanges,
-    approvalTimeout: settings.approvalTimeout,
+    ...settingsFor('run', settings),
+    model: settings.model,
+    summaryModel: settings.summaryModel,
+    baseUrl: settings.baseUrl,
     providers,
     fallbackModels: settings.fallbackModel,
     target: targetOf(settings, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
     allow: [...(settings.yes ? ['*'] : []), ...(settings.allow ?? [])],
     deny: settings.denyTool,
-    approve: person.approve,
-    ask: launch.asks && (person.ask ?? true),
+    approve: prompter.approve,
+    ask: launch.asks && (prompter.ask ?? true),
     subagents: settings.agents ?? true,
     hooks: settings.hooks && commandHooks(settings.hooks),
     recovery: { rules },
@@ -214,10 +202,11 @@ function serversOf(home: string, settings: Settings, names: readonly string[] = 
   if (settings.mcpServers || names.length === 0) return mcpServers(settings.mcpServers ?? {}, { passEnv });
   return {
     async open(host, location) {
-      const { mcpServers: now = {} } = await loadSettings(home, { dir }, 'as before').catch((error): Settings => {
-        host.warn(messageOf(error));
-        return {};
-      });
+      const warn = (message: string): void => host.warn(message);
+      const loaded = await loadSettings(home, { dir }, { trust: 'ignore', warn }).catch((error) =>
+        warn(messageOf(error)),
+      );
+      const now = loaded?.settings.mcpServers ?? {};
       for (const name of names.filter((each) => !Object.hasOwn(now, each)))
         host.warn(`The MCP server "${name}" is left out, as no trusted settings name it any more.`);
       const kept = Object.entries(now).filter(([name]) => names.includes(name));

@@ -1,19 +1,21 @@
-import type { Values } from '../app/settings/shapes.ts';
+// Hooks from the settings: shell commands that read JSON on stdin, and answer with an exit code or a JSON decision.
+
 import type { HookContext, HookResult, Hooks } from '../core/ports/hooks.ts';
 import { isRecord, tryParseJson } from '../util/json.ts';
 import { oneLine } from '../util/text.ts';
+import type { Settings } from './settings/validate.ts';
 
-const BLOCKS = 2;
+const BLOCKING_EXIT_CODE = 2;
 const SAYS_BLOCK = /"decision"\s*:\s*"block"/;
 
 /** Turns the commands of the settings into the functions that the library takes. */
-export function commandHooks(commands: Values['hooks']): Hooks {
+export function commandHooks(commands: NonNullable<Settings['hooks']>): Hooks {
   const hooksFor = (kind: keyof Hooks) =>
-    commands[kind]?.map((command) => (input: object, hook: HookContext) => consult(command, kind, input, hook));
+    commands[kind]?.map((command) => (input: object, hook: HookContext) => runHook(command, kind, input, hook));
   return { stop: hooksFor('stop'), beforeTool: hooksFor('beforeTool'), afterTool: hooksFor('afterTool') };
 }
 
-async function consult(command: string, kind: string, input: object, hook: HookContext): Promise<HookResult> {
+async function runHook(command: string, kind: string, input: object, hook: HookContext): Promise<HookResult> {
   const stdin = `${JSON.stringify({ hook: kind, session: hook.session, agent: hook.agent, dir: hook.dir, ...input })}\n`;
   const { ended, exitCode, output } = await hook.exec(command, stdin);
   const { decision, reason } = decisionIn(output);
@@ -25,7 +27,7 @@ async function consult(command: string, kind: string, input: object, hook: HookC
   if (ended !== 'exited')
     throw new Error(`${name} ${ended === 'unstartable' ? `can't start: ${output}` : 'did not finish'}`);
   if (decision === 'block') return block(reason);
-  if (exitCode === BLOCKS) return block(output);
+  if (exitCode === BLOCKING_EXIT_CODE) return block(output);
   if (exitCode !== 0) throw new Error(`${name} exited with ${exitCode}. ${oneLine(output, 300)}`.trim());
   if (decision !== undefined && decision !== 'allow') {
     throw new Error(
