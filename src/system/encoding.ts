@@ -1,151 +1,172 @@
-// Keeps a file's encoding and line ends through a change.
+// Turns a file's bytes into text and back, such that whatever isn't changed in the text stays the same bytes.
+// Node handles Unicode. The libraries for all other ("legacy") encodings load only when such a file turns up.
 
 import { isUtf8 } from 'node:buffer';
+import { createRequire } from 'node:module';
 import { ToolError } from '../core/errors.ts';
 
-// Bytes to text and back, such that whatever wasn't changed in the text is the same bytes again.
-
 export interface Encoding {
-  /** `legacy` is any encoding that isn't Unicode. It is shown as Windows-1252, which gives each byte a character. */
-  name: 'utf-8' | 'utf-16le' | 'utf-16be' | 'legacy';
+  /** `utf-8`, `utf-16le`, `utf-16be`, or the name of a legacy encoding, such as `Shift_JIS`. */
+  name: string;
+  /** The byte-order mark that the file starts with. Empty where it has none. */
   bom: Buffer;
 }
 
-export const UTF8: Encoding = { name: 'utf-8', bom: Buffer.alloc(0) };
+const NO_BOM = Buffer.alloc(0);
+export const UTF8: Encoding = { name: 'utf-8', bom: NO_BOM };
+/** The legacy encoding that is assumed unless another is detected. Any bytes survive a round trip through it. */
+export const WINDOWS_1252: Encoding = { name: 'Windows-1252', bom: NO_BOM };
 
-const MARKED: Encoding[] = [
+const WITH_BOM: Encoding[] = [
   { name: 'utf-8', bom: Buffer.of(0xef, 0xbb, 0xbf) },
   { name: 'utf-16le', bom: Buffer.of(0xff, 0xfe) },
   { name: 'utf-16be', bom: Buffer.of(0xfe, 0xff) },
 ];
 const SNIFFED_BYTES = 8000;
-/** Bytes 0x80 to 0x9f. Some versions of Node decode these as Latin-1, and none can encode them. */
-const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ';
-/** Over bytes read as Latin-1: what has the shape of a UTF-8 character, or else one byte that isn't ASCII. */
-const HIGH_BYTES = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
-/** A byte that strayed into UTF-8 is held as a lone surrogate, which no real text contains. */
-const STRAY_BASE = 0xdc00;
-const STRAY = /([\udc80-\udcff])/u;
 
-/** Undefined for binary data. */
-export function encodingOf(bytes: Buffer): Encoding | undefined {
-  const marked = MARKED.find(({ bom }) => bom.equals(bytes.subarray(0, bom.length)));
+const require = createRequire(import.meta.url);
+const iconv = (): typeof import('iconv-lite') => require('iconv-lite');
+const chardet = (): typeof import('chardet') => require('chardet');
+
+export const isLegacy = ({ name }: Encoding): boolean => !name.startsWith('utf-');
+
+/** Undefined for binary data. `isPartial` says that the bytes are a file's start, and may end inside a character. */
+export function encodingOf(bytes: Buffer, { isPartial = false } = {}): Encoding | undefined {
+  const declared = encodingFromBom(bytes);
   const start = bytes.subarray(0, SNIFFED_BYTES);
-  if (marked && marked.name !== 'utf-8') return start.toString('utf16le').includes('\0') ? undefined : marked;
+  if (declared && declared.name !== 'utf-8') return start.toString('utf16le').includes('\0') ? undefined : declared;
   if (start.includes(0)) return undefined;
-  return marked ?? (isUtf8(bytes) || isMostlyUtf8(bytes) ? UTF8 : { ...UTF8, name: 'legacy' });
-}
-
-function isMostlyUtf8(bytes: Buffer): boolean {
-  let lead = 0;
-  let seen = 0;
-  for (const [sequence] of bytes.toString('latin1').matchAll(HIGH_BYTES)) {
-    lead += sequence.length > 1 ? 1 : -1;
-    if (++seen === SNIFFED_BYTES) break;
-  }
-  return lead >= 0;
+  if (declared) return declared;
+  if (isUtf8(bytes) || isMostlyUtf8(bytes)) return UTF8;
+  return detectLegacy(isPartial ? bytes.subarray(0, bytes.lastIndexOf('\n') + 1) : bytes) ?? WINDOWS_1252;
 }
 
 export function decode(bytes: Buffer, { name, bom }: Encoding): string {
   const body = bytes.subarray(bom.length);
+  if (name === 'utf-8') return decodeUtf8(body);
   if (name === 'utf-16le') return body.toString('utf16le');
-  if (name === 'utf-16be') return swapped(body).toString('utf16le');
-  if (name === 'legacy') {
-    return body.toString('latin1').replace(/[\x80-\x9f]/g, (char) => WINDOWS_1252.charAt(char.charCodeAt(0) - 0x80));
-  }
-  if (isUtf8(body)) return body.toString();
-  return body.toString('latin1').replace(HIGH_BYTES, (sequence) => {
-    const unit = Buffer.from(sequence, 'latin1');
-    return isUtf8(unit) ? unit.toString() : String.fromCharCode(...Array.from(unit, (byte) => STRAY_BASE + byte));
-  });
+  if (name === 'utf-16be') return swapBytes(body).toString('utf16le');
+  return decodeLegacy(body, name);
 }
 
+/** Throws where the encoding lacks one of the text's characters. */
 export function encode(text: string, { name, bom }: Encoding): Buffer {
+  if (name === 'utf-8') return Buffer.concat([bom, encodeUtf8(text)]);
   if (name === 'utf-16le') return Buffer.concat([bom, Buffer.from(text, 'utf16le')]);
-  if (name === 'utf-16be') return Buffer.concat([bom, swapped(Buffer.from(text, 'utf16le'))]);
-  if (name === 'legacy') return Buffer.from(text.replace(/[^\0-\x7f\xa0-\xff]/gu, legacyByte), 'latin1');
-  if (text.isWellFormed()) return Buffer.concat([bom, Buffer.from(text)]);
-  const pieces = text
-    .split(STRAY)
-    .map((piece, index) => (index % 2 ? Buffer.of(piece.charCodeAt(0) - STRAY_BASE) : Buffer.from(piece)));
-  return Buffer.concat([bom, ...pieces]);
-}
-
-/** For a file that is read in pieces, which may end in the middle of a character. */
-export function pieceDecoder(encoding: Encoding): (piece: Buffer) => string {
-  if (encoding.name === 'legacy') return (piece) => decode(piece, encoding);
-  const decoder = new TextDecoder(encoding.name);
-  return (piece) => decoder.decode(piece, { stream: true });
-}
-
-function swapped(bytes: Buffer): Buffer {
-  return Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16();
-}
-
-function legacyByte(char: string): string {
-  const index = WINDOWS_1252.indexOf(char);
-  if (index >= 0) return String.fromCharCode(0x80 + index);
+  if (name === 'utf-16be') return Buffer.concat([bom, swapBytes(Buffer.from(text, 'utf16le'))]);
+  const bytes = encodeLegacy(text, name);
+  if (decodeLegacy(bytes, name) === text) return bytes;
+  // iconv-lite writes "?" for a character that the encoding lacks.
+  const lost = [...new Set(text)].find((char) => decodeLegacy(encodeLegacy(char, name), name) !== char);
   throw new ToolError(
-    `The file is in a legacy encoding, not UTF-8, so "${char}" can't be stored in it. Nothing was changed. ` +
+    `The file is in a legacy encoding, not UTF-8, so "${lost}" can't be stored in it. Nothing was changed. ` +
       'Do without that character, or convert the file first.',
   );
 }
 
-// Models see and write LF. These give their text the line ends of the file that it goes into.
-
-/** A CR ends lines only in a text with no LF at all, as the old Mac OS saved it. */
-function endsLinesWithCr(text: string): boolean {
-  return !text.includes('\n') && text.includes('\r');
-}
-
-export function toLf(text: string): string {
-  return text.replaceAll(endsLinesWithCr(text) ? '\r' : '\r\n', '\n');
-}
-
-/** The line end that all of `text` uses: undefined where it has none, and `mixed` where it has both LF and CRLF. */
-export function lineEndOf(text: string): '\n' | '\r\n' | '\r' | 'mixed' | undefined {
-  if (endsLinesWithCr(text)) return '\r';
-  if (!text.includes('\n')) return undefined;
-  if (!text.includes('\r\n')) return '\n';
-  return /(?<!\r)\n/.test(text) ? 'mixed' : '\r\n';
-}
-
-/** `text` with the line ends of the text that it replaces. Where those are mixed, a line that stays keeps its own. */
-export function withLineEndsOf(old: string, text: string): string {
-  const end = lineEndOf(old);
-  if (end === undefined || !text.includes('\n')) return text;
-  const lines = text.split(/\r?\n/);
-  if (end !== 'mixed') return lines.join(end);
-
-  const oldLines = old.split(/\r?\n/);
-  const oldEnds = old.match(/\r?\n/g) as string[];
-  const origins = originsOf(lines, oldLines);
-  let previous = oldEnds[0];
-  const ended = lines.slice(0, -1).map((line, index) => {
-    previous = oldEnds[origins[index] ?? -1] ?? previous;
-    return line + previous;
-  });
-  return ended.join('') + lines.at(-1);
-}
-
-/** For each line, the old line that it is or stands in for. Takes linear time, which a real diff doesn't. */
-function originsOf(lines: readonly string[], oldLines: readonly string[]): (number | undefined)[] {
-  const shortest = Math.min(lines.length, oldLines.length);
-  const growth = lines.length - oldLines.length;
-  let same = 0;
-  while (same < shortest && lines[same] === oldLines[same]) same++;
-  let sameAtEnd = 0;
-  while (same + sameAtEnd < shortest && lines.at(-1 - sameAtEnd) === oldLines.at(-1 - sameAtEnd)) sameAtEnd++;
-
-  const unused = new Map<string | undefined, number[]>();
-  for (let index = oldLines.length - sameAtEnd - 1; index >= same; index--) {
-    const places = unused.get(oldLines[index]) ?? [];
-    unused.set(oldLines[index], places);
-    places.push(index);
+/** The text of flawless UTF-8, or of flawless UTF-16 with a byte-order mark. Undefined for anything else. */
+export function decodeUnicode(bytes: Uint8Array): string | undefined {
+  try {
+    return new TextDecoder((encodingFromBom(bytes) ?? UTF8).name, { fatal: true }).decode(bytes);
+  } catch {
+    return undefined;
   }
-  return lines.map((line, index) => {
-    if (index < same || (growth === 0 && line === oldLines[index])) return index;
-    if (index >= lines.length - sameAtEnd) return index - growth;
-    return unused.get(line)?.pop() ?? (index < oldLines.length - sameAtEnd ? index : undefined);
+}
+
+/** Decodes a file that is read in chunks, which may end in the middle of a character. */
+export function chunkDecoder(encoding: Encoding): (chunk: Buffer) => string {
+  if (encoding === WINDOWS_1252) return (chunk) => decode(chunk, encoding);
+  if (isLegacy(encoding)) {
+    const decoder = iconv().getDecoder(encoding.name);
+    return (chunk) => decoder.write(chunk);
+  }
+  const decoder = new TextDecoder(encoding.name);
+  return (chunk) => decoder.decode(chunk, { stream: true });
+}
+
+function encodingFromBom(bytes: Uint8Array): Encoding | undefined {
+  return WITH_BOM.find(({ bom }) => bom.equals(bytes.subarray(0, bom.length)));
+}
+
+function swapBytes(bytes: Buffer): Buffer {
+  return Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16();
+}
+
+// UTF-8 with a few invalid bytes is still UTF-8. As with Python's `surrogateescape`, each such byte is held in the text
+// as a lone surrogate, which no real text contains, and is written back as it was.
+
+/** Over bytes read as Latin-1: what has the shape of a UTF-8 character, or else one byte that isn't ASCII. */
+const HIGH_BYTES = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
+const ESCAPE_BASE = 0xdc00;
+const ESCAPED_BYTE = /([\udc80-\udcff])/u;
+
+function isMostlyUtf8(bytes: Buffer): boolean {
+  let balance = 0;
+  let seen = 0;
+  for (const [sequence] of bytes.toString('latin1').matchAll(HIGH_BYTES)) {
+    balance += sequence.length > 1 ? 1 : -1;
+    if (++seen === SNIFFED_BYTES) break;
+  }
+  return balance >= 0;
+}
+
+function decodeUtf8(bytes: Buffer): string {
+  if (isUtf8(bytes)) return bytes.toString();
+  return bytes.toString('latin1').replace(HIGH_BYTES, (sequence) => {
+    const unit = Buffer.from(sequence, 'latin1');
+    return isUtf8(unit) ? unit.toString() : String.fromCharCode(...Array.from(unit, (byte) => ESCAPE_BASE + byte));
   });
+}
+
+function encodeUtf8(text: string): Buffer {
+  if (text.isWellFormed()) return Buffer.from(text);
+  const parts = text.split(ESCAPED_BYTE);
+  return Buffer.concat(
+    parts.map((part, index) => (index % 2 ? Buffer.of(part.charCodeAt(0) - ESCAPE_BASE) : Buffer.from(part))),
+  );
+}
+
+// Legacy encodings.
+
+/** Western text has its accented letters one or two at a time. Whole words of high bytes point to another script. */
+const NON_LATIN_WORD = /[\x80-\xff]{4}/;
+const SAMPLED_BYTES = 64_000;
+/** With less text or less confidence (out of 100), chardet takes Western text for Cyrillic, Arabic or Chinese. */
+const MIN_SAMPLE_BYTES = 24;
+const MIN_CONFIDENCE = 25;
+/** Encodings of the Latin script are too alike to be told apart, so all of them are read as Windows-1252. */
+const LATIN_ENCODING = /^(?:ISO-8859-[129]|windows-125[02478])$/;
+
+/** The encoding of text in a script other than Latin, if chardet is sure enough and every byte survives it. */
+function detectLegacy(bytes: Buffer): Encoding | undefined {
+  // Only the words in question are sampled: the English of the source code around them would outvote them.
+  const from = Math.max(
+    0,
+    bytes.findIndex((byte) => byte >= 0x80),
+  );
+  const words = bytes.toString('latin1', from, from + SAMPLED_BYTES).split(/[ \t\r\n]+/);
+  const sample = Buffer.from(words.filter((word) => NON_LATIN_WORD.test(word)).join(' '), 'latin1');
+  if (sample.length < MIN_SAMPLE_BYTES) return undefined;
+  const [best] = chardet().analyse(sample);
+  if (!best || best.confidence < MIN_CONFIDENCE || LATIN_ENCODING.test(best.name)) return undefined;
+  const encoding = { name: best.name, bom: NO_BOM };
+  if (/^UTF/.test(encoding.name) || !iconv().encodingExists(encoding.name)) return undefined;
+  const text = decodeLegacy(bytes, encoding.name);
+  return !text.includes('\ufffd') && encodeLegacy(text, encoding.name).equals(bytes) ? encoding : undefined;
+}
+
+/** Windows-1252 leaves five bytes unassigned, which iconv-lite loses. As in browsers, each stands for its own code. */
+const UNASSIGNED_IN_1252 = /[\x81\x8d\x8f\x90\x9d]/g;
+
+function decodeLegacy(bytes: Buffer, name: string): string {
+  const text = iconv().decode(bytes, name);
+  if (name !== WINDOWS_1252.name) return text;
+  return text.replace(/\ufffd/g, (_, at: number) => String.fromCharCode(bytes.readUInt8(at)));
+}
+
+function encodeLegacy(text: string, name: string): Buffer {
+  const bytes = iconv().encode(text, name);
+  if (name !== WINDOWS_1252.name) return bytes;
+  for (const { index } of text.matchAll(UNASSIGNED_IN_1252)) bytes[index] = text.charCodeAt(index);
+  return bytes;
 }

@@ -4,7 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { LIMITS } from '../core/limits.ts';
 import type { TargetHost } from '../core/ports/target.ts';
 import { type Secret, secretsIn } from '../core/redaction.ts';
-import { decode, encodingOf } from './encoding.ts';
+import { decode, encodingOf, isLegacy, WINDOWS_1252 } from './encoding.ts';
 
 /** The two JSON files set variables and headers for MCP servers. */
 const ENV_FILE = /^(\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars|\.mcp\.json|belay\.json)$/i;
@@ -34,8 +34,12 @@ export function secretsInEnvFile(bytes: Buffer): Secret[] {
   const encoding = encodingOf(bytes);
   const secrets = secretsIn(variablesIn(encoding ? decode(bytes, encoding) : bytes.toString().replaceAll('\0', '')));
   if (encoding?.name === 'utf-8') return secrets;
-  // The output of `cat` is read as UTF-8, whatever the file is in. UTF-16 then has a NUL between its letters.
-  if (encoding?.name === 'legacy') return [...secrets, ...secretsIn(variablesIn(bytes.toString()))];
+  if (encoding && isLegacy(encoding)) {
+    // Whatever the file is in, the output of `cat` is read as UTF-8, and `grep` may read it as Windows-1252.
+    const misread = [bytes.toString(), decode(bytes, WINDOWS_1252)];
+    return [...secrets, ...misread.flatMap((text) => secretsIn(variablesIn(text)))];
+  }
+  // Printed by `cat`, UTF-16 has a NUL between its letters.
   const asPrinted = (value: string): string => Buffer.from(value, 'utf16le').subarray(0, -1).toString();
   const spaced = secrets.map((secret) => ({ ...secret, value: asPrinted(secret.value), isDistinctive: true }));
   return [...secrets, ...spaced];

@@ -1,19 +1,14 @@
+// Reads text that the user wrote for Belay, such as settings. It must be Unicode: a wrong guess could change a command.
+
 import { readFileSync, statSync } from 'node:fs';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { LIMITS, MB } from '../core/limits.ts';
-
-/** UTF-8, or the UTF-16 that a byte-order mark announces, as Windows PowerShell writes. */
-export function encodingFromBom([first, second]: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
-  if (first === 0xff && second === 0xfe) return 'utf-16le';
-  return first === 0xfe && second === 0xff ? 'utf-16be' : 'utf-8';
-}
+import { decodeUnicode } from './encoding.ts';
 
 /** Throws a usage error about `name` where the bytes aren't text. */
 export function decodeText(bytes: Uint8Array, name: string): string {
-  try {
-    const text = new TextDecoder(encodingFromBom(bytes), { fatal: true }).decode(bytes);
-    if (!text.includes('\0')) return text;
-  } catch {}
+  const text = decodeUnicode(bytes);
+  if (text !== undefined && !text.includes('\0')) return text;
   throw new BelayError('usage', `${name} is not text in UTF-8, or in UTF-16 with a byte-order mark. Save it as UTF-8.`);
 }
 
@@ -33,6 +28,7 @@ export function readSettingsText(path: string): string | undefined {
   }
 }
 
+/** The line, counted from 1, that holds `offset`. */
 export function lineAt(text: string, offset: number): number {
   return text.slice(0, offset).split(/\r\n?|\n/).length;
 }

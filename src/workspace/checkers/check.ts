@@ -2,7 +2,7 @@
 
 import { extname, sep } from 'node:path';
 import picomatch from 'picomatch';
-import { encodingFromBom } from '../../system/text-file.ts';
+import { decode, decodeUnicode, encodingOf } from '../../system/encoding.ts';
 import { oneLine } from '../../util/text.ts';
 import {
   type CheckedFile,
@@ -91,25 +91,21 @@ export async function checkSyntax(
   }
 }
 
-/** In Shift JIS, GBK and Big5 these can be the second half of a character, and would be mistaken for syntax. */
-const AMBIGUOUS_BYTE = /[\x80-\xff][\\`{}[\]]/;
+/** In Shift JIS, GBK or Big5 that wasn't detected, the second byte of a character could be mistaken for this syntax. */
+const AMBIGUOUS_SYNTAX = /[^\0-\x7f][\\`{}[\]]/;
 
-/** Which legacy encoding it is doesn't matter to the syntax: every other character can pass for a letter. */
-function decodeLegacy(bytes: Uint8Array): string | undefined {
-  const text = Buffer.from(bytes).toString('latin1');
-  return AMBIGUOUS_BYTE.test(text) ? undefined : text.replace(/[\x80-\xff]/g, 'x');
+/** A file's text as parsers want it, without a BOM and with LF line ends. Undefined where it may not be text. */
+export function decodeSource(bytes: Uint8Array): string | undefined {
+  const text = decodeUnicode(bytes) ?? decodeAsAscii(Buffer.from(bytes));
+  return text?.includes('\0') ? undefined : text?.replace(/\r\n?/g, '\n');
 }
 
-/** A file's text as parsers want it, without a BOM and with LF line ends. Undefined where it isn't surely text. */
-export function decodeSource(bytes: Uint8Array): string | undefined {
-  const encoding = encodingFromBom(bytes);
-  let text: string | undefined;
-  try {
-    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    if (encoding === 'utf-8') text = decodeLegacy(bytes[0] === 0xef && bytes[1] === 0xbb ? bytes.subarray(3) : bytes);
-  }
-  return text?.includes('\0') ? undefined : text?.replace(/\r\n?/g, '\n');
+/** The encoding is a guess, so every character outside ASCII becomes a letter, which is valid wherever it was. */
+function decodeAsAscii(bytes: Buffer): string | undefined {
+  const encoding = encodingOf(bytes);
+  if (!encoding || encoding.name.startsWith('utf-16')) return undefined;
+  const text = decode(bytes, encoding);
+  return AMBIGUOUS_SYNTAX.test(text) ? undefined : text.replace(/[^\0-\x7f]/g, 'x');
 }
 
 /** A tag's body ends before the next opener, which keeps the search linear. */

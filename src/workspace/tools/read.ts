@@ -9,7 +9,8 @@ import { inspectImage } from '../../core/images.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import type { Redactor } from '../../core/redaction.ts';
-import { decode, type Encoding, encodingOf, pieceDecoder, toLf } from '../../system/encoding.ts';
+import { chunkDecoder, decode, type Encoding, encodingOf, isLegacy } from '../../system/encoding.ts';
+import { toLf } from '../../system/line-endings.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { head, pluralize } from '../../util/text.ts';
 import { confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
@@ -60,7 +61,7 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
   const whole = stats.size <= LIMITS.editedFileBytes;
   const bytes = readBytes(path, whole ? stats.size : PIECE_BYTES);
   const memos: ToolOutput['memos'] = whole ? [[path, fingerprint(bytes)]] : undefined;
-  const encoding = encodingOf(bytes);
+  const encoding = encodingOf(bytes, { isPartial: !whole });
 
   const image = inspectImage(bytes);
   if (image && !(image.problem && encoding)) {
@@ -80,7 +81,7 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
   // A part may not show what others have changed, so after one the file stays out of date for `write`.
   const staysAsSeen = call.memos.has(path) && asksForPart(input, text ?? '');
   return {
-    text: encoding.name === 'legacy' ? `${page}\n[Not UTF-8: shown as Windows-1252.]` : page,
+    text: isLegacy(encoding) ? `${page}\n[Not UTF-8: shown as ${encoding.name}.]` : page,
     memos: staysAsSeen ? undefined : memos,
   };
 }
@@ -103,7 +104,7 @@ async function* piecesOf(
   redactor: Redactor,
   signal: AbortSignal,
 ): AsyncIterable<string> {
-  const textOf = pieceDecoder(encoding);
+  const textOf = chunkDecoder(encoding);
   const safe = redactor.stream();
   for (let position = 0; ; position += PIECE_BYTES) {
     const piece = readBytes(path, PIECE_BYTES, position);

@@ -111,7 +111,7 @@ export function grepTool(scope: WorkspaceScope): Tool<GrepInput> {
       const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NO_MATCHES, terminator: '\n' } as const;
       const text = await ripgrep(scope, search, signal);
       if (text !== NO_MATCHES || !LATIN_LETTER.test(pattern)) return { text };
-      // `read` shows text that isn't UTF-8 as Windows-1252, and the model may search for what it saw there.
+      // `read` shows most text that isn't UTF-8 as Windows-1252, and the model may search for what it saw there.
       return { text: await ripgrep(scope, { ...search, args: ['--encoding=windows-1252', ...args] }, signal) };
     },
   };

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
-import { withLineEndsOf } from '../../system/encoding.ts';
+import { withLineEndsOf } from '../../system/line-endings.ts';
 import type { WriteGuards } from '../changes/guards.ts';
 import { withSecretsOf } from '../files/placeholders.ts';
 import { secretFinder } from '../printed-secrets.ts';

@@ -1,0 +1,77 @@
+import { expect, test } from 'vitest';
+import { openWorkspace } from './support.ts';
+
+const hex = (digits: string) => Buffer.from(digits, 'hex');
+const source = (comment: Buffer, value: Buffer | string) =>
+  Buffer.concat([Buffer.from('// '), comment, Buffer.from('\nlabel = "'), Buffer.from(value), Buffer.from('";\n')]);
+
+// The encoding's name, a comment and its bytes, and a word and its bytes.
+const SAMPLES = [
+  [
+    'GB18030',
+    '这个函数用来计算温度的上限，如果超过就报警',
+    hex('d5e2b8f6baafcafdd3c3c0b4bcc6cbe3cec2b6c8b5c4c9cfcfdea3acc8e7b9fbb3acb9fdbecdb1a8beaf'),
+    '45°C',
+    hex('3435a1e343'),
+  ],
+  [
+    'Shift_JIS',
+    'この関数は温度の上限を計算して表示します',
+    hex('82b182cc8ad6909482cd89b7937882cc8fe38cc082f08c768e5a82b582c4955c8ea682b582dc82b7'),
+    '表',
+    hex('955c'),
+  ],
+  [
+    'EUC-KR',
+    '이 함수는 온도의 상한을 계산합니다 그리고 사용자에게 알립니다',
+    hex(
+      'c0cc20c7d4bcf6b4c220bfc2b5b5c0c720bbf3c7d1c0bb20b0e8bbeac7d5b4cfb4d920b1d7b8aeb0ed20bbe7bfebc0dabfa1b0d420becbb8b3b4cfb4d9',
+    ),
+    '온도',
+    hex('bfc2b5b5'),
+  ],
+  [
+    'windows-1251',
+    'Эта функция вычисляет верхний предел температуры, после которого нужно остановить процесс',
+    hex(
+      'ddf2e020f4f3edeaf6e8ff20e2fbf7e8f1ebffe5f220e2e5f0f5ede8e920eff0e5e4e5eb20f2e5ecefe5f0e0f2f3f0fb2c20efeef1ebe520eaeef2eef0eee3ee20edf3e6edee20eef1f2e0edeee2e8f2fc20eff0eef6e5f1f1',
+    ),
+    'жар',
+    hex('e6e0f0'),
+  ],
+  [
+    'Windows-1252',
+    'Größe äöüß ÄÖÜß áéíóú àèìòù âêîôû ———————— ••••',
+    hex('4772f6df6520e4f6fcdf20c4d6dcdf20e1e9edf3fa20e0e8ecf2f920e2eaeef4fb2097979797979797972095959595'),
+    '45°C €',
+    hex('3435b0432080'),
+  ],
+  [
+    'Windows-1252',
+    'informações não são opções',
+    hex('696e666f726d61e7f56573206ee36f2073e36f206f70e7f56573'),
+    'à',
+    hex('e0'),
+  ],
+] as const;
+
+test.each(SAMPLES)('a file in %s is read and edited in that encoding', async (name, text, comment, word, bytes) => {
+  const w = await openWorkspace({ f: source(comment, 'old') });
+  expect(await w.text('read', { path: 'f' })).toBe(`1\t// ${text}\n2\tlabel = "old";\n[Not UTF-8: shown as ${name}.]`);
+  await w.edit('f', 'old', word);
+  expect(w.bytes('f')).toEqual(source(comment, bytes));
+});
+
+test('a character that the detected encoding lacks is refused', async () => {
+  const before = source(SAMPLES[1][2], 'old');
+  const w = await openWorkspace({ f: before });
+  await expect(w.edit('f', 'old', '😀')).rejects.toThrow(/"😀" can't be stored/);
+  expect(w.bytes('f')).toEqual(before);
+});
+
+test('bytes that the detected encoding would lose survive an edit', async () => {
+  const comment = Buffer.concat([SAMPLES[0][2], Buffer.from(' \xff ', 'latin1')]);
+  const w = await openWorkspace({ f: source(comment, 'old') });
+  await w.edit('f', 'old', 'new');
+  expect(w.bytes('f')).toEqual(source(comment, 'new'));
+});
