@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { structuredPatch } from 'diff';
+import { formatPatch, OMIT_HEADERS, type StructuredPatch, structuredPatch } from 'diff';
 import { decode, encodingOf } from '../../system/encoding.ts';
 import { isEnvFile, secretsInEnvFile } from '../../system/env-files.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
@@ -11,7 +11,7 @@ import { byPath, mergeConsecutiveChanges } from './history.ts';
 const FILE_BUDGET_MS = 1000;
 const TOTAL_BUDGET_MS = 5000;
 const LINK_MODE = '120000';
-const NO_NEWLINE = '\n\\ No newline at end of file\n';
+const NO_NEWLINE = '\n\\ No newline at end of file';
 
 type Side = { mode: string; text: string } | undefined;
 
@@ -70,6 +70,7 @@ function recoded(name: string, before: Side, after: Side, deadlineMs: number): s
   return `Not UTF-8, so not in the patch (${what}): ${quote(name)}\n${lines}`;
 }
 
+/** The header isn't left to `formatPatch`, which escapes names that aren't ASCII and omits the tab after one with spaces. */
 function patch(name: string, before: Side, after: Side, deadlineMs: number): string {
   let modes = '';
   if (before && after) modes = before.mode === after.mode ? '' : `old mode ${before.mode}\nnew mode ${after.mode}\n`;
@@ -88,21 +89,20 @@ function hunks(oldText: string, newText: string, deadlineMs: number): string {
   const timeout = Math.min(FILE_BUDGET_MS, deadlineMs - performance.now());
   const isWorthSearching = oldText !== '' && newText !== '' && timeout > 0;
   const found = isWorthSearching && structuredPatch('', '', oldText, newText, '', '', { context: 3, timeout });
-  if (found) {
-    return found.hunks
-      .map((hunk) => `${range(hunk.oldStart, hunk.oldLines, hunk.newStart, hunk.newLines)}${hunk.lines.join('\n')}\n`)
-      .join('');
-  }
+  return formatPatch(found || wholeReplacement(oldText, newText), OMIT_HEADERS);
+}
+
+/** A patch that removes every old line and adds every new one. */
+function wholeReplacement(oldText: string, newText: string): StructuredPatch {
   const [removed, added] = [marked('-', oldText), marked('+', newText)];
-  return range(1, removed.length, 1, added.length) + removed.join('') + added.join('');
+  const hunk = { oldStart: 1, oldLines: removed.length, newStart: 1, newLines: added.length };
+  const names = { oldFileName: '', newFileName: '', oldHeader: '', newHeader: '' };
+  return { ...names, hunks: [{ ...hunk, lines: [...removed, ...added] }] };
 }
 
 function marked(sign: string, text: string): string[] {
-  return (text.match(/[^\n]*\n|[^\n]+/g) ?? []).map((line) => sign + line + (line.endsWith('\n') ? '' : NO_NEWLINE));
-}
-
-function range(oldStart: number, oldLines: number, newStart: number, newLines: number): string {
-  return `@@ -${oldLines ? oldStart : oldStart - 1},${oldLines} +${newLines ? newStart : newStart - 1},${newLines} @@\n`;
+  const lines = text.match(/[^\n]*\n|[^\n]+/g) ?? [];
+  return lines.map((line) => sign + (line.endsWith('\n') ? line.slice(0, -1) : line + NO_NEWLINE));
 }
 
 const label = (prefix: string, name: string, side: Side): string => (side ? quote(`${prefix}/${name}`) : '/dev/null');
