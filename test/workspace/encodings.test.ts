@@ -75,3 +75,13 @@ test('bytes that the detected encoding would lose survive an edit', async () => 
   await w.edit('f', 'old', 'new');
   expect(w.bytes('f')).toEqual(source(comment, 'new'));
 });
+
+test('grep finds what read shows, in a folder of files in different encodings', async () => {
+  const files = SAMPLES.map(([, , comment, , bytes], index) => [`f${index}`, source(comment, bytes)]);
+  const w = await openWorkspace(Object.fromEntries(files));
+  for (const [index, [, text]] of SAMPLES.entries()) {
+    expect(await w.text('grep', { pattern: text })).toBe(`f${index}:1:// ${text}`);
+  }
+  expect(await w.text('grep', { pattern: '温度', path: 'f1' })).toBe(`f1:1:// ${SAMPLES[1][1]}`);
+  expect(await w.text('grep', { pattern: '湿度' })).toMatch(/^No matches/);
+});

@@ -8,9 +8,10 @@ import { LIMITS, MB } from '../../core/limits.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { streamProgram } from '../../exec/run.ts';
+import { type Encoding, encodingOf, isLegacy } from '../../system/encoding.ts';
 import { isWithin } from '../../system/paths.ts';
 import { head, tail } from '../../util/text.ts';
-import { absolutePath, confinePath, fileError, realHome, requireFile } from '../files/paths.ts';
+import { absolutePath, confinePath, fileError, readBytes, realHome, requireFile } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
 
@@ -76,7 +77,7 @@ const LINE_CHARS = 500;
 const CHARS_BEFORE_MATCH = 100;
 const NO_MATCHES = 'No matches. Ignored and binary files are left out, unless path names them.';
 const FORMAT = ['--no-heading', '--with-filename', '--column', `--max-columns=${MB}`, '--max-columns-preview'];
-const LATIN_LETTER = /[\u00a1-\u00ff]/;
+const NON_ASCII = /[^\0-\x7f]/;
 const RECORD = /^([^\0]*)\0(\d+):(\d+):(.*?)\r?$/s;
 
 const grepSchema = z.object({
@@ -110,11 +111,52 @@ export function grepTool(scope: WorkspaceScope): Tool<GrepInput> {
       const present = (record: string): string => matchLine(scope, folder, record);
       const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NO_MATCHES, terminator: '\n' } as const;
       const text = await ripgrep(scope, search, signal);
-      if (text !== NO_MATCHES || !LATIN_LETTER.test(pattern)) return { text };
-      // `read` shows most text that isn't UTF-8 as Windows-1252, and the model may search for what it saw there.
-      return { text: await ripgrep(scope, { ...search, args: ['--encoding=windows-1252', ...args] }, signal) };
+      if (text !== NO_MATCHES || !NON_ASCII.test(pattern)) return { text };
+      return { text: await grepLegacyFiles(scope, search, name, signal) };
     },
   };
+}
+
+/** `.` matches only valid UTF-8, so this lists the files with a line that isn't. */
+const LIST_NOT_UTF8 = ['--files-with-matches', '--invert-match', '--regexp', '^.*$', '--'];
+
+/** Repeats a search in each legacy encoding found under `name`, since the model searches for what `read` showed it. */
+async function grepLegacyFiles(
+  scope: WorkspaceScope,
+  search: Search,
+  name: string,
+  signal: AbortSignal,
+): Promise<string> {
+  const encodings = new Map<string | undefined, string>();
+  function detect(file: string): undefined {
+    const encoding = encodingOfFile(join(search.folder, file));
+    if (encoding && isLegacy(encoding)) encodings.set(file, encoding.name);
+  }
+  const timeoutNote = await ripgrep(
+    scope,
+    { ...search, args: [...LIST_NOT_UTF8, name], terminator: '\0', present: detect, nothing: '' },
+    signal,
+  );
+
+  const results: string[] = [];
+  for (const encoding of new Set(encodings.values())) {
+    const args = [`--encoding=${encoding}`, ...search.args];
+    const present = (record: string): string | undefined =>
+      encodings.get(RECORD.exec(record)?.[1]) === encoding ? search.present(record) : undefined;
+    results.push(await ripgrep(scope, { ...search, args, present, nothing: '' }, signal));
+  }
+  return [...results, timeoutNote].filter(Boolean).join('\n') || search.nothing;
+}
+
+/** Undefined for a binary file, and for one that can't be read. */
+function encodingOfFile(path: string): Encoding | undefined {
+  try {
+    const { size } = statSync(path);
+    const bytes = readBytes(path, Math.min(size, LIMITS.editedFileBytes));
+    return encodingOf(bytes, { isPartial: bytes.length < size });
+  } catch {
+    return undefined;
+  }
 }
 
 function statOf(path: string, shown: string): Stats {
