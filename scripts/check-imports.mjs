@@ -48,6 +48,9 @@ const IMPURE_GLOBALS =
   /^(process|console|fetch|crypto|performance|globalThis|require|set(Timeout|Interval|Immediate))$/;
 const IMPURE_MEMBERS = ['Date.now', 'Math.random', 'AbortSignal.timeout'];
 
+/** All other code starts programs through an Executor, so that no command can bypass the back end of its run. */
+const MAY_SPAWN = ['exec/', 'system/identity.ts', 'workspace/checkers/isolated.ts', 'cli/demo/'];
+
 function problemsIn(file, text) {
   const [layer] = file.split('/');
   if (!MAY_IMPORT[layer]) return [`${file}:1: ${layer} is no known layer. Add it to scripts/check-imports.mjs.`];
@@ -67,6 +70,8 @@ function problemsIn(file, text) {
         (part) => target === part || target.startsWith(`${part}/`),
       );
       if (!allowed) report(node, `${layer} may not import ${target}.`);
+    } else if (!isPure && /^(node:)?child_process$/.test(source)) {
+      if (!MAY_SPAWN.some((part) => file.startsWith(part))) report(node, 'start programs through an Executor.');
     } else if (isPure && node.importKind !== 'type' && node.type !== 'TSImportType') {
       const names = node.specifiers?.map((specifier) => specifier.imported?.name) ?? [];
       if (names.length === 0 || !names.every((name) => PURE_IMPORTS[source]?.includes(name))) {

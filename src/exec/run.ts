@@ -4,7 +4,6 @@ import { messageOf } from '../core/errors.ts';
 import type { CommandResult, Executor, ProcessLog, ProcessRequest, RunningProcess } from '../core/ports/process.ts';
 import type { Redactor } from '../core/redaction.ts';
 import { startTimeout } from '../system/suspension.ts';
-import { localExecutor } from './local.ts';
 import { collectOutput } from './output.ts';
 import { newCommandMark } from './processes.ts';
 
@@ -15,7 +14,7 @@ const GRACE_MS = { timed_out: 1000, aborted: 150 };
 
 /** Where a program runs. */
 export interface Placement {
-  executor?: Executor;
+  executor: Executor;
   cwd: string;
   env: NodeJS.ProcessEnv;
 }
@@ -78,7 +77,7 @@ export async function streamProgram(
   args: readonly string[],
   options: RunOptions & Pick<ProcessRequest, 'onStdout' | 'onStderr'>,
 ): Promise<Ending> {
-  const { executor = localExecutor, cwd, env, stdin, onStdout, onStderr, processes } = options;
+  const { executor, cwd, env, stdin, onStdout, onStderr, processes } = options;
   if (options.signal.aborted) return { ended: 'aborted', exitCode: null };
   const mark = options.mark ?? newCommandMark(processes?.marker ?? '');
   let child: RunningProcess;

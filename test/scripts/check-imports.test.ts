@@ -24,6 +24,7 @@ test('the import check names each file that breaks a rule, with its line', () =>
     'api/front-end.ts': "import '../app/sessions.ts';",
     'util/domain.ts': "import '../core/state.ts';",
     'runtime/machine.ts': "import '../exec/shell.ts';",
+    'workspace/spawn.ts': "import { spawn } from 'node:child_process';",
     'stray/new.ts': '',
   };
   const { status, stdout } = check(files);

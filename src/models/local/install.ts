@@ -7,6 +7,7 @@ import { basename, dirname, join } from 'node:path';
 import type { PrepareOptions } from '../../core/ports/model.ts';
 import { createRedactor } from '../../core/redaction.ts';
 import { childEnvironment } from '../../exec/environment.ts';
+import { localExecutor } from '../../exec/local.ts';
 import { runShell } from '../../exec/shell.ts';
 import { identifyProcess } from '../../system/identity.ts';
 import { tail } from '../../util/text.ts';
@@ -58,7 +59,7 @@ export async function installEngine(home: string, { signal, onDownload }: Prepar
     report(0);
     const { exitCode, output } = await runShell(
       { line: INSTALL, timeoutMs: INSTALL_TIMEOUT_MS, signal, processes: { marker: '', started: async () => {} } },
-      { cwd, env: childEnvironment(KEY_VARIABLES), redactor: createRedactor([]) },
+      { executor: localExecutor, cwd, env: childEnvironment(KEY_VARIABLES), redactor: createRedactor([]) },
     );
     if (exitCode !== 0) {
       throw unusableModelError(

@@ -149,8 +149,8 @@ export class RegressionChecker {
   }
 
   #checkOptions(): CheckOptions {
-    const { root, env, host, options } = this.#scope;
-    return { commands: options.checkers, cwd: root, env, redactor: host.redactor };
+    const { root, executor, env, host, options } = this.#scope;
+    return { commands: options.checkers, executor, cwd: root, env, redactor: host.redactor };
   }
 }
 

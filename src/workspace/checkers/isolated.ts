@@ -1,3 +1,6 @@
+// Runs the compiled parsers that ship with Belay in a helper process. This is the one checker that doesn't go through
+// the Executor: it is part of Belay, gets its input as a message, and neither reads nor runs anything in the workspace.
+
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
@@ -31,7 +34,7 @@ function exchange<Answer>(helper: ChildProcess, request: object): Promise<Answer
 /**
  * Runs a compiled parser in a process of its own, started on first use and kept warm. Such a parser overflows its stack
  * on deep nesting and takes exponential time on some input, and neither can be caught from inside: here both throw
- * `Unchecked`. `setUp` is the source of a function from the package's exports to the function that answers a request.
+ * `CheckerUnavailable`. `setUp` is the source of a function from the package's exports to the function that answers a request.
  */
 export function isolatedParser<Request extends object, Answer>(
   packageName: string,
