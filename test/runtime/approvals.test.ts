@@ -95,8 +95,8 @@ test('the actions of a question and of drift hold ids too', async () => {
 
 test.each([{ approve: ['3.0'], deny: ['3.0'] }, { approve: true, deny: ['3.0'] }, { approve: '3.0' }, { deny: [3] }])(
   '%j is a usage error',
-  async (words) => {
+  async (decisions) => {
     const t = await till([payments('1')]);
-    await expect(t.resume(words)).rejects.toMatchObject({ code: 'usage' });
+    await expect(t.resume(decisions)).rejects.toMatchObject({ code: 'usage' });
   },
 );

@@ -58,7 +58,7 @@ test('where a few old results are the bulk, trimming them is enough', async () =
   expect([t.result.only('compaction').map(({ stage }) => stage), t.summaries]).toEqual([['trim'], []]);
 });
 
-test('a summary gets one attempt, and then the journal serves', async () => {
+test('a summary gets one attempt, and is then built from the journal', async () => {
   const t = await paging({ steps: 8, contextWindow: 16_000, summary: refusal(503, 'Busy') });
   expect([t.result.outcome, t.summaries.length]).toEqual(['completed', 1]);
   expect(t.requests.at(-1).messages[0].text).toContain('page {"id":"1"} → ok');
@@ -93,7 +93,7 @@ test('instructions that fill the window stop the run before any request', async 
   expect(await t.run()).toMatchObject({ reason: 'context_overflow', message: expect.stringContaining('alone take') });
 });
 
-test('only the live task stays word for word: a finished one goes into the summary', async () => {
+test('only the current task stays word for word: a finished one goes into the summary', async () => {
   const t = await paging({ steps: 5, contextWindow: 16_000 });
   await t.run({ contextWindow: 8000 }, 'Now count the cranes.');
   expect(t.requests.at(-1).source).toContain('Now count the cranes.');

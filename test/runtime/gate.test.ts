@@ -37,7 +37,7 @@ test('past 8 blocks in a row hooks are no longer asked, and the run completes', 
   });
 });
 
-test('a tool call resets the row, and 25 blocks end the run all the same', async () => {
+test('a tool call resets the count of blocks in a row, and 25 blocks end the run all the same', async () => {
   const t = await served(({ index }) => (index % 2 ? call('wait', { seconds: 0.001 }) : 'Done.'), {
     hooks: { stop: [block] },
   });

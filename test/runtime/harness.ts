@@ -22,8 +22,8 @@ export async function served(script, { files = {}, env = {}, ...options } = {}) 
     provider,
     requests: provider.requests,
     run: (more = {}, task = 'Do the job.') => finished(agent(more).run(task, { session: 's' })),
-    resume: (words = {}, more = {}) => finished(agent(more).resume('s', words)),
-    inspect: (words = {}, more = {}) => agent(more).inspect('s', words),
+    resume: (decisions = {}, more = {}) => finished(agent(more).resume('s', decisions)),
+    inspect: (decisions = {}, more = {}) => agent(more).inspect('s', decisions),
     read: (name) => (existsSync(join(dir, name)) ? readFileSync(join(dir, name), 'utf8') : undefined),
   };
 }
@@ -56,7 +56,7 @@ export function spy(name, more = {}) {
 
 export const together = (...calls) => ({ calls: calls.map(([tool, args = {}]) => ({ tool, args })) });
 export const resultsOf = (request) => request.messages.filter(({ role }) => role === 'tool').map(({ text }) => text);
-export const tailOf = (request) =>
+export const statusBlockOf = (request) =>
   request.messages.flatMap(({ text }) => text.match(/<belay-status>[\s\S]*?<\/belay-status>/g) ?? []).at(-1);
 export const never = () => new Promise(() => {});
 

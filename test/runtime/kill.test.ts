@@ -9,7 +9,7 @@ import { BELAY, cli, startProgram, until } from '../support/cli.ts';
 import { call, silence, startProvider } from '../support/provider.ts';
 import { resultsOf, spy, together } from './harness.ts';
 
-async function world(store, script) {
+async function setUp(store, script) {
   const provider = await startProvider(script);
   const belay = cli({ url: provider.url });
   const read = (name) => (existsSync(join(belay.dir, name)) ? readFileSync(join(belay.dir, name), 'utf8') : '');
@@ -26,7 +26,7 @@ async function world(store, script) {
 describe.skipIf(process.platform === 'win32').each(['sqlite', 'file'])('on the %s store', (store) => {
   test('finished calls keep their result, the cut one is ended and not repeated, and the rest run', async () => {
     const commands = ['echo a >> log; echo first', 'echo b >> log; echo $$ > pid; sleep 60', 'echo c >> log'];
-    const t = await world(store, [together(...commands.map((command) => ['shell', { command }])), 'Done.']);
+    const t = await setUp(store, [together(...commands.map((command) => ['shell', { command }])), 'Done.']);
     const job = t.begin();
     await until('the second command', () => t.read('pid'));
     await job.kill();
@@ -47,7 +47,7 @@ describe.skipIf(process.platform === 'win32').each(['sqlite', 'file'])('on the %
   });
 
   test('a saved answer is checked without its capture, a model or a key', async () => {
-    const t = await world(store, ['The answer.']);
+    const t = await setUp(store, ['The answer.']);
     const job = t.begin('--verify', 'cat >> seen; test -e go || sleep 60');
     await until('the check', () => t.read('seen'));
     await job.kill();
@@ -62,7 +62,7 @@ describe.skipIf(process.platform === 'win32').each(['sqlite', 'file'])('on the %
 test.skipIf(process.platform === 'win32')(
   'a damaged capture gets the same refusal from both commands, until it is restored',
   async () => {
-    const t = await world('file', [silence, 'Done.']);
+    const t = await setUp('file', [silence, 'Done.']);
     const job = t.begin();
     await t.provider.request(0);
     await job.kill();
@@ -90,7 +90,7 @@ test.skipIf(process.platform === 'win32')(
 );
 
 test('three resumes without progress pause the run, and the next starts afresh', async () => {
-  const t = await world('sqlite', [silence, silence, silence, silence, call('glob', { pattern: '*' }), 'Done.']);
+  const t = await setUp('sqlite', [silence, silence, silence, silence, call('glob', { pattern: '*' }), 'Done.']);
   for (const index of [0, 1, 2, 3]) {
     const job = index === 0 ? t.begin() : t.start(['resume', 's']);
     await t.provider.request(index);
@@ -108,7 +108,7 @@ test.skipIf(process.platform === 'win32')(
   'where the journal cannot be written, nothing runs and the run can be resumed',
   async () => {
     const command = `echo ran >> log # ${'x'.repeat(200_000)}`;
-    const t = await world('file', [call('shell', { command }), 'Done.']);
+    const t = await setUp('file', [call('shell', { command }), 'Done.']);
     const limited = ['-c', 'ulimit -f 100; trap "" XFSZ; exec "$@"', 'bash', process.execPath, BELAY];
     const run = ['run', 'Go.', '--model', 'openai/main', '--session', 's', '--yes', '--store', 'file', '--json'];
     const job = await startProgram('bash', [...limited, ...run], { cwd: t.dir, env: t.env }).done;
@@ -118,7 +118,7 @@ test.skipIf(process.platform === 'win32')(
 );
 
 test('a torn last line is repaired and reported, and damage in the middle is refused', async () => {
-  const t = await world('file', [call('glob', { pattern: '*' }), silence, 'Done.']);
+  const t = await setUp('file', [call('glob', { pattern: '*' }), silence, 'Done.']);
   const job = t.begin();
   await t.provider.request(1);
   await job.kill();
@@ -135,7 +135,7 @@ test('a torn last line is repaired and reported, and damage in the middle is ref
 });
 
 test("the command line can inspect a program's session, but leaves going on with it to the program", async () => {
-  const t = await world('sqlite', []);
+  const t = await setUp('sqlite', []);
   const model = scriptedModel([call('pay')]);
   await createAgent({ model, tools: [spy('pay')], home: t.home }).run('Pay.', { session: 's' }).result;
   expect(await t.inspect()).toMatchObject({ state: 'paused', next: { action: 'refuse' } });

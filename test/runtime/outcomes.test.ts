@@ -55,25 +55,24 @@ describe('the result', () => {
     ['is too large', { 'a.yaml': `key: 1\n${'# padding\n'.repeat(30_000)}` }, {}, 'too large'],
     ['has a checker that is missing', { 'a.yaml': 'key: 1\n' }, { '*.yaml': 'no-such-checker' }, 'failed to run'],
   ])('names a changed file that %s, as the model is told', async (_, files, checkers, why) => {
-    const world = await served(
-      [call('edit', { path: 'a.yaml', old_string: 'key: 1', new_string: 'key: [' }), 'Done.'],
-      { files },
-    );
-    const { warnings } = await world.run({ target: workspace({ dir: world.dir, checkers }) });
+    const t = await served([call('edit', { path: 'a.yaml', old_string: 'key: 1', new_string: 'key: [' }), 'Done.'], {
+      files,
+    });
+    const { warnings } = await t.run({ target: workspace({ dir: t.dir, checkers }) });
     const told = expect.stringMatching(new RegExp(`not checked.*a\\.yaml.*${why}`, 's'));
-    expect([warnings, world.requests[1].lastResult]).toEqual([[told], told]);
-    expect((await world.resume()).warnings).toEqual(warnings);
+    expect([warnings, t.requests[1].lastResult]).toEqual([[told], told]);
+    expect((await t.resume()).warnings).toEqual(warnings);
   });
 
   test.skipIf(process.platform === 'win32')('names a process left running, also from before a pause', async () => {
     const start = call('shell', { command: 'sleep 60 > /dev/null 2>&1 & echo $! > pid' });
-    const world = await served([start, 'Done.']);
-    expect(await world.run({ maxSteps: 1 })).toMatchObject({ outcome: 'paused' });
-    const pid = Number(world.read('pid'));
+    const t = await served([start, 'Done.']);
+    expect(await t.run({ maxSteps: 1 })).toMatchObject({ outcome: 'paused' });
+    const pid = Number(t.read('pid'));
     onTestFinished(() => void process.kill(pid));
-    const { warnings } = await world.resume();
+    const { warnings } = await t.resume();
     expect(warnings).toEqual([expect.stringMatching(new RegExp(`left processes running.* ${pid}\\b`))]);
-    expect((await world.resume()).warnings).toEqual(warnings);
+    expect((await t.resume()).warnings).toEqual(warnings);
   });
 
   test.each([
@@ -81,9 +80,9 @@ describe('the result', () => {
     ['{}', []],
   ])('names a file that allow_errors left broken, unless it was mended (%s)', async (last, warnings) => {
     const write = (content) => call('write', { path: 'a.json', content, allow_errors: true });
-    const world = await served([write('{"a"'), write(last), 'Done.']);
-    expect(await world.run()).toMatchObject({ outcome: 'completed', warnings });
-    expect((await world.resume()).warnings).toEqual(warnings);
+    const t = await served([write('{"a"'), write(last), 'Done.']);
+    expect(await t.run()).toMatchObject({ outcome: 'completed', warnings });
+    expect((await t.resume()).warnings).toEqual(warnings);
   });
 
   test('names a changed file whose built-in checker is not installed', async () => {
@@ -95,8 +94,8 @@ describe('the result', () => {
   });
 
   test('has no warning for a command that left nothing behind', async () => {
-    const world = await served([call('shell', { command: 'echo hi' }), 'Done.']);
-    expect((await world.run({ verify: 'echo ok' })).warnings).toEqual([]);
+    const t = await served([call('shell', { command: 'echo hi' }), 'Done.']);
+    expect((await t.run({ verify: 'echo ok' })).warnings).toEqual([]);
   });
 });
 
@@ -114,18 +113,16 @@ describe('give_up', () => {
   });
 
   test('still checks and records the rest of its batch', async () => {
-    const world = await served([
-      together(['give_up', { reason: 'No.' }], ['write', { path: 'why.txt', content: 'x' }]),
-    ]);
-    expect(await world.run()).toMatchObject({ reason: 'gave_up', changed: ['why.txt'] });
+    const t = await served([together(['give_up', { reason: 'No.' }], ['write', { path: 'why.txt', content: 'x' }])]);
+    expect(await t.run()).toMatchObject({ reason: 'gave_up', changed: ['why.txt'] });
   });
 
   test('serves a subagent of any type, whose failure shows in the result', async () => {
     const spawn = call('agent', { name: 'scout', type: 'narrow', prompt: 'Look.' });
-    const world = await served(({ source, index }) =>
+    const t = await served(({ source, index }) =>
       source.includes('You are the subagent') ? giveUp : index === 0 ? spawn : 'Done.',
     );
-    const result = await world.run({ subagents: { narrow: { description: 'Reads.', tools: ['read'] } } });
+    const result = await t.run({ subagents: { narrow: { description: 'Reads.', tools: ['read'] } } });
     const warning = 'Subagent scout: It failed (gave_up). The model gave up: There is no such API.';
     expect(result).toMatchObject({ outcome: 'completed', warnings: [warning] });
     expect(warningsIn(result.events)).toEqual([warning]);
@@ -175,13 +172,13 @@ describe('inspect', () => {
   });
 
   test('says that an approval has expired, and no longer offers it', async () => {
-    const world = await served([call('shell', { command: 'echo hi' }), 'Done.'], { allow: [], approvalTimeout: 0.001 });
-    await world.run();
+    const t = await served([call('shell', { command: 'echo hi' }), 'Done.'], { allow: [], approvalTimeout: 0.001 });
+    await t.run();
     await sleep(5);
-    const { request, warnings } = await world.inspect();
+    const { request, warnings } = await t.inspect();
     expect(request).toMatchObject({ message: expect.stringContaining('has expired'), actions: [{ resume: {} }] });
     expect(warnings).toEqual([expect.stringContaining('expired')]);
-    expect(await world.resume({ approve: true })).toMatchObject({ warnings, denied: [{ tool: 'shell' }] });
+    expect(await t.resume({ approve: true })).toMatchObject({ warnings, denied: [{ tool: 'shell' }] });
   });
 });
 

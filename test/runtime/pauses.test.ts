@@ -28,7 +28,7 @@ test('a new run in another folder says so, and tells the model that the waiting 
   expect(resultsOf(t.requests.at(-1))).toEqual(Array(2).fill(expect.stringContaining('was not run')));
 });
 
-test('a pause waits for a word, and an approval holds for that call alone', async () => {
+test('a pause waits for a decision, and an approval holds for that call alone', async () => {
   const pay = spy('pay');
   const t = await served([call('pay', { id: '1' }), call('pay', { id: '2' })], { tools: [pay], allow: [] });
   await t.run();

@@ -1,25 +1,28 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { readAudit } from '../../src/app/sessions.ts';
 import { call, KEY, refusal, silence } from '../support/provider.ts';
-import { finished, PNG, served, spy, tailOf } from './harness.ts';
+import { finished, PNG, served, spy, statusBlockOf } from './harness.ts';
 
 const blip = refusal(503, 'Service unavailable', {}, { 'retry-after-ms': '1' });
 const noCredit = refusal(429, 'You exceeded your current quota', { code: 'insufficient_quota' });
 const look = (pattern = '*', more = {}) => call('glob', { pattern }, more);
 const decisions = (result) => result.only('recovery').map(({ strategy, action }) => `${strategy} ${action}`);
 
-test.each(['openai', 'anthropic'])('on the %s wire a cut reply is retried, and none of it runs', async (wire) => {
-  const pay = spy('pay');
-  const cut = (interrupt) => call('pay', { id: 'half' }, { interrupt });
-  const t = await served([cut('reset'), cut('close'), call('pay', { id: 'whole' }), 'Done.'], {
-    model: `${wire}/main`,
-    tools: [pay],
-  });
-  const [first, second] = (await t.run()).only('recovery');
-  expect(pay.seen.map(({ id }) => id)).toEqual(['whole']);
-  expect(first.waitMs).toBeLessThanOrEqual(1000);
-  expect(second.waitMs).toBeGreaterThan(first.waitMs);
-});
+test.each(['openai', 'anthropic'])(
+  'on the %s protocol a cut reply is retried, and none of it runs',
+  async (protocol) => {
+    const pay = spy('pay');
+    const cut = (interrupt) => call('pay', { id: 'half' }, { interrupt });
+    const t = await served([cut('reset'), cut('close'), call('pay', { id: 'whole' }), 'Done.'], {
+      model: `${protocol}/main`,
+      tools: [pay],
+    });
+    const [first, second] = (await t.run()).only('recovery');
+    expect(pay.seen.map(({ id }) => id)).toEqual(['whole']);
+    expect(first.waitMs).toBeLessThanOrEqual(1000);
+    expect(second.waitMs).toBeGreaterThan(first.waitMs);
+  },
+);
 
 test('a stall is cut off, before the headers or after, and the next attempt gets twice the time', async () => {
   const t = await served(
@@ -49,7 +52,7 @@ test('the budget ends endless failure, says what was tried, and refills on resum
   expect(audit.at(-1).succeeded).toBe(true);
 });
 
-test('a stop refills nothing, and ends a long wait at once', async () => {
+test('a stop does not reset the budget, and ends a long wait at once', async () => {
   const t = await served([refusal(429, 'Slow down', {}, { 'retry-after': '600' }), blip, 'Done.']);
   const controller = new AbortController();
   const run = t.agent().run('Go.', { session: 's', signal: controller.signal });
@@ -64,7 +67,7 @@ test('a stop refills nothing, and ends a long wait at once', async () => {
   ]);
 });
 
-test('under a deadline, what passes by itself is retried past the budget', async () => {
+test('under a deadline, a transient failure is retried past the budget', async () => {
   const t = await served(({ index }) => (index < 14 ? blip : 'Done.'));
   expect((await t.run({ deadline: 50 })).outcome).toBe('completed');
 });
@@ -91,7 +94,7 @@ test("where a provider's long message is cut, no part of a key is left", async (
   expect(JSON.stringify(result)).not.toContain(KEY.slice(0, 12));
 });
 
-test('keys are walked before models, and the first model is back once it has cooled down', async () => {
+test('keys are rotated before models, and the first model is back once it has cooled down', async () => {
   const skipAhead = spy('skip', {
     effect: 'read',
     run: () => void vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 3_600_000 }),
@@ -155,7 +158,7 @@ test('a model without tools writes its calls as text', async () => {
 test('where no user message may follow a result, the status block joins the result', async () => {
   const t = await served([look(), look(), refusal(400, "Unexpected role 'user' after role 'tool'"), 'Done.']);
   await t.run();
-  expect([t.requests[3].messages.at(-1).role, tailOf(t.requests[3])]).toEqual([
+  expect([t.requests[3].messages.at(-1).role, statusBlockOf(t.requests[3])]).toEqual([
     'tool',
     expect.stringContaining('step 3'),
   ]);
@@ -164,7 +167,7 @@ test('where no user message may follow a result, the status block joins the resu
 test('a model whose template would drop its reasoning gets the status block in the result from the start', async () => {
   const t = await served([look(), look(), 'Done.'], { model: 'openai/Qwen3-8B' });
   await t.run();
-  expect([t.requests[2].messages.at(-1).role, tailOf(t.requests[2])]).toEqual([
+  expect([t.requests[2].messages.at(-1).role, statusBlockOf(t.requests[2])]).toEqual([
     'tool',
     expect.stringContaining('step 3'),
   ]);

@@ -5,7 +5,7 @@ import { cyclesIn } from '../../src/policy/repeated-calls.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { call } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
-import { finished, served, spy, tailOf, together } from './harness.ts';
+import { finished, served, spy, statusBlockOf, together } from './harness.ts';
 
 test('within a reply, a call is refused exactly where it ends three equal blocks of 1 to 10 calls', () => {
   const byDefinition = (calls) =>
@@ -69,7 +69,7 @@ test.each([
 ])('clock times and durations make no result new: %#', async (text) => {
   const t = await served(() => call('test'), { tools: [spy('test', { run: (_, __, n) => text(n) })] });
   expect(await t.run()).toMatchObject({ reason: 'stuck', steps: 4 });
-  expect(tailOf(t.requests[2])).toContain('Repeated: test ×2');
+  expect(statusBlockOf(t.requests[2])).toContain('Repeated: test ×2');
 });
 
 test.each([

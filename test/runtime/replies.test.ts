@@ -28,8 +28,8 @@ describe('a reply that repeats itself', () => {
     ['Chinese', 'openai', { text: '现在我将打开设置文件。'.repeat(3000) }],
     ['one character', 'openai', { text: '!'.repeat(320_000) }],
     ['a row of a table', 'anthropic', { text: '| a | b |\n'.repeat(32_000) }],
-  ])('%s is cut, and the model is told', async (_, wire, loop) => {
-    const t = await served([{ ...loop, interrupt: 'stall' }, 'Done.'], { model: `${wire}/main` });
+  ])('%s is cut, and the model is told', async (_, protocol, loop) => {
+    const t = await served([{ ...loop, interrupt: 'stall' }, 'Done.'], { model: `${protocol}/main` });
     const result = await t.run();
     expect([result.text, decisions(result)]).toEqual(['Done.', ['repetition transform']]);
     expect(t.requests[1].source).toContain('said the same thing over and over');

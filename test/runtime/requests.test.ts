@@ -5,7 +5,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { call, refusal } from '../support/provider.ts';
 import { framesOf } from '../support/provider-replies.ts';
-import { PNG, resultsOf, served, spy, tailOf, together } from './harness.ts';
+import { PNG, resultsOf, served, spy, statusBlockOf, together } from './harness.ts';
 
 const SONNET = 'anthropic/claude-sonnet-5-6';
 const look = (id: string) => call('look', { id });
@@ -40,7 +40,7 @@ describe('a status block', () => {
   test('threatens no refusal where the loop guard is off', async () => {
     const t = await served([look('a'), look('a'), look('a'), 'Done.'], { tools: [spy('look')], loopGuard: false });
     await t.run();
-    expect(tailOf(t.requests[3])).toMatch(/Repeated: look ×2, with the same result\.<\/belay-status>$/);
+    expect(statusBlockOf(t.requests[3])).toMatch(/Repeated: look ×2, with the same result\.<\/belay-status>$/);
   });
 
   test.each([
@@ -71,10 +71,10 @@ describe('a further run', () => {
     await t.run();
     await t.run();
     expectGrowth(t.requests);
-    expect(tailOf(t.requests[1])).toMatch(
+    expect(statusBlockOf(t.requests[1])).toMatch(
       /no longer hold:\nIndent with tabs\.\n\nThese are new:\nIndent with spaces\.</,
     );
-    expect(tailOf(t.requests[2])).not.toContain('Indent');
+    expect(statusBlockOf(t.requests[2])).not.toContain('Indent');
   });
 
   test('gets a new system prompt where the program gives other instructions', async () => {

@@ -12,19 +12,19 @@ import { targetOf } from './target.ts';
 import { TOOLS } from './tools.ts';
 import type { Universe } from './universe.ts';
 
-export function setupOf(process: Process, signal: AbortSignal): Invocation {
+export function invocationOf(process: Process, signal: AbortSignal): Invocation {
   const { universe, services } = process;
-  const { dice, scenario } = universe;
+  const { random, scenario } = universe;
 
   async function prompt<T>(signal: AbortSignal, answer: () => T): Promise<T | undefined> {
     process.hasPrompted = true;
-    await process.toil('a prompt', signal);
-    return dice.chance(0.8) ? answer() : undefined;
+    await process.spendTime('a prompt', signal);
+    return random.chance(0.8) ? answer() : undefined;
   }
 
   async function hook(_: unknown, { signal }: HookContext): Promise<HookResult> {
-    await process.toil('a hook', signal);
-    return universe.isStormy && dice.chance(0.3) ? { block: 'Not like this.' } : undefined;
+    await process.spendTime('a hook', signal);
+    return universe.injectsFaults && random.chance(0.3) ? { block: 'Not like this.' } : undefined;
   }
 
   function emit(event: RunEvent): void {
@@ -48,7 +48,7 @@ export function setupOf(process: Process, signal: AbortSignal): Invocation {
   return createInvocation({ config, services, context: process, signal, emit });
 }
 
-/** Asked about a call in doubt, the person looks and tells the truth. So no effect may ever happen twice. */
-export function approves({ dice, effects }: Universe, call: PendingCall & { inDoubt: boolean }): boolean {
-  return call.inDoubt ? !effects.has((call.args as { item: string }).item) : dice.chance(0.8);
+/** Asked about a call in doubt, the user checks and answers truthfully, so no effect may ever happen twice. */
+export function approves({ random, effects }: Universe, call: PendingCall & { inDoubt: boolean }): boolean {
+  return call.inDoubt ? !effects.has((call.args as { item: string }).item) : random.chance(0.8);
 }

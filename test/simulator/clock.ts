@@ -1,13 +1,13 @@
 // Virtual time. It stands still while anything can run, then jumps to the next timer, so an hour's back-off is free.
 import { setImmediate } from 'node:timers/promises';
 
-/** Turns of the event loop without a look at the clock, after which everyone must be waiting. */
+/** After this many turns of the event loop in which nobody read the clock, everything is taken to be waiting. */
 const QUIET_TURNS = 2;
-const MOST_TURNS = 200_000;
+const MAX_TURNS = 200_000;
 
 interface Timer {
   dueAt: number;
-  ring(): void;
+  fire(): void;
   refresh(): Timer;
   unref(): Timer;
 }
@@ -23,10 +23,10 @@ export class Clock {
     return this.#nowMs;
   }
 
-  after(ms: number, ring: () => void): Timer {
+  after(ms: number, fire: () => void): Timer {
     const timer: Timer = {
       dueAt: 0,
-      ring,
+      fire,
       refresh: () => Object.assign(timer, { dueAt: this.now() + ms }),
       unref: () => timer,
     };
@@ -56,13 +56,15 @@ export class Clock {
     return work;
   }
 
-  /** Keeps time until `work` ends. Stall timers, deadlines and grace periods use `setTimeout`, so that is virtual too. */
+  /**
+   * Advances time until `work` ends. Stall timers, deadlines and grace periods use `setTimeout`, so that is replaced.
+   */
   async run(work: () => Promise<unknown>): Promise<void> {
     const real = { setTimeout, clearTimeout, performance };
     Object.assign(globalThis, {
-      setTimeout: (ring: () => void, ms: number) => this.after(ms, ring),
+      setTimeout: (fire: () => void, ms: number) => this.after(ms, fire),
       clearTimeout: (timer: Timer) => this.#timers.delete(timer),
-      // Time-outs count the time awake by it.
+      // Time-outs read this to leave out time in which the process was suspended.
       performance: { now: () => this.now() },
     });
     try {
@@ -72,9 +74,9 @@ export class Clock {
         isOver = true;
       });
       for (let turn = 0; !isOver; turn++) {
-        if (turn === MOST_TURNS) throw new Error('The run spins without end.');
+        if (turn === MAX_TURNS) throw new Error('The run spins without end.');
         while (this.#held.size > 0) await Promise.all(this.#held);
-        if (++this.#quietTurns > QUIET_TURNS) this.#ringNext();
+        if (++this.#quietTurns > QUIET_TURNS) this.#fireNext();
         await setImmediate();
       }
       await working;
@@ -83,11 +85,11 @@ export class Clock {
     }
   }
 
-  #ringNext(): void {
+  #fireNext(): void {
     const [next] = [...this.#timers].sort((a, b) => a.dueAt - b.dueAt);
     if (!next) throw new Error('The run hangs: everyone waits, and no timer is set.');
     this.#timers.delete(next);
     this.#nowMs = Math.max(this.now(), next.dueAt);
-    next.ring();
+    next.fire();
   }
 }

@@ -31,7 +31,7 @@ afterAll(() => void server.close().closeAllConnections());
 
 test('the seeds reach what could break the rule', () => {
   const added = pairs.map(([before, after]) => JSON.stringify(after.messages.slice(before.messages.length)));
-  const sights = [
+  const markers = [
     '"disclosed"',
     'Subagents: ',
     'You are in run 2',
@@ -39,7 +39,7 @@ test('the seeds reach what could break the rule', () => {
     'interrupted',
     '"image"',
   ];
-  expect(sights.filter((sight) => !added.some((json) => json.includes(sight)))).toEqual([]);
+  expect(markers.filter((marker) => !added.some((json) => json.includes(marker)))).toEqual([]);
   const followsUnanswered = ([before, after]) => after.messages[before.messages.length]?.role === 'user';
   expect(pairs.some(followsUnanswered)).toBe(true);
 });

@@ -1,13 +1,14 @@
-// One life of Belay. All that it does to the store or the world passes through here, so once dead it can do nothing.
+// One simulated Belay process. All its effects pass through here, so once it has crashed it can have no more.
+
 import type { Entry } from '../../src/core/events.ts';
 import { createRedactor } from '../../src/core/redaction.ts';
 import type { RuntimeServices } from '../../src/runtime/config.ts';
 import { notePowerCut } from './invariants/growth.ts';
-import { type MortalStore, mortalStore } from './store.ts';
+import { type CrashableStore, crashableStore } from './store.ts';
 import type { Universe } from './universe.ts';
 
-/** What a dead process gets for an answer. No `catch` or `finally` runs, as after a real kill. */
-const silence = (): Promise<never> => new Promise(() => {});
+/** Every call of a crashed process hangs on this, so no `catch` or `finally` runs, as after a real kill. */
+const neverSettle = (): Promise<never> => new Promise(() => {});
 
 export class Process {
   readonly universe: Universe;
@@ -19,24 +20,24 @@ export class Process {
   isDead = false;
   hasPrompted = false;
   readonly #id: number;
-  readonly #store: MortalStore;
-  #bury!: (closed: Promise<undefined>) => void;
+  readonly #store: CrashableStore;
+  #resolveDeath!: (closed: Promise<undefined>) => void;
 
   constructor(universe: Universe) {
-    const { clock, dice, home, options } = universe;
+    const { clock, random, home, options } = universe;
     this.universe = universe;
-    this.#id = ++universe.lives;
-    this.#store = mortalStore(this);
+    this.#id = ++universe.processCount;
+    this.#store = crashableStore(this);
     this.death = new Promise((resolve) => {
-      this.#bury = resolve;
+      this.#resolveDeath = resolve;
     });
     this.services = {
       home,
-      store: options.sabotage?.(this.#store) ?? this.#store,
+      store: options.wrapStore?.(this.#store) ?? this.#store,
       redactor: createRedactor([]),
       secretVariables: [],
       now: () => clock.now(),
-      random: () => dice.roll(),
+      random: () => random.roll(),
       sleep: (ms, signal) => this.ifAlive(() => clock.sleep(ms, signal)),
       endOrphans: async () => 0,
       findProcesses: async () => [],
@@ -50,27 +51,27 @@ export class Process {
   }
 
   async ifAlive<T>(action: () => T | Promise<T>): Promise<T> {
-    return this.isDead ? silence() : action();
+    return this.isDead ? neverSettle() : action();
   }
 
-  /** Does something that lasts. The process may die just before it, or just after. */
+  /** Performs a lasting effect. The process may crash just before it, or just after. */
   async act<T>(what: string, action: () => T | Promise<T>): Promise<T> {
-    if (this.#dies(`before ${what}`)) return silence();
+    if (this.#dies(`before ${what}`)) return neverSettle();
     const result = await action();
-    return this.#dies(`after ${what}`) ? silence() : result;
+    return this.#dies(`after ${what}`) ? neverSettle() : result;
   }
 
-  /** Spends a while on something, and may die in the middle of it. */
-  async toil(what: string, signal: AbortSignal): Promise<void> {
-    await this.services.sleep(this.universe.dice.pick([0, 1, 20, 300]), signal);
-    if (this.#dies(`during ${what}`)) await silence();
+  /** Lets simulated time pass. The process may crash in the middle. */
+  async spendTime(what: string, signal: AbortSignal): Promise<void> {
+    await this.services.sleep(this.universe.random.pick([0, 1, 20, 300]), signal);
+    if (this.#dies(`during ${what}`)) await neverSettle();
   }
 
   /** Ends the process, if it hasn't ended yet. */
   end({ powerCut = false } = {}): Promise<undefined> {
     if (!this.isDead) {
       this.isDead = true;
-      this.#bury(this.#store.collapse(powerCut).then(() => void this.universe.processes.delete(this)));
+      this.#resolveDeath(this.#store.crash(powerCut).then(() => void this.universe.processes.delete(this)));
     }
     return this.death;
   }
@@ -79,7 +80,7 @@ export class Process {
     const { universe } = this;
     if (this.isDead) return true;
     if (!universe.crashesAt(point)) return false;
-    const powerCut = universe.strikes('powerCut');
+    const powerCut = universe.injects('powerCut');
     universe.crashes++;
     if (powerCut) notePowerCut(universe);
     universe.count(`crash ${point}`);

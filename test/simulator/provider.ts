@@ -1,14 +1,15 @@
-// The model's server: it holds every request to the rules of the wire, has a real window, and fails in every way.
+// The simulated provider: it validates every request, enforces a context window, and can fail in every known way.
+
 import type { ModelCategory } from '../../src/core/failure.ts';
 import { type Model, type ModelReply, ProviderError, type ProviderFault } from '../../src/core/ports/model.ts';
 import type { Models } from '../../src/policy/recovery/strategy.ts';
 import { checkGrowth } from './invariants/growth.ts';
 import { checkRequest } from './invariants/request.ts';
-import { replyTo } from './mind.ts';
 import type { Process } from './process.ts';
+import { replyTo } from './replies.ts';
 import type { Universe } from './universe.ts';
 
-const says = (status: number, message: string, headers?: Record<string, string>): ProviderFault => ({
+const errorResponse = (status: number, message: string, headers?: Record<string, string>): ProviderFault => ({
   kind: 'response',
   status,
   headers,
@@ -16,22 +17,22 @@ const says = (status: number, message: string, headers?: Record<string, string>)
 });
 
 export const FAULTS: Record<ModelCategory, ProviderFault> = {
-  rate_limit: says(429, 'Too many requests.', { 'retry-after': '7' }),
-  overloaded: says(529, 'Overloaded.'),
-  server_error: says(500, 'Something went wrong.'),
+  rate_limit: errorResponse(429, 'Too many requests.', { 'retry-after': '7' }),
+  overloaded: errorResponse(529, 'Overloaded.'),
+  server_error: errorResponse(500, 'Something went wrong.'),
   network: { kind: 'network' },
   stall: { kind: 'stall' },
-  auth: says(401, 'Unknown key.'),
-  billing: says(402, 'No credit.'),
-  context_overflow: says(400, 'prompt is too long'),
-  payload_too_large: says(413, 'Request too large.'),
-  image_rejected: says(400, 'This model does not support image input.'),
-  thinking_format: says(400, 'Invalid signature in thinking block.'),
-  tools_unsupported: says(400, 'This model does not support tools.'),
-  model_not_found: says(404, 'No such model.'),
+  auth: errorResponse(401, 'Unknown key.'),
+  billing: errorResponse(402, 'No credit.'),
+  context_overflow: errorResponse(400, 'prompt is too long'),
+  payload_too_large: errorResponse(413, 'Request too large.'),
+  image_rejected: errorResponse(400, 'This model does not support image input.'),
+  thinking_format: errorResponse(400, 'Invalid signature in thinking block.'),
+  tools_unsupported: errorResponse(400, 'This model does not support tools.'),
+  model_not_found: errorResponse(404, 'No such model.'),
   content_filter: { kind: 'response', status: 400, body: '{"error":{"code":"content_filter"}}' },
-  bad_request: says(400, 'Malformed.'),
-  message_order: says(400, 'Conversation roles must alternate user/assistant.'),
+  bad_request: errorResponse(400, 'Malformed.'),
+  message_order: errorResponse(400, 'Conversation roles must alternate user/assistant.'),
   empty_reply: { kind: 'empty' },
   reply_too_large: { kind: 'too_large' },
   repetition: { kind: 'repetition' },
@@ -40,15 +41,15 @@ export const FAULTS: Record<ModelCategory, ProviderFault> = {
 /** The faults that the next requests will meet, whichever process sends them. */
 const outages = new WeakMap<Universe, ProviderFault[]>();
 
-/** Faults come in spells, some of them longer than the recovery budget. */
+/** Faults come in outages, some of them longer than the recovery budget. */
 function nextFault(universe: Universe): ProviderFault | undefined {
-  const { dice } = universe;
-  if (!outages.get(universe)?.length && universe.strikes('providerFault')) {
-    const kinds = Array.from({ length: dice.between(1, 3) }, () => dice.pick(Object.values(FAULTS)));
-    const spell = Array.from({ length: dice.pick([1, 1, 3, 16]) }, () => dice.pick(kinds));
-    outages.set(universe, spell);
+  const { random } = universe;
+  if (!outages.get(universe)?.length && universe.injects('providerFault')) {
+    const kinds = Array.from({ length: random.between(1, 3) }, () => random.pick(Object.values(FAULTS)));
+    const outage = Array.from({ length: random.pick([1, 1, 3, 16]) }, () => random.pick(kinds));
+    outages.set(universe, outage);
   }
-  return universe.isStormy ? outages.get(universe)?.pop() : undefined;
+  return universe.injectsFaults ? outages.get(universe)?.pop() : undefined;
 }
 
 export function modelsOf(process: Process): Models {
@@ -58,7 +59,7 @@ export function modelsOf(process: Process): Models {
 
 function modelOf(process: Process, provider: string): Model {
   const { universe } = process;
-  const { dice, scenario } = universe;
+  const { random, scenario } = universe;
   return {
     name: `${provider}/model`,
     provider,
@@ -73,7 +74,7 @@ function modelOf(process: Process, provider: string): Model {
     async complete(request, { signal, key }) {
       await process.ifAlive(() => checkRequest(universe, request, provider, key));
       await process.ifAlive(() => checkGrowth(universe, request, provider));
-      await process.toil('a request', signal);
+      await process.spendTime('a request', signal);
       const inputTokens = Math.ceil(JSON.stringify([request.system, request.tools, request.messages]).length / 4);
       const tokens = { inputTokens, outputTokens: 10, cacheReadTokens: 0, cacheWriteTokens: 0 };
       const reply = (parts: ModelReply['parts'], finish: ModelReply['finish'] = 'stop'): ModelReply => ({
@@ -87,7 +88,7 @@ function modelOf(process: Process, provider: string): Model {
       if (fault === FAULTS.stall) await process.services.sleep(24 * 3_600_000, signal);
       if (fault) throw new ProviderError('The provider failed.', fault);
       if (request.tools.length === 0) return reply([{ type: 'text', text: 'Some work was done.' }]);
-      const isCutOff = universe.isStormy && dice.chance(0.04);
+      const isCutOff = universe.injectsFaults && random.chance(0.04);
       return reply(
         [{ type: 'reasoning', text: provider }, ...replyTo(universe, request)],
         isCutOff ? 'length' : 'stop',

@@ -12,7 +12,7 @@ import { scratch } from '../support/scratch.ts';
 
 const call = (tool: string, args: object) => ({ calls: [{ tool, args }] });
 
-test("a person's word about one attempt at a business key doesn't cover a later attempt", async () => {
+test("the user's decision about one attempt at a business key doesn't cover a later attempt", async () => {
   let attempts = 0;
   const ship = defineTool({
     name: 'ship',
@@ -40,18 +40,18 @@ test("a person's word about one attempt at a business key doesn't cover a later 
   expect(attempts).toBe(3);
 });
 
-test('an answer goes to the subagent whose question was shown, in whatever order they were born', async () => {
+test('an answer goes to the subagent whose question was shown, in whatever order they were started', async () => {
   const heard: string[] = [];
-  let bornDeep = () => {};
-  const deepIsBorn = new Promise<void>((resolve) => {
-    bornDeep = resolve;
+  let onDeepStarted = () => {};
+  const deepStarted = new Promise<void>((resolve) => {
+    onDeepStarted = resolve;
   });
   const step: ScriptedStep = async ({ system, messages, lastResult }) => {
     const name = /subagent "(\w+)"/.exec(system)?.[1] ?? 'root';
     const steps = messages.filter(({ role }) => role === 'assistant').length;
     const spawn = (child: string) => call('agent', { name: child, prompt: 'Go.' });
-    if (name === 'deep') bornDeep();
-    if (name === 'root' && steps === 1) return deepIsBorn.then(() => spawn('late'));
+    if (name === 'deep') onDeepStarted();
+    if (name === 'root' && steps === 1) return deepStarted.then(() => spawn('late'));
     if (steps === 0 && name === 'root') return spawn('early');
     if (steps === 0) return name === 'early' ? spawn('deep') : call('ask_user', { question: name });
     if (lastResult.includes('The user answers')) heard.push(name);

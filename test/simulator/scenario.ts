@@ -1,14 +1,15 @@
-// What a seed stands for. Each switches on only some features and faults: with all of them at once, the common ones
-// would crowd out the rare.
+// The features and faults that a seed selects. Each seed switches on only some: with all of them at once, the common
+// ones would crowd out the rare.
+
 import type { RunSettings } from '../../src/core/settings.ts';
-import type { Dice } from './dice.ts';
+import type { Random } from './random.ts';
 
 export type Scenario = ReturnType<typeof drawScenario>;
 
-export function drawScenario(dice: Dice) {
-  const sometimes = <T>(odds: number, value: T): T | undefined => (dice.chance(odds) ? value : undefined);
-  const hasTarget = dice.chance(0.6);
-  const hasSubagents = dice.chance(0.45);
+export function drawScenario(random: Random) {
+  const sometimes = <T>(odds: number, value: T): T | undefined => (random.chance(odds) ? value : undefined);
+  const hasTarget = random.chance(0.6);
+  const hasSubagents = random.chance(0.45);
   const settings: RunSettings = {
     maxSteps: sometimes(0.15, 4),
     deadline: sometimes(0.1, 20),
@@ -17,32 +18,32 @@ export function drawScenario(dice: Dice) {
     verify: hasTarget ? sometimes(0.4, 'check') : undefined,
   };
   return {
-    store: dice.pick(['sqlite', 'file'] as const),
+    store: random.pick(['sqlite', 'file'] as const),
     /** They run side by side, each in processes of its own, and share the business keys. */
-    sessions: dice.chance(0.3) ? ['left', 'right'] : ['only'],
-    /** How many replies with calls the model has in it, for all agents together. */
-    steps: dice.between(4, hasSubagents ? 24 : 12),
+    sessions: random.chance(0.3) ? ['left', 'right'] : ['only'],
+    /** How many replies with calls the model gives, across all agents. */
+    steps: random.between(4, hasSubagents ? 24 : 12),
     /** The faults stop once this many processes have started. */
-    stormyLives: dice.between(6, 30),
+    faultyProcesses: random.between(6, 30),
     settings,
     hasTarget,
     hasSubagents,
-    hasHooks: dice.chance(0.3),
-    needsApproval: dice.chance(0.3),
+    hasHooks: random.chance(0.3),
+    needsApproval: random.chance(0.3),
     /** Someone answers at a prompt, so that the run needn't pause. */
-    hasPrompt: dice.chance(0.25),
-    models: dice.between(1, 4),
-    keys: dice.between(1, 5),
-    contextWindow: dice.pick([5000, 100_000]),
+    hasPrompt: random.chance(0.25),
+    models: random.between(1, 4),
+    keys: random.between(1, 5),
+    contextWindow: random.pick([5000, 100_000]),
     odds: {
-      /** That a crash takes the machine with it. */
-      powerCut: dice.pick([0, 0.5]),
-      fullDisk: dice.pick([0, 0, 0.01]),
-      slowStore: dice.pick([0, 0.3]),
-      stop: dice.pick([0, 0.3]),
-      newRun: dice.pick([0, 0.2]),
-      providerFault: dice.pick([0, 0.1, 0.3]),
-      toolFault: dice.pick([0, 0.2]),
+      /** The odds that a crash is a power cut, which ends every process and loses unsynced writes. */
+      powerCut: random.pick([0, 0.5]),
+      fullDisk: random.pick([0, 0, 0.01]),
+      slowStore: random.pick([0, 0.3]),
+      stop: random.pick([0, 0.3]),
+      newRun: random.pick([0, 0.2]),
+      providerFault: random.pick([0, 0.1, 0.3]),
+      toolFault: random.pick([0, 0.2]),
     },
   };
 }

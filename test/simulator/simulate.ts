@@ -1,15 +1,16 @@
-// One simulation: the real runtime on a real store, with time, chance, the model and the tools in a seed's hands.
+// One simulation: the real runtime on a real store, with time, randomness, the model and the tools driven by a seed.
+
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Entry } from '../../src/core/events.ts';
 import { checkJournals } from './invariants/journals.ts';
-import { checkMail } from './invariants/mail.ts';
-import { seeThrough } from './person.ts';
+import { checkMessages } from './invariants/messages.ts';
 import { realStore } from './store.ts';
 import { type Options, Universe } from './universe.ts';
+import { runToCompletion } from './user.ts';
 
-/** In memory where there is such a place: the power cuts are simulated, so waiting for a disk would prove nothing. */
+/** A RAM disk if there is one: the power cuts are simulated, so waiting for a real disk would prove nothing. */
 const SCRATCH = existsSync('/dev/shm') ? '/dev/shm' : tmpdir();
 
 export type Report = Pick<Universe, 'crashes' | 'crashPoints' | 'tally'>;
@@ -22,12 +23,12 @@ export async function simulate(seed: number, options: Options = {}): Promise<Rep
   const store = realStore(universe);
 
   async function play(): Promise<void> {
-    await Promise.all(universe.scenario.sessions.map((session) => seeThrough(universe, session)));
+    await Promise.all(universe.scenario.sessions.map((session) => runToCompletion(universe, session)));
     const journals = new Map<string, Entry[]>();
     for (const session of await store.sessions()) journals.set(session, (await store.read(session)).entries);
     checkJournals(universe, journals);
-    checkMail(universe, journals);
-    for (const entry of [...journals.values()].flat()) for (const what of sightsIn(entry)) universe.count(what);
+    checkMessages(universe, journals);
+    for (const entry of [...journals.values()].flat()) for (const what of coverageOf(entry)) universe.count(what);
   }
 
   try {
@@ -49,7 +50,7 @@ export async function* sweep(seed: number, options: Options = {}): AsyncGenerato
   for (let crashAt = 1; crashAt <= crashPoints; crashAt++) yield simulate(seed, { ...options, crashAt });
 }
 
-function sightsIn(entry: Entry): string[] {
+function coverageOf(entry: Entry): string[] {
   if (entry.type === 'recovery_decided') return [`failure ${entry.failure.category}`, `strategy ${entry.strategy}`];
   if (entry.type === 'run_suspended') return [`pause ${entry.pause?.reason ?? 'by a stop'}`];
   if (entry.type === 'run_ended') return [`outcome ${entry.outcome}`];

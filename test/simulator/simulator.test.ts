@@ -7,7 +7,7 @@ import { FAULTS } from './provider.ts';
 import { simulate, sweep } from './simulate.ts';
 import type { Options } from './universe.ts';
 
-// A simulation holds the global timers, so one that was given up on a busy machine would upset the next.
+// A simulation replaces the global timers, so one that timed out on a busy machine would break the next.
 vi.setConfig({ testTimeout: 300_000 });
 
 const SEEDS = Array.from({ length: 10 }, (_, n) => n + 1);
@@ -44,7 +44,7 @@ test('each provider fault is of the category that it is meant to be', () => {
   expect(categories).toEqual(Object.keys(FAULTS));
 });
 
-describe('the simulator has teeth: it notices a store that', () => {
+describe('the simulator catches a store that', () => {
   /** The runtime is untouched: only what it reads back after a crash is wrong. */
   const misreading = (change: (entry: Entry) => Entry) => (store: Store) => ({
     ...store,
@@ -67,18 +67,18 @@ describe('the simulator has teeth: it notices a store that', () => {
   test.each<[string, Options, RegExp]>([
     [
       'forgets that a call began',
-      { sabotage: dropping('call_started'), scenario: { hasSubagents: false } },
+      { wrapStore: dropping('call_started'), scenario: { hasSubagents: false } },
       /The effect of \S+ happened twice/,
     ],
     [
       'gives a business key to all who ask',
-      { sabotage: (store) => ({ ...store, claim: async (_, claim) => claim }), scenario: { hasSubagents: false } },
+      { wrapStore: (store) => ({ ...store, claim: async (_, claim) => claim }), scenario: { hasSubagents: false } },
       /The effect of \S+-order-\d happened twice/,
     ],
     [
       'forgets what a result said',
       {
-        sabotage: misreading((entry) =>
+        wrapStore: misreading((entry) =>
           entry.type === 'call_finished' ? { ...entry, result: { ...entry.result, text: '' } } : entry,
         ),
       },
@@ -87,7 +87,7 @@ describe('the simulator has teeth: it notices a store that', () => {
     [
       'forgets that a message was delivered',
       {
-        sabotage: misreading((entry) =>
+        wrapStore: misreading((entry) =>
           entry.type === 'run_started' ? { ...entry, input: { ...entry.input, delivers: undefined } } : entry,
         ),
         scenario: { hasSubagents: true, sessions: ['only'], steps: 4 },

@@ -1,4 +1,5 @@
-// A real store, as a process that may die at any write sees it.
+// A real store, wrapped so that its process may crash at any write.
+
 import { join } from 'node:path';
 import { BelayError } from '../../src/core/errors.ts';
 import type { Entry } from '../../src/core/events.ts';
@@ -18,25 +19,27 @@ export function realStore(universe: Universe): Store {
   return createStore(root, scenario.store === 'sqlite' ? sqliteBackend(root) : fileBackend(root));
 }
 
-export interface MortalStore extends Store {
-  /** Does what the system does for a dead process: frees its leases, and saves what it can of its unsynced writes. */
-  collapse(powerCut: boolean): Promise<void>;
+export interface CrashableStore extends Store {
+  /**
+   * Does what the operating system does for a dead process: frees its leases, and keeps some or all unsynced writes.
+   */
+  crash(powerCut: boolean): Promise<void>;
 }
 
-export function mortalStore(process: Process): MortalStore {
+export function crashableStore(process: Process): CrashableStore {
   const { universe } = process;
   const real = realStore(universe);
-  const { clock, dice, scenario } = universe;
+  const { clock, random, scenario } = universe;
   /** Where the power may fail, an append that wasn't synced waits here, as it would in the page cache. */
   const unsynced = new Map<Lease, (readonly Entry[])[]>();
-  let underWay: Promise<unknown> = Promise.resolve();
+  let inFlight: Promise<unknown> = Promise.resolve();
 
   async function write<T>(what: string, action: () => Promise<T>): Promise<T> {
-    if (universe.strikes('slowStore')) await clock.sleep(dice.between(0, 30));
+    if (universe.injects('slowStore')) await clock.sleep(random.between(0, 30));
     return process.act(what, () => {
-      if (!universe.strikes('fullDisk')) {
+      if (!universe.injects('fullDisk')) {
         const writing = action();
-        underWay = Promise.allSettled([underWay, writing]);
+        inFlight = Promise.allSettled([inFlight, writing]);
         return writing;
       }
       process.trace(`FULL DISK at ${what}`);
@@ -50,7 +53,7 @@ export function mortalStore(process: Process): MortalStore {
     if (entries.length > 0) await lease.append(entries, sync);
   }
 
-  function mortalLease(session: string, lease: Lease): Lease {
+  function crashableLease(session: string, lease: Lease): Lease {
     unsynced.set(lease, []);
     return {
       fence: lease.fence,
@@ -76,7 +79,7 @@ export function mortalStore(process: Process): MortalStore {
     owner: (session) => process.ifAlive(() => real.owner(session)),
     async acquire(session) {
       const lease = await write('a lease', () => real.acquire(session));
-      return lease && mortalLease(session, lease);
+      return lease && crashableLease(session, lease);
     },
     writeCapture: (session, run, bytes) => write('a capture', () => real.writeCapture(session, run, bytes)),
     claim: (key, claim) => write('a claim', () => real.claim(key, claim)),
@@ -85,14 +88,14 @@ export function mortalStore(process: Process): MortalStore {
         const isUpdated = await real.updateClaim(key, holder, claim);
         if (!isUpdated) return false;
         process.trace(`claim ${key} ${JSON.stringify(claim)}`);
-        universe.insist(claim?.result || !universe.settledKeys.has(key), `The stored result of ${key} was lost.`);
+        universe.check(claim?.result || !universe.settledKeys.has(key), `The stored result of ${key} was lost.`);
         if (claim?.result) universe.settledKeys.add(key);
         return true;
       }),
-    async collapse(powerCut) {
-      await underWay;
+    async crash(powerCut) {
+      await inFlight;
       for (const [lease, appends] of unsynced) {
-        if (powerCut && appends.splice(dice.between(0, appends.length)).length > 0) universe.count('lost writes');
+        if (powerCut && appends.splice(random.between(0, appends.length)).length > 0) universe.count('lost writes');
         await flush(lease, false);
       }
       await real.close();

@@ -1,4 +1,5 @@
-// The least target with a transaction: files in memory, and a batch that writes a broken one is reverted.
+// A minimal target with a transaction: its files are in memory, and a batch that writes a broken one is reverted.
+
 import { z } from 'zod';
 import { Unavailable } from '../../src/core/errors.ts';
 import type { Batch, BatchReport, Target, TargetSource } from '../../src/core/ports/target.ts';
@@ -28,7 +29,7 @@ export function targetOf(process: Process): TargetSource {
 
   async function transact(batch: Batch): Promise<BatchReport> {
     const paths = batch.calls.flatMap(({ edits }) => edits?.paths ?? []);
-    const isAway = await process.ifAlive(() => universe.strikes('toolFault'));
+    const isAway = await process.ifAlive(() => universe.injects('toolFault'));
     for (const path of paths) universe.unchecked[isAway ? 'add' : 'delete'](path);
     if (isAway) throw new Unavailable('The target has stayed away.');
     const [baseline = paths.filter((path) => !files.has(path))] = batch.notes as string[][];
@@ -56,8 +57,8 @@ export function targetOf(process: Process): TargetSource {
     regressions: async () => [],
     fingerprints: async (paths) => Object.fromEntries(paths.map((path) => [path, files.get(path) ?? 'absent'])),
     async runCommand({ signal }) {
-      await process.toil('a check', signal);
-      return { ended: 'exited', exitCode: universe.isStormy ? universe.dice.between(0, 1) : 0, output: '' };
+      await process.spendTime('a check', signal);
+      return { ended: 'exited', exitCode: universe.injectsFaults ? universe.random.between(0, 1) : 0, output: '' };
     },
     diff: unused,
     undo: unused,

@@ -1,4 +1,5 @@
-// A tool of each kind. What they do is written down in the universe, whatever the journal comes to say of it.
+// One tool of each kind. Their real effects are recorded in the `Universe`, to be compared with what the journal says.
+
 import { z } from 'zod';
 import type { ToolContext } from '../../src/api/define-tool.ts';
 import { Unavailable } from '../../src/core/errors.ts';
@@ -21,23 +22,23 @@ const FAULTS_BEFORE_THE_EFFECT = [
 /** A request to a service, which may be lost on the way there or on the way back. */
 async function request(what: string, { context: process, signal }: Call, effect: () => void): Promise<void> {
   const { universe } = process;
-  await process.toil(what, signal);
-  if (universe.strikes('toolFault')) throw universe.dice.pick(FAULTS_BEFORE_THE_EFFECT)();
+  await process.spendTime(what, signal);
+  if (universe.injects('toolFault')) throw universe.random.pick(FAULTS_BEFORE_THE_EFFECT)();
   await process.act(what, effect);
-  await process.toil(what, signal);
-  if (universe.strikes('toolFault')) throw timedOut();
+  await process.spendTime(what, signal);
+  if (universe.injects('toolFault')) throw timedOut();
 }
 
 async function look({ item }: { item: string }, call: Call) {
-  const { dice } = call.context.universe;
+  const { random } = call.context.universe;
   await request('a read', call, () => {});
-  return dice.chance(0.1) ? PIXEL : `${item} holds ${'words '.repeat(dice.pick([1, 100, 900]))}`;
+  return random.chance(0.1) ? PIXEL : `${item} holds ${'words '.repeat(random.pick([1, 100, 900]))}`;
 }
 
 async function doAgainSafely({ item }: { item: string }, call: Call) {
   const { universe } = call.context;
   await request('an idempotent effect', call, () =>
-    universe.insist(!universe.receipts.has(item), `${item} ran again after it had finished.`),
+    universe.check(!universe.receipts.has(item), `${item} ran again after it had finished.`),
   );
   return `Receipt for ${item}.`;
 }
@@ -46,7 +47,7 @@ async function doOnce({ item }: { item: string }, call: Call) {
   const { universe } = call.context;
   await request('a once effect', call, () => {
     call.context.trace(`EFFECT ${item}`);
-    universe.insist(!universe.effects.has(item), `The effect of ${item} happened twice.`);
+    universe.check(!universe.effects.has(item), `The effect of ${item} happened twice.`);
     universe.effects.add(item);
   });
   return `Receipt for ${item}.`;
@@ -54,8 +55,8 @@ async function doOnce({ item }: { item: string }, call: Call) {
 
 async function readBack({ item }: { item: string }, { context: process, signal }: Call) {
   const { universe } = process;
-  await process.toil('a read-back', signal);
-  if (universe.strikes('toolFault')) return undefined;
+  await process.spendTime('a read-back', signal);
+  if (universe.injects('toolFault')) return undefined;
   return { happened: universe.effects.has(item), result: `Receipt for ${item}.` };
 }
 

@@ -1,9 +1,10 @@
-// All that outlives a crash, apart from the store: time, chance, and what has really happened.
+// Everything outside the store that outlives a crash: time, randomness, and the record of what really happened.
+
 import type { ModelRequest } from '../../src/core/ports/model.ts';
 import type { Store } from '../../src/core/ports/store.ts';
 import { Clock } from './clock.ts';
-import { Dice } from './dice.ts';
 import type { Process } from './process.ts';
+import { Random } from './random.ts';
 import { drawScenario, type Scenario } from './scenario.ts';
 
 const CRASH_ODDS = [0, 0, 0, 0.02, 0.05, 0.1, 0.4];
@@ -13,18 +14,18 @@ export interface Options {
   scenario?: Partial<Scenario>;
   /** Crashes once, at this point (counting from 1), and never by chance. */
   crashAt?: number;
-  /** Stands between the runtime and its store, to show that the simulator notices. */
-  sabotage?(store: Store): Store;
-  /** Opens another store than the seed's. One that takes real time must have the clock `hold` for it. */
+  /** Wraps the store, so that a test can inject a bug and show that the simulator catches it. */
+  wrapStore?(store: Store): Store;
+  /** Opens a different store from the seed's. One that takes real time must wrap its calls in `clock.hold`. */
   openStore?(universe: Universe): Store;
-  /** Is given each two requests of which the second must begin with the first. */
+  /** Called with each pair of requests of which the second must extend the first. */
   onGrowth?(before: ModelRequest, after: ModelRequest): void;
   trace?(line: string): void;
 }
 
 export class Universe {
   readonly clock = new Clock();
-  readonly dice: Dice;
+  readonly random: Random;
   readonly scenario: Scenario;
   readonly options: Options;
   readonly home: string;
@@ -37,13 +38,13 @@ export class Universe {
   readonly settledKeys = new Set<string>();
   /** The target's content. */
   readonly files = new Map<string, string>();
-  /** The files of a batch that the target was last asked about while it was away. Nobody can check those. */
+  /** The files of a batch that was abandoned while the target was unavailable, and so could not be checked. */
   readonly unchecked = new Set<string>();
-  /** What was reached, and how often, so that a simulator that has gone soft is noticed. */
+  /** Coverage: what was reached and how often, which shows if the simulator stops exercising something. */
   readonly tally = new Map<string, number>();
   /** Rejects with the first broken invariant. */
   readonly violation: Promise<never>;
-  lives = 0;
+  processCount = 0;
   crashPoints = 0;
   crashes = 0;
   steps = 0;
@@ -52,8 +53,8 @@ export class Universe {
   #violate!: (error: Error) => void;
 
   constructor(seed: number, home: string, options: Options) {
-    this.dice = new Dice(seed);
-    this.scenario = { ...drawScenario(this.dice), ...options.scenario };
+    this.random = new Random(seed);
+    this.scenario = { ...drawScenario(this.random), ...options.scenario };
     this.options = options;
     this.home = home;
     this.violation = new Promise((_, reject) => {
@@ -61,13 +62,13 @@ export class Universe {
     });
   }
 
-  get isStormy(): boolean {
-    return this.lives <= this.scenario.stormyLives;
+  get injectsFaults(): boolean {
+    return this.processCount <= this.scenario.faultyProcesses;
   }
 
-  /** Whether a fault strikes now. */
-  strikes(fault: keyof Scenario['odds']): boolean {
-    return this.isStormy && this.dice.chance(this.scenario.odds[fault]);
+  /** Whether to inject this fault now. */
+  injects(fault: keyof Scenario['odds']): boolean {
+    return this.injectsFaults && this.random.chance(this.scenario.odds[fault]);
   }
 
   /** Each kind of point has its own odds in a seed. With even odds, few processes would live to reach the rare ones. */
@@ -75,9 +76,10 @@ export class Universe {
     const { crashAt } = this.options;
     this.crashPoints++;
     if (crashAt !== undefined) return this.crashPoints === crashAt;
-    const odds = this.#crashOdds.get(point) ?? this.dice.pick(/lease|run_resumed/.test(point) ? [0, 0.05] : CRASH_ODDS);
+    const odds =
+      this.#crashOdds.get(point) ?? this.random.pick(/lease|run_resumed/.test(point) ? [0, 0.05] : CRASH_ODDS);
     this.#crashOdds.set(point, odds);
-    return this.isStormy && this.dice.chance(odds);
+    return this.injectsFaults && this.random.chance(odds);
   }
 
   /** A name that nothing else has, as in `pay-17`. */
@@ -89,8 +91,10 @@ export class Universe {
     this.tally.set(what, (this.tally.get(what) ?? 0) + 1);
   }
 
-  /** It doesn't throw, as the runtime would take that for a failure of the tool or model that asked. */
-  insist(holds: unknown, otherwise: string): void {
+  /**
+   * Reports a broken invariant. It doesn't throw, since the runtime would take that for a failure of the tool or model.
+   */
+  check(holds: unknown, otherwise: string): void {
     if (!holds) this.#violate(new Error(otherwise));
   }
 }

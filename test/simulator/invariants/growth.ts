@@ -32,7 +32,7 @@ export function checkGrowth(universe: Universe, after: ModelRequest, provider: s
   });
   const [was, is] = [before, after].map((request) => JSON.parse(JSON.stringify(partsOf(request))));
   for (const part of Object.keys(was)) {
-    universe.insist(isDeepStrictEqual(was[part], is[part]), `A request takes back the ${part} of the one before it.`);
+    universe.check(isDeepStrictEqual(was[part], is[part]), `A request takes back the ${part} of the one before it.`);
   }
   universe.count('request that only grew');
   universe.options.onGrowth?.(before, after);

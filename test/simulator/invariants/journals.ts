@@ -1,4 +1,5 @@
-// What the journals must say at the end. They are read entry by entry, without the fold that is on trial.
+// What the journals must say at the end. They are read entry by entry, without the fold, which is under test.
+
 import type { Entry, EntryOf } from '../../../src/core/events.ts';
 import { BROKEN } from '../target.ts';
 import { ONCE } from '../tools.ts';
@@ -15,7 +16,7 @@ export function checkJournals(universe: Universe, journals: Journals): void {
     runsSettleOnce(universe, session, entries);
     budgetHolds(universe, session, entries);
     for (const { failure } of entriesOf(entries, 'recovery_decided')) {
-      universe.insist(failure.category !== 'internal', `The runtime threw in ${session}: ${failure.message}`);
+      universe.check(failure.category !== 'internal', `The runtime threw in ${session}: ${failure.message}`);
     }
   }
   resultsAreTrue(universe, journals);
@@ -30,10 +31,10 @@ function runsSettleOnce(universe: Universe, session: string, entries: readonly E
     const isInTurn = entry.type === 'session_started' || opens ? !isOpen : isOpen;
     if (entry.type === 'run_started') run++;
     const isThisRun = !('run' in entry) || entry.run === run;
-    universe.insist(isInTurn && isThisRun, `Entry ${entry.seq} of ${session}, ${entry.type}, is out of turn.`);
+    universe.check(isInTurn && isThisRun, `Entry ${entry.seq} of ${session}, ${entry.type}, is out of turn.`);
     isOpen = opens || (isOpen && entry.type !== 'run_ended');
   }
-  universe.insist(!isOpen, `Run ${run} of ${session} never ended.`);
+  universe.check(!isOpen, `Run ${run} of ${session} never ended.`);
 }
 
 /** Only a good reply or a person refills the budget. A crash doesn't. */
@@ -48,7 +49,7 @@ function budgetHolds(universe: Universe, session: string, entries: readonly Entr
     if (action !== 'pause' && action !== 'halt' && !isOnTheClock) spent.push(action);
     const times = (which: string): number => spent.filter((each) => each === which).length;
     const holds = spent.length <= 12 && times('retry') <= 8 && times('rotate') <= 3 && times('failover') <= 2;
-    universe.insist(holds, `${session} overspent its recovery budget: ${spent.join(', ')}.`);
+    universe.check(holds, `${session} overspent its recovery budget: ${spent.join(', ')}.`);
   }
 }
 
@@ -60,16 +61,16 @@ function resultsAreTrue(universe: Universe, journals: Journals): void {
     const results = entriesOf(entries, 'call_finished');
     for (const { id, tool, item } of callsIn(entries)) {
       const [result, ...more] = results.filter(({ call }) => call === id).map((entry) => entry.result);
-      universe.insist(result && more.length === 0, `Call ${id} of ${session} has not exactly one result.`);
+      universe.check(result && more.length === 0, `Call ${id} of ${session} has not exactly one result.`);
       texts.add(result?.text ?? '');
       if (!ONCE.includes(tool)) continue;
-      universe.insist(result?.status !== 'ok' || universe.effects.has(item), `${item} is said to be done, and isn't.`);
+      universe.check(result?.status !== 'ok' || universe.effects.has(item), `${item} is said to be done, and isn't.`);
       if (result?.status === 'ok' || result?.status === 'interrupted') accountedFor.add(item);
     }
   }
   for (const item of universe.effects)
-    universe.insist(accountedFor.has(item), `${item} happened, and no result says so.`);
-  for (const [item, text] of universe.receipts) universe.insist(texts.has(text), `The result of ${item} was lost.`);
+    universe.check(accountedFor.has(item), `${item} happened, and no result says so.`);
+  for (const [item, text] of universe.receipts) universe.check(texts.has(text), `The result of ${item} was lost.`);
 }
 
 function callsIn(entries: readonly Entry[]): { id: string; tool: string; item: string }[] {
@@ -89,12 +90,6 @@ function changesAreRecorded(universe: Universe, journals: Journals): void {
   const reports = entriesOf([...journals.values()].flat(), 'batch_checked');
   const recorded = reports.flatMap(({ report }) => report.changes.map(({ path }) => path)).sort();
   const present = [...universe.files.keys()].filter((path) => !universe.unchecked.has(path)).sort();
-  universe.insist(
-    !present.some((path) => universe.files.get(path) === BROKEN),
-    'A broken file was left in the target.',
-  );
-  universe.insist(
-    `${recorded}` === `${present}`,
-    `The journals record [${recorded}], and the target has [${present}].`,
-  );
+  universe.check(!present.some((path) => universe.files.get(path) === BROKEN), 'A broken file was left in the target.');
+  universe.check(`${recorded}` === `${present}`, `The journals record [${recorded}], and the target has [${present}].`);
 }

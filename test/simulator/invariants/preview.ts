@@ -1,35 +1,36 @@
-// `inspect` says what `resume` then does. What it did is told from the first thing that each agent wrote.
+// `inspect` must predict what `resume` then does, which is inferred from the first entry that each agent writes.
+
 import { isDeepStrictEqual } from 'node:util';
 import type { Entry } from '../../../src/core/events.ts';
 import type { Inspection, NextAction, RunResult } from '../../../src/core/run-events.ts';
 import type { Process } from '../process.ts';
 import type { Universe } from '../universe.ts';
 
-/** The next process must find things as the last one said. A person's word goes to the request that it finds. */
-export function checkStanding(universe: Universe, last: RunResult, found: Inspection | undefined): void {
+/** The next process must find the state and request that the last one reported, as the user's decision goes to that. */
+export function checkReportedState(universe: Universe, last: RunResult, found: Inspection | undefined): void {
   const asked = ({ request }: Pick<RunResult, 'request'>, message = request?.message): string =>
     JSON.stringify([request?.calls?.map(({ agent, id }) => [agent, id]), message]);
   const hasExpired = universe.clock.now() > (last.request?.expiresAt ?? Infinity);
   const said = asked(last, hasExpired ? 'The approval has expired, so these calls can no longer run.' : undefined);
   const seen = asked(found ?? {});
-  universe.insist(last.outcome === found?.state, `A run ended as ${last.outcome}, and is found ${found?.state}.`);
-  universe.insist(said === seen, `A run asked ${said}, and is found asking ${seen}.`);
+  universe.check(last.outcome === found?.state, `A run ended as ${last.outcome}, and is found ${found?.state}.`);
+  universe.check(said === seen, `A run asked ${said}, and is found asking ${seen}.`);
 }
 
-/** `result` is undefined where the process didn't live to give one. `last` is that of the process before. */
+/** `result` is undefined if the process crashed first. `last` is the result of the previous process. */
 export function checkPreview(
   { universe, appends, hasPrompted }: Process,
   { next: { action } }: Inspection,
   result: RunResult | undefined,
   last: RunResult | undefined,
 ): void {
-  const insist = (holds: unknown, instead: string): void =>
-    universe.insist(holds, `inspect foretold ${action}, and resume ${instead}.`);
+  const check = (holds: unknown, instead: string): void =>
+    universe.check(holds, `inspect predicted ${action}, and resume ${instead}.`);
   universe.count(`preview ${action}`);
-  insist(action !== 'refuse', 'had no cause to refuse');
+  check(action !== 'refuse', 'had no cause to refuse');
   if (action === 'replay') {
-    insist(appends.length === 0, 'wrote to the journal');
-    insist(!result || !last || isDeepStrictEqual(result, last), 'gave another result than the run had');
+    check(appends.length === 0, 'wrote to the journal');
+    check(!result || !last || isDeepStrictEqual(result, last), 'gave another result than the run had');
     return;
   }
 
@@ -46,10 +47,10 @@ export function checkPreview(
   // A stop or a crash may come before the first move, or in a tree before that of the agent that was meant.
   const diedEarly = !result && (moves.length === 0 || universe.scenario.hasSubagents);
   if (diedEarly || moves.includes('stop')) return;
-  if (action !== 'await_input') insist(moves.includes(action), `began with ${moves.join(', ') || 'nothing'}`);
+  if (action !== 'await_input') check(moves.includes(action), `began with ${moves.join(', ') || 'nothing'}`);
   else if (!hasPrompted) {
-    insist(!moves.some((move) => move !== 'await_input'), `began with ${moves.join(', ')}`);
-    insist(!result || result.outcome === 'paused', `ended as ${result?.outcome}`);
+    check(!moves.some((move) => move !== 'await_input'), `began with ${moves.join(', ')}`);
+    check(!result || result.outcome === 'paused', `ended as ${result?.outcome}`);
   }
 }
 

@@ -1,12 +1,12 @@
-/** The one source of chance in a simulation, so that a seed replays it exactly. */
-export class Dice {
+/** The only source of randomness in a simulation, so that a seed replays it exactly. */
+export class Random {
   #state: number;
 
   constructor(seed: number) {
     this.#state = seed;
   }
 
-  /** From 0 up to 1: a counter, stirred as MurmurHash3 stirs its last word. */
+  /** From 0 up to 1: a counter, mixed by MurmurHash3's finaliser. */
   roll(): number {
     this.#state = (this.#state + 0x9e3779b9) | 0;
     let bits = this.#state;

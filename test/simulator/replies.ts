@@ -1,5 +1,5 @@
-// What the simulated model says. It acts at random, and asks for a thing twice only where Belay must be the one to
-// stop it: a call that was interrupted, or a business key.
+// The simulated model's replies. It calls tools at random, and repeats a call only where Belay must prevent a second
+// effect: after an interruption, or with the same business key.
 
 import type { Message, ReplyPart } from '../../src/core/messages.ts';
 import type { ModelRequest } from '../../src/core/ports/model.ts';
@@ -8,7 +8,7 @@ import { BROKEN } from './target.ts';
 import { KEYED, ONCE } from './tools.ts';
 import type { Universe } from './universe.ts';
 
-type Wish = { tool: string; args: JsonObject };
+type ToolCall = { tool: string; args: JsonObject };
 
 const ORDERS = 3;
 const AGENTS = ['ant', 'bee', 'cat'];
@@ -19,20 +19,20 @@ const WEIGHTS: Record<string, number> = {
 };
 
 export function replyTo(universe: Universe, request: ModelRequest): ReplyPart[] {
-  const { dice, scenario } = universe;
+  const { random, scenario } = universe;
   const isSubagent = request.system.includes('You are the subagent');
-  if (universe.steps >= scenario.steps || dice.chance(isSubagent ? 0.25 : 0.08)) {
+  if (universe.steps >= scenario.steps || random.chance(isSubagent ? 0.25 : 0.08)) {
     return [{ type: 'text', text: `This is ${universe.name('answer')}.` }];
   }
   universe.steps++;
   const offered = request.tools.map(({ name }) => name);
   const menu = [...offered, 'lookup'].flatMap((tool): string[] => Array(WEIGHTS[tool] ?? 1).fill(tool));
-  const wishes = [
-    ...interruptedIn(request.messages).filter(() => dice.chance(0.7)),
-    ...Array.from({ length: dice.between(1, 3) }, () => wishFor(universe, dice.pick(menu))),
+  const toolCalls = [
+    ...interruptedIn(request.messages).filter(() => random.chance(0.7)),
+    ...Array.from({ length: random.between(1, 3) }, () => randomCall(universe, random.pick(menu))),
   ];
-  const isBatch = offered.includes('tool_batch') && dice.chance(0.3);
-  return (isBatch ? [{ tool: 'tool_batch', args: { calls: wishes } }] : wishes).map(({ tool, args }) => ({
+  const isBatch = offered.includes('tool_batch') && random.chance(0.3);
+  return (isBatch ? [{ tool: 'tool_batch', args: { calls: toolCalls } }] : toolCalls).map(({ tool, args }) => ({
     type: 'call',
     name: tool,
     json: JSON.stringify(args),
@@ -40,36 +40,36 @@ export function replyTo(universe: Universe, request: ModelRequest): ReplyPart[] 
   }));
 }
 
-function wishFor(universe: Universe, tool: string): Wish {
-  const { dice } = universe;
-  const target = dice.pick([...AGENTS, 'parent']);
+function randomCall(universe: Universe, tool: string): ToolCall {
+  const { random } = universe;
+  const target = random.pick([...AGENTS, 'parent']);
   const argsOf: Record<string, JsonObject> = {
-    agent: { name: dice.pick(AGENTS), prompt: universe.name('prompt') },
+    agent: { name: random.pick(AGENTS), prompt: universe.name('prompt') },
     agent_send: { target, message: universe.name('message') },
     agent_stop: { target },
     agent_status: { target },
     agent_list: {},
     ask_user: { question: universe.name('question') },
     tool_search: { query: 'lookup' },
-    wait: { seconds: dice.between(1, 3) },
-    write: { item: universe.name('file'), content: dice.chance(0.3) ? BROKEN : 'sound' },
+    wait: { seconds: random.between(1, 3) },
+    write: { item: universe.name('file'), content: random.chance(0.3) ? BROKEN : 'sound' },
   };
-  const item = KEYED.includes(tool) ? `${tool}-order-${dice.between(1, ORDERS)}` : universe.name(tool);
+  const item = KEYED.includes(tool) ? `${tool}-order-${random.between(1, ORDERS)}` : universe.name(tool);
   return { tool, args: argsOf[tool] ?? { item } };
 }
 
 /** The `once` calls of the latest step whose effect is unknown. */
-function interruptedIn(messages: readonly Message[]): Wish[] {
+function interruptedIn(messages: readonly Message[]): ToolCall[] {
   const at = messages.findLastIndex((message) => message.role === 'results');
   const [reply, answers] = [messages[at - 1], messages[at]];
   if (reply?.role !== 'assistant' || answers?.role !== 'results') return [];
   return reply.parts
     .filter((part) => part.type === 'call')
-    .flatMap(({ name, json }, n): Wish[] => {
+    .flatMap(({ name, json }, n): ToolCall[] => {
       const text = answers.results[n]?.text ?? '';
       const args = JSON.parse(json);
       if (name !== 'tool_batch') return text.includes('its effect is unknown') ? [{ tool: name, args }] : [];
-      return (args.calls ?? []).filter(({ tool }: Wish, place: number) =>
+      return (args.calls ?? []).filter(({ tool }: ToolCall, place: number) =>
         text.includes(`[${place + 1}] ${tool} (interrupted)`),
       );
     })

@@ -3,7 +3,7 @@ import type { Entry, IncomingMessage } from '../../../src/core/events.ts';
 import type { Universe } from '../universe.ts';
 import { entriesOf, type Journals } from './journals.ts';
 
-interface Letter {
+interface SentMessage {
   /** The text of a message, which the model never repeats, or which run a report is about. */
   name: string;
   to: string;
@@ -11,28 +11,28 @@ interface Letter {
   report?: { outcome: string; reason?: string };
 }
 
-export function checkMail(universe: Universe, journals: Journals): void {
-  const letters = [...journals].flatMap(([session, entries]) => lettersFrom(session, entries));
+export function checkMessages(universe: Universe, journals: Journals): void {
+  const sent = [...journals].flatMap(([session, entries]) => messagesFrom(session, entries));
   const deliveries = [...journals].flatMap(([session, entries]) =>
-    inboxOf(entries).map((name) => `${name} to ${session}`),
+    receivedIn(entries).map((name) => `${name} to ${session}`),
   );
 
-  universe.insist(new Set(letters.map(({ name }) => name)).size === letters.length, 'A message was sent twice.');
+  universe.check(new Set(sent.map(({ name }) => name)).size === sent.length, 'A message was sent twice.');
   for (const delivery of deliveries) {
-    const isSent = letters.some(({ name, to }) => delivery === `${name} to ${to}`);
-    universe.insist(isSent, `${delivery} was never sent.`);
+    const isSent = sent.some(({ name, to }) => delivery === `${name} to ${to}`);
+    universe.check(isSent, `${delivery} was never sent.`);
   }
-  for (const letter of letters) {
-    const what = `${letter.name} to ${letter.to}`;
+  for (const message of sent) {
+    const what = `${message.name} to ${message.to}`;
     const times = deliveries.filter((delivery) => delivery === what).length;
-    const holds = times === 1 || (times === 0 && mayWait(letter, journals.get(letter.to) ?? []));
-    universe.insist(holds, `${what} was delivered ${times} times.`);
+    const holds = times === 1 || (times === 0 && mayWait(message, journals.get(message.to) ?? []));
+    universe.check(holds, `${what} was delivered ${times} times.`);
   }
 }
 
-function lettersFrom(session: string, entries: readonly Entry[]): Letter[] {
+function messagesFrom(session: string, entries: readonly Entry[]): SentMessage[] {
   const parent = entriesOf(entries, 'session_started')[0]?.lineage?.parent;
-  return entries.flatMap((entry): Letter | [] => {
+  return entries.flatMap((entry): SentMessage | [] => {
     const { at } = entry;
     if (entry.type === 'agent_spawned') return { name: entry.prompt, to: entry.session, at };
     if (entry.type === 'message_sent') return { name: entry.text, to: entry.to, at };
@@ -41,7 +41,7 @@ function lettersFrom(session: string, entries: readonly Entry[]): Letter[] {
   });
 }
 
-function inboxOf(entries: readonly Entry[]): string[] {
+function receivedIn(entries: readonly Entry[]): string[] {
   return entries
     .flatMap((entry): IncomingMessage | [] =>
       entry.type === 'run_started' ? entry.input : entry.type === 'message_received' ? entry.message : [],
@@ -55,8 +55,10 @@ function reportName(session: string, { run, outcome }: { run: number; outcome: s
   return `The report that run ${run} of ${session} ${outcome}`;
 }
 
-/** Mail waits for the next run of an agent that was stopped or failed, as does news of a child that went down with it. */
-function mayWait({ at, report }: Letter, recipient: readonly Entry[]): boolean {
+/**
+ * A message may stay queued for an agent that was stopped or failed, as may the report of a child that ended with it.
+ */
+function mayWait({ at, report }: SentMessage, recipient: readonly Entry[]): boolean {
   const end = entriesOf(recipient, 'run_ended').at(-1);
   if (!end) return false;
   if (end.outcome !== 'completed') return report !== undefined || at < end.at;

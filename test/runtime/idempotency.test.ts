@@ -1,4 +1,4 @@
-// What happens to a call that was cut off. An abort leaves a deaf tool's call open, just as a crash does.
+// What happens to a call that was cut off. If its tool ignores the signal, an abort leaves it open, as a crash does.
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { call } from '../support/provider.ts';
