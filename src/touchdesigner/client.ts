@@ -1,4 +1,5 @@
-// Finds the paired TouchDesigner and sends it requests.
+// Sends requests to the bridge, the HTTP server that Belay installs in TouchDesigner. After one request has timed out,
+// later ones first send a short probe, so a frozen TouchDesigner doesn't cost a full time-out each time.
 
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
@@ -15,8 +16,6 @@ import { isRecord, tryParseJson } from '../util/json.ts';
 import { formatDuration } from '../util/text.ts';
 import type { BridgeRoutes } from './protocol.ts';
 
-// Requests to the bridge. A TouchDesigner that has gone quiet costs one time-out, and after that only short probes.
-
 const PROBE_MS = 500;
 
 const WHAT_TO_CHECK =
@@ -24,7 +23,7 @@ const WHAT_TO_CHECK =
   'the top, and see that /belay may cook. If the window is frozen, a script or a heavy cook may still be running.';
 const REINSTALL = 'Run `belay td install`, and paste its line into the Textport.';
 
-/** Throws a ToolError where a later try may fare better, and `Unavailable` where it takes a person. */
+/** Throws a `ToolError` if trying again may help, and `Unavailable` if the user has to fix something first. */
 export type BridgeClient = <Route extends keyof BridgeRoutes>(
   route: Route,
   body: BridgeRoutes[Route][0],
@@ -36,7 +35,7 @@ export function createClient(connection: BridgeConnection, warn: (message: strin
   const probe = (): Promise<unknown> => post(connection, 'hello', {}, timeoutSignal(PROBE_MS));
   const breaker = createBreaker({ now: Date.now, probe });
 
-  function explain(error: unknown, timedOut: boolean): Error {
+  function describeFailure(error: unknown, timedOut: boolean): Error {
     if (codeOf(error) === 'ECONNREFUSED') {
       const advice = `Open your project in TouchDesigner. If it has no /belay: ${REINSTALL}`;
       return new Unavailable(`Nothing listens on 127.0.0.1:${port}. ${advice}`);
@@ -51,23 +50,23 @@ export function createClient(connection: BridgeConnection, warn: (message: strin
   return async (route, body, signal) => {
     await breaker.admit();
     const deadline = timeoutSignal(timeoutMs);
-    const either = signal ? AbortSignal.any([signal, deadline]) : deadline;
-    const { status, answer } = await post(connection, route, body, either).catch((error: unknown) => {
+    const combined = signal ? AbortSignal.any([signal, deadline]) : deadline;
+    const { status, answer } = await post(connection, route, body, combined).catch((error: unknown) => {
       signal?.throwIfAborted();
-      throw explain(error, deadline.aborted);
+      throw describeFailure(error, deadline.aborted);
     });
     if (status === 200 && typeof answer === 'object' && answer !== null) return answer as BridgeRoutes[typeof route][1];
-    const said = isRecord(answer) && typeof answer.error === 'string' ? answer.error : undefined;
-    if (!said) throw new Unavailable(`What listens on 127.0.0.1:${port} is not a working bridge. ${REINSTALL}`);
-    if (status === 401 || status === 409) throw new Unavailable(`${said} ${REINSTALL}`);
-    throw new ToolError(`The bridge failed: ${said}`);
+    const message = isRecord(answer) && typeof answer.error === 'string' ? answer.error : undefined;
+    if (!message) throw new Unavailable(`What listens on 127.0.0.1:${port} is not a working bridge. ${REINSTALL}`);
+    if (status === 401 || status === 409) throw new Unavailable(`${message} ${REINSTALL}`);
+    throw new ToolError(`The bridge failed: ${message}`);
   };
 }
 
-/** For what no model is there to try again. */
-export function withRetries(ask: BridgeClient): BridgeClient {
+/** For requests that no model can retry, such as an undo: every failure is thrown as `Unavailable`. */
+export function failAsUnavailable(client: BridgeClient): BridgeClient {
   return (route, body, signal) =>
-    ask(route, body, signal).catch((error: unknown) => {
+    client(route, body, signal).catch((error: unknown) => {
       throw error instanceof ToolError ? new Unavailable(error.message) : error;
     });
 }
@@ -87,17 +86,17 @@ async function post(
     'Content-Length': bytes.length,
   };
   const sent = request({ host: '127.0.0.1', port, path: `/${route}`, method: 'POST', headers, signal, agent: false });
-  // An error after the headers is the response's too, and is thrown from there.
+  // An error that comes after the headers also reaches the response, and is thrown when that is read.
   sent.on('error', () => {}).end(bytes);
   const [response] = (await once(sent, 'response')) as [IncomingMessage];
-  // A script in TouchDesigner can read the token's file.
+  // A script in TouchDesigner can read the token's file and print it, so the token is redacted.
   return { status: response.statusCode, answer: tryParseJson((await text(response)).replaceAll(token, REDACTED)) };
 }
 
-// Where the bridge is, and how Belay proves itself to it.
+// Pairing: the port and token that `belay td install` saved.
 
 const DEFAULT_TIMEOUT_SECONDS = 30;
-const MOST_TIMEOUT_SECONDS = 3600;
+const MAX_TIMEOUT_SECONDS = 3600;
 
 interface Pairing {
   token: string;
@@ -111,7 +110,7 @@ export interface BridgeConnection extends Pairing {
 
 export const pairingPath = (home: string): string => join(home, 'touchdesigner', 'bridge.json');
 
-/** Undefined where there is none, or none that can be used. */
+/** Returns undefined if the file is missing or its content is invalid. */
 export function readPairing(home: string): Pairing | undefined {
   try {
     const saved = tryParseJson(readFileSync(pairingPath(home), 'utf8'));
@@ -130,10 +129,10 @@ export function connectionFor(home: string, given: { port?: number; timeout?: nu
   if (!pairing)
     throw new BelayError('usage', 'Belay has no bridge in TouchDesigner yet. To set it up: belay td install');
   const timeout = given.timeout ?? (process.env.BELAY_TD_TIMEOUT || DEFAULT_TIMEOUT_SECONDS);
-  if (!(Number(timeout) > 0 && Number(timeout) <= MOST_TIMEOUT_SECONDS)) {
+  if (!(Number(timeout) > 0 && Number(timeout) <= MAX_TIMEOUT_SECONDS)) {
     throw new BelayError(
       'usage',
-      `BELAY_TD_TIMEOUT (timeout) must be a number of seconds above 0, up to ${MOST_TIMEOUT_SECONDS}, not "${timeout}".`,
+      `BELAY_TD_TIMEOUT (timeout) must be a number of seconds above 0, up to ${MAX_TIMEOUT_SECONDS}, not "${timeout}".`,
     );
   }
   return {
@@ -144,13 +143,13 @@ export function connectionFor(home: string, given: { port?: number; timeout?: nu
   };
 }
 
-export function portOf(given: unknown, otherwise: number): number {
-  const port = String(given ?? (process.env.BELAY_TD_PORT || otherwise));
+export function portOf(given: unknown, fallback: number): number {
+  const port = String(given ?? (process.env.BELAY_TD_PORT || fallback));
   if (/^[1-9]\d{0,4}$/.test(port) && Number(port) <= 65_535) return Number(port);
   throw new BelayError('usage', `The bridge's port (--port, BELAY_TD_PORT) must be from 1 to 65535, not "${port}".`);
 }
 
-/** The version is a fingerprint of the code, so it can't be forgotten when the code changes. */
+/** Reads the bridge's Python. Its version is a hash of the code, so nobody has to remember to raise it. */
 export function bridgeSource(): { installer: string; modules: Record<string, string>; version: string } {
   const folder = join(shippedFolder('touchdesigner'), 'bridge');
   const names = readdirSync(folder).flatMap((file) => /^([a-z]\w*)\.py$/.exec(file)?.[1] ?? []);

@@ -1,15 +1,15 @@
-// A td_ tool is data: a schema, and the steps that the bridge takes for it.
+// How a td_ tool is declared: its input schema, and the steps that the bridge runs for it.
 import { z } from 'zod';
 import type { Assessment } from '../core/ports/tool.ts';
 import type { Schema } from '../core/schema.ts';
 import type { BridgeStep } from './protocol.ts';
 
 export interface BridgeToolDefinition<Input = Record<string, unknown>> {
-  /** Without `td_`. It is the name of the bridge's action too, unless there are `steps`. */
+  /** The tool's name without `td_`. Unless `steps` is given, the bridge runs the action of the same name. */
   name: string;
   description: string;
   input: Schema<Input>;
-  /** An `edit` can be taken back, and an `action` can't. */
+  /** An `edit` can be reverted. An `action`, such as running Python, can't. */
   kind: 'read' | 'edit' | 'action';
   steps?(input: Input): BridgeStep[];
   assess?(input: Input): Partial<Assessment>;

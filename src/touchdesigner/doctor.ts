@@ -1,9 +1,9 @@
-// Tries in a real TouchDesigner what Belay has only been able to read about.
+// `belay td doctor`: tests Belay's assumptions about TouchDesigner's API in the project that is open.
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PluginAction } from '../core/ports/target.ts';
 import { oneLine } from '../util/text.ts';
-import { type BridgeClient, type BridgeConnection, connectionFor, createClient, withRetries } from './client.ts';
+import { type BridgeClient, type BridgeConnection, connectionFor, createClient, failAsUnavailable } from './client.ts';
 import { macroSelfTests } from './macros.ts';
 import type { BridgeFinding } from './protocol.ts';
 
@@ -11,10 +11,10 @@ const POLL_MS = 100;
 
 export async function doctor(home: string): ReturnType<PluginAction['run']> {
   const connection = connectionFor(home);
-  const ask = clientOf(connection);
+  const client = clientOf(connection);
   const scratch = `/belay_doctor_${randomBytes(3).toString('hex')}`;
-  const { app, findings } = await ask('doctor', { scratch, macros: macroSelfTests(scratch) });
-  findings.push(...(await whilePaused(ask, connection)));
+  const { app, findings } = await client('doctor', { scratch, macros: macroSelfTests(scratch) });
+  findings.push(...(await checkWhilePaused(client, connection)));
 
   const failed = findings.filter(({ holds }) => !holds).length;
   const lines = findings.map(
@@ -27,8 +27,8 @@ export async function doctor(home: string): ReturnType<PluginAction['run']> {
   };
 }
 
-async function whilePaused(ask: BridgeClient, connection: BridgeConnection): Promise<BridgeFinding[]> {
-  const { wasPlaying, pauseMs } = await ask('pause', {});
+async function checkWhilePaused(client: BridgeClient, connection: BridgeConnection): Promise<BridgeFinding[]> {
+  const { wasPlaying, pauseMs } = await client('pause', {});
   const isPlaying = (): Promise<boolean | undefined> =>
     clientOf({ ...connection, timeoutMs: pauseMs })('hello', {}).then(
       ({ playing }) => playing,
@@ -47,6 +47,6 @@ async function whilePaused(ask: BridgeClient, connection: BridgeConnection): Pro
 }
 
 function clientOf(connection: BridgeConnection): BridgeClient {
-  // What it would warn of is thrown as well.
-  return withRetries(createClient(connection, () => {}));
+  // Warnings are dropped, since the client also throws each of them.
+  return failAsUnavailable(createClient(connection, () => {}));
 }

@@ -1,4 +1,5 @@
-// The stored inverses. An answer of the bridge is one blob, and the journal's changes point into it.
+// Stores what is needed to undo changes to operators. Each response of the bridge is saved as one blob, and a change in
+// the journal is a pointer into that blob.
 import { BelayError } from '../core/errors.ts';
 import type { Blobs } from '../core/ports/store.ts';
 import type { Change } from '../core/ports/target.ts';
@@ -7,11 +8,11 @@ import type { OperatorChange, OperatorFields } from './protocol.ts';
 
 type Pointer = { blob: string; at: number };
 
-export function storeChange(blobs: Blobs, answer: object): Promise<string> {
-  return blobs.put(Buffer.from(JSON.stringify(answer)));
+export function storeResponse(blobs: Blobs, response: object): Promise<string> {
+  return blobs.put(Buffer.from(JSON.stringify(response)));
 }
 
-export async function loadChange<Answer>(blobs: Blobs, blob: string): Promise<Answer> {
+export async function loadResponse<Body>(blobs: Blobs, blob: string): Promise<Body> {
   const bytes = await blobs.get(blob);
   if (!bytes)
     throw new BelayError('store', `The record of a TouchDesigner batch is missing or damaged (blob ${blob}).`);
@@ -22,7 +23,7 @@ export function operatorPathOf({ before, after }: OperatorChange): string {
   return (after ?? before)?.path ?? '';
 }
 
-/** The runtime takes a path with a leading slash for a file's. */
+/** Drops the leading slash, with which the runtime would take an operator's path for a file's. */
 export const withoutRoot = (path: string): string => path.slice(1);
 
 export function changesIn(blob: string, changes: readonly OperatorChange[]): Change[] {
@@ -34,47 +35,47 @@ export function changesIn(blob: string, changes: readonly OperatorChange[]): Cha
   }));
 }
 
-/** One change for each operator, from how it first was to how it was left, under whatever names it has had. */
+/** Merges the changes into one for each operator, from its first state to its last, following renames. */
 export async function netChanges(blobs: Blobs, changes: readonly Change[]): Promise<OperatorChange[]> {
   const pointers = changes.map(({ before, after }) => (after ?? before) as Pointer);
   const net: OperatorChange[] = [];
-  let answer: { changes: OperatorChange[] } = { changes: [] };
-  let standing = new Map<string | undefined, OperatorChange>();
+  let response: { changes: OperatorChange[] } = { changes: [] };
+  let byCurrentPath = new Map<string | undefined, OperatorChange>();
   for (const [n, { blob, at }] of pointers.entries()) {
-    // The changes of one request happened at once, so each continues what stood before that request.
+    // The changes of one request happened together, so each is matched against the state before that request.
     if (at === 0 || blob !== pointers[n - 1]?.blob) {
-      answer = await loadChange(blobs, blob);
-      standing = new Map(net.flatMap((each) => (each.after ? [[each.after.path, each]] : [])));
+      response = await loadResponse(blobs, blob);
+      byCurrentPath = new Map(net.flatMap((each) => (each.after ? [[each.after.path, each]] : [])));
     }
-    const change = answer.changes[at] as OperatorChange;
-    const earlier = standing.get(change.before?.path);
-    const revived = change.before ? undefined : net.find((each) => isRevival(each, change));
-    if (earlier) extend(earlier, change);
-    else if (revived) revived.after = change.after;
+    const change = response.changes[at] as OperatorChange;
+    const earlier = byCurrentPath.get(change.before?.path);
+    const restored = change.before ? undefined : net.find((each) => isRestoredBy(each, change));
+    if (earlier) mergeInto(earlier, change);
+    else if (restored) restored.after = change.after;
     else net.push(change);
   }
   return net.filter(({ before, after }) => canonicalJson(before) !== canonicalJson(after));
 }
 
-/** Whether a deleted operator has come back just as it was, as by an undo. */
-function isRevival({ before, after }: OperatorChange, made: OperatorChange): boolean {
-  return !after && before?.path === made.after?.path && canonicalJson(before) === canonicalJson(made.after);
+/** Whether `created` brings a deleted operator back exactly as it was, as an undo does. */
+function isRestoredBy({ before, after }: OperatorChange, created: OperatorChange): boolean {
+  return !after && before?.path === created.after?.path && canonicalJson(before) === canonicalJson(created.after);
 }
 
-function extend(earlier: OperatorChange, next: OperatorChange): void {
-  // What differs between the two is a person's work, and becomes part of what an undo goes back to.
-  for (const field of differing(earlier.after, next.before)) {
-    const theirs = next.before?.[field];
+function mergeInto(earlier: OperatorChange, next: OperatorChange): void {
+  // A field that changed between two batches was edited by the user, and an undo must keep that edit.
+  for (const field of changedFields(earlier.after, next.before)) {
+    const userValue = next.before?.[field];
     if (!earlier.before) earlier.adopted = true;
-    else if (theirs === undefined) delete earlier.before[field];
-    else earlier.before[field] = theirs;
+    else if (userValue === undefined) delete earlier.before[field];
+    else earlier.before[field] = userValue;
   }
   earlier.after = next.after;
   earlier.snapshot = next.snapshot;
   earlier.scripted ||= next.scripted;
 }
 
-function differing(one: OperatorFields | null, other: OperatorFields | null): string[] {
+function changedFields(one: OperatorFields | null, other: OperatorFields | null): string[] {
   return Object.keys({ ...one, ...other }).filter(
     (field) => canonicalJson(one?.[field]) !== canonicalJson(other?.[field]),
   );

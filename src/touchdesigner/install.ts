@@ -1,3 +1,4 @@
+// `belay td install`: saves the pairing, and writes the script that installs the bridge in a project.
 import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { dirname, resolve, sep } from 'node:path';
@@ -11,7 +12,7 @@ const DEFAULT_PORT = 9986;
 const STEPS = `In TouchDesigner, open your project and then Dialogs > Textport and DATs. Paste this line there, press Enter,
 and save the project. To check it: belay td doctor`;
 
-/** Keeps the token, so that the projects that have the bridge already go on working. */
+/** Reuses an existing token, so that projects that already have the bridge keep working. */
 export async function install(home: string, givenPort: unknown): ReturnType<PluginAction['run']> {
   const earlier = readPairing(home);
   const port = portOf(givenPort, earlier?.port ?? DEFAULT_PORT);
@@ -23,13 +24,13 @@ export async function install(home: string, givenPort: unknown): ReturnType<Plug
   const script = resolve(folder, 'install.py');
   await mkdir(folder, { recursive: true, mode: 0o700 });
   await writeAtomically(pairingPath(home), Buffer.from(`${JSON.stringify({ token, port })}\n`), { mode: 0o600 });
-  await writeAtomically(script, Buffer.from(`${installer}\n\ninstall(${literal(payload)})\n`), { mode: 0o600 });
-  const output = `exec(open(${literal(script.replaceAll(sep, '/'))}, encoding="utf-8").read(), {})`;
+  await writeAtomically(script, Buffer.from(`${installer}\n\ninstall(${pythonLiteral(payload)})\n`), { mode: 0o600 });
+  const output = `exec(open(${pythonLiteral(script.replaceAll(sep, '/'))}, encoding="utf-8").read(), {})`;
   return { remarks: STEPS, output, exitCode: 0 };
 }
 
-/** A Python string in ASCII alone, which survives any terminal and any clipboard. */
-function literal(text: string): string {
+/** A Python string literal in pure ASCII, which survives any terminal and clipboard. */
+function pythonLiteral(text: string): string {
   const escaped = (char: string): string => `\\U${char.codePointAt(0)?.toString(16).padStart(8, '0')}`;
   return JSON.stringify(text).replace(/[^ -~]/gu, escaped);
 }

@@ -1,4 +1,5 @@
-// Macros: ready-made networks that one tool call builds.
+// Macros: ready-made networks that one tool call builds inside a new COMP. In a macro's steps, `{path}` stands for that
+// COMP and `{name}` for the option of that name.
 
 import { z } from 'zod';
 import { ToolError } from '../core/errors.ts';
@@ -6,10 +7,9 @@ import { isRecord, type Json } from '../util/json.ts';
 import { allowErrors, defineBridgeTool, name, path } from './define-tool.ts';
 import type { BridgeCall, BridgeStep } from './protocol.ts';
 
-// The macros. Each builds inside a new COMP, `{path}`. `{name}` stands for an option, and a null default demands one.
-
 interface Macro {
   summary: string;
+  /** Each option's default. An option whose default is null is required. */
   options: Record<string, string | number | null>;
   steps: BridgeStep[];
 }
@@ -116,7 +116,7 @@ const MACROS = {
         const2name: 'green',
         const3name: 'blue',
       }),
-      // It is off before it has anything to send.
+      // The output is switched off before it is wired, so that it never sends anything.
       node('dmx', 'dmxoutCHOP', [], {
         active: false,
         interface: 'artnet',
@@ -166,14 +166,14 @@ type Values = Record<string, string | number>;
 
 const NAMES = Object.keys(MACROS) as [Name, ...Name[]];
 
-/** The options that end up in a path or in code, where not any text will do. */
-const SHAPES: Record<string, z.ZodString> = { source: path, target: path, parameter: name, class: name };
+/** Schemas for the options that end up in a path or in code, where arbitrary text would be unsafe. */
+const OPTION_SCHEMAS: Record<string, z.ZodString> = { source: path, target: path, parameter: name, class: name };
 
 export const macroTool = defineBridgeTool({
   name: 'macro',
   description: [
     'Build a known network inside a new COMP at `path`, all or nothing. The macros, with their options:',
-    ...NAMES.map((each) => `- ${each} (${spellOptions(MACROS[each])}): ${MACROS[each].summary}.`),
+    ...NAMES.map((each) => `- ${each} (${formatOptions(MACROS[each])}): ${MACROS[each].summary}.`),
   ].join('\n'),
   kind: 'edit',
   input: z.strictObject({
@@ -186,7 +186,7 @@ export const macroTool = defineBridgeTool({
   assess: (input) => ({ summary: `${input.macro} in ${input.path}` }),
 });
 
-/** Every macro, aimed inside a scratch COMP. Later ones work on what the first has built. */
+/** A call of each macro inside a scratch COMP, for `belay td doctor`. Some use operators that the first one builds. */
 export function macroSelfTests(scratch: string): BridgeCall[] {
   const needed: Partial<Record<Name, Values>> = {
     movie_recording: { source: `${scratch}/feedback_loop/out` },
@@ -202,20 +202,20 @@ function expand(macro: Name, comp: string, given: Values = {}): BridgeStep[] {
   for (const [option, value] of Object.entries(values)) {
     const problem = problemWith(option, value, Object.hasOwn(options, option) ? options[option] : undefined);
     if (problem)
-      throw new ToolError(`The option ${option} ${problem}. ${macro} takes: ${spellOptions(MACROS[macro])}.`);
+      throw new ToolError(`The option ${option} ${problem}. ${macro} takes: ${formatOptions(MACROS[macro])}.`);
   }
   const all = [{ action: 'create_node', args: { path: '{path}', type: 'baseCOMP' } }, ...steps];
   return fill(all, { ...(values as Values), path: comp }) as BridgeStep[];
 }
 
-function problemWith(option: string, value: unknown, usual: unknown): string | undefined {
-  if (usual === undefined) return 'is unknown';
+function problemWith(option: string, value: unknown, defaultValue: unknown): string | undefined {
+  if (defaultValue === undefined) return 'is unknown';
   if (value === null) return 'is missing';
-  if (typeof value !== typeof (usual ?? '')) return `must be a ${typeof (usual ?? '')}`;
-  return SHAPES[option]?.safeParse(value).error?.issues[0]?.message;
+  if (typeof value !== typeof (defaultValue ?? '')) return `must be a ${typeof (defaultValue ?? '')}`;
+  return OPTION_SCHEMAS[option]?.safeParse(value).error?.issues[0]?.message;
 }
 
-/** A placeholder that stands alone keeps its value's type. */
+/** Replaces placeholders. One that is a whole string keeps its value's type, so a number stays a number. */
 function fill(template: unknown, values: Values): unknown {
   if (Array.isArray(template)) return template.map((item) => fill(item, values));
   if (isRecord(template)) return Object.fromEntries(fill(Object.entries(template), values) as [string, unknown][]);
@@ -224,7 +224,9 @@ function fill(template: unknown, values: Values): unknown {
   return alone ? values[alone] : template.replace(/\{(\w+)\}/g, (_, option: string) => String(values[option]));
 }
 
-function spellOptions({ options }: Macro): string {
-  const spelt = Object.entries(options).map(([option, usual]) => (usual === null ? option : `${option}=${usual}`));
-  return spelt.join(', ');
+function formatOptions({ options }: Macro): string {
+  const formatted = Object.entries(options).map(([option, defaultValue]) =>
+    defaultValue === null ? option : `${option}=${defaultValue}`,
+  );
+  return formatted.join(', ');
 }

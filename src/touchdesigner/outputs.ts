@@ -1,4 +1,4 @@
-// From what the bridge answers to what the model reads.
+// Turns the bridge's results into tool output for the model.
 import { ToolError } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
 import type { ToolOutput } from '../core/ports/tool.ts';
@@ -18,7 +18,7 @@ export function bridgeOutput(result: BridgeResult | undefined): ToolOutput | und
   return failure(`The screenshot can't be shown: ${image?.problem ?? 'it is no image'}. Take it of a smaller TOP.`);
 }
 
-/** What a model can deal with becomes the call's result. Anything else stops the run. */
+/** A `ToolError` becomes the call's result, for the model to handle. Any other error is rethrown, and stops the run. */
 export function outputOfError(error: unknown): ToolOutput {
   if (error instanceof ToolError) return failure(error.message);
   throw error;

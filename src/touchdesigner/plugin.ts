@@ -1,3 +1,4 @@
+// Registers TouchDesigner with the command line: `--target touchdesigner` and `belay td`.
 import { BelayError } from '../core/errors.ts';
 import type { TargetPlugin } from '../core/ports/target.ts';
 import { touchdesigner } from './index.ts';

@@ -1,4 +1,4 @@
-// What Belay and the bridge say to each other. touchdesigner/bridge/server.py lists the same routes.
+// The requests and responses of the bridge. touchdesigner/bridge/server.py implements the same routes.
 
 import type { Damage, UndoReport } from '../core/ports/target.ts';
 import type { Json, JsonObject } from '../util/json.ts';
@@ -8,7 +8,7 @@ export interface BridgeStep {
   args: object;
 }
 
-/** Its steps happen together or not at all. */
+/** One tool call. Either all of its steps take effect or none does. */
 export interface BridgeCall {
   id: string;
   steps: BridgeStep[];
@@ -23,26 +23,27 @@ export type OperatorFields = JsonObject & { path: string };
 export interface OperatorChange {
   before: OperatorFields | null;
   after: OperatorFields | null;
-  /** The faults around it that were there before. */
+  /** Errors near the operator that existed before the change, and so aren't blamed on it. */
   known: string[];
-  /** Brings back one that was deleted. */
+  /** What the bridge needs to restore the operator, if it was deleted. */
   snapshot: string | null;
+  /** It changed while a script ran, so it may be the user's work. An undo asks before reverting it. */
   scripted: boolean;
-  /** Belay made it, and a person changed it between two batches. */
+  /** Belay created it, and the user edited it between two batches. */
   adopted?: boolean;
 }
 
 export interface BridgeTransaction {
   results: Record<string, BridgeResult>;
-  /** What stays changed. */
+  /** The changes that remain after any rollback. */
   changes: OperatorChange[];
   damage: Damage[];
   notices: string[];
   rollback?: 'reverted' | 'failed' | 'impossible';
 }
 
-/** `lost`: why nobody can tell what became of the batch. */
-export type BatchAnswer = BridgeTransaction | { lost: string };
+/** `lost` means that the bridge can't tell whether the batch was applied, and gives the reason. */
+export type BatchResponse = BridgeTransaction | { lost: string };
 
 export interface BridgeRules {
   protect: string[];
@@ -55,11 +56,11 @@ export interface BridgeFinding {
   seen: string;
 }
 
-/** From each route to its request and its answer. */
+/** Maps each route to its request and response. */
 export interface BridgeRoutes {
   hello: [Record<string, never>, { instance: string; playing: boolean }];
   read: [{ calls: BridgeCall[] }, Pick<BridgeTransaction, 'results'>];
-  batch: [{ id: string; instance: string; calls: BridgeCall[] } & BridgeRules, BatchAnswer];
+  batch: [{ id: string; instance: string; calls: BridgeCall[] } & BridgeRules, BatchResponse];
   undo: [{ changes: OperatorChange[] }, { changes: OperatorChange[]; conflicts: UndoReport['conflicts'] }];
   regressions: [{ changes: OperatorChange[] } & BridgeRules, Damage[]];
   fingerprints: [{ paths: readonly string[] }, string[]];

@@ -9,8 +9,8 @@ import { childEnvironment } from '../exec/environment.ts';
 import { localExecutor } from '../exec/local.ts';
 import { runShell } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';
-import { type BridgeClient, connectionFor, createClient, withRetries } from './client.ts';
-import { changesIn, netChanges, operatorPathOf, storeChange, withoutRoot } from './history.ts';
+import { type BridgeClient, connectionFor, createClient, failAsUnavailable } from './client.ts';
+import { changesIn, netChanges, operatorPathOf, storeResponse, withoutRoot } from './history.ts';
 import type { TouchDesignerOptions } from './index.ts';
 import type { BridgeRules } from './protocol.ts';
 import { toolsFor } from './tools.ts';
@@ -35,8 +35,8 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
   }
   const location = realpathSync.native(dir);
   const connection = connectionFor(host.home, options);
-  const ask = createClient(connection, host.warn);
-  const insist = withRetries(ask);
+  const client = createClient(connection, host.warn);
+  const strictClient = failAsUnavailable(client);
   const rules = { protect: protect.filter(Boolean), rollback };
   const { blobs, redactor } = host;
   redactor.learn(secretsIn([['token', connection.token]]));
@@ -47,17 +47,18 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
     name: 'touchdesigner',
     location,
     protect: rules.protect,
-    tools: toolsFor(ask),
+    tools: toolsFor(client),
     instructions: async () => instructionsFor(rules),
-    transact: (batch) => transactOnBridge(ask, blobs, rules, batch),
-    regressions: async (changes) => insist('regressions', { changes: await netChanges(blobs, changes), ...rules }),
+    transact: (batch) => transactOnBridge(client, blobs, rules, batch),
+    regressions: async (changes) =>
+      strictClient('regressions', { changes: await netChanges(blobs, changes), ...rules }),
     async fingerprints(paths) {
-      const found = await insist('fingerprints', { paths: paths.map((path) => `/${path}`) });
+      const found = await strictClient('fingerprints', { paths: paths.map((path) => `/${path}`) });
       return Object.fromEntries(paths.map((path, at) => [path, found[at] ?? '']));
     },
     diff: async (changes) =>
       redactor.redact((await import('./diff.ts')).diffOperators(await netChanges(blobs, changes))),
-    undo: (changes, confirm) => undo(insist, host, changes, confirm),
+    undo: (changes, confirm) => undo(strictClient, host, changes, confirm),
     runCommand: (command) =>
       runShell(command, {
         executor: localExecutor,
@@ -73,7 +74,7 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
 }
 
 async function undo(
-  ask: BridgeClient,
+  client: BridgeClient,
   { blobs }: TargetHost,
   stored: readonly Change[],
   confirm: Parameters<Target['undo']>[1],
@@ -85,17 +86,17 @@ async function undo(
   const reason = 'It changed while a script ran, and reverting it was not confirmed.';
   const declined = scripted.filter((path) => !chosen.has(path)).map((path) => ({ path, reason }));
   if (changes.length === 0) return { changes: [], conflicts: declined };
-  // A frozen TouchDesigner would carry the undo out once it thaws, with nobody left to record it.
-  await ask('hello', {});
-  const answer = await ask('undo', { changes });
-  const conflicts = answer.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
+  // Check first that TouchDesigner responds. A frozen one would run the undo later, when Belay can't record it.
+  await client('hello', {});
+  const response = await client('undo', { changes });
+  const conflicts = response.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
   return {
-    changes: changesIn(await storeChange(blobs, answer), answer.changes),
+    changes: changesIn(await storeResponse(blobs, response), response.changes),
     conflicts: [...conflicts, ...declined],
   };
 }
 
-const PRACTICE = `You work in the project that is open in TouchDesigner, through the td_ tools. You have no file tools and no \
+const INSTRUCTIONS = `You work in the project that is open in TouchDesigner, through the td_ tools. You have no file tools and no \
 shell. An artist may be working in it at the same time, or running a show.
 - Inspect first, then build, then check td_get_errors, then look with td_screenshot: no errors doesn't mean a picture.
 - Paths are absolute, as in /project1/noise1. Don't guess type or parameter names: list them.
@@ -103,13 +104,13 @@ shell. An artist may be working in it at the same time, or running a show.
 - Prefer any other tool to td_exec_python, which needs approval and is never reverted.
 - Never switch on an output to hardware or a recording, and never save, unless you were asked to.`;
 
-const ROLLBACK = `A batch that leaves Python, an expression or GLSL that doesn't parse or compile is reverted whole. Give \
+const ROLLBACK_INSTRUCTIONS = `A batch that leaves Python, an expression or GLSL that doesn't parse or compile is reverted whole. Give \
 allow_errors only for a step that you will mend next. Other errors and warnings are reported and stay: read them.`;
 
 function instructionsFor({ protect, rollback }: BridgeRules): string {
   return [
-    PRACTICE,
-    rollback ? ROLLBACK : 'Nothing is reverted in this run, so mend what you break.',
+    INSTRUCTIONS,
+    rollback ? ROLLBACK_INSTRUCTIONS : 'Nothing is reverted in this run, so mend what you break.',
     ...(protect.length > 0 ? [`These operators are protected, and must not change: ${JSON.stringify(protect)}`] : []),
   ].join('\n\n');
 }

@@ -100,7 +100,7 @@ const customParameter = z
     'menu goes with the style Menu, and only it',
   );
 
-const shaped = (shape: z.ZodRawShape) => z.strictObject({ ...shape, allow_errors: allowErrors });
+const editInput = (shape: z.ZodRawShape) => z.strictObject({ ...shape, allow_errors: allowErrors });
 const edit = (action: string, description: string, input: z.ZodType<Record<string, unknown>>): BridgeToolDefinition =>
   defineBridgeTool({ name: action, description, kind: 'edit', input });
 
@@ -109,7 +109,7 @@ const CHANGES = [
     'create_node',
     'Create an operator at a path that is free, wire its inputs and set its parameters. Example: ' +
       '{"path":"/project1/blur1","type":"blurTOP","inputs":["/project1/noise1"],"params":{"size":8}}',
-    shaped({
+    editInput({
       path,
       type: name,
       inputs: z.array(path).max(100).optional(),
@@ -117,24 +117,24 @@ const CHANGES = [
       position: z.array(z.number().int()).length(2).optional().describe('Default: a free spot'),
     }),
   ),
-  edit('delete_node', 'Delete an operator, with all that is inside it or docked to it.', shaped({ path })),
-  edit('copy_node', 'Copy an operator to a path that is free.', shaped({ path, to: path })),
+  edit('delete_node', 'Delete an operator, with all that is inside it or docked to it.', editInput({ path })),
+  edit('copy_node', 'Copy an operator to a path that is free.', editInput({ path, to: path })),
   edit(
     'rename_node',
     'Rename an operator. Says which of its neighbours still use the old name.',
-    shaped({ path, name }),
+    editInput({ path, name }),
   ),
   edit(
     'connect_nodes',
     'Wire two operators of one family in one COMP, replacing the wire on that input. Connectors count from 0.',
-    shaped({ source: path, target: path, input: index.optional(), output: index.optional() }),
+    editInput({ source: path, target: path, input: index.optional(), output: index.optional() }),
   ),
-  edit('disconnect', 'Remove the wire into one input (0 unless told).', shaped({ path, input: index.optional() })),
+  edit('disconnect', 'Remove the wire into one input (0 unless told).', editInput({ path, input: index.optional() })),
   edit(
     'set_params',
     'Set parameters to constants, expressions or binds, and set flags. Usual mistake: a label or a group, such as ' +
       '"t", in place of a name, such as "tx".',
-    shaped({
+    editInput({
       path,
       params,
       flags: z.strictObject({ bypass: z.boolean(), display: z.boolean(), render: z.boolean() }).partial().optional(),
@@ -144,7 +144,7 @@ const CHANGES = [
     'set_content',
     "Replace a DAT's text, or a table's rows. Give the language, so that Python is checked. A GLSL TOP's shader is " +
       'in its docked DAT NAME_pixel.',
-    shaped({
+    editInput({
       path,
       text: z.string().optional(),
       rows: z.array(z.array(constant)).optional(),
@@ -155,7 +155,7 @@ const CHANGES = [
     'custom_parameters',
     'Add custom parameters to a page of a COMP. Example: {"path":"/project1/fx","page":"Look","params":' +
       '[{"name":"Speed","style":"Float","default":1,"range":[0,4]}]}',
-    shaped({ path, page: z.string().min(1).max(100), params: z.array(customParameter).min(1).max(100) }),
+    editInput({ path, page: z.string().min(1).max(100), params: z.array(customParameter).min(1).max(100) }),
   ),
   defineBridgeTool({
     name: 'pulse_param',
@@ -197,11 +197,14 @@ type Input = Record<string, unknown>;
 
 const DEFINITIONS = new Map([...READS, ...CHANGES, macroTool].map((each) => [`td_${each.name}`, each]));
 
-/** TouchDesigner runs expressions and DATs, so an edit could do all that td_exec_python does. These are the signs. */
-const REACHES_OUT =
+/**
+ * TouchDesigner runs expressions and DATs, so an edit can do anything that td_exec_python can. An edit that matches
+ * this pattern needs approval too.
+ */
+const RISKY_CODE =
   /\bimport\b(?! math\b)|(?<![.\w])(?:exec|eval|compile|open|getattr|globals)\s*\(|\brun\s*\(|__(?!init__)[a-z]+__|\b(?:os|sys|subprocess|mod)\.|\bproject\.(?:save|load|quit)\b|\bsyncfile\b/;
 
-export function toolsFor(ask: BridgeClient): Tool[] {
+export function toolsFor(client: BridgeClient): Tool[] {
   return [...DEFINITIONS].map(
     ([name, definition]): Tool<Input> => ({
       name,
@@ -211,11 +214,11 @@ export function toolsFor(ask: BridgeClient): Tool[] {
       modelSettlesDoubt: definition.kind === 'edit',
       ...inputOf(definition.input),
       assess: (input) => assess(definition, input),
-      // Only a batch of reads gets here: a change goes through the transaction, and the bridge reads nothing else.
+      // Only reads get here. Changes go through the transaction, and the bridge's `read` route refuses them.
       async run(input, { signal }) {
         const calls = [bridgeCallOf({ id: name, tool: name, input })];
-        const answer = ask('read', { calls }, signal).then(({ results }) => bridgeOutput(results[name]));
-        return (await answer.catch(outputOfError)) ?? outputOfError(new ToolError('The bridge gave no result.'));
+        const output = client('read', { calls }, signal).then(({ results }) => bridgeOutput(results[name]));
+        return (await output.catch(outputOfError)) ?? outputOfError(new ToolError('The bridge gave no result.'));
       },
     }),
   );
@@ -247,8 +250,8 @@ function assess(definition: BridgeToolDefinition, input: Input): Assessment {
 
   const touched = stepsOf(definition, input).map(({ args }) => (args as Input).path ?? (args as Input).target);
   const paths = [...new Set(touched.map((path) => withoutRoot(String(path))))];
-  const suspect = textsIn([input.text, input.rows, input.params, input.options]).filter((text) =>
-    REACHES_OUT.test(text),
+  const suspect = stringsIn([input.text, input.rows, input.params, input.options]).filter((text) =>
+    RISKY_CODE.test(text),
   );
   return {
     effect: 'once',
@@ -260,7 +263,7 @@ function assess(definition: BridgeToolDefinition, input: Input): Assessment {
 }
 
 /** Every string in a value, keys included. */
-function textsIn(value: unknown): string[] {
+function stringsIn(value: unknown): string[] {
   if (typeof value === 'string') return [value];
-  return typeof value === 'object' && value !== null ? Object.entries(value).flat().flatMap(textsIn) : [];
+  return typeof value === 'object' && value !== null ? Object.entries(value).flat().flatMap(stringsIn) : [];
 }

@@ -1,51 +1,50 @@
-// Runs a batch of TouchDesigner changes as one transaction, and reports on it.
+// Runs a batch of TouchDesigner changes as one transaction, and reports on it. A request's id is journaled before it is
+// sent, and its response before that is used, so a resume never applies a request twice.
 
 import { randomUUID } from 'node:crypto';
 import type { Blobs } from '../core/ports/store.ts';
 import type { Batch, BatchedCall, BatchReport, Damage } from '../core/ports/target.ts';
 import type { ToolOutput } from '../core/ports/tool.ts';
 import { pluralize } from '../util/text.ts';
-import { type BridgeClient, withRetries } from './client.ts';
-import { changesIn, loadChange, operatorPathOf, storeChange } from './history.ts';
+import { type BridgeClient, failAsUnavailable } from './client.ts';
+import { changesIn, loadResponse, operatorPathOf, storeResponse } from './history.ts';
 import { bridgeOutput, outputOfError } from './outputs.ts';
-import type { BatchAnswer, BridgeCall, BridgeRules, BridgeTransaction } from './protocol.ts';
+import type { BatchResponse, BridgeCall, BridgeRules, BridgeTransaction } from './protocol.ts';
 import { bridgeCallOf, isRead } from './tools.ts';
 
-// A batch as requests to the bridge. Each request's id is on disk before it leaves, and its answer before it is used.
-
-type Sent = { id: string; instance: string; calls: string[] };
-type Answered = { id: string; blob: string };
+type RequestNote = { id: string; instance: string; calls: string[] };
+type ResponseNote = { id: string; blob: string };
 
 export async function transactOnBridge(
-  ask: BridgeClient,
+  client: BridgeClient,
   blobs: Blobs,
   rules: BridgeRules,
   batch: Batch,
 ): Promise<BatchReport> {
-  const notes = batch.notes as readonly (Sent | Answered)[];
-  const requests: { sent: Sent; blob: string; answer: BatchAnswer }[] = [];
+  const notes = batch.notes as readonly (RequestNote | ResponseNote)[];
+  const requests: { sent: RequestNote; blob: string; response: BatchResponse }[] = [];
 
-  /** Where no answer comes the run pauses, since the request may yet run. The resume asks again under the same id. */
-  async function exchange(sent: Sent, calls: BridgeCall[]): Promise<BatchAnswer> {
+  /** With no response the run pauses, because the request may still run. A resume asks again under the same id. */
+  async function exchange(sent: RequestNote, calls: BridgeCall[]): Promise<BatchResponse> {
     const { id, instance } = sent;
-    const answer = await withRetries(ask)('batch', { id, instance, calls, ...rules }, batch.signal);
-    const blob = await storeChange(blobs, answer);
-    await batch.note({ id, blob } satisfies Answered);
-    requests.push({ sent, blob, answer });
-    return answer;
+    const response = await failAsUnavailable(client)('batch', { id, instance, calls, ...rules }, batch.signal);
+    const blob = await storeResponse(blobs, response);
+    await batch.note({ id, blob } satisfies ResponseNote);
+    requests.push({ sent, blob, response });
+    return response;
   }
 
   async function send(calls: readonly BatchedCall[]): Promise<(ToolOutput | undefined)[]> {
     const earlier = requests.find(
-      ({ sent, answer }) => calls.some(({ id }) => sent.calls.includes(id)) && !neverRan(answer),
+      ({ sent, response }) => calls.some(({ id }) => sent.calls.includes(id)) && !neverRan(response),
     );
-    if (earlier) return outputsOf(earlier.answer, calls);
+    if (earlier) return outputsOf(earlier.response, calls);
     try {
       const bridgeCalls = calls.map(bridgeCallOf);
-      if (calls.every(isRead)) return outputsOf(await ask('read', { calls: bridgeCalls }, batch.signal), calls);
-      // Asking first keeps edits out of the queue of a TouchDesigner that is frozen already.
-      const { instance } = await ask('hello', {}, batch.signal);
-      const sent: Sent = { id: randomUUID(), instance, calls: calls.map(({ id }) => id) };
+      if (calls.every(isRead)) return outputsOf(await client('read', { calls: bridgeCalls }, batch.signal), calls);
+      // Say hello first, so that no edit gets queued in a TouchDesigner that is already frozen.
+      const { instance } = await client('hello', {}, batch.signal);
+      const sent: RequestNote = { id: randomUUID(), instance, calls: calls.map(({ id }) => id) };
       await batch.note(sent);
       return outputsOf(await exchange(sent, bridgeCalls), calls);
     } catch (error) {
@@ -55,31 +54,38 @@ export async function transactOnBridge(
 
   for (const sent of notes.filter((note) => 'instance' in note)) {
     const blob = notes.filter((note) => 'blob' in note).find(({ id }) => id === sent.id)?.blob;
-    if (blob) requests.push({ sent, blob, answer: await loadChange<BatchAnswer>(blobs, blob) });
-    // With no calls, it fetches the answer if the request ran, and otherwise sees to it that it never will.
+    if (blob) requests.push({ sent, blob, response: await loadResponse<BatchResponse>(blobs, blob) });
+    // Sending the id with no calls fetches the response if the request ran, and cancels the request if it didn't.
     else await exchange(sent, []);
   }
   await batch.run(send);
-  const changes = requests.flatMap(({ blob, answer }) => ('lost' in answer ? [] : changesIn(blob, answer.changes)));
-  return { changes, ...buildBatchReport(requests.map(({ answer }) => answer).filter((answer) => !neverRan(answer))) };
+  const changes = requests.flatMap(({ blob, response }) =>
+    'lost' in response ? [] : changesIn(blob, response.changes),
+  );
+  return {
+    changes,
+    ...buildBatchReport(requests.map(({ response }) => response).filter((response) => !neverRan(response))),
+  };
 }
 
-function neverRan(answer: BatchAnswer): boolean {
-  return 'results' in answer && Object.keys(answer.results).length === 0;
+function neverRan(response: BatchResponse): boolean {
+  return 'results' in response && Object.keys(response.results).length === 0;
 }
 
 function outputsOf(
-  answer: Pick<BridgeTransaction, 'results'> | { lost: string },
+  response: Pick<BridgeTransaction, 'results'> | { lost: string },
   calls: readonly BatchedCall[],
 ): (ToolOutput | undefined)[] {
   return calls.map(({ id }) =>
-    'lost' in answer ? { status: 'interrupted', text: `No result: ${answer.lost}.` } : bridgeOutput(answer.results[id]),
+    'lost' in response
+      ? { status: 'interrupted', text: `No result: ${response.lost}.` }
+      : bridgeOutput(response.results[id]),
   );
 }
 
 // What the model and the user are told about a batch as a whole.
 
-const MOST_LISTED = 20;
+const MAX_LISTED = 20;
 const WORST_FIRST = ['failed', 'impossible', 'reverted'] as const;
 
 const OUTCOMES = {
@@ -88,15 +94,15 @@ const OUTCOMES = {
   impossible: 'It was NOT reverted, as it ran Python, a pulse or a save. Mend this now.',
 };
 
-function buildBatchReport(answers: readonly BatchAnswer[]): Omit<BatchReport, 'changes'> {
-  const known = answers.filter((answer) => 'results' in answer);
-  // A call to another kind of tool splits a batch, and each part stands or falls alone.
+function buildBatchReport(responses: readonly BatchResponse[]): Omit<BatchReport, 'changes'> {
+  const known = responses.filter((response) => 'results' in response);
+  // A call to any other tool splits the batch into several requests, each of which is kept or reverted by itself.
   const subject = (at: number): string =>
-    answers.length > 1 ? `Row ${at + 1} of td_ calls in this batch` : 'This batch';
-  const hints = answers.flatMap((answer, at) =>
-    'lost' in answer
-      ? `${subject(at)} may or may not have been applied: ${answer.lost}. Look at the network before you go on.`
-      : hintsOn(answer, subject(at)),
+    responses.length > 1 ? `Row ${at + 1} of td_ calls in this batch` : 'This batch';
+  const hints = responses.flatMap((response, at) =>
+    'lost' in response
+      ? `${subject(at)} may or may not have been applied: ${response.lost}. Look at the network before you go on.`
+      : hintsOn(response, subject(at)),
   );
   return {
     damage: known.flatMap(({ damage }) => damage),
@@ -106,21 +112,22 @@ function buildBatchReport(answers: readonly BatchAnswer[]): Omit<BatchReport, 'c
 }
 
 function hintsOn({ damage, notices, rollback, changes }: BridgeTransaction, subject: string): string[] {
-  if (!rollback) return notices.length > 0 ? ['TouchDesigner reports (nothing was reverted):', ...listed(notices)] : [];
+  if (!rollback)
+    return notices.length > 0 ? ['TouchDesigner reports (nothing was reverted):', ...bulletList(notices)] : [];
   return [
     `${subject} caused ${pluralize(damage.length, 'critical error')}:`,
-    ...listed(damage.map(spell)),
+    ...bulletList(damage.map(formatDamage)),
     OUTCOMES[rollback],
-    ...listed(rollback === 'failed' ? changes.map(operatorPathOf) : []),
-    ...listed(notices),
+    ...bulletList(rollback === 'failed' ? changes.map(operatorPathOf) : []),
+    ...bulletList(notices),
   ];
 }
 
-function spell({ path, line, message }: Damage): string {
+function formatDamage({ path, line, message }: Damage): string {
   return `${path}${line ? `:${line}` : ''}: ${message}`;
 }
 
-function listed(items: readonly string[]): string[] {
-  const more = items.length > MOST_LISTED ? [`… and ${items.length - MOST_LISTED} more`] : [];
-  return [...items.slice(0, MOST_LISTED), ...more].map((item) => `- ${item}`);
+function bulletList(items: readonly string[]): string[] {
+  const more = items.length > MAX_LISTED ? [`… and ${items.length - MAX_LISTED} more`] : [];
+  return [...items.slice(0, MAX_LISTED), ...more].map((item) => `- ${item}`);
 }
