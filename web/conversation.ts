@@ -2,6 +2,7 @@
 import { changeUnit } from '../src/app/change-unit.ts';
 import { type Call, slotOf } from '../src/core/calls.ts';
 import type { Entry, EntryOf, IncomingMessage } from '../src/core/events.ts';
+import { isBookkeeping } from '../src/core/run-events.ts';
 import { type Intervention, toIntervention } from '../src/server/interventions.ts';
 import { pluralize } from '../src/util/text.ts';
 
@@ -53,6 +54,7 @@ export class Conversation {
   }
 
   #fold(entry: Entry): void {
+    if (isBookkeeping(entry)) return;
     const { seq } = entry;
     const note = (tone: 'good' | 'bad' | 'plain', text: string) => this.rows.push({ seq, kind: 'note', tone, text });
     switch (entry.type) {
@@ -103,6 +105,18 @@ export class Conversation {
         else if (this.#isVerified) note('good', 'Your check passed.');
         else note('plain', 'Not verified: no check was run.');
         break;
+      case 'run_resumed':
+      case 'run_suspended':
+      case 'recovery_decided':
+      case 'context_compacted':
+      case 'hook_answered':
+      case 'call_started':
+      case 'check_started':
+      case 'warned':
+        // These add no row of their own: they show as interventions, or in the session's status.
+        break;
+      default:
+        entry satisfies never;
     }
   }
 

@@ -1,13 +1,12 @@
-// What a run reports: its events and result, and the events that follow from one journal entry.
+// What a run reports to its caller: events, a result and an inspection. These types are public, so fields may be added
+// but never changed. session/projection.ts derives the events from journal entries.
 
-import type { CallResult, CheckVerdict, Event } from './events.ts';
+import type { CallResult, CheckVerdict, Entry, EntryOf, Event } from './events.ts';
 import type { CompactionStage, FailureCategory, RecoveryDecision } from './failure.ts';
 import type { Outcome, PauseRequest, PendingCall } from './outcome.ts';
 import type { Download } from './ports/model.ts';
 import type { Damage } from './ports/target.ts';
 import type { Usage } from './usage.ts';
-
-// What a caller sees of a run. These are public: fields are added, never changed.
 
 export interface RunResult<Output = unknown> {
   type: 'result';
@@ -44,11 +43,11 @@ export type ProgressEvent =
   | { type: 'run_start'; session: string; run: number; model: string; resumed: boolean }
   /** The embedded model, or its engine, is being fetched. It may come before `run_start`. */
   | ({ type: 'download' } & Download)
-  /** A request goes out. It voids the deltas of an attempt at the same step that failed. */
+  /** A model request is sent. Discard any deltas from an earlier, failed attempt at the same step. */
   | { type: 'step_start'; step: number; model: string }
   | { type: 'text_delta'; text: string }
   | { type: 'reasoning_delta'; text: string }
-  /** The reply is whole. Its calls follow. */
+  /** The reply is complete. Its calls follow. */
   | { type: 'step_end'; step: number; model: string; usage: Usage }
   | { type: 'tool_start'; id: string; tool: string; summary: string }
   /** Every call has one, even a call that never started. */
@@ -73,16 +72,18 @@ export type ProgressEvent =
     }
   | { type: 'compaction'; stage: CompactionStage; tokensBefore: number; tokensAfter: number }
   | { type: 'damage'; rollback: 'reverted' | 'failed' | 'impossible'; errors: Damage[]; hint: string }
-  /** `withOldChecks`: it has passed, and runs again with the checks as they were before the task. */
+  /** `verify` starts. `withOldChecks`: it has passed, and runs again with the checks as they were before the task. */
   | { type: 'check_start'; command: string; withOldChecks?: true }
-  /** A final answer was sent back. */
+  /** A check rejected the final answer, so the model has to go on. */
   | { type: 'stop_blocked'; by: CheckVerdict['by']; reason: string }
   /** A subagent's run has ended. */
   | { type: 'run_end'; run: number; outcome: Outcome; reason: string | null }
   | { type: 'warning'; message: string };
 
 /** `agent` is set on the events of a subagent: its path from the root, as in `scout/reader`. Those have no deltas. */
-export type RunEvent<Output = unknown> = (ProgressEvent & { agent?: string }) | RunResult<Output>;
+export type AgentEvent = ProgressEvent & { agent?: string };
+
+export type RunEvent<Output = unknown> = AgentEvent | RunResult<Output>;
 
 export type NextAction = 'call_model' | 'run_tools' | 'verify' | 'await_input' | 'replay' | 'refuse';
 
@@ -100,37 +101,60 @@ export interface Inspection {
   request?: PauseRequest;
   /** Subagents whose run is open. */
   agents: { agent: string; session: string; run: number; state: Inspection['state'] }[];
-  /** What has changed or been damaged without standing in the way. */
+  /** What has changed or been damaged, but doesn't prevent a resume. */
   warnings: string[];
 }
 
-// The run events that say no more than one journal event does. A run tells them as it writes, a fleet's client as it reads.
+const BOOKKEEPING = [
+  'session_started',
+  'model_nudged',
+  'status_sent',
+  'model_adapted',
+  'approval_answered',
+  'call_noted',
+  'tools_disclosed',
+  'process_started',
+  'batch_noted',
+  'checks_swapped',
+  'checks_swapped_back',
+  'checks_answered',
+  'gave_up',
+  'agent_spawned',
+  'message_sent',
+] as const;
 
-export function toProgressEvent(event: Event): ProgressEvent | undefined {
-  switch (event.type) {
+/**
+ * Whether the entry only matters to the state, so that no view but `belay log` shows it. Each view switches over all
+ * the other types, so a new type of entry has to be listed above or handled in every view before it compiles.
+ */
+export function isBookkeeping(entry: Entry): entry is EntryOf<(typeof BOOKKEEPING)[number]> {
+  return (BOOKKEEPING as readonly string[]).includes(entry.type);
+}
+
+/** The part of the projection that needs no state, which lets the fold and the browser use it too. */
+export function toProgressEvent(
+  entry: Event,
+): Extract<ProgressEvent, { type: 'recovery' | 'compaction' | 'damage' | 'warning' | 'stop_blocked' }> | undefined {
+  switch (entry.type) {
     case 'recovery_decided': {
-      const { strategy, decision, failure } = event;
+      const { strategy, decision, failure } = entry;
       const [{ action, reason }, { category, message }] = [decision, failure];
       const waitMs = decision.action === 'retry' ? decision.waitMs : undefined;
       return { type: 'recovery', category, strategy, action, reason, message, waitMs };
     }
     case 'context_compacted': {
-      const { stage, tokens } = event;
+      const { stage, tokens } = entry;
       return { type: 'compaction', stage, tokensBefore: tokens.before, tokensAfter: tokens.after };
     }
     case 'batch_checked': {
-      const { rollback, damage, hint = '' } = event.report;
+      const { rollback, damage, hint = '' } = entry.report;
       if (rollback) return { type: 'damage', rollback, errors: damage, hint };
       return hint ? { type: 'warning', message: hint.replace(/^Warning: /, '') } : undefined;
     }
     case 'answer_checked': {
-      const failed = event.sendBack === undefined ? undefined : event.verdicts.at(-1);
+      const failed = entry.sendBack === undefined ? undefined : entry.verdicts.at(-1);
       return failed && { type: 'stop_blocked', by: failed.by, reason: failed.reason ?? '' };
     }
-    case 'warned':
-      return { type: 'warning', message: event.message };
-    case 'run_ended':
-      return { type: 'run_end', run: event.run, outcome: event.outcome, reason: event.reason ?? null };
     default:
       return undefined;
   }

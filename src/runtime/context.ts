@@ -1,12 +1,12 @@
 // What each part of the runtime may use while it works for one agent. `RunContext` provides all of it, but only the
 // driver and the schedulers see that class: every other part asks for the narrowest interface that serves it.
 import { setMaxListeners } from 'node:events';
-import type { Ancestry, Event } from '../core/events.ts';
+import type { Ancestry } from '../core/events.ts';
 import type { Hooks } from '../core/ports/hooks.ts';
 import type { ProcessLog } from '../core/ports/process.ts';
 import type { Target } from '../core/ports/target.ts';
 import { sanitize } from '../core/redaction.ts';
-import { type ProgressEvent, toProgressEvent } from '../core/run-events.ts';
+import type { ProgressEvent } from '../core/run-events.ts';
 import { agentPathOf, type SessionTree } from '../core/session-tree.ts';
 import type { RunSettings } from '../core/settings.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
@@ -38,8 +38,6 @@ export interface AgentContext {
   readonly processes: ProcessLog;
   /** Reports progress to the caller, with secrets redacted. */
   emit(progress: ProgressEvent): void;
-  /** Reports an event that has just been journaled, if it is one that callers see. */
-  announce(event: Event): void;
   /** Reports and journals a warning, once for each text. */
   warn(message: string): void;
 }
@@ -196,11 +194,6 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
 
   emitDelta(type: 'text_delta' | 'reasoning_delta', text: string): void {
     this.tree.invocation.emit({ type, text });
-  }
-
-  announce(event: Event): void {
-    const announcement = toProgressEvent(event);
-    if (announcement) this.emit(announcement);
   }
 
   warn(message: string): void {

@@ -36,7 +36,6 @@ export async function endRun(ctx: EndRunContext, ending: Ending, alongWith: read
   await recordCheck(ctx as RunContext);
   const event: Event = { type: 'run_ended', run: run.number, ...ending };
   await ctx.journal.commit(() => (run.end ? [] : [...alongWith, event]));
-  if (ctx.path) ctx.announce(event);
 }
 
 export async function endProcesses({ run, services }: AgentContext): Promise<void> {

@@ -40,7 +40,6 @@ export async function recover(
     decided = { type: 'recovery_decided', failure, strategy, decision, budget, usage: circumstances.usage };
     return [decided];
   });
-  ctx.announce(decided);
   return decided;
 }
 

@@ -51,8 +51,7 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
 
     if (maySendBack && !hopeless && !(pause && ctx.run.checks?.sentBack)) {
       const event: Event = { type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` };
-      await ctx.journal.commit(event);
-      return ctx.announce(event);
+      return ctx.journal.commit(event);
     }
     if (pause) {
       return ctx.journal.commit([

@@ -58,7 +58,7 @@ export class OpenTree {
     if (earlier?.sessions.size === 1 && (await earlier.#isCurrent())) {
       const { root, sessions } = earlier;
       const tree = new OpenTree(invocation, { root, sessions, warnings: [] }, purpose === 'resume');
-      tree.#journals.set(session, new Journal(invocation.services, root, earlier.journalOf(root).repeats, lease));
+      tree.#openJournal(root, earlier.journalOf(root).repeats, lease);
       return tree;
     }
     const repeats = new Map<string, Repeats>();
@@ -68,10 +68,7 @@ export class OpenTree {
     });
     const tree = new OpenTree(invocation, stored, purpose === 'resume');
     for (const [id, state] of stored.sessions) {
-      tree.#journals.set(
-        id,
-        new Journal(invocation.services, state, repeats.get(id) ?? noRepeats(), id === leased ? lease : undefined),
-      );
+      tree.#openJournal(state, repeats.get(id) ?? noRepeats(), id === leased ? lease : undefined);
     }
     return tree;
   }
@@ -94,7 +91,7 @@ export class OpenTree {
   adopt(id: string, lineage: Ancestry): SessionState {
     const state = emptyState(id, lineage);
     this.sessions.set(id, state);
-    this.#journals.set(id, new Journal(this.invocation.services, state, noRepeats()));
+    this.#openJournal(state, noRepeats());
     return state;
   }
 
@@ -115,6 +112,11 @@ export class OpenTree {
   /** The root's lease guards the tree, so it goes last. */
   async close(): Promise<void> {
     for (const journal of [...this.#journals.values()].reverse()) await Promise.allSettled([journal.close()]);
+  }
+
+  #openJournal(state: SessionState, repeats: Repeats, lease?: Lease): void {
+    const { services, emit } = this.invocation;
+    this.#journals.set(state.id, new Journal({ ...services, sessions: this.sessions, emit }, state, repeats, lease));
   }
 
   async #isCurrent(): Promise<boolean> {

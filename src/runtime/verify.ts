@@ -28,7 +28,6 @@ export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: 
   async function check(baseline?: Json): Promise<void> {
     const withOldChecks = swap && true;
     await journal.commit({ type: 'check_started', baseline, withOldChecks });
-    ctx.emit({ type: 'check_start', command: verifier.line, withOldChecks });
     result = await (swap ? whileSwapped(ctx, swap, run) : run());
   }
 

@@ -81,7 +81,7 @@ export class SessionFeed {
   /** A draft counts only while the journal, as the client has it, lacks that very reply. */
   #readDraft(): void {
     const live = this.#runs.draftOf(this.#found.session);
-    const draft = live && this.#follower.awaits(live) ? live : undefined;
+    const draft = live && this.#follower.isNextStep(live) ? live : undefined;
     const sent = this.#draft?.of === draft ? this.#draft : undefined;
     const { text = '', reasoning = '' } = draft ?? {};
     const data = { text: text.slice(sent?.text), reasoning: reasoning.slice(sent?.reasoning), append: Boolean(sent) };

@@ -1,5 +1,8 @@
-// The moments at which Belay stepped in, read from journal entries. The page imports this too.
+// Interventions: the moments at which Belay stepped in, such as a retry or a rollback, worded for the page's timeline.
+// The browser bundle imports this file too.
+
 import type { Entry, EntryOf } from '../core/events.ts';
+import { isBookkeeping, toProgressEvent } from '../core/run-events.ts';
 import { formatDuration, oneLine, pluralize } from '../util/text.ts';
 
 export interface Intervention {
@@ -12,7 +15,7 @@ export interface Intervention {
   unresolved?: boolean;
 }
 
-type Note = Omit<Intervention, 'seq' | 'at'>;
+type Description = Omit<Intervention, 'seq' | 'at'>;
 
 const ROLLBACKS = {
   reverted: 'Rolled back a breaking change',
@@ -29,31 +32,24 @@ const CHECKS = {
 };
 
 export function toIntervention(entry: Entry): Intervention | undefined {
-  const note = noteOf(entry);
-  return note && { seq: entry.seq, at: entry.at, ...note, reason: oneLine(note.reason, 500) };
+  const description = describeEntry(entry);
+  return description && { seq: entry.seq, at: entry.at, ...description, reason: oneLine(description.reason, 500) };
 }
 
-function noteOf(entry: Entry): Note | undefined {
+function describeEntry(entry: Entry): Description | undefined {
+  if (isBookkeeping(entry)) return undefined;
   switch (entry.type) {
     case 'recovery_decided':
-      return recovery(entry);
-    case 'context_compacted': {
-      const [before, after] = [entry.tokens.before, entry.tokens.after].map((tokens) => tokens.toLocaleString('en'));
-      return { kind: 'compaction', title: COMPACTIONS[entry.stage], reason: `From ${before} to ${after} tokens.` };
-    }
-    case 'batch_checked': {
-      const { rollback, damage, hint = '' } = entry.report;
-      const errors = damage.map(({ path, line, message }) => `${path}${line ? `:${line}` : ''}: ${message}`);
-      const reason = errors.join('; ') || hint;
-      return rollback && { kind: 'rollback', title: ROLLBACKS[rollback], reason, unresolved: rollback !== 'reverted' };
-    }
-    case 'answer_checked': {
-      const failed = entry.sendBack === undefined ? undefined : entry.verdicts.find(({ passed }) => !passed);
-      return failed && { kind: 'blocked', title: `Stop blocked by ${CHECKS[failed.by]}`, reason: failed.reason ?? '' };
-    }
+      // The run event lacks the model that a failover chose.
+      return describeRecovery(entry);
+    case 'context_compacted':
+    case 'batch_checked':
+    case 'answer_checked':
+      return describeEvent(toProgressEvent(entry));
     case 'call_finished': {
       const { status, text } = entry.result;
-      if (status === 'refused') return { kind: 'repeat', title: 'Refused a repeated call', reason: why(text) };
+      if (status === 'refused')
+        return { kind: 'repeat', title: 'Refused a repeated call', reason: causeOfRefusal(text) };
       return status === 'interrupted' ? { kind: 'crash', title: 'A call was cut off', reason: text } : undefined;
     }
     case 'hook_answered':
@@ -66,14 +62,52 @@ function noteOf(entry: Entry): Note | undefined {
       const reason = calls?.map(({ summary }) => summary).join('; ') ?? '';
       return calls && { kind: 'person', title: `Held ${pluralize(calls.length, 'call')} for approval`, reason };
     }
+    case 'run_started':
+    case 'run_resumed':
+    case 'run_ended':
+    case 'message_received':
+    case 'model_replied':
+    case 'call_started':
+    case 'batch_started':
+    case 'strays_found':
+    case 'check_started':
+    case 'check_ended':
+    case 'checks_reverted':
+    case 'warned':
+    case 'changes_undone':
+      return undefined;
     default:
+      entry satisfies never;
       return undefined;
   }
 }
 
-function recovery({ failure, decision }: EntryOf<'recovery_decided'>): Note {
+function describeEvent(event: ReturnType<typeof toProgressEvent>): Description | undefined {
+  switch (event?.type) {
+    case 'compaction': {
+      const [before, after] = [event.tokensBefore, event.tokensAfter].map((tokens) => tokens.toLocaleString('en'));
+      return { kind: 'compaction', title: COMPACTIONS[event.stage], reason: `From ${before} to ${after} tokens.` };
+    }
+    case 'damage': {
+      const { rollback, errors, hint } = event;
+      const lines = errors.map(({ path, line, message }) => `${path}${line ? `:${line}` : ''}: ${message}`);
+      const reason = lines.join('; ') || hint;
+      return { kind: 'rollback', title: ROLLBACKS[rollback], reason, unresolved: rollback !== 'reverted' };
+    }
+    case 'stop_blocked':
+      return { kind: 'blocked', title: `Stop blocked by ${CHECKS[event.by]}`, reason: event.reason };
+    case 'recovery':
+    case 'warning':
+    case undefined:
+      return undefined;
+    default:
+      return event satisfies never;
+  }
+}
+
+function describeRecovery({ failure, decision }: EntryOf<'recovery_decided'>): Description {
   const category = failure.category.replaceAll('_', ' ');
-  const reason = `${failure.message.replace(/(?<![.!?])$/, '.')} ${sentence(decision.reason)}`;
+  const reason = `${failure.message.replace(/(?<![.!?])$/, '.')} ${asSentence(decision.reason)}`;
   switch (decision.action) {
     case 'retry':
       return { kind: 'retry', title: `Retried after ${formatDuration(decision.waitMs)}: ${category}`, reason };
@@ -90,11 +124,11 @@ function recovery({ failure, decision }: EntryOf<'recovery_decided'>): Note {
   }
 }
 
-function sentence(text: string): string {
+function asSentence(text: string): string {
   return text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.!?])$/, '.');
 }
 
 /** A refusal is written for the model: a label, the cause, and then advice. A person needs only the cause. */
-function why(refusal: string): string {
-  return sentence(/^[^:]*: (.*?\.)(?: |$)/.exec(refusal)?.[1] ?? refusal);
+function causeOfRefusal(refusal: string): string {
+  return asSentence(/^[^:]*: (.*?\.)(?: |$)/.exec(refusal)?.[1] ?? refusal);
 }

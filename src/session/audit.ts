@@ -1,7 +1,9 @@
-// The audit is a view of the journal: each recovery decision, with how the next attempt went.
+// The audit: every recovery decision in a session tree, and whether the attempt that followed it succeeded.
+
 import type { Entry, EntryOf } from '../core/events.ts';
 import type { Failure, FailureCategory, RecoveryBudget, RecoveryDecision } from '../core/failure.ts';
 import type { Store } from '../core/ports/store.ts';
+import { isBookkeeping } from '../core/run-events.ts';
 import { runOf, type SessionState } from '../core/state.ts';
 import { readSessionTree, unknownSession } from './read-tree.ts';
 
@@ -24,6 +26,7 @@ export interface AuditRow {
 
 export async function auditOf(store: Store, session: string): Promise<AuditRow[]> {
   const rows: AuditRow[] = [];
+  // For each session, the decisions whose next attempt hasn't ended yet.
   const open = new Map<SessionState, AuditRow[]>();
   const { root } = await readSessionTree(store, session, (state, entry) => {
     const waiting = entry.type === 'run_started' ? [] : (open.get(state) ?? []);
@@ -34,7 +37,7 @@ export async function auditOf(store: Store, session: string): Promise<AuditRow[]
 
     const row = rowOf(state, entry);
     rows.push(row);
-    // The model is told of a tool's failure, and no attempt follows.
+    // When recovery halts on a tool's failure, the model just gets the error: there is no next attempt to wait for.
     if (row.failure.source !== 'tool' || row.action !== 'halt') stillWaiting.push(row);
   });
   if (root.runs.length === 0) throw unknownSession(session);
@@ -65,9 +68,33 @@ function rowOf(
 
 /** Whether `entry` shows that the attempt after this decision worked. Null where it is about something else. */
 function outcomeOf({ failure: { tool } }: AuditRow, state: SessionState, entry: Entry): boolean | null {
-  if (entry.type === 'recovery_decided') return entry.failure.tool === tool ? false : null;
-  if (tool === undefined) return entry.type === 'model_replied' ? true : null;
-  if (entry.type !== 'call_finished') return null;
-  const call = runOf(state).batch?.calls.find(({ id }) => id === entry.call);
-  return call?.tool === tool ? entry.result.status === 'ok' : null;
+  if (isBookkeeping(entry)) return null;
+  switch (entry.type) {
+    case 'recovery_decided':
+      return entry.failure.tool === tool ? false : null;
+    case 'model_replied':
+      return tool === undefined ? true : null;
+    case 'call_finished': {
+      const call = runOf(state).batch?.calls.find(({ id }) => id === entry.call);
+      return call && call.tool === tool ? entry.result.status === 'ok' : null;
+    }
+    case 'run_started':
+    case 'run_resumed':
+    case 'run_suspended':
+    case 'run_ended':
+    case 'message_received':
+    case 'context_compacted':
+    case 'call_started':
+    case 'hook_answered':
+    case 'batch_started':
+    case 'batch_checked':
+    case 'strays_found':
+    case 'check_started':
+    case 'check_ended':
+    case 'checks_reverted':
+    case 'answer_checked':
+    case 'warned':
+    case 'changes_undone':
+      return null;
+  }
 }

@@ -1,7 +1,6 @@
-// Follows the journals of a tree as they grow, whichever process writes them. For Belay's own faces.
+// The status of a session tree, kept up to date as its journals grow, whichever process writes them.
 
 import type { Entry } from '../core/events.ts';
-import { applyEntry } from '../core/fold.ts';
 import type { Outcome, PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { DeniedCall, Inspection } from '../core/run-events.ts';
@@ -14,16 +13,17 @@ import {
   unownedAgentState,
   warningsOfTask,
 } from '../core/session-tree.ts';
-import { emptyState, runOf, type SessionState } from '../core/state.ts';
+import { runOf } from '../core/state.ts';
 import type { Usage } from '../core/usage.ts';
 import { pendingPause } from '../policy/pauses.ts';
 import { nextRedo } from './history.ts';
+import { TreeReader } from './read-tree.ts';
 
 export interface SessionStatus {
   /** The root of the tree. */
   session: string;
   state: Inspection['state'];
-  /** Rises with every entry of the tree. */
+  /** The number of entries in the whole tree. A client sends it back to show which state it acted on. */
   revision: number;
   /** The target's name, and where it is. */
   target?: string;
@@ -33,7 +33,7 @@ export interface SessionStatus {
   steps: number;
   usage: Usage;
   request?: PauseRequest;
-  /** What can be done with the changes of the last task. */
+  /** Whether the last task changed anything, and whether that has been undone. */
   changes: 'none' | 'made' | 'undone';
   /** As in the result of the last task. */
   verified: boolean;
@@ -54,45 +54,43 @@ export interface SubagentStatus {
 
 export class SessionFollower {
   readonly #store: Store;
-  readonly #root: SessionState;
-  readonly #sessions: Map<string, SessionState>;
+  readonly #tree: TreeReader;
   #isOwned = false;
 
   constructor(store: Store, root: string) {
     this.#store = store;
-    this.#root = emptyState(root);
-    this.#sessions = new Map([[root, this.#root]]);
+    this.#tree = new TreeReader(store, root);
   }
 
-  /** The entries that are new since the last call, by session. */
+  /** Reads the journals, and returns the entries that are new since the last call, by session. */
   async advance(): Promise<Map<string, Entry[]>> {
-    const news = new Map<string, Entry[]>();
-    // Asked on both sides of the read, so that a run that starts or ends meanwhile isn't taken for a crashed one.
-    const owner = await this.#store.owner(this.#root.id);
-    for (const state of this.#sessions.values()) {
-      const { entries } = await this.#store.read(state.id, state.seq);
-      for (const entry of entries) {
-        applyEntry(state, entry);
-        if (entry.type === 'agent_spawned') this.#sessions.set(entry.session, emptyState(entry.session, entry.lineage));
-      }
-      if (entries.length > 0) news.set(state.id, entries);
-    }
-    this.#isOwned = (owner ?? (await this.#store.owner(this.#root.id))) !== undefined;
-    return news;
+    const { id } = this.#tree.root;
+    const added = new Map<string, Entry[]>();
+    // The owner is looked up before and after the read, so a run that starts or ends meanwhile doesn't look crashed.
+    const owner = await this.#store.owner(id);
+    await this.#tree.catchUp({
+      beforeEntry(state, entry) {
+        const entries = added.get(state.id) ?? [];
+        entries.push(entry);
+        added.set(state.id, entries);
+      },
+    });
+    this.#isOwned = (owner ?? (await this.#store.owner(id))) !== undefined;
+    return added;
   }
 
   seqOf(session: string): number {
-    return this.#sessions.get(session)?.seq ?? 0;
+    return this.#tree.sessions.get(session)?.seq ?? 0;
   }
 
-  /** Whether this is the step whose reply the root's journal will hold next. */
-  awaits({ run, step }: { run: number; step: number }): boolean {
-    const { number, steps } = runOf(this.#root);
+  /** Whether this is the root's next step, whose reply the journal doesn't hold yet. */
+  isNextStep({ run, step }: { run: number; step: number }): boolean {
+    const { number, steps } = runOf(this.#tree.root);
     return run === number && step === steps + 1;
   }
 
   sessionStatus(): SessionStatus {
-    const [root, sessions] = [this.#root, this.#sessions];
+    const { root, sessions } = this.#tree;
     const states = [...sessions.values()];
     const { task, ownership, end, verified } = runOf(root);
     const changedAt = Math.max(0, ...runsOfTask(sessions, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
@@ -114,13 +112,13 @@ export class SessionFollower {
   }
 
   subagents(): SubagentStatus[] {
-    return [...this.#sessions.values()].flatMap((state) => {
+    return [...this.#tree.sessions.values()].flatMap((state) => {
       if (!state.lineage) return [];
       const run = state.runs.at(-1);
       const isLive = this.#isOwned && !run?.suspension;
       return {
         session: state.id,
-        path: agentPathOf(this.#sessions, state) ?? state.lineage.name,
+        path: agentPathOf(this.#tree.sessions, state) ?? state.lineage.name,
         type: state.lineage.type,
         state: run?.end?.outcome ?? (isLive ? 'running' : run ? unownedAgentState(run) : 'interrupted'),
         steps: totalsOf(state.runs).steps,

@@ -1,10 +1,15 @@
+// Appends to one session's journal, and keeps its state in step with what is stored.
+
 import { BelayError } from '../core/errors.ts';
 import type { Entry, Event } from '../core/events.ts';
 import { applyEntry } from '../core/fold.ts';
 import type { Lease, Owner, Store } from '../core/ports/store.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
+import type { AgentEvent } from '../core/run-events.ts';
+import type { SessionTree } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
 import { type Repeats, trackRepeats } from '../policy/repeated-calls.ts';
+import { type CallDetails, liveEvents } from './projection.ts';
 import { advanceStateCache } from './read-tree.ts';
 import { isStateCacheDue } from './state-cache.ts';
 
@@ -12,18 +17,22 @@ interface JournalServices {
   store: Store;
   redactor: Redactor;
   now(): number;
+  /** The tree that the session belongs to, which gives a subagent's events their `agent`. */
+  sessions: SessionTree;
+  /** Receives the run events of each entry, once that is stored. */
+  emit(event: AgentEvent): void;
 }
 
-/** A function is called when its turn comes, so it sees every earlier write. */
+/** Writes are queued. A function is called only when its write is next, so it sees the state after all earlier ones. */
 type Events = Event | readonly Event[] | (() => readonly Event[]);
 
-/** The one way to change a session: written first, applied to the state after. */
+/** The only way to change a session. Each entry is stored, then applied to the state, then reported as run events. */
 export class Journal {
   readonly state: SessionState;
   readonly repeats: Repeats;
   readonly #services: JournalServices;
   #lease: Lease | undefined;
-  #bookmarkedSeq = 0;
+  #cachedSeq = 0;
   /** Once a write has failed this stays rejected, so nothing more is written, and so nothing more runs. */
   #queue: Promise<unknown> = Promise.resolve();
 
@@ -34,22 +43,22 @@ export class Journal {
     this.#lease = lease;
   }
 
-  /** Survives the death of this process. */
-  record(events: Events): Promise<void> {
-    return this.#enqueue(events, false);
+  /** Appends entries that survive a crash of this process. `call` goes with a `call_finished`. */
+  record(events: Events, call?: CallDetails): Promise<void> {
+    return this.#enqueue(events, false, call);
   }
 
-  /** Survives the death of the machine. For intents to change something, their results, and outcomes. */
-  commit(events: Events): Promise<void> {
-    return this.#enqueue(events, true);
+  /** Like `record`, but also survives a power cut. For an intent to change something, its result, and a run's outcome. */
+  commit(events: Events, call?: CallDetails): Promise<void> {
+    return this.#enqueue(events, true, call);
   }
 
-  /** To be called between steps. A bookmark only saves time, so a run never fails for want of one. */
+  /** Call this between steps. The state cache only saves time, so a failure to write it is ignored. */
   async cacheState(): Promise<void> {
     const { id, seq } = this.state;
     const { store } = this.#services;
-    if (!store.stateCache || !isStateCacheDue(seq, this.#bookmarkedSeq)) return;
-    this.#bookmarkedSeq = seq;
+    if (!store.stateCache || !isStateCacheDue(seq, this.#cachedSeq)) return;
+    this.#cachedSeq = seq;
     await advanceStateCache(store, id).catch(() => {});
   }
 
@@ -60,18 +69,18 @@ export class Journal {
     await this.#lease?.release();
   }
 
-  #enqueue(events: Events, sync: boolean): Promise<void> {
+  #enqueue(events: Events, sync: boolean, call?: CallDetails): Promise<void> {
     const written = this.#queue.then(() =>
-      this.#write([typeof events === 'function' ? events() : events].flat(), sync),
+      this.#write([typeof events === 'function' ? events() : events].flat(), sync, call),
     );
     this.#queue = written;
     return written;
   }
 
-  async #write(events: readonly Event[], sync: boolean): Promise<void> {
+  async #write(events: readonly Event[], sync: boolean, call?: CallDetails): Promise<void> {
     if (events.length === 0) return;
     const { state, repeats } = this;
-    const { redactor } = this.#services;
+    const { redactor, sessions, emit } = this.#services;
     const at = this.#services.now();
     const entries = events.map((event, n): Entry => ({ seq: state.seq + 1 + n, at, ...sanitize(event, redactor) }));
     this.#lease ??= await takeLease(this.#services, state.id);
@@ -79,10 +88,12 @@ export class Journal {
     for (const entry of entries) {
       trackRepeats(repeats, state, entry);
       applyEntry(state, entry);
+      for (const event of liveEvents(sessions, state, entry, call)) emit(sanitize(event, redactor));
     }
   }
 }
 
+/** Takes the exclusive right to append to a session's journal, or throws if another run holds it. */
 export async function takeLease({ store }: Pick<JournalServices, 'store'>, session: string): Promise<Lease> {
   const lease = await store.acquire(session);
   if (lease) return lease;

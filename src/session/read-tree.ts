@@ -1,6 +1,7 @@
-// Reads the journals of a session and of its subagents, and takes no lock.
+// Reads a session tree (a root session and its subagents) from the store. Reading takes no lock.
+
 import { BelayError } from '../core/errors.ts';
-import type { Entry } from '../core/events.ts';
+import type { Ancestry, Entry } from '../core/events.ts';
 import { applyEntry } from '../core/fold.ts';
 import { SESSION_ID } from '../core/limits.ts';
 import type { Store } from '../core/ports/store.ts';
@@ -11,62 +12,138 @@ import { readStateCache, writeStateCache } from './state-cache.ts';
 
 export interface StoredSessionTree {
   root: SessionState;
+  /** By session id, parents before their children. */
   sessions: Map<string, SessionState>;
+  /** One for each journal that ends in an unfinished write. */
   warnings: string[];
 }
 
-type Observer = (state: SessionState, entry: Entry) => void;
+interface CatchUpOptions {
+  /** Leaves a journal unread: the one that this process writes, say, or one that is known not to have grown. */
+  skip?(state: SessionState): boolean;
+  /**
+   * Reads every journal before changing any state, so that code which uses the tree meanwhile never finds a subagent
+   * missing from it. Otherwise entries are applied a page at a time, which keeps a long journal out of memory.
+   */
+  readFirst?: boolean;
+  beforeEntry?(state: SessionState, entry: Entry): void;
+  afterEntry?(state: SessionState, entry: Entry): Promise<void>;
+}
 
 const PAGE_ENTRIES = 500;
 
-/** `observe` sees each entry before it is applied. An unknown session has no runs. */
-export function readSessionTree(store: Store, session: string, observe?: Observer): Promise<StoredSessionTree> {
-  return foldFamily(store, session, async () => undefined, observe);
+/** Folds a tree's journals into their states, and keeps those up to date whichever process writes the journals. */
+export class TreeReader implements StoredSessionTree {
+  readonly root: SessionState;
+  readonly sessions: Map<string, SessionState>;
+  warnings: string[] = [];
+  readonly #store: Store;
+  #usesStateCache = false;
+
+  /** Give a root's id to read from the start, or states that are already folded, which are then advanced in place. */
+  constructor(store: Store, from: string | Pick<StoredSessionTree, 'root' | 'sessions'>) {
+    this.#store = store;
+    this.root = typeof from === 'string' ? emptyState(from) : from.root;
+    this.sessions = typeof from === 'string' ? new Map([[from, this.root]]) : from.sessions;
+  }
+
+  /** Starts each session from its state cache, where it has one. */
+  static async fromStateCache(store: Store, session: string): Promise<TreeReader> {
+    const root = (await readStateCache(store, session)) ?? emptyState(session);
+    const reader = new TreeReader(store, { root, sessions: new Map([[session, root]]) });
+    reader.#usesStateCache = true;
+    return reader;
+  }
+
+  /** Applies the entries written since the last call, and adds any new subagents. Calls must not overlap. */
+  async catchUp(options: CatchUpOptions = {}): Promise<void> {
+    const { sessions } = this;
+    const pages: [SessionState, Entry[]][] = [];
+    const warnings: string[] = [];
+    // New subagents join this list as they are found, so the loop reaches them too.
+    const states = [...sessions.values()].filter((state) => !options.skip?.(state));
+    for (const state of states) {
+      const children = new Map(state.children);
+      const tornBytes = await readPages(this.#store, state, async (entries) => {
+        for (const entry of entries) if (entry.type === 'agent_spawned') children.set(entry.session, entry.lineage);
+        if (options.readFirst) pages.push([state, entries]);
+        else await applyEntries(state, entries, options);
+      });
+      if (tornBytes > 0) warnings.push(tornWriteWarning(state.id, tornBytes));
+      for (const [id, ancestry] of children) {
+        if (sessions.has(id)) continue;
+        const child = await this.#initialState(id, ancestry);
+        states.push(child);
+        if (!options.readFirst) sessions.set(id, child);
+      }
+    }
+    for (const state of states) if (!sessions.has(state.id)) sessions.set(state.id, state);
+    for (const [state, entries] of pages) await applyEntries(state, entries, options);
+    this.warnings = warnings;
+  }
+
+  async #initialState(id: string, ancestry: Ancestry): Promise<SessionState> {
+    const cached = this.#usesStateCache ? await readStateCache(this.#store, id) : undefined;
+    return cached ?? emptyState(id, ancestry);
+  }
 }
 
-/** Quicker for a long session. It says where each agent stands, but lacks what earlier steps said and saw. */
-export function readTreeSummary(store: Store, session: string): Promise<StoredSessionTree> {
-  return foldFamily(store, session, (id) => readStateCache(store, id));
+/** Reads a whole tree once. An unknown session gives a root with no runs. */
+export async function readSessionTree(
+  store: Store,
+  session: string,
+  beforeEntry?: CatchUpOptions['beforeEntry'],
+): Promise<StoredSessionTree> {
+  checkSessionId(session);
+  const reader = new TreeReader(store, session);
+  await reader.catchUp({ beforeEntry });
+  return reader;
 }
 
-/** From what is stored, not from the owner's state, so that it vouches only for entries that can be read. */
+/** Quicker than `readSessionTree` for a long session. It has each agent's status, but not the earlier conversation. */
+export async function readTreeSummary(store: Store, session: string): Promise<StoredSessionTree> {
+  checkSessionId(session);
+  const reader = await TreeReader.fromStateCache(store, session);
+  await reader.catchUp();
+  return reader;
+}
+
+/** Folds the stored journal instead of saving the writer's state, so the cache covers only entries that can be read. */
 export async function advanceStateCache(store: Store, session: string): Promise<void> {
   const state = (await readStateCache(store, session)) ?? emptyState(session);
-  await foldJournal(store, state, undefined);
+  await readPages(store, state, (entries) => applyEntries(state, entries));
   await writeStateCache(store, state);
 }
 
-async function foldFamily(
+/** Reads the entries that `state` lacks. Returns the size in bytes of an unfinished last write, or 0. */
+async function readPages(
   store: Store,
-  session: string,
-  headStartOf: (session: string) => Promise<SessionState | undefined>,
-  observe?: Observer,
-): Promise<StoredSessionTree> {
-  checkSessionId(session);
-  const root = (await headStartOf(session)) ?? emptyState(session);
-  const sessions = new Map([[session, root]]);
-  const warnings: string[] = [];
-  for (const state of sessions.values()) {
-    const tornBytes = await foldJournal(store, state, observe);
-    if (tornBytes > 0) {
-      const torn = `The journal of ${state.id} ends in a torn write (${pluralize(tornBytes, 'byte')}), which nothing acted on.`;
-      warnings.push(`${torn} It is repaired when the run goes on.`);
-    }
-    for (const [id, lineage] of state.children) sessions.set(id, (await headStartOf(id)) ?? emptyState(id, lineage));
+  state: SessionState,
+  onPage: (entries: Entry[]) => Promise<void>,
+): Promise<number> {
+  for (let afterSeq = state.seq; ; ) {
+    const { entries, tornBytes } = await store.read(state.id, afterSeq, PAGE_ENTRIES);
+    await onPage(entries);
+    if (entries.length < PAGE_ENTRIES) return tornBytes;
+    afterSeq += entries.length;
   }
-  return { root, sessions, warnings };
 }
 
-/** A page at a time, so that what compaction drops is never in memory all at once. Gives the bytes of a torn end. */
-async function foldJournal(store: Store, state: SessionState, observe: Observer | undefined): Promise<number> {
-  for (;;) {
-    const { entries, tornBytes } = await store.read(state.id, state.seq, PAGE_ENTRIES);
-    for (const entry of entries) {
-      observe?.(state, entry);
-      applyEntry(state, entry);
-    }
-    if (entries.length < PAGE_ENTRIES) return tornBytes;
+async function applyEntries(
+  state: SessionState,
+  entries: readonly Entry[],
+  { beforeEntry, afterEntry }: CatchUpOptions = {},
+): Promise<void> {
+  for (const entry of entries) {
+    beforeEntry?.(state, entry);
+    applyEntry(state, entry);
+    if (afterEntry) await afterEntry(state, entry);
   }
+}
+
+function tornWriteWarning(session: string, bytes: number): string {
+  const torn = `The journal of ${session} ends in a torn write (${pluralize(bytes, 'byte')}), which nothing acted on.`;
+  return `${torn} It is repaired when the run goes on.`;
 }
 
 export function checkSessionId(session: string): void {

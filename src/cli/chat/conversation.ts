@@ -7,7 +7,7 @@ import { hasSession, readSession, type SessionRow, type StoreLocation } from '..
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
+import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
@@ -211,7 +211,7 @@ class Transcript {
     this.#display = display;
   }
 
-  show(event: ProgressEvent & { agent?: string }): void {
+  show(event: AgentEvent): void {
     if (!event.agent) this.#updateReply(event);
     const { columns } = this.#display;
     const rows = eventLines(event, style, columns).flatMap((row) => wrap(row, columns));
@@ -227,20 +227,51 @@ class Transcript {
     if (!this.#hasStreamedText) printReply(this.#display, text);
   }
 
-  #updateReply(event: ProgressEvent): void {
-    if (event.type === 'text_delta') {
-      this.reply ??= new StreamingReply(this.#display);
-      this.reply.add(event.text);
-      this.#hasStreamedText = true;
-    } else if (event.type === 'step_end' || event.type === 'recovery' || event.type === 'step_start') {
-      if (event.type === 'step_end') this.reply?.finish();
-      else if (this.reply?.hasPrinted) {
-        const notice = style.yellow('✗ The reply above broke off, and is discarded.');
-        this.#display.print(['', ...wrap(notice, this.#display.columns)]);
-      }
-      if (event.type === 'step_start') this.#hasStreamedText = false;
-      this.#followsText ||= this.reply?.hasPrinted === true;
-      this.reply = undefined;
+  #updateReply(event: AgentEvent): void {
+    switch (event.type) {
+      case 'text_delta':
+        this.reply ??= new StreamingReply(this.#display);
+        this.reply.add(event.text);
+        this.#hasStreamedText = true;
+        break;
+      case 'step_end':
+        this.reply?.finish();
+        this.#closeReply();
+        break;
+      case 'step_start':
+        this.#hasStreamedText = false;
+        this.#discardReply();
+        break;
+      case 'recovery':
+        this.#discardReply();
+        break;
+      case 'run_start':
+      case 'run_end':
+      case 'download':
+      case 'reasoning_delta':
+      case 'tool_start':
+      case 'tool_end':
+      case 'compaction':
+      case 'damage':
+      case 'check_start':
+      case 'stop_blocked':
+      case 'warning':
+        break;
+      default:
+        event satisfies never;
     }
+  }
+
+  #discardReply(): void {
+    if (this.reply?.hasPrinted) {
+      const notice = style.yellow('✗ The reply above broke off, and is discarded.');
+      this.#display.print(['', ...wrap(notice, this.#display.columns)]);
+    }
+    this.#closeReply();
+  }
+
+  #closeReply(): void {
+    this.#followsText ||= this.reply?.hasPrinted === true;
+    this.reply = undefined;
   }
 }

@@ -75,11 +75,27 @@ function gist(entry: Entry): string {
       return `${entry.lineage.name} (${entry.session}): ${entry.prompt}`;
     case 'changes_undone':
       return `${entry.redo ? 'redo' : 'undo'}: ${entry.report.changes.map(({ path }) => path).join(', ')}`;
-    default: {
-      const { type: _type, seq: _seq, at: _at, ...facts } = entry;
-      return Object.keys(facts).length > 0 ? JSON.stringify(facts) : '';
-    }
+    case 'model_nudged':
+    case 'status_sent':
+    case 'model_adapted':
+    case 'call_noted':
+    case 'hook_answered':
+    case 'tools_disclosed':
+    case 'batch_started':
+    case 'batch_noted':
+    case 'check_started':
+    case 'checks_swapped_back':
+    case 'checks_answered':
+    case 'message_sent':
+      return fieldsAsJson(entry);
+    default:
+      // Only an entry from a newer Belay gets here.
+      return fieldsAsJson(entry satisfies never);
   }
+}
+
+function fieldsAsJson({ type: _type, seq: _seq, at: _at, ...fields }: Entry): string {
+  return Object.keys(fields).length > 0 ? JSON.stringify(fields) : '';
 }
 
 function gistOfPart(part: ReplyPart): string[] {

@@ -1,14 +1,12 @@
 // The lines that show a run: its events, what it is doing now, and its end.
 
 import { changeUnit } from '../../app/change-unit.ts';
-import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
+import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { formatDuration, formatSize, pluralize } from '../../util/text.ts';
 import { belayCommand, describePause, describeSteps, resumeStep, stepsOfPause } from '../next-steps.ts';
 import { amount, diffLines, line, paintDiffLine, truncateToWidth, usageFacts, widthOf } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import type { Colour, Style } from '../terminal/style.ts';
-
-type Event = ProgressEvent & { agent?: string };
 
 const MOST_DIFF_LINES = 24;
 const MOST_DETAIL_LINES = 4;
@@ -28,7 +26,7 @@ const BLOCKERS = {
 };
 
 /** The lines that tell a person of an event. Most events have none. */
-export function eventLines(event: Event, style: Style, columns: number): string[] {
+export function eventLines(event: AgentEvent, style: Style, columns: number): string[] {
   const tag = event.agent ? `[${line(event.agent, 40)}] ` : '';
   const heading = (colour: Colour, mark: string, title: string, rest = ''): string => {
     const room = columns - widthOf(`${mark} ${tag}${title} `);
@@ -91,7 +89,11 @@ export function eventLines(event: Event, style: Style, columns: number): string[
       return [heading('yellow', '↩', `Answer sent back by ${BLOCKERS[event.by]}`), ...details(event.reason)];
     case 'warning':
       return [`${style.yellow('warning:')} ${style.cyan(tag)}${stripControls(event.message)}`];
-    default:
+    case 'step_start':
+    case 'text_delta':
+    case 'reasoning_delta':
+    case 'step_end':
+    case 'tool_start':
       return [];
   }
 }
@@ -118,7 +120,7 @@ export class Activity {
   readonly #agents = new Map<string, Doing>();
   readonly #calls = new Map<string, Map<string, Doing>>();
 
-  see(event: ProgressEvent & { agent?: string }): void {
+  see(event: AgentEvent): void {
     const agent = event.agent ?? '';
     const doing = (what: string): Doing => ({ what: line(what), sinceMs: Date.now() });
     const calls = this.#calls.get(agent) ?? new Map<string, Doing>();
@@ -158,6 +160,14 @@ export class Activity {
       case 'run_end':
         this.#agents.delete(agent);
         break;
+      case 'run_start':
+      case 'compaction':
+      case 'damage':
+      case 'stop_blocked':
+      case 'warning':
+        break;
+      default:
+        event satisfies never;
     }
   }
 

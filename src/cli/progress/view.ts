@@ -4,7 +4,7 @@ import type { Run } from '../../api/options.ts';
 import type { Prompter } from '../../app/launch.ts';
 import type { Settings } from '../../app/settings/validate.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
-import type { ProgressEvent, RunResult } from '../../core/run-events.ts';
+import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import { catchSignals, Interrupted, type Interruption } from '../interrupt.ts';
 import { indent, line } from '../terminal/format.ts';
@@ -16,7 +16,7 @@ import { Activity, closingLine, describeNextSteps, eventLines, whatChanged } fro
 
 /** How a run is shown. */
 interface ProgressView {
-  show(event: ProgressEvent & { agent?: string }): void;
+  show(event: AgentEvent): void;
   /** Has the terminal to itself while `prompt` runs. */
   lend<Answer>(prompt: () => Promise<Answer>): Promise<Answer>;
   /** Without a result where the run ended in an error. */

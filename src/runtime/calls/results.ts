@@ -9,7 +9,7 @@ import { inspectImage } from '../../core/images.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { ImagePart } from '../../core/messages.ts';
 import type { Assessment, ToolOutput } from '../../core/ports/tool.ts';
-import { oneLine, truncateMiddle } from '../../util/text.ts';
+import { truncateMiddle } from '../../util/text.ts';
 import type { AgentContext } from '../context.ts';
 
 // From what a tool gave to what the journal keeps and the model sees.
@@ -64,17 +64,8 @@ export async function finishCall(
   diff?: string,
 ): Promise<void> {
   const event = { type: 'call_finished', call: call.id, result } as const;
-  await (call.started ? ctx.journal.commit(event) : ctx.journal.record(event));
-  const summary = assessment?.summary ?? oneLine(JSON.stringify(call.args));
-  ctx.emit({
-    type: 'tool_end',
-    id: call.id,
-    tool: call.tool,
-    summary,
-    status: result.status,
-    text: result.text,
-    diff,
-  });
+  const details = { summary: assessment?.summary, diff };
+  await (call.started ? ctx.journal.commit(event, details) : ctx.journal.record(event, details));
 }
 
 // An image is made to fit every provider once, as it enters the conversation, so that no request has to change it later.

@@ -1,7 +1,7 @@
 // Runs a batch inside the target's transaction, and closes one that was interrupted.
 
 import { Unavailable } from '../../core/errors.ts';
-import type { CallResult, Event, PlannedCall } from '../../core/events.ts';
+import type { CallResult, PlannedCall } from '../../core/events.ts';
 import { callOf } from '../../core/fold.ts';
 import type { SendBatched } from '../../core/ports/target.ts';
 import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
@@ -45,9 +45,7 @@ export async function runInTransaction(
       },
     }),
   );
-  const event: Event = { type: 'batch_checked', report };
-  await journal.commit(event);
-  ctx.announce(event);
+  await journal.commit({ type: 'batch_checked', report });
 }
 
 const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };

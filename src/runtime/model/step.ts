@@ -102,7 +102,6 @@ async function accept(
   const { name, origin } = model;
   const truncated = finish === 'length' || undefined;
   await ctx.journal.record({ type: 'model_replied', model: name, origin, parts, truncated, usage, estimate });
-  ctx.emit({ type: 'step_end', step: ctx.run.steps, model: name, usage });
   if (!model.truncatesSilently || !wasCutSilently(estimate, usage.inputTokens)) return;
   await ctx.journal.record({ type: 'model_adapted', model: name, adapt: { contextWindow: usage.inputTokens } });
   ctx.warn(`${name} read only ${usage.inputTokens} tokens of the prompt. Raise the context length on its server.`);
@@ -234,7 +233,6 @@ async function compactIfDue(ctx: ModelStepContext, outgoing: OutgoingRequest): P
   const sizes = { before: tokens, after };
   const event: Event = { type: 'context_compacted', stage, drop, trim, summaryBy, usage, tokens: sizes };
   await ctx.journal.record([event, ...remindersAfter(ctx, conversation.turns, left)]);
-  ctx.announce(event);
   return true;
 }
 
