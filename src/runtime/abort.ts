@@ -80,8 +80,8 @@ export async function withTimeout<T>(
 ): Promise<T> {
   const controller = new AbortController();
   const timeout = startTimeout(ms, () => controller.abort(late()));
-  // Not `AbortSignal.any`: Node keeps such a signal alive for as long as it has a listener, and this one goes to models
-  // and hooks, which may never remove theirs. Each request would then stay in memory.
+  // Not `AbortSignal.any`: Node 20 keeps such a signal alive for as long as it has a listener, and this one goes to
+  // models and hooks, which may never remove theirs. Each request would then stay in memory.
   const unlisten = onAbort(parent, () => controller.abort(parent.reason));
   try {
     controller.signal.throwIfAborted();

@@ -1,4 +1,5 @@
-// The capture: what a run began with, written once. A continuation is built from it, so it must be intact.
+// A capture is the task, prompt, tools and settings that a run began with. It is written once, and a resume builds its
+// requests from it, so it is checked against its hash.
 import { TOOL_BATCH } from '../core/calls.ts';
 import { BelayError } from '../core/errors.ts';
 import { type CaptureRef, FORMAT, type IncomingMessage } from '../core/events.ts';
@@ -20,14 +21,18 @@ export interface Capture {
   task: string;
   attachments: ImagePart[];
   instructions: string;
-  /** The system prompt that is sent, where it is that of an earlier run. A status block then tells the difference. */
+  /**
+   * The system prompt that is sent, if it was kept from an earlier run. A status block tells the model what changed.
+   */
   system?: string;
-  /** A fingerprint of what the user or the program put into `instructions` themselves. */
+  /** A fingerprint of the part of `instructions` that the user or their program wrote. */
   authored?: string;
   /** The rules that end a small model's system prompt. In a status block, it would answer them instead of the task. */
   rules?: string;
   tools: Definition[];
-  /** The tools that requests list, where they are those of an earlier run. A status block then tells the difference. */
+  /**
+   * The tools that requests list, if they were kept from an earlier run. A status block tells the model what changed.
+   */
   sentTools?: Definition[];
   /** See `AgentResources.toolChoice`. Absent in format 1. */
   toolChoice?: string;
@@ -51,8 +56,8 @@ export async function buildCapture(
 }
 
 /**
- * A further run keeps the system prompt and the tool list of the one before, and with them the provider's cache and the
- * model's reasoning. They start anew where the user has chosen another model, other tools or other instructions.
+ * A session's next run keeps the previous system prompt and tool list, which preserves the provider's cache and the
+ * model's reasoning. It starts afresh if the user has chosen another model, other tools or other instructions.
  */
 export function continueCapture(previous: Capture | undefined, next: Capture, isSmallModel: boolean): Capture {
   if (!previous || previous.authored !== next.authored || previous.settings.models[0] !== next.settings.models[0]) {
@@ -83,7 +88,7 @@ export async function writeCapture(
   return { run, sha256: sha256(bytes) };
 }
 
-/** Throws the refusal that both `resume` and `inspect` give. */
+/** Throws a `refused` error if the capture is missing or altered. */
 export async function readCapture(store: Store, session: string, ref: CaptureRef): Promise<Capture> {
   const read = await store.readCapture(session, ref.run);
   if ('bytes' in read && sha256(read.bytes) === ref.sha256) return JSON.parse(Buffer.from(read.bytes).toString());

@@ -1,16 +1,17 @@
-// A rule that can match nothing leaves a guard off, or a run waiting for an approval that was meant to be given.
+// Checks the allow and deny rules before a run. A deny rule that can match nothing leaves a tool switched on, and such
+// an allow rule leaves the run waiting for an approval that the user meant to give.
 import { BelayError } from '../core/errors.ts';
 import { problemWithRule } from '../policy/permissions.ts';
 import { TOOL_SEARCH } from './builtin/tool-search.ts';
 import type { Invocation } from './config.ts';
 import { rootResources } from './root-resources.ts';
 
-/** A rule may name these although a run doesn't offer them, as with no terminal or no skills. */
+/** A rule may name these tools even if this run doesn't offer them, as when there is no terminal or no skill. */
 const OPTIONAL_TOOLS = ['ask_user', 'give_up', 'skill'];
 
 /**
- * Throws a usage error for a rule that can't work, and gives warnings for those that mustn't stop a run: the ones that
- * a session brought along, and the ones for an MCP server that didn't start.
+ * Throws a usage error for a rule that can't work. Only returns a warning if the rule was saved with the session, or is
+ * for an MCP server that didn't start.
  */
 export async function checkRules(invocation: Invocation, purpose: 'run' | 'resume'): Promise<string[]> {
   const { config } = invocation;
@@ -25,7 +26,7 @@ export async function checkRules(invocation: Invocation, purpose: 'run' | 'resum
     ],
     leftOut: sharedResources.toolsets.flatMap((toolset) => toolset.leftOut ?? []),
   };
-  // A program gives all of its rules again for a resume, so none is known to be new.
+  // A library caller passes all its rules again on a resume, so we can't tell which are new, and refuse none.
   const isKept = (rule: string): boolean => keptRules.includes(rule) || (purpose === 'resume' && !config.launch);
   return (['allow', 'deny'] as const).flatMap((kind) =>
     config[kind].flatMap((rule) => {

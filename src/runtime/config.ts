@@ -27,15 +27,17 @@ export interface SubagentType {
 export interface Question {
   text: string;
   choices?: string[];
-  /** Set where a subagent asks: its path from the root. */
+  /** The path of the subagent that asks. Undefined for the root agent. */
   agent?: string;
 }
 
-/** An agent as its maker described it. Models are found on demand, as a replay or a check needs none. */
+/**
+ * An agent's configuration. Models are resolved on demand, since replaying a result or checking an answer needs none.
+ */
 export interface AgentConfig {
   settings: RunSettings;
   launch?: JsonObject;
-  /** What was wrong with the settings that it was built from. */
+  /** Problems found in the settings that this was built from. */
   warnings?: readonly string[];
   models(settings: RunSettings): Promise<Models>;
   summaryModel?(settings: RunSettings): Promise<Model>;
@@ -46,7 +48,7 @@ export interface AgentConfig {
   output?: Schema;
   allow: readonly string[];
   deny: readonly string[];
-  /** Set where its maker didn't name `deny`, so that a session's holds. */
+  /** Set if the caller gave no `deny`, in which case the session's saved rules apply. */
   keepsDeny?: boolean;
   /** Those of `allow` and `deny` that came from the session. */
   keptRules?: readonly string[];
@@ -54,14 +56,14 @@ export interface AgentConfig {
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
   /** Whether the model is offered `give_up`. */
   mayGiveUp?: boolean;
-  /** Undefined where the agent may start no subagents. */
+  /** Undefined if the agent may not start subagents. */
   subagentTypes?: ReadonlyMap<string, SubagentType>;
   hooks: Hooks;
   rules: readonly FailureRule[];
   strategies: readonly Strategy[];
 }
 
-/** The machine, so that a simulation can stand in for it. */
+/** Storage, time, randomness and processes, behind one interface so that the simulator can replace them. */
 export interface RuntimeServices {
   home: string;
   store: Store;
@@ -71,13 +73,13 @@ export interface RuntimeServices {
   random(): number;
   /** Rejects once `signal` aborts. */
   sleep(ms: number, signal: AbortSignal): Promise<void>;
-  /** Says how many processes it ended. */
+  /** Ends the processes that an interrupted run left behind, and returns how many there were. */
   endOrphans(marker: string, known: readonly ProcessIdentity[]): Promise<number>;
   /** The ids of the live processes that were started under these markers. */
   findProcesses(markers: readonly string[]): Promise<number[]>;
 }
 
-/** A blueprint's target and toolsets, opened. */
+/** The opened target and toolsets, which all agents of a tree share. */
 export interface SharedResources {
   target: Target | undefined;
   toolsets: readonly Toolset[];
@@ -91,8 +93,8 @@ export interface Invocation {
   signal?: AbortSignal;
   emit(event: RunEvent): void;
   warnings: Warnings;
-  /** Passes a tree whose runs are open to other processes, instead of driving it in this one. */
+  /** If set, other processes drive the tree once its runs are open, as in a fleet. */
   handOff?(tree: OpenTree): Promise<void>;
-  /** Opened once, when first needed: a replay needs none of it. */
+  /** Opens them on first use, since replaying a finished run doesn't need them. */
   sharedResources(): Promise<SharedResources>;
 }

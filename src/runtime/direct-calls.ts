@@ -1,5 +1,6 @@
-// Calls that another agent chooses, where Belay asks no model. Each is a short run of one step, and all of a session's
-// serve one task: so the lease is free between them, and `diff` and `undo` cover them together.
+// Runs tool calls that an outside agent makes through `belay mcp`, with no model of Belay's involved. Each call is a
+// run of one step, so the lease is free between calls. All belong to one task, so `diff` and `undo` cover them
+// together.
 import { messagesOf } from '../core/context.ts';
 import { BelayError, messageOf, Unavailable } from '../core/errors.ts';
 import type { ResultPart } from '../core/messages.ts';
@@ -37,7 +38,7 @@ export interface DirectCall {
 /** `failed`: some call didn't succeed, or the batch did damage. */
 type DirectResult = Pick<ResultPart, 'text' | 'images'> & { failed: boolean };
 
-/** Gives the way to make a call, one at a time. */
+/** Returns a function that runs one call. Calls must not overlap. */
 export function directCaller(invocation: Invocation, session: string): (call: DirectCall) => Promise<DirectResult> {
   let last: OpenTree | undefined;
   return async (call) => {
@@ -61,24 +62,25 @@ async function runCall(tree: OpenTree, call: DirectCall): Promise<DirectResult> 
   const kind = tree.root.runs.length === 0 ? 'user' : 'system';
   await openRun(tree, tree.root, { from: { kind }, text: `Calls from ${CALLER}, through belay mcp` });
 
+  // Not `AbortSignal.any`, which would pass on the caller's reason: the runtime expects a `StopSignal`.
   const stop = new AbortController();
   const unlisten = onAbort(call.signal, () => stop.abort(new StopSignal('agent', 'The caller cancelled the call.')));
   const ctx = await supervisor.agentFor(tree.root, stop.signal);
   const batch = await recordCall(ctx, call);
-  const trouble = await runToTheEnd(ctx, batch).finally(unlisten);
+  const problem = await runAndEnd(ctx, batch).finally(unlisten);
 
   const view = { origin: CALLER, imagesFrom: 0, reasoningFrom: Number.POSITIVE_INFINITY };
   const results = messagesOf(batch.turn, view).flatMap((message) => ('results' in message ? message.results : []));
   return {
-    text: [trouble ?? [], results.map(({ text }) => text)].flat().join('\n\n'),
+    text: [problem ?? [], results.map(({ text }) => text)].flat().join('\n\n'),
     images: results.flatMap(({ images }) => images),
-    failed: trouble !== undefined || batch.calls.some(({ result }) => result?.status !== 'ok'),
+    failed: problem !== undefined || batch.calls.some(({ result }) => result?.status !== 'ok'),
   };
 }
 
 async function recordCall(ctx: AgentContext, { tool, args }: DirectCall): Promise<BatchState> {
   const { resources, state, journal } = ctx;
-  // The caller was shown every schema.
+  // The caller has been shown every tool's schema, so no tool has to be searched for first.
   const tools = [...resources.tools.values()].flatMap(({ name, deferred }) => (deferred ? name : []));
   if (tools.length > state.disclosed.size) await journal.record({ type: 'tools_disclosed', tools });
   const parts = [{ type: 'call', name: tool, json: JSON.stringify(args) } as const];
@@ -86,27 +88,27 @@ async function recordCall(ctx: AgentContext, { tool, args }: DirectCall): Promis
   return ctx.run.batch as BatchState;
 }
 
-/** Ends the run whatever happens, as nobody would resume it. Gives what cut it short, if anything did. */
-async function runToTheEnd(ctx: BatchContext, batch: BatchState): Promise<string | undefined> {
+/** Always ends the run, since nobody would resume it. Returns the error's message if the call was cut short. */
+async function runAndEnd(ctx: BatchContext, batch: BatchState): Promise<string | undefined> {
   try {
     await runUnattended(ctx, batch);
   } catch (error) {
     if (error instanceof BelayError) throw error;
     const message = messageOf(error);
     await endProcesses(ctx);
-    await endRun(ctx, { ...endingBy(error, ctx.signal), message });
+    await endRun(ctx, { ...endingFor(error, ctx.signal), message });
     return message;
   }
   await endRun(ctx, { outcome: 'completed' });
   return undefined;
 }
 
-function endingBy(error: unknown, signal: AbortSignal): Ending {
+function endingFor(error: unknown, signal: AbortSignal): Ending {
   if (signal.aborted) return { outcome: 'stopped', reason: 'interrupt' };
   return { outcome: 'failed', reason: error instanceof Unavailable ? 'target_unavailable' : 'internal' };
 }
 
-/** What would pause a run for a person's word is denied. */
+/** Denies any call that would pause the run, since there is no user to ask. */
 async function runUnattended(ctx: BatchContext, batch: BatchState): Promise<void> {
   try {
     await runBatch(ctx, batch);

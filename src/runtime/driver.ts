@@ -1,4 +1,4 @@
-// The loop. It does what the journal says comes next, so a fresh run and a resumed one are the same thing.
+// The agent loop. Each step is decided from the journal alone, so a fresh run and a resumed one take the same path.
 import { setImmediate } from 'node:timers/promises';
 import { BelayError, Unavailable } from '../core/errors.ts';
 import type { Pause } from '../core/outcome.ts';
@@ -16,25 +16,28 @@ import { recover, toFailure } from './recover.ts';
 import { checkAnswer } from './stop-gate.ts';
 import { recordCheck } from './verify.ts';
 
-/** Returns when the run has ended, is suspended, or waits for its subagents. Throws only if it can't say so. */
+/**
+ * Returns when the run ends, is suspended or waits for its subagents. Other failures are journaled, but a `BelayError`,
+ * such as a failed write to the store, is thrown.
+ */
 export async function drive(ctx: RunContext): Promise<void> {
   try {
-    while (await move(ctx)) {
-      // Let timers and signals in, even where the model and the tools never wait.
+    while (await advance(ctx)) {
+      // Yield to timers and signal handlers, even if the model and the tools never wait.
       await setImmediate();
     }
   } catch (error) {
     if (error instanceof BelayError) throw error;
     if (error instanceof Suspension) await suspendRun(ctx, error.pause);
-    else if (ctx.signal.reason instanceof StopSignal) await obey(ctx, ctx.signal.reason);
+    else if (ctx.signal.reason instanceof StopSignal) await handleStop(ctx, ctx.signal.reason);
     else if (error instanceof Unavailable) await suspendRun(ctx, failurePause('target_unavailable', error.message));
     else await giveUp(ctx, await recover(ctx, toFailure(ctx, error, { source: 'system' })));
   }
   await warnOfLeftovers(ctx);
 }
 
-/** Makes one move, and says whether there may be another. */
-async function move(ctx: RunContext): Promise<boolean> {
+/** Takes the next action. Returns false when the loop should stop. */
+async function advance(ctx: RunContext): Promise<boolean> {
   if (ctx.scheduler.mayProceed && !(await ctx.scheduler.mayProceed(ctx))) return false;
   if (!ctx.run.end) ctx.signal.throwIfAborted();
   await recordCheck(ctx, ctx.signal);
@@ -72,7 +75,7 @@ function stopAtLimit(ctx: RunContext, pause: Pause): Promise<void> {
   return endRun(ctx, { outcome: 'failed', reason: pause.reason, message: pause.request.message });
 }
 
-async function obey(ctx: RunContext, { by, message }: StopSignal): Promise<void> {
+async function handleStop(ctx: RunContext, { by, message }: StopSignal): Promise<void> {
   await endProcesses(ctx);
   if (by === 'handover') return;
   if (by === 'user') await suspendRun(ctx, undefined);

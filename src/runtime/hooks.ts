@@ -1,3 +1,4 @@
+// Calls the user's hooks, each under a time limit.
 import { BelayError, messageOf } from '../core/errors.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { HookContext, HookResult } from '../core/ports/hooks.ts';
@@ -11,56 +12,59 @@ const DEFAULT_TIMEOUT_SECONDS = 60;
 type Hook<Input> = (input: Input, context: HookContext) => HookResult | Promise<HookResult>;
 
 /** `reason` says why it didn't pass. */
-type Decision = { passed: boolean; reason?: string };
+type HookDecision = { passed: boolean; reason?: string };
 
-/** Asks each hook in turn, and gives the last verdict. One that fails is passed over. Undefined where there are none. */
+/**
+ * Calls each hook in order, and the last one to allow or block decides. A hook that throws is skipped with a warning.
+ * Returns undefined if there are no hooks.
+ */
 export async function runHooks<Input>(
   ctx: HookRunnerContext,
   hooks: readonly Hook<Input>[] | undefined,
   input: Input,
-): Promise<Decision | undefined> {
+): Promise<HookDecision | undefined> {
   if (!hooks?.length) return undefined;
   let reason: string | undefined;
   for (const hook of hooks) {
-    const verdict = await ask(ctx, hook, input).catch((error: unknown) => {
+    const verdict = await callHook(ctx, hook, input).catch((error: unknown) => {
       ctx.signal.throwIfAborted();
       ctx.warn(`A hook failed and was passed over: ${messageOf(error)}`);
     });
-    if (isRecord(verdict) && ('block' in verdict || verdict.allow)) reason = blockIn(verdict);
+    if (isRecord(verdict) && ('block' in verdict || verdict.allow)) reason = blockReasonOf(verdict);
   }
   return { passed: reason === undefined, reason };
 }
 
-/** A call passes only if every `beforeTool` hook works and none blocks. All are asked, as a later one may keep a log. */
+/** A call passes only if no `beforeTool` hook throws or blocks. All are called regardless, since one may keep a log. */
 export async function runBeforeToolHooks(
   ctx: HookRunnerContext,
   tool: string,
   args: unknown,
-): Promise<Decision | undefined> {
+): Promise<HookDecision | undefined> {
   const hooks = ctx.hooks.beforeTool;
   if (!hooks?.length) return undefined;
   let reason: string | undefined;
   for (const hook of hooks) {
-    const verdict = await ask(ctx, hook, { tool, args }).catch((error: unknown) => {
+    const verdict = await callHook(ctx, hook, { tool, args }).catch((error: unknown) => {
       ctx.signal.throwIfAborted();
       ctx.warn(`A beforeTool hook failed, so a call to ${tool} was denied: ${messageOf(error)}`);
       return { block: `The hook failed, and no call runs without its check: ${messageOf(error)}` };
     });
-    reason ??= blockIn(verdict);
+    reason ??= blockReasonOf(verdict);
   }
   return { passed: reason === undefined, reason };
 }
 
-function blockIn(verdict: unknown): string | undefined {
+function blockReasonOf(verdict: unknown): string | undefined {
   if (!isRecord(verdict) || !('block' in verdict)) return undefined;
   return truncateMiddle(String(verdict.block), LIMITS.resultChars / 4) || 'It gave no reason.';
 }
 
-async function ask<Input>(ctx: HookRunnerContext, hook: Hook<Input>, input: Input): Promise<HookResult> {
+async function callHook<Input>(ctx: HookRunnerContext, hook: Hook<Input>, input: Input): Promise<HookResult> {
   const { hookTimeout = DEFAULT_TIMEOUT_SECONDS } = ctx.settings;
   const timeoutMs = hookTimeout * 1000;
   const late = (): Error => new Error(`it took more than ${hookTimeout} s`);
-  // In a subagent's folder, `sh policy.sh` would find no script, or one that the model wrote.
+  // Hook commands run in the root's folder. In a subagent's, `sh policy.sh` would find no script, or the model's.
   const target = await ctx.rootTarget();
   const dir = ctx.resources.target?.location;
   return withTimeout({ parent: ctx.signal, ms: timeoutMs, late, graceMs: GRACE_MS }, async (signal) => {

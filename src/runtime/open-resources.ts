@@ -3,18 +3,18 @@ import type { Toolset } from '../core/ports/tool.ts';
 import type { Invocation, SharedResources } from './config.ts';
 import { Warnings } from './warnings.ts';
 
-/** Completes a setup with its target and toolsets. Whatever comes to be opened, `close` closes. */
+/** Builds an invocation that opens its target and toolsets on first use. `close` closes whichever were opened. */
 export function createInvocation(
-  bare: Omit<Invocation, 'sharedResources' | 'warnings'>,
+  base: Omit<Invocation, 'sharedResources' | 'warnings'>,
 ): Invocation & { close(): Promise<void> } {
-  const { config, services, emit } = bare;
+  const { config, services, emit } = base;
   const { home, store, redactor, secretVariables } = services;
   const warnings = new Warnings(emit, redactor);
   const host: TargetHost = {
     home,
     redactor,
     secretVariables,
-    signal: bare.signal,
+    signal: base.signal,
     blobs: store.blobs,
     isReadable: (path) => store.isOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),
     warn: (message) => warnings.add(message),
@@ -31,7 +31,7 @@ export function createInvocation(
   }
 
   return {
-    ...bare,
+    ...base,
     warnings,
     sharedResources() {
       sharedResources ??= open();

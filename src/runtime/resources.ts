@@ -1,4 +1,4 @@
-// The tools and prompt that an agent runs with, fitted to its model.
+// The tools, prompt and models that one agent works with. A subagent's tools are a subset of its parent's.
 
 import { TOOL_BATCH } from '../core/calls.ts';
 import { BelayError } from '../core/errors.ts';
@@ -17,15 +17,13 @@ import { giveUpTool } from './builtin/basic-tools.ts';
 import { TOOL_SEARCH, toolSearch } from './builtin/tool-search.ts';
 import type { AgentConfig } from './config.ts';
 
-// What one agent of a tree works with. A subagent's kit is cut from its parent's, so it can never hold more.
-
 export interface AgentResources {
   target: Target | undefined;
   toolsets: readonly Toolset[];
   tools: ReadonlyMap<string, Tool>;
   /** A fingerprint of what the user has decided about tools, as opposed to which tools happen to be available. */
   toolChoice: string;
-  /** As it would be for a run that began now. A `brief` one has the instructions of its `toolsets` alone. */
+  /** The system prompt for a run that starts now. With `brief`, a short one that covers only those toolsets. */
   system(brief?: Pick<AgentResources, 'toolsets'>): Promise<string>;
   models(): Promise<Models>;
   summaryModel(): Promise<Model | undefined>;
@@ -42,7 +40,7 @@ export async function childResources(
 ): Promise<AgentResources> {
   const { toolsets } = parent;
   const type = config.subagentTypes?.get(lineage.type);
-  // A type that has gone since the child began must not leave it with more than it had.
+  // If the subagent's type has since been removed from the settings, it gets read-only tools rather than all.
   const kept = type ? type.tools : 'read';
   const isKept = (tool: Tool): boolean =>
     kept === 'read' ? tool.readOnly : (kept?.some((name) => namesTool(name, tool)) ?? true);
@@ -117,30 +115,34 @@ export function once<T>(make: () => Promise<T>): () => Promise<T> {
   };
 }
 
-// A small model chooses badly among many tools, and reads slowly. It is shown few, and can search for the rest.
+// Small models choose badly among many tools and read long prompts slowly. They are shown a few tools, and can search
+// for the rest.
 
-/** Of the target's tools, and as many of the program's own. Both list theirs with the most useful first. */
-const FEW = 6;
+/** How many of the target's tools are shown, and how many of the program's. Both list the most useful first. */
+const SMALL_MODEL_TOOLS = 6;
 
-/** Goes by the first model, since a run keeps its tools and its prompt through a failover. */
+/** Looks at the first model only, since a run keeps its tools and prompt when it falls back to another. */
 export async function fitToModel(resources: AgentResources, config: AgentConfig): Promise<AgentResources> {
-  // A model that can't be found is reported where one is needed, and an inspection needs none.
+  // Ignore a model that can't be resolved: `inspect` needs none, and a run reports the error later.
   const [model] = await resources.models().catch(() => []);
   if (!model?.isSmall) return resources;
 
   const all = [...resources.tools.values()].filter(({ name }) => name !== TOOL_BATCH && name !== TOOL_SEARCH);
   const firstOf = (tools: readonly Tool[] = []): string[] =>
-    tools.flatMap(({ name }) => (resources.tools.has(name) ? name : [])).slice(0, FEW);
+    tools.flatMap(({ name }) => (resources.tools.has(name) ? name : [])).slice(0, SMALL_MODEL_TOOLS);
   const shown = [resources.target?.tools, config.tools].flatMap(firstOf);
-  const areFew = all.filter(({ name }) => name !== giveUpTool.name).length <= FEW;
+  const areFew = all.filter(({ name }) => name !== giveUpTool.name).length <= SMALL_MODEL_TOOLS;
   const isShown = ({ name }: Tool): boolean => areFew || name === giveUpTool.name || shown.includes(name);
-  const tools = assembleTools(all.map((tool) => (isShown(tool) ? inBrief(tool) : { ...tool, deferred: true })));
+  const tools = assembleTools(all.map((tool) => (isShown(tool) ? shortenTool(tool) : { ...tool, deferred: true })));
   const toolsets = resources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isShown));
   return { ...resources, tools, system: () => resources.system({ toolsets }) };
 }
 
-/** The other arguments still work, and a result that calls for one names it. */
-function inBrief(tool: Tool): Tool {
+/**
+ * Shortens a tool to its brief description and required arguments. Optional ones still work, and a result names one
+ * when it is needed.
+ */
+function shortenTool(tool: Tool): Tool {
   const { required, properties } = tool.parameters;
   if (!tool.brief || !Array.isArray(required) || !isRecord(properties)) return tool;
   const kept = Object.entries(properties).flatMap(([name, schema]) =>

@@ -1,4 +1,4 @@
-// Builds a run's result from its session's state.
+// Builds the result of a session's latest task. It reads only the journals, so a replay returns the same as the run.
 
 import { isAbsolute, relative, sep } from 'node:path';
 import { LIMITS } from '../core/limits.ts';
@@ -12,40 +12,38 @@ import { changesToShow } from '../session/history.ts';
 import { nestingOf, tryParseJson } from '../util/json.ts';
 import type { OpenTree } from './tree.ts';
 
-// How a tree's latest task ended. It is read from the journals alone, so a replay gives the same as the run did.
+type TreeView = Pick<OpenTree, 'root' | 'sessions' | 'invocation'>;
+type RunOutcome = Pick<RunResult, 'outcome' | 'reason' | 'message' | 'request' | 'output'>;
 
-type Told = Pick<OpenTree, 'root' | 'sessions' | 'invocation'>;
-type Verdict = Pick<RunResult, 'outcome' | 'reason' | 'message' | 'request' | 'output'>;
-
-/** `override` stands in where the journal doesn't say it: a resume that was held back, or a store that failed. */
-export async function toRunResult(tree: Told, override?: Verdict): Promise<RunResult> {
+/** `override` gives an outcome that isn't in the journal: a resume that left the run paused, or a store that failed. */
+export async function toRunResult(tree: TreeView, override?: RunOutcome): Promise<RunResult> {
   const { root, sessions } = tree;
   const run = runOf(root);
   const runs = runsOfTask(sessions, run.task);
-  const verdict = override ?? (await verdictOf(tree));
+  const ending = override ?? (await outcomeOf(tree));
   const changed = new Set(changesToShow(sessions, root).map(({ path }) => path));
   const location = run.ownership.target?.location ?? '';
   return {
     type: 'result',
     session: root.id,
-    ...verdict,
-    text: verdict.outcome === 'completed' || verdict.outcome === 'failed' ? (run.answer?.text ?? '') : '',
+    ...ending,
+    text: ending.outcome === 'completed' || ending.outcome === 'failed' ? (run.answer?.text ?? '') : '',
     ...totalsOf(runs),
     changed: [...changed].map((path) => shownPath(location, path)).sort(),
-    verified: verdict.outcome === 'completed' && run.verified,
+    verified: ending.outcome === 'completed' && run.verified,
     warnings: warningsOfTask(sessions, run.task),
     denied: deniedInTask(sessions, run.task),
     dir: run.ownership.target?.location ?? null,
   };
 }
 
-export function pausedBy({ reason, request }: Pause, agent?: string): Verdict {
+export function pausedBy({ reason, request }: Pause, agent?: string): RunOutcome {
   const advice = reason === 'model_not_found' ? ' If its type names that model, resume with a fallback model.' : '';
   const message = agent && !request.calls ? `Subagent ${agent}: ${request.message}${advice}` : request.message;
   return { outcome: 'paused', reason, message, request };
 }
 
-async function verdictOf({ root, sessions, invocation }: Told): Promise<Verdict> {
+async function outcomeOf({ root, sessions, invocation }: TreeView): Promise<RunOutcome> {
   const pending = pendingPause(sessions);
   if (pending) return pausedBy(pending.pause, pending.agents[0] && agentPathOf(sessions, pending.agents[0]));
   const { end, answer } = runOf(root);
@@ -62,7 +60,7 @@ export function shownPath(location: string, path: string): string {
   return isAbsolute(path) ? relative(location, path).replaceAll(sep, '/') : path;
 }
 
-/** Reads a final answer by its schema. Models like to put JSON in a code fence, so one is looked for. */
+/** Parses a final answer and validates it. Models often wrap JSON in a code fence, so that is accepted too. */
 export async function readAnswer(schema: Schema, text: string): Promise<{ value: unknown } | { problems: string }> {
   if (nestingOf(text) > LIMITS.jsonNesting) return { problems: `it nests deeper than ${LIMITS.jsonNesting} levels` };
   const fenced = text.slice(text.indexOf('```') + 3, text.lastIndexOf('```')).replace(/^json/i, '');

@@ -1,4 +1,4 @@
-// The root agent's tools and prompt. A subagent's are cut from these.
+// The root agent's tools and prompt. Each subagent's are derived from these.
 
 import type { Tool } from '../core/ports/tool.ts';
 import { jsonSchemaOf } from '../core/schema.ts';

@@ -1,4 +1,4 @@
-// How a run begins: with a person's task, or with mail for an idle agent.
+// Opens a run, either for the user's task or for a message to an idle agent.
 import { randomUUID } from 'node:crypto';
 import { type CaptureRef, type Event, FORMAT, type IncomingMessage } from '../core/events.ts';
 import { sanitize } from '../core/redaction.ts';
@@ -17,11 +17,11 @@ export async function openRun(tree: OpenTree, state: SessionState, input: Incomi
   const ownership = await tree.ownershipOf(state);
   const capture = previous ?? (await newCapture(tree, state, number, input));
   const task = isNewTask ? number : runOf(tree.root).task;
-  const birth: Event[] =
+  const sessionStart: Event[] =
     state.seq === 0 ? [{ type: 'session_started', format: FORMAT, nonce: randomUUID(), lineage: state.lineage }] : [];
   await tree
     .journalOf(state)
-    .commit([...birth, { type: 'run_started', run: number, task, capture, input, ...ownership }]);
+    .commit([...sessionStart, { type: 'run_started', run: number, task, capture, input, ...ownership }]);
 }
 
 async function newCapture(
@@ -35,7 +35,7 @@ async function newCapture(
   const { services, config } = tree.invocation;
   const authored = fingerprint(JSON.stringify([config.instructions, config.output && jsonSchemaOf(config.output)]));
   const last = state.runs.at(-1)?.capture;
-  // A new run is the way out of a damaged capture, so it does without one.
+  // Starting a new run is how users get past a damaged capture, so failing to read it is no error here.
   const previous = last && (await readCapture(services.store, state.id, last).catch(() => undefined));
   const [{ isSmall = false }] = await resources.models();
   const rules = isSmall ? describeRules({ config, resources, settings: tree.settings, state }) : undefined;
@@ -43,7 +43,7 @@ async function newCapture(
   return writeCapture(services, state.id, run, continueCapture(previous, next, isSmall));
 }
 
-/** The oldest message opens the run, and the rest join it. */
+/** Opens a run with the oldest queued message. The driver delivers the others. */
 export async function wakeAgent(tree: OpenTree, state: SessionState): Promise<void> {
   const [first] = queuedMessagesFor(tree.sessions, state);
   if (first) await openRun(tree, state, first.message);

@@ -1,11 +1,13 @@
-// Warnings are told at once, and journaled so that a resume, a replay and other processes know of them too.
+// Warnings are emitted at once, and journaled so that a resume, a replay and other processes see them too.
 import type { Event } from '../core/events.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
 import type { RunEvent } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
 import type { Journal } from '../session/journal.ts';
 
-/** Those of the run as a whole. Many come before it has a journal, as from its settings or from a tool server. */
+/**
+ * Warnings about the whole run. Those that come before it has a journal, as from its settings, are held until it has.
+ */
 export class Warnings {
   readonly #emit: (event: RunEvent) => void;
   readonly #redactor: Redactor;
@@ -24,20 +26,20 @@ export class Warnings {
     else this.#unrecorded.add(message);
   }
 
-  /** From now on they go into this journal, which must have a run. So do those that came before. */
+  /** Writes the warnings held so far to `journal`, and all later ones too. The journal must have a run. */
   async recordIn(journal: Journal): Promise<void> {
     const earlier = [...this.#unrecorded];
     this.#unrecorded.clear();
     this.#journal = journal;
-    await journal.record(() => newsFor(journal, earlier));
+    await journal.record(() => newWarningEvents(journal, earlier));
   }
 }
 
-/** Nobody waits for this write. Should it fail, so does the journal's next one, which stops the run. */
+/** Doesn't wait for the write. If it fails, the journal's next write fails too, and that stops the run. */
 export function recordWarning(journal: Journal, message: string): void {
-  journal.record(() => newsFor(journal, [message])).catch(() => {});
+  journal.record(() => newWarningEvents(journal, [message])).catch(() => {});
 }
 
-function newsFor({ state }: Journal, messages: readonly string[]): Event[] {
+function newWarningEvents({ state }: Journal, messages: readonly string[]): Event[] {
   return messages.flatMap((message) => (runOf(state).warnings.has(message) ? [] : { type: 'warned', message }));
 }

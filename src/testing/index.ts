@@ -45,7 +45,7 @@ export function scriptedModel(steps: readonly ScriptedStep[]): ScriptedModel {
   const requests: ScriptedRequest[] = [];
 
   async function doGenerate(options: LanguageModelV3CallOptions): Promise<LanguageModelV3GenerateResult> {
-    const request = simplify(options);
+    const request = toScriptedRequest(options);
     const number = requests.push(request);
     const step = steps[number - 1];
     if (step === undefined) {
@@ -67,8 +67,8 @@ export function scriptedModel(steps: readonly ScriptedStep[]): ScriptedModel {
   };
 }
 
-function simplify({ prompt, tools = [] }: LanguageModelV3CallOptions): ScriptedRequest {
-  const messages = prompt.flatMap(simplifyMessage);
+function toScriptedRequest({ prompt, tools = [] }: LanguageModelV3CallOptions): ScriptedRequest {
+  const messages = prompt.flatMap(toScriptedMessages);
   // A script calls a deferred tool by its own name, so it has no use for `tool_run`.
   const listed = tools.filter((tool) => tool.type !== 'function' || tool.description !== TOOL_RUN.description);
   return {
@@ -85,7 +85,7 @@ function disclosedIn({ role, text }: ScriptedRequest['messages'][number]): strin
   return list.match(/(?<=^\{"name":")[^"]+/gm) ?? [];
 }
 
-function simplifyMessage({ role, content }: LanguageModelV3Message): ScriptedRequest['messages'] {
+function toScriptedMessages({ role, content }: LanguageModelV3Message): ScriptedRequest['messages'] {
   if (role === 'system') return [];
   if (role === 'tool') {
     return content.flatMap((part) =>

@@ -1,4 +1,4 @@
-// The tools with which an agent looks at its neighbours.
+// The tools that show an agent its neighbours: its parent, children and siblings.
 import { z } from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import type { Tool } from '../../core/ports/tool.ts';
@@ -22,7 +22,7 @@ interface Neighbour {
 
 export const agentName = z.string().describe('A name, a session id, or "parent"');
 
-/** The one neighbour that `name` means. */
+/** Finds a neighbour by name, by session id or as "parent". Throws unless exactly one matches. */
 export function findNeighbour({ sessions, state }: AgentContext, name: string): Neighbour {
   const neighbours = neighboursOf(sessions, state);
   const byId = neighbours.filter(

@@ -1,4 +1,5 @@
-// The tools with which an agent starts, messages and stops others. Each finds its own earlier work after a crash.
+// The tools that start, message and stop other agents. Each is safe to run again after a crash, because it first looks
+// in the journal for what it has already done.
 
 import { z } from 'zod';
 import { messageOf, ToolError } from '../../core/errors.ts';
@@ -17,7 +18,7 @@ import type { AgentContext, BuiltinToolContext } from '../context.ts';
 import { namesTool } from '../resources.ts';
 import { agentName, findNeighbour, SPAWN, viewingTools } from './agent-status.ts';
 
-const STOP_PATIENCE_MS = 3000;
+const STOP_TIMEOUT_MS = 3000;
 
 const actsOnAgents = (summary: string): Assessment => ({ effect: 'idempotent', summary, sparesTarget: true });
 const message = z.string().min(1).max(LIMITS.taskBytes);
@@ -91,10 +92,10 @@ async function checkCanStart(ctx: BuiltinToolContext, lineage: Ancestry): Promis
   } catch (error) {
     throw new ToolError(`${name} can't start: ${messageOf(error)}`);
   }
-  checkRoom(ctx);
+  checkSubagentLimit(ctx);
 }
 
-function checkRoom({ sessions }: AgentContext): void {
+function checkSubagentLimit({ sessions }: AgentContext): void {
   const live = [...sessions.values()].filter((state) => state.lineage && !state.runs.at(-1)?.end);
   if (live.length < LIMITS.liveSubagents) return;
   throw new ToolError(
@@ -115,15 +116,15 @@ const agentSend: Tool<z.infer<typeof sendInput>> = {
   async run(input, { ctx, idempotencyKey: id }: AgentCall) {
     const { state: other } = findNeighbour(ctx, input.target);
     if (ctx.state.sent.some((queued) => queued.id === id)) return { text: `Sent to ${agentNameOf(other)}.` };
-    if (other.lineage && agentStatusOf(other) === 'idle') checkRoom(ctx);
+    if (other.lineage && agentStatusOf(other) === 'idle') checkSubagentLimit(ctx);
     await ctx.journal.commit({ type: 'message_sent', id, to: other.id, text: input.message });
-    const text = `Sent to ${agentNameOf(other)}, ${walkedInto(other, ctx.services.now())}.`;
+    const text = `Sent to ${agentNameOf(other)}, ${describeRecipient(other, ctx.services.now())}.`;
     await ctx.scheduler.schedule(other);
     return { text };
   },
 };
 
-function walkedInto(other: SessionState, nowMs: number): string {
+function describeRecipient(other: SessionState, nowMs: number): string {
   const last = other.runs.at(-1);
   if (!last) return 'which is starting run 1';
   if (last.end) return `which was idle, so run ${last.number + 1} starts. Before that, ${describeRun(last, nowMs)}`;
@@ -149,7 +150,7 @@ const agentStop: Tool<z.infer<typeof stopInput>> = {
     if (relation === 'parent') {
       throw new ToolError("You can't stop your parent. Send it a message, or give your answer.");
     }
-    // The run that is meant is written down, so that a second attempt can't hit a later one.
+    // Journal the run's number, so that a retry after a crash can't stop a later run.
     const number = Number(notes[0] ?? other.runs.length);
     const wasOpen = notes.length > 0 || openRunOf(other) !== undefined;
     if (notes.length === 0) await note(number);
@@ -159,7 +160,7 @@ const agentStop: Tool<z.infer<typeof stopInput>> = {
         new StopSignal('agent', `It was stopped by ${agentNameOf(ctx.state)}.`),
       );
       const late = (): Error => new Error('it is slow to stop');
-      await Promise.allSettled([withTimeout({ parent: signal, ms: STOP_PATIENCE_MS, late }, () => stopping)]);
+      await Promise.allSettled([withTimeout({ parent: signal, ms: STOP_TIMEOUT_MS, late }, () => stopping)]);
     }
     return { text: `${agentNameOf(other)}: ${stopNotice(other, number, wasOpen)}` };
   },

@@ -1,4 +1,4 @@
-// Large tool sets stay out of requests. The model finds a tool by searching, and only then is sent its schema.
+// Large tool sets are left out of requests. The model gets a tool's schema once it has found the tool by searching.
 import { z } from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
@@ -11,15 +11,15 @@ import { detectedFailure, recover } from '../recover.ts';
 
 export const TOOL_SEARCH = 'tool_search';
 
-const MOST_TOOLS = 40;
-const MOST_SCHEMA_CHARS = 60_000;
-const MATCHES = 5;
+const MAX_TOOLS = 40;
+const MAX_SCHEMA_CHARS = 60_000;
+const MAX_MATCHES = 5;
 
 const input = z.object({ query: z.string().min(1).max(1000) });
 
 export function deferIfMany(tools: readonly Tool[]): readonly Tool[] {
   const chars = tools.reduce((sum, tool) => sum + tool.description.length + JSON.stringify(tool.parameters).length, 0);
-  return tools.length > MOST_TOOLS || chars > MOST_SCHEMA_CHARS
+  return tools.length > MAX_TOOLS || chars > MAX_SCHEMA_CHARS
     ? tools.map((tool) => ({ ...tool, deferred: true }))
     : tools;
 }
@@ -47,7 +47,7 @@ export function toolSearch(deferred: readonly Tool[]): Tool<z.infer<typeof input
   };
 }
 
-/** Rare words count for more, and a word of the name for more than one of the description. */
+/** Ranks tools by the query's words. Rare words score higher, and so does a match in the name. */
 function bestMatches(tools: readonly Tool[], query: string): Tool[] {
   const words = query.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
   const named = new Set(query.split(/[\s,]+/));
@@ -62,20 +62,20 @@ function bestMatches(tools: readonly Tool[], query: string): Tool[] {
     for (const row of hits) row.score += (row.name.includes(word) ? 2 : 1) * Math.log(1 + rows.length / hits.length);
   }
   const ranked = rows.filter(({ score }) => score > 0).sort((a, b) => b.score - a.score);
-  return ranked.slice(0, MATCHES).map(({ tool }) => tool);
+  return ranked.slice(0, MAX_MATCHES).map(({ tool }) => tool);
 }
 
-/** Calls to tools that the model hasn't been shown don't run. Recovery shows it them instead. */
+/** Rejects calls to tools whose schemas the model hasn't seen. Recovery then sends it those schemas. */
 export async function withholdUndisclosed(ctx: FailureContext, { calls }: BatchState): Promise<void> {
   const { resources, state } = ctx;
-  const blind = calls.filter(
+  const premature = calls.filter(
     ({ tool, result }) => !result && resources.tools.get(tool)?.deferred && !state.disclosed.has(tool),
   );
-  const undisclosed = [...new Set(blind.map(({ tool }) => tool))];
+  const undisclosed = [...new Set(premature.map(({ tool }) => tool))];
   if (undisclosed.length === 0) return;
   const text =
     "This call was not run, as you had not seen the tool's schema. You have it now: check the arguments and call again.";
-  for (const call of blind) await finishCall(ctx, { call }, { status: 'invalid', text });
+  for (const call of premature) await finishCall(ctx, { call }, { status: 'invalid', text });
   const message = `The model called ${undisclosed.join(', ')} without having seen the schema.`;
   const failure = detectedFailure(ctx, {
     source: 'tool',

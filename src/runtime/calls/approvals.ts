@@ -1,4 +1,4 @@
-// Gets a person's word on every call that needs one before any of the batch runs, so a pause leaves nothing half done.
+// Collects every approval and answer that a batch needs before any of it runs, so a pause leaves nothing half done.
 import { type Call, callDigest } from '../../core/calls.ts';
 import type { CallResult } from '../../core/events.ts';
 import type { Pause, PendingCall } from '../../core/outcome.ts';
@@ -18,14 +18,14 @@ export async function approveBatch(ctx: ApprovalContext, items: readonly Prepare
   for (const item of items) {
     const { call } = item;
     const mayRun = !call.result && !call.started && !item.inCycle;
-    // An approved call may run although an earlier one was denied, so its approval must still hold.
+    // An approved call runs even if an earlier one was denied, so its approval still has to be checked.
     const isSkipped = halted && !call.approval?.granted;
     if (mayRun && isReady(item) && !(isSkipped && item.assessment.effect !== 'read')) {
       if (isQuestion(item)) await askQuestion(ctx, item, items);
       else if (isInDoubt(ctx, item)) await resolveInDoubt(ctx, item, items);
       else if (needsApproval(ctx, item) && !(await askApproval(ctx, item))) unanswered.push(item);
     }
-    halted ||= haltsChanges(ctx.resources, call, foreseenStatus(item));
+    halted ||= haltsChanges(ctx.resources, call, predictedStatus(item));
   }
   if (unanswered.length === 0) return;
   const { approvalTimeout } = ctx.settings;
@@ -34,15 +34,18 @@ export async function approveBatch(ctx: ApprovalContext, items: readonly Prepare
   throw await checkpoint(ctx, approvalPause(calls, expiresAt), items);
 }
 
-/** How the call ends, where that is known before it runs. One in a cycle is refused, which halts nothing. */
-function foreseenStatus(item: PreparedCall): CallResult['status'] | undefined {
+/** The call's status, if that is known before it runs. A repeated call is refused, but doesn't halt the batch. */
+function predictedStatus(item: PreparedCall): CallResult['status'] | undefined {
   const { result, approval } = item.call;
   if (result || item.inCycle) return result?.status;
   if (!isReady(item)) return 'invalid';
   return approval?.granted === false ? 'denied' : undefined;
 }
 
-/** A business key has a ledger of its own, which knows of every session's doubts. */
+/**
+ * Whether the same call was interrupted earlier, with an unknown effect. Calls with a business key are left out,
+ * because the key's claim tracks that across sessions.
+ */
 function isInDoubt({ state }: AgentContext, { call, tool, assessment }: ReadyCall): boolean {
   return (
     state.doubts.size > 0 &&
@@ -52,7 +55,7 @@ function isInDoubt({ state }: AgentContext, { call, tool, assessment }: ReadyCal
   );
 }
 
-/** Returns once a person has said whether a call may run although it may have taken effect before. */
+/** Asks the user whether to run a call that may already have taken effect. Pauses the run if nobody answers. */
 export async function resolveInDoubt(
   ctx: ApprovalContext,
   item: ReadyCall,
@@ -65,17 +68,17 @@ export async function resolveInDoubt(
 }
 
 function needsApproval(ctx: ApprovalContext, { call, assessment }: ReadyCall): boolean {
-  return !isAllowed(ctx.config.allow, call.tool, assessment) && !hasWord(ctx, call);
+  return !isAllowed(ctx.config.allow, call.tool, assessment) && !hasDecision(ctx, call);
 }
 
-/** A yes holds for exactly the arguments that were shown, and not for ever. */
-function hasWord({ settings, services }: AgentContext, call: Call): boolean {
+/** Whether the user has decided on this call. An approval covers only the arguments that were shown, and can expire. */
+function hasDecision({ settings, services }: AgentContext, call: Call): boolean {
   const { approvalTimeout = Number.POSITIVE_INFINITY } = settings;
   if (call.approval?.digest !== callDigest(call)) return false;
   return !call.approval.granted || services.now() <= call.approval.at + approvalTimeout * 1000;
 }
 
-/** False where nobody answered. `doubt` is set for a call that may have taken effect before. */
+/** Returns whether anyone answered. `doubt` is set for a call that may already have taken effect. */
 async function askApproval(
   ctx: ApprovalContext,
   item: ReadyCall,
@@ -86,7 +89,7 @@ async function askApproval(
   if (!approve) return false;
   const id = approvalIdOf(ctx.path, item.call, doubt);
   const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
-  const granted = await putToPerson(ctx, () => approve(request, signal));
+  const granted = await promptUser(ctx, () => approve(request, signal));
   signal.throwIfAborted();
   if (typeof granted !== 'boolean') return false;
   const { call } = item;
@@ -110,13 +113,13 @@ async function askQuestion(
   const { ask } = config;
   const { question: text, choices } = item.input;
   const question = { text, choices, agent: path };
-  const answer = typeof ask === 'function' ? await putToPerson(ctx, () => ask(question, signal)) : undefined;
+  const answer = typeof ask === 'function' ? await promptUser(ctx, () => ask(question, signal)) : undefined;
   signal.throwIfAborted();
   if (answer === undefined) throw await checkpoint(ctx, questionPause(pendingCall(ctx, item), text, choices), batch);
   await finishCall(ctx, item, answerOf(answer));
 }
 
-function putToPerson<T>({ scheduler, signal }: ApprovalContext, ask: () => Promise<T>): Promise<T> {
+function promptUser<T>({ scheduler, signal }: ApprovalContext, ask: () => Promise<T>): Promise<T> {
   return untilAborted(scheduler.promptSerially(ask, signal), signal);
 }
 
@@ -124,7 +127,7 @@ function pendingCall({ path }: AgentContext, { call, assessment: { summary, prev
   return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path };
 }
 
-/** Notes what the rest of the batch takes for granted, to be checked before the pause is consumed. */
+/** Adds fingerprints of the files and tools that the waiting calls use, so that a resume can tell if they changed. */
 async function checkpoint(
   { resources }: AgentContext,
   pause: Pause,

@@ -1,4 +1,4 @@
-// Runs the tool calls of one reply, from the precheck to their results.
+// Runs the tool calls of one reply: reads in parallel, changes in order, all inside the target's transaction.
 
 import type { Call } from '../../core/calls.ts';
 import type { CallResult, Event, PlannedCall } from '../../core/events.ts';
@@ -17,12 +17,10 @@ import { haltsChanges, isReady, isWait, type PreparedCall, prepareBatch, type Re
 import { DENIED, finishCall, INTERRUPTED, SKIPPED, toCallResult } from './results.ts';
 import { runInTransaction } from './transaction.ts';
 
-// Runs the calls of one reply: reads side by side, changes in order, and all of it inside the target's transaction.
+const MAX_PARALLEL_READS = 16;
 
-const READS_AT_ONCE = 16;
-
-/** How a call runs: beside other reads, in one request to the target with its neighbours, or by itself. */
-type Lane = 'read' | 'joint' | 'alone';
+/** How a call runs: in parallel with other reads, in one request to the target with adjacent calls, or alone. */
+type Mode = 'read' | 'batched' | 'alone';
 
 export async function runBatch(ctx: BatchContext, batch: BatchState): Promise<void> {
   if (batch.calls.length > LIMITS.callsInReply) return refuseAll(ctx, batch);
@@ -48,55 +46,55 @@ function plannedOf(item: PreparedCall): PlannedCall[] {
 }
 
 async function runCalls(ctx: BatchContext, items: readonly PreparedCall[], send?: SendBatched): Promise<void> {
-  // Neighbours of one lane are gathered, and then run together.
-  let lane: Lane = 'alone';
+  // Adjacent calls with the same mode are gathered, and then run together.
+  let mode: Mode = 'alone';
   const gathered: ReadyCall[] = [];
   async function runGathered(): Promise<void> {
-    const row = gathered.splice(0);
-    if (row.length === 0) return;
-    await (lane === 'joint' && send ? performJointly(ctx, row, send) : performSideBySide(ctx, row));
+    const group = gathered.splice(0);
+    if (group.length === 0) return;
+    await (mode === 'batched' && send ? runBatched(ctx, group, send) : runInParallel(ctx, group));
   }
 
   const calls = items.map(({ call }) => call);
   for (const [at, item] of items.entries()) {
     if (item.call.result) continue;
-    const next = laneOf(item, lane, send !== undefined);
-    if (next !== lane || (lane === 'read' && gathered.length === READS_AT_ONCE)) await runGathered();
-    lane = next;
+    const next = modeOf(item, mode, send !== undefined);
+    if (next !== mode || (mode === 'read' && gathered.length === MAX_PARALLEL_READS)) await runGathered();
+    mode = next;
     ctx.signal.throwIfAborted();
 
     const alongside = gathered.map(({ call }) => call);
-    const verdict = precheckCall(ctx, item, calls.slice(0, at), alongside);
-    if (verdict) await finishCall(ctx, item, verdict);
-    if (verdict || !isReady(item)) continue;
-    if (lane === 'alone') await perform(ctx, item);
-    else if (lane === 'read' || (await passesHooks(ctx, item))) gathered.push(item);
+    const rejection = precheckCall(ctx, item, calls.slice(0, at), alongside);
+    if (rejection) await finishCall(ctx, item, rejection);
+    if (rejection || !isReady(item)) continue;
+    if (mode === 'alone') await runCall(ctx, item);
+    else if (mode === 'read' || (await passesHooks(ctx, item))) gathered.push(item);
   }
   await runGathered();
 }
 
-/** A call that can't run doesn't break a row of joint calls. */
-function laneOf(item: PreparedCall, current: Lane, canSendJointly: boolean): Lane {
-  if (!isReady(item)) return current === 'joint' ? 'joint' : 'alone';
-  if (canSendJointly && item.tool.batched) return 'joint';
+/** An invalid call doesn't split a group of batched calls. */
+function modeOf(item: PreparedCall, current: Mode, canBatch: boolean): Mode {
+  if (!isReady(item)) return current === 'batched' ? 'batched' : 'alone';
+  if (canBatch && item.tool.batched) return 'batched';
   return item.assessment.effect === 'read' && !isWait(item) ? 'read' : 'alone';
 }
 
 /** Waits for all of them, even where one throws. */
-async function performSideBySide(ctx: BatchContext, reads: readonly ReadyCall[]): Promise<void> {
-  const outcomes = await Promise.allSettled(reads.map((read) => perform(ctx, read)));
+async function runInParallel(ctx: BatchContext, reads: readonly ReadyCall[]): Promise<void> {
+  const outcomes = await Promise.allSettled(reads.map((read) => runCall(ctx, read)));
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
 }
 
-async function performJointly(ctx: BatchContext, row: readonly ReadyCall[], send: SendBatched): Promise<void> {
-  await executeBatched(ctx, row, send);
-  for (const { call } of row) await consultAfter(ctx, call);
+async function runBatched(ctx: BatchContext, group: readonly ReadyCall[], send: SendBatched): Promise<void> {
+  await executeBatched(ctx, group, send);
+  for (const { call } of group) await runAfterToolHooks(ctx, call);
 }
 
-async function perform(ctx: BatchContext, item: ReadyCall): Promise<void> {
+async function runCall(ctx: BatchContext, item: ReadyCall): Promise<void> {
   if (!(await passesHooks(ctx, item))) return;
   await executeCall(ctx, item);
-  await consultAfter(ctx, item.call);
+  await runAfterToolHooks(ctx, item.call);
 }
 
 /** A call that a hook blocks gets its result here. */
@@ -109,22 +107,22 @@ async function passesHooks(ctx: HookRunnerContext, item: ReadyCall): Promise<boo
   return false;
 }
 
-/** The hook after a call comes once its result is safe. */
-async function consultAfter(ctx: HookRunnerContext, { id, tool, args, result }: Call): Promise<void> {
+/** Runs the `afterTool` hooks, once the call's result is in the journal. */
+async function runAfterToolHooks(ctx: HookRunnerContext, { id, tool, args, result }: Call): Promise<void> {
   if (!result) return;
   const { status, text } = result;
   const after = await runHooks(ctx, ctx.hooks.afterTool, { tool, args, status, text });
   if (after) await ctx.journal.record({ type: 'hook_answered', hook: 'after_tool', call: id, ...after });
 }
 
-// The reasons for which a call gets its result without running.
+// The precheck: reasons to give a call its result without running it.
 
 const REFUSED =
   'Refused as a repeat: this call has been made twice with nothing new in between, so it was not run again. Use the ' +
   'result that you have, try a different approach, or give your final answer and say what blocks you. If you are ' +
   'waiting for something to change, wait between looks.';
 
-/** `alongside` are the calls that will run together with this one. */
+/** Returns the result of a call that must not run. `alongside` are the calls that would run together with it. */
 function precheckCall(
   ctx: AgentContext,
   item: PreparedCall,
@@ -147,14 +145,15 @@ function precheckCall(
   return isHalted && item.assessment.effect !== 'read' ? { status: 'skipped', text: SKIPPED } : undefined;
 }
 
-/** Whoever approves one call, having denied another, wants it to run without that one. */
+/** A user who denies one call and then approves another wants the second to run without the first. */
 function isApprovedDespite({ approval }: Call, { approval: other }: Call): boolean {
   return approval?.granted === true && other?.granted === false && approval.seq > other.seq;
 }
 
-// The ledger for calls that their target takes in one request: every intent, then the request, then every result.
-
-/** Calls that a crash left open are simply sent again: the target knows by its notes which request they were in. */
+/**
+ * Sends several calls to the target in one request, journaling every start before it and every result after. Calls that
+ * a crash left open are sent again: the target can tell from its notes whether they ran.
+ */
 async function executeBatched(ctx: AgentContext, items: readonly ReadyCall[], send: SendBatched): Promise<void> {
   const unstarted = items.filter(({ call, assessment }) => assessment.effect !== 'read' && !call.started);
   await ctx.journal.commit(

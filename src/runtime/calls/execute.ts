@@ -1,4 +1,4 @@
-// Runs a tool, and makes sense of what it throws.
+// Calls a tool, and turns what it throws into a result or a retry.
 import { messageOf, Unavailable } from '../../core/errors.ts';
 import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
 import { GRACE_MS, untilAborted } from '../abort.ts';
@@ -7,7 +7,7 @@ import { recover, toFailure } from '../recover.ts';
 import type { ReadyCall } from './plan.ts';
 import { finishCall } from './results.ts';
 
-/** What Belay's own tools get: they act on the agent itself. */
+/** The context of Belay's built-in tools, which also need access to the agent. */
 export interface AgentCall extends CallContext {
   readonly ctx: BuiltinToolContext;
 }
@@ -29,7 +29,7 @@ export function createCallContext(ctx: BatchContext, { call }: ReadyCall, idempo
   };
 }
 
-/** Throws only where the run is stopping. The call then stays open, and a resume treats it as after a crash. */
+/** Throws only if the run is stopping or pausing. A call left without a result is resumed as after a crash. */
 export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
   const { tool, input } = item;
   const { effect } = item.assessment;
@@ -46,7 +46,7 @@ export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: 
       }
       const text = `Error: ${messageOf(error)}`;
       const failure = toFailure(ctx, error, { source: 'tool', tool: tool.name, effect });
-      // A refused connection proves nothing about what a `once` tool did before it, so that is never retried.
+      // A `once` tool may have had effects before its connection was refused, so it is never retried.
       const isPlainError =
         failure.category !== 'tool_unreachable' || (effect === 'once' && failure.sideEffect === 'none');
       if (isPlainError) return { status: 'error', text };
@@ -59,7 +59,7 @@ export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: 
   }
 }
 
-/** What an interrupted call gave if it happened, false if it didn't, and undefined if nobody can tell. */
+/** Asks the tool whether an interrupted call took effect: its output if so, false if not, undefined if unknown. */
 export async function readBack(
   ctx: AgentContext,
   { tool, input }: ReadyCall,

@@ -1,4 +1,5 @@
-// Records each call before it runs, and claims its idempotency key so that it runs once.
+// Keeps a call from taking effect twice. Its start is journaled before it runs and its result after, so a resume knows
+// which calls were interrupted.
 
 import { type Call, callDigest, slotOf } from '../../core/calls.ts';
 import type { CallResult } from '../../core/events.ts';
@@ -11,9 +12,7 @@ import { type AgentCall, createCallContext, invokeTool, readBack } from './execu
 import type { ReadyCall } from './plan.ts';
 import { DENIED, finishCall, toCallResult } from './results.ts';
 
-// The tool ledger: the intent before a call, its result after, and what is safe to do with one found in between.
-
-/** Brings one cleared call to its result. */
+/** Runs one approved call, or settles an interrupted one, and journals the result. */
 export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<void> {
   const { call, assessment } = item;
   const { effect, summary, waitsMs } = assessment;
@@ -33,7 +32,7 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
   const mayHaveRun = claim ? claim.mayHaveRun : wasInterrupted;
   const output =
     mayHaveRun && call.started?.effect === 'once'
-      ? await resolve(ctx, item, context)
+      ? await resumeInterrupted(ctx, item, context)
       : await invokeTool(ctx, item, context);
   const waitedMs = waitsMs === undefined ? undefined : Math.min(waitsMs, Math.max(1, ctx.services.now() - beganAt));
   const result: CallResult = { ...(await toCallResult(ctx, call, output)), waitedMs };
@@ -44,23 +43,24 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
   if (result.status === 'error') await closeClaim(ctx, call, result);
 }
 
-/** A `once` call that was cut off runs again only where its tool can show that it never happened. */
-async function resolve(ctx: BatchContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
+/** An interrupted `once` call runs again only if its tool can show that it never took effect. */
+async function resumeInterrupted(ctx: BatchContext, item: ReadyCall, context: AgentCall): Promise<ToolOutput> {
   const found = await readBack(ctx, item, context);
   if (found === false) return invokeTool(ctx, item, context);
   return found ?? { status: 'interrupted', text: '' };
 }
 
-/** The same for the same business key, for the same call, and for a second request of a call in doubt. */
+/** Stays the same for a business key, for every attempt at a call, and when the model repeats an interrupted call. */
 export function idempotencyKeyOf({ state }: AgentContext, { call }: ReadyCall, key: string | undefined): string {
   const inDoubt = !key && state.doubts.size > 0 ? state.doubts.get(callDigest(call)) : undefined;
   return inDoubt ?? sha256(key || `${state.nonce}/${call.id}`).slice(0, 32);
 }
 
-// Business keys: one effect for each key in the whole store, whichever session or process asks.
+// A tool can give a call a business key, such as an order number. The call claims that key in the store, so it takes
+// effect once, whichever session or process makes it.
 
 const POLL_MS = 100;
-const PATIENCE_MS = 10 * 60_000;
+const CLAIM_TIMEOUT_MS = 10 * 60_000;
 
 const DONE = 'This was already done, so it was not done again.';
 const WITHHELD = 'Its result belongs to another session, and is not shown.';
@@ -71,57 +71,59 @@ const OTHER_ARGUMENTS: CallResult = {
     "arguments. Don't try to get round that: tell the user.",
 };
 
-/** Either the key is ours, or here is the result that stands in for running the call. */
+/** Either we now hold the key, or `result` is used in place of running the call. */
 type Claimed = { mayHaveRun: boolean } | { result: CallResult };
 
 async function claimKey(ctx: BatchContext, item: ReadyCall, context: AgentCall, key: string): Promise<Claimed> {
   const { store } = ctx.services;
   const ours = claimOf(ctx, item.call);
-  const patientUntil = ctx.services.now() + PATIENCE_MS;
+  const waitUntil = ctx.services.now() + CLAIM_TIMEOUT_MS;
   for (;;) {
-    const standing = await store.claim(key, ours);
-    if (standing.holder === ours.holder) return { mayHaveRun: false };
-    const isOurEarlierAttempt = standing.holder.startsWith(callName(ctx, item.call));
-    if (standing.result !== undefined) {
-      const { result: text } = standing;
-      return { result: isOurEarlierAttempt ? { status: 'ok', text } : await repeated(ctx, item, standing, text) };
+    const existing = await store.claim(key, ours);
+    if (existing.holder === ours.holder) return { mayHaveRun: false };
+    const isOurEarlierAttempt = existing.holder.startsWith(holderPrefix(ctx, item.call));
+    if (existing.result !== undefined) {
+      const { result: text } = existing;
+      return {
+        result: isOurEarlierAttempt ? { status: 'ok', text } : await duplicateResult(ctx, item, existing, text),
+      };
     }
 
     if (isOurEarlierAttempt) {
-      if (await store.updateClaim(key, standing.holder, ours)) return { mayHaveRun: true };
-    } else if (ctx.services.now() < patientUntil && (await isUnderWay(ctx, standing))) {
+      if (await store.updateClaim(key, existing.holder, ours)) return { mayHaveRun: true };
+    } else if (ctx.services.now() < waitUntil && (await isHolderRunning(ctx, existing))) {
       await ctx.services.sleep(POLL_MS, ctx.signal);
-    } else if ((await hasSameArguments(ctx, item.call, standing)) === false) {
+    } else if ((await hasSameArguments(ctx, item.call, existing)) === false) {
       return { result: OTHER_ARGUMENTS };
     } else {
-      const claimed = await inherit(ctx, item, context, key, standing);
+      const claimed = await takeOverClaim(ctx, item, context, key, existing);
       if (claimed) return claimed;
     }
   }
 }
 
-/** Another call took the key and left no result. Undefined where someone else has settled it meanwhile. */
-async function inherit(
+/** Takes over a key whose holder left no result. Returns undefined if the claim has changed and must be read again. */
+async function takeOverClaim(
   ctx: BatchContext,
   item: ReadyCall,
   context: AgentCall,
   key: string,
-  standing: Claim,
+  existing: Claim,
 ): Promise<Claimed | undefined> {
   const { store } = ctx.services;
   const found = item.assessment.effect === 'once' ? await readBack(ctx, item, context) : false;
   if (found) {
-    // It was read with this caller's context, so it is no result to keep for another's call.
-    if (!maySee(ctx, item, standing)) return { result: { status: 'ok', text: `${DONE} ${WITHHELD}` } };
+    // The read-back used this caller's context, so its output must not be stored as another session's result.
+    if (!maySeeResult(ctx, item, existing)) return { result: { status: 'ok', text: `${DONE} ${WITHHELD}` } };
     const { text } = await toCallResult(ctx, item.call, found);
-    await store.updateClaim(key, standing.holder, { ...standing, inDoubt: undefined, result: text });
+    await store.updateClaim(key, existing.holder, { ...existing, inDoubt: undefined, result: text });
     return undefined;
   }
   if (found === undefined) {
-    await resolveInDoubt(ctx, item, [item], standing.holder);
+    await resolveInDoubt(ctx, item, [item], existing.holder);
     if (!item.call.approval?.granted) return { result: { status: 'denied', text: DENIED } };
   }
-  return (await store.updateClaim(key, standing.holder, claimOf(ctx, item.call))) ? { mayHaveRun: false } : undefined;
+  return (await store.updateClaim(key, existing.holder, claimOf(ctx, item.call))) ? { mayHaveRun: false } : undefined;
 }
 
 /** Stores the result for later requests, frees the key after a failure, or marks it as in doubt. */
@@ -132,44 +134,44 @@ async function closeClaim(ctx: AgentContext, call: Call, { status, text }: CallR
   await ctx.services.store.updateClaim(call.started.key, ours.holder, status === 'error' ? undefined : closed);
 }
 
-/** For a call that will get no further attempt. Gives its result, where that was stored before it was cut off. */
+/** Gives up the claim of a call that won't be tried again. Returns its result, if one was stored in time. */
 export async function abandonClaim(ctx: AgentContext, call: Call): Promise<CallResult | undefined> {
   const key = call.started?.key;
   if (!key) return undefined;
   const { store } = ctx.services;
-  // A claim is read by asking for it. Where that takes the key, the call never had it, and it is given back.
-  const probe: Claim = { session: ctx.state.id, holder: `${callName(ctx, call)}abandoned`, inDoubt: true };
-  const standing = await store.claim(key, probe);
-  if (!standing.holder.startsWith(callName(ctx, call))) return undefined;
-  if (standing.result !== undefined) return { status: 'ok', text: standing.result };
-  const left = standing.holder === probe.holder ? undefined : { ...standing, inDoubt: true as const };
-  await store.updateClaim(key, standing.holder, left);
+  // The only way to read a claim is to try to take it. If that succeeds, the key was free, and is released again.
+  const probe: Claim = { session: ctx.state.id, holder: `${holderPrefix(ctx, call)}abandoned`, inDoubt: true };
+  const existing = await store.claim(key, probe);
+  if (!existing.holder.startsWith(holderPrefix(ctx, call))) return undefined;
+  if (existing.result !== undefined) return { status: 'ok', text: existing.result };
+  const left = existing.holder === probe.holder ? undefined : { ...existing, inDoubt: true as const };
+  await store.updateClaim(key, existing.holder, left);
   return undefined;
 }
 
-async function isUnderWay({ state, services }: AgentContext, { session, inDoubt }: Claim): Promise<boolean> {
+async function isHolderRunning({ state, services }: AgentContext, { session, inDoubt }: Claim): Promise<boolean> {
   return !inDoubt && session !== state.id && (await services.store.owner(session)) !== undefined;
 }
 
-/** What a call gets whose key another call has used, with the result `text`. */
-async function repeated(ctx: AgentContext, item: ReadyCall, standing: Claim, text: string): Promise<CallResult> {
-  const isSame = await hasSameArguments(ctx, item.call, standing);
+/** The result for a call whose key another call has already used. `text` is that call's result. */
+async function duplicateResult(ctx: AgentContext, item: ReadyCall, existing: Claim, text: string): Promise<CallResult> {
+  const isSame = await hasSameArguments(ctx, item.call, existing);
   if (isSame === false) return OTHER_ARGUMENTS;
   const done = isSame ? DONE : `${DONE} Whether that was with the same arguments is no longer known.`;
   return {
     status: 'ok',
-    text: maySee(ctx, item, standing) ? `${done} The result was:\n${text}` : `${done} ${WITHHELD}`,
+    text: maySeeResult(ctx, item, existing) ? `${done} The result was:\n${text}` : `${done} ${WITHHELD}`,
   };
 }
 
-/** Goes by the holder's nonce, since a session's id can be used again once it has been pruned. */
-function maySee({ sessions }: AgentContext, { assessment }: ReadyCall, { holder }: Claim): boolean {
+/** Whether this agent may see the holder's result. Compares nonces, since a pruned session's id can be reused. */
+function maySeeResult({ sessions }: AgentContext, { assessment }: ReadyCall, { holder }: Claim): boolean {
   return assessment.sharesResult || [...sessions.values()].some(({ nonce }) => holder.startsWith(`${nonce}/`));
 }
 
-/** Undefined for a claim of format 1 whose session is gone, as only its journal has the arguments. */
-async function hasSameArguments({ services }: AgentContext, call: Call, standing: Claim): Promise<boolean | undefined> {
-  const digest = standing.digest ?? (await journaledDigest(services.store, standing));
+/** Undefined if unknown: a format 1 claim has no digest, so the arguments are lost once its session is deleted. */
+async function hasSameArguments({ services }: AgentContext, call: Call, existing: Claim): Promise<boolean | undefined> {
+  const digest = existing.digest ?? (await journaledDigest(services.store, existing));
   return digest === undefined ? undefined : digest === callDigest(call);
 }
 
@@ -184,11 +186,15 @@ async function journaledDigest(store: Store, { session, holder }: Claim): Promis
   return call ? callDigest(call) : undefined;
 }
 
-function callName({ state }: AgentContext, call: Call): string {
+function holderPrefix({ state }: AgentContext, call: Call): string {
   return `${state.nonce}/${call.id}@`;
 }
 
-/** The holder names the attempt too, so that a resume can tell a key it has just taken from one it held before. */
+/** The holder includes the attempt's marker, so a resume can tell a key it has just taken from one it held before. */
 function claimOf(ctx: AgentContext, call: Call): Claim {
-  return { session: ctx.state.id, holder: callName(ctx, call) + ctx.run.ownership.marker, digest: callDigest(call) };
+  return {
+    session: ctx.state.id,
+    holder: holderPrefix(ctx, call) + ctx.run.ownership.marker,
+    digest: callDigest(call),
+  };
 }

@@ -1,4 +1,4 @@
-// Finds out what each call of a batch is and would do, without doing any of it.
+// Parses and assesses each call of a batch, without running any.
 import { type Call, callDigest, TOOL_BATCH } from '../../core/calls.ts';
 import { messageOf } from '../../core/errors.ts';
 import type { CallResult } from '../../core/events.ts';
@@ -17,12 +17,12 @@ export interface ReadyCall {
 }
 
 /** A call that can't run, and why. */
-interface Unfit {
+interface InvalidCall {
   call: Call;
   problem: string;
 }
 
-export type PreparedCall = (ReadyCall | Unfit) & { inCycle: boolean };
+export type PreparedCall = (ReadyCall | InvalidCall) & { inCycle: boolean };
 
 const QUOTED_CHARS = 500;
 
@@ -33,7 +33,7 @@ const UNREADABLE = {
   too_many: `A reply may hold ${LIMITS.callsInReply} calls at most, and this batch has more. None of it was run.`,
 };
 
-export const isReady = <Item extends ReadyCall | Unfit>(item: Item): item is Item & ReadyCall => 'tool' in item;
+export const isReady = <Item extends ReadyCall | InvalidCall>(item: Item): item is Item & ReadyCall => 'tool' in item;
 
 export async function prepareBatch(
   resources: AgentResources,
@@ -41,22 +41,26 @@ export async function prepareBatch(
   findsCycles: boolean,
   context: unknown,
 ): Promise<PreparedCall[]> {
-  const items: (ReadyCall | Unfit)[] = [];
+  const items: (ReadyCall | InvalidCall)[] = [];
   for (const call of calls) items.push(await prepareCall(resources, call, context));
-  // A wait is like no other call, so polling never forms a cycle.
+  // Each wait gets a unique id in place of its digest, so that polling never counts as a cycle.
   const cycles = findsCycles
     ? cyclesIn(items.map((item) => (isWait(item) ? item.call.id : callDigest(item.call))))
     : [];
   return items.map((item, n) => ({ ...item, inCycle: cycles[n] === true }));
 }
 
-export function isWait(item: ReadyCall | Unfit): boolean {
+export function isWait(item: ReadyCall | InvalidCall): boolean {
   return isReady(item) && item.assessment.waitsMs !== undefined;
 }
 
-export async function prepareCall({ tools }: AgentResources, call: Call, context: unknown): Promise<ReadyCall | Unfit> {
+export async function prepareCall(
+  { tools }: AgentResources,
+  call: Call,
+  context: unknown,
+): Promise<ReadyCall | InvalidCall> {
   const tool = tools.get(call.tool);
-  const unreadable = call.unreadable && UNREADABLE[call.unreadable] + asWritten(call);
+  const unreadable = call.unreadable && UNREADABLE[call.unreadable] + quoteArguments(call);
   if (!tool) {
     const names = [...tools.values()].filter(({ deferred }) => !deferred).map(({ name }) => name);
     const unknown = `Unknown tool "${oneLine(call.tool, 64)}". The tools are: ${names.join(', ') || 'none'}.`;
@@ -71,15 +75,17 @@ export async function prepareCall({ tools }: AgentResources, call: Call, context
   }
 }
 
-/** Whether a call that ended like this skips the batch's later changing calls. */
+/** Whether a call with this status makes the batch skip its later changes. */
 export function haltsChanges({ tools }: AgentResources, call: Call, status: CallResult['status'] | undefined): boolean {
   if (status === 'error') return call.started !== undefined;
-  // A batch that couldn't be taken apart may have held changes.
+  // A `tool_batch` that couldn't be split into its calls may have held changes.
   const mayChange = call.tool === TOOL_BATCH || tools.get(call.tool)?.readOnly === false;
   return (status === 'invalid' || status === 'denied') && mayChange;
 }
 
-/** A request must show such a call with empty arguments, which a model would copy and couldn't correct. */
-function asWritten({ unreadable, args }: Call): string {
+/**
+ * Quotes arguments that aren't JSON. The history shows them as empty, so the model couldn't see its mistake otherwise.
+ */
+function quoteArguments({ unreadable, args }: Call): string {
   return unreadable === 'not_json' ? ` You wrote: ${truncateMiddle(String(args), QUOTED_CHARS)}` : '';
 }

@@ -15,8 +15,6 @@ import type { AgentContext, ModelStepContext } from '../context.ts';
 import { describeToolChanges, offeredTools } from './offered-tools.ts';
 import { describeRules } from './rules.ts';
 
-// The request that a model would be sent now, with what is known about its size.
-
 const STALL_SECONDS = 120;
 const LOCAL_STALL_SECONDS = 600;
 
@@ -26,15 +24,15 @@ export interface OutgoingRequest {
   adaptations: Adaptations;
   view: ContextView;
   conversation: CompactionInput;
-  /** From its bytes alone. */
+  /** Tokens, estimated from the request's size in bytes. */
   estimate: number;
-  /** The estimate, set right by the provider's last count. */
+  /** The estimate, corrected by the provider's last token count. */
   tokens: number;
   window: number;
   stallTimeoutMs: number;
 }
 
-/** Journals a status block, if there is news. It is then part of every later request. */
+/** Journals a status block if anything has changed. It is then part of every later request. */
 export async function recordStatus(ctx: ModelStepContext, model: Model): Promise<void> {
   const { instructions, system = instructions, rules = '' } = await ctx.capture();
   const status = statusDue(ctx.state, {
@@ -138,10 +136,10 @@ export async function measureImages(
 
 const SHORT_CACHE_MS = 5 * 60_000;
 const LONG_CACHE_MS = 60 * 60_000;
-/** Some models cache no shorter prompt. */
-const FEWEST_CACHED_TOKENS = 4096;
+/** Some models don't cache prompts shorter than this. */
+const MIN_CACHED_TOKENS = 4096;
 /** One miss may be chance: a request can reach another machine. */
-const MISSES = 2;
+const MISSES_BEFORE_WARNING = 2;
 
 interface Exchange {
   model: string;
@@ -149,13 +147,13 @@ interface Exchange {
   sentAt: number;
   inputTokens: number;
   droppedThinking: number;
-  /** In a row. */
+  /** Consecutive cache misses. */
   misses: number;
 }
 
 const lastExchanges = new WeakMap<AgentContext, Exchange>();
 
-/** An hour's cache costs more to write, so it is asked for only once a step of the run has outlasted the short one. */
+/** The one-hour cache costs more to write, so it is requested only after a step has outlasted the five-minute one. */
 function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean {
   return stepTimes.some((at, step) => {
     const gapMs = (stepTimes[step + 1] ?? nowMs) - at;
@@ -163,7 +161,7 @@ function needsLongCache({ stepTimes }: RunState, nowMs: number): boolean {
   });
 }
 
-/** Warns where a request only grew, and the provider still reports that it lost what came before. */
+/** Warns if the provider loses its cache or earlier thinking although the request was only appended to. */
 export function watchCache(
   ctx: ModelStepContext,
   { model, request }: OutgoingRequest,
@@ -172,27 +170,27 @@ export function watchCache(
 ): void {
   const { tokens, droppedThinking = 0 } = reply;
   const last = lastExchanges.get(ctx);
-  const previous = last?.model === model.name && hasGrown(last.request, request) ? last : undefined;
+  const previous = last?.model === model.name && onlyAppends(last.request, request) ? last : undefined;
 
-  // A server that counts no cached tokens looks like one that caches nothing, so it takes a write or a price to tell.
+  // A server may simply not report cached tokens, so expect a cache only if it reports writes or has a cache price.
   const { price } = model;
   const hasCache =
     tokens.cacheWriteTokens > 0 || (!model.isLocal && !!price && (price.cacheRead ?? price.input) < price.input);
   const isMiss =
     previous &&
     hasCache &&
-    previous.inputTokens >= FEWEST_CACHED_TOKENS &&
+    previous.inputTokens >= MIN_CACHED_TOKENS &&
     sentAt - previous.sentAt < SHORT_CACHE_MS &&
     tokens.cacheReadTokens < previous.inputTokens / 2;
   const misses = isMiss ? previous.misses + 1 : 0;
-  if (misses === MISSES) {
+  if (misses === MISSES_BEFORE_WARNING) {
     ctx.warn(
       `${model.name} is not reading its prompt cache, so each step pays for the whole conversation again. ` +
         'If requests go through a gateway, see that it passes them on unchanged, cache marks included.',
     );
   }
 
-  // Thinking that a compaction or other tools have cut off is reported with every later request, so only more is news.
+  // Thinking that was dropped once, as by compaction, is reported on every later request. Warn only of an increase.
   const isComparable = previous || (!last && ctx.state.summary === undefined);
   if (isComparable && droppedThinking > (previous?.droppedThinking ?? 0)) {
     ctx.warn(
@@ -204,11 +202,11 @@ export function watchCache(
   lastExchanges.set(ctx, { model: model.name, request, sentAt, inputTokens, droppedThinking, misses });
 }
 
-/** A message that hasn't changed is the same object. */
-function hasGrown(before: ModelRequest, after: ModelRequest): boolean {
+/** Whether `after` only appends to `before`. Unchanged messages are the same objects, so identity is enough. */
+function onlyAppends(before: ModelRequest, after: ModelRequest): boolean {
   const shapeOf = ({ tools, textTools, tailInResult, padReasoning, thinkingBudget }: ModelRequest): string =>
     [tools.length, textTools, tailInResult, padReasoning, thinkingBudget].join();
-  // A summary is the exception, and one that has changed has moved every message after it.
+  // Skip the first message: a summary is rebuilt each time, and if it had changed, the later messages would differ.
   return (
     shapeOf(before) === shapeOf(after) &&
     before.messages.every((message, at) => at === 0 || message === after.messages[at])

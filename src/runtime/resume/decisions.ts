@@ -23,13 +23,11 @@ import { answerChangedChecks } from '../changed-checks.ts';
 import type { Invocation } from '../config.ts';
 import type { AgentResources } from '../resources.ts';
 
-// What a person's word does to the calls that wait for it.
-
 interface Answered {
   events: Event[];
-  /** Whether the pending batch goes ahead as planned, and so needs things to be as they were. */
+  /** Whether the pending batch will run as planned, in which case its files and tools must be unchanged. */
   goesAhead: boolean;
-  /** The person will be asked again, at a prompt. */
+  /** The user will be asked again, at a prompt. */
   asksAgain?: true;
   /** Some calls have no answer yet, so the pause goes on. */
   staysPaused?: true;
@@ -39,7 +37,7 @@ const ASK_AGAIN: Answered = { events: [], goesAhead: true, asksAgain: true };
 const EXPIRED = 'Nobody approved this call in time, so it was not run.';
 const DROPPED = 'This call was not run: things changed during a pause. Look again before you repeat it.';
 
-/** Undefined where the pause still waits for a word. */
+/** Turns the user's decisions into events. Returns undefined if they don't answer this pause. */
 export async function answerPause(
   invocation: Invocation,
   resources: AgentResources,
@@ -53,7 +51,7 @@ export async function answerPause(
 
   if (reason === CHANGED_CHECKS) {
     const events = await answerChangedChecks(pause, resources, config.settings.allowCheckChanges === true, decisions);
-    return events && { events: [...events, ...told(decisions)], goesAhead: false };
+    return events && { events: [...events, ...answerAsMessage(decisions)], goesAhead: false };
   }
   if (reason === 'question') {
     if (decisions.answer === undefined && !decisions.deny)
@@ -64,10 +62,10 @@ export async function answerPause(
     };
   }
   const inDoubt = reason === 'in_doubt' || undefined;
-  const verdicts = (granted: boolean, why?: string, on = calls): Event[] =>
-    on.map((call) => ({ ...verdictOn(call, granted, why), inDoubt, holder: pause.holder }));
+  const approvalEvents = (granted: boolean, why?: string, on = calls): Event[] =>
+    on.map((call) => ({ ...approvalEvent(call, granted, why), inDoubt, holder: pause.holder }));
   if (hasExpired(request, services.now())) {
-    return { events: verdicts(false, EXPIRED), goesAhead: false };
+    return { events: approvalEvents(false, EXPIRED), goesAhead: false };
   }
   if (decisions.calls) {
     const named = (granted: boolean): Call[] =>
@@ -75,17 +73,17 @@ export async function answerPause(
     return {
       // Denials first: a call that is approved after another was denied isn't skipped for it.
       events: [
-        ...verdicts(false, undefined, named(false)),
-        ...verdicts(true, undefined, named(true)),
-        ...told(decisions),
+        ...approvalEvents(false, undefined, named(false)),
+        ...approvalEvents(true, undefined, named(true)),
+        ...answerAsMessage(decisions),
       ],
       goesAhead: decisions.approve === true,
       staysPaused: calls.some(({ id }) => !decisions.calls?.has(id)) || undefined,
     };
   }
-  if (decisions.approve) return { events: [...verdicts(true), ...told(decisions)], goesAhead: true };
+  if (decisions.approve) return { events: [...approvalEvents(true), ...answerAsMessage(decisions)], goesAhead: true };
   if (decisions.deny || decisions.answer !== undefined) {
-    return { events: [...verdicts(false), ...told(decisions)], goesAhead: false };
+    return { events: [...approvalEvents(false), ...answerAsMessage(decisions)], goesAhead: false };
   }
 
   const items = await Promise.all(calls.map((call) => prepareCall(resources, call, invocation.context)));
@@ -95,77 +93,86 @@ export async function answerPause(
   return config.approve ? ASK_AGAIN : undefined;
 }
 
-/** Outside a pause for them, `deny` takes back approvals whose calls have yet to start, and an answer is a message. */
+/**
+ * For a run that isn't waiting for a decision: `deny` revokes approvals of calls that haven't started, and an answer is
+ * delivered as a message.
+ */
 export function answerUnasked(run: RunState, decisions: AgentDecisions): Answered {
   const approved = decisions.deny ? revocableCalls(run).filter(({ id }) => decisions.calls?.has(id) ?? true) : [];
-  return { events: [...approved.map((call) => verdictOn(call, false)), ...told(decisions)], goesAhead: false };
+  return {
+    events: [...approved.map((call) => approvalEvent(call, false)), ...answerAsMessage(decisions)],
+    goesAhead: false,
+  };
 }
 
-/** Drops the rest of a batch whose ground has shifted. Calls that `events` already answer are left to those. */
+/** Denies the rest of a batch after its files or tools changed during a pause. Skips calls that `events` answer. */
 export function dropWaiting(run: RunState, events: readonly Event[]): Event[] {
   const answered = new Set(events.flatMap((event) => ('call' in event ? event.call : [])));
   return waitingCalls(run)
     .filter((call) => !answered.has(call.id) && !call.started)
-    .map((call) => verdictOn(call, false, DROPPED));
+    .map((call) => approvalEvent(call, false, DROPPED));
 }
 
 function waitingCalls(run: RunState): Call[] {
   return openBatchOf(run)?.calls.filter((call) => !call.result) ?? [];
 }
 
-function verdictOn(call: Call, granted: boolean, reason?: string): Extract<Event, { type: 'approval_answered' }> {
+function approvalEvent(call: Call, granted: boolean, reason?: string): Extract<Event, { type: 'approval_answered' }> {
   return { type: 'approval_answered', call: call.id, digest: callDigest(call), granted, reason };
 }
 
-function told({ answer }: AgentDecisions): Event[] {
+function answerAsMessage({ answer }: AgentDecisions): Event[] {
   return answer ? [{ type: 'message_received', message: { from: { kind: 'user' }, text: answer } }] : [];
 }
 
-// Which agents, and which of their calls, a resume answers. An answer may arrive twice or late, as a retried webhook
-// does, so it counts only for what it names.
+// Routing: which agents and calls a resume's decisions are for. A decision may arrive twice or late, as from a retried
+// webhook, so it applies only to the calls that it names.
 
 export interface ResumeDecisions extends Decisions {
   retry?: boolean;
   answer?: string;
 }
 
-/** What a resume says to one agent. */
+/** The decisions that apply to one agent. */
 export interface AgentDecisions {
   /** Whether it approves, and whether it denies, anything that this agent waits on. */
   approve?: boolean;
   deny?: boolean;
-  /** Where it names calls: whether each may run, by the call's id in the agent's journal. */
+  /** If calls were named: whether each may run, by its id in the agent's journal. */
   calls?: ReadonlyMap<string, boolean>;
   answer?: string;
 }
 
-interface Addressed {
+interface RoutedDecisions {
   decisions: Map<SessionState, AgentDecisions>;
-  /** Set where some of the ids name nothing that waits. */
+  /** Set if some ids match no waiting call. */
   warning?: string;
 }
 
-/** `first` gets what is said while nothing is paused. Throws for a bare `true` that may be an earlier answer again. */
+/**
+ * If nothing is paused, the decisions go to the agents in `first`. Throws for a bare `true` once the run has had an
+ * approval answered, since it may be a duplicate of that answer.
+ */
 export function routeDecisions(
   sessions: SessionTree,
   root: SessionState,
   first: SessionState[],
   given: ResumeDecisions,
-): Addressed {
+): RoutedDecisions {
   const { approve, deny, answer } = given;
   const granted = new Map([...idsIn(approve, true), ...idsIn(deny, false)]);
   const pending = pendingPause(sessions);
   if (granted.size === 0) {
-    const said = { approve: approve === true, deny: deny === true, answer };
-    const isBare = pending && (said.approve || (said.deny && needsDecision(pending.pause)));
+    const bare = { approve: approve === true, deny: deny === true, answer };
+    const isBare = pending && (bare.approve || (bare.deny && needsDecision(pending.pause)));
     if (isBare && runsOfTask(sessions, runOf(root).task).some((run) => run.hasAnsweredApproval)) {
       throw new BelayError(
         'refused',
-        `An approval of this run has been answered, and "${said.approve ? 'approve' : 'deny'}: true" may be that ` +
+        `An approval of this run has been answered, and "${bare.approve ? 'approve' : 'deny'}: true" may be that ` +
           'answer again, so nothing was done. Name the calls by their ids, as each of request.actions does.',
       );
     }
-    return { decisions: new Map((pending?.agents ?? first).map((state) => [state, said])) };
+    return { decisions: new Map((pending?.agents ?? first).map((state) => [state, bare])) };
   }
 
   const decisions = new Map<SessionState, AgentDecisions>();

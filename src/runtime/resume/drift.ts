@@ -1,4 +1,4 @@
-// What has changed under a run since it last ran.
+// Drift: changes to a run's target, files, tools or instructions while it wasn't running.
 import { FORMAT } from '../../core/events.ts';
 import type { Pause } from '../../core/outcome.ts';
 import type { Tool } from '../../core/ports/tool.ts';
@@ -9,14 +9,14 @@ import type { Invocation } from '../config.ts';
 import type { AgentResources } from '../resources.ts';
 import { shownPath } from '../result.ts';
 
-/** A run never goes on in another place than it began in. */
+/** A run may only continue on the target that it began on. */
 export function targetDrift({ ownership: { target: was } }: RunState, { target }: AgentResources): string[] {
   if (was?.name === target?.name && was?.location === target?.location) return [];
   const describe = (place: typeof was): string => (place ? `the ${place.name} ${place.location}` : 'no target');
   return [`The run worked on ${describe(was)}, and would now work on ${describe(target)}.`];
 }
 
-/** Changes to what the pending calls were approved for, or asked about. */
+/** Changes to the files and tools that the paused calls would use. */
 export async function checkpointDrift({ files = {}, tools = {} }: Pause, resources: AgentResources): Promise<string[]> {
   const paths = Object.keys(files);
   const now = paths.length > 0 ? await resources.target?.fingerprints(paths) : undefined;
@@ -28,8 +28,8 @@ export async function checkpointDrift({ files = {}, tools = {} }: Pause, resourc
   ];
 }
 
-/** Changes that the run can live with, once the model knows of them. */
-export async function lesserDrift(
+/** Changes that don't block a resume. The user and the model are told of them. */
+export async function minorDrift(
   capture: Capture,
   resources: AgentResources,
   { config, services }: Invocation,
@@ -48,7 +48,7 @@ export async function lesserDrift(
   return ["The instructions, such as the project's AGENTS.md, were edited. This run keeps those that it began with."];
 }
 
-/** One of Belay's own tools counts only once it is gone: an upgrade may reword it, and it still does the same job. */
+/** A built-in tool has drifted only if it is gone: an upgrade may reword it, but it still does the same job. */
 function hasDrifted(tool: Tool | undefined, fingerprint: string | undefined): boolean {
   return (!tool || tool.external === true) && fingerprintOf(tool) !== fingerprint;
 }

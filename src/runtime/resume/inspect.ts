@@ -1,4 +1,5 @@
-// Reports what a resume would do, once or as the session changes.
+// Reports what a resume would do, once or as the session changes. It applies the resume's plan to a private copy of the
+// state and calls the same `decide` as the driver, so the two can't disagree.
 
 import { applyEntry } from '../../core/fold.ts';
 import type { PauseRequest } from '../../core/outcome.ts';
@@ -22,11 +23,9 @@ import type { Invocation } from '../config.ts';
 import { OpenTree } from '../tree.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './plan.ts';
 
-// Plans a resume, plays the plan into a private copy of the state, and asks the driver's own question of that.
-
 type Next = Inspection['next'];
 
-/** Where agents would do different things, the first of these is what the tree is said to do. */
+/** If agents would do different things, the action that comes first here is reported. */
 const PRECEDENCE: Next['action'][] = ['run_tools', 'verify', 'call_model', 'await_input'];
 
 const OLD_CHECKS_IN_PLACE =
@@ -39,7 +38,7 @@ export async function inspectSession(
   decisions: ResumeDecisions,
 ): Promise<Inspection> {
   const { store } = invocation.services;
-  // Asked on both sides of the read, so that a run that starts or ends meanwhile isn't taken for a crashed one.
+  // Check the owner before and after the read, so that a run that starts or ends meanwhile doesn't look crashed.
   const ownerBefore = await store.owner(session);
   const tree = await OpenTree.readSummary(invocation, session);
   const owner = ownerBefore ?? (await store.owner(session));
@@ -48,7 +47,7 @@ export async function inspectSession(
 
   const run = runOf(root);
   const swapped = run.swap ? [OLD_CHECKS_IN_PLACE] : [];
-  const standing = {
+  const current = {
     session,
     state: owner ? ('running' as const) : treeStateOf(sessions, root),
     capture: { path: store.capturePath(session, run.capture.run), sha256: run.capture.sha256 },
@@ -63,21 +62,21 @@ export async function inspectSession(
     ? { kind: 'refuse', error: alreadyRunning(session, owner) }
     : await planResume(tree, decisions);
   return {
-    ...standing,
-    request: asItStands(plan.kind === 'hold' ? plan.pause.request : standing.request, invocation.services.now()),
-    next: forecast(tree, plan),
+    ...current,
+    request: withExpiry(plan.kind === 'hold' ? plan.pause.request : current.request, invocation.services.now()),
+    next: predictNext(tree, plan),
     warnings: owner ? [] : [...tree.warnings, ...swapped, ...(plan.kind === 'refuse' ? [] : plan.warnings)],
   };
 }
 
 /** An approval that has expired can no longer be given, so it isn't offered. */
-function asItStands(request: PauseRequest | undefined, nowMs: number): PauseRequest | undefined {
+function withExpiry(request: PauseRequest | undefined, nowMs: number): PauseRequest | undefined {
   if (!request || !hasExpired(request, nowMs)) return request;
   const actions = [{ label: 'Go on without the calls', resume: {} }];
   return { ...request, message: 'The approval has expired, so these calls can no longer run.', actions };
 }
 
-function forecast(tree: OpenTree, plan: ResumePlan): Next {
+function predictNext(tree: OpenTree, plan: ResumePlan): Next {
   const { root, sessions, invocation } = tree;
   if (plan.kind === 'refuse') return { action: 'refuse', reason: plan.error.message };
   if (plan.kind === 'hold') return { action: 'await_input', reason: plan.pause.request.message };
@@ -87,28 +86,28 @@ function forecast(tree: OpenTree, plan: ResumePlan): Next {
   for (const [state, events] of plan.kind === 'go' ? plan.events : []) {
     for (const event of events) applyEntry(state, { ...event, seq: state.seq + 1, at: invocation.services.now() });
   }
-  const moves = [...sessions.values()].flatMap((state) => {
-    const move = moveOf(tree, state);
+  const actions = [...sessions.values()].flatMap((state) => {
+    const next = nextActionOf(tree, state);
     const agent = agentPathOf(sessions, state);
-    return move ? { ...move, reason: agent ? `Subagent ${agent}: ${move.reason}` : move.reason } : [];
+    return next ? { ...next, reason: agent ? `Subagent ${agent}: ${next.reason}` : next.reason } : [];
   });
-  const [first] = moves.sort((a, b) => PRECEDENCE.indexOf(a.action) - PRECEDENCE.indexOf(b.action));
+  const [first] = actions.sort((a, b) => PRECEDENCE.indexOf(a.action) - PRECEDENCE.indexOf(b.action));
   const { end } = runOf(root);
   return first ?? { action: 'replay', reason: `The run has ${end?.outcome}${end?.reason ? ` (${end.reason})` : ''}.` };
 }
 
-function moveOf({ sessions }: OpenTree, state: SessionState): Next | undefined {
+function nextActionOf({ sessions }: OpenTree, state: SessionState): Next | undefined {
   const run = openRunOf(state);
   if (!run) {
     return isDueToWake(sessions, state) ? { action: 'call_model', reason: 'A message waits to be read.' } : undefined;
   }
-  const move = decide(sessions, state);
-  switch (move.kind) {
+  const next = decide(sessions, state);
+  switch (next.kind) {
     case 'call_model':
     case 'receive':
       return { action: 'call_model', reason: `The model is asked for step ${run.steps + 1}.` };
     case 'run_tools': {
-      const left = move.batch.calls.filter((call) => !call.result).length;
+      const left = next.batch.calls.filter((call) => !call.result).length;
       return {
         action: 'run_tools',
         reason: `Step ${run.steps} has ${left > 0 ? `${pluralize(left, 'call')} to settle` : 'yet to be checked'}.`,
@@ -120,8 +119,8 @@ function moveOf({ sessions }: OpenTree, state: SessionState): Next | undefined {
       return { action: 'verify', reason: 'The final answer is saved, and has yet to pass its checks.' };
     case 'hit_limit':
     case 'await_input': {
-      const reportsIt = state.lineage && move.kind === 'hit_limit' && OWN_LIMITS.includes(move.pause.reason);
-      return { action: reportsIt ? 'call_model' : 'await_input', reason: move.pause.request.message };
+      const reportsIt = state.lineage && next.kind === 'hit_limit' && OWN_LIMITS.includes(next.pause.reason);
+      return { action: reportsIt ? 'call_model' : 'await_input', reason: next.pause.request.message };
     }
     case 'await_children':
     case 'replay':
@@ -157,7 +156,10 @@ function openSubagent({ sessions }: OpenTree, state: SessionState, isOwned: bool
 
 const POLL_MS = 100;
 
-/** An interrupted run has no outcome, so it is watched until someone resumes it, unless nobody can. */
+/**
+ * Yields an inspection at each change. An interrupted run is watched until it is resumed, unless a resume would be
+ * refused.
+ */
 export async function* watchSession(
   invocation: Invocation,
   session: string,
@@ -169,12 +171,12 @@ export async function* watchSession(
     const began = services.now();
     const inspection = await inspectSession(invocation, session, decisions);
     // A long journal is read less often, so that watching stays cheap.
-    const restMs = Math.max(POLL_MS, (services.now() - began) * 10);
+    const intervalMs = Math.max(POLL_MS, (services.now() - began) * 10);
     const text = JSON.stringify(inspection);
     if (text !== shown) yield inspection;
     shown = text;
     const { state, next } = inspection;
     if (state !== 'running' && (state !== 'interrupted' || next.action === 'refuse')) return;
-    await Promise.allSettled([services.sleep(Math.min(restMs, 1000), signal)]);
+    await Promise.allSettled([services.sleep(Math.min(intervalMs, 1000), signal)]);
   }
 }

@@ -1,4 +1,4 @@
-// The one decision behind both `resume` and `inspect`. It reads and checks, and writes nothing.
+// Plans a resume, for both `resume` and `inspect`. It only reads, and writes nothing.
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Event } from '../../core/events.ts';
 import type { Pause } from '../../core/outcome.ts';
@@ -28,7 +28,7 @@ import {
   type ResumeDecisions,
   routeDecisions,
 } from './decisions.ts';
-import { checkpointDrift, lesserDrift, targetDrift } from './drift.ts';
+import { checkpointDrift, minorDrift, targetDrift } from './drift.ts';
 
 export type { ResumeDecisions };
 
@@ -37,11 +37,11 @@ export type ResumePlan =
   | { kind: 'replay'; warnings: string[] }
   /** The run stays paused, and nothing is written. */
   | { kind: 'hold'; pause: Pause; warnings: string[] }
-  /** Each agent's events are one append, so a checkpoint is consumed together with its answer or not at all. */
+  /** Each agent's events are written in one append, so a crash can't lift a pause without recording its answer. */
   | { kind: 'go'; events: Map<SessionState, Event[]>; asksAgain: boolean; warnings: string[] };
 
-/** For one agent. Undefined where it keeps waiting. */
-type Step = { events: Event[]; asksAgain?: boolean; warnings: string[] } | { drift: Pause } | undefined;
+/** The plan for one agent. Undefined if it keeps waiting. */
+type AgentPlan = { events: Event[]; asksAgain?: boolean; warnings: string[] } | { drift: Pause } | undefined;
 
 const EXPIRED = 'An approval expired before anyone gave it, which counts as a denial.';
 
@@ -58,7 +58,7 @@ export async function planResume(tree: OpenTree, decisions: ResumeDecisions): Pr
 async function planTree(tree: OpenTree, decisions: ResumeDecisions): Promise<ResumePlan> {
   const { root, sessions } = tree;
   const { end } = runOf(root);
-  // The latest run is `lost` where the new run that closed it died before it began. That counts as failed.
+  // A run is `lost` if a new run closed it and then crashed before starting. It can be retried like a failed one.
   const retry = decisions.retry === true && end !== undefined && end.outcome !== 'completed';
   const open = [...sessions.values()].filter((state) => openRunOf(state) || (retry && state === root));
   const waking = [...sessions.values()].filter((state) => isDueToWake(sessions, state));
@@ -77,22 +77,23 @@ async function planTree(tree: OpenTree, decisions: ResumeDecisions): Promise<Res
   const pending = pendingPause(sessions);
   const { decisions: addressed, warning } = routeDecisions(sessions, root, open.slice(0, 1), decisions);
   const warnings = warning ? [warning] : [];
-  // An answer that comes again must not lift whatever has paused the run since, such as a cost limit.
+  // A duplicate answer must not lift a later pause, such as one for a cost limit.
   if (pending && addressed.size === 0) return { kind: 'hold', pause: pending.pause, warnings };
   const plan: ResumePlan = { kind: 'go', events: new Map(), asksAgain: false, warnings: [...warnings] };
   for (const state of [...open, ...waking]) {
-    const step = await planAgent(tree, state, addressed.get(state) ?? {}, retry && state === root);
-    if (!step) continue;
-    if ('drift' in step) return { kind: 'hold', pause: withIds(step.drift, awaitedBy(sessions, state)), warnings };
-    plan.events.set(state, step.events);
-    plan.asksAgain ||= step.asksAgain === true && addressed.has(state);
-    plan.warnings.push(...step.warnings);
+    const agentPlan = await planAgent(tree, state, addressed.get(state) ?? {}, retry && state === root);
+    if (!agentPlan) continue;
+    if ('drift' in agentPlan)
+      return { kind: 'hold', pause: withIds(agentPlan.drift, awaitedBy(sessions, state)), warnings };
+    plan.events.set(state, agentPlan.events);
+    plan.asksAgain ||= agentPlan.asksAgain === true && addressed.has(state);
+    plan.warnings.push(...agentPlan.warnings);
   }
   plan.warnings.push(...(await checkRules(tree.invocation, 'resume')));
-  const movers = [...plan.events.keys()].filter(
+  const runnable = [...plan.events.keys()].filter(
     (state) => !openRunOf(state) || decide(sessions, state).kind !== 'await_children',
   );
-  return movers.length === 0 && pending ? { kind: 'hold', pause: pending.pause, warnings } : plan;
+  return runnable.length === 0 && pending ? { kind: 'hold', pause: pending.pause, warnings } : plan;
 }
 
 export async function planAgent(
@@ -100,10 +101,10 @@ export async function planAgent(
   state: SessionState,
   decisions: AgentDecisions,
   retry: boolean,
-): Promise<Step> {
+): Promise<AgentPlan> {
   const { invocation } = tree;
   const run = state.runs.at(-1);
-  const resources = await kitOrDrift(tree, state);
+  const resources = await resourcesOrDrift(tree, state);
   if ('drift' in resources) return resources;
   if (!run) return resources.models().then(() => ({ events: [], warnings: [] }));
 
@@ -124,23 +125,23 @@ export async function planAgent(
       ? await answerPause(invocation, resources, run, pause, decisions)
       : answerUnasked(run, decisions);
   if (!answered) return undefined;
-  const shifted = pause ? await checkpointDrift(pause, resources) : [];
-  if (shifted.length > 0 && answered.goesAhead) return { drift: driftPause(shifted, true) };
+  const drifted = pause ? await checkpointDrift(pause, resources) : [];
+  if (drifted.length > 0 && answered.goesAhead) return { drift: driftPause(drifted, true) };
   if (answered.staysPaused) return { events: answered.events, warnings: [] };
 
-  const warnings = [...new Set([...shifted, ...(capture ? await lesserDrift(capture, resources, invocation) : [])])];
+  const warnings = [...new Set([...drifted, ...(capture ? await minorDrift(capture, resources, invocation) : [])])];
   const isLate = pause !== undefined && hasExpired(pause.request, invocation.services.now());
   const events: Event[] = [
     { type: 'run_resumed', retry: retry || undefined, ...(await tree.ownershipOf(state)) },
     ...answered.events,
-    ...(shifted.length > 0 ? dropWaiting(run, answered.events) : []),
+    ...(drifted.length > 0 ? dropWaiting(run, answered.events) : []),
     ...(callsModel ? noticeOf(state, warnings) : []),
   ];
   return { events, asksAgain: answered.asksAgain, warnings: isLate ? [EXPIRED, ...warnings] : warnings };
 }
 
 /** A target that can't be opened any more, such as a folder that has gone, is drift like any other. */
-async function kitOrDrift(tree: OpenTree, state: SessionState): Promise<AgentResources | { drift: Pause }> {
+async function resourcesOrDrift(tree: OpenTree, state: SessionState): Promise<AgentResources | { drift: Pause }> {
   try {
     return await tree.resourcesOf(state);
   } catch (error) {
@@ -149,13 +150,13 @@ async function kitOrDrift(tree: OpenTree, state: SessionState): Promise<AgentRes
   }
 }
 
-/** A saved answer goes on to its check with no capture and no model. */
+/** Whether the run only has to check its saved answer, which needs neither the capture nor a model. */
 function onlyChecks({ sessions }: OpenTree, state: SessionState, run: RunState, decisions: AgentDecisions): boolean {
   const isAtCheck = nextAction({ ...run, end: undefined, suspension: undefined }).kind === 'verify';
   return isAtCheck && !decisions.answer && !decisions.deny && queuedMessagesFor(sessions, state).length === 0;
 }
 
-/** The model is told once, however often the run is resumed. */
+/** Tells the model what changed, but only once however often the run is resumed. */
 function noticeOf({ turns }: SessionState, changes: readonly string[]): Event[] {
   const text = `While this run was not running: ${changes.join(' ')}`;
   if (changes.length === 0 || turns.some((turn) => turn.kind === 'input' && turn.message.text === text)) return [];
