@@ -12,17 +12,15 @@ import type { AgentContext, EndRunContext, RunContext } from './context.ts';
 import type { Decided } from './recover.ts';
 import { recordCheck } from './verify.ts';
 
-// The ways in which a run comes to rest.
-
 export type Ending = Pick<EntryOf<'run_ended'>, 'outcome' | 'reason' | 'message'>;
 
-/** Pauses the run, or without a `pause` stops it. Either can be resumed. */
+/** Pauses the run, or stops it if `pause` is undefined. Either way it can be resumed. */
 export async function suspendRun(ctx: AgentContext, pause: Pause | undefined): Promise<void> {
   await ctx.journal.commit(() => (ctx.run.end || ctx.run.suspension ? [] : [{ type: 'run_suspended', pause }]));
   if (pause && ctx.path) ctx.warn(`Paused: ${pause.request.message}`);
 }
 
-/** Ends the run that is open now, and no later one. A run that doesn't complete takes its subagents with it. */
+/** Ends the run that is open at the time of the call. If it failed or was stopped, its subagents are stopped too. */
 export async function endRun(ctx: EndRunContext, ending: Ending, alongWith: readonly Event[] = []): Promise<void> {
   const { run, state, scheduler, sessions } = ctx;
   if (ending.outcome === 'failed' || ending.outcome === 'stopped') {
@@ -43,7 +41,7 @@ export async function endProcesses({ run, services }: AgentContext): Promise<voi
   if (own.length > 0) await services.endOrphans(run.ownership.marker, own);
 }
 
-/** Once a task is over, names what it leaves behind: processes that still run, and files that it chose to break. */
+/** When a task is over, warns of processes that still run and of files that `allow_errors` left broken. */
 export async function warnOfLeftovers(ctx: AgentContext): Promise<void> {
   const { state, run, sessions, services, resources } = ctx;
   if (state.lineage || !run.end || hasBusyDescendant(sessions, state)) return;
@@ -60,7 +58,7 @@ export async function warnOfLeftovers(ctx: AgentContext): Promise<void> {
   await ctx.journal.record([]);
 }
 
-/** Pauses or fails the run where that is the decision. `advice` joins the final message. */
+/** Pauses or fails the run, if that is what recovery decided. `advice` is appended to the message. */
 export async function giveUp(ctx: EndRunContext, decided: Decided, advice?: string): Promise<void> {
   const { decision, failure } = decided;
   const message = [giveUpReport(ctx.run.streak.slice(0, -1), decided), advice].filter(Boolean).join('\n');

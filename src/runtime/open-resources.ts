@@ -1,3 +1,4 @@
+// Opens the target and toolsets that an invocation needs, and closes them afterwards.
 import type { TargetHost } from '../core/ports/target.ts';
 import type { Toolset } from '../core/ports/tool.ts';
 import type { Invocation, SharedResources } from './config.ts';

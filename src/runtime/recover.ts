@@ -1,4 +1,5 @@
-// Takes a failure to the coordinator and journals the decision, which is what spends the budget.
+// Classifies a failure, chooses how to recover and journals the decision. The retry budget is counted from those
+// entries, so it survives a crash.
 import type { EntryOf } from '../core/events.ts';
 import type { Failure } from '../core/failure.ts';
 import type { Effect } from '../core/ports/tool.ts';
@@ -10,7 +11,7 @@ import type { AgentContext, FailureContext } from './context.ts';
 
 export type Decided = Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>;
 type Origin = Pick<Failure, 'source' | 'provider' | 'model' | 'tool'> & { effect?: Effect };
-type Circumstances = Partial<Pick<RecoveryContext, 'route' | 'request' | 'undisclosed'>> & { usage?: Usage };
+type FailureDetails = Partial<Pick<RecoveryContext, 'route' | 'request' | 'undisclosed'>> & { usage?: Usage };
 
 export function toFailure({ run, services, recovery }: FailureContext, error: unknown, origin: Origin): Failure {
   const { redact } = services.redactor;
@@ -21,34 +22,30 @@ export function toFailure({ run, services, recovery }: FailureContext, error: un
   );
 }
 
-/** A failure that Belay finds for itself, with no error to classify. */
+/** Builds a failure that Belay detected itself, with no thrown error to classify. */
 export function detectedFailure(ctx: AgentContext, failure: Omit<Failure, 'attempt' | 'sideEffect'>): Failure {
   return Object.freeze({ ...failure, sideEffect: 'none', attempt: ctx.run.streak.length + 1 });
 }
 
-export async function recover(
-  ctx: FailureContext,
-  failure: Failure,
-  circumstances: Circumstances = {},
-): Promise<Decided> {
+export async function recover(ctx: FailureContext, failure: Failure, details: FailureDetails = {}): Promise<Decided> {
   let decided!: Decided;
-  // Decided in the journal's turn, so that failures side by side can't spend the same budget twice.
+  // Decide inside the journal's write queue, so that two concurrent failures can't spend the same budget.
   await ctx.journal.commit(() => {
-    const situation = situationOf(ctx, failure, circumstances);
-    const { strategy, decision, budgetAfter } = coordinateSafely(ctx, situation);
+    const situation = recoveryContextOf(ctx, failure, details);
+    const { strategy, decision, budgetAfter } = chooseRecoverySafely(ctx, situation);
     const budget = { before: situation.budget, after: budgetAfter };
-    decided = { type: 'recovery_decided', failure, strategy, decision, budget, usage: circumstances.usage };
+    decided = { type: 'recovery_decided', failure, strategy, decision, budget, usage: details.usage };
     return [decided];
   });
   return decided;
 }
 
-function situationOf(
+function recoveryContextOf(
   { run, services, deadlineAt }: FailureContext,
   failure: Failure,
-  circumstances: Circumstances,
+  details: FailureDetails,
 ): RecoveryContext {
-  const { route = { spareModels: [], adaptations: {} }, request, undisclosed = [] } = circumstances;
+  const { route = { spareModels: [], adaptations: {} }, request, undisclosed = [] } = details;
   const sameSource = run.streak.filter(
     (entry) => entry.failure.model === failure.model && entry.failure.tool === failure.tool,
   );
@@ -64,8 +61,8 @@ function situationOf(
   };
 }
 
-/** A user's strategy that throws must not take the built-in ones down with it. */
-function coordinateSafely(ctx: FailureContext, situation: RecoveryContext): Recovery {
+/** Falls back to the built-in strategies if one of the user's throws. */
+function chooseRecoverySafely(ctx: FailureContext, situation: RecoveryContext): Recovery {
   try {
     return chooseRecovery(situation, ctx.recovery.strategies);
   } catch (error) {

@@ -15,7 +15,10 @@ import type { Invocation } from './config.ts';
 import { type AgentResources, childResources, fitToModel } from './resources.ts';
 import { rootResources } from './root-resources.ts';
 
-/** A session and its subagents as one process sees them: their states, their kits and, for an owner, their journals. */
+/**
+ * A session and its subagents in this process: their states, their resources and, if it holds the lease, their
+ * journals.
+ */
 export class OpenTree {
   readonly invocation: Invocation;
   readonly root: SessionState;
@@ -23,7 +26,7 @@ export class OpenTree {
   readonly warnings: string[];
   readonly settings: RunSettings;
   readonly #journals = new Map<string, Journal>();
-  readonly #kits = new Map<string, Promise<AgentResources>>();
+  readonly #resourcesById = new Map<string, Promise<AgentResources>>();
 
   private constructor(invocation: Invocation, { root, sessions, warnings }: StoredSessionTree, keepsSettings: boolean) {
     this.invocation = invocation;
@@ -33,20 +36,20 @@ export class OpenTree {
     this.settings = { ...(keepsSettings && root.runs.at(-1)?.ownership.settings), ...invocation.config.settings };
   }
 
-  /** To look at, as a resume would find it. */
+  /** Opens the tree read-only, with the settings that a resume would use. */
   static async read(invocation: Invocation, session: string): Promise<OpenTree> {
     return new OpenTree(invocation, await readSessionTree(invocation.services.store, session), true);
   }
 
-  /** The same, for an inspection, which has no use for the conversation. */
+  /** Like `read`, but without the conversation, which `inspect` doesn't need. */
   static async readSummary(invocation: Invocation, session: string): Promise<OpenTree> {
     return new OpenTree(invocation, await readTreeSummary(invocation.services.store, session), true);
   }
 
   /**
-   * To run. The tree takes over the lease. A new run starts from the agent's settings, a resumed one from its own.
-   * `earlier` is the tree of our last tenure, which saves reading the journal again if nobody has written since.
-   * `leased` names the subagent whose lease it is, where that is not the root's.
+   * Opens the tree for writing, and takes over `lease`. A new run uses the agent's settings, and a resumed run adds
+   * them to its saved ones. `earlier` is the tree from when we last held the lease: it is reused if nobody has written
+   * since. `leased` names the session that the lease is for, if that is a subagent's.
    */
   static async own(
     invocation: Invocation,
@@ -81,13 +84,13 @@ export class OpenTree {
 
   resourcesOf(state: SessionState): Promise<AgentResources> {
     const resources =
-      this.#kits.get(state.id) ??
-      this.#makeKit(state).then((resources) => fitToModel(resources, this.invocation.config));
-    this.#kits.set(state.id, resources);
+      this.#resourcesById.get(state.id) ??
+      this.#createResources(state).then((resources) => fitToModel(resources, this.invocation.config));
+    this.#resourcesById.set(state.id, resources);
     return resources;
   }
 
-  /** Takes in a subagent whose birth its parent has journaled. */
+  /** Adds a subagent, once its parent has journaled `agent_spawned`. */
   adopt(id: string, lineage: Ancestry): SessionState {
     const state = emptyState(id, lineage);
     this.sessions.set(id, state);
@@ -109,7 +112,7 @@ export class OpenTree {
     };
   }
 
-  /** The root's lease guards the tree, so it goes last. */
+  /** Closes the root's journal last, because its lease protects the whole tree. */
   async close(): Promise<void> {
     for (const journal of [...this.#journals.values()].reverse()) await Promise.allSettled([journal.close()]);
   }
@@ -124,7 +127,7 @@ export class OpenTree {
     return seq > 0 && (await this.invocation.services.store.read(id, seq - 1)).entries.length === 1;
   }
 
-  async #makeKit(state: SessionState): Promise<AgentResources> {
+  async #createResources(state: SessionState): Promise<AgentResources> {
     const { config } = this.invocation;
     const parent = parentOf(this.sessions, state);
     if (!parent || !state.lineage) return rootResources(config, await this.invocation.sharedResources(), this.settings);
@@ -132,20 +135,20 @@ export class OpenTree {
     const inherited = await this.resourcesOf(parent);
     return childResources(config, inherited, lineage, this.settings).catch((error: unknown) => {
       if (!(error instanceof ToolError)) throw error;
-      // Its folder has gone. It is left with nothing to work on, rather than making the whole session unusable.
+      // The subagent's folder is gone. Leave it without a target or tools, so that the rest of the session still works.
       return childResources(config, { ...inherited, target: undefined, tools: new Map() }, lineage, this.settings);
     });
   }
 }
 
 /**
- * Settings are stored as they are, since a resume runs their commands. So none may hold a secret, unless the session
- * has `stored` it already.
+ * Settings are stored unredacted, because a resume has to run their commands. So a setting that holds a secret is
+ * refused, unless the session has already `stored` that value.
  */
 function refuseSecretsIn(settings: RunSettings, { config, services }: Invocation, stored?: RunOwnership): void {
   const { redact } = services.redactor;
-  const before = allOf(stored?.settings, stored?.launch?.settings);
-  for (const [name, value] of Object.entries(allOf(settings, config.launch?.settings))) {
+  const before = mergeSettings(stored?.settings, stored?.launch?.settings);
+  for (const [name, value] of Object.entries(mergeSettings(settings, config.launch?.settings))) {
     const text = JSON.stringify(value) ?? '';
     if (text === JSON.stringify(before[name]) || redact(text, 'distinctive') === redact(text, 'keys')) continue;
     throw new BelayError(
@@ -156,6 +159,6 @@ function refuseSecretsIn(settings: RunSettings, { config, services }: Invocation
   }
 }
 
-function allOf(ofRun: RunSettings | undefined, ofLaunch: unknown): Record<string, unknown> {
+function mergeSettings(ofRun: RunSettings | undefined, ofLaunch: unknown): Record<string, unknown> {
   return { ...(isRecord(ofLaunch) && ofLaunch), ...ofRun };
 }

@@ -12,8 +12,6 @@ import type { Assessment, ToolOutput } from '../../core/ports/tool.ts';
 import { truncateMiddle } from '../../util/text.ts';
 import type { AgentContext } from '../context.ts';
 
-// From what a tool gave to what the journal keeps and the model sees.
-
 export const DENIED = 'The user denied this call, so it was not run. Do not ask for it again in another form.';
 export const SKIPPED = 'Skipped, because an earlier change in this batch failed or was denied. Deal with that first.';
 export const INTERRUPTED =
@@ -24,7 +22,7 @@ export async function toCallResult(ctx: AgentContext, call: Call, output: ToolOu
   const { store, redactor } = ctx.services;
   const { status = 'ok', memos } = output;
   const text = redactor.redact(status === 'interrupted' ? `${output.text}\n\n${INTERRUPTED}`.trim() : output.text);
-  // The calls of a tool_batch share the room of one result, so any that is over its share may be cut later.
+  // The calls of a `tool_batch` share one result's size limit, so any that exceeds its share may be truncated later.
   const room = LIMITS.resultChars / (isInToolBatch(call) ? (ctx.run.batch?.calls.length ?? 1) : 1);
   const needsFile = output.spilled || text.length > room * 0.9 - 100;
   const path = needsFile ? store.outputPath(ctx.state.id, call.id) : undefined;
@@ -56,7 +54,7 @@ async function save(path: string, text: string): Promise<boolean> {
   }
 }
 
-/** Gives a call its one result. That of a changing call is on disk before anything else happens. */
+/** Journals a call's result. If the call may have changed something, this waits until the result is on disk. */
 export async function finishCall(
   ctx: AgentContext,
   { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary'> },
@@ -68,12 +66,12 @@ export async function finishCall(
   await (call.started ? ctx.journal.commit(event, details) : ctx.journal.record(event, details));
 }
 
-// An image is made to fit every provider once, as it enters the conversation, so that no request has to change it later.
+// An image is scaled to every provider's limits as it enters the conversation, so no later request has to change it.
 
-/** Claude takes no more a side once a request holds over 20 images. */
-const SIDE_PIXELS = 2000;
+/** Claude's limit for each side, once a request holds over 20 images. */
+const MAX_SIDE_PIXELS = 2000;
 /** 5 MB as base64: the limit of Claude at Bedrock and Vertex. */
-const BYTES = 3.75 * MB;
+const MAX_IMAGE_BYTES = 3.75 * MB;
 const JPEG_QUALITIES = [85, 60, 30];
 
 interface Image {
@@ -81,20 +79,23 @@ interface Image {
   bytes: Uint8Array;
 }
 
-/** `note` tells the model of a new size, as it may be asked for coordinates. Throws a clause that says what is wrong. */
+/**
+ * `note` tells the model the new size, in case it needs coordinates. An error's message is a clause, for use in a
+ * sentence.
+ */
 export async function fitImage(image: Image): Promise<Image & { note?: string }> {
   const { side = 0 } = inspectImage(image.bytes) ?? {};
-  if (side <= SIDE_PIXELS && image.bytes.length <= BYTES) return image;
+  if (side <= MAX_SIDE_PIXELS && image.bytes.length <= MAX_IMAGE_BYTES) return image;
   try {
     const { default: sharp } = await import('sharp');
     const original = sharp(image.bytes, { autoOrient: true, failOn: 'error' });
     const before = (await original.metadata()).autoOrient;
-    const scaled = original.resize(SIDE_PIXELS, SIDE_PIXELS, { fit: 'inside', withoutEnlargement: true });
+    const scaled = original.resize(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS, { fit: 'inside', withoutEnlargement: true });
     // Text in a screenshot stays sharper as PNG.
     const jpegs = JPEG_QUALITIES.map((quality) => scaled.clone().flatten({ background: 'white' }).jpeg({ quality }));
     for (const encoding of image.mediaType === 'image/jpeg' ? jpegs : [scaled.png(), ...jpegs]) {
       const { data, info } = await encoding.toBuffer({ resolveWithObject: true });
-      if (data.length > BYTES) continue;
+      if (data.length > MAX_IMAGE_BYTES) continue;
       const note = `[The image is scaled from ${before.width}×${before.height} to ${info.width}×${info.height} pixels.]`;
       const isResized = info.width !== before.width || info.height !== before.height;
       return { mediaType: `image/${info.format}`, bytes: data, ...(isResized && { note }) };
