@@ -21,13 +21,13 @@ import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation
 import { newSessionName } from './session-name.ts';
 import { withStoredGuards } from './stored-guards.ts';
 
-interface Parts {
+interface AgentInternals {
   config: AgentConfig;
   place: StoreLocation;
 }
 
-/** By an agent's `run`, so that the public object shows none of this. */
-const parts = new WeakMap<object, Parts>();
+/** Keyed by an agent's `run` function, so that the public object exposes none of this. */
+const internals = new WeakMap<object, AgentInternals>();
 
 /** An agent has only the tools and the target that it is given, and reads no settings file. */
 export function createAgent<Context = unknown, Output = unknown>(
@@ -39,15 +39,15 @@ export function createAgent<Context = unknown, Output = unknown>(
 }
 
 export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agent<Context, Output> {
-  /** What it can do with the tools that it really has. Asks no model. */
+  /** Lists what the agent can do with the tools that it has. Makes no model request. */
   capabilities(): Promise<Capability[]>;
   /** Throws the usage error that a run would, for an allow or deny rule that can't work. */
   checkRules(): Promise<unknown>;
 }
 
 /**
- * For Belay's own faces, which have checked the options. `launch` is journaled with each run, so that they can build
- * the same agent again. `warnings` are those that its settings gave, which count for each of its runs.
+ * `createAgent` for the front ends, which have checked the options already. `launch` is stored with each run, so that a
+ * resume can build the same agent again. `warnings` came from loading the settings, and each run reports them.
  */
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
@@ -102,18 +102,18 @@ export function createLaunchedAgent<Context, Output>(
       }
     },
   };
-  parts.set(agent.run, { config, place });
+  internals.set(agent.run, { config, place });
   return agent;
 }
 
 /** What the fleet needs to run the same agent elsewhere. */
-export function agentInternals(agent: Pick<Agent<never>, 'run'>): Parts {
-  const found = parts.get(agent?.run);
+export function agentInternals(agent: Pick<Agent<never>, 'run'>): AgentInternals {
+  const found = internals.get(agent?.run);
   if (!found) throw new BelayError('usage', 'Expected an agent from createAgent.');
   return found;
 }
 
-// From the options that a user writes to what the runtime works from.
+// Turning the options that a user writes into the runtime's configuration.
 
 const BUILT_IN_TYPES: Record<string, AgentType> = {
   general: { description: 'Has the same tools as you.' },
@@ -148,11 +148,11 @@ export function buildAgentConfig(options: AgentOptions, launch: JsonObject | und
     settings: verify === undefined ? settings : { ...settings, verify: verify || undefined },
     launch,
     async models(used) {
-      const [first, ...spares] = await Promise.all([
+      const [first, ...fallbacks] = await Promise.all([
         resolve(model, used),
-        ...fallbackModels.map((spare) => resolve(spare, used)),
+        ...fallbackModels.map((fallback) => resolve(fallback, used)),
       ]);
-      return [first, ...spares.map((spare, n) => distinct(spare, [first, ...spares.slice(0, n)]))];
+      return [first, ...fallbacks.map((fallback, n) => withUniqueName(fallback, [first, ...fallbacks.slice(0, n)]))];
     },
     summaryModel: summaryModel ? (used) => resolve(summaryModel, used) : undefined,
     instructions: options.instructions,
@@ -173,8 +173,8 @@ export function buildAgentConfig(options: AgentOptions, launch: JsonObject | und
   };
 }
 
-/** Routes go by name, and the same model in two regions has only one. */
-function distinct(model: Model, earlier: readonly Model[]): Model {
-  const namesakes = earlier.filter(({ name }) => name === model.name).length;
-  return namesakes === 0 ? model : { ...model, name: `${model.name} (${namesakes + 1})` };
+/** Recovery tells models apart by name, so a fallback with the same name, as in another region, gets a number. */
+function withUniqueName(model: Model, earlier: readonly Model[]): Model {
+  const duplicates = earlier.filter(({ name }) => name === model.name).length;
+  return duplicates === 0 ? model : { ...model, name: `${model.name} (${duplicates + 1})` };
 }

@@ -18,13 +18,13 @@ import { wrapInTag } from '../util/prompt-tags.ts';
 import { oneLine } from '../util/text.ts';
 import type { AgentOptions, ResumeOptions, RunOptions } from './options.ts';
 
-const having = (method: string, what: string): z.ZodType =>
+const withMethod = (method: string, what: string): z.ZodType =>
   z.custom((value) => typeof (value as Record<string, unknown> | null)?.[method] === 'function', `expected ${what}`);
 
-/** Built on first use: the command line checks its own settings, and shouldn't wait for this. */
+/** Built on first use, because the command line checks its own settings and shouldn't pay for this at start-up. */
 const options = z.lazy(() => {
   const callback = z.custom((value) => typeof value === 'function', 'expected a function');
-  const model = z.union([z.string(), having('doStream', 'a model')], 'expected "provider/id" or an AI SDK model');
+  const model = z.union([z.string(), withMethod('doStream', 'a model')], 'expected "provider/id" or an AI SDK model');
 
   const pattern = z.union([z.string().min(1), z.instanceof(RegExp)], 'expected some text or a RegExp').optional();
   const rule = z
@@ -53,9 +53,9 @@ const options = z.lazy(() => {
       providers: providersShape,
       instructions: z.string(),
       tools: z.array(
-        z.union([having('assess', 'a tool'), having('open', 'a toolset')], 'expected a tool from defineTool'),
+        z.union([withMethod('assess', 'a tool'), withMethod('open', 'a toolset')], 'expected a tool from defineTool'),
       ),
-      target: having('open', 'a target, such as workspace()'),
+      target: withMethod('open', 'a target, such as workspace()'),
       output: z.custom(
         (value) => (value as AgentOptions['output'])?.['~standard']?.jsonSchema,
         'expected a schema, such as one of Zod 4.2 or later',
@@ -93,10 +93,10 @@ export function checkOptions(given: AgentOptions): void {
 
 const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
 
-/** One for all methods, so that a program may give each the same object. */
+/** One schema serves `run`, `resume`, `inspect` and `watch`, so that a program may pass each the same object. */
 const callOptions = z.strictObject({
   context: z.unknown().optional(),
-  signal: having('addEventListener', 'an AbortSignal').optional(),
+  signal: withMethod('addEventListener', 'an AbortSignal').optional(),
   session: z.string().optional(),
   attachments: z.array(z.string()).optional(),
   retry: z.boolean().optional(),

@@ -1,3 +1,5 @@
+// `defineTool`: checks a user's tool definition, and adapts it to the runtime's `Tool` interface.
+
 import { inspect } from 'node:util';
 import { BelayError, ToolError } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
@@ -30,7 +32,7 @@ interface ToolDefinition<Input, Context = unknown> {
   key?(input: Input, call: Pick<ToolContext<Context>, 'context'>): string;
   /** Gives the stored result of a `key` to every session. */
   shareResult?: boolean;
-  /** Calling it again and again is waiting, not repeating. */
+  /** Set this for a tool that is called repeatedly to wait for something, so that the loop guard allows it. */
   polling?: boolean;
   /** Keeps its schema out of requests until the model finds it with `tool_search`. */
   deferred?: boolean;
@@ -40,10 +42,10 @@ interface ToolDefinition<Input, Context = unknown> {
    */
   run(input: Input, call: ToolContext<Context>): unknown;
   /** Finds out whether an interrupted call took effect. Undefined where it can't tell. */
-  readBack?(input: Input, call: ToolContext<Context>): Found | Promise<Found>;
+  readBack?(input: Input, call: ToolContext<Context>): ReadBackResult | Promise<ReadBackResult>;
 }
 
-type Found = { happened: true; result?: unknown } | { happened: false } | undefined;
+type ReadBackResult = { happened: true; result?: unknown } | { happened: false } | undefined;
 
 const EFFECTS: readonly Effect[] = ['read', 'idempotent', 'once'];
 const OPTIONAL_FIELDS = {
@@ -118,7 +120,7 @@ function checkedInputOf<Input>(
     : refuse('needs an object for its input, as in z.object({ … })');
 }
 
-/** Calls without a key would all count as the same one. */
+/** An empty key is refused, because all calls with one would count as the same call. */
 function checkedKey(key: unknown): string {
   if (typeof key === 'number' || (typeof key === 'string' && key)) return String(key);
   throw new ToolError("These arguments give the tool no key, so it can't run. Check that none is empty.");

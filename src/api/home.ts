@@ -1,3 +1,5 @@
+// Finds the home folder, where Belay keeps its sessions, keys and the user's own settings.
+
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 

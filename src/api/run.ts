@@ -1,7 +1,9 @@
+// The handle that `run` and `resume` return: a promise of the result, and a stream of events.
+
 import { type RunEvent, type RunResult, warningText } from '../core/run-events.ts';
 import type { Run } from './options.ts';
 
-/** Until someone iterates, only the latest events are kept, so a caller who just awaits the result holds no more. */
+/** Until someone iterates, only the latest events are kept, so memory stays bounded for a caller who just awaits. */
 const KEPT_UNREAD = 5000;
 
 /** Starts `work` at once, and gives its events to one reader. */
@@ -15,15 +17,15 @@ export function startedRun<Output>(
   let isOver = false;
   const warned = new Set<string>();
   let run: number | undefined;
-  /** Those since the latest run began. A fleet's `events` goes through a session's earlier tasks too. */
-  let latest: string[] = [];
+  /** The warnings since the latest run began. A fleet also replays the events of a session's earlier runs. */
+  let runWarnings: string[] = [];
 
   function emit(event: RunEvent): void {
     if (event.type === 'warning') {
       warned.add(warningText(event));
-      latest.push(warningText(event));
+      runWarnings.push(warningText(event));
     } else if (event.type === 'run_start' && !event.agent) {
-      if (run !== undefined && run !== event.run) latest = [];
+      if (run !== undefined && run !== event.run) runWarnings = [];
       run = event.run;
     }
     if (reader === 'gone') return;
@@ -32,10 +34,13 @@ export function startedRun<Output>(
     wake?.();
   }
 
-  /** The events and the result agree, though some warnings are from before a resume, and some no journal can hold. */
+  /**
+   * Makes the events and the result carry the same warnings. Only the result has those from before a resume, and only
+   * the events have those that were never written to the journal.
+   */
   function withAllWarnings(ended: RunResult): RunResult {
     for (const message of ended.warnings) if (!warned.has(message)) emit({ type: 'warning', message });
-    return { ...ended, warnings: [...new Set([...ended.warnings, ...latest])] };
+    return { ...ended, warnings: [...new Set([...ended.warnings, ...runWarnings])] };
   }
 
   const result = work(emit).then(withAllWarnings);

@@ -1,4 +1,4 @@
-// The real machine, as the runtime sees it.
+// Opens the real services that the runtime needs: the store, the redactor, the clock and process tracking.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
 import { secretsIn } from '../core/secrets.ts';
@@ -15,7 +15,7 @@ import { openStore } from '../store/open.ts';
 export interface StoreLocation {
   home: string;
   store: StoreChoice;
-  /** The keys of the user's own providers: the variables that hold some, and others as they are. */
+  /** The keys of custom providers: the variables that hold keys, and keys that the settings spell out. */
   secrets?: { variables: readonly string[]; values: readonly string[] };
 }
 
@@ -72,7 +72,7 @@ export function openWithoutModel(
 ): Promise<OpenInvocation> {
   const config: AgentConfig = {
     settings: {},
-    // Their names go into the capture, and nothing else looks at them.
+    // No model is called. The list is only read to record the models' names with the run.
     models: async () => [] as unknown as Models,
     tools: [],
     toolsets: [],
@@ -101,7 +101,7 @@ export async function withInvocation<T>(
 
 let savedKeys: readonly string[] = [];
 
-/** A front end names the keys in its key file here. Even one that the environment overrides could be read by a tool. */
+/** Registers the keys in the key file for redaction. A tool could read even one that the environment overrides. */
 export function redactSavedKeys(keys: readonly string[]): void {
   savedKeys = keys;
 }

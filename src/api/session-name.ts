@@ -1,11 +1,11 @@
 import { randomBytes, randomInt } from 'node:crypto';
 
-const MOODS = 'bold brisk calm deft eager fair keen kind merry neat proud quick quiet steady swift wise';
-const CLIMBERS = 'chamois eagle falcon gecko goat ibex lemur llama lynx marmot otter pika puma raven swift yak';
+const ADJECTIVES = 'bold brisk calm deft eager fair keen kind merry neat proud quick quiet steady swift wise';
+const ANIMALS = 'chamois eagle falcon gecko goat ibex lemur llama lynx marmot otter pika puma raven swift yak';
 
-/** Easy to tell apart and to say. The digits keep a new session from ever landing in an old one. */
+/** A name such as `brisk-ibex-1f2e3d4c`. The words are easy to say, and the digits make it unique. */
 export function newSessionName(): string {
-  return `${pick(MOODS)}-${pick(CLIMBERS)}-${randomBytes(4).toString('hex')}`;
+  return `${pick(ADJECTIVES)}-${pick(ANIMALS)}-${randomBytes(4).toString('hex')}`;
 }
 
 function pick(spaced: string): string {

@@ -1,10 +1,13 @@
-// A session keeps its check, its protected files and its withheld tools, until an agent names them anew.
+// A session keeps its verify command, protected files and denied tools, unless a later agent sets its own.
 import { BelayError } from '../core/errors.ts';
 import type { AgentConfig } from '../runtime/config.ts';
 import { readTreeSummary } from '../session/read-tree.ts';
 import { type StoreLocation, withServices } from './services.ts';
 
-/** The agent as it is to work in this session. The command line's come complete, as their settings have more sources. */
+/**
+ * Adds the guards of the session's last run to `config`. An agent with a `launch` is left as it is, because its front
+ * end has already merged them with flags and files.
+ */
 export async function withStoredGuards(
   place: StoreLocation,
   config: AgentConfig,
@@ -19,8 +22,8 @@ export async function withStoredGuards(
   const kept = { ...config };
   if (settings.verify && !('verify' in config.settings)) {
     if (!target) {
-      const cure = 'Give the agent a target to run it in, or verify: false.';
-      throw new BelayError('usage', `Session ${session} keeps its check, \`${settings.verify}\`. ${cure}`);
+      const advice = 'Give the agent a target to run it in, or verify: false.';
+      throw new BelayError('usage', `Session ${session} keeps its check, \`${settings.verify}\`. ${advice}`);
     }
     kept.settings = { ...config.settings, verify: settings.verify };
   }

@@ -1,4 +1,4 @@
-// The chosen store and the local ones, held open by a face that looks at them again and again.
+// Reads sessions from the chosen store and the local ones, and keeps them open for a server's repeated requests.
 import type { Entry } from '../core/events.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
@@ -7,7 +7,7 @@ import { checkSessionId } from '../session/read-tree.ts';
 import { openStore } from '../store/open.ts';
 import { type ListedTree, readStoredTree, type SessionRow, type StoreLocation } from './sessions.ts';
 
-/** A session that exists, be it a root or a subagent. */
+/** A stored session, which may be a subagent's. `root` is the top session of its tree. */
 export interface StoredSession {
   place: StoreLocation;
   session: string;
@@ -20,51 +20,51 @@ export interface SessionReader {
   /** The store of new sessions. */
   readonly store: Store;
   find(session: string): Promise<StoredSession | undefined>;
-  /** The roots of all stores, newest first. Reads again only those that have changed. */
+  /** The top-level sessions of all stores, newest first. Only those that have changed are read again. */
   list(): Promise<SessionRow[]>;
   blob(hash: string): Promise<Uint8Array | undefined>;
   close(): Promise<void>;
 }
 
-interface Shelf {
+interface OpenStore {
   place: StoreLocation;
   store: Store;
   trees: Map<string, ListedTree | undefined>;
 }
 
 export async function openSessionReader({ home, store: preferred }: StoreLocation): Promise<SessionReader> {
-  const open = async (store: StoreLocation['store']): Promise<Shelf> => ({
+  const open = async (store: StoreLocation['store']): Promise<OpenStore> => ({
     place: { home, store },
     store: await openStore(store, home),
     trees: new Map(),
   });
-  const own = await open(preferred);
+  const chosen = await open(preferred);
   const others = LOCAL_STORES.filter((store) => store !== preferred);
-  const directories = [own, ...(await Promise.all(others.map(open)))];
-  // Damage to one store shouldn't lock a person out of another.
-  const sessionsOn = (directory: Shelf): Promise<string[]> =>
-    directory === own ? directory.store.sessions() : directory.store.sessions().catch(() => []);
+  const sources = [chosen, ...(await Promise.all(others.map(open)))];
+  // A damaged secondary store counts as empty, so that the chosen one can still be used.
+  const sessionsIn = (source: OpenStore): Promise<string[]> =>
+    source === chosen ? source.store.sessions() : source.store.sessions().catch(() => []);
 
   return {
-    store: own.store,
+    store: chosen.store,
     async find(session) {
       checkSessionId(session);
-      for (const directory of directories)
-        if ((await sessionsOn(directory)).includes(session)) return foundOn(directory, session);
+      for (const source of sources)
+        if ((await sessionsIn(source)).includes(session)) return storedSession(source, session);
       return undefined;
     },
     async list() {
       const rows = await Promise.all(
-        directories.map(async (directory) => rowsOn(directory, await sessionsOn(directory))),
+        sources.map(async (source) => rowsIn(source, await sessionsIn(source))),
       );
       return rows.flat().sort((a, b) => b.updatedAt - a.updatedAt);
     },
-    blob: async (hash) => (await Promise.all(directories.map(({ store }) => store.blobs.get(hash)))).find(Boolean),
-    close: async () => void (await Promise.all(directories.map(({ store }) => store.close()))),
+    blob: async (hash) => (await Promise.all(sources.map(({ store }) => store.blobs.get(hash)))).find(Boolean),
+    close: async () => void (await Promise.all(sources.map(({ store }) => store.close()))),
   };
 }
 
-async function foundOn({ place, store }: Shelf, session: string): Promise<StoredSession> {
+async function storedSession({ place, store }: OpenStore, session: string): Promise<StoredSession> {
   const entries = async (afterSeq = 0): Promise<Entry[]> => (await store.read(session, afterSeq)).entries;
   // Only a subagent's id ends like this, so most journals needn't be read to learn that they are roots.
   const [first] = /-[\da-f]{12}$/.test(session) ? await entries() : [];
@@ -72,15 +72,15 @@ async function foundOn({ place, store }: Shelf, session: string): Promise<Stored
   return { place, session, root, entries, follow: () => new SessionFollower(store, root) };
 }
 
-async function rowsOn(directory: Shelf, sessions: readonly string[]): Promise<SessionRow[]> {
-  const { store, trees: known } = directory;
-  const trees: Shelf['trees'] = new Map();
+async function rowsIn(source: OpenStore, sessions: readonly string[]): Promise<SessionRow[]> {
+  const { store, trees: known } = source;
+  const trees: OpenStore['trees'] = new Map();
   for (const session of sessions) {
     const tree = known.get(session);
-    const stands = known.has(session) && (!tree || (await isUnchanged(store, tree).catch(() => false)));
-    trees.set(session, stands ? tree : await readStoredTree(store, session));
+    const isFresh = known.has(session) && (!tree || (await isUnchanged(store, tree).catch(() => false)));
+    trees.set(session, isFresh ? tree : await readStoredTree(store, session));
   }
-  directory.trees = trees;
+  source.trees = trees;
   return [...trees.values()].flatMap((tree) => tree?.row ?? []);
 }
 

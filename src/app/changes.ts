@@ -1,4 +1,4 @@
-// `diff` and `undo`, which need a target but no model. For Belay's own faces.
+// Shows and reverts a run's changes. Both need the run's target, but no model.
 
 import { openWithoutModel, type StoreLocation, withInvocation } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
@@ -11,7 +11,7 @@ import { inMidStep, type UndoOptions, undoChanges } from '../runtime/undo.ts';
 import { changesToShow } from '../session/history.ts';
 import { checkIsKnownRoot } from '../session/read-tree.ts';
 
-interface Listening {
+interface WarnOption {
   warn?(message: string): void;
 }
 
@@ -19,11 +19,11 @@ export function diffRun(
   place: StoreLocation,
   session: string,
   source: TargetSource,
-  options: Listening & { afterStep?: number },
+  options: WarnOption & { afterStep?: number },
 ): Promise<string> {
   return withInvocation(openWithoutModel(place, { target: source }, options.warn), async (invocation) => {
     const tree = await OpenTree.read(invocation, session);
-    const target = await targetOf(tree);
+    const target = await checkedTarget(tree);
     if (runOf(tree.root).swap) {
       options.warn?.(
         "The folder holds the old checks for now. A resume brings back the agent's, which are shown here.",
@@ -35,7 +35,7 @@ export function diffRun(
   });
 }
 
-/** Of the changes that one entry reports. */
+/** The diff of the changes that one journal entry reports. */
 export function diffChanges(place: StoreLocation, source: TargetSource, changes: readonly Change[]): Promise<string> {
   const opening = openWithoutModel(place, { target: source }, undefined);
   return withInvocation(
@@ -48,15 +48,15 @@ export function undoRun(
   place: StoreLocation,
   session: string,
   source: TargetSource,
-  options: Listening & UndoOptions,
+  options: WarnOption & UndoOptions,
 ): Promise<UndoReport> {
   return withInvocation(openWithoutModel(place, { target: source }, options.warn), async (invocation) => {
-    await targetOf(await OpenTree.read(invocation, session));
-    return withLease(invocation, session, 'resume', async (tree) => undoChanges(tree, await targetOf(tree), options));
+    await checkedTarget(await OpenTree.read(invocation, session));
+    return withLease(invocation, session, 'resume', async (tree) => undoChanges(tree, await checkedTarget(tree), options));
   });
 }
 
-async function targetOf(tree: OpenTree): Promise<Target> {
+async function checkedTarget(tree: OpenTree): Promise<Target> {
   checkIsKnownRoot(tree.root);
   const resources = await tree.resourcesOf(tree.root);
   const [drift] = targetDrift(runOf(tree.root), resources);

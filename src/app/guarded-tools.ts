@@ -1,4 +1,4 @@
-// A target's tools for a caller that has a model of its own. For Belay's own faces.
+// Offers a target's tools, with their guards, to an outside agent that has its own model, as `belay mcp` does.
 
 import type { AgentOptions } from '../api/options.ts';
 import { openWithoutModel, type StoreLocation } from '../api/services.ts';
@@ -12,12 +12,12 @@ import type { JsonObject } from '../util/json.ts';
 import { SerialQueue } from '../util/queue.ts';
 
 export interface GuardedTools {
-  /** Exists from the first call on. */
+  /** The session that records the calls. It is created by the first one. */
   readonly session: string;
   readonly target: Target;
-  /** The target's, and `tool_batch`, but for those that are denied. */
+  /** The target's tools and `tool_batch`, without those that are denied. */
   readonly tools: readonly Tool[];
-  /** Calls take turns. */
+  /** Calls run one at a time. */
   call(call: DirectCall): Promise<Required<Pick<ToolOutput, 'text' | 'images'>> & { failed: boolean }>;
   /** Waits for the calls that are under way. */
   close(): Promise<void>;
@@ -30,7 +30,7 @@ export async function openGuardedTools(
   { target: source, allow = [], deny = [], hooks = {}, hookTimeout }: Guards,
   { launch, warn }: { launch: JsonObject; warn(message: string): void },
 ): Promise<GuardedTools> {
-  // Waiting would hold up the caller's other calls, and whether it repeats itself is its own loop's business.
+  // `wait` is denied because it would block the caller's other calls. Detecting loops is left to the caller.
   const settings = { loopGuard: false, hookTimeout };
   const parts = { target: source, allow, deny: [...deny, 'wait'], hooks, launch, settings };
   const invocation = await openWithoutModel(place, parts, warn);

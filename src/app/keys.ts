@@ -1,4 +1,4 @@
-// Provider keys that a person has pasted. For Belay's own faces: the library alone reads no such file.
+// The provider keys that a user has saved in `keys.json`. Only the front ends read that file, never the library.
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { defaultHome } from '../api/home.ts';
@@ -10,35 +10,35 @@ import { readSettingsText } from '../system/text-file.ts';
 import { isRecord, tryParseJson } from '../util/json.ts';
 import { SerialQueue } from '../util/queue.ts';
 
-/** By the name of the variable that each stands in for. */
+/** Keys by the name of their environment variable. */
 type Keys = Record<string, string>;
 
 const KEY = /^[\x21-\x7e]{12,4096}$/;
 
 /** The saved keys that went into the environment. */
-let adopted: Keys = {};
-/** So that two saves at once both last. */
+let applied: Keys = {};
+/** Saves run one at a time, or one would overwrite the other. */
 const saves = new SerialQueue();
 
 /**
- * Puts the saved keys into this process's environment, where it has none of its own. From there on they are like any
- * other key: used, redacted, and kept from tools. A face that lives long calls this again before each run.
+ * Copies the saved keys into this process's environment, except where a variable is already set. From then on they are
+ * used, redacted and kept from tools like any other key. A server or chat calls this again before each run.
  */
 export function loadSavedKeys(warn: (message: string) => void): void {
   try {
-    adopt(readKeys(defaultHome(process.env)));
+    applyKeys(readKeys(defaultHome(process.env)));
   } catch (error) {
     warn(messageOf(error));
   }
 }
 
-function adopt(saved: Keys): void {
+function applyKeys(saved: Keys): void {
   redactSavedKeys(providerKeys(saved));
-  for (const [variable, key] of Object.entries(adopted)) {
+  for (const [variable, key] of Object.entries(applied)) {
     if (process.env[variable] === key) delete process.env[variable];
   }
-  adopted = Object.fromEntries(Object.entries(saved).filter(([name]) => parseKeyPool(process.env, name).length === 0));
-  Object.assign(process.env, adopted);
+  applied = Object.fromEntries(Object.entries(saved).filter(([name]) => parseKeyPool(process.env, name).length === 0));
+  Object.assign(process.env, applied);
 }
 
 export function checkKey(key: string): void {
@@ -49,17 +49,20 @@ export function checkKey(key: string): void {
   );
 }
 
-/** Saves the key for this user alone, and adopts it. `overridden` names a variable that is set, and so still wins. */
+/**
+ * Saves the key in a file that only this user can read, and starts using it. `overridden` names an environment variable
+ * that is set, and so still wins.
+ */
 export async function saveKey(home: string, provider: string, key: string): Promise<{ overridden?: string }> {
   if (!Object.hasOwn(PROVIDERS, provider)) {
-    // Not quoted, as it may be the key in the wrong place.
+    // The name is not quoted, as the user may have pasted the key in its place.
     throw new BelayError('usage', `There is no such provider. Choose one of ${Object.keys(PROVIDERS).join(', ')}.`);
   }
   checkKey(key);
   const { keyVariable } = PROVIDERS[provider as ProviderName];
   await saves.run(() => writeKeys(home, { ...readKeys(home), [keyVariable]: key.trim() }));
-  adopt(readKeys(home));
-  return keyVariable in adopted ? {} : { overridden: keyVariable };
+  applyKeys(readKeys(home));
+  return keyVariable in applied ? {} : { overridden: keyVariable };
 }
 
 const fileIn = (home: string): string => join(home, 'keys.json');
@@ -75,7 +78,7 @@ async function writeKeys(home: string, keys: Keys): Promise<void> {
 
 function readKeys(home: string): Keys {
   const keys = tryParseJson(readSettingsText(fileIn(home)) ?? '{}');
-  // The parser's own message would quote the file.
+  // The parser's own error would quote the file, and with it the keys.
   if (!isRecord(keys) || Object.values(keys).some((key) => typeof key !== 'string' || !KEY.test(key))) {
     throw new BelayError('usage', `The saved keys in ${fileIn(home)} are damaged. Delete it, and give the key again.`);
   }

@@ -24,33 +24,34 @@ import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } 
 import { patternOf, type Settings, spellPath, validateSettings } from './settings/validate.ts';
 import { PLUGINS } from './targets.ts';
 
-/** Tools don't depend on the model, and listing them asks none. */
+/** A placeholder for agents that are built only to list or check their tools, and make no request. */
 export const ANY_MODEL = 'none/none';
 
+/** All that a front end needs to build an agent. Part of it is stored with the run, for a resume. */
 export interface Launch {
   settings: Settings & { model: string };
-  /** Whether `ask_user` is offered. A run keeps its tools, wherever it is resumed. */
+  /** Whether `ask_user` is offered. It is stored, so that a run has the same tools wherever it is resumed. */
   asks: boolean;
-  /** In a stored launch, which holds no `mcpServers`: their names. */
+  /** On a resume: the names of the run's MCP servers, whose settings are never stored. */
   servers?: string[];
-  /** In a stored launch: the commands that start them now. They may hold a secret, so they are not stored. */
+  /** On a resume: the commands that start the MCP servers, read from the settings files again. */
   serverCommands?: string[];
-  /** In a stored launch: whether the run had `providers`. */
+  /** On a resume: whether the run had `providers`, which are never stored either. */
   hasProviders?: boolean;
   /** The id of the HTTP request that starts or resumes the run. */
   request?: string;
   /** What loading the settings warned of. They become warnings of the run. */
   warnings?: readonly string[];
-  /** What the settings files said of the guards when the run began. */
+  /** The guards that the settings files named when the run began, to tell later whether the files have changed. */
   byFiles?: GuardSettings;
-  /** The allow and deny rules that came from the session. One that can't work is a warning, and stops no run. */
+  /** The allow and deny rules inherited from the session. If one no longer matches a tool, the run only warns. */
   keptRules?: string[];
 }
 
 /** How to reach the user at the terminal. */
 export type Prompter = Pick<AgentOptions, 'approve' | 'ask'>;
 
-/** Undefined for a session that a program started, through the library or `belay mcp`. */
+/** Rebuilds the launch of a session's last run. Undefined if the library or `belay mcp` started the session. */
 export async function storedLaunch(place: StoreLocation, session: string): Promise<Launch | undefined> {
   const { launch: stored } = await readRunOwnership(place, session);
   if (!stored) return undefined;
@@ -60,7 +61,7 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
   const keptRules = [...(settings.allow ?? []), ...(settings.denyTool ?? [])];
   const byFiles = stored.byFiles as GuardSettings | undefined;
   const hasProviders = stored.hasProviders === true;
-  const { providers, mcpServers } = await settingsNow(place.home, settings.dir, hasProviders);
+  const { providers, mcpServers } = await reloadSettings(place.home, settings.dir, hasProviders);
   const serverCommands = commandsOf(mcpServers);
   const asks = stored.asks === true;
   return {
@@ -74,17 +75,20 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
   };
 }
 
-/** A provider's settings may hold a secret, so they are never stored, and a resume reads the files that are still trusted. */
-async function settingsNow(home: string, dir: string | undefined, areNeeded: boolean): Promise<Settings> {
+/**
+ * Reads the trusted settings files again, for what is never stored because it may hold a secret. A broken file is an
+ * error only if the run can't go on without it.
+ */
+async function reloadSettings(home: string, dir: string | undefined, isRequired: boolean): Promise<Settings> {
   try {
     return (await loadSettings(home, { dir }, { trust: 'ignore', warn() {} })).settings;
   } catch (error) {
-    if (areNeeded) throw error;
+    if (isRequired) throw error;
     return {};
   }
 }
 
-/** The launch of a new run, with the guards that it keeps where it `continues` a session. */
+/** Completes the launch of a new run. One that `continues` a session inherits that session's guards. */
 export async function withGuards(
   launch: Launch,
   named: NamedGuards,
@@ -101,7 +105,10 @@ export async function withGuards(
   return { ...launch, settings: { ...launch.settings, ...kept }, byFiles, keptRules };
 }
 
-/** For the commands that start runs later. Rules for MCP servers wait for a run, which starts the servers. */
+/**
+ * Checks the allow and deny rules at start-up, for front ends that start runs later. Rules for MCP tools are checked by
+ * the first run, which starts the servers.
+ */
 export async function checkRulesOf(place: StoreLocation, settings: Settings): Promise<void> {
   if (!settings.allow && !settings.denyTool) return;
   const { mcpServers, allow = [], denyTool = [] } = settings;
@@ -110,7 +117,7 @@ export async function checkRulesOf(place: StoreLocation, settings: Settings): Pr
   await buildAgent(place, launch).checkRules();
 }
 
-/** Empty for a session that a program started through the library. */
+/** The settings of a session's last run. Empty if a program started it through the library. */
 export async function storedSettings(place: StoreLocation, session: string): Promise<Settings> {
   const { launch: stored } = await readRunOwnership(place, session);
   return stored ? settingsIn(stored, session) : {};
@@ -136,7 +143,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
   const settings = withoutTransient(launch.settings);
   const servers = mcpServers ? Object.keys(mcpServers) : launch.servers;
   refuseSecretsIn(settings, place, providers);
-  // A resume may be typed in another folder.
+  // A model file's path is stored as absolute, because the run may be resumed from another folder.
   settings.model = absoluteModelName(settings.model);
   settings.summaryModel &&= absoluteModelName(settings.summaryModel);
   settings.fallbackModel &&= settings.fallbackModel.map(absoluteModelName);
@@ -168,29 +175,29 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
   return createLaunchedAgent(options, stored, { warnings, keptRules });
 }
 
-/** Settings are stored with secrets hidden, so a resume or a worker would run something else than was typed. */
+/** Secrets are redacted in stored settings, so a resume or a worker would run something other than was typed. */
 function refuseSecretsIn(settings: Settings, { store }: StoreLocation, providers: Settings['providers']): void {
   const keys = [...providerKeys(process.env), ...secretsOfProviders(providers, process.env).values];
   const kinds = [
-    { secrets: keys, what: "a provider's key", cure: 'Name the variable instead, and give --pass-env.' },
-    { secrets: passwordsOf(store), what: "the database's password", cure: 'Name a variable that holds it instead.' },
+    { secrets: keys, what: "a provider's key", advice: 'Name the variable instead, and give --pass-env.' },
+    { secrets: passwordsOf(store), what: "the database's password", advice: 'Name a variable that holds it instead.' },
   ];
-  for (const { secrets, what, cure } of kinds) {
+  for (const { secrets, what, advice } of kinds) {
     const { redact } = createRedactor(secrets);
     const holds = (text: string): boolean => redact(text) !== text;
     const [name] = Object.entries(settings).find(([, value]) => holds(JSON.stringify(value) ?? '')) ?? [];
-    if (name) throw new BelayError('usage', `The setting "${name}" holds ${what}, and settings are stored. ${cure}`);
+    if (name) throw new BelayError('usage', `The setting "${name}" holds ${what}, and settings are stored. ${advice}`);
   }
 }
 
 // A server's settings can hold a secret anywhere: in a variable, a header, an argument or its URL. So the journal gets
 // the names of a run's servers alone, and a resume looks them up again in the files that are still trusted.
 
-/** The command lines that start the local servers, for telling which files they name. */
+/** The command lines that start the local servers. Writing a file that one of them names needs approval. */
 function commandsOf(servers: Settings['mcpServers'] = {}): string[] {
   return Object.values(servers).flatMap((server) => {
     if (!('command' in server) || !server.command) return [];
-    // A default, as in `${DIR:-tools}/server.js`, is what the variable usually comes to.
+    // For `${DIR:-tools}/server.js`, assume that the variable has its default.
     const words = [server.command, ...(server.args ?? [])].map((word) => word.replace(/\$\{\w+:-([^}]*)\}/g, '$1'));
     const line = words.map((word) => (/\s/.test(word) ? `"${word}"` : word)).join(' ');
     return server.cwd ? `cd "${server.cwd}" && ${line}` : line;

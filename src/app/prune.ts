@@ -1,4 +1,4 @@
-// Removing old sessions, and what only they needed. For Belay's own faces.
+// Deletes old sessions, and the blobs and snapshots that only they needed.
 
 import { type StoreLocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
@@ -10,7 +10,7 @@ import { pruneSnapshots } from '../workspace/changes/prune.ts';
 import { listTrees } from './sessions.ts';
 
 /** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
-const YOUNG_MS = 3_600_000;
+const GRACE_MS = 3_600_000;
 
 interface Pruned {
   sessions: string[];
@@ -18,7 +18,10 @@ interface Pruned {
   freed?: { blobs: number; bytes: number };
 }
 
-/** A tree goes whole, and only once its last run has ended. What that frees is known only by doing it. */
+/**
+ * Deletes a session together with its subagents, and only if its last run has ended. A dry run can't tell how much
+ * space that would free.
+ */
 export function prune(
   place: StoreLocation,
   { olderThanMs, dryRun }: { olderThanMs: number; dryRun: boolean },
@@ -37,7 +40,7 @@ export function prune(
 
     // The sweep goes last, as it needs room for a copy of the database.
     const cached = await pruneSharedSnapshots(place, before, now());
-    const swept = await store.sweep((await isAnyRunning(store)) ? now() - YOUNG_MS : now()).catch((error) => {
+    const swept = await store.sweep((await isAnyRunning(store)) ? now() - GRACE_MS : now()).catch((error) => {
       if (!(error instanceof BelayError)) throw error;
       const done = `Sessions removed: ${sessions.length}. Their text may be on the disk until prune is run again.`;
       throw new BelayError(error.code, `${error.message} ${done}`, { cause: error });
@@ -46,7 +49,7 @@ export function prune(
   });
 }
 
-/** The root goes first: if it has come alive meanwhile, nothing is removed. */
+/** The root is removed first, so if a process has resumed it in the meantime, nothing is removed. */
 async function removeTree(store: Store, members: readonly string[]): Promise<boolean> {
   for (const session of members) if (!(await store.remove(session))) return false;
   return true;
@@ -56,7 +59,7 @@ async function isAnyRunning(store: Store): Promise<boolean> {
   return (await Promise.all((await store.sessions()).map((id) => store.owner(id)))).some(Boolean);
 }
 
-/** All stores of a home share its snapshots, so the runs of each have a say. */
+/** All stores in a home share its snapshots, so one is deleted only if no run in any of them needs it. */
 async function pruneSharedSnapshots(
   { home, store: own }: StoreLocation,
   beforeMs: number,
@@ -67,12 +70,12 @@ async function pruneSharedSnapshots(
   try {
     for (const choice of new Set([own, ...LOCAL_STORES])) {
       await withServices({ home, store: choice }, async ({ store }) => {
-        if (await isAnyRunning(store)) unusedSinceMs = Math.min(unusedSinceMs, nowMs - YOUNG_MS);
+        if (await isAnyRunning(store)) unusedSinceMs = Math.min(unusedSinceMs, nowMs - GRACE_MS);
         keptRoots.push(...(await rootsOfOpenRuns(store)));
       });
     }
   } catch (error) {
-    // Nobody can tell what the runs of a store that can't be read still need.
+    // If a store can't be read, its runs might need any snapshot, so all are kept.
     if (error instanceof BelayError) return 0;
     throw error;
   }

@@ -1,4 +1,4 @@
-// Looking at stored sessions. For Belay's own faces.
+// Lists and reads stored sessions for the front ends.
 
 import { type StoreLocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
@@ -42,7 +42,7 @@ export function readRunOwnership(place: StoreLocation, session: string): Promise
   });
 }
 
-/** Reads what `approve: true` or `deny: true` means now, for a person who is there to say so. */
+/** Turns `approve: true` or `deny: true` into the ids of the calls that are waiting now. */
 export async function resolveDecisions(place: StoreLocation, session: string, given: Decisions): Promise<Decisions> {
   if (!given.approve && !given.deny) return given;
   const { sessions } = await withServices(place, ({ store }) => readTreeSummary(store, session));
@@ -83,7 +83,7 @@ export async function listTrees(store: Store): Promise<ListedTree[]> {
 
 export interface ListedTree {
   row: SessionRow;
-  /** How far each journal went, the root's first. */
+  /** The last sequence number of each journal in the tree, starting with the root's. */
   members: Map<string, number>;
 }
 

@@ -8,7 +8,9 @@ import { loadRunSettings } from './load-settings.ts';
 import { findSession } from './locations.ts';
 import { printedWarnings, warn } from './terminal/streams.ts';
 
-/** What `resume` and `inspect` both start from, so that they can't disagree: the run's own settings, then the flags. */
+/**
+ * Merges the flags over the run's stored settings. `inspect` uses this too, so that it can't disagree with `resume`.
+ */
 export async function prepareResume(
   flags: Flags,
   session: string,
@@ -25,9 +27,10 @@ export async function prepareResume(
         'The commands diff, undo and log work on it.',
     );
   }
-  // A program's session can be looked at and replayed, which needs no model. The runtime refuses to go on with it.
+  // A session that the library started can be inspected and replayed without a model. The runtime refuses to continue
+  // it.
   if (!stored) return { place, launch: { settings: { model: '' }, asks: false }, options };
-  // Its servers and providers are all that a run looks up again.
+  // A resume reads only MCP servers and providers from the settings files, so --trust matters only for those.
   if (flags.trust && (stored.servers?.length || stored.hasProviders)) {
     stored.settings.providers = (
       await loadRunSettings(place.home, { dir: stored.settings.dir }, true)

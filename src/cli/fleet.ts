@@ -1,3 +1,5 @@
+// Hands a command's run to Temporal workers.
+
 import type { Agent } from '../api/options.ts';
 import { buildAgent, type Launch } from '../app/launch.ts';
 import type { StoreLocation } from '../app/sessions.ts';
@@ -5,16 +7,16 @@ import type { Flags } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
 import { repeatInCommands } from './next-steps.ts';
 
-const ON_WORKERS = ['run', 'resume', 'inspect'];
+const FLEET_COMMANDS = ['run', 'resume', 'inspect'];
 
-/** The agent on its workers, where `--temporal` is given. Nobody is asked at a prompt: the run pauses instead. */
+/** An agent that runs on workers, or undefined without `--temporal`. It never prompts: the run pauses instead. */
 export async function connectFleet(flags: Flags, place: StoreLocation, launch: Launch): Promise<Agent | undefined> {
   const { temporal: address, taskQueue } = flags as { temporal?: string; taskQueue?: string };
   if (address === undefined) {
     if (taskQueue !== undefined) throw new BelayError('usage', '--task-queue needs --temporal.');
     return undefined;
   }
-  repeatInCommands('--temporal', address, ON_WORKERS);
-  if (taskQueue !== undefined) repeatInCommands('--task-queue', taskQueue, ON_WORKERS);
+  repeatInCommands('--temporal', address, FLEET_COMMANDS);
+  if (taskQueue !== undefined) repeatInCommands('--task-queue', taskQueue, FLEET_COMMANDS);
   return (await import('../fleet/client.ts')).connect(buildAgent(place, launch), { address, taskQueue });
 }

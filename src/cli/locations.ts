@@ -1,3 +1,5 @@
+// Chooses the store that a command works on, and finds the one that holds a session.
+
 import { defaultHome } from '../api/home.ts';
 import { hasSession, type StoreLocation } from '../app/sessions.ts';
 import { BelayError } from '../core/errors.ts';
@@ -18,7 +20,7 @@ export function storeLocations(only?: unknown): StoreLocation[] {
   return [storeLocationOf(only)];
 }
 
-/** No command looks in a database unasked, so those that are suggested from here on name it. */
+/** Commands look in a database only when told to, so every command suggested after this call gets `--store`. */
 export function storeLocationOf(store: StoreChoice): StoreLocation {
   if (isPostgres(store)) repeatInCommands('--store', nameOfStore(store));
   return { home: defaultHome(process.env), store };
@@ -28,22 +30,22 @@ export function storeLocationOf(store: StoreChoice): StoreLocation {
 export async function locateSession(session: string, named: unknown): Promise<StoreLocation | undefined> {
   const database = storeLocations(named).find(({ store }) => isPostgres(store));
   if (database) return (await hasSession(database, session)) ? database : undefined;
-  const holders: StoreLocation[] = [];
-  const faults: unknown[] = [];
+  const matches: StoreLocation[] = [];
+  const errors: unknown[] = [];
   for (const place of storeLocations()) {
     try {
-      if (await hasSession(place, session)) holders.push(place);
+      if (await hasSession(place, session)) matches.push(place);
     } catch (error) {
-      // Damage to one store shouldn't lock a person out of the other.
-      if (named === undefined || named === place.store) faults.push(error);
+      // A damaged store is reported only if the session isn't found in the other.
+      if (named === undefined || named === place.store) errors.push(error);
     }
   }
-  const [first] = holders;
-  if (!first && faults.length > 0) throw faults[0];
-  if (named === undefined && holders.length > 1) {
+  const [first] = matches;
+  if (!first && errors.length > 0) throw errors[0];
+  if (named === undefined && matches.length > 1) {
     throw new BelayError('usage', `Both stores hold a session ${session}. Choose with --store sqlite or --store file.`);
   }
-  const chosen = named === undefined ? first : holders.find(({ store }) => store === named);
+  const chosen = named === undefined ? first : matches.find(({ store }) => store === named);
   if (first && !chosen) {
     throw new BelayError('usage', `The session ${session} is in the ${first.store} store. Leave out --store.`);
   }

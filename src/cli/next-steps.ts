@@ -1,4 +1,4 @@
-// The exact commands with which a person can go on.
+// Builds the commands that Belay suggests next, ready to paste.
 import type { PauseRequest } from '../core/outcome.ts';
 import { describeCall } from './terminal/calls.ts';
 import { diffLines, line, paintDiffLine, timestamp } from './terminal/format.ts';
@@ -12,12 +12,16 @@ export interface NextStep {
 
 const repeated = new Map<string, { value: string; commands?: readonly string[] }>();
 
-/** For a flag without which the commands that are suggested would not find the session. Not all take every flag. */
+/**
+ * Adds a flag to every command suggested from now on, or only to `commands`, because they need it to find the session.
+ */
 export function repeatInCommands(flag: string, value: string, commands?: readonly string[]): void {
   repeated.set(flag, { value, commands });
 }
 
-/** A command line as this user would type it: one who runs from a clone has no `belay` on the path. */
+/**
+ * A command line as this user would type it. From a clone there is no `belay` on the path, so BELAY_COMMAND names it.
+ */
 export function belayCommand(command: string, session?: string, ...own: string[]): string {
   const taken = [...repeated].filter(([, { commands }]) => commands?.includes(command) ?? true);
   const flags = [...own, ...taken.flatMap(([flag, { value }]) => [flag, value])];

@@ -29,7 +29,7 @@ export function pickModel(baseUrl?: string): string {
   return model;
 }
 
-/** With no key and no server, a person at a terminal is offered the embedded model. */
+/** Like `pickModel`, but with no key and no server, a user at a terminal is offered the embedded model. */
 export async function pickOrOfferModel(home: string, baseUrl: string | undefined): Promise<string> {
   if (defaultModel(process.env) || serverSetting(baseUrl) || !canPrompt()) return pickModel(baseUrl);
   const missing = (await import('../models/local/missing.ts')).missingDownloads('local', home);

@@ -27,7 +27,7 @@ and --model ollama/ID uses Ollama.`;
 
 const TRUST_HELP = "trust the workspace's settings as they are now";
 
-const EXAMINED: Key[] = [
+const DOCTOR_SETTINGS: Key[] = [
   'model',
   'fallbackModel',
   'baseUrl',
@@ -74,7 +74,7 @@ export async function runCli(args: string[]): Promise<number> {
     .option('--trust', TRUST_HELP);
   addSettings(addFleetFlags(run), () => true);
 
-  // Not through `command`, which picks up the user's saved keys.
+  // Added directly, because `command` loads the user's saved keys and the demo must not use them.
   program
     .command('demo')
     .description('watch a run survive five faults; needs no key')
@@ -103,7 +103,7 @@ export async function runCli(args: string[]): Promise<number> {
   const loadDoctor = async (): Promise<Handler> => (await import('./commands/doctor.ts')).doctor;
   const doctor = command('doctor', 'check the set-up, and say how to mend it', loadDoctor);
   doctor.option('--live', 'also make a short paid run, and print a report to send us');
-  addSettings(doctor, (key) => EXAMINED.includes(key));
+  addSettings(doctor, (key) => DOCTOR_SETTINGS.includes(key));
 
   command('worker', 'take runs from Temporal', async () => (await import('./commands/worker.ts')).worker)
     .requiredOption('--temporal <address>', 'the Temporal server, as host:port')
@@ -159,12 +159,12 @@ export async function runCli(args: string[]): Promise<number> {
   return exitCode;
 }
 
-/** `npm start`, which sets BELAY_COMMAND, by someone who has no model yet. */
+/** True for `npm start`, which sets BELAY_COMMAND, when no model is set up yet. */
 async function isFirstStart(): Promise<boolean> {
   return process.env.BELAY_COMMAND !== undefined && !(await (await import('./demo/has-model.ts')).hasModel());
 }
 
-/** For the two ways in which a task is commonly mistyped. */
+/** A hint for the common ways of mistyping a command line. */
 function hintFor(error: string): string {
   if (error.includes("too many arguments for 'run'")) return 'Put the task in quotes: belay run "Fix the bug"\n';
   if (error.includes("too many arguments for 'chat'")) return 'Put the command first, and its flags after it.\n';

@@ -60,8 +60,8 @@ function uint32(value: number): Buffer {
 
 // `belay doctor --live`: one short run on the real model, through the same code as any other, judged by its journal.
 
-const MOST_STEPS = 6;
-const MOST_FAILURES = 4;
+const MAX_STEPS = 6;
+const MAX_FAILURES = 4;
 const DEADLINE_SECONDS = 300;
 /** With 20 tokens or so to a row, well past the 4,096 below which some models cache nothing. */
 const PADDING_ROWS = 300;
@@ -72,7 +72,7 @@ const TASK = `This is a test of the connection. Do these one at a time:
 3. Answer with only the colours of the picture's three stripes, from left to right. Each is one of: \
 ${Object.keys(COLOURS).join(', ')}.`;
 
-const SEND_IT = 'If the model should be able to do this, send us the report below.';
+const ASK_FOR_REPORT = 'If the model should be able to do this, send us the report below.';
 
 /** What a maintainer needs to know. It holds no key, address, path or text of the user's. */
 export interface LiveReport {
@@ -88,7 +88,7 @@ export type LiveOptions = Pick<
   'baseUrl' | 'providers' | 'prices' | 'effort' | 'thinkingBudget' | 'contextWindow' | 'stallTimeout'
 >;
 
-/** What the run was given, and what came of it. */
+/** The inputs and results of the test run. */
 interface Trial {
   model: Model;
   colours: string[];
@@ -152,12 +152,12 @@ async function runTrial(model: Model, options: LiveOptions): Promise<Trial> {
 
   const place = { home: await mkdtemp(join(tmpdir(), 'belay-doctor-')), store: 'file' } as const;
   try {
-    const limits = { maxSteps: MOST_STEPS, deadline: DEADLINE_SECONDS };
+    const limits = { maxSteps: MAX_STEPS, deadline: DEADLINE_SECONDS };
     const agent = createAgent({ ...options, ...place, ...limits, model: model.name, tools, instructions: padding() });
     const stop = new AbortController();
     const run = agent.run(TASK, { signal: stop.signal });
     let failures = 0;
-    for await (const { type } of run) if (type === 'recovery' && ++failures === MOST_FAILURES) stop.abort();
+    for await (const { type } of run) if (type === 'recovery' && ++failures === MAX_FAILURES) stop.abort();
     const entries = await readLog(place, run.session);
     return {
       ...{ model, colours, usedResult, result: await run.result },
@@ -178,7 +178,7 @@ function padding(): string {
 }
 
 function toolCall({ usedResult, recoveries }: Trial): Diagnostic {
-  if (!usedResult) return broken("Tool call: the model didn't pass one tool's result on to the next.", SEND_IT);
+  if (!usedResult) return broken("Tool call: the model didn't pass one tool's result on to the next.", ASK_FOR_REPORT);
   if (recoveries.some(({ failure }) => failure.category === 'tools_unsupported')) {
     return warning(
       'Tool call: it works only as text, since the server refuses tools.',
@@ -190,10 +190,10 @@ function toolCall({ usedResult, recoveries }: Trial): Diagnostic {
 
 function reasoning({ replies, recoveries, result }: Trial): Diagnostic {
   if (recoveries.some(({ failure }) => failure.category === 'thinking_format' && failure.thinking !== 'unsupported')) {
-    return broken('Reasoning: the server refused a request for its earlier reasoning, or for the lack of it.', SEND_IT);
+    return broken('Reasoning: the server refused a request for its earlier reasoning, or for the lack of it.', ASK_FOR_REPORT);
   }
   if (result.warnings.some((message) => message.includes('dropped some of its earlier thinking'))) {
-    return broken('Reasoning: the provider dropped what was sent back.', SEND_IT);
+    return broken('Reasoning: the provider dropped what was sent back.', ASK_FOR_REPORT);
   }
   if (replies.slice(0, -1).some(hasReasoning)) return ok('Reasoning: it was sent back, and accepted.');
   return warning(
@@ -211,7 +211,7 @@ function image({ model, colours, usedResult, recoveries, result }: Trial): Diagn
   if (!model.seesImages)
     return warning("Image: not checked, since this model can't see.", 'For pictures, choose another --model.');
   if (recoveries.some(({ failure }) => failure.category === 'image_rejected')) {
-    return broken('Image: the server refused it.', SEND_IT);
+    return broken('Image: the server refused it.', ASK_FOR_REPORT);
   }
   if (!usedResult || result.outcome !== 'completed') {
     return warning("Image: not checked, since the run didn't get that far.", 'Mend what is broken above.');
@@ -219,10 +219,10 @@ function image({ model, colours, usedResult, recoveries, result }: Trial): Diagn
   const named = new Set(result.text.toLowerCase().match(new RegExp(`\\b(${Object.keys(COLOURS).join('|')})\\b`, 'g')));
   const [seen, shown] = [[...named].join(', '), colours.join(', ')];
   if (seen === shown) return ok('Image: the model named its colours.');
-  return broken(`Image: the stripes were ${shown}, and the model named ${seen || 'no colour'}.`, SEND_IT);
+  return broken(`Image: the stripes were ${shown}, and the model named ${seen || 'no colour'}.`, ASK_FOR_REPORT);
 }
 
-/** One read will do, as a request can reach a machine that has no copy yet. */
+/** One cache hit is enough, because a request can reach a server that has no copy yet. */
 function cache({ replies }: Trial): Diagnostic {
   const [first, ...later] = replies.map(({ usage }) => usage);
   if (!first || later.length === 0) {
@@ -232,7 +232,7 @@ function cache({ replies }: Trial): Diagnostic {
   if (read > first.inputTokens / 2) return ok(`Cache: a later request read ${read} tokens from it.`);
   return broken(
     `Cache: of the ${first.inputTokens} tokens that were sent again, the server reports at most ${read} as read from it.`,
-    `A gateway must pass requests on unchanged, and some servers have no cache or don't count it. ${SEND_IT}`,
+    `A gateway must pass requests on unchanged, and some servers have no cache or don't count it. ${ASK_FOR_REPORT}`,
   );
 }
 

@@ -1,4 +1,4 @@
-// Whether the keys are there, and whether each model answers to each of them.
+// Doctor's checks of the keys, and of whether each model answers with each key.
 
 import { defaultHome } from '../../api/home.ts';
 import { messageOf } from '../../core/errors.ts';
@@ -20,7 +20,7 @@ import { classifyFailure } from '../../policy/recovery/classify.ts';
 import { oneLine, pluralize } from '../../util/text.ts';
 import type { Diagnostic } from './setup.ts';
 
-const PATIENCE_SECONDS = 30;
+const TIMEOUT_SECONDS = 30;
 
 interface ModelSettings {
   model?: string;
@@ -44,8 +44,8 @@ export async function diagnoseModels(settings: ModelSettings): Promise<Diagnosti
     return [...keys, { area: 'keys', state: 'broken', message: 'No model is named, and no key picks one.', cure }];
   }
   const names = new Set([main, ...(settings.fallbackModel ?? []), settings.summaryModel ?? main]);
-  const patienceMs = Math.min(settings.stallTimeout ?? PATIENCE_SECONDS, 600) * 1000;
-  const answers = await Promise.all([...names].map((name) => examineModel(name, settings, patienceMs)));
+  const timeoutMs = Math.min(settings.stallTimeout ?? TIMEOUT_SECONDS, 600) * 1000;
+  const answers = await Promise.all([...names].map((name) => diagnoseModel(name, settings, timeoutMs)));
   return [...keys, ...answers.flat()];
 }
 
@@ -53,39 +53,39 @@ export function mainModelOf({ model }: ModelSettings): string | undefined {
   return model ?? defaultModel(process.env);
 }
 
-/** As a run would resolve it: `baseUrl` is for the main model's provider alone. */
+/** Resolves a model as a run would: `baseUrl` applies only to the main model's provider. */
 export function modelFor(name: string, settings: ModelSettings): Promise<Model> {
   const { env } = process;
   const baseUrl = providerOf(name) === providerOf(mainModelOf(settings) ?? name) ? settings.baseUrl : undefined;
   return resolveModel(name, { env, baseUrl, providers: settings.providers, embedded: { home: defaultHome(env) } });
 }
 
-async function examineModel(name: string, settings: ModelSettings, patienceMs: number): Promise<Diagnostic[]> {
+async function diagnoseModel(name: string, settings: ModelSettings, timeoutMs: number): Promise<Diagnostic[]> {
   try {
     const model = await modelFor(name, settings);
-    if (model.prepare) return [unloaded(model, missingDownloads(name, defaultHome(process.env)))];
+    if (model.prepare) return [diagnoseEmbedded(model, missingDownloads(name, defaultHome(process.env)))];
     return await Promise.all(
-      Array.from({ length: model.keyCount }, (_, key) => probe(model, key, patienceMs, settings)),
+      Array.from({ length: model.keyCount }, (_, key) => probe(model, key, timeoutMs, settings)),
     );
   } catch (error) {
     return [{ area: 'model', state: 'broken', message: `${name} can't be used.`, cure: messageOf(error) }];
   }
 }
 
-/** A check-up downloads nothing, and loads no gigabytes. */
-function unloaded({ name }: Model, missing: string): Diagnostic {
+/** An embedded model is only looked for on disk, because downloading or loading it takes gigabytes. */
+function diagnoseEmbedded({ name }: Model, missing: string): Diagnostic {
   if (!missing)
     return { area: 'model', state: 'ok', message: `${name} and its engine are on this machine. They were not tried.` };
   const cure = `The first run downloads ${missing}.`;
   return { area: 'model', state: 'warning', message: `${name} is not ready yet.`, cure };
 }
 
-/** Hangs up at the first piece of the answer, so that it costs next to nothing. */
-async function probe(model: Model, key: number, patienceMs: number, settings: ModelSettings): Promise<Diagnostic> {
+/** Sends one request, and aborts at the first piece of the answer so that it costs next to nothing. */
+async function probe(model: Model, key: number, timeoutMs: number, settings: ModelSettings): Promise<Diagnostic> {
   const subject = model.keyCount > 1 ? `${model.name}, with key ${key + 1},` : model.name;
   const answers: Diagnostic = { area: 'model', state: 'ok', message: `${subject} answers.` };
-  const line = new AbortController();
-  const timer = setTimeout(() => line.abort('silent'), patienceMs);
+  const request = new AbortController();
+  const timer = setTimeout(() => request.abort('silent'), timeoutMs);
   try {
     await model.complete(
       {
@@ -95,23 +95,23 @@ async function probe(model: Model, key: number, patienceMs: number, settings: Mo
       },
       {
         key,
-        signal: line.signal,
+        signal: request.signal,
         loadImage: async () => new Uint8Array(),
-        onContent: () => line.abort('answered'),
+        onContent: () => request.abort('answered'),
         onWarning() {},
       },
     );
     return answers;
   } catch (error) {
-    if (line.signal.reason === 'answered') return answers;
-    const { category, message } = line.signal.aborted
+    if (request.signal.reason === 'answered') return answers;
+    const { category, message } = request.signal.aborted
       ? { category: 'stall' as const, message: 'It stayed silent.' }
       : classifyFailure(error, { source: 'model', attempt: 1, nowMs: Date.now(), provider: model.provider });
     // A provider that refuses a key often quotes part of it.
     const problem = category === 'auth' ? 'The key was refused.' : oneLine(message, 2000);
-    const isPassing = category === 'rate_limit' || category === 'overloaded';
+    const isTemporary = category === 'rate_limit' || category === 'overloaded';
     const cure = cureFor(category, model, settings);
-    return { area: 'model', state: isPassing ? 'warning' : 'broken', message: `${subject} fails. ${problem}`, cure };
+    return { area: 'model', state: isTemporary ? 'warning' : 'broken', message: `${subject} fails. ${problem}`, cure };
   } finally {
     clearTimeout(timer);
   }

@@ -54,7 +54,7 @@ function checkWritable(root: string): void {
   for (const path of [folder, ...entries].filter(existsSync)) accessSync(path, constants.W_OK);
 }
 
-// Whether each checker really catches a broken file. One that doesn't leaves such edits standing.
+// Gives each checker a broken file. Without a working checker, an edit that breaks such a file is not rolled back.
 
 /** `program` is what the checker needs beside Belay. */
 const SAMPLES: readonly { language: string; file: string; text: string; program?: string }[] = [
@@ -79,14 +79,14 @@ export async function diagnoseCheckers(dir: string, commands: Record<string, str
     env: childEnvironment(KEY_VARIABLES),
     redactor: createRedactor([]),
   };
-  const verdicts = await Promise.all(
+  const results = await Promise.all(
     SAMPLES.map(({ file, text }) =>
       checkSyntax({ path: join(tmpdir(), file), relativePath: file, bytes: Buffer.from(text) }, options).catch(
         () => {},
       ),
     ),
   );
-  const working = SAMPLES.filter((_, at) => verdicts[at]?.verdict === 'broken');
+  const working = SAMPLES.filter((_, at) => results[at]?.verdict === 'broken');
   const languages = working.map(({ language }) => language).join(', ') || 'no language';
   return [
     { area: 'checkers', state: 'ok', message: `Broken edits are caught in ${languages}.` },
@@ -98,12 +98,12 @@ export async function diagnoseCheckers(dir: string, commands: Record<string, str
         cure: program ? `If you edit ${language}, put ${program} on the PATH.` : 'Install Belay again.',
       }),
     ),
-    ...Object.entries(commands).map(([glob, command]) => examineCommand(dir, glob, command)),
+    ...Object.entries(commands).map(([glob, command]) => diagnoseCommand(dir, glob, command)),
   ];
 }
 
 /** The command isn't run, as there is no telling what file it would take. */
-function examineCommand(dir: string, glob: string, command: string): Diagnostic {
+function diagnoseCommand(dir: string, glob: string, command: string): Diagnostic {
   const [, program] = /^\s*([\w./\\-]+)(?:\s|$)/.exec(command) ?? [];
   const isThere = (name: string): unknown => (/[\\/]/.test(name) ? existsSync(resolve(dir, name)) : findProgram(name));
   if (!program || SHELL_WORD.test(program) || isThere(program)) {
@@ -128,28 +128,28 @@ export async function diagnoseKnowledge(sources: Omit<SourceRoots, 'warn'>): Pro
   async function memories(warn: Warn): Promise<string> {
     const counts: string[] = [];
     for (const folder of folders) {
-      let sound = 0;
+      let readable = 0;
       for (const file of filesIn(folder, warn)) {
         await readMemory(file).then(
-          () => sound++,
+          () => readable++,
           (error) => warn(skipped(error)),
         );
       }
-      counts.push(`${pluralize(sound, 'memory', 'memories')} for the ${folder.scope}, in ${folder.path}`);
+      counts.push(`${pluralize(readable, 'memory', 'memories')} for the ${folder.scope}, in ${folder.path}`);
     }
     return counts.join('; ');
   }
 
   return [
-    ...(await examine('memory', memories)),
-    ...(await examine('skills', async (warn) => pluralize((await loadSkills({ ...sources, warn })).size, 'skill'))),
-    ...(await examine('commands', async (warn) =>
+    ...(await diagnoseLoading('memory', memories)),
+    ...(await diagnoseLoading('skills', async (warn) => pluralize((await loadSkills({ ...sources, warn })).size, 'skill'))),
+    ...(await diagnoseLoading('commands', async (warn) =>
       pluralize((await loadCommands({ ...sources, warn })).length, 'command'),
     )),
   ];
 }
 
-async function examine(area: Diagnostic['area'], load: (warn: Warn) => Promise<string>): Promise<Diagnostic[]> {
+async function diagnoseLoading(area: Diagnostic['area'], load: (warn: Warn) => Promise<string>): Promise<Diagnostic[]> {
   const problems: Diagnostic[] = [];
   const loaded = await load((message) =>
     problems.push({ area, state: 'broken', message, cure: 'Mend it, or remove it.' }),

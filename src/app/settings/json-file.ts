@@ -1,3 +1,5 @@
+// Parses a settings file, with errors that name the line.
+
 import { findNodeAtLocation, getNodeValue, type Node, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
 import { BelayError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
@@ -37,7 +39,7 @@ export function parseSettings(text: string, file: string, warn: (message: string
 
   const { $schema: _, trust, ...settings } = value;
   if (trust !== undefined) warn(`${name(['trust'])} is ignored. Only the flag --trust, or a prompt, can give trust.`);
-  // These are how the flags --no-rollback and --no-loop-guard read in camel case.
+  // Accept the flags --no-rollback and --no-loop-guard in camel case too.
   for (const [negated, key] of Object.entries({ noRollback: 'rollback', noLoopGuard: 'loopGuard' })) {
     if (!(negated in settings)) continue;
     if (key in settings) throw new BelayError('usage', `${name([negated])} and "${key}" are one setting. Keep one.`);
@@ -72,7 +74,7 @@ function checkSyntax(text: string, fail: (offset: number, problem: string) => ne
   visit(text, { ...nesting, onObjectProperty, onError }, DIALECT);
 }
 
-/** The key at `path`, or where that is missing, what should hold it. */
+/** The key at `path` or, if that is missing, its nearest parent. */
 function nearestNode(tree: Node, path: KeyPath): Node {
   const node = findNodeAtLocation(tree, path);
   if (!node) return nearestNode(tree, path.slice(0, -1));

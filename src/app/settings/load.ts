@@ -41,7 +41,7 @@ export async function loadSettings(home: string, flags: Settings, options: LoadO
   const mcpServers = await readMcpFile(join(dir, '.mcp.json'), warn);
   const shared = Object.keys(mcpServers).length > 0 ? { mcpServers } : {};
   const local = mergeSettings(shared, await readSource(join(dir, 'belay.json'), agentsFolder, warn));
-  const untrusted = await settleTrust({ home, dir, given }, riskySettings(local, own), options);
+  const untrusted = await resolveTrust({ home, dir, given }, riskySettings(local, own), options);
   const files = [own, withAbsolutePaths(withoutUntrusted(local, untrusted), dir)].reduce(mergeSettings, { dir });
   return { settings: mergeSettings(files, given), named: { byFlags: guardsIn(given), byFiles: guardsIn(files) } };
 }
@@ -53,7 +53,7 @@ async function readSource(file: string, agentsFolder: string | undefined, warn: 
 }
 
 /** Gives the settings that stay untrusted. Throws where a run would lack a guard without them. */
-async function settleTrust(
+async function resolveTrust(
   { home, dir, given }: { home: string; dir: string; given: Settings },
   risky: RiskySetting[],
   { trust, ask, warn }: LoadOptions,
@@ -66,11 +66,11 @@ async function settleTrust(
   if (isGranted || untrusted.length === 0) return [];
 
   const names = (settings: RiskySetting[]): string => settings.map(({ name }) => name).join(', ');
-  const cure = 'Read them in belay.json, .mcp.json or .belay/agents, then run once with --trust.';
-  // A flag wins over the file anyway.
+  const advice = 'Read them in belay.json, .mcp.json or .belay/agents, then run once with --trust.';
+  // A guard that a flag sets doesn't need the file's value.
   const guards = untrusted.filter(({ key, restricts }) => restricts && given[key] === undefined);
   if (guards.length === 0) {
-    warn(`These settings of ${dir} are not trusted, and are ignored: ${names(untrusted)}.\n${cure}`);
+    warn(`These settings of ${dir} are not trusted, and are ignored: ${names(untrusted)}.\n${advice}`);
     return untrusted;
   }
   const otherwise = guards.every(({ key }) => key === 'verify')
@@ -78,7 +78,7 @@ async function settleTrust(
     : `take ${names(guards)} out of belay.json`;
   const message =
     `These settings of ${dir} are not trusted: ${names(untrusted)}. No run starts without the guard of ` +
-    `${names(guards)}.\n${cure} Or ${otherwise}.`;
+    `${names(guards)}.\n${advice} Or ${otherwise}.`;
   if (trust !== 'ignore') throw new BelayError('usage', message);
   warn(message);
   return untrusted;

@@ -54,9 +54,9 @@ export function guardsIn(settings: Settings): GuardSettings {
 }
 
 /**
- * Those of the last run's guards that still hold. A flag replaces one. A file does so only if its value has changed
- * since that run (`byFilesThen`), or any `belay.json` that protects something would undo an earlier `--protect`.
- * Format 1 didn't record `byFilesThen`.
+ * The guards that a new run inherits from the session's last run. A flag replaces a guard. A file does so only if its
+ * value has changed since that run (`byFilesThen`), or any `belay.json` that protects something would undo an earlier
+ * `--protect`. Format 1 didn't record `byFilesThen`.
  */
 export function storedGuards(
   last: GuardSettings,
@@ -65,7 +65,7 @@ export function storedGuards(
 ): GuardSettings {
   const hasChanged = (key: keyof GuardSettings): boolean =>
     byFilesThen !== undefined && key in byFiles && canonicalJson(byFiles[key]) !== canonicalJson(byFilesThen[key]);
-  // `--no-verify` loosens, so it holds for its own run alone.
+  // `--no-verify` is stored as false and so is not kept: it applies to its own run only.
   const kept = KEPT.filter((key) => last[key] && !(key in byFlags) && !hasChanged(key));
   const merged = mergeSettings(byFiles, last);
   return Object.fromEntries(kept.map((key) => [key, merged[key]]));

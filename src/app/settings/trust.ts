@@ -1,4 +1,5 @@
-// A workspace may have come from anyone, and the agent can edit it. Each of its risky settings counts only once trusted.
+// Trust in a workspace's settings. A workspace may have come from anyone, and the agent can edit it, so a risky setting
+// in its files applies only once the user has trusted that exact value.
 import { lstatSync, mkdirSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { BelayError, messageOf } from '../../core/errors.ts';
@@ -10,7 +11,7 @@ import { canonicalJson, isRecord, tryParseJson } from '../../util/json.ts';
 import type { Settings } from './validate.ts';
 
 /** Past this many settings, trying each subset against a record of format 1 would delay the start. */
-const MOST_TO_COMBINE = 10;
+const MAX_SUBSET_SETTINGS = 10;
 
 export interface RiskySetting {
   key: Key;
@@ -22,7 +23,7 @@ export interface RiskySetting {
   restricts: boolean;
 }
 
-/** Those of a workspace's settings that need trust. `own` are the user's. */
+/** The workspace's settings that need trust. `own` has the user's own settings. */
 export function riskySettings(settings: Settings, own: Settings): RiskySetting[] {
   return KEYS.flatMap((key): RiskySetting[] => {
     const value = settings[key];
@@ -49,7 +50,7 @@ export function withoutUntrusted(settings: Settings, untrusted: readonly RiskySe
 
 export interface Trust {
   untrusted: RiskySetting[];
-  /** Set where some of the trust stands only in a record of format 1, which one changed setting would void. */
+  /** True if some settings are trusted only by a format 1 record, which any change to one of them would invalidate. */
   isOutdated: boolean;
   /** Records these settings as trusted, in place of their earlier values. */
   save(settings: readonly RiskySetting[]): Promise<void>;
@@ -65,7 +66,7 @@ export function loadTrust(home: string, dir: string, risky: RiskySetting[]): Tru
   const records = join(home, 'trust', sha256(main));
   const path = join(records, `${sha256(folder)}.json`);
   const model = risky.find(({ key }) => key === 'model')?.value;
-  // A server is trusted with the key of the model beside it, and not with whichever takes that one's place.
+  // `baseUrl` is trusted together with `model`, or changing the model would send that server another provider's key.
   const digestOf = ({ key, value }: RiskySetting): string =>
     sha256(canonicalJson(key === 'baseUrl' ? [value, model] : value));
   const digestsIn = (file: string): Record<string, unknown> => {
@@ -73,7 +74,7 @@ export function loadTrust(home: string, dir: string, risky: RiskySetting[]): Tru
     return isRecord(settings) ? settings : {};
   };
 
-  const known = (orNothing(() => readdirSync(records)) ?? []).map((name) => digestsIn(join(records, name)));
+  const known = (tryRead(() => readdirSync(records)) ?? []).map((name) => digestsIn(join(records, name)));
   const unknown = risky.filter((setting) => !known.some((digests) => digests[setting.name] === digestOf(setting)));
   const older = [...new Set([folder, main])]
     .filter((each) => unknown.length > 0 && !recordAt(join(records, `${sha256(each)}.json`)).folder)
@@ -94,11 +95,14 @@ export function loadTrust(home: string, dir: string, risky: RiskySetting[]): Tru
   };
 }
 
-/** A record of format 1 has one hash for all that was trusted. Settings may have been added since. */
+/**
+ * The settings that a format 1 record trusts. It has a single hash of all of them, and the files may have gained
+ * settings since, so each subset is tried.
+ */
 function coveredBy({ sha256: digest }: Record<string, unknown>, risky: RiskySetting[]): RiskySetting[] {
   if (digest === undefined) return [];
   const subsets =
-    risky.length > MOST_TO_COMBINE
+    risky.length > MAX_SUBSET_SETTINGS
       ? [risky]
       : Array.from({ length: 2 ** risky.length }, (_, bits) => risky.filter((_, at) => bits & (1 << at)));
   const digestOf = (subset: RiskySetting[]): string =>
@@ -109,9 +113,9 @@ function coveredBy({ sha256: digest }: Record<string, unknown>, risky: RiskySett
 /** Where the same folder lies in the repository's main worktree. Outside a linked worktree, that is the folder itself. */
 function inMainWorktree(folder: string): string {
   for (let root = folder; root !== dirname(root); root = dirname(root)) {
-    const stats = orNothing(() => lstatSync(join(root, '.git')));
+    const stats = tryRead(() => lstatSync(join(root, '.git')));
     if (!stats) continue;
-    const main = stats.isFile() ? orNothing(() => mainWorktreeOf(root)) : undefined;
+    const main = stats.isFile() ? tryRead(() => mainWorktreeOf(root)) : undefined;
     return main ? join(main, relative(root, folder)) : folder;
   }
   return folder;
@@ -134,12 +138,12 @@ function mainWorktreeOf(root: string): string | undefined {
 }
 
 function recordAt(path: string): Record<string, unknown> {
-  const record = orNothing(() => tryParseJson(readFileSync(path, 'utf8')));
+  const record = tryRead(() => tryParseJson(readFileSync(path, 'utf8')));
   return isRecord(record) ? record : {};
 }
 
-/** What can't be read vouches for nothing. */
-function orNothing<Value>(read: () => Value): Value | undefined {
+/** A file that can't be read counts as missing, and so grants no trust. */
+function tryRead<Value>(read: () => Value): Value | undefined {
   try {
     return read();
   } catch {

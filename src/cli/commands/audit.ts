@@ -1,3 +1,5 @@
+// `belay audit`: prints each recovery decision of a session.
+
 import { readAudit } from '../../app/sessions.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import type { RecoveryBudget } from '../../core/failure.ts';
@@ -20,18 +22,18 @@ export async function audit(flags: Flags, session: string): Promise<number> {
     const { at, run, step, category, action, strategy, waitMs, succeeded, message, reason, budget } = decision;
     const who = decision.session === session ? '' : ` of ${line(decision.session)}`;
     const wait = waitMs && waitMs >= 100 ? ` after ${formatDuration(waitMs)}` : '';
-    const fate = succeeded ? style.green('worked') : succeeded === null ? 'no attempt followed' : style.red('failed');
+    const result = succeeded ? style.green('worked') : succeeded === null ? 'no attempt followed' : style.red('failed');
     print(
       `${style.dim(timestamp(at))} run ${run}, step ${step}${who}`,
       `  ${style.bold(category)}: ${line(message, 1000)}`,
-      `  ${style.bold(action)}${wait} (${line(strategy)}), ${fate}: ${line(reason, 1000)}`,
-      style.dim(`  left: ${spent(budget.before, budget.after)}`),
+      `  ${style.bold(action)}${wait} (${line(strategy)}), ${result}: ${line(reason, 1000)}`,
+      style.dim(`  left: ${describeBudget(budget.before, budget.after)}`),
     );
   }
   return 0;
 }
 
-function spent(before: RecoveryBudget, after: RecoveryBudget): string {
+function describeBudget(before: RecoveryBudget, after: RecoveryBudget): string {
   const kinds = ['attempts', 'retries', 'rotations', 'failovers'] as const;
   return kinds.map((kind) => `${kind} ${before[`${kind}Left`]}→${after[`${kind}Left`]}`).join(', ');
 }

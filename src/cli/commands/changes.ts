@@ -1,4 +1,4 @@
-// The diff and undo commands.
+// `belay diff` and `belay undo`.
 
 import { realpathSync } from 'node:fs';
 import { isAbsolute, relative, sep } from 'node:path';
@@ -18,7 +18,7 @@ import { canPrompt, note, print, printJson, warn } from '../terminal/streams.ts'
 import { isTerminal, styleFor } from '../terminal/style.ts';
 
 interface Undone {
-  /** What the paths are paths of. */
+  /** What the paths name: "file", or "operator" in TouchDesigner. */
   unit: string;
   reverted: { path: string; duringCommand: boolean }[];
   declined: string[];
@@ -68,7 +68,7 @@ export async function revert(
   };
 }
 
-/** From the workspace, for a path inside it. */
+/** A path relative to the workspace if it lies inside, and otherwise as it is. */
 function nameIn(dir: string, path: string): string {
   const inside = isAbsolute(path) ? relative(realpathSync(dir), path) : path;
   return inside.split(sep)[0] === '..' ? path : inside.replaceAll(sep, '/');

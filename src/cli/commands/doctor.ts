@@ -1,3 +1,5 @@
+// `belay doctor`: runs the checks in `app/doctor`, and prints what they found.
+
 import { realpathSync, statSync } from 'node:fs';
 import manifest from '../../../package.json' with { type: 'json' };
 import { defaultHome } from '../../api/home.ts';
@@ -30,17 +32,17 @@ const VERSIONS = {
 
 export async function doctor(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
-  const { settings, dir, findings: ofSettings } = await examineSettings(home, settingsOfFlags(flags));
+  const { settings, dir, findings: settingsFindings } = await diagnoseSettings(home, settingsOfFlags(flags));
   const others = await Promise.all([
     settings ? diagnoseModels(settings) : [],
     diagnoseStore({ home, store: settings?.store ?? 'sqlite' }),
     diagnoseCheckers(dir, settings?.checkers),
-    examineServers(dir, settings ?? {}),
+    diagnoseMcpServers(dir, settings ?? {}),
     diagnoseKnowledge({ home, dir, knowledge: targetOf(settings ?? {}).knowledge }),
   ]);
   const live = flags.live && settings ? await runLive(settings) : undefined;
   const { findings, report } = sanitize(
-    { findings: [...ofSettings, ...others.flat(), ...(live?.findings ?? [])], report: live?.report },
+    { findings: [...settingsFindings, ...others.flat(), ...(live?.findings ?? [])], report: live?.report },
     processRedactor(secretsOfProviders(settings?.providers, process.env).values),
   );
   const broken = findings.filter(({ state }) => state === 'broken').length;
@@ -52,8 +54,8 @@ export async function doctor(flags: Flags): Promise<number> {
   return broken ? 1 : 0;
 }
 
-/** No `settings` where they are refused. Which model and servers they name is then unknown, so none is contacted. */
-async function examineSettings(
+/** Gives no `settings` if they are invalid. Their models and servers are then unknown, so none is contacted. */
+async function diagnoseSettings(
   home: string,
   given: Settings,
 ): Promise<{ settings?: Settings; dir: string; findings: Diagnostic[] }> {
@@ -102,15 +104,15 @@ async function runLive(settings: Settings): Promise<{ findings: Diagnostic[]; re
   }
 }
 
-async function examineServers(dir: string, { mcpServers = {}, passEnv, providers }: Settings): Promise<Diagnostic[]> {
+async function diagnoseMcpServers(dir: string, { mcpServers = {}, passEnv, providers }: Settings): Promise<Diagnostic[]> {
   const secretVariables = [...KEY_VARIABLES, ...secretsOfProviders(providers, process.env).variables];
   const diagnoses = await diagnoseServers(mcpServers, { dir, secretVariables, passEnv });
   if (diagnoses.length === 0) return [{ area: 'servers', state: 'ok', message: 'No MCP server is in use.' }];
   return diagnoses.map(({ name, state, tools, problems }): Diagnostic => {
-    const verdict = { ok: `offers ${pluralize(tools, 'tool')}`, disabled: 'is disabled', failed: "can't be used" }[
+    const status = { ok: `offers ${pluralize(tools, 'tool')}`, disabled: 'is disabled', failed: "can't be used" }[
       state
     ];
-    const message = [`${name} ${verdict}.`, ...problems].join('\n');
+    const message = [`${name} ${status}.`, ...problems].join('\n');
     if (state !== 'failed' && problems.length === 0) return { area: 'servers', state: 'ok', message };
     const cure = `Mend the server, or its entry under "mcpServers". "disabled": true leaves it out.`;
     return { area: 'servers', state: state === 'failed' ? 'broken' : 'warning', message, cure };

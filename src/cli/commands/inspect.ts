@@ -1,3 +1,5 @@
+// `belay inspect`: says what state a session is in, and what `resume` would do.
+
 import { buildAgent } from '../../app/launch.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';

@@ -1,3 +1,5 @@
+// `belay mcp`: serves Belay's tools and runs to another agent, over stdin and stdout.
+
 import { defaultHome } from '../../api/home.ts';
 import { commandHooks } from '../../app/command-hooks.ts';
 import { openGuardedTools } from '../../app/guarded-tools.ts';
@@ -19,8 +21,8 @@ import { pickModel } from '../pick-model.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
-/** The settings that say what a run may do and where, but for its servers, which aren't stored. */
-const POWERS = KEYS.filter((key) => {
+/** The settings that decide what a run may do, and where. MCP servers aren't stored, so they are compared by name. */
+const PERMISSION_SETTINGS = KEYS.filter((key) => {
   const { risk, addsUp } = SETTINGS[key];
   const counts = addsUp || key === 'target' || risk?.does === 'widens permissions' || risk?.does === 'runs code';
   return counts && key !== 'mcpServers';
@@ -51,7 +53,7 @@ export async function mcp(flags: Flags): Promise<number> {
 
   const runs: RunToolsOptions = {
     async agent(session) {
-      if (session !== undefined) return agentOf(session, settings);
+      if (session !== undefined) return agentForResume(session, settings);
       return buildAgent(place, {
         settings: { ...settings, model: settings.model ?? pickModel(settings.baseUrl) },
         asks: true,
@@ -74,12 +76,15 @@ export async function mcp(flags: Flags): Promise<number> {
   return interruption.signal.aborted ? interruption.exitCode : 0;
 }
 
-/** The caller can steer a run that it resumes, so that run may have no powers but those that the server was given. */
-async function agentOf(session: string, own: Settings): ReturnType<RunToolsOptions['agent']> {
+/**
+ * The agent for resuming a session. The MCP client can steer that run, so it must have the same permissions as this
+ * server.
+ */
+async function agentForResume(session: string, own: Settings): ReturnType<RunToolsOptions['agent']> {
   const place = await findSession(session, undefined);
   const launch = await storedLaunch(place, session);
   if (!launch) throw new BelayError('refused', `${session} is no session of Belay's own agent.`);
-  const differing = POWERS.filter((key) => canonicalJson(launch.settings[key]) !== canonicalJson(own[key]));
+  const differing = PERMISSION_SETTINGS.filter((key) => canonicalJson(launch.settings[key]) !== canonicalJson(own[key]));
   if (launch.servers?.some((name) => !own.mcpServers?.[name])) differing.push('mcpServers');
   if (differing.length === 0) return buildAgent(place, launch);
   throw new BelayError(

@@ -1,3 +1,5 @@
+// `belay prune`: deletes old sessions.
+
 import { prune as pruneStore } from '../../app/prune.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { formatSize, pluralize } from '../../util/text.ts';

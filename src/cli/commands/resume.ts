@@ -9,6 +9,6 @@ export async function resume(flags: Flags, session: string): Promise<number> {
   const fleet = await connectFleet(flags, place, launch);
   return followRun(
     { json: flags.json === true, target: launch.settings.target, isOnWorkers: fleet !== undefined },
-    (person, signal) => (fleet ?? buildAgent(place, launch, person)).resume(session, { ...options, signal }),
+    (prompter, signal) => (fleet ?? buildAgent(place, launch, prompter)).resume(session, { ...options, signal }),
   );
 }

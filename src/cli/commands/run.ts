@@ -1,3 +1,5 @@
+// `belay run`: starts a run, in a new session or an existing one.
+
 import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../../app/launch.ts';
@@ -22,7 +24,7 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const { settings, named } = await loadRunSettings(home, given, flags.trust === true);
   const prompt = await expandTask(task, { home, dir: settings.dir, knowledge: targetOf(settings).knowledge, warn });
   const place = existing ?? storeLocationOf(settings.store ?? 'sqlite');
-  // Where the person has named no model, a session goes on with its own: a local one must not move to a hosted one.
+  // If no model is named, a session keeps its own, so that one on a local model never moves to a hosted one unasked.
   const inherits = session !== undefined && existing && !settings.model && !settings.baseUrl;
   const { model, baseUrl } = inherits ? await storedSettings(existing, session) : settings;
   const fresh = {
@@ -32,8 +34,8 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   };
   const launch = await withGuards(fresh, named, existing && session ? { place, session } : undefined);
   const fleet = await connectFleet(flags, place, launch);
-  return followRun({ ...settings, isOnWorkers: fleet !== undefined }, (person, signal) =>
-    (fleet ?? buildAgent(place, launch, person)).run(prompt, { session, signal, attachments: settings.attach }),
+  return followRun({ ...settings, isOnWorkers: fleet !== undefined }, (prompter, signal) =>
+    (fleet ?? buildAgent(place, launch, prompter)).run(prompt, { session, signal, attachments: settings.attach }),
   );
 }
 

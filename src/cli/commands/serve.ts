@@ -1,3 +1,5 @@
+// `belay serve`: starts the local server for the chat in the browser.
+
 import { once } from 'node:events';
 import { defaultHome } from '../../api/home.ts';
 import { checkRulesOf } from '../../app/launch.ts';
@@ -11,7 +13,7 @@ import { note, print, warn } from '../terminal/streams.ts';
 
 const DEFAULT_PORT = 7410;
 
-const REMARKS: Record<Auth, string> = {
+const LINK_NOTES: Record<Auth, string> = {
   token: 'Open this link in a browser. It holds a token, so keep it to yourself. Ctrl-C stops the server.',
   open: 'Open this link in a browser. No token is asked for, so every program on this machine can use the agent.',
 };
@@ -27,7 +29,7 @@ export async function serve(flags: Flags): Promise<number> {
     port: (flags.port as number | undefined) ?? DEFAULT_PORT,
     auth: (flags.auth as Auth | undefined) ?? 'token',
     announce(link, auth) {
-      note(REMARKS[auth]);
+      note(LINK_NOTES[auth]);
       print(link);
     },
     warn,

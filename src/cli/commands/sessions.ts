@@ -1,3 +1,5 @@
+// `belay sessions`: lists the stored sessions.
+
 import { listSessions } from '../../app/sessions.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
@@ -8,7 +10,7 @@ import { dollars, line, table, timestamp } from '../terminal/format.ts';
 import { note, print, printError, printJson, warn } from '../terminal/streams.ts';
 import { columnsOf, styleFor } from '../terminal/style.ts';
 
-const NARROW = 80;
+const MIN_WIDE_COLUMNS = 80;
 
 export async function sessions(flags: Flags): Promise<number> {
   let exitCode = 0;
@@ -32,7 +34,7 @@ export async function sessions(flags: Flags): Promise<number> {
       return [line(session), state, updated, `${runs}`, `${steps}`, dollars(usage.costUsd), line(task)];
     });
     const all = [['SESSION', 'STATE', 'UPDATED', 'RUNS', 'STEPS', 'COST', 'TASK'], ...rows];
-    const [heading = '', ...lines] = table(columns < NARROW ? all.map((row) => row.toSpliced(2, 4)) : all, columns);
+    const [heading = '', ...lines] = table(columns < MIN_WIDE_COLUMNS ? all.map((row) => row.toSpliced(2, 4)) : all, columns);
     print(styleFor(process.stdout).dim(heading), lines.join('\n'));
     for (const { session, problem } of found) if (problem) warn(`${session}: ${problem}`);
   } else if (exitCode === 0) note(`There are no sessions yet. Start one with: ${belayCommand('run')} "…"`);

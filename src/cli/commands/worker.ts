@@ -1,3 +1,5 @@
+// `belay worker`: takes runs from Temporal, and builds each one's agent from its stored settings.
+
 import type { Agent } from '../../api/options.ts';
 import { buildAgent, storedLaunch } from '../../app/launch.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
