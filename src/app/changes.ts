@@ -52,7 +52,9 @@ export function undoRun(
 ): Promise<UndoReport> {
   return withInvocation(openWithoutModel(place, { target: source }, options.warn), async (invocation) => {
     await checkedTarget(await OpenTree.read(invocation, session));
-    return withLease(invocation, session, 'resume', async (tree) => undoChanges(tree, await checkedTarget(tree), options));
+    return withLease(invocation, session, 'resume', async (tree) =>
+      undoChanges(tree, await checkedTarget(tree), options),
+    );
   });
 }
 

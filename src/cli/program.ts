@@ -2,13 +2,15 @@
 
 import { Command, Option } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import { defaultHome } from '../api/home.ts';
 import type { Flags } from '../app/settings/validate.ts';
 import { PLUGINS } from '../app/targets.ts';
+import type { PluginAction } from '../core/ports/target.ts';
 import type { Key } from '../core/settings.ts';
 import { withoutPasswords } from '../core/store-choice.ts';
 import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor, port, step } from './flags.ts';
 import { stripControls } from './terminal/sanitize.ts';
-import { canChat, warn } from './terminal/streams.ts';
+import { canChat, note, print, warn } from './terminal/streams.ts';
 
 /** Takes the command's one argument, where it has one, and gives the exit code. */
 type Handler = (flags: Flags, argument: string) => Promise<number>;
@@ -146,7 +148,7 @@ export async function runCli(args: string[]): Promise<number> {
       const added = parent.command(action.name).description(action.description);
       for (const [usage, help] of Object.entries(action.options ?? {})) added.option(usage, help);
       added.action(async () => {
-        exitCode = await (await import('./commands/plugin-action.ts')).runAction(action, givenFlags(added));
+        exitCode = await runPluginAction(action, givenFlags(added));
       });
     }
   }
@@ -156,6 +158,13 @@ export async function runCli(args: string[]): Promise<number> {
   else if (namesNoCommand && canChat()) await program.parseAsync(['chat', ...args], { from: 'user' });
   else if (args.length === 0) program.outputHelp();
   else await program.parseAsync(args, { from: 'user' });
+  return exitCode;
+}
+
+async function runPluginAction(action: PluginAction, flags: Flags): Promise<number> {
+  const { output, remarks, exitCode } = await action.run(defaultHome(process.env), flags);
+  if (remarks) note(stripControls(remarks), '');
+  print(stripControls(output));
   return exitCode;
 }
 

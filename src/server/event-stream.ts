@@ -1,7 +1,7 @@
 // Streams a session's updates to the page as server-sent events.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { StoredSession } from '../app/archive.ts';
+import type { StoredSession } from '../app/session-reader.ts';
 import type { SessionFollower } from '../session/follower.ts';
 import { HttpError, toErrorResponse } from './errors.ts';
 import { type Intervention, toIntervention } from './interventions.ts';

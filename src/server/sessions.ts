@@ -7,8 +7,9 @@ import { type Context, Hono } from 'hono';
 import { stream } from 'hono/streaming';
 import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
-import type { SessionReader, StoredSession } from '../app/archive.ts';
 import { diffChanges, diffRun, undoRun } from '../app/changes.ts';
+import type { Launcher } from '../app/launcher.ts';
+import type { SessionReader, StoredSession } from '../app/session-reader.ts';
 import { BelayError } from '../core/errors.ts';
 import { decisionsOn } from '../core/outcome.ts';
 import { sha256 } from '../util/hash.ts';
@@ -17,7 +18,6 @@ import type { Access } from './access.ts';
 import { HttpError } from './errors.ts';
 import { SessionFeed, streamEvents } from './event-stream.ts';
 import { type Attachment, BODIES, readBody, readSeq } from './input.ts';
-import type { Launcher } from './launcher.ts';
 import type { UndoResponse } from './protocol.ts';
 import type { ActiveRuns } from './runs.ts';
 

@@ -190,7 +190,10 @@ function toolCall({ usedResult, recoveries }: Trial): Diagnostic {
 
 function reasoning({ replies, recoveries, result }: Trial): Diagnostic {
   if (recoveries.some(({ failure }) => failure.category === 'thinking_format' && failure.thinking !== 'unsupported')) {
-    return broken('Reasoning: the server refused a request for its earlier reasoning, or for the lack of it.', ASK_FOR_REPORT);
+    return broken(
+      'Reasoning: the server refused a request for its earlier reasoning, or for the lack of it.',
+      ASK_FOR_REPORT,
+    );
   }
   if (result.warnings.some((message) => message.includes('dropped some of its earlier thinking'))) {
     return broken('Reasoning: the provider dropped what was sent back.', ASK_FOR_REPORT);

@@ -142,7 +142,9 @@ export async function diagnoseKnowledge(sources: Omit<SourceRoots, 'warn'>): Pro
 
   return [
     ...(await diagnoseLoading('memory', memories)),
-    ...(await diagnoseLoading('skills', async (warn) => pluralize((await loadSkills({ ...sources, warn })).size, 'skill'))),
+    ...(await diagnoseLoading('skills', async (warn) =>
+      pluralize((await loadSkills({ ...sources, warn })).size, 'skill'),
+    )),
     ...(await diagnoseLoading('commands', async (warn) =>
       pluralize((await loadCommands({ ...sources, warn })).length, 'command'),
     )),

@@ -3,6 +3,7 @@
 import type { Run } from '../../api/options.ts';
 import { newSessionName } from '../../api/session-name.ts';
 import { buildAgent, withGuards } from '../../app/launch.ts';
+import { createLauncher, type Launcher } from '../../app/launcher.ts';
 import { hasSession, readSession, type SessionRow, type StoreLocation } from '../../app/sessions.ts';
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
@@ -11,13 +12,11 @@ import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
-import type { Launcher } from '../../server/launcher.ts';
-import { prepareResume } from '../continuation.ts';
-import { createLauncher } from '../launcher.ts';
+import { prepareResume } from '../commands/resume.ts';
 import { describeSteps, type NextStep } from '../next-steps.ts';
 import { Activity, closingLine, eventLines, whatChanged, whyNotCompleted } from '../progress/lines.ts';
 import { dollars, line } from '../terminal/format.ts';
-import { printedWarnings } from '../terminal/streams.ts';
+import { printedWarnings, warn } from '../terminal/streams.ts';
 import type { Display } from './display.ts';
 import type { InputController } from './input-controller.ts';
 import type { ActiveWork } from './panel.ts';
@@ -48,7 +47,7 @@ export class ChatSession {
     this.#flags = flags;
     this.#inheritsModel = !settings.model && !settings.baseUrl;
     this.settings = settings;
-    this.launcher = createLauncher(home, settings, named);
+    this.launcher = createLauncher(home, settings, named, { warn, warnings: printedWarnings() });
     this.place = this.launcher.place;
   }
 
@@ -111,7 +110,7 @@ export class ChatSession {
   }
 
   #applySettings(settings: Settings): void {
-    this.launcher = createLauncher(this.place.home, settings, this.#named);
+    this.launcher = createLauncher(this.place.home, settings, this.#named, { warn, warnings: printedWarnings() });
     this.settings = settings;
   }
 

@@ -104,7 +104,10 @@ async function runLive(settings: Settings): Promise<{ findings: Diagnostic[]; re
   }
 }
 
-async function diagnoseMcpServers(dir: string, { mcpServers = {}, passEnv, providers }: Settings): Promise<Diagnostic[]> {
+async function diagnoseMcpServers(
+  dir: string,
+  { mcpServers = {}, passEnv, providers }: Settings,
+): Promise<Diagnostic[]> {
   const secretVariables = [...KEY_VARIABLES, ...secretsOfProviders(providers, process.env).variables];
   const diagnoses = await diagnoseServers(mcpServers, { dir, secretVariables, passEnv });
   if (diagnoses.length === 0) return [{ area: 'servers', state: 'ok', message: 'No MCP server is in use.' }];

@@ -4,13 +4,13 @@ import { buildAgent } from '../../app/launch.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
 import type { Inspection, NextAction } from '../../core/run-events.ts';
-import { prepareResume } from '../continuation.ts';
 import { connectFleet } from '../fleet.ts';
 import { belayCommand, describePause, describeSteps, type NextStep, resumeStep, stepsOfPause } from '../next-steps.ts';
 import { line, STATE_COLOURS, timestamp, usageFacts } from '../terminal/format.ts';
 import { escapeControls, stripControls } from '../terminal/sanitize.ts';
 import { print, printJson, readerGone } from '../terminal/streams.ts';
 import { styleFor } from '../terminal/style.ts';
+import { prepareResume } from './resume.ts';
 
 const style = styleFor(process.stdout);
 

@@ -14,10 +14,9 @@ import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { expandTask, loadCommands } from '../../tools/commands.ts';
 import { canonicalJson, type JsonObject } from '../../util/json.ts';
 import { catchSignals } from '../interrupt.ts';
-import { loadRunSettings } from '../load-settings.ts';
 import { findSession, storeLocationOf } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
-import { pickModel } from '../pick-model.ts';
+import { loadRunSettings, pickModel } from '../run-setup.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
@@ -84,7 +83,9 @@ async function agentForResume(session: string, own: Settings): ReturnType<RunToo
   const place = await findSession(session, undefined);
   const launch = await storedLaunch(place, session);
   if (!launch) throw new BelayError('refused', `${session} is no session of Belay's own agent.`);
-  const differing = PERMISSION_SETTINGS.filter((key) => canonicalJson(launch.settings[key]) !== canonicalJson(own[key]));
+  const differing = PERMISSION_SETTINGS.filter(
+    (key) => canonicalJson(launch.settings[key]) !== canonicalJson(own[key]),
+  );
   if (launch.servers?.some((name) => !own.mcpServers?.[name])) differing.push('mcpServers');
   if (differing.length === 0) return buildAgent(place, launch);
   throw new BelayError(

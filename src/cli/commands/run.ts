@@ -7,10 +7,9 @@ import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands.ts';
 import { connectFleet } from '../fleet.ts';
-import { loadRunSettings } from '../load-settings.ts';
 import { locateSession, storeLocationOf } from '../locations.ts';
-import { pickOrOfferModel } from '../pick-model.ts';
 import { followRun } from '../progress/view.ts';
+import { loadRunSettings, pickOrOfferModel } from '../run-setup.ts';
 import { canPrompt, note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function run(flags: Flags, argument: string): Promise<number> {

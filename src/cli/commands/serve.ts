@@ -3,13 +3,13 @@
 import { once } from 'node:events';
 import { defaultHome } from '../../api/home.ts';
 import { checkRulesOf } from '../../app/launch.ts';
+import { createLauncher } from '../../app/launcher.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import type { Auth } from '../../server/protocol.ts';
 import { startServer } from '../../server/server.ts';
 import { catchSignals } from '../interrupt.ts';
-import { createLauncher } from '../launcher.ts';
-import { loadRunSettings } from '../load-settings.ts';
-import { note, print, warn } from '../terminal/streams.ts';
+import { loadRunSettings } from '../run-setup.ts';
+import { note, print, printedWarnings, warn } from '../terminal/streams.ts';
 
 const DEFAULT_PORT = 7410;
 
@@ -22,7 +22,7 @@ const LINK_NOTES: Record<Auth, string> = {
 export async function serve(flags: Flags): Promise<number> {
   const home = defaultHome(process.env);
   const { settings, named } = await loadRunSettings(home, settingsOfFlags(flags), flags.trust === true);
-  const launcher = createLauncher(home, settings, named);
+  const launcher = createLauncher(home, settings, named, { warn, warnings: printedWarnings() });
   await checkRulesOf(launcher.place, settings);
   const { signal } = catchSignals();
   const close = await startServer(launcher, {

@@ -34,7 +34,10 @@ export async function sessions(flags: Flags): Promise<number> {
       return [line(session), state, updated, `${runs}`, `${steps}`, dollars(usage.costUsd), line(task)];
     });
     const all = [['SESSION', 'STATE', 'UPDATED', 'RUNS', 'STEPS', 'COST', 'TASK'], ...rows];
-    const [heading = '', ...lines] = table(columns < MIN_WIDE_COLUMNS ? all.map((row) => row.toSpliced(2, 4)) : all, columns);
+    const [heading = '', ...lines] = table(
+      columns < MIN_WIDE_COLUMNS ? all.map((row) => row.toSpliced(2, 4)) : all,
+      columns,
+    );
     print(styleFor(process.stdout).dim(heading), lines.join('\n'));
     for (const { session, problem } of found) if (problem) warn(`${session}: ${problem}`);
   } else if (exitCode === 0) note(`There are no sessions yet. Start one with: ${belayCommand('run')} "…"`);

@@ -1,8 +1,25 @@
-// Which model a run gets where none was named.
+// Gets a run its settings and its model, asking at the terminal where that is needed and possible.
+
+import { type LoadedSettings, loadSettings } from '../app/settings/load.ts';
+import type { RiskySetting } from '../app/settings/trust.ts';
+import type { Settings } from '../app/settings/validate.ts';
 import { BelayError } from '../core/errors.ts';
 import { defaultModel, PROVIDERS } from '../models/providers.ts';
-import { canPrompt, note } from './terminal/streams.ts';
+import { canPrompt, note, warn } from './terminal/streams.ts';
 import { styleFor } from './terminal/style.ts';
+
+/** `isTrusted` says whether `--trust` was given. */
+export function loadRunSettings(home: string, given: Settings, isTrusted: boolean): Promise<LoadedSettings> {
+  return loadSettings(home, given, {
+    warn,
+    trust: isTrusted ? 'grant' : 'require',
+    ask: canPrompt() ? askTrust : undefined,
+  });
+}
+
+async function askTrust(dir: string, untrusted: RiskySetting[]): Promise<boolean> {
+  return (await import('./terminal/prompts.ts')).askTrust(dir, untrusted);
+}
 
 const SERVER_VARIABLES = [...Object.values(PROVIDERS).map(({ urlVariable }) => urlVariable), 'OLLAMA_HOST'];
 

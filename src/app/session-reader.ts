@@ -54,9 +54,7 @@ export async function openSessionReader({ home, store: preferred }: StoreLocatio
       return undefined;
     },
     async list() {
-      const rows = await Promise.all(
-        sources.map(async (source) => rowsIn(source, await sessionsIn(source))),
-      );
+      const rows = await Promise.all(sources.map(async (source) => rowsIn(source, await sessionsIn(source))));
       return rows.flat().sort((a, b) => b.updatedAt - a.updatedAt);
     },
     blob: async (hash) => (await Promise.all(sources.map(({ store }) => store.blobs.get(hash)))).find(Boolean),

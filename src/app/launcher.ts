@@ -1,35 +1,63 @@
-// Gives the server the same agents that the other commands build.
+// Builds the agents of a front end that lives through many runs: the chat in the terminal, and the server.
+
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { loadSavedKeys } from '../app/keys.ts';
-import {
-  ANY_MODEL,
-  buildAgent,
-  type Launch,
-  storedLaunch,
-  storedSettings,
-  targetOf,
-  withGuards,
-} from '../app/launch.ts';
-import type { StoreLocation } from '../app/sessions.ts';
-import type { NamedGuards } from '../app/settings/merge.ts';
-import type { Settings } from '../app/settings/validate.ts';
+import type { Agent } from '../api/options.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
+import type { TargetSource } from '../core/ports/target.ts';
 import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
-import type { Launcher } from '../server/launcher.ts';
-import { expandTask, loadCommands } from '../tools/commands.ts';
-import { printedWarnings, warn } from './terminal/streams.ts';
+import { expandTask, loadCommands, type SlashCommand } from '../tools/commands.ts';
+import { loadSavedKeys } from './keys.ts';
+import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
+import type { StoreLocation } from './sessions.ts';
+import type { NamedGuards } from './settings/merge.ts';
+import type { Settings } from './settings/validate.ts';
 
-const KEYED = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
+/** `request` is the id of the HTTP request that starts or resumes a run, and is stored with that run. */
+export interface Launcher {
+  /** Where new sessions go. */
+  readonly place: StoreLocation;
+  overview(): ModelSetup;
+  capabilities(): Promise<Capability[]>;
+  commands(): Promise<SlashCommand[]>;
+  /** The prompt of the command that a message calls, or else the message. */
+  expand(message: string): Promise<string>;
+  /** An agent with the launcher's settings. Refuses a session of another workspace. */
+  forRun(continued: { place: StoreLocation; session: string } | undefined, request?: string): Promise<Agent>;
+  /** An agent with the settings that the session's run began with. */
+  forResume(place: StoreLocation, session: string, request?: string): Promise<Agent>;
+  targetOf(place: StoreLocation, session: string): Promise<TargetSource>;
+}
 
-export function createLauncher(home: string, settings: Settings, named: NamedGuards): Launcher {
+interface ModelSetup {
+  dir: string;
+  /** Null until there is a key. */
+  model: string | null;
+  /** The providers for which a key would let a run start. Empty where none is missing. */
+  needsKey: string[];
+  providers: string[];
+}
+
+interface WarningOptions {
+  warn(message: string): void;
+  /** What loading the settings warned of. Each run reports these. */
+  warnings: readonly string[];
+}
+
+const HOSTED_PROVIDERS = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
+
+export function createLauncher(
+  home: string,
+  settings: Settings,
+  named: NamedGuards,
+  { warn, warnings }: WarningOptions,
+): Launcher {
   const place: StoreLocation = { home, store: settings.store ?? 'sqlite' };
   const dir = resolve(settings.dir ?? '.');
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new BelayError('usage', `The workspace ${dir} is not a folder.`);
   }
-  const warnings = printedWarnings();
   const launchFor = (model: string, request?: string): Launch => ({
     settings: { ...settings, model },
     asks: true,
@@ -50,11 +78,11 @@ export function createLauncher(home: string, settings: Settings, named: NamedGua
     place,
     overview() {
       const model = currentModel() ?? null;
-      const lacking = KEYED.filter(
+      const lacking = HOSTED_PROVIDERS.filter(
         ([name, provider]) => !model || (model.startsWith(`${name}/`) && lacksKey(provider)),
       );
       const needsKey = model && settings.baseUrl ? [] : lacking.map(([name]) => name);
-      return { dir, model, needsKey, providers: KEYED.map(([name]) => name) };
+      return { dir, model, needsKey, providers: HOSTED_PROVIDERS.map(([name]) => name) };
     },
     capabilities() {
       // Finding out starts the tool servers, so it is done once.
@@ -90,7 +118,7 @@ export function createLauncher(home: string, settings: Settings, named: NamedGua
   };
 }
 
-/** A server of the user's own may need none. */
+/** A provider whose address the user has set may be a server that needs no key. */
 function lacksKey(provider: Provider): boolean {
   return !hasKey(provider, process.env) && !process.env[provider.urlVariable]?.trim();
 }
