@@ -1,10 +1,12 @@
+// The environment that child processes get, and the search for a program on the PATH.
+
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
 
 const WINDOWS = process.platform === 'win32';
 
-/** Nobody is there to page, answer or see colours. Unbuffered output survives a time-out. */
+/** Turns off pagers, prompts and colours. Python's output is unbuffered, or a time-out would lose it. */
 const UNATTENDED = {
   TERM: 'dumb',
   NO_COLOR: '1',
@@ -32,12 +34,12 @@ export function childEnvironment(
   return { ...Object.fromEntries(kept), ...UNATTENDED };
 }
 
-/** For the keys that these variables hold, each of which may be a pool. */
+/** A redactor for the API keys in these variables. Each may hold several keys, separated by commas. */
 export function redactorFor(variables: readonly string[]): Redactor {
   return createRedactor(variables.flatMap((name) => process.env[name]?.split(',') ?? []).map((key) => key.trim()));
 }
 
-/** Looks on the PATH, but never in the current folder, which anyone may have filled. */
+/** Looks on the PATH, but never in the current folder, where a project could have put a program of that name. */
 export function findProgram(name: string): string | undefined {
   const folders = (process.env.PATH ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
   return folders.map((folder) => join(folder, WINDOWS ? `${name}.exe` : name)).find(isProgram);

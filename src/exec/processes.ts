@@ -1,4 +1,7 @@
-// Marks the processes that a run starts, finds them again and ends them.
+// Finds and kills the processes that a run started, even after their parent or Belay itself has died.
+//
+// The Belay process that drives a run, its owner, records a unique marker in the journal. Each command inherits a mark
+// of the form `<marker>/<command id>`, by which all processes of one command, or of one owner, can be found again.
 
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
@@ -23,14 +26,14 @@ export function endOrphans(marker: string, known: readonly ProcessIdentity[]): P
 /** The live processes that carry one of these owners' markers. Windows shows no marks, so there it finds none. */
 export async function findProcesses(markers: readonly string[]): Promise<number[]> {
   if (process.platform === 'win32') return [];
-  const look = async (): Promise<number[]> => {
+  const scan = async (): Promise<number[]> => {
     const tables = await Promise.all(markers.map((marker) => processTable(ownerMark(marker))));
     return tables.flat().flatMap(({ pid, marked }) => (marked ? pid : []));
   };
-  if ((await look()).length === 0) return [];
-  // They may be on their way out.
+  if ((await scan()).length === 0) return [];
+  // They may be exiting already, so look again after a moment.
   await sleep(ORPHAN_GRACE_MS);
-  return look();
+  return scan();
 }
 
 /** Ends the `known` processes, those that carry `mark`, and all that they started. They get `graceMs` to tidy up. */
@@ -38,30 +41,30 @@ export async function endTree(mark: string, known: readonly ProcessIdentity[], g
   if (process.platform === 'win32') return endOnWindows(known);
   const ended = new Map<number, ProcessIdentity>();
   const giveUpAt = performance.now() + graceMs + GIVE_UP_MS;
-  // A process may start another while it is being ended, so this goes on until a look finds nothing.
-  for (let polite = true; performance.now() < giveUpAt; polite = false) {
-    const tree = treeIn(await processTable(mark), [...known, ...ended.values()])
+  // A process may start another while it is being ended, so this goes on until a scan finds nothing.
+  for (let isFirstRound = true; performance.now() < giveUpAt; isFirstRound = false) {
+    const tree = processesToKill(await processTable(mark), [...known, ...ended.values()])
       .flatMap((pid) => identifyProcess(pid) ?? [])
-      .filter(({ pid }) => send(pid, polite ? 'SIGTERM' : 'SIGKILL'));
+      .filter(({ pid }) => sendSignal(pid, isFirstRound ? 'SIGTERM' : 'SIGKILL'));
     if (tree.length === 0) break;
     for (const member of tree) ended.set(member.pid, member);
-    await untilGone(tree, polite ? graceMs : 10 * POLL_MS);
+    await waitForExit(tree, isFirstRound ? graceMs : 10 * POLL_MS);
   }
   return ended.size;
 }
 
-/** Parents come first: a shell that outlived its child would go on to its next command. */
-function treeIn(table: readonly ProcessRow[], known: readonly ProcessIdentity[]): number[] {
+/** The pids to kill, parents first: a shell that outlived its child would go on to its next command. */
+function processesToKill(table: readonly ProcessRow[], known: readonly ProcessIdentity[]): number[] {
   const rows = new Map(table.map((row) => [row.pid, row]));
-  const lineOf = (pid: number): Set<number> => {
-    const line = new Set([pid]);
-    for (const each of line) line.add(rows.get(each)?.parent ?? each);
-    return line;
+  const ancestryOf = (pid: number): Set<number> => {
+    const ancestry = new Set([pid]);
+    for (const each of ancestry) ancestry.add(rows.get(each)?.parent ?? each);
+    return ancestry;
   };
   // This process may itself have been started by one of the dead owner's commands.
-  const spared = lineOf(process.pid);
+  const spared = ancestryOf(process.pid);
 
-  // An id alone proves nothing, as it may have been reused: it takes a birth time or a mark.
+  // A pid may have been reused, so a process counts only if its start time matches or it carries the mark.
   const tree = new Set(known.filter((each) => rows.has(each.pid) && isAlive(each)).map(({ pid }) => pid));
   for (const row of table) if (row.marked) tree.add(row.pid);
   for (const pid of spared) tree.delete(pid);
@@ -74,12 +77,12 @@ function treeIn(table: readonly ProcessRow[], known: readonly ProcessIdentity[])
       if (belongs && !spared.has(row.pid)) tree.add(row.pid);
     }
   }
-  const depths = new Map([...tree].map((pid) => [pid, lineOf(pid).size]));
+  const depths = new Map([...tree].map((pid) => [pid, ancestryOf(pid).size]));
   return [...depths].sort(([, a], [, b]) => a - b).map(([pid]) => pid);
 }
 
 /** False where the process has gone, or isn't ours to end. */
-function send(pid: number, signal: NodeJS.Signals): boolean {
+function sendSignal(pid: number, signal: NodeJS.Signals): boolean {
   try {
     return process.kill(pid, signal);
   } catch {
@@ -87,8 +90,8 @@ function send(pid: number, signal: NodeJS.Signals): boolean {
   }
 }
 
-async function untilGone(processes: readonly ProcessIdentity[], atMostMs: number): Promise<void> {
-  const until = performance.now() + atMostMs;
+async function waitForExit(processes: readonly ProcessIdentity[], timeoutMs: number): Promise<void> {
+  const until = performance.now() + timeoutMs;
   do await sleep(POLL_MS);
   while (performance.now() < until && processes.some(isAlive));
 }
@@ -100,13 +103,11 @@ async function endOnWindows(known: readonly ProcessIdentity[]): Promise<number> 
   for (const { pid } of alive) {
     await new Promise((done) => execFile(taskkill, ['/PID', String(pid), '/T', '/F'], { windowsHide: true }, done));
   }
-  await untilGone(alive, GIVE_UP_MS);
+  await waitForExit(alive, GIVE_UP_MS);
   return alive.length;
 }
 
-// A mark is what a process inherits so that it can be found again: `<owner's marker>` or `<owner's marker>/<command>`.
-
-/** Holds a mark for each Belay above the process, separated by spaces. */
+/** Holds a mark for each Belay among the process's ancestors, separated by spaces. */
 const MARKS_VARIABLE = 'BELAY_PROCESSES';
 
 export function ownerMark(marker: string): string {
@@ -124,7 +125,7 @@ export function withMark(env: NodeJS.ProcessEnv, mark: string): NodeJS.ProcessEn
 /**
  * The mark as a number of up to 18 digits, of which the owner's is a prefix. A process can clear or overwrite its
  * environment, so on Linux a shell also sets this as its limit on file locks: the kernel ignores that limit, but
- * hands it down and shows it.
+ * passes it on to children and shows it in /proc.
  */
 export function numericMark(mark: string): string {
   const [owner = '', command] = mark.split('/');

@@ -1,3 +1,5 @@
+// Writes a file so that a crash leaves either its old or its new content: first to a temp file, then by a rename.
+
 import { randomBytes } from 'node:crypto';
 import type { Stats } from 'node:fs';
 import { lstat, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
@@ -5,21 +7,21 @@ import { dirname, join } from 'node:path';
 import { codeOf } from '../core/errors.ts';
 import { identifyProcess } from './identity.ts';
 
-const DRAFT_NAME = /^\.belay-(\d+)-[0-9a-f]{12}\.tmp$/;
+const TEMP_NAME = /^\.belay-(\d+)-[0-9a-f]{12}\.tmp$/;
 /** The file may be written but not replaced: its folder is read-only, it is a mount point, or Windows holds it open. */
 const IRREPLACEABLE = new Set<string | undefined>(['EACCES', 'EPERM', 'EBUSY', 'EXDEV', 'EROFS']);
-/** A kill cuts a write between pages, never inside one. */
+/** A killed write stops between memory pages, so the first page is either all written or not at all. */
 const PAGE_BYTES = 4096;
 const OVERWRITE_LAG_MS = 5000;
 
-const draftsInUse = new Set<string>();
+const tempFilesInUse = new Set<string>();
 
 /**
- * Gives `path` these bytes, all or none, and makes its folders. A file keeps its mode, its owner where that is allowed,
- * and its hard links. A symbolic link at `path` is replaced, not followed.
+ * Writes all of `bytes` to `path` or nothing, and makes its folders. A file keeps its mode, its owner where that is
+ * allowed, and its hard links. A symbolic link at `path` is replaced, not followed.
  *
- * A file with hard links, or one that can't be replaced, is overwritten in place. A crash can tear such a file, and
- * then leaves the whole draft beside it.
+ * A file with hard links, or one that can't be replaced, is overwritten in place. A crash can leave such a file half
+ * written, but then the complete temp file is still beside it.
  */
 export async function writeAtomically(
   path: string,
@@ -31,55 +33,55 @@ export async function writeAtomically(
   const old = found?.isFile() ? found : undefined;
   if (!found) await mkdir(folder, { recursive: true });
 
-  const draft = join(folder, `.belay-${process.pid}-${randomBytes(6).toString('hex')}.tmp`);
-  draftsInUse.add(draft);
+  const tempPath = join(folder, `.belay-${process.pid}-${randomBytes(6).toString('hex')}.tmp`);
+  tempFilesInUse.add(tempPath);
   try {
-    const replaced = await replace(path, draft, bytes, old, options.mode);
+    const replaced = await replace(path, tempPath, bytes, old, options.mode);
     if (replaced) await syncFolder(folder);
     else await overwrite(path, Buffer.from(bytes), options.mode);
   } finally {
-    await rm(draft, { force: true });
-    draftsInUse.delete(draft);
+    await rm(tempPath, { force: true });
+    tempFilesInUse.delete(tempPath);
   }
 }
 
-/** The drafts in `folder` whose writer was killed. */
+/** The temp files in `folder` whose writer was killed. */
 export async function abandonedTempFiles(folder: string): Promise<string[]> {
   const names = await readdir(folder).catch(() => []);
   return names.flatMap((name) => {
-    const writer = Number(DRAFT_NAME.exec(name)?.[1]);
+    const writer = Number(TEMP_NAME.exec(name)?.[1]);
     if (!writer) return [];
-    const draft = join(folder, name);
-    const inUse = writer === process.pid ? draftsInUse.has(draft) : identifyProcess(writer) !== undefined;
-    return inUse ? [] : [draft];
+    const tempPath = join(folder, name);
+    const inUse = writer === process.pid ? tempFilesInUse.has(tempPath) : identifyProcess(writer) !== undefined;
+    return inUse ? [] : [tempPath];
   });
 }
 
 /**
- * The draft's bytes, where `path` bears the signs of a write in place that was killed: it was last changed just after
- * the draft, and begins like it. Anything else may be a person's later work.
+ * The temp file's bytes, if `path` looks like an in-place write of them that was killed: it was last changed just after
+ * the temp file, and begins with the same bytes. Otherwise undefined, since a person may have changed it since.
  */
-export async function unfinishedOverwrite(path: string, draft: string): Promise<Buffer | undefined> {
-  const [file, drafted] = await Promise.all([lstat(path).catch(() => undefined), lstat(draft)]);
-  if (!file?.isFile() || !drafted.isFile()) return undefined;
-  const lagMs = file.mtimeMs - drafted.mtimeMs;
+export async function unfinishedOverwrite(path: string, tempPath: string): Promise<Buffer | undefined> {
+  const [file, temp] = await Promise.all([lstat(path).catch(() => undefined), lstat(tempPath)]);
+  if (!file?.isFile() || !temp.isFile()) return undefined;
+  const lagMs = file.mtimeMs - temp.mtimeMs;
   if (lagMs < 0 || lagMs > OVERWRITE_LAG_MS) return undefined;
-  const [found, bytes] = await Promise.all([readFile(path), readFile(draft)]);
+  const [found, bytes] = await Promise.all([readFile(path), readFile(tempPath)]);
   const firstPage = bytes.subarray(0, PAGE_BYTES);
   return firstPage.equals(found.subarray(0, firstPage.length)) ? bytes : undefined;
 }
 
 async function replace(
   path: string,
-  draft: string,
+  tempPath: string,
   bytes: Uint8Array | string,
   old: Stats | undefined,
   mode: number | undefined,
 ): Promise<boolean> {
   try {
-    await writeDraft(draft, bytes, old, mode ?? old?.mode);
+    await writeTempFile(tempPath, bytes, old, mode ?? old?.mode);
     if (old && old.nlink > 1) return false;
-    await rename(draft, path);
+    await rename(tempPath, path);
     return true;
   } catch (error) {
     if (old && IRREPLACEABLE.has(codeOf(error))) return false;
@@ -87,8 +89,8 @@ async function replace(
   }
 }
 
-async function writeDraft(draft: string, bytes: Uint8Array | string, old?: Stats, mode?: number): Promise<void> {
-  const file = await open(draft, 'wx', mode === undefined ? 0o666 : 0o600);
+async function writeTempFile(tempPath: string, bytes: Uint8Array | string, old?: Stats, mode?: number): Promise<void> {
+  const file = await open(tempPath, 'wx', mode === undefined ? 0o666 : 0o600);
   try {
     await file.writeFile(bytes);
     // Some file systems have no owners or modes. The mode comes last, as a change of owner clears setuid.

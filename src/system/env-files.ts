@@ -1,4 +1,5 @@
-// Finds the `.env` files of a workspace, and tells the redactor of the secrets in them as the files come and change.
+// Finds the `.env` files of a workspace, and teaches the redactor their secrets whenever one appears or changes.
+
 import { existsSync, readdirSync, readFileSync, type Stats, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LIMITS } from '../core/limits.ts';
@@ -9,15 +10,15 @@ import { decode, encodingOf, isLegacy, WINDOWS_1252 } from './encoding.ts';
 /** The two JSON files set variables and headers for MCP servers. */
 const ENV_FILE = /^(\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars|\.mcp\.json|belay\.json)$/i;
 const SOURCE_FILE = /\.([cm]?[jt]s|py|rb|md)$/i;
-/** These hold other people's files, and most of a project's folders. */
-const UNSEARCHED = new Set(['.git', 'node_modules', 'site-packages', '__pycache__', '.cache']);
-const MOST_FOLDERS = 20_000;
-/** File systems round their times, so what changed this recently may change again and keep its time. */
+/** These hold dependencies and caches, which make up most of a project's folders. */
+const SKIPPED_FOLDERS = new Set(['.git', 'node_modules', 'site-packages', '__pycache__', '.cache']);
+const MAX_FOLDERS = 20_000;
+/** File systems round their times, so a file changed this recently may change again without getting a new time. */
 const RECENT_MS = 2000;
 
 /**
  * An assignment, even one that is commented out or lies within the quotes of another. `util.parseEnv` would drop those,
- * and the first of two with one name, and gives values otherwise than they are spelt in the file.
+ * and the first of two with the same name. It also unescapes values, which must be matched as the file spells them.
  */
 const ASSIGNMENT =
   /^[ \t#]*(?:(?:export|set)[ \t]+)?([\w.-]+)[ \t]*(?:=|: )[ \t]*(?=(?:"((?:\\[\s\S]|[^"\\])*)"|'([^']*)'|`([^`]*)`)[ \t;]*(?:#.*)?$|(.*))/gm;
@@ -62,7 +63,7 @@ function* variablesIn(text: string): Generator<[string, string]> {
 }
 
 interface Listing {
-  stamp: string | undefined;
+  version: string | undefined;
   folders: string[];
   envFiles: string[];
 }
@@ -71,7 +72,7 @@ export class EnvFiles {
   readonly #roots: readonly string[];
   readonly #host: TargetHost;
   readonly #listings = new Map<string, Listing>();
-  readonly #stamps = new Map<string, string | undefined>();
+  readonly #versions = new Map<string, string | undefined>();
   #hasWarned = false;
 
   constructor(roots: readonly string[], host: TargetHost) {
@@ -82,11 +83,11 @@ export class EnvFiles {
 
   /** Looks in every folder, the nearest first. One that hasn't changed since the last search costs one `stat`. */
   search(): void {
-    for (const folder of this.#roots.flatMap(parentsInRepository)) this.#look(folder);
+    for (const folder of this.#roots.flatMap(parentsInRepository)) this.#scanFolder(folder);
     const folders = new Set(this.#roots);
     for (const folder of folders) {
-      for (const inner of this.#look(folder)) {
-        if (folders.size < MOST_FOLDERS) folders.add(inner);
+      for (const inner of this.#scanFolder(folder)) {
+        if (folders.size < MAX_FOLDERS) folders.add(inner);
         else this.#warnOfSize();
       }
     }
@@ -94,7 +95,7 @@ export class EnvFiles {
 
   /** Reads those of the files found so far that have changed. */
   refresh(): void {
-    for (const path of this.#stamps.keys()) this.notice(path);
+    for (const path of this.#versions.keys()) this.notice(path);
   }
 
   /** Reads the file if it is a `.env` file that is new or has changed. */
@@ -102,26 +103,27 @@ export class EnvFiles {
     if (!isEnvFile(path)) return;
     try {
       const stats = statSync(path);
-      const stamp = stampOf(stats);
-      if (!stats.isFile() || stats.size > LIMITS.editedFileBytes || (stamp && stamp === this.#stamps.get(path))) return;
+      const version = versionOf(stats);
+      if (!stats.isFile() || stats.size > LIMITS.editedFileBytes || (version && version === this.#versions.get(path)))
+        return;
       this.#host.redactor.learn(secretsInEnvFile(readFileSync(path)), { byModel });
-      this.#stamps.set(path, stamp);
+      this.#versions.set(path, version);
     } catch {
-      // What Belay can't read, its tools can't show.
+      // The tools can't read the file either, so they can't reveal its secrets.
     }
   }
 
-  /** Notices the files in a folder, and gives the folders in it. */
-  #look(folder: string): string[] {
+  /** Reads a folder's new or changed `.env` files, and returns its subfolders. */
+  #scanFolder(folder: string): string[] {
     try {
-      const stamp = stampOf(statSync(folder));
+      const version = versionOf(statSync(folder));
       let listing = this.#listings.get(folder);
-      if (!stamp || stamp !== listing?.stamp) {
-        listing = { stamp, folders: [], envFiles: [] };
+      if (!version || version !== listing?.version) {
+        listing = { version, folders: [], envFiles: [] };
         for (const entry of readdirSync(folder, { withFileTypes: true })) {
           if (entry.isDirectory()) {
             const path = join(folder, entry.name);
-            if (!UNSEARCHED.has(entry.name) && path !== this.#host.home) listing.folders.push(path);
+            if (!SKIPPED_FOLDERS.has(entry.name) && path !== this.#host.home) listing.folders.push(path);
           } else if (ENV_FILE.test(entry.name)) listing.envFiles.push(join(folder, entry.name));
         }
         this.#listings.set(folder, listing);
@@ -137,18 +139,18 @@ export class EnvFiles {
     if (this.#hasWarned) return;
     this.#hasWarned = true;
     this.#host.warn(
-      `Belay looks for .env files in the nearest ${MOST_FOLDERS} folders only, so a command could print a secret ` +
+      `Belay looks for .env files in the nearest ${MAX_FOLDERS} folders only, so a command could print a secret ` +
         'from a deeper one. Give a narrower --dir.',
     );
   }
 }
 
-/** Undefined where it can't yet be trusted to change with the content. */
-function stampOf({ ino, size, ctimeMs }: Stats): string | undefined {
+/** A value that changes whenever the file does. Undefined for a change too recent to rely on that. */
+function versionOf({ ino, size, ctimeMs }: Stats): string | undefined {
   return Date.now() - ctimeMs > RECENT_MS ? `${ino} ${size} ${ctimeMs}` : undefined;
 }
 
-/** A package of a monorepo uses the `.env` at its top. */
+/** The folders above `root`, up to the top of its repository: a monorepo keeps its `.env` there. */
 function parentsInRepository(root: string): string[] {
   const parents: string[] = [];
   for (let folder = root; !existsSync(join(folder, '.git')); folder = dirname(folder)) {

@@ -1,4 +1,5 @@
-// Tells a process from any other that had its id before or gets it later.
+// Identifies a process by its pid and start time, since the system reuses pids.
+
 import { readFileSync, readlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { hostname } from 'node:os';
@@ -12,13 +13,13 @@ let space: string | undefined;
 /** Undefined for a process that is dead or a zombie. Ask `isAlive` about it later; don't compare two identities. */
 export function identifyProcess(pid: number): ProcessIdentity | undefined {
   if (pid === self?.pid) return self;
-  const birth = exists(pid) ? birthOf(pid) : undefined;
+  const birth = exists(pid) ? startTimeOf(pid) : undefined;
   if (birth === undefined) return undefined;
   if (pid === process.pid) self = { pid, birth };
   return { pid, birth };
 }
 
-/** Whether that very process still exists. One that is frozen does. */
+/** Whether the same process still exists. A suspended one counts. */
 export function isAlive({ pid, birth }: ProcessIdentity): boolean {
   if (process.platform !== 'win32' || pid === process.pid) return identifyProcess(pid)?.birth === birth;
   return exists(pid) && startedAtOnWindows(pid) <= Number(birth);
@@ -26,7 +27,7 @@ export function isAlive({ pid, birth }: ProcessIdentity): boolean {
 
 /** Names the set of processes that this one can see. An identity from another host or container means nothing here. */
 export function processSpace(): string {
-  space ??= [hostname(), textOf('/etc/machine-id'), pidNamespace()].filter(Boolean).join(' ');
+  space ??= [hostname(), readIfPresent('/etc/machine-id'), pidNamespace()].filter(Boolean).join(' ');
   return space;
 }
 
@@ -40,27 +41,27 @@ function exists(pid: number): boolean {
   }
 }
 
-function birthOf(pid: number): string | undefined {
-  if (process.platform === 'linux') return birthFromProc(pid);
-  // Windows tells a start time only through PowerShell, which is slow. A moment at which the process was alive serves
-  // as well, since whichever gets its id next starts after it; so only a check of a live id has to ask.
+function startTimeOf(pid: number): string | undefined {
+  if (process.platform === 'linux') return startTimeFromProc(pid);
+  // Windows gives a start time only through PowerShell, which is slow. The current time does as well, since any process
+  // that reuses the pid starts later. So only `isAlive` has to run PowerShell, and only for a pid that is in use.
   if (process.platform === 'win32') return String(Date.now());
-  return birthFromPs(pid);
+  return startTimeFromPs(pid);
 }
 
-function birthFromProc(pid: number): string | undefined {
-  const stat = textOf(`/proc/${pid}/stat`);
+function startTimeFromProc(pid: number): string | undefined {
+  const stat = readIfPresent(`/proc/${pid}/stat`);
   if (stat === undefined) return undefined;
   // The name, in brackets, may itself hold spaces and brackets.
   const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
   const [state, ticksSinceBoot] = [fields[0], fields[19]];
   if (state === 'Z' || state === 'X') return undefined;
-  bootId ??= textOf('/proc/sys/kernel/random/boot_id') ?? '';
+  bootId ??= readIfPresent('/proc/sys/kernel/random/boot_id') ?? '';
   return `${bootId}:${ticksSinceBoot}`;
 }
 
-function birthFromPs(pid: number): string | undefined {
-  const line = ask('/bin/ps', ['-o', 'stat=', '-o', 'lstart=', '-p', String(pid)], { LC_ALL: 'C', TZ: 'UTC' });
+function startTimeFromPs(pid: number): string | undefined {
+  const line = querySystem('/bin/ps', ['-o', 'stat=', '-o', 'lstart=', '-p', String(pid)], { LC_ALL: 'C', TZ: 'UTC' });
   const [state, ...started] = line.split(/\s+/);
   return !state || state.startsWith('Z') ? undefined : started.join(' ');
 }
@@ -71,11 +72,14 @@ function startedAtOnWindows(pid: number): number {
   const script =
     `Get-CimInstance Win32_Process -Filter 'ProcessId=${pid}' | ` +
     'ForEach-Object { ([DateTimeOffset]$_.CreationDate).ToUnixTimeMilliseconds() }';
-  return Number.parseInt(ask(powershell, ['-NoProfile', '-NonInteractive', '-Command', script], process.env), 10);
+  return Number.parseInt(
+    querySystem(powershell, ['-NoProfile', '-NonInteractive', '-Command', script], process.env),
+    10,
+  );
 }
 
-/** Throws where the system won't say: to guess "dead" could run a call twice, and "alive" could end a stranger. */
-function ask(program: string, args: string[], env: NodeJS.ProcessEnv): string {
+/** Throws if it fails: guessing "dead" could run a call twice, and guessing "alive" could kill an unrelated process. */
+function querySystem(program: string, args: string[], env: NodeJS.ProcessEnv): string {
   const { spawnSync }: typeof import('node:child_process') = createRequire(import.meta.url)('node:child_process');
   const { stdout, stderr, error } = spawnSync(program, args, {
     env,
@@ -89,7 +93,7 @@ function ask(program: string, args: string[], env: NodeJS.ProcessEnv): string {
   return stdout.trim();
 }
 
-function textOf(path: string): string | undefined {
+function readIfPresent(path: string): string | undefined {
   try {
     return readFileSync(path, 'utf8').trim();
   } catch {

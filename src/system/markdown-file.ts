@@ -6,16 +6,16 @@ import { lineAt, readSettingsText } from './text-file.ts';
 
 export const MARKDOWN = /\.(md|markdown)$/i;
 
-/** YAML's check for doubled keys takes time by the square of their number. */
-const MOST_MATTER_CHARS = 32_000;
+/** YAML's check for duplicate keys takes quadratic time. */
+const MAX_FRONT_MATTER_CHARS = 32_000;
 const OPENING = /^\s*-{3,}[^\S\n]*\n/;
 const CLOSING = /^(?:-{3,}|\.{3})[^\S\n]*$/m;
 /** A line such as `key: value`. */
 const FIELD = /^[ \t]*["']?[\w-]+["']?[^\S\n]?:/m;
-/** All that Belay writes above a memory. Reading it needs no YAML, which is slow to load. */
-const LONE_WORD = /^([a-z]+): ([a-z]+)\n$/;
-/** People write these as prose, with the colons, brackets and `#12` that YAML would take for its own. */
-const PROSE = /^((?:name|title|description|argument[-_]?hint)[ \t]*:)[ \t]*([^\s"'|>].*(?:\n[ \t]+\S.*)*)/gim;
+/** Front matter of one plain field, as Belay writes for a memory. It is read without the slow-loading YAML parser. */
+const SINGLE_FIELD = /^([a-z]+): ([a-z]+)\n$/;
+/** People write these as prose, with the colons, brackets and `#12` that YAML would read as syntax. */
+const PROSE_FIELD = /^((?:name|title|description|argument[-_]?hint)[ \t]*:)[ \t]*([^\s"'|>].*(?:\n[ \t]+\S.*)*)/gim;
 
 export interface MarkdownFile {
   /** By key in lower case, without those left empty. */
@@ -47,7 +47,7 @@ export async function readMarkdown(path: string): Promise<MarkdownFile> {
   const matter = rest.slice(0, closing?.index);
   const at = (line: number): string => `${path}, line ${line}:`;
 
-  // A leading `---` is a horizontal rule where prose follows it: at once, or after an empty line if another comes.
+  // A leading `---` is a horizontal rule if no field follows it. With a closing `---`, it takes an empty line too.
   const isRule = closing ? /^[^\S\n]*\n/.test(matter) && !FIELD.test(matter) : matter.trimStart().search(FIELD) !== 0;
   if (start === 0 || isRule) return { fields: {}, body: text.trim(), placeOf: () => at(1) };
   const firstLine = lineAt(text, start);
@@ -59,13 +59,13 @@ export async function readMarkdown(path: string): Promise<MarkdownFile> {
 }
 
 async function parseFields(matter: string, at: (line: number) => string): Promise<Omit<MarkdownFile, 'body'>> {
-  if (matter.length > MOST_MATTER_CHARS) {
+  if (matter.length > MAX_FRONT_MATTER_CHARS) {
     throw new BelayError(
       'usage',
-      `${at(1)} the front matter has more than ${MOST_MATTER_CHARS} characters, the limit.`,
+      `${at(1)} the front matter has more than ${MAX_FRONT_MATTER_CHARS} characters, the limit.`,
     );
   }
-  const [, key, word] = LONE_WORD.exec(matter) ?? [];
+  const [, key, word] = SINGLE_FIELD.exec(matter) ?? [];
   if (key) return { fields: { [key]: word }, placeOf: () => at(1) };
 
   const { isMap, isScalar, parseDocument } = await import('yaml');
@@ -75,7 +75,7 @@ async function parseFields(matter: string, at: (line: number) => string): Promis
     .replace(/^\t+/gm, (tabs) => '  '.repeat(tabs.length))
     .replace(/^([\w-]+):(?=[^\s/])/gm, '$1: ')
     .replace(
-      PROSE,
+      PROSE_FIELD,
       (_, key: string, value: string) => `${key} '${value.replace(/ # .*/, '').trim().replaceAll("'", "''")}'`,
     );
   const place = (offset = 0): string => at(lineAt(yaml, offset));

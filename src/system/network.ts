@@ -1,10 +1,11 @@
-// The way out to other machines: through the proxy that the environment names, where there is one.
+// HTTP through the proxy that the environment names, if it names one.
+
 import type { Dispatcher } from 'undici';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 
 const LOOPBACK = /^(localhost\.?|.*\.localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\]|\[::ffff:7f\w\w:\w+\])$/;
 const UNKNOWN_AUTHORITY = /SELF_SIGNED|UNABLE_TO_(GET_ISSUER_CERT|VERIFY_LEAF)|CERT_UNTRUSTED/;
-/** undici says so in words alone. */
+/** undici reports a proxy's refusal only in the error's message, with no code. */
 const PROXY_REFUSAL = /^Proxy (?:response|Authentication Required) \((40[37])\)/;
 
 interface ProxySettings {
@@ -18,14 +19,14 @@ export interface ProxyClient {
   dispatcher: Dispatcher;
 }
 
-/** By their settings, so that connections are used again. */
+/** Cached by their settings, so that connections are reused. */
 const clients = new Map<string, Promise<ProxyClient>>();
 
 export function isLoopback({ hostname }: URL): boolean {
   return LOOPBACK.test(hostname);
 }
 
-/** Undefined where `url` needs no proxy. Throws a usage error for a variable that names none. */
+/** Undefined where `url` needs no proxy. Throws a usage error if a proxy variable holds no valid address. */
 export function proxySettingsFor(url: URL): ProxySettings | undefined {
   if (isLoopback(url)) return undefined;
   const settings = {
@@ -54,7 +55,7 @@ export async function proxiedFetch(url: string | URL, init?: RequestInit): Promi
   return (await client.undici.fetch(url, options)) as unknown as Response;
 }
 
-/** What to do about a failed connection that no retry will mend. */
+/** What to do about a failed connection that no retry will fix. */
 export function connectionAdvice(error: unknown): string | undefined {
   if (!(error instanceof Error)) return undefined;
   if (UNKNOWN_AUTHORITY.test(codeOf(error) ?? '')) {
@@ -86,8 +87,8 @@ function rangesIn(noProxy: string): (url: URL) => boolean {
   const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');
   const ranges = new BlockList();
   for (const [, address = '', bits] of noProxy.matchAll(/([\da-f.:]+)\/(\d+)/gi)) {
-    const mostBits = familyOf(address) === 'ipv6' ? 128 : 32;
-    if (isIP(address) && Number(bits) <= mostBits) ranges.addSubnet(address, Number(bits), familyOf(address));
+    const maxBits = familyOf(address) === 'ipv6' ? 128 : 32;
+    if (isIP(address) && Number(bits) <= maxBits) ranges.addSubnet(address, Number(bits), familyOf(address));
   }
   return ({ hostname }) => {
     const address = hostname.replace(/^\[|\]$/g, '');

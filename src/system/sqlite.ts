@@ -1,4 +1,4 @@
-// A connection that is really closed by `close`.
+// An SQLite connection that releases its file and locks as soon as it is closed.
 //
 // The driver can't finalize a prepared statement, and keeps the database open, locks and all, until the last one has
 // been collected as garbage. So nothing is prepared here: statements go through `exec`, which takes no parameters and
@@ -27,7 +27,7 @@ export function openSqlite(location: string | URL, { readOnly }: { readOnly: boo
   database.function('arg', { deterministic: true, directOnly: true }, (index: number) => args[index]);
   database.function('emit', { varargs: true, directOnly: true }, (...row: Value[]) => rows.push(row));
 
-  // Stopped in the middle of a write, this process would keep every other from writing.
+  // If Ctrl-Z suspended this process in the middle of a write, its lock would block all other writers.
   const stopDeferring = readOnly ? undefined : deferCtrlZ();
 
   return {

@@ -1,11 +1,11 @@
-// Belay may be suspended at any moment: by Ctrl-Z, by SIGSTOP, or with the laptop. Its child processes and servers may
-// have answered in time meanwhile, and other runs go on.
+// Time-outs and locks that cope with Belay being suspended, by Ctrl-Z, SIGSTOP or a sleeping laptop. Time spent
+// suspended mustn't count against a child process or a server, and a suspended Belay mustn't hold a database lock.
 
-/** A time-out is counted down in ticks of this length. A tick that takes twice as long has met a suspension. */
+/** A time-out is counted down in ticks of this length. One that takes twice as long was probably suspended. */
 const TICK_MS = 250;
 
 export interface Timeout {
-  /** Gives the whole time again. */
+  /** Starts the countdown again from the full time. */
   restart(): void;
   cancel(): void;
 }
@@ -19,7 +19,7 @@ export function startTimeout(ms: number, expire: () => void, { keepsAlive = true
   let since = performance.now();
   let cpu = process.cpuUsage();
   let timer: NodeJS.Timeout;
-  let lastLook: NodeJS.Immediate | undefined;
+  let finalTurn: NodeJS.Immediate | undefined;
 
   function schedule(): void {
     timer = setTimeout(tick, Math.min(leftMs, TICK_MS));
@@ -29,12 +29,12 @@ export function startTimeout(ms: number, expire: () => void, { keepsAlive = true
   function tick(): void {
     const elapsedMs = performance.now() - since;
     const { user, system } = process.cpuUsage(cpu);
-    // Work makes a tick late too, and that time counts.
+    // A busy event loop delays a tick too, so of a late tick the CPU time still counts.
     leftMs -= elapsedMs < 2 * TICK_MS ? elapsedMs : Math.min(elapsedMs, (user + system) / 1000);
     [since, cpu] = [performance.now(), process.cpuUsage()];
     if (leftMs > 0) schedule();
-    // One more turn of the event loop reads what has arrived.
-    else lastLook = setImmediate(() => (leftMs > 0 ? schedule() : expire()));
+    // Wait one more turn of the event loop, so that an answer which has already arrived is read first.
+    else finalTurn = setImmediate(() => (leftMs > 0 ? schedule() : expire()));
   }
 
   schedule();
@@ -44,12 +44,12 @@ export function startTimeout(ms: number, expire: () => void, { keepsAlive = true
     },
     cancel() {
       clearTimeout(timer);
-      clearImmediate(lastLook);
+      clearImmediate(finalTurn);
     },
   };
 }
 
-/** As `AbortSignal.timeout`, but for the time awake. */
+/** As `AbortSignal.timeout`, but time spent suspended doesn't count. */
 export function timeoutSignal(ms: number): AbortSignal {
   const controller = new AbortController();
   startTimeout(ms, () => controller.abort(new DOMException('It timed out.', 'TimeoutError')), { keepsAlive: false });
@@ -60,7 +60,7 @@ let deferrals = 0;
 
 /**
  * Makes Ctrl-Z take effect between two turns of the event loop, and so never while synchronous code holds a lock.
- * Gives the way to stop doing so.
+ * Returns a function that ends the deferral.
  */
 export function deferCtrlZ(): () => void {
   if (deferrals++ === 0) process.on('SIGTSTP', onCtrlZ);

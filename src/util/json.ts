@@ -7,7 +7,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** The value that `text` spells, or undefined where it isn't JSON. */
+/** The parsed value, or undefined if `text` isn't JSON. */
 export function tryParseJson(text: string): Json | undefined {
   try {
     return JSON.parse(text);

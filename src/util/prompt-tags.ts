@@ -1,4 +1,5 @@
-// Belay speaks to the model in tags. Nobody else's text may open or close one.
+// Belay marks its own messages to the model with XML-like tags. Text from anyone else is escaped, so it can't forge
+// one.
 
 const OWN_TAG = /<(?=\s*\/?\s*(?:agent|message|attachment|belay-[a-z]+)(?![\w-]))/gi;
 

@@ -1,4 +1,4 @@
-/** Runs one piece of work at a time, in the order of asking. One that fails holds up none of the rest. */
+/** Runs tasks one at a time, in the order they were added. A task that fails doesn't stop the later ones. */
 export class SerialQueue {
   #last: Promise<unknown> = Promise.resolve();
 
@@ -8,7 +8,7 @@ export class SerialQueue {
     return result;
   }
 
-  /** Resolves once all that was asked for until now is over. */
+  /** Resolves once every task added so far has settled. */
   async drained(): Promise<void> {
     await this.#last;
   }

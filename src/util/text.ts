@@ -58,12 +58,12 @@ export function formatDuration(ms: number): string {
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
 }
 
-/** The one of `known` that `word` is probably a slip for. */
+/** The one of `known` that `word` is probably a typo of. */
 export function closestMatch(word: string, known: readonly string[]): string | undefined {
-  const queuedMessages = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
-  const typed = queuedMessages(word.slice(0, 100));
+  const normalize = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
+  const typed = normalize(word.slice(0, 100));
   const [best] = known
-    .map((key) => ({ key, edits: editDistance(typed, queuedMessages(key)) }))
+    .map((key) => ({ key, edits: editDistance(typed, normalize(key)) }))
     .sort((a, b) => a.edits - b.edits);
   return best && best.edits <= Math.max(2, typed.length / 3) ? best.key : undefined;
 }

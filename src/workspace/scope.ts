@@ -14,7 +14,7 @@ export interface WorkspaceOptions extends ScopedSettings<'workspace'> {
   hookCommands?: string[];
 }
 
-/** Where the tools and guards of one workspace work. */
+/** What the tools and guards of one open workspace share. */
 export interface WorkspaceScope {
   /** With links resolved, as are `extraRoots`. */
   readonly root: string;

@@ -59,7 +59,10 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
   };
 }
 
-/** The guards are always those of the `whole` workspace: its globs start at its root, and a command can leave `scope`. */
+/**
+ * `scope` is the `whole` workspace, or the subfolder that a sub-agent works in. The guards always watch the whole,
+ * since protected globs start at its root and a command can reach outside the subfolder.
+ */
 function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards): Target {
   const { traced, writes, ...checks } = guards;
   return {
@@ -96,12 +99,12 @@ function problemWithFolder(path: string): string | undefined {
 
 const FILE_NAME = 'AGENTS.md';
 const TAG = 'project-instructions';
-const MOST_CHARS = 32_000;
-/** Enough for more than `MOST_CHARS` in any encoding. */
-const MOST_BYTES = MOST_CHARS * 5;
+const MAX_CHARS = 32_000;
+/** Enough for more than `MAX_CHARS` in any encoding. */
+const MAX_BYTES = MAX_CHARS * 5;
 const PLATFORMS: Record<string, string> = { linux: 'Linux', darwin: 'macOS', win32: 'Windows' };
 
-/** A workspace that was narrowed to `scope` keeps the instructions of the `whole`. */
+/** An agent in a subfolder gets the AGENTS.md of the `whole` workspace as well as its own. */
 function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
   const facts = [
     `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
@@ -118,24 +121,24 @@ function projectInstructions(scope: WorkspaceScope, folder: string): string | un
     const [name] = readdirSync(folder)
       .filter((each) => each.toLowerCase() === FILE_NAME.toLowerCase())
       .sort();
-    const text = name && textOf(scope, join(folder, name));
+    const text = name && readInstructions(scope, join(folder, name));
     if (!text) return undefined;
-    const inert = text.replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
-    return `Follow the project's instructions, from ${name} in ${folder}:\n<${TAG}>\n${inert}\n</${TAG}>`;
+    const escaped = text.replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
+    return `Follow the project's instructions, from ${name} in ${folder}:\n<${TAG}>\n${escaped}\n</${TAG}>`;
   } catch (error) {
     scope.host.warn(`${FILE_NAME} is left out. ${fileError('read', join(folder, FILE_NAME), error).message}`);
     return undefined;
   }
 }
 
-function textOf(scope: WorkspaceScope, named: string): string {
+function readInstructions(scope: WorkspaceScope, named: string): string {
   const path = confinePath(scope, named);
   requireFile(statSync(path), named);
-  const bytes = readBytes(path, MOST_BYTES);
-  const encoding = encodingOf(bytes, { isPartial: bytes.length === MOST_BYTES });
+  const bytes = readBytes(path, MAX_BYTES);
+  const encoding = encodingOf(bytes, { isPartial: bytes.length === MAX_BYTES });
   if (!encoding) throw new ToolError(`${named} is not text. Save it as UTF-8.`);
   const text = scope.host.redactor.redact(toLf(decode(bytes, encoding))).toWellFormed();
-  if (text.length <= MOST_CHARS) return text.trim();
-  scope.host.warn(`Only the first ${MOST_CHARS} characters of ${named} go into the instructions.`);
-  return `${head(text, MOST_CHARS)}\n[The file goes on. Read the rest if you need it.]`;
+  if (text.length <= MAX_CHARS) return text.trim();
+  scope.host.warn(`Only the first ${MAX_CHARS} characters of ${named} go into the instructions.`);
+  return `${head(text, MAX_CHARS)}\n[The file goes on. Read the rest if you need it.]`;
 }

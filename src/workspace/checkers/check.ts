@@ -51,18 +51,18 @@ export function isCheckable(relativePath: string, commands?: Record<string, stri
   return loaderFor(relativePath) !== undefined || checkerCommandFor(relativePath, commands) !== undefined;
 }
 
-async function judge(text: string, language: Language, source: SourceFile): Promise<SyntaxVerdict> {
-  const faults = await language.parse(text, source);
-  if (!faults) return UNKNOWN;
-  const [first] = faults;
+async function checkText(text: string, language: Language, source: SourceFile): Promise<SyntaxVerdict> {
+  const errors = await language.parse(text, source);
+  if (!errors) return UNKNOWN;
+  const [first] = errors;
   if (!first) return { verdict: 'fine' };
   if (await language.isDialect?.(text, first, source)) return UNKNOWN;
   if (await isTemplate(text, first, language, source)) return UNKNOWN;
-  // What a parser says after its first fault is mostly an echo of it, and changes with edits far away.
+  // A parser's later errors mostly follow from its first, and change with unrelated edits, so only the first is kept.
   return { verdict: 'broken', errors: [{ line: lineAt(text, first.offset), message: oneLine(first.message, 160) }] };
 }
 
-/** Whether `file.bytes` parse. It says `broken` only where no dialect, template or limit could explain the fault. */
+/** Whether `file.bytes` parse. It says `broken` only where no dialect, template or limit could explain the error. */
 export async function checkSyntax(
   { bytes, path, relativePath }: CheckedFile,
   options: CheckOptions,
@@ -79,7 +79,7 @@ export async function checkSyntax(
   const text = language && decodeSource(bytes);
   if (!language || text === undefined) return UNKNOWN;
   try {
-    return await judge(text, language, {
+    return await checkText(text, language, {
       ...options,
       path: withSlashes(path),
       relativePath: withSlashes(relativePath),
@@ -131,7 +131,7 @@ const TAGS = new RegExp(
 const PLACEHOLDERS =
   /@\w+@|%\(\w+\)[sdr]|%%?[A-Z][A-Z\d_]+%%?|\$\{[A-Z][A-Z\d_]*(?::?-[^{}\n]*)?\}|\$\{\{-? *(?:values|parameters|cookiecutter)\.[^{}\n]*\}\}/g;
 
-/** A tag that steers the template, and prints nothing. */
+/** A control-flow tag, which prints nothing. */
 const CONTROL = /^(?:[{[]%|\{#|<%(?![=-])|<\?php|\{\{[-~]?\s*(?:[#/^!]|(?:if|else|end|range|with|define)\b))/;
 const TEMPLATE_PATH = /(?:^|[/_.-])(?:templates?|tmpl|tpl|skeleton|blueprints?)[/_.-]|\{\{|\{%/i;
 /** Jekyll and Eleventy run a file of any kind through a template engine if it starts like this. */
@@ -150,22 +150,22 @@ function render(text: string, filler: string): string {
 }
 
 /**
- * Whether a template's tags are why `text` doesn't parse. A tag in a string or a comment is no excuse: take it away,
- * and the first fault stays where it was.
+ * Whether a template's tags are why `text` doesn't parse. A tag in a string or a comment doesn't count: without it,
+ * the first error stays where it was.
  */
-async function isTemplate(text: string, fault: ParseError, language: Language, source: SourceFile): Promise<boolean> {
-  if (fault.offset <= 4 && FRONT_MATTER.test(text)) return true;
+async function isTemplate(text: string, error: ParseError, language: Language, source: SourceFile): Promise<boolean> {
+  if (error.offset <= 4 && FRONT_MATTER.test(text)) return true;
   const tags = [...text.matchAll(TAGS)];
   if (TEMPLATE_PATH.test(source.relativePath) && tags.some(([found]) => CONTROL.test(found))) return true;
-  if (tags.some(({ index, 0: found }) => fault.offset >= index && fault.offset < index + found.length)) return true;
+  if (tags.some(({ index, 0: found }) => error.offset >= index && error.offset < index + found.length)) return true;
 
   const rendered = render(text, language.filler);
   if (rendered !== text) {
     const [next] = (await language.parse(rendered, source)) ?? [];
-    if (!next || next.offset > fault.offset) return true;
+    if (!next || next.offset > error.offset) return true;
   }
 
-  // Placeholders look too much like damage, such as a lost backtick, to excuse a file that is still wrong without them.
+  // A typo such as a lost backtick can look like a placeholder, so these count only if filling them in fixes the file.
   const fill = (found: string): string => overwrite(found, language.filler);
   const filled = (language.placeholders ? rendered.replace(language.placeholders, fill) : rendered).replace(
     PLACEHOLDERS,

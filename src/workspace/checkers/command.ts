@@ -1,3 +1,5 @@
+// Checks a file's syntax with a command that the user configured.
+
 import { randomUUID } from 'node:crypto';
 import { mkdtemp, realpath, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -10,19 +12,21 @@ import { oneLine } from '../../util/text.ts';
 import type { CheckedFile, CheckOptions, SyntaxVerdict } from './language.ts';
 
 const TIMEOUT_MS = 30_000;
-const MOST_ERRORS = 20;
+const MAX_ERRORS = 20;
 
-/** The path travels in the environment, so the shell never reads a file's name as code, however the slot is quoted. */
+/** The path travels in the environment, so the shell never reads a file's name as code, however `{}` is quoted. */
 const VARIABLE = 'BELAY_CHECKED_FILE';
 const REFERENCE = SHELL_NAME === 'bash' ? `"$${VARIABLE}"` : `"$env:${VARIABLE}"`;
-const SLOT = /'\{\}'|"\{\}"|\{\}/g;
+const PATH_PLACEHOLDER = /'\{\}'|"\{\}"|\{\}/g;
 
 /** How launchers say that the checker itself is missing, where they exit with a plain 1 or 2. */
 const NOT_INSTALLED =
   /CommandNotFoundException|: command not found|: No module named|can't open file|Cannot find module|^npm (?:error|ERR!)|^bash: -c: /m;
 
 function commandLine(command: string): string {
-  return command.includes('{}') ? command.replace(SLOT, () => REFERENCE) : `${command.trimEnd()} ${REFERENCE}`;
+  return command.includes('{}')
+    ? command.replace(PATH_PLACEHOLDER, () => REFERENCE)
+    : `${command.trimEnd()} ${REFERENCE}`;
 }
 
 /** A line of output that names the file and a line number is one error. Failing that, the whole output is. */
@@ -33,7 +37,7 @@ function errorsIn(output: string, name: string, exitCode: number): { line?: numb
       /^"?(?::|\(|[:,] line )(\d+)(?:[:,]\d+)?\)?[:\s-]+(\S.*)/.exec(text.slice(at + name.length)) ?? [];
     return at >= 0 && message ? [{ line: Number(line), message: oneLine(message, 160) }] : [];
   });
-  if (located.length > 0) return located.slice(0, MOST_ERRORS);
+  if (located.length > 0) return located.slice(0, MAX_ERRORS);
   const line = /(?:\bline |\.\w+:)(\d+)/i.exec(output)?.[1];
   const message = oneLine(output, 300) || `The checker exited with ${exitCode}.`;
   return [line ? { line: Number(line), message } : { message }];

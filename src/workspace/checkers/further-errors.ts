@@ -1,5 +1,7 @@
-// A parser is to be believed only up to its first fault, so a second error can't be read off its report. It can be
-// shown, though: leave out the statement that holds the old error, and the file parsed before the change but not after.
+// Finds a syntax error that a change added to a file which was already broken. A parser's report is reliable only up to
+// its first error. So the statement with the old error is blanked out: if the rest parsed before the change and doesn't
+// after it, the change added an error.
+
 import { checkerCommandFor, checkSyntax, decodeSource } from './check.ts';
 import type { CheckedFile, CheckOptions, SyntaxVerdict } from './language.ts';
 
@@ -32,7 +34,7 @@ export async function furtherErrors(before: Uint8Array, file: CheckedFile, optio
   const flawed = statementAt(old, oldLine);
   const changed = changedSpan(old, now);
   const isAbove = changed.to <= flawed.from;
-  // What directly follows a statement may be its missing end, so the next one must have begun.
+  // Text right after the broken statement may be its missing end, so the change must be inside a later statement.
   const isBelow = changed.from > flawed.to;
   if (!(isAbove || isBelow) || mayBeRepair(old.join('\n'), now.join('\n'), isBelow)) return [];
   if ((await checkLines(without(old, flawed))).verdict !== 'fine') return [];
@@ -51,7 +53,9 @@ function lineOf(result: SyntaxVerdict): number | undefined {
   return line && line - 1;
 }
 
-/** By the margin alone, as the text doesn't parse. A wrong guess leaves a rest that doesn't parse either. */
+/**
+ * Guessed from indentation, as the text doesn't parse. After a wrong guess the rest won't parse, and none is reported.
+ */
 function statementAt(lines: readonly string[], line: number): Span {
   const from = lines.findLastIndex((text, at) => at <= line && STARTS_STATEMENT.test(text));
   const to = lines.findIndex((text, at) => at > line && STARTS_STATEMENT.test(text));
@@ -76,6 +80,6 @@ function mayBeRepair(old: string, now: string, isBelow: boolean): boolean {
   );
 }
 
-/** Leaves the other lines their numbers. */
+/** Blanks the span, so that the other lines keep their numbers. */
 const without = (lines: readonly string[], { from, to }: Span): string[] =>
   lines.map((text, at) => (at >= from && at < to ? '' : text));

@@ -5,7 +5,7 @@ import type { Placement } from '../../exec/run.ts';
 
 export type SyntaxVerdict =
   | { verdict: 'fine' }
-  /** `unchecked` says why, where the cause is a limit or a fault of ours, not the file's dialect. */
+  /** `unchecked` says why, where the cause is a limit or a failure of the checker, not the file's dialect. */
   | { verdict: 'unknown'; unchecked?: string }
   | { verdict: 'broken'; errors: { line?: number; message: string }[] };
 
@@ -31,7 +31,7 @@ export interface ParseError {
   message: string;
 }
 
-/** A parser's faults, first one first. Undefined where it can't tell. */
+/** A parser's errors, first one first. Undefined where it can't tell. */
 export type ParseResult = ParseError[] | undefined;
 
 /** Paths have forward slashes here. */
@@ -45,11 +45,11 @@ export interface Language {
   /** What looks like the placeholder of a build step here, and is no syntax of the language. Has the `g` flag. */
   readonly placeholders?: RegExp;
   parse(text: string, source: SourceFile): ParseResult | Promise<ParseResult>;
-  /** Whether text that failed to parse, first at `fault`, may be a dialect or newer syntax instead of broken. */
-  isDialect?(text: string, fault: ParseError, source: SourceFile): boolean | Promise<boolean>;
+  /** Whether text that failed to parse, first at `error`, may be a dialect or newer syntax instead of broken. */
+  isDialect?(text: string, error: ParseError, source: SourceFile): boolean | Promise<boolean>;
 }
 
-/** How much of a line is looked at on each side of a fault. A minified file is all one line. */
+/** How much of a line is looked at on each side of an error. A minified file is all one line. */
 const CONTEXT_CHARS = 300;
 
 /** The line, from 1, that holds `offset`. The end of the text belongs to its last line. */

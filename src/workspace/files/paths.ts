@@ -1,4 +1,5 @@
-// Resolves a tool's path inside the workspace, and opens the file.
+// Decides which paths the file tools may use. Each check returns the path with links resolved, and only that path is
+// then opened.
 
 import { closeSync, constants, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
 import { homedir } from 'node:os';
@@ -8,11 +9,9 @@ import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import type { WorkspaceScope } from '../scope.ts';
 
-// Which paths the file tools may use. Each check gives back the path with links resolved, and only that is then opened.
-
-const MOST_LINKS = 40;
-const LONGEST_PATH_CHARS = 4096;
-/** Windows and macOS take other spellings for the same folder. */
+const MAX_LINKS = 40;
+const MAX_PATH_CHARS = 4096;
+/** Windows and macOS accept other spellings of `.git`. */
 const GIT_FOLDER = /(^|[\\/])(\.git|git~1)[. ]*($|[\\/:])/i;
 
 const REASONS: Record<string, string> = {
@@ -35,7 +34,7 @@ export function fileError(verb: string, path: string, error: unknown): ToolError
 }
 
 /** Where a path leads, even through a link that dangles or a folder that doesn't exist yet. */
-export function resolveLinks(absolute: string, budget = { links: MOST_LINKS }): string {
+export function resolveLinks(absolute: string, budget = { links: MAX_LINKS }): string {
   try {
     return realpathSync.native(absolute);
   } catch (error) {
@@ -65,10 +64,13 @@ export function realHome({ host }: WorkspaceScope): string {
   return resolveLinks(resolve(host.home));
 }
 
-/** The real path of something in the workspace or an added folder. For `reading`, what the host lends will do too. */
+/**
+ * The real path of something in the workspace or an added folder. Throws for anything else, except that `reading` also
+ * allows the files that the runtime marks as readable, such as a command's saved output.
+ */
 export function confinePath(scope: WorkspaceScope, path: string, { reading = false } = {}): string {
   if (path.includes('\0')) throw new ToolError("A path can't hold a NUL character.");
-  if (path.length > LONGEST_PATH_CHARS) throw fileError('use', path, { code: 'ENAMETOOLONG' });
+  if (path.length > MAX_PATH_CHARS) throw fileError('use', path, { code: 'ENAMETOOLONG' });
   const named = absolutePath(scope.root, path);
   let real: string;
   try {
@@ -89,7 +91,7 @@ export function confinePath(scope: WorkspaceScope, path: string, { reading = fal
   );
 }
 
-/** What is written there, such as a hook, runs with the next git command. */
+/** Whether the path is in a `.git` folder. A hook or setting written there would run with the next git command. */
 export function isUnderGit(scope: WorkspaceScope, path: string, real: string): boolean {
   const linked = linkTarget(join(scope.root, '.git'));
   if (linked !== undefined && isWithin(resolveLinks(resolve(scope.root, linked)), real)) return true;

@@ -1,3 +1,5 @@
+// The git tool's arguments, checked so that none can be taken for an option or reach outside the workspace.
+
 import { relative, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { ToolError } from '../../core/errors.ts';
@@ -35,7 +37,9 @@ export const REMOTE_NAME = /^\w[\w./-]*$/;
 
 const quoted = (text: string): string => JSON.stringify(oneLine(text));
 
-/** Paths as pathspecs that mean exactly themselves. None means the whole workspace, which may be part of a repository. */
+/**
+ * Paths as pathspecs that mean exactly themselves. None means the whole workspace, which may be part of a repository.
+ */
 export function pathspecs(root: string, paths: readonly string[] = []): string[] {
   return (paths.length > 0 ? paths : ['.']).map((path) => {
     if (!path || path.includes('\0') || path.startsWith(':')) {

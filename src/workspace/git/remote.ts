@@ -6,17 +6,17 @@ import { type GitInput, REMOTE_NAME } from './input.ts';
 import { commitAt, gitOutput, type Repository } from './repository.ts';
 
 async function currentBranch(repository: Repository): Promise<string> {
-  const ref = await repository.ask(['symbolic-ref', '--quiet', 'HEAD']);
+  const ref = await repository.query(['symbolic-ref', '--quiet', 'HEAD']);
   if (!ref?.startsWith('refs/heads/')) throw new ToolError('HEAD is on no branch. Switch to one first.');
   return ref.slice('refs/heads/'.length);
 }
 
 const gitConfigValue = (repository: Repository, key: string): Promise<string | undefined> =>
-  repository.ask(['config', '--get', key]);
+  repository.query(['config', '--get', key]);
 
 /** The remote that was asked for, or else that the first of these settings names. Always one that is configured. */
 async function chooseRemote(repository: Repository, asked: string | undefined, keys: string[]): Promise<string> {
-  const remotes = (await repository.ask(['remote']))?.split('\n').filter((name) => REMOTE_NAME.test(name)) ?? [];
+  const remotes = (await repository.query(['remote']))?.split('\n').filter((name) => REMOTE_NAME.test(name)) ?? [];
   let remote = asked;
   for (const key of keys) remote ||= await gitConfigValue(repository, key);
   remote ||= remotes.length === 1 ? remotes[0] : 'origin';
@@ -34,25 +34,29 @@ async function batchSsh(repository: Repository): Promise<NodeJS.ProcessEnv> {
 
 type PullIntent = { branch: string; commit: string | null };
 
-/** The branch's upstream where it lies on this remote, else its namesake. */
+/** The branch's upstream if that is on this remote, or else the branch of the same name. */
 async function sourceRef(repository: Repository, branch: string, remote: string): Promise<string> {
   const isUpstream = (await gitConfigValue(repository, `branch.${branch}.remote`)) === remote;
   const merge = isUpstream ? await gitConfigValue(repository, `branch.${branch}.merge`) : undefined;
   return merge && /^refs\/[^:*\s]+$/.test(merge) ? merge : `refs/heads/${branch}`;
 }
 
-/** Fetch and merge are run apart, because settings can make `git pull` rebase, stash, prune or overwrite branches. */
+/**
+ * Fetch and merge are run separately, because settings can make `git pull` rebase, stash, prune or overwrite branches.
+ */
 export async function pull(repository: Repository, input: GitInput, call: CallContext): Promise<ToolOutput> {
   const branch = await currentBranch(repository);
   const remote = await chooseRemote(repository, input.remote, [`branch.${branch}.remote`]);
   const source = await sourceRef(repository, branch, remote);
-  const alone = [
+  const branchOnly = [
     '--no-tags',
     '--no-prune',
     '--no-recurse-submodules',
     `--refmap=+refs/heads/*:refs/remotes/${remote}/*`,
   ];
-  const fetched = await repository.run(['fetch', ...alone, '--', remote, source], { env: await batchSsh(repository) });
+  const fetched = await repository.run(['fetch', ...branchOnly, '--', remote, source], {
+    env: await batchSsh(repository),
+  });
   if (fetched.exitCode !== 0) return gitOutput(fetched);
 
   const commit = await commitAt(repository, 'FETCH_HEAD');
@@ -66,7 +70,7 @@ export async function pull(repository: Repository, input: GitInput, call: CallCo
   };
 }
 
-/** A fast-forward that didn't get there is safe to try again. */
+/** After a crash, finds out whether the pull happened. An unfinished fast-forward is safe to repeat. */
 export async function readBackPull(repository: Repository, _input: GitInput, call: CallContext): Promise<ReadBack> {
   const { branch, commit } = call.notes.at(-1) as PullIntent;
   if (!commit || (await commitAt(repository, `refs/heads/${branch}`)) !== commit) return { happened: false };
@@ -91,14 +95,14 @@ export async function push(repository: Repository, input: GitInput, call: CallCo
   await call.note({ remote, branch, commit } satisfies PushIntent);
 
   // A refspec with both sides overrides `push.default` and `remote.*.push`, which could force or go elsewhere.
-  const alone = ['--no-follow-tags', '--recurse-submodules=no', ...track, '--', remote, `${ref}:${ref}`];
-  return gitOutput(await repository.run(['-c', `remote.${remote}.mirror=false`, 'push', ...alone], { env }));
+  const branchOnly = ['--no-follow-tags', '--recurse-submodules=no', ...track, '--', remote, `${ref}:${ref}`];
+  return gitOutput(await repository.run(['-c', `remote.${remote}.mirror=false`, 'push', ...branchOnly], { env }));
 }
 
 /** Whether the branch at `url` holds the commit. Undefined where it can't be reached, or holds commits unknown here. */
-async function hasArrived(repository: Repository, url: string, intent: PushIntent): Promise<boolean | undefined> {
+async function remoteHasCommit(repository: Repository, url: string, intent: PushIntent): Promise<boolean | undefined> {
   const ref = `refs/heads/${intent.branch}`;
-  const listing = await repository.ask(['ls-remote', '--', url, ref], await batchSsh(repository));
+  const listing = await repository.query(['ls-remote', '--', url, ref], await batchSsh(repository));
   if (listing === undefined) return undefined;
   const [tip] =
     listing
@@ -107,18 +111,18 @@ async function hasArrived(repository: Repository, url: string, intent: PushInten
       ?.split('\t') ?? [];
   if (!tip) return false;
   if (!(await commitAt(repository, tip))) return undefined;
-  return (await repository.ask(['merge-base', '--is-ancestor', intent.commit, tip])) !== undefined;
+  return (await repository.query(['merge-base', '--is-ancestor', intent.commit, tip])) !== undefined;
 }
 
 export async function readBackPush(repository: Repository, _input: GitInput, call: CallContext): Promise<ReadBack> {
   const intent = call.notes.at(-1) as PushIntent;
   const { remote, branch, commit } = intent;
   // A remote may be pushed to at other addresses than it is fetched from.
-  const urls = await repository.ask(['remote', 'get-url', '--push', '--all', '--', remote]);
+  const urls = await repository.query(['remote', 'get-url', '--push', '--all', '--', remote]);
   if (!urls) return undefined;
   for (const url of urls.split('\n')) {
-    const arrived = await hasArrived(repository, url, intent);
-    if (!arrived) return arrived === false ? { happened: false } : undefined;
+    const hasCommit = await remoteHasCommit(repository, url, intent);
+    if (!hasCommit) return hasCommit === false ? { happened: false } : undefined;
   }
   const text = `Pushed ${commit.slice(0, 12)} to ${remote}/${branch}. git was cut off, but the remote has the commit.`;
   return { happened: true, output: { text } };

@@ -1,3 +1,5 @@
+// Runs git in the workspace's repository, with no prompts and with output in a fixed form.
+
 import { realpath } from 'node:fs/promises';
 import { ToolError } from '../../core/errors.ts';
 import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
@@ -31,8 +33,8 @@ export interface Repository {
   readonly env: NodeJS.ProcessEnv;
   /** Runs git for output that the model reads. */
   run(args: readonly string[], options?: { env?: NodeJS.ProcessEnv; stdin?: string }): Promise<ProgramResult>;
-  /** Runs git for an answer: its whole stdout, or undefined where it exits with an error. */
-  ask(args: readonly string[], env?: NodeJS.ProcessEnv): Promise<string | undefined>;
+  /** Runs git for output that Belay parses: its whole stdout, or undefined if it exits with an error. */
+  query(args: readonly string[], env?: NodeJS.ProcessEnv): Promise<string | undefined>;
 }
 
 /** The repository that holds the workspace, as one call sees it. */
@@ -49,7 +51,7 @@ export async function openRepository(scope: WorkspaceScope, call: CallContext): 
     processes: call.processes,
   });
 
-  let complaint = '';
+  let stderr = '';
   const repository: Repository = {
     root: scope.root,
     env: scope.env,
@@ -61,22 +63,22 @@ export async function openRepository(scope: WorkspaceScope, call: CallContext): 
         spillPath: call.outputPath,
         onOutput: secretFinder(scope.host.redactor, args.join(' ')),
       }),
-    async ask(args, env) {
-      let answer = '';
-      complaint = '';
+    async query(args, env) {
+      let stdout = '';
+      stderr = '';
       const { ended, exitCode } = await streamProgram(git, [...PLAIN_OUTPUT, ...args], {
         ...runOptions(env),
-        onStdout: (text) => (answer += text),
-        onStderr: (text) => (complaint ||= text),
+        onStdout: (text) => (stdout += text),
+        onStderr: (text) => (stderr ||= text),
       });
-      // No answer must never pass for "no".
+      // Undefined means that git said "no", so a git that didn't finish has to throw.
       if (ended !== 'exited') throw new ToolError(`git ${args[0]} didn't finish (${ended.replace('_', ' ')}).`);
-      return exitCode === 0 ? answer.replace(/\n$/, '') : undefined;
+      return exitCode === 0 ? stdout.replace(/\n$/, '') : undefined;
     },
   };
 
-  const top = await repository.ask(['rev-parse', '--show-toplevel']);
-  if (!top) throw new ToolError(`The workspace isn't a usable git repository: ${oneLine(complaint, 400)}`);
+  const top = await repository.query(['rev-parse', '--show-toplevel']);
+  if (!top) throw new ToolError(`The workspace isn't a usable git repository: ${oneLine(stderr, 400)}`);
   if (!isWithin(await realpath(top).catch(() => top), scope.root)) {
     throw new ToolError("The repository's working tree (core.worktree) doesn't hold the workspace, so it isn't used.");
   }
@@ -85,7 +87,7 @@ export async function openRepository(scope: WorkspaceScope, call: CallContext): 
 
 /** The commit that a full ref name or `HEAD` points at. Null on a branch without commits. */
 export async function commitAt(repository: Repository, ref: string, env?: NodeJS.ProcessEnv): Promise<string | null> {
-  return (await repository.ask(['rev-parse', '--quiet', '--verify', `${ref}^{commit}`], env)) ?? null;
+  return (await repository.query(['rev-parse', '--quiet', '--verify', `${ref}^{commit}`], env)) ?? null;
 }
 
 /** What git said, for the model. `ifSilent` stands in for the empty output of a success. */
@@ -94,7 +96,7 @@ export function gitOutput({ ended, exitCode, output, spilled }: ProgramResult, i
   if (exitCode === 0) return { text: text || ifSilent, spilled };
   const ending = {
     exited: `git failed with exit code ${exitCode}.`,
-    timed_out: 'git timed out and was ended. Nobody can answer a prompt for a password or passphrase here.',
+    timed_out: 'git timed out and was ended. Nobody can stdout a prompt for a password or passphrase here.',
     aborted: 'git was stopped.',
     unstartable: "git couldn't be started.",
   }[ended];

@@ -15,7 +15,7 @@ import { commitAt, gitOutput, openRepository, type Repository } from './reposito
 
 // Reads need no approval, so nothing that a repository's settings name may run, and the index stays as it is.
 
-const INERT_SETTINGS = [
+const READ_ONLY_SETTINGS = [
   'core.fsmonitor=',
   `core.hooksPath=${devNull}`,
   'diff.autoRefreshIndex=false',
@@ -25,7 +25,7 @@ const INERT_SETTINGS = [
 ];
 
 /** A partial clone would fetch what it lacks, through whatever program its remote names. */
-const INERT_ENVIRONMENT = { GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' };
+const READ_ONLY_ENVIRONMENT = { GIT_OPTIONAL_LOCKS: '0', GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none' };
 
 /** Looking into a submodule would run git there, under the submodule's own settings. */
 const NO_SUBMODULES = '--ignore-submodules=dirty';
@@ -33,7 +33,7 @@ const PLAIN_DIFF = ['--no-ext-diff', '--no-textconv', '--no-color', '--submodule
 
 /** Git has no switch for filters as a whole, so each is turned off by name. */
 async function withoutFilters(repository: Repository): Promise<string[]> {
-  const keys = (await repository.ask(['config', '--null', '--name-only', '--get-regexp', '^filter\\.'])) ?? '';
+  const keys = (await repository.query(['config', '--null', '--name-only', '--get-regexp', '^filter\\.'])) ?? '';
   if (/[=\ufffd]/.test(keys)) {
     throw new ToolError("The repository names a filter that can't be turned off. Run git through the shell instead.");
   }
@@ -45,9 +45,9 @@ async function withoutFilters(repository: Repository): Promise<string[]> {
 }
 
 async function read(repository: Repository, args: string[], input: GitInput, ifSilent: string): Promise<ToolOutput> {
-  const settings = [...INERT_SETTINGS, ...(await withoutFilters(repository))].flatMap((setting) => ['-c', setting]);
+  const settings = [...READ_ONLY_SETTINGS, ...(await withoutFilters(repository))].flatMap((setting) => ['-c', setting]);
   const subject = [...(input.ref ? [input.ref] : []), '--', ...pathspecs(repository.root, input.paths)];
-  return gitOutput(await repository.run([...settings, ...args, ...subject], { env: INERT_ENVIRONMENT }), ifSilent);
+  return gitOutput(await repository.run([...settings, ...args, ...subject], { env: READ_ONLY_ENVIRONMENT }), ifSilent);
 }
 
 async function gitStatus(repository: Repository, input: GitInput): Promise<ToolOutput> {
@@ -62,24 +62,26 @@ function gitDiff(repository: Repository, input: GitInput): Promise<ToolOutput> {
 }
 
 async function gitLog(repository: Repository, input: GitInput): Promise<ToolOutput> {
-  if (!input.ref && !(await commitAt(repository, 'HEAD', INERT_ENVIRONMENT))) return { text: 'No commits yet.' };
+  if (!input.ref && !(await commitAt(repository, 'HEAD', READ_ONLY_ENVIRONMENT))) return { text: 'No commits yet.' };
   // Without paths, empty commits and merges belong to the history too.
   const whole =
-    input.paths?.length || (await repository.ask(['rev-parse', '--show-prefix'])) ? [] : ['--full-history', '--sparse'];
+    input.paths?.length || (await repository.query(['rev-parse', '--show-prefix']))
+      ? []
+      : ['--full-history', '--sparse'];
   const format = ['--format=%h %ad %an%d%n    %s', '--date=short', `--max-count=${input.limit ?? 20}`];
   return read(repository, ['log', ...PLAIN_DIFF, '--no-follow', ...whole, ...format], input, 'No commits match.');
 }
 
 const LIST_UNTRACKED = ['ls-files', '--others', '--exclude-standard', '-z', '--'];
-const ANNOUNCE = ['add', '--intent-to-add', '--ignore-removal', '--'];
+const INTENT_TO_ADD = ['add', '--intent-to-add', '--ignore-removal', '--'];
 
 /** Where the commit is about to go: the branch, or `HEAD` where there is none, and its commit so far. */
-type Intent = { ref: string; parent: string | null };
+type CommitIntent = { ref: string; parent: string | null };
 
 async function requireStaged(repository: Repository): Promise<void> {
   const list = ['diff', '--cached', '--name-only', '--no-renames', '--no-relative'];
-  const all = await repository.ask(list);
-  if (all !== (await repository.ask([...list, '--', '.']))) {
+  const all = await repository.query(list);
+  if (all !== (await repository.query([...list, '--', '.']))) {
     throw new ToolError('Changes outside the workspace are staged too. Give paths, to commit only those.');
   }
   // A merge may be concluded with nothing staged.
@@ -100,23 +102,23 @@ async function commit(repository: Repository, input: GitInput, call: CallContext
   const { root } = repository;
   const { paths = [], message = '' } = input;
   if (paths.length === 0) await requireStaged(repository);
-  const ref = (await repository.ask(['symbolic-ref', '--quiet', 'HEAD'])) ?? 'HEAD';
+  const ref = (await repository.query(['symbolic-ref', '--quiet', 'HEAD'])) ?? 'HEAD';
   const parent = await commitAt(repository, ref);
-  await call.note({ ref, parent } satisfies Intent);
+  await call.note({ ref, parent } satisfies CommitIntent);
 
   const present = pathspecs(
     root,
     paths.filter((path) => isOnDisk(resolve(root, path))),
   );
-  const untracked = present.length > 0 && (await repository.ask([...LIST_UNTRACKED, ...present]));
-  // New files are only announced, so that a commit that fails leaves what the user had staged as it was.
-  const added = present.length > 0 ? await repository.run([...ANNOUNCE, ...present]) : undefined;
+  const untracked = present.length > 0 && (await repository.query([...LIST_UNTRACKED, ...present]));
+  // New files get only `--intent-to-add`, so that a commit that fails leaves what the user had staged as it was.
+  const added = present.length > 0 ? await repository.run([...INTENT_TO_ADD, ...present]) : undefined;
   const only = paths.length > 0 ? ['--only', '--', ...pathspecs(root, paths)] : [];
   const result =
     added && added.exitCode !== 0
       ? added
       : await repository.run(['commit', '--file=-', '--cleanup=whitespace', ...only], { stdin: message });
-  // An announcement that stays is in the way of `git stash`.
+  // After a failure, take them out of the index again: such entries make `git stash` fail.
   if (untracked && result.exitCode !== 0 && !call.signal.aborted && (await commitAt(repository, ref)) === parent) {
     await repository.run(['update-index', '--force-remove', '-z', '--stdin'], { stdin: untracked });
   }
@@ -126,11 +128,11 @@ async function commit(repository: Repository, input: GitInput, call: CallContext
 const words = (text: string): string => text.trim().replace(/\s+/g, ' ');
 
 async function readBackCommit(repository: Repository, input: GitInput, call: CallContext): Promise<ReadBack> {
-  const { ref, parent } = call.notes.at(-1) as Intent;
+  const { ref, parent } = call.notes.at(-1) as CommitIntent;
   if ((await commitAt(repository, ref)) === parent) return { happened: false };
-  const since = await repository.ask(['rev-list', '--first-parent', parent ? `${parent}..${ref}` : ref, '--']);
+  const since = await repository.query(['rev-list', '--first-parent', parent ? `${parent}..${ref}` : ref, '--']);
   const next = since?.split('\n').at(-1);
-  const body = next && (await repository.ask(['log', '-1', '--no-show-signature', '--format=%B', next, '--']));
+  const body = next && (await repository.query(['log', '-1', '--no-show-signature', '--format=%B', next, '--']));
   // Hooks add to a message. If it isn't in there at all, someone else has committed, or rewritten ours.
   if (!next || !body || !words(body).includes(words(input.message ?? ''))) return undefined;
   return {
@@ -141,7 +143,7 @@ async function readBackCommit(repository: Repository, input: GitInput, call: Cal
 
 type Step<Result> = (repository: Repository, input: GitInput, call: CallContext) => Promise<Result>;
 
-/** An action that changes something writes a note just before it does, and has a `readBack` to go with it. */
+/** An action that changes something journals its intent first. After a crash, `readBack` finds out if it happened. */
 const ACTIONS: Record<GitInput['action'], { run: Step<ToolOutput>; readBack?: Step<ReadBack> }> = {
   status: { run: gitStatus },
   diff: { run: gitDiff },
@@ -199,7 +201,7 @@ export function gitTool(scope: WorkspaceScope): Tool {
         note: (value) => call.note(value).then(() => void notes.push(value)),
       };
       const output = await ACTIONS[input.action].run(await openRepository(scope, call), input, noting);
-      // A call that was stopped gets no result now, so that a resume reads back what became of it.
+      // A call that was stopped gets no result now, so that a resume checks whether it took effect.
       if (output.status) call.signal.throwIfAborted();
       if (output.status !== 'interrupted') return output;
       // It timed out, but what hung may have been a hook that runs once the work is done.

@@ -7,7 +7,7 @@ export function lenientInput<Input>(schema: Schema<Input>): Pick<Tool<Input>, 'p
   const { parameters, parse } = inputOf(schema);
   const properties = parameters.properties as Record<string, { type: string } | undefined>;
 
-  function mend([name, value]: [string, Json]): [string, Json][] {
+  function coerce([name, value]: [string, Json]): [string, Json][] {
     if (value === null) return [];
     if (typeof value !== 'string') return [[name, value]];
     return [[name, properties[name]?.type === 'string' ? value.toWellFormed() : (tryParseJson(value) ?? value)]];
@@ -15,6 +15,6 @@ export function lenientInput<Input>(schema: Schema<Input>): Pick<Tool<Input>, 'p
 
   return {
     parameters,
-    parse: (args) => parse(isRecord(args) ? Object.fromEntries(Object.entries(args).flatMap(mend)) : args),
+    parse: (args) => parse(isRecord(args) ? Object.fromEntries(Object.entries(args).flatMap(coerce)) : args),
   };
 }

@@ -57,14 +57,14 @@ function revise(input: Input, original: string, shown: string, redactor: Redacto
     throw new ToolError('old_string and new_string are the same, line ends aside, so there is nothing to change.');
   }
 
-  // The edit is made to the file as the model sees it.
+  // The edit is made to the file as the model sees it: redacted, and with LF line ends.
   const text = redactor.redact(original);
-  const plain = toLf(text);
-  const starts = occurrences(plain, wanted, { overlapping: !input.replace_all }).filter(
-    (at) => text === original || !(splitsPlaceholder(plain, at) || splitsPlaceholder(plain, at + wanted.length)),
+  const lfText = toLf(text);
+  const starts = occurrences(lfText, wanted, { overlapping: !input.replace_all }).filter(
+    (at) => text === original || !(splitsPlaceholder(lfText, at) || splitsPlaceholder(lfText, at + wanted.length)),
   );
-  if (starts.length === 0) throw new ToolError(miss(plain, wanted, shown));
-  const lines = [...new Set(lineNumbersAt(plain, starts.slice(0, LISTED_MATCHES)))];
+  if (starts.length === 0) throw new ToolError(notFoundMessage(lfText, wanted, shown));
+  const lines = [...new Set(lineNumbersAt(lfText, starts.slice(0, LISTED_MATCHES)))];
   const where = `${lines.length > 1 ? 'lines' : 'line'} ${lines.join(', ')}${starts.length > LISTED_MATCHES ? ', …' : ''}`;
   if (starts.length > 1 && !input.replace_all) {
     throw new ToolError(
@@ -73,32 +73,32 @@ function revise(input: Input, original: string, shown: string, redactor: Redacto
     );
   }
 
-  requireWithinLimit(plain.length + starts.length * (input.new_string.length - wanted.length), `${shown} would be`);
+  requireWithinLimit(lfText.length + starts.length * (input.new_string.length - wanted.length), `${shown} would be`);
   return {
     text: withSecretsOf(original, replaceSpans(text, starts, wanted.length, input.new_string), shown, redactor),
     report: `Edited ${shown}: ${pluralize(starts.length, 'replacement')}, at ${where}.`,
   };
 }
 
-function miss(safe: string, wanted: string, shown: string): string {
+function notFoundMessage(redacted: string, wanted: string, shown: string): string {
   const opening = `old_string was not found in ${shown}, so nothing was changed.`;
-  if (safe.includes(wanted)) return `${opening} ${REDACTED} stands for a secret: match all of it, or none.`;
-  const nearest = nearestText(safe, wanted)?.toWellFormed();
+  if (redacted.includes(wanted)) return `${opening} ${REDACTED} stands for a secret: match all of it, or none.`;
+  const nearest = nearestText(redacted, wanted)?.toWellFormed();
   if (!nearest) {
-    const isShort = safe.length <= SHORT_FILE_CHARS;
-    return `${opening} No similar text was found${isShort ? `. The whole file is:\n${safe.toWellFormed()}` : ': read the file again.'}`;
+    const isShort = redacted.length <= SHORT_FILE_CHARS;
+    return `${opening} No similar text was found${isShort ? `. The whole file is:\n${redacted.toWellFormed()}` : ': read the file again.'}`;
   }
   return `${opening} The nearest text, with · for a space and → for a tab:\n${nearest}`;
 }
 
-const MOST_MATCHES = 1_000_000;
+const MAX_MATCHES = 1_000_000;
 
 /** Where `wanted` starts in `text`. Matches that overlap count where they would make an edit ambiguous. */
 function occurrences(text: string, wanted: string, { overlapping }: { overlapping: boolean }): number[] {
   const starts: number[] = [];
   for (let at = text.indexOf(wanted); at >= 0; at = text.indexOf(wanted, at + wanted.length)) {
-    if (starts.push(at) > MOST_MATCHES) {
-      throw new ToolError(`old_string matches more than the limit of ${MOST_MATCHES} times. Nothing was changed.`);
+    if (starts.push(at) > MAX_MATCHES) {
+      throw new ToolError(`old_string matches more than the limit of ${MAX_MATCHES} times. Nothing was changed.`);
     }
   }
   const [only] = starts;
@@ -110,17 +110,17 @@ function occurrences(text: string, wanted: string, { overlapping }: { overlappin
 }
 
 /**
- * Puts `replacement` in place of the `length` characters at each of `starts`. Those count in `toLf(text)`, but only the
- * spans themselves change in `text`.
+ * Puts `replacement` in place of the `length` characters at each of `starts`. Those are offsets in `toLf(text)`.
+ * Outside the spans, `text` keeps its own line ends.
  */
 function replaceSpans(text: string, starts: readonly number[], length: number, replacement: string): string {
   const original = originalOffsets(text);
-  const fitted = fitter(text, replacement);
+  const adapted = lineEndAdapter(text, replacement);
   let result = '';
   let copied = 0;
   for (const start of starts) {
     const [from, to] = [original(start), original(start + length)];
-    result += text.slice(copied, from) + fitted(from, to);
+    result += text.slice(copied, from) + adapted(from, to);
     copied = to;
   }
   return result + text.slice(copied);
@@ -139,11 +139,11 @@ function originalOffsets(text: string): (offset: number) => number {
   };
 }
 
-/** The replacement with the line ends of a span, or where that has none, of the line that it is in. */
-function fitter(text: string, replacement: string): (from: number, to: number) => string {
+/** Returns a function that gives `replacement` the line ends of a span, or if that has none, of the span's line. */
+function lineEndAdapter(text: string, replacement: string): (from: number, to: number) => string {
   if (lineEndOf(text) !== 'mixed' || !replacement.includes('\n')) {
-    const fitted = withLineEndsOf(text, replacement);
-    return () => fitted;
+    const adapted = withLineEndsOf(text, replacement);
+    return () => adapted;
   }
   const lastBreak = text.lastIndexOf('\n');
   let nextBreak = -1;
@@ -154,7 +154,7 @@ function fitter(text: string, replacement: string): (from: number, to: number) =
   };
 }
 
-/** The line, from 1, at each of some offsets in order. */
+/** The line, from 1, at each of `offsets`, which must be ascending. */
 function lineNumbersAt(lfText: string, offsets: readonly number[]): number[] {
   let line = 1;
   let next = lfText.indexOf('\n');
@@ -168,13 +168,13 @@ const SEARCHED_LINES = 200_000;
 const SHOWN_LINES = 20;
 const SHOWN_CHARS = 300;
 /** Below this share of letter pairs in common, a line is no help. */
-const LEAST_LIKENESS = 0.3;
+const MIN_SIMILARITY = 0.3;
 
 /** The lines of `text` that are most like `wanted`, numbered, with whitespace visible. Both have LF line ends. */
 function nearestText(text: string, wanted: string): string | undefined {
   const lines = text.split('\n', SEARCHED_LINES);
   const wantedLines = wanted.replace(/\n$/, '').split('\n');
-  const start = byEqualLines(lines, wantedLines) ?? byLikeness(lines, wantedLines);
+  const start = byEqualLines(lines, wantedLines) ?? bySimilarity(lines, wantedLines);
   if (start === undefined) return undefined;
 
   // Of a long passage, show the part where it begins to differ.
@@ -187,18 +187,18 @@ function nearestText(text: string, wanted: string): string | undefined {
     .join('\n');
 }
 
-function squeezed(line: string): string {
+function withoutSpaces(line: string): string {
   return line.slice(0, SHOWN_CHARS).replace(/\s+/g, '');
 }
 
 /** Each line that equals a wanted one, spacing aside, votes for where the passage would start. */
 function byEqualLines(lines: readonly string[], wanted: readonly string[]): number | undefined {
-  const places = new Map(wanted.map((line, index) => [squeezed(line), index]));
+  const places = new Map(wanted.map((line, index) => [withoutSpaces(line), index]));
   const votes = new Map<number, number>();
   // A lone brace equals too many lines to say anything.
   let best = { start: undefined as number | undefined, votes: 3 };
   lines.forEach((line, index) => {
-    const key = squeezed(line);
+    const key = withoutSpaces(line);
     const place = key ? places.get(key) : undefined;
     if (place === undefined) return;
     const start = index - place;
@@ -209,19 +209,21 @@ function byEqualLines(lines: readonly string[], wanted: readonly string[]): numb
   return best.start;
 }
 
-/** Places the longest wanted line where it shares the most pairs of letters. */
-function byLikeness(lines: readonly string[], wanted: readonly string[]): number | undefined {
-  const longest = wanted.reduce((most, line) => (line.trim().length > most.trim().length ? line : most));
-  const anchor = squeezed(longest);
+/**
+ * Where the passage would start, going by the line most similar to its longest (Dice's coefficient on letter pairs).
+ */
+function bySimilarity(lines: readonly string[], wanted: readonly string[]): number | undefined {
+  const longest = wanted.reduce((best, line) => (line.trim().length > best.trim().length ? line : best));
+  const anchor = withoutSpaces(longest);
   const pairAt = (text: string, at: number): number => (text.charCodeAt(at) << 15) ^ text.charCodeAt(at + 1);
   const pairs = new Set(Array.from(anchor.slice(1), (_, at) => pairAt(anchor, at)));
-  let best = { index: -1, likeness: LEAST_LIKENESS };
+  let best = { index: -1, similarity: MIN_SIMILARITY };
   lines.forEach((line, index) => {
-    const candidate = squeezed(line);
+    const candidate = withoutSpaces(line);
     let shared = 0;
     for (let at = 0; at < candidate.length - 1; at++) if (pairs.has(pairAt(candidate, at))) shared++;
-    const likeness = (2 * Math.min(shared, pairs.size)) / (anchor.length + candidate.length);
-    if (likeness > best.likeness) best = { index, likeness };
+    const similarity = (2 * Math.min(shared, pairs.size)) / (anchor.length + candidate.length);
+    if (similarity > best.similarity) best = { index, similarity };
   });
   return best.index < 0 ? undefined : best.index - wanted.indexOf(longest);
 }

@@ -1,4 +1,5 @@
-// What edit and write share: loading a file, changing it and showing the difference.
+// What `write` and `edit` share: checking the path, asking for approval, changing the file exactly once even across a
+// crash, and showing the difference.
 
 import { accessSync, constants, statSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
@@ -19,9 +20,7 @@ import type { WriteGuards } from '../changes/guards.ts';
 import { absolutePath, confinePath, fileError, isUnderGit, readBytes, requireFile } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 
-// What `write` and `edit` share: the checks of the path, the approval, and changing a file exactly once.
-
-const LONGEST_PREVIEW_CHARS = 20_000;
+const MAX_PREVIEW_CHARS = 20_000;
 
 interface ChangeInput {
   path: string;
@@ -39,16 +38,18 @@ interface Reviser<Input> {
   revise(input: Input, old: ExistingFile | undefined, shown: string): Revised;
 }
 
-/** Fingerprints, noted ahead of the write. `before` is null for a new file. */
-type Intent = { before: string | null; after: string; report: string };
+/** The file's hashes, journaled before the write so that a resume can tell if it happened. Null stands for no file. */
+type WriteIntent = { before: string | null; after: string; report: string };
 
 export function fileChange<Input extends ChangeInput>(
   scope: WorkspaceScope,
   guards: WriteGuards,
   reviser: Reviser<Input>,
 ): Pick<Tool<Input>, 'readOnly' | 'checkPattern' | 'assess' | 'run'> {
-  /** Where each call that needs approval led when it was judged. An earlier call of its batch may make a link later. */
-  const assessed = new WeakMap<Input, string>();
+  /**
+   * The real path for which approval was asked. An earlier call of the batch may since have redirected it by a link.
+   */
+  const assessedPaths = new WeakMap<Input, string>();
 
   function locate({ path }: Input): string {
     if (/(^|[\\/])$/.test(path)) throw new ToolError(`"${path}" names no file. Give the path of one.`);
@@ -67,13 +68,13 @@ export function fileChange<Input extends ChangeInput>(
       const edits = { paths: [path], allowErrors: input.allow_errors ?? false };
       const assessment: Assessment = { effect: 'idempotent', summary: shown, subjects: [shown], edits };
       if (!isSensitive(input, path) && !holdsKeyNow(scope, path)) return assessment;
-      assessed.set(input, path);
+      assessedPaths.set(input, path);
       scope.envFiles.notice(path);
       return { ...assessment, needsApproval: true, preview: await preview(scope, reviser, input, path) };
     },
     async run(input, call) {
       const path = locate(input);
-      if (assessed.get(input) !== path && isSensitive(input, path)) {
+      if (assessedPaths.get(input) !== path && isSensitive(input, path)) {
         throw new ToolError(`${input.path} now leads to a file that needs approval. Ask for it again by itself.`);
       }
       try {
@@ -85,7 +86,7 @@ export function fileChange<Input extends ChangeInput>(
   };
 }
 
-/** No copy of such a file is stored, so undo couldn't bring it back. */
+/** A file that holds an API key is never copied, so undo couldn't restore it, and changing it needs approval. */
 function holdsKeyNow({ host }: WorkspaceScope, path: string): boolean {
   const { keys } = host.redactor;
   const bytes = keys.length > 0 ? readPathState(path).bytes : undefined;
@@ -96,7 +97,7 @@ function isSystemError(error: unknown): boolean {
   return error instanceof Error && 'syscall' in error;
 }
 
-/** The file may be made or changed by an earlier call of the batch. Then the arguments are all there is to show. */
+/** The diff to approve, or else the call's arguments, as when it builds on an earlier call that hasn't run yet. */
 async function preview<Input>(
   scope: WorkspaceScope,
   reviser: Reviser<Input>,
@@ -105,12 +106,13 @@ async function preview<Input>(
 ): Promise<string> {
   const shown = displayPath(scope, path);
   const { redactor } = scope.host;
-  const asked = (): string => truncateMiddle(redactor.redact(JSON.stringify(input, null, 2)), LONGEST_PREVIEW_CHARS);
+  const shownArguments = (): string =>
+    truncateMiddle(redactor.redact(JSON.stringify(input, null, 2)), MAX_PREVIEW_CHARS);
   try {
     const old = loadForChange(path, shown);
-    return (await displayDiff(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? asked();
+    return (await displayDiff(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? shownArguments();
   } catch {
-    return asked();
+    return shownArguments();
   }
 }
 
@@ -124,15 +126,15 @@ async function change<Input extends ChangeInput>(
 ): Promise<ToolOutput> {
   const shown = displayPath(scope, path);
   const { redactor } = scope.host;
-  const earlier = call.notes.at(-1) as Intent | undefined;
-  await settleDrafts(path, earlier);
+  const earlier = call.notes.at(-1) as WriteIntent | undefined;
+  await recoverTempFiles(path, earlier);
   scope.envFiles.notice(path);
   const old = loadForChange(path, shown);
   const before = old?.fingerprint ?? null;
   const seen = call.memos.get(path);
 
-  function done(intent: Intent): ToolOutput {
-    // An edit shows the agent nothing of what others changed, so such a file stays out of date for `write`.
+  function done(intent: WriteIntent): ToolOutput {
+    // An edit doesn't show the agent what others changed in the file, so `write` must still ask for a fresh read.
     const current = reviser.verb === 'write' || seen === undefined || seen === intent.before;
     return { text: intent.report, memos: current ? [[path, intent.after]] : undefined };
   }
@@ -147,7 +149,7 @@ async function change<Input extends ChangeInput>(
 
   const { text, report } = reviser.revise(input, old, shown);
   const bytes = bytesFor(text, old, shown);
-  const intent = { before, after: fingerprint(bytes), report: report + remarkOnPlaceholders(old, text, shown) };
+  const intent = { before, after: fingerprint(bytes), report: report + placeholderWarning(old, text, shown) };
   if (intent.after === before) return done({ ...intent, report: `${shown} already holds this. Nothing was changed.` });
   await guards.checkProtection(path, bytes);
   if (reviser.verb === 'write' && old && seen !== undefined && seen !== before) throw changedMeanwhile(shown);
@@ -159,17 +161,19 @@ async function change<Input extends ChangeInput>(
   }
 
   await call.note(intent);
-  // The note waited for the disk, which was time enough for someone else to save the file.
-  const stillThere =
+  // Someone else may have saved the file while the note was being written to the journal.
+  const isUnchanged =
     confinePath(scope, input.path) === path && (loadForChange(path, shown)?.fingerprint ?? null) === before;
-  if (!stillThere) throw changedMeanwhile(shown);
+  if (!isUnchanged) throw changedMeanwhile(shown);
   await writeAtomically(path, bytes);
   scope.envFiles.notice(path, { byModel: true });
   return { ...done(intent), diff: await displayDiff(shown, old?.text, text, redactor) };
 }
 
-/** A placeholder that was copied from another file has no secret behind it. In a `.env` file that is always a mistake. */
-function remarkOnPlaceholders(old: ExistingFile | undefined, text: string, shown: string): string {
+/**
+ * A placeholder that was copied from another file has no secret behind it. In a `.env` file that is always a mistake.
+ */
+function placeholderWarning(old: ExistingFile | undefined, text: string, shown: string): string {
   if (text.split(REDACTED).length <= (old?.text ?? '').split(REDACTED).length) return '';
   const advice = 'To use a secret, refer to its variable, or copy its file with a command.';
   if (!isEnvFile(shown)) return ` ${REDACTED} was written as that very text. ${advice}`;
@@ -183,16 +187,16 @@ function changedMeanwhile(shown: string): ToolError {
   );
 }
 
-/** Removes what killed writes left beside `path`. Where this call's own write tore the file, its draft finishes the job. */
-async function settleDrafts(path: string, earlier: Intent | undefined): Promise<void> {
-  for (const draft of await abandonedTempFiles(dirname(path))) {
-    const bytes = earlier && (await unfinishedOverwrite(path, draft));
+/**
+ * Removes the temp files of killed writes. If this call left the file half written, its temp file completes it first.
+ */
+async function recoverTempFiles(path: string, earlier: WriteIntent | undefined): Promise<void> {
+  for (const tempPath of await abandonedTempFiles(dirname(path))) {
+    const bytes = earlier && (await unfinishedOverwrite(path, tempPath));
     if (bytes && fingerprint(bytes) === earlier.after) await writeAtomically(path, bytes);
-    await rm(draft, { force: true }).catch(() => {});
+    await rm(tempPath, { force: true }).catch(() => {});
   }
 }
-
-// What a write or an edit would make of a file. Nothing here changes it.
 
 export interface ExistingFile {
   bytes: Buffer;
@@ -231,8 +235,8 @@ function bytesFor(text: string, old: ExistingFile | undefined, shown: string): B
   return bytes;
 }
 
-const LONGEST_TEXT_CHARS = 2 * MB;
-const LONGEST_DIFF_CHARS = 20_000;
+const MAX_TEXT_CHARS = 2 * MB;
+const MAX_DIFF_CHARS = 20_000;
 const TIMEOUT_MS = 250;
 
 /** A unified diff for a person to look at. Undefined where it would take too long to find. */
@@ -242,7 +246,7 @@ async function displayDiff(
   after: string,
   redactor: Redactor,
 ): Promise<string | undefined> {
-  if (Math.max(before?.length ?? 0, after.length) > LONGEST_TEXT_CHARS) return undefined;
+  if (Math.max(before?.length ?? 0, after.length) > MAX_TEXT_CHARS) return undefined;
   const { createTwoFilesPatch, FILE_HEADERS_ONLY } = await import('diff');
   const patch = createTwoFilesPatch(
     before === undefined ? '/dev/null' : `a/${shown}`,
@@ -253,5 +257,5 @@ async function displayDiff(
     undefined,
     { context: 3, timeout: TIMEOUT_MS, headerOptions: FILE_HEADERS_ONLY },
   );
-  return patch && truncateMiddle(redactor.redact(patch.toWellFormed()), LONGEST_DIFF_CHARS);
+  return patch && truncateMiddle(redactor.redact(patch.toWellFormed()), MAX_DIFF_CHARS);
 }

@@ -17,7 +17,7 @@ import { confinePath, fileError, readBytes, requireFile } from '../files/paths.t
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
 
-const PIECE_BYTES = MB / 4;
+const CHUNK_BYTES = MB / 4;
 
 const schema = z.object({
   path: z.string(),
@@ -59,7 +59,7 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
 
   // A file too large to change needs no fingerprint, so it is never held whole.
   const whole = stats.size <= LIMITS.editedFileBytes;
-  const bytes = readBytes(path, whole ? stats.size : PIECE_BYTES);
+  const bytes = readBytes(path, whole ? stats.size : CHUNK_BYTES);
   const memos: ToolOutput['memos'] = whole ? [[path, fingerprint(bytes)]] : undefined;
   const encoding = encodingOf(bytes, { isPartial: !whole });
 
@@ -76,13 +76,13 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
   // Secrets are hidden before any cut, which could leave half of one that nothing would recognise.
   const { redactor } = scope.host;
   const text = whole ? redactor.redact(toLf(decode(bytes, encoding))) : undefined;
-  const pieces = text === undefined ? piecesOf(path, encoding, redactor, call.signal) : [text];
-  const page = (await readPage(pieces, input)).toWellFormed();
-  // A part may not show what others have changed, so after one the file stays out of date for `write`.
-  const staysAsSeen = call.memos.has(path) && asksForPart(input, text ?? '');
+  const chunks = text === undefined ? readChunks(path, encoding, redactor, call.signal) : [text];
+  const page = (await readPage(chunks, input)).toWellFormed();
+  // A partial read may miss what others have changed, so it doesn't count as the fresh read that `write` asks for.
+  const isPartialReread = call.memos.has(path) && asksForPart(input, text ?? '');
   return {
     text: isLegacy(encoding) ? `${page}\n[Not UTF-8: shown as ${encoding.name}.]` : page,
-    memos: staysAsSeen ? undefined : memos,
+    memos: isPartialReread ? undefined : memos,
   };
 }
 
@@ -98,21 +98,21 @@ async function listing(folder: string): Promise<string> {
     .join('\n');
 }
 
-async function* piecesOf(
+async function* readChunks(
   path: string,
   encoding: Encoding,
   redactor: Redactor,
   signal: AbortSignal,
 ): AsyncIterable<string> {
-  const textOf = chunkDecoder(encoding);
-  const safe = redactor.stream();
-  for (let position = 0; ; position += PIECE_BYTES) {
-    const piece = readBytes(path, PIECE_BYTES, position);
-    yield safe.push(textOf(piece));
-    if (piece.length < PIECE_BYTES) break;
+  const decodeChunk = chunkDecoder(encoding);
+  const redacting = redactor.stream();
+  for (let position = 0; ; position += CHUNK_BYTES) {
+    const chunk = readBytes(path, CHUNK_BYTES, position);
+    yield redacting.push(decodeChunk(chunk));
+    if (chunk.length < CHUNK_BYTES) break;
     await nextTurn(undefined, { signal });
   }
-  yield safe.flush();
+  yield redacting.flush();
 }
 
 /** Leaves room in a result for the note on how to go on. */
@@ -125,9 +125,11 @@ interface PageRequest {
   column?: number;
 }
 
-/** One page of numbered lines from a text that comes in pieces. Holds no more than the page, and stops once it is full. */
+/**
+ * One page of numbered lines from a text that comes in chunks. Holds no more than the page, and stops once it is full.
+ */
 async function readPage(
-  pieces: Iterable<string> | AsyncIterable<string>,
+  chunks: Iterable<string> | AsyncIterable<string>,
   { offset = 1, limit = Number.POSITIVE_INFINITY, column = 1 }: PageRequest,
 ): Promise<string> {
   const rows: string[] = [];
@@ -144,7 +146,7 @@ async function readPage(
     line.chars += part.length;
   }
 
-  /** False where the line is for the next page. */
+  /** Returns false if the page is full. */
   function endLine(): boolean {
     if (number >= offset) {
       const row = `${number}\t${shorten(line.kept, number, skipped(), line.chars)}`;
@@ -157,16 +159,16 @@ async function readPage(
     return true;
   }
 
-  const unfinished = (): string => `${rows.join('\n')}\n[There is more. Go on with offset=${number}.]`;
-  for await (const piece of pieces) {
+  const fullPage = (): string => `${rows.join('\n')}\n[There is more. Go on with offset=${number}.]`;
+  for await (const chunk of chunks) {
     let at = 0;
-    for (let end = piece.indexOf('\n'); end >= 0; at = end + 1, end = piece.indexOf('\n', at)) {
-      extend(piece.slice(at, end));
-      if (!endLine()) return unfinished();
+    for (let end = chunk.indexOf('\n'); end >= 0; at = end + 1, end = chunk.indexOf('\n', at)) {
+      extend(chunk.slice(at, end));
+      if (!endLine()) return fullPage();
     }
-    extend(piece.slice(at));
+    extend(chunk.slice(at));
   }
-  if (line.chars > 0 && !endLine()) return unfinished();
+  if (line.chars > 0 && !endLine()) return fullPage();
   if (rows.length > 0) return rows.join('\n');
   return number === 1
     ? '[It is empty.]'

@@ -15,9 +15,9 @@ import { absolutePath, confinePath, fileError, readBytes, realHome, requireFile 
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
 
-const MOST_FILES = 1000;
+const MAX_FILES = 1000;
 /** Matching backtracks, and each further star in a name multiplies its time. */
-const MOST_STARS = 5;
+const MAX_STARS = 5;
 const NO_FILES = 'No files match. Ignored files are left out, unless the pattern or path names their folder.';
 
 const globSchema = z.object({
@@ -40,24 +40,24 @@ export function globTool(scope: WorkspaceScope): Tool<GlobInput> {
     async run({ pattern, path = '.' }, { signal }) {
       const start = confinePath(scope, path);
       if (!isFolder(start, path)) throw new ToolError(`${path} is not a folder. List the workspace with read.`);
-      const { base, rest } = split(sep === '\\' ? pattern.replaceAll('\\', '/') : pattern);
+      const { base, rest } = splitPattern(sep === '\\' ? pattern.replaceAll('\\', '/') : pattern);
       const folder = base ? confinePath(scope, isAbsolute(base) ? base : absolutePath(start, base)) : start;
       if (!isFolder(folder, base)) return { text: NO_FILES };
 
       const { default: picomatch } = await import('picomatch');
       const matches = picomatch(rest, { dot: true, nonegate: true });
-      const present = (file: string): string | undefined =>
+      const format = (file: string): string | undefined =>
         matches(file.split(sep).join('/')) ? displayPath(scope, join(folder, file)) : undefined;
-      const search = { folder, args: ['--files'], present, mostLines: MOST_FILES, nothing: NO_FILES };
+      const search = { folder, args: ['--files'], format, maxLines: MAX_FILES, ifEmpty: NO_FILES };
       return { text: await ripgrep(scope, { ...search, terminator: '\0' }, signal) };
     },
   };
 }
 
 /** The folders that a pattern starts with, which are checked like any path, and the glob to match under them. */
-function split(pattern: string): { base: string; rest: string } {
-  if (pattern.split(/[/,|]/).some((name) => name.split(/\*+/).length - 1 > MOST_STARS)) {
-    throw new ToolError(`A name in a pattern may have ${MOST_STARS} stars at most. Use a simpler one.`);
+function splitPattern(pattern: string): { base: string; rest: string } {
+  if (pattern.split(/[/,|]/).some((name) => name.split(/\*+/).length - 1 > MAX_STARS)) {
+    throw new ToolError(`A name in a pattern may have ${MAX_STARS} stars at most. Use a simpler one.`);
   }
   if (!pattern.includes('/')) return { base: '', rest: `**/${pattern}` };
   const base = /^[^*?[{(\\]*\//.exec(pattern)?.[0] ?? '';
@@ -72,7 +72,7 @@ function isFolder(path: string, shown: string): boolean {
   }
 }
 
-const MOST_MATCHES = 500;
+const MAX_MATCHES = 500;
 const LINE_CHARS = 500;
 const CHARS_BEFORE_MATCH = 100;
 const NO_MATCHES = 'No matches. Ignored and binary files are left out, unless path names them.';
@@ -103,13 +103,13 @@ export function grepTool(scope: WorkspaceScope): Tool<GrepInput> {
       const stats = statOf(real, path);
       scope.envFiles.refresh();
       if (!stats.isDirectory()) requireFile(stats, path);
-      // A search of a folder of results would be one of Belay's own folder.
+      // Single files in Belay's own folder may be readable, but no folder there may be searched.
       const [folder, name] = stats.isDirectory()
         ? [confinePath(scope, path), '.']
         : [dirname(real), `./${basename(real)}`];
       const args = [...FORMAT, '--crlf', '--engine=auto', '--regexp', pattern, '--', name];
-      const present = (record: string): string => matchLine(scope, folder, record);
-      const search = { folder, args, present, mostLines: MOST_MATCHES, nothing: NO_MATCHES, terminator: '\n' } as const;
+      const format = (record: string): string => matchLine(scope, folder, record);
+      const search = { folder, args, format, maxLines: MAX_MATCHES, ifEmpty: NO_MATCHES, terminator: '\n' } as const;
       const text = await ripgrep(scope, search, signal);
       if (text !== NO_MATCHES || !NON_ASCII.test(pattern)) return { text };
       return { text: await grepLegacyFiles(scope, search, name, signal) };
@@ -134,18 +134,18 @@ async function grepLegacyFiles(
   }
   const timeoutNote = await ripgrep(
     scope,
-    { ...search, args: [...LIST_NOT_UTF8, name], terminator: '\0', present: detect, nothing: '' },
+    { ...search, args: [...LIST_NOT_UTF8, name], terminator: '\0', format: detect, ifEmpty: '' },
     signal,
   );
 
   const results: string[] = [];
   for (const encoding of new Set(encodings.values())) {
     const args = [`--encoding=${encoding}`, ...search.args];
-    const present = (record: string): string | undefined =>
-      encodings.get(RECORD.exec(record)?.[1]) === encoding ? search.present(record) : undefined;
-    results.push(await ripgrep(scope, { ...search, args, present, nothing: '' }, signal));
+    const format = (record: string): string | undefined =>
+      encodings.get(RECORD.exec(record)?.[1]) === encoding ? search.format(record) : undefined;
+    results.push(await ripgrep(scope, { ...search, args, format, ifEmpty: '' }, signal));
   }
-  return [...results, timeoutNote].filter(Boolean).join('\n') || search.nothing;
+  return [...results, timeoutNote].filter(Boolean).join('\n') || search.ifEmpty;
 }
 
 /** Undefined for a binary file, and for one that can't be read. */
@@ -170,7 +170,7 @@ function statOf(path: string, shown: string): Stats {
 
 function matchLine(scope: WorkspaceScope, folder: string, record: string): string {
   const [, file, line, column, found = ''] = RECORD.exec(record) ?? [];
-  // Anything else is a remark, such as that a binary file matches.
+  // Anything else is a message from ripgrep, such as that a binary file matches.
   if (file === undefined) return head(record.replace('\0', ': ').trim(), LINE_CHARS);
   scope.envFiles.notice(join(folder, file));
   // Secrets are hidden before the cut, which could leave half of one that nothing would recognise.
@@ -189,7 +189,7 @@ function matchLine(scope: WorkspaceScope, folder: string, record: string): strin
 
 const TIMEOUT_MS = 60_000;
 const RESULT_CHARS = LIMITS.resultChars - 2000;
-const COMPLAINT_CHARS = 1000;
+const MAX_STDERR_CHARS = 1000;
 
 interface Search {
   folder: string;
@@ -197,10 +197,10 @@ interface Search {
   /** What ends each record that ripgrep prints. */
   terminator: '\0' | '\n';
   /** The line of the result for a record, or undefined to leave it out. */
-  present(record: string): string | undefined;
-  mostLines: number;
+  format(record: string): string | undefined;
+  maxLines: number;
   /** The result where nothing is found. */
-  nothing: string;
+  ifEmpty: string;
 }
 
 async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSignal): Promise<string> {
@@ -208,18 +208,18 @@ async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSigna
   const full = new AbortController();
   const lines: string[] = [];
   let room = RESULT_CHARS;
-  let unfinished = '';
-  let complaint = '';
+  let partialRecord = '';
+  let stderr = '';
 
   function take(text: string): void {
     const records = text.split(search.terminator);
-    records[0] = unfinished + records[0];
-    unfinished = records.pop() as string;
+    records[0] = partialRecord + records[0];
+    partialRecord = records.pop() as string;
     for (const record of records) {
-      const line = full.signal.aborted ? undefined : search.present(record);
+      const line = full.signal.aborted ? undefined : search.format(record);
       if (line === undefined) continue;
       room -= line.length + 1;
-      if (room < 0 || lines.length === search.mostLines) full.abort();
+      if (room < 0 || lines.length === search.maxLines) full.abort();
       else lines.push(line);
     }
   }
@@ -233,23 +233,23 @@ async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSigna
     signal: AbortSignal.any([signal, full.signal]),
     onStdout: take,
     onStderr: (text) => {
-      complaint = head(complaint + text, COMPLAINT_CHARS);
+      stderr = head(stderr + text, MAX_STDERR_CHARS);
     },
   });
   signal.throwIfAborted();
 
   if (full.signal.aborted) lines.push(`[Only the first ${lines.length} are shown. Narrow the pattern or the path.]`);
   else if (ended === 'timed_out') lines.push(`[The search was stopped after ${TIMEOUT_MS / 1000} s. Narrow the path.]`);
-  else if (exitCode !== 0 && exitCode !== 1 && lines.length === 0 && complaint) {
-    throw new ToolError(`The search failed:\n${complaint.trim()}`);
+  else if (exitCode !== 0 && exitCode !== 1 && lines.length === 0 && stderr) {
+    throw new ToolError(`The search failed:\n${stderr.trim()}`);
   }
-  return lines.join('\n') || search.nothing;
+  return lines.join('\n') || search.ifEmpty;
 }
 
 function commonArgs(scope: WorkspaceScope, folder: string): string[] {
   const args = ['--no-config', '--no-messages', '--color=never', '--sort=path', '--hidden', '--null', '--iglob=!.git'];
   if (!isInRepository(folder)) {
-    // Ignore files count without git too, but no repository's edge then keeps out those above the workspace.
+    // Honour .gitignore outside a repository too, but not those above the workspace, which belong to something else.
     args.push('--no-require-git', ...(folder === scope.root ? ['--no-ignore-parent'] : []));
   }
   const home = realHome(scope);

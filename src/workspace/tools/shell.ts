@@ -1,3 +1,5 @@
+// The shell tool, and `runCommand`, which also runs the workspace's hooks and its `--verify` command.
+
 import * as z from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import type { Command, CommandResult } from '../../core/ports/process.ts';
@@ -9,7 +11,7 @@ import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
 
-const LONGEST_ANALYSED_CHARS = 50_000;
+const MAX_ANALYSED_CHARS = 50_000;
 
 const schema = z.object({
   command: z.string().refine((command) => command.trim() !== '', 'is empty'),
@@ -55,7 +57,7 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
   };
 }
 
-/** A command may print the secrets of a `.env` file that it has made or changed itself. */
+/** Looks for `.env` files again afterwards, since a command may print the secrets of one that it has just made. */
 export function runCommand(scope: WorkspaceScope, command: Command, spillPath?: string): Promise<ProgramResult> {
   const { root, executor, env, host, envFiles } = scope;
   envFiles.refresh();
@@ -70,9 +72,9 @@ export function runCommand(scope: WorkspaceScope, command: Command, spillPath?: 
   });
 }
 
-/** A command that can't be analysed matches no pattern of a rule, and doesn't count as waiting. */
+/** A command that can't be analysed matches no approval rule's pattern, and isn't taken to sleep. */
 async function analyse(command: string): Promise<Pick<Assessment, 'subjects' | 'waitsMs'>> {
-  if (command.length > LONGEST_ANALYSED_CHARS) return {};
+  if (command.length > MAX_ANALYSED_CHARS) return {};
   const { subjectsOf, sleepMsOf } =
     SHELL_NAME === 'bash' ? await import('./shell-syntax/bash.ts') : await import('./shell-syntax/powershell.ts');
   try {

@@ -36,7 +36,7 @@ function revise({ content }: Input, old: ExistingFile | undefined, shown: string
   requireWithinLimit(content.length, 'The content is');
   if (!old) return { text: content, report: `Created ${shown}.` };
   const body = old.encoding?.bom.length ? content.replace(/^\ufeff/, '') : content;
-  // The model may have seen the file through a command, before a resume made Belay forget what that had revealed.
+  // Secrets found in a command's output are forgotten on a resume, so find those behind the placeholders again.
   if (body.includes(REDACTED)) secretFinder(redactor, '')(`${old.text ?? ''}\n`);
   const text = withSecretsOf(old.text ?? '', withLineEndsOf(old.text ?? '', body), shown, redactor);
   const droppedCr = body.includes('\r\n') && !text.includes('\r\n');

@@ -53,12 +53,13 @@ export const glsl: Language = {
     );
     const firstInclude = USES_OTHER_FILES.exec(text)?.index;
     if (result.passed) return firstInclude === undefined ? [] : undefined;
-    // Any other complaint, such as an unknown name or extension, may be met by the host, and derails what follows.
+    // Any other complaint, such as an unknown name or extension, may be resolved by the host, and makes later ones
+    // unreliable.
     const [first = ''] = /^ERROR: .*|^WARNING: .*extension not supported.*/m.exec(result.output) ?? [];
     const [, line, message] = /^ERROR: \d+:(\d+): .*?(syntax error.*)/.exec(first) ?? [];
     if (!message) return undefined;
     const offset = offsetOf(text, Number(line));
-    // The host that reads includes may also read what comes before the version. Between the two it explains nothing.
+    // A host that expands includes may also accept text before `#version`, but that explains no error between the two.
     const isOwn = firstInclude === undefined || (offset >= text.search(VERSION) && offset < firstInclude);
     return isOwn ? [{ offset, message }] : undefined;
   },

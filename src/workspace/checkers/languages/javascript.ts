@@ -28,11 +28,11 @@ const FLOW_ONLY = [
 
 const countsInJavaScript = ({ message }: ParseError): boolean => !DEPENDS_ON_HOST.test(message);
 
-/** Flow needs no pragma in React Native, so a `.js` file whose fault is a type annotation may be sound. */
+/** Flow needs no pragma in React Native, so a `.js` file whose error is a type annotation may be sound. */
 async function hasTypes(text: string, source: SourceFile): Promise<boolean> {
   if (/\.[cm]js$/i.test(source.relativePath)) return false;
   if (FLOW_STATEMENT.test(text)) return true;
-  // Reading it as TypeScript leaves out the semantic faults, so those must not pass for types.
+  // Reading it as TypeScript leaves out the semantic errors, so those must not pass for types.
   const [plain] =
     (await parseAny(text, [{ lang: 'jsx', sourceType: 'unambiguous' }], source, countsInJavaScript)) ?? [];
   if (!plain) return false;
@@ -55,10 +55,10 @@ export const javascript: Language = {
       countsInJavaScript,
     );
   },
-  isDialect: (text, fault, source) =>
+  isDialect: (text, error, source) =>
     FLOW_PRAGMA.test(text) ||
     /^\.(?:pragma|import)\s/m.test(text) || // QML
-    isProposal(text, fault) ||
+    isProposal(text, error) ||
     hasTypes(text, source),
 };
 
@@ -83,11 +83,11 @@ export const typescript: Language = {
     const lang = /\.d\.(?:[^/]+\.)?[cm]?ts$/i.test(source.path) ? 'dts' : /x$/i.test(source.path) ? 'tsx' : 'ts';
     return parseAny(text, [reading(lang)], source, countsInTypeScript);
   },
-  isDialect: async (text, fault, source) =>
-    isProposal(text, fault) || !(await parseAny(text, [reading('tsx')], source, countsInTypeScript))?.length,
+  isDialect: async (text, error, source) =>
+    isProposal(text, error) || !(await parseAny(text, [reading('tsx')], source, countsInTypeScript))?.length,
 };
 
-/** One way to read a file. Its name alone seldom says which is meant. */
+/** One set of parser options to try. A file's name alone seldom says which is meant. */
 interface ParseMode {
   lang: 'jsx' | 'ts' | 'tsx' | 'dts';
   sourceType: 'module' | 'commonjs' | 'unambiguous';
@@ -108,23 +108,23 @@ const ask = isolatedParser<{ text: string; reading: ParseMode }, OxcParseError[]
     }))`,
 );
 
-/** Passes if any reading does. Otherwise the faults are those of the reading that got furthest. */
+/** Passes if any reading does. Otherwise the errors are those of the reading that got furthest. */
 async function parseAny(
   text: string,
   readings: readonly ParseMode[],
   source: SourceFile,
-  counts: (fault: OxcParseError) => boolean,
+  counts: (error: OxcParseError) => boolean,
 ): Promise<ParseResult> {
   let furthest: ParseError[] = [];
   for (const reading of readings) {
-    const faults = (await ask({ text, reading }, source.env)).filter(counts).sort((a, b) => a.offset - b.offset);
-    if (!faults[0]) return faults;
-    if (!furthest[0] || faults[0].offset > furthest[0].offset) furthest = faults;
+    const errors = (await ask({ text, reading }, source.env)).filter(counts).sort((a, b) => a.offset - b.offset);
+    if (!errors[0]) return errors;
+    if (!furthest[0] || errors[0].offset > furthest[0].offset) furthest = errors;
   }
   return furthest;
 }
 
-/** Each is matched against the fault's line, with `‸` where the fault is. */
+/** Each is matched against the error's line, with `‸` where the error is. */
 const PROPOSALS = [
   /\|‸?>/, // pipelines
   /‸::[\w$]|:‸:[\w$]/, // bind
@@ -149,7 +149,7 @@ const markedLine = (text: string, { offset }: ParseError): string => {
   return `${before}‸${after}`;
 };
 
-function isProposal(text: string, fault: ParseError): boolean {
-  const line = markedLine(text, fault);
+function isProposal(text: string, error: ParseError): boolean {
+  const line = markedLine(text, error);
   return PROPOSALS.some((proposal) => proposal.test(line));
 }

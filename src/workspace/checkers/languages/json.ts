@@ -4,33 +4,33 @@ import { MB } from '../../../core/limits.ts';
 import { tryParseJson } from '../../../util/json.ts';
 import type { Language, ParseError } from '../language.ts';
 
-/** Their readers take JSON and nothing else. */
+/** Files whose programs accept only strict JSON. */
 const STRICT = /(?:^|\/)(?:package|package-lock|npm-shrinkwrap|composer|bower|vercel)\.json$/;
-/** Their readers take comments and trailing commas, and no more than that. */
+/** Files whose programs also accept comments and trailing commas, but nothing more. */
 const JSONC =
   /\.jsonc$|(?:^|\/)(?:[jt]sconfig[^/]*|\.?devcontainer|deno|\.eslintrc|tslint|turbo|rush|\.vscode\/[^/]+)\.json$/;
 
 /** Mongo's shell writes `ObjectId("…")`, and some readers skip lines that start with `#`. */
 const FOREIGN_VALUES = /\b(?:ObjectId|ISODate|Number[A-Z]\w+|UUID)\([^()\n]*\)|^[ \t]*#.*/gm;
 
-function firstFault(text: string, path: string): ParseError[] {
+function firstError(text: string, path: string): ParseError[] {
   const isStrict = STRICT.test(path);
-  const faults: ParseError[] = [];
+  const errors: ParseError[] = [];
   visit(
     text,
     {
       onError(code, offset) {
         const name = printParseErrorCode(code);
         // TypeScript reads a tab inside a string.
-        if (faults.length > 0 || (name === 'InvalidCharacter' && JSONC.test(path))) return;
+        if (errors.length > 0 || (name === 'InvalidCharacter' && JSONC.test(path))) return;
         const isTrailingComma = /[}\]]/.test(text[offset] ?? '') && text.slice(0, offset).trimEnd().endsWith(',');
         const words = name.replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
-        faults.push({ offset, message: isStrict && isTrailingComma ? 'Trailing comma' : words });
+        errors.push({ offset, message: isStrict && isTrailingComma ? 'Trailing comma' : words });
       },
     },
     { disallowComments: isStrict, allowTrailingComma: !isStrict, allowEmptyContent: !isStrict },
   );
-  return faults;
+  return errors;
 }
 
 function isJson5(text: string): boolean {
@@ -55,9 +55,9 @@ export const json: Language = {
   placeholders: /\$\{[^{}\n]+\}|\$\(\w+\)|\$[a-z_]\w*|#\{[^{}\n]+\}#?|\b__[A-Z_]+__\b|\[\[ *[a-z_.][\w. |]*\]\]/gi,
   parse(text, { path }) {
     if (tryParseJson(text) !== undefined) return [];
-    const faults = firstFault(text, path);
-    // It is JSONC, and only its reader knows whether that will do.
-    return faults.length === 0 && !JSONC.test(path) ? undefined : faults;
+    const errors = firstError(text, path);
+    // It is JSONC, and the program that reads it may or may not accept that.
+    return errors.length === 0 && !JSONC.test(path) ? undefined : errors;
   },
   isDialect(text, _fault, { path }) {
     if (STRICT.test(path) || JSONC.test(path)) return false;

@@ -13,7 +13,7 @@ const ask = isolatedParser<{ text: string }, { message: string; row: number; col
 
 const OTHER_VERSION = /syntax was (?:added|removed)/;
 
-/** Each is matched against the line of the first fault. */
+/** Each is matched against the line of the first error. */
 const DIALECTS = [
   // Python 2
   /(?:^|[:;])\s*(?:print|exec)(?:\s+[\w'"[{`-]|\s*>>|['"])/,
@@ -33,7 +33,7 @@ const DIALECTS = [
 ];
 
 /** Python 2 has no `\u` in a plain string, and takes any byte in a `b''` one. */
-const STRING_FAULT = /unicode|non-ASCII|ASCII literal/i;
+const STRING_ERROR = /unicode|non-ASCII|ASCII literal/i;
 const SURELY_PYTHON_3 = /^[ \t]*(?:async def |def .*\) *->)|[\s(=]f["'].{0,200}\{/m;
 
 /** Python 2 reads a tab as up to eight spaces, where Python 3 refuses to mix them. */
@@ -46,16 +46,16 @@ export const python: Language = {
   filler: 'x',
   placeholders: /\$\{\w+\}|\$[a-z_]\w*/gi,
   async parse(text, { env }) {
-    const faults = (await ask({ text }, env)).filter(({ message }) => !OTHER_VERSION.test(message));
-    return faults
+    const errors = (await ask({ text }, env)).filter(({ message }) => !OTHER_VERSION.test(message));
+    return errors
       .sort((a, b) => a.row - b.row || a.column - b.column)
       .slice(0, 1)
       .map(({ message, row, column }) => ({ message, offset: offsetOf(text, row, column) }));
   },
-  async isDialect(text, fault, source) {
-    const { line } = splitLineAt(text, fault.offset);
+  async isDialect(text, error, source) {
+    const { line } = splitLineAt(text, error.offset);
     if (DIALECTS.some((dialect) => dialect.test(line))) return true;
-    if ((STRING_FAULT.test(fault.message) || PRINT_STATEMENT.test(text)) && !SURELY_PYTHON_3.test(text)) return true;
+    if ((STRING_ERROR.test(error.message) || PRINT_STATEMENT.test(text)) && !SURELY_PYTHON_3.test(text)) return true;
     if (/^#!.*python2/.test(text) || /^#.*coding[:=]\s*(?!utf|latin|iso|ascii|cp|us-)\w/im.test(text.slice(0, 200)))
       return true;
     if (!/^\t/m.test(text) || SURELY_PYTHON_3.test(text)) return false;

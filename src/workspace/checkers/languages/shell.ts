@@ -6,7 +6,7 @@ const OTHER_INTERPRETER = /^#!(?!.*\b(?:ba|da)?sh\b)/;
 /** Zsh, Bats and fish, and aliases, which can stand for any piece of syntax. */
 const OTHER_SHELL =
   /^#(?:compdef|autoload)|^[ \t]*(?:@test\s|(?:un)?setopt\s|autoload\s|zstyle\s|zmodload\s|emulate\s|end$)|\$\{\(|ZSH_VERSION|expand_aliases/m;
-/** On the fault's line: zsh's short loops, anonymous functions and glob qualifiers, and bash 5.3's `${ …; }`. */
+/** On the error's line: zsh's short loops, anonymous functions and glob qualifiers, and bash 5.3's `${ …; }`. */
 const OTHER_SYNTAX = /\bfor\s+\w+\s+\(|^\s*\(\)\s*\{|[*\w]\([N.@/][\w.@/]{0,3}\)|&[!|]\s*$|\$\{[ |]|\}\s*always\s*\{/;
 /** The shell never reads past these, so anything may follow: an archive, or a script in another language. */
 const LEAVES_SHELL = /^(?:exit\b|exec\s+[^\s\d<>&]).*\n(?!\s*(?:fi|done|esac|else|elif|\}|;;)(?:\s|$))/m;

@@ -2,7 +2,7 @@ import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } from 'js-yaml';
 import { MB } from '../../../core/limits.ts';
 import { type Language, splitLineAt } from '../language.ts';
 
-/** Every tag is welcome: what `!Ref` or `!!python/object` means is its reader's business. */
+/** Accepts every tag: what `!Ref` or `!!python/object` means is up to the program that reads the file. */
 const ANY_TAG = FAILSAFE_SCHEMA.extend(
   (['scalar', 'sequence', 'mapping'] as const).map((kind) => new Type('', { kind, multi: true })),
 );
