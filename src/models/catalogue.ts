@@ -1,4 +1,4 @@
-// What is known of a model, found by its name. A name that the table lacks takes after its nearest relative.
+// Looks up what is known about a model by its name. A name that is not in the table inherits from the closest model.
 import type { Effort } from '../core/settings.ts';
 import type { Price, PriceList } from '../core/usage.ts';
 import { type CatalogueRow, ROWS } from './catalogue-rows.ts';
@@ -31,14 +31,14 @@ export interface ModelFacts {
 }
 
 /** An id taken apart. `us.anthropic.claude-sonnet-5-6-v1:0` is version 5.6 of the family `claude-sonnet`. */
-interface Lineage {
+interface ParsedId {
   maker: ModelFacts['maker'];
   family: string;
   /** Infinite for an alias of the newest. */
   version: number;
 }
 
-type Relative = Lineage & { row: CatalogueRow };
+type Relative = ParsedId & { row: CatalogueRow };
 
 const UNKNOWN: ModelFacts = { contextWindow: 128_000, seesImages: true };
 
@@ -53,8 +53,8 @@ const VERSION = /-v?(\d{1,2})(?:[.-](\d{1,2}))?(?![a-z\d])/;
 /** `name` is `provider/id`. Any provider may be a gateway to Claude, GPT or Gemini. */
 export function lookUpModel(name: string): ModelFacts {
   const [provider = ''] = name.split('/');
-  const lineage = lineageOf(name);
-  const { maker } = lineage;
+  const parsed = parseId(name);
+  const { maker } = parsed;
   const plainName = name.replace(/:[^/]*$/, '');
   const row = ROWS.find(([known]) => known === plainName);
   if (row) return factsIn(row, maker);
@@ -66,32 +66,35 @@ export function lookUpModel(name: string): ModelFacts {
   const relatives = provider === 'openrouter' ? routed : relativesAt(maker, maker);
   // OpenRouter goes on listing models that their makers have retired, and that other clouds still serve.
   const same = [...relatives, ...(maker === 'deepseek' ? [] : routed)].find(
-    ({ family, version }) => family === lineage.family && version === lineage.version && Number.isFinite(version),
+    ({ family, version }) => family === parsed.family && version === parsed.version && Number.isFinite(version),
   );
-  return same ? factsIn(same.row, maker) : inherited(lineage, relatives);
+  return same ? factsIn(same.row, maker) : inheritFacts(parsed, relatives);
 }
 
-/** Size and price follow the family. How a model is spoken to follows its generation, which may have no such family yet. */
-function inherited({ maker, family, version }: Lineage, relatives: readonly Relative[]): ModelFacts {
+/**
+ * Facts for a model that isn't in the table. Limits and price come from the newest earlier model of its family. API
+ * features come from the maker's newest generation up to its version, whichever family that is.
+ */
+function inheritFacts({ maker, family, version }: ParsedId, relatives: readonly Relative[]): ModelFacts {
   const earlier = relatives
     .filter((relative) => relative.version > 0 && relative.version <= version && Number.isFinite(relative.version))
     .sort((a, b) => b.version - a.version || a.family.length - b.family.length);
   const [newest] = earlier;
   if (!newest) return { ...UNKNOWN, maker };
   const aliases = relatives.filter((relative) => !Number.isFinite(relative.version));
-  const kin = [...earlier, ...aliases].find((relative) => relative.family === family);
-  if (!kin)
+  const sameFamily = [...earlier, ...aliases].find((relative) => relative.family === family);
+  if (!sameFamily)
     return Number.isFinite(version) ? { ...factsIn(newest.row, maker), price: undefined } : { ...UNKNOWN, maker };
-  const { contextWindow, maxOutput, seesImages, price } = factsIn(kin.row, maker);
-  const isOfLaterGeneration = Number.isFinite(version) && newest.version > kin.version;
+  const { contextWindow, maxOutput, seesImages, price } = factsIn(sameFamily.row, maker);
+  const isOfLaterGeneration = Number.isFinite(version) && newest.version > sameFamily.version;
   return {
-    ...factsIn(isOfLaterGeneration ? newest.row : kin.row, maker),
+    ...factsIn(isOfLaterGeneration ? newest.row : sameFamily.row, maker),
     ...{ contextWindow, maxOutput, seesImages },
-    price: price && { ...price, borrowedFrom: kin.row[0] },
+    price: price && { ...price, borrowedFrom: sameFamily.row[0] },
   };
 }
 
-function lineageOf(name: string): Lineage {
+function parseId(name: string): ParsedId {
   const [id = '', brand] = BRAND.exec(name.toLowerCase()) ?? [];
   const plain = id.replace(SUFFIXES, '').replace('gpt-35', 'gpt-3.5'); // Azure's spelling
   const [, major, minor = 0] = VERSION.exec(plain) ?? [];
@@ -105,7 +108,7 @@ function lineageOf(name: string): Lineage {
 
 function relativesAt(provider: string, maker: ModelFacts['maker']): Relative[] {
   return ROWS.filter(([name]) => name.startsWith(`${provider}/`))
-    .map((row) => ({ ...lineageOf(row[0]), row }))
+    .map((row) => ({ ...parseId(row[0]), row }))
     .filter((relative) => relative.maker === maker);
 }
 

@@ -1,4 +1,4 @@
-// The further endpoints that `providers` names, in the settings or in the library's options.
+// Custom providers: the endpoints that `providers` adds, in the settings or in the library's options.
 import * as z from 'zod';
 import { BelayError } from '../core/errors.ts';
 import { type Environment, PROVIDERS, parseKeyPool } from './providers.ts';
@@ -69,7 +69,7 @@ export function headersOf(name: string, { headers = {} }: CustomProvider, env: E
   return Object.fromEntries(filled);
 }
 
-/** What must be hidden and kept from tools, whether or not a run uses the provider. */
+/** The providers' secrets, to be redacted and kept from tools whether or not a run uses the provider. */
 export function secretsOfProviders(
   providers: CustomProviders | undefined,
   env: Environment,

@@ -1,4 +1,5 @@
-// What the request encoders share: cache marks, call ids and the placing of the status block.
+// What the request encoders share: cache marks, call ids and the placing of the status block. Each message is encoded
+// once, and a request is joined from those bytes.
 
 import {
   allowedName,
@@ -12,8 +13,6 @@ import {
 } from '../core/messages.ts';
 import type { ModelRequest, RequestOptions, ToolSpec } from '../core/ports/model.ts';
 import { sha256 } from '../util/hash.ts';
-
-// What the encoders of both wires share. A request is joined from bytes that earlier requests have already encoded.
 
 export type Encoder = (
   request: ModelRequest,
@@ -33,7 +32,7 @@ export function disclosedBy(message: Message, { deferredTools = [] }: ModelReque
   return names.flatMap((name) => deferredTools.find((tool) => tool.name === name) ?? []);
 }
 
-/** JSON text of `value`. `JSON.stringify` escapes only those surrogates that are alone, and providers refuse them. */
+/** JSON text of `value`, with each lone surrogate replaced by U+FFFD, because providers refuse them. */
 function jsonOf(value: unknown): string {
   const json = JSON.stringify(value);
   if (!json.includes('\\ud')) return json;
@@ -72,7 +71,7 @@ export async function base64Of(image: ImagePart, attempt: RequestOptions): Promi
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString('base64');
 }
 
-/** For wires whose results hold only text: the images of `results`, labelled, as the parts of a user message. */
+/** For protocols whose tool results hold only text: the images of `results`, labelled, as parts of a user message. */
 export function imagesOfResults({ results }: ResultsMessage): (TextPart | ImagePart)[] {
   return results.flatMap(({ name, images }, index) =>
     images.length
@@ -84,9 +83,9 @@ export function imagesOfResults({ results }: ResultsMessage): (TextPart | ImageP
 const derived = new WeakMap<IdentifiedCall, string>();
 
 /**
- * Returns a function that, given a request's messages in order, names the ids of each one's calls or results.
- * A provider's own id is kept where the wire allows it. Each id depends only on what comes before it, so the
- * prefix of a request never changes.
+ * Returns a function to call with each message of a request, in order. It gives the ids for that message's calls or
+ * results. A provider's own id is kept where the protocol allows it. Each id depends only on what comes before it, so
+ * the prefix of a request never changes.
  */
 export function callIds(uniqueIn: 'reply' | 'request'): (message: Message) => readonly string[] {
   const used = new Set<string>();
@@ -94,7 +93,7 @@ export function callIds(uniqueIn: 'reply' | 'request'): (message: Message) => re
 
   function idOf(call: IdentifiedCall): string {
     const own = call.providerId;
-    // The wire that wants unique ids is also strict about their letters.
+    // Anthropic, which needs ids to be unique in the whole request, also restricts their characters.
     let id = own && (uniqueIn === 'reply' || /^[\w-]+$/.test(own)) && !used.has(own) ? own : derivedId(call);
     while (used.has(id)) id = nineCharacters(id);
     used.add(id);
@@ -131,33 +130,34 @@ interface Conversation {
   marks: readonly number[];
 }
 
-/** Each folded message is remembered under its later half, so that it stays the same object from step to step. */
-const folded = new WeakMap<UserMessage, { before: Message; both: Message }>();
+/** Joined messages, keyed by their second half. `MessageCache` needs the same object from step to step. */
+const joinedMessages = new WeakMap<UserMessage, { before: Message; both: Message }>();
 
 /**
- * `statusInResult` is for models that take user text for a new turn, and so set their reasoning aside: a status block
- * that follows a result joins it. Under `tailInResult`, all user text joins what it follows.
+ * Decides where status blocks and cache marks go. Some models treat a user message as a new turn and discard their
+ * reasoning: with `statusInResult`, a status block that follows a tool result is appended to it. With `tailInResult`,
+ * every user message is appended to the result or user message before it.
  */
 export function placeStatusBlock(
   { messages: history, tailInResult }: ModelRequest,
   statusInResult = false,
 ): Conversation {
-  const messages = tailInResult || statusInResult ? foldUserText(history, tailInResult === true) : history;
+  const messages = tailInResult || statusInResult ? mergeUserMessages(history, tailInResult === true) : history;
   // Claude looks only 20 blocks back from a mark, and a step with many calls adds more than that.
   const previousEnd = messages.findLastIndex(({ role }) => role === 'assistant') - 1;
   return { messages, marks: [previousEnd, messages.length - 1] };
 }
 
-function foldUserText(messages: readonly Message[], isAll: boolean): Message[] {
+function mergeUserMessages(messages: readonly Message[], mergesAll: boolean): Message[] {
   const result: Message[] = [];
   for (const message of messages) {
     const before = result.at(-1);
     if (message.role !== 'user' || !before || before.role === 'assistant') result.push(message);
-    else if (!isAll && !(message.isStatus && before.role === 'results')) result.push(message);
+    else if (!mergesAll && !(message.isStatus && before.role === 'results')) result.push(message);
     else {
-      const known = folded.get(message);
+      const known = joinedMessages.get(message);
       const both = known?.before === before ? known.both : joinUserText(before, message);
-      folded.set(message, { before, both });
+      joinedMessages.set(message, { before, both });
       result[result.length - 1] = both;
     }
   }

@@ -1,4 +1,4 @@
-// A model's endpoint: its address, keys and protocol.
+// Works out a model's address, keys and protocol from its name and the environment. Every error here is a usage error.
 
 import { BelayError } from '../core/errors.ts';
 import type { Model } from '../core/ports/model.ts';
@@ -8,17 +8,15 @@ import { lookUpModel, type ModelFacts } from './catalogue.ts';
 import { type CustomProvider, type CustomProviders, headersOf } from './custom-providers.ts';
 import { type Environment, PROVIDERS, type Provider, type ProviderName, parseKeyPool } from './providers.ts';
 
-// From a model's name and the environment to an address and its keys. Every mistake here is the user's to mend.
-
-type WireName = 'openai' | 'anthropic' | 'responses' | 'ollama';
+type WireProtocol = 'openai' | 'anthropic' | 'responses' | 'ollama';
 
 export interface Endpoint {
   /** A built-in provider's name, or one from `providers`. */
   provider: string;
-  /** Whose habits the server has. DeepSeek is often reached through another provider's base URL. */
+  /** The provider whose quirks the server has. DeepSeek is often reached through another provider's base URL. */
   dialect: ProviderName;
   id: string;
-  wireProtocol: WireName;
+  wireProtocol: WireProtocol;
   /** Where requests are posted. */
   url: URL;
   /** The provider's own server, not a compatible one. */
@@ -29,14 +27,14 @@ export interface Endpoint {
   facts: ModelFacts;
 }
 
-const ROUTES: Record<WireName, string> = {
+const ROUTES: Record<WireProtocol, string> = {
   openai: '/chat/completions',
   anthropic: '/v1/messages',
   responses: '/responses',
   ollama: '/api/chat',
 };
-const WIRE_OF_PROTOCOL = { chat: 'openai', responses: 'responses', messages: 'anthropic' } as const;
-/** Known by their addresses, under whatever name they are reached. */
+const PROTOCOL_OF_SETTING = { chat: 'openai', responses: 'responses', messages: 'anthropic' } as const;
+/** These providers are recognised by their address, whichever provider name the user gave. */
 const DIALECTS = ['deepseek', 'openrouter', 'gemini'] as const;
 
 export function endpointOf(
@@ -50,7 +48,7 @@ export function endpointOf(
   const server = custom
     ? customServer(provider, custom, env, baseUrl)
     : builtInServer(provider as ProviderName, env, baseUrl);
-  // A proxy's variable that can't work is said now, and not in mid-run.
+  // Throws for an invalid proxy variable now, rather than in mid-run.
   proxySettingsFor(server.url);
   const isAt = (maker: ProviderName): boolean => server.url.origin === new URL(PROVIDERS[maker].url).origin;
   const dialect = DIALECTS.find(isAt) ?? server.dialect;
@@ -82,14 +80,14 @@ function builtInServer(provider: ProviderName, env: Environment, baseUrl: string
   const base = baseOf(provider, env, baseUrl);
   const isOfficial = base.origin === new URL(url).origin;
   const keys = keysOf(keyVariable, env);
-  // With both, the token is a gateway's, and the maker's own server would refuse it.
+  // If both are set, the token is meant for a gateway, and the provider's own server would refuse it.
   const [token] = tokenVariable && !(isOfficial && keys.length) ? keysOf(tokenVariable, env) : [];
   if (!keys.length && !token && isOfficial && provider !== 'ollama') {
     throw usage(`${keyVariable} is not set. Set it, or set ${urlVariable} to a server that needs no key.`);
   }
-  const wireProtocol = wireOf(provider, base);
+  const wireProtocol = protocolOf(provider, base);
   const headers = { ...(token && { authorization: `Bearer ${token}` }) };
-  return { dialect: provider, wireProtocol, url: routed(base, wireProtocol), keys, headers };
+  return { dialect: provider, wireProtocol, url: withRoute(base, wireProtocol), keys, headers };
 }
 
 function customServer(name: string, provider: CustomProvider, env: Environment, baseUrl: string | undefined): Server {
@@ -97,13 +95,13 @@ function customServer(name: string, provider: CustomProvider, env: Environment, 
   const base = parseUrl(baseUrl ?? provider.baseUrl, 'The base URL (--base-url)', PROVIDERS.openai.url);
   const keys = keyVariable ? keysOf(keyVariable, env) : [];
   if (keyVariable && !keys.length) {
-    // Some keys could pass for a variable's name.
+    // The user may have pasted a key as `keyVariable`, so it is shown only if it looks like a variable's name.
     const variable = /^[A-Z_]+\d?[A-Z_]*\d?$/.test(keyVariable) ? keyVariable : 'The variable that keyVariable names';
     throw usage(`${variable} is not set. Set it to the key of the provider "${name}".`);
   }
-  const wireProtocol = protocol ? WIRE_OF_PROTOCOL[protocol] : (wireInPath(base) ?? 'openai');
+  const wireProtocol = protocol ? PROTOCOL_OF_SETTING[protocol] : (protocolInPath(base) ?? 'openai');
   const dialect = wireProtocol === 'anthropic' ? 'anthropic' : 'openai';
-  return { dialect, wireProtocol, url: routed(base, wireProtocol), keys, headers: headersOf(name, provider, env) };
+  return { dialect, wireProtocol, url: withRoute(base, wireProtocol), keys, headers: headersOf(name, provider, env) };
 }
 
 function splitName(name: string, providers: readonly string[]): { provider: string; id: string } {
@@ -141,22 +139,22 @@ function parseUrl(text: string, source: string, example: string): URL {
   return url;
 }
 
-function wireOf(provider: ProviderName, base: URL): WireName {
+function protocolOf(provider: ProviderName, base: URL): WireProtocol {
   if (provider === 'anthropic') return 'anthropic';
   if (provider === 'deepseek' && /\/anthropic(\/|$)/.test(base.pathname)) return 'anthropic';
-  if (wireInPath(base) === 'openai') return 'openai';
+  if (protocolInPath(base) === 'openai') return 'openai';
   if (provider === 'ollama') return 'ollama';
   // OpenAI's current models refuse tools together with reasoning on chat completions.
-  const hasResponses = /(^|\.)api\.openai\.com$/.test(base.hostname) || wireInPath(base) === 'responses';
+  const hasResponses = /(^|\.)api\.openai\.com$/.test(base.hostname) || protocolInPath(base) === 'responses';
   return provider === 'openai' && hasResponses ? 'responses' : 'openai';
 }
 
-function wireInPath(base: URL): WireName | undefined {
-  return Object.values(WIRE_OF_PROTOCOL).find((wireProtocol) => pathOf(base).endsWith(ROUTES[wireProtocol]));
+function protocolInPath(base: URL): WireProtocol | undefined {
+  return Object.values(PROTOCOL_OF_SETTING).find((wireProtocol) => pathOf(base).endsWith(ROUTES[wireProtocol]));
 }
 
-/** Forgives a base URL that already holds the route, or a `/v1` or `/api` too many. */
-function routed(base: URL, wireProtocol: WireName): URL {
+/** Appends the route to a base URL. Accepts one that already has the route, or an extra `/v1` or `/api`. */
+function withRoute(base: URL, wireProtocol: WireProtocol): URL {
   const path = pathOf(base);
   const surplus = { anthropic: /\/v1$/, ollama: /\/(v1|api)$/, openai: '', responses: '' }[wireProtocol];
   const url = new URL(base);

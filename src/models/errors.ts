@@ -1,3 +1,5 @@
+// The errors that a model back end throws.
+
 import { LIMITS, MB } from '../core/limits.ts';
 import { ProviderError, type ProviderFault } from '../core/ports/model.ts';
 import { asFields, asText, tryParseJson } from '../util/json.ts';

@@ -13,29 +13,32 @@ import { ReplyProgress } from './reply.ts';
 import { readReply } from './stream.ts';
 import { differsFromOff, thinkingFields } from './thinking.ts';
 
-/** Their chat templates leave out all reasoning before the last user message, so Belay's own texts must not be one. */
+/**
+ * These models' chat templates drop all reasoning before the last user message, so Belay's own notes must not be sent
+ * as user messages.
+ */
 const DROPS_REASONING_AT_USER_TEXT = /qwen-?3|glm-|minimax-m/i;
 
 /** Speaks chat completions or messages to an endpoint. */
 export function protocolBackend(endpoint: Endpoint): ModelBackend {
   const isAnthropic = endpoint.wireProtocol === 'anthropic';
   const encode = isAnthropic ? anthropicEncoder(endpoint) : openAiEncoder(endpoint);
-  const WireDecoder = isAnthropic ? AnthropicDecoder : OpenAiDecoder;
+  const ProtocolDecoder = isAnthropic ? AnthropicDecoder : OpenAiDecoder;
   const warned = new Set<string>();
   const refuseDroppedTools = droppedToolsCheck(endpoint);
 
   async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
-    // A server's habits show in every reply, and are worth saying once.
+    // A server's quirk shows in every reply, so each warning is given only once.
     function onWarning(message: string): void {
       if (!warned.has(message)) attempt.onWarning(message);
       warned.add(message);
     }
     const response = await send(request, attempt);
     if (request.tools.length > 0) await refuseDroppedTools(response, attempt);
-    return readReply(response, new WireDecoder(new ReplyProgress({ ...attempt, onWarning })), attempt.signal);
+    return readReply(response, new ProtocolDecoder(new ReplyProgress({ ...attempt, onWarning })), attempt.signal);
   }
 
-  // Apart, so that the body and its images can be freed while the reply streams.
+  // A separate function, so that the body and its images can be freed while the reply streams.
   async function send(request: ModelRequest, attempt: RequestOptions): ReturnType<typeof post> {
     // DeepSeek refuses a reply without its reasoning, such as one that another model made.
     const padReasoning = request.padReasoning || (endpoint.dialect === 'deepseek' && request.thinkingBudget !== 0);
@@ -65,7 +68,7 @@ function droppedToolsCheck(endpoint: Endpoint): (response: HttpResponse, attempt
   };
 }
 
-/** A server that won't say gets the benefit of the doubt. */
+/** A server that doesn't report its capabilities is assumed to support tools. */
 async function dropsTools(endpoint: Endpoint, attempt: RequestOptions): Promise<boolean> {
   const path = endpoint.url.pathname.replace(/(\/v1)?\/(chat\/completions|messages)$/, '/props');
   const url = new URL(`${endpoint.url.origin}${path}?${new URLSearchParams({ model: endpoint.id })}`);

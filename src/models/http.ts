@@ -1,4 +1,5 @@
-// node:http and not fetch, whose fixed 300 s time-outs would end a slow local model. The global agent keeps alive.
+// HTTP requests to model servers. They use node:http, because fetch's fixed 300 s time-outs would cut off a slow local
+// model. Node's global agent keeps connections alive.
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { PassThrough, type Readable } from 'node:stream';
 import { codeOf, messageOf } from '../core/errors.ts';
@@ -37,7 +38,7 @@ export function post(
   return send(endpoint.url, { method: 'POST', headers: { ...headers, ...endpoint.headers }, body, signal });
 }
 
-/** What a server says of itself at `url`, asked by POST if there is a `question`. Undefined if it won't say. */
+/** Fetches a server's metadata from `url`, by POST if there is a `question`. Undefined on any failure. */
 export async function lookUp(
   endpoint: Endpoint,
   url: URL,
@@ -87,7 +88,7 @@ function sendDirectly(url: URL, { method, headers, body, signal }: HttpRequest):
 }
 
 async function sendByProxy({ undici, dispatcher }: ProxyClient, url: URL, request: HttpRequest): Promise<HttpResponse> {
-  // node:http does this by itself.
+  // Unlike node:http, undici doesn't turn a login in the URL into a header.
   const login = url.username && Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString('base64');
   const headers = { ...(login && { authorization: `Basic ${login}` }), ...request.headers };
   // The stall timer decides how long a model may be silent.
@@ -101,7 +102,7 @@ async function sendByProxy({ undici, dispatcher }: ProxyClient, url: URL, reques
     request.signal.addEventListener('abort', reject);
     answer.then(resolve, reject).finally(() => request.signal.removeEventListener('abort', reject));
   });
-  // undici's own stream can't decode text. Where it breaks off, the reader judges by what had come.
+  // undici's own stream can't decode text. If it breaks, this one just ends, and the decoder checks the reply.
   const text = new PassThrough().on('close', () => body.destroy());
   body.on('error', () => text.end()).pipe(text);
   return Object.assign(text, { statusCode, headers: received });

@@ -1,4 +1,5 @@
-// The back end for Ollama's own API.
+// The back end for Ollama's native API. Its OpenAI-compatible API can't set the context window, and drops the oldest
+// messages to fit 4,096 tokens.
 
 import { allowedName, type ImagePart, type Message, type ReplyPart, type TextPart, textOf } from '../core/messages.ts';
 import {
@@ -18,17 +19,18 @@ import { type Decoder, finishedReply, ReplyProgress } from './reply.ts';
 import { readReply } from './stream.ts';
 import { thinkingFields } from './thinking.ts';
 
-// Ollama's own API. Its chat completions can't ask for a window, and drop the oldest messages to fit 4,096 tokens.
-
-/** Room for real work, and few enough for a laptop's memory. One size for a whole run, as a change reloads the model. */
+/**
+ * Large enough for real work, and small enough for a laptop's memory. It stays the same for a whole run, since a change
+ * makes Ollama reload the model.
+ */
 const USUAL_WINDOW = 32_768;
 const SMALLEST_WINDOW = 8192;
 const OUT_OF_MEMORY = /more system memory|out of memory|memory layout cannot be allocated|unable to allocate/i;
-/** Few texts have longer tokens, so a prompt that is too large by this measure is too large. */
+/** A generous estimate: few texts have longer tokens, so a prompt that fails this check is almost surely too large. */
 const BYTES_PER_TOKEN = 4.5;
 
 /** What the server says of a model. */
-interface Served {
+interface ServedModel {
   window: number;
   /** Undefined where it doesn't say. */
   capabilities: unknown[] | undefined;
@@ -40,11 +42,11 @@ interface Served {
 export function ollamaBackend(endpoint: Endpoint, chosenWindow: number | undefined): ModelBackend {
   const compatible = protocolBackend(withProtocol(endpoint, 'openai'));
   let hasOwnApi = true;
-  let served: Served | undefined;
+  let served: ServedModel | undefined;
 
   async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
     if (!hasOwnApi) return compatible.complete(request, attempt);
-    const model = served ?? (await describe(endpoint, attempt, chosenWindow));
+    const model = served ?? (await fetchModelInfo(endpoint, attempt, chosenWindow));
     // A server that wasn't up yet is asked again.
     if (model.capabilities) served = model;
     try {
@@ -67,11 +69,11 @@ export function ollamaBackend(endpoint: Endpoint, chosenWindow: number | undefin
   return { complete, thinks: compatible.thinks, servedWindow: () => served?.window };
 }
 
-async function describe(
+async function fetchModelInfo(
   endpoint: Endpoint,
   attempt: RequestOptions,
   chosenWindow: number | undefined,
-): Promise<Served> {
+): Promise<ServedModel> {
   const urlOf = (route: string): URL => new URL(route + endpoint.url.search, endpoint.url);
   const [shown = {}, running = {}] = await Promise.all([
     lookUp(endpoint, urlOf('show'), attempt, { model: endpoint.id }),
@@ -79,15 +81,15 @@ async function describe(
   ]);
   const info = asFields(shown.model_info);
   const architecture = asText(info['general.architecture']);
-  const trained = asCount(info[`${architecture}.context_length`]);
+  const trainedWindow = asCount(info[`${architecture}.context_length`]);
   const loaded = asList(running.models).find(({ name }) => name === endpoint.id || name === `${endpoint.id}:latest`);
   const inModelfile = Number(/^num_ctx\s+(\d+)/m.exec(asText(shown.parameters))?.[1] ?? 0);
   const isHosted = endpoint.url.hostname === 'ollama.com' || Boolean(shown.remote_host);
   // A larger window that the user has set up is kept.
   const wanted =
-    chosenWindow ?? Math.max(USUAL_WINDOW, inModelfile, asCount(loaded?.context_length), isHosted ? trained : 0);
+    chosenWindow ?? Math.max(USUAL_WINDOW, inModelfile, asCount(loaded?.context_length), isHosted ? trainedWindow : 0);
   return {
-    window: Math.min(wanted, trained || wanted),
+    window: Math.min(wanted, trainedWindow || wanted),
     capabilities: Array.isArray(shown.capabilities) ? shown.capabilities : undefined,
     takesEffort: /gpt-?oss/.test(architecture || endpoint.id),
   };
@@ -95,13 +97,14 @@ async function describe(
 
 async function chat(
   endpoint: Endpoint,
-  model: Served,
+  model: ServedModel,
   request: ModelRequest,
   attempt: RequestOptions,
 ): Promise<ModelReply> {
   const messages = await encodeMessages(request, attempt);
   const tools = encodeTools(request.tools);
-  // Ollama would take these two requests, and leave out what it can't use. Before 0.12 it ignores `truncate`.
+  // Ollama would accept a request with unusable images or too long a prompt, and silently drop the excess. Before 0.12
+  // it does so despite `truncate: false`.
   if (model.capabilities?.includes('vision') === false && messages.some(({ images }) => images)) {
     throw reportedError('The model does not support images.', { status: 400 });
   }
@@ -129,7 +132,7 @@ async function chat(
   return readReply(response, new OllamaDecoder(new ReplyProgress(attempt)), attempt.signal, 'lines');
 }
 
-function thinkField(endpoint: Endpoint, model: Served, request: ModelRequest): string | boolean | undefined {
+function thinkField(endpoint: Endpoint, model: ServedModel, request: ModelRequest): string | boolean | undefined {
   const effort = asText(thinkingFields(endpoint, request.thinkingBudget).reasoning_effort);
   if (!effort || model.capabilities?.includes('thinking') === false) return undefined;
   if (!model.takesEffort) return effort !== 'none';

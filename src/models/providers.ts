@@ -1,3 +1,5 @@
+// The built-in providers, and the environment variables that hold their keys and addresses.
+
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface Provider {

@@ -1,4 +1,4 @@
-// What the decoders of all wires share.
+// What the decoders of all protocols share.
 
 import { LIMITS } from '../core/limits.ts';
 import type { ReplyPart } from '../core/messages.ts';
@@ -9,7 +9,7 @@ import { replyTooLargeError, truncatedReplyError } from './errors.ts';
 
 /** Builds one reply from the frames of a stream, or from a whole message. */
 export interface Decoder {
-  /** `finished`: the reply is whole, but its usage may follow. `closed`: the wire's last frame has come. */
+  /** `finished`: the reply is complete, but its usage may follow. `closed`: the stream's last frame has come. */
   readonly state: 'open' | 'finished' | 'closed';
   read(frame: Fields): void;
   /** `[DONE]` arrived. */
@@ -35,7 +35,7 @@ export class ReplyProgress {
     return piece;
   }
 
-  /** Reasoning that nobody can read, such as a signature, still shows that the model is at work. */
+  /** Counts opaque reasoning, such as a signature. There is nothing to show, but it proves that the model is active. */
   sealed(piece: string): string {
     if (!piece) return piece;
     this.#count(piece);
@@ -92,7 +92,7 @@ function isDollars(value: unknown): value is number {
   return typeof value === 'number' && Number.isFinite(value) && value >= 0;
 }
 
-/** A stream that closed in good order but gave no reason counts only if nothing in it looks cut. */
+/** Accepts a stream that ended normally without a finish reason, unless a call in it has incomplete JSON. */
 export function acceptWithoutReason(reply: ModelReply, progress: ReplyProgress): ModelReply {
   if (reply.parts.some((part) => part.type === 'call' && tryParseJson(part.json) === undefined))
     throw truncatedReplyError();

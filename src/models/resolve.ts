@@ -1,3 +1,5 @@
+// Turns a model's name, or an AI SDK model, into a `Model` with the right back end.
+
 import { BelayError } from '../core/errors.ts';
 import type { Model } from '../core/ports/model.ts';
 import type { Price } from '../core/usage.ts';
@@ -24,13 +26,13 @@ interface ResolveOptions {
 
 /** The model that `choice` names or is. Contacts nobody; throws a usage error for a bad name, address or key. */
 export async function resolveModel(choice: string | SdkModel, options: ResolveOptions): Promise<Model> {
-  const model = typeof choice === 'string' ? await named(choice, options) : await adapted(choice);
+  const model = typeof choice === 'string' ? await modelByName(choice, options) : await adaptSdkModel(choice);
   const price = options.prices?.[model.name] ?? model.price;
   const mayReportCost = model.provider === 'openrouter' || Object.hasOwn(options.providers ?? {}, model.provider);
   return withTextTools({ ...model, price, mayReportCost });
 }
 
-async function named(name: string, { env, baseUrl, providers, embedded }: ResolveOptions): Promise<Model> {
+async function modelByName(name: string, { env, baseUrl, providers, embedded }: ResolveOptions): Promise<Model> {
   if (embedded && isEmbedded(name)) {
     if (baseUrl === undefined) return (await import('./local/model.ts')).embeddedModel(name, { env, ...embedded });
     throw new BelayError(
@@ -62,6 +64,6 @@ async function backendOf(endpoint: Endpoint, window: number | undefined): Promis
   return wireProtocol === 'openai' && dialect === 'openai' ? gatewayBackend(endpoint) : protocolBackend(endpoint);
 }
 
-async function adapted(model: SdkModel): Promise<Model> {
+async function adaptSdkModel(model: SdkModel): Promise<Model> {
   return (await import('./ai-sdk/adapter.ts')).adaptModel(model);
 }

@@ -11,7 +11,7 @@ import type { Decoder } from './reply.ts';
 
 /** How long a server has to send the usage, and to end the response, after the reply is whole. */
 const LINGER_MS = 1000;
-/** Frames can outweigh their content many times over, so this only ends a flood that holds none. */
+/** A cap on the raw stream. Framing can be many times larger than content, so it only stops endless empty frames. */
 const STREAM_CHARS = 16 * LIMITS.replyBytes;
 
 /** Reads a response to the end of its reply, which may come well before the end of the response. */
@@ -77,7 +77,7 @@ function release(response: HttpResponse): void {
   response.once('close', () => clearTimeout(timer));
 }
 
-// From the text of a response to a decoder's frames, through all that servers and proxies do to event streams.
+// Splits a response into frames for a decoder, allowing for the ways in which servers and proxies bend event streams.
 
 /** Room for the frame around a call's arguments. */
 const FRAME_NESTING = LIMITS.jsonNesting + 10;
@@ -96,7 +96,7 @@ class FrameReader {
     onEvent: ({ event, data }) => this.#onEvent(event, data.trim()),
     onError: ({ type, field, value = '', line = '' }) => {
       if (type === 'max-buffer-size-exceeded') throw replyTooLargeError();
-      // Neither is an event stream's own: llama.cpp's `error:` field, and a bare line of JSON.
+      // Two things that are not valid in an event stream: llama.cpp's `error:` field, and a bare line of JSON.
       if (field === 'error') this.#onEvent('error', value);
       else if (this.#plain === undefined && line.startsWith('{')) this.#onEvent(undefined, line);
     },

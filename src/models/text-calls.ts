@@ -5,7 +5,7 @@ import type { CallPart } from '../core/messages.ts';
 import type { ToolSpec } from '../core/ports/model.ts';
 import { asFields, asText, nestingOf, tryParseJson } from '../util/json.ts';
 
-// Tells markup that a model means from markup that it only shows.
+// Tells real call markup from markup that the model only quotes as an example.
 
 /** A fenced block, a quoted line, or inline code. */
 const QUOTATION =
@@ -47,7 +47,7 @@ export function withoutFences(text: string): string {
   return text.replace(/^```json\n([^`]*)\n```$/gm, (block, body: string) => (UNTAGGED.test(body) ? body : block));
 }
 
-/** Parts `text` into its calls and the prose around them. */
+/** Splits `text` into its calls and the prose around them. */
 export function extractCalls(text: string): { prose: string; calls: CallPart[] } {
   const calls: CallPart[] = [];
   let prose = '';
@@ -57,7 +57,7 @@ export function extractCalls(text: string): { prose: string; calls: CallPart[] }
   while (match && calls.length <= LIMITS.callsInReply) {
     const bodyStart = match.index + match[0].length;
     if (match[0].startsWith('<tool_res')) {
-      // The model has gone on to imagine its results, and all that it says from here rests on them.
+      // The model has invented tool results. The rest of its text builds on them, so it is dropped.
       if (calls.length) return { prose: (prose + text.slice(kept, match.index)).trimEnd(), calls };
       match = nextOpening(text, bodyStart);
       continue;

@@ -23,20 +23,28 @@ import { CLOSE, extractCalls, leaksCall, OPEN, withoutFences } from './text-call
 const RESERVED_TAG = /<(?=\s{0,9}\/?\s{0,9}tool_(?:call|response|result))/gi;
 
 const OPENING = /<tool_call>|```json|\{\s*"name"/;
-/** What may yet become one, or else the end. */
+/** Matches text at the end that may still grow into an `OPENING`, or else the empty string at the end. */
 const UNFINISHED_OPENING = /(?:<\w{0,9}|`{1,3}\w{0,3}|\{\s{0,40}"?\w{0,4})?$/;
 
 const rewritten = new WeakMap<Message, Message>();
 
-/** Honours `textTools`, and without it refuses a reply in which a call came as text. */
+/**
+ * Wraps a model so that it calls tools in text when the request sets `textTools`. Otherwise a reply in which a call
+ * leaked into the text is an error.
+ */
 export function withTextTools(model: Model): Model {
   return {
     ...model,
-    complete: (request, attempt) => (request.textTools ? inText : natively)(model, request, attempt),
+    complete: (request, attempt) =>
+      (request.textTools ? completeWithTextTools : completeWithNativeTools)(model, request, attempt),
   };
 }
 
-async function natively(model: Model, request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
+async function completeWithNativeTools(
+  model: Model,
+  request: ModelRequest,
+  attempt: RequestOptions,
+): Promise<ModelReply> {
   const { tools, deferredTools = [], tailInResult } = request;
   const needsToolRun = deferredTools.length > 0 && (!model.defersTools || tailInResult);
   const reply = await (needsToolRun ? completeWithToolRun(model, request, attempt) : model.complete(request, attempt));
@@ -47,7 +55,11 @@ async function natively(model: Model, request: ModelRequest, attempt: RequestOpt
   return reply;
 }
 
-async function inText(model: Model, request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
+async function completeWithTextTools(
+  model: Model,
+  request: ModelRequest,
+  attempt: RequestOptions,
+): Promise<ModelReply> {
   const { system, tools } = request;
   const messages = request.messages.map((message) => rewrite(describeDisclosed(message, request)));
   const plain = { ...request, system: system + describe(tools, model), tools: [], deferredTools: undefined, messages };
@@ -55,8 +67,8 @@ async function inText(model: Model, request: ModelRequest, attempt: RequestOptio
 
   const gate = textGate(attempt);
   const reply = await model.complete(plain, { ...attempt, onContent: gate.onContent });
-  const said = textOf(reply.parts);
-  const { prose, calls } = extractCalls(model.isSmall ? withoutFences(said) : said);
+  const replyText = textOf(reply.parts);
+  const { prose, calls } = extractCalls(model.isSmall ? withoutFences(replyText) : replyText);
   gate.finish(prose);
   const ofType = (type: ReplyPart['type']): ReplyPart[] => reply.parts.filter((part) => part.type === type);
   const text: ReplyPart[] = prose ? [{ type: 'text', text: prose }] : [];
@@ -68,15 +80,15 @@ async function inText(model: Model, request: ModelRequest, attempt: RequestOptio
 function textGate(attempt: RequestOptions): Pick<RequestOptions, 'onContent'> & { finish(prose: string): void } {
   let shownChars = 0;
   let held = '';
-  let isShut = false;
+  let isHoldingBack = false;
   return {
     onContent(kind, piece) {
       if (kind !== 'text') return attempt.onContent(kind, piece);
-      if (isShut) return attempt.onContent('call', piece);
+      if (isHoldingBack) return attempt.onContent('call', piece);
       const text = held + piece;
       const opening = text.search(OPENING);
-      isShut = opening >= 0;
-      const safeChars = isShut ? opening : text.search(UNFINISHED_OPENING);
+      isHoldingBack = opening >= 0;
+      const safeChars = isHoldingBack ? opening : text.search(UNFINISHED_OPENING);
       held = text.slice(safeChars);
       shownChars += safeChars;
       if (safeChars) attempt.onContent('text', text.slice(0, safeChars));
@@ -136,8 +148,9 @@ function resultsAsText({ results }: ResultsMessage): Message {
   return { role: 'user', parts };
 }
 
-// Deferred tools where the protocol has none. A longer list of tools would void the cache of the whole conversation, so
-// a tool is described in the result that discloses it, and called through one tool that is listed from the start.
+// Deferred tools, for protocols that can't add a tool later. Extending the tool list would invalidate the cache of the
+// whole conversation. So a tool is described in the result that discloses it, and is called through `tool_run`, which
+// is listed from the start.
 
 /** Messages keep their identity from step to step, so that their encodings can be cached. */
 const rewrittenForToolRun = new WeakMap<Message, { variant: string; message: Message }>();
@@ -161,7 +174,7 @@ function describeDisclosed(message: Message, request: ModelRequest): Message {
   if (message.role !== 'results' || tools.length === 0) return message;
   const list = tools.map(({ name, description, parameters }) => JSON.stringify({ name, description, parameters }));
   const block = wrapInTag('belay-tools', {}, list.join('\n'));
-  return remembered(message, block, () => ({
+  return memoized(message, block, () => ({
     role: 'results',
     results: message.results.map((result) =>
       result === message.results.at(-1) ? { ...result, text: `${result.text}\n\n${block}` } : result,
@@ -172,7 +185,7 @@ function describeDisclosed(message: Message, request: ModelRequest): Message {
 function wrapCalls(message: AssistantMessage, deferred: ReadonlySet<string>, runner: string): Message {
   const names = message.parts.flatMap((part) => (part.type === 'call' && deferred.has(part.name) ? part.name : []));
   if (names.length === 0) return message;
-  return remembered(message, `${runner} ${names}`, () => ({
+  return memoized(message, `${runner} ${names}`, () => ({
     role: 'assistant',
     parts: message.parts.map((part) =>
       part.type === 'call' && deferred.has(part.name)
@@ -189,7 +202,7 @@ function unwrapCall(part: ReplyPart, runner: string): ReplyPart {
   if (nestingOf(part.json) > LIMITS.jsonNesting) return part;
   const written = tryParseJson(part.json);
   if (part.name === runner) {
-    const meant = meantBy(written);
+    const meant = parseToolRun(written);
     if (!meant) return part;
     const json = typeof meant.args === 'string' ? meant.args : JSON.stringify(meant.args);
     return unwrapCall({ ...part, name: meant.tool, json }, runner);
@@ -197,7 +210,7 @@ function unwrapCall(part: ReplyPart, runner: string): ReplyPart {
   if (!isRecord(written) || !Array.isArray(written.calls)) return part;
   const members: unknown[] = written.calls;
   const calls = members.map((member) => {
-    const meant = isRecord(member) && member.tool === runner && meantBy(member.args);
+    const meant = isRecord(member) && member.tool === runner && parseToolRun(member.args);
     if (!meant) return member;
     const { tool, args } = meant;
     const isReadable = typeof args === 'string' && nestingOf(args) <= LIMITS.jsonNesting;
@@ -208,14 +221,14 @@ function unwrapCall(part: ReplyPart, runner: string): ReplyPart {
 }
 
 /** Some models write the arguments as a string, beside the name, or under `args` as in a `tool_batch`. */
-function meantBy(call: unknown): { tool: string; args: unknown } | undefined {
+function parseToolRun(call: unknown): { tool: string; args: unknown } | undefined {
   if (!isRecord(call) || typeof call.name !== 'string') return undefined;
   const { name, arguments: given, ...beside } = call;
   const isUnderArgs = isRecord(beside.args) && Object.keys(beside).length === 1;
   return { tool: name, args: given ?? (isUnderArgs ? beside.args : beside) };
 }
 
-function remembered(original: Message, variant: string, make: () => Message): Message {
+function memoized(original: Message, variant: string, make: () => Message): Message {
   const known = rewrittenForToolRun.get(original);
   const message = known?.variant === variant ? known.message : make();
   rewrittenForToolRun.set(original, { variant, message });

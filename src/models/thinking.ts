@@ -1,4 +1,4 @@
-// A level of effort or a budget in tokens, said the way that each provider takes it.
+// Translates an effort level or a token budget into the request fields that each provider expects.
 
 import { EFFORTS, type Effort } from '../core/settings.ts';
 import type { JsonObject } from '../util/json.ts';
@@ -6,7 +6,7 @@ import type { ModelFacts } from './catalogue.ts';
 import type { Endpoint } from './endpoint.ts';
 
 /** What the user asked for. Undefined leaves the effort to the model's maker; 0 and `none` switch thinking off. */
-type Wanted = number | Effort | undefined;
+type ThinkingSetting = number | Effort | undefined;
 
 type ClaudeThinking =
   { type: 'enabled'; budgetTokens: number } | { type: 'adaptive'; effort?: Effort } | { type: 'disabled' };
@@ -23,7 +23,7 @@ const BUDGETS: Record<Effort, number> = {
 };
 
 /** The fields that a request needs in order to think as `wanted`. */
-export function thinkingFields({ dialect, wireProtocol, facts }: Endpoint, wanted: Wanted): JsonObject {
+export function thinkingFields({ dialect, wireProtocol, facts }: Endpoint, wanted: ThinkingSetting): JsonObject {
   if (dialect === 'deepseek') return deepSeekFields(facts, wanted, wireProtocol === 'anthropic');
   if (wireProtocol === 'anthropic') return claudeFields(claudeThinking(facts, wanted), facts);
   if (dialect === 'openrouter') return openRouterFields(facts, wanted);
@@ -31,20 +31,20 @@ export function thinkingFields({ dialect, wireProtocol, facts }: Endpoint, wante
   return effort ? { reasoning_effort: effort } : {};
 }
 
-/** Whether switching thinking off would change a request that `say` writes. */
-export function differsFromOff(say: (wanted: Wanted) => unknown, wanted: Wanted): boolean {
-  return JSON.stringify(say(wanted)) !== JSON.stringify(say(0));
+/** Whether switching thinking off would change the fields that `encode` produces. */
+export function differsFromOff(encode: (wanted: ThinkingSetting) => unknown, wanted: ThinkingSetting): boolean {
+  return JSON.stringify(encode(wanted)) !== JSON.stringify(encode(0));
 }
 
-export function claudeThinking(facts: ModelFacts, wanted: Wanted): ClaudeThinking | undefined {
+export function claudeThinking(facts: ModelFacts, wanted: ThinkingSetting): ClaudeThinking | undefined {
   if (wanted === undefined && !facts.thinking) return undefined;
   if (isOff(wanted) && !facts.alwaysThinks) return facts.thinking && { type: 'disabled' };
   if (facts.thinking === 'effort') return { type: 'adaptive', effort: reasoningEffort(facts, wanted) };
   return { type: 'enabled', budgetTokens: allowedBudget(facts, wanted) };
 }
 
-/** A model that isn't known to think may refuse the field itself, so there "off" says nothing. */
-export function reasoningEffort(facts: ModelFacts, wanted: Wanted): Effort | undefined {
+/** A model that isn't known to think may refuse the field itself, so for it "off" leaves the field out. */
+export function reasoningEffort(facts: ModelFacts, wanted: ThinkingSetting): Effort | undefined {
   if (wanted === undefined) return undefined;
   if (isOff(wanted) && !facts.alwaysThinks) return facts.thinking && 'none';
   if (typeof wanted === 'string' && wanted !== 'none') return nearestEffort(facts, wanted);
@@ -69,17 +69,17 @@ function claudeFields(thinking: ClaudeThinking | undefined, { bindsThinking }: M
 }
 
 /** DeepSeek ignores `budget_tokens`, and has no medium effort. */
-function deepSeekFields(facts: ModelFacts, wanted: Wanted, onAnthropicWire: boolean): JsonObject {
+function deepSeekFields(facts: ModelFacts, wanted: ThinkingSetting, usesAnthropicProtocol: boolean): JsonObject {
   if (isOff(wanted)) return { thinking: { type: 'disabled' } };
   if (wanted === undefined && !facts.thinking) return {};
-  const thinking = { type: 'enabled', ...(onAnthropicWire && { budget_tokens: allowedBudget(facts, wanted) }) };
+  const thinking = { type: 'enabled', ...(usesAnthropicProtocol && { budget_tokens: allowedBudget(facts, wanted) }) };
   if (wanted === undefined) return { thinking };
   const tokens = budgetOf(wanted);
   const effort = nearestEffort(facts, tokens < 4000 ? 'low' : tokens < 32_000 ? 'high' : 'max');
-  return onAnthropicWire ? { thinking, output_config: { effort } } : { thinking, reasoning_effort: effort };
+  return usesAnthropicProtocol ? { thinking, output_config: { effort } } : { thinking, reasoning_effort: effort };
 }
 
-function openRouterFields(facts: ModelFacts, wanted: Wanted): JsonObject {
+function openRouterFields(facts: ModelFacts, wanted: ThinkingSetting): JsonObject {
   if (isOff(wanted) && !facts.alwaysThinks) return { reasoning: { effort: 'none' } };
   if (facts.thinking === 'budget' || (!facts.thinking && typeof wanted === 'number')) {
     return { reasoning: { max_tokens: allowedBudget(facts, wanted) } };
@@ -90,7 +90,7 @@ function openRouterFields(facts: ModelFacts, wanted: Wanted): JsonObject {
   return facts.maker === 'anthropic' && facts.thinking && !facts.alwaysThinks ? { reasoning: { enabled: true } } : {};
 }
 
-function isOff(wanted: Wanted): boolean {
+function isOff(wanted: ThinkingSetting): boolean {
   return wanted === 0 || wanted === 'none';
 }
 
@@ -100,6 +100,9 @@ function nearestEffort({ efforts }: ModelFacts, effort: Effort): Effort {
 }
 
 /** A quarter of the reply's limit is left for the answer. */
-function allowedBudget({ maxOutput = Number.POSITIVE_INFINITY }: ModelFacts, wanted: Wanted = 'medium'): number {
+function allowedBudget(
+  { maxOutput = Number.POSITIVE_INFINITY }: ModelFacts,
+  wanted: ThinkingSetting = 'medium',
+): number {
   return Math.round(Math.min(BUDGETS.max, maxOutput * 0.75, Math.max(BUDGETS.minimal, budgetOf(wanted))));
 }

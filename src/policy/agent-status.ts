@@ -1,4 +1,4 @@
-// How one agent is described to another. None of it holds what the agent said.
+// Describes one agent's status to another. The text never includes anything that the agent said.
 import type { Sender } from '../core/events.ts';
 import { openRunOf, type RunState, type SessionState } from '../core/state.ts';
 import { formatDuration, oneLine } from '../util/text.ts';

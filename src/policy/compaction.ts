@@ -15,12 +15,12 @@ import { describeSender } from './agent-status.ts';
 
 export const STAGES: readonly CompactionStage[] = ['trim', 'summarise', 'cut'];
 
-/** As parts of the window. */
-const FULL = 0.8;
-const ROOMY = 0.5;
-const KEPT_WHOLE = 0.2;
-const WORTH_IT = 0.1;
-const SUMMARY = 0.08;
+/** Fractions of the context window. */
+const COMPACT_ABOVE = 0.8;
+const TRIM_TARGET = 0.5;
+const RECENT_TURNS_SHARE = 0.2;
+const MIN_GAIN = 0.1;
+const SUMMARY_SHARE = 0.08;
 
 const TRIMMED_CHARS = 1000;
 const FEWEST_CHARS = 200;
@@ -39,20 +39,23 @@ export interface CompactionPlan {
   trim?: Compaction['trim'];
   /** The turns to replace by a summary of at most `summaryChars`. */
   drop?: { before: number; turns: Turn[]; summaryChars: number };
-  /** At most. */
+  /** An upper bound on the size of the request after this plan. */
   tokensAfter: number;
 }
 
-/** Before a request: nothing while there is room, and nothing that would only have to be done again next step. */
+/**
+ * Plans the compaction before a request. There is none while the window has room, or if it would gain so little that
+ * the next step needs another.
+ */
 export function planCompaction(
   conversation: CompactionInput,
   tokens: number,
   window: number,
 ): CompactionPlan | undefined {
-  if (tokens <= window * FULL || fixedTokens(conversation) > window) return undefined;
+  if (tokens <= window * COMPACT_ABOVE || fixedTokens(conversation) > window) return undefined;
   const plans = STAGES.flatMap((stage) => planStage(conversation, stage, window) ?? []);
-  const worthwhile = plans.filter((plan) => tokens > window || tokens - plan.tokensAfter >= window * WORTH_IT);
-  return worthwhile.find((plan) => plan.tokensAfter <= window * FULL) ?? worthwhile.at(-1);
+  const worthwhile = plans.filter((plan) => tokens > window || tokens - plan.tokensAfter >= window * MIN_GAIN);
+  return worthwhile.find((plan) => plan.tokensAfter <= window * COMPACT_ABOVE) ?? worthwhile.at(-1);
 }
 
 /** What no compaction can remove: the instructions, the tools and the live task. */
@@ -77,22 +80,22 @@ export function planStage(
   return plan && plan.tokensAfter < tokens ? plan : undefined;
 }
 
-/** Trimming forgets without a summary, so it serves only where a few old results or images are the bulk. */
+/** Trimming drops text without summarising it, so it is used only where a few old results or images are the bulk. */
 function trimOlderHalf({ turns, summary, task, measure }: CompactionInput, room: number): CompactionPlan | undefined {
   const steps = turns.filter((turn) => turn.kind === 'step');
   const trim = { before: steps[steps.length >> 1]?.seq ?? 0, keepChars: TRIMMED_CHARS };
   const tokensAfter = measure(summary, compactTurns(turns, { trim }, task));
-  return tokensAfter <= room * ROOMY ? { stage: 'trim', trim, tokensAfter } : undefined;
+  return tokensAfter <= room * TRIM_TARGET ? { stage: 'trim', trim, tokensAfter } : undefined;
 }
 
 function dropOlder(conversation: CompactionInput, stage: CompactionStage, room: number): CompactionPlan | undefined {
-  const before = keepFrom(conversation, stage === 'cut' ? 0 : room * KEPT_WHOLE);
+  const before = keepFrom(conversation, stage === 'cut' ? 0 : room * RECENT_TURNS_SHARE);
   const plan = dropBefore(conversation, stage, room, before);
   const last = conversation.turns.findLast((turn) => turn.kind === 'step');
   if (stage !== 'cut' || !plan || !last || plan.tokensAfter < room) return plan;
-  // Reasoning goes back whole or not at all, so a step can be too large even when shortened. Then it goes too.
+  // Reasoning can't be shortened, so the last step may be too large even when trimmed. Then it is dropped too.
   const without = dropBefore(conversation, stage, room, Math.max(before, last.seq + 1));
-  return without && plan.tokensAfter - without.tokensAfter > room * KEPT_WHOLE ? without : plan;
+  return without && plan.tokensAfter - without.tokensAfter > room * RECENT_TURNS_SHARE ? without : plan;
 }
 
 function dropBefore(
@@ -106,12 +109,15 @@ function dropBefore(
   if (stage === 'summarise' && dropped.length === 0) return undefined;
 
   const charsFor = (tokens: number): number => Math.max(FEWEST_CHARS, Math.floor(tokens * BYTES_PER_TOKEN));
-  const summaryChars = Math.min(LONGEST_SUMMARY_CHARS, charsFor(room * (stage === 'cut' ? SUMMARY / 2 : SUMMARY)));
+  const summaryChars = Math.min(
+    LONGEST_SUMMARY_CHARS,
+    charsFor(room * (stage === 'cut' ? SUMMARY_SHARE / 2 : SUMMARY_SHARE)),
+  );
   // With no turn left to drop, it may be the last summary that doesn't fit.
   const gains = dropped.length > 0 || (summary?.length ?? 0) > summaryChars;
   const drop = gains ? { before, turns: dropped, summaryChars } : undefined;
   const lastCalls = turns.findLast((turn) => turn.kind === 'step')?.slots.length ?? 0;
-  const keepChars = charsFor((room * WORTH_IT) / (lastCalls + unansweredMessages(turns).length || 1));
+  const keepChars = charsFor((room * MIN_GAIN) / (lastCalls + unansweredMessages(turns).length || 1));
   const trim = stage === 'cut' ? { before: (turns.at(-1)?.seq ?? 0) + 1, keepChars } : undefined;
   const left = compactTurns(turns, { drop: drop && { before, summary: '' }, trim }, task);
   return { stage, drop, trim, tokensAfter: measure(drop ? ' '.repeat(summaryChars) : summary, left) };
@@ -123,7 +129,7 @@ function keepFrom({ turns, task, measure }: CompactionInput, tokens: number): nu
   const last = turns[lastStep];
   const awaitsReply = last?.kind === 'step' && last.slots.length > 0;
   const fixed = measure(undefined, []);
-  // What an earlier task left unanswered awaits nothing, and may be the very thing that didn't fit.
+  // Unanswered turns of an earlier task need no reply, and may be the very thing that didn't fit.
   const taskBegins = turns.findIndex((turn) => isLive(turn, task));
   let first = Math.max(awaitsReply ? lastStep : lastStep + 1, taskBegins);
   let kept = measure(undefined, turns.slice(first)) - fixed;
@@ -135,7 +141,7 @@ function keepFrom({ turns, task, measure }: CompactionInput, tokens: number): nu
   return turns[first]?.seq ?? Number.MAX_SAFE_INTEGER;
 }
 
-// How large a request is, without a tokenizer: a guess from its bytes, set right by the provider's last count.
+// Estimates a request's size without a tokenizer: from its bytes, corrected by the provider's last count.
 
 export const BYTES_PER_TOKEN = 4;
 const TOKENS_PER_IMAGE = 1600;
@@ -179,7 +185,7 @@ export function wasCutSilently(estimate: number, inputTokens: number): boolean {
   return inputTokens >= 1000 && inputTokens < estimate / 2;
 }
 
-// The two ways to a summary: a request that a model can answer, and one built from the journal alone.
+// Summaries. A model writes one if it can; otherwise it is built from the journal alone.
 
 const FEWEST_CHARS_A_TURN = 300;
 

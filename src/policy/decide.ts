@@ -6,14 +6,17 @@ import { hasBusyDescendant, isDueToWake, queuedMessagesFor, type SessionTree } f
 import { type BatchState, openBatchOf, openRunOf, type RunState, runOf, type SessionState } from '../core/state.ts';
 import { limitReached } from './limits.ts';
 
-type Move =
+type NextStep =
   | Action
   | { kind: 'hit_limit'; pause: Pause }
   | { kind: 'receive'; messages: IncomingMessage[] }
   | { kind: 'await_children' };
 
-/** `next`, given the limits and the other agents. Mail is taken in between steps, and holds back a final answer. */
-export function decide(sessions: SessionTree, state: SessionState): Move {
+/**
+ * The run's `nextAction`, adjusted for limits and other agents. Queued messages are received between steps, and before
+ * a final answer is accepted.
+ */
+export function decide(sessions: SessionTree, state: SessionState): NextStep {
   const run = runOf(state);
   const action = nextAction(run);
   if (action.kind !== 'call_model' && action.kind !== 'verify') return action;
@@ -28,14 +31,20 @@ export function decide(sessions: SessionTree, state: SessionState): Move {
   return messages.length > 0 ? { kind: 'receive', messages } : action;
 }
 
-/** During a stop an agent still wakes, only to be suspended: that way the tree is never left looking crashed. */
+/**
+ * Whether the agent should be scheduled. That holds during a stop too: it then only records its suspension, without
+ * which the session would look crashed.
+ */
 export function hasWork(sessions: SessionTree, state: SessionState): boolean {
   const run = openRunOf(state);
   if (!run) return isDueToWake(sessions, state);
   return !run.suspension && decide(sessions, state).kind !== 'await_children';
 }
 
-/** Before the next request. The wait runs from the decision, so a resume serves only what is left of it. */
+/**
+ * How long to wait before the next request. The wait counts from when the retry was decided, so a resumed run waits
+ * only for the rest.
+ */
 export function backoffLeftMs(run: RunState, nowMs: number): number {
   const last = run.streak.at(-1);
   if (last?.decision.action !== 'retry' || nextAction(run).kind !== 'call_model') return 0;
@@ -50,7 +59,7 @@ type Action =
   | { kind: 'give_up'; reason: string }
   | { kind: 'call_model' };
 
-/** What follows from where a run stands. The driver does it; `inspect` prints it. */
+/** The next action, from the run's state alone. The driver performs it, and `inspect` prints it. */
 export function nextAction(run: RunState): Action {
   if (run.end) return { kind: 'replay' };
   if (run.suspension?.pause) return { kind: 'await_input', pause: run.suspension.pause };

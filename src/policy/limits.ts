@@ -1,4 +1,4 @@
-// The limits of a run, side by side. Each is checked before a request, and starts afresh when its pause is resumed.
+// The limits of a run. Each is checked before a request, and is reset when the run is resumed from its pause.
 
 import type { Pause } from '../core/outcome.ts';
 import { runsOfTask, type SessionTree } from '../core/session-tree.ts';

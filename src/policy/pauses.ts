@@ -9,8 +9,8 @@ import { pluralize } from '../util/text.ts';
 
 // What a person is told and offered, for each reason to pause.
 
-const goOn = (label: string): PauseRequest['actions'][number] => ({ label, resume: {} });
-const advise = { label: 'Tell the model what to do instead', resume: { answer: 'your advice' } };
+const resumeAction = (label: string): PauseRequest['actions'][number] => ({ label, resume: {} });
+const adviceAction = { label: 'Tell the model what to do instead', resume: { answer: 'your advice' } };
 
 function pause(reason: string, request: Omit<PauseRequest, 'onTimeout'>): Pause {
   return { reason, request: { onTimeout: 'wait', ...request } };
@@ -68,12 +68,17 @@ export function questionPause(call: PendingCall, question: string, choices: stri
 }
 
 export function limitPause(reason: string, message: string): Pause {
-  const actions = [goOn('Go on, with the limit afresh')];
+  const actions = [resumeAction('Go on, with the limit afresh')];
   return pause(reason, { kind: 'retry_choice', severity: 'info', message, actions });
 }
 
 export function guidancePause(reason: string, message: string): Pause {
-  return pause(reason, { kind: 'guidance', severity: 'warning', message, actions: [advise, goOn('Let it try again')] });
+  return pause(reason, {
+    kind: 'guidance',
+    severity: 'warning',
+    message,
+    actions: [adviceAction, resumeAction('Let it try again')],
+  });
 }
 
 export function crashLoopPause(resumes: number): Pause {
@@ -81,7 +86,7 @@ export function crashLoopPause(resumes: number): Pause {
     kind: 'continue_after_fix',
     severity: 'critical',
     message: `The run was resumed ${resumes} times and died each time without progress. Find out what ends the process.`,
-    actions: [goOn('Go on once that is mended')],
+    actions: [resumeAction('Go on once that is mended')],
   });
 }
 
@@ -93,11 +98,11 @@ export function driftPause(problems: readonly string[], canDeny: boolean): Pause
     kind: 'conflict',
     severity: 'critical',
     message: `Things have changed since the run stopped, so nothing was run. ${problems.join(' ')}`,
-    actions: [...deny, goOn('Go on once that is put back')],
+    actions: [...deny, resumeAction('Go on once that is put back')],
   });
 }
 
-const CURES: Record<string, [PauseRequest['kind'], string]> = {
+const FAILURE_PROMPTS: Record<string, [PauseRequest['kind'], string]> = {
   auth: ['credentials', 'Go on once the key is right'],
   billing: ['credentials', 'Go on once there is credit'],
   target_unavailable: ['continue_after_fix', 'Go on once it answers again'],
@@ -105,11 +110,11 @@ const CURES: Record<string, [PauseRequest['kind'], string]> = {
 };
 
 export function failurePause(reason: string, message: string): Pause {
-  const [kind, label] = CURES[reason] ?? ['retry_choice', 'Try again, with a full budget'];
-  return pause(reason, { kind, severity: 'warning', message, actions: [goOn(label)] });
+  const [kind, label] = FAILURE_PROMPTS[reason] ?? ['retry_choice', 'Try again, with a full budget'];
+  return pause(reason, { kind, severity: 'warning', message, actions: [resumeAction(label)] });
 }
 
-// What a tree of agents waits for, and the ids by which a person's answer names it.
+// The decisions that an agent and its subagents are waiting for, and the ids by which a person answers them.
 
 /** Whether resuming can't go on without a person's yes, no or answer. */
 export function needsDecision(pause: Pause | undefined): boolean {
@@ -121,11 +126,11 @@ export function hasExpired({ expiresAt }: PauseRequest, nowMs: number): boolean 
 }
 
 /**
- * The one pause that a person is shown for a tree, and the agents that their word goes to. Plain approvals are put
- * together; anything else is answered on its own.
+ * The one pause that a person is shown for a session tree, and the agents that the answer applies to. Ordinary
+ * approvals of several agents are combined; any other pause is answered on its own.
  */
 export function pendingPause(sessions: SessionTree): { pause: Pause; agents: SessionState[] } | undefined {
-  // By descent, not in the map's order, which differs between the process that asks and the one that is answered.
+  // Ordered from the root down, as the map's order differs between the process that pauses and the one that resumes.
   const [root] = sessions.values();
   const paused = (root ? [root, ...descendantsOf(sessions, root)] : []).flatMap((state) => {
     const pause = openRunOf(state)?.suspension?.pause;
@@ -146,7 +151,7 @@ export function pendingPause(sessions: SessionTree): { pause: Pause; agents: Ses
   return { pause: withIds(pause, awaited), agents };
 }
 
-interface Awaited {
+interface PendingDecision {
   /** Unique in the tree. The ids are worked out and not stored, so a pause of any format has them. */
   id: string;
   /** The call's id in its agent's journal. */
@@ -154,8 +159,8 @@ interface Awaited {
   shown?: PendingCall;
 }
 
-/** What an agent's pause has yet to get an answer to: its calls or, where it is about none, the pause itself. */
-export function awaitedBy(sessions: SessionTree, state: SessionState): Awaited[] {
+/** What still needs a decision in an agent's pause: its calls or, if it has none, the pause itself. */
+export function awaitedBy(sessions: SessionTree, state: SessionState): PendingDecision[] {
   const run = openRunOf(state);
   const { pause, seq } = run?.suspension ?? {};
   if (!run || !pause) return [];
@@ -181,12 +186,15 @@ export function unansweredCalls({ batch, suspension }: RunState): Call[] {
   );
 }
 
-/** As in `12.0`, or `scout/12.0` for a subagent, whose journal counts by itself. */
+/** As in `12.0`, or `scout/12.0` for a subagent, since each journal numbers its calls separately. */
 export function callIdOf(path: string | undefined, id: string): string {
   return path ? `${path}/${id}` : id;
 }
 
-/** A call may be asked about again, as when it is in doubt. That gets another id, which no earlier answer can name. */
+/**
+ * A call may need approval a second time, as after a crash that leaves its effect unknown. It then gets a new id, so
+ * that an answer to the first request cannot approve it.
+ */
 export function approvalIdOf(path: string | undefined, call: Call, doubt?: { holder: string | undefined }): string {
   const id = callIdOf(path, call.id);
   if (!doubt && !call.approval) return id;
@@ -194,7 +202,7 @@ export function approvalIdOf(path: string | undefined, call: Call, doubt?: { hol
 }
 
 /** Puts ids in the place of each `true` in the pause's actions. */
-export function withIds(pause: Pause, awaited: readonly Awaited[]): Pause {
+export function withIds(pause: Pause, awaited: readonly PendingDecision[]): Pause {
   const ids = awaited.map(({ id }) => id);
   const actions = pause.request.actions.map(({ label, resume }) => ({
     label,

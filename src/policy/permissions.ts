@@ -4,7 +4,7 @@ import type { Assessment, Tool } from '../core/ports/tool.ts';
 import { closestMatch, matchesWildcard, oneLine } from '../util/text.ts';
 
 /** What other agents call the same tools. */
-const OTHER_NAMES: Record<string, string> = {
+const TOOL_ALIASES: Record<string, string> = {
   bash: 'shell',
   sh: 'shell',
   powershell: 'shell',
@@ -17,13 +17,13 @@ const OTHER_NAMES: Record<string, string> = {
 /** The tools that rules may name. */
 export interface KnownTools {
   tools: readonly Pick<Tool, 'name' | 'checkPattern'>[];
-  /** How the names begin of the tools whose servers didn't start. */
+  /** The tool name prefixes of the MCP servers that didn't start. */
   leftOut: readonly string[];
 }
 
 export interface RuleProblem {
   message: string;
-  /** The rule may be right, and its MCP server away. */
+  /** The rule may be valid: it names an MCP server that isn't running. */
   mayBeRight?: boolean;
 }
 
@@ -35,7 +35,7 @@ export function isAllowed(
 ): boolean {
   if (!needsApproval) return true;
   const patterns = rules
-    .map(partsOf)
+    .map(parseRule)
     .flatMap(({ name, pattern = '*' }) => (matchesWildcard(name, tool) ? pattern : []));
   if (patterns.includes('*')) return true;
   return (
@@ -43,19 +43,19 @@ export function isAllowed(
   );
 }
 
-function partsOf(rule: string): { name: string; pattern?: string } {
+function parseRule(rule: string): { name: string; pattern?: string } {
   const colon = rule.indexOf(':');
   return colon < 0 ? { name: rule } : { name: rule.slice(0, colon), pattern: rule.slice(colon + 1) };
 }
 
 /** Why a rule would do nothing. Undefined for one that works. */
 export function problemWithRule(kind: 'allow' | 'deny', rule: string, known: KnownTools): RuleProblem | undefined {
-  const { name, pattern } = partsOf(rule);
+  const { name, pattern } = parseRule(rule);
   const problem = (text: string): RuleProblem => ({ message: `The ${kind} rule "${oneLine(rule, 200)}" ${text}` });
   if (/\S[,\s|]+\S/.test(name)) return problem('is not one name. Give each tool a rule of its own.');
 
-  const spelled = (text: string): string => (kind === 'deny' ? text.toLowerCase() : text);
-  const named = known.tools.filter((tool) => matchesWildcard(spelled(name), spelled(tool.name)));
+  const normalize = (text: string): string => (kind === 'deny' ? text.toLowerCase() : text);
+  const named = known.tools.filter((tool) => matchesWildcard(normalize(name), normalize(tool.name)));
   const hasPattern = pattern !== undefined && (kind === 'deny' || pattern !== '*');
   if (named.length === 0 && !(hasPattern && kind === 'deny' && isForMcp(name))) {
     const names = known.tools.map((tool) => tool.name);
@@ -79,7 +79,10 @@ export function problemWithRule(kind: 'allow' | 'deny', rule: string, known: Kno
 const isForMcp = (name: string): boolean => /^mcp(__|_?\*)/i.test(name);
 const serverOf = (name: string): string => name.toLowerCase().split('__')[1] ?? '*';
 
-/** Your own settings may have rules for servers that only some workspaces run. A slip for one that runs is an error. */
+/**
+ * A user's settings may have rules for servers that only some workspaces run, which is fine. A near miss of a running
+ * server's name is taken for a typo.
+ */
 function isForAbsentServer(name: string, tools: readonly string[], leftOut: readonly string[]): boolean {
   if (!isForMcp(name)) return false;
   const server = serverOf(name);
@@ -92,6 +95,6 @@ function suggestionFor(name: string, tools: readonly string[]): string {
   const servers = tools.filter(isForMcp).map((tool) => `mcp__${tool.split('__')[1]}__*`);
   // As in `Bash(npm test)`.
   const [word = ''] = name.toLowerCase().split('(');
-  const meant = tools.find((tool) => tool === OTHER_NAMES[word]) ?? closestMatch(word, [...tools, ...servers]);
+  const meant = tools.find((tool) => tool === TOOL_ALIASES[word]) ?? closestMatch(word, [...tools, ...servers]);
   return meant ? `Did you mean "${meant}"?` : `The tools are ${oneLine(tools.join(', '), 600)}.`;
 }

@@ -1,4 +1,5 @@
-// The loop guard. It is a second fold over the journal, so it holds through crashes and compaction.
+// The loop guard, which detects repeated tool calls. Its state is rebuilt from the journal, so it survives crashes and
+// compaction.
 import { type Call, callDigest } from '../core/calls.ts';
 import type { CallResult, Entry } from '../core/events.ts';
 import { callOf } from '../core/fold.ts';
@@ -15,7 +16,7 @@ const DURATION =
 export interface Repeats {
   /** Every call of this run, and every pair of call and result. */
   seen: Set<string>;
-  /** Pairs since the last new thing. A pair counts once a step. */
+  /** How often each pair has occurred since the last new pair or outside input, counted once a step. */
   counts: Map<string, { call: string; tool: string; times: number; step: number }>;
   refusedAtStep?: number;
 }
@@ -46,12 +47,12 @@ function clear(repeats: Repeats): void {
 
 function countResult(repeats: Repeats, call: Call, result: CallResult, step: number): void {
   if (result.status === 'refused') repeats.refusedAtStep = step;
-  // After a wait the world may have moved on, so looking again is polling. The wait budget bounds that.
+  // A repeat after a wait is polling, not a loop. The wait budget limits that.
   if (result.waitedMs) clear(repeats);
   if (result.status === 'refused' || result.waitedMs !== undefined) return;
 
   const digest = callDigest(call);
-  const pair = `${digest} ${fingerprint(essenceOf(result))}`;
+  const pair = `${digest} ${fingerprint(comparableResult(result))}`;
   if (!repeats.seen.has(pair)) clear(repeats);
   repeats.seen.add(digest).add(pair);
   const before = repeats.counts.get(pair);
@@ -59,7 +60,7 @@ function countResult(repeats: Repeats, call: Call, result: CallResult, step: num
   repeats.counts.set(pair, { call: digest, tool: call.tool, times: (before?.times ?? 0) + 1, step });
 }
 
-function essenceOf({ status, text, spill, images = [] }: CallResult): string {
+function comparableResult({ status, text, spill, images = [] }: CallResult): string {
   const steady = (spill ? text.replaceAll(spill, '') : text).replace(CLOCK_TIME, '#').replace(DURATION, '#');
   return [status, steady, ...images.map((image) => image.blob)].join(' ');
 }
@@ -81,14 +82,14 @@ export function repeatedTools(repeats: Repeats): { tool: string; times: number; 
   return [...repeats.counts.values()].filter(({ times }) => times >= 2);
 }
 
-/** For the calls of one reply: which complete a third equal block, or carry such a pattern on. */
+/** For each call of one reply: whether it completes the third repeat of a block of calls, or continues such a cycle. */
 export function cyclesIn(digests: readonly string[]): boolean[] {
   const inCycle = digests.map(() => false);
   for (let length = 1; length <= LONGEST_BLOCK; length++) {
-    let echoes = 0;
+    let matches = 0;
     for (let at = length; at < digests.length; at++) {
-      echoes = digests[at] === digests[at - length] ? echoes + 1 : 0;
-      if (echoes >= 2 * length) inCycle[at] = true;
+      matches = digests[at] === digests[at - length] ? matches + 1 : 0;
+      if (matches >= 2 * length) inCycle[at] = true;
     }
   }
   return inCycle;

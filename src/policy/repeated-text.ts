@@ -1,11 +1,11 @@
 // Tells a reply that has fallen into a loop from one that is long and regular, as tables and generated data are.
 // Text is read in segments, mostly sentences and lines. A loop is a long stretch in which no segment is new.
 
-/** Prose gives itself away soon, even where its sentences come round in a changing order. */
+/** Prose counts as a loop after this many repeated characters, even if its sentences recur in a changing order. */
 const PROSE_CHARS = 12_000;
 /** Data may well hold thousands of equal rows, so it must repeat exactly, and for far longer. */
 const DATA_CHARS = 150_000;
-/** Enough of a loop in a reply that the token limit has already ended. */
+/** The lower threshold for a reply that the token limit has already cut off. */
 const CUT_OFF_CHARS = 4000;
 /** Saying a long passage two or three times is no loop. */
 const ROUNDS = 6;
@@ -52,7 +52,7 @@ export class RepetitionDetector {
   #pending = '';
   #isFenced = false;
 
-  /** A lenient one takes everything for data. */
+  /** A lenient detector applies the higher threshold for data to prose too. */
   constructor({ isLenient }: { isLenient: boolean }) {
     this.#isLenient = isLenient;
   }

@@ -1,4 +1,5 @@
-// The status block. It is sent only with news, and then stays in the history like any other message.
+// The status block: a message in which Belay tells the model the time, the rules, its repeated calls and its subagents'
+// state. It is sent only when something changed, and then stays in the history like any other message.
 import type { Event } from '../core/events.ts';
 import { agentNameOf, childrenOf, type SessionTree } from '../core/session-tree.ts';
 import { openRunOf, type RunState, runOf, type SessionState } from '../core/state.ts';
@@ -11,7 +12,7 @@ import { type Repeats, repeatedTools } from './repeated-calls.ts';
 const ROWS = 10;
 const RECENT_MS = 10 * 60_000;
 
-interface Circumstances {
+interface StatusInput {
   nowMs: number;
   repeats: Repeats;
   /** Without one, subagents go unmentioned. */
@@ -20,37 +21,43 @@ interface Circumstances {
   prompt: { sent: string; current: string };
   /** What is allowed, protected and checked: as the system prompt states it, if it does, and as it is now. */
   rules: { sent: string; current: string };
-  /** A small model answers the last thing that it read in place of the task, so it gets no block merely for starting. */
+  /** A small model tends to answer the block instead of the task, so it gets none just for the start or the time. */
   isSmall: boolean;
 }
 
-/** The block to send before the next request, if there is news. What a compaction took away is news again. */
+/** The block to send before the next request, if one is needed. What a compaction removed is told again. */
 export function statusDue(
   state: SessionState,
-  { nowMs, repeats, sessions, prompt, rules, isSmall }: Circumstances,
+  { nowMs, repeats, sessions, prompt, rules, isSmall }: StatusInput,
 ): Event | undefined {
   const run = runOf(state);
   const blocks = state.turns.flatMap((turn) => (turn.kind === 'input' && turn.status) || []);
   const last = blocks.at(-1);
   const lastOfRun = last?.run === run.number ? last : undefined;
-  // Most agents have no rules and keep their instructions, and needn't hear of either.
-  const untold = (what: 'instructions' | 'rules', text: string, isWorthTelling: boolean): string | undefined => {
+  // The fingerprint of `text` if the model has yet to be told it. Text that the system prompt covers needs no telling,
+  // unless an earlier block said otherwise.
+  const untoldFingerprint = (
+    what: 'instructions' | 'rules',
+    text: string,
+    isWorthTelling: boolean,
+  ): string | undefined => {
     const told = blocks.findLast((block) => block[what])?.[what];
     const now = told || isWorthTelling ? fingerprint(text) : undefined;
     return now === told ? undefined : now;
   };
-  const newInstructions = untold('instructions', prompt.current, prompt.current !== prompt.sent);
-  const newRules = untold('rules', rules.current, rules.current !== rules.sent);
-  const hasNewOrders = newInstructions !== undefined || newRules !== undefined;
-  // A block may join the message before it, which must not change once it has been sent. Other news can wait a step.
-  if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewOrders) return undefined;
+  const newInstructions = untoldFingerprint('instructions', prompt.current, prompt.current !== prompt.sent);
+  const newRules = untoldFingerprint('rules', rules.current, rules.current !== rules.sent);
+  const hasNewRulesOrInstructions = newInstructions !== undefined || newRules !== undefined;
+  // This request may already have been sent, and a block can be merged into its last message, which must not change. So
+  // only new rules or instructions get a block now; the rest waits a step.
+  if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewRulesOrInstructions) return undefined;
 
   const children = sessions && state.children.size > 0 ? childrenOf(sessions, state) : [];
-  const standing = children.length > 0 ? fingerprint(children.map(standingOf).join()) : undefined;
+  const subagentsFingerprint = children.length > 0 ? fingerprint(children.map(lifecycleOf).join()) : undefined;
   const repeated = repeatedTools(repeats);
   const hasNews =
-    hasNewOrders ||
-    standing !== last?.subagents ||
+    hasNewRulesOrInstructions ||
+    subagentsFingerprint !== last?.subagents ||
     repeated.some(({ times, step }) => times === 2 && step > (lastOfRun?.steps ?? 0)) ||
     (!isSmall && (!lastOfRun || nowMs - lastOfRun.at >= RECENT_MS));
   if (!hasNews) return undefined;
@@ -67,11 +74,11 @@ export function statusDue(
       rules.current ? `The rules, from now on:\n${rules.current}` : 'The rules stated earlier no longer apply.',
     );
   }
-  if (newInstructions) lines.push(amendments(prompt));
+  if (newInstructions) lines.push(describePromptChanges(prompt));
   const told = {
     run: run.number,
     steps: run.steps,
-    subagents: standing,
+    subagents: subagentsFingerprint,
     instructions: newInstructions,
     rules: newRules,
   };
@@ -84,7 +91,7 @@ export function isOnlyStatus(text: string): boolean {
 }
 
 /** Says how the instructions differ from the system prompt, a paragraph at a time. */
-function amendments({ sent, current }: Circumstances['prompt']): string {
+function describePromptChanges({ sent, current }: StatusInput['prompt']): string {
   const lacking = (text: string, other: string): string => {
     const paragraphs = new Set(other.split('\n\n'));
     return text
@@ -102,8 +109,8 @@ function amendments({ sent, current }: Circumstances['prompt']): string {
     .join('\n\n');
 }
 
-/** A child's steps are no news. That it starts, pauses or ends is. */
-function standingOf(child: SessionState): string {
+/** What a block is sent for: a subagent's start, pause or end, but not each of its steps. */
+function lifecycleOf(child: SessionState): string {
   return `${child.id} ${child.runs.length} ${agentStatusOf(child)}`;
 }
 

@@ -1,12 +1,10 @@
-// Tells the model what it can do, by group.
+// The `capabilities` tool: lists what the agent can do with the tools that it has, by group.
 
 import { z } from 'zod';
 import type { Capability, CapabilityGroup, Knowledge } from '../core/ports/knowledge.ts';
 import type { Tool, ToolsetSource } from '../core/ports/tool.ts';
 import { inputOf } from '../core/schema.ts';
 import { pluralize } from '../util/text.ts';
-
-// What the agent can do with the tools that it really has.
 
 const MOST_NAMED_TOOLS = 12;
 
@@ -21,12 +19,15 @@ export function capabilitiesOf(tools: readonly { name: string }[], knowledge?: K
   const others = [...names].filter(
     (name) => !claimed.has(name) && !SUPPORTING.test(name) && !prefixes.has(prefixOf(name)),
   );
-  return [...groups.map(({ title, summary, examples }) => ({ title, summary, examples })), ...reach(others)];
+  return [
+    ...groups.map(({ title, summary, examples }) => ({ title, summary, examples })),
+    ...groupOfOtherTools(others),
+  ];
 }
 
 const prefixOf = (name: string): string => name.replace(/_.*/, '_');
 
-function reach(names: readonly string[]): Capability[] {
+function groupOfOtherTools(names: readonly string[]): Capability[] {
   if (names.length === 0) return [];
   const more = names.length > MOST_NAMED_TOOLS ? ` and ${pluralize(names.length - MOST_NAMED_TOOLS, 'other')}` : '';
   return [
@@ -38,12 +39,12 @@ function reach(names: readonly string[]): Capability[] {
   ];
 }
 
-/** The index as a tool. */
+/** Provides the `capabilities` tool. */
 export function capabilities(): ToolsetSource {
-  return { open: async (_host, _location, knowledge) => ({ tools: [indexTool(knowledge)] }) };
+  return { open: async (_host, _location, knowledge) => ({ tools: [capabilitiesTool(knowledge)] }) };
 }
 
-function indexTool(knowledge: Knowledge | undefined): Tool {
+function capabilitiesTool(knowledge: Knowledge | undefined): Tool {
   return {
     name: 'capabilities',
     description: 'List what you can do here, with example prompts. Use it when the user asks what you can do.',

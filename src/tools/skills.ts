@@ -63,14 +63,14 @@ function reminderOf(listed: readonly Skill[], { before, after, memos }: Compacte
 /** A trigger counts as whole words, in any letter case, and as an English plural. */
 function triggeredBy(task: string, all: readonly Skill[]): Skill[] {
   if (all.every(({ triggers }) => triggers.length === 0)) return [];
-  const said = normalizePhrase(ownWords(task));
-  const isSaid = (trigger: string): boolean => {
+  const taskWords = normalizePhrase(ownWords(task));
+  const isMentioned = (trigger: string): boolean => {
     const start = normalizePhrase(trigger).trimEnd();
     const endings = start.length > 3 ? [' ', 's ', 'es '] : [' '];
-    return start !== '' && endings.some((ending) => said.includes(start + ending));
+    return start !== '' && endings.some((ending) => taskWords.includes(start + ending));
   };
-  // The later shelves are the nearer to the work.
-  return all.filter(({ triggers }) => triggers.some(isSaid)).slice(-MOST_TRIGGERED);
+  // The last ones win, since the workspace's skills come after the user's and the shipped ones.
+  return all.filter(({ triggers }) => triggers.some(isMentioned)).slice(-MOST_TRIGGERED);
 }
 
 const MOST_LISTED_FILES = 60;
@@ -170,7 +170,7 @@ const skillKey = (name: string): string =>
     .toLowerCase()
     .replace(/[\s_]+/g, '-');
 
-/** By `skillKey` their names. A broken one is named and skipped. */
+/** Keyed by the `skillKey` of their names. A broken skill is skipped with a warning. */
 export async function loadSkills(sources: SourceRoots): Promise<Map<string, Skill>> {
   const skills = new Map<string, Skill>();
 

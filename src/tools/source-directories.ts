@@ -20,13 +20,13 @@ export interface SourceDirectory {
   folder: string;
   /** It is the workspace's, and may have come from anyone. */
   isForeign: boolean;
-  /** Where a path on the shelf leads. Throws where that is off limits. */
+  /** Resolves the links in a path of this folder. Throws if it leads somewhere that isn't allowed. */
   resolve(path: string): string;
 }
 
 const WORKSPACE_FOLDERS = ['.claude', '.agents', '.belay'];
 
-/** Those that exist. Of two entries with one name, that of the later shelf counts. */
+/** The source folders that exist, by rising priority: of two entries with one name, the later one wins. */
 export function sourceDirectories(
   kind: 'skills' | 'commands',
   { home, dir, knowledge }: SourceRoots,
@@ -40,7 +40,7 @@ export function sourceDirectories(
       directories.push({
         folder: join(dir, name, kind),
         isForeign: true,
-        resolve: (path) => confined(path, dir, home),
+        resolve: (path) => resolveInWorkspace(path, dir, home),
       });
     }
   }
@@ -52,8 +52,8 @@ export function sourceDirectories(
 
 const realOf = (path: string): string => (existsSync(path) ? realpathSync.native(path) : path);
 
-/** A workspace's links mustn't put other files before the model. */
-function confined(path: string, dir: string, home: string): string {
+/** Resolves a path, and refuses a link out of the workspace, which could show the model any file on the machine. */
+function resolveInWorkspace(path: string, dir: string, home: string): string {
   const real = realOf(path);
   if (!existsSync(real) || (isWithin(realOf(dir), real) && !isWithin(realOf(home), real))) return real;
   throw new BelayError('usage', `${path} is a link out of the workspace. Copy it here, or link it from ${home}.`);

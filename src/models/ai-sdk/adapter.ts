@@ -1,4 +1,5 @@
-// Adapts an AI SDK model to Belay's model port.
+// Adapts an AI SDK model to Belay's model port. It calls `doStream` directly, which bypasses the SDK's own agent loop
+// and retries.
 
 import type {
   LanguageModelV3,
@@ -26,9 +27,7 @@ import { ReplyProgress } from '../reply.ts';
 import { claudeThinking, differsFromOff, reasoningEffort } from '../thinking.ts';
 import { SdkDecoder, toProviderError } from './decode.ts';
 
-// Any AI SDK model as one of ours. It is called at `doStream`, below the SDK's own loop and retries.
-
-/** A language model of AI SDK 5 or later. Told by its shape, since each release brings its own copy of the types. */
+/** A language model of AI SDK 5 or later. It is typed by shape, since each release has its own copy of the types. */
 export interface SdkModel {
   readonly specificationVersion: string;
   readonly provider: string;
@@ -128,7 +127,7 @@ async function stream(
   throw truncatedReplyError();
 }
 
-/** Other providers keep the thinking that their model was made with. */
+/** Only OpenAI and Anthropic are told how to think. For other providers, the options set on the model apply. */
 function thinkingOptions(
   provider: string,
   facts: ModelFacts,
@@ -166,11 +165,12 @@ async function toSdkPrompt(request: ModelRequest, provider: string, context: Con
   const facts = lookUpModel(`${provider}/${context.modelId}`);
   const isGpt = provider === 'openai' && !request.tailInResult;
   const hasSystemRole = isGpt && facts.takesSystemMessages;
-  // The large makers' models take user text for a new turn, and set aside the reasoning before it.
+  // The big providers' models treat a user message as a new turn, and discard the reasoning before it.
   const { messages, marks } = placeStatusBlock(request, !hasSystemRole && facts.maker !== undefined);
   const idsOf = callIds(provider === 'anthropic' ? 'request' : 'reply');
-  const mark = claudeMark(request, facts);
-  // GPT marks the end of a request by itself. This mark lets other sessions, and this one once compacted, read the start.
+  const mark = claudeCacheMark(request, facts);
+  // GPT caches at the end of a request by itself. A breakpoint after the system prompt lets other sessions, and this
+  // one after a compaction, reuse that prefix.
   const breakpoint = isGpt && facts.takesBreakpoints && { openai: { promptCacheBreakpoint: { mode: 'explicit' } } };
   const prompt: LanguageModelV3Prompt = request.system
     ? [{ role: 'system', content: request.system, providerOptions: { ...mark, ...breakpoint } }]
@@ -186,7 +186,7 @@ async function toSdkPrompt(request: ModelRequest, provider: string, context: Con
 }
 
 /** Providers ignore the options of others, but Bedrock refuses a cache point for a model that has no cache. */
-function claudeMark(request: ModelRequest, { maker }: ModelFacts): SharedV3ProviderOptions {
+function claudeCacheMark(request: ModelRequest, { maker }: ModelFacts): SharedV3ProviderOptions {
   return {
     anthropic: { cacheControl: cacheControlOf(request) },
     ...(maker === 'anthropic' && { bedrock: { cachePoint: { type: 'default' } } }),
@@ -196,7 +196,7 @@ function claudeMark(request: ModelRequest, { maker }: ModelFacts): SharedV3Provi
 async function convert(message: Message, ids: readonly string[], context: Context): Promise<LanguageModelV3Message[]> {
   if (message.role === 'assistant') return [convertReply(message, ids)];
   if (message.role === 'user') return [await convertUser(message.parts, context)];
-  // Few providers take an image inside a result, and all that see take one from the user.
+  // Few providers accept an image inside a tool result, but all with vision accept one in a user message.
   const images = imagesOfResults(message);
   return [convertResults(message, ids), ...(images.length ? [await convertUser(images, context)] : [])];
 }

@@ -17,8 +17,6 @@ import {
   reportedCostIn,
 } from '../reply.ts';
 
-// A reply from the stream of an AI SDK model.
-
 export class SdkDecoder {
   readonly #progress: ReplyProgress;
   readonly #parts: ReplyPart[] = [];
@@ -92,7 +90,7 @@ export class SdkDecoder {
   }
 }
 
-/** Metadata comes in pieces too, and goes back as the part's options. */
+/** Merges streamed metadata into the part. Later requests send it back as the part's `providerOptions`. */
 function annotate(part: ReplyPart, metadata: SharedV3ProviderMetadata | undefined): void {
   for (const [provider, values] of Object.entries(metadata ?? {})) {
     const known = asFields(part.native);
@@ -100,7 +98,9 @@ function annotate(part: ReplyPart, metadata: SharedV3ProviderMetadata | undefine
   }
 }
 
-/** Provider packages finish a stream that was cut as well, but have no reason of the server's to give. */
+/**
+ * A provider package emits `finish` for a broken stream too. That case shows in the lack of a reason from the server.
+ */
 function finishOf(reason: unknown): ModelReply['finish'] {
   const { unified, raw } = typeof reason === 'string' ? { unified: reason, raw: reason } : asFields(reason);
   if (unified === 'length') return 'length';
@@ -126,7 +126,7 @@ function tokensOf({ inputTokens, outputTokens, cachedInputTokens, totalTokens }:
   };
 }
 
-// The AI SDK's errors are told by name and shape, as each provider package brings its own copy of their classes.
+// The AI SDK's errors are recognised by name and shape, as each provider package has its own copy of their classes.
 
 const UNREADABLE = /^AI_(JSONParse|TypeValidation|InvalidResponseData|EmptyResponseBody)Error$/;
 const CONNECTION_CODE = /^(UND_ERR_|ECONN|EPIPE|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)/;
@@ -155,7 +155,7 @@ export function toProviderError(error: unknown): unknown {
   return error;
 }
 
-/** An `error` part is the provider's word whatever its shape, and is often the frame itself. */
+/** An `error` event always counts as the provider's error, whatever its shape. It is often the raw frame. */
 function toStreamError(error: unknown): ProviderError {
   const known = error instanceof Error && toProviderError(error);
   if (known instanceof ProviderError) return known;

@@ -1,4 +1,4 @@
-// The back end for OpenAI's Responses API.
+// The back end for OpenAI's Responses API. It uses the AI SDK's package, which is loaded only when a model needs it.
 
 import type { SharedV3ProviderOptions } from '@ai-sdk/provider';
 import { type ModelReply, type ModelRequest, ProviderError, type RequestOptions } from '../../core/ports/model.ts';
@@ -10,19 +10,18 @@ import { post } from '../http.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
 
-// OpenAI's Responses API, through its AI SDK package, which is loaded only for a model that needs it.
-
 export function responsesBackend(endpoint: Endpoint): ModelBackend {
   let hasSummaries = true;
 
   function optionsFor(budget: ModelRequest['thinkingBudget']): SharedV3ProviderOptions {
     const effort = reasoningEffort(endpoint.facts, budget);
-    // The journal holds the history, encrypted reasoning included. A summary keeps a long think from looking like a stall.
+    // Nothing is stored at OpenAI: the journal holds the history, encrypted reasoning included. Reasoning summaries are
+    // requested so that long thinking does not look like a stall.
     return {
       openai: {
         store: false,
         ...((effort || endpoint.facts.thinking) && {
-          // The package goes by the model's name, and a gateway's or a deployment's may be any.
+          // The package detects reasoning models by name, but a gateway or a deployment can use any name.
           forceReasoning: true,
           reasoningEffort: effort,
           reasoningSummary: hasSummaries && effort !== 'none' ? 'auto' : null,
@@ -40,10 +39,10 @@ export function responsesBackend(endpoint: Endpoint): ModelBackend {
       fetch: (_, init) => send(endpoint, withAdditionalTools(String(init?.body), request), attempt),
     });
     const askedForSummary = hasSummaries;
-    const takesKey = endpoint.isOfficial || (endpoint.facts.takesBreakpoints && !request.tailInResult);
+    const acceptsCacheKey = endpoint.isOfficial || (endpoint.facts.takesBreakpoints && !request.tailInResult);
     const options = {
       ...optionsFor(request.thinkingBudget).openai,
-      ...(takesKey && { promptCacheKey: request.cacheKey }),
+      ...(acceptsCacheKey && { promptCacheKey: request.cacheKey }),
     };
     try {
       return await completeWith(openai.responses(endpoint.id), request, attempt, { openai: options });
@@ -75,12 +74,12 @@ async function send(endpoint: Endpoint, body: string, attempt: RequestOptions): 
   return new Response(ReadableStream.from(bytes()));
 }
 
-/** As OpenAI does for an organisation that isn't verified. The key is fine. */
+/** OpenAI refuses reasoning summaries to an unverified organisation. The request works without them. */
 function refusesSummaries(error: unknown): boolean {
   return error instanceof ProviderError && /reasoning[ ._]summar/i.test(error.fault.body ?? '');
 }
 
-// Tools that join in mid-conversation on the Responses API. The AI SDK's package has no way to say that.
+// Adding tools in mid-conversation. The Responses API allows it, but the AI SDK's package has no option for it.
 
 /** Puts an `additional_tools` item into the encoded `body`, after the results of each step that disclosed a tool. */
 function withAdditionalTools(body: string, request: ModelRequest): string {

@@ -48,7 +48,7 @@ export class AnthropicDecoder implements Decoder {
     return this.#reason && this.#unclosed.size === 0 ? 'finished' : 'open';
   }
 
-  /** Pings, and events that this wire gains later, are ignored. */
+  /** Pings and unknown event types are ignored. */
   read(frame: Fields): void {
     const { type, index } = frame;
     if (type === 'message_start') this.#readMessage(asFields(frame.message));
@@ -90,7 +90,7 @@ export class AnthropicDecoder implements Decoder {
   #begin(start: Fields): Block {
     const progress = this.#progress;
     const text = progress.show('text', asText(start.text)) + progress.show('reasoning', asText(start.thinking));
-    if (start.type === 'tool_use') progress.show('call', asText(start.name) + seededInput(start));
+    if (start.type === 'tool_use') progress.show('call', asText(start.name) + initialInput(start));
     progress.sealed(asText(start.data));
     const block = { start, text, signature: progress.sealed(asText(start.signature)), json: '' };
     this.#blocks.push(block);
@@ -106,7 +106,7 @@ export class AnthropicDecoder implements Decoder {
     block.signature = progress.sealed(asText(delta.signature)) || block.signature;
   }
 
-  /** On this wire the cache's tokens are counted beside the input's. */
+  /** Anthropic counts cached tokens separately from `input_tokens`, so they are added to get the whole prompt. */
   #tokens(): Tokens {
     const figure = (name: string): number => this.#usage.get(name) ?? 0;
     const cacheReadTokens = figure('cache_read_input_tokens');
@@ -127,7 +127,7 @@ function partOf({ start, text, signature, json }: Block): ReplyPart[] {
     case 'tool_use': {
       const id = asText(start.id);
       return [
-        { type: 'call', name: asText(start.name), json: json || seededInput(start), ...(id && { providerId: id }) },
+        { type: 'call', name: asText(start.name), json: json || initialInput(start), ...(id && { providerId: id }) },
       ];
     }
     default:
@@ -136,7 +136,7 @@ function partOf({ start, text, signature, json }: Block): ReplyPart[] {
 }
 
 /** The usual `{}` at a call's start is a placeholder, not its arguments. */
-function seededInput({ input }: Fields): string {
+function initialInput({ input }: Fields): string {
   const json = typeof input === 'string' ? input : JSON.stringify(input ?? {});
   return json === '{}' ? '' : json;
 }

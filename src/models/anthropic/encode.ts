@@ -25,7 +25,7 @@ import { type Endpoint, keyAt } from '../endpoint.ts';
 import { thinkingFields } from '../thinking.ts';
 
 const KNOWN_MODEL_MAX_TOKENS = 64_000;
-/** This wire demands a limit, and refuses one that is above the model's. */
+/** The API requires `max_tokens` and refuses a value above the model's limit, so an unknown model gets a low one. */
 const UNKNOWN_MODEL_ANSWER_TOKENS = 8192;
 
 const OPEN = {
@@ -66,10 +66,11 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
       if (message.role === 'assistant') runs.push(['assistant', blocks]);
       else if (message.role === 'user' && message.isStatus && hasSystemRole) runs.push(['system', blocks]);
       else if (message.role === 'user' && message.isBeforeRequest && runs.at(-1)?.[0] === 'system') {
-        // That is the step's tool addition, which has yet to be sent and so can wait.
+        // The system message is this step's tool addition. It hasn't been sent yet, so the user's can go before it.
         runs.splice(-1, 0, ['user', blocks]);
       } else {
-        // Only a reply may follow a system message. Moving that message instead would take back what was sent.
+        // Only an assistant message may follow a system message, so a placeholder goes between. Moving the system
+        // message instead would change a prefix that is already cached.
         if (runs.at(-1)?.[0] === 'system') runs.push(['assistant', NO_REPLY]);
         runs.push(['user', blocks]);
       }
@@ -78,13 +79,13 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
     }
     return {
       headers: headersOf(endpoint, request, attempt),
-      body: encodeBody(fieldsOf(endpoint, request), joined(runs)),
+      body: encodeBody(fieldsOf(endpoint, request), joinByRole(runs)),
     };
   };
 }
 
 /** Roles must alternate, so blocks of one role in a row share a message. */
-function joined(runs: readonly [Role, Buffer][]): Buffer[] {
+function joinByRole(runs: readonly [Role, Buffer][]): Buffer[] {
   const pieces: Buffer[] = [];
   let openRole: Role | undefined;
   for (const [role, blocks] of runs) {
@@ -144,8 +145,8 @@ function fieldsOf(endpoint: Endpoint, request: ModelRequest): object {
 }
 
 /**
- * A thinking budget is refused in the middle of a turn of tool calls that has no thinking, as after a failover.
- * Claude may think only at the start of a turn, so its own later replies don't count against it.
+ * Whether the current turn of tool calls has no thinking in it, as after a failover from another model. Claude refuses
+ * a thinking budget in such a turn. It may think only at the start of a turn, so one reply with thinking is enough.
  */
 export function isInUnthinkingTurn(messages: readonly Message[]): boolean {
   let isInTurn = false;

@@ -1,4 +1,6 @@
-// Finds a model on the Hugging Face hub and downloads it.
+// Finds a model on the Hugging Face hub and downloads it. A broken download resumes, and the file gets its final name
+// only once it is complete and checked. node-llama-cpp's downloader isn't used: it resumes too, but checks no SHA-256,
+// so it would accept damaged weights of the right size.
 
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
@@ -14,8 +16,6 @@ import { unusableModelError } from './errors.ts';
 import { leftoversOf, partialOf } from './install.ts';
 import { DEFAULT, type HubName } from './source.ts';
 
-// Downloads weights. They get their name only once they are whole, and a download that broke off goes on from there.
-
 export async function download(file: HubFile, path: string, { signal, onDownload }: PrepareOptions): Promise<void> {
   const report = (bytes: number): void => onDownload({ name: file.path, bytes, totalBytes: file.bytes });
   const partial = partialOf(path);
@@ -26,7 +26,7 @@ export async function download(file: HubFile, path: string, { signal, onDownload
   report(0);
   const handle = await open(partial, 'a');
   try {
-    await fill(partial, handle, file, report);
+    await downloadRest(partial, handle, file, report);
     await handle.sync();
   } finally {
     await handle.close();
@@ -40,7 +40,12 @@ export async function download(file: HubFile, path: string, { signal, onDownload
   report(file.bytes);
 }
 
-async function fill(path: string, handle: FileHandle, file: HubFile, report: (bytes: number) => void): Promise<void> {
+async function downloadRest(
+  path: string,
+  handle: FileHandle,
+  file: HubFile,
+  report: (bytes: number) => void,
+): Promise<void> {
   let bytes = (await handle.stat()).size;
   if (bytes >= file.bytes) return;
   const { bavail, bsize } = await statfs(dirname(path));
@@ -130,7 +135,7 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
   const files = entries
     .map(asFields)
     .map(({ path, size, lfs }) => ({ path: asText(path), bytes: Number(size), sha256: asText(asFields(lfs).oid) }));
-  const file = choose(
+  const file = chooseFile(
     // An mmproj file is the image encoder of a model, and no model itself.
     files.filter(({ path, bytes }) => /\.gguf$/i.test(path) && !/mmproj/i.test(path) && bytes > 0),
     name,
@@ -139,7 +144,7 @@ export async function findOnHub(name: HubName, env: Environment, signal: AbortSi
   return { ...file, open: (fromByte) => get(route, fromByte > 0 ? { range: `bytes=${fromByte}-` } : {}) };
 }
 
-function choose<File extends { path: string }>(files: File[], { repo, tag }: HubName): File {
+function chooseFile<File extends { path: string }>(files: File[], { repo, tag }: HubName): File {
   if (files.length === 0)
     throw unusableModelError(`${repo} holds no GGUF file. Such repositories usually end in -GGUF.`);
   const whole = files.filter(({ path }) => !PART_OF_MANY.test(path));

@@ -1,4 +1,5 @@
-// Loads the embedded engine and generates a reply with it.
+// Loads weights into node-llama-cpp and generates replies. The types that it needs are declared here, because the
+// package is installed at first use and is not a dependency.
 
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,8 +12,6 @@ import { finishedReply, ReplyProgress } from '../reply.ts';
 import { budgetOf } from '../thinking.ts';
 import { contextOverflowError, unusableModelError } from './errors.ts';
 import { OWN_ENGINE } from './install.ts';
-
-// Loads weights into node-llama-cpp. Its types are written out here, as the package is no dependency of ours.
 
 const LOG_WAIT_MS = 300;
 
@@ -54,12 +53,12 @@ interface Engine {
 
 /** The window comes out smaller than asked where the model, or the memory, has no more. */
 export async function loadEngine(engineFile: string, modelPath: string, windowTokens: number): Promise<Chats> {
-  // The engine logs to the console, and stdout is the answer's.
-  let complaint = '';
+  // Left alone, the engine would log to stdout, which is reserved for the answer.
+  let firstLoggedError = '';
   const logger = (_level: string, message: string): void => {
-    complaint ||= message.trim();
+    firstLoggedError ||= message.trim();
   };
-  const why = (error: unknown): string => oneLine(complaint || messageOf(error), 600).replace(/\.?\s*$/, '.');
+  const why = (error: unknown): string => oneLine(firstLoggedError || messageOf(error), 600).replace(/\.?\s*$/, '.');
 
   const { llama, LlamaChat, resolveChatWrapper } = await start(engineFile, logger).catch((error) => {
     const afresh = 'If it has worked before, delete local/engine-* in BELAY_HOME, and it is fetched again.';
@@ -96,9 +95,9 @@ async function start(file: string, logger: (level: string, message: string) => v
 const LEAST_REPLY_TOKENS = 128;
 /** Ends a small model that has begun to loop. */
 const MOST_REPLY_TOKENS = 4096;
-/** The engine would make room in a full window by forgetting, silently. It is never let get there. */
+/** In a full window the engine silently drops old tokens. This margin keeps the window from filling. */
 const SPARE_TOKENS = 16;
-/** The engine can't be stopped while it reads, so it reads this much at a time. */
+/** Prompt evaluation can't be interrupted, so the prompt is fed in pieces of this size. */
 const PIECE_TOKENS = 64;
 /** Qwen's advice for the default model. Code repeats itself, so there is no penalty on that. */
 const SAMPLING = { temperature: 0.7, topP: 0.8, topK: 20, repeatPenalty: false };
@@ -115,9 +114,9 @@ export async function generate(chats: Chats, request: ModelRequest, attempt: Req
   if (room < LEAST_REPLY_TOKENS) throw contextOverflowError(prompt.length, sequence.contextSize);
 
   const progress = new ReplyProgress(attempt);
-  const said = { reasoning: '', text: '' };
+  const generated = { reasoning: '', text: '' };
   try {
-    const cacheReadTokens = await readPrompt(chat, prompt, signal);
+    const cacheReadTokens = await evaluatePrompt(chat, prompt, signal);
     const before = sequence.tokenMeter.usedOutputTokens;
     const { metadata } = await chat.generateResponse(chatHistory, {
       ...SAMPLING,
@@ -127,12 +126,12 @@ export async function generate(chats: Chats, request: ModelRequest, attempt: Req
       contextShift: { size: 1 },
       onResponseChunk({ type, text }) {
         const kind = type === 'segment' ? 'reasoning' : 'text';
-        said[kind] += progress.show(kind, text);
+        generated[kind] += progress.show(kind, text);
       },
     });
     const outputTokens = sequence.tokenMeter.usedOutputTokens - before;
     return finishedReply(
-      (['reasoning', 'text'] as const).map((type) => ({ type, text: said[type] })),
+      (['reasoning', 'text'] as const).map((type) => ({ type, text: generated[type] })),
       metadata.stopReason === 'maxTokens' ? 'length' : 'stop',
       { inputTokens: prompt.length, outputTokens, cacheReadTokens, cacheWriteTokens: 0 },
     );
@@ -142,8 +141,11 @@ export async function generate(chats: Chats, request: ModelRequest, attempt: Req
   }
 }
 
-/** Says how many tokens were still there from the last request. The last token is left for the reply to start from. */
-async function readPrompt({ sequence }: Chat, prompt: number[], signal: AbortSignal): Promise<number> {
+/**
+ * Evaluates the prompt, except its last token, from which generation starts. Returns how many tokens were still cached
+ * from the last request.
+ */
+async function evaluatePrompt({ sequence }: Chat, prompt: number[], signal: AbortSignal): Promise<number> {
   const tokens = prompt.slice(0, -1);
   await sequence.adaptStateToTokens(tokens, false);
   const kept = sequence.nextTokenIndex;

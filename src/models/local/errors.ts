@@ -1,4 +1,4 @@
-// The embedded model fails as a server would, so that recovery needs no case for it.
+// The embedded model's errors imitate a server's, so that recovery needs no special case for it.
 import { ProviderError } from '../../core/ports/model.ts';
 import { reportedError } from '../errors.ts';
 

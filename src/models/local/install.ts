@@ -1,4 +1,5 @@
-// Finds or installs the engine for embedded models.
+// Finds or installs node-llama-cpp, the engine for embedded models. It is too large to ship with Belay, so the user's
+// npm fetches it at first use.
 
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
@@ -13,8 +14,6 @@ import { identifyProcess } from '../../system/identity.ts';
 import { tail } from '../../util/text.ts';
 import { KEY_VARIABLES } from '../providers.ts';
 import { unusableModelError } from './errors.ts';
-
-// The engine, node-llama-cpp, is too large to come with Belay. The user's npm fetches it at first use.
 
 const PACKAGE = 'node-llama-cpp';
 const VERSION = '3.22.3';
@@ -66,7 +65,7 @@ export async function installEngine(home: string, { signal, onDownload }: Prepar
         `npm could not fetch ${PACKAGE}. See that npm works, and try again.\n${tail(output.trim(), 1000)}`,
       );
     }
-    // It fails where another process was quicker, whose engine is as good.
+    // The rename fails if another process installed the engine first, and then that copy is used.
     await rename(cwd, folder).catch((error) => existsSync(folder) || Promise.reject(error));
   } finally {
     await remove(cwd);
@@ -93,13 +92,13 @@ function remove(folder: string): Promise<void> {
   return rm(folder, { recursive: true, force: true, maxRetries: 3 });
 }
 
-// Work in progress bears the id of its process, so that two first runs never write to one place.
+// An unfinished download has its process id in its name, so that two first runs never write to the same place.
 
 export function partialOf(path: string): string {
   return `${path}.${process.pid}.part`;
 }
 
-/** What processes that have ended left of `path`. */
+/** The unfinished downloads of `path` whose processes have ended. */
 export async function leftoversOf(path: string): Promise<string[]> {
   const isLeft = (name: string): boolean => {
     const [, stem, pid] = /^(.+)\.(\d+)\.part$/.exec(name) ?? [];

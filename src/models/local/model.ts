@@ -17,7 +17,7 @@ import { type ModelSource, parseModelSource } from './source.ts';
 const WINDOW_TOKENS = 16_384;
 const MISSING = "it doesn't exist. What follows local/ is the whole path, as in local/m.gguf or local//opt/m.gguf";
 
-/** Weights stay loaded for as long as the process lives, and with them what the model last read. */
+/** Weights stay loaded for as long as the process lives, and so does the cache of the last prompt. */
 const loaded = new Map<string, Chats>();
 const queue = new SerialQueue();
 

@@ -1,4 +1,4 @@
-// From a name under `local` to the file of its weights. Contacts nobody.
+// Parses a `local/…` model name into the path of its weights, without using the network.
 import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { BelayError } from '../../core/errors.ts';

@@ -1,4 +1,4 @@
-// Decodes an OpenAI chat completion stream.
+// Decodes an OpenAI chat completion, streamed or whole.
 
 import type { CallPart, ReplyPart } from '../../core/messages.ts';
 import type { ModelReply } from '../../core/ports/model.ts';
@@ -15,8 +15,6 @@ import {
 } from '../../util/json.ts';
 import { malformedReplyError, reportedError, truncatedReplyError } from '../errors.ts';
 import { acceptWithoutReason, type Decoder, finishedReply, type ReplyProgress, reportedCostIn } from '../reply.ts';
-
-// A reply from OpenAI chat completions, streamed or whole.
 
 const FAILED = /error|malformed|abort|insufficient_system_resource/i;
 const CUT_OFF = /length|max_(output_)?tokens|context_window/i;
@@ -149,7 +147,7 @@ function tokensOf(usage: Fields): Tokens {
   const cachedTokens = cacheReadTokens + cacheWriteTokens;
   const completionTokens = asCount(usage.completion_tokens);
   const unexplained = promptTokens ? asCount(usage.total_tokens) - promptTokens - completionTokens : 0;
-  // On this wire the prompt's count includes the cache's, but for gateways whose figures show that it can't.
+  // `prompt_tokens` should include cached tokens. Some gateways count them separately, which shows in the totals.
   const isCacheApart = promptTokens < cachedTokens || unexplained === cachedTokens;
   const inputTokens = isCacheApart ? promptTokens + cachedTokens : promptTokens;
   // Gemini and Grok bill thinking as output, but count it only in the total.
@@ -198,7 +196,7 @@ class CallJoiner {
       this.#progress.show('call', piece.name);
       call.name = piece.name.startsWith(call.name) ? piece.name : call.name + piece.name;
     }
-    // What is left to follow whole arguments is their repetition, or the real ones after a `{}`.
+    // Arguments that follow complete ones replace them: they are a repeat, or the real ones after a `{}`.
     if (followsWholeArguments(piece, call)) call.json = '';
     call.json += this.#progress.show('call', piece.json);
     if (delta.extra_content) call.native = { extra_content: delta.extra_content as Json };
@@ -220,7 +218,7 @@ class CallJoiner {
   }
 }
 
-/** Where nothing but its content tells a piece from the call before it. */
+/** Whether a piece starts a new call, judged by its content because its index and id don't say. */
 function beginsAnother(piece: Piece, call: CallPart): boolean {
   if (piece.name && call.name && piece.name !== call.name) {
     const mayBeRestOfName = call.json === '' && (piece.index !== undefined || piece.id !== '');

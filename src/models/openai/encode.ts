@@ -27,7 +27,7 @@ import { thinkingFields } from '../thinking.ts';
 /** DeepSeek's default is too small for a long file, and OpenRouter's reserves credit for the model's maximum. */
 const KNOWN_MODEL_MAX_TOKENS = 64_000;
 
-/** These models take user text for a new turn, and set aside the reasoning before it. */
+/** These models treat a user message as a new turn, and discard the reasoning before it. */
 const NEW_TURN_AT_USER_TEXT = /claude|gemini|deepseek|gpt-oss|kimi/i;
 
 /** From version 3 on, Gemini refuses a call without its signature. Google names this value for another model's calls. */

@@ -16,26 +16,26 @@ export function gatewayBackend(endpoint: Endpoint): ModelBackend {
   const facts = { ...endpoint.facts, thinking: 'effort' as const };
   const unthinking = protocolBackend({ ...endpoint, facts: { ...facts, alwaysThinks: false } });
   let responses: ModelBackend | undefined;
-  let speaks: 'chat' | 'responses' | 'unthinking' = 'chat';
+  let mode: 'chat' | 'responses' | 'unthinking' = 'chat';
 
   async function complete(request: ModelRequest, attempt: RequestOptions): Promise<ModelReply> {
-    if (speaks === 'unthinking') return unthinking.complete({ ...request, thinkingBudget: 0 }, attempt);
-    if (speaks === 'responses' || cameByResponses(request)) return byResponses(request, attempt);
+    if (mode === 'unthinking') return unthinking.complete({ ...request, thinkingBudget: 0 }, attempt);
+    if (mode === 'responses' || usedResponsesBefore(request)) return byResponses(request, attempt);
     try {
       return await chat.complete(request, attempt);
     } catch (refusal) {
-      const isAdvised = wantsResponses(refusal);
-      if (!isAdvised && !(endpoint.facts.needsResponses && lacksRoute(refusal))) throw refusal;
+      const serverSuggestsResponses = wantsResponses(refusal);
+      if (!serverSuggestsResponses && !(endpoint.facts.needsResponses && lacksRoute(refusal))) throw refusal;
       try {
         const reply = await byResponses(request, attempt);
-        speaks = 'responses';
+        mode = 'responses';
         return reply;
       } catch (error) {
         if (!lacksRoute(error)) throw error;
-        if (!isAdvised) throw refusal;
+        if (!serverSuggestsResponses) throw refusal;
       }
     }
-    speaks = 'unthinking';
+    mode = 'unthinking';
     attempt.onWarning(`${endpoint.url.origin} has no /responses, so ${endpoint.id} goes on without thinking.`);
     return complete(request, attempt);
   }
@@ -55,8 +55,11 @@ function wantsResponses(error: unknown): boolean {
   return status >= 400 && WANTS_RESPONSES.test(body);
 }
 
-/** A resumed run goes on as it began: chat completions can't carry these replies' reasoning. */
-function cameByResponses({ messages }: ModelRequest): boolean {
+/**
+ * Whether earlier replies came from the Responses API. A resumed run must then stay on it, since chat completions can't
+ * carry their reasoning.
+ */
+function usedResponsesBefore({ messages }: ModelRequest): boolean {
   return messages.some(
     (message) => message.role === 'assistant' && message.parts.some(({ native }) => asFields(native).openai),
   );

@@ -1,4 +1,4 @@
-// Classifies a failure, so that recovery can choose a strategy.
+// Turns anything that was thrown into a `Failure`, from which recovery chooses a strategy.
 
 import { BelayError, codeOf, ToolError } from '../../core/errors.ts';
 import type { Failure, ModelCategory } from '../../core/failure.ts';
@@ -8,8 +8,6 @@ import { isRecord } from '../../util/json.ts';
 import { oneLine } from '../../util/text.ts';
 import { type ErrorBody, readErrorBody, resetDelayMs, statedDelayMs, statedTokenLimit } from './provider-error.ts';
 import { type FailureRule, RULES } from './rules.ts';
-
-// The one place where something thrown becomes a Failure.
 
 interface Origin {
   source: Failure['source'];
@@ -23,7 +21,7 @@ interface Origin {
   redact?(text: string): string;
 }
 
-type Finding = Omit<Failure, 'attempt'>;
+type Classification = Omit<Failure, 'attempt'>;
 
 const MESSAGE_CHARS = 500;
 
@@ -36,16 +34,20 @@ const CUT_WORDS =
 
 export function classifyFailure(error: unknown, origin: Origin, userRules: readonly FailureRule[] = []): Failure {
   const { attempt, provider, model, tool } = origin;
-  const finding = judge(error, origin, userRules);
+  const classification = classify(error, origin, userRules);
   // It is shown on terminals, where a control character could do more than be read.
-  const message = oneLine(origin.redact?.(finding.message) ?? finding.message, MESSAGE_CHARS)
+  const message = oneLine(origin.redact?.(classification.message) ?? classification.message, MESSAGE_CHARS)
     .replace(/\p{Cc}/gu, '')
     .toWellFormed();
-  const fields = Object.entries({ ...finding, message, attempt, provider, model, tool });
+  const fields = Object.entries({ ...classification, message, attempt, provider, model, tool });
   return Object.freeze(Object.fromEntries(fields.filter(([, value]) => value !== undefined))) as unknown as Failure;
 }
 
-function judge(error: unknown, { source, nowMs, effect }: Origin, userRules: readonly FailureRule[]): Finding {
+function classify(
+  error: unknown,
+  { source, nowMs, effect }: Origin,
+  userRules: readonly FailureRule[],
+): Classification {
   if (source === 'model' && error instanceof ProviderError) {
     return { source, ...classifyProviderError(error, nowMs, userRules) };
   }
@@ -73,7 +75,7 @@ function judge(error: unknown, { source, nowMs, effect }: Origin, userRules: rea
     : { source, category: 'tool_unreachable', recoverability: 'transient', sideEffect: 'none', message };
 }
 
-/** How far a request got: `never` to the other side, or `cut` off with no word of what it did there. */
+/** How far a request got: it `never` reached the other side, or was `cut` off and its effect there is unknown. */
 function reachOf(cause: Cause): 'never' | 'cut' | undefined {
   const code = codeOf(cause) ?? '';
   if (NEVER_CONNECTED.test(code) || cause.syscall === 'connect' || cause.syscall === 'getaddrinfo') return 'never';
@@ -116,9 +118,12 @@ function textOf(value: unknown): string {
 
 // What a provider's error means.
 
-type ProviderFinding = Omit<Failure, 'source' | 'attempt'>;
+type ProviderClassification = Omit<Failure, 'source' | 'attempt'>;
 
-/** Where no rule says otherwise. An unknown error inside a stream is the server's: it had accepted the request. */
+/**
+ * The category where no rule matches. An unknown error inside a stream counts as a server error, since the server had
+ * accepted the request.
+ */
 const BY_KIND: Record<ProviderFault['kind'], ModelCategory> = {
   response: 'server_error',
   network: 'network',
@@ -155,16 +160,16 @@ function classifyProviderError(
   error: ProviderError,
   nowMs: number,
   userRules: readonly FailureRule[],
-): ProviderFinding {
+): ProviderClassification {
   const { kind, headers = {} } = error.fault;
   if (kind !== 'response') {
     const category = BY_KIND[kind];
-    const recoverability = kind === 'network' && isLasting(error) ? 'needs_person' : RECOVERABILITY[category];
+    const recoverability = kind === 'network' && isPermanent(error) ? 'needs_person' : RECOVERABILITY[category];
     return { category, recoverability, sideEffect: 'none', message: error.message };
   }
   const body = readErrorBody(error.fault.body?.trim() || error.message);
   const status = statusOf(error.fault.status, body.status);
-  const category = [...userRules, ...RULES].find((rule) => fits(rule, status, body))?.category ?? BY_KIND[kind];
+  const category = [...userRules, ...RULES].find((rule) => matchesRule(rule, status, body))?.category ?? BY_KIND[kind];
   return {
     category,
     recoverability: RECOVERABILITY[category],
@@ -178,24 +183,28 @@ function classifyProviderError(
   };
 }
 
-/** A stream's 200 says nothing, and nor does the 500 or 502 in which a gateway wraps whatever its upstream said. */
+/** Prefers the status in the body to a stream's 200, and to a 500 or 502 that wraps a gateway's upstream error. */
 function statusOf(http: number | undefined, stated: number | undefined): number | undefined {
   if (http === undefined || http < 300) return stated;
   return http === 500 || http === 502 ? (stated ?? http) : http;
 }
 
-function fits({ status, code, message }: FailureRule, actualStatus: number | undefined, body: ErrorBody): boolean {
+function matchesRule(
+  { status, code, message }: FailureRule,
+  actualStatus: number | undefined,
+  body: ErrorBody,
+): boolean {
   // `search`, unlike `test`, keeps no state in a user's global pattern.
-  const isCode = (actual: string): boolean =>
+  const matchesCode = (actual: string): boolean =>
     typeof code === 'string' ? actual.toLowerCase() === code.toLowerCase() : !code || actual.search(code) >= 0;
-  const isSaid = (words: string): boolean =>
+  const matchesMessage = (words: string): boolean =>
     typeof message === 'string'
       ? words.toLowerCase().includes(message.toLowerCase())
       : !message || words.search(message) >= 0;
   return (
     (status === undefined || [status].flat().some((wanted) => wanted === actualStatus)) &&
-    (code === undefined || body.codes.some(isCode)) &&
-    isSaid(body.words)
+    (code === undefined || body.codes.some(matchesCode)) &&
+    matchesMessage(body.words)
   );
 }
 
@@ -207,8 +216,10 @@ function thinkingProblem(words: string): Failure['thinking'] {
   return isAboutHistory.test(words) ? 'rejected' : 'unsupported';
 }
 
-/** No wait mends a certificate, a proxy's refusal, or an `https://` address where the server speaks plain HTTP. */
-function isLasting(error: ProviderError): boolean {
+/**
+ * Network errors that retrying can't fix: a bad certificate, a proxy's refusal, or `https://` to a plain HTTP server.
+ */
+function isPermanent(error: ProviderError): boolean {
   return causesOf(error).some(
     (cause) =>
       /CERT|UNABLE_TO_VERIFY|INVALID_CA|WRONG_VERSION_NUMBER/.test(codeOf(cause) ?? '') ||

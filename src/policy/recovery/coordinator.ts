@@ -17,8 +17,6 @@ import {
 } from './strategies.ts';
 import { LONGEST_WAIT_MS, type RecoveryContext, type Strategy } from './strategy.ts';
 
-// The one place where it is decided what to do about a failure.
-
 /** By priority. */
 const STRATEGIES: readonly Strategy[] = [
   compressContext,
@@ -41,27 +39,34 @@ export interface Recovery {
 
 export function chooseRecovery(situation: RecoveryContext, userStrategies: readonly Strategy[]): Recovery {
   const { failure, budget, timeLeftMs } = situation;
-  const unaided = (decision: RecoveryDecision): Recovery => ({ strategy: 'none', decision, budgetAfter: budget });
+  const withoutStrategy = (decision: RecoveryDecision): Recovery => ({
+    strategy: 'none',
+    decision,
+    budgetAfter: budget,
+  });
   if (failure.sideEffect !== 'none') {
-    return unaided({ action: 'halt', reason: `not tried again: the effect of the attempt is ${failure.sideEffect}` });
+    return withoutStrategy({
+      action: 'halt',
+      reason: `not tried again: the effect of the attempt is ${failure.sideEffect}`,
+    });
   }
 
   let overBudget = false;
   for (const strategy of [...userStrategies, ...STRATEGIES]) {
     const decision = strategy.handles.includes(failure.category) ? strategy.decide(situation) : undefined;
     if (!decision) continue;
-    // Under a deadline, it is time that bounds the retries of what passes by itself.
-    const onTheClock =
+    // With a deadline, transient failures are retried until time runs out, even once the budget is spent.
+    const isBoundByDeadline =
       timeLeftMs !== undefined && decision.action === 'retry' && failure.recoverability === 'transient';
-    if (onTheClock && decision.waitMs > timeLeftMs) {
-      return unaided({ action: 'pause', as: 'deadline', reason: 'the wait would run past the deadline' });
+    if (isBoundByDeadline && decision.waitMs > timeLeftMs) {
+      return withoutStrategy({ action: 'pause', as: 'deadline', reason: 'the wait would run past the deadline' });
     }
     const budgetAfter =
-      spendBudget(budget, decision) ?? (onTheClock && failure.category !== 'empty_reply' ? budget : undefined);
+      spendBudget(budget, decision) ?? (isBoundByDeadline && failure.category !== 'empty_reply' ? budget : undefined);
     if (budgetAfter) return { strategy: strategy.name, decision, budgetAfter };
     overBudget = true;
   }
-  return unaided(lastResort(situation, overBudget));
+  return withoutStrategy(lastResort(situation, overBudget));
 }
 
 function lastResort({ failure }: RecoveryContext, overBudget: boolean): RecoveryDecision {
@@ -104,7 +109,10 @@ function spendBudget(budget: RecoveryBudget, { action }: RecoveryDecision): Reco
   return Object.values(after).every((left) => left >= 0) ? after : undefined;
 }
 
-/** Why recovery gave up, for a person: the failure, what was tried, and the budget left. `last` ends the streak. */
+/**
+ * Tells a person why recovery gave up: the failure, what was tried, and the budget left. `last` is the decision to give
+ * up.
+ */
 export function giveUpReport(
   earlier: readonly EntryOf<'recovery_decided'>[],
   last: Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>,

@@ -1,12 +1,12 @@
-// How providers put things, for the table in rules.ts. Case never counts, and a pattern sees at most a few thousand
-// characters, one message a line.
+// Patterns for the wording of providers' errors, used by the table in rules.ts. They ignore case, and are matched
+// against at most a few thousand characters, one message a line.
 
 const group = ({ source }: RegExp): string => `(?:${source})`;
 const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(group).join('|'), 'i');
 const inRow = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(group).join(''), 'i');
 /** Both, in either order, within a sentence or so. */
 const near = (a: RegExp, b: RegExp): RegExp => anyOf(inRow(a, /.{0,120}/, b), inRow(b, /.{0,120}/, a));
-/** Not in a model's name, such as `kimi-k2-thinking`, nor in a list of what would have been accepted. */
+/** Matches `word`, except in a model's name, such as `kimi-k2-thinking`, or in a list of accepted values. */
 const subject = (word: RegExp): RegExp =>
   inRow(/(?<![\w/-])/, word, /(?![\w-])(?<!(values are|(expected|be) one of|expected tags).{0,200})/);
 
@@ -24,11 +24,11 @@ export const MODEL_WROTE_A_BAD_CALL = anyOf(
   /model produced invalid|failed to parse (input at pos|tool call)/,
 );
 
-/** The request alone is more than a minute's allowance, so only a smaller one can pass. */
+/** One request exceeds the limit of tokens per minute, so waiting is useless: it has to shrink. */
 export const ONE_REQUEST_EXCEEDS_THE_RATE = anyOf(/request too large for .{0,200}tokens per/);
 
 /** Alibaba sends these with OpenAI's code for no credit. */
-export const QUOTA_OF_THE_MINUTE = anyOf(/(?<!free )allocated quota exceeded|error-code#token-limit/);
+export const PER_MINUTE_QUOTA = anyOf(/(?<!free )allocated quota exceeded|error-code#token-limit/);
 
 export const NO_CREDIT = anyOf(
   /insufficient[ _](\w+ )?(balance|credits?|funds|quota)|payment required/,
@@ -46,14 +46,14 @@ export const NO_CREDIT = anyOf(
 /** Gemini says the same of a limit that is back in a minute. */
 export const QUOTA_IS_SPENT = anyOf(/exceeded your current quota(?![\s\S]*(gemini|resource_exhausted))/);
 
-export const TOO_BUSY = anyOf(
+export const OVERLOADED = anyOf(
   /overloaded|high (demand|traffic|load)|(heavy|excessive) load|queue is full/,
   /\b(at|over|no|out of|insufficient) capacity|capacity (\w+ )?(exceeded|exhausted)/,
   /(server|service|system|engine|model)s? (is |are )?(\w+ )?busy/,
   /负载|繁忙|访问量过大/,
 );
 
-export const TOO_FAST = anyOf(
+export const RATE_LIMITED = anyOf(
   /\brate[ _-]?limit|too many (\w+ )?(requests|connections)|throttl|resource.{1,10}exhausted/,
   /(tokens|requests) per (sec|min|hour|day)|please wait before|usage limit|concurrency limit/,
 );
@@ -76,7 +76,7 @@ export const CONTENT_IS_REFUSED = anyOf(
   /content exists risk|considered high risk|new_sensitive|敏感/,
 );
 
-export const NOT_LET_IN = anyOf(
+export const ACCESS_DENIED = anyOf(
   near(
     /api[ _-]?key|credentials|(access|security|bearer) token/,
     /invalid|incorrect|not valid|expired|missing|revoked|wrong|key not found/,
@@ -108,7 +108,7 @@ export const IMAGE_IS_REFUSED = anyOf(
   near(IMAGE, /invalid|not (a |be )?valid|not match|could not|cannot|unable|fail|at most|too small|must|not meet/),
   near(IMAGE, /no endpoints|missing data|not loaded|supports up to|illegal|empty/),
   /not an? (multi-?modal|vision|VLM)/,
-  // A model that sees nothing wants plain text, and only an image makes a message anything else.
+  // A model without vision demands string content, and only a message with an image has any other kind.
   /content.? must be a string|(图片|图像).{0,12}(错误|失败)|不支持.{0,6}(图片|图像)/,
 );
 

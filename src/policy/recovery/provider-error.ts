@@ -1,9 +1,8 @@
-// Reads a provider's error: its body, the delay it asks for and the token limit it states.
+// Reads a provider's error: its message, the delay it asks for and the token limit it states. Fields are found by name
+// at any depth, so no provider's envelope needs to be known.
 
 import { isRecord, tryParseJson } from '../../util/json.ts';
 import { head } from '../../util/text.ts';
-
-// Reads a provider's error by the names of its fields, however they are nested, so that no envelope needs to be known.
 
 export interface ErrorBody {
   /** The innermost message, which is the one from whoever refused rather than from a gateway. */
@@ -16,18 +15,20 @@ export interface ErrorBody {
   fields: Map<string, string>;
 }
 
-// What a hostile or broken body can cost is bounded here, so that no pattern further on needs to mind it.
+// These bounds keep a hostile or broken body cheap to read, so that the patterns below need no bounds of their own.
 const MAX_PARSED_CHARS = 4_000_000;
 const MAX_WORD_CHARS = 4_000;
 const MAX_CODE_CHARS = 100;
 const MAX_DEPTH = 16;
 const MAX_VALUES = 500;
 
-const WORDS = /^(|(error|err|status)?(message|msg)|errors?|details?|raw|title|(error)?description|cause|responsebody)$/;
-const CODES = /^((error|err|status)?(code|type)|status|reason|name|error|(native)?finishreason|blockreason)$/;
-const STATUSES = /^(code|errorcode|(raw|http)?status(code)?|httpcode)$/;
+const MESSAGE_FIELDS =
+  /^(|(error|err|status)?(message|msg)|errors?|details?|raw|title|(error)?description|cause|responsebody)$/;
+const CODE_FIELDS = /^((error|err|status)?(code|type)|status|reason|name|error|(native)?finishreason|blockreason)$/;
+const STATUS_FIELDS = /^(code|errorcode|(raw|http)?status(code)?|httpcode)$/;
 /** These quote the request or the reply, whose words say nothing about the error. */
-const ECHOES = /^(input|flaggedinput|failedgeneration|request(body)?|messages|content|delta|tools|previouserrors)$/;
+const ECHOED_FIELDS =
+  /^(input|flaggedinput|failedgeneration|request(body)?|messages|content|delta|tools|previouserrors)$/;
 
 export function readErrorBody(body: string): ErrorBody {
   const found: ErrorBody = { message: '', words: '', codes: [], status: undefined, fields: new Map() };
@@ -35,7 +36,7 @@ export function readErrorBody(body: string): ErrorBody {
   let values = 0;
 
   function visit(value: unknown, name: string, depth: number): void {
-    if (depth > MAX_DEPTH || ++values > MAX_VALUES || ECHOES.test(name)) return;
+    if (depth > MAX_DEPTH || ++values > MAX_VALUES || ECHOED_FIELDS.test(name)) return;
     if (Array.isArray(value)) for (const item of value.slice(0, MAX_VALUES)) visit(item, name, depth + 1);
     else if (isRecord(value)) visitFields(value, depth);
     else if (typeof value === 'string' || typeof value === 'number') note(String(value), name, depth);
@@ -52,11 +53,11 @@ export function readErrorBody(body: string): ErrorBody {
   function note(text: string, name: string, depth: number): void {
     const isCode = text.length <= MAX_CODE_CHARS && /^[\w.#:/-]+$/.test(text);
     if (text.length <= MAX_CODE_CHARS && !found.fields.has(name)) found.fields.set(name, text);
-    if (STATUSES.test(name) && /^[45]\d\d$/.test(text)) found.status = Number(text);
-    if (CODES.test(name) && isCode) found.codes.push(text);
-    if (WORDS.test(name)) noteText(text, depth);
+    if (STATUS_FIELDS.test(name) && /^[45]\d\d$/.test(text)) found.status = Number(text);
+    if (CODE_FIELDS.test(name) && isCode) found.codes.push(text);
+    if (MESSAGE_FIELDS.test(name)) noteText(text, depth);
     // xAI's `code` is a sentence, though a vaguer one than its message.
-    else if (CODES.test(name) && !isCode) noteWords(text, -1);
+    else if (CODE_FIELDS.test(name) && !isCode) noteWords(text, -1);
   }
 
   /** A gateway may quote its upstream's JSON, alone or inside a sentence. */
@@ -139,24 +140,30 @@ const MOMENT_IN_WORDS =
 export function statedDelayMs(headers: Headers, { fields, words }: ErrorBody, nowMs: number): number | undefined {
   const [, day, time, zone] = MOMENT_IN_WORDS.exec(words) ?? [];
   return (
-    span(headers['retry-after-ms'] ?? headers['x-ms-retry-after-ms'], 1) ??
-    span(headers['retry-after'], 1_000) ??
+    parseDurationMs(headers['retry-after-ms'] ?? headers['x-ms-retry-after-ms'], 1) ??
+    parseDurationMs(headers['retry-after'], 1_000) ??
     until(headers['retry-after'], nowMs) ??
-    span(fields.get('retryafterms'), 1) ??
-    span(firstOf(fields, 'retrydelay', 'retryafter', 'retryafterseconds', 'resetsinseconds', 'resetseconds'), 1_000) ??
-    span(SPAN_IN_WORDS.exec(words)?.[1], 1_000) ??
+    parseDurationMs(fields.get('retryafterms'), 1) ??
+    parseDurationMs(
+      firstOf(fields, 'retrydelay', 'retryafter', 'retryafterseconds', 'resetsinseconds', 'resetseconds'),
+      1_000,
+    ) ??
+    parseDurationMs(SPAN_IN_WORDS.exec(words)?.[1], 1_000) ??
     until(firstOf(fields, 'resetsat', 'resetat', 'xratelimitreset'), nowMs) ??
     until(day && `${day}T${time}${zone?.replace(/UTC|GMT/i, 'Z')}`, nowMs)
   );
 }
 
-/** When the limits that are used up are all back. Most replies have such headers, so they count for a rate limit only. */
+/**
+ * The time until every exhausted rate limit resets. Most replies carry these headers, so use it only for a rate limit
+ * error.
+ */
 export function resetDelayMs(headers: Headers, nowMs: number): number | undefined {
   const delays = Object.entries(headers).flatMap(([name, value]) => {
     if (!/rate-?limit.*reset/.test(name)) return [];
     const remaining = headers[name.replace('reset', 'remaining')];
     if (Number(remaining ?? 0) > 0) return [];
-    return (Number(value) > 1e9 ? undefined : span(value, 1_000)) ?? until(value, nowMs) ?? [];
+    return (Number(value) > 1e9 ? undefined : parseDurationMs(value, 1_000)) ?? until(value, nowMs) ?? [];
   });
   return delays.length > 0 ? Math.max(...delays) : undefined;
 }
@@ -166,7 +173,7 @@ function firstOf(fields: ReadonlyMap<string, string>, ...names: string[]): strin
 }
 
 /** `1m2.5s`, `3 minutes`, or a bare number of `unitMs`. */
-function span(value: string | undefined, unitMs: number): number | undefined {
+function parseDurationMs(value: string | undefined, unitMs: number): number | undefined {
   const text = value?.trim() ?? '';
   if (/^\d{1,15}(\.\d+)?$/.test(text)) return Math.ceil(Number(text) * unitMs);
   if (!WHOLE_SPAN.test(text)) return undefined;
@@ -178,19 +185,19 @@ function span(value: string | undefined, unitMs: number): number | undefined {
 }
 
 function until(value: string | undefined, nowMs: number): number | undefined {
-  const ms = momentOf(value?.trim() ?? '') - nowMs;
+  const ms = parseTimestamp(value?.trim() ?? '') - nowMs;
   return ms > 0 ? Math.ceil(ms) : undefined;
 }
 
 /** NaN unless it names its zone or is an HTTP date: `Date.parse` would take almost anything, and in local time. */
-function momentOf(text: string): number {
+function parseTimestamp(text: string): number {
   if (/^\d{10}(\.\d+)?$/.test(text)) return Number(text) * 1_000;
   if (/^\d{13}$/.test(text)) return Number(text);
   if (/\d:\d\d(\.\d+)? ?(Z|GMT|UTC|[+-]\d\d:?\d\d)$/.test(text)) return Date.parse(text);
   return /^\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}$/.test(text) ? Date.parse(`${text} GMT`) : Number.NaN;
 }
 
-// The limit that an overflow names. Most also name the size of the request, which must not be taken for it.
+// The token limit that an overflow error states. Most also state the request's size, which must not be mistaken for it.
 
 const FIELDS = ['nctx', 'maxcontextlength', 'maxmodellen', 'contextlength', 'contextwindow', 'maxinputtokens'];
 const AMOUNT = /(?<![\d,.]|\bby )(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})(?!\d|,\d| ?(?:bytes|char))/;

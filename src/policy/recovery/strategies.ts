@@ -17,7 +17,10 @@ const LONGEST_BACKOFF_MS = 60_000;
 const LONGEST_STALL_MS = 3_600_000;
 const TOOL_RETRIES = 2;
 
-/** The provider's own word on how long to wait beats our guess. A stall may be a slow model, so it gets twice the time. */
+/**
+ * Waits as long as the provider asks, or else backs off exponentially. After a stall the time-out doubles, since the
+ * model may just be slow.
+ */
 export const retryWithBackoff: Strategy = {
   name: 'retry_with_backoff',
   handles: Object.keys(FIRST_WAIT_MS) as FailureCategory[],
@@ -54,7 +57,10 @@ export const rotateKey: Strategy = {
 const RETRIES_BEFORE_FAILOVER = 2;
 const COOLDOWN_MS = 60_000;
 
-/** A blip isn't worth a cold cache, so what may pass gets a few retries first, and a spare key comes before a spare model. */
+/**
+ * Switches to a fallback model. That loses the prompt cache, so a transient failure is retried a few times first, and a
+ * spare key is tried before a spare model.
+ */
 export const failOver: Strategy = {
   name: 'fail_over',
   handles: [
@@ -72,39 +78,42 @@ export const failOver: Strategy = {
   ],
   decide(situation) {
     const { failure, route, request } = situation;
-    // Harmless work is declined too, but a request that a provider has stopped by policy is not taken elsewhere.
+    // A model may refuse harmless work, so a refusal fails over. A request blocked by the provider's policy doesn't.
     if (!request || (failure.category === 'content_filter' && !failure.isRefusal)) return undefined;
     const needed = failure.category === 'context_overflow' ? request.tokens : 0;
     const spare = route.spareModels.find((model) => model.contextWindow > needed);
-    if (!spare || !isHopeless(situation)) return undefined;
+    if (!spare || !shouldLeaveModel(situation)) return undefined;
     const cooldownMs = failure.retryAfterMs ?? (failure.recoverability === 'transient' ? COOLDOWN_MS : LONGEST_WAIT_MS);
     return { action: 'failover', model: spare.name, cooldownMs, reason: `going on with ${spare.name}` };
   },
 };
 
-function isHopeless({ failure, route, budget, tried, timeLeftMs = LONGEST_WAIT_MS }: RecoveryContext): boolean {
+function shouldLeaveModel({ failure, route, budget, tried, timeLeftMs = LONGEST_WAIT_MS }: RecoveryContext): boolean {
   if (failure.category === 'repetition') return tried.length >= RETRIES_BEFORE_FAILOVER;
-  const isTheKeys = ['auth', 'billing', 'rate_limit'].includes(failure.category);
-  if (isTheKeys && route.spareKey !== undefined && budget.rotationsLeft > 0) return false;
+  const isKeyProblem = ['auth', 'billing', 'rate_limit'].includes(failure.category);
+  if (isKeyProblem && route.spareKey !== undefined && budget.rotationsLeft > 0) return false;
   const isTooLongToWait = (failure.retryAfterMs ?? 0) > Math.min(timeLeftMs, LONGEST_WAIT_MS);
   if (failure.recoverability !== 'transient' || isTooLongToWait) return true;
   return budget.retriesLeft === 0 || tried.filter(({ action }) => action === 'retry').length >= RETRIES_BEFORE_FAILOVER;
 }
 
-const COMPACTION_WORDS = {
+const COMPACTION_REASONS = {
   trim: 'trimming old results',
   summarise: 'summarising older steps',
   cut: 'cutting to the task and the last step',
 };
 
-/** An overflow also teaches us the window, so that the next one is seen coming. Too many bytes are the images' fault first. */
+/**
+ * Compacts the conversation, and records the real window so that the next overflow is avoided. A payload that is too
+ * large and has images is left to `dropImages`.
+ */
 export const compressContext: Strategy = {
   name: 'compress_context',
   handles: ['context_overflow', 'payload_too_large'],
   decide({ failure, request }) {
     if (!request?.compression || (failure.category === 'payload_too_large' && request.hasImages)) return undefined;
     const contextWindow = Math.min(failure.tokenLimit ?? request.tokens, request.tokens);
-    const reason = `the request is too large: ${COMPACTION_WORDS[request.compression]}`;
+    const reason = `the request is too large: ${COMPACTION_REASONS[request.compression]}`;
     return { action: 'transform', compress: request.compression, adapt: { contextWindow }, reason };
   },
 };
@@ -114,8 +123,8 @@ const TOO_SMALL = /too small|at least \d|minimum/i;
 const TOO_LARGE = /exceed|too (large|big)|larger than|dimension|\d ?(MB|bytes|pixels|px)\b/i;
 
 /**
- * Notes take the place of the images at fault, or of all where the provider takes none. The journal keeps them, for
- * another model.
+ * Replaces the offending images with notes, or all images if the provider accepts none. The journal keeps them, so
+ * another model can still see them.
  */
 export const dropImages: Strategy = {
   name: 'drop_images',
@@ -145,14 +154,17 @@ function suspectsAmong(images: readonly SentImage[], { category, message }: Fail
   if (over.length > 0 && !TOO_SMALL.test(message)) return over;
   if (TOO_MANY.test(message)) return olderHalf(images, () => 1);
 
-  // The provider has taken the others before.
+  // The provider has already accepted the older images, so the new ones are the likely cause.
   const fresh = images.filter(({ isNew }) => isNew);
   if (!TOO_LARGE.test(message) || TOO_SMALL.test(message)) return fresh;
   const measure = /dimension|pixel|resolution|width|height/i.test(message) ? 'side' : 'bytes';
   return (fresh.length > 0 ? fresh : images).toSorted((a, b) => b[measure] - a[measure]).slice(0, 1);
 }
 
-/** Half at once, as each change to the history costs the cache. One image that outweighs the rest goes alone. */
+/**
+ * The older half by weight, or the one image that outweighs the rest. Half go at once because each change to the
+ * history invalidates the cache.
+ */
 function olderHalf(images: readonly SentImage[], weight: (image: SentImage) => number): SentImage[] {
   let left = images.reduce((sum, image) => sum + weight(image), 0) / 2;
   const heavy = images.find((image) => weight(image) > left);
@@ -164,7 +176,7 @@ function olderHalf(images: readonly SentImage[], weight: (image: SentImage) => n
   });
 }
 
-const THINKING_REPAIR_WORDS = {
+const THINKING_REPAIR_REASONS = {
   padded: 'giving every earlier reply a reasoning field',
   stripped: 'leaving out earlier reasoning',
   off: 'switching thinking off',
@@ -176,7 +188,7 @@ export const repairThinking: Strategy = {
   handles: ['thinking_format'],
   decide(situation) {
     const thinking = repairFor(situation);
-    return thinking && { action: 'transform', adapt: { thinking }, reason: THINKING_REPAIR_WORDS[thinking] };
+    return thinking && { action: 'transform', adapt: { thinking }, reason: THINKING_REPAIR_REASONS[thinking] };
   },
 };
 
@@ -194,7 +206,7 @@ const STOP_REPEATING =
   'Your last reply said the same thing over and over, so it was cut off and discarded. Take the next step: call a ' +
   'tool, or give your final answer. If the task needs a lot of repeated text, have a program write it.';
 
-/** A request that keeps drawing silence, or has drawn a loop, will go on doing so unless it changes. */
+/** A request that keeps getting an empty or looping reply will do so until it changes, so this adds a message. */
 export const nudgeModel: Strategy = {
   name: 'nudge_model',
   handles: ['empty_reply', 'repetition'],

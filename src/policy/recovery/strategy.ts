@@ -39,7 +39,7 @@ export interface RecoveryContext {
   readonly request?: {
     readonly tokens: number;
     readonly hasImages: boolean;
-    /** Oldest first, where the failure may be theirs. */
+    /** The images that were sent, oldest first. Present only where they may have caused the failure. */
     readonly images?: readonly SentImage[];
     readonly hasNativeTools: boolean;
     readonly hasReplies: boolean;
@@ -71,9 +71,12 @@ export const LONGEST_WAIT_MS = 15 * 60_000;
 
 export type Models = readonly [Model, ...Model[]];
 
-/** The first model that isn't cooling down. A failover stands until a reply has come, so two can't take turns failing. */
+/**
+ * The first model that isn't cooling down. After a failover the new model is kept until it replies, so that two failing
+ * models don't alternate.
+ */
 export function activeModel(state: SessionState, models: Models, nowMs: number): Model {
-  // No failover has left it, as when a resume has just named it.
+  // There has been no failover from the first model, as when a resume has just chosen it.
   if (!state.route.coolingUntil.has(models[0].name)) return models[0];
   const latest = runOf(state).streak.findLast(({ failure }) => failure.source === 'model');
   const held = latest?.decision.action === 'failover' ? latest.decision.model : latest?.failure.model;
@@ -89,7 +92,7 @@ export function activeKey({ route }: SessionState, model: Model): number {
   return (route.keys.get(model.provider)?.current ?? 0) % Math.max(1, model.keyCount);
 }
 
-/** A rejected key stays rejected. Keys that are merely rate-limited are walked once, and then we wait. */
+/** The next key to try. A rejected key is never tried again. Rate-limited keys are each tried once before waiting. */
 export function spareKey(state: SessionState, model: Model, failure: Failure): number | undefined {
   const current = activeKey(state, model);
   const rejected = state.route.keys.get(model.provider)?.rejected;

@@ -1,4 +1,4 @@
-// From a server's settings to where it is and how to start it, with the variables of this moment filled in.
+// Turns an MCP server's settings into its URL or its command line, with environment variables filled in.
 import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
@@ -27,7 +27,7 @@ export interface HttpAddress {
   headers: Record<string, string>;
 }
 
-/** `secrets` are what the server is given and must not be able to repeat into the journal. */
+/** `secrets` are given to the server, and are redacted from its output before that reaches the journal. */
 export type McpAddress = (StdioAddress | HttpAddress) & { secrets: string[] };
 
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g;
@@ -40,21 +40,21 @@ export function resolveMcpAddress(server: McpServer, { dir, passEnv, secretVaria
   const folder = dir && isAbsolute(dir) ? dir : process.cwd();
   const known: NodeJS.ProcessEnv = { workspaceFolder: folder, userHome: homedir() };
   const secrets: string[] = [];
-  const note = (name: string, value: string): string => {
+  const collectSecret = (name: string, value: string): string => {
     if (!isAbsolute(value) && (SECRET_NAME.test(name) || SECRET_FORM.test(value)))
       secrets.push(value, value.replace(/^\w+ /, ''));
     return value;
   };
-  const guarded = secretVariables.filter((name) => !passEnv.includes(name));
-  const keys = redactorFor(guarded);
+  const withheld = secretVariables.filter((name) => !passEnv.includes(name));
+  const keys = redactorFor(withheld);
 
   function expand(text: string): string {
     const expanded = text.replace(VARIABLE, (_, name: string, fallback?: string) => {
       const value = known[name] ?? process.env[name];
-      if (value && guarded.includes(name)) throw new Error(`${name} is a provider's key. Give --pass-env ${name}.`);
+      if (value && withheld.includes(name)) throw new Error(`${name} is a provider's key. Give --pass-env ${name}.`);
       const chosen = value || (fallback ?? value);
       if (chosen === undefined) throw new Error(`The variable ${name} is not set. Set it, or write \${${name}:-}.`);
-      return note(name, chosen);
+      return collectSecret(name, chosen);
     });
     if (keys.redact(expanded) !== expanded)
       throw new Error("Its settings hold a provider's key. Name the key's variable with --pass-env.");
@@ -62,12 +62,12 @@ export function resolveMcpAddress(server: McpServer, { dir, passEnv, secretVaria
     return expanded;
   }
   const expandAll = (pairs: Record<string, string> = {}): Record<string, string> =>
-    Object.fromEntries(Object.entries(pairs).map(([name, value]) => [name, note(name, expand(value))]));
+    Object.fromEntries(Object.entries(pairs).map(([name, value]) => [name, collectSecret(name, expand(value))]));
   const expandPath = (text: string): string => expandHome(expand(text));
 
   if (server.url) {
     const url = urlOf(expand(server.url));
-    for (const [name, value] of url.searchParams) note(name, value);
+    for (const [name, value] of url.searchParams) collectSecret(name, value);
     const headers = checkedHeaders(expandAll(server.headers));
     return { type: server.type === 'sse' ? 'sse' : 'http', url, headers, secrets };
   }

@@ -55,10 +55,10 @@ function fieldShapes() {
   } satisfies Record<keyof McpServer, z.ZodType>;
 }
 
-/** As other clients spell our keys. */
+/** Other MCP clients' names for the same keys. */
 const SYNONYMS: Record<string, string> = { serverUrl: 'url', httpUrl: 'url', transportType: 'type', transport: 'type' };
 
-function respelled(value: unknown): unknown {
+function normalizeKeys(value: unknown): unknown {
   if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
   const given = Object.entries(value).filter(([, item]) => item !== null);
   return Object.fromEntries(
@@ -72,7 +72,7 @@ function respelled(value: unknown): unknown {
 /** Each message completes "mcpServers.files …". Keys of other clients pass, so that pasted settings work. */
 export const serverShape: z.ZodType<McpServer> = z.lazy(() =>
   z.preprocess(
-    respelled,
+    normalizeKeys,
     z
       .looseObject(fieldShapes(), { error: 'must be an object' })
       .partial()
@@ -88,7 +88,7 @@ export const serverShape: z.ZodType<McpServer> = z.lazy(() =>
   ),
 );
 
-/** Those that might have been meant to do something. An empty list or a description can't have been. */
+/** The unknown keys that are worth a warning. Empty lists, comments and descriptions are not. */
 export function ignoredKeys(server: McpServer): string[] {
   const fields = fieldShapes();
   return Object.entries(server)

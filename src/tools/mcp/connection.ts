@@ -1,4 +1,4 @@
-// Connects to an MCP server over its transport, and explains failures.
+// One connection to an MCP server, from the handshake to the shutdown: its transports, and what their errors mean.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -26,10 +26,8 @@ import type { JsonObject } from '../../util/json.ts';
 import { formatDuration, oneLine, tail } from '../../util/text.ts';
 import type { HttpAddress, McpAddress, StdioAddress } from './address.ts';
 
-// One life of a server: from its start and its list of tools to its end.
-
 const MOST_PAGES = 100;
-/** However much progress a call reports. */
+/** The limit for one call, however often it reports progress. */
 const LONGEST_CALL_MS = 30 * 60_000;
 /** The client's own timers would go on counting while Belay is suspended. */
 const UNTIMED = { timeout: LONGEST_TIMER_MS };
@@ -63,13 +61,13 @@ export class McpConnection {
 
   /** One deadline covers the start and every page of the list. */
   async open(timeoutMs: number): Promise<void> {
-    await within(timeoutMs, () => this.#greet());
+    await withTimeout(timeoutMs, () => this.#handshake());
     this.isOpen = true;
   }
 
   call(name: string, args: JsonObject, timeoutMs: number, signal: AbortSignal): Promise<Record<string, unknown>> {
-    return within(Math.max(timeoutMs, LONGEST_CALL_MS), (tooLong) =>
-      within(timeoutMs, (tooQuiet, timeout) =>
+    return withTimeout(Math.max(timeoutMs, LONGEST_CALL_MS), (tooLong) =>
+      withTimeout(timeoutMs, (tooQuiet, timeout) =>
         this.#client.request({ method: 'tools/call', params: { name, arguments: args } }, anyResult, {
           ...UNTIMED,
           signal: AbortSignal.any([signal, tooLong, tooQuiet]),
@@ -80,7 +78,7 @@ export class McpConnection {
   }
 
   async ping(timeoutMs: number): Promise<void> {
-    await within(timeoutMs, (signal) => this.#client.ping({ ...UNTIMED, signal }));
+    await withTimeout(timeoutMs, (signal) => this.#client.ping({ ...UNTIMED, signal }));
   }
 
   end(): Promise<void> {
@@ -89,7 +87,7 @@ export class McpConnection {
     return this.#ending;
   }
 
-  async #greet(): Promise<void> {
+  async #handshake(): Promise<void> {
     await this.#client.connect(this.channel.transport, UNTIMED);
     if (!this.#client.getServerCapabilities()?.tools) return;
     const seen = new Set<string>();
@@ -103,8 +101,10 @@ export class McpConnection {
   }
 }
 
-/** Fails after `ms` awake, with the client's own error for a time-out, and then aborts the signal of `work`. */
-function within<T>(ms: number, work: (signal: AbortSignal, timeout: Timeout) => Promise<T>): Promise<T> {
+/**
+ * Rejects with the client's time-out error after `ms`, not counting time suspended, and aborts the signal of `work`.
+ */
+function withTimeout<T>(ms: number, work: (signal: AbortSignal, timeout: Timeout) => Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const late = new AbortController();
     const timeout = startTimeout(ms, () => {
@@ -119,7 +119,7 @@ function within<T>(ms: number, work: (signal: AbortSignal, timeout: Timeout) => 
 
 /** More than is ever shown, so that a secret is hidden before the text is cut. */
 const KEPT_STDERR_CHARS = 20_000;
-/** For each of the steps of a farewell. A person may be waiting for a stop. */
+/** The wait for each stage of a shutdown. It is short, since a person may be waiting for a stop. */
 const GRACE_MS = 200;
 
 interface McpTransport {
@@ -131,7 +131,7 @@ interface McpTransport {
 }
 
 function openTransport(address: McpAddress): McpTransport {
-  return address.type === 'stdio' ? childWire(address) : httpWire(address);
+  return address.type === 'stdio' ? stdioTransport(address) : httpTransport(address);
 }
 
 const children = new Set<ProcessIdentity>();
@@ -141,7 +141,7 @@ function killChildren(): void {
   for (const child of children) if (isAlive(child)) process.kill(child.pid, 'SIGKILL');
 }
 
-function childWire({ command, args, cwd, env }: StdioAddress): McpTransport {
+function stdioTransport({ command, args, cwd, env }: StdioAddress): McpTransport {
   const mark = newCommandMark('mcp');
   let identity: ProcessIdentity | undefined;
   let stderr = '';
@@ -171,7 +171,7 @@ function childWire({ command, args, cwd, env }: StdioAddress): McpTransport {
     process: () => identity,
     stderr: () => stderr,
     async end() {
-      // The end of its input asks it to leave.
+      // Closing its stdin asks the server to exit.
       await Promise.race([transport.close(), sleep(GRACE_MS)]);
       await endTree(mark, identity ? [identity] : [], GRACE_MS);
       if (identity && children.delete(identity) && children.size === 0) process.off('exit', killChildren);
@@ -179,8 +179,8 @@ function childWire({ command, args, cwd, env }: StdioAddress): McpTransport {
   };
 }
 
-/** Where a response ends for good without its result, the client would wait out the whole time. This tells it. */
-class Streams extends StreamableHTTPClientTransport {
+/** Fails a request whose response stream ends without a result. The client itself would wait for the time-out. */
+class FailFastHttpTransport extends StreamableHTTPClientTransport {
   override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
     if (!isJSONRPCRequest(message)) return super.send(message, options);
     const error = { code: STREAM_ENDED, message: 'its response ended without a result' };
@@ -190,9 +190,9 @@ class Streams extends StreamableHTTPClientTransport {
   }
 }
 
-function httpWire({ type, url, headers }: HttpAddress): McpTransport {
+function httpTransport({ type, url, headers }: HttpAddress): McpTransport {
   const options = { requestInit: { headers }, fetch: proxiedFetch };
-  const transport = type === 'sse' ? new SSEClientTransport(url, options) : new Streams(url, options);
+  const transport = type === 'sse' ? new SSEClientTransport(url, options) : new FailFastHttpTransport(url, options);
   return {
     transport,
     process: () => undefined,
@@ -207,7 +207,7 @@ function httpWire({ type, url, headers }: HttpAddress): McpTransport {
 
 // What an error of the MCP client says about a request: how far it got, and what to tell a person.
 
-/** The code of an error that stands in for an answer, and that no server sent. */
+/** The code of the error that Belay makes up when a response ends without a result. */
 const STREAM_ENDED = -1_000_001;
 
 export interface McpFailure {
@@ -222,7 +222,7 @@ export interface McpFailure {
 }
 
 export function classifyMcpError(error: unknown, address: McpAddress, timeoutMs: number): McpFailure {
-  const root = rootOf(error);
+  const root = rootCauseOf(error);
   const code = codeOf(root) ?? '';
   const { syscall = '' } = root as NodeJS.ErrnoException;
   const status = statusOf(error);
@@ -234,7 +234,7 @@ export function classifyMcpError(error: unknown, address: McpAddress, timeoutMs:
   if (code === SdkErrorCode.RequestTimeout)
     return { reach: 'timed_out', problem: `gave no answer in ${formatDuration(timeoutMs)}` };
   if (address.type === 'stdio') {
-    if (syscall.startsWith('spawn')) return { reach: 'unsent', problem: unstartable(address.command, code) };
+    if (syscall.startsWith('spawn')) return { reach: 'unsent', problem: describeSpawnFailure(address.command, code) };
     if (code === SdkErrorCode.ConnectionClosed) return { reach: 'cut', problem: 'exited' };
   } else if (advice) {
     return {
@@ -253,15 +253,15 @@ export function classifyMcpError(error: unknown, address: McpAddress, timeoutMs:
   return { reach: code === SdkErrorCode.NotConnected ? 'unsent' : 'cut', problem: `broke off (${detail})` };
 }
 
-function unstartable(command: string, code: string): string {
-  const cure = /\s/.test(command) ? 'Its arguments belong in "args"' : 'Install it, or give its full path';
+function describeSpawnFailure(command: string, code: string): string {
+  const advice = /\s/.test(command) ? 'Its arguments belong in "args"' : 'Install it, or give its full path';
   return code === 'ENOENT'
-    ? `can't be started, as there is no program ${JSON.stringify(command)}. ${cure}`
+    ? `can't be started, as there is no program ${JSON.stringify(command)}. ${advice}`
     : `can't be started, as ${JSON.stringify(command)} can't be run (${code})`;
 }
 
-function rootOf(error: unknown): unknown {
-  return error instanceof Error && error.cause instanceof Error ? rootOf(error.cause) : error;
+function rootCauseOf(error: unknown): unknown {
+  return error instanceof Error && error.cause instanceof Error ? rootCauseOf(error.cause) : error;
 }
 
 function statusOf(error: unknown): number | undefined {

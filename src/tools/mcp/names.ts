@@ -1,3 +1,5 @@
+// The names under which the model sees the tools of MCP servers.
+
 import { fingerprint } from '../../util/hash.ts';
 
 const LONGEST_NAME = 64;

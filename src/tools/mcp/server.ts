@@ -1,4 +1,5 @@
-// Opens the configured MCP servers, and keeps each one connected.
+// Starts the configured MCP servers in parallel, gathers their tools, and keeps each one connected. A server or tool
+// that is unusable is left out with a warning.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createBreaker } from '../../core/circuit-breaker.ts';
@@ -14,30 +15,28 @@ import { ignoredKeys, type McpServer } from './config.ts';
 import { classifyMcpError, McpConnection, type McpFailure } from './connection.ts';
 import { adaptMcpTool } from './tool.ts';
 
-// Starts the servers side by side and gathers their tools. What can't be had is left out, with the reason.
-
 const INSTRUCTION_CHARS = 2000;
 
 /** `started` names the servers that answered. */
 export async function openServers(
   settings: readonly (readonly [string, McpServer])[],
-  surroundings: McpEnvironment,
+  environment: McpEnvironment,
 ): Promise<Toolset & { started: string[]; close(): Promise<void> }> {
-  const { warn } = surroundings;
+  const { warn } = environment;
   const addressed = settings.flatMap(([name, server]) => {
     const ignored = ignoredKeys(server).map((key) => JSON.stringify(oneLine(key, 40)));
     if (ignored.length > 0) warn(`In the settings of the MCP server "${name}", Belay ignores ${ignored.join(', ')}.`);
     try {
-      return { name, server, address: resolveMcpAddress(server, surroundings) };
+      return { name, server, address: resolveMcpAddress(server, environment) };
     } catch (error) {
       warn(`The MCP server "${name}" is left out. ${messageOf(error)}`);
       return [];
     }
   });
-  // One for all: every server inherits the variables that any of them refers to.
+  // The servers share one redactor, because each inherits the variables that any of them refers to.
   const redactor = createRedactor(addressed.flatMap(({ address }) => address.secrets));
   const all = addressed.map(({ name, server, address }) => new ManagedServer(name, server, address, redactor));
-  await startAll(all, surroundings);
+  await startAll(all, environment);
 
   const servers = all.filter(({ connection }) => connection.isOpen);
   return {
@@ -51,7 +50,7 @@ export async function openServers(
   };
 }
 
-/** A stop refuses the run: begun without these tools, it would lack them on its resume too. */
+/** A stop during start-up refuses the run. If it began without these tools, it would lack them when resumed too. */
 async function startAll(servers: readonly ManagedServer[], { signal, warn }: McpEnvironment): Promise<void> {
   const stop = (): void => void closeAll(servers);
   const leaveOut = (error: unknown): void => {
@@ -72,20 +71,20 @@ async function closeAll(servers: readonly ManagedServer[]): Promise<void> {
 /** Sorted, as a server may list them in another order each time, and a changed request misses the provider's cache. */
 function toolsOf(server: ManagedServer, warn: McpEnvironment['warn']): Tool[] {
   const tools = new Map<string, Tool>();
-  const setAside = (which: string, why: string): void =>
+  const skip = (which: string, why: string): void =>
     warn(server.redactor.redact(`${which} of the MCP server "${server.name}" is set aside: ${why}.`));
   for (const listed of server.connection.tools) {
     if (!isRecord(listed) || typeof listed.name !== 'string' || !listed.name) {
-      setAside('A tool', 'it has no name');
+      skip('A tool', 'it has no name');
       continue;
     }
     const which = `The tool "${oneLine(listed.name, 80)}"`;
     try {
       const tool = adaptMcpTool(server, { ...listed, name: listed.name }, warn);
-      if (tools.has(tool.name)) setAside(which, 'an earlier one has the same name');
+      if (tools.has(tool.name)) skip(which, 'an earlier one has the same name');
       else tools.set(tool.name, tool);
     } catch (error) {
-      setAside(which, `its schema ${messageOf(error)}`);
+      skip(which, `its schema ${messageOf(error)}`);
     }
   }
   return [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -107,14 +106,14 @@ export type McpCallResult = { result: Record<string, unknown> } | { reach: McpFa
 export class ManagedServer {
   readonly name: string;
   readonly redactor: Redactor;
-  /** Calls that were queued when this went up fail at once, with `diagnosis`. */
+  /** Counts time-outs. A call that was queued before the latest one fails at once, with `diagnosis`. */
   timeouts = 0;
   diagnosis = '';
   connection: McpConnection;
   readonly #address: McpAddress;
   readonly #startMs: number;
   readonly #callMs: number;
-  readonly #breaker = createBreaker({ now: Date.now, probe: () => this.#revive() });
+  readonly #breaker = createBreaker({ now: Date.now, probe: () => this.#reconnect() });
   readonly #closing = new AbortController();
   readonly #recorded = new Set<string>();
   /** Since the last call that was answered. */
@@ -142,8 +141,8 @@ export class ManagedServer {
     } catch (error) {
       const { reach, problem } = classifyMcpError(error, this.#address, this.#startMs);
       await connection.end();
-      const cure = reach === 'timed_out' ? '. If it is only slow, raise its "startTimeout"' : '';
-      throw new Error(this.#describe(`${problem}${reach === 'unsent' ? '' : ' while starting'}${cure}`, connection));
+      const advice = reach === 'timed_out' ? '. If it is only slow, raise its "startTimeout"' : '';
+      throw new Error(this.#describe(`${problem}${reach === 'unsent' ? '' : ' while starting'}${advice}`, connection));
     }
   }
 
@@ -166,15 +165,15 @@ export class ManagedServer {
       if (signal.aborted) throw error;
       const { reach, problem } = classifyMcpError(error, this.#address, this.#callMs);
       if (reach === 'answered') return { reach, diagnosis: this.#describe(problem) };
-      const cure = reach === 'timed_out' ? '. If the call is only slow, raise the server\'s "callTimeout"' : '';
-      const diagnosis = this.#describe(problem + cure, connection);
+      const advice = reach === 'timed_out' ? '. If the call is only slow, raise the server\'s "callTimeout"' : '';
+      const diagnosis = this.#describe(problem + advice, connection);
       if (reach === 'timed_out') this.timeouts++;
       if (connection === this.connection) this.#trip(diagnosis);
       return { reach, diagnosis };
     }
   }
 
-  /** Puts its process on record, so that whoever takes over from a crash ends it. */
+  /** Records the server's process, so that whoever resumes after a crash can end it. */
   async record(log: ProcessLog): Promise<void> {
     const process = this.connection.channel.process();
     const key = `${log.marker} ${process?.pid}`;
@@ -188,7 +187,7 @@ export class ManagedServer {
     return this.connection.end();
   }
 
-  async #revive(): Promise<void> {
+  async #reconnect(): Promise<void> {
     if (!(this.connection.isOpen && (await this.#answers()))) await this.#restart();
     this.diagnosis = '';
   }

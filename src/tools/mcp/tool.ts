@@ -1,4 +1,4 @@
-// Adapts an MCP server's tool: its parameters and its output.
+// Adapts one tool of an MCP server to a Belay tool: its schema, its calls and its output.
 
 import { messageOf, ToolError, Unavailable } from '../../core/errors.ts';
 import { inspectImage } from '../../core/images.ts';
@@ -9,10 +9,8 @@ import { oneLine, truncateMiddle } from '../../util/text.ts';
 import { mcpToolName } from './names.ts';
 import type { ManagedServer, McpCallResult } from './server.ts';
 
-// One tool of a server, as a tool of Belay's.
-
 const DESCRIPTION_CHARS = 4000;
-/** Noted just before a changing call leaves, so that after a crash one without it is known never to have. */
+/** Journaled just before a call with side effects is sent. After a crash, a call without this note was never sent. */
 const SENT = 'sent';
 const NOT_SENT = 'This call was not sent.';
 
@@ -22,7 +20,7 @@ interface Input {
   timeouts: number;
 }
 
-/** Throws where the tool must be set aside, and says why. */
+/** Throws, with the reason, if the tool can't be used. */
 export function adaptMcpTool(
   server: ManagedServer,
   listed: Record<string, unknown> & { name: string },
@@ -83,23 +81,23 @@ function effectOf(annotations: unknown): Effect {
   return hints.idempotentHint === true ? 'idempotent' : 'once';
 }
 
-// One schema that a provider refuses gets every request refused. So each is loosened to what all of them take: the
-// server still checks the arguments against its own.
+// A single schema that a provider refuses makes every request fail. So each schema is loosened to what all providers
+// accept. The server still checks the arguments against the original.
 
-const DEEPEST = 32;
+const MAX_DEPTH = 32;
 const MOST_CHARS = 100_000;
 const PROPERTY_NAME = /^[\w.-]{1,64}$/;
 const TYPES: readonly unknown[] = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
 const COMBINERS = ['allOf', 'anyOf', 'oneOf'];
-const MAPS = ['properties', 'patternProperties', '$defs', 'definitions'];
-const SINGLES = ['items', 'additionalProperties', 'propertyNames', 'contains', 'not', 'if', 'then', 'else'];
+const SCHEMA_MAP_KEYWORDS = ['properties', 'patternProperties', '$defs', 'definitions'];
+const SCHEMA_KEYWORDS = ['items', 'additionalProperties', 'propertyNames', 'contains', 'not', 'if', 'then', 'else'];
 const NUMBER_KEY = /^((exclusiveM|m)(in|ax)imum|(min|max)(Length|Items|Properties)|multipleOf)$/;
 
 /** Throws where the tool must be set aside. The message completes "its schema …". */
 function parametersOf(given: unknown): JsonObject {
   const root = (given ?? {}) as JsonObject;
   if (!isRecord(root) || ![root.type ?? 'object'].flat().includes('object')) throw new Error('is not of an object');
-  const { properties, required } = flattened(root, root, 0);
+  const { properties, required } = flattenSchema(root, root, 0);
   const odd = Object.keys(properties).find((name) => !PROPERTY_NAME.test(name));
   if (odd !== undefined) throw new Error(`has a property name that providers refuse: ${JSON.stringify(odd)}`);
 
@@ -107,19 +105,26 @@ function parametersOf(given: unknown): JsonObject {
   const isMerged = ['$ref', ...COMBINERS].some((key) => key in root);
   const kept = { $defs, definitions, additionalProperties: isMerged ? undefined : additionalProperties };
   const flat = { type: 'object', properties, ...(required.length > 0 && { required }), ...kept } as JsonObject;
-  const parameters = repaired(flat, flat, 0);
+  const parameters = repairSchema(flat, flat, 0);
   if (JSON.stringify(parameters).length > MOST_CHARS) throw new Error(`is longer than ${MOST_CHARS} characters`);
   return parameters;
 }
 
-/** No provider takes a choice at the top. Its branches' properties join, and what all of them require stays required. */
-function flattened(schema: unknown, root: JsonObject, depth: number): { properties: JsonObject; required: string[] } {
+/**
+ * No provider accepts `anyOf`, `oneOf` or `allOf` at the top level, so the branches' properties are merged. A property
+ * stays required if every choice requires it.
+ */
+function flattenSchema(
+  schema: unknown,
+  root: JsonObject,
+  depth: number,
+): { properties: JsonObject; required: string[] } {
   if (!isRecord(schema)) return { properties: {}, required: [] };
   // Kept low, as references can make the work grow with the power of the depth.
   if (depth > 6) throw new Error('refers to itself, or nests its choices too deep');
-  const partsOf = (parts: unknown) => listOf(parts).map((part) => flattened(part, root, depth + 1));
+  const partsOf = (parts: unknown) => listOf(parts).map((part) => flattenSchema(part, root, depth + 1));
   const own = { properties: isRecord(schema.properties) ? schema.properties : {}, required: namesIn(schema.required) };
-  const always = [own, ...partsOf([...listOf(schema.allOf), referent(schema.$ref, root)].filter(Boolean))];
+  const always = [own, ...partsOf([...listOf(schema.allOf), resolveRef(schema.$ref, root)].filter(Boolean))];
   const choices = [partsOf(schema.anyOf), partsOf(schema.oneOf)];
 
   const forms = new Map<string, Map<string, Json>>();
@@ -140,33 +145,36 @@ function flattened(schema: unknown, root: JsonObject, depth: number): { properti
 }
 
 /** Leaves out each keyword that isn't valid in the 2020-12 draft, and gives every array its `items`. */
-function repaired(schema: unknown, root: JsonObject, depth: number): JsonObject {
+function repairSchema(schema: unknown, root: JsonObject, depth: number): JsonObject {
   if (!isRecord(schema)) return {};
-  if (depth > DEEPEST) throw new Error(`nests deeper than ${DEEPEST} levels`);
-  const inner = (child: unknown): JsonObject => repaired(child, root, depth + 1);
+  if (depth > MAX_DEPTH) throw new Error(`nests deeper than ${MAX_DEPTH} levels`);
+  const inner = (child: unknown): JsonObject => repairSchema(child, root, depth + 1);
 
-  function mend(key: string, value: unknown): unknown {
-    if (MAPS.includes(key))
+  function repairKeyword(key: string, value: unknown): unknown {
+    if (SCHEMA_MAP_KEYWORDS.includes(key))
       return isRecord(value) ? Object.fromEntries(Object.entries(value).map(([k, v]) => [k, inner(v)])) : undefined;
     if (COMBINERS.includes(key) || key === 'prefixItems')
       return listOf(value).length ? listOf(value).map(inner) : undefined;
     if (key === 'items' && Array.isArray(value)) return value.length > 0 ? { anyOf: value.map(inner) } : {};
-    if (SINGLES.includes(key)) return typeof value === 'boolean' && key !== 'items' ? value : inner(value);
+    if (SCHEMA_KEYWORDS.includes(key)) return typeof value === 'boolean' && key !== 'items' ? value : inner(value);
     if (NUMBER_KEY.test(key)) return typeof value === 'number' ? value : undefined;
     if (key === 'type') return [value].flat().every((type) => TYPES.includes(type)) ? value : undefined;
     if (key === 'required') return Array.isArray(value) ? namesIn(value) : undefined;
     if (key === 'enum') return listOf(value).length > 0 ? value : undefined;
-    if (key === '$ref') return referent(value, root) && value;
+    if (key === '$ref') return resolveRef(value, root) && value;
     if (/^(description|title|pattern|format)$/.test(key)) return typeof value === 'string' ? value : undefined;
     return /^(\$schema|\$id|id)$/.test(key) ? undefined : value;
   }
-  const pairs = Object.entries(schema).map(([key, value]) => [key, value === undefined ? value : mend(key, value)]);
+  const pairs = Object.entries(schema).map(([key, value]) => [
+    key,
+    value === undefined ? value : repairKeyword(key, value),
+  ]);
   const mended: JsonObject = Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
   return [mended.type].flat().includes('array') ? { items: {}, ...mended } : mended;
 }
 
 /** What a reference within the schema points at. Nothing is fetched. */
-function referent(reference: unknown, root: JsonObject): JsonObject | undefined {
+function resolveRef(reference: unknown, root: JsonObject): JsonObject | undefined {
   if (typeof reference !== 'string' || !/^#($|\/)/.test(reference)) return undefined;
   let found: unknown = root;
   for (const step of reference.split('/').slice(1))
@@ -190,30 +198,33 @@ function mcpOutput({ content, structuredContent, isError }: Record<string, unkno
     const bytes = Buffer.from(base64, 'base64');
     const image = inspectImage(bytes);
     const problem = image?.problem ?? (images.length >= MOST_IMAGES ? 'there are too many' : undefined);
-    if (!image) return `[${bytes.length} bytes of ${spelled(mediaType ?? 'data')}, which can't be shown]`;
+    if (!image) return `[${bytes.length} bytes of ${stringify(mediaType ?? 'data')}, which can't be shown]`;
     if (problem) return `[An image that can't be shown: ${problem}]`;
     return `[Image ${images.push({ mediaType: image.mediaType, bytes })}]`;
   }
 
   function textOf(block: unknown): string {
-    if (!isRecord(block)) return spelled(block);
+    if (!isRecord(block)) return stringify(block);
     const { text, data, blob, mimeType, uri } = isRecord(block.resource) ? block.resource : block;
     const base64 = data ?? blob;
     const body = typeof base64 === 'string' ? show(base64, mimeType) : text;
-    if (typeof body !== 'string') return spelled(block);
+    if (typeof body !== 'string') return stringify(block);
     return typeof uri === 'string' ? `${uri}:\n${body}` : body;
   }
 
   const blocks = [content ?? []].flat();
   const texts = blocks.map(textOf);
   const hasText = blocks.some((block) => isRecord(block) && block.text);
-  if (structuredContent !== undefined && !(hasText && isSaidIn(texts.join('\n'), structuredContent)))
-    texts.push(spelled(structuredContent));
+  if (structuredContent !== undefined && !(hasText && containsValues(texts.join('\n'), structuredContent)))
+    texts.push(stringify(structuredContent));
   return { text: redact(texts.join('\n')), images, status: isError === true ? 'error' : 'ok' };
 }
 
-/** Most servers that send both say the same twice, but some give only a summary as text. */
-function isSaidIn(text: string, data: unknown): boolean {
+/**
+ * Whether the text already contains the structured result's values. Most servers that send both repeat them, but some
+ * give only a summary as text.
+ */
+function containsValues(text: string, data: unknown): boolean {
   const values = [data];
   for (let at = 0; at < Math.min(values.length, VALUES_COMPARED); at++) {
     const value = values[at];
@@ -223,7 +234,7 @@ function isSaidIn(text: string, data: unknown): boolean {
   return true;
 }
 
-function spelled(value: unknown): string {
+function stringify(value: unknown): string {
   try {
     return typeof value === 'string' ? value : JSON.stringify(value);
   } catch {

@@ -1,4 +1,4 @@
-// Memories on disk: one Markdown file each, whose name is the memory's. The files are the truth.
+// Memories on disk: one Markdown file each, named after the memory. The search index is only a cache of these files.
 import { basename, join } from 'node:path';
 import { BelayError, messageOf, ToolError } from '../../core/errors.ts';
 import { entriesIn, listField, MARKDOWN, readMarkdown, textField } from '../../system/markdown-file.ts';

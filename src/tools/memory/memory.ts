@@ -35,7 +35,7 @@ const NOTE_CHARS = 2000;
 /** A recipe with its middle cut out would do harm. */
 const INSTRUCTION_CHARS = 20_000;
 
-/** `memory_save`, `memory_recall` and `memory_forget`, and what bears on each task, recalled before it starts. */
+/** Provides `memory_save`, `memory_recall` and `memory_forget`, and recalls relevant memories before each task. */
 export function memory(): ToolsetSource {
   return {
     async open(host, location) {
@@ -101,7 +101,7 @@ function saveTool(folders: readonly MemoryFolder[], redactor: Redactor): Tool<z.
       const folder = (folders.find((each) => each.scope === scope) ?? folders[0]) as MemoryFolder;
       const { path } = findFile(folder, name) ?? newFile(folder, name);
       const content = contentOf(type, text);
-      const before = await keepFormer(path, call);
+      const before = await journalPreviousContent(path, call);
       await mkdir(folder.path, { recursive: true, mode: 0o700 });
       await writeAtomically(path, content, { mode: 0o600 });
       const replaced = before && before !== content ? `\nIt replaces:\n${neutralizeTags(before)}` : '';
@@ -157,15 +157,18 @@ function forgetTool(folders: readonly MemoryFolder[]): Tool<z.infer<typeof forge
       if (!file && call.notes.length === 0) {
         throw new ToolError(`There is no memory "${name}". memory_recall without a query lists the names.`);
       }
-      const before = file ? await keepFormer(file.path, call) : String(call.notes[0]);
+      const before = file ? await journalPreviousContent(file.path, call) : String(call.notes[0]);
       if (file) await rm(file.path, { force: true });
       return { text: `Forgot "${name}". It said:\n${neutralizeTags(before)}` };
     },
   };
 }
 
-/** Journals what a file held, since undo doesn't reach memories. An attempt after a crash gets the first one's answer. */
-async function keepFormer(path: string, call: CallContext): Promise<string> {
+/**
+ * Journals and returns a file's previous content, since undo doesn't cover memories. After a crash it returns what the
+ * first attempt journaled.
+ */
+async function journalPreviousContent(path: string, call: CallContext): Promise<string> {
   if (call.notes.length > 0) return String(call.notes[0]);
   let text: string;
   try {
@@ -184,12 +187,15 @@ const INDEX_FILE = 'memory-1.db';
 const FEWEST_MATCHES = 5;
 const MOST_MATCHES = 10;
 const MOST_INSTRUCTIONS = 3;
-/** Checking this many files costs more than a search, so while none comes or goes, a check holds for a moment. */
+/**
+ * With more files than this, checking them for edits costs more than a search. A check is then reused for a short
+ * while, unless a file is added or removed.
+ */
 const MANY_FILES = 500;
-const CHECK_HOLDS_MS = 2000;
+const CHECK_VALID_MS = 2000;
 
 interface Recall {
-  /** What bears on a task: the instructions that it names, and the best of the rest. */
+  /** The memories relevant to a task: the instructions that it names, and the best matches among the rest. */
   forTask(task: string): Promise<Memory[]>;
   search(query: string, limit: number): Promise<Memory[]>;
   close(): Promise<void>;
@@ -210,35 +216,38 @@ export function createRecall(
     warned.add(message);
   }
 
-  async function ask(path: string | undefined, question: (index: SearchIndex) => MemoryFile[]): Promise<MemoryFile[]> {
+  async function queryIndex(
+    path: string | undefined,
+    select: (index: SearchIndex) => MemoryFile[],
+  ): Promise<MemoryFile[]> {
     const folderTimes = folders.map(({ path: folder }) => modifiedAt(folder)).join();
-    if (index && checked?.folderTimes === folderTimes && Date.now() - checked.at < CHECK_HOLDS_MS) {
-      return question(index);
+    if (index && checked?.folderTimes === folderTimes && Date.now() - checked.at < CHECK_VALID_MS) {
+      return select(index);
     }
     const files = folders.flatMap((folder) => filesIn(folder, warn));
     if (files.length === 0) return [];
     index ??= (await import('./search-index.ts')).openIndex(path, { folders, redactor: host.redactor, warn });
     await index.update(files);
     checked = files.length > MANY_FILES ? { at: Date.now(), folderTimes } : undefined;
-    return question(index);
+    return select(index);
   }
 
-  /** Where the shared index is busy, damaged or can't be written, one of this process's own gives the same answer. */
-  async function askAny(question: (index: SearchIndex) => MemoryFile[]): Promise<MemoryFile[]> {
+  /** If the shared index is busy, damaged or read-only, the query runs on an in-memory index instead. */
+  async function queryWithFallback(select: (index: SearchIndex) => MemoryFile[]): Promise<MemoryFile[]> {
     try {
-      return await ask(indexPath, question);
+      return await queryIndex(indexPath, select);
     } catch (error) {
       index?.close();
       index = undefined;
       if (/^SQLITE_(CORRUPT|NOTADB)/.test((error as { sqliteCodeName?: string }).sqliteCodeName ?? '')) {
         for (const suffix of ['', '-wal', '-shm']) rmSync(indexPath + suffix, { force: true });
       }
-      return ask(undefined, question);
+      return queryIndex(undefined, select);
     }
   }
 
-  async function find(question: (index: SearchIndex) => MemoryFile[]): Promise<Memory[]> {
-    const found = await queue.run(() => askAny(question));
+  async function find(select: (index: SearchIndex) => MemoryFile[]): Promise<Memory[]> {
+    const found = await queue.run(() => queryWithFallback(select));
     const read = await Promise.allSettled(found.map(readMemory));
     return read.flatMap((each) => (each.status === 'fulfilled' ? each.value : []));
   }

@@ -1,4 +1,5 @@
-// The search index over memory, and how text becomes search terms.
+// The search index over the memory files (BM25, by SQLite's FTS5), and how text becomes search terms. The index is a
+// cache: it holds words but no text, and can be deleted.
 
 import { mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
@@ -6,8 +7,6 @@ import type { Redactor } from '../../core/redaction.ts';
 import { openSqlite } from '../../system/sqlite.ts';
 import { foldText, normalizePhrase, SPACED_WORD, UNSPACED } from '../words.ts';
 import { type MemoryFile, type MemoryFolder, readMemory, skipped } from './files.ts';
-
-// BM25 over the memory files, by SQLite's FTS5. It is a cache: it holds words but no text, and can be deleted.
 
 const SCHEMA = `
   PRAGMA journal_mode = WAL;
@@ -77,7 +76,7 @@ export function openIndex(path: string | undefined, { folders, redactor, warn }:
       return { ...place, stamp, type, phrase, labels: wordsOf(`${name} ${labels}`), body: wordsOf(text) };
     } catch (error) {
       warn(skipped(error));
-      // No stamp, so that it is read, and named, again.
+      // Without a stamp the file is read again next time, and the warning is repeated.
       return { ...place, stamp: '' };
     }
   }
@@ -110,7 +109,7 @@ export function openIndex(path: string | undefined, { folders, redactor, warn }:
   }
 
   /** The terms that are in fewer than half of all entries. BM25 gives the others no weight. */
-  function telling(terms: readonly string[]): string[] {
+  function rareTerms(terms: readonly string[]): string[] {
     const rows = database.run<[string]>(
       `SELECT emit(value) FROM json_each(arg(0))
        WHERE (SELECT count(*) FROM words WHERE words MATCH value) * 2 < (SELECT count(*) FROM files)`,
@@ -138,7 +137,7 @@ export function openIndex(path: string | undefined, { folders, redactor, warn }:
       const terms = words.map((word) => `"${word}"`);
       if (terms.length === 0) return [];
       // Scoring is most of the cost, so the entries that match by a weightless term alone are scored only if needed.
-      const few = telling(terms);
+      const few = rareTerms(terms);
       const hits = few.length > 0 && few.length < terms.length ? rank(few, options) : [];
       return hits.length === options.limit ? hits : rank(terms, options);
     },
@@ -166,7 +165,7 @@ function stampOf(path: string): string {
 
 // From text to what is searched for. SQLite then stems the English words.
 
-/** Runs are taken in parts, as the segmenter slows down on long text. */
+/** Text without spaces is matched in pieces of limited length, as the segmenter slows down on long text. */
 const PIECE = new RegExp(`([${UNSPACED}]{1,400})|${SPACED_WORD}`, 'gu');
 /** Japanese particles and endings. */
 const GRAMMAR = /^\p{sc=Hiragana}{1,2}$/u;
@@ -180,7 +179,7 @@ function termsOf(text: string): string[] {
   );
 }
 
-/** The dictionary may cut a question and a memory differently, so pairs of characters are searched beside its words. */
+/** The segmenter may split a query and a memory differently, so character pairs are indexed as well as words. */
 function termsOfRun(run: string): string[] {
   segmenter ??= new Intl.Segmenter('en', { granularity: 'word' });
   const terms: string[] = [];
