@@ -1,7 +1,7 @@
 // Every setting, declared once. A row of the table gives a setting its flag, its key in `belay.json`, its validation,
 // its need for trust, its place in the journal and, with a `scope`, its library option and that option's doc comment.
 //
-// To add one, add a row, then read the value where it is needed: `tree.settings.NAME` for the scope `run`, and
+// To add one, add a row, then read the value where it is needed: `ctx.settings.NAME` for the scope `run`, and
 // `scope.options.NAME` for the scope `workspace`. The default belongs there too. This file imports no schema library,
 // because `belay --help` loads it.
 
