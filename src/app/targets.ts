@@ -5,7 +5,4 @@ import { plugin as touchdesigner } from '../touchdesigner/plugin.ts';
 
 export const PLUGINS: Record<string, TargetPlugin> = { touchdesigner };
 
-/** The noun in which a target's changes are counted, as in "3 files". */
-export function changeUnit(target: string | undefined): string {
-  return target === 'touchdesigner' ? 'operator' : 'file';
-}
+export { changeUnit } from './change-unit.ts';

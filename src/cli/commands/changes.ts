@@ -2,12 +2,12 @@
 
 import { realpathSync } from 'node:fs';
 import { isAbsolute, relative, sep } from 'node:path';
+import { changeUnit } from '../../app/change-unit.ts';
 import { diffRun, undoRun } from '../../app/changes.ts';
 import { storedSettings, targetOf } from '../../app/launch.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import { withAbsolutePaths } from '../../app/settings/merge.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
-import { changeUnit } from '../../app/targets.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { TargetSource } from '../../core/ports/target.ts';
 import { pluralize } from '../../util/text.ts';
