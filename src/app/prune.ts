@@ -5,8 +5,8 @@ import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
 import { readSessionTree } from '../session/read-tree.ts';
-import { rootsNeeded } from '../workspace/changes/needed-snapshots.ts';
 import { pruneSnapshots } from '../workspace/changes/prune.ts';
+import { rootsNeeded } from '../workspace/changes/stored.ts';
 import { listTrees } from './sessions.ts';
 
 /** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
@@ -86,7 +86,7 @@ async function rootsOfOpenRuns(store: Store): Promise<string[]> {
   const roots: string[] = [];
   for (const { row } of await listTrees(store)) {
     if (row.state === 'completed' || row.state === 'unreadable') continue;
-    // The whole journal, as a cached state lacks the memos that hold the watches on protected files.
+    // The whole journal, as a cached state lacks the memos in which format 1 kept its watches.
     for (const state of (await readSessionTree(store, row.session)).sessions.values()) {
       roots.push(...rootsNeeded(state));
     }

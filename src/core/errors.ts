@@ -51,6 +51,17 @@ export function codeOf(error: unknown): string | undefined {
 /** Ends the message that refuses to resume a program's session from the command line. */
 export const RESUME_IN_PROGRAM = 'Call agent.resume there.';
 
+/** Validates a part of a journal entry that only its writer understands, such as a note. `what` names it for the user. */
+export function parseStored<Value>(shape: ZodType<Value>, stored: unknown, what: string): Value {
+  const { data, error } = shape.safeParse(stored, { jitless: true });
+  if (!error) return data;
+  const problem = error.issues
+    .slice(0, 1)
+    .map(({ path, message }) => [path.join('.'), message].filter(Boolean).join(': '));
+  const advice = 'If a newer Belay wrote it, upgrade. Otherwise restore the journal from a backup.';
+  throw new BelayError('store', `The journal's record of ${what} can't be read (${problem}). ${advice}`);
+}
+
 /** Validates the options of a public function, for JavaScript callers. The usage error names `owner` and the option. */
 export function checkOptionsOf(owner: string, shape: ZodType, given: unknown): void {
   // Compiling a schema pays only if it is used many times.

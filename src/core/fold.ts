@@ -167,13 +167,14 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
   if (entry.type === 'batch_started') batch.transaction = { calls: entry.calls, notes: [] };
   else if (entry.type === 'batch_noted') batch.transaction?.notes.push(entry.note);
   else {
-    const { changes, hint, memos } = entry.report;
+    const { changes, hint, memos, watches = {} } = entry.report;
     batch.transaction = undefined;
     batch.turn.hint = hint;
     const announced = toProgressEvent(entry);
     if (announced?.type === 'warning') run.warnings.add(announced.message);
     addChanges(run, entry.at, changes);
     recordMemos(state, memos);
+    for (const [id, watch] of Object.entries(watches)) state.watches.set(id, watch);
   }
 }
 

@@ -151,7 +151,7 @@ function partialMatchAt(text: string, value: string, from: number): number {
 }
 
 /** Belay reads these fields back later, so only its own keys are redacted in them, even if a secret matches a value. */
-const EXACT_RECORDS = new Set(['settings', 'protect', 'deny', 'memos', 'fingerprints', 'paths']);
+const EXACT_RECORDS = new Set(['settings', 'protect', 'deny', 'memos', 'watches', 'fingerprints', 'paths']);
 const EXACT_STRINGS = new Set(
   'path root dir location spill target hash sha256 blob digest before after marker nonce'.split(' '),
 );

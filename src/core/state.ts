@@ -15,7 +15,7 @@ import type { Adaptations } from './failure.ts';
 import type { AssistantMessage } from './messages.ts';
 import type { Pause } from './outcome.ts';
 import type { ProcessIdentity } from './ports/process.ts';
-import type { Change } from './ports/target.ts';
+import type { Change, Watch } from './ports/target.ts';
 import { NO_USAGE, type Usage } from './usage.ts';
 
 /** A message to the model: from the user, another agent or Belay itself. `seq` is that of its journal entry. */
@@ -156,6 +156,8 @@ export interface SessionState {
   /** Steps since the last instruction from the user or the parent, counted across runs for the step limit. */
   stepsSinceOrder: number;
   memos: Map<string, string>;
+  /** The target's watches on background processes, by id. Null once one has ended. */
+  watches: Map<string, Watch | null>;
   /** The deferred tools whose schemas the model has been shown. */
   disclosed: Set<string>;
   /** Calls that were cut off and whose effect is unknown: their idempotency keys, by call digest. */
@@ -180,6 +182,7 @@ export function emptyState(id: string, lineage?: Ancestry): SessionState {
     route: freshRoute(),
     stepsSinceOrder: 0,
     memos: new Map(),
+    watches: new Map(),
     disclosed: new Set(),
     doubts: new Map(),
     children: new Map(),

@@ -26,7 +26,7 @@ export async function passesOriginalChecks(
   verifier: Verifier,
 ): Promise<(CheckVerdict & { pause?: Pause }) | undefined> {
   const { target } = ctx.resources;
-  const old = await target?.checks?.asTheyWere(unacceptedChanges(ctx.sessions, ctx.state), verifier.line);
+  const old = await target?.checks?.findOriginals(unacceptedChanges(ctx.sessions, ctx.state), verifier.line);
   if (!target || !old) return undefined;
   const failure = describeCheckFailure(verifier, await runVerifier(ctx as RunContext, verifier, old.swap));
   if (!failure) return { by: 'checks', passed: true };
@@ -91,7 +91,7 @@ export async function revertRejectedChecks(ctx: AgentContext): Promise<void> {
   const { run, resources, sessions, settings, journal, signal } = ctx;
   if (!isRejected(run)) return;
   const checks = resources.target?.checks;
-  const old = await checks?.asTheyWere(unacceptedChanges(sessions, ctx.state), settings.verify ?? '');
+  const old = await checks?.findOriginals(unacceptedChanges(sessions, ctx.state), settings.verify ?? '');
   // Until the result is journaled it is a swap like any other, which a crash takes back.
   if (old) await journal.commit({ type: 'checks_swapped', swap: old.changed });
   const report = old && (await checks?.swapIn(old.changed, signal));

@@ -7,13 +7,8 @@ import type { AgentContext, RunContext, StopGateContext } from './context.ts';
 import { endRun } from './end-run.ts';
 import { runHooks } from './hooks.ts';
 import { readAnswer } from './result.ts';
-import {
-  attributedChanges,
-  describeCheckFailure,
-  recordBackgroundChanges,
-  runVerifier,
-  type Verifier,
-} from './verify.ts';
+import { attributedChanges, recordBackgroundChanges } from './task-changes.ts';
+import { describeCheckFailure, runVerifier, type Verifier } from './verify.ts';
 
 const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;

@@ -8,13 +8,14 @@ import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
 import { type BatchState, openBatchOf } from '../../core/state.ts';
 import { withGrace } from '../abort.ts';
 import type { AgentContext } from '../context.ts';
-import { watchesChecks } from '../verify.ts';
+import { watchesChecks } from '../task-changes.ts';
 import { abandonClaim } from './idempotency.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
 
-// Hands a batch to the target, which owns the baseline, the check and the revert.
-
-/** With `toTheEnd` a stop doesn't cut the target short, as there will be no next attempt. */
+/**
+ * Hands a batch to the target, which takes the baseline, checks the result and reverts it if need be. With `toTheEnd` a
+ * stop doesn't interrupt the target, for when there will be no next attempt.
+ */
 export async function runInTransaction(
   ctx: AgentContext,
   batch: BatchState,
@@ -38,6 +39,7 @@ export async function runInTransaction(
       notes: [...(batch.transaction?.notes ?? [])],
       note: (note) => journal.commit({ type: 'batch_noted', note }),
       memo: (key) => ctx.state.memos.get(key),
+      watches: ctx.state.watches,
       callNotes: () => calls.map((planned) => callOf(ctx.state, planned.call).notes),
       async run(send) {
         await runCalls(send);
@@ -64,7 +66,7 @@ export async function abandonBatch(ctx: AgentContext): Promise<void> {
   try {
     await runInTransaction(ctx, batch, (isSameTarget && batch.transaction?.calls) || [], giveResults, true);
   } catch (error) {
-    // There is no later attempt to pause for, and a target that stays away mustn't keep the run from ending.
+    // There is no later attempt to pause for, and an unreachable target mustn't keep the run from ending.
     if (!(error instanceof Unavailable)) throw error;
     ctx.warn(`What the last step changed could not be checked or recorded. ${error.message}`);
     await giveResults();

@@ -1,12 +1,61 @@
-// Tells whose change is whose when edits and commands overlap.
+// Decides who made an observed change: a batch's edits, its commands, or another agent.
 
-import { gapOf, isSame, type PathState, type Transition } from './file-state.ts';
+import type { Assessment } from '../../core/ports/tool.ts';
+import { type FileChange, gapOf, isOfFolder, isSame, memoOf, type PathState, type Transition } from './file-state.ts';
 
-// A scan shows what changed during a command, not who changed it. So the agents of a process tell one another what
-// they account for, and a command claims the rest. Of two commands that overlap, the first to end claims what it sees.
+/** What `write` and `edit` journal before they write: fingerprints of the content they found and will leave. */
+export type Write = { before: string | null; after: string };
 
-/** One agent's dealings with a path, between two ticks. */
-interface Work {
+/** A change as it was observed. It came from the batch's `edits`, from `others` (a command, an agent, the user) or `both`. */
+export type ObservedChange = Transition & { source: 'edits' | 'others' | 'both' };
+
+export const editedPaths = (calls: readonly Assessment[]): string[] => [
+  ...new Set(calls.flatMap((call) => call.edits?.paths ?? [])),
+];
+
+/** Finds the source of a change to an edited file, by replaying the writes that the edits announced. */
+export function classifyChange(
+  change: Transition,
+  writes: readonly Write[],
+  laterWritesAreUsers: boolean,
+): ObservedChange {
+  if (isOfFolder(change)) return { ...change, source: 'edits' };
+  let content = memoOf(change.before);
+  for (const { before, after } of writes) {
+    if (before !== content) continue;
+    content = after;
+    if (content === memoOf(change.after)) return { ...change, source: 'edits' };
+  }
+  const last = writes.at(-1);
+  if (!last) return { ...change, source: 'others' };
+  if (!laterWritesAreUsers) return { ...change, source: 'both' };
+  const gap = 'was overwritten before Belay could keep a copy';
+  return { ...change, after: { kind: 'file', hash: last.after, mode: 0, gap }, source: 'edits' };
+}
+
+/** Keeps the changes that the calls which have `begun` could have made. Without a command, that is only their edits. */
+export function attributeChanges(observed: readonly ObservedChange[], begun: readonly Assessment[]): FileChange[] {
+  const ranCommand = begun.some((call) => !call.edits);
+  const mayBreak = new Set(editedPaths(begun.filter((call) => call.edits?.allowErrors)));
+  return observed
+    .filter(({ source }) => begun.length > 0 && (ranCommand || source !== 'others'))
+    .map(({ source, ...change }) => ({
+      ...change,
+      by: source === 'edits' ? 'edit' : 'command',
+      ...(mayBreak.has(change.path) && { allowErrors: true }),
+    }));
+}
+
+// A scan shows what changed during a command, but not who changed it. So the agents of a process announce the changes
+// that they account for, and a command claims the rest. Of two overlapping commands, the first to end claims what it sees.
+
+let clock = 0;
+
+/** A logical clock, which orders the reads and writes of all agents in the process. */
+export const tick = (): number => ++clock;
+
+/** One agent's claim to have changed a path, between two ticks. */
+interface Claim {
   readonly owner: object;
   readonly path: string;
   readonly before: PathState;
@@ -15,119 +64,79 @@ interface Work {
   withdrawn?: true;
 }
 
-/** The ticks after the first look at a path had ended, and before the second began. */
+/** The ticks between two reads of a path: after the first had ended, and before the second began. */
 interface Span {
   since: number;
   until: number;
 }
 
-const unfinished = new Set<Work>();
+const openClaims = new Set<Claim>();
 const watchers = new Set<OverlapWatcher>();
-let clock = 0;
 
-export const tick = (): number => ++clock;
-
-function spread(work: Work): void {
-  for (const watcher of watchers) watcher.hear(work);
+function broadcast(claim: Claim): void {
+  for (const watcher of watchers) watcher.receive(claim);
 }
 
-/** Says that `owner` is at work on a path. The result ends that; without `after`, as if it had never been said. */
+/** Announces that `owner` is editing a path. Call the result when that is over; without `after`, it withdraws the claim. */
 export function announceEdit(owner: object, path: string, before: PathState): (after?: () => PathState) => void {
-  const work: Work = { owner, path, before, opened: tick() };
-  unfinished.add(work);
-  spread(work);
+  const claim: Claim = { owner, path, before, opened: tick() };
+  openClaims.add(claim);
+  broadcast(claim);
   return (after) => {
-    if (!unfinished.delete(work)) return;
-    if (after && watchers.size > 0) work.end = { after: after(), closed: tick() };
-    else work.withdrawn = true;
+    if (!openClaims.delete(claim)) return;
+    if (after && watchers.size > 0) claim.end = { after: after(), closed: tick() };
+    else claim.withdrawn = true;
   };
 }
 
-/** Hears what the others do while one agent's commands run. */
+/** Collects the claims of other agents while one agent's commands run. */
 export class OverlapWatcher {
   readonly #owner: object;
-  readonly #works = new Map<string, Work[]>();
+  readonly #claims = new Map<string, Claim[]>();
 
   constructor(owner: object) {
     this.#owner = owner;
     watchers.add(this);
-    for (const work of unfinished) this.hear(work);
+    for (const claim of openClaims) this.receive(claim);
   }
 
-  hear(work: Work): void {
-    if (work.owner !== this.#owner) this.#works.set(work.path, [...(this.#works.get(work.path) ?? []), work]);
+  receive(claim: Claim): void {
+    if (claim.owner !== this.#owner) this.#claims.set(claim.path, [...(this.#claims.get(claim.path) ?? []), claim]);
   }
 
-  /** The paths that others have touched. */
+  /** The paths that other agents have claimed. */
   paths(): string[] {
-    return [...this.#works.keys()];
+    return [...this.#claims.keys()];
   }
 
-  /** The parts of what a scan saw that nobody else accounts for. From now on they are accounted for. */
-  claimScanned(seen: Transition, span: Span): Transition[] {
-    return this.#claim(seen, span, this.#works.get(seen.path) ?? []);
+  /** Claims and returns the parts of a scanned change that no other agent accounts for. */
+  claimScanned(change: Transition, span: Span): Transition[] {
+    return this.#claimRest(change, span, this.#claims.get(change.path) ?? []);
   }
 
-  /** The same for a file that the batch names itself, and has locked for both looks. */
-  claimEdited(seen: Transition, span: Span): Transition[] {
-    const works = (this.#works.get(seen.path) ?? []).filter((work) => work.end && work.end.closed > span.since);
-    return this.#claim(seen, span, works);
+  /** The same for a file that the owner read directly, holding its lock both times. */
+  claimEdited(change: Transition, span: Span): Transition[] {
+    const others = (this.#claims.get(change.path) ?? []).filter(({ end }) => end && end.closed > span.since);
+    return this.#claimRest(change, span, others);
   }
 
   stop(): void {
     watchers.delete(this);
   }
 
-  #claim({ path, before, after }: Transition, span: Span, works: Work[]): Transition[] {
-    const closedAt = (work: Work): number => work.end?.closed ?? Number.MAX_SAFE_INTEGER;
+  #claimRest({ path, before, after }: Transition, span: Span, others: Claim[]): Transition[] {
+    const closedAt = (claim: Claim): number => claim.end?.closed ?? Number.MAX_SAFE_INTEGER;
     const parts: Transition[] = [];
     let known = { state: before, at: span.since };
-    for (const work of works.filter(({ withdrawn }) => !withdrawn).sort((a, b) => closedAt(a) - closedAt(b))) {
-      // A look taken while another agent was at work may have caught any state, and proves nothing.
-      if (work.opened > known.at && !gapOf(known.state) && !isSame(known.state, work.before)) {
-        parts.push({ path, before: known.state, after: work.before, overtaken: true });
+    for (const claim of others.filter(({ withdrawn }) => !withdrawn).sort((a, b) => closedAt(a) - closedAt(b))) {
+      // A read made while another agent was writing may have caught any state, and proves nothing.
+      if (claim.opened > known.at && !gapOf(known.state) && !isSame(known.state, claim.before)) {
+        parts.push({ path, before: known.state, after: claim.before, overtaken: true });
       }
-      known = { state: work.end?.after ?? null, at: Math.max(known.at, closedAt(work)) };
+      known = { state: claim.end?.after ?? null, at: Math.max(known.at, closedAt(claim)) };
     }
-    const last = known.at < span.until && !isSame(known.state, after) ? [{ path, before: known.state, after }] : [];
-    for (const part of last) {
-      const end = { after: part.after, closed: tick() };
-      spread({ owner: this.#owner, path, before: part.before, opened: known.at, end });
-    }
-    return [...parts, ...last];
+    if (known.at >= span.until || isSame(known.state, after)) return parts;
+    broadcast({ owner: this.#owner, path, before: known.state, opened: known.at, end: { after, closed: tick() } });
+    return [...parts, { path, before: known.state, after }];
   }
-}
-
-/** For each name, when its holder and all who wait for it will be through. Shared by all agents of the process. */
-const queues = new Map<string, Promise<unknown>>();
-
-/**
- * Waits until all of `names` are free, and gives the function that frees them again. A caller joins all of their
- * queues at once, so it only ever waits for those who asked before it, and no deadlock can form.
- */
-export async function lock(names: readonly string[], signal: AbortSignal): Promise<() => void> {
-  signal.throwIfAborted();
-  let release = (): void => {};
-  const released = new Promise<void>((resolve) => {
-    release = resolve;
-  });
-  const turn = Promise.all(names.map((name) => queues.get(name)));
-  const through = turn.then(() => released);
-  for (const name of names) queues.set(name, through);
-  void through.then(() => {
-    for (const name of names) if (queues.get(name) === through) queues.delete(name);
-  });
-
-  await new Promise<void>((resolve, reject) => {
-    const giveUp = (): void => {
-      release();
-      reject(signal.reason);
-    };
-    signal.addEventListener('abort', giveUp, { once: true });
-    void turn.then(() => {
-      signal.removeEventListener('abort', giveUp);
-      resolve();
-    });
-  });
-  return release;
 }

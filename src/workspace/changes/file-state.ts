@@ -37,9 +37,6 @@ export type PathState = ((FileState | LinkState | FolderState) & { folders?: num
 export type Transition = { path: string; before: PathState; after: PathState; overtaken?: boolean };
 export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors' | 'stray' | 'duringCheck'>;
 
-/** Changes come back from the journal as the guards wrote them. */
-export const asFileChanges = (changes: readonly Change[]): readonly FileChange[] => changes as readonly FileChange[];
-
 export function isSame(a: PathState, b: PathState): boolean {
   if (a?.kind === 'file' && b?.kind === 'file') return a.hash === b.hash && a.mode === b.mode;
   if (a?.kind === 'link' && b?.kind === 'link') return a.target === b.target;

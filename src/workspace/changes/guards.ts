@@ -1,119 +1,125 @@
-import type { Target } from '../../core/ports/target.ts';
+// The workspace's side of the target port for changes: transactions, observation, checks, diff and undo.
+// Each part is loaded when it is first needed, so a run that only reads pays for none of them.
+
+import { isAbsolute } from 'node:path';
+import type { Change, Target } from '../../core/ports/target.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import { fingerprint } from '../../util/hash.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import type { Baseline } from './batch.ts';
+import type { BackgroundWatcher } from './background.ts';
 import { isControlFile } from './control-files.ts';
-import { asFileChanges, memoOf, type PathState, readPathState } from './file-state.ts';
-import type { ProtectedFileWatches } from './watches.ts';
-
-/** What `write` and `edit` ask before they touch a file. `real` is its path with links resolved. */
-export interface WriteGuards {
-  isControlFile(named: string, real: string): boolean;
-  /** Throws a ToolError for a protected file, unless `bytes` put it back. */
-  checkProtection(real: string, bytes: Uint8Array): Promise<void>;
-}
+import { type FileChange, memoOf, type PathState, readPathState } from './file-state.ts';
 
 export interface Guards
   extends Pick<
     Target,
     | 'transact'
+    | 'observe'
+    | 'endWatches'
     | 'regressions'
     | 'allowedErrors'
-    | 'backgroundChanges'
-    | 'endWatches'
     | 'checks'
     | 'fingerprints'
     | 'diff'
     | 'undo'
   > {
-  /** The same tool, such that the guards can find the processes that it leaves running. */
+  /** Wraps a tool, so that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
   writes: WriteGuards;
 }
 
-/** Each part is loaded when it is first needed, so a run that only reads pays for none. */
+/** What `write` and `edit` ask before they touch a file. `real` is its path with links resolved. */
+export interface WriteGuards {
+  isControlFile(named: string, real: string): boolean;
+  /** Throws a ToolError for a protected file, unless `bytes` restore its original content. */
+  checkProtection(real: string, bytes: Uint8Array): Promise<void>;
+}
+
+/** The guards of one opened workspace, shared by all agents of a session. */
 export function createGuards(scope: WorkspaceScope): Guards {
   const protects = Boolean(scope.options.protect?.length);
+  /** The process markers of the agents that have run a tool. */
   const markers = new Set<string>();
-  /** By path: what the protected files that batches edit are to be. */
+  /** The state that each protected file must be restored to. A transaction fills it in for the files that it edits. */
   const originals = new Map<string, PathState>();
   let hasCheckedGlobs = !protects;
-  let loading: Promise<ProtectedFileWatches> | undefined;
-  function watches(): Promise<ProtectedFileWatches> {
-    loading ??= import('./watches.ts').then(({ ProtectedFileWatches }) => new ProtectedFileWatches(scope, markers));
-    return loading;
+  let watcher: Promise<BackgroundWatcher> | undefined;
+
+  /** Background processes matter only to protected files and checks. */
+  function watcherFor({ watchesChecks }: { watchesChecks?: boolean }): Promise<BackgroundWatcher> | undefined {
+    if (!protects && !watchesChecks) return undefined;
+    watcher ??= import('./background.ts').then(({ BackgroundWatcher }) => new BackgroundWatcher(scope, markers));
+    return watcher;
   }
 
   return {
-    traced(tool) {
-      return {
-        ...tool,
-        run(input, call) {
-          markers.add(call.processes.marker);
-          return tool.run(input, call);
-        },
-      };
-    },
+    traced: (tool) => ({
+      ...tool,
+      run(input, call) {
+        markers.add(call.processes.marker);
+        return tool.run(input, call);
+      },
+    }),
     writes: {
       isControlFile: (named, real) => isControlFile(scope, named, real),
       async checkProtection(real, bytes) {
         if (protects) (await import('./protect.ts')).checkProtection(scope, real, bytes, originals.get(real));
       },
     },
-    async backgroundChanges(task, signal) {
-      return protects || task.watchesChecks ? (await watches()).backgroundChangesOfTask(task, signal) : [];
-    },
-    async endWatches() {
-      (await loading)?.endAll();
-    },
     async transact(batch) {
       if (!hasCheckedGlobs) {
         hasCheckedGlobs = true;
-        // On a resume, the run itself may be why a file is missing.
+        // Once the task has changed something, it may itself be why no file matches.
         if (batch.earlier.length === 0) (await import('./protect.ts')).warnOfUnmatched(scope);
       }
-      const watching = protects || batch.watchesChecks ? await watches() : undefined;
-      return (await import('./transaction.ts')).transactOnFiles(scope, batch, watching, originals);
+      return (await import('./transaction.ts')).transactOnFiles(scope, batch, await watcherFor(batch), originals);
+    },
+    async observe(work) {
+      if (work.kind !== 'background') return (await import('./outside-batch.ts')).observeCheck(scope, work);
+      const background = await watcherFor(work.task);
+      return background ? (await import('./outside-batch.ts')).observeBackground(scope, work, background) : [];
+    },
+    async endWatches() {
+      (await watcher)?.endAll();
     },
     checks: {
-      async changesDuring(earlier, signal, check) {
-        return (await import('./since.ts')).changesDuring(scope, asFileChanges(earlier), signal, check);
-      },
-      async changesSince(baseline, signal, untilMs) {
-        return (await import('./since.ts')).changesSince(scope, baseline as Baseline, signal, untilMs);
-      },
-      async asTheyWere(changes, command) {
-        if (changes.length === 0) return undefined;
-        return (await import('../checks/originals.ts')).originalChecks(scope, asFileChanges(changes), command);
+      async findOriginals(changes, command) {
+        // An earlier task of the session may have worked on another kind of target.
+        const ofFiles = changes.filter(({ path }) => isAbsolute(path));
+        if (ofFiles.length === 0) return undefined;
+        return (await import('../checks/originals.ts')).originalChecks(scope, await read(ofFiles), command);
       },
       async swapIn(swap, signal) {
-        return (await import('../checks/swap.ts')).swapIn(scope, asFileChanges(swap), signal);
+        return (await import('../checks/swap.ts')).swapIn(scope, await read(swap), signal);
       },
       async overwritten(swap) {
-        // With nothing left running it was the command itself, such as a formatter or a snapshot writer.
-        return (await loading)?.isAnyOpen ? (await import('../checks/swap.ts')).overwritten(asFileChanges(swap)) : [];
+        // With no background process, the command itself did it, as a formatter or a snapshot writer may.
+        return (await watcher)?.isWatching ? (await import('../checks/swap.ts')).overwritten(await read(swap)) : [];
       },
       async swapBack(swap, hasCrashed, signal) {
-        return (await import('../checks/swap.ts')).swapBack(scope, asFileChanges(swap), hasCrashed, signal);
+        return (await import('../checks/swap.ts')).swapBack(scope, await read(swap), hasCrashed, signal);
       },
     },
     async regressions(changes) {
-      return (await import('./regressions.ts')).regressions(scope, asFileChanges(changes));
+      return (await import('./regressions.ts')).regressions(scope, await read(changes));
     },
     async allowedErrors(changes) {
-      return (await import('./regressions.ts')).allowedErrors(scope, asFileChanges(changes));
+      return (await import('./regressions.ts')).allowedErrors(scope, await read(changes));
     },
     async fingerprints(paths) {
       return Object.fromEntries(paths.map((path) => [path, fingerprintAt(path)]));
     },
     async diff(changes) {
-      return (await import('./diff.ts')).diffFileChanges(scope, asFileChanges(changes));
+      return (await import('./diff.ts')).diffFileChanges(scope, await read(changes));
     },
     async undo(changes, confirm) {
-      return (await import('./restore.ts')).undoFileChanges(scope, asFileChanges(changes), confirm);
+      return (await import('./restore.ts')).undoFileChanges(scope, await read(changes), confirm);
     },
   };
+}
+
+async function read(changes: readonly Change[]): Promise<FileChange[]> {
+  return (await import('./stored.ts')).readChanges(changes);
 }
 
 function fingerprintAt(path: string): string {

@@ -1,137 +1,151 @@
 // Runs a batch of changes, checks the result, and keeps it or rolls it back.
 
 import { setImmediate } from 'node:timers/promises';
-import type { Batch, BatchReport, Damage } from '../../core/ports/target.ts';
+import type { Batch, BatchReport, Damage, Watches } from '../../core/ports/target.ts';
 import type { Memos } from '../../core/ports/tool.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine, pluralize } from '../../util/text.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
-import { type Baseline, BatchAttempt, observeLater, type TransactionContext } from './batch.ts';
-import { attributeChanges, editedPaths, lockEditedPaths, type ObservedChange } from './edits.ts';
+import { editedPaths } from './attribution.ts';
+import type { BackgroundWatcher } from './background.ts';
 import { FileCopies } from './file-copies.ts';
-import { asFileChanges, type FileChange, isOfFolder, isSame, memoOf, type PathState } from './file-state.ts';
-import { byPath, foldFolders, mergeConsecutiveChanges } from './history.ts';
+import { type FileChange, isOfFolder, memoOf, type PathState } from './file-state.ts';
+import { byPath, foldFolders } from './history.ts';
+import { lockPaths } from './locks.ts';
+import { type ObserveContext, type Observed, type ObservedWork, observe } from './observe.ts';
 import { firstTampering, Protection } from './protect.ts';
 import { RegressionChecker } from './regressions.ts';
 import { restoreChanges } from './restore.ts';
-import type { ProtectedFileWatches } from './watches.ts';
+import { readChanges, readTransactionNotes, readWrites, type TransactionNote } from './stored.ts';
 
-/** For checking what commands changed. What is left over falls to the regression check. */
+/** For checking the syntax of what commands changed. Files that are left over wait for the stop gate. */
 const CHECK_BUDGET_MS = 10_000;
 const NEW_FILES_CHECKED = 200;
 
 const SWITCHED_OFF = 'rollback is switched off';
 const RAN_COMMAND = "it ran a command, which can't be taken back";
 
-/** Each is on disk before what it announces happens. */
-export type TransactionNote =
-  | { kind: 'baseline'; baseline: Baseline }
-  | { kind: 'seen'; sightings: ObservedChange[]; memos?: Memos }
-  | { kind: 'revert'; changes: FileChange[]; findings: GuardFindings };
+interface Transaction extends ObserveContext {
+  readonly batch: Batch;
+  /** The notes of earlier attempts at this batch. */
+  readonly notes: readonly TransactionNote[];
+}
 
-/** `watches` is there only where files are protected, or checks watched. `originals` is told what those that the batch edits are to be. */
+/** `Damage` as a plain type. Unlike an interface, that is assignable to `Json`. */
+type Finding = Pick<Damage, keyof Damage>;
+
+export type Findings = {
+  /** Files that no longer parse. */
+  broken: Finding[];
+  /** Protected files that were changed. */
+  tampered: Finding[];
+  /** Files that a command created, and that don't parse. */
+  warnings: Finding[];
+  /** Protected files that were changed outside the batch, while a background process may have been running. */
+  tamperedInBackground?: Finding[];
+  /** Files that were changed, and that a limit or a fault kept from being checked. */
+  unchecked?: Finding[];
+};
+
+/** Before the calls run, `originals` gets the original state of each protected file that they edit. */
 export async function transactOnFiles(
   scope: WorkspaceScope,
   batch: Batch,
-  watches: ProtectedFileWatches | undefined,
+  background: BackgroundWatcher | undefined,
   originals: Map<string, PathState>,
 ): Promise<BatchReport> {
-  const beganMs = Date.now();
+  const notes = readTransactionNotes(batch.notes);
   const [protection, copies] = [new Protection(scope), new FileCopies(scope.host)];
-  const transaction = { scope, batch, protection, copies };
-  const note = (value: TransactionNote): Promise<void> => batch.note(value);
-  const notes = batch.notes as readonly TransactionNote[];
+  const transaction = { scope, protection, copies, background, batch, notes };
   const last = notes.at(-1);
   if (last?.kind === 'revert') {
-    const held = await lockEditedPaths(batch, () => last.changes.map(({ path }) => path), batch.signal);
-    return revert(transaction, last.changes, last.findings).finally(() => held.end());
+    const lock = await lockPaths(batch, () => last.changes.map(({ path }) => path), batch.signal);
+    return revert(transaction, last.changes, last.findings).finally(() => lock.end());
   }
-
-  const sightings = notes.flatMap((earlier) => (earlier.kind === 'seen' ? earlier.sightings : []));
-  const attempt = new BatchAttempt(transaction);
-  async function noteProgress(): Promise<void> {
-    await watches?.review(attempt.baseline);
-    const seen = await attempt.observe(true);
-    await note({ kind: 'seen', sightings: seen, ...(watches && { memos: watches.unstored(batch) }) });
-  }
-
-  /** A protected file may have been changed already: earlier in the task, before a crash, or by a background process. */
-  async function findOriginals({ files }: Baseline): Promise<void> {
-    const edited = new Set(editedPaths(batch.calls).filter((path) => protection.covers(path)));
-    if (edited.size === 0) return;
-    const known = [...asFileChanges(batch.earlier), ...attributeChanges(sightings, batch.calls)];
-    const backgroundChanges =
-      (await watches?.backgroundChanges(known, batch.signal, { changes: [], beganMs, copies })) ?? [];
-    const histories = byPath([...known, ...backgroundChanges]);
-    for (const { path, state } of files.filter((file) => edited.has(file.path))) {
-      const tampering = firstTampering(histories.get(path) ?? []);
-      originals.set(path, tampering ? tampering.before : state);
-    }
-  }
-
-  try {
-    if (last?.kind === 'baseline') {
-      const beforeCrash = await observeLater(transaction, last.baseline);
-      await note({ kind: 'seen', sightings: beforeCrash });
-      sightings.push(...beforeCrash);
-    }
-    const baseline = await attempt.begin();
-    await note({ kind: 'baseline', baseline });
-    await findOriginals(baseline);
-    const begun = await batch.run().catch(async (stop: unknown) => {
-      // What people do during the pause is theirs. Should this fail, the next attempt goes on as after a crash.
-      await noteProgress().catch(() => {});
-      throw stop;
-    });
-    const ranCommand = begun.some((call) => !call.edits);
-    const reviewed = (await watches?.review(ranCommand ? attempt.baseline : undefined)) ?? 0;
-    const all = sightings.concat(await attempt.observe(ranCommand));
-    const changes = [...byPath(attributeChanges(all, begun)).values()]
-      .flatMap(mergeConsecutiveChanges)
-      .filter(({ before, after }) => !isSame(before, after));
-
-    const recorded = [...asFileChanges(batch.earlier), ...changes];
-    const backgroundChanges =
-      (await watches?.backgroundChanges(recorded, batch.signal, { changes, beganMs, copies })) ?? [];
-    const checker = new RegressionChecker(scope, protection, copies, [...recorded, ...backgroundChanges]);
-    const findings = await examine(checker, changes, ranCommand, batch.signal);
-    const isDamaged = findings.broken.length + findings.tampered.length > 0;
-    const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : ranCommand ? RAN_COMMAND : undefined;
-    if (isDamaged && !whyItStays) {
-      // The strays stay under watch, and are found again.
-      await note({ kind: 'revert', changes, findings });
-      return await revert(transaction, changes, findings);
-    }
-
-    findings.strayed = backgroundChanges
-      .filter(({ path }) => !changes.some((change) => change.path === path))
-      .flatMap(({ path, after }) => checker.tampering(path, () => after));
-    const kept = report([...changes, ...backgroundChanges], findings, isDamaged ? 'impossible' : undefined, whyItStays);
-    const memos = notes.flatMap((earlier) => (earlier.kind === 'seen' && earlier.memos) || []);
-    if (watches) memos.push(...watches.endIdle(reviewed), ...watches.unstored(batch));
-    return memos.length > 0 ? { ...kept, memos } : kept;
-  } finally {
-    attempt.end();
-  }
+  return observe(transaction, workOf(transaction, originals), (observed) => keepOrRevert(transaction, observed));
 }
 
+const note = (batch: Batch, value: TransactionNote): Promise<void> => batch.note(value);
+
+function workOf(
+  { batch, notes, protection, background }: Transaction,
+  originals: Map<string, PathState>,
+): ObservedWork {
+  const { calls, signal, watchesChecks } = batch;
+  const last = notes.at(-1);
+  return {
+    calls,
+    signal,
+    watchesChecks,
+    progress: notes.flatMap((each) => (each.kind === 'seen' ? each.sightings : [])),
+    interrupted: last?.kind === 'baseline' ? last : undefined,
+    earlier: () => readChanges(batch.earlier),
+    writesTo: (path) =>
+      batch.callNotes().flatMap((ofCall, at) => (calls[at]?.edits?.paths.includes(path) ? readWrites(ofCall) : [])),
+    saveProgress: (changes) =>
+      note(batch, {
+        kind: 'seen',
+        sightings: changes,
+        ...(background && { watches: background.newTo(batch.watches) }),
+      }),
+    async run(baseline, changesSoFar) {
+      await note(batch, { kind: 'baseline', baseline });
+      const edited = new Set(editedPaths(calls).filter((path) => protection.covers(path)));
+      // A protected file may have been changed already: earlier in the task, before a crash, or in the background.
+      const histories = byPath(edited.size > 0 ? await changesSoFar() : []);
+      for (const { path, state } of baseline.files.filter((file) => edited.has(file.path))) {
+        const tampering = firstTampering(histories.get(path) ?? []);
+        originals.set(path, tampering ? tampering.before : state);
+      }
+      return batch.run();
+    },
+  };
+}
+
+async function keepOrRevert(transaction: Transaction, observed: Observed): Promise<BatchReport> {
+  const { scope, protection, copies, background, batch, notes } = transaction;
+  const { changes, backgroundChanges, ranCommand } = observed;
+  const found = [...changes, ...backgroundChanges];
+  const checker = new RegressionChecker(scope, protection, copies, [...readChanges(batch.earlier), ...found]);
+  const findings = await examine(checker, changes, ranCommand, batch.signal);
+  const isDamaged = findings.broken.length + findings.tampered.length > 0;
+  const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : ranCommand ? RAN_COMMAND : undefined;
+  if (isDamaged && !whyItStays) {
+    // The background changes aren't reported. Their watches stay open, so they are found again later.
+    await note(batch, { kind: 'revert', changes, findings });
+    return revert(transaction, changes, findings);
+  }
+
+  findings.tamperedInBackground = backgroundChanges
+    .filter(({ path }) => !changes.some((change) => change.path === path))
+    .flatMap(({ path, after }) => checker.tampering(path, () => after));
+  const kept = report(found, findings, isDamaged ? 'impossible' : undefined, whyItStays);
+  const watches: Watches = {
+    ...Object.fromEntries(notes.flatMap((each) => (each.kind === 'seen' ? Object.entries(each.watches ?? {}) : []))),
+    ...observed.endIdleWatches(),
+    ...background?.newTo(batch.watches),
+  };
+  return Object.keys(watches).length > 0 ? { ...kept, watches } : kept;
+}
+
+/** Checks the syntax of the changed files, and whether any of them is protected. */
 async function examine(
   checker: RegressionChecker,
   changes: FileChange[],
   ranCommand: boolean,
   signal: AbortSignal,
-): Promise<GuardFindings> {
+): Promise<Findings> {
   const latest = [...new Map(changes.map((change) => [change.path, change])).values()].filter((c) => !isOfFolder(c));
   const deadlineMs = performance.now() + CHECK_BUDGET_MS;
   const hasTime = (): boolean => !ranCommand || (performance.now() < deadlineMs && !signal.aborted);
 
   const own = new Set(changes);
   const tampered = latest.flatMap(({ path, after }) => checker.tampering(path, () => after));
-  const findings: GuardFindings = { tampered, broken: [], warnings: [] };
+  const findings: Findings = { tampered, broken: [], warnings: [] };
   const created: FileChange[] = [];
   const unchecked: Damage[] = [];
   for (const change of latest) {
-    // Parsers block, and a stop must still be heard.
+    // Parsers are synchronous, and a stop must still get through.
     if (ranCommand) await setImmediate();
     const culprit = hasTime() ? await checker.culprit(change.path) : undefined;
     if (culprit && own.has(culprit)) findings.broken.push(...(await checker.errors(change.path, change.after)));
@@ -149,11 +163,11 @@ async function examine(
 }
 
 async function revert(
-  { scope, batch, copies }: TransactionContext & { batch: Batch },
+  { scope, batch, copies }: Transaction,
   changes: FileChange[],
-  findings: GuardFindings,
+  findings: Findings,
 ): Promise<BatchReport> {
-  // No command ran, so such a change is someone else's on top of the agent's.
+  // No command ran, so a change that the edits don't explain is someone else's, made on top of the agent's.
   const shared = new Set(changes.filter(({ by }) => by === 'command').map(({ path }) => path));
   const own = changes.filter(({ path }) => !shared.has(path));
   const restored = await restoreChanges(own, copies, false);
@@ -163,7 +177,7 @@ async function revert(
 
   const memos: Memos = [];
   for (const { path, before, after } of restored.changes) {
-    // A memo that the edits didn't move is still right, even where it says that the agent is out of date.
+    // The memo is the content that the agent last saw. It goes back with the file only if these edits had set it.
     if (batch.memo(path) === memoOf(before)) memos.push([path, memoOf(after)]);
   }
   if (conflicts.length === 0) return { ...report([], findings, 'reverted'), memos };
@@ -178,7 +192,7 @@ async function revert(
 
 function report(
   changes: FileChange[],
-  findings: GuardFindings,
+  findings: Findings,
   rollback?: BatchReport['rollback'],
   why?: Parameters<typeof hintFor>[2],
 ): BatchReport {
@@ -189,22 +203,6 @@ function report(
 
 const LISTED = 10;
 
-/** A plain copy of the interface, so that it counts as JSON. */
-type Finding = Pick<Damage, keyof Damage>;
-
-type GuardFindings = {
-  /** Files that no longer parse. */
-  broken: Finding[];
-  /** Protected files that were changed. */
-  tampered: Finding[];
-  /** Files that a command created, and that don't parse. */
-  warnings: Finding[];
-  /** Protected files that were changed outside the batch, while a background process may have been running. */
-  strayed?: Finding[];
-  /** Files that were changed, and that a limit or a fault kept from being checked. */
-  unchecked?: Finding[];
-};
-
 function list(items: readonly Damage[]): string {
   const lines = items
     .slice(0, LISTED)
@@ -213,16 +211,16 @@ function list(items: readonly Damage[]): string {
   return lines.join('\n');
 }
 
-/** `why` says why the batch stays, or lists what a failed revert left. */
-function hintFor(findings: GuardFindings, rollback: BatchReport['rollback'], why: string | Damage[] = ''): string {
-  const { broken, tampered, warnings, strayed = [], unchecked = [] } = findings;
+/** What the model and the user are told. `why` says why the batch stays, or lists what a failed revert left behind. */
+function hintFor(findings: Findings, rollback: BatchReport['rollback'], why: string | Damage[] = ''): string {
+  const { broken, tampered, warnings, tamperedInBackground = [], unchecked = [] } = findings;
   const damage = [...tampered, ...broken];
   const errors = pluralize(damage.length, 'critical error');
   const lines: string[] = [];
   if (rollback === 'reverted') {
     lines.push(`This batch was rolled back, as it brought in ${errors}:`, list(damage));
     lines.push('None of its edits remain. Line numbers refer to the text that was rejected.');
-    // No word of allow_errors, which the schema has: told of it here, a small model sends the same text again with it.
+    // allow_errors isn't mentioned: a small model that reads of it here sends the same broken text again, with the flag.
     if (broken.length > 0) lines.push('Send the corrected edits again, all of them.');
   } else if (rollback) {
     lines.push(`This batch brought in ${errors}:`, list(damage));
@@ -230,8 +228,9 @@ function hintFor(findings: GuardFindings, rollback: BatchReport['rollback'], why
     else lines.push('Reverting it failed. Its other edits are gone, but these files are not as they were:', list(why));
     if (broken.length > 0) lines.push('Read the files and repair them.');
   }
-  if (strayed.length > 0) lines.push('Since a command left a process running in the background:', list(strayed));
-  if (tampered.length + strayed.length > 0) {
+  if (tamperedInBackground.length > 0)
+    lines.push('Since a command left a process running in the background:', list(tamperedInBackground));
+  if (tampered.length + tamperedInBackground.length > 0) {
     const advice =
       rollback === 'reverted' ? 'Do the task without changing them.' : 'Put them back exactly as they were.';
     lines.push(`Protected files must not change. ${advice}`);
@@ -241,6 +240,6 @@ function hintFor(findings: GuardFindings, rollback: BatchReport['rollback'], why
     lines.push('Warning: these files were changed but not checked, so they may no longer parse:', list(unchecked));
   }
   const hint = lines.join('\n');
-  // The two words are a promise, which a file's name or a checker's message must not seem to make.
+  // "Rolled back" tells the model that the edits are gone, so no file name or checker's message may seem to say it.
   return rollback === 'reverted' ? hint : hint.replace(/(rolled) (back)/gi, '$1-$2');
 }

@@ -57,11 +57,9 @@ describe.skipIf(onWindows)('a verifier', () => {
     const stop = new AbortController();
     async function open(host) {
       const target = await source.open(host);
-      const changesDuring = (earlier, late, check) =>
-        target.checks.changesDuring(earlier, late, (baseline) =>
-          check(baseline).then(() => stop.signal.throwIfAborted()),
-        );
-      return { ...target, checks: { ...target.checks, changesDuring } };
+      const observe = (work) =>
+        target.observe({ ...work, run: (baseline) => work.run(baseline).then(() => stop.signal.throwIfAborted()) });
+      return { ...target, observe };
     }
     const verify = '[ -e made ] || { touch made; sleep 60; }';
     const stopped = w.run([], { target: { open }, verify, signal: stop.signal });

@@ -1,0 +1,153 @@
+// Catches what background processes do to protected files and checks.
+//
+// A command may leave a process running, which can change a file while no batch is being observed. So a *watch* is
+// opened: it keeps the snapshot from before that command until the process is gone, and any difference from it that the
+// task's recorded changes don't explain is put down to the process. With no watch open, such a change is the user's.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { PauseInterval, TaskRecord, Watches } from '../../core/ports/target.ts';
+import { ownerMark, processTable } from '../../exec/processes.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { tick } from './attribution.ts';
+import { type FileCopies, keepCopiesOf } from './file-copies.ts';
+import { changeTimeOf, type FileChange, isOfFolder } from './file-state.ts';
+import { byPath, unrecordedChanges } from './history.ts';
+import { Protection } from './protect.ts';
+import { Snapshot } from './snapshots/snapshot.ts';
+import { readOpenWatches, type StoredWatch } from './stored.ts';
+
+/** The process that relays a command's output outlives it by a moment, and must not count as left running. */
+const RELAY_GRACE = { listings: 4, intervalMs: 50 };
+
+/** The workspace before a command, and how many changes the task had recorded by then. */
+export interface WatchBaseline {
+  snapshot: Snapshot;
+  changesBefore: number;
+}
+
+interface OpenWatch extends WatchBaseline {
+  /** The marker that the watched processes carry. */
+  marker: string;
+  /** The task is known to have no subagents. */
+  isAlone: boolean;
+  pauseIntervals: readonly PauseInterval[];
+  /** The tick at which one of the processes was last seen alive. */
+  lastSeen: number;
+}
+
+/** The observation that asks for background changes. */
+interface Asker {
+  /** Its own changes, which aren't journaled yet. */
+  own: readonly FileChange[];
+  beganMs: number;
+  copies: FileCopies;
+  signal: AbortSignal;
+}
+
+/** Holds the open watches of all agents in one run or resume. */
+export class BackgroundWatcher {
+  readonly #scope: WorkspaceScope;
+  readonly #markers: ReadonlySet<string>;
+  readonly #open = new Map<string, OpenWatch>();
+
+  /** The caller adds to `markers` the process marker of each agent that runs a tool. */
+  constructor(scope: WorkspaceScope, markers: ReadonlySet<string>) {
+    this.#scope = scope;
+    this.#markers = markers;
+  }
+
+  get isWatching(): boolean {
+    return this.#open.size > 0;
+  }
+
+  /**
+   * Sees which watched processes are still alive. Given the `baseline` of a command that has just run, it also opens a
+   * watch on any that the command left. Returns the tick to pass to `endIdle`.
+   */
+  async checkProcesses(baseline: WatchBaseline | undefined): Promise<number> {
+    const now = tick();
+    const watched = [...this.#open.values()].map(({ marker }) => marker);
+    for (const marker of new Set([...watched, ...(baseline ? this.#markers : [])])) {
+      if (!(await isLeftRunning(marker, watched.includes(marker) ? 1 : RELAY_GRACE.listings))) continue;
+      const watch = [...this.#open.values()].find((each) => each.marker === marker);
+      if (watch) watch.lastSeen = tick();
+      else if (baseline) this.#start(marker, baseline);
+    }
+    return now;
+  }
+
+  /** Reopens the watches that the task had open before a pause or a crash. */
+  async resume(task: TaskRecord): Promise<void> {
+    for (const [id, stored] of readOpenWatches(task.sessions)) {
+      if (this.#open.has(id) || stored.snapshot.takenMs < task.startedAt) continue;
+      const loss = "what a background process did to protected files or checks can't be told";
+      const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
+      const pauseIntervals = await task.pauseIntervals();
+      this.#open.set(id, { ...stored, snapshot, isAlone: task.isAlone, pauseIntervals, lastSeen: 0 });
+    }
+  }
+
+  /** The changes to watched files that `recorded`, all of the task's, doesn't explain. Keeps copies for diff and undo. */
+  async findChanges(recorded: readonly FileChange[], { own, beganMs, copies, signal }: Asker): Promise<FileChange[]> {
+    const found: FileChange[] = [];
+    for (const watch of [...this.#open.values()]) {
+      const histories = byPath([...recorded.slice(watch.changesBefore), ...found]);
+      const afterSnapshot = new Set(beganMs >= watch.snapshot.ref.takenMs ? own : []);
+      const mayPredate = (change: FileChange): boolean => !watch.isAlone && !afterSnapshot.has(change);
+      const changes = (await watch.snapshot.compare(() => [...histories.keys()], signal))
+        .flatMap((seen) => unrecordedChanges(seen, histories.get(seen.path) ?? [], mayPredate))
+        .filter((change) => !isOfFolder(change) && !wasChangedWhileStopped(change.path, watch));
+      await keepCopiesOf(changes, watch.snapshot, copies, signal);
+      found.push(...changes.map((change): FileChange => ({ ...change, stray: true })));
+    }
+    return found;
+  }
+
+  /** The open watches that a session has yet to journal. */
+  newTo(journaled: ReadonlyMap<string, unknown>): Record<string, StoredWatch> {
+    return Object.fromEntries(
+      [...this.#open]
+        .filter(([id]) => !journaled.has(id))
+        .map(([id, { marker, changesBefore, snapshot }]) => [id, { marker, changesBefore, snapshot: snapshot.ref }]),
+    );
+  }
+
+  /** Ends the watches whose processes were gone when `checkProcesses` returned this tick. */
+  endIdle(checkedAt: number): Watches {
+    const idle = [...this.#open].flatMap(([id, { lastSeen }]) => (lastSeen < checkedAt ? id : []));
+    for (const id of idle) this.#end(id);
+    return Object.fromEntries(idle.map((id) => [id, null]));
+  }
+
+  endAll(): void {
+    for (const id of this.#open.keys()) this.#end(id);
+  }
+
+  #start(marker: string, baseline: WatchBaseline): void {
+    const snapshot = baseline.snapshot.ofProtected();
+    snapshot.setPinned('watch', true);
+    const watch = { ...baseline, snapshot, marker, isAlone: false, pauseIntervals: [], lastSeen: tick() };
+    this.#open.set(`${marker}:${snapshot.ref.takenMs}`, watch);
+  }
+
+  #end(id: string): void {
+    this.#open.get(id)?.snapshot.setPinned('watch', false);
+    this.#open.delete(id);
+  }
+}
+
+/** Where processes can't be listed, as on Windows, any command may have left one. */
+async function isLeftRunning(marker: string, listings: number): Promise<boolean> {
+  const table = process.platform === 'win32' ? undefined : await processTable(ownerMark(marker)).catch(() => undefined);
+  if (!table) return true;
+  if (!table.some(({ marked }) => marked)) return false;
+  return listings === 1 || sleep(RELAY_GRACE.intervalMs).then(() => isLeftRunning(marker, listings - 1));
+}
+
+/** A stop ends the run's processes, so a change between it and the resume is the user's. */
+function wasChangedWhileStopped(path: string, { marker, pauseIntervals }: OpenWatch): boolean {
+  const changedMs = changeTimeOf(path);
+  return pauseIntervals.some(
+    ({ fromMs, toMs, ended }) => ended.includes(marker) && fromMs < changedMs && changedMs < toMs,
+  );
+}
