@@ -1,7 +1,5 @@
 // Keeps secrets out of what is stored, shown or sent to a model.
 
-export { secretsIn } from './secrets.ts';
-
 export const REDACTED = '[redacted key]';
 
 /** Local servers take placeholders such as "ollama" for a key. Hiding those would mangle ordinary text. */

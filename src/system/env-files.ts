@@ -4,7 +4,8 @@ import { existsSync, readdirSync, readFileSync, type Stats, statSync } from 'nod
 import { basename, dirname, join } from 'node:path';
 import { LIMITS } from '../core/limits.ts';
 import type { TargetHost } from '../core/ports/target.ts';
-import { type Secret, secretsIn } from '../core/redaction.ts';
+import type { Secret } from '../core/redaction.ts';
+import { secretsIn } from '../core/secrets.ts';
 import { decode, encodingOf, isLegacy, WINDOWS_1252 } from './encoding.ts';
 
 /** The two JSON files set variables and headers for MCP servers. */

@@ -1,7 +1,8 @@
 // Recognises secrets in a program's output that no file on the disk holds, such as those in git's history, or in a
 // `.env` file that the command made and removed again.
 
-import { COLOURS, type Redactor, type Secret, secretsIn } from '../core/redaction.ts';
+import { COLOURS, type Redactor, type Secret } from '../core/redaction.ts';
+import { secretsIn } from '../core/secrets.ts';
 import { isEnvFile, secretsInEnvFile } from '../system/env-files.ts';
 
 const MAX_LINE_CHARS = 16_000;
