@@ -2,6 +2,8 @@
 // sent, and its response before that is used, so a resume never applies a request twice.
 
 import { randomUUID } from 'node:crypto';
+import * as z from 'zod';
+import { parseStored } from '../core/errors.ts';
 import type { Blobs } from '../core/ports/store.ts';
 import type { Batch, BatchedCall, BatchReport, Damage } from '../core/ports/target.ts';
 import type { ToolOutput } from '../core/ports/tool.ts';
@@ -12,8 +14,11 @@ import { bridgeOutput, outputOfError } from './outputs.ts';
 import type { BatchResponse, BridgeCall, BridgeRules, BridgeTransaction } from './protocol.ts';
 import { bridgeCallOf, isRead } from './tools.ts';
 
-type RequestNote = { id: string; instance: string; calls: string[] };
-type ResponseNote = { id: string; blob: string };
+const requestNote = z.object({ id: z.string(), instance: z.string(), calls: z.array(z.string()) });
+const responseNote = z.object({ id: z.string(), blob: z.string() });
+const bridgeNote = z.union([requestNote, responseNote]);
+type RequestNote = z.infer<typeof requestNote>;
+type ResponseNote = z.infer<typeof responseNote>;
 
 export async function transactOnBridge(
   client: BridgeClient,
@@ -21,7 +26,7 @@ export async function transactOnBridge(
   rules: BridgeRules,
   batch: Batch,
 ): Promise<BatchReport> {
-  const notes = batch.notes as readonly (RequestNote | ResponseNote)[];
+  const notes = batch.notes.map((note) => parseStored(bridgeNote, note, 'a request to TouchDesigner'));
   const requests: { sent: RequestNote; blob: string; response: BatchResponse }[] = [];
 
   /** With no response the run pauses, because the request may still run. A resume asks again under the same id. */

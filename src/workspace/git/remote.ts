@@ -1,6 +1,7 @@
 // The git tool's pull and push.
 
-import { ToolError } from '../../core/errors.ts';
+import * as z from 'zod';
+import { parseStored, ToolError } from '../../core/errors.ts';
 import type { CallContext, ReadBack, ToolOutput } from '../../core/ports/tool.ts';
 import { type GitInput, REMOTE_NAME } from './input.ts';
 import { commitAt, gitOutput, type Repository } from './repository.ts';
@@ -32,7 +33,8 @@ async function batchSsh(repository: Repository): Promise<NodeJS.ProcessEnv> {
   return isCustom ? {} : { GIT_SSH_COMMAND: 'ssh -o BatchMode=yes' };
 }
 
-type PullIntent = { branch: string; commit: string | null };
+const pullIntent = z.object({ branch: z.string(), commit: z.string().nullable() });
+type PullIntent = z.infer<typeof pullIntent>;
 
 /** The branch's upstream if that is on this remote, or else the branch of the same name. */
 async function sourceRef(repository: Repository, branch: string, remote: string): Promise<string> {
@@ -72,12 +74,13 @@ export async function pull(repository: Repository, input: GitInput, call: CallCo
 
 /** After a crash, finds out whether the pull happened. An unfinished fast-forward is safe to repeat. */
 export async function readBackPull(repository: Repository, _input: GitInput, call: CallContext): Promise<ReadBack> {
-  const { branch, commit } = call.notes.at(-1) as PullIntent;
+  const { branch, commit } = parseStored(pullIntent, call.notes.at(-1), 'a pull');
   if (!commit || (await commitAt(repository, `refs/heads/${branch}`)) !== commit) return { happened: false };
   return { happened: true, output: { text: `Pulled: ${branch} is at ${commit.slice(0, 12)}.` } };
 }
 
-type PushIntent = { remote: string; branch: string; commit: string };
+const pushIntent = z.object({ remote: z.string(), branch: z.string(), commit: z.string() });
+type PushIntent = z.infer<typeof pushIntent>;
 
 export async function push(repository: Repository, input: GitInput, call: CallContext): Promise<ToolOutput> {
   const branch = await currentBranch(repository);
@@ -115,7 +118,7 @@ async function remoteHasCommit(repository: Repository, url: string, intent: Push
 }
 
 export async function readBackPush(repository: Repository, _input: GitInput, call: CallContext): Promise<ReadBack> {
-  const intent = call.notes.at(-1) as PushIntent;
+  const intent = parseStored(pushIntent, call.notes.at(-1), 'a push');
   const { remote, branch, commit } = intent;
   // A remote may be pushed to at other addresses than it is fetched from.
   const urls = await repository.query(['remote', 'get-url', '--push', '--all', '--', remote]);

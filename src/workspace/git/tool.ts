@@ -3,7 +3,8 @@
 import { lstatSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { resolve } from 'node:path';
-import { ToolError } from '../../core/errors.ts';
+import * as z from 'zod';
+import { parseStored, ToolError } from '../../core/errors.ts';
 import type { Assessment, CallContext, ReadBack, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';
 import type { Json } from '../../util/json.ts';
@@ -76,7 +77,8 @@ const LIST_UNTRACKED = ['ls-files', '--others', '--exclude-standard', '-z', '--'
 const INTENT_TO_ADD = ['add', '--intent-to-add', '--ignore-removal', '--'];
 
 /** Where the commit is about to go: the branch, or `HEAD` where there is none, and its commit so far. */
-type CommitIntent = { ref: string; parent: string | null };
+const commitIntent = z.object({ ref: z.string(), parent: z.string().nullable() });
+type CommitIntent = z.infer<typeof commitIntent>;
 
 async function requireStaged(repository: Repository): Promise<void> {
   const list = ['diff', '--cached', '--name-only', '--no-renames', '--no-relative'];
@@ -128,7 +130,7 @@ async function commit(repository: Repository, input: GitInput, call: CallContext
 const words = (text: string): string => text.trim().replace(/\s+/g, ' ');
 
 async function readBackCommit(repository: Repository, input: GitInput, call: CallContext): Promise<ReadBack> {
-  const { ref, parent } = call.notes.at(-1) as CommitIntent;
+  const { ref, parent } = parseStored(commitIntent, call.notes.at(-1), 'a commit');
   if ((await commitAt(repository, ref)) === parent) return { happened: false };
   const since = await repository.query(['rev-list', '--first-parent', parent ? `${parent}..${ref}` : ref, '--']);
   const next = since?.split('\n').at(-1);

@@ -4,7 +4,8 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { ToolError } from '../../core/errors.ts';
+import * as z from 'zod';
+import { parseStored, ToolError } from '../../core/errors.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Assessment, CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
@@ -39,7 +40,8 @@ interface Reviser<Input> {
 }
 
 /** The file's hashes, journaled before the write so that a resume can tell if it happened. Null stands for no file. */
-type WriteIntent = { before: string | null; after: string; report: string };
+const writeIntent = z.object({ before: z.string().nullable(), after: z.string(), report: z.string() });
+type WriteIntent = z.infer<typeof writeIntent>;
 
 export function fileChange<Input extends ChangeInput>(
   scope: WorkspaceScope,
@@ -126,7 +128,7 @@ async function change<Input extends ChangeInput>(
 ): Promise<ToolOutput> {
   const shown = displayPath(scope, path);
   const { redactor } = scope.host;
-  const earlier = call.notes.at(-1) as WriteIntent | undefined;
+  const earlier = parseStored(writeIntent.optional(), call.notes.at(-1), 'an edit');
   await recoverTempFiles(path, earlier);
   scope.envFiles.notice(path);
   const old = loadForChange(path, shown);
