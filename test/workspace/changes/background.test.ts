@@ -24,6 +24,55 @@ async function strike({ dir }) {
 const guarded = () => world(files, { protect: ['tests/**'] });
 const byHand = (w) => w.save({ 'tests/a.txt': 'mine\n' });
 
+/** Replaces the `watches` of each batch's report in the session's journal. Returns how many reports had any. */
+function rewriteWatches({ home }, rewrite) {
+  const [session] = readdirSync(join(home, 'sessions'));
+  const path = join(home, 'sessions', session, 'journal.jsonl');
+  const entries = readFileSync(path, 'utf8')
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  const reporting = entries.filter(({ report }) => report?.watches);
+  for (const entry of reporting) {
+    const { watches, ...report } = entry.report;
+    entry.report = { ...report, ...rewrite(Object.entries(watches)) };
+  }
+  writeFileSync(path, entries.map((entry) => `${JSON.stringify(entry)}\n`).join(''));
+  return reporting.length;
+}
+
+const asFormat1 = (watches) => ({
+  memos: watches.map(([id, watch]) => [`left running:${id}`, watch ? JSON.stringify(watch) : 'ended']),
+});
+
+describe.skipIf(onWindows)('a journaled watch', () => {
+  test('that format 1 kept as a memo still catches the process', async () => {
+    const w = guarded();
+    await w.run([batch(shell(lurk())), batch(ASK)], { ask: true });
+    expect(rewriteWatches(w, asFormat1)).toBe(1);
+    await strike(w);
+    expect((await w.resume([], { answer: 'Yes.' }, { ask: true })).reason).toBe('regression');
+  });
+
+  test('that format 1 marked as ended stays ended', async () => {
+    const w = guarded();
+    const steps = [batch(shell(lurk('true'))), after(() => strike(w), batch(write('b.txt', 'b'))), batch(ASK)];
+    await w.run(steps, { ask: true });
+    expect(rewriteWatches(w, asFormat1)).toBe(2);
+    byHand(w);
+    expect((await w.resume([], { answer: 'Yes.' }, { ask: true })).outcome).toBe('completed');
+  });
+
+  test('that is damaged is reported, not dropped', async () => {
+    const w = guarded();
+    await w.run([batch(shell(lurk('true'))), batch(ASK)], { ask: true });
+    rewriteWatches(w, ([[id, watch]]) => ({ watches: { [id]: { ...watch, snapshot: 'lost' } } }));
+    await strike(w);
+    const result = await w.resume([], { answer: 'Yes.' }, { ask: true }).catch((error) => error);
+    expect(result.message).toMatch(/record of a background process can't be read \(snapshot/);
+  });
+});
+
 describe.skipIf(onWindows)('a background process', () => {
   test.each([CHEAT, 'rm -r tests', 'touch tests/new.txt'])(
     'that does `%s` after the last batch fails the run, and undo takes it back',
