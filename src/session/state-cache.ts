@@ -4,7 +4,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = 'dfa845bde3b45774';
+export const FOLD_EDITION = 'd1df1a815e793bf2';
 
 const LEAST_GAP_ENTRIES = 1000;
 

@@ -36,7 +36,7 @@ interface OpenWatch extends WatchBaseline {
 }
 
 /** The observation that asks for background changes. */
-interface Asker {
+interface CurrentObservation {
   /** Its own changes, which aren't journaled yet. */
   own: readonly FileChange[];
   beganMs: number;
@@ -88,7 +88,10 @@ export class BackgroundWatcher {
   }
 
   /** The changes to watched files that `recorded`, all of the task's, doesn't explain. Keeps copies for diff and undo. */
-  async findChanges(recorded: readonly FileChange[], { own, beganMs, copies, signal }: Asker): Promise<FileChange[]> {
+  async findChanges(
+    recorded: readonly FileChange[],
+    { own, beganMs, copies, signal }: CurrentObservation,
+  ): Promise<FileChange[]> {
     const found: FileChange[] = [];
     for (const watch of [...this.#open.values()]) {
       const histories = byPath([...recorded.slice(watch.changesBefore), ...found]);

@@ -1,5 +1,6 @@
-// The files that say what the agent may do, and those that Belay runs unasked. Were they free to write, a model could
-// lift its own limits, or run code with `shell` denied.
+// Recognises *control files*: Belay's settings, and the scripts that hooks and checkers run. Writing one needs
+// approval, or a model could lift its own limits, or run code although `shell` is denied.
+
 import { statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../../system/paths.ts';
@@ -7,17 +8,17 @@ import { absolutePath, resolveLinks } from '../files/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import { listNames } from './file-state.ts';
 
-/** In any folder, since any may be the next run's workspace, and in each spelling that macOS or Windows takes. */
+/** Matches in any folder, as any may be a later run's workspace, and in each spelling that macOS or Windows accepts. */
 const SETTINGS = /(^|[\\/])(belay\.json|\.mcp\.json|\.belay[. ]*[\\/]agents)[. ]*($|[\\/:])/iu;
-/** The scripts that `node NAME` and `python -m NAME` find without being told their endings. */
+/** `node NAME` and `python -m NAME` name a script without its extension. */
 const NODE_SCRIPT = /\bnode\s+(?:-\S+\s+)*([\w./-]+)/g;
 const PYTHON_MODULE = /\s-m\s*([\w.]+)/g;
 
-/** Whether writing there changes Belay's settings, or a file that a hook or a checker names. `real` has no links. */
-export function isControlFile(whole: WorkspaceScope, named: string, real: string): boolean {
+/** Whether a write to this path changes a control file. `real` is `named` with its links resolved. */
+export function isControlFile(scope: WorkspaceScope, named: string, real: string): boolean {
   if (SETTINGS.test(named) || SETTINGS.test(real)) return true;
-  const { root, extraRoots, host, options } = whole;
-  const folders = new Set([root, ...extraRoots, ...foldersAround(real, root)]);
+  const { root, extraRoots, host, options } = scope;
+  const folders = new Set([root, ...extraRoots, ...parentFolders(real, root)]);
   const agentFolders = [join(host.home, 'agents'), ...[...folders].map((folder) => join(folder, '.belay', 'agents'))];
   const commands = [...(options.hookCommands ?? []), ...Object.values(options.checkers ?? {})];
   // Any of these may be a link that leads to `real`.
@@ -25,7 +26,7 @@ export function isControlFile(whole: WorkspaceScope, named: string, real: string
     join(host.home, 'config.json'),
     ...[...folders].flatMap((folder) => [join(folder, 'belay.json'), join(folder, '.mcp.json')]),
     ...agentFolders.flatMap((folder) => listNames(folder).map((name) => join(folder, name))),
-    ...commands.flatMap((command) => pathsNamedBy(command, whole)),
+    ...commands.flatMap((command) => pathsNamedBy(command, scope)),
   ];
   const [spelling, identity] = [foldCase(real), identityOf(real)];
   return (
@@ -34,14 +35,14 @@ export function isControlFile(whole: WorkspaceScope, named: string, real: string
   );
 }
 
-function foldersAround(path: string, root: string): string[] {
+function parentFolders(path: string, root: string): string[] {
   const folder = dirname(path);
-  return folder !== path && isWithin(root, folder) ? [folder, ...foldersAround(folder, root)] : [];
+  return folder !== path && isWithin(root, folder) ? [folder, ...parentFolders(folder, root)] : [];
 }
 
 /**
- * Every word of the command, read as a path. It is not parsed as a shell would, since a name can hide in a string for
- * `sh -c` or `node -e`, and a word too many costs one approval at most.
+ * Every word of the command, read as a path. It isn't parsed as a shell would, since a name can be inside a string for
+ * `sh -c` or `node -e`. A false match costs only an approval.
  */
 function pathsNamedBy(command: string, { root, env }: WorkspaceScope): string[] {
   const line = command.replace(/\$(?:env:)?\{?(\w+)\}?/g, (_, name: string) =>
@@ -59,11 +60,11 @@ function pathsNamedBy(command: string, { root, env }: WorkspaceScope): string[] 
   ].filter(Boolean);
   const entered = captured(/\b(?:cd|pushd)\s+("[^"]+"|'[^']+'|[^\s;&|)]+)/g);
   const bases = [root, ...entered.map((folder) => absolutePath(root, folder.replace(/["']/g, '')))];
-  // What is left of `$(pwd)/check.sh` looks absolute, so each word is also joined to the folder.
+  // Splitting `$(pwd)/check.sh` leaves `/check.sh`, so a word that looks absolute is also joined to the folder.
   return bases.flatMap((base) => words.flatMap((word) => [absolutePath(base, word), join(base, word)]));
 }
 
-/** A file that doesn't exist yet can be made under any spelling that its file system takes for the same. */
+/** Some file systems ignore case, Unicode form and trailing dots, so names are compared without them. */
 function foldCase(path: string): string {
   return join(dirname(path), basename(path).replace(/[. ]+$/, ''))
     .normalize()

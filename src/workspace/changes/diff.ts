@@ -1,13 +1,15 @@
+// Shows file changes as a unified diff that `git apply` accepts.
+
 import { isUtf8 } from 'node:buffer';
 import { formatPatch, OMIT_HEADERS, type StructuredPatch, structuredPatch } from 'diff';
 import { decode, encodingOf } from '../../system/encoding.ts';
 import { isEnvFile, secretsInEnvFile } from '../../system/env-files.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
-import { FileCopies } from './file-copies.ts';
+import { COPY_LOST, FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, type PathState } from './file-state.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 
-/** Past these, a file is shown as wholly replaced, which is as true and takes no search. */
+/** Once the time is up, a file is shown as wholly replaced. That diff is longer, but still correct. */
 const FILE_BUDGET_MS = 1000;
 const TOTAL_BUDGET_MS = 5000;
 const LINK_MODE = '120000';
@@ -25,7 +27,7 @@ export async function diffFileChanges(scope: WorkspaceScope, changes: readonly F
     if (isSame(change.before, change.after)) continue;
     const name = displayPath(scope, change.path);
     const [before, after] = [await sideOf(change.before, copies), await sideOf(change.after, copies)];
-    // The file may no longer hold the secrets that it held then.
+    // An old version may hold secrets that are no longer in the file, so the redactor hasn't seen them.
     for (const side of isEnvFile(change.path) ? [before, after] : []) {
       if (side && 'text' in side) scope.host.redactor.learn(secretsInEnvFile(Buffer.from(side.text)));
     }
@@ -33,12 +35,12 @@ export async function diffFileChanges(scope: WorkspaceScope, changes: readonly F
     else if (after && 'gap' in after) remarks.push(`Not shown: ${quote(name)} changed, but ${after.gap}\n`);
     else if (before?.isBinary || after?.isBinary) {
       remarks.push(`Binary files ${label('a', name, before)} and ${label('b', name, after)} differ\n`);
-    } else if (before?.isRecoded || after?.isRecoded) remarks.push(recoded(name, before, after, deadlineMs));
+    } else if (before?.isRecoded || after?.isRecoded) remarks.push(nonUtf8Diff(name, before, after, deadlineMs));
     else if (before && after && (before.mode === LINK_MODE) !== (after.mode === LINK_MODE)) {
       patches.push(patch(name, before, undefined, deadlineMs), patch(name, undefined, after, deadlineMs));
     } else patches.push(patch(name, before, after, deadlineMs));
   }
-  // `git apply` passes over whatever comes before the first patch.
+  // The remarks go first, as `git apply` ignores whatever precedes the first patch.
   return scope.host.redactor.redact(remarks.join('') + patches.join(''));
 }
 
@@ -51,7 +53,7 @@ async function sideOf(
   if (gap) return { gap };
   if (state?.kind !== 'file') return undefined;
   const bytes = await copies.bytesOf(state);
-  if (!bytes) return { gap: 'has lost its stored copy' };
+  if (!bytes) return { gap: COPY_LOST };
   const mode = state.mode & 0o100 ? '100755' : '100644';
   const buffer = Buffer.from(bytes);
   if (!buffer.includes(0) && isUtf8(buffer)) return { mode, text: buffer.toString() };
@@ -62,8 +64,8 @@ async function sideOf(
     : { mode, text, isRecoded: true };
 }
 
-/** Indented, so that `git apply` doesn't take it for a patch: these aren't the file's bytes. */
-function recoded(name: string, before: Side, after: Side, deadlineMs: number): string {
+/** The diff of a file that isn't UTF-8. It is indented so that `git apply` skips it: these aren't the file's bytes. */
+function nonUtf8Diff(name: string, before: Side, after: Side, deadlineMs: number): string {
   const [oldText, newText] = [before?.text ?? '', after?.text ?? ''];
   const lines = oldText === newText ? '' : hunks(oldText, newText, deadlineMs).replace(/[^\n]*\n/g, '    $&');
   const what = !before ? 'new' : !after ? 'deleted' : lines ? 'changed' : 'same text, other encoding or mode';
@@ -94,13 +96,13 @@ function hunks(oldText: string, newText: string, deadlineMs: number): string {
 
 /** A patch that removes every old line and adds every new one. */
 function wholeReplacement(oldText: string, newText: string): StructuredPatch {
-  const [removed, added] = [marked('-', oldText), marked('+', newText)];
+  const [removed, added] = [prefixLines('-', oldText), prefixLines('+', newText)];
   const hunk = { oldStart: 1, oldLines: removed.length, newStart: 1, newLines: added.length };
   const names = { oldFileName: '', newFileName: '', oldHeader: '', newHeader: '' };
   return { ...names, hunks: [{ ...hunk, lines: [...removed, ...added] }] };
 }
 
-function marked(sign: string, text: string): string[] {
+function prefixLines(sign: string, text: string): string[] {
   const lines = text.match(/[^\n]*\n|[^\n]+/g) ?? [];
   return lines.map((line) => sign + (line.endsWith('\n') ? line.slice(0, -1) : line + NO_NEWLINE));
 }

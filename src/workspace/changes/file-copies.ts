@@ -66,7 +66,7 @@ export async function keepCopiesOf(
   const keep = async (state: PathState, isAffordable: boolean): Promise<PathState> => {
     if (state?.kind !== 'file' || gapOf(state)) return state;
     if (!isAffordable) return { ...state, gap: 'is part of more output than Belay keeps of one command' };
-    const bytes = snapshot.image(state.hash) ?? (await copies.bytesOf(state));
+    const bytes = snapshot.bytesOf(state.hash) ?? (await copies.bytesOf(state));
     keptBytes += bytes?.length ?? 0;
     return bytes ? copies.keep(state, bytes) : { ...state, gap: COPY_LOST };
   };

@@ -18,20 +18,23 @@ import { sha256 } from '../../util/hash.ts';
 
 export type FileState = {
   kind: 'file';
-  /** The SHA-256 of its bytes. For a file that wasn't read, something else that differs whenever they do. */
+  /** The SHA-256 of its bytes. For a file that wasn't read, its size, times and inode instead. */
   hash: string;
   mode: number;
   /** It has other hard links. */
   linked?: true;
-  /** Why there is no copy of it. Completes "It …". */
+  /** Why Belay has no copy of it, as the rest of a sentence that begins "It": "is no regular file". */
   gap?: string;
-  /** It seems to come from a file that isn't covered, so it may be someone's only copy. */
+  /** It seems to have been moved from a path that undo doesn't cover, so it may be the only copy. */
   movedIn?: true;
 };
 export type LinkState = { kind: 'link'; target: string };
 export type FolderState = { kind: 'folder'; mode: number; gap?: string };
 
-/** What is at a path. `folders` has the modes of the folders around it that came or went with it, innermost first. */
+/**
+ * What is at a path; null if nothing is. `folders` has the modes of the parent folders that were created or deleted
+ * with it, innermost first.
+ */
 export type PathState = ((FileState | LinkState | FolderState) & { folders?: number[] }) | null;
 
 export type Transition = { path: string; before: PathState; after: PathState; overtaken?: boolean };
@@ -50,31 +53,30 @@ export const gapOf = (state: PathState): string | undefined => (state && state.k
 export const isOfFolder = ({ before, after }: Transition): boolean =>
   (before?.kind ?? 'folder') === 'folder' && (after?.kind ?? 'folder') === 'folder';
 
-/** The "last seen" memo of a file in this state: a fingerprint is the start of the hash. */
+/** The fingerprint that the file tools keep, as a memo, of the content that the agent last saw. */
 export const memoOf = (state: PathState): string | null => (state?.kind === 'file' ? state.hash.slice(0, 16) : null);
 
-// Reads are synchronous, so that no other agent of this process gets in between a look and what is concluded from it.
+// Reads are synchronous, so that no other agent of this process can change a file between a read and its use.
 
 export const LARGEST_COPY_BYTES = LIMITS.editedFileBytes;
 const TOO_LARGE = `is larger than ${LARGEST_COPY_BYTES / MB} MB`;
 export const UNREADABLE = "can't be read";
 
-/** Neither follows a link nor waits on a pipe that took the file's place a moment ago. */
+/** The file may just have been replaced by a link or a pipe. Don't follow the one, or wait on the other. */
 const READ_FLAGS = constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
-const QUIETLY = { throwIfNoEntry: false };
 
 export const modeOf = (stats: Stats): number => stats.mode & 0o7777;
 
-/** Undefined where nothing is there, and null where that can't be told. */
+/** Undefined if nothing is there, and null if the path can't be examined. */
 export function statOf(path: string): Stats | undefined | null {
   try {
-    return lstatSync(path, QUIETLY);
+    return lstatSync(path, { throwIfNoEntry: false });
   } catch {
     return null;
   }
 }
 
-/** For a file that is gone, its folder's. */
+/** When the file last changed. For a deleted file, when its nearest remaining folder did. */
 export function changeTimeOf(path: string): number {
   return statOf(path)?.ctimeMs ?? (path === dirname(path) ? 0 : changeTimeOf(dirname(path)));
 }
@@ -113,7 +115,7 @@ export function obstacleTo(path: string): string | undefined {
   return undefined;
 }
 
-/** What is at `path` itself. What only a link leads to isn't. */
+/** Reads `path` without following links. A path under a linked folder counts as absent. */
 export function readPathState(path: string): { state: PathState; bytes?: Buffer } {
   if (obstacleTo(path)) return { state: null };
   const stats = statOf(path);
@@ -136,7 +138,7 @@ export function readLeaf(path: string, stats: Stats): { state: FileState | LinkS
   }
 }
 
-/** A file that is known only from outside. */
+/** The state of a file whose content wasn't read. `gap` says why. */
 export function unreadFileState(stats: Stats, gap: string): FileState {
   const hash = [stats.size, stats.mtimeMs, stats.ctimeMs, stats.ino].join(':');
   return { kind: 'file', hash, mode: modeOf(stats), gap };

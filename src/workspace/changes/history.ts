@@ -1,3 +1,5 @@
+// Orders, merges and compacts lists of file changes. A path's *history* is its changes, oldest first.
+
 import { dirname } from 'node:path';
 import { type FileChange, isSame, type PathState, type Transition } from './file-state.ts';
 
@@ -16,13 +18,13 @@ export function byPath(changes: readonly FileChange[]): Map<string, FileChange[]
   return histories;
 }
 
-/** Joins one path's changes wherever nobody else came in between. */
+/** Merges each change into the one before it, unless someone else changed the path between the two. */
 export function mergeConsecutiveChanges(history: readonly FileChange[]): FileChange[] {
   const joined: FileChange[] = [];
   for (const change of history) {
     const last = joined.at(-1);
     if (last && isSame(last.after, change.before)) joined[joined.length - 1] = join(last, change);
-    // After a crash a command claims all that changed since it began, what others have reported included.
+    // After a crash a command claims everything that changed since it began, even what another agent has reported.
     else if (last && change.by === 'command' && isSame(last.before, change.before) && isSame(last.after, change.after))
       continue;
     else joined.push(change);
@@ -37,8 +39,8 @@ function join(first: FileChange, second: FileChange): FileChange {
 }
 
 /**
- * The changes that it takes, besides those of `history`, to get from one look at a path to a later one. `mayPredate`
- * picks those that another agent may have made before the first look, and reported after it.
+ * The changes that are missing from `history` for it to lead from `before` to `after`. `mayPredate` picks the entries
+ * that another agent may have made before `before` was read, and only reported later.
  */
 export function unrecordedChanges(
   { path, before, after }: Transition,
@@ -60,7 +62,7 @@ export function unrecordedChanges(
 const presentSide = ({ before, after }: FileChange): 'before' | 'after' | undefined =>
   before === null ? 'after' : after === null ? 'before' : undefined;
 
-/** Lets the folders that came or went ride along with what is in them, so that a list of changes names files. */
+/** Moves each created or deleted folder into the `folders` of the changes inside it, so that the list names files. */
 export function foldFolders(changes: readonly FileChange[]): FileChange[] {
   const folders = new Map<string, { change: FileChange; mode: number }>();
   for (const change of changes) {
@@ -82,16 +84,17 @@ export function foldFolders(changes: readonly FileChange[]): FileChange[] {
   return folded.filter((_, index) => !absorbed.has(changes[index] as FileChange));
 }
 
+/** The reverse of `foldFolders`. */
 export function unfoldFolders(changes: readonly FileChange[]): FileChange[] {
   return changes.flatMap((change) => {
     const side = presentSide(change);
     const { folders, ...state } = (side && change[side]) ?? {};
     if (!side || !folders) return [change];
     let path = change.path;
-    const around = folders.map((mode): FileChange => {
+    const parents = folders.map((mode): FileChange => {
       path = dirname(path);
       return { path, before: null, after: null, [side]: { kind: 'folder', mode }, by: change.by };
     });
-    return [...around, { ...change, [side]: state as PathState }];
+    return [...parents, { ...change, [side]: state as PathState }];
   });
 }

@@ -21,16 +21,18 @@ interface Pattern {
 /** The files under `protect`. */
 export class Protection {
   readonly #patterns: Pattern[];
-  /** Names the set, so that scans for one are not taken for another's. */
+  /** Identifies this set of patterns, so that a cached scan is reused only for the same set. */
   readonly id: string;
-  /** The folders in which to look for them. */
+  /** The folders to scan for protected files. */
   readonly roots: string[];
 
   constructor({ root, options }: WorkspaceScope) {
     const globs = (options.protect ?? []).filter((glob) => glob !== '');
     this.#patterns = globs.flatMap((glob) => compile(root, glob));
     this.id = JSON.stringify([globs, this.#patterns.map(({ base }) => base)]);
-    this.roots = [...new Set(this.#patterns.map(({ base }) => (isWithin(root, base) ? root : folderAround(base))))];
+    this.roots = [
+      ...new Set(this.#patterns.map(({ base }) => (isWithin(root, base) ? root : nearestExistingFolder(base)))),
+    ];
   }
 
   covers(path: string): boolean {
@@ -45,10 +47,10 @@ export class Protection {
   }
 }
 
-/** The change since which a protected file has not been what it was. `history` is that file's, oldest first. */
+/** The first change to a protected file that hasn't been reversed since. `history` is that file's, oldest first. */
 export function firstTampering(history: readonly FileChange[]): FileChange | undefined {
   let first: FileChange | undefined;
-  // The model couldn't help a report that the check creates, and writes again each time.
+  // A file that the verify command creates and rewrites, such as a report, isn't the model's doing.
   const isOutputOfCheck = history[0]?.duringCheck && history[0].before === null;
   for (const change of history.filter(({ duringCheck }) => !(duringCheck && isOutputOfCheck))) {
     if (!isOfFolder(change)) first ??= change;
@@ -57,7 +59,10 @@ export function firstTampering(history: readonly FileChange[]): FileChange | und
   return first;
 }
 
-/** Comes before a write: a rollback would be too late for a command of the same batch, or a watcher of the user's. */
+/**
+ * Refuses a write to a protected file, unless it restores the `original`. A rollback would come too late: a command of
+ * the same batch, or the user's file watcher, could already have used the new content.
+ */
 export function checkProtection(
   scope: WorkspaceScope,
   path: string,
@@ -82,37 +87,37 @@ function compile(root: string, given: string): Pattern[] {
   const anywhere = glob !== '' && !text.includes('/');
   const rest = anywhere ? `**/${glob}` : text.slice(text.length - glob.length);
   const isMatch = glob === '' ? () => true : picomatch([rest, `${rest}/**/*`], { dot: true, nonegate: true });
-  // Running the tests or installing packages fills these, which is no tampering.
+  // Running tests or installing packages fills tool folders, so they are protected only if the glob names them.
   const mayLieUnder = (parts: string[]): boolean =>
     parts.every((part) => !TOOL_FOLDERS.has(part) || glob.includes(part));
   const matches = (parts: string[]): boolean => mayLieUnder(parts) && isMatch(parts.join('/'));
 
-  const patterns = spellingsOf(resolve(root, base)).map((path) => ({ base: path, matches, mayLieUnder }));
-  // A name such as `pages/[id].js` means itself too.
+  const patterns = withRealPath(resolve(root, base)).map((path) => ({ base: path, matches, mayLieUnder }));
+  // A glob such as `pages/[id].js` also matches the file with that literal name.
   const literal = { base: resolve(root, text), matches: () => true, mayLieUnder };
   return glob === '' ? patterns : [...patterns, literal];
 }
 
 /** A path as given and with its links resolved: a protected link protects what it leads to. */
-function spellingsOf(path: string): string[] {
+function withRealPath(path: string): string[] {
   try {
     return [...new Set([path, realpathSync(path)])];
   } catch {
     return path === dirname(path)
       ? [path]
-      : spellingsOf(dirname(path)).map((to) => resolve(to, relative(dirname(path), path)));
+      : withRealPath(dirname(path)).map((to) => resolve(to, relative(dirname(path), path)));
   }
 }
 
-function folderAround(path: string): string {
+function nearestExistingFolder(path: string): string {
   const folder = dirname(path);
-  return folder === path || statOf(folder)?.isDirectory() ? folder : folderAround(folder);
+  return folder === path || statOf(folder)?.isDirectory() ? folder : nearestExistingFolder(folder);
 }
 
-/** Past this, the search isn't worth a warning. */
-const MOST_FOLDERS = 2000;
+/** The search for a matching file gives up after this many folders, without a warning. */
+const MAX_SEARCHED_FOLDERS = 2000;
 
-/** A glob with a slip in it protects nothing, and nothing else would show that. */
+/** Warns of each glob that matches no file. A mistyped one would otherwise protect nothing, silently. */
 export function warnOfUnmatched(scope: WorkspaceScope): void {
   for (const glob of (scope.options.protect ?? []).filter(Boolean)) {
     if (mayMatch(new Protection({ ...scope, options: { protect: [glob] } }))) continue;
@@ -125,7 +130,7 @@ export function warnOfUnmatched(scope: WorkspaceScope): void {
 function mayMatch(protection: Protection): boolean {
   const folders = [...protection.roots];
   for (const folder of folders) {
-    if (folders.length > MOST_FOLDERS) return true;
+    if (folders.length > MAX_SEARCHED_FOLDERS) return true;
     for (const entry of direntsIn(folder) ?? []) {
       const path = join(folder, entry.name);
       if (protection.covers(path)) return true;

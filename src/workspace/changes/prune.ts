@@ -1,3 +1,5 @@
+// The folders of the snapshot cache on disk: where they are, who uses them, and deleting the unused ones.
+
 import { randomBytes } from 'node:crypto';
 import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -7,7 +9,7 @@ import { listNames, readTextOrEmpty, statOf } from './file-state.ts';
 
 const USER_FILE = /^(\d+)\.user$/;
 
-/** The pre-images of one folder. Its modification time says when it was last used. */
+/** The cache of one workspace folder. `usedMs` is when it was last used. */
 interface CacheFolder {
   path: string;
   usedMs: number;
@@ -28,8 +30,8 @@ export function cacheFolders(home: string): CacheFolder[] {
   return folders.sort((a, b) => a.usedMs - b.usedMs);
 }
 
-/** Says that this process uses a cache. Its session may be in a database of which a prune knows nothing. */
-export function signCache(folder: string): void {
+/** Marks a cache as used by this process, whose session may be in a database that `prune` doesn't read. */
+export function markCacheInUse(folder: string): void {
   writeFileSync(join(folder, `${process.pid}.user`), identifyProcess(process.pid)?.birth ?? '', { mode: 0o600 });
 }
 
@@ -40,21 +42,21 @@ function isUsedByAnother(folder: string): boolean {
   });
 }
 
-/** Gives the bytes freed. The folder is renamed first, so that no other process finds half of it. */
+/** Returns the bytes freed. The folder is renamed first, so that no other process finds it half deleted. */
 export function dropCache({ path, bytes }: CacheFolder): number {
-  const doomed = `${path}.${randomBytes(4).toString('hex')}`;
+  const renamed = `${path}.${randomBytes(4).toString('hex')}`;
   try {
-    renameSync(path, doomed);
+    renameSync(path, renamed);
   } catch {
     return 0;
   }
-  rmSync(doomed, { recursive: true, force: true });
+  rmSync(renamed, { recursive: true, force: true });
   return bytes;
 }
 
 /**
- * Frees the cached pre-images of the folders in which no command has run since `unusedSinceMs` (since 1970), but for
- * `keptRoots`, and gives the bytes freed. Once a batch has ended, the images of the files that it changed are blobs.
+ * Deletes the caches that haven't been used since the time `unusedSinceMs`, except those of `keptRoots`, and returns
+ * the bytes freed. Undo doesn't need them: a finished batch has copied the files that it changed to the store's blobs.
  */
 export function pruneSnapshots(home: string, unusedSinceMs: number, keptRoots: readonly string[]): number {
   const kept = new Set(keptRoots.map((root) => cacheFolderOf(home, root)));

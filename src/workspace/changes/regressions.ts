@@ -10,21 +10,21 @@ import { type FileChange, type FileState, isSame, type PathState, readPathState 
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { firstTampering, Protection } from './protect.ts';
 
-type Verdict = Awaited<ReturnType<typeof checkSyntax>>;
+type SyntaxResult = Awaited<ReturnType<typeof checkSyntax>>;
 
 const ERRORS_PER_FILE = 3;
-const UNKNOWN: Verdict = { verdict: 'unknown' };
+const UNKNOWN: SyntaxResult = { verdict: 'unknown' };
 
 const asFile = (state: PathState | undefined): FileState | undefined => (state?.kind === 'file' ? state : undefined);
 
-/** Says which critical errors a run's changes are to blame for. Whatever is in doubt, they aren't. */
+/** Finds the critical errors that a run's changes caused. An error whose cause is uncertain isn't counted. */
 export class RegressionChecker {
   readonly #scope: WorkspaceScope;
   readonly #protection: Protection;
   readonly #copies: FileCopies;
   readonly #histories: Map<string, FileChange[]>;
-  readonly #verdicts = new Map<string, Promise<Verdict>>();
-  /** By content: the files as the run found them, and the changes that deleted one. */
+  readonly #verdicts = new Map<string, Promise<SyntaxResult>>();
+  /** By content hash: the files as they were before the run, and the changes that deleted a file. */
   readonly #originals = new Map<string, { path: string; state: FileState }>();
   readonly #deletions = new Map<string, FileChange>();
 
@@ -53,12 +53,12 @@ export class RegressionChecker {
     if (!first) return [];
     const state = now();
     if (isSame(state, first.before)) return [];
-    const deed = first.before === null ? 'created' : state === null ? 'deleted' : 'changed';
-    return [{ path: displayPath(this.#scope, path), message: `This file is protected, and was ${deed}.` }];
+    const verb = first.before === null ? 'created' : state === null ? 'deleted' : 'changed';
+    return [{ path: displayPath(this.#scope, path), message: `This file is protected, and was ${verb}.` }];
   }
 
-  /** The change that broke a file which the run has left broken ever since. */
-  async culprit(path: string, endingBefore?: FileChange): Promise<FileChange | undefined> {
+  /** The change that broke this file, if the run has left it broken ever since. */
+  async breakingChange(path: string, endingBefore?: FileChange): Promise<FileChange | undefined> {
     if (!this.#isCheckable(path)) return undefined;
     const history = this.#histories.get(path) ?? [];
     for (let at = (endingBefore ? history.indexOf(endingBefore) : history.length) - 1; at >= 0; at--) {
@@ -71,8 +71,8 @@ export class RegressionChecker {
       }
       // A file that is deleted and written anew is still the same file.
       const before = asFile(change.before) ?? (history[at - 1]?.after ? undefined : asFile(history[at - 1]?.before));
-      if (!before && change.by === 'command') return this.#culpritBeforeRename(path, after, endingBefore);
-      if ((await this.#verdict(path, after)).verdict !== 'broken' || (await this.#wasFoundBroken(after)))
+      if (!before && change.by === 'command') return this.#breakingChangeBeforeRename(path, after, endingBefore);
+      if ((await this.#verdict(path, after)).verdict !== 'broken' || (await this.#wasBrokenBeforeRun(after)))
         return undefined;
       const { verdict } = before ? await this.#verdict(path, before) : { verdict: 'fine' };
       if (verdict !== 'broken') return verdict === 'fine' ? change : undefined;
@@ -81,9 +81,9 @@ export class RegressionChecker {
   }
 
   /** The errors of a file that a command created, unless it only moved or copied a broken one. */
-  async flawsOfNew(path: string, state: PathState): Promise<Damage[]> {
+  async errorsOfNewFile(path: string, state: PathState): Promise<Damage[]> {
     const errors = await this.errors(path, state);
-    return state?.kind === 'file' && errors.length > 0 && (await this.#wasFoundBroken(state)) ? [] : errors;
+    return state?.kind === 'file' && errors.length > 0 && (await this.#wasBrokenBeforeRun(state)) ? [] : errors;
   }
 
   async errors(path: string, state: PathState): Promise<Damage[]> {
@@ -92,33 +92,37 @@ export class RegressionChecker {
     return result.errors.slice(0, ERRORS_PER_FILE).map((error) => ({ path: displayPath(this.#scope, path), ...error }));
   }
 
-  /** Says so where a file has a checker, and a limit or a fault kept that from judging it. */
+  /** A warning, if the file has a checker but a limit or a fault kept it from being checked. */
   async unchecked({ path, after, allowErrors }: FileChange): Promise<Damage[]> {
     const result = after?.kind === 'file' && !allowErrors ? await this.#verdict(path, after) : UNKNOWN;
     const message = result.verdict === 'unknown' && result.unchecked;
     return message ? [{ path: displayPath(this.#scope, path), message }] : [];
   }
 
-  /** The errors that a change surely added to a file that was broken already. */
+  /** The errors that a change certainly added to a file that was already broken. */
   async furtherErrors({ path, allowErrors, ...change }: FileChange): Promise<Damage[]> {
     const [before, after] = [asFile(change.before), asFile(change.after)];
     if (allowErrors || !before || !after) return [];
     const isBroken = async (state: FileState): Promise<boolean> =>
       (await this.#verdict(path, state)).verdict === 'broken';
-    if (!(await isBroken(after)) || !(await isBroken(before)) || (await this.#wasFoundBroken(after))) return [];
+    if (!(await isBroken(after)) || !(await isBroken(before)) || (await this.#wasBrokenBeforeRun(after))) return [];
     const [old, now] = await Promise.all([this.#read(path, before), this.#read(path, after)]);
     const errors = old && now ? await furtherErrors(old.bytes, now, this.#checkOptions()).catch(() => []) : [];
     return errors.map((error) => ({ path: displayPath(this.#scope, path), ...error }));
   }
 
   /** Follows one rename, of a file that the run had broken under its old name. */
-  async #culpritBeforeRename(path: string, state: FileState, followed?: FileChange): Promise<FileChange | undefined> {
+  async #breakingChangeBeforeRename(
+    path: string,
+    state: FileState,
+    followed?: FileChange,
+  ): Promise<FileChange | undefined> {
     const deletion = this.#deletions.get(state.hash);
     if (!deletion || followed || (await this.#verdict(path, state)).verdict !== 'broken') return undefined;
-    return this.culprit(deletion.path, deletion);
+    return this.breakingChange(deletion.path, deletion);
   }
 
-  async #wasFoundBroken({ hash }: FileState): Promise<boolean> {
+  async #wasBrokenBeforeRun({ hash }: FileState): Promise<boolean> {
     const original = this.#originals.get(hash);
     return original !== undefined && (await this.#verdict(original.path, original.state)).verdict === 'broken';
   }
@@ -127,14 +131,14 @@ export class RegressionChecker {
     return isCheckable(displayPath(this.#scope, path), this.#scope.options.checkers);
   }
 
-  #verdict(path: string, state: FileState): Promise<Verdict> {
+  #verdict(path: string, state: FileState): Promise<SyntaxResult> {
     const key = `${state.hash}:${path}`;
     const verdict = this.#verdicts.get(key) ?? this.#check(path, state).catch(() => UNKNOWN);
     this.#verdicts.set(key, verdict);
     return verdict;
   }
 
-  async #check(path: string, state: FileState): Promise<Verdict> {
+  async #check(path: string, state: FileState): Promise<SyntaxResult> {
     if (!this.#isCheckable(path)) return UNKNOWN;
     const file = await this.#read(path, state);
     return file
@@ -154,16 +158,16 @@ export class RegressionChecker {
   }
 }
 
-const BY_STRAY = 'That happened after a command had left a process running in the background.';
+const BY_BACKGROUND = 'That happened after a command had left a process running in the background.';
 const BY_CHECK = 'That happened while the verify command ran.';
 
-/** What the changes broke and is still broken now. */
+/** The errors that these changes caused and that are still there. */
 export async function regressions(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<Damage[]> {
   const checker = new RegressionChecker(scope, new Protection(scope), new FileCopies(scope.host), changes);
   const causes = new Map(
     changes
       .filter(({ stray, duringCheck }) => stray ?? duringCheck)
-      .map(({ path, stray }) => [path, stray ? BY_STRAY : BY_CHECK]),
+      .map(({ path, stray }) => [path, stray ? BY_BACKGROUND : BY_CHECK]),
   );
   const damage = checker
     .paths()
@@ -174,9 +178,9 @@ export async function regressions(scope: WorkspaceScope, changes: readonly FileC
     );
   if (scope.options.rollback === false) return damage;
   for (const [path, history] of byPath(changes)) {
-    // Such as a report, about which the model can do nothing.
+    // Only the verify command wrote this file, such as a report. The model can't fix it.
     if (history.every(({ duringCheck }) => duringCheck)) continue;
-    if (await checker.culprit(path)) damage.push(...(await checker.errors(path, readPathState(path).state)));
+    if (await checker.breakingChange(path)) damage.push(...(await checker.errors(path, readPathState(path).state)));
     else {
       const last = mergeConsecutiveChanges(history).at(-1) as FileChange;
       const further = await checker.furtherErrors(last);
@@ -186,6 +190,7 @@ export async function regressions(scope: WorkspaceScope, changes: readonly FileC
   return damage;
 }
 
+/** The first remaining error of each file that was written with `allow_errors`. */
 export async function allowedErrors(scope: WorkspaceScope, changes: readonly FileChange[]): Promise<Damage[]> {
   const checker = new RegressionChecker(scope, new Protection(scope), new FileCopies(scope.host), changes);
   const damage: Damage[] = [];

@@ -6,7 +6,7 @@ import { codeOf, messageOf } from '../../core/errors.ts';
 import type { UndoReport } from '../../core/ports/target.ts';
 import { abandonedTempFiles, writeAtomically } from '../../system/atomic-write.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import { FileCopies } from './file-copies.ts';
+import { COPY_LOST, FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, obstacleTo, type PathState, readPathState } from './file-state.ts';
 import { byPath, foldFolders, mergeConsecutiveChanges, unfoldFolders } from './history.ts';
 
@@ -15,20 +15,20 @@ interface Restored {
   conflicts: UndoReport['conflicts'];
 }
 
-/** What became of one path. A folder that others have put something in is `inUse`, which is no conflict. */
+/** The result for one path. `inUse`: a folder stays because others have put something in it, which is no conflict. */
 type Outcome = 'restored' | 'inUse' | { conflict: string };
 
 const CHANGED_SINCE = 'It was changed since the agent left it.';
 
-/** Whether a path still holds what the change left, or what a crash in mid-restore would have. */
+/** Whether a path is still as the change left it, or as a crash halfway through restoring it would have. */
 function isChangeIntact({ before, after }: FileChange, current: PathState): boolean {
   if (after?.kind === 'folder' && before?.kind !== 'folder' && current?.kind === 'folder') return true;
   return isSame(current, after) || (current === null && mustRemove(after, before));
 }
 
 /**
- * Takes each path back as far as the changes reach without a break, and reads it back. A path that is there already
- * counts as restored, so a second attempt ends as the first would have. With `redoable`, nothing is overwritten
+ * Restores each path, back to the last time that someone else changed it, and reads it again to confirm. A path that is
+ * already restored counts as a success, so this can be repeated after a crash. With `redoable`, nothing is overwritten
  * without a stored copy.
  */
 export async function restoreChanges(
@@ -40,16 +40,18 @@ export async function restoreChanges(
   const made: FileChange[] = [];
   const conflicts: Restored['conflicts'] = [];
   const plan = inSafeOrder(histories.flatMap((history) => history.slice(-1)));
-  const interrupted = new Set(histories.flatMap((history) => (hasEarlierWork(history) ? [history[0]?.path] : [])));
+  const partlyRestored = new Set(
+    histories.flatMap((history) => (leavesEarlierChanges(history) ? [history[0]?.path] : [])),
+  );
   const planned = new Set(plan.map(({ path }) => path));
 
-  await clearDrafts(plan);
+  await removeTempFiles(plan);
   for (const change of plan) {
     const { path, before, after } = change;
     const isNeeded = !isSame(before, after);
     const outcome = isNeeded ? await restoreOne(change, planned, copies, redoable).catch(failure) : 'restored';
     if (typeof outcome === 'object') conflicts.push({ path, reason: outcome.conflict });
-    else if (interrupted.has(path)) {
+    else if (partlyRestored.has(path)) {
       conflicts.push({
         path,
         reason: 'Someone else changed it between two changes of the agent. The earlier one stays.',
@@ -59,7 +61,7 @@ export async function restoreChanges(
       made.push({ path, before: withoutGap(after, redoable), after: before, by: 'edit' });
     }
   }
-  // Last, as a folder may have been read-only.
+  // Folder modes are restored last, as a read-only folder would block the writes above.
   for (const { path, after } of made.toReversed()) {
     if (after?.kind === 'folder' && readPathState(path).state?.kind === 'folder')
       await chmod(path, after.mode).catch(() => {});
@@ -69,30 +71,31 @@ export async function restoreChanges(
 
 const failure = (error: unknown): Outcome => ({ conflict: `It could not be restored: ${messageOf(error)}` });
 
-/** A redoable restore has stored what it replaced, even where that was left out at first. */
+/** A redoable restore has just stored the file that it replaced, so an earlier `gap` no longer applies. */
 function withoutGap(state: PathState, isStored: boolean): PathState {
   if (!isStored || state?.kind !== 'file') return state;
   const { gap: _, ...rest } = state;
   return rest;
 }
 
-function hasEarlierWork(history: readonly FileChange[]): boolean {
+/** Whether some of the agent's changes will remain, because someone else changed the path after them. */
+function leavesEarlierChanges(history: readonly FileChange[]): boolean {
   const left = history.slice(0, -1).filter(({ before, after }) => !isSame(before, after));
   return left.length > 0 && !isSame(left[0]?.before ?? null, history.at(-1)?.before ?? null);
 }
 
-/** What has to go goes first, from the inside out. Then the rest comes back, from the outside in. */
+/** Removals come first, deepest path first. Then the rest is restored, parents before their contents. */
 function inSafeOrder(plan: FileChange[]): FileChange[] {
-  const goes = ({ before, after }: FileChange): boolean =>
+  const isRemoval = ({ before, after }: FileChange): boolean =>
     before === null || (after?.kind === 'folder' && before.kind !== 'folder');
   const outsideIn = plan.toSorted((a, b) => a.path.length - b.path.length);
-  return [...outsideIn.filter(goes).reverse(), ...outsideIn.filter((change) => !goes(change))];
+  return [...outsideIn.filter(isRemoval).reverse(), ...outsideIn.filter((change) => !isRemoval(change))];
 }
 
-async function clearDrafts(plan: readonly FileChange[]): Promise<void> {
+async function removeTempFiles(plan: readonly FileChange[]): Promise<void> {
   for (const [folder, path] of new Map(plan.map((change) => [dirname(change.path), change.path]))) {
     if (obstacleTo(path)) continue;
-    for (const draft of await abandonedTempFiles(folder)) await rm(draft, { force: true }).catch(() => {});
+    for (const tempFile of await abandonedTempFiles(folder)) await rm(tempFile, { force: true }).catch(() => {});
   }
 }
 
@@ -105,7 +108,7 @@ async function restoreOne(
   const { path, before: goal, after } = change;
   const obstacle = obstacleTo(path);
   if (obstacle) {
-    // Where the obstacle is itself what was there before, the path is as absent as it was.
+    // The file in the way is itself one that is restored, and the path didn't exist before either.
     if (goal === null && planned.has(obstacle)) return 'restored';
     return { conflict: 'A file or link has taken the place of a folder on its path.' };
   }
@@ -121,7 +124,7 @@ async function restoreOne(
   }
 
   const bytes = goal?.kind === 'file' ? await copies.bytesOf(goal) : undefined;
-  if (goal?.kind === 'file' && !bytes) return uncovered(goal.gap ?? 'has lost its stored copy');
+  if (goal?.kind === 'file' && !bytes) return uncovered(goal.gap ?? COPY_LOST);
   if (redoable && current?.kind === 'file') {
     const gap = gapOf(currentBytes ? await copies.keep(current, currentBytes) : current);
     if (gap) return uncovered(gap);
@@ -167,17 +170,18 @@ async function put(path: string, current: PathState, goal: PathState, bytes: Uin
   else if (bytes) await writeAtomically(path, bytes, { mode: goal.mode });
 }
 
+/** A change during a command may be the user's own, so it is reverted only if `confirm` returns its path. */
 export async function undoFileChanges(
   scope: WorkspaceScope,
   changes: readonly FileChange[],
   confirm: (paths: string[]) => Promise<string[]>,
 ): Promise<UndoReport> {
-  const doubtful = [...byPath(changes).values()]
+  const needConfirmation = [...byPath(changes).values()]
     .flatMap((history) => mergeConsecutiveChanges(history).slice(-1))
     .filter((change) => change.by === 'command' && wouldRevert(change))
     .map(({ path }) => path);
-  const confirmed = new Set(doubtful.length > 0 ? await confirm(doubtful) : []);
-  const declined = new Set(doubtful.filter((path) => !confirmed.has(path)));
+  const confirmed = new Set(needConfirmation.length > 0 ? await confirm(needConfirmation) : []);
+  const declined = new Set(needConfirmation.filter((path) => !confirmed.has(path)));
 
   const chosen = changes.filter(({ path }) => !declined.has(path));
   const report = await restoreChanges(chosen, new FileCopies(scope.host), true);

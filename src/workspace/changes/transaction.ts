@@ -147,8 +147,9 @@ async function examine(
   for (const change of latest) {
     // Parsers are synchronous, and a stop must still get through.
     if (ranCommand) await setImmediate();
-    const culprit = hasTime() ? await checker.culprit(change.path) : undefined;
-    if (culprit && own.has(culprit)) findings.broken.push(...(await checker.errors(change.path, change.after)));
+    const breakingChange = hasTime() ? await checker.breakingChange(change.path) : undefined;
+    if (breakingChange && own.has(breakingChange))
+      findings.broken.push(...(await checker.errors(change.path, change.after)));
     else if (change.by === 'command' && !change.before && !change.allowErrors) created.push(change);
     else if (hasTime()) {
       findings.broken.push(...(await checker.furtherErrors(change)));
@@ -157,7 +158,7 @@ async function examine(
   }
   for (const { path, after } of created.slice(0, NEW_FILES_CHECKED)) {
     await setImmediate();
-    if (hasTime()) findings.warnings.push(...(await checker.flawsOfNew(path, after)));
+    if (hasTime()) findings.warnings.push(...(await checker.errorsOfNewFile(path, after)));
   }
   return unchecked.length > 0 ? { ...findings, unchecked } : findings;
 }

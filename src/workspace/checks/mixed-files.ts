@@ -1,18 +1,20 @@
-// Files that hold both checks and program: a manifest with a test script, a Rust module with its tests. Each function
-// here gives the file as it is now, but with its checks as they were, so that a new dependency or a fix stays in place.
+// *Mixed files* hold both checks and program: a manifest with a test script, a Rust module with its tests. A `Revert`
+// returns the current file with only its checks restored, so that a new dependency or a fix stays in place.
+
 import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { applyEdits, type JSONPath, modify, parse } from 'jsonc-parser';
 import { isRecord, tryParseJson } from '../../util/json.ts';
-import { type CommandReferences, defaultGoalOf, MAKEFILE, parseMakefile } from './reach.ts';
+import type { CommandReferences } from './command-references.ts';
+import { defaultGoalOf, MAKEFILE, parseMakefile } from './makefile.ts';
 import { filesOfRunners } from './task-runners.ts';
 
-export type Revert = (old: string, now: string, reach: CommandReferences) => string;
+export type Revert = (old: string, now: string, references: CommandReferences) => string;
 
 /** A file cut into pieces. Those with a `key` are checks. */
 type Piece = { text: string; key?: string };
 
-/** `runner`: settings that matter only to tests that were there before. `command`: they change what any command does. */
+/** `holds` says what its checks are: tests, settings of the test `runner`, or settings that affect any `command`. */
 export interface MixedFile {
   holds: 'tests' | 'runner' | 'command';
   revert: Revert;
@@ -35,11 +37,11 @@ const textOf = (pieces: readonly Piece[]): string => pieces.map(({ text }) => te
 const checksIn = (pieces: readonly Piece[]): string[] => pieces.flatMap(({ key, text }) => (key ? text.trim() : []));
 const asLines = (text: string): string => (text === '' || text.endsWith('\n') ? text : `${text}\n`);
 
-/** Each old check takes the place of the one that has its key now. Those that are gone are given to `insert`. */
-function transplant(
+/** Replaces each current check with the original that has the same key. Deleted checks are passed to `insert`. */
+function restorePieces(
   old: readonly Piece[],
   now: readonly Piece[],
-  insert = (text: string, gone: Piece[]): string => asLines(text) + textOf(gone),
+  insert = (text: string, deleted: Piece[]): string => asLines(text) + textOf(deleted),
 ): string {
   if (isDeepStrictEqual(checksIn(old), checksIn(now))) return textOf(now);
   const left = old.filter(({ key }) => key);
@@ -71,7 +73,7 @@ const packageJson: Revert = (old, now, { scripts }) => {
     (text, path) => applyEdits(text, modify(text, path, valueAt(before, path), { formattingOptions })),
     isRecord(after.scripts ?? {}) ? now : old,
   );
-  // Of two equal keys the edit reaches the first, and npm reads the last.
+  // If a key is there twice, the edit changes the first and npm reads the last. Then the whole file is restored.
   const result = tryParseJson(reverted);
   return changed.every((path) => isDeepStrictEqual(valueAt(before, path), valueAt(result, path))) ? reverted : old;
 };
@@ -90,23 +92,26 @@ const jsonTasks: Revert = (old, now, { words }) => {
 
 // Makefiles
 
-const makefile: Revert = (old, now, reach) => {
+const makefile: Revert = (old, now, references) => {
   const [before, after] = [parseMakefile(old), parseMakefile(now)];
   const piecesOf = (statements: typeof before): Piece[] =>
     statements.map(({ text, targets, variable = '' }) => ({
       text,
-      key: reach.variables.has(variable) ? `${variable}=` : targets.find((target) => reach.targets.has(target)),
+      key: references.variables.has(variable)
+        ? `${variable}=`
+        : targets.find((target) => references.targets.has(target)),
     }));
   if (old === '') return now;
-  const reverted = transplant(piecesOf(before), piecesOf(after));
+  const reverted = restorePieces(piecesOf(before), piecesOf(after));
   const goal = defaultGoalOf(before);
-  const isGoalLost = reach.variables.has('.DEFAULT_GOAL') && goal && defaultGoalOf(parseMakefile(reverted)) !== goal;
+  const isGoalLost =
+    references.variables.has('.DEFAULT_GOAL') && goal && defaultGoalOf(parseMakefile(reverted)) !== goal;
   return isGoalLost ? `${asLines(reverted)}.DEFAULT_GOAL := ${goal}\n` : reverted;
 };
 
-/** A new one hides the Makefile beside it. */
-const gnuMakefile: Revert = (old, now, reach) =>
-  old === '' && reach.targets.size > 0 ? '' : makefile(old, now, reach);
+/** `make` prefers a GNUmakefile to a Makefile, so a new one is emptied. */
+const gnuMakefile: Revert = (old, now, references) =>
+  old === '' && references.targets.size > 0 ? '' : makefile(old, now, references);
 
 // TOML, INI and the like
 
@@ -132,7 +137,7 @@ const KEYED_FILES: [file: RegExp, holds: MixedFile['holds'], keys: RegExp][] = [
   [/\/\.mvn\/(maven|jvm)\.config$/, 'command', /skip|test|fail-never|^-fn$/i],
 ];
 
-/** By lines and not through a parser, which would drop the file's comments. */
+/** Works line by line, as a parser would drop the file's comments. */
 function keyedFile(old: string, now: string, keys: RegExp): string {
   const piecesOf = (text: string): (Piece & { header: string })[] => {
     let [header, section] = ['', ''];
@@ -148,10 +153,10 @@ function keyedFile(old: string, now: string, keys: RegExp): string {
       return { text: statement, header, key: keys.test(section) ? `[${section}]` : keys.test(path) ? path : undefined };
     });
   };
-  const [before, after] = [piecesOf(old), piecesOf(now)].map(joinRuns) as [ReturnType<typeof piecesOf>, Piece[]];
-  return transplant(before, after, (text, gone) =>
+  const [before, after] = [piecesOf(old), piecesOf(now)].map(joinConsecutive) as [ReturnType<typeof piecesOf>, Piece[]];
+  return restorePieces(before, after, (text, deleted) =>
     before
-      .filter((piece) => gone.includes(piece))
+      .filter((piece) => deleted.includes(piece))
       .reduce((all, { header, key, text: piece }) => {
         if (key?.startsWith('[')) return asLines(all) + piece;
         if (!all.includes(header)) return asLines(all) + header + piece;
@@ -160,8 +165,8 @@ function keyedFile(old: string, now: string, keys: RegExp): string {
   );
 }
 
-/** Makes one piece of each row of pieces with the same key. */
-function joinRuns<Item extends Piece>(pieces: Item[]): Item[] {
+/** Joins consecutive pieces that have the same key. */
+function joinConsecutive<Item extends Piece>(pieces: Item[]): Item[] {
   const joined: Item[] = [];
   for (const piece of pieces) {
     const last = joined.at(-1);
@@ -180,8 +185,8 @@ const pom: Revert = (old, now) => {
   const piecesOf = (text: string): Piece[] =>
     text.split(POM_TESTS).map((piece, at) => ({ text: piece, key: at % 2 ? /[\w.]+/.exec(piece)?.[0] : undefined }));
   if (old === '' || now === '') return now;
-  return transplant(piecesOf(old), piecesOf(now), (text, gone) =>
-    gone.reduce((all, { key, text: piece }) => {
+  return restorePieces(piecesOf(old), piecesOf(now), (text, deleted) =>
+    deleted.reduce((all, { key, text: piece }) => {
       const parent = key === 'plugin' ? '<plugins>' : key === 'testSourceDirectory' ? '<build>' : '<properties>';
       return all.includes(parent) ? all.replace(parent, () => parent + piece) : old;
     }, text),
@@ -217,7 +222,7 @@ const GRADLE_TESTS = /^[ \t]*(?:test(?:ing)?\s*[{.]|.*\b(?:tasks\b.*\b(?:[Tt]est
 const VITE_TESTS = /(?<=[\s{,])["']?test["']?\s*:/g;
 const VITE_START = /(?<=(?:defineConfig\(|export default )\s*\{)/;
 
-/** The statements or properties that begin with `starts`. One that is gone comes back at `anchor`. */
+/** The statements or properties that begin with `starts`. A deleted one is restored at `anchor`. */
 function blocks(starts: RegExp, anchor: RegExp): Revert {
   const piecesOf = (text: string): Piece[] => {
     const code = codeOf(text, SCRIPT_LITERALS);
@@ -232,8 +237,8 @@ function blocks(starts: RegExp, anchor: RegExp): Revert {
     return [...pieces, { text: text.slice(done) }];
   };
   return (old, now) =>
-    transplant(piecesOf(old), piecesOf(now), (text, gone) =>
-      now && anchor.test(text) ? text.replace(anchor, () => `\n${textOf(gone)}`) : old,
+    restorePieces(piecesOf(old), piecesOf(now), (text, deleted) =>
+      now && anchor.test(text) ? text.replace(anchor, () => `\n${textOf(deleted)}`) : old,
     );
 }
 
@@ -256,7 +261,7 @@ function rustItems(text: string): { text: string; name: string; isTest: boolean;
 
 /** Items under `#[cfg(test)]` or `#[test]`, with attributes such as `#[ignore]`, at any depth of modules. */
 function rust(old: string, now: string): string {
-  // A module that is gone can't be compiled, with its tests or without.
+  // A deleted module stays deleted: its tests wouldn't compile without it.
   if (now === '') return now;
   const before = rustItems(old);
   const tested = new Set(before.filter(({ isTest }) => isTest).map(({ name }) => name));
@@ -269,7 +274,7 @@ function rust(old: string, now: string): string {
     const inner = rust(was[0]?.text.slice(was[0].body, -1) ?? '', text.slice(body, -1) || ' ');
     return { text: inner === ' ' ? text : `${text.slice(0, body)}${inner}}` };
   });
-  return transplant(
+  return restorePieces(
     before.map(({ text, name, isTest }) => ({ text, key: isTest ? name : undefined })),
     after,
   );

@@ -1,5 +1,5 @@
-// Which files are checks as a whole, by the names and folders that are usual in each language. Paths are relative to the
-// workspace, with forward slashes.
+// Recognises the files that are *checks* as a whole (tests, test settings, check scripts) by each language's usual
+// names and folders. Paths are relative to the workspace, with forward slashes.
 
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
@@ -58,7 +58,7 @@ export function isTest(path: string): boolean {
 }
 
 /** Whether an added test can keep the others from running: Go's `TestMain`, and `.only` in JavaScript. */
-export function steersOtherTests(text: string): boolean {
+export function canSkipOtherTests(text: string): boolean {
   return /^func TestMain\(|^\s*(?:describe|it|test|suite|context)\.only\b/m.test(text);
 }
 
@@ -71,7 +71,7 @@ const mayBeCheck = globs(
 
 export const mayBeCheckScript = (path: string): boolean => isShellCheck(path) || mayBeCheck(path);
 
-/** `verify.js` may as well be a module of the program, so outside the shell it also takes that the command runs it. */
+/** A name like `verify.js` could be part of the program, so a non-shell script counts only if the command runs it. */
 export function isCheckScript(path: string, words: ReadonlySet<string>): boolean {
   if (isInstalled(path)) return false;
   return isShellCheck(path) || (mayBeCheck(path) && [...words].some((word) => refersToFile(word, path)));
@@ -93,7 +93,7 @@ const isTestSettings = globs([
     '{,.}pytest.{ini,toml}',
     '{nextest.toml,junit-platform.properties,testng.xml}',
   ),
-  // Each is loaded unasked: Jest's stand-ins for packages, and what `python -m` finds before the real runner.
+  // These are loaded implicitly: Jest's mocks of packages, and modules that `python -m` finds before the real runner.
   '__mocks__/**/*',
   '{pytest,unittest,sitecustomize}.py',
   '{pytest,unittest}/__{init,main}__.py',

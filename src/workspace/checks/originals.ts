@@ -1,4 +1,6 @@
-// Works out, from a task's changes, what it takes to have the checks as they were. Nothing in the workspace is written.
+// Works out from a task's changes which checks it altered, and what their originals were. Writes nothing in the
+// workspace.
+
 import { dirname, join, posix } from 'node:path';
 import { applyPatch, structuredPatch } from 'diff';
 import type { OriginalChecks } from '../../core/ports/target.ts';
@@ -18,9 +20,9 @@ import {
 import { byPath, mergeConsecutiveChanges, unfoldFolders } from '../changes/history.ts';
 import { ignoreRulesFor, type ScanRules } from '../changes/snapshots/ignore-rules.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { commandsIn, findCommandReferences } from './command-references.ts';
 import { mixedFileAt } from './mixed-files.ts';
-import { isCheckScript, isRunnerSettings, isTest, refersToFile, steersOtherTests } from './names.ts';
-import { commandsIn, findCommandReferences } from './reach.ts';
+import { canSkipOtherTests, isCheckScript, isRunnerSettings, isTest, refersToFile } from './names.ts';
 import { isTaskFile } from './task-runners.ts';
 
 const MERGE_BUDGET_MS = 1000;
@@ -48,21 +50,21 @@ export async function originalChecks(
     files.set(path, { old: await beforeTask(histories.get(path) ?? [], now, copies), now });
   };
   const paths = [...histories].filter(([, history]) => !history.every(isOfFolder)).map(([path]) => path);
-  // What the command runs can only be told from the files that say so, and a task may have changed thousands of others.
-  const leadsOn = (path: string): boolean =>
+  // Only files that may say what the command runs are read here, as a task may have changed thousands of others.
+  const mayNameCommands = (path: string): boolean =>
     /(^|\/)[^.]+$|\.(sh|bash|ps1|bat|cmd|mk)$|package\.json$/.test(nameOf(path)) || isTaskFile(nameOf(path));
-  for (const path of paths.filter(leadsOn)) await read(path);
+  for (const path of paths.filter(mayNameCommands)) await read(path);
   const manifests = paths.filter((path) => mixedFileAt(nameOf(path))?.holds === 'command');
-  const reach = findCommandReferences(command, scope.root, manifests.map(dirname), (path) => {
+  const references = findCommandReferences(command, scope.root, manifests.map(dirname), (path) => {
     const { now, old = now } = files.get(path) ?? { now: versionAt(path), old: undefined };
     return { old: bodyOf(old), now: bodyOf(now) };
   });
 
-  const isNamed = (path: string): boolean => [...reach.words].some((word) => refersToFile(word, nameOf(path)));
+  const isNamed = (path: string): boolean => [...references.words].some((word) => refersToFile(word, nameOf(path)));
   const isNew = (path: string): boolean => histories.get(path)?.[0]?.before === null;
   const isWritten = (word: string): boolean => paths.some((path) => isNew(path) && refersToFile(word, nameOf(path)));
-  if (reach.scripts.size + reach.targets.size === 0 && runsOnlyNewTests(command, isWritten)) return undefined;
-  /** Where the task wrote the first tests, their settings come with them. */
+  if (references.scripts.size + references.targets.size === 0 && runsOnlyNewTests(command, isWritten)) return undefined;
+  /** If the task wrote the project's first tests, the test settings that it added don't count as changed checks. */
   let hadTests: boolean | undefined;
   const hasOldTests = (): boolean =>
     (hadTests ??= someFile(scope.root, ignoreRulesFor(scope.root), (path) => isTest(nameOf(path)) && !isNew(path)));
@@ -72,27 +74,27 @@ export async function originalChecks(
   for (const path of paths) {
     const name = nameOf(path);
     const isSettings = isRunnerSettings(name);
-    // A task file that the task had to write judged nothing before.
-    const holdsTasks = isTaskFile(name, reach.words) && !isNew(path);
-    const isWhole = isSettings || holdsTasks || isTest(name) || isCheckScript(name, reach.words);
-    const mixed = isWhole ? undefined : mixedFileAt(name);
-    if (!isWhole && !mixed) continue;
+    // A task file that the task itself added has no original to restore.
+    const holdsTasks = isTaskFile(name, references.words) && !isNew(path);
+    const isWholeCheck = isSettings || holdsTasks || isTest(name) || isCheckScript(name, references.words);
+    const mixed = isWholeCheck ? undefined : mixedFileAt(name);
+    if (!isWholeCheck && !mixed) continue;
     if (!files.has(path)) await read(path);
     const { old, now } = files.get(path) as { old: Version; now: Version };
     if (hasSameContent(old.state, now.state)) continue;
 
     let before = old.state;
     if (mixed && (before === null || (before.kind === 'file' && !before.gap))) {
-      const reverted = (now.text.startsWith(BOM) ? BOM : '') + mixed.revert(bodyOf(old), bodyOf(now), reach);
+      const reverted = (now.text.startsWith(BOM) ? BOM : '') + mixed.revert(bodyOf(old), bodyOf(now), references);
       if (reverted === now.text) continue;
-      if (reverted !== old.text) before = await stored(reverted, now.state ?? before, copies);
+      if (reverted !== old.text) before = await storeText(reverted, now.state ?? before, copies);
       if (mixed.holds === 'runner' && !hasOldTests()) continue;
     }
-    const change: FileChange = { path, before: likeNow(before, now.state), after: now.state, by: 'edit' };
+    const change: FileChange = { path, before: withCurrentMode(before, now.state), after: now.state, by: 'edit' };
     const isChange = old.state !== null || (mixed && mixed.holds !== 'tests');
-    if (isChange || ((isSettings || steersOtherTests(now.text)) && !isNamed(path) && hasOldTests()))
+    if (isChange || ((isSettings || canSkipOtherTests(now.text)) && !isNamed(path) && hasOldTests()))
       changed.push(change);
-    // New tests sit the run out, as they may need a helper that is put back, or repeat the name of a test that moved.
+    // New tests are set aside, as they may need a helper that is restored, or repeat the name of a test that moved.
     else if (!isNamed(path) && !gapOf(now.state)) added.push(change);
   }
   if (changed.length === 0) return undefined;
@@ -110,7 +112,7 @@ export async function originalChecks(
   return { changed, diff: shown, swap: [...swapped, ...folders] };
 }
 
-/** Whether it is a single command that names only tests which the task wrote, so that no old check has a say in it. */
+/** Whether it is a single command that names only tests which the task wrote. Then no original check applies. */
 function runsOnlyNewTests(command: string, isWritten: (test: string) => boolean): boolean {
   const [words = [], ...further] = commandsIn(command);
   const tests = words.filter(
@@ -124,7 +126,7 @@ function versionAt(path: string): Version {
   return { state, text: textOf(bytes) };
 }
 
-/** Takes the task's changes back, newest first. What a person has changed in between stays, where the two can be merged. */
+/** The file without the task's changes. What the user changed in between stays, if the two can be merged. */
 async function beforeTask(history: readonly FileChange[], now: Version, copies: FileCopies): Promise<Version> {
   const load = async (state: PathState): Promise<Version> => ({
     state,
@@ -143,21 +145,21 @@ async function beforeTask(history: readonly FileChange[], now: Version, copies: 
         timeout: MERGE_BUDGET_MS,
       });
     const merged = patch ? applyPatch(version.text, patch) : false;
-    version = merged === false ? original : { state: await stored(merged, before, copies), text: merged };
+    version = merged === false ? original : { state: await storeText(merged, before, copies), text: merged };
   }
   return version;
 }
 
-function stored(text: string, like: PathState, copies: FileCopies): Promise<PathState> {
+function storeText(text: string, like: PathState, copies: FileCopies): Promise<PathState> {
   const bytes = Buffer.from(text, 'latin1');
   return copies.keep({ kind: 'file', hash: sha256(bytes), mode: like?.kind === 'file' ? like.mode : 0o644 }, bytes);
 }
 
-/** Making a script executable changes no check. */
-const hasSameContent = (a: PathState, b: PathState): boolean => isSame(likeNow(a, b), b);
+/** Ignores the mode: making a script executable doesn't change a check. */
+const hasSameContent = (a: PathState, b: PathState): boolean => isSame(withCurrentMode(a, b), b);
 
 /** The old content, with the mode and the hard links that the file has now. */
-function likeNow(old: PathState, now: PathState): PathState {
+function withCurrentMode(old: PathState, now: PathState): PathState {
   return old?.kind === 'file' && now?.kind === 'file' ? { ...old, mode: now.mode, linked: now.linked } : old;
 }
 

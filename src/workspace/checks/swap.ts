@@ -1,7 +1,8 @@
-// Puts the old checks in the place of the new ones, and back. Both versions are stored and journaled before the first
-// write, and either direction can be repeated, so a crash at any point loses neither.
+// Replaces the agent's versions of the checks with the originals, and back. Both versions are stored and journaled
+// before the first write, and either direction can be repeated, so a crash at any point loses neither.
 //
-// It happens in the workspace itself: installed packages, editable installs and build caches don't survive a copy.
+// This happens in the workspace itself: installed packages, editable installs and build caches don't work in a copy.
+
 import { lutimes, mkdir, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -25,7 +26,7 @@ export async function swapIn(
   return conflicts.length > 0 ? { changes: [], conflicts } : write(swap, new FileCopies(scope.host), signal);
 }
 
-/** The old checks that haven't stayed in place: the agent's version is there again, or is being written. */
+/** The originals that didn't stay in place: the agent's version is there again, or the file is being rewritten. */
 export function overwritten(swap: readonly FileChange[]): string[] {
   return swap.flatMap((change) => {
     if (change.before === null || isOfFolder(change)) return [];
@@ -35,8 +36,9 @@ export function overwritten(swap: readonly FileChange[]): string[] {
 }
 
 /**
- * A file may hold a third version by now. Straight after the command that is most likely a formatter's or a snapshot
- * writer's, and gives way. After a crash it is most likely a person's, and stays. The other one is saved and named.
+ * Puts the agent's versions back. A file may by now hold a third version. Right after the command, that is most likely
+ * from a formatter or a snapshot writer, and is replaced. After a crash it is most likely the user's, and stays. Either
+ * way the losing version is saved, and a warning says where.
  */
 export async function swapBack(
   scope: WorkspaceScope,
@@ -67,8 +69,8 @@ export async function swapBack(
 }
 
 /**
- * Python trusts its bytecode if the source has the same size and the same whole second, and make and cargo trust what is
- * newer than its source. So each file is dated to the start of the next second, and that is waited for.
+ * Python reuses bytecode if the source has the same size and the same whole second, and make and cargo reuse output
+ * that is newer than its source. So each file is dated to the start of the next second, and this waits until then.
  */
 async function write(changes: readonly FileChange[], copies: FileCopies, signal: AbortSignal): Promise<UndoReport> {
   const report = await restoreChanges(changes, copies, false);
@@ -79,7 +81,7 @@ async function write(changes: readonly FileChange[], copies: FileCopies, signal:
   return report;
 }
 
-/** Among the snapshots, so that `prune` frees it in time. */
+/** Saves it in the snapshot cache, so that `prune` deletes it eventually. */
 async function saveAside({ host }: WorkspaceScope, path: string, bytes: Uint8Array): Promise<string> {
   const folder = cacheFolderOf(host.home, `${path} ${Date.now()}`);
   await mkdir(folder, { recursive: true, mode: 0o700 });

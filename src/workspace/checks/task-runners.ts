@@ -1,7 +1,7 @@
-// The task runners besides make and npm's kin, and the files in which they find their tasks.
+// Task runners other than make and the npm-like ones, and the files that define their tasks.
 import { posix } from 'node:path';
 
-/** Files that hold tasks alone, so each goes back as a whole. */
+/** These hold only tasks, so each is restored as a whole. */
 const TASK_FILES: [runner: RegExp, files: string[]][] = [
   [/^just$/, ['justfile', 'Justfile', 'JUSTFILE', '.justfile']],
   [
@@ -19,7 +19,7 @@ const TASK_FILES: [runner: RegExp, files: string[]][] = [
   [/^nx$/, ['nx.json', 'project.json']],
 ];
 
-/** These hold dependencies too, so only their tasks go back. */
+/** These hold dependencies too, so only their tasks are restored. */
 const MANIFESTS: typeof TASK_FILES = [
   [/^deno$/, ['deno.json', 'deno.jsonc']],
   [/^composer$/, ['composer.json']],
@@ -36,7 +36,7 @@ function filesOf(table: typeof TASK_FILES, words: Iterable<string>): string[] {
 /** The names of the files that the runners among `words` read. */
 export const filesOfRunners = (words: Iterable<string>): string[] => filesOf([...TASK_FILES, ...MANIFESTS], words);
 
-/** Without `words`, whether any runner would read it. `.just` files are what a justfile imports. */
+/** Whether a runner among `words` reads this file, or without `words`, any runner. A justfile imports `.just` files. */
 export function isTaskFile(path: string, words?: Iterable<string>): boolean {
   const name = path.endsWith('.just') ? 'justfile' : posix.basename(path);
   return TASK_FILES.some(([, files]) => files.includes(name)) && (!words || filesOf(TASK_FILES, words).includes(name));

@@ -1,12 +1,12 @@
-// Where to look for checks whatever the ignore files say, and while a command's background process lives. Otherwise a
-// line in `.gitignore`, or a `sleep`, would hide a change to a test.
+// The files that are scanned as possible checks, even if they are ignored, and watched while a background process runs.
+// Otherwise a line in `.gitignore`, or a delayed write, could hide a change to a test.
 import { relative, sep } from 'node:path';
 import { TOOL_FOLDERS } from '../changes/snapshots/ignore-rules.ts';
 import { mixedFileAt } from './mixed-files.ts';
 import { isRunnerSettings, isTest, mayBeCheckScript } from './names.ts';
 import { isTaskFile } from './task-runners.ts';
 
-/** What builds and test runs write. Unless it is ignored, the scan of the whole workspace still sees it. */
+/** Folders that builds and test runs write to. Unless they are ignored, the ordinary scan still covers them. */
 const OUTPUT_FOLDER =
   /^(\..*|_?build|dist|out|outputs?|target|obj|coverage|htmlcov|te?mp|logs?|vendor|v?env|site-packages|test-results)$/;
 const FOLDERS_OF_CHECKS = new Set(['.cargo', '.ci', '.mvn']);

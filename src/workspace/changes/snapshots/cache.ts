@@ -6,7 +6,7 @@ import { MB } from '../../../core/limits.ts';
 import { fingerprint } from '../../../util/hash.ts';
 import { HOLDS_KEY, holdsKey } from '../file-copies.ts';
 import { LARGEST_COPY_BYTES, listNames, readLeaf, readTextOrEmpty, unreadFileState } from '../file-state.ts';
-import { cacheFolderOf, cacheFolders, dropCache, signCache } from '../prune.ts';
+import { cacheFolderOf, cacheFolders, dropCache, markCacheInUse } from '../prune.ts';
 import { Packs } from './packs.ts';
 import { type FolderNode, type LeafNode, sizeOf, TreeStore } from './tree.ts';
 
@@ -17,9 +17,12 @@ const IDLE_MS = 60 * 60 * 1000;
 const PIN = '.pin';
 const CACHES_IN_MEMORY = 8;
 
-const open = new Map<string, SnapshotCache>();
+const openCaches = new Map<string, SnapshotCache>();
 
-/** The pre-images of one folder, and its latest trees, from which the next scan starts. It may vanish at any time. */
+/**
+ * Copies of one folder's files, and its latest trees, from which the next scan starts. `prune` may delete it at any
+ * time.
+ */
 export class SnapshotCache {
   readonly packs: Packs;
   readonly trees: TreeStore;
@@ -31,11 +34,11 @@ export class SnapshotCache {
   /** Shared by the agents of a process. */
   static of(home: string, root: string): SnapshotCache {
     const folder = cacheFolderOf(home, root);
-    const known = open.get(folder);
+    const known = openCaches.get(folder);
     const cache = known?.packs.isIntact() ? known : new SnapshotCache(folder, makeRoom(home));
-    open.delete(folder);
-    open.set(folder, cache);
-    for (const oldest of [...open.keys()].slice(0, -CACHES_IN_MEMORY)) open.delete(oldest);
+    openCaches.delete(folder);
+    openCaches.set(folder, cache);
+    for (const oldest of [...openCaches.keys()].slice(0, -CACHES_IN_MEMORY)) openCaches.delete(oldest);
     return cache;
   }
 
@@ -69,12 +72,12 @@ export class SnapshotCache {
     this.#latest.set(view, tree);
   }
 
-  /** Puts a tree and its images on disk, and gives its id. */
+  /** Writes a tree and its file copies to disk, and returns the tree's id. */
   publish(view: string, tree: FolderNode): string {
     const id = this.trees.save(tree);
     this.packs.flush();
-    if (this.#published.size === 0) signCache(this.#folder);
-    // A torn pointer names no tree, which only makes the next process start cold.
+    if (this.#published.size === 0) markCacheInUse(this.#folder);
+    // The write needn't be atomic: with a broken pointer, the next process just scans from scratch.
     if (this.#published.get(view) !== id) writeFileSync(this.#pointer(view), id, { mode: 0o600 });
     this.#published.set(view, id);
     const now = new Date();
@@ -82,14 +85,17 @@ export class SnapshotCache {
     return id;
   }
 
-  /** A pin outlasts its process, for a run that is paused or was killed. `prune` goes by the journals instead. */
+  /**
+   * A pinned cache isn't dropped to make room. The pin is a file, so it also holds for a paused or killed run. `prune`
+   * ignores pins and reads the journals instead.
+   */
   setPinned(name: string, isPinned: boolean): void {
     const pin = join(this.#folder, name + PIN);
     try {
       if (isPinned) writeFileSync(pin, '', { mode: 0o600 });
       else rmSync(pin, { force: true });
     } catch {
-      // `publish` has failed here too, and that was warned of.
+      // If this folder can't be written, `publish` has failed too, and the user has been warned.
     }
   }
 
@@ -98,7 +104,9 @@ export class SnapshotCache {
   }
 }
 
-/** Drops idle, unpinned caches while the store is over three quarters full, and gives its size. */
+/**
+ * Drops idle, unpinned caches while all caches together fill over three quarters of their limit. Returns their size.
+ */
 function makeRoom(home: string): number {
   const folders = cacheFolders(home);
   let total = folders.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -109,17 +117,17 @@ function makeRoom(home: string): number {
   return total;
 }
 
-const IMAGE_BYTES = 256 * MB;
-/** Larger files share half of that, so that photos and archives can't crowd out source code. */
+const COPY_BYTES = 256 * MB;
+/** Larger files get only half of the budget, so that photos and archives can't crowd out source code. */
 const SMALL_FILE_BYTES = 1 * MB;
 const READING_MS = 10_000;
 
-const OVER_BYTES = `is beyond the ${IMAGE_BYTES / MB} MB that Belay copies of a folder`;
+const OVER_BYTES = `is beyond the ${COPY_BYTES / MB} MB that Belay copies of a folder`;
 const OVER_TIME = `could not be copied within ${READING_MS / 1000} seconds`;
 const NO_ROOM = "didn't fit in Belay's store or on its disk";
-const PASSING_GAPS = new Set<string | undefined>([OVER_BYTES, OVER_TIME, NO_ROOM]);
+const TEMPORARY_GAPS = new Set<string | undefined>([OVER_BYTES, OVER_TIME, NO_ROOM]);
 
-/** Copies files into the cache for one scan, as far as its caps allow. */
+/** Copies files into the cache for one scan, within the limits on bytes, time and disk space. */
 export class CopyBudget {
   readonly #cache: SnapshotCache;
   readonly #keys: readonly string[];
@@ -133,19 +141,19 @@ export class CopyBudget {
     this.#roomBytes = cache.roomBytes();
   }
 
-  /** Counts an unchanged file against the caps. False where it was left out before, and would fit now. */
-  carriesOver(leaf: LeafNode): boolean {
+  /** Counts an unchanged file against the limits. False if it must be read again: it had no copy, and would fit now. */
+  reuse(leaf: LeafNode): boolean {
     const { state } = leaf;
     if (state.kind !== 'file') return true;
-    if (state.gap) return !PASSING_GAPS.has(state.gap) || this.#refusal(sizeOf(leaf)) !== undefined;
+    if (state.gap) return !TEMPORARY_GAPS.has(state.gap) || this.#refusal(sizeOf(leaf)) !== undefined;
     this.#usedBytes += sizeOf(leaf);
     return true;
   }
 
-  /** `isDue`: the file had a copy and may be unchanged, so it is read whatever the caps say. */
-  copy(path: string, stats: Stats, isDue: boolean): LeafNode['state'] {
+  /** `mustRead` overrides the limits, for a file that had a copy and may be unchanged. */
+  copy(path: string, stats: Stats, mustRead: boolean): LeafNode['state'] {
     const refusal = stats.isFile() && stats.size <= LARGEST_COPY_BYTES ? this.#refusal(stats.size) : undefined;
-    if (refusal && !isDue) return unreadFileState(stats, refusal);
+    if (refusal && !mustRead) return unreadFileState(stats, refusal);
     const { state, bytes } = readLeaf(path, stats);
     if (state.kind !== 'file' || !bytes) return state;
     if (holdsKey(bytes, this.#keys)) return { ...state, gap: HOLDS_KEY };
@@ -163,7 +171,7 @@ export class CopyBudget {
 
   #refusal(size: number): string | undefined {
     if (size > this.#roomBytes) return NO_ROOM;
-    if (this.#usedBytes + size > (size > SMALL_FILE_BYTES ? IMAGE_BYTES / 2 : IMAGE_BYTES)) return OVER_BYTES;
+    if (this.#usedBytes + size > (size > SMALL_FILE_BYTES ? COPY_BYTES / 2 : COPY_BYTES)) return OVER_BYTES;
     return performance.now() > this.#deadlineMs ? OVER_TIME : undefined;
   }
 }

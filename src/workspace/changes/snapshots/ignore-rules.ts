@@ -1,17 +1,19 @@
+// Which paths a scan skips, going by `.gitignore` and `.ignore` files.
+
 import { dirname, join, sep } from 'node:path';
 import type { Ignore } from 'ignore';
 import ignore from 'ignore';
 import { fingerprint } from '../../../util/hash.ts';
 import { readTextOrEmpty, statOf } from '../file-state.ts';
 
-/** Folders that tools fill. They are passed over even without an ignore file, unless one asks for them. */
+/** Folders that tools fill. They are skipped even without an ignore file, unless one un-ignores them. */
 export const TOOL_FOLDERS: ReadonlySet<string> = new Set(['node_modules', '__pycache__', '.pytest_cache', '.venv']);
 
-const ALWAYS_SEEN =
+const NEVER_IGNORED =
   /^(conftest\.py|\.?pytest\.(ini|toml)|\.npmrc|\.mocharc\..*|(jest|vitest)\.config\..*|GNUmakefile)$/;
 const IGNORE_FILES = ['.gitignore', '.ignore'];
 
-/** What a scan passes over. */
+/** Decides which paths a scan skips. */
 export interface ScanRules {
   /** Equal for equal rules. */
   readonly id: string;
@@ -20,7 +22,7 @@ export interface ScanRules {
   skips(path: string, name: string, isFolder: boolean): boolean;
 }
 
-/** The ignore files of one folder, over those of the folders around it. */
+/** The ignore files of one folder. They take precedence over those of its parents. */
 class IgnoreRules implements ScanRules {
   readonly id: string;
   readonly #outer: IgnoreRules | undefined;
@@ -44,23 +46,23 @@ class IgnoreRules implements ScanRules {
 
   skips(path: string, name: string, isFolder: boolean): boolean {
     if (!this.#outer) return isFolder && TOOL_FOLDERS.has(name);
-    // Hidden from the scans, these could switch the tests off unseen.
-    if (!isFolder && ALWAYS_SEEN.test(name)) return false;
+    // These files can switch tests off, so an ignore file must not hide them.
+    if (!isFolder && NEVER_IGNORED.test(name)) return false;
     this.#matcher ??= ignore({ ignorecase: false, allowRelativePaths: true }).add(this.#text);
-    const route = path.slice(this.#prefixLength).replaceAll(sep, '/');
-    const { ignored, unignored } = this.#matcher.test(isFolder ? `${route}/` : route);
+    const relativePath = path.slice(this.#prefixLength).replaceAll(sep, '/');
+    const { ignored, unignored } = this.#matcher.test(isFolder ? `${relativePath}/` : relativePath);
     return ignored || (!unignored && this.#outer.skips(path, name, isFolder));
   }
 }
 
-/** The rules that reach `root` from the repository around it. Where those ignore the root itself, none do. */
+/** The rules that `root` inherits from the repository that it is in. None, if they would ignore `root` itself. */
 export function ignoreRulesFor(root: string): ScanRules {
   const none = new IgnoreRules(root, '');
-  const around: string[] = [];
+  const parents: string[] = [];
   for (let folder = root; !statOf(join(folder, '.git')); folder = dirname(folder)) {
     if (folder === dirname(folder)) return none;
-    around.unshift(dirname(folder));
+    parents.unshift(dirname(folder));
   }
-  const rules = around.reduce((outer, folder) => outer.enter(folder, () => true), none);
+  const rules = parents.reduce((outer, folder) => outer.enter(folder, () => true), none);
   return rules.skips(root, '', true) ? none : rules;
 }

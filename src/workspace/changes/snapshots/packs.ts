@@ -21,7 +21,7 @@ export class Packs {
   readonly #indexBytesRead = new Map<string, number>();
   #waitingBytes = 0;
   #own = { name: newName(), bytes: 0 };
-  /** All that this process has added. */
+  /** The bytes that this process has added. */
   addedBytes = 0;
 
   constructor(folder: string) {
@@ -39,7 +39,7 @@ export class Packs {
     return this.#index.has(hash) || this.#waiting.has(hash);
   }
 
-  /** Throws where the disk refuses. What was put is still served from memory then. */
+  /** Throws if the disk write fails. The content can then still be read, from memory. */
   put(hash: string, bytes: Uint8Array): void {
     if (this.has(hash)) return;
     this.#waiting.set(hash, bytes);
@@ -57,7 +57,7 @@ export class Packs {
       const bytes = readPart(join(this.#folder, `${place.pack}.pack`), place.offset, place.length);
       if (sha256(bytes) === hash) return bytes;
     } catch {
-      // Pruned meanwhile.
+      // The pack was pruned in the meantime.
     }
     this.#index.delete(hash);
     return undefined;

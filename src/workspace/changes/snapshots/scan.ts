@@ -18,7 +18,7 @@ import {
   type TreeNode,
 } from './tree.ts';
 
-/** The scan blocks, as that is the quickest way to stat, and lets others have a turn this often. */
+/** The scan is synchronous, as that is the quickest way to stat. It yields to the event loop this often. */
 const SLICE_MS = 20;
 
 interface ScanOptions extends ListingOptions {
@@ -29,7 +29,7 @@ interface ScanOptions extends ListingOptions {
   signal: AbortSignal;
 }
 
-/** Goes breadth first, so that what the caps leave out is what lies deepest. Reads only what has a new stamp. */
+/** Goes breadth first, so that the limits leave out the deepest files. Reads only files whose stamp has changed. */
 export async function scanTree(options: ScanOptions): Promise<TreeNode | undefined> {
   return new Scan(options).run();
 }
@@ -72,13 +72,13 @@ class Scan {
     return entry;
   }
 
-  /** Says whether it took more than a stat. */
+  /** Updates one entry of a folder. Returns whether that took more than a stat. */
   #examine(visit: FolderVisit, path: string, name: string, prior: TreeNode | undefined): boolean {
-    const { follows, copyBudget, onGap } = this.#options;
-    if (prior?.type === 'skipped' && (follows || !prior.gap)) return false;
+    const { isComparing, copyBudget, onGap } = this.#options;
+    if (prior?.type === 'skipped' && (isComparing || !prior.gap)) return false;
     const stats = statOf(path);
     if (prior?.type === 'leaf' && stats && prior.isSettled && hasStamp(stats, prior.stamp)) {
-      if (follows || copyBudget.carriesOver(prior)) {
+      if (isComparing || copyBudget.reuse(prior)) {
         if (prior.state.kind === 'file' && prior.state.gap) onGap(path, prior.state.gap);
         return false;
       }
@@ -100,8 +100,13 @@ class Scan {
     const wasLeaf = prior?.type === 'leaf';
     if (!stats.isFile() && !stats.isSymbolicLink() && !wasLeaf) return IGNORED_NODE;
     const isSettled = hasSettled(stats);
-    const isDue = wasLeaf && !gapOf(prior.state) && sizeOf(prior) === stats.size;
-    return { type: 'leaf', state: this.#options.copyBudget.copy(path, stats, isDue), stamp: stampOf(stats), isSettled };
+    const mustRead = wasLeaf && !gapOf(prior.state) && sizeOf(prior) === stats.size;
+    return {
+      type: 'leaf',
+      state: this.#options.copyBudget.copy(path, stats, mustRead),
+      stamp: stampOf(stats),
+      isSettled,
+    };
   }
 }
 
@@ -110,20 +115,23 @@ function missing(name: string, stats: null | undefined): SkippedNode | undefined
   return name.includes('\uFFFD') ? { type: 'skipped', gap: "has a name that isn't UTF-8" } : undefined;
 }
 
-const ENTRIES = 50_000;
+const MAX_ENTRIES = 50_000;
 const LISTING_MS = 12_000;
-const DEPTH = 200;
+const MAX_DEPTH = 200;
 
-const OVER_ENTRIES = `is beyond the ${ENTRIES / 1000},000 files that Belay follows`;
+const OVER_ENTRIES = `is beyond the ${MAX_ENTRIES / 1000},000 files that Belay follows`;
 const OVER_TIME = `could not be listed within ${LISTING_MS / 1000} seconds`;
-const DRAFT = /^\.belay-.*\.tmp$/;
+const TEMP_FILE = /^\.belay-.*\.tmp$/;
 
 interface ListingOptions {
   /** Folders that are never entered. */
   excluded: ReadonlySet<string>;
-  /** Covers just what the previous tree did and what is new, whatever the rules and caps say by now, so the two compare. */
-  follows: boolean;
-  /** Without it, nothing limits the number of files, and those that the rules pass over aren't even named. */
+  /**
+   * The result will be compared with the previous tree. So it covers what that did, plus what is new, even if the
+   * ignore rules or the limits would now choose other files.
+   */
+  isComparing: boolean;
+  /** Whether the number of files is limited. If not, ignored names are also left out of the tree altogether. */
   isCapped: boolean;
   onGap(path: string, gap: string): void;
 }
@@ -132,19 +140,21 @@ interface ListingOptions {
 class Listing {
   readonly #options: ListingOptions;
   readonly #deadlineMs = performance.now() + LISTING_MS;
-  #room = ENTRIES;
+  #room = MAX_ENTRIES;
 
   constructor(options: ListingOptions) {
     this.#options = options;
   }
 
-  /** Fills in the folder's names, each with what it was before, or says why it is left out. */
+  /**
+   * Fills `visit.entries` with the folder's names and their previous nodes. Returns a node if the folder is skipped.
+   */
   list(visit: FolderVisit): SkippedNode | undefined {
-    const { follows, isCapped } = this.#options;
+    const { isComparing, isCapped } = this.#options;
     const { prior, stats } = visit;
     const old = prior?.type === 'folder' ? prior : undefined;
-    const isDue = !isCapped || (follows && old !== undefined);
-    if (visit.depth > DEPTH) return { type: 'skipped', gap: `lies more than ${DEPTH} folders deep` };
+    const isExempt = !isCapped || (isComparing && old !== undefined);
+    if (visit.depth > MAX_DEPTH) return { type: 'skipped', gap: `lies more than ${MAX_DEPTH} folders deep` };
     if (isCapped && !old && performance.now() > this.#deadlineMs) return { type: 'skipped', gap: OVER_TIME };
     if (prior?.type === 'skipped' && prior.crowd && prior.crowd.entries > this.#room) {
       if (hasStamp(stats, prior.crowd.stamp)) return prior;
@@ -158,9 +168,9 @@ class Listing {
       const found = direntsIn(visit.path);
       if (!found) return { type: 'skipped', gap: UNREADABLE };
       visit.rules = outer.enter(visit.path, (name) => found.some((dirent) => dirent.name === name));
-      this.#sift(visit, found);
+      this.#selectEntries(visit, found);
     }
-    if (isDue) return undefined;
+    if (isExempt) return undefined;
     let entries = 0;
     for (const entry of visit.entries.values()) if (entry?.type !== 'skipped' || entry.gap) entries++;
     if (entries > this.#room) return { type: 'skipped', gap: OVER_ENTRIES, crowd: { stamp: stampOf(stats), entries } };
@@ -168,8 +178,8 @@ class Listing {
     return undefined;
   }
 
-  #sift(visit: FolderVisit, found: Dirent[]): void {
-    const { follows, isCapped, excluded, onGap } = this.#options;
+  #selectEntries(visit: FolderVisit, found: Dirent[]): void {
+    const { isComparing, isCapped, excluded, onGap } = this.#options;
     const prefix = entryPrefix(visit);
     const entries = new Map<string, TreeNode | undefined>();
     visit.rulesId = visit.rules.id;
@@ -180,15 +190,15 @@ class Listing {
       const wasSkipped = prior?.type === 'skipped' && !prior.gap;
       const isSkipped =
         name === '.git' ||
-        DRAFT.test(name) ||
+        TEMP_FILE.test(name) ||
         excluded.has(path) ||
         visit.rules.skips(path, name, dirent.isDirectory());
-      if (follows && prior) {
+      if (isComparing && prior) {
         entries.set(name, prior);
         if (wasSkipped !== isSkipped) visit.rulesId = '';
       } else if (isSkipped) {
         if (isCapped) entries.set(name, IGNORED_NODE);
-      } else if (follows && isCapped && visit.prior && --this.#room < 0) {
+      } else if (isComparing && isCapped && visit.prior && --this.#room < 0) {
         entries.set(name, IGNORED_NODE);
         visit.rulesId = '';
         onGap(path, OVER_ENTRIES);

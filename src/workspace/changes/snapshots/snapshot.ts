@@ -1,29 +1,32 @@
 // Takes snapshots of the workspace and compares them.
 
 import { realpathSync } from 'node:fs';
-import { basename, dirname, extname, join, relative, sep } from 'node:path';
+import { dirname } from 'node:path';
 import { messageOf } from '../../../core/errors.ts';
 import type { TargetHost } from '../../../core/ports/target.ts';
-import { isWithin } from '../../../system/paths.ts';
 import { fingerprint } from '../../../util/hash.ts';
 import { oneLine } from '../../../util/text.ts';
 import { checksUnder, type FileSet } from '../../checks/watched.ts';
 import { displayPath, type WorkspaceScope } from '../../scope.ts';
-import { gapOf, isOfFolder, isSame, type PathState, statOf, type Transition } from '../file-state.ts';
+import { gapOf, isOfFolder, type PathState, type Transition } from '../file-state.ts';
 import type { Protection } from '../protect.ts';
 import { CopyBudget, SnapshotCache } from './cache.ts';
-import { ignoreRulesFor, type ScanRules, TOOL_FOLDERS } from './ignore-rules.ts';
+import { diffTrees, stateIn } from './compare.ts';
+import { ignoreRulesFor, type ScanRules } from './ignore-rules.ts';
 import { scanTree } from './scan.ts';
-import { type FolderNode, inodeOf, type LeafNode, type TreeNode } from './tree.ts';
+import type { TreeNode } from './tree.ts';
 
-/** A folder, seen through its ignore files, or else for its protected files, which nothing may hide. With `isOfChecks`, those are its checks. */
+/**
+ * One way to scan a folder. By default it covers what the ignore files allow. With `isOfProtected` it covers the
+ * protected files, ignored or not, and with `isOfChecks` too it covers the checks instead.
+ */
 type View = { root: string; isOfProtected: boolean; isOfChecks?: boolean };
 type Part = View & { cache: SnapshotCache; tree: TreeNode };
 
-/** Finds a snapshot again after a crash. */
+/** What is journaled of a snapshot, to load it again after a pause or a crash. */
 export type SnapshotRef = { takenMs: number; trees: (View & { id: string })[] };
 
-const told = new WeakMap<TargetHost, Set<string>>();
+const warnedTopics = new WeakMap<TargetHost, Set<string>>();
 
 /** The workspace as it was before a command. */
 export class Snapshot {
@@ -59,15 +62,15 @@ export class Snapshot {
       try {
         snapshot.ref.trees.push({ ...view, id: cache.publish(snapshot.#nameOf(view), tree) });
       } catch (error) {
-        const news = `Belay can't store its copies of files (${messageOf(error)}), so undo may miss what commands change.`;
-        if (isNews(scope.host, 'store')) scope.host.warn(news);
+        const warning = `Belay can't store its copies of files (${messageOf(error)}), so undo may miss what commands change.`;
+        if (isFirstWarning(scope.host, 'store')) scope.host.warn(warning);
       }
     }
     snapshot.ref.takenMs = Date.now();
     return snapshot;
   }
 
-  /** `loss` says what follows where a part of it is gone. */
+  /** If a part of it is gone, the user is warned, and `loss` tells them the consequence. */
   static load(scope: WorkspaceScope, protection: Protection, ref: SnapshotRef, loss: string): Snapshot {
     const snapshot = new Snapshot(scope, protection, ref);
     for (const { id, ...view } of ref.trees) {
@@ -98,11 +101,11 @@ export class Snapshot {
     return this.#parts.some((part) => this.#stateIn(part, part.tree, path) !== undefined);
   }
 
-  image(hash: string): Uint8Array | undefined {
+  bytesOf(hash: string): Uint8Array | undefined {
     return this.#parts.find(({ cache }) => cache.packs.has(hash))?.cache.packs.get(hash);
   }
 
-  /** What differs now. The paths of `alsoAt()` are listed even where nothing does, if they are covered. */
+  /** What has changed since the snapshot. Covered paths in `alsoAt()` are listed even if they haven't. */
   async compare(alsoAt: () => string[], signal: AbortSignal): Promise<Transition[]> {
     const found = new Map<string, Transition>();
     const trees: (TreeNode | undefined)[] = [];
@@ -111,7 +114,7 @@ export class Snapshot {
       trees.push(tree);
       const changes = diffTrees(part.root, part.tree, tree, this.ref.takenMs);
       for (const change of part.isOfProtected ? withoutBareFolders(changes) : changes) {
-        // The first view to see a change knows best whether a file was merely renamed, unless it had no copy.
+        // The first view that sees a change can best tell whether it was a rename, unless it had no copy of the file.
         const known = found.get(change.path);
         if (!known || gapOf(known.before ?? known.after)) found.set(change.path, change);
       }
@@ -130,17 +133,17 @@ export class Snapshot {
   async #scan(
     view: View,
     cache: SnapshotCache,
-    followed: TreeNode | undefined,
+    baseline: TreeNode | undefined,
     signal: AbortSignal,
   ): Promise<TreeNode | undefined> {
     const { host } = this.#scope;
     const gaps = new Map<string, { path: string; count: number }>();
     const tree = await scanTree({
       root: view.root,
-      rules: view.isOfProtected ? only(this.#filesOf(view)) : ignoreRulesFor(view.root),
+      rules: view.isOfProtected ? rulesForOnly(this.#filesOf(view)) : ignoreRulesFor(view.root),
       excluded: new Set([host.home, realOrGiven(host.home)]),
-      previous: followed?.type === 'folder' ? followed : cache.latest(this.#nameOf(view)),
-      follows: followed !== undefined,
+      previous: baseline?.type === 'folder' ? baseline : cache.latest(this.#nameOf(view)),
+      isComparing: baseline !== undefined,
       isCapped: !view.isOfProtected,
       copyBudget: new CopyBudget(cache, host.redactor.keys),
       signal,
@@ -152,13 +155,13 @@ export class Snapshot {
     });
     if (tree?.type === 'folder') cache.remember(this.#nameOf(view), tree);
 
-    const news = [...gaps]
-      .filter(([gap]) => isNews(host, gap))
+    const newGaps = [...gaps]
+      .filter(([gap]) => isFirstWarning(host, gap))
       .map(([gap, { path, count }]) => {
         const others = count > 1 ? ` (and ${count - 1} more like it)` : '';
         return `${oneLine(displayPath(this.#scope, path))} ${gap}${others}`;
       });
-    if (news.length > 0) host.warn(`Not covered by undo if a command changes it: ${news.join('; ')}.`);
+    if (newGaps.length > 0) host.warn(`Not covered by undo if a command changes it: ${newGaps.join('; ')}.`);
     return tree;
   }
 
@@ -175,7 +178,7 @@ export class Snapshot {
   }
 }
 
-function only(files: FileSet): ScanRules {
+function rulesForOnly(files: FileSet): ScanRules {
   const rules: ScanRules = {
     id: fingerprint(files.id),
     enter: () => rules,
@@ -184,7 +187,7 @@ function only(files: FileSet): ScanRules {
   return rules;
 }
 
-/** Folders are searched for protected files even where they are ignored, and count only if they hold one. */
+/** Drops changes to folders that hold no changed file. They were scanned only in search of protected files. */
 function withoutBareFolders(changes: Transition[]): Transition[] {
   const around = new Set<string>();
   for (const { path } of changes.filter((change) => !isOfFolder(change))) {
@@ -193,9 +196,9 @@ function withoutBareFolders(changes: Transition[]): Transition[] {
   return changes.filter((change) => !isOfFolder(change) || around.has(change.path));
 }
 
-function isNews(host: TargetHost, topic: string): boolean {
-  const topics = told.get(host) ?? new Set();
-  told.set(host, topics);
+function isFirstWarning(host: TargetHost, topic: string): boolean {
+  const topics = warnedTopics.get(host) ?? new Set();
+  warnedTopics.set(host, topics);
   return !topics.has(topic) && Boolean(topics.add(topic));
 }
 
@@ -204,108 +207,5 @@ function realOrGiven(path: string): string {
     return realpathSync(path);
   } catch {
     return path;
-  }
-}
-
-/** A file system's clock may lag behind the process's by a tick. */
-const CLOCK_LAG_MS = 25;
-
-const MOVED_ALONG: PathState = { kind: 'folder', mode: 0, gap: 'is ignored, and was moved here by a command' };
-
-const NO_ENTRIES: FolderNode['entries'] = new Map();
-const entriesOf = (entry: TreeNode | undefined): FolderNode['entries'] =>
-  entry?.type === 'folder' ? entry.entries : NO_ENTRIES;
-
-/** What is at `path` in a tree, or undefined where the tree doesn't say. */
-function stateIn(tree: TreeNode | undefined, root: string, path: string): PathState | undefined {
-  if (!tree || !isWithin(root, path)) return undefined;
-  let entry: TreeNode | undefined = tree;
-  for (const name of relative(root, path).split(sep).filter(Boolean)) {
-    if (entry?.type !== 'skipped') entry = entriesOf(entry).get(name);
-  }
-  return entry?.type === 'skipped' ? undefined : (entry?.state ?? null);
-}
-
-/** What differs between a tree taken at `takenMs` and one that followed it. */
-function diffTrees(root: string, before: TreeNode, after: TreeNode | undefined, takenMs: number): Transition[] {
-  const found: Transition[] = [];
-  const departed = new Set<number>();
-  const arrivals: { change: Transition; inode: number }[] = [];
-  const losses = new VanishedFiles();
-  const newlyIgnored: string[] = [];
-
-  function walk(path: string, old: TreeNode | undefined, now: TreeNode | undefined, isInNewFolder = false): void {
-    if (old === now || (old && now && (old.type === 'skipped' || now.type === 'skipped'))) return;
-    if (old?.type === 'leaf' && now?.type === 'leaf' && isUntouched(old, now)) return;
-    const change = { path, before: stateOf(old), after: stateOf(now) };
-    if (!now && (old?.type === 'skipped' || gapOf(change.before))) losses.add(path);
-    if (now?.type === 'skipped' && !now.gap && isInNewFolder) newlyIgnored.push(path);
-    if (!isSame(change.before, change.after)) {
-      found.push(change);
-      if (old?.type === 'leaf') departed.add(inodeOf(old));
-      if (now?.type === 'leaf' && (old?.type !== 'leaf' || inodeOf(old) !== inodeOf(now))) {
-        arrivals.push({ change, inode: inodeOf(now) });
-      }
-    }
-    const [oldEntries, entries] = [entriesOf(old), entriesOf(now)];
-    for (const [name, entry] of oldEntries) {
-      if (entries.get(name) !== entry) walk(join(path, name), entry, entries.get(name));
-    }
-    for (const [name, entry] of entries) if (!oldEntries.has(name)) walk(join(path, name), undefined, entry, !old);
-  }
-
-  walk(root, before, after);
-  for (const { change, inode } of arrivals) {
-    if (change.after?.kind !== 'file' || change.after.linked || departed.has(inode)) continue;
-    const bornMs = statOf(change.path)?.birthtimeMs;
-    const isOlder = bornMs && bornMs < takenMs - CLOCK_LAG_MS;
-    if (isOlder || (!change.before && losses.mayLieIn(change.path))) change.after = { ...change.after, movedIn: true };
-  }
-  // Undo can't take these back, and must say so rather than split a folder in silence.
-  for (const path of newlyIgnored)
-    if (losses.hasNamesakeOf(path)) found.push({ path, before: null, after: MOVED_ALONG });
-  return found;
-}
-
-/** Where one side wasn't read, only the stamps can be compared. */
-function isUntouched(old: LeafNode, now: LeafNode): boolean {
-  return Boolean(gapOf(old.state) ?? gapOf(now.state)) && old.stamp.every((value, at) => value === now.stamp[at]);
-}
-
-function stateOf(entry: TreeNode | undefined): PathState {
-  if (entry?.type !== 'skipped') return entry?.state ?? null;
-  return entry.gap ? { kind: 'folder', mode: 0, gap: entry.gap } : null;
-}
-
-// A command may move or pack something of which Belay has no copy. Undo must not delete what that has become, and
-// nothing but names can tell what it is.
-
-const ARCHIVE = /\.(?:tar|t?gz|t?bz2|t?xz|zst|zip|7z)$/i;
-const COMPILED = /\.(?:o|obj|d|pyc|class|map)$/i;
-
-/** Knows the names of what vanished during a command and isn't covered. */
-class VanishedFiles {
-  readonly #names = new Set<string>();
-  /** Whole paths, without their last extension. */
-  readonly #stems = new Set<string>();
-
-  add(path: string): void {
-    const name = basename(path);
-    if (TOOL_FOLDERS.has(name) || COMPILED.test(name)) return;
-    this.#names.add(name);
-    // A name with no dot is most likely a folder, such as `build`, and no `build.sh` comes of that.
-    if (name.includes('.')) this.#stems.add(join(dirname(path), basename(path, extname(path))));
-  }
-
-  hasNamesakeOf(path: string): boolean {
-    return this.#names.has(basename(path));
-  }
-
-  /** As `app.log.enc`, `app.txt` or `backup.zip` may, once `app.log` is gone. */
-  mayLieIn(path: string): boolean {
-    if (this.#names.size === 0) return false;
-    const parts = basename(path).split('.');
-    const stems = parts.map((_, at) => join(dirname(path), parts.slice(0, at + 1).join('.')));
-    return ARCHIVE.test(path) || stems.some((stem) => this.#stems.has(stem));
   }
 }

@@ -1,15 +1,17 @@
-// What a scan found. Trees are never changed: the next scan shares every node that is still true.
+// The tree of files and folders that a scan found. Trees are immutable, and the next scan shares the unchanged nodes.
+// The field names are a stored format.
+
 import type { Stats } from 'node:fs';
 import { sha256 } from '../../../util/hash.ts';
 import type { FileState, FolderState, LinkState } from '../file-state.ts';
 import type { Packs } from './packs.ts';
 
-/** No program can change a file and keep its stamp, as it has no say over the change time. */
+/** What `stat` says of a file. No program can change a file and keep its stamp, since it can't set the change time. */
 type Stamp = [size: number, mtimeMs: number, ctimeMs: number, inode: number];
 
 interface Stamped {
   stamp: Stamp;
-  /** False where it was so new that a further change could have got the same times. */
+  /** False if the file had only just changed, so that a further change could have left the same timestamps. */
   isSettled: boolean;
 }
 
@@ -21,16 +23,16 @@ export interface LeafNode extends Stamped {
 export interface FolderNode extends Stamped {
   type: 'folder';
   state: FolderState;
-  /** Names the rules that picked the entries. Empty where they weren't followed throughout. */
+  /** The id of the ignore rules that chose the entries. Empty if the entries deviate from them. */
   rules: string;
   entries: ReadonlyMap<string, TreeNode>;
 }
 
-/** Something is there, and no more is known. Without a `gap`, the rules say to pass it over. */
+/** A path that exists but wasn't examined. `gap` says why; without one, it is ignored. */
 export interface SkippedNode {
   type: 'skipped';
   gap?: string;
-  /** Of a folder that was too full, so that it need not be listed again to find that out. */
+  /** For a folder with too many entries: their number, so that the next scan needn't list it again. */
   crowd?: { stamp: Stamp; entries: number };
 }
 
@@ -51,7 +53,7 @@ export function hasStamp(stats: Stats, stamp: Stamp): boolean {
   return stats.ctimeMs === stamp[2] && stats.mtimeMs === stamp[1] && stats.size === stamp[0] && stats.ino === stamp[3];
 }
 
-/** Whether the file system's clock has moved on since the last change. Times in whole seconds mean a coarse one. */
+/** Whether the file system's clock has ticked since the last change. Times in whole seconds suggest a coarse clock. */
 export function hasSettled({ ctimeMs, mtimeMs }: Stats): boolean {
   const tickMs = ctimeMs % 1000 === 0 || ctimeMs < mtimeMs ? 2050 : 25;
   const nowMs = Date.now();

@@ -1,0 +1,111 @@
+// Compares two scans of a folder, and marks the new files that undo must not delete.
+
+import { basename, dirname, extname, join, relative, sep } from 'node:path';
+import { isWithin } from '../../../system/paths.ts';
+import { gapOf, isSame, type PathState, statOf, type Transition } from '../file-state.ts';
+import { TOOL_FOLDERS } from './ignore-rules.ts';
+import { type FolderNode, inodeOf, type LeafNode, type TreeNode } from './tree.ts';
+
+/** A file system's clock may lag behind the process's by a tick. */
+const CLOCK_LAG_MS = 25;
+
+const MOVED_ALONG: PathState = { kind: 'folder', mode: 0, gap: 'is ignored, and was moved here by a command' };
+
+const NO_ENTRIES: FolderNode['entries'] = new Map();
+const entriesOf = (entry: TreeNode | undefined): FolderNode['entries'] =>
+  entry?.type === 'folder' ? entry.entries : NO_ENTRIES;
+
+/** What is at `path` in a tree, or undefined where the tree doesn't say. */
+export function stateIn(tree: TreeNode | undefined, root: string, path: string): PathState | undefined {
+  if (!tree || !isWithin(root, path)) return undefined;
+  let entry: TreeNode | undefined = tree;
+  for (const name of relative(root, path).split(sep).filter(Boolean)) {
+    if (entry?.type !== 'skipped') entry = entriesOf(entry).get(name);
+  }
+  return entry?.type === 'skipped' ? undefined : (entry?.state ?? null);
+}
+
+/** What differs between a tree taken at `takenMs` and a later one. */
+export function diffTrees(root: string, before: TreeNode, after: TreeNode | undefined, takenMs: number): Transition[] {
+  const found: Transition[] = [];
+  const removedInodes = new Set<number>();
+  const arrivals: { change: Transition; inode: number }[] = [];
+  const vanished = new VanishedFiles();
+  const newlyIgnored: string[] = [];
+
+  function walk(path: string, old: TreeNode | undefined, now: TreeNode | undefined, isInNewFolder = false): void {
+    if (old === now || (old && now && (old.type === 'skipped' || now.type === 'skipped'))) return;
+    if (old?.type === 'leaf' && now?.type === 'leaf' && isUntouched(old, now)) return;
+    const change = { path, before: stateOf(old), after: stateOf(now) };
+    if (!now && (old?.type === 'skipped' || gapOf(change.before))) vanished.add(path);
+    if (now?.type === 'skipped' && !now.gap && isInNewFolder) newlyIgnored.push(path);
+    if (!isSame(change.before, change.after)) {
+      found.push(change);
+      if (old?.type === 'leaf') removedInodes.add(inodeOf(old));
+      if (now?.type === 'leaf' && (old?.type !== 'leaf' || inodeOf(old) !== inodeOf(now))) {
+        arrivals.push({ change, inode: inodeOf(now) });
+      }
+    }
+    const [oldEntries, entries] = [entriesOf(old), entriesOf(now)];
+    for (const [name, entry] of oldEntries) {
+      if (entries.get(name) !== entry) walk(join(path, name), entry, entries.get(name));
+    }
+    for (const [name, entry] of entries) if (!oldEntries.has(name)) walk(join(path, name), undefined, entry, !old);
+  }
+
+  walk(root, before, after);
+  for (const { change, inode } of arrivals) {
+    if (change.after?.kind !== 'file' || change.after.linked || removedInodes.has(inode)) continue;
+    const bornMs = statOf(change.path)?.birthtimeMs;
+    const isOlder = bornMs && bornMs < takenMs - CLOCK_LAG_MS;
+    if (isOlder || (!change.before && vanished.mayBeHeldBy(change.path)))
+      change.after = { ...change.after, movedIn: true };
+  }
+  // An ignored folder that seems to have been moved here. Undo can't move it back, and must report that.
+  for (const path of newlyIgnored)
+    if (vanished.hasSameName(path)) found.push({ path, before: null, after: MOVED_ALONG });
+  return found;
+}
+
+/** If either version wasn't read, only the stamps can be compared. */
+function isUntouched(old: LeafNode, now: LeafNode): boolean {
+  return Boolean(gapOf(old.state) ?? gapOf(now.state)) && old.stamp.every((value, at) => value === now.stamp[at]);
+}
+
+function stateOf(entry: TreeNode | undefined): PathState {
+  if (entry?.type !== 'skipped') return entry?.state ?? null;
+  return entry.gap ? { kind: 'folder', mode: 0, gap: entry.gap } : null;
+}
+
+// A command may move or archive a file of which Belay has no copy. Undo must not delete the result, which may be the
+// only copy left. Only the names can show which new file that is.
+
+const ARCHIVE = /\.(?:tar|t?gz|t?bz2|t?xz|zst|zip|7z)$/i;
+const COMPILED = /\.(?:o|obj|d|pyc|class|map)$/i;
+
+/** The names of the files that vanished during a command, and of which there is no copy. */
+class VanishedFiles {
+  readonly #names = new Set<string>();
+  /** Whole paths, without their last extension. */
+  readonly #stems = new Set<string>();
+
+  add(path: string): void {
+    const name = basename(path);
+    if (TOOL_FOLDERS.has(name) || COMPILED.test(name)) return;
+    this.#names.add(name);
+    // A name with no dot is most likely a folder, such as `build`, and a new `build.sh` has nothing to do with it.
+    if (name.includes('.')) this.#stems.add(join(dirname(path), basename(path, extname(path))));
+  }
+
+  hasSameName(path: string): boolean {
+    return this.#names.has(basename(path));
+  }
+
+  /** Whether this new file may hold a vanished one, as `app.log.enc`, `app.txt` or `backup.zip` may hold `app.log`. */
+  mayBeHeldBy(path: string): boolean {
+    if (this.#names.size === 0) return false;
+    const parts = basename(path).split('.');
+    const stems = parts.map((_, at) => join(dirname(path), parts.slice(0, at + 1).join('.')));
+    return ARCHIVE.test(path) || stems.some((stem) => this.#stems.has(stem));
+  }
+}
