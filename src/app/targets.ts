@@ -4,5 +4,3 @@ import type { TargetPlugin } from '../core/ports/target.ts';
 import { plugin as touchdesigner } from '../touchdesigner/plugin.ts';
 
 export const PLUGINS: Record<string, TargetPlugin> = { touchdesigner };
-
-export { changeUnit } from './change-unit.ts';

@@ -1,6 +1,6 @@
 // The lines that show a run: its events, what it is doing now, and its end.
 
-import { changeUnit } from '../../app/targets.ts';
+import { changeUnit } from '../../app/change-unit.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { formatDuration, formatSize, pluralize } from '../../util/text.ts';
 import { belayCommand, describePause, describeSteps, resumeStep, stepsOfPause } from '../next-steps.ts';
