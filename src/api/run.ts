@@ -73,3 +73,32 @@ export function startedRun<Output>(
 
   return { session, result, [Symbol.asyncIterator]: events } as Run<Output>;
 }
+
+type StartingWork = (emit: (event: RunEvent) => void, opened: () => void) => Promise<RunResult>;
+
+/** The starts and resumes whose run isn't open yet. A stop or a message that is sent right after one waits for it. */
+export class PendingStarts {
+  readonly #pending = new Set<{ session: string; done: Promise<void> }>();
+
+  /** The start is over at the run's first `run_start`, when `work` calls `opened`, or when it settles. */
+  start<Output>(session: string, work: StartingWork): Run<Output> {
+    let opened = (): void => {};
+    const done = new Promise<void>((resolve) => {
+      opened = resolve;
+    });
+    const start = { session, done };
+    this.#pending.add(start);
+    void done.then(() => this.#pending.delete(start));
+    return startedRun(session, (emit) => {
+      const observe: typeof emit = (event) => {
+        if (event.type === 'run_start') opened();
+        emit(event);
+      };
+      return work(observe, opened).finally(opened);
+    });
+  }
+
+  async settled(session: string): Promise<void> {
+    await Promise.all([...this.#pending].filter((start) => start.session === session).map(({ done }) => done));
+  }
+}

@@ -1,19 +1,20 @@
 // The fleet's client: starts, resumes and stops runs on Temporal workers.
 
-import { randomUUID } from 'node:crypto';
 import { agentInternals } from '../api/agent.ts';
 import { checkCallOptions, readTask } from '../api/check-options.ts';
 import type { Agent, ResumeOptions, Run, RunOptions } from '../api/options.ts';
-import { startedRun } from '../api/run.ts';
+import { PendingStarts, startedRun } from '../api/run.ts';
 import { openInvocation, withInvocation } from '../api/services.ts';
 import { newSessionName } from '../api/session-name.ts';
+import { checkMessage } from '../api/steer.ts';
 import { withStoredGuards } from '../api/stored-guards.ts';
 import { BelayError, checkOptionsOf } from '../core/errors.ts';
+import type { Notice } from '../core/ports/inbox.ts';
 import type { Owner, Store } from '../core/ports/store.ts';
-import { sanitize } from '../core/redaction.ts';
-import type { Inspection, RunEvent, RunResult } from '../core/run-events.ts';
-import { emptyState, runOf } from '../core/state.ts';
+import type { Inspection, RunResult } from '../core/run-events.ts';
+import { runOf } from '../core/state.ts';
 import type { Invocation } from '../runtime/config.ts';
+import { userMessage } from '../runtime/inbox.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
 import { inspectSession, watchSession } from '../runtime/resume/inspect.ts';
 import type { OpenTree } from '../runtime/tree.ts';
@@ -22,7 +23,6 @@ import { canonicalJson } from '../util/json.ts';
 import { connectTemporal, TEMPORAL_OPTIONS, type TemporalOptions } from './connection.ts';
 import { stampFolder } from './folder.ts';
 import { followFleet, pollUntil, signalAll } from './follow.ts';
-import { type Notice, type NoticeBoard, postNotice, topicOf } from './notices.ts';
 import { FleetView } from './view.ts';
 
 // The library's own shape, with the driving done by workers. Starting and resuming are checked and journaled here, by
@@ -56,7 +56,8 @@ export async function connect<Context, Output>(
   const { config, place } = agentInternals(agent);
   checkOptionsOf('connect', TEMPORAL_OPTIONS, options);
   const fleetConnection = await connectTemporal(place, options);
-  const { board, taskQueue } = fleetConnection;
+  const { taskQueue } = fleetConnection;
+  const { inbox } = fleetConnection.store;
   const pendingStarts = new PendingStarts();
 
   async function open(
@@ -69,7 +70,7 @@ export async function connect<Context, Output>(
     const invocation = await openInvocation(place, { config: kept, context: undefined, signal: given.signal, emit });
     return {
       ...invocation,
-      services: { ...invocation.services, store: ownedWhileUnderWay(invocation.services.store, board) },
+      services: { ...invocation.services, store: ownedWhileUnderWay(invocation.services.store) },
     };
   }
 
@@ -85,7 +86,7 @@ export async function connect<Context, Output>(
       const { deadline } = tree.settings;
       const deadlineAt = deadline && Date.now() + deadline * 1000;
       const folder = await stampFolder(runOf(tree.root).ownership.target);
-      await postNotice(board, tree.root.id, { kind: 'commission', taskQueue, deadlineAt, folder });
+      await inbox.post(tree.root.id, { kind: 'commission', taskQueue, deadlineAt, folder });
       handed = tree;
     }
     // In a setup of its own, so that tool servers are closed here before a worker starts them.
@@ -101,7 +102,7 @@ export async function connect<Context, Output>(
   ): Promise<RunResult> {
     await signalAll(fleetConnection, tree);
     return withInvocation(open(given, emit), (invocation) =>
-      followFleet(invocation, fleetConnection, new FleetView(invocation.services.store, board, tree)),
+      followFleet(invocation, fleetConnection, new FleetView(invocation.services.store, tree)),
     );
   }
 
@@ -111,7 +112,7 @@ export async function connect<Context, Output>(
   ): Promise<T> {
     return withInvocation(open({}), async (invocation) => {
       checkSessionId(session);
-      const fleetView = await FleetView.read(invocation.services.store, board, session);
+      const fleetView = await FleetView.read(invocation.services.store, session);
       checkIsKnownRoot(fleetView.root);
       return work(fleetView, invocation);
     });
@@ -121,7 +122,7 @@ export async function connect<Context, Output>(
     pendingStarts.settled(session).then(() => withOutlook(session, work));
 
   async function tell(fleetView: FleetView, notice: Notice, isHeard: () => boolean): Promise<void> {
-    await postNotice(board, fleetView.root.id, notice);
+    await inbox.post(fleetView.root.id, notice);
     await signalAll(fleetConnection, fleetView);
     await pollUntil(() => fleetView.refresh(), isHeard);
   }
@@ -158,12 +159,7 @@ export async function connect<Context, Output>(
       startedRun(session, (emit) =>
         withInvocation(open({}, emit), (invocation) => {
           checkSessionId(session);
-          const root = emptyState(session);
-          return followFleet(
-            invocation,
-            fleetConnection,
-            new FleetView(invocation.services.store, board, { root, sessions: new Map([[session, root]]) }),
-          );
+          return followFleet(invocation, fleetConnection, new FleetView(invocation.services.store, session));
         }),
       ),
     async inspect(session, given = {}) {
@@ -179,13 +175,13 @@ export async function connect<Context, Output>(
         await invocation.close();
       }
     },
-    send: (session, message) =>
+    send: (session, text) =>
       onceHandedOver(session, async (fleetView, { services }) => {
-        const { text } = await readTask(message);
-        const queued = { kind: 'letter', id: randomUUID(), text: sanitize(text, services.redactor) } as const;
+        checkMessage(text);
+        const queued = userMessage(text, services.redactor);
         const isDelivered = (): boolean => fleetView.root.delivered.has(queued.id);
         if (fleetView.isUnderWay) await tell(fleetView, queued, () => isDelivered() || !fleetView.isUnderWay);
-        await board.withdraw(session, topicOf(queued));
+        await inbox.withdraw(session, queued);
         if (isDelivered()) return;
         const ways = 'Start a new run in it, or resume a paused one with an answer.';
         throw new BelayError('refused', `No run of ${session} is under way, so the message was not delivered. ${ways}`);
@@ -198,37 +194,14 @@ export async function connect<Context, Output>(
   };
 }
 
-type Work = (emit: (event: RunEvent) => void, handedOver: () => void) => Promise<RunResult>;
-
-/** The starts and resumes that haven't reached the workers yet. A stop or a message mustn't overtake one. */
-class PendingStarts {
-  readonly #pending = new Set<{ session: string; done: Promise<void> }>();
-
-  start<Output>(session: string, work: Work): Run<Output> {
-    let handedOver = (): void => {};
-    const done = new Promise<void>((resolve) => {
-      handedOver = resolve;
-    });
-    const departure = { session, done };
-    this.#pending.add(departure);
-    void done.then(() => this.#pending.delete(departure));
-    return startedRun(session, (emit) => work(emit, handedOver).finally(handedOver));
-  }
-
-  async settled(session: string): Promise<void> {
-    await Promise.all([...this.#pending].filter((each) => each.session === session).map(({ done }) => done));
-  }
-}
-
 /**
  * A tree that waits in the queue, or sleeps out a back-off, has no lease. To a client of the fleet it is running all
  * the same: it isn't taken for a crashed one, and no new run can close it.
  */
-function ownedWhileUnderWay(store: Store, board: NoticeBoard): Store {
+function ownedWhileUnderWay(store: Store): Store {
   async function fleetOf(session: string): Promise<Owner | undefined> {
-    const { notices } = await board.survey(session, []);
-    if (notices.length === 0) return undefined;
-    const { isWithWorkers, assignment } = await FleetView.read(store, board, session);
+    if ((await store.inbox.read(session)).length === 0) return undefined;
+    const { isWithWorkers, assignment } = await FleetView.read(store, session);
     return isWithWorkers ? { pid: 0, birth: '', host: `the task queue ${assignment?.taskQueue}` } : undefined;
   }
 

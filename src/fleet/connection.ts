@@ -1,11 +1,11 @@
-// What a client and a worker both hold: the database's notice board, and a line to Temporal.
+// Connects a client or a worker to Temporal and to the shared store, and checks that both answer.
 import * as z from 'zod';
 import type { StoreLocation } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
+import type { Store } from '../core/ports/store.ts';
 import { isPostgres } from '../core/store-choice.ts';
-import { openBoard } from '../store/postgres/board.ts';
+import { openStore } from '../store/open.ts';
 import { loadOptional } from '../system/optional.ts';
-import type { Notice, NoticeBoard } from './notices.ts';
 import type { SessionJob } from './workflow.ts';
 
 const PACKAGES = ['pg', '@temporalio/client', '@temporalio/worker', '@temporalio/workflow', '@temporalio/activity'];
@@ -35,7 +35,8 @@ export const TEMPORAL_OPTIONS = z.strictObject({
 });
 
 export interface TemporalConnection {
-  board: NoticeBoard;
+  /** Open for as long as the connection, which keeps the database's pool alive between runs. */
+  store: Store;
   taskQueue: string;
   /** Has a worker look at the session, starting its workflow if none is open. */
   signalWorkflow(job: SessionJob): Promise<void>;
@@ -46,9 +47,9 @@ export function loadTemporal<T>(load: () => Promise<T>): Promise<T> {
   return loadOptional('Running on Temporal', PACKAGES, load);
 }
 
-export async function connectTemporal({ store }: StoreLocation, options: TemporalOptions): Promise<TemporalConnection> {
+export async function connectTemporal(location: StoreLocation, options: TemporalOptions): Promise<TemporalConnection> {
   const { address, namespace = 'default', taskQueue = 'belay', tls, apiKey } = options;
-  if (!isPostgres(store)) {
+  if (!isPostgres(location.store)) {
     throw new BelayError('usage', 'Workers need a store that they all reach. Give --store (store) a postgres:// URL.');
   }
   if (!ADDRESS.test(address))
@@ -57,10 +58,10 @@ export async function connectTemporal({ store }: StoreLocation, options: Tempora
     throw new BelayError('usage', 'The name of a task queue is 1 to 100 letters, digits, "_", "." or "-".');
   }
   const { Client, Connection } = await loadTemporal(() => import('@temporalio/client'));
-  const board = await openBoard<Notice>(store);
+  const store = await openStore(location.store, location.home);
   const connection = Connection.lazy({ address, tls, apiKey });
   const { workflow } = new Client({ connection, namespace });
-  const close = async (): Promise<void> => void (await Promise.all([board.close(), connection.close()]));
+  const close = async (): Promise<void> => void (await Promise.all([store.close(), connection.close()]));
   const unreachable =
     (advice: string) =>
     (cause: unknown): never => {
@@ -69,7 +70,7 @@ export async function connectTemporal({ store }: StoreLocation, options: Tempora
 
   try {
     // Both are asked at once, so that a wrong address shows before anything is stored.
-    await board.survey('', []);
+    await store.inbox.read('');
     await connection
       .ensureConnected()
       .then(() => connection.workflowService.describeNamespace({ namespace }))
@@ -79,7 +80,7 @@ export async function connectTemporal({ store }: StoreLocation, options: Tempora
     throw error;
   }
   return {
-    board,
+    store,
     taskQueue,
     close,
     async signalWorkflow(job) {

@@ -6,13 +6,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { RunOwnership } from '../core/events.ts';
-
-export interface FolderStamp {
-  path: string;
-  inode: string;
-  /** By the file system's clock, so the machines' clocks needn't agree. */
-  changedAt: number;
-}
+import type { FolderStamp } from '../core/ports/inbox.ts';
 
 export async function stampFolder(target: RunOwnership['target']): Promise<FolderStamp | undefined> {
   if (target?.name !== 'workspace') return undefined;

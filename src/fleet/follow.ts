@@ -13,7 +13,6 @@ import { toRunResult } from '../runtime/result.ts';
 import { eventReplayer } from '../session/projection.ts';
 import { checkIsKnownRoot } from '../session/read-tree.ts';
 import type { TemporalConnection } from './connection.ts';
-import { postNotice } from './notices.ts';
 import type { FleetView } from './view.ts';
 
 const FASTEST_POLL_MS = 100;
@@ -64,7 +63,7 @@ export async function followFleet(
       checkIsKnownRoot(root);
       if (invocation.signal?.aborted && !isHalted) {
         isHalted = true;
-        await postNotice(fleetConnection.board, root.id, { kind: 'halt' });
+        await fleetConnection.store.inbox.post(root.id, { kind: 'halt' });
         await signalAll(fleetConnection, fleetView);
       }
       warnIfUnserved();

@@ -14,7 +14,7 @@ import type { RunEvent } from '../core/run-events.ts';
 import { onAbort, startTimer } from '../runtime/abort.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { sha256 } from '../util/hash.ts';
-import { runActivityAttempt } from './activity.ts';
+import { type AttemptOptions, runActivityAttempt } from './activity.ts';
 import {
   connectTemporal,
   loadTemporal,
@@ -22,8 +22,8 @@ import {
   type TemporalConnection,
   type TemporalOptions,
 } from './connection.ts';
-import { postNotice } from './notices.ts';
-import type { Activities, SessionJob } from './workflow.ts';
+import { survey } from './view.ts';
+import type { Activities } from './workflow.ts';
 
 // A Temporal worker whose one activity is a shift.
 
@@ -80,7 +80,7 @@ export async function startWorkerIn(place: StoreLocation, agentFor: AgentFor, op
         const late = new AbortController();
         onAbort(cancelled, () => startTimer(DRAIN_MS, () => late.abort()).unref());
         try {
-          const attempt = { job, isRetry: activity.info.attempt > 1, dismissal: late.signal };
+          const attempt = { job, isRetry: activity.info.attempt > 1, drainTimeout: late.signal };
           return (await attend({ ...attempt, isDraining, warn }, fleetConnection, agentFor, options)) ?? null;
         } catch (error) {
           warn(messageOf(error));
@@ -118,11 +118,7 @@ export async function startWorkerIn(place: StoreLocation, agentFor: AgentFor, op
   }
 }
 
-interface Attempt {
-  job: SessionJob;
-  isRetry: boolean;
-  dismissal: AbortSignal;
-  isDraining(): boolean;
+interface Attempt extends Omit<AttemptOptions, 'signalWorkflow' | 'problem'> {
   warn(message: string): void;
 }
 
@@ -132,10 +128,10 @@ async function attend(
   agentFor: AgentFor,
   options: WorkerOptions,
 ): Promise<number | undefined> {
-  const { job, isRetry, dismissal, isDraining, warn } = attempt;
+  const { job, warn } = attempt;
   const { root, session } = job;
-  const { board } = fleetConnection;
-  const { heads, notices } = await board.survey(root, [root]);
+  const { store } = fleetConnection;
+  const { heads, notices } = await survey(store, root, [root]);
   if (heads.length === 0) {
     warn("This worker's database has no such session. Give each database a task queue of its own, and resume it.");
     return undefined;
@@ -146,7 +142,7 @@ async function attend(
   const agent = await agentFor(root).catch(async (error: unknown) => {
     if (!(error instanceof BelayError) || error.code === 'store') throw error;
     warn(error.message);
-    await postNotice(board, root, { kind: 'refusal', session, message: error.message });
+    await store.inbox.post(root, { kind: 'refusal', session, message: error.message });
   });
   if (!agent) return undefined;
 
@@ -155,9 +151,8 @@ async function attend(
   const emit = (event: RunEvent): void => void (event.type === 'warning' && warn(event.message));
   const signalWorkflow = (other: string): Promise<void> => fleetConnection.signalWorkflow({ root, session: other });
   const { context, problem } = await contextFor(root, options);
-  const controller = { board, signalWorkflow, dismissal, isDraining, problem };
   return withInvocation(openInvocation(place, { config, emit, context }), (invocation) =>
-    runActivityAttempt(invocation, controller, job, isRetry),
+    runActivityAttempt(invocation, { ...attempt, signalWorkflow, problem }),
   );
 }
 

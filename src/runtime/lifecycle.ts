@@ -12,6 +12,7 @@ import { pluralize } from '../util/text.ts';
 import { checkRules } from './check-permissions.ts';
 import type { Invocation } from './config.ts';
 import { endRun } from './end-run.ts';
+import { discardStaleNotices } from './inbox.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
 import { rootResources } from './root-resources.ts';
@@ -43,6 +44,7 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
     if (was && now && was !== now) {
       invocation.warnings.add(`Session ${session} last worked on ${was}. This run works on ${now}.`);
     }
+    await discardStaleNotices(invocation, tree.root, 'run');
     await closeOpenRuns(tree, supervisor);
     const input: IncomingMessage = { from: { kind: 'user' }, text: task.text };
     for (const { mediaType, bytes } of task.images) {
@@ -87,6 +89,7 @@ export async function resumeRun(
     if (plan.kind !== 'go') return conclude(tree, plan);
     for (const state of tree.sessions.values()) await endOrphans(tree, state);
     for (const message of plan.warnings) invocation.warnings.add(message);
+    await discardStaleNotices(invocation, tree.root, 'resume');
     for (const [state, events] of plan.events) await tree.journalOf(state).commit(events);
     return supervise(tree, new Supervisor(tree));
   });
@@ -120,10 +123,8 @@ export async function withLease<T>(
 
 async function supervise(tree: OpenTree, supervisor: Supervisor): Promise<RunResult> {
   try {
-    const { handOff, services, warnings } = tree.invocation;
+    const { handOff, warnings } = tree.invocation;
     await warnings.recordIn(tree.journalOf(tree.root));
-    // What was said to the workers, such as a stop, is void once the tree is driven here.
-    if (!handOff) await services.store.recall?.(tree.root.id);
     await (handOff?.(tree) ?? supervisor.run());
   } catch (error) {
     if (!(error instanceof BelayError) || error.code !== 'store') throw error;

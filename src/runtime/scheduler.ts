@@ -1,78 +1,102 @@
-import { childrenOf, parentOf } from '../core/session-tree.ts';
+// The local scheduler, which runs a whole tree of agents in this process. The fleet has its own, in fleet/scheduler.ts.
+import type { Notice } from '../core/ports/inbox.ts';
+import { parentOf } from '../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
 import { hasWork } from '../policy/decide.ts';
 import { activeModel } from '../policy/recovery/strategy.ts';
 import { SerialQueue } from '../util/queue.ts';
-import { onAbort, StopSignal, startTimer } from './abort.ts';
-import { RunContext, type Scheduler } from './context.ts';
+import { onAbort, type StopSignal, startTimer } from './abort.ts';
+import { type AgentContext, RunContext, type Scheduler } from './context.ts';
 import { drive } from './driver.ts';
 import { suspendRun } from './end-run.ts';
+import {
+  deliverMessages,
+  runsToStop,
+  type StopConditions,
+  stopFor,
+  stopIfStranded,
+  undeliveredMessages,
+  warnOfMissedMessages,
+} from './inbox.ts';
 import { wakeAgent } from './start-run.ts';
 import type { OpenTree } from './tree.ts';
 
-interface Shift {
+/** One agent's driver, for as long as it runs. */
+interface Driver {
   controller: AbortController;
+  /** Settles once the agent has an open run. */
   opened: Promise<unknown>;
   done: Promise<void>;
 }
 
-/** Drives every agent of a tree that has something to do, each at most once at a time, until none has. */
+/** Gives each agent that has something to do a driver, never two at once, until none has. */
 export class Supervisor implements Scheduler {
   readonly deadlineAt: number | undefined;
   readonly #tree: OpenTree;
-  readonly #shifts = new Map<SessionState, Shift>();
-  readonly #announced = new WeakSet<object>();
-  readonly #questions = new SerialQueue();
-  #listeners: (() => void)[] = [];
-  #stop: StopSignal | undefined;
+  readonly #drivers = new Map<SessionState, Driver>();
+  /** The stops so far. Those that arise in this process never go through the store. */
+  readonly #stops: StopConditions & { notices: Notice[] };
+  readonly #announcedRuns = new WeakSet<object>();
+  readonly #prompts = new SerialQueue();
+  readonly #listeners: (() => void)[] = [];
   #failure: { error: unknown } | undefined;
 
   constructor(tree: OpenTree) {
     const { deadline } = tree.settings;
     this.#tree = tree;
+    this.#stops = { sessions: tree.sessions, notices: [], isPastDeadline: false };
     this.deadlineAt = deadline && tree.invocation.services.now() + deadline * 1000;
   }
 
-  /** Throws where an agent couldn't record how it ended. */
+  /** Throws if an agent couldn't record how it ended. */
   async run(): Promise<void> {
     const { sessions, root, settings, invocation } = this.#tree;
     for (const state of sessions.values()) void this.schedule(state);
-    const unlisten = onAbort(invocation.signal, () => this.#stopAll(new StopSignal('user', 'The run was stopped.')));
-    const timer =
-      settings.deadline &&
-      startTimer(settings.deadline * 1000, () => this.#stopAll(new StopSignal('deadline', 'The deadline has passed.')));
-    while (this.#shifts.size > 0) await this.nextUpdate();
+    const unlisten = onAbort(invocation.signal, () => this.#halt());
+    const timer = settings.deadline && startTimer(settings.deadline * 1000, () => this.#passDeadline());
+    const watching = new AbortController();
+    invocation.services.store.inbox.watch(root.id, (notices) => this.#onNotices(notices), watching.signal);
+    while (this.#drivers.size > 0) await this.nextUpdate();
+    watching.abort();
     unlisten();
     clearTimeout(timer);
     if (this.#failure) throw this.#failure.error;
-    // A root that still waits for a paused subagent wasn't cut off by a crash, and its journal should say so.
-    if (openRunOf(root)) await suspendRun(await this.agentFor(root), undefined);
+    if (stopIfStranded(root, this.#stops)) await suspendRun(await this.agentFor(root), undefined);
+    if (!openRunOf(root)) await warnOfMissedMessages(invocation, root);
   }
 
   async agentFor(state: SessionState, signal = new AbortController().signal): Promise<RunContext> {
     return new RunContext(this.#tree, this, state, await this.#tree.resourcesOf(state), signal);
   }
 
-  async schedule(state: SessionState): Promise<void> {
-    if (!this.#shifts.has(state) && !this.#failure && hasWork(this.#tree.sessions, state))
-      this.#begin(state, this.#stop);
-    this.#tell();
-    await Promise.allSettled([this.#shifts.get(state)?.opened]);
+  /** The root reads the inbox before each step, so that no message or stop has to wait for the next poll. */
+  async mayProceed({ state, journal, signal, services }: AgentContext): Promise<boolean> {
+    const { inbox } = services.store;
+    const notices = state === this.#tree.root ? await inbox.read(state.id) : [];
+    if (notices.some(({ kind }) => kind === 'halt')) this.#halt();
+    this.#applyStop(state);
+    if (!signal.aborted) await deliverMessages(inbox, journal, notices);
+    return true;
   }
 
-  async stop(state: SessionState, stop: StopSignal): Promise<void> {
-    await Promise.allSettled([this.#shifts.get(state)?.opened]);
-    const run = openRunOf(state);
-    if (!run) {
-      const cascade = new StopSignal('cascade', stop.message);
-      await Promise.all(childrenOf(this.#tree.sessions, state).map((child) => this.stop(child, cascade)));
-    }
-    // A driver that was already pausing leaves the run open, and another then has to close it.
-    while (run && !run.end && !this.#failure) {
-      const shift = this.#shifts.get(state) ?? this.#begin(state, stop);
-      shift.controller.abort(stop);
-      await shift.done;
-    }
+  async schedule(state: SessionState): Promise<void> {
+    if (!this.#drivers.has(state) && !this.#failure && hasWork(this.#tree.sessions, state)) this.#startDriver(state);
+    this.#notifyListeners();
+    await Promise.allSettled([this.#drivers.get(state)?.opened]);
+  }
+
+  async stop(target: SessionState, stop: StopSignal): Promise<void> {
+    await Promise.allSettled([this.#drivers.get(target)?.opened]);
+    const stopping = runsToStop(this.#tree.sessions, target, stop).map(async ({ state, request }) => {
+      this.#stops.notices.push(request);
+      // A driver that was already pausing leaves the run open, and another then has to end it.
+      while (!state.runs[request.run - 1]?.end && !this.#failure) {
+        const driver = this.#drivers.get(state) ?? this.#startDriver(state);
+        this.#applyStop(state);
+        await driver.done;
+      }
+    });
+    await Promise.all(stopping);
   }
 
   nextUpdate(): Promise<void> {
@@ -80,33 +104,30 @@ export class Supervisor implements Scheduler {
   }
 
   promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    return this.#questions.run(() => {
+    return this.#prompts.run(() => {
       signal.throwIfAborted();
       return ask();
     });
   }
 
-  #begin(state: SessionState, stop: StopSignal | undefined): Shift {
+  #startDriver(state: SessionState): Driver {
     const controller = new AbortController();
-    if (stop) controller.abort(stop);
     const opened = openRunOf(state) ? Promise.resolve() : wakeAgent(this.#tree, state);
     const done = opened
-      .then(() => this.#work(state, controller.signal))
-      .catch((error: unknown) => {
-        this.#failure ??= { error };
-        this.#stopAll(new StopSignal('user', 'The run was stopped.'));
-      })
-      .then(() => this.#rest(state));
-    const shift = { controller, opened, done };
-    this.#shifts.set(state, shift);
-    return shift;
+      .then(() => this.#drive(state, controller.signal))
+      .catch((error: unknown) => this.#fail(error))
+      .then(() => this.#onDriverDone(state));
+    const driver = { controller, opened, done };
+    this.#drivers.set(state, driver);
+    return driver;
   }
 
-  async #work(state: SessionState, signal: AbortSignal): Promise<void> {
+  async #drive(state: SessionState, signal: AbortSignal): Promise<void> {
+    this.#applyStop(state);
     const ctx = await this.agentFor(state, signal);
     const { run } = ctx;
-    if (!signal.aborted && !this.#announced.has(run)) {
-      this.#announced.add(run);
+    if (!signal.aborted && !this.#announcedRuns.has(run)) {
+      this.#announcedRuns.add(run);
       // A saved answer is checked without a model, so there may be none to name.
       const model = await ctx.resources.models().then(
         (models) => activeModel(state, models, ctx.services.now()).name,
@@ -118,21 +139,48 @@ export class Supervisor implements Scheduler {
     await drive(ctx);
   }
 
-  /** Its report may wake its parent, mail may have come as it ended, and the root may have been waiting for it. */
-  #rest(state: SessionState): void {
+  /** A message may have come as the agent ended, its report may wake its parent, and the root may be waiting for it. */
+  #onDriverDone(state: SessionState): void {
     const { sessions, root } = this.#tree;
-    this.#shifts.delete(state);
+    this.#drivers.delete(state);
     for (const other of new Set([state, parentOf(sessions, state) ?? root, root])) void this.schedule(other);
   }
 
-  #stopAll(stop: StopSignal): void {
-    this.#stop ??= stop;
-    for (const { controller } of this.#shifts.values()) controller.abort(stop);
+  /** For notices that arrive in the middle of a step, or while the root has no driver as it waits for subagents. */
+  #onNotices(notices: readonly Notice[]): void {
+    const { root, invocation } = this.#tree;
+    if (notices.some(({ kind }) => kind === 'halt')) this.#halt();
+    else if (this.#failure || undeliveredMessages(root, notices).length === 0) return;
+    else if (!this.#drivers.has(root)) this.#startDriver(root);
+    else {
+      deliverMessages(invocation.services.store.inbox, this.#tree.journalOf(root), notices, { midStep: true }).then(
+        () => this.#notifyListeners(),
+        (error: unknown) => this.#fail(error),
+      );
+    }
   }
 
-  #tell(): void {
-    const listeners = this.#listeners;
-    this.#listeners = [];
-    for (const listener of listeners) listener();
+  #fail(error: unknown): void {
+    this.#failure ??= { error };
+    this.#halt();
+  }
+
+  #halt(): void {
+    this.#stops.notices.push({ kind: 'halt' });
+    for (const state of this.#drivers.keys()) this.#applyStop(state);
+  }
+
+  #passDeadline(): void {
+    this.#stops.isPastDeadline = true;
+    for (const state of this.#drivers.keys()) this.#applyStop(state);
+  }
+
+  #applyStop(state: SessionState): void {
+    const stop = stopFor(state, this.#stops);
+    if (stop) this.#drivers.get(state)?.controller.abort(stop);
+  }
+
+  #notifyListeners(): void {
+    for (const listener of this.#listeners.splice(0)) listener();
   }
 }

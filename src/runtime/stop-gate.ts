@@ -6,6 +6,7 @@ import { passesOriginalChecks } from './changed-checks.ts';
 import type { AgentContext, RunContext, StopGateContext } from './context.ts';
 import { endRun } from './end-run.ts';
 import { runHooks } from './hooks.ts';
+import { receiveMessages } from './inbox.ts';
 import { readAnswer } from './result.ts';
 import { attributedChanges, recordBackgroundChanges } from './task-changes.ts';
 import { describeCheckFailure, runVerifier, type Verifier } from './verify.ts';
@@ -62,7 +63,10 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
   if (!maySendBack && ctx.hooks.stop?.length) {
     ctx.warn('The stop hooks were not asked about this answer: the model had been sent back as often as allowed.');
   }
-  await endRun(ctx, { outcome: 'completed' }, verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : []);
+  const passed: Event[] = verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : [];
+  // The checks may have taken minutes, and a message that the user sent meanwhile holds the answer back.
+  if (await receiveMessages(ctx)) return ctx.journal.commit(passed);
+  await endRun(ctx, { outcome: 'completed' }, passed);
   if (!ctx.state.lineage) await ctx.resources.target?.endWatches?.();
 }
 

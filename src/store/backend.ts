@@ -1,7 +1,8 @@
 // What a store's back end must provide.
 
 import type { Entry } from '../core/events.ts';
-import type { CaptureRead, Claim } from '../core/ports/store.ts';
+import type { Notice } from '../core/ports/inbox.ts';
+import type { CaptureRead, Claim, Survey } from '../core/ports/store.ts';
 import { isRecord, tryParseJson } from '../util/json.ts';
 import { damagedError } from './errors.ts';
 import type { LeaseHolder } from './holder.ts';
@@ -37,17 +38,26 @@ export interface ContentStore {
   readCapture(session: string, run: number): Eventually<CaptureRead>;
 }
 
+/** See `Inbox`. A `topic` identifies a notice within one inbox. */
+export interface InboxBackend {
+  post(root: string, topic: string, notice: Notice): Eventually<void>;
+  withdraw(root: string, topic: string): Eventually<void>;
+  read(root: string): Eventually<Notice[]>;
+}
+
 /** See `Store` for what each method promises. A `key` is the SHA-256 of a business key. */
 export interface StoreBackend {
   /** Absent where they are files in the store's folder. */
   readonly contents?: ContentStore;
+  /** Absent if the notices are files in the store's folder. */
+  readonly inbox?: InboxBackend;
   sessions(): Eventually<string[]>;
   read(session: string, afterSeq: number, enough?: number): Eventually<{ entries: Entry[]; tornBytes: number }>;
   /** Shows the stored bytes of the entries up to `seq`, without parsing them. */
   scan?(session: string, seq: number, see: (bytes: Uint8Array) => void): Eventually<void>;
   liveHolder(session: string): Eventually<LeaseHolder | undefined>;
   acquire(session: string, holder: LeaseHolder): Eventually<BackendLease | undefined>;
-  recall?(root: string): Promise<void>;
+  survey?(root: string, sessions: readonly string[]): Promise<Survey>;
   claim(key: string, claim: Claim): Eventually<Claim>;
   updateClaim(key: string, holder: string, claim: Claim | undefined): Eventually<boolean>;
   /** Gives the space of removed journals back to the system, and leaves none of their text. */

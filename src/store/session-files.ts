@@ -12,6 +12,7 @@ import { namesIn, replaceFile, withFile } from './disk.ts';
 
 const CAPTURE_PREFIX = 'capture-';
 const OUTPUTS = 'outputs';
+const INBOX = 'inbox';
 const BOOKMARK = 'bookmark';
 const CAPTURE_MB = 128;
 
@@ -61,6 +62,10 @@ export function stateCachePath(root: string, session: string): string {
   return join(sessionFolder(root, session), BOOKMARK);
 }
 
+export function inboxFolder(root: string, session: string): string {
+  return join(sessionFolder(root, session), INBOX);
+}
+
 export function outputPath(root: string, session: string, call: string): string {
   return join(sessionFolder(root, session), OUTPUTS, `${sessionFolderName(call)}.txt`);
 }
@@ -83,7 +88,7 @@ function realPathOf(path: string): string {
 export function removeSessionFiles(root: string, session: string): void {
   const folder = sessionFolder(root, session);
   for (const name of namesIn(folder)) {
-    const isOurs = name === OUTPUTS || name === BOOKMARK || name.startsWith(CAPTURE_PREFIX);
+    const isOurs = [OUTPUTS, INBOX, BOOKMARK].includes(name) || name.startsWith(CAPTURE_PREFIX);
     if (isOurs) fs.rmSync(join(folder, name), { recursive: true, force: true });
   }
 }

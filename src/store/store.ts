@@ -3,7 +3,9 @@
 import { createHash } from 'node:crypto';
 import fs, { existsSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../core/errors.ts';
+import type { Inbox, Notice } from '../core/ports/inbox.ts';
 import type { Lease, StateCache, Store } from '../core/ports/store.ts';
 import { sha256 } from '../util/hash.ts';
 import type { BackendLease, ContentStore, StoreBackend } from './backend.ts';
@@ -11,6 +13,7 @@ import { freeBlobs, getBlob, hashesIn, listBlobs, putBlob } from './blobs.ts';
 import { ignoringCodes, PRIVATE_FILE } from './disk.ts';
 import { leaseLostError, toStoreError } from './errors.ts';
 import { abandonedLeases, HEARTBEAT_MS, type LeaseHolder, newHolder } from './holder.ts';
+import { fileInbox } from './inbox.ts';
 import {
   capturePath,
   checkCaptureSize,
@@ -23,10 +26,10 @@ import {
   writeCaptureFile,
 } from './session-files.ts';
 
-// All that the stores have in common, around a backend.
+const INBOX_POLL_MS = 500;
 
 export function createStore(root: string, backend: StoreBackend): Store {
-  const { contents = fileContentStore(root) } = backend;
+  const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey } = backend;
   const leases = new Set<Lease>();
   let isClosed = false;
 
@@ -92,7 +95,25 @@ export function createStore(root: string, backend: StoreBackend): Store {
     return freed;
   }
 
+  const inbox: Inbox = {
+    post: (session, notice) =>
+      attempt(`write to the inbox of session ${session}`, () => notices.post(session, topicOf(notice), notice)),
+    withdraw: (session, notice) =>
+      attempt(`write to the inbox of session ${session}`, () => notices.withdraw(session, topicOf(notice))),
+    read: (session) => attempt(`read the inbox of session ${session}`, () => notices.read(session)),
+    watch: (session, listener, signal) => void pollInbox(session, listener, signal),
+  };
+
+  async function pollInbox(session: string, listener: (notices: Notice[]) => void, signal: AbortSignal): Promise<void> {
+    while ((await sleep(INBOX_POLL_MS, true, { signal, ref: false }).catch(() => false)) && !isClosed) {
+      // A poll that fails needs no report: the run reads its inbox before each step, and then says why.
+      const found = await inbox.read(session).catch(() => []);
+      if (found.length > 0 && !signal.aborted) listener(found);
+    }
+  }
+
   return {
+    inbox,
     blobs: {
       put: (bytes) => attempt('store a blob', () => contents.putBlob(bytes)),
       get: (hash) => attempt('read a blob', () => contents.getBlob(hash)),
@@ -119,7 +140,8 @@ export function createStore(root: string, backend: StoreBackend): Store {
     outputPath: (session, call) => outputPath(root, session, call),
     isOutput: (path) => isOutput(root, path),
 
-    recall: backend.recall && ((session) => attempt(`take back session ${session}`, () => backend.recall?.(session))),
+    survey:
+      survey && ((session, others) => attempt(`read the inbox of session ${session}`, () => survey(session, others))),
     claim: (key, claim) => attempt('claim a key', () => backend.claim(digestOf(key), claim)),
     updateClaim: (key, holder, claim) =>
       attempt('update a claim', () => backend.updateClaim(digestOf(key), holder, claim)),
@@ -142,6 +164,11 @@ async function letGo(backendLease: BackendLease, holder: LeaseHolder): Promise<v
   } catch {
     abandonedLeases.add(holder.token);
   }
+}
+
+/** What makes two notices the same one. It is stored. */
+function topicOf(notice: Notice): string {
+  return `${notice.kind}:${'id' in notice ? notice.id : 'session' in notice ? notice.session : ''}`;
 }
 
 /** As JSON first, since UTF-8 makes all lone surrogates alike. */

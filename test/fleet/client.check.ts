@@ -6,7 +6,7 @@ import { assert, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { checkFolder, stampFolder } from '../../src/fleet/folder.ts';
 import { connect, startWorker } from '../../src/fleet/index.ts';
 import { createAgent, type RunEvent, workspace } from '../../src/index.ts';
-import { openBoard } from '../../src/store/postgres/board.ts';
+import { openStore } from '../../src/store/open.ts';
 import { scratch } from '../support/scratch.ts';
 import { plan, use } from './agent.ts';
 import { freePort } from './servers.ts';
@@ -133,9 +133,9 @@ test('a run that is resumed locally is no longer bound by a stop on the fleet', 
   await effect('held');
   await fleet.stop(first.session);
   expect(await agent.resume(first.session).result).toMatchObject({ reason: 'approval' });
-  const board = await openBoard(setting.site.store);
-  onTestFinished(board.close);
-  expect((await board.survey(first.session, [])).notices).toEqual([]);
+  const store = await openStore(setting.site.store, scratch());
+  onTestFinished(store.close);
+  expect(await store.inbox.read(first.session)).toEqual([]);
   expect(await fleet.approve(first.session).result).toMatchObject({ outcome: 'completed' });
 });
 

@@ -8,7 +8,7 @@ import type { Universe } from '../simulator/universe.ts';
 import { newDatabase, sql } from './servers.ts';
 
 const SEEDS = 25;
-const AT_ONCE = ['capturePath', 'outputPath', 'isOutput'];
+const AT_ONCE = ['capturePath', 'outputPath', 'isOutput', 'watch'];
 
 test(`holds every invariant of the simulator through ${SEEDS} seeds`, async () => {
   const url = await newDatabase(inject('postgres'));
@@ -30,7 +30,7 @@ test(`holds every invariant of the simulator through ${SEEDS} seeds`, async () =
       return Object.fromEntries(members);
     }
     const store = createStore(home, { ...backend, close: undefined });
-    return paced({ ...store, blobs: paced(store.blobs) });
+    return paced({ ...store, blobs: paced(store.blobs), inbox: paced(store.inbox) });
   }
 
   let crashes = 0;

@@ -75,6 +75,7 @@ export function crashableStore(process: Process): CrashableStore {
       put: (bytes) => write('a blob', () => real.blobs.put(bytes)),
       get: (hash) => process.ifAlive(() => real.blobs.get(hash)),
     },
+    inbox: { ...real.inbox, read: (root) => process.ifAlive(() => real.inbox.read(root)) },
     read: (session, afterSeq) => process.ifAlive(() => real.read(session, afterSeq)),
     owner: (session) => process.ifAlive(() => real.owner(session)),
     async acquire(session) {

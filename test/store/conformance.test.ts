@@ -4,11 +4,13 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, isAbsolute, join, relative } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { type Entry, FORMAT } from '../../src/core/events.ts';
 import { sha256 } from '../../src/util/hash.ts';
 import { entries } from './entries.ts';
 import { bytesIn, filesIn, KINDS, leaseOf, newHome, onWindows, open, storeError, tamper, write } from './support.ts';
+
+const letter = (id: string, text = id) => ({ kind: 'letter', id, text }) as const;
 
 describe.each(KINDS)('the %s store', (kind) => {
   // For what only a store in a folder has to do.
@@ -20,6 +22,7 @@ describe.each(KINDS)('the %s store', (kind) => {
     expect(await store.sessions()).toEqual([]);
     expect(await store.read('s')).toEqual({ entries: [], tornBytes: 0 });
     expect(await store.owner('s')).toBeUndefined();
+    expect(await store.inbox.read('s')).toEqual([]);
     expect(await store.blobs.get(sha256(''))).toBeUndefined();
     expect(await store.readCapture('s', 1)).toEqual({ problem: 'is missing' });
     expect([await store.remove('s'), await store.sweep(Infinity)]).toEqual([true, { blobs: 0, bytes: 0 }]);
@@ -145,6 +148,7 @@ describe.each(KINDS)('the %s store', (kind) => {
     await store.blobs.put(Buffer.from('blob'));
     await store.writeCapture('s', 1, Buffer.from('{}'));
     await store.claim('key', { session: 's', holder: 'h' });
+    await store.inbox.post('s', { kind: 'halt' });
     expect(fs.readdirSync(home)).toEqual([kind]);
     for (const { name, stats } of filesIn(dirname(home))) {
       expect(stats.mode & 0o777, name).toBe(stats.isDirectory() ? 0o700 : 0o600);
@@ -231,6 +235,41 @@ describe.each(KINDS)('the %s store', (kind) => {
     expect(await store.claim(key, second)).toEqual(second);
   });
 
+  test('keeps notices in order and once each, whoever holds the lease', async () => {
+    const home = newHome();
+    const [owner, sender] = [await open(kind, home), await open(kind, home)];
+    await leaseOf(owner);
+    const letters = [...'zyxwvutsrqpo'].map((id) => letter(`../${id}`, `\0\n'"\\ 🧗 \ud800 ${id}`));
+    for (const notice of [...letters, { kind: 'halt' } as const]) await sender.inbox.post('s', notice);
+    await sender.inbox.post('s', { kind: 'halt' });
+    await sender.inbox.post('s', letter(letters[1].id, 'again'));
+    await sender.inbox.post('S', letter('other'));
+    await owner.inbox.withdraw('s', letters[0]);
+    await owner.inbox.withdraw('s', letters[0]);
+    await owner.inbox.withdraw('s', letter('other'));
+    await sender.close();
+
+    expect(await owner.inbox.read('s')).toEqual([
+      letter(letters[1].id, 'again'),
+      ...letters.slice(2),
+      { kind: 'halt' },
+    ]);
+    expect([await owner.inbox.read('S'), await owner.sessions()]).toEqual([[letter('other')], []]);
+  });
+
+  test('shows a watcher what is posted later, until it stops watching', async () => {
+    const home = newHome();
+    const [store, sender] = [await open(kind, home), await open(kind, home)];
+    const [gone, lasting] = [vi.fn(), vi.fn()];
+    const leaving = new AbortController();
+    store.inbox.watch('s', gone, leaving.signal);
+    store.inbox.watch('s', lasting, new AbortController().signal);
+    leaving.abort();
+    await sender.inbox.post('s', letter('a'));
+    await vi.waitFor(() => expect(lasting).toHaveBeenCalledWith([letter('a')]), 30_000);
+    expect(gone).not.toHaveBeenCalled();
+  });
+
   test('removes a session with its files unless it has an owner, and gives the space back', async () => {
     const home = newHome();
     await write(kind, home, 'before', entries(1, 2));
@@ -241,6 +280,7 @@ describe.each(KINDS)('the %s store', (kind) => {
     await store.writeCapture('s', 1, Buffer.from('{}'));
     fs.mkdirSync(dirname(store.outputPath('s', 'c1')), { recursive: true });
     fs.writeFileSync(store.outputPath('s', 'c1'), 'long');
+    await store.inbox.post('s', { kind: 'halt' });
     expect([await store.remove('s'), (await reader.read('s')).entries.length]).toEqual([false, 200]);
 
     await lease.release();
@@ -248,6 +288,7 @@ describe.each(KINDS)('the %s store', (kind) => {
     await store.sweep(0);
     expect((await store.sessions()).sort()).toEqual(['after', 'before']);
     expect(await store.readCapture('s', 1)).toEqual({ problem: 'is missing' });
+    expect(await store.inbox.read('s')).toEqual([]);
     expect(fs.existsSync(dirname(dirname(store.outputPath('s', 'c1'))))).toBe(false);
     expect(bytesIn(home)).toBeLessThan(100_000);
 

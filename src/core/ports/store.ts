@@ -1,4 +1,5 @@
 import type { Entry } from '../events.ts';
+import type { Inbox, Notice } from './inbox.ts';
 import type { ProcessIdentity } from './process.ts';
 
 /** Content by its SHA-256, stored once. */
@@ -46,6 +47,19 @@ export interface StateCache {
   write(session: string, edition: string, seq: number, content: Uint8Array): Promise<void>;
 }
 
+/** How far a session's journal goes, and whether a live process holds its lease. */
+export interface SessionHead {
+  session: string;
+  lastSeq: number;
+  isOwned: boolean;
+}
+
+export interface Survey {
+  notices: Notice[];
+  /** Unknown sessions are left out. */
+  heads: SessionHead[];
+}
+
 export type CaptureRead = { bytes: Uint8Array } | { problem: string };
 
 /**
@@ -54,6 +68,7 @@ export type CaptureRead = { bytes: Uint8Array } | { problem: string };
  */
 export interface Store {
   readonly blobs: Blobs;
+  readonly inbox: Inbox;
   /** Absent in a database server, which would have to send the whole journal to have one checked. */
   readonly stateCache?: StateCache;
   /** The ids of all sessions that have entries. */
@@ -68,8 +83,8 @@ export interface Store {
   owner(session: string): Promise<Owner | undefined>;
   /** Of all who ask at once, exactly one gets it. Undefined while a live owner has it, be it in this process. */
   acquire(session: string): Promise<Lease | undefined>;
-  /** Takes a tree back from the fleet's workers, in a store that they can share. */
-  recall?(root: string): Promise<void>;
+  /** The inbox of `root` and the heads of `sessions`, as of one moment. Only in a store that a fleet can share. */
+  survey?(root: string, sessions: readonly string[]): Promise<Survey>;
 
   /** Where a run's capture is: an absolute path, unless the store is a database server. */
   capturePath(session: string, run: number): string;
@@ -86,7 +101,7 @@ export interface Store {
   /** Durably replaces the claim, or frees the key, if `holder` still has it. Says whether it had. */
   updateClaim(key: string, holder: string, claim: Claim | undefined): Promise<boolean>;
 
-  /** Removes a session's journal, captures and outputs, but no claim. False, and nothing done, if it has a live owner. */
+  /** Removes a session's journal, captures, outputs and inbox, but no claim. False, and nothing done, if it has a live owner. */
   remove(session: string): Promise<boolean>;
   /** Frees the blobs that no journal names and that weren't put since `sinceMs`, and gives the space back. */
   sweep(sinceMs: number): Promise<{ blobs: number; bytes: number }>;

@@ -12,6 +12,7 @@ import { WAIT_BUDGET_MS } from '../../policy/limits.ts';
 import { formatDuration, truncateMiddle } from '../../util/text.ts';
 import type { AgentCall } from '../calls/execute.ts';
 import type { BuiltinToolContext } from '../context.ts';
+import { hasUnreadMessage } from '../inbox.ts';
 
 const askUserInput = z.object({ question: z.string().min(1), choices: z.array(z.string()).max(20).optional() });
 export type QuestionInput = z.infer<typeof askUserInput>;
@@ -91,7 +92,8 @@ export const wait: Tool<z.infer<typeof waitInput>> = {
 };
 
 async function untilMail({ sessions, state, scheduler }: BuiltinToolContext, over: AbortSignal): Promise<string> {
-  while (!over.aborted && queuedMessagesFor(sessions, state).length === 0) await scheduler.nextUpdate();
+  const hasMessage = (): boolean => hasUnreadMessage(state) || queuedMessagesFor(sessions, state).length > 0;
+  while (!over.aborted && !hasMessage()) await scheduler.nextUpdate();
   return 'The wait ended early: a message has arrived.';
 }
 

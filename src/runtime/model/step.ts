@@ -30,6 +30,7 @@ import { formatDuration, oneLine, truncateMiddle } from '../../util/text.ts';
 import { withTimeout } from '../abort.ts';
 import type { AgentContext, ModelStepContext } from '../context.ts';
 import { giveUp } from '../end-run.ts';
+import { receiveMessages } from '../inbox.ts';
 import { detectedFailure, recover, toFailure } from '../recover.ts';
 import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus, watchCache } from './request.ts';
 
@@ -41,7 +42,10 @@ export async function callModel(ctx: ModelStepContext): Promise<void> {
   const { run, state, services } = ctx;
   if (run.answer?.truncated) await ctx.journal.record({ type: 'model_nudged', text: GO_ON });
   const leftMs = backoffLeftMs(run, services.now());
-  if (leftMs > 0) await services.sleep(leftMs, ctx.signal);
+  if (leftMs > 0) {
+    await services.sleep(leftMs, ctx.signal);
+    await receiveMessages(ctx);
+  }
 
   const model = activeModel(state, await ctx.resources.models(), services.now());
   await recordStatus(ctx, model);

@@ -8,6 +8,7 @@ import { checkAppend, parseEntries } from '../entries.ts';
 import { leaseLostError } from '../errors.ts';
 import { type LeaseHolder, parseHolder } from '../holder.ts';
 import { PostgresDatabase } from './database.ts';
+import { postgresInbox, surveyTree } from './inbox.ts';
 import { IS_HELD } from './presence.ts';
 
 // The store for many machines: all but the whole of cut results is in one PostgreSQL database.
@@ -38,6 +39,7 @@ export async function createPostgresBackend(url: string): Promise<StoreBackend> 
 
   return {
     contents: postgresContentStore(database),
+    inbox: postgresInbox(database),
     async sessions() {
       const rows = await database.read<{ id: string }>('SELECT id FROM belay.sessions WHERE last_seq > 0');
       return rows.map(({ id }) => id);
@@ -48,9 +50,7 @@ export async function createPostgresBackend(url: string): Promise<StoreBackend> 
       return row && parseHolder(row.holder);
     },
     acquire: (session, holder) => acquirePostgresLease(database, session, holder),
-    async recall(root) {
-      await database.write('DELETE FROM belay.notices WHERE root = $1', root);
-    },
+    survey: (root, sessions) => surveyTree(database, root, sessions),
     async claim(key, claim) {
       const [row] = await database.write<{ claim: string }>(CLAIM, key, claim.holder, JSON.stringify(claim));
       return parseClaim(row?.claim ?? '', `${key} in ${database.name}`);

@@ -1,0 +1,70 @@
+// The inbox: how any process reaches a running session. Only the holder of a lease may write to a journal, so other
+// processes leave a notice here, and whoever drives the session acts on it. `Notice` is a stored format.
+
+/** The inbox of each root session, which serves its subagents too. It needs no lease. */
+export interface Inbox {
+  /**
+   * Durable once it resolves. It replaces an earlier notice of the same kind with the same `id` or `session`, and
+   * keeps that one's place in the order, so posting twice does no harm.
+   */
+  post(root: string, notice: Notice): Promise<void>;
+  /** Does nothing if the notice isn't there. */
+  withdraw(root: string, notice: Notice): Promise<void>;
+  /** Oldest first. Reading removes nothing. */
+  read(root: string): Promise<Notice[]>;
+  /** Calls `listener` twice a second while the inbox holds anything, until `signal` aborts or the store is closed. */
+  watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): void;
+}
+
+export type Notice = UserMessage | Halt | StopRun | Assignment | Refusal;
+
+/** A message from the user to the root agent. It counts as delivered once the root's journal names its `id`. */
+export interface UserMessage {
+  kind: 'letter';
+  id: string;
+  text: string;
+}
+
+/** The user stops the whole tree, which can be resumed. */
+interface Halt {
+  kind: 'halt';
+}
+
+/** An agent ends one run of another: on purpose (`agent`), or because an ancestor was stopped or failed (`cascade`). */
+export interface StopRun {
+  kind: 'stop';
+  session: string;
+  run: number;
+  by: 'agent' | 'cascade';
+  message: string;
+}
+
+/** A client has handed the tree to the fleet's workers. */
+export interface Assignment {
+  kind: 'commission';
+  taskQueue: string;
+  deadlineAt?: number;
+  /** The workspace as the client saw it, so that a worker can tell whether it has the same one. */
+  folder?: FolderStamp;
+}
+
+export interface FolderStamp {
+  path: string;
+  inode: string;
+  /** By the file system's clock, so the machines' clocks needn't agree. */
+  changedAt: number;
+}
+
+/** A worker can't serve this session. The rest of the tree stops too, until the user resumes it. */
+interface Refusal {
+  kind: 'refusal';
+  session: string;
+  message: string;
+}
+
+export function noticesOfKind<Kind extends Notice['kind']>(
+  notices: readonly Notice[],
+  kind: Kind,
+): Extract<Notice, { kind: Kind }>[] {
+  return notices.filter((notice): notice is Extract<Notice, { kind: Kind }> => notice.kind === kind);
+}

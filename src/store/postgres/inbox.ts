@@ -1,0 +1,40 @@
+// The PostgreSQL store's inbox: one row of `belay.notices` for each notice.
+import type { Notice } from '../../core/ports/inbox.ts';
+import type { SessionHead, Survey } from '../../core/ports/store.ts';
+import type { InboxBackend } from '../backend.ts';
+import type { PostgresDatabase } from './database.ts';
+import { IS_HELD } from './presence.ts';
+
+const POST = `
+  INSERT INTO belay.notices (root, topic, notice) VALUES ($1, $2, $3)
+  ON CONFLICT (root, topic) DO UPDATE SET notice = $3`;
+const WITHDRAW = 'DELETE FROM belay.notices WHERE root = $1 AND topic = $2';
+const READ = 'SELECT json_agg(notice::json ORDER BY place) AS notices FROM belay.notices WHERE root = $1';
+
+/** One statement, so that the notices and the heads come from one snapshot. */
+const SURVEY = `
+  SELECT (${READ}) AS notices,
+    (SELECT json_agg(json_build_object('session', id, 'lastSeq', last_seq, 'isOwned', ${IS_HELD}))
+     FROM belay.sessions s WHERE id = ANY($2)) AS heads`;
+
+interface Row {
+  notices: Notice[] | null;
+  heads?: SessionHead[] | null;
+}
+
+export function postgresInbox(database: PostgresDatabase): InboxBackend {
+  return {
+    post: async (root, topic, notice) => void (await database.write(POST, root, topic, JSON.stringify(notice))),
+    withdraw: async (root, topic) => void (await database.write(WITHDRAW, root, topic)),
+    read: async (root) => (await database.read<Row>(READ, root))[0]?.notices ?? [],
+  };
+}
+
+export async function surveyTree(
+  database: PostgresDatabase,
+  root: string,
+  sessions: readonly string[],
+): Promise<Survey> {
+  const [row] = await database.read<Row>(SURVEY, root, sessions);
+  return { notices: row?.notices ?? [], heads: row?.heads ?? [] };
+}
