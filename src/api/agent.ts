@@ -16,9 +16,10 @@ import type { JsonObject } from '../util/json.ts';
 import { checkCallOptions, checkOptions, readTask } from './check-options.ts';
 import { homeOf } from './home.ts';
 import type { Agent, AgentOptions, AgentType, ModelChoice, ResumeOptions } from './options.ts';
-import { startedRun } from './run.ts';
+import { PendingStarts } from './run.ts';
 import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation } from './services.ts';
 import { newSessionName } from './session-name.ts';
+import { sendMessage, stopRun } from './steer.ts';
 import { withStoredGuards } from './stored-guards.ts';
 
 interface AgentInternals {
@@ -34,8 +35,8 @@ export function createAgent<Context = unknown, Output = unknown>(
   options: AgentOptions<Context, Output>,
 ): Agent<Context, Output> {
   checkOptions(options as AgentOptions);
-  const { run, resume, inspect, watch } = createLaunchedAgent(options, undefined);
-  return { run, resume, inspect, watch };
+  const { run, resume, inspect, watch, send, stop } = createLaunchedAgent(options, undefined);
+  return { run, resume, inspect, watch, send, stop };
 }
 
 export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agent<Context, Output> {
@@ -67,23 +68,32 @@ export function createLaunchedAgent<Context, Output>(
   ): Promise<OpenInvocation> =>
     openInvocation(place, { config: await withStoredGuards(place, config, session), context, signal, emit });
 
+  const pendingStarts = new PendingStarts();
   const agent: LaunchedAgent<Context, Output> = {
     run(text, given = {}) {
       const session = given?.session ?? newSessionName();
-      return startedRun(session, async (emit) => {
+      return pendingStarts.start(session, async (emit) => {
         checkCallOptions('run', given);
         const task = await readTask(text, given.attachments);
         return withInvocation(open(given.session, given, emit), (invocation) => startRun(invocation, session, task));
       });
     },
     resume: (session, given = {}) =>
-      startedRun(session, async (emit) => {
+      pendingStarts.start(session, async (emit) => {
         checkCallOptions('resume', given);
         return withInvocation(open(session, given, emit), (invocation) => resumeRun(invocation, session, given));
       }),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
       return withInvocation(open(session, given), (invocation) => inspectSession(invocation, session, given));
+    },
+    async send(session, text) {
+      await pendingStarts.settled(session);
+      await sendMessage(place, session, text);
+    },
+    async stop(session) {
+      await pendingStarts.settled(session);
+      await stopRun(place, session);
     },
     capabilities: () =>
       withInvocation(open(undefined, {}), async (invocation) => {

@@ -99,4 +99,8 @@ export interface Agent<Context = unknown, Output = unknown> {
   inspect(session: string, options?: ResumeOptions<Context>): Promise<Inspection>;
   /** The inspection at once, then each change, until the run has an outcome or `signal` aborts. */
   watch(session: string, options?: ResumeOptions<Context>): AsyncIterable<Inspection>;
+  /** Gives an open run a message for its next request, from any process. Rejects if the run has ended. */
+  send(session: string, text: string): Promise<void>;
+  /** Stops the run and its subagents, from any process. They can be resumed. Resolves once they have stopped. */
+  stop(session: string): Promise<void>;
 }

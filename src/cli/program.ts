@@ -12,8 +12,8 @@ import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor
 import { stripControls } from './terminal/sanitize.ts';
 import { canChat, note, print, warn } from './terminal/streams.ts';
 
-/** Takes the command's one argument, where it has one, and gives the exit code. */
-type Handler = (flags: Flags, argument: string) => Promise<number>;
+/** Takes the command's arguments, and gives the exit code. */
+type Handler = (flags: Flags, argument: string, second: string) => Promise<number>;
 
 const EXAMPLES = `
 Examples:
@@ -56,7 +56,7 @@ export async function runCli(args: string[]): Promise<number> {
     const added = program.command(usage).description(description);
     return added.action(async () => {
       (await import('../app/keys.ts')).loadSavedKeys(warn);
-      exitCode = await (await load())(givenFlags(added), added.args[0] ?? '');
+      exitCode = await (await load())(givenFlags(added), added.args[0] ?? '', added.args[1] ?? '');
     });
   }
 
@@ -114,6 +114,8 @@ export async function runCli(args: string[]): Promise<number> {
     .option('--concurrency <n>', 'agents to drive at once (default: 100)', Number);
 
   const others = [
+    command('send <session> <text>', 'give a run a message', async () => (await import('./commands/steer.ts')).send),
+    command('stop <session>', 'stop a run, resumably', async () => (await import('./commands/steer.ts')).stop),
     command('sessions', 'list sessions, newest first', async () => (await import('./commands/sessions.ts')).sessions),
     command('log <session>', 'print the journal', async () => (await import('./commands/log.ts')).log),
     command('audit <session>', 'print recovery decisions', async () => (await import('./commands/audit.ts')).audit),
@@ -176,6 +178,7 @@ async function isFirstStart(): Promise<boolean> {
 /** A hint for the common ways of mistyping a command line. */
 function hintFor(error: string): string {
   if (error.includes("too many arguments for 'run'")) return 'Put the task in quotes: belay run "Fix the bug"\n';
+  if (error.includes("too many arguments for 'send'")) return 'Put the message in quotes.\n';
   if (error.includes("too many arguments for 'chat'")) return 'Put the command first, and its flags after it.\n';
   return /unknown option '-+\s/.test(error) ? 'Put -- before a task that begins with a dash.\n' : '';
 }
