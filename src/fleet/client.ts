@@ -1,4 +1,5 @@
-// The fleet's client: starts, resumes and stops runs on Temporal workers.
+// The fleet's client: the library's agent, with Temporal workers driving the runs. A start or a resume is checked and
+// journaled here, by the same code as on one machine. Only then is Temporal told, and only of the session's id.
 
 import { agentInternals } from '../api/agent.ts';
 import { checkCallOptions, readTask } from '../api/check-options.ts';
@@ -25,19 +26,16 @@ import { stampFolder } from './folder.ts';
 import { followFleet, pollUntil, signalAll } from './follow.ts';
 import { FleetView } from './view.ts';
 
-// The library's own shape, with the driving done by workers. Starting and resuming are checked and journaled here, by
-// the code that does it on one machine; only then is Temporal told, with the session's id.
-
 /** A context can't travel to a worker, which makes its own. */
 type Remote<Options> = Omit<Options, 'context'>;
 
 export interface Fleet<Output = unknown> {
   run(task: string, options?: Remote<RunOptions>): Run<Output>;
-  /** Given no word for a run that is under way, it makes sure that the workers know of it, and follows it. */
+  /** If the run is in progress and no decision is given, this signals the workers again and follows the run. */
   resume(session: string, options?: Remote<ResumeOptions>): Run<Output>;
   /** `resume` with `approve`: these ids, or without them `true`. */
   approve(session: string, calls?: readonly string[]): Run<Output>;
-  /** All that the session has done, then what it does, until it comes to rest. Changes nothing. */
+  /** All that the session has done, then what it does, until it pauses or ends. Changes nothing. */
   events(session: string): Run<Output>;
   inspect(session: string, options?: Remote<ResumeOptions>): Promise<Inspection>;
   watch(session: string, options?: Remote<ResumeOptions>): AsyncIterable<Inspection>;
@@ -55,9 +53,9 @@ export async function connect<Context, Output>(
 ): Promise<Fleet<Output>> {
   const { config, place } = agentInternals(agent);
   checkOptionsOf('connect', TEMPORAL_OPTIONS, options);
-  const fleetConnection = await connectTemporal(place, options);
-  const { taskQueue } = fleetConnection;
-  const { inbox } = fleetConnection.store;
+  const connection = await connectTemporal(place, options);
+  const { taskQueue } = connection;
+  const { inbox } = connection.store;
   const pendingStarts = new PendingStarts();
 
   async function open(
@@ -66,15 +64,15 @@ export async function connect<Context, Output>(
   ): ReturnType<typeof openInvocation> {
     if (given.context !== undefined)
       throw new BelayError('usage', 'A context stays on its machine. Give startWorker one.');
-    const kept = await withStoredGuards(place, config, given.session);
-    const invocation = await openInvocation(place, { config: kept, context: undefined, signal: given.signal, emit });
+    const guarded = await withStoredGuards(place, config, given.session);
+    const invocation = await openInvocation(place, { config: guarded, context: undefined, signal: given.signal, emit });
     return {
       ...invocation,
       services: { ...invocation.services, store: ownedWhileUnderWay(invocation.services.store) },
     };
   }
 
-  /** `begin` gives the result itself where there is nothing to hand over, as in a replay. */
+  /** Starts or resumes with `begin`, then follows the workers. With nothing to hand over, `begin`'s result is final. */
   async function handOver(
     given: ResumeOptions & { session?: string },
     emit: Invocation['emit'],
@@ -89,59 +87,56 @@ export async function connect<Context, Output>(
       await inbox.post(tree.root.id, { kind: 'commission', taskQueue, deadlineAt, folder });
       handed = tree;
     }
-    // In a setup of its own, so that tool servers are closed here before a worker starts them.
+    // In an invocation of its own, so that this process closes its tool servers before a worker starts them.
     const result = await withInvocation(open(given, emit), (invocation) => begin({ ...invocation, handOff }));
     handedOver();
-    return handed ? accompany(given, emit, handed) : result;
+    return handed ? follow(given, emit, handed) : result;
   }
 
-  async function accompany(
+  async function follow(
     given: ResumeOptions,
     emit: Invocation['emit'],
     tree: Pick<OpenTree, 'root' | 'sessions'>,
   ): Promise<RunResult> {
-    await signalAll(fleetConnection, tree);
+    await signalAll(connection, tree);
     return withInvocation(open(given, emit), (invocation) =>
-      followFleet(invocation, fleetConnection, new FleetView(invocation.services.store, tree)),
+      followFleet(invocation, connection, new FleetView(invocation.services.store, tree)),
     );
   }
 
-  function withOutlook<T>(
-    session: string,
-    work: (fleetView: FleetView, invocation: Invocation) => Promise<T>,
-  ): Promise<T> {
+  function withView<T>(session: string, work: (view: FleetView, invocation: Invocation) => Promise<T>): Promise<T> {
     return withInvocation(open({}), async (invocation) => {
       checkSessionId(session);
-      const fleetView = await FleetView.read(invocation.services.store, session);
-      checkIsKnownRoot(fleetView.root);
-      return work(fleetView, invocation);
+      const view = await FleetView.read(invocation.services.store, session);
+      checkIsKnownRoot(view.root);
+      return work(view, invocation);
     });
   }
 
-  const onceHandedOver: typeof withOutlook = (session, work) =>
-    pendingStarts.settled(session).then(() => withOutlook(session, work));
+  const withViewOnceStarted: typeof withView = (session, work) =>
+    pendingStarts.settled(session).then(() => withView(session, work));
 
-  async function tell(fleetView: FleetView, notice: Notice, isHeard: () => boolean): Promise<void> {
-    await inbox.post(fleetView.root.id, notice);
-    await signalAll(fleetConnection, fleetView);
-    await pollUntil(() => fleetView.refresh(), isHeard);
+  async function postAndWait(view: FleetView, notice: Notice, isHandled: () => boolean): Promise<void> {
+    await inbox.post(view.root.id, notice);
+    await signalAll(connection, view);
+    await pollUntil(() => view.refresh(), isHandled);
   }
 
   const resume: Fleet<Output>['resume'] = (session, given = {}) =>
     pendingStarts.start(session, async (emit, handedOver) => {
       checkCallOptions('resume', given);
-      const hasWord = given.approve || given.deny || given.answer !== undefined;
-      const fleetView = await withOutlook(session, async (seen) => seen);
-      if (hasWord || !fleetView.isWithWorkers || fleetView.assignment?.taskQueue !== taskQueue) {
+      const hasDecision = given.approve || given.deny || given.answer !== undefined;
+      const view = await withView(session, async (seen) => seen);
+      if (hasDecision || !view.isWithWorkers || view.assignment?.taskQueue !== taskQueue) {
         return handOver({ ...given, session }, emit, handedOver, (invocation) => resumeRun(invocation, session, given));
       }
-      const stored = runOf(fleetView.root).ownership.launch?.settings ?? null;
+      const stored = runOf(view.root).ownership.launch?.settings ?? null;
       if (config.launch && canonicalJson(config.launch.settings ?? null) !== canonicalJson(stored)) {
         const ways = 'Resume without those flags to follow it, stop it with Ctrl-C, and then give them.';
         throw new BelayError('refused', `Session ${session} is under way, so its settings can't change. ${ways}`);
       }
       handedOver();
-      return accompany(given, emit, fleetView);
+      return follow(given, emit, view);
     });
 
   return {
@@ -159,7 +154,7 @@ export async function connect<Context, Output>(
       startedRun(session, (emit) =>
         withInvocation(open({}, emit), (invocation) => {
           checkSessionId(session);
-          return followFleet(invocation, fleetConnection, new FleetView(invocation.services.store, session));
+          return followFleet(invocation, connection, new FleetView(invocation.services.store, session));
         }),
       ),
     async inspect(session, given = {}) {
@@ -176,21 +171,21 @@ export async function connect<Context, Output>(
       }
     },
     send: (session, text) =>
-      onceHandedOver(session, async (fleetView, { services }) => {
+      withViewOnceStarted(session, async (view, { services }) => {
         checkMessage(text);
         const queued = userMessage(text, services.redactor);
-        const isDelivered = (): boolean => fleetView.root.delivered.has(queued.id);
-        if (fleetView.isUnderWay) await tell(fleetView, queued, () => isDelivered() || !fleetView.isUnderWay);
+        const isDelivered = (): boolean => view.root.delivered.has(queued.id);
+        if (view.isUnderWay) await postAndWait(view, queued, () => isDelivered() || !view.isUnderWay);
         await inbox.withdraw(session, queued);
         if (isDelivered()) return;
         const ways = 'Start a new run in it, or resume a paused one with an answer.';
         throw new BelayError('refused', `No run of ${session} is under way, so the message was not delivered. ${ways}`);
       }),
     stop: (session) =>
-      onceHandedOver(session, async (fleetView) => {
-        if (fleetView.isUnderWay) await tell(fleetView, { kind: 'halt' }, () => fleetView.isIdle);
+      withViewOnceStarted(session, async (view) => {
+        if (view.isUnderWay) await postAndWait(view, { kind: 'halt' }, () => view.isIdle);
       }),
-    close: fleetConnection.close,
+    close: connection.close,
   };
 }
 

@@ -1,5 +1,5 @@
-// File tools need one folder that every machine sees. The same path proves nothing, nor does a copy's content, and no
-// state may live in a workspace. So the client moves the folder's change time, which no program can set or copy.
+// Checks that a worker has the same workspace as the client, and not a copy at the same path. Belay keeps no state in
+// a workspace, so a marker file won't do. The client instead bumps the folder's ctime, which can't be set or copied.
 import { randomUUID } from 'node:crypto';
 import { mkdir, opendir, rmdir, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
@@ -10,10 +10,10 @@ import type { FolderStamp } from '../core/ports/inbox.ts';
 
 export async function stampFolder(target: RunOwnership['target']): Promise<FolderStamp | undefined> {
   if (target?.name !== 'workspace') return undefined;
-  const passing = join(target.location, `.belay-${randomUUID()}.tmp`);
+  const probe = join(target.location, `.belay-${randomUUID()}.tmp`);
   try {
-    await mkdir(passing);
-    await rmdir(passing);
+    await mkdir(probe);
+    await rmdir(probe);
     return await stampOf(target.location);
   } catch (cause) {
     const problem = `Workers are checked for the same folder by a write to ${target.location}, which failed`;

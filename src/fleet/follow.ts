@@ -23,10 +23,10 @@ const UNSERVED_WARNING_MS = 10_000;
 
 let followers = 0;
 
-export async function pollUntil(refresh: () => Promise<void>, holds: () => boolean | Promise<boolean>): Promise<void> {
+export async function pollUntil(refresh: () => Promise<void>, isDone: () => boolean | Promise<boolean>): Promise<void> {
   followers++;
   try {
-    for (await refresh(); !(await holds()); await refresh())
+    for (await refresh(); !(await isDone()); await refresh())
       await sleep(Math.max(FASTEST_POLL_MS, followers * POLL_SHARE_MS));
   } finally {
     followers--;
@@ -42,15 +42,15 @@ export async function signalAll(
   await Promise.all(busy.map(({ id }) => signalWorkflow({ root: root.id, session: id })));
 }
 
-/** Emits the events of every entry that `fleetView` hasn't read yet. The invocation's signal stops the tree. */
+/** Emits the events of every entry that `view` hasn't read yet. The invocation's signal stops the tree. */
 export async function followFleet(
   invocation: Invocation,
-  fleetConnection: TemporalConnection,
-  fleetView: FleetView,
+  connection: TemporalConnection,
+  view: FleetView,
 ): Promise<RunResult> {
-  const { root, sessions } = fleetView;
+  const { root, sessions } = view;
   let isHalted = false;
-  const warnIfUnserved = unservedWarner(invocation, fleetView);
+  const warnIfUnserved = unservedWarner(invocation, view);
   const eventsOf = eventReplayer(sessions, (state) => modelOf(invocation, state));
 
   async function emitEvents(state: SessionState, entry: Entry): Promise<void> {
@@ -58,19 +58,19 @@ export async function followFleet(
   }
 
   await pollUntil(
-    () => fleetView.refresh(emitEvents),
+    () => view.refresh(emitEvents),
     async () => {
       checkIsKnownRoot(root);
       if (invocation.signal?.aborted && !isHalted) {
         isHalted = true;
-        await fleetConnection.store.inbox.post(root.id, { kind: 'halt' });
-        await signalAll(fleetConnection, fleetView);
+        await connection.store.inbox.post(root.id, { kind: 'halt' });
+        await signalAll(connection, view);
       }
       warnIfUnserved();
-      return fleetView.isIdle;
+      return view.isIdle;
     },
   );
-  const [refusal] = fleetView.notices('refusal');
+  const [refusal] = view.notices('refusal');
   if (refusal && !pendingPause(sessions)) throw new BelayError('refused', refusal.message);
   return toRunResult({ root, sessions, invocation });
 }
@@ -82,14 +82,14 @@ async function modelOf({ services }: Invocation, state: SessionState): Promise<s
 }
 
 /** Warns once if no worker takes the run, since a mistyped task queue has no other symptom. */
-function unservedWarner({ emit }: Invocation, fleetView: FleetView): () => void {
+function unservedWarner({ emit }: Invocation, view: FleetView): () => void {
   const warnAt = Date.now() + UNSERVED_WARNING_MS;
   let isSettled = false;
   return () => {
-    isSettled ||= fleetView.unattended.length === 0;
+    isSettled ||= view.unattended.length === 0;
     if (isSettled || Date.now() < warnAt) return;
     isSettled = true;
-    const advice = `Check that one with this database serves the task queue ${fleetView.assignment?.taskQueue}.`;
+    const advice = `Check that one with this database serves the task queue ${view.assignment?.taskQueue}.`;
     emit({ type: 'warning', message: `No worker has taken the run yet. ${advice}` });
   };
 }

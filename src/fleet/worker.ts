@@ -1,4 +1,4 @@
-// Starts a Temporal worker with Belay's workflow and activity.
+// Starts a Temporal worker. Its one activity drives an agent for as long as that has something to do.
 
 import { existsSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
@@ -25,8 +25,6 @@ import {
 import { survey } from './view.ts';
 import type { Activities } from './workflow.ts';
 
-// A Temporal worker whose one activity is a shift.
-
 const HEARTBEAT_MS = 1000;
 /** Under the 30 seconds that Kubernetes and ECS allow by default. */
 const DRAIN_MS = 20_000;
@@ -41,7 +39,7 @@ export interface WorkerOptions<Context = unknown> extends TemporalOptions {
 export interface Worker {
   /** Resolves once it has drained, after `stop`, SIGTERM or SIGINT. */
   readonly done: Promise<void>;
-  /** Lets each agent finish its move, and hands it to another worker. */
+  /** Lets each agent finish its step, and hands it to another worker. */
   stop(): Promise<void>;
 }
 
@@ -58,8 +56,8 @@ export async function startWorkerIn(place: StoreLocation, agentFor: AgentFor, op
   if (!Number.isSafeInteger(concurrency) || concurrency < 1) {
     throw new BelayError('usage', 'The concurrency must be a whole number, 1 or more.');
   }
-  const fleetConnection = await connectTemporal(place, options);
-  const opened: { close(): Promise<void> }[] = [fleetConnection];
+  const fleet = await connectTemporal(place, options);
+  const opened: { close(): Promise<void> }[] = [fleet];
   const close = async (): Promise<void> => void (await Promise.allSettled(opened.map((each) => each.close())));
   try {
     const temporal = await loadTemporal(() => import('@temporalio/worker'));
@@ -71,28 +69,28 @@ export async function startWorkerIn(place: StoreLocation, agentFor: AgentFor, op
     const activities: Activities = {
       async belayShift(job) {
         const activity = Context.current();
-        const heart = setInterval(() => activity.heartbeat(), HEARTBEAT_MS);
+        const heartbeat = setInterval(() => activity.heartbeat(), HEARTBEAT_MS);
         const warn = (message: string): void => logger.warn(`${job.session}: ${message}`);
-        // Cancelled by a drain, or because Temporal has given up on this attempt. Either way the move may finish: the
+        // Cancelled by a drain, or because Temporal has given up on this attempt. Either way the step may finish: the
         // next attempt waits for the lease.
         const { cancellationSignal: cancelled } = activity;
         const isDraining = (): boolean => cancelled.aborted || worker.getState() !== 'RUNNING';
-        const late = new AbortController();
-        onAbort(cancelled, () => startTimer(DRAIN_MS, () => late.abort()).unref());
+        const drainTimeout = new AbortController();
+        onAbort(cancelled, () => startTimer(DRAIN_MS, () => drainTimeout.abort()).unref());
         try {
-          const attempt = { job, isRetry: activity.info.attempt > 1, drainTimeout: late.signal };
-          return (await attend({ ...attempt, isDraining, warn }, fleetConnection, agentFor, options)) ?? null;
+          const attempt = { job, isRetry: activity.info.attempt > 1, drainTimeout: drainTimeout.signal };
+          return (await handleAttempt({ ...attempt, isDraining, warn }, fleet, agentFor, options)) ?? null;
         } catch (error) {
           warn(messageOf(error));
           // An error can quote a task or a tool, so Temporal is told only where to look.
-          throw ApplicationFailure.retryable("The shift was cut short. The worker's log says why.");
+          throw ApplicationFailure.retryable("The activity was cut short. The worker's log says why.");
         } finally {
-          clearInterval(heart);
+          clearInterval(heartbeat);
         }
       },
     };
     const worker = await temporal.Worker.create({
-      ...{ connection, namespace, activities, taskQueue: fleetConnection.taskQueue },
+      ...{ connection, namespace, activities, taskQueue: fleet.taskQueue },
       workflowBundle: await workflowBundle(temporal, place.home),
       maxConcurrentActivityTaskExecutions: concurrency,
       maxHeartbeatThrottleInterval: HEARTBEAT_MS,
@@ -122,23 +120,22 @@ interface Attempt extends Omit<AttemptOptions, 'signalWorkflow' | 'problem'> {
   warn(message: string): void;
 }
 
-async function attend(
+async function handleAttempt(
   attempt: Attempt,
-  fleetConnection: TemporalConnection,
+  fleet: TemporalConnection,
   agentFor: AgentFor,
   options: WorkerOptions,
 ): Promise<number | undefined> {
   const { job, warn } = attempt;
   const { root, session } = job;
-  const { store } = fleetConnection;
+  const { store } = fleet;
   const { heads, notices } = await survey(store, root, [root]);
   if (heads.length === 0) {
     warn("This worker's database has no such session. Give each database a task queue of its own, and resume it.");
     return undefined;
   }
   // The run has moved to another queue, and left its workflow behind.
-  if (notices.some((notice) => notice.kind === 'commission' && notice.taskQueue !== fleetConnection.taskQueue))
-    return undefined;
+  if (notices.some((notice) => notice.kind === 'commission' && notice.taskQueue !== fleet.taskQueue)) return undefined;
   const agent = await agentFor(root).catch(async (error: unknown) => {
     if (!(error instanceof BelayError) || error.code === 'store') throw error;
     warn(error.message);
@@ -149,7 +146,7 @@ async function attend(
   const { config: own, place } = agentInternals(agent);
   const config = await withStoredGuards(place, own, root);
   const emit = (event: RunEvent): void => void (event.type === 'warning' && warn(event.message));
-  const signalWorkflow = (other: string): Promise<void> => fleetConnection.signalWorkflow({ root, session: other });
+  const signalWorkflow = (other: string): Promise<void> => fleet.signalWorkflow({ root, session: other });
   const { context, problem } = await contextFor(root, options);
   return withInvocation(openInvocation(place, { config, emit, context }), (invocation) =>
     runActivityAttempt(invocation, { ...attempt, signalWorkflow, problem }),
@@ -173,7 +170,7 @@ function loggerOf({ Runtime, DefaultLogger }: typeof import('@temporalio/worker'
   }
 }
 
-// The workflow as Temporal's sandbox takes it. Bundling it is most of a worker's start, so the bundle is kept.
+// The workflow, bundled for Temporal's sandbox. Bundling takes most of a worker's start-up, so the result is cached.
 
 type Temporal = typeof import('@temporalio/worker');
 
@@ -184,8 +181,8 @@ async function workflowBundle(temporal: Temporal, home: string): Promise<{ code:
   const require = createRequire(import.meta.url);
   const versions = ['worker', 'workflow'].map((name) => require(`@temporalio/${name}/package.json`).version);
   const path = join(home, 'fleet', `${sha256(`${versions} ${await readFile(workflowsPath, 'utf8')}`)}.js`);
-  const kept = await readFile(path, 'utf8').catch(() => undefined);
-  if (kept) return { code: kept };
+  const cached = await readFile(path, 'utf8').catch(() => undefined);
+  if (cached) return { code: cached };
 
   const { code } = await temporal.bundleWorkflowCode({ workflowsPath, logger: new temporal.DefaultLogger('WARN') });
   // A home that can't be written costs only time.

@@ -15,7 +15,7 @@ export interface SessionJob {
 }
 
 export interface Activities {
-  /** Gives the milliseconds until the agent is next due, or null where it is at rest. */
+  /** Drives the agent. Returns the milliseconds until it next needs a worker, or null if it is idle. */
   belayShift(job: SessionJob): Promise<number | null>;
 }
 
@@ -26,17 +26,17 @@ const { belayShift } = proxyActivities<Activities>({
   retry: { initialInterval: '200 ms', maximumInterval: '2 seconds' },
 });
 
-/** Ends when its agent is at rest, so a paused run holds nothing. The next signal starts it again. */
+/** Ends when its agent is idle, so a paused run holds nothing. The next signal starts it again. */
 export async function belaySession(job: SessionJob): Promise<void> {
-  let hasNews = true;
+  let isSignalled = true;
   setHandler(defineSignal('news'), () => {
-    hasNews = true;
+    isSignalled = true;
   });
-  while (hasNews) {
+  while (isSignalled) {
     if (workflowInfo().continueAsNewSuggested) await continueAsNew(job);
-    hasNews = false;
+    isSignalled = false;
     const dueInMs = await belayShift(job);
-    if (dueInMs) await condition(() => hasNews, dueInMs);
-    hasNews ||= dueInMs !== null;
+    if (dueInMs) await condition(() => isSignalled, dueInMs);
+    isSignalled ||= dueInMs !== null;
   }
 }

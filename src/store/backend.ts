@@ -1,4 +1,4 @@
-// What a store's back end must provide.
+// What differs between the stores: where journals, leases and claims are kept. `store.ts` adds what they share.
 
 import type { Entry } from '../core/events.ts';
 import type { Notice } from '../core/ports/inbox.ts';
@@ -7,15 +7,13 @@ import { isRecord, tryParseJson } from '../util/json.ts';
 import { damagedError } from './errors.ts';
 import type { LeaseHolder } from './holder.ts';
 
-// The part in which the stores differ: where journals, leases and claims are kept.
-
 type Eventually<T> = T | Promise<T>;
 
 /** A lease as its backend sees it. Once a later one exists, none of these changes the session. */
 export interface BackendLease {
   readonly fence: number;
   append(entries: readonly Entry[], sync: boolean): Eventually<void>;
-  /** Absent where the backend knows in another way that the holder lives. */
+  /** Absent if the back end has another way to tell that the holder is alive. */
   heartbeat?(): Eventually<void>;
   release(): Eventually<void>;
   /** Removes the journal, and the lease with it. */
@@ -24,7 +22,7 @@ export interface BackendLease {
 
 /** Blobs and captures. */
 export interface ContentStore {
-  /** Where they and the journals are, for a person. */
+  /** The folder or database, as error messages name it. */
   readonly place: string;
   /** False until something is written. */
   exists(): Eventually<boolean>;
@@ -53,8 +51,8 @@ export interface StoreBackend {
   readonly inbox?: InboxBackend;
   sessions(): Eventually<string[]>;
   read(session: string, afterSeq: number, enough?: number): Eventually<{ entries: Entry[]; tornBytes: number }>;
-  /** Shows the stored bytes of the entries up to `seq`, without parsing them. */
-  scan?(session: string, seq: number, see: (bytes: Uint8Array) => void): Eventually<void>;
+  /** Passes `visit` the stored bytes of the entries up to `seq`, without parsing them. */
+  scan?(session: string, seq: number, visit: (bytes: Uint8Array) => void): Eventually<void>;
   liveHolder(session: string): Eventually<LeaseHolder | undefined>;
   acquire(session: string, holder: LeaseHolder): Eventually<BackendLease | undefined>;
   survey?(root: string, sessions: readonly string[]): Promise<Survey>;
@@ -65,7 +63,7 @@ export interface StoreBackend {
   close?(): Eventually<void>;
 }
 
-/** A claim that can't be read is never taken for a free key: its effect would happen twice. */
+/** Throws for a damaged claim. Treating its key as free could repeat the effect that the key guards. */
 export function parseClaim(text: string, where: string): Claim {
   const value = tryParseJson(text);
   if (isRecord(value) && typeof value.holder === 'string') return value as unknown as Claim;

@@ -1,4 +1,4 @@
-// Content by its SHA-256, a file each. A file's time is when it was last put.
+// Blobs as files named by their SHA-256. A file's modification time says when it was last put.
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../util/hash.ts';
@@ -6,8 +6,8 @@ import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFolder, TEMP_SUFFIX
 
 const HASH_CHARS = 64;
 const HASH = /^[0-9a-f]{64}$/;
-/** No write takes this long, so an older draft was left by a crash. */
-const DRAFT_LIFE_MS = 3_600_000;
+/** No write takes this long, so an older temporary file was left by a crash. */
+const TEMP_FILE_MAX_AGE_MS = 3_600_000;
 
 export function getBlob(folder: string, hash: string): Uint8Array | undefined {
   if (!HASH.test(hash)) return undefined;
@@ -19,17 +19,17 @@ export function putBlob(folder: string, bytes: Uint8Array): string {
   const hash = sha256(bytes);
   const path = join(folder, hash);
   if (getBlob(folder, hash) && touch(path)) {
-    // Whoever wrote it may have died before its name was durable.
+    // The process that wrote it may have died before syncing the folder.
     syncFolder(folder);
   } else {
     replaceFile(path, bytes);
-    // The file system's own clock may lag behind the one that a sweep goes by.
+    // A sweep compares this time with our clock, and the file system's may lag behind that.
     touch(path);
   }
   return hash;
 }
 
-/** False where a sweep has just taken the file. */
+/** False if a sweep has just removed the file. */
 function touch(path: string): boolean {
   const now = new Date();
   const touched = ifPresent(() => {
@@ -50,7 +50,7 @@ export function* hashesIn(text: string): Generator<string> {
   }
 }
 
-/** Frees those of `hashes` that weren't put since `sinceMs`, and the drafts that crashes have left. */
+/** Frees those of `hashes` that weren't put since `sinceMs`, and the temporary files that crashes have left. */
 export function freeBlobs(folder: string, hashes: Iterable<string>, sinceMs: number): { blobs: number; bytes: number } {
   const freed = { blobs: 0, bytes: 0 };
   for (const hash of hashes) {
@@ -60,13 +60,13 @@ export function freeBlobs(folder: string, hashes: Iterable<string>, sinceMs: num
     freed.bytes += bytes;
   }
   for (const name of namesIn(folder).filter((name) => name.endsWith(TEMP_SUFFIX))) {
-    const draft = join(folder, name);
-    ifPresent(() => isOlder(draft, Date.now() - DRAFT_LIFE_MS) && fs.unlinkSync(draft));
+    const tempFile = join(folder, name);
+    ifPresent(() => isOlder(tempFile, Date.now() - TEMP_FILE_MAX_AGE_MS) && fs.unlinkSync(tempFile));
   }
   return freed;
 }
 
-/** The file is set aside and looked at again, so a `put` at the same moment either saves it or writes it anew. */
+/** Renames the file and checks its age again, so that a concurrent `put` either keeps it alive or rewrites it. */
 function freeBlob(folder: string, hash: string, sinceMs: number): number | undefined {
   const [path, aside] = [join(folder, hash), tempFileIn(folder)];
   if (!isOlder(path, sinceMs)) return undefined;

@@ -8,7 +8,7 @@ import { codeOf } from '../core/errors.ts';
 export const PRIVATE_FILE = 0o600;
 export const TEMP_SUFFIX = '.tmp';
 
-/** What `action` gives, or undefined where it fails with one of `codes`. */
+/** The result of `action`, or undefined if it fails with one of `codes`. */
 export function ignoringCodes<T>(codes: readonly string[], action: () => T): T | undefined {
   try {
     return action();
@@ -49,12 +49,12 @@ export function makeFolder(folder: string): void {
   syncFolder(parent);
 }
 
-/** Puts a file in the place of whatever is there, whole or not at all. */
+/** Writes a file atomically and durably, replacing any that is there. */
 export function replaceFile(path: string, content: Uint8Array): void {
   publish(path, content, true, fs.renameSync);
 }
 
-/** Creates a file, whole or not at all, unless it exists. Of all who try at once, it is true for one. */
+/** Creates a file atomically, or returns false if it exists. Of several concurrent callers, exactly one succeeds. */
 export function createFile(path: string, content: string, { durable }: { durable: boolean }): boolean {
   const created = ignoringCodes(['EEXIST'], () => {
     publish(path, content, durable, fs.linkSync);
@@ -71,19 +71,19 @@ function publish(
   path: string,
   content: string | Uint8Array,
   durable: boolean,
-  place: (draft: string, path: string) => void,
+  moveIntoPlace: (tempFile: string, path: string) => void,
 ): void {
   const folder = dirname(path);
-  const draft = tempFileIn(folder);
+  const tempFile = tempFileIn(folder);
   makeFolder(folder);
   try {
-    withFile(draft, 'wx', (fd) => {
+    withFile(tempFile, 'wx', (fd) => {
       fs.writeFileSync(fd, content);
       if (durable) fs.fsyncSync(fd);
     });
-    place(draft, path);
+    moveIntoPlace(tempFile, path);
   } finally {
-    ifPresent(() => fs.unlinkSync(draft));
+    ifPresent(() => fs.unlinkSync(tempFile));
   }
   if (durable) syncFolder(folder);
 }

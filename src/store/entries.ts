@@ -1,4 +1,4 @@
-// What makes a journal sound, whichever store keeps it.
+// Parses and validates journal entries, in the same way for every store.
 import { isUtf8 } from 'node:buffer';
 import { BelayError } from '../core/errors.ts';
 import { type Entry, FORMAT } from '../core/events.ts';
@@ -7,7 +7,7 @@ import { damagedError, tooNewError } from './errors.ts';
 
 export const NEWLINE = 0x0a;
 
-/** Names a journal, and its entries, to a person who has to mend it. */
+/** How an error message names the journal and a place in it. */
 interface Source {
   journal: string;
   unit: 'line' | 'entry';

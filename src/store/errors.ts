@@ -19,7 +19,7 @@ export function causeOf(error: unknown): string {
   return (error as { sqliteCodeName?: string } | undefined)?.sqliteCodeName ?? codeOf(error) ?? '';
 }
 
-/** Any error as one for a person. `action` completes "Can't …". */
+/** Wraps any error in a message with advice for the user. `action` completes "Can't …". */
 export function toStoreError(error: unknown, action: string, root: string): BelayError {
   if (error instanceof BelayError) return error;
   const advice = ADVICE.find(([cause]) => cause.test(causeOf(error)))?.[1];

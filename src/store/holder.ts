@@ -1,4 +1,4 @@
-// Who holds a lease, and whether they still live.
+// Identifies the process that holds a lease, and tells whether it is still alive.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Owner } from '../core/ports/store.ts';
@@ -9,18 +9,18 @@ export const HEARTBEAT_MS = 5_000;
 const EXPIRY_MS = 30_000;
 
 export interface LeaseHolder extends Owner {
-  /** Where `pid` means something. */
+  /** Identifies the host and PID namespace in which `pid` is valid. */
   space: string;
   /** Tells this lease from any other of the same process. */
   token: string;
 }
 
-/** Leases that this process has let go of, but whose release couldn't be written, as on a full disk. */
+/** The tokens of leases that this process gave up but couldn't mark as released, as on a full disk. */
 export const abandonedLeases = new Set<string>();
 
 export function newHolder(): LeaseHolder {
   const self = identifyProcess(process.pid);
-  // A process that can't identify itself is in a space of its own, so that everyone goes by its heartbeat.
+  // A process that can't identify itself matches no one's `space`, so others judge it by its heartbeat.
   const space = self ? processSpace() : '';
   return { pid: process.pid, birth: self?.birth ?? '', host: hostname(), space, token: randomUUID() };
 }
@@ -31,13 +31,13 @@ export function parseHolder(text: string): LeaseHolder | undefined {
   return isRecord(value) && typeof value.token === 'string' ? (value as unknown as LeaseHolder) : undefined;
 }
 
-/** On another host or in another container, where its process can't be looked at. */
-export function isOutOfSight(holder: LeaseHolder): boolean {
+/** Whether the holder is on another host or in another container, where its process can't be inspected. */
+export function isRemote(holder: LeaseHolder): boolean {
   return holder.space !== processSpace();
 }
 
-/** A holder in sight never expires: frozen or asleep, it may go on at any moment. */
+/** A local holder's lease lasts as long as its process, because a suspended process may continue at any moment. */
 export function isLive(holder: LeaseHolder, heartbeatAtMs: number): boolean {
   if (abandonedLeases.has(holder.token)) return false;
-  return isOutOfSight(holder) ? Date.now() - heartbeatAtMs < EXPIRY_MS : isAlive(holder);
+  return isRemote(holder) ? Date.now() - heartbeatAtMs < EXPIRY_MS : isAlive(holder);
 }

@@ -1,4 +1,4 @@
-// Where a session's files are kept, and how they are read and written.
+// The files beside a session's journal: captures, the state cache, the inbox, and the full text of long results.
 
 import fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
@@ -8,12 +8,10 @@ import type { CaptureRead } from '../core/ports/store.ts';
 import { sha256 } from '../util/hash.ts';
 import { namesIn, replaceFile, withFile } from './disk.ts';
 
-// The files that both stores keep beside a session's journal: captures, a bookmark, and the whole of long results.
-
 const CAPTURE_PREFIX = 'capture-';
 const OUTPUTS = 'outputs';
 const INBOX = 'inbox';
-const BOOKMARK = 'bookmark';
+const STATE_CACHE = 'bookmark';
 const CAPTURE_MB = 128;
 
 export function capturePath(root: string, session: string, run: number): string {
@@ -32,7 +30,7 @@ export function writeCaptureFile(path: string, bytes: Uint8Array): void {
 }
 
 export function readCaptureFile(path: string): CaptureRead {
-  // The flags and the second look are for a file that is swapped between the first look and the opening.
+  // The flags and the second stat catch a file that is swapped between the first stat and the open.
   const { O_RDONLY, O_NOFOLLOW = 0, O_NONBLOCK = 0 } = fs.constants;
   try {
     return (
@@ -59,7 +57,7 @@ function refusalOf(stats: fs.Stats): CaptureRead | undefined {
 }
 
 export function stateCachePath(root: string, session: string): string {
-  return join(sessionFolder(root, session), BOOKMARK);
+  return join(sessionFolder(root, session), STATE_CACHE);
 }
 
 export function inboxFolder(root: string, session: string): string {
@@ -70,13 +68,13 @@ export function outputPath(root: string, session: string, call: string): string 
   return join(sessionFolder(root, session), OUTPUTS, `${sessionFolderName(call)}.txt`);
 }
 
-/** Goes by where `path` leads, so a link among the outputs opens nothing else. */
+/** Resolves links first, so that a link in an outputs folder gives no access to other files. */
 export function isOutput(root: string, path: string): boolean {
   const folder = dirname(realPathOf(resolve(path)));
   return basename(folder) === OUTPUTS && dirname(dirname(folder)) === realPathOf(sessionsFolder(root));
 }
 
-/** With the links resolved in as much of it as exists. */
+/** Resolves the links in the part of `path` that exists. */
 function realPathOf(path: string): string {
   try {
     return fs.realpathSync.native(path);
@@ -88,25 +86,25 @@ function realPathOf(path: string): string {
 export function removeSessionFiles(root: string, session: string): void {
   const folder = sessionFolder(root, session);
   for (const name of namesIn(folder)) {
-    const isOurs = [OUTPUTS, INBOX, BOOKMARK].includes(name) || name.startsWith(CAPTURE_PREFIX);
+    const isOurs = [OUTPUTS, INBOX, STATE_CACHE].includes(name) || name.startsWith(CAPTURE_PREFIX);
     if (isOurs) fs.rmSync(join(folder, name), { recursive: true, force: true });
   }
 }
 
 // Ids as file names.
 
-const TAG_CHARS = 8;
+const SUFFIX_CHARS = 8;
 
-/** The id and a tag. The tag keeps `Demo` from `demo` where case doesn't count, and `con` from Windows' console. */
+/** The hash suffix keeps `Demo` and `demo` apart on case-insensitive disks, and makes `con` a legal name on Windows. */
 function sessionFolderName(id: string): string {
   const safe = id.replace(/[^\w-]/g, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
-  return `${safe}-${sha256(id).slice(0, TAG_CHARS)}`;
+  return `${safe}-${sha256(id).slice(0, SUFFIX_CHARS)}`;
 }
 
-/** Undefined for a name that `nameOf` didn't make. */
+/** Undefined for a name that `sessionFolderName` didn't make. */
 export function sessionIdOfFolder(name: string): string | undefined {
   const id = name
-    .slice(0, -TAG_CHARS - 1)
+    .slice(0, -SUFFIX_CHARS - 1)
     .replace(/%([0-9a-f]{4})/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
   return sessionFolderName(id) === name ? id : undefined;
 }

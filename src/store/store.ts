@@ -47,9 +47,9 @@ export function createStore(root: string, backend: StoreBackend): Store {
     const holder = newHolder();
     const backendLease = await backend.acquire(session, holder);
     if (!backendLease) return undefined;
-    // A beat that fails needs no report: the next append fails too, and says why.
-    const beat = (): Promise<void> => attempt('renew a lease', () => backendLease.heartbeat?.()).catch(() => {});
-    const heart = setInterval(beat, HEARTBEAT_MS).unref();
+    // A failed heartbeat is ignored: the next append fails too, and reports the cause.
+    const renew = (): Promise<void> => attempt('renew a lease', () => backendLease.heartbeat?.()).catch(() => {});
+    const heartbeat = setInterval(renew, HEARTBEAT_MS).unref();
     const lease: Lease = {
       fence: backendLease.fence,
       append: (entries, sync) =>
@@ -58,8 +58,8 @@ export function createStore(root: string, backend: StoreBackend): Store {
           return backendLease.append(entries, sync);
         }),
       async release() {
-        clearInterval(heart);
-        if (leases.delete(lease)) await letGo(backendLease, holder);
+        clearInterval(heartbeat);
+        if (leases.delete(lease)) await releaseQuietly(backendLease, holder);
       },
     };
     leases.add(lease);
@@ -76,21 +76,21 @@ export function createStore(root: string, backend: StoreBackend): Store {
       removeSessionFiles(root, session);
       await backendLease.erase();
     } finally {
-      await letGo(backendLease, holder);
+      await releaseQuietly(backendLease, holder);
     }
     ignoringCodes(['ENOENT', 'ENOTEMPTY', 'EEXIST'], () => rmdirSync(sessionFolder(root, session)));
     return true;
   }
 
   async function sweep(sinceMs: number): Promise<{ blobs: number; bytes: number }> {
-    const unnamed = await contents.listBlobs();
+    const unreferenced = await contents.listBlobs();
     for (const session of await backend.sessions()) {
-      if (unnamed.size === 0) break;
+      if (unreferenced.size === 0) break;
       for (const entry of (await backend.read(session, 0)).entries) {
-        for (const hash of hashesIn(JSON.stringify(entry))) unnamed.delete(hash);
+        for (const hash of hashesIn(JSON.stringify(entry))) unreferenced.delete(hash);
       }
     }
-    const freed = await contents.freeBlobs(unnamed, sinceMs);
+    const freed = await contents.freeBlobs(unreferenced, sinceMs);
     await backend.vacuum?.();
     return freed;
   }
@@ -106,7 +106,7 @@ export function createStore(root: string, backend: StoreBackend): Store {
 
   async function pollInbox(session: string, listener: (notices: Notice[]) => void, signal: AbortSignal): Promise<void> {
     while ((await sleep(INBOX_POLL_MS, true, { signal, ref: false }).catch(() => false)) && !isClosed) {
-      // A poll that fails needs no report: the run reads its inbox before each step, and then says why.
+      // A failed poll is ignored: the run also reads its inbox before each step, and reports the cause then.
       const found = await inbox.read(session).catch(() => []);
       if (found.length > 0 && !signal.aborted) listener(found);
     }
@@ -157,8 +157,8 @@ export function createStore(root: string, backend: StoreBackend): Store {
   };
 }
 
-/** Never throws, as it often follows a failed write, whose error is the one to tell. */
-async function letGo(backendLease: BackendLease, holder: LeaseHolder): Promise<void> {
+/** Never throws, as it often follows a failed write, whose error matters more. */
+async function releaseQuietly(backendLease: BackendLease, holder: LeaseHolder): Promise<void> {
   try {
     await backendLease.release();
   } catch {
@@ -171,7 +171,7 @@ function topicOf(notice: Notice): string {
   return `${notice.kind}:${'id' in notice ? notice.id : 'session' in notice ? notice.session : ''}`;
 }
 
-/** As JSON first, since UTF-8 makes all lone surrogates alike. */
+/** Hashes the key's JSON, because UTF-8 would turn different lone surrogates into the same bytes. */
 function digestOf(key: string): string {
   return sha256(JSON.stringify(key));
 }
@@ -193,14 +193,14 @@ function fileContentStore(root: string): ContentStore {
   };
 }
 
-// A bookmark is a file beside its journal: a seal, the `seq` that it stands at, and its content.
+// The state cache is a file beside the journal: a checksum, the `seq` of the last entry that it covers, and the state.
 
-const SEAL_BYTES = 32;
+const CHECKSUM_BYTES = 32;
 const SEQ_BYTES = 4;
 
 function fileStateCache(root: string, scan: NonNullable<StoreBackend['scan']>): StateCache {
-  /** Covers the journal's bytes as well as the bookmark's own, so a change to either breaks it. */
-  async function sealOf(session: string, edition: string, body: Buffer): Promise<Buffer> {
+  /** Covers the journal's bytes as well as the cache's own, so a change to either invalidates the cache. */
+  async function checksumOf(session: string, edition: string, body: Buffer): Promise<Buffer> {
     const hash = createHash('sha256').update(edition).update(body);
     await scan(session, body.readUInt32BE(), (bytes) => hash.update(bytes));
     return hash.digest();
@@ -210,20 +210,20 @@ function fileStateCache(root: string, scan: NonNullable<StoreBackend['scan']>): 
     const path = stateCachePath(root, session);
     if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isFile()) return undefined;
     const file = fs.readFileSync(path);
-    const body = file.subarray(SEAL_BYTES);
-    const isSealed = (await sealOf(session, edition, body)).equals(file.subarray(0, SEAL_BYTES));
-    return isSealed ? body.subarray(SEQ_BYTES) : undefined;
+    const body = file.subarray(CHECKSUM_BYTES);
+    const isValid = (await checksumOf(session, edition, body)).equals(file.subarray(0, CHECKSUM_BYTES));
+    return isValid ? body.subarray(SEQ_BYTES) : undefined;
   }
 
   return {
-    // Whatever is wrong with the journal shows when that is read instead.
+    // Without a cache the caller reads the journal, which reports any real damage.
     read: (session, edition) => read(session, edition).catch(() => undefined),
     async write(session, edition, seq, content) {
       const body = Buffer.concat([Buffer.alloc(SEQ_BYTES), content]);
       body.writeUInt32BE(seq);
-      const seal = await sealOf(session, edition, body);
-      // In place and unsynced: one that is torn fails its seal.
-      fs.writeFileSync(stateCachePath(root, session), Buffer.concat([seal, body]), { mode: PRIVATE_FILE });
+      const checksum = await checksumOf(session, edition, body);
+      // Neither atomic nor synced, because a half-written cache just fails its checksum.
+      fs.writeFileSync(stateCachePath(root, session), Buffer.concat([checksum, body]), { mode: PRIVATE_FILE });
     },
   };
 }

@@ -10,7 +10,7 @@ export interface Blobs {
   get(hash: string): Promise<Uint8Array | undefined>;
 }
 
-/** With a `pid` of 0 it is no one process, and `host` says what it is. */
+/** A `pid` of 0 stands for something other than a process, such as a task queue, which `host` then names. */
 export interface Owner extends ProcessIdentity {
   host: string;
 }
@@ -39,7 +39,7 @@ export interface Claim {
   inDoubt?: true;
 }
 
-/** One a session: something worked out from its entries up to `seq`, which can always be worked out again. */
+/** Caches the state that a session's entries up to `seq` fold to. Losing it costs only time. */
 export interface StateCache {
   /** Undefined unless it is whole, of this `edition`, and those entries are byte for byte what they were. */
   read(session: string, edition: string): Promise<Uint8Array | undefined>;
@@ -81,7 +81,7 @@ export interface Store {
   read(session: string, afterSeq?: number, enough?: number): Promise<{ entries: Entry[]; tornBytes: number }>;
   /** The live holder of the session's lease. */
   owner(session: string): Promise<Owner | undefined>;
-  /** Of all who ask at once, exactly one gets it. Undefined while a live owner has it, be it in this process. */
+  /** Of several concurrent callers exactly one gets the lease. Undefined while it is held, even by this process. */
   acquire(session: string): Promise<Lease | undefined>;
   /** The inbox of `root` and the heads of `sessions`, as of one moment. Only in a store that a fleet can share. */
   survey?(root: string, sessions: readonly string[]): Promise<Survey>;
@@ -92,16 +92,16 @@ export interface Store {
   writeCapture(session: string, run: number, bytes: Uint8Array): Promise<void>;
   /** A `problem` completes the sentence "The capture …", as in "is missing" or "is a link". */
   readCapture(session: string, run: number): Promise<CaptureRead>;
-  /** The absolute path for the whole of a result that was cut. */
+  /** The absolute path for the full text of a truncated result. */
   outputPath(session: string, call: string): string;
   isOutput(path: string): boolean;
 
-  /** Atomically and durably takes a business key if it is free. Gives the claim that stands. */
+  /** Atomically and durably takes a business key if it is free. Returns the claim that now holds it. */
   claim(key: string, claim: Claim): Promise<Claim>;
   /** Durably replaces the claim, or frees the key, if `holder` still has it. Says whether it had. */
   updateClaim(key: string, holder: string, claim: Claim | undefined): Promise<boolean>;
 
-  /** Removes a session's journal, captures, outputs and inbox, but no claim. False, and nothing done, if it has a live owner. */
+  /** Removes all of a session except its claims. Returns false, and does nothing, if it has a live owner. */
   remove(session: string): Promise<boolean>;
   /** Frees the blobs that no journal names and that weren't put since `sinceMs`, and gives the space back. */
   sweep(sinceMs: number): Promise<{ blobs: number; bytes: number }>;

@@ -1,4 +1,4 @@
-// The file store's back end.
+// The store as plain files, for those who want to read, grep and back them up with ordinary tools.
 
 import fs from 'node:fs';
 import { join } from 'node:path';
@@ -9,8 +9,6 @@ import { sessionFolder, sessionIdOfFolder, sessionsFolder } from '../session-fil
 import { hasEntries, type JournalPosition, type JournalRead, readJournal, scanJournal } from './journal.ts';
 import { acquireFileLease, liveHolderIn } from './lease.ts';
 
-// The store as plain files, for those who want to read, grep and back them up with ordinary tools.
-
 export function createBackend(root: string): StoreBackend {
   const claims = join(root, 'claims');
   const journalOf = (session: string): string => join(sessionFolder(root, session), 'journal.jsonl');
@@ -20,9 +18,9 @@ export function createBackend(root: string): StoreBackend {
   function read(session: string, afterSeq: number, enough?: number): JournalRead {
     const known = positions.get(session);
     const from = known && known.seq <= afterSeq ? known : undefined;
-    const reading = readJournal(journalOf(session), from, enough && enough + afterSeq - (from?.seq ?? 0));
-    positions.set(session, reading.end);
-    return reading;
+    const result = readJournal(journalOf(session), from, enough && enough + afterSeq - (from?.seq ?? 0));
+    positions.set(session, result.end);
+    return result;
   }
 
   return {
@@ -34,8 +32,8 @@ export function createBackend(root: string): StoreBackend {
       const { entries, tornBytes } = read(session, afterSeq, enough);
       return { entries: entries.filter((entry) => entry.seq > afterSeq), tornBytes };
     },
-    scan(session, seq, see) {
-      const position = scanJournal(journalOf(session), seq, see);
+    scan(session, seq, visit) {
+      const position = scanJournal(journalOf(session), seq, visit);
       if (position) positions.set(session, position);
     },
     liveHolder: (session) => liveHolderIn(sessionFolder(root, session)),
@@ -45,18 +43,18 @@ export function createBackend(root: string): StoreBackend {
   };
 }
 
-// A claim is a row of files, `<key>.1`, `<key>.2` and so on, of which the last stands. Only one process can create the
+// A claim is a series of files, `<key>.1`, `<key>.2` and so on, of which the last counts. Only one process can create the
 // next, so a change needs no lock that a crash could leave behind.
 
 const FREED = 'null';
 
 function takeClaim(folder: string, key: string, claim: Claim): Claim {
   for (;;) {
-    const { standing, next } = latest(folder, key);
-    if (standing) {
-      // Whoever wrote it may have died before its name was durable.
+    const { current, next } = latest(folder, key);
+    if (current) {
+      // The process that wrote it may have died before syncing the folder.
       syncFolder(folder);
-      return standing;
+      return current;
     }
     if (createFile(next, JSON.stringify(claim), { durable: true })) return claim;
   }
@@ -64,16 +62,16 @@ function takeClaim(folder: string, key: string, claim: Claim): Claim {
 
 function replaceClaim(folder: string, key: string, holder: string, claim: Claim | undefined): boolean {
   for (;;) {
-    const { standing, next } = latest(folder, key);
-    if (standing?.holder !== holder) return false;
+    const { current, next } = latest(folder, key);
+    if (current?.holder !== holder) return false;
     if (createFile(next, claim ? JSON.stringify(claim) : FREED, { durable: true })) return true;
   }
 }
 
-function latest(folder: string, key: string): { standing: Claim | undefined; next: string } {
+function latest(folder: string, key: string): { current: Claim | undefined; next: string } {
   const pathOf = (version: number): string => join(folder, `${key}.${version}`);
   let version = 0;
   while (fs.lstatSync(pathOf(version + 1), { throwIfNoEntry: false })) version++;
   const text = version === 0 ? FREED : fs.readFileSync(pathOf(version), 'utf8');
-  return { standing: text === FREED ? undefined : parseClaim(text, pathOf(version)), next: pathOf(version + 1) };
+  return { current: text === FREED ? undefined : parseClaim(text, pathOf(version)), next: pathOf(version + 1) };
 }

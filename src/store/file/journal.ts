@@ -9,11 +9,11 @@ const MORE = ',"more":true}';
 const PEEK_BYTES = 16_384;
 const PAGE_BYTES = 1_048_576;
 
-/** A place just after a whole append. */
+/** A position just after a complete append. */
 export interface JournalPosition {
   seq: number;
   offset: number;
-  /** The line before it, by which a file that has since been replaced is noticed. */
+  /** The line before the position. If it no longer matches, the file has been replaced. */
   lastLine: Buffer;
 }
 
@@ -36,17 +36,17 @@ export function readJournal(path: string, from = START, enough = Infinity): Jour
     const isLong =
       enough < Infinity && (fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0) > from.offset + PAGE_BYTES;
     const page = isLong ? readOnce(path, from, PAGE_BYTES) : undefined;
-    // What follows a page is the next page, not a tear.
+    // A page may end in the middle of an append, which doesn't mean that the append is unfinished.
     if (page && page.entries.length >= enough) return { ...page, tornBytes: 0 };
     return readOnce(path, from);
   } catch {
-    // A read that overlaps the repair of a torn end may see old and new bytes mixed. Real damage is there twice.
+    // A read that overlaps the repair of a torn end may see old and new bytes mixed. Real damage fails again.
     return readOnce(path, from);
   }
 }
 
-/** Shows the bytes of the first `seq` lines, and gives the position after them, where there are so many. */
-export function scanJournal(path: string, seq: number, see: (bytes: Buffer) => void): JournalPosition | undefined {
+/** Passes `visit` the first `seq` lines. Returns the position after them, or undefined if the file has fewer. */
+export function scanJournal(path: string, seq: number, visit: (bytes: Buffer) => void): JournalPosition | undefined {
   let lines = 0;
   let lastStart = 0;
   for (let offset = 0; ; offset += PAGE_BYTES) {
@@ -55,12 +55,12 @@ export function scanJournal(path: string, seq: number, see: (bytes: Buffer) => v
     for (let at = bytes.indexOf(NEWLINE); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) {
       const end = offset + at + 1;
       if (++lines === seq) {
-        see(bytes.subarray(0, at + 1));
+        visit(bytes.subarray(0, at + 1));
         return { seq, offset: end, lastLine: bytesOf(path, lastStart, end - lastStart) };
       }
       lastStart = end;
     }
-    see(bytes);
+    visit(bytes);
   }
 }
 
@@ -73,7 +73,7 @@ function readOnce(path: string, from: JournalPosition, mostBytes = Infinity): Jo
   const bytes = bytesOf(path, from.offset - known, known + mostBytes);
   if (!bytes.subarray(0, known).equals(from.lastLine)) return readOnce(path, START);
 
-  // The whole lines of a torn append are checked too: damage is never cut off as if it were a tear.
+  // The complete lines of an unfinished append are validated too, so that damage is reported and not truncated.
   const lines = bytes.subarray(known, bytes.lastIndexOf(NEWLINE) + 1);
   const entries = parseEntries(lines, from.seq, { journal: `The journal ${path}`, unit: 'line' }, unwrap);
   const whole = wholeAppends(bytes);

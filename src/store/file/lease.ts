@@ -7,10 +7,10 @@ import type { BackendLease } from '../backend.ts';
 import { createFile, ifPresent, namesIn, PRIVATE_FILE, replaceFile, syncFolder, withFile } from '../disk.ts';
 import { checkAppend } from '../entries.ts';
 import { leaseLostError } from '../errors.ts';
-import { isLive, isOutOfSight, type LeaseHolder, parseHolder } from '../holder.ts';
+import { isLive, isRemote, type LeaseHolder, parseHolder } from '../holder.ts';
 import { encodeAppend, type JournalRead } from './journal.ts';
 
-// A lease is the file `lease-<fence>`, which only one process can create. It names its holder, its time is the
+// A lease is the file `lease-<fence>`, which only one process can create. It names its holder, its mtime is the
 // heartbeat, and it is emptied on release, which works on a full disk too. The next holder deletes it.
 
 interface LeaseFile {
@@ -21,7 +21,7 @@ interface LeaseFile {
   remove(): void;
 }
 
-interface Found {
+interface FoundLease {
   fence: number;
   holder: LeaseHolder | undefined;
   isLive: boolean;
@@ -31,28 +31,28 @@ export function liveHolderIn(folder: string): LeaseHolder | undefined {
   return leasesIn(folder).findLast((lease) => lease.isLive)?.holder;
 }
 
-/** `shutOut` runs where the holder before only seems dead, and may yet write. */
-function takeLeaseFile(folder: string, holder: LeaseHolder, shutOut: () => void): LeaseFile | undefined {
+/** `fenceOutPrevious` runs if the previous holder's lease merely expired, as its process may still write. */
+function takeLeaseFile(folder: string, holder: LeaseHolder, fenceOutPrevious: () => void): LeaseFile | undefined {
   for (;;) {
     const before = leasesIn(folder);
     if (before.some((lease) => lease.isLive)) return undefined;
     const fence = (before.at(-1)?.fence ?? 0) + 1;
-    // The folder goes missing where the session is being removed.
-    const mine = ifPresent(() => createLease(folder, fence, holder));
-    if (!mine) continue;
+    // The folder goes missing if the session is being removed.
+    const created = ifPresent(() => createLease(folder, fence, holder));
+    if (!created) continue;
     try {
-      // Old files are cleared away, so a slow process can create a number that has had its turn.
+      // Old lease files are deleted, so a slow process may have just recreated a number that was already used.
       const others = leasesIn(folder).filter((lease) => lease.fence !== fence);
       if (others.every((lease) => lease.fence < fence && !lease.isLive)) {
         for (const lease of others) fs.rmSync(pathOf(folder, lease.fence), { force: true });
-        if (others.some((lease) => lease.holder && isOutOfSight(lease.holder))) shutOut();
-        return mine;
+        if (others.some((lease) => lease.holder && isRemote(lease.holder))) fenceOutPrevious();
+        return created;
       }
     } catch (error) {
-      mine.release();
+      created.release();
       throw error;
     }
-    mine.release();
+    created.release();
   }
 }
 
@@ -78,14 +78,14 @@ function createLease(folder: string, fence: number, holder: LeaseHolder): LeaseF
 }
 
 /** Lowest fence first. */
-function leasesIn(folder: string): Found[] {
+function leasesIn(folder: string): FoundLease[] {
   const fences = namesIn(folder).flatMap((name) =>
     /^lease-\d+$/.test(name) ? Number(name.slice('lease-'.length)) : [],
   );
   return fences
     .sort((a, b) => a - b)
     .map((fence) => {
-      const read = (fd: number): Found => {
+      const read = (fd: number): FoundLease => {
         const holder = parseHolder(fs.readFileSync(fd, 'utf8'));
         return { fence, holder, isLive: holder !== undefined && isLive(holder, fs.fstatSync(fd).mtimeMs) };
       };
@@ -107,7 +107,7 @@ export function acquireFileLease(
   readEnd: () => JournalRead,
 ): BackendLease | undefined {
   const folder = dirname(path);
-  // A copy takes the journal's place, so whatever the holder before still writes goes to a file with no name.
+  // The journal is replaced by a copy, so that any late write of the previous holder goes to an unlinked file.
   const lease = takeLeaseFile(folder, holder, () => ifPresent(() => replaceFile(path, fs.readFileSync(path))));
   if (!lease) return undefined;
 

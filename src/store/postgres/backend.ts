@@ -1,4 +1,4 @@
-// The Postgres store's back end, and its leases.
+// The store for many machines. Everything is in one PostgreSQL database, except the full text of long results.
 
 import type { Entry } from '../../core/events.ts';
 import { sha256 } from '../../util/hash.ts';
@@ -11,8 +11,6 @@ import { PostgresDatabase } from './database.ts';
 import { postgresInbox, surveyTree } from './inbox.ts';
 import { IS_HELD } from './presence.ts';
 
-// The store for many machines: all but the whole of cut results is in one PostgreSQL database.
-
 /** The first entry always comes along, as it has the format, which must be one that we know. */
 const READ = `
   SELECT seq, entry FROM belay.entries
@@ -21,7 +19,7 @@ const READ = `
 const LIVE_HOLDER = `SELECT holder FROM belay.sessions s WHERE id = $1 AND ${IS_HELD}`;
 const CLAIM = 'INSERT INTO belay.claims VALUES ($1, $2, $3) ON CONFLICT (key) DO UPDATE SET key = $1 RETURNING claim';
 const FREE_CLAIM = 'DELETE FROM belay.claims WHERE key = $1 AND holder = $2 RETURNING key';
-/** Sent a second time, it finds its own work, and must not report the key as lost. */
+/** If it is retried after having committed, it finds its own change, and must not report the key as lost. */
 const REPLACE_CLAIM = `
   UPDATE belay.claims SET holder = $3, claim = $4 WHERE key = $1 AND (holder = $2 OR claim = $4) RETURNING key`;
 
@@ -67,7 +65,7 @@ export async function createPostgresBackend(url: string): Promise<StoreBackend> 
 
 // Blobs and captures as rows, so that every machine has them.
 
-/** Putting a blob again heals it, and otherwise leaves its stored bytes where they lie. */
+/** Putting a blob again repairs a damaged copy, and doesn't rewrite an intact one. */
 const PUT_BLOB = `
   INSERT INTO belay.blobs AS b VALUES ($1, $2, $3) ON CONFLICT (hash)
   DO UPDATE SET put_at_ms = $3, bytes = CASE WHEN b.bytes = $2 THEN b.bytes ELSE $2 END`;
@@ -116,7 +114,7 @@ const TAKE = `
   WHERE s.holder = $2 OR NOT ${IS_HELD}
   RETURNING fence, last_seq`;
 
-/** It also finds the row where an earlier sending has committed unheard, and then adds nothing. */
+/** Safe to retry: if an earlier try committed and its reply was lost, this matches the row and adds nothing. */
 const APPEND = `
   WITH held AS (
     UPDATE belay.sessions SET last_seq = $4 WHERE id = $1 AND holder = $2 AND last_seq IN ($3, $4) RETURNING number
@@ -156,12 +154,12 @@ async function acquirePostgresLease(
   let isInDoubt = false;
   const writes = new SerialQueue();
 
-  async function promptSerially(work: () => Promise<unknown>): Promise<void> {
+  async function inOrder(work: () => Promise<unknown>): Promise<void> {
     await writes.run(work);
   }
 
   async function append(entries: readonly Entry[]): Promise<void> {
-    // After an append that may or may not have landed, another could be mistaken for its second sending.
+    // After an append whose outcome is unknown, a different one could be mistaken for its retry.
     if (isInDoubt) throw leaseLostError(session);
     checkAppend(session, entries, lastSeq);
     isInDoubt = true;
@@ -174,8 +172,8 @@ async function acquirePostgresLease(
   return {
     fence: taken.fence,
     // Always synced: the server can crash while this process lives on, and must not forget what it has confirmed.
-    append: (entries) => promptSerially(() => append(entries)),
-    release: () => promptSerially(() => run(RELEASE).catch(releaseLater)),
-    erase: () => promptSerially(() => run(ERASE)),
+    append: (entries) => inOrder(() => append(entries)),
+    release: () => inOrder(() => run(RELEASE).catch(releaseLater)),
+    erase: () => inOrder(() => run(ERASE)),
   };
 }

@@ -1,4 +1,6 @@
-// Connects to Postgres and keeps the schema.
+// Connects to PostgreSQL and keeps the schema, with one small pool for each database that all runs of a process share.
+// Every change is a single statement that is safe to retry. So a suspended client never holds a row lock, and a commit
+// whose reply was lost is simply sent again.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
@@ -8,21 +10,18 @@ import { loadOptional } from '../../system/optional.ts';
 import { tooNewError } from '../errors.ts';
 import { Presence } from './presence.ts';
 
-// One small pool for each database, shared by all the runs of a process. Every change is a single statement that is
-// safe to send twice: so a frozen client never holds a row lock, and a commit in doubt is settled by sending it again.
-
 const POOL_SIZE = 8;
 /** How long a server that has answered before is waited for. */
 const OUTAGE_MS = 60_000;
 const RETRY_MS = 250;
 const CONNECT_MS = 10_000;
-const ANSWER_MS = 30_000;
+const QUERY_TIMEOUT_MS = 30_000;
 
 const NO_SUCH_TABLE = '42P01';
 /** A lost connection, a server that is stopping, starting or full, or a standby that has yet to be promoted. */
-const PASSING = /^(E[A-Z_]+$|08|57P0|53300|25006|40001|40P01)/;
+const TRANSIENT = /^(E[A-Z_]+$|08|57P0|53300|25006|40001|40P01)/;
 /** The driver's own errors have no code. */
-const PASSING_IN_DRIVER = /terminated|timeout|not queryable/i;
+const TRANSIENT_IN_DRIVER = /terminated|timeout|not queryable/i;
 
 const inUse = new Map<string, PostgresDatabase>();
 
@@ -43,7 +42,7 @@ export class PostgresDatabase {
       fallback_application_name: 'belay',
       keepAlive: true,
       connectionTimeoutMillis: CONNECT_MS,
-      query_timeout: ANSWER_MS,
+      query_timeout: QUERY_TIMEOUT_MS,
     };
     this.name = nameOfStore(url);
     this.presence = new Presence(() => new driver.Client(config));
@@ -53,7 +52,7 @@ export class PostgresDatabase {
     this.#pool.on('error', () => {});
   }
 
-  /** Connects only when first asked something. Each use is ended with one `close`. */
+  /** Connects on the first query. Each call must be matched by one `close`. */
   static async use(url: string): Promise<PostgresDatabase> {
     const driver = await loadOptional('The PostgreSQL store', ['pg'], () => import('pg'));
     const database = inUse.get(url) ?? new PostgresDatabase(driver.default, url);
@@ -104,7 +103,7 @@ export class PostgresDatabase {
         return result;
       } catch (error) {
         const code = codeOf(error);
-        const mayPass = code ? PASSING.test(code) : PASSING_IN_DRIVER.test(messageOf(error));
+        const mayPass = code ? TRANSIENT.test(code) : TRANSIENT_IN_DRIVER.test(messageOf(error));
         if (!mayPass || !this.#hasAnswered || this.#users === 0 || Date.now() > end) throw error;
       }
     }

@@ -3,11 +3,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Client } from 'pg';
 
-/** After this long without a word, a frozen or cut-off process loses its leases to whoever asks. */
+/** A suspended or disconnected process loses its leases after this long without a heartbeat. */
 const SILENCE_MS = 8000;
-const BEAT_MS = 1000;
+const HEARTBEAT_MS = 1000;
 
-/** For a row `s` of the sessions. A restart frees every lock, so holders get a while to take theirs again. */
+/** SQL: whether session `s` has a live holder. A server restart frees all locks, so holders get time to retake them. */
 export const IS_HELD = `(s.holder IS NOT NULL AND (
   NOT pg_try_advisory_xact_lock_shared(s.presence) OR
   (s.taken_at < pg_postmaster_start_time() AND now() < pg_postmaster_start_time() + interval '${SILENCE_MS} ms')))`;
@@ -18,7 +18,7 @@ export class Presence {
   readonly unreleased = new Set<string>();
   readonly #newClient: () => Client;
   #client: Promise<Client> | undefined;
-  #heart: NodeJS.Timeout | undefined;
+  #timer: NodeJS.Timeout | undefined;
   #isBeating = false;
 
   constructor(newClient: () => Client) {
@@ -27,13 +27,13 @@ export class Presence {
 
   /** Resolves once the lock is held. From then on it is taken again whenever it is lost. */
   announce(): Promise<Client> {
-    this.#heart ??= setInterval(() => void this.#beat(), BEAT_MS).unref();
+    this.#timer ??= setInterval(() => void this.#heartbeat(), HEARTBEAT_MS).unref();
     this.#client ??= this.#connect();
     return this.#client;
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#heart);
+    clearInterval(this.#timer);
     await Promise.allSettled([this.#client?.then((client) => client.end())]);
   }
 
@@ -56,10 +56,10 @@ export class Presence {
     }
   }
 
-  async #beat(): Promise<void> {
+  async #heartbeat(): Promise<void> {
     if (this.#isBeating) return;
     this.#isBeating = true;
-    // One that fails needs no report: the next write fails too, and says why.
+    // A failure is ignored: the next write fails too, and reports the cause.
     const client = await this.announce().catch(() => undefined);
     const holders = [...this.unreleased];
     try {

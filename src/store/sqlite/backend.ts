@@ -1,4 +1,4 @@
-// The SQLite store's back end, and its leases.
+// The default store: journals, leases and claims in one SQLite database.
 
 import { join } from 'node:path';
 import type { Entry } from '../../core/events.ts';
@@ -10,9 +10,7 @@ import { leaseLostError } from '../errors.ts';
 import { isLive, type LeaseHolder, parseHolder } from '../holder.ts';
 import { entriesOfSession, SqliteDatabase } from './database.ts';
 
-// The default store: journals, leases and claims in one SQLite database.
-
-/** Rows cross from SQLite many at a time, as one buffer, which takes half as long as one by one. */
+/** Rows are fetched in pages, each as one buffer, which takes half as long as fetching them one by one. */
 const PAGE_ROWS = 500;
 
 export function createBackend(root: string): StoreBackend {
@@ -79,12 +77,12 @@ export function createBackend(root: string): StoreBackend {
       // SQLite drops an unfinished transaction by itself.
       return { entries: entries ?? [], tornBytes: 0 };
     },
-    async scan(session, seq, see) {
+    async scan(session, seq, visit) {
       for (let afterSeq = 0; afterSeq < seq; afterSeq += PAGE_ROWS) {
         const rows = Math.min(PAGE_ROWS, seq - afterSeq);
         const lines = await database.read((connection) => linesOf(connection, session, afterSeq, rows));
         if (!lines) return;
-        see(lines);
+        visit(lines);
       }
     },
     liveHolder: (session) => database.read((connection) => liveHolderOf(connection, session)),
@@ -124,7 +122,7 @@ async function acquireSqliteLease(
   session: string,
   holder: LeaseHolder,
 ): Promise<BackendLease | undefined> {
-  // Asked without the write lock first, since a frozen owner may have that too.
+  // Checked without the write lock first, because a suspended owner may be holding that lock.
   if (await database.read((connection) => liveHolderOf(connection, session))) return undefined;
   const holderJson = JSON.stringify(holder);
   const taken = await database.write({ sync: false }, (connection) =>
@@ -159,7 +157,7 @@ async function acquireSqliteLease(
     };
     if (entries.length > 1) connection.transaction(insertAll);
     else if (entries.length === 1) insertAll();
-    // Only a change makes SQLite wait for the disk.
+    // SQLite syncs only a transaction that changes something.
     else heartbeat(connection);
     lastSeq += entries.length;
   }

@@ -1,4 +1,4 @@
-// Opens the SQLite database and keeps its schema.
+// Opens the SQLite database and keeps its schema. It reads through a read-only connection until its first write.
 
 import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
@@ -9,8 +9,6 @@ import { timeoutSignal } from '../../system/suspension.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import { ifPresent, ignoringCodes, makeFolder, syncFolder, withFile } from '../disk.ts';
 import { causeOf, tooNewError } from '../errors.ts';
-
-// One handle on the database file. It reads through a read-only connection until its first write.
 
 /** How long another process may keep the database locked before we give up. */
 const PATIENCE_MS = 30_000;
