@@ -8,7 +8,7 @@ import { giveUpReport } from '../policy/recovery/coordinator.ts';
 import { oneLine } from '../util/text.ts';
 import { StopSignal } from './abort.ts';
 import { abandonBatch } from './calls/transaction.ts';
-import type { AgentContext, EndRunContext, RunContext } from './context.ts';
+import type { AgentContext, EndRunContext } from './context.ts';
 import type { Decided } from './recover.ts';
 import { recordCheck } from './verify.ts';
 
@@ -30,8 +30,8 @@ export async function endRun(ctx: EndRunContext, ending: Ending, alongWith: read
     );
     await Promise.all(childrenOf(sessions, state).map((child) => scheduler.stop(child, stop)));
   }
-  await abandonBatch(ctx as RunContext);
-  await recordCheck(ctx as RunContext);
+  await abandonBatch(ctx);
+  await recordCheck(ctx);
   const event: Event = { type: 'run_ended', run: run.number, ...ending };
   await ctx.journal.commit(() => (run.end ? [] : [...alongWith, event]));
 }

@@ -1,4 +1,4 @@
-// Starts and resumes runs.
+// Starts and resumes runs: checks the input, takes the session's lease, opens the run and drives it to its result.
 
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { IncomingMessage } from '../core/events.ts';
@@ -20,8 +20,6 @@ import { Supervisor } from './scheduler.ts';
 import { openRun } from './start-run.ts';
 import { OpenTree } from './tree.ts';
 
-// Starting and resuming: check everything, take the lease, open the run, and supervise it to its result.
-
 export interface Task {
   text: string;
   images: { mediaType: string; bytes: Uint8Array }[];
@@ -29,13 +27,13 @@ export interface Task {
 
 export async function startRun(invocation: Invocation, session: string, task: Task): Promise<RunResult> {
   const { config, services } = invocation;
-  // Whatever can be wrong with the input shows here, before anything is stored.
+  // Validate all input before anything is stored.
   checkSessionId(session);
   for (const message of config.warnings ?? []) invocation.warnings.add(message);
   const resources = rootResources(config, await invocation.sharedResources(), config.settings);
   for (const message of await checkRules(invocation, 'run')) invocation.emit({ type: 'warning', message });
   const [[model]] = await Promise.all([resources.models(), resources.summaryModel()]);
-  if (!invocation.handOff) await prepareFirst(model, invocation);
+  if (!invocation.handOff) await prepareModel(model, invocation);
 
   return withLease(invocation, session, 'run', async (tree) => {
     checkIsRoot(tree.root);
@@ -67,12 +65,13 @@ export async function resumeRun(
   decisions: ResumeDecisions,
 ): Promise<RunResult> {
   for (const message of invocation.config.warnings ?? []) invocation.warnings.add(message);
-  // Decided once without the lease, as a refusal or a replay must write nothing, and again under it.
+  // The resume is planned twice: first without the lease, since a refusal or a replay must write nothing, and then
+  // again while holding it.
   const owner = await invocation.services.store.owner(session);
   const seen = await OpenTree.read(invocation, session);
   if (owner) throw alreadyRunning(session, owner);
-  // Planning starts the tool servers, and their orphans may hold a port or a lock. With still no owner, what was read
-  // is a dead one's.
+  // Planning starts the tool servers, and those of a crashed run may still hold a port or a lock. Check the owner once
+  // more before ending them, in case another process has just resumed the session.
   const hadServers = [...seen.sessions.values()].filter((state) =>
     openRunOf(state)?.processes.some(({ shared }) => shared),
   );
@@ -81,12 +80,12 @@ export async function resumeRun(
   const preview = await planResume(seen, decisions);
   if (preview.kind !== 'go') {
     for (const message of seen.warnings) invocation.warnings.add(message);
-    return conclude(seen, preview);
+    return resultWithoutRunning(seen, preview);
   }
 
   return withLease(invocation, session, 'resume', async (tree) => {
     const plan = await planResume(tree, decisions);
-    if (plan.kind !== 'go') return conclude(tree, plan);
+    if (plan.kind !== 'go') return resultWithoutRunning(tree, plan);
     for (const state of tree.sessions.values()) await endOrphans(tree, state);
     for (const message of plan.warnings) invocation.warnings.add(message);
     await discardStaleNotices(invocation, tree.root, 'resume');
@@ -95,7 +94,7 @@ export async function resumeRun(
   });
 }
 
-function conclude(tree: OpenTree, plan: Exclude<ResumePlan, { kind: 'go' }>): Promise<RunResult> {
+function resultWithoutRunning(tree: OpenTree, plan: Exclude<ResumePlan, { kind: 'go' }>): Promise<RunResult> {
   if (plan.kind === 'refuse') throw plan.error;
   for (const message of plan.warnings) tree.invocation.warnings.add(message);
   return toRunResult(tree, plan.kind === 'hold' ? pausedBy(plan.pause) : undefined);
@@ -134,7 +133,7 @@ async function supervise(tree: OpenTree, supervisor: Supervisor): Promise<RunRes
   return toRunResult(tree);
 }
 
-/** Children first, so that their reports are there for the new run to read. */
+/** Ends runs that were left open. Subagents go first, so that the new run can read their reports. */
 export async function closeOpenRuns(tree: OpenTree, supervisor: Supervisor): Promise<void> {
   for (const state of [...tree.sessions.values()].reverse()) {
     if (!openRunOf(state)) continue;
@@ -152,10 +151,11 @@ export async function endOrphans({ invocation }: OpenTree, state: SessionState):
     invocation.warnings.add(`Ended ${pluralize(ended, 'process', 'processes')} that the interrupted run had left.`);
 }
 
-// A model that runs in this process must first be fetched and loaded. No stall timer runs meanwhile.
-
-/** Before a new run stores anything, so that a model that can't be had is a usage error like a missing key. */
-async function prepareFirst(model: Model, { emit, signal = new AbortController().signal }: Invocation): Promise<void> {
+/**
+ * Downloads and loads a local model before the run stores anything, so that a failure is a usage error, like a missing
+ * key. The stall timer doesn't run meanwhile.
+ */
+async function prepareModel(model: Model, { emit, signal = new AbortController().signal }: Invocation): Promise<void> {
   try {
     await model.prepare?.({ signal, onDownload: (download) => emit({ type: 'download', ...download }) });
   } catch (cause) {

@@ -1,9 +1,9 @@
-// The stop gate: what a final answer must pass before the run completes or a parent hears of it.
+// The stop gate: the checks that a final answer must pass before the run completes or reports to its parent.
 import type { CheckVerdict, Event } from '../core/events.ts';
 import type { Pause } from '../core/outcome.ts';
 import { pluralize } from '../util/text.ts';
 import { passesOriginalChecks } from './changed-checks.ts';
-import type { AgentContext, RunContext, StopGateContext } from './context.ts';
+import type { AgentContext, StopGateContext } from './context.ts';
 import { endRun } from './end-run.ts';
 import { runHooks } from './hooks.ts';
 import { receiveMessages } from './inbox.ts';
@@ -17,8 +17,8 @@ const DEFAULT_VERIFY_SECONDS = 1800;
 const ERRORS_LISTED = 20;
 
 /**
- * Undefined where the check doesn't apply. `hopeless` where no work of the model's could make it pass. With a `pause`,
- * the model is sent back only once, and then a person decides.
+ * Returns undefined if the check doesn't apply. `hopeless` means that nothing the model does could make it pass. With
+ * `pause`, the model is sent back only once, and after that the user decides.
  */
 type Check = (
   ctx: StopGateContext,
@@ -31,12 +31,12 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
   const maySendBack = blocks.inRow < stopBlockCap && blocks.total < BLOCKS_IN_RUN;
   const verdicts: CheckVerdict[] = [];
   for (const check of [
-    fitsSchema,
-    brokeNothing,
-    verifies,
-    brokeNothingMeanwhile,
-    verifiesWithOldChecks,
-    ...(maySendBack ? [hooksAgree] : []),
+    checkSchema,
+    checkRegressions,
+    checkVerifyCommand,
+    recheckRegressions,
+    checkOriginalTests,
+    ...(maySendBack ? [checkStopHooks] : []),
   ]) {
     const checked = await check(ctx, answer);
     if (!checked) continue;
@@ -70,7 +70,7 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
   if (!ctx.state.lineage) await ctx.resources.target?.endWatches?.();
 }
 
-const fitsSchema: Check = async ({ config: { output }, state }, answer) => {
+const checkSchema: Check = async ({ config: { output }, state }, answer) => {
   if (!output || state.lineage) return undefined;
   const read = await readAnswer(output, answer);
   if ('value' in read) return { by: 'schema', passed: true };
@@ -81,9 +81,9 @@ const fitsSchema: Check = async ({ config: { output }, state }, answer) => {
   };
 };
 
-const brokeNothing: Check = async (ctx) => {
-  await recordBackgroundChanges(ctx as RunContext);
-  const changes = attributedChanges(ctx as RunContext);
+const checkRegressions: Check = async (ctx) => {
+  await recordBackgroundChanges(ctx);
+  const changes = attributedChanges(ctx);
   if (!ctx.resources.target || changes.length === 0) return undefined;
   const damage = await ctx.resources.target.regressions(changes);
   if (damage.length === 0) return { by: 'regression', passed: true };
@@ -94,12 +94,12 @@ const brokeNothing: Check = async (ctx) => {
   return { by: 'regression', passed: false, reason };
 };
 
-/** `verify` may change things, and a background process may bide its time until then. */
-const brokeNothingMeanwhile: Check = async (ctx, answer) => {
+/** Checks for regressions again if files changed during `verify`, whether by it or by a background process. */
+const recheckRegressions: Check = async (ctx, answer) => {
   if (ctx.settings.verify === undefined) return undefined;
   const checkChanged = ctx.run.changes.at(-1)?.changes.some(({ duringCheck }) => duringCheck);
-  if (!checkChanged && !(await recordBackgroundChanges(ctx as RunContext))) return undefined;
-  const verdict = await brokeNothing(ctx, answer);
+  if (!checkChanged && !(await recordBackgroundChanges(ctx))) return undefined;
+  const verdict = await checkRegressions(ctx, answer);
   return verdict?.passed ? undefined : verdict;
 };
 
@@ -108,24 +108,24 @@ function verifierOf({ settings, state }: AgentContext, answer: string): Verifier
   return line === undefined || state.lineage ? undefined : { line, stdin: answer, timeoutMs: verifyTimeout * 1000 };
 }
 
-const verifies: Check = async (ctx, answer) => {
+const checkVerifyCommand: Check = async (ctx, answer) => {
   const verifier = verifierOf(ctx, answer);
   if (!verifier) return undefined;
-  const result = await runVerifier(ctx as RunContext, verifier);
+  const result = await runVerifier(ctx, verifier);
   const failure = describeCheckFailure(verifier, result);
   if (!failure) return { by: 'verify', passed: true };
   const reason = `The check \`${verifier.line}\` ${failure}`;
   return { by: 'verify', passed: false, reason, ...(result.ended === 'unstartable' && { hopeless: true }) };
 };
 
-const verifiesWithOldChecks: Check = async (ctx, answer) => {
+const checkOriginalTests: Check = async (ctx, answer) => {
   const verifier = verifierOf(ctx, answer);
   if (!verifier || ctx.settings.allowCheckChanges) return undefined;
   const verdict = await passesOriginalChecks(ctx, verifier);
-  return (verdict?.passed && (await brokeNothingMeanwhile(ctx, answer))) || verdict;
+  return (verdict?.passed && (await recheckRegressions(ctx, answer))) || verdict;
 };
 
-const hooksAgree: Check = async (ctx, answer) => {
+const checkStopHooks: Check = async (ctx, answer) => {
   const verdict = await runHooks(ctx, ctx.hooks.stop, { answer, blocks: ctx.run.blocks.inRow });
   return verdict && { by: 'hook', ...verdict };
 };

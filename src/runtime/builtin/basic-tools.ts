@@ -17,7 +17,7 @@ import { hasUnreadMessage } from '../inbox.ts';
 const askUserInput = z.object({ question: z.string().min(1), choices: z.array(z.string()).max(20).optional() });
 export type QuestionInput = z.infer<typeof askUserInput>;
 
-/** A question is answered while its batch is being cleared, like an approval, so the tool itself never has an answer. */
+/** Questions are put to the user with the approvals, before the batch runs, so `run` isn't what answers them. */
 export const askUser: Tool<QuestionInput> = {
   name: 'ask_user',
   description:
@@ -34,7 +34,7 @@ export function isQuestion<Item extends { tool: Tool }>(item: Item): item is Ite
   return item.tool === askUser;
 }
 
-/** It counts as the shortest of waits: outside input clears the repeat counts, and spends next to none of the budget. */
+/** An answer is recorded as a wait of 1 ms: that resets the repeated-call counts, and uses almost no wait budget. */
 export function answerOf(answer: string | undefined): CallResult {
   const text =
     answer === undefined ? 'The user declined to answer. Use your own judgement.' : `The user answers: ${answer}`;
@@ -45,7 +45,7 @@ const REASON_CHARS = 10_000;
 
 const giveUpInput = z.object({ reason: z.string().trim().min(1) });
 
-/** A final answer counts as success, whatever it says. This is how a model fails a run, once its batch is done. */
+/** Lets the model fail the run, since any final answer counts as success. It takes effect after the current batch. */
 export const giveUpTool: Tool<z.infer<typeof giveUpInput>> = {
   name: 'give_up',
   brief: "Last resort: you tried, and the task can't be done.",
@@ -105,7 +105,10 @@ const refuseNesting = (): never => {
   throw new ToolError(`A ${TOOL_BATCH} can't hold another. List all the calls in one.`);
 };
 
-/** The fold takes a well-formed batch apart, so that each call has its own place in the ledger. Only the rest gets here. */
+/**
+ * A valid batch never reaches this tool: it is split into its calls when the reply is read, so that each is journaled
+ * separately. Only nested or malformed batches get here.
+ */
 export const toolBatch: Tool = {
   name: TOOL_BATCH,
   description:

@@ -9,7 +9,7 @@ import { isThirdOccurrence, wasRefusedBefore } from '../../policy/repeated-calls
 import { oneLine } from '../../util/text.ts';
 import { GRACE_MS, untilAborted } from '../abort.ts';
 import { withholdUndisclosed } from '../builtin/tool-search.ts';
-import type { AgentContext, BatchContext, HookRunnerContext, RunContext } from '../context.ts';
+import type { AgentContext, BatchContext, HookRunnerContext } from '../context.ts';
 import { runBeforeToolHooks, runHooks } from '../hooks.ts';
 import { approveBatch } from './approvals.ts';
 import { executeCall, idempotencyKeyOf } from './idempotency.ts';
@@ -28,7 +28,7 @@ export async function runBatch(ctx: BatchContext, batch: BatchState): Promise<vo
   const items = await prepareBatch(ctx.resources, batch, ctx.settings.loopGuard !== false, ctx.userContext);
   await approveBatch(ctx, items);
   const planned = batch.transaction?.calls ?? items.flatMap(plannedOf);
-  await runInTransaction(ctx as RunContext, batch, planned, (send) => runCalls(ctx, items, send));
+  await runInTransaction(ctx, batch, planned, (send) => runCalls(ctx, items, send));
 }
 
 function refuseAll(ctx: AgentContext, { calls }: BatchState): Promise<void> {

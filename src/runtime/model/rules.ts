@@ -3,7 +3,7 @@
 import { oneLine } from '../../util/text.ts';
 import type { ModelStepContext } from '../context.ts';
 
-const MOST_LISTED = 40;
+const MAX_LISTED = 40;
 const RULE_CHARS = 500;
 const KEEP_TESTS =
   'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
@@ -34,6 +34,6 @@ export function describeRules({
 }
 
 function list(rules: readonly string[]): string {
-  const shown = rules.slice(0, MOST_LISTED).map((rule) => `\`${oneLine(rule, RULE_CHARS)}\``);
-  return [...shown, ...(rules.length > MOST_LISTED ? [`and ${rules.length - MOST_LISTED} more`] : [])].join(', ');
+  const shown = rules.slice(0, MAX_LISTED).map((rule) => `\`${oneLine(rule, RULE_CHARS)}\``);
+  return [...shown, ...(rules.length > MAX_LISTED ? [`and ${rules.length - MAX_LISTED} more`] : [])].join(', ');
 }

@@ -34,13 +34,12 @@ import { receiveMessages } from '../inbox.ts';
 import { detectedFailure, recover, toFailure } from '../recover.ts';
 import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus, watchCache } from './request.ts';
 
-// Asks the model for its next reply: one attempt, and either the reply or a decision goes into the journal.
+const CONTINUE_PROMPT = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
 
-const GO_ON = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
-
+/** Makes one attempt, and journals either the reply or the decision on how to recover. */
 export async function callModel(ctx: ModelStepContext): Promise<void> {
   const { run, state, services } = ctx;
-  if (run.answer?.truncated) await ctx.journal.record({ type: 'model_nudged', text: GO_ON });
+  if (run.answer?.truncated) await ctx.journal.record({ type: 'model_nudged', text: CONTINUE_PROMPT });
   const leftMs = backoffLeftMs(run, services.now());
   if (leftMs > 0) {
     await services.sleep(leftMs, ctx.signal);
@@ -59,9 +58,9 @@ export async function callModel(ctx: ModelStepContext): Promise<void> {
       recoverability: 'fatal',
       message,
     });
-    return giveUp(ctx, await recover(ctx, failure), overheadOf(outgoing));
+    return giveUp(ctx, await recover(ctx, failure), overheadAdvice(outgoing));
   }
-  warnIfBlind(ctx, outgoing);
+  warnIfImagesAreDropped(ctx, outgoing);
 
   ctx.emit({ type: 'step_start', step: run.steps + 1, model: model.name });
   const sentAt = services.now();
@@ -70,16 +69,16 @@ export async function callModel(ctx: ModelStepContext): Promise<void> {
     reply = await attemptRequest(ctx, outgoing, ctx.path === undefined);
   } catch (error) {
     if (ctx.signal.aborted || error instanceof BelayError) throw error;
-    return fail(ctx, outgoing, failureOfAttempt(ctx, outgoing, error), usageOfLoop(error, outgoing));
+    return handleFailure(ctx, outgoing, failureOfAttempt(ctx, outgoing, error), usageOfLoop(error, outgoing));
   }
   watchCache(ctx, outgoing, reply, sentAt);
   const usage = usageOf(reply, outgoing);
   warnIfCostIsUnsure(ctx, outgoing, reply);
-  const flaw = flawOf(ctx, outgoing, reply);
-  await (flaw ? fail(ctx, outgoing, flaw, usage) : accept(ctx, outgoing, reply, usage));
+  const failure = failureInReply(ctx, outgoing, reply);
+  await (failure ? handleFailure(ctx, outgoing, failure, usage) : recordReply(ctx, outgoing, reply, usage));
 }
 
-/** Where a server counts no tokens, the cost is reckoned from our estimate, so that a cost limit still holds. */
+/** If the server reports no tokens, the cost is computed from our estimate, so that a cost limit still works. */
 function usageOf(reply: ModelReply, { model, tokens: inputTokens }: OutgoingRequest): Usage {
   const { tokens, parts } = reply;
   if (tokens.inputTokens + tokens.outputTokens > 0) return priceUsage(reply, model.price);
@@ -90,14 +89,14 @@ function usageOf(reply: ModelReply, { model, tokens: inputTokens }: OutgoingRequ
   };
 }
 
-/** A reply that was cut off never got to state its usage. */
+/** Estimates the usage of a reply that we aborted for looping, since the provider never reported it. */
 function usageOfLoop(error: unknown, { model, tokens: inputTokens }: OutgoingRequest): Usage | undefined {
   if (!(error instanceof EndlessReply) || !model.price) return undefined;
   const outputTokens = Math.ceil(error.chars / BYTES_PER_TOKEN);
   return priceUsage({ tokens: { ...NO_USAGE, inputTokens, outputTokens } }, model.price);
 }
 
-async function accept(
+async function recordReply(
   ctx: AgentContext,
   { model, estimate }: OutgoingRequest,
   { parts, finish }: ModelReply,
@@ -122,8 +121,10 @@ function failureOfAttempt(ctx: ModelStepContext, { model }: OutgoingRequest, err
   });
 }
 
-/** A reply that ended properly may still be no reply. Near the window, an empty one is how some servers overflow. */
-function flawOf(
+/**
+ * Finds a failure in a complete reply: a refusal, or no content. Some servers reply empty when the context overflows.
+ */
+function failureInReply(
   ctx: ModelStepContext,
   outgoing: OutgoingRequest,
   { parts, finish, refusal = '' }: ModelReply,
@@ -155,18 +156,23 @@ function flawOf(
   return toFailure(ctx, new ProviderError('The reply was empty.', { kind: 'empty' }), origin);
 }
 
-async function fail(ctx: ModelStepContext, outgoing: OutgoingRequest, failure: Failure, usage?: Usage): Promise<void> {
+async function handleFailure(
+  ctx: ModelStepContext,
+  outgoing: OutgoingRequest,
+  failure: Failure,
+  usage?: Usage,
+): Promise<void> {
   const { state, services, resources } = ctx;
   const { model, adaptations } = outgoing;
   const spareModels = readyModels(state, await resources.models(), services.now())
     .filter(({ name }) => name !== model.name)
     .map(({ name, contextWindow }) => ({ name, contextWindow }));
   const route = { spareKey: spareKey(state, model, failure), spareModels, adaptations };
-  const decided = await recover(ctx, failure, { route, request: await factsOf(ctx, outgoing, failure), usage });
-  await giveUp(ctx, decided, failure.category === 'context_overflow' ? overheadOf(outgoing) : undefined);
+  const decided = await recover(ctx, failure, { route, request: await requestFactsOf(ctx, outgoing, failure), usage });
+  await giveUp(ctx, decided, failure.category === 'context_overflow' ? overheadAdvice(outgoing) : undefined);
 }
 
-async function factsOf(
+async function requestFactsOf(
   ctx: AgentContext,
   outgoing: OutgoingRequest,
   failure: Failure,
@@ -188,7 +194,7 @@ async function factsOf(
   };
 }
 
-function overheadOf({ conversation }: OutgoingRequest): string {
+function overheadAdvice({ conversation }: OutgoingRequest): string {
   return (
     `The instructions, tools and task alone take about ${fixedTokens(conversation)} tokens. ` +
     'Shorten them, or use a larger context window.'
@@ -206,7 +212,7 @@ function warnIfCostIsUnsure(
   if (price?.borrowedFrom) ctx.warn(`The cost limit takes ${name} to cost what ${price.borrowedFrom} does. ${advice}`);
 }
 
-function warnIfBlind(ctx: AgentContext, { model }: OutgoingRequest): void {
+function warnIfImagesAreDropped(ctx: AgentContext, { model }: OutgoingRequest): void {
   if (model.seesImages) return;
   const hasImage = ctx.state.turns.some((turn) =>
     turn.kind === 'input'
@@ -216,11 +222,11 @@ function warnIfBlind(ctx: AgentContext, { model }: OutgoingRequest): void {
   if (hasImage) ctx.warn(`${model.name} can't see images, so they are left out. Choose a model that can.`);
 }
 
-// Carries out compaction: ahead of a full window, or because recovery asked for it.
+// Compaction: run before the context window fills, or when recovery asks for it.
 
 type Summary = { text: string } & Pick<EntryOf<'context_compacted'>, 'summaryBy' | 'usage'>;
 
-/** Says whether it compacted, in which case the request must be built anew. */
+/** Returns true if it compacted, in which case the request must be rebuilt. */
 async function compactIfDue(ctx: ModelStepContext, outgoing: OutgoingRequest): Promise<boolean> {
   const { conversation, tokens, window } = outgoing;
   const decision = ctx.run.compacted ? undefined : ctx.run.streak.at(-1)?.decision;
@@ -240,10 +246,10 @@ async function compactIfDue(ctx: ModelStepContext, outgoing: OutgoingRequest): P
   return true;
 }
 
-/** A reminder that the model can still read isn't given again. */
+/** The toolsets' reminders of what compaction removed, except those that are still in the conversation. */
 function remindersAfter({ resources, state }: AgentContext, before: readonly Turn[], after: readonly Turn[]): Event[] {
   const compacted = { before: shownWhole(before), after: shownWhole(after), memos: state.memos };
-  // Where only a reminder was shortened, another would be shortened in turn, without end.
+  // If only a reminder was shortened, adding another would get that one shortened too, in an endless loop.
   if (after.length === before.length && compacted.after.length === compacted.before.length) return [];
   return resources.toolsets
     .flatMap((toolset) => toolset.afterCompaction?.(compacted) ?? [])
@@ -251,14 +257,14 @@ function remindersAfter({ resources, state }: AgentContext, before: readonly Tur
     .map((text) => ({ type: 'model_nudged', text }));
 }
 
-/** The first stage that would gain something, after those already tried since the last good reply. */
+/** The next compaction stage that would save tokens, after those tried since the last good reply. */
 function nextStage({ run }: AgentContext, { conversation, window }: OutgoingRequest): CompactionStage | undefined {
   const tried = run.streak.flatMap(({ decision }) => (decision.action === 'transform' && decision.compress) || []);
   const untried = STAGES.slice(Math.max(-1, ...tried.map((stage) => STAGES.indexOf(stage))) + 1);
   return untried.find((stage) => planStage(conversation, stage, window));
 }
 
-/** A model gets one attempt. Whatever goes wrong with it, the journal's own summary serves. */
+/** Asks a model for a summary, once. If that fails, a summary is built from the journal instead. */
 async function summarise(
   ctx: ModelStepContext,
   outgoing: OutgoingRequest,
@@ -285,12 +291,12 @@ async function summarise(
   return { text: journalSummary(conversation.summary, drop.turns, [...changed], chars), summaryBy: 'journal', usage };
 }
 
-// One request, under the stall timer and the watch for a reply that loops.
+// Sending one request, with a stall timer and detection of a reply that loops.
 
 class LostImage extends Error {}
 
 class EndlessReply extends ProviderError {
-  /** How much had come, all of which is paid for. */
+  /** The characters received before the abort, all of which are billed. */
   readonly chars: number;
 
   constructor(chars: number) {
@@ -301,7 +307,7 @@ class EndlessReply extends ProviderError {
 
 const DELTAS = { text: 'text_delta', reasoning: 'reasoning_delta' } as const;
 
-/** The timer covers the wait for headers and every gap in content. Deltas are emitted where `shown`. */
+/** The stall timer covers the wait for headers and every gap in the content. Deltas are emitted if `shown`. */
 async function attemptRequest(
   ctx: ModelStepContext,
   { model, request, stallTimeoutMs }: { model: Model; request: ModelRequest; stallTimeoutMs: number },
@@ -324,13 +330,14 @@ async function attemptRequest(
   };
   const endless = (): Error => new EndlessReply(Object.values(detectors).reduce((sum, { chars }) => sum + chars, 0));
   const isGuarded = ctx.settings.loopGuard !== false;
-  const cut = new AbortController();
+  const loopAbort = new AbortController();
 
   await model.prepare?.({
     signal: ctx.signal,
     onDownload: (download) => ctx.emit({ type: 'download', ...download }),
   });
-  const parent = AbortSignal.any([ctx.signal, cut.signal]);
+  // `withTimeout` removes its listener afterwards. Node 20 never frees a combined signal that still has one.
+  const parent = AbortSignal.any([ctx.signal, loopAbort.signal]);
   const reply = await withTimeout({ parent, ms: stallTimeoutMs, late }, (signal, extend) =>
     model.complete(request, {
       signal,
@@ -344,13 +351,14 @@ async function attemptRequest(
         extend();
         if (kind !== 'call' && !signal.aborted) show(kind, streams[kind].push(piece));
         // With text tools, whatever follows something like a call's opening is passed on as a call.
-        if (isGuarded && (kind !== 'call' || request.textTools) && detectors[kind].push(piece)) cut.abort(endless());
+        if (isGuarded && (kind !== 'call' || request.textTools) && detectors[kind].push(piece))
+          loopAbort.abort(endless());
       },
       onWarning: (message) => ctx.warn(message),
     }),
   );
-  // A reply that came in one piece may be whole before the abort is heeded.
-  if (cut.signal.reason instanceof EndlessReply) throw cut.signal.reason;
+  // A reply that arrives in one piece can complete before the abort takes effect.
+  if (loopAbort.signal.reason instanceof EndlessReply) throw loopAbort.signal.reason;
   const endsInLoop = reply.finish === 'length' && (detectors.text.endsInLoop || detectors.reasoning.endsInLoop);
   if (endsInLoop) throw endless();
   show('reasoning', streams.reasoning.flush());
