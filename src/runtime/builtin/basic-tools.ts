@@ -80,20 +80,20 @@ export const wait: Tool<z.infer<typeof waitInput>> = {
   assess: ({ seconds }) => ({ effect: 'read', summary: formatDuration(seconds * 1000), waitsMs: seconds * 1000 }),
   async run({ seconds }, { ctx }: AgentCall) {
     const ms = Math.min(seconds * 1000, Math.max(0, WAIT_BUDGET_MS - ctx.run.waitedMs));
-    const over = new AbortController();
-    const signal = AbortSignal.any([ctx.signal, over.signal]);
+    const finished = new AbortController();
+    const signal = AbortSignal.any([ctx.signal, finished.signal]);
     try {
       const slept = ctx.services.sleep(ms, signal).then(() => `Waited ${formatDuration(ms)}.`);
-      return { text: await Promise.race([slept, untilMail(ctx, signal)]) };
+      return { text: await Promise.race([slept, untilMessage(ctx, signal)]) };
     } finally {
-      over.abort();
+      finished.abort();
     }
   },
 };
 
-async function untilMail({ sessions, state, scheduler }: BuiltinToolContext, over: AbortSignal): Promise<string> {
+async function untilMessage({ sessions, state, scheduler }: BuiltinToolContext, signal: AbortSignal): Promise<string> {
   const hasMessage = (): boolean => hasUnreadMessage(state) || queuedMessagesFor(sessions, state).length > 0;
-  while (!over.aborted && !hasMessage()) await scheduler.nextUpdate();
+  while (!signal.aborted && !hasMessage()) await scheduler.nextUpdate();
   return 'The wait ended early: a message has arrived.';
 }
 
