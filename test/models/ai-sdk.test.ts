@@ -122,6 +122,17 @@ describe("OpenAI's Responses API", () => {
     ]);
   });
 
+  test.each(['max_output_tokens', 'max_messages', 'reasoning_deadline_exceeded', 'steered'])(
+    'takes a reply that is incomplete for %s as cut off, with or without a call',
+    async (reason) => {
+      const usage = { input_tokens: 100, output_tokens: 5 };
+      const end = { type: 'response.incomplete', response: { usage, incomplete_details: { reason } } };
+      const steps = [3, 5].map((count) => ({ frames: [...frames.slice(0, count), end] }));
+      const { ask } = await serve('openai/gpt-6.2-sol', steps, '/v1/responses');
+      expect([(await ask()).finish, (await ask()).finish]).toEqual(['length', 'length']);
+    },
+  );
+
   test('fails on a stream that never completes, and follows no redirect', async () => {
     const elsewhere = await startProvider([]);
     const steps = [{ frames: frames.slice(0, -1) }, { status: 307, headers: { location: elsewhere.url } }];

@@ -98,12 +98,13 @@ function annotate(part: ReplyPart, metadata: SharedV3ProviderMetadata | undefine
   }
 }
 
-/**
- * A provider package emits `finish` for a broken stream too. That case shows in the lack of a reason from the server.
- */
+/** The Responses API's other reasons for an incomplete reply. The AI SDK reports them as if the reply were whole. */
+const CUT_OFF = /^(max_messages|reasoning_deadline_exceeded|steered)$/;
+
+/** Provider packages emit `finish` for a broken stream too, but then without a reason from the server. */
 function finishOf(reason: unknown): ModelReply['finish'] {
   const { unified, raw } = typeof reason === 'string' ? { unified: reason, raw: reason } : asFields(reason);
-  if (unified === 'length') return 'length';
+  if (unified === 'length' || CUT_OFF.test(asText(raw))) return 'length';
   if (unified === 'content-filter') return 'refusal';
   if (unified === 'stop' || unified === 'tool-calls' || (unified === 'other' && asText(raw))) return 'stop';
   throw truncatedReplyError();
