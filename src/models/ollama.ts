@@ -240,14 +240,14 @@ class OllamaDecoder implements Decoder {
 
   reply(): ModelReply {
     if (!this.#last) throw truncatedReplyError();
-    const { done_reason, prompt_eval_count, eval_count } = this.#last;
+    const { done_reason, prompt_eval_count, prompt_eval_cached_count, eval_count } = this.#last;
     return finishedReply(
       [{ type: 'reasoning', text: this.#reasoning }, { type: 'text', text: this.#text }, ...this.#calls],
       done_reason === 'length' ? 'length' : 'stop',
       {
         inputTokens: asCount(prompt_eval_count),
         outputTokens: asCount(eval_count),
-        cacheReadTokens: 0,
+        cacheReadTokens: asCount(prompt_eval_cached_count),
         cacheWriteTokens: 0,
       },
     );

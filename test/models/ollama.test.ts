@@ -56,6 +56,12 @@ test('a call runs, and goes back with its thinking and its result', async () => 
   ]);
 });
 
+test('cached tokens are counted as a part of the prompt', async () => {
+  const counts = { prompt_eval_count: 900, prompt_eval_cached_count: 800, eval_count: 7 };
+  const t = await ollama(() => lines({ message: { content: 'Done.' }, done: true, done_reason: 'stop', ...counts }));
+  expect((await t.run()).usage).toMatchObject({ inputTokens: 900, cacheReadTokens: 800 });
+});
+
 test.each([
   [{ trained: 8192 }, {}, 8192],
   [{ loaded: 65_536 }, {}, 65_536],
