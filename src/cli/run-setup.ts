@@ -49,6 +49,6 @@ export function pickModel(baseUrl?: string): string {
 /** Like `pickModel`, but with no key and no server, a user at a terminal is offered the embedded model. */
 export async function pickOrOfferModel(home: string, baseUrl: string | undefined): Promise<string> {
   if (defaultModel(process.env) || serverSetting(baseUrl) || !canPrompt()) return pickModel(baseUrl);
-  const missing = (await import('../models/local/missing.ts')).missingDownloads('local', home);
+  const missing = (await import('../models/local/install.ts')).missingDownloads('local', home);
   return (await (await import('./terminal/prompts.ts')).askForEmbedded(missing, home)) ? 'local' : pickModel();
 }

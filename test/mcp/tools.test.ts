@@ -3,8 +3,8 @@
 import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { createAgent, mcpServers, workspace } from '../../src/index.ts';
-import { diagnoseServers } from '../../src/tools/mcp/diagnose.ts';
 import { mcpToolName } from '../../src/tools/mcp/names.ts';
+import { diagnoseServers } from '../../src/tools/mcp/servers.ts';
 import { call, type ServerStep, startProvider } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
 import { odd, oddLog } from './support.ts';

@@ -5,7 +5,7 @@ import { messageOf } from '../../core/errors.ts';
 import type { FailureCategory } from '../../core/failure.ts';
 import type { Model } from '../../core/ports/model.ts';
 import type { CustomProviders } from '../../models/custom-providers.ts';
-import { missingDownloads } from '../../models/local/missing.ts';
+import { missingDownloads } from '../../models/local/install.ts';
 import {
   defaultModel,
   KEY_VARIABLES,

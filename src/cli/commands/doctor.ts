@@ -15,7 +15,7 @@ import { messageOf } from '../../core/errors.ts';
 import { sanitize } from '../../core/redaction.ts';
 import { secretsOfProviders } from '../../models/custom-providers.ts';
 import { KEY_VARIABLES } from '../../models/providers.ts';
-import { diagnoseServers } from '../../tools/mcp/diagnose.ts';
+import { diagnoseServers } from '../../tools/mcp/servers.ts';
 import { pluralize } from '../../util/text.ts';
 import { dollars, indent } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';

@@ -11,14 +11,15 @@ import { childEnvironment } from '../../exec/environment.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { runShell } from '../../exec/shell.ts';
 import { identifyProcess } from '../../system/identity.ts';
-import { tail } from '../../util/text.ts';
+import { formatSize, tail } from '../../util/text.ts';
 import { KEY_VARIABLES } from '../providers.ts';
 import { unusableModelError } from './errors.ts';
+import { DEFAULT, parseModelSource } from './source.ts';
 
 const PACKAGE = 'node-llama-cpp';
 const VERSION = '3.22.3';
 /** On disk, as measured on Linux x64. */
-export const ENGINE_BYTES = 90_000_000;
+const ENGINE_BYTES = 90_000_000;
 
 /** Optional packages are the binaries of every GPU, and the install script would compile where none fits. */
 const INSTALL = 'npm install --prefix . --no-global --omit=optional --ignore-scripts --no-audit --no-fund';
@@ -105,4 +106,12 @@ export async function leftoversOf(path: string): Promise<string[]> {
     return stem === basename(path) && !identifyProcess(Number(pid));
   };
   return (await readdir(dirname(path))).filter(isLeft).map((name) => join(dirname(path), name));
+}
+
+/** What a first run would download, in words. Empty if nothing is missing. It doesn't use the network. */
+export function missingDownloads(name: string, home: string): string {
+  const { id, path } = parseModelSource(name, home);
+  const weights = id === DEFAULT.id ? `${id} (${formatSize(DEFAULT.bytes)})` : id;
+  const engine = `its engine (about ${formatSize(ENGINE_BYTES)})`;
+  return [...(existsSync(path) ? [] : [weights]), ...(findEngine(home) ? [] : [engine])].join(' and ');
 }
