@@ -26,8 +26,8 @@ const byHand = (w) => w.save({ 'tests/a.txt': 'mine\n' });
 
 /** Replaces the `watches` of each batch's report in the session's journal. Returns how many reports had any. */
 function rewriteWatches({ home }, rewrite) {
-  const [session] = readdirSync(join(home, 'sessions'));
-  const path = join(home, 'sessions', session, 'journal.jsonl');
+  const sessions = join(home, 'file', 'sessions');
+  const path = join(sessions, readdirSync(sessions)[0], 'journal.jsonl');
   const entries = readFileSync(path, 'utf8')
     .trimEnd()
     .split('\n')
