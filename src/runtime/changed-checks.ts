@@ -1,5 +1,6 @@
-// A `verify` that passes proves little if the task has changed the checks that it runs. So it runs again with those as
-// they were, and if that fails, a person decides.
+// A passing `verify` proves little if the task has changed the checks that it runs. So it runs again with the original
+// checks, and if that fails, the user decides.
+
 import type { CheckVerdict, Event } from '../core/events.ts';
 import type { Pause } from '../core/outcome.ts';
 import type { Change } from '../core/ports/target.ts';
@@ -7,7 +8,7 @@ import { type SessionTree, treeChanges } from '../core/session-tree.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
 import { changedChecksPause } from '../policy/pauses.ts';
 import { truncateMiddle } from '../util/text.ts';
-import type { AgentContext, RunContext } from './context.ts';
+import type { AgentContext } from './context.ts';
 import type { AgentResources } from './resources.ts';
 import { shownPath } from './result.ts';
 import { describeCheckFailure, runVerifier, type Verifier } from './verify.ts';
@@ -20,7 +21,10 @@ const REJECTED =
   'The user rejected your changes to the checks, so those are back as they were. Make them pass without changing ' +
   'them, or say why that is impossible.';
 
-/** Undefined where no check was changed. A verdict that fails comes with the pause to make if the changes stay. */
+/**
+ * Undefined if no check was changed. A failure comes with the pause that asks the user, should the model keep its
+ * changes.
+ */
 export async function passesOriginalChecks(
   ctx: AgentContext,
   verifier: Verifier,
@@ -28,7 +32,7 @@ export async function passesOriginalChecks(
   const { target } = ctx.resources;
   const old = await target?.checks?.findOriginals(unacceptedChanges(ctx.sessions, ctx.state), verifier.line);
   if (!target || !old) return undefined;
-  const failure = describeCheckFailure(verifier, await runVerifier(ctx as RunContext, verifier, old.swap));
+  const failure = describeCheckFailure(verifier, await runVerifier(ctx, verifier, old.swap));
   if (!failure) return { by: 'checks', passed: true };
 
   const paths = old.changed.map(({ path }) => path);
@@ -50,31 +54,31 @@ export async function passesOriginalChecks(
 }
 
 /**
- * The changes of this task, and of the earlier ones that were held to this rule and never passed it. Otherwise a
- * follow-up message would be a way around the pause.
+ * The changes of this task, and of earlier tasks whose changes to checks were never accepted. Otherwise a follow-up
+ * message would be a way around the pause.
  */
 function unacceptedChanges(sessions: SessionTree, root: SessionState): Change[] {
   const { task } = runOf(root);
   const earlier = root.runs.filter((run) => run.task < task && run.ownership.settings.verify !== undefined);
   const lastPassed = earlier.findLast(({ end }) => end?.outcome === 'completed')?.task ?? 0;
-  const unsettled = earlier.filter((run) => run.task > lastPassed && !run.ownership.settings.allowCheckChanges);
-  const tasks = new Set([task, ...unsettled.map((run) => run.task)]);
+  const unaccepted = earlier.filter((run) => run.task > lastPassed && !run.ownership.settings.allowCheckChanges);
+  const tasks = new Set([task, ...unaccepted.map((run) => run.task)]);
   const acceptedAt = root.runs.findLast((run) => run.checks?.acceptedAt)?.checks?.acceptedAt ?? 0;
   const runs = [...sessions.values()].flatMap((state) => state.runs).filter((run) => tasks.has(run.task));
   return treeChanges(runs.flatMap((run) => run.changes).filter(({ at }) => at > acceptedAt));
 }
 
 /**
- * What a person's answer to the pause leads to. Undefined where it goes on waiting. An approval holds for the diff that
- * was shown, so if those files have changed since, the checks run again instead.
+ * The events that the user's decision leads to, or undefined if the run stays paused. An approval covers only the diff
+ * that was shown, so if those files have changed since, the checks run again instead.
  */
 export async function answerChangedChecks(
   { files = {} }: Pause,
   { target }: AgentResources,
   isAllowed: boolean,
-  words: { approve?: boolean; deny?: boolean; answer?: string },
+  decision: { approve?: boolean; deny?: boolean; answer?: string },
 ): Promise<Event[] | undefined> {
-  if (words.deny) {
+  if (decision.deny) {
     return [
       { type: 'checks_answered', accepted: false },
       { type: 'model_nudged', text: REJECTED },
@@ -82,17 +86,17 @@ export async function answerChangedChecks(
   }
   const now = await target?.fingerprints(Object.keys(files));
   if (Object.entries(files).some(([path, fingerprint]) => now?.[path] !== fingerprint)) return [];
-  if (words.approve) return [{ type: 'checks_answered', accepted: true }];
-  return isAllowed || words.answer ? [] : undefined;
+  if (decision.approve) return [{ type: 'checks_answered', accepted: true }];
+  return isAllowed || decision.answer ? [] : undefined;
 }
 
-/** Puts back for good the checks whose changes a person has rejected. Added tests stay. */
+/** Permanently restores the checks whose changes the user has rejected. Added tests stay. */
 export async function revertRejectedChecks(ctx: AgentContext): Promise<void> {
   const { run, resources, sessions, settings, journal, signal } = ctx;
   if (!isRejected(run)) return;
   const checks = resources.target?.checks;
   const old = await checks?.findOriginals(unacceptedChanges(sessions, ctx.state), settings.verify ?? '');
-  // Until the result is journaled it is a swap like any other, which a crash takes back.
+  // Journaled as a swap first, so that a resume after a crash halfway restores the agent's versions and starts over.
   if (old) await journal.commit({ type: 'checks_swapped', swap: old.changed });
   const report = old && (await checks?.swapIn(old.changed, signal));
   await journal.commit({ type: 'checks_reverted', changes: report?.changes ?? [] });
