@@ -1,13 +1,13 @@
-// Every request goes through here, so here is where the page learns whether the server is still there.
+// The page's HTTP client. Every request also updates `connection`, which tells whether the server is reachable.
 import { Signal } from './signal.ts';
 
-const TOKEN = 'belay-token';
-const UNANSWERED = 'belay-unanswered';
+const TOKEN_KEY = 'belay-token';
+const PENDING_KEY = 'belay-unanswered';
 
 export const connection = new Signal<'up' | 'down' | 'locked'>('up');
 
 export class ApiError extends Error {
-  /** Zero where no answer came. */
+  /** Zero if the server did not respond. */
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -16,9 +16,9 @@ export class ApiError extends Error {
   }
 }
 
-/** Not in a cookie, which a browser would hand to every other server on this machine. */
+/** Not a cookie, because a browser would send that to every other port on this machine. */
 export function setToken(token: string): void {
-  localStorage.setItem(TOKEN, token);
+  localStorage.setItem(TOKEN_KEY, token);
 }
 
 export function tokenIn(link: string): string | undefined {
@@ -26,15 +26,15 @@ export function tokenIn(link: string): string | undefined {
 }
 
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const token = localStorage.getItem(TOKEN);
+  const token = localStorage.getItem(TOKEN_KEY);
   const headers = { ...init.headers, ...(token && { Authorization: `Bearer ${token}` }) };
   const response = await fetch(path, { ...init, headers }).catch((error: unknown) => {
     if (init.signal?.aborted) throw error;
     connection.value = 'down';
     throw new ApiError(0, "The server can't be reached. Nothing is lost: try again once it is back.");
   });
-  // A refusal of a token that has been replaced since says nothing.
-  if (token === localStorage.getItem(TOKEN)) connection.value = response.status === 401 ? 'locked' : 'up';
+  // Ignore the response to a token that has been replaced since the request was sent.
+  if (token === localStorage.getItem(TOKEN_KEY)) connection.value = response.status === 401 ? 'locked' : 'up';
   if (response.ok) return response;
   const { error = response.statusText } = await response.json().catch(() => ({}));
   throw new ApiError(response.status, response.status === 401 ? 'Reconnect first, as the banner says.' : error);
@@ -49,13 +49,15 @@ export async function send<Answer>(method: string, path: string, body: object, h
   return (await request(path, init)).json();
 }
 
-/** Until it is answered, the same request keeps the same id, even over a reload. So it can't happen twice. */
+/**
+ * Until it gets a response, the same request reuses its Idempotency-Key, even after a reload, so it never runs twice.
+ */
 export async function post<Answer>(path: string, body: object = {}): Promise<Answer> {
   const digest = await crypto.subtle.digest('SHA-256', new TextEncoder().encode(path + JSON.stringify(body)));
-  const slot = `${UNANSWERED}:${new Uint32Array(digest).join('')}`;
-  const id = sessionStorage.getItem(slot) ?? crypto.randomUUID();
-  sessionStorage.setItem(slot, id);
+  const storageKey = `${PENDING_KEY}:${new Uint32Array(digest).join('')}`;
+  const id = sessionStorage.getItem(storageKey) ?? crypto.randomUUID();
+  sessionStorage.setItem(storageKey, id);
   const answer = await send<Answer>('POST', path, body, { 'Idempotency-Key': id });
-  sessionStorage.removeItem(slot);
+  sessionStorage.removeItem(storageKey);
   return answer;
 }

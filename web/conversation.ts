@@ -16,21 +16,21 @@ export interface ShownCall extends Call {
 export type ConversationRow = { seq: number } & (
   | { kind: 'message'; message: IncomingMessage }
   | { kind: 'reply'; text: string; reasoning: string; calls: ShownCall[] }
-  | { kind: 'changes'; extent: string }
-  | { kind: 'mark'; mark: Intervention }
+  | { kind: 'changes'; summary: string }
+  | { kind: 'intervention'; intervention: Intervention }
   | { kind: 'note'; text: string; tone: 'good' | 'bad' | 'plain' }
 );
 
 export class Conversation {
   readonly rows: ConversationRow[] = [];
-  readonly marks: Intervention[] = [];
-  /** The last entry that it holds. */
+  readonly interventions: Intervention[] = [];
+  /** The seq of the last entry that was added. */
   seq = 0;
   /** The latest task. */
   title = '';
   isChecking = false;
   #calls: ShownCall[] = [];
-  #planned: string[] = [];
+  #editCalls: string[] = [];
   #target: string | undefined;
   #wasLeftOpen = false;
   #undoneSeq = -1;
@@ -40,14 +40,15 @@ export class Conversation {
     return this.#calls.some(({ result }) => !result);
   }
 
-  /** An entry that it already holds changes nothing. */
+  /** An entry that was already added is ignored. */
   add(entry: Entry): void {
     if (entry.seq <= this.seq) return;
     this.seq = entry.seq;
     this.#fold(entry);
-    const mark = toIntervention(entry) ?? this.#crashBefore(entry);
-    if (mark) this.marks.push(mark);
-    if (mark && mark.kind !== 'person') this.rows.push({ seq: entry.seq, kind: 'mark', mark });
+    const intervention = toIntervention(entry) ?? this.#crashBefore(entry);
+    if (intervention) this.interventions.push(intervention);
+    if (intervention && intervention.kind !== 'person')
+      this.rows.push({ seq: entry.seq, kind: 'intervention', intervention });
     if (entry.type.startsWith('run_')) this.#wasLeftOpen = /^run_(started|resumed)$/.test(entry.type);
     if (entry.type !== 'process_started' && entry.type !== 'checks_swapped')
       this.isChecking = entry.type === 'check_started';
@@ -64,13 +65,13 @@ export class Conversation {
         this.rows.push({ seq, kind: 'message', message: entry.input });
         break;
       case 'message_received':
-        // What follows an undo is the model's notice of it.
+        // The message right after an undo only tells the model about it, and the undo has its own row.
         if (seq !== this.#undoneSeq + 1) this.rows.push({ seq, kind: 'message', message: entry.message });
         break;
       case 'changes_undone': {
         this.#undoneSeq = seq;
-        const extent = pluralize(new Set(entry.report.changes.map(({ path }) => path)).size, changeUnit(this.#target));
-        const text = `You ${entry.redo ? 'brought back' : 'undid'} the changes to ${extent}.`;
+        const summary = pluralize(new Set(entry.report.changes.map(({ path }) => path)).size, changeUnit(this.#target));
+        const text = `You ${entry.redo ? 'brought back' : 'undid'} the changes to ${summary}.`;
         this.rows.push({ seq, kind: 'message', message: { from: { kind: 'system' }, text } });
         break;
       }
@@ -79,7 +80,7 @@ export class Conversation {
         this.#reply(entry);
         break;
       case 'batch_started':
-        this.#planned = entry.calls.flatMap(({ call, edits }) => (edits ? call : []));
+        this.#editCalls = entry.calls.flatMap(({ call, edits }) => (edits ? call : []));
         for (const { call, summary } of entry.calls) this.#update(call, { summary });
         break;
       case 'call_finished':
@@ -87,7 +88,7 @@ export class Conversation {
         break;
       case 'batch_checked': {
         const { changes, rollback } = entry.report;
-        if (rollback === 'reverted') for (const call of this.#planned) this.#update(call, { isRolledBack: true });
+        if (rollback === 'reverted') for (const call of this.#editCalls) this.#update(call, { isRolledBack: true });
         this.#listChanges(seq, changes);
         break;
       }
@@ -122,7 +123,7 @@ export class Conversation {
 
   #listChanges(seq: number, changes: readonly { path: string }[]): void {
     const paths = new Set(changes.map(({ path }) => path)).size;
-    if (paths > 0) this.rows.push({ seq, kind: 'changes', extent: pluralize(paths, changeUnit(this.#target)) });
+    if (paths > 0) this.rows.push({ seq, kind: 'changes', summary: pluralize(paths, changeUnit(this.#target)) });
   }
 
   #reply({ seq, parts, truncated }: EntryOf<'model_replied'>): void {
@@ -143,7 +144,10 @@ export class Conversation {
     Object.assign(this.#calls.find((call) => call.id === id) ?? {}, change);
   }
 
-  /** A crash writes nothing: it shows as a resume that no suspension came before, and that is no worker's turn. */
+  /**
+   * A crash leaves no entry. It shows as a resume of a run that was never suspended, other than a handover between
+   * workers.
+   */
   #crashBefore(entry: Entry): Intervention | undefined {
     if (entry.type !== 'run_resumed' || entry.handover || !this.#wasLeftOpen) return undefined;
     const reason = 'Its process had died. The run went on from the journal, and repeated no finished step.';

@@ -1,4 +1,4 @@
-// Follows a session's events. After any break it asks for what came after its last entry.
+// Follows a session's event stream. After a disconnect, it resumes from the last entry that it received.
 import { createParser } from 'eventsource-parser';
 import { useEffect, useMemo, useReducer } from 'preact/hooks';
 import { messageOf } from '../src/core/errors.ts';
@@ -13,12 +13,12 @@ const NO_DRAFT = { text: '', reasoning: '' };
 export class Feed {
   readonly conversation = new Conversation();
   readonly agents = new Map<string, AgentUpdate>();
-  /** Comes once the entries so far are all there. */
+  /** Set once all the entries written so far have arrived. */
   status: Status | undefined;
   draft = NO_DRAFT;
   problem: string | undefined;
 
-  take({ event, data }: FeedEvent): void {
+  apply({ event, data }: FeedEvent): void {
     if (event === 'status') this.status = data;
     else if (event === 'agent') this.agents.set(data.session, data);
     else if (event === 'error') this.problem = data.error;
@@ -37,7 +37,7 @@ export function useFeed(session: string): Feed {
   const [, redraw] = useReducer((draws: number, _: undefined) => draws + 1, 0);
   useEffect(() => {
     let controller: AbortController | undefined;
-    // A browser keeps six connections to a server, so a tab that nobody sees gives its own up.
+    // A browser allows six connections to a server, so a hidden tab closes its own.
     const connect = (): void => {
       controller?.abort();
       controller = new AbortController();
@@ -59,11 +59,11 @@ async function follow(session: string, feed: Feed, signal: AbortSignal, changed:
       const headers = { 'Last-Event-ID': String(feed.conversation.seq) };
       const { body } = await request(`/sessions/${session}/events`, { headers, signal });
       const parser = createParser({
-        onEvent: ({ event, data }) => feed.take({ event, data: JSON.parse(data) } as FeedEvent),
+        onEvent: ({ event, data }) => feed.apply({ event, data: JSON.parse(data) } as FeedEvent),
       });
       const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-      for (let piece = await reader?.read(); piece?.value; piece = await reader?.read()) {
-        parser.feed(piece.value);
+      for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
+        parser.feed(chunk.value);
         if (feed.status || feed.problem) changed();
       }
     } catch (error) {

@@ -1,3 +1,5 @@
+// Formats times, usage and tasks for display.
+
 import type { Usage } from '../src/core/usage.ts';
 
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
@@ -30,7 +32,7 @@ export const baseName = (path: string): string => path.split(/[\\/]/).findLast(B
 
 const ATTACHMENT = /\n\n<attachment name="([^"]*)">([\s\S]*?)(?:<\/attachment>|$)/g;
 
-/** A task carries its text files inside it. */
+/** Separates a task from the text files that were attached inside it. */
 export function splitAttachments(task: string): { text: string; files: { name: string; text: string }[] } {
   const unescaped = (name: string): string => name.replace(/&#(\d+);/g, (_, code) => String.fromCharCode(Number(code)));
   const files = [...task.matchAll(ATTACHMENT)].map(([, name = '', text = '']) => ({ name: unescaped(name), text }));

@@ -1,3 +1,5 @@
+// Hooks that load data from the server and run actions on it.
+
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../src/core/errors.ts';
 import { ApiError, connection, get } from './api.ts';
@@ -22,7 +24,7 @@ export function useLoaded<Data>(path: string | undefined, version?: unknown): { 
   return loaded.path === path ? loaded : {};
 }
 
-/** The banner speaks of these. */
+/** Whether the server is unreachable or needs a new token. The banner reports both, so other components don't. */
 export function isOutage(error: unknown): boolean {
   return !(error instanceof ApiError) || error.status === 0 || error.status === 401;
 }
@@ -30,19 +32,19 @@ export function isOutage(error: unknown): boolean {
 export interface AsyncAction {
   isBusy: boolean;
   error?: string;
-  /** Does nothing while an earlier one is under way, as after a double click. */
+  /** Does nothing while an earlier call is still running, so a double click acts once. */
   run(work: () => Promise<unknown>): Promise<void>;
 }
 
 export function useAction(): AsyncAction {
   const [state, setState] = useState<Omit<AsyncAction, 'run'>>({ isBusy: false });
-  const isUnderWay = useRef(false);
+  const isRunning = useRef(false);
   async function run(work: () => Promise<unknown>): Promise<void> {
-    if (isUnderWay.current) return;
-    isUnderWay.current = true;
+    if (isRunning.current) return;
+    isRunning.current = true;
     setState({ isBusy: true });
     const error = await work().then(() => undefined, messageOf);
-    isUnderWay.current = false;
+    isRunning.current = false;
     setState({ isBusy: false, error });
   }
   return { ...state, run };

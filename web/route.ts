@@ -1,4 +1,5 @@
-// The address's fragment names the open session. A printed link brings the token there, once.
+// The URL's fragment names the open session. The link that `belay serve` prints puts the token there instead, which is
+// saved and removed from the URL.
 import { get, setToken, tokenIn } from './api.ts';
 import { Signal } from './signal.ts';
 
@@ -12,7 +13,7 @@ export function followAddress(): void {
     if (token) {
       setToken(token);
       history.replaceState(null, '', linkTo(openSession.value));
-      // Its answer lifts the banner at once.
+      // Any successful request clears the "needs a new link" banner.
       get('/overview').catch(() => {});
     }
     openSession.value = /^#\/([\w-]+)$/.exec(location.hash)?.[1];

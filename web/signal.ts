@@ -1,6 +1,6 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 
-/** A value that lives outside the components, which draw again when it changes. */
+/** A value held outside the components. Those that use it re-render when it changes. */
 export class Signal<Value> {
   #value: Value;
   readonly #listeners = new Set<(value: Value) => void>();

@@ -26,7 +26,7 @@ test('belay run --temporal leaves the work to belay worker', async () => {
   // Each worker's turn is a resume in the journal, which the page must not show as a crash.
   const shown = new Conversation();
   for (const entry of (await run('log', 's', '--json', '--store', store)).json()) shown.add(entry);
-  expect(shown.marks.map(({ title }) => title)).toEqual(['Held 1 call for approval']);
+  expect(shown.interventions.map(({ title }) => title)).toEqual(['Held 1 call for approval']);
 
   expect((await worker.kill('SIGTERM')).code).toBe(0);
   expect(readdirSync(dir)).toEqual(['place.txt']);

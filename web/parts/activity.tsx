@@ -6,38 +6,38 @@ import { pluralize } from '../../src/util/text.ts';
 import type { Feed } from '../feed.ts';
 import { clock } from '../format.ts';
 import { linkTo } from '../route.ts';
-import { Icon } from './icon.tsx';
-import { Inline } from './inline.tsx';
+import { Icon } from './controls.tsx';
+import { Inline } from './markdown.tsx';
 
-const PAGE_MARKS = 100;
+const PAGE_SIZE = 100;
 
-type Placed = Intervention & { agent?: AgentUpdate };
+type TimelineItem = Intervention & { agent?: AgentUpdate };
 
-/** The open session's own marks, and those of the subagents under it. */
-export function interventionsOf({ conversation, agents }: Feed, session: string): Placed[] {
+/** The interventions in the open session and in the subagents under it, oldest first. */
+export function interventionsOf({ conversation, agents }: Feed, session: string): TimelineItem[] {
   const own = agents.get(session);
   const below = [...agents.values()].filter(({ path }) => !own || path.startsWith(`${own.path}/`));
-  const theirs = below.flatMap((agent) => agent.marks.map((mark) => ({ ...mark, agent })));
-  return [...conversation.marks, ...theirs].sort((a, b) => a.at - b.at);
+  const theirs = below.flatMap((agent) => agent.marks.map((intervention) => ({ ...intervention, agent })));
+  return [...conversation.interventions, ...theirs].sort((a, b) => a.at - b.at);
 }
 
-export function Timeline({ marks, onSeek }: { marks: Placed[]; onSeek(seq: number): void }) {
-  const [shown, setShown] = useState(PAGE_MARKS);
+export function Timeline({ interventions, onSeek }: { interventions: TimelineItem[]; onSeek(seq: number): void }) {
+  const [shown, setShown] = useState(PAGE_SIZE);
   return (
     <section aria-label="Timeline">
-      <h2>What Belay caught {marks.length > 0 && <span class="count">{marks.length}</span>}</h2>
-      {marks.length === 0 && (
+      <h2>What Belay caught {interventions.length > 0 && <span class="count">{interventions.length}</span>}</h2>
+      {interventions.length === 0 && (
         <p class="empty">
           Nothing so far. Each retry, rollback, refused repeat and blocked stop shows here, with its reason.
         </p>
       )}
-      {marks.length > shown && (
-        <button type="button" class="button earlier" onClick={() => setShown(shown + PAGE_MARKS)}>
+      {interventions.length > shown && (
+        <button type="button" class="button earlier" onClick={() => setShown(shown + PAGE_SIZE)}>
           Show earlier
         </button>
       )}
       <ol class="timeline">
-        {marks.slice(-shown).map(({ seq, at, kind, title, reason, unresolved, agent }) => (
+        {interventions.slice(-shown).map(({ seq, at, kind, title, reason, unresolved, agent }) => (
           <li key={`${agent?.session}/${seq}`} data-kind={unresolved ? 'unresolved' : kind}>
             <button type="button" onClick={() => (agent ? location.assign(linkTo(agent.session)) : onSeek(seq))}>
               <span class="knot">

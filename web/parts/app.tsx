@@ -6,10 +6,9 @@ import { get } from '../api.ts';
 import { isOutage, useLoaded } from '../hooks.ts';
 import { openSession } from '../route.ts';
 import { useSignal } from '../signal.ts';
-import { Banner } from './banner.tsx';
-import { Downloading } from './download.tsx';
+import { Banner, Downloading } from './banner.tsx';
+import { IconButton } from './controls.tsx';
 import { drawer } from './drawer.tsx';
-import { IconButton } from './icon.tsx';
 import { Session } from './session.tsx';
 import { Sidebar } from './sidebar.tsx';
 import { Welcome } from './welcome.tsx';
@@ -22,7 +21,7 @@ export function App() {
   const refresh = (): void => setChanges((count) => count + 1);
   const overview = useLoaded<Overview>('/overview', changes).data;
   const prompts = useLoaded<Prompts>('/prompts');
-  // The overview changes by itself too: a download goes on, or another window saves a key.
+  // Each poll reloads the overview too, since a download may have advanced or another window saved a key.
   const { sessions, problem } = useSessions(session, refresh);
   const isWaiting = sessions.some((row) => row.session === session && row.state === 'paused');
 

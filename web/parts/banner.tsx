@@ -1,12 +1,16 @@
+// The banners at the top of the page: a lost connection, an open server, a model download.
+
 import { useState } from 'preact/hooks';
+import type { Download } from '../../src/core/ports/model.ts';
 import type { Auth } from '../../src/server/protocol.ts';
+import { formatSize } from '../../src/util/text.ts';
 import { ApiError, connection, get, send, setToken, tokenIn } from '../api.ts';
 import { useAction } from '../hooks.ts';
 import { useSignal } from '../signal.ts';
-import { Icon, Problem } from './icon.tsx';
+import { Icon, Problem } from './controls.tsx';
 
 export function Banner({ auth, onSwitched }: { auth: Auth | undefined; onSwitched(): void }) {
-  const link = useSignal(connection);
+  const state = useSignal(connection);
   const action = useAction();
 
   async function switchToToken(): Promise<void> {
@@ -15,8 +19,8 @@ export function Banner({ auth, onSwitched }: { auth: Auth | undefined; onSwitche
     onSwitched();
   }
 
-  if (link === 'locked') return <Locked />;
-  if (link === 'down') {
+  if (state === 'locked') return <Locked />;
+  if (state === 'down') {
     return (
       <div class="banner" role="alert">
         <Icon name="warning" />
@@ -80,5 +84,18 @@ function Locked() {
       </form>
       <Problem text={action.error} />
     </div>
+  );
+}
+
+export function Downloading({ name, bytes, totalBytes }: Download) {
+  const isFetched = bytes >= totalBytes;
+  return (
+    <section class="banner" aria-label="Download">
+      <p>
+        <b>{isFetched ? 'Loading the model.' : `Downloading ${name}, ${formatSize(totalBytes)}.`}</b> The run goes on
+        once it is ready.
+      </p>
+      {bytes > 0 && !isFetched ? <progress max={totalBytes} value={bytes} /> : <span class="spinner" />}
+    </section>
   );
 }

@@ -2,7 +2,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { LIMITS, MB } from '../../src/core/limits.ts';
 import type { Prompts } from '../../src/server/protocol.ts';
 import { useAction } from '../hooks.ts';
-import { Icon, IconButton, Problem } from './icon.tsx';
+import { Icon, IconButton, Problem } from './controls.tsx';
 
 export interface Message {
   text: string;
@@ -10,20 +10,20 @@ export interface Message {
 }
 
 interface Props {
-  /** Names the place where unsent text is kept over a reload. */
-  slot: string;
+  /** The key under which unsent text is kept across a reload. */
+  draftKey: string;
   placeholder: string;
   commands: Prompts['commands'];
-  /** Text to put in the input. A new object asks again. */
-  offered?: { text: string };
-  /** While a run goes on, one can write but not send. */
+  /** Text to put in the input. Pass a new object to insert the same text again. */
+  prefill?: { text: string };
+  /** During a run, the user can type but not send. */
   isRunning?: boolean;
   onSend(message: Message): Promise<unknown>;
   onStop?(): Promise<unknown>;
 }
 
-export function Composer({ slot, placeholder, commands, offered, isRunning, onSend, onStop }: Props) {
-  const storageKey = `belay-unsent:${slot}`;
+export function Composer({ draftKey, placeholder, commands, prefill, isRunning, onSend, onStop }: Props) {
+  const storageKey = `belay-unsent:${draftKey}`;
   const [text, setText] = useState(() => sessionStorage.getItem(storageKey) ?? '');
   const [files, setFiles] = useState<File[]>([]);
   const [choice, setChoice] = useState(0);
@@ -44,9 +44,9 @@ export function Composer({ slot, placeholder, commands, offered, isRunning, onSe
   }
 
   useLayoutEffect(() => {
-    if (offered) write(offered.text);
+    if (prefill) write(prefill.text);
     input.current?.focus();
-  }, [offered]);
+  }, [prefill]);
 
   useLayoutEffect(() => {
     input.current?.style.setProperty('height', 'auto');
@@ -58,7 +58,7 @@ export function Composer({ slot, placeholder, commands, offered, isRunning, onSe
     if (isRunning || !text.trim()) return;
     void action.run(async () => {
       await onSend({ text, attachments: await Promise.all(files.map(encode)) });
-      // What was typed meanwhile stays.
+      // Keep whatever was typed while the message was being sent.
       const now = input.current?.value ?? text;
       write(now.startsWith(text) ? now.slice(text.length) : now);
       setFiles((all) => all.filter((file) => !files.includes(file)));

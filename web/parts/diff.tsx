@@ -1,7 +1,7 @@
 import { useMemo, useState } from 'preact/hooks';
 import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import { pluralize } from '../../src/util/text.ts';
-import { Icon } from './icon.tsx';
+import { Icon } from './controls.tsx';
 
 interface Line {
   kind: 'added' | 'removed' | 'same' | 'gap';
@@ -12,13 +12,15 @@ interface Line {
 interface File {
   name: string;
   lines: Line[];
-  /** What its lines don't show. */
+  /** A change that the lines don't show, such as a new mode. */
   note?: string;
 }
 
 const KINDS: Record<string, Line['kind']> = { '+': 'added', '-': 'removed', ' ': 'same' };
 
-/** Text that isn't UTF-8 comes before the patch, with its hunks indented. Here it is a file like any other. */
+/**
+ * The server lists files that aren't UTF-8 before the patch, with indented hunks. This makes them part of the patch.
+ */
 function withRecodedAsPatch(diff: string): string {
   const recoded = /^Not UTF-8, .*?\): (.*)\n((?: {4}[^\n]*\n)+)/gm;
   return diff.replace(
@@ -27,7 +29,7 @@ function withRecodedAsPatch(diff: string): string {
   );
 }
 
-/** A unified diff by file. What it says outside any file, as of a binary one, comes as `remarks`. */
+/** Splits a unified diff by file. Lines outside any file, such as the note on a binary one, become `remarks`. */
 function parse(diff: string): { remarks: string[]; files: File[] } {
   const remarks: string[] = [];
   const files: File[] = [];
@@ -57,22 +59,22 @@ function parse(diff: string): { remarks: string[]; files: File[] } {
   return { remarks, files };
 }
 
-/** Each file shows `mostLines` until a person asks for the rest. */
-export function Diff({ diff, mostLines }: { diff: string; mostLines: number }) {
+/** Each file shows `maxLines` lines until the user asks for the rest. */
+export function Diff({ diff, maxLines }: { diff: string; maxLines: number }) {
   const { remarks, files } = useMemo(() => parse(diff), [diff]);
   return (
     <div class="diff">
       {files.map((file, at) => (
-        <FileDiff key={at} {...file} mostLines={mostLines} />
+        <FileDiff key={at} {...file} maxLines={maxLines} />
       ))}
       {remarks.length > 0 && <pre class="output">{escapeControls(remarks.join('\n'))}</pre>}
     </div>
   );
 }
 
-function FileDiff({ name, lines, note, mostLines }: File & { mostLines: number }) {
+function FileDiff({ name, lines, note, maxLines }: File & { maxLines: number }) {
   const [isWhole, setWhole] = useState(false);
-  const shown = isWhole ? lines : lines.slice(0, mostLines);
+  const shown = isWhole ? lines : lines.slice(0, maxLines);
   const tally = (kind: Line['kind']): number => lines.filter((line) => line.kind === kind).length;
   return (
     <figure class="diff-file">

@@ -2,7 +2,7 @@
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Signal, useSignal } from '../signal.ts';
-import { IconButton } from './icon.tsx';
+import { IconButton } from './controls.tsx';
 
 type Name = 'sessions' | 'activity';
 

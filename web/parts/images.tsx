@@ -15,7 +15,7 @@ export function Images({ images, label }: { images: ImagePart[] | undefined; lab
 
 /** Fetched by script, as an `img` can't send the token. */
 function StoredImage({ blob, label }: { blob: string; label: string }) {
-  /** Null where it can't be had. */
+  /** Null if the image can't be loaded. */
   const [url, setUrl] = useState<string | null>();
   const isUp = useSignal(connection) === 'up';
   useEffect(() => {

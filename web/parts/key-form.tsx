@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { send } from '../api.ts';
 import { useAction } from '../hooks.ts';
-import { Problem } from './icon.tsx';
+import { Problem } from './controls.tsx';
 
 const NAMES: Record<string, string> = {
   anthropic: 'Anthropic',
@@ -10,7 +10,7 @@ const NAMES: Record<string, string> = {
   openrouter: 'OpenRouter',
   gemini: 'Gemini',
 };
-/** A key that says whose it is mustn't go to another provider by an oversight. */
+/** A key with a known prefix selects its provider, so that it is not sent to another one by mistake. */
 const PREFIXES = { 'sk-ant-': 'anthropic', 'sk-or-': 'openrouter', 'sk-proj-': 'openai', AIza: 'gemini' };
 
 export function KeyForm({ providers, onSaved }: { providers: string[]; onSaved(): unknown }) {

@@ -1,12 +1,12 @@
-// A model's text is hostile until shown otherwise. It has three fences: no raw HTML is parsed, the result is cut down
-// to a few tags, and the page's policy lets nothing run or load.
+// Renders a model's text, which is untrusted. There are three defences: raw HTML isn't parsed, the result is reduced to
+// a few tags, and the page's Content-Security-Policy lets nothing run or load.
 import DOMPurify from 'dompurify';
 import { Marked } from 'marked';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { escapeMarkup } from '../../src/util/prompt-tags.ts';
 
 /** Parsing can take quadratic time, so longer text is shown as it is. */
-const MOST_CHARS = 60_000;
+const MAX_CHARS = 60_000;
 
 const marked = new Marked({
   breaks: true,
@@ -27,7 +27,7 @@ const RULES = {
 };
 
 function nodesOf(text: string): Node | string {
-  if (text.length > MOST_CHARS) return verbatim(text);
+  if (text.length > MAX_CHARS) return verbatim(text);
   try {
     const nodes = DOMPurify.sanitize(marked.parse(text, { async: false }), RULES);
     if (!nodes) return verbatim(text);
@@ -36,7 +36,7 @@ function nodesOf(text: string): Node | string {
     }
     return nodes;
   } catch {
-    // Nested deeper than the stack.
+    // The text is nested so deeply that the parser overflowed the stack.
     return verbatim(text);
   }
 }
@@ -47,4 +47,9 @@ export function Markdown({ text }: { text: string }) {
   const element = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => element.current?.replaceChildren(nodesOf(text)), [text]);
   return <div class="prose" ref={element} />;
+}
+
+/** One line of plain text, with the parts in backticks shown as code. */
+export function Inline({ text }: { text: string }) {
+  return <>{text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? <code key={at}>{piece}</code> : piece))}</>;
 }

@@ -1,4 +1,4 @@
-// What a run that isn't going on needs from a person, and what resuming it would do.
+// The panel for a paused, stopped, failed or crashed run: what it needs from the user, and what resuming would do.
 import { useState } from 'preact/hooks';
 import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import type { PauseRequest, PendingCall } from '../../src/core/outcome.ts';
@@ -10,13 +10,13 @@ import { post } from '../api.ts';
 import { clock } from '../format.ts';
 import { useAction, useLoaded } from '../hooks.ts';
 import { Arguments, summarizeCall } from './call.tsx';
+import { Icon, Problem } from './controls.tsx';
 import { Diff } from './diff.tsx';
-import { Icon, Problem } from './icon.tsx';
 import { KeyForm } from './key-form.tsx';
 
 type Choice = { label: string; resume: object };
 
-const ASKS: Record<PauseRequest['kind'], string> = {
+const PAUSE_TITLES: Record<PauseRequest['kind'], string> = {
   approval: 'Approval needed',
   clarification: 'A question for you',
   guidance: 'The agent is stuck',
@@ -25,12 +25,12 @@ const ASKS: Record<PauseRequest['kind'], string> = {
   conflict: 'Things have changed',
   continue_after_fix: 'Something needs mending',
 };
-const TITLES: Record<string, string> = {
+const STATE_TITLES: Record<string, string> = {
   interrupted: 'This run was cut off',
   stopped: 'Stopped',
   failed: 'The run failed',
 };
-const WOULD: Record<Inspection['next']['action'], string> = {
+const NEXT_ACTIONS: Record<Inspection['next']['action'], string> = {
   call_model: 'Resuming will call the model.',
   run_tools: 'Resuming will run tools.',
   verify: 'Resuming will check the answer.',
@@ -44,19 +44,19 @@ const IN_DOUBT = {
   report: 'may have taken effect. It will not run again, and the model will be told.',
 };
 
-/** The revision makes sure that a word goes to the very pause that the person saw. */
-export function resume({ session, revision }: Status, words: object): Promise<StartedRun> {
-  return post(`/sessions/${session}/resume`, { ...words, revision });
+/** Sends the revision too, so that a decision applies only to the pause that the user saw. */
+export function resume({ session, revision }: Status, options: object): Promise<StartedRun> {
+  return post(`/sessions/${session}/resume`, { ...options, revision });
 }
 
 export function Pending({ status, providers }: { status: Status; providers: string[] }) {
   const { session, state, revision, model } = status;
   const { data: inspection, error } = useLoaded<Inspection>(`/sessions/${session}`, revision);
-  const [held, setHeld] = useState<PauseRequest>();
+  const [latestRequest, setLatestRequest] = useState<PauseRequest>();
   const action = useAction();
-  const request = held ?? inspection?.request ?? status.request;
-  const go = (words: object) => action.run(async () => setHeld((await resume(status, words)).request));
-  const title = request ? ASKS[request.kind] : (TITLES[state] ?? 'Paused');
+  const request = latestRequest ?? inspection?.request ?? status.request;
+  const submit = (options: object) => action.run(async () => setLatestRequest((await resume(status, options)).request));
+  const title = request ? PAUSE_TITLES[request.kind] : (STATE_TITLES[state] ?? 'Paused');
   const choices: Choice[] = request
     ? [
         ...(request.choices ?? []).map((answer) => ({ label: answer, resume: { answer } })),
@@ -64,7 +64,7 @@ export function Pending({ status, providers }: { status: Status; providers: stri
       ]
     : [state === 'failed' ? { label: 'Try again', resume: { retry: true } } : { label: 'Resume', resume: {} }];
   const isPlainApproval = request?.kind === 'approval' && request.severity === 'info';
-  const isOwn = (provider: string): boolean => Boolean(model?.startsWith(`${provider}/`));
+  const servesModel = (provider: string): boolean => Boolean(model?.startsWith(`${provider}/`));
 
   return (
     <section class="pending" data-severity={request?.severity ?? 'info'} aria-label={title}>
@@ -75,22 +75,25 @@ export function Pending({ status, providers }: { status: Status; providers: stri
       <div class="pending-body">
         {request && !isPlainApproval && <p class="verbatim">{request.message}</p>}
         {request?.kind === 'approval' && request.calls?.map((call, at) => <Proposal key={at} {...call} />)}
-        {request?.diff && <Diff diff={request.diff} mostLines={Number.POSITIVE_INFINITY} />}
+        {request?.diff && <Diff diff={request.diff} maxLines={Number.POSITIVE_INFINITY} />}
         {request?.expiresAt && <p class="muted">It can be approved until {clock(request.expiresAt)}.</p>}
         {request?.kind === 'credentials' && (
-          <KeyForm providers={providers.some(isOwn) ? providers.filter(isOwn) : providers} onSaved={() => go({})} />
+          <KeyForm
+            providers={providers.some(servesModel) ? providers.filter(servesModel) : providers}
+            onSaved={() => submit({})}
+          />
         )}
         {inspection && <Preview {...inspection} />}
       </div>
       <Problem text={action.error ?? error} />
       <div class="actions">
-        {choices.map(({ label, resume: words }, at) => (
+        {choices.map(({ label, resume: options }, at) => (
           <button
             key={at}
             type="button"
             class={at === 0 && request?.kind !== 'clarification' ? 'button primary' : 'button'}
             disabled={action.isBusy}
-            onClick={() => go(words)}
+            onClick={() => submit(options)}
           >
             {label}
           </button>
@@ -100,7 +103,7 @@ export function Pending({ status, providers }: { status: Status; providers: stri
   );
 }
 
-/** All of what is to be approved. Nothing is cut, and what can't be seen is spelled out. */
+/** A call that awaits approval, shown in full, with invisible characters escaped. */
 function Proposal({ tool, args, summary, preview, agent }: PendingCall) {
   const command = tool === 'shell' && isRecord(args) && typeof args.command === 'string' ? args.command : undefined;
   return (
@@ -111,7 +114,7 @@ function Proposal({ tool, args, summary, preview, agent }: PendingCall) {
       {command === undefined &&
         preview !== undefined &&
         (/^@@ /m.test(preview) ? (
-          <Diff diff={preview} mostLines={Number.POSITIVE_INFINITY} />
+          <Diff diff={preview} maxLines={Number.POSITIVE_INFINITY} />
         ) : (
           <pre class="output">{escapeControls(preview)}</pre>
         ))}
@@ -124,7 +127,7 @@ function Preview({ next, request, inDoubt, warnings, run, step }: Inspection) {
   return (
     <ul class="preview" aria-label="What resuming would do">
       <li>
-        Run {run} is saved up to step {step}. {WOULD[next.action]} {reason}
+        Run {run} is saved up to step {step}. {NEXT_ACTIONS[next.action]} {reason}
       </li>
       {inDoubt.map(({ tool, args, onResume }, at) => (
         <li key={at}>

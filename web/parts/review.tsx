@@ -4,13 +4,12 @@ import type { Status, UndoResponse } from '../../src/server/protocol.ts';
 import { pluralize } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import { useAction, useLoaded } from '../hooks.ts';
-import { Dialog } from './dialog.tsx';
+import { Dialog, Problem } from './controls.tsx';
 import { Diff } from './diff.tsx';
-import { Problem } from './icon.tsx';
 
-const MOST_DIFF_LINES = 200;
+const MAX_DIFF_LINES = 200;
 
-/** What the last task changed, and taking it back. */
+/** The dialog that shows what the last task changed, with undo and redo. */
 export function Review({ status, onClose }: { status: Status; onClose(): void }) {
   const { session, state, changes, revision, target } = status;
   const { data, error } = useLoaded<{ diff: string }>(`/sessions/${session}/diff`, revision);
@@ -21,12 +20,12 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
     action.run(async () =>
       setDone({ ...(await post<UndoResponse>(`/sessions/${session}/undo`, { redo, commands })), redo }),
     );
-  const isBarred = action.isBusy || state === 'running';
+  const isDisabled = action.isBusy || state === 'running';
 
   return (
     <Dialog title="Changes of the last task" onClose={onClose}>
       <div class="dialog-body">
-        {data?.diff && <Diff diff={data.diff} mostLines={MOST_DIFF_LINES} />}
+        {data?.diff && <Diff diff={data.diff} maxLines={MAX_DIFF_LINES} />}
         {data?.diff === '' && <p class="muted">On balance, nothing was changed.</p>}
       </div>
       <Problem text={action.error ?? error} />
@@ -46,11 +45,11 @@ export function Review({ status, onClose }: { status: Status; onClose(): void })
           Also revert {changeUnit(target)}s that changed while a command ran
         </label>
         {changes === 'undone' && (
-          <button type="button" class="button" disabled={isBarred} onClick={() => undo(true)}>
+          <button type="button" class="button" disabled={isDisabled} onClick={() => undo(true)}>
             Redo
           </button>
         )}
-        <button type="button" class="button primary" disabled={isBarred} onClick={() => undo(false)}>
+        <button type="button" class="button primary" disabled={isDisabled} onClick={() => undo(false)}>
           Undo
         </button>
       </div>

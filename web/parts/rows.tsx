@@ -5,13 +5,12 @@ import type { ConversationRow } from '../conversation.ts';
 import { splitAttachments } from '../format.ts';
 import { useLoaded } from '../hooks.ts';
 import { Call } from './call.tsx';
+import { Icon, Problem } from './controls.tsx';
 import { Diff } from './diff.tsx';
-import { Icon, Problem } from './icon.tsx';
 import { Images } from './images.tsx';
-import { Inline } from './inline.tsx';
-import { Markdown } from './markdown.tsx';
+import { Inline, Markdown } from './markdown.tsx';
 
-const MOST_DIFF_LINES = 16;
+const MAX_DIFF_LINES = 16;
 
 export function RowView({ row, session, isLive }: { row: ConversationRow; session: string; isLive: boolean }) {
   switch (row.kind) {
@@ -31,15 +30,15 @@ export function RowView({ row, session, isLive }: { row: ConversationRow; sessio
         </>
       );
     case 'changes':
-      return <Changes path={`/sessions/${session}/diff?seq=${row.seq}`} extent={row.extent} />;
-    case 'mark':
+      return <Changes path={`/sessions/${session}/diff?seq=${row.seq}`} summary={row.summary} />;
+    case 'intervention':
       return (
-        <div class="catch" data-kind={row.mark.unresolved ? 'unresolved' : row.mark.kind}>
-          <Icon name={row.mark.kind} />
+        <div class="catch" data-kind={row.intervention.unresolved ? 'unresolved' : row.intervention.kind}>
+          <Icon name={row.intervention.kind} />
           <p>
-            <b>{row.mark.title}</b>{' '}
+            <b>{row.intervention.title}</b>{' '}
             <span>
-              <Inline text={row.mark.reason} />
+              <Inline text={row.intervention.reason} />
             </span>
           </p>
         </div>
@@ -75,7 +74,7 @@ function Message({ from, text, images, report }: IncomingMessage) {
   if (from.kind === 'system') return <p class="note plain">{text}</p>;
   if (from.kind === 'agent' && from.relation !== 'parent') {
     return (
-      <details class="aside letter">
+      <details class="aside agent-message">
         <summary>
           <Icon name="agent" />
           <b>{report ? `${from.name} ${report.outcome}` : `From ${from.name}`}</b>
@@ -105,8 +104,8 @@ function Message({ from, text, images, report }: IncomingMessage) {
   );
 }
 
-/** The server works each diff out anew, so it is asked for once it comes near the screen. */
-function Changes({ path, extent }: { path: string; extent: string }) {
+/** The server computes each diff on request, so it is fetched only once the row is near the viewport. */
+function Changes({ path, summary }: { path: string; summary: string }) {
   const element = useRef<HTMLDivElement>(null);
   const [isNear, setNear] = useState(false);
   const { data, error } = useLoaded<{ diff: string }>(isNear ? path : undefined);
@@ -120,7 +119,7 @@ function Changes({ path, extent }: { path: string; extent: string }) {
   }, []);
   return (
     <div ref={element}>
-      {data?.diff ? <Diff diff={data.diff} mostLines={MOST_DIFF_LINES} /> : <p class="note plain">Changed {extent}.</p>}
+      {data?.diff ? <Diff diff={data.diff} maxLines={MAX_DIFF_LINES} /> : <p class="note plain">Changed {summary}.</p>}
       <Problem text={error} />
     </div>
   );

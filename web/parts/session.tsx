@@ -9,8 +9,8 @@ import { linkTo } from '../route.ts';
 import { useSignal } from '../signal.ts';
 import { interventionsOf, Subagents, Timeline } from './activity.tsx';
 import { Composer, type Message } from './composer.tsx';
+import { Icon, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
-import { Icon, Problem } from './icon.tsx';
 import { Pending, resume } from './pending.tsx';
 import { Review } from './review.tsx';
 import { Thread } from './thread.tsx';
@@ -24,17 +24,17 @@ interface Props {
 
 export function Session({ session, overview, commands, menu }: Props) {
   const feed = useFeed(session);
-  const [sought, setSought] = useState<{ seq: number }>();
+  const [scrollTarget, setScrollTarget] = useState<{ seq: number }>();
   const [isReviewing, setReviewing] = useState(false);
   const isUp = useSignal(connection) === 'up';
   const { status, conversation } = feed;
   const agent = feed.agents.get(session);
   const state = isUp ? (agent?.state ?? status?.state) : 'offline';
-  const marks = interventionsOf(feed, session);
+  const interventions = interventionsOf(feed, session);
 
   function seek(seq: number): void {
     drawer.value = undefined;
-    setSought({ seq });
+    setScrollTarget({ seq });
   }
 
   return (
@@ -66,11 +66,11 @@ export function Session({ session, overview, commands, menu }: Props) {
             }}
           >
             <Icon name="shield" />
-            {marks.length}
+            {interventions.length}
           </button>
         </header>
         {status ? (
-          <Thread session={session} feed={feed} isLive={state === 'running'} sought={sought} />
+          <Thread session={session} feed={feed} isLive={state === 'running'} scrollTarget={scrollTarget} />
         ) : (
           <div class="thread" />
         )}
@@ -86,7 +86,7 @@ export function Session({ session, overview, commands, menu }: Props) {
       <Drawer name="activity" label="Activity">
         <div class="activity-body">
           <Subagents agents={[...feed.agents.values()]} open={session} />
-          <Timeline marks={marks} onSeek={seek} />
+          <Timeline interventions={interventions} onSeek={seek} />
           {Boolean(status?.warnings.length) && (
             <section aria-label="Warnings">
               <h2>Warnings</h2>
@@ -104,7 +104,7 @@ export function Session({ session, overview, commands, menu }: Props) {
   );
 }
 
-/** In a paused run a message is the answer. In any other it begins the next run. */
+/** In a paused run, a message answers the pause. Otherwise it starts the next run. */
 function Input({ status, commands }: { status: Status; commands: Prompts['commands'] }) {
   const { session, state, here, request } = status;
   const isPaused = state === 'paused';
@@ -112,8 +112,8 @@ function Input({ status, commands }: { status: Status; commands: Prompts['comman
   async function send(message: Message): Promise<void> {
     if (!isPaused) return post(`/sessions/${session}/runs`, message);
     if (message.attachments.length > 0) throw new Error('An answer is text alone. Attach files to your next task.');
-    const held = await resume(status, { answer: message.text });
-    if (held.request) throw new Error(held.request.message);
+    const response = await resume(status, { answer: message.text });
+    if (response.request) throw new Error(response.request.message);
   }
 
   function placeholder(): string {
@@ -124,7 +124,7 @@ function Input({ status, commands }: { status: Status; commands: Prompts['comman
 
   return (
     <Composer
-      slot={session}
+      draftKey={session}
       placeholder={placeholder()}
       commands={isPaused ? [] : commands}
       isRunning={state === 'running'}

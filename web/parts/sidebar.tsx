@@ -4,9 +4,8 @@ import type { Overview } from '../../src/server/protocol.ts';
 import { ago, baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
 import { switchTheme } from '../theme.ts';
-import { Dialog } from './dialog.tsx';
+import { Dialog, Icon, IconButton, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
-import { Icon, IconButton, Problem } from './icon.tsx';
 import { KeyForm } from './key-form.tsx';
 
 const PAGE_SESSIONS = 100;

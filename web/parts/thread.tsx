@@ -2,7 +2,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Feed } from '../feed.ts';
 import { Reply, RowView } from './rows.tsx';
 
-/** A long session opens at its end. Earlier rows are drawn on request, as many at a time. */
+/** A long session shows only this many of its last rows at first, and as many more on each request. */
 const PAGE_ROWS = 60;
 const NEAR_END_PIXELS = 40;
 
@@ -10,21 +10,21 @@ interface Props {
   session: string;
   feed: Feed;
   isLive: boolean;
-  /** An entry to bring into view. A new object asks again. */
-  sought: { seq: number } | undefined;
+  /** An entry to scroll to. Pass a new object to scroll to the same entry again. */
+  scrollTarget: { seq: number } | undefined;
 }
 
-export function Thread({ session, feed: { conversation, draft }, isLive, sought }: Props) {
+export function Thread({ session, feed: { conversation, draft }, isLive, scrollTarget }: Props) {
   const { rows } = conversation;
   const scroller = useRef<HTMLDivElement>(null);
   const followsEnd = useRef(true);
   const lastTop = useRef(0);
-  const [firstAsked, setFirstAsked] = useState(Number.POSITIVE_INFINITY);
-  const firstOfEnd = useRef(0);
-  // Rows leave the top only while nobody can be reading them.
-  if (followsEnd.current) firstOfEnd.current = Math.max(0, rows.length - PAGE_ROWS);
-  const soughtAt = sought ? rows.findLastIndex(({ seq }) => seq <= sought.seq) : Number.POSITIVE_INFINITY;
-  const first = Math.max(0, Math.min(firstAsked, firstOfEnd.current, soughtAt));
+  const [firstRequested, setFirstRequested] = useState(Number.POSITIVE_INFINITY);
+  const firstOfLastPage = useRef(0);
+  // Old rows are dropped only while the view is at the end, so never while the user is reading them.
+  if (followsEnd.current) firstOfLastPage.current = Math.max(0, rows.length - PAGE_ROWS);
+  const targetRow = scrollTarget ? rows.findLastIndex(({ seq }) => seq <= scrollTarget.seq) : Number.POSITIVE_INFINITY;
+  const first = Math.max(0, Math.min(firstRequested, firstOfLastPage.current, targetRow));
 
   useEffect(() => {
     const element = scroller.current;
@@ -38,20 +38,20 @@ export function Thread({ session, feed: { conversation, draft }, isLive, sought 
   }, []);
 
   useLayoutEffect(() => {
-    const row = scroller.current?.querySelector<HTMLElement>(`[data-row="${soughtAt}"]`);
+    const row = scroller.current?.querySelector<HTMLElement>(`[data-row="${targetRow}"]`);
     if (!row) return;
     followsEnd.current = false;
     row.scrollIntoView({ block: 'center' });
     row.focus({ preventScroll: true });
-  }, [sought]);
+  }, [scrollTarget]);
 
-  // A new task brings the end into view, wherever one was reading.
+  // A new task scrolls to the end, wherever the user was reading.
   useLayoutEffect(() => {
     followsEnd.current = true;
   }, [conversation.title]);
 
-  // Only scrolling up lets go of the end: content that grows also leaves a distance to it.
-  function noteScroll({ scrollTop, scrollHeight, clientHeight }: HTMLElement): void {
+  // Only scrolling up stops following the end. Distance alone can't tell, as growing content adds distance too.
+  function trackScroll({ scrollTop, scrollHeight, clientHeight }: HTMLElement): void {
     if (scrollHeight - scrollTop - clientHeight < NEAR_END_PIXELS) followsEnd.current = true;
     else if (scrollTop < lastTop.current) followsEnd.current = false;
     lastTop.current = scrollTop;
@@ -59,10 +59,10 @@ export function Thread({ session, feed: { conversation, draft }, isLive, sought 
 
   const hasDraft = isLive && Boolean(draft.text || draft.reasoning);
   return (
-    <div class="thread" ref={scroller} onScroll={(event) => noteScroll(event.currentTarget)}>
+    <div class="thread" ref={scroller} onScroll={(event) => trackScroll(event.currentTarget)}>
       <div class="column">
         {first > 0 && (
-          <button type="button" class="button earlier" onClick={() => setFirstAsked(first - PAGE_ROWS)}>
+          <button type="button" class="button earlier" onClick={() => setFirstRequested(first - PAGE_ROWS)}>
             Show earlier steps
           </button>
         )}

@@ -6,16 +6,16 @@ import { post } from '../api.ts';
 import { baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
 import { Composer, type Message } from './composer.tsx';
-import { Problem } from './icon.tsx';
+import { Problem } from './controls.tsx';
 import { KeyForm } from './key-form.tsx';
 
-const CHIPS = 6;
+const MAX_SUGGESTIONS = 6;
 
 /** Every capability's first example, then its second, until there are enough. */
-function chipsOf(capabilities: Capability[]): { title: string; text: string }[] {
+function suggestionsOf(capabilities: Capability[]): { title: string; text: string }[] {
   const round = (at: number) =>
     capabilities.flatMap(({ title, examples }) => (examples[at] ? { title, text: examples[at] } : []));
-  return [0, 1, 2].flatMap(round).slice(0, CHIPS);
+  return [0, 1, 2].flatMap(round).slice(0, MAX_SUGGESTIONS);
 }
 
 interface Props {
@@ -26,7 +26,7 @@ interface Props {
 }
 
 export function Welcome({ overview, prompts, menu, onKeySaved }: Props) {
-  const [offered, setOffered] = useState<{ text: string }>();
+  const [prefill, setPrefill] = useState<{ text: string }>();
 
   async function start(message: Message): Promise<void> {
     location.assign(linkTo((await post<StartedRun>('/sessions', message)).session));
@@ -55,18 +55,18 @@ export function Welcome({ overview, prompts, menu, onKeySaved }: Props) {
                 Every step is saved, an edit that breaks a file is rolled back, and changes can be undone.
               </p>
               <Composer
-                slot=""
+                draftKey=""
                 placeholder="Describe a task, or type / for commands"
                 commands={prompts.data?.commands ?? []}
-                offered={offered}
+                prefill={prefill}
                 onSend={start}
               />
               <p class="facts">{overview?.model}</p>
               <Problem text={prompts.error} />
               <ul class="chips" aria-label="Suggestions">
-                {chipsOf(prompts.data?.capabilities ?? []).map(({ title, text }) => (
+                {suggestionsOf(prompts.data?.capabilities ?? []).map(({ title, text }) => (
                   <li key={text}>
-                    <button type="button" class="chip" onClick={() => setOffered({ text })}>
+                    <button type="button" class="chip" onClick={() => setPrefill({ text })}>
                       <small>{title}</small>
                       {text}
                     </button>

@@ -1,4 +1,9 @@
-/** Strokes on a grid of 16. */
+// The small controls that every part of the page uses.
+
+import type { ComponentChildren } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+
+/** SVG paths on a 16 by 16 grid. */
 const PATHS = {
   add: 'M8 3v10M3 8h10',
   agent: 'M4 2.5v6A2.5 2.5 0 0 0 6.5 11H13M10.5 8.5 13 11l-2.5 2.5',
@@ -58,4 +63,18 @@ export function Problem({ text }: { text: string | undefined }) {
       <span>{text}</span>
     </p>
   ) : null;
+}
+
+export function Dialog({ title, onClose, children }: { title: string; onClose(): void; children: ComponentChildren }) {
+  const element = useRef<HTMLDialogElement>(null);
+  useLayoutEffect(() => element.current?.showModal(), []);
+  return (
+    <dialog ref={element} aria-label={title} onClose={onClose}>
+      <header>
+        <h2>{title}</h2>
+        <IconButton icon="close" label="Close" onClick={() => element.current?.close()} />
+      </header>
+      {children}
+    </dialog>
+  );
 }
