@@ -16,28 +16,28 @@ import { type RunToolsOptions, runTools, type ServedTool, targetTools } from './
 interface Service {
   guarded: GuardedTools;
   runs: RunToolsOptions;
-  /** Asked each time, so that a new file needs no restart. */
+  /** Called for each request, so that a new command file needs no restart. */
   commands(): Promise<SlashCommand[]>;
   warn(message: string): void;
 }
 
-/** Returns once the client has gone or `signal` has aborted, and all that was under way has stopped. */
+/** Returns once the client has disconnected or `signal` has aborted, and every run has stopped. */
 export async function serveMcp(service: Service, signal: AbortSignal): Promise<void> {
-  // One stray line of a dependency's on stdout would break the protocol.
+  // A single line that a dependency logs to stdout would break the protocol.
   globalThis.console = new Console(process.stderr);
-  const gone = new AbortController();
-  const closing = AbortSignal.any([signal, gone.signal]);
+  const disconnected = new AbortController();
+  const closing = AbortSignal.any([signal, disconnected.signal]);
   const runs = runTools(service.runs, closing);
-  const offers = [...targetTools(service.guarded), ...runs.offers];
+  const tools = [...targetTools(service.guarded), ...runs.tools];
 
-  class Pipes extends StdioServerTransport {
+  class Transport extends StdioServerTransport {
     override close(): Promise<void> {
-      gone.abort();
+      disconnected.abort();
       return super.close();
     }
   }
-  const connection = serveStdio(() => serverOf(service, offers), {
-    transport: new Pipes(process.stdin, process.stdout, { maxBufferSize: 2 * LIMITS.editedFileBytes }),
+  const connection = serveStdio(() => createServer(service, tools), {
+    transport: new Transport(process.stdin, process.stdout, { maxBufferSize: 2 * LIMITS.editedFileBytes }),
     onerror: (error) => service.warn(`MCP: ${oneLine(error.message, 300)}`),
   });
   if (!closing.aborted) await once(closing, 'abort');
@@ -45,8 +45,8 @@ export async function serveMcp(service: Service, signal: AbortSignal): Promise<v
   await runs.ended();
 }
 
-/** The low-level server, as the tools check their own arguments and word their own refusals. */
-function serverOf({ guarded, commands }: Service, offers: readonly ServedTool[]): Server {
+/** Uses the SDK's low-level server, because the tools validate their own arguments and word their own errors. */
+function createServer({ guarded, commands }: Service, tools: readonly ServedTool[]): Server {
   const { target, session } = guarded;
   const instructions =
     `Guarded tools for the ${target.name} ${target.location}. A change that breaks something is rolled back, and its ` +
@@ -55,11 +55,11 @@ function serverOf({ guarded, commands }: Service, offers: readonly ServedTool[])
   const capabilities = { tools: {}, prompts: {} };
   const server = new Server({ name: 'belay', version: manifest.version }, { capabilities, instructions });
 
-  server.setRequestHandler('tools/list', () => ({ tools: offers.map(({ definition }) => definition) }));
+  server.setRequestHandler('tools/list', () => ({ tools: tools.map(({ definition }) => definition) }));
   server.setRequestHandler('tools/call', async ({ params }, { mcpReq }) => {
-    const offer = offers.find(({ definition }) => definition.name === params.name) ?? unknown('tool', params.name);
+    const tool = tools.find(({ definition }) => definition.name === params.name) ?? unknown('tool', params.name);
     try {
-      return await offer.call((params.arguments ?? {}) as JsonObject, mcpReq.signal);
+      return await tool.call((params.arguments ?? {}) as JsonObject, mcpReq.signal);
     } catch (error) {
       return { content: [{ type: 'text', text: `Error: ${messageOf(error)}` }], isError: true };
     }

@@ -1,4 +1,4 @@
-// The tools that Belay offers as an MCP server.
+// The tools of Belay's MCP server: the target's guarded tools, and three that start and follow whole runs.
 
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -19,7 +19,10 @@ export interface ServedTool {
   call(args: JsonObject, signal: AbortSignal): Promise<CallToolResult>;
 }
 
-/** A client may run a read unasked and repeat an idempotent call, so whatever isn't a read claims the worst. */
+/**
+ * A client may run a read-only tool without asking and may retry an idempotent one, so any other tool gets the most
+ * cautious hints.
+ */
 function definitionOf({ name, description, parameters }: ToolSpec, readOnly: boolean): Tool {
   return {
     name,
@@ -34,14 +37,12 @@ function definitionOf({ name, description, parameters }: ToolSpec, readOnly: boo
   };
 }
 
-// Whole runs of Belay's own agent, for a caller whose calls mustn't take long. No argument approves or allows anything.
-
 export interface RunToolsOptions {
-  /** The agent for a new run, or for `session` where the caller may go on with that. Throws where it may not. */
+  /** The agent for a new run, or for `session`. Throws if the caller isn't allowed to continue that session. */
   agent(session?: string): Promise<Agent>;
   /** Turns `/name arguments` into the command's prompt. */
   expand(task: string): Promise<string>;
-  /** How a person goes on with a run that waits for approval. */
+  /** The command with which the user approves what a paused run waits for. */
   approveCommand(session: string): string;
 }
 
@@ -66,44 +67,48 @@ const resume = z.strictObject({
   wait_seconds: waitSeconds,
 });
 
+/**
+ * MCP calls time out, so a run continues in the background and the caller polls for its outcome. No argument of these
+ * tools can approve or allow anything: only the user can.
+ */
 export function runTools(
   runs: RunToolsOptions,
   closing: AbortSignal,
-): { offers: ServedTool[]; ended(): Promise<unknown> } {
-  /** Those whose outcome the caller hasn't been told yet. */
-  const untold = new Map<string, { result: Promise<RunResult>; stop: AbortController; isOver: boolean }>();
+): { tools: ServedTool[]; ended(): Promise<unknown> } {
+  /** The runs whose outcome the caller hasn't received yet, by session. */
+  const unreported = new Map<string, { result: Promise<RunResult>; stop: AbortController; isOver: boolean }>();
 
   function begin(id: string | undefined, make: (signal: AbortSignal) => Run): string {
-    if (id && untold.get(id)?.isOver === false)
+    if (id && unreported.get(id)?.isOver === false)
       throw new BelayError('refused', `Session ${id} is running. Wait for it with belay_inspect.`);
     const stop = new AbortController();
     const run = make(AbortSignal.any([closing, stop.signal]));
-    const entry = { result: run.result, stop, isOver: false };
+    const tracked = { result: run.result, stop, isOver: false };
     void Promise.allSettled([run.result]).then(() => {
-      entry.isOver = true;
+      tracked.isOver = true;
     });
-    untold.set(run.session, entry);
+    unreported.set(run.session, tracked);
     return run.session;
   }
 
   /** With `ownsRun`, cancelling the call stops the run. */
   async function report(id: string, seconds: number, signal: AbortSignal, ownsRun: boolean): Promise<CallToolResult> {
-    const entry = untold.get(id);
-    if (!entry) return reply(await (await runs.agent(id)).inspect(id));
-    const wasOver = entry.isOver;
+    const tracked = unreported.get(id);
+    if (!tracked) return reply(await (await runs.agent(id)).inspect(id));
+    const wasOver = tracked.isOver;
     const waited = new AbortController();
     await Promise.race([
-      Promise.allSettled([entry.result]),
+      Promise.allSettled([tracked.result]),
       sleep(seconds * 1000, undefined, { signal: waited.signal }),
       signal.aborted || once(signal, 'abort', { signal: waited.signal }),
     ]).finally(() => waited.abort());
-    if (signal.aborted && ownsRun) entry.stop.abort();
-    if (!entry.isOver || signal.aborted)
+    if (signal.aborted && ownsRun) tracked.stop.abort();
+    if (!tracked.isOver || signal.aborted)
       return reply({ session: id, state: 'running', hint: 'It goes on. Wait for it with belay_inspect.' });
 
-    untold.delete(id);
-    const { type: _, request, ...result } = await entry.result;
-    // The user may have gone on with it since, as by an approval.
+    unreported.delete(id);
+    const { type: _, request, ...result } = await tracked.result;
+    // The user may have resumed the run since it ended, for example to approve a call.
     const now = wasOver && result.outcome !== 'completed' ? await (await runs.agent(id)).inspect(id) : undefined;
     if (now && now.state !== result.outcome) return reply(now);
     const hint = request?.kind === 'approval' ? `Only the user can approve: ${runs.approveCommand(id)}` : undefined;
@@ -114,40 +119,40 @@ export function runTools(
     };
   }
 
-  const offers = [
-    offer(
+  const tools = [
+    serveTool(
       'belay_run',
       "Hand a whole task to Belay's own agent, which works on it here with its own model, and survives crashes. " +
         'Gives the outcome (completed, failed, paused or stopped) and the answer, or "running" if the wait ends first.',
       start,
       async ({ task, session: id, wait_seconds }, signal) => {
         const [agent, text] = [await runs.agent(id), await runs.expand(task)];
-        const begun = begin(id, (stop) => agent.run(text, { session: id, signal: stop }));
-        return report(begun, wait_seconds, signal, true);
+        const started = begin(id, (stop) => agent.run(text, { session: id, signal: stop }));
+        return report(started, wait_seconds, signal, true);
       },
     ),
-    offer(
+    serveTool(
       'belay_inspect',
       'Wait for a run that is going on and give its outcome, or say where a run stands and what resuming it would do.',
       inspect,
       ({ session: id, wait_seconds }, signal) => report(id, wait_seconds, signal, false),
       { readOnly: true },
     ),
-    offer(
+    serveTool(
       'belay_resume',
       "Go on with a run that was paused, stopped or cut off. It can't approve a call: only the user can.",
       resume,
-      async ({ session: id, wait_seconds, ...words }, signal) => {
+      async ({ session: id, wait_seconds, ...options }, signal) => {
         const agent = await runs.agent(id);
-        begin(id, (stop) => agent.resume(id, { ...words, signal: stop }));
+        begin(id, (stop) => agent.resume(id, { ...options, signal: stop }));
         return report(id, wait_seconds, signal, true);
       },
     ),
   ];
-  return { offers, ended: () => Promise.allSettled([...untold.values()].map(({ result }) => result)) };
+  return { tools, ended: () => Promise.allSettled([...unreported.values()].map(({ result }) => result)) };
 }
 
-function offer<Input>(
+function serveTool<Input>(
   name: string,
   description: string,
   schema: Schema<Input>,
@@ -181,12 +186,12 @@ export function targetTools(guarded: GuardedTools): ServedTool[] {
         : definitionOf(tool, tool.readOnly),
     async call(args, signal) {
       const { text, images, failed } = await guarded.call({ tool: tool.name, args, signal });
-      const pictures = images.map(({ mediaType: mimeType, bytes }) => ({
+      const imageParts = images.map(({ mediaType: mimeType, bytes }) => ({
         type: 'image' as const,
         mimeType,
         data: Buffer.from(bytes).toString('base64'),
       }));
-      return { content: [{ type: 'text', text }, ...pictures], isError: failed };
+      return { content: [{ type: 'text', text }, ...imageParts], isError: failed };
     },
   }));
 }

@@ -9,7 +9,7 @@ import { sha256 } from '../util/hash.ts';
 import { HttpError } from './errors.ts';
 import type { Auth } from './protocol.ts';
 
-const POLICY = [
+const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
   "script-src 'self'",
   "style-src 'self'",
@@ -23,7 +23,7 @@ const POLICY = [
 ];
 
 const HEADERS = {
-  'Content-Security-Policy': POLICY.join('; '),
+  'Content-Security-Policy': CONTENT_SECURITY_POLICY.join('; '),
   'Cache-Control': 'no-store',
   'Cross-Origin-Opener-Policy': 'same-origin',
   'Cross-Origin-Resource-Policy': 'same-origin',
@@ -31,7 +31,7 @@ const HEADERS = {
   'X-Content-Type-Options': 'nosniff',
 };
 
-/** Any port will do, so that a forwarded one works. It is the name that a rebinding attack can't fake. */
+/** A DNS rebinding attack can't fake the host name. Any port is accepted, so that port forwarding works. */
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?$/i;
 
 export const guardOrigin: MiddlewareHandler = async (c, next) => {
@@ -45,17 +45,17 @@ export const guardOrigin: MiddlewareHandler = async (c, next) => {
 };
 
 export class Access {
-  /** Lives only as long as the process, so that no tool can find it on the disk. */
+  /** Kept in memory only, so that no tool can find it on disk. */
   readonly token = randomBytes(24).toString('base64url');
-  /** While this file exists, the server wants a token whatever it is asked. */
+  /** While this file exists, the server requires a token even with `--auth open`. */
   readonly lockFile: string;
   readonly #home: string;
   #auth: Auth;
 
-  constructor(home: string, wanted: Auth) {
+  constructor(home: string, requested: Auth) {
     this.#home = home;
     this.lockFile = join(home, 'require-token');
-    this.#auth = existsSync(this.lockFile) ? 'token' : wanted;
+    this.#auth = existsSync(this.lockFile) ? 'token' : requested;
   }
 
   get auth(): Auth {
@@ -68,18 +68,18 @@ export class Access {
     this.#auth = 'token';
   }
 
-  admits(c: Context): boolean {
+  isAuthorized(c: Context): boolean {
     if (this.#auth === 'open') return true;
     const [, given = ''] = /^Bearer +(.*)$/i.exec(c.req.header('authorization') ?? '') ?? [];
     return timingSafeEqual(Buffer.from(sha256(given)), Buffer.from(sha256(this.token)));
   }
 
   readonly guard: MiddlewareHandler = async (c, next) => {
-    // A browser sends no Origin when another site merely embeds an address.
+    // A browser sends no Origin header when another site only embeds a URL, as in an image tag.
     if (!/^(same-origin|none)$/.test(c.req.header('sec-fetch-site') ?? 'none')) {
       throw new HttpError(403, "The request comes from another site. Only Belay's own page may call this server.");
     }
-    if (!this.admits(c)) {
+    if (!this.isAuthorized(c)) {
       c.header('WWW-Authenticate', 'Bearer');
       throw new HttpError(
         401,

@@ -8,123 +8,131 @@ import { type Intervention, toIntervention } from './interventions.ts';
 import type { FeedEvent } from './protocol.ts';
 import type { ActiveRuns, Listener, PartialReply } from './runs.ts';
 
-// One client's view of a session: its journal, and the live things laid over that. Nothing is queued for a client, so
-// a slow one costs no memory and misses nothing: whenever it is ready, it gets what it lacks.
+const MAX_INTERVENTIONS = 100;
 
-const MOST_MARKS = 100;
-
+/**
+ * One client's view of a session: journal entries, status, and the reply in progress. It reads only when the client is
+ * ready for more, so a slow client builds up no backlog in memory and misses nothing.
+ */
 export class SessionFeed {
-  readonly #found: StoredSession;
+  readonly #stored: StoredSession;
   readonly #follower: SessionFollower;
   readonly #runs: ActiveRuns;
   readonly #afterSeq: number;
-  readonly #marks = new Map<string, Intervention[]>();
+  readonly #interventions = new Map<string, Intervention[]>();
   /** By session, the last `status` or `agent` event that was sent. */
-  readonly #told = new Map<string, string>();
+  readonly #lastSent = new Map<string, string>();
   readonly #unsent: FeedEvent[] = [];
-  #draft: { of: PartialReply | undefined; text: number; reasoning: number } | undefined;
+  /** The draft that was last sent, and how many characters of each part. */
+  #draft: { reply: PartialReply | undefined; text: number; reasoning: number } | undefined;
 
-  private constructor(found: StoredSession, runs: ActiveRuns, afterSeq: number) {
-    this.#found = found;
-    this.#follower = found.follow();
+  private constructor(stored: StoredSession, runs: ActiveRuns, afterSeq: number) {
+    this.#stored = stored;
+    this.#follower = stored.follow();
     this.#runs = runs;
     this.#afterSeq = afterSeq;
   }
 
-  /** Reads the journals once, so that what is wrong with them can still be an HTTP status. */
-  static async open(found: StoredSession, runs: ActiveRuns, afterSeq: number): Promise<SessionFeed> {
-    const feed = new SessionFeed(found, runs, afterSeq);
+  /** Reads the journals once before streaming starts, so that a damaged one can still get an HTTP error status. */
+  static async open(stored: StoredSession, runs: ActiveRuns, afterSeq: number): Promise<SessionFeed> {
+    const feed = new SessionFeed(stored, runs, afterSeq);
     await feed.readJournals();
-    const last = feed.#follower.seqOf(found.session);
+    const last = feed.#follower.seqOf(stored.session);
     if (afterSeq > last)
       throw new HttpError(409, `Last-Event-ID is past the journal's end, ${last}. Start again from 0.`);
     return feed;
   }
 
-  /** What the client lacks, as far as the journals have been read. */
+  /** Removes and returns the events that the client hasn't been sent yet. */
   take(): FeedEvent[] {
     this.#readDraft();
     return this.#unsent.splice(0);
   }
 
-  /** Gives the function that ends it. */
+  /** Returns a function that unsubscribes. */
   listen(listener: Listener): () => void {
-    return this.#runs.listen(this.#found.root, listener);
+    return this.#runs.listen(this.#stored.root, listener);
   }
 
   async readJournals(): Promise<void> {
-    const { session, root } = this.#found;
+    const { session, root } = this.#stored;
     const wasHere = this.#runs.has(root);
     for (const [member, entries] of await this.#follower.advance()) {
-      const due = member === session ? entries.filter(({ seq }) => seq > this.#afterSeq) : [];
-      for (const data of due) this.#unsent.push({ event: 'entry', data });
+      const unseen = member === session ? entries.filter(({ seq }) => seq > this.#afterSeq) : [];
+      for (const data of unseen) this.#unsent.push({ event: 'entry', data });
       if (member === root) continue;
-      const marks = [...(this.#marks.get(member) ?? []), ...entries.flatMap((entry) => toIntervention(entry) ?? [])];
-      this.#marks.set(member, marks.slice(-MOST_MARKS));
+      const all = [
+        ...(this.#interventions.get(member) ?? []),
+        ...entries.flatMap((entry) => toIntervention(entry) ?? []),
+      ];
+      this.#interventions.set(member, all.slice(-MAX_INTERVENTIONS));
     }
     for (const agent of this.#follower.subagents()) {
-      this.#tell(agent.session, { event: 'agent', data: { ...agent, marks: this.#marks.get(agent.session) ?? [] } });
+      this.#queueIfChanged(agent.session, {
+        event: 'agent',
+        data: { ...agent, marks: this.#interventions.get(agent.session) ?? [] },
+      });
     }
     const here = wasHere || this.#runs.has(root);
     const sessionStatus = this.#follower.sessionStatus();
     const state = here ? 'running' : sessionStatus.state;
     const warnings = [...new Set([...sessionStatus.warnings, ...this.#runs.warningsOf(root)])];
-    this.#tell(root, { event: 'status', data: { ...sessionStatus, state, here, warnings } });
+    this.#queueIfChanged(root, { event: 'status', data: { ...sessionStatus, state, here, warnings } });
   }
 
-  #tell(session: string, event: FeedEvent): void {
+  #queueIfChanged(session: string, event: FeedEvent): void {
     const json = JSON.stringify(event.data);
-    if (this.#told.get(session) !== json) this.#unsent.push(event);
-    this.#told.set(session, json);
+    if (this.#lastSent.get(session) !== json) this.#unsent.push(event);
+    this.#lastSent.set(session, json);
   }
 
-  /** A draft counts only while the journal, as the client has it, lacks that very reply. */
+  /** A draft is the reply that the model is still writing. It is sent only until the journal holds that reply. */
   #readDraft(): void {
-    const live = this.#runs.draftOf(this.#found.session);
+    const live = this.#runs.draftOf(this.#stored.session);
     const draft = live && this.#follower.isNextStep(live) ? live : undefined;
-    const sent = this.#draft?.of === draft ? this.#draft : undefined;
+    const sent = this.#draft?.reply === draft ? this.#draft : undefined;
     const { text = '', reasoning = '' } = draft ?? {};
     const data = { text: text.slice(sent?.text), reasoning: reasoning.slice(sent?.reasoning), append: Boolean(sent) };
     if (!sent || data.text || data.reasoning) this.#unsent.push({ event: 'draft', data });
-    this.#draft = { of: draft, text: text.length, reasoning: reasoning.length };
+    this.#draft = { reply: draft, text: text.length, reasoning: reasoning.length };
   }
 }
 
-// Sends a feed as server-sent events, and sets the pace at which it is read.
-
-/** How soon the work of another process shows. */
+/** How often the journals are polled for entries that another process has written. */
 const POLL_MS = 300;
-/** Deltas that come faster than this travel together. */
-const FRAME_MS = 25;
+/** Deltas that arrive within this time are sent together. */
+const BATCH_MS = 25;
 const HEARTBEAT_MS = 15_000;
-const EVENTS_IN_WRITE = 500;
+const EVENTS_PER_WRITE = 500;
 const LONG_AGO = Number.NEGATIVE_INFINITY;
 
 interface Client {
   write(text: string): Promise<unknown>;
-  isWelcome(): boolean;
+  /** False once the client has disconnected, or is no longer authorized. */
+  isOpen(): boolean;
 }
 
+/** Sends the feed to the client until it disconnects or a read fails. */
 export async function streamEvents(feed: SessionFeed, client: Client): Promise<void> {
   // Something may have happened since the feed was opened.
   let readAt = LONG_AGO;
-  let isStirred = true;
+  let hasUpdate = true;
   let wake = (): void => {};
-  const unlisten = feed.listen((change) => {
+  const unsubscribe = feed.listen((change) => {
     if (change === 'journal') readAt = LONG_AGO;
-    isStirred = true;
+    hasUpdate = true;
     wake();
   });
 
-  async function waitForNews(): Promise<void> {
-    await sleep(FRAME_MS);
-    if (!isStirred) {
+  async function waitForUpdate(): Promise<void> {
+    await sleep(BATCH_MS);
+    if (!hasUpdate) {
       await new Promise<void>((resolve) => {
         wake = resolve;
         setTimeout(resolve, POLL_MS);
       });
     }
-    isStirred = false;
+    hasUpdate = false;
     if (performance.now() - readAt < POLL_MS) return;
     readAt = performance.now();
     await feed.readJournals();
@@ -132,25 +140,25 @@ export async function streamEvents(feed: SessionFeed, client: Client): Promise<v
 
   const send = senderTo(client);
   try {
-    while (client.isWelcome()) {
+    while (client.isOpen()) {
       await send(feed.take());
-      await waitForNews();
+      await waitForUpdate();
     }
   } catch (error) {
     await send([{ event: 'error', data: { error: toErrorResponse(error).error } }]);
   } finally {
-    unlisten();
+    unsubscribe();
   }
 }
 
-/** Given no events for a while, it sends a comment, which keeps the connection open. */
+/** Returns a function that sends events. After a quiet spell it sends a comment, to keep the connection open. */
 function senderTo(client: Client): (events: FeedEvent[]) => Promise<void> {
   let wroteAt = performance.now();
   return async (events) => {
     if (events.length === 0 && performance.now() - wroteAt < HEARTBEAT_MS) return;
     if (events.length === 0) await client.write(':\n\n');
-    for (let at = 0; at < events.length; at += EVENTS_IN_WRITE) {
-      const frames = events.slice(at, at + EVENTS_IN_WRITE).map(frameOf);
+    for (let at = 0; at < events.length; at += EVENTS_PER_WRITE) {
+      const frames = events.slice(at, at + EVENTS_PER_WRITE).map(frameOf);
       await client.write(frames.join(''));
     }
     wroteAt = performance.now();

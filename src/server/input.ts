@@ -1,4 +1,4 @@
-// What a request may hold, and reading it.
+// Reads and validates HTTP requests.
 
 import type { Context } from 'hono';
 import * as z from 'zod';
@@ -8,12 +8,12 @@ import { isRecord, nestingOf, tryParseJson } from '../util/json.ts';
 import { oneLine } from '../util/text.ts';
 import { HttpError } from './errors.ts';
 
-const BODY_BYTES = 32 * MB;
-const MOST_ATTACHMENTS = 10;
+const MAX_BODY_BYTES = 32 * MB;
+const MAX_ATTACHMENTS = 10;
 
 const attachment = z.strictObject({
   name: z.string().min(1).max(255),
-  // One class, as a pattern of groups overflows the stack on megabytes.
+  // A single character class, because a pattern with groups overflows the stack on megabytes of input.
   data: z.string().refine((data) => !/[^A-Za-z\d+/]/.test(data.replace(/={1,2}$/, '')), 'expected base64'),
 });
 const message = z.string().refine((text) => Buffer.byteLength(text) <= LIMITS.taskBytes, {
@@ -26,7 +26,7 @@ const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of
 export type Attachment = z.infer<typeof attachment>;
 
 export const BODIES = {
-  run: z.strictObject({ text: message, attachments: z.array(attachment).max(MOST_ATTACHMENTS).default([]) }),
+  run: z.strictObject({ text: message, attachments: z.array(attachment).max(MAX_ATTACHMENTS).default([]) }),
   resume: z.strictObject({
     retry: flag,
     approve: decision,
@@ -39,14 +39,14 @@ export const BODIES = {
   none: z.strictObject({}),
 };
 
-export async function readBody<Body>(c: Context, shape: z.ZodType<Body>): Promise<Body> {
+export async function readBody<Body>(c: Context, schema: z.ZodType<Body>): Promise<Body> {
   const text = decodeText(await readBytes(c), 'The body');
   if (text && !/^application\/json\s*(;|$)/i.test(c.req.header('content-type') ?? '')) {
     throw new HttpError(415, 'Send the body with "Content-Type: application/json".');
   }
   const value = nestingOf(text) > LIMITS.jsonNesting ? undefined : tryParseJson(text || '{}');
   if (!isRecord(value)) throw new HttpError(400, 'The body is not a JSON object.');
-  const { data, error } = shape.safeParse(value);
+  const { data, error } = schema.safeParse(value);
   const [issue] = error?.issues ?? [];
   if (!issue) return data as Body;
   const where = issue.path.length > 0 ? `The field "${issue.path.join('.')}"` : 'The body';
@@ -56,7 +56,8 @@ export async function readBody<Body>(c: Context, shape: z.ZodType<Body>): Promis
 
 async function readBytes(c: Context): Promise<Buffer> {
   const check = (bytes: number): void => {
-    if (bytes > BODY_BYTES) throw new HttpError(413, `The body is larger than ${BODY_BYTES / MB} MB, the limit.`);
+    if (bytes > MAX_BODY_BYTES)
+      throw new HttpError(413, `The body is larger than ${MAX_BODY_BYTES / MB} MB, the limit.`);
   };
   check(Number(c.req.header('content-length')));
   const chunks: Uint8Array[] = [];

@@ -1,4 +1,4 @@
-// What the server says, as docs/web.md describes it. The page imports these types too.
+// The types of the server's responses and events, as docs/web.md describes them. The page imports them too.
 
 import type { Entry } from '../core/events.ts';
 import type { PauseRequest } from '../core/outcome.ts';
@@ -33,12 +33,12 @@ export interface Status extends SessionStatus {
 
 export interface StartedRun {
   session: string;
-  /** Set where a resume ran nothing, because the run still waits for this. */
+  /** Set if a resume did nothing, because the run is still waiting for an answer to this request. */
   request?: PauseRequest;
 }
 
-/** The reply that is being written. Without `append` it replaces what came before. */
-export interface DraftPiece {
+/** Part of the reply that the model is writing. Without `append`, it replaces the earlier parts. */
+export interface DraftDelta {
   text: string;
   reasoning: string;
   append: boolean;
@@ -50,11 +50,11 @@ export type FeedEvent =
   | { event: 'entry'; data: Entry }
   | { event: 'status'; data: Status }
   | { event: 'agent'; data: AgentUpdate }
-  | { event: 'draft'; data: DraftPiece }
+  | { event: 'draft'; data: DraftDelta }
   | { event: 'error'; data: { error: string } };
 
 export interface UndoResponse {
   reverted: string[];
-  /** What was left as it is, and why. */
+  /** What was not reverted, and why. */
   conflicts: { path: string; reason: string }[];
 }

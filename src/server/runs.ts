@@ -1,14 +1,14 @@
-// The runs of this process, and the little about them that no journal holds.
+// The runs that this server is executing, and what no journal holds of them: drafts, downloads and warnings.
 import type { Run } from '../api/options.ts';
 import type { Download } from '../core/ports/model.ts';
 import { type ProgressEvent, type RunEvent, warningText } from '../core/run-events.ts';
 import { HttpError, toErrorResponse } from './errors.ts';
 import type { StartedRun } from './protocol.ts';
 
-const MOST_WARNINGS = 10;
-const MOST_WARNED_SESSIONS = 200;
+const MAX_WARNINGS = 10;
+const MAX_WARNED_SESSIONS = 200;
 
-/** One attempt at a reply, as far as it has come. */
+/** The text that one attempt at a reply has streamed so far. */
 export interface PartialReply {
   run: number;
   step: number;
@@ -16,7 +16,7 @@ export interface PartialReply {
   reasoning: string;
 }
 
-interface Live {
+interface ActiveRun {
   controller: AbortController;
   done?: Promise<void>;
   run: number;
@@ -24,11 +24,11 @@ interface Live {
   download?: Download;
 }
 
-/** `draft` says that no journal can have changed. */
+/** With `draft`, only the partial reply has changed, so the journals needn't be read again. */
 export type Listener = (change: 'draft' | 'journal') => void;
 
 export class ActiveRuns {
-  readonly #live = new Map<string, Live>();
+  readonly #active = new Map<string, ActiveRun>();
   readonly #warnings = new Map<string, string[]>();
   readonly #listeners = new Map<string, Set<Listener>>();
   #isClosing = false;
@@ -37,26 +37,28 @@ export class ActiveRuns {
   start(session: string, begin: (signal: AbortSignal) => Run): Promise<StartedRun> {
     if (this.#isClosing) throw new HttpError(503, 'The server is shutting down.');
     if (this.has(session)) throw new HttpError(409, `Session ${session} is running. Wait for it to end, or stop it.`);
-    const live: Live = { controller: new AbortController(), run: 0 };
-    const run = begin(live.controller.signal);
-    this.#live.set(session, live);
+    const active: ActiveRun = { controller: new AbortController(), run: 0 };
+    const run = begin(active.controller.signal);
+    this.#active.set(session, active);
     this.#warnings.delete(session);
     return new Promise((resolve, reject) => {
-      live.done = this.#follow(run, live, resolve, reject);
+      active.done = this.#follow(run, active, resolve, reject);
     });
   }
 
   has(session: string): boolean {
-    return this.#live.has(session);
+    return this.#active.has(session);
   }
 
   draftOf(session: string): PartialReply | undefined {
-    return this.#live.get(session)?.draft;
+    return this.#active.get(session)?.draft;
   }
 
-  /** It belongs to no session: runs share the model, and a new one isn't stored until that is ready. */
+  /**
+   * The model download in progress. It has no session: runs share the model, and a new session is stored only after it.
+   */
   get download(): Download | undefined {
-    return [...this.#live.values()].find(({ download }) => download)?.download;
+    return [...this.#active.values()].find(({ download }) => download)?.download;
   }
 
   warningsOf(session: string): string[] {
@@ -64,17 +66,17 @@ export class ActiveRuns {
   }
 
   async stop(session: string): Promise<void> {
-    const live = this.#live.get(session);
-    live?.controller.abort();
-    await live?.done;
+    const active = this.#active.get(session);
+    active?.controller.abort();
+    await active?.done;
   }
 
   async close(): Promise<void> {
     this.#isClosing = true;
-    await Promise.all([...this.#live.keys()].map((session) => this.stop(session)));
+    await Promise.all([...this.#active.keys()].map((session) => this.stop(session)));
   }
 
-  /** Gives the function that ends it. */
+  /** Returns a function that unsubscribes. */
   listen(session: string, listener: Listener): () => void {
     const listeners = this.#listeners.get(session) ?? new Set();
     this.#listeners.set(session, listeners.add(listener));
@@ -86,54 +88,79 @@ export class ActiveRuns {
 
   async #follow(
     run: Run,
-    live: Live,
-    begun: (started: StartedRun) => void,
-    failed: (error: unknown) => void,
+    active: ActiveRun,
+    onStarted: (started: StartedRun) => void,
+    onError: (error: unknown) => void,
   ): Promise<void> {
     const { session } = run;
-    let hasBegun = false;
+    let hasStarted = false;
     try {
       for await (const event of run) {
-        hasBegun ||= event.type === 'run_start';
-        if (event.type === 'run_start') begun({ session });
-        if (event.type === 'result') begun({ session, request: event.request });
-        this.#note(session, live, event);
-        this.#tell(session, event.type.endsWith('_delta') ? 'draft' : 'journal');
+        hasStarted ||= event.type === 'run_start';
+        if (event.type === 'run_start') onStarted({ session });
+        if (event.type === 'result') onStarted({ session, request: event.request });
+        this.#track(session, active, event);
+        this.#notify(session, event.type.endsWith('_delta') ? 'draft' : 'journal');
       }
     } catch (error) {
-      if (hasBegun) this.#warn(session, toErrorResponse(error).error);
-      failed(error);
+      if (hasStarted) this.#warn(session, toErrorResponse(error).error);
+      onError(error);
     }
-    this.#live.delete(session);
-    this.#tell(session, 'journal');
+    this.#active.delete(session);
+    this.#notify(session, 'journal');
   }
 
-  #note(session: string, live: Live, event: RunEvent): void {
-    // The end of loading has no event: whatever comes next shows it.
-    live.download =
+  #track(session: string, active: ActiveRun, event: RunEvent): void {
+    // No event marks the end of loading, so any other event clears the download.
+    active.download =
       event.type === 'download' ? { name: event.name, bytes: event.bytes, totalBytes: event.totalBytes } : undefined;
     if (event.type === 'result') {
-      // The one ending that can't be journaled.
+      // A run that ends because the store failed can't journal why, so the reason is kept here.
       if (event.reason === 'storage') this.#warn(session, event.message ?? '');
     } else if (event.type === 'warning') this.#warn(session, warningText(event));
-    else if (!event.agent) advanceDraft(live, event);
+    else if (!event.agent) advanceDraft(active, event);
   }
 
   #warn(session: string, message: string): void {
-    this.#warnings.set(session, [...new Set([...this.warningsOf(session), message])].slice(-MOST_WARNINGS));
+    this.#warnings.set(session, [...new Set([...this.warningsOf(session), message])].slice(-MAX_WARNINGS));
     const [oldest = ''] = this.#warnings.keys();
-    if (this.#warnings.size > MOST_WARNED_SESSIONS) this.#warnings.delete(oldest);
+    if (this.#warnings.size > MAX_WARNED_SESSIONS) this.#warnings.delete(oldest);
   }
 
-  #tell(session: string, change: Parameters<Listener>[0]): void {
+  #notify(session: string, change: Parameters<Listener>[0]): void {
     for (const listener of this.#listeners.get(session) ?? []) listener(change);
   }
 }
 
-function advanceDraft(live: Live, event: ProgressEvent): void {
-  if (event.type === 'run_start') live.run = event.run;
-  else if (event.type === 'step_start') live.draft = { run: live.run, step: event.step, text: '', reasoning: '' };
-  else if (event.type === 'recovery') live.draft = undefined;
-  else if (event.type === 'text_delta' && live.draft) live.draft.text += event.text;
-  else if (event.type === 'reasoning_delta' && live.draft) live.draft.reasoning += event.text;
+function advanceDraft(active: ActiveRun, event: ProgressEvent): void {
+  switch (event.type) {
+    case 'run_start':
+      active.run = event.run;
+      break;
+    case 'step_start':
+      active.draft = { run: active.run, step: event.step, text: '', reasoning: '' };
+      break;
+    case 'text_delta':
+      if (active.draft) active.draft.text += event.text;
+      break;
+    case 'reasoning_delta':
+      if (active.draft) active.draft.reasoning += event.text;
+      break;
+    case 'recovery':
+      active.draft = undefined;
+      break;
+    case 'download':
+    case 'step_end':
+    case 'tool_start':
+    case 'tool_end':
+    case 'compaction':
+    case 'damage':
+    case 'check_start':
+    case 'stop_blocked':
+    case 'run_end':
+    case 'warning':
+      break;
+    default:
+      event satisfies never;
+  }
 }

@@ -1,4 +1,4 @@
-// The HTTP server of `belay serve`, and its page.
+// The HTTP server of `belay serve`: the page, and the API that the page uses.
 
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
@@ -22,19 +22,17 @@ import type { Auth, Overview, Prompts } from './protocol.ts';
 import { ActiveRuns } from './runs.ts';
 import { type RouteServices, sessionRoutes } from './sessions.ts';
 
-// The HTTP face: the page, and the API that the page uses.
-
 const ADDRESS = '127.0.0.1';
 
 interface ServerOptions {
   port: number;
   auth: Auth;
-  /** Is told the link once the server listens, and again when it changes. */
+  /** Called with the link once the server listens, and again if the link changes. */
   announce(link: string, auth: Auth): void;
   warn(message: string): void;
 }
 
-/** Gives the function that stops the runs, which can be resumed, and then the server. */
+/** Returns a function that stops the runs, leaving them resumable, and then the server. */
 export async function startServer(launcher: Launcher, options: ServerOptions): Promise<() => Promise<void>> {
   const access = new Access(launcher.place.home, options.auth);
   if (access.auth !== options.auth) {
@@ -47,8 +45,10 @@ export async function startServer(launcher: Launcher, options: ServerOptions): P
     const fragment = access.auth === 'token' ? `#token=${access.token}` : '';
     options.announce(`http://${ADDRESS}:${(server.address() as AddressInfo).port}/${fragment}`, access.auth);
   };
-  // Agents in this process need the real Request and Response.
-  const server = createServer(getRequestListener(appOf(services, announce).fetch, { overrideGlobalObjects: false }));
+  // Hono would replace the global Request and Response, but the agents in this process need the real ones.
+  const server = createServer(
+    getRequestListener(createApp(services, announce).fetch, { overrideGlobalObjects: false }),
+  );
   await once(server.listen(options.port, ADDRESS), 'listening').catch((error: unknown) => {
     const cause = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
     throw new BelayError('usage', `Can't listen on port ${options.port}: ${cause}. Give --port 0 to pick a free one.`);
@@ -62,7 +62,7 @@ export async function startServer(launcher: Launcher, options: ServerOptions): P
   };
 }
 
-function appOf(services: RouteServices, announce: () => void): Hono {
+function createApp(services: RouteServices, announce: () => void): Hono {
   const { launcher, reader, access, runs } = services;
   return new Hono()
     .use(guardOrigin)

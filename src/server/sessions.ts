@@ -1,4 +1,4 @@
-// The HTTP routes for sessions.
+// The HTTP routes under /sessions.
 
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -20,8 +20,6 @@ import { SessionFeed, streamEvents } from './event-stream.ts';
 import { type Attachment, BODIES, readBody, readSeq } from './input.ts';
 import type { UndoResponse } from './protocol.ts';
 import type { ActiveRuns } from './runs.ts';
-
-// The routes under /sessions.
 
 export interface RouteServices {
   launcher: Launcher;
@@ -49,7 +47,7 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
     throw new HttpError(400, `Session ${found.session} is a subagent. Use the session of its tree, ${found.root}.`);
   }
 
-  async function standingOf(found: StoredSession) {
+  async function readStatus(found: StoredSession) {
     const follower = found.follow();
     await follower.advance();
     return follower.sessionStatus();
@@ -60,7 +58,7 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
     const started = once(c, body, continued?.session ?? newSessionName(), async (session) => {
       const task = await launcher.expand(body.text);
       const agent = await launcher.forRun(continued, requestId(c));
-      return withFiles(body.attachments, (attachments) =>
+      return withUploads(body.attachments, (attachments) =>
         runs.start(session, (signal) => agent.run(task, { session, attachments, signal })),
       );
     });
@@ -83,25 +81,26 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
       return stream(c, (out) =>
         streamEvents(feed, {
           write: (text) => out.write(text),
-          isWelcome: () => !out.aborted && !c.req.raw.signal.aborted && access.admits(c),
+          isOpen: () => !out.aborted && !c.req.raw.signal.aborted && access.isAuthorized(c),
         }),
       );
     })
     .post('/:session/resume', async (c) => {
       const found = await findRoot(c);
       const body = await readBody(c, BODIES.resume);
-      const { revision, ...words } = body;
+      const { revision, ...options } = body;
       const started = once(c, body, found.session, async (session) => {
         const agent = await launcher.forResume(found.place, session, requestId(c));
-        // Either of these tells a repeated request from a new one, so `true` can stand for whatever waits.
+        // With a revision or a request id, a repeat can't be mistaken for a new request. So `approve: true` can safely
+        // mean the calls that are waiting now.
         const sessionStatus =
-          revision !== undefined || requestId(c) !== undefined ? await standingOf(found) : undefined;
+          revision !== undefined || requestId(c) !== undefined ? await readStatus(found) : undefined;
         if (revision !== undefined && revision !== sessionStatus?.revision) {
           throw new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
         }
-        checkCallOptions('resume', words);
-        const decisions = sessionStatus && decisionsOn(sessionStatus.request, words);
-        return runs.start(session, (signal) => agent.resume(session, { ...words, ...decisions, signal }));
+        checkCallOptions('resume', options);
+        const decisions = sessionStatus && decisionsOn(sessionStatus.request, options);
+        return runs.start(session, (signal) => agent.resume(session, { ...options, ...decisions, signal }));
       });
       return c.json(await started, 202);
     })
@@ -109,7 +108,7 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
       const found = await findRoot(c);
       const stopped = once(c, await readBody(c, BODIES.none), found.session, async (session) => {
         if (runs.has(session)) await runs.stop(session);
-        else if ((await standingOf(found)).state === 'running') {
+        else if ((await readStatus(found)).state === 'running') {
           throw new HttpError(409, `Session ${session} is running in another process. Stop it there.`);
         }
         return { session };
@@ -143,40 +142,39 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
     });
 }
 
-// Makes a repeated POST harmless, across restarts too: a request id is claimed in the store, like a business key.
-
 const REQUEST_ID = /^[\x21-\x7e]{1,200}$/;
 
-interface Request {
+interface IdempotentRequest {
   id: string | undefined;
-  /** All that it asks for. */
+  /** Everything that it asks for, to detect an id that is reused for a different request. */
   content: unknown;
-  /** The session that it acts on. A repeat gets the one that the first attempt named. */
+  /** The session that it acts on. A repeat uses the session of the first attempt instead. */
   session: string;
 }
 
+/** Makes a repeated POST harmless, even across restarts, by claiming its Idempotency-Key in the store. */
 class RequestDeduplicator {
   readonly #reader: SessionReader;
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #inFlight = new Map<string, Promise<unknown>>();
 
   constructor(reader: SessionReader) {
     this.#reader = reader;
   }
 
-  /** Does `work`, or gives the answer that it gave before. A request that failed may be tried again. */
-  once(request: Request, work: (session: string) => Promise<object>): Promise<object> {
+  /** Runs `work`, or returns the answer stored for this id. A request that failed can be tried again. */
+  once(request: IdempotentRequest, work: (session: string) => Promise<object>): Promise<object> {
     const { id } = request;
     if (id === undefined) return work(request.session);
     if (!REQUEST_ID.test(id)) throw new HttpError(400, 'Idempotency-Key must be 1 to 200 ASCII characters, no spaces.');
-    const answer = Promise.resolve(this.#turns.get(id)).then(() => this.#answer(id, request, work));
-    const turn: Promise<void> = Promise.allSettled([answer]).then(() => {
-      if (this.#turns.get(id) === turn) this.#turns.delete(id);
+    const answer = Promise.resolve(this.#inFlight.get(id)).then(() => this.#answer(id, request, work));
+    const settled: Promise<void> = Promise.allSettled([answer]).then(() => {
+      if (this.#inFlight.get(id) === settled) this.#inFlight.delete(id);
     });
-    this.#turns.set(id, turn);
+    this.#inFlight.set(id, settled);
     return answer;
   }
 
-  async #answer(id: string, request: Request, work: (session: string) => Promise<object>): Promise<object> {
+  async #answer(id: string, request: IdempotentRequest, work: (session: string) => Promise<object>): Promise<object> {
     const { store } = this.#reader;
     const key = `HTTP request ${id}`;
     const holder = sha256(JSON.stringify(request.content));
@@ -203,11 +201,13 @@ class RequestDeduplicator {
   }
 }
 
-/** At three bytes each, these fit in a file's name everywhere. */
-const NAME_CHARS = 80;
+/** Even at three bytes a character, this fits the 255-byte limit on file names. */
+const MAX_NAME_CHARS = 80;
 
-/** Uploads are files in a private folder for as long as `start` takes, which reads them as it would any others. */
-async function withFiles<T>(uploads: readonly Attachment[], start: (paths: string[]) => Promise<T>): Promise<T> {
+/**
+ * Writes the uploads to a private folder until `start` resolves, so that it can read them like any other attachment.
+ */
+async function withUploads<T>(uploads: readonly Attachment[], start: (paths: string[]) => Promise<T>): Promise<T> {
   if (uploads.length === 0) return start([]);
   const root = await mkdtemp(join(tmpdir(), 'belay-upload-'));
   const folders = uploads.map((_, at) => join(root, String(at)) + sep);
@@ -215,7 +215,7 @@ async function withFiles<T>(uploads: readonly Attachment[], start: (paths: strin
     const paths: string[] = [];
     for (const [at, { name, data }] of uploads.entries()) {
       const folder = folders[at] ?? root;
-      const path = folder + tail(name, NAME_CHARS).replace(/[\p{Cc}<>:"/\\|?*]|[. ]$/gu, '_');
+      const path = folder + tail(name, MAX_NAME_CHARS).replace(/[\p{Cc}<>:"/\\|?*]|[. ]$/gu, '_');
       await mkdir(folder);
       await writeFile(path, data, 'base64');
       paths.push(path);

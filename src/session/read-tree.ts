@@ -156,7 +156,7 @@ export function unknownSession(session: string): BelayError {
   return new BelayError('usage', `There is no session called ${session}. "belay sessions" lists them.`);
 }
 
-/** A subagent is run, resumed and undone with its whole tree. */
+/** A subagent can only be run, resumed or undone as part of its tree. */
 export function checkIsRoot({ id, lineage }: SessionState): void {
   if (lineage) {
     throw new BelayError('usage', `Session ${id} is a subagent. Use the session of its tree, ${lineage.root}.`);

@@ -1,16 +1,17 @@
-// A long journal's state up to some entry, kept so that a look at the session needn't parse all of it. No run starts
-// from one, and the store gives one back only while the entries behind it are unchanged, so it never hides damage.
+// The state cache: a long session's state up to some entry, saved so that listing or inspecting it needn't parse the
+// whole journal. A run never starts from it. The store returns it only while the entries that it covers are unchanged,
+// so it can't hide a damaged journal.
 import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = 'd1df1a815e793bf2';
+export const FOLD_EDITION = 'e0a728723442ecc0';
 
-const LEAST_GAP_ENTRIES = 1000;
+const MIN_GAP_ENTRIES = 1000;
 
-/** The gaps grow with the journal, as each bookmark takes a pass over its bytes. */
+/** Writing the cache takes a pass over the whole journal, so it is written less often as the journal grows. */
 export function isStateCacheDue(seq: number, lastSeq: number): boolean {
-  return seq - lastSeq >= Math.max(LEAST_GAP_ENTRIES, seq / 8);
+  return seq - lastSeq >= Math.max(MIN_GAP_ENTRIES, seq / 8);
 }
 
 export async function readStateCache({ stateCache }: Store, session: string): Promise<SessionState | undefined> {
@@ -29,7 +30,10 @@ function edition(): string {
   return `${FOLD_EDITION} ${process.versions.v8}`;
 }
 
-/** What the steps said is needed only to carry on. The last one keeps its place, as it parts old messages from new. */
+/**
+ * Drops the steps' content, which only a run needs. The last step stays, emptied, as it separates old messages from
+ * new.
+ */
 function withoutSteps(state: SessionState): SessionState {
   const last = state.turns.findLast((turn) => turn.kind === 'step');
   return {

@@ -8,8 +8,8 @@ import { amount, diffLines, line, paintDiffLine, truncateToWidth, usageFacts, wi
 import { stripControls } from '../terminal/sanitize.ts';
 import type { Colour, Style } from '../terminal/style.ts';
 
-const MOST_DIFF_LINES = 24;
-const MOST_DETAIL_LINES = 4;
+const MAX_DIFF_LINES = 24;
+const MAX_DETAIL_LINES = 4;
 
 const ROLLBACKS = {
   reverted: 'Rolled back: the edits broke something',
@@ -17,7 +17,7 @@ const ROLLBACKS = {
   impossible: 'Something is broken, and was not rolled back',
 };
 const COMPACTIONS = { trim: 'trimmed', summarise: 'summarised', cut: 'cut' };
-const BLOCKERS = {
+const CHECK_NAMES = {
   schema: 'its schema',
   regression: 'the regression check',
   verify: '--verify',
@@ -25,7 +25,7 @@ const BLOCKERS = {
   hook: 'a stop hook',
 };
 
-/** The lines that tell a person of an event. Most events have none. */
+/** The lines to print for an event. Streaming events have none. */
 export function eventLines(event: AgentEvent, style: Style, columns: number): string[] {
   const tag = event.agent ? `[${line(event.agent, 40)}] ` : '';
   const heading = (colour: Colour, mark: string, title: string, rest = ''): string => {
@@ -36,7 +36,7 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
     const rows = stripControls(text)
       .split('\n')
       .filter((row) => row.trim());
-    const shown = keep === 'first' ? rows.slice(0, MOST_DETAIL_LINES) : rows.slice(-MOST_DETAIL_LINES);
+    const shown = keep === 'first' ? rows.slice(0, MAX_DETAIL_LINES) : rows.slice(-MAX_DETAIL_LINES);
     const more = rows.length > shown.length ? [`… ${pluralize(rows.length - shown.length, 'more line')}`] : [];
     const all = keep === 'first' ? [...shown, ...more] : [...more, ...shown];
     return all.map((row) => `    ${style.dim(truncateToWidth(row.replaceAll('\t', '  '), columns - 4))}`);
@@ -61,16 +61,16 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
           status === 'error' || status === 'invalid' ? (['red', '✗'] as const) : (['yellow', '○'] as const);
         return [heading(colour, mark, title, summary), ...details(text)];
       }
-      // A command's exit code is in its output, and is no failure of the call: it gets no tick.
+      // A command gets no tick, because its call counts as ok whatever the exit code.
       if (event.tool === 'shell') return [heading('cyan', '•', tool, summary), ...details(text, 'last')];
       return [heading('green', '✓', tool, summary), ...(diff ? shortDiff(diff, style, columns) : [])];
     }
     case 'recovery': {
       const title = event.category.replaceAll('_', ' ');
       const ends = event.action === 'pause' || event.action === 'halt';
-      // Where the run ends here, its closing message has the provider's words in full.
-      const said = ends && !event.agent ? [] : details(event.message);
-      return [heading('yellow', '↻', `${title}:`, event.reason), ...said];
+      // If the run ends here, its closing message prints the provider's error in full.
+      const errorLines = ends && !event.agent ? [] : details(event.message);
+      return [heading('yellow', '↻', `${title}:`, event.reason), ...errorLines];
     }
     case 'compaction': {
       const sizes = `from ${amount(event.tokensBefore)} to ${amount(event.tokensAfter)} tokens`;
@@ -86,7 +86,7 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
     case 'check_start':
       return [heading('cyan', '▸', event.withOldChecks ? 'Checking with the old checks' : 'Checking', event.command)];
     case 'stop_blocked':
-      return [heading('yellow', '↩', `Answer sent back by ${BLOCKERS[event.by]}`), ...details(event.reason)];
+      return [heading('yellow', '↩', `Answer sent back by ${CHECK_NAMES[event.by]}`), ...details(event.reason)];
     case 'warning':
       return [`${style.yellow('warning:')} ${style.cyan(tag)}${stripControls(event.message)}`];
     case 'step_start':
@@ -103,12 +103,12 @@ function shortDiff(diff: string, style: Style, columns: number): string[] {
   const all = diffLines(diff);
   const firstHunk = all.findIndex((row) => row.startsWith('@@'));
   const rows = all.slice(Math.max(0, firstHunk));
-  const shown = rows.slice(0, MOST_DIFF_LINES).map((row) => truncateToWidth(row.replaceAll('\t', '  '), columns - 4));
+  const shown = rows.slice(0, MAX_DIFF_LINES).map((row) => truncateToWidth(row.replaceAll('\t', '  '), columns - 4));
   const more = rows.length > shown.length ? [style.dim(`… ${pluralize(rows.length - shown.length, 'more line')}`)] : [];
   return [...shown.map((row) => paintDiffLine(row, style)), ...more].map((row) => `    ${row}`);
 }
 
-interface Doing {
+interface CurrentAction {
   what: string;
   sinceMs: number;
   /** Set during a back-off. */
@@ -117,13 +117,13 @@ interface Doing {
 
 /** What each agent is doing now, for the line beside the spinner. The root's name is ''. */
 export class Activity {
-  readonly #agents = new Map<string, Doing>();
-  readonly #calls = new Map<string, Map<string, Doing>>();
+  readonly #agents = new Map<string, CurrentAction>();
+  readonly #calls = new Map<string, Map<string, CurrentAction>>();
 
   see(event: AgentEvent): void {
     const agent = event.agent ?? '';
-    const doing = (what: string): Doing => ({ what: line(what), sinceMs: Date.now() });
-    const calls = this.#calls.get(agent) ?? new Map<string, Doing>();
+    const doing = (what: string): CurrentAction => ({ what: line(what), sinceMs: Date.now() });
+    const calls = this.#calls.get(agent) ?? new Map<string, CurrentAction>();
     this.#calls.set(agent, calls);
     switch (event.type) {
       case 'download': {
@@ -185,7 +185,7 @@ export class Activity {
   }
 }
 
-const MOST_LISTED = 12;
+const MAX_LISTED_PATHS = 12;
 
 const OUTCOMES = {
   completed: ['green', '✓ Completed'],
@@ -204,10 +204,14 @@ export function describeNextSteps(result: RunResult, style: Style): string[] {
   const { session, outcome, request } = result;
   if (outcome === 'completed') return [];
   const why = whyNotCompleted(result, style);
-  const offered = request ? stepsOfPause(session, request) : [];
-  const plainStep =
+  const pauseSteps = request ? stepsOfPause(session, request) : [];
+  const defaultStep =
     outcome === 'failed' ? resumeStep('To try again', session, '--retry') : resumeStep('To go on', session);
-  return [...why, ...(why.length > 0 ? [''] : []), ...describeSteps(offered.length > 0 ? offered : [plainStep], style)];
+  return [
+    ...why,
+    ...(why.length > 0 ? [''] : []),
+    ...describeSteps(pauseSteps.length > 0 ? pauseSteps : [defaultStep], style),
+  ];
 }
 
 export function whatChanged(
@@ -218,22 +222,23 @@ export function whatChanged(
   howToSee = belayCommand('diff', session),
 ): string[] {
   if (changed.length === 0) return [];
-  const more = changed.length > MOST_LISTED ? [style.dim(`  … and ${changed.length - MOST_LISTED} more`)] : [];
+  const more =
+    changed.length > MAX_LISTED_PATHS ? [style.dim(`  … and ${changed.length - MAX_LISTED_PATHS} more`)] : [];
   return [
     `${style.bold(`Changed ${pluralize(changed.length, changeUnit(target))}`)} ${style.dim(`(${howToSee})`)}`,
-    ...changed.slice(0, MOST_LISTED).map((path) => `  ${line(path, columns - 2)}`),
+    ...changed.slice(0, MAX_LISTED_PATHS).map((path) => `  ${line(path, columns - 2)}`),
     ...more,
   ];
 }
 
 /** On a narrow terminal it breaks between facts, never inside one. */
 export function closingLine(result: RunResult, tookMs: number, style: Style, columns: number): string {
-  const [colour, word] = OUTCOMES[result.outcome];
-  const title = result.reason && result.outcome !== 'stopped' ? `${word} (${line(result.reason)})` : word;
+  const [colour, label] = OUTCOMES[result.outcome];
+  const title = result.reason && result.outcome !== 'stopped' ? `${label} (${line(result.reason)})` : label;
   let text = style[colour](style.bold(title));
   let used = widthOf(title);
   const facts = [
-    ...factsOfTrust(result),
+    ...trustSummary(result),
     pluralize(result.steps, 'step'),
     formatDuration(tookMs),
     ...usageFacts(result.usage),
@@ -246,8 +251,8 @@ export function closingLine(result: RunResult, tookMs: number, style: Style, col
   return text;
 }
 
-/** What to know before relying on the outcome. */
-function factsOfTrust({ outcome, verified, warnings, denied }: RunResult): string[] {
+/** What the user should know before relying on the outcome. */
+function trustSummary({ outcome, verified, warnings, denied }: RunResult): string[] {
   return [
     ...(outcome === 'completed' ? [verified ? 'verified' : 'not verified'] : []),
     ...(warnings.length > 0 ? [pluralize(warnings.length, 'warning')] : []),

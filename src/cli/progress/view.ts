@@ -17,9 +17,9 @@ import { Activity, closingLine, describeNextSteps, eventLines, whatChanged } fro
 /** How a run is shown. */
 interface ProgressView {
   show(event: AgentEvent): void;
-  /** Has the terminal to itself while `prompt` runs. */
+  /** Hands the terminal over to `prompt` until it resolves. */
   lend<Answer>(prompt: () => Promise<Answer>): Promise<Answer>;
-  /** Without a result where the run ended in an error. */
+  /** `result` is missing if the run threw. */
   end(result?: RunResult): Promise<void>;
 }
 
@@ -41,24 +41,24 @@ function jsonView(): ProgressView {
 /** On a terminal the model's text streams to stdout. Piped, stdout gets the final answer alone. */
 function textView(target: string | undefined): ProgressView {
   const startedAt = performance.now();
-  const streams = isTerminal(process.stdout);
+  const isStreaming = isTerminal(process.stdout);
   const activity = new Activity();
   const screen = new Screen(() => activity.describe());
   const columns = (): number => columnsOf(process.stderr);
-  let clean = plainStream();
+  let sanitizeDelta = plainStream();
   /** The text of the latest attempt at a step. */
-  let said = '';
+  let stepText = '';
 
   function showText(delta: string): void {
-    const piece = said ? clean(delta) : clean(delta).replace(/^\s*\n/, '');
-    if (streams && piece) screen.text(said ? piece : `\n${piece}`);
-    said += piece;
+    const piece = stepText ? sanitizeDelta(delta) : sanitizeDelta(delta).replace(/^\s*\n/, '');
+    if (isStreaming && piece) screen.text(stepText ? piece : `\n${piece}`);
+    stepText += piece;
   }
 
-  /** Text that calls follow is no answer. Where it didn't stream, it is progress. */
-  function endRemarks(): void {
-    if (said.trim()) screen.lines(streams ? '' : indent(said.trim(), '  ').map(style.dim).join('\n'));
-    said = '';
+  /** Text that is followed by tool calls isn't the final answer. If it wasn't streamed, it is shown as progress. */
+  function flushStepText(): void {
+    if (stepText.trim()) screen.lines(isStreaming ? '' : indent(stepText.trim(), '  ').map(style.dim).join('\n'));
+    stepText = '';
   }
 
   return {
@@ -69,8 +69,8 @@ function textView(target: string | undefined): ProgressView {
         if (event.type === 'text_delta') return showText(event.text);
         if (event.type === 'reasoning_delta') return;
         if (event.type !== 'warning') screen.endText();
-        if (event.type === 'tool_start' || event.type === 'tool_end') endRemarks();
-        if (event.type === 'step_start') [said, clean] = ['', plainStream()];
+        if (event.type === 'tool_start' || event.type === 'tool_end') flushStepText();
+        if (event.type === 'step_start') [stepText, sanitizeDelta] = ['', plainStream()];
         if (event.type === 'run_start') {
           const title = `${event.resumed ? 'Resuming' : 'Session'} ${event.session} · run ${event.run} · ${event.model}`;
           screen.lines(style.dim(line(title)));
@@ -84,7 +84,7 @@ function textView(target: string | undefined): ProgressView {
       if (!result) return;
       const answer = stripControls(result.text);
       // A replay, or an answer that was saved before a crash, has no deltas.
-      if (answer && !(streams && said)) print(answer.replace(/\n$/, ''));
+      if (answer && !(isStreaming && stepText)) print(answer.replace(/\n$/, ''));
       const closing = closingLine(result, performance.now() - startedAt, style, columns());
       const sections = [whatChanged(result, target, style, columns()), describeNextSteps(result, style), [closing]];
       for (const section of sections.filter((lines) => lines.length > 0)) note('', section.join('\n'));
@@ -95,17 +95,17 @@ function textView(target: string | undefined): ProgressView {
 const EXIT_CODES = { completed: 0, failed: 1, paused: 3 };
 const UNCONFIRMED = 'No worker has confirmed the stop, so the run may still go on. "belay inspect" tells.';
 
-/** Starts a run, shows it to its end, and gives the exit code. */
+/** Starts a run, shows it until it ends, and returns the exit code. */
 export async function followRun(
   { json, target, isOnWorkers }: Pick<Settings, 'json' | 'target'> & { isOnWorkers?: boolean },
-  start: (person: Prompter, signal: AbortSignal) => Run,
+  start: (prompter: Prompter, signal: AbortSignal) => Run,
 ): Promise<number> {
   const interruption = catchSignals(isOnWorkers ? UNCONFIRMED : undefined);
   const view = json ? jsonView() : textView(target);
   let result: RunResult | undefined;
   let stoppedEarly: BelayError | undefined;
   try {
-    const run = start(canPrompt() ? personAt(view, interruption) : {}, interruption.signal);
+    const run = start(canPrompt() ? terminalPrompter(view, interruption) : {}, interruption.signal);
     // The iterator throws the same error.
     run.result.catch(() => {});
     for await (const event of run) if (event.type !== 'result') view.show(event);
@@ -123,7 +123,7 @@ export async function followRun(
   return result.outcome === 'stopped' ? interruption.exitCode : EXIT_CODES[result.outcome];
 }
 
-function personAt(view: ProgressView, interruption: Interruption): Prompter {
+function terminalPrompter(view: ProgressView, interruption: Interruption): Prompter {
   type Prompts = typeof import('../terminal/prompts.ts');
 
   async function prompt<Answer>(signal: AbortSignal, ask: (prompts: Prompts) => Promise<Answer>) {
