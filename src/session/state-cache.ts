@@ -4,8 +4,8 @@
 import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
-/** A fingerprint of the fold's source, which a test keeps current: no Belay reads a state that another has folded. */
-export const FOLD_EDITION = 'e0a728723442ecc0';
+/** A hash of the fold's source, kept current by a test. A cache that a different fold wrote is ignored. */
+export const FOLD_EDITION = 'a81a54b902cb2ecf';
 
 const MIN_GAP_ENTRIES = 1000;
 
