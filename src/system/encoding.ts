@@ -4,18 +4,22 @@
 import { isUtf8 } from 'node:buffer';
 import { createRequire } from 'node:module';
 import { ToolError } from '../core/errors.ts';
+import { oneLine } from '../util/text.ts';
 
 export interface Encoding {
   /** `utf-8`, `utf-16le`, `utf-16be`, or the name of a legacy encoding, such as `Shift_JIS`. */
   name: string;
   /** The byte-order mark that the file starts with. Empty where it has none. */
   bom: Buffer;
+  /** The text seems not to be in Latin script, but its encoding wasn't detected. `name` only keeps its bytes. */
+  isUnknown?: true;
 }
 
 const NO_BOM = Buffer.alloc(0);
 export const UTF8: Encoding = { name: 'utf-8', bom: NO_BOM };
 /** The legacy encoding that is assumed unless another is detected. Any bytes survive a round trip through it. */
 export const WINDOWS_1252: Encoding = { name: 'Windows-1252', bom: NO_BOM };
+const UNKNOWN: Encoding = { ...WINDOWS_1252, isUnknown: true };
 
 const WITH_BOM: Encoding[] = [
   { name: 'utf-8', bom: Buffer.of(0xef, 0xbb, 0xbf) },
@@ -38,7 +42,7 @@ export function encodingOf(bytes: Buffer, { isPartial = false } = {}): Encoding 
   if (start.includes(0)) return undefined;
   if (declared) return declared;
   if (isUtf8(bytes) || isMostlyUtf8(bytes)) return UTF8;
-  return detectLegacy(isPartial ? bytes.subarray(0, bytes.lastIndexOf('\n') + 1) : bytes) ?? WINDOWS_1252;
+  return detectLegacy(isPartial ? bytes.subarray(0, bytes.lastIndexOf('\n') + 1) : bytes);
 }
 
 export function decode(bytes: Buffer, { name, bom }: Encoding): string {
@@ -64,6 +68,21 @@ export function encode(text: string, { name, bom }: Encoding): Buffer {
   );
 }
 
+/**
+ * Throws if `text` has non-ASCII text that `oldText` lacks. In an unknown encoding, its bytes would mean something
+ * else.
+ */
+export function requireNoNewNonAscii(oldText: string, text: string): void {
+  const runs = /[^\0-\x7f]+/g;
+  const known = new Set(oldText.match(runs));
+  const added = text.match(runs)?.find((run) => !known.has(run));
+  if (added === undefined) return;
+  throw new ToolError(
+    `The file is in a legacy encoding that couldn't be identified, so "${oneLine(added, 40)}" can't be stored in it. ` +
+      'Nothing was changed. Use only ASCII, or convert the file to UTF-8 first.',
+  );
+}
+
 /** The text of flawless UTF-8, or of flawless UTF-16 with a byte-order mark. Undefined for anything else. */
 export function decodeUnicode(bytes: Uint8Array): string | undefined {
   try {
@@ -75,7 +94,7 @@ export function decodeUnicode(bytes: Uint8Array): string | undefined {
 
 /** Decodes a file that is read in chunks, which may end in the middle of a character. */
 export function chunkDecoder(encoding: Encoding): (chunk: Buffer) => string {
-  if (encoding === WINDOWS_1252) return (chunk) => decode(chunk, encoding);
+  if (encoding.name === WINDOWS_1252.name) return (chunk) => decode(chunk, encoding);
   if (isLegacy(encoding)) {
     const decoder = iconv().getDecoder(encoding.name);
     return (chunk) => decoder.write(chunk);
@@ -129,7 +148,7 @@ function encodeUtf8(text: string): Buffer {
 // Legacy encodings.
 
 /** Western text has its accented letters one or two at a time. Whole words of high bytes point to another script. */
-const NON_LATIN_WORD = /[\x80-\xff]{4}/;
+const NON_LATIN_WORD = /([\x80-\xff])(?!\1{3})[\x80-\xff]{3}/;
 const SAMPLED_BYTES = 64_000;
 /** With less text or less confidence (out of 100), chardet takes Western text for Cyrillic, Arabic or Chinese. */
 const MIN_SAMPLE_BYTES = 24;
@@ -137,8 +156,8 @@ const MIN_CONFIDENCE = 25;
 /** Encodings of the Latin script are too alike to be told apart, so all of them are read as Windows-1252. */
 const LATIN_ENCODING = /^(?:ISO-8859-[129]|windows-125[02478])$/;
 
-/** The encoding of text in a script other than Latin, if chardet is sure enough and every byte survives it. */
-function detectLegacy(bytes: Buffer): Encoding | undefined {
+/** An encoding other than Windows-1252 is chosen only if chardet is sure enough and every byte survives it. */
+function detectLegacy(bytes: Buffer): Encoding {
   // Only the words in question are sampled: the English of the source code around them would outvote them.
   const from = Math.max(
     0,
@@ -146,13 +165,20 @@ function detectLegacy(bytes: Buffer): Encoding | undefined {
   );
   const words = bytes.toString('latin1', from, from + SAMPLED_BYTES).split(/[ \t\r\n]+/);
   const sample = Buffer.from(words.filter((word) => NON_LATIN_WORD.test(word)).join(' '), 'latin1');
-  if (sample.length < MIN_SAMPLE_BYTES) return undefined;
-  const [best] = chardet().analyse(sample);
-  if (!best || best.confidence < MIN_CONFIDENCE || LATIN_ENCODING.test(best.name)) return undefined;
-  const encoding = { name: best.name, bom: NO_BOM };
-  if (/^UTF/.test(encoding.name) || !iconv().encodingExists(encoding.name)) return undefined;
-  const text = decodeLegacy(bytes, encoding.name);
-  return !text.includes('\ufffd') && encodeLegacy(text, encoding.name).equals(bytes) ? encoding : undefined;
+  if (sample.length === 0) return WINDOWS_1252;
+  if (sample.length < MIN_SAMPLE_BYTES) return UNKNOWN;
+  const best = chardet()
+    .analyse(sample)
+    .find(({ name, confidence }) => confidence > 0 && !name.startsWith('UTF') && survives(sample, name));
+  if (!best || LATIN_ENCODING.test(best.name)) return WINDOWS_1252;
+  return best.confidence >= MIN_CONFIDENCE && survives(bytes, best.name) ? { name: best.name, bom: NO_BOM } : UNKNOWN;
+}
+
+/** Whether the bytes are valid in this encoding, and come back the same from a round trip through it. */
+function survives(bytes: Buffer, name: string): boolean {
+  if (!iconv().encodingExists(name)) return false;
+  const text = decodeLegacy(bytes, name);
+  return !text.includes('\ufffd') && encodeLegacy(text, name).equals(bytes);
 }
 
 /** Windows-1252 leaves five bytes unassigned, which iconv-lite loses. As in browsers, each stands for its own code. */

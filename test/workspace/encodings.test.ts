@@ -85,3 +85,11 @@ test('grep finds what read shows, in a folder of files in different encodings', 
   expect(await w.text('grep', { pattern: '温度', path: 'f1' })).toBe(`f1:1:// ${SAMPLES[1][1]}`);
   expect(await w.text('grep', { pattern: '湿度' })).toMatch(/^No matches/);
 });
+
+test('only ASCII may be added where there is too little text to detect the encoding', async () => {
+  const comment = hex('cec2b6c8c9cfcfde');
+  const w = await openWorkspace({ f: source(comment, 'old') });
+  await expect(w.edit('f', 'old', '45°C')).rejects.toThrow(/couldn't be identified, so "°" can't be stored/);
+  await w.edit('f', 'old', '45 C');
+  expect(w.bytes('f')).toEqual(source(comment, '45 C'));
+});
