@@ -37,7 +37,8 @@ async function newCapture(
   const last = state.runs.at(-1)?.capture;
   // Starting a new run is how users get past a damaged capture, so failing to read it is no error here.
   const previous = last && (await readCapture(services.store, state.id, last).catch(() => undefined));
-  const [{ isSmall = false }] = await resources.models();
+  // `belay mcp` runs calls for an outside agent, and has no model.
+  const isSmall = (await resources.models())[0]?.isSmall === true;
   const rules = isSmall ? describeRules({ config, resources, settings: tree.settings, state }) : undefined;
   const next = sanitize({ ...capture, authored, rules }, services.redactor);
   return writeCapture(services, state.id, run, continueCapture(previous, next, isSmall));
