@@ -3,6 +3,7 @@
 
 import { z } from 'zod';
 import { closestMatch } from '../util/text.ts';
+import { isHostRule } from './hosts.ts';
 import { RULE } from './limits.ts';
 import { keysOf, type Scope, type ScopedSettings, SETTINGS } from './settings.ts';
 import type { Price } from './usage.ts';
@@ -15,6 +16,7 @@ export interface PlainValues {
   textByName: Record<string, string>;
   commandOrOff: string | false;
   rules: string[];
+  hosts: string[];
   url: string;
   count: number;
   positiveCount: number;
@@ -35,6 +37,8 @@ interface Schemas<Value> {
 /** Timers overflow at 2^31 ms. */
 const MAX_SECONDS = 2_000_000;
 
+const HOST_RULE = 'one host, with no scheme or path, as in pypi.org, *.example.com or 127.0.0.1:5432';
+
 export const PLAIN_TYPES: { [Name in keyof PlainValues]: Schemas<PlainValues[Name]> } = {
   switch: { typed: () => z.boolean({ error: 'must be true or false' }), option: () => z.boolean() },
   text: { typed: text, option: () => z.string() },
@@ -47,6 +51,10 @@ export const PLAIN_TYPES: { [Name in keyof PlainValues]: Schemas<PlainValues[Nam
   rules: {
     typed: () => list(string("a tool's name or TOOL:PATTERN, as in 'shell:npm test*'", (value) => RULE.test(value))),
     option: () => z.array(z.string().regex(RULE, 'expected a rule such as "refund" or "shell:npm test*"')),
+  },
+  hosts: {
+    typed: () => list(string(HOST_RULE, isHostRule)),
+    option: () => z.array(z.string().refine(isHostRule, `expected ${HOST_RULE}`)),
   },
   url: { typed: () => string('an http or https URL with no password in it', isServerUrl), option: () => z.string() },
   count: {

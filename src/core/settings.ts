@@ -59,6 +59,11 @@ const redirects: Risk = { does: 'redirects requests' };
 const loosens: Risk = { does: 'loosens a limit' };
 const widensIfOn: Risk = { ...widens, unless: (value) => value === false };
 const widensIfOff: Risk = { ...widens, unless: (value) => value === true };
+/** Even `always` widens for a user who has chosen `off`, since commands would then run without approval. */
+const widensSandbox: Risk = {
+  ...widens,
+  unless: (value, { sandbox = 'auto' }) => value === sandbox || (value === 'always' && sandbox === 'auto'),
+};
 const loosensOwnHooks: Risk = { ...loosens, unless: (_, own) => !own.hooks };
 const loosensIfAboveOwn: Risk = {
   ...loosens,
@@ -119,6 +124,21 @@ const PERMISSIONS = {
   yes: { type: 'switch', risk: widensIfOn, flag: { help: 'approve every call' } },
   allow: { type: 'rules', risk: widens, flag: repeated('rule', "approve calls such as 'shell:npm test*'") },
   denyTool: { type: 'texts', addsUp: true, flag: repeated('name', 'never offer this tool') },
+  /** Where commands run: `auto` (those that nobody approved run in the sandbox), `always` or `off`. Default `off`. */
+  sandbox: {
+    type: ['auto', 'always', 'off'],
+    scope: 'workspace',
+    risk: widensSandbox,
+    flag: flag('mode', 'auto (default), always or off'),
+  },
+  /** Hosts that sandboxed commands and `fetch` may reach: `NAME`, `*.NAME` or either with `:PORT`. */
+  allowHost: {
+    type: 'hosts',
+    scope: 'workspace',
+    risk: widens,
+    flag: repeated('name[:port]', 'a host for the sandbox and fetch'),
+  },
+  ask: { type: 'switch', flag: { negated: true, help: 'deny what would need you, and go on' } },
   /** Variables that commands get although they hold a provider key. */
   passEnv: {
     type: 'texts',
