@@ -4,7 +4,7 @@ import { inspect } from 'node:util';
 import { BelayError, ToolError } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
 import type { CallContext, Effect, Tool, ToolOutput } from '../core/ports/tool.ts';
-import { inputOf, type Schema } from '../core/schema.ts';
+import { customInputOf, type Schema } from '../core/schema.ts';
 import { oneLine } from '../util/text.ts';
 
 export interface ToolContext<Context = unknown> {
@@ -94,7 +94,7 @@ export function defineTool<Input, Context = unknown>(definition: ToolDefinition<
 function checkedInputOf<Input>(
   definition: ToolDefinition<Input, never>,
   effect: Effect,
-): ReturnType<typeof inputOf<Input>> {
+): ReturnType<typeof customInputOf<Input>> {
   const { name, description, input, key, run } = definition;
   const refuse = (problem: string): never => {
     throw new BelayError('usage', `The tool ${JSON.stringify(name)} ${problem}.`);
@@ -114,7 +114,7 @@ function checkedInputOf<Input>(
   if (!input?.['~standard']?.jsonSchema) {
     refuse('needs an input schema that can give its JSON Schema, as Zod 4.2 and later do');
   }
-  const described = inputOf(input, `The input of the tool "${name}"`);
+  const described = customInputOf(input, `The input of the tool "${name}"`);
   return described.parameters.type === 'object'
     ? described
     : refuse('needs an object for its input, as in z.object({ … })');

@@ -15,7 +15,7 @@ export interface Call {
   tool: string;
   /** The parsed arguments, or the raw text if they are `unreadable`. */
   args: Json;
-  unreadable?: 'cut_off' | 'not_json' | 'too_deep' | 'too_many';
+  unreadable?: 'cut_off' | 'not_json' | 'too_deep' | 'too_many' | 'unknown_key';
   approval?: EntryOf<'approval_answered'>;
   started?: EntryOf<'call_started'>;
   /** What the tool saved while it ran, for the attempt that follows a crash. */
@@ -79,7 +79,7 @@ function parseArguments(json: string): Pick<Call, 'args' | 'unreadable'> {
 }
 
 /** The calls inside a `tool_batch`. Undefined for a malformed one, which stays one call and is refused as a whole. */
-function membersOf(args: Json): { tool: string; args: JsonObject }[] | undefined {
+function membersOf(args: Json): Pick<Call, 'tool' | 'args' | 'unreadable'>[] | undefined {
   if (!isRecord(args) || !Array.isArray(args.calls) || args.calls.length === 0) return undefined;
   const members: { tool: string; args: JsonObject }[] = [];
   for (const member of args.calls) {
@@ -88,7 +88,11 @@ function membersOf(args: Json): { tool: string; args: JsonObject }[] | undefined
     if (!isRecord(memberArgs)) return undefined;
     members.push({ tool: member.tool, args: memberArgs });
   }
-  return members;
+  const hasUnknownKey =
+    Object.keys(args).length > 1 ||
+    args.calls.some((member) => Object.keys(member as JsonObject).some((key) => key !== 'tool' && key !== 'args'));
+  // It is split all the same, since older journals hold results for the calls of such a batch.
+  return hasUnknownKey ? members.map((member) => ({ ...member, unreadable: 'unknown_key' })) : members;
 }
 
 export function isInToolBatch({ id }: Call): boolean {

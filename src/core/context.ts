@@ -112,7 +112,8 @@ function renderStep(turn: StepTurn, view: ContextView, isShown: IsShown): Messag
 
 function renderReplyParts(turn: StepTurn, view: ContextView): AssistantMessage['parts'] {
   const isOwn = turn.origin === view.origin;
-  const unreadable = new Set(turn.slots.filter((slot) => slot.calls[0]?.unreadable).map((slot) => slot.part.id));
+  const refused = turn.slots.filter(({ calls: [call] }) => call?.unreadable && call.unreadable !== 'unknown_key');
+  const unreadable = new Set(refused.map((slot) => slot.part.id));
   return turn.parts.flatMap((part): AssistantMessage['parts'] => {
     if (part.type === 'reasoning') return isOwn && turn.seq >= view.reasoningFrom ? [part] : [];
     if (part.type === 'text') return part.text.trim() ? [isOwn ? part : { type: 'text', text: part.text }] : [];

@@ -1,7 +1,8 @@
 // Validates values against a Standard Schema, and describes one to a model as JSON Schema.
 
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
-import type { Json, JsonObject } from '../util/json.ts';
+import { isRecord, type Json, type JsonObject } from '../util/json.ts';
+import { oneLine } from '../util/text.ts';
 import { BelayError, messageOf, ToolError } from './errors.ts';
 import type { Tool } from './ports/tool.ts';
 
@@ -37,16 +38,55 @@ export async function validateSchema<Output>(
   return { problems: lines.join('; ') };
 }
 
-/** A tool's `parameters` and `parse`, derived from one schema: `{ name, ...inputOf(schema), run }`. */
-export function inputOf<Input>(schema: Schema<Input>, name?: string): Pick<Tool<Input>, 'parameters' | 'parse'> {
+type ToolInput<Input> = Pick<Tool<Input>, 'parameters' | 'parse'>;
+
+/** A tool's `parameters` and `parse`, derived from one schema, which alone decides what becomes of unknown arguments. */
+export function customInputOf<Input>(schema: Schema<Input>, name?: string): ToolInput<Input> {
   const parameters = jsonSchemaOf(schema, name);
-  const names = Object.keys(parameters.properties ?? {}).join(', ') || 'none';
   return {
     parameters,
     async parse(args: Json): Promise<Input> {
       const result = await validateSchema(schema, args);
       if ('value' in result) return result.value;
-      throw new ToolError(`Invalid arguments (${result.problems}). This tool's arguments are: ${names}.`);
+      throw invalidArguments(result.problems, parameters);
     },
   };
+}
+
+/**
+ * The same for a built-in tool: `{ name, ...inputOf(schema), run }`. It refuses an argument that it doesn't know, since
+ * the call would otherwise do something else than the model meant.
+ */
+export function inputOf<Input>(schema: Schema<Input>): ToolInput<Input> {
+  const { parameters, parse } = customInputOf(schema);
+  return {
+    parameters,
+    async parse(args) {
+      const unknown = unknownKeys(args, parameters);
+      if (unknown.length > 0) throw invalidArguments(`unknown: ${oneLine(unknown.join(', '), 200)}`, parameters);
+      return parse(args);
+    },
+  };
+}
+
+function invalidArguments(problems: string, parameters: JsonObject): ToolError {
+  const names = Object.keys(parameters.properties ?? {}).join(', ') || 'none';
+  return new ToolError(`Invalid arguments (${problems}). This tool's arguments are: ${names}.`);
+}
+
+/** The paths in `value` that the JSON Schema has no place for. A null says nothing, so it doesn't count. */
+function unknownKeys(value: unknown, schema: unknown, prefix = ''): string[] {
+  if (!isRecord(schema) || typeof value !== 'object' || value === null) return [];
+  const choices = schema.anyOf ?? schema.oneOf;
+  if (Array.isArray(choices)) {
+    const fitting = choices.filter((choice) => choice.type === (Array.isArray(value) ? 'array' : 'object'));
+    return fitting.map((choice) => unknownKeys(value, choice, prefix)).sort((a, b) => a.length - b.length)[0] ?? [];
+  }
+  if (Array.isArray(value)) return value.flatMap((item, at) => unknownKeys(item, schema.items, `${prefix}${at}.`));
+  const { properties, additionalProperties } = schema;
+  if (!isRecord(properties) || additionalProperties) return [];
+  return Object.entries(value).flatMap(([key, inner]) => {
+    if (Object.hasOwn(properties, key)) return unknownKeys(inner, properties[key], `${prefix}${key}.`);
+    return inner === null ? [] : prefix + key;
+  });
 }

@@ -148,3 +148,19 @@ test("a result's data is shown beside its text, unless that says the same", asyn
     whole,
   ]);
 });
+
+test('arguments are converted to the types of the schema, at any depth, where nothing is lost', async () => {
+  const row = { properties: { qty: { type: 'number' }, code: { type: ['string', 'integer'] } } };
+  const properties = {
+    rows: { type: 'array', items: { $ref: '#/$defs/row' } },
+    open: { anyOf: [{ type: 'boolean' }, { type: 'null' }] },
+    zip: { type: 'string' },
+    id: { type: 'integer' },
+  };
+  const id = '12345678901234567891';
+  const args = { rows: '[{"qty":"1.5","code":"7"}]', open: 'False', zip: 10115, id, other: '1' };
+  const tools = [reading('look', { type: 'object', properties, $defs: { row } })];
+  const { requests } = await runWith([call('mcp__odd__look', args), 'Done.'], tools);
+  const converted = { rows: [{ qty: 1.5, code: '7' }], open: false, zip: '10115', id, other: '1' };
+  expect(requests[1]?.body.messages.at(-1).content).toContain(`saw ${JSON.stringify(converted)}`);
+});

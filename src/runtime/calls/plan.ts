@@ -30,6 +30,7 @@ const UNREADABLE = {
   cut_off: 'The reply was cut off by the token limit in the middle of this call. Send it again in smaller pieces.',
   not_json: 'The arguments are not a valid JSON object. Send the call again with valid JSON.',
   too_deep: `The arguments nest deeper than the limit of ${LIMITS.jsonNesting} levels.`,
+  unknown_key: `A ${TOOL_BATCH} takes only "calls", and each call only "tool" and "args". None of it was run.`,
   too_many: `A reply may hold ${LIMITS.callsInReply} calls at most, and this batch has more. None of it was run.`,
 };
 

@@ -6,6 +6,7 @@ import type { CallContext, Effect, Tool, ToolOutput } from '../../core/ports/too
 import { type Redactor, sanitize } from '../../core/redaction.ts';
 import { isRecord, type Json, type JsonObject } from '../../util/json.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
+import { convertArguments, resolveRef } from './arguments.ts';
 import { mcpToolName } from './names.ts';
 import type { ManagedServer, McpCallResult } from './server.ts';
 
@@ -50,7 +51,7 @@ export function adaptMcpTool(
       if (!isRecord(args)) throw new ToolError('The arguments must be an object.');
       const missing = ((parameters.required ?? []) as string[]).filter((name) => !(name in args));
       if (missing.length > 0) throw new ToolError(`Invalid arguments (missing: ${missing.join(', ')}).`);
-      return { args, timeouts: server.timeouts };
+      return { args: convertArguments(args, parameters), timeouts: server.timeouts };
     },
     assess: ({ args }) => ({
       effect,
@@ -171,15 +172,6 @@ function repairSchema(schema: unknown, root: JsonObject, depth: number): JsonObj
   ]);
   const mended: JsonObject = Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
   return [mended.type].flat().includes('array') ? { items: {}, ...mended } : mended;
-}
-
-/** What a reference within the schema points at. Nothing is fetched. */
-function resolveRef(reference: unknown, root: JsonObject): JsonObject | undefined {
-  if (typeof reference !== 'string' || !/^#($|\/)/.test(reference)) return undefined;
-  let found: unknown = root;
-  for (const step of reference.split('/').slice(1))
-    found = (found as JsonObject | null | undefined)?.[step.replaceAll('~1', '/').replaceAll('~0', '~')];
-  return isRecord(found) ? (found as JsonObject) : undefined;
 }
 
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
