@@ -16,12 +16,15 @@ export class Feed {
   /** Set once all the entries written so far have arrived. */
   status: Status | undefined;
   draft = NO_DRAFT;
+  /** The last lines of the running command. */
+  output = '';
   problem: string | undefined;
 
   apply({ event, data }: FeedEvent): void {
     if (event === 'status') this.status = data;
     else if (event === 'agent') this.agents.set(data.session, data);
     else if (event === 'error') this.problem = data.error;
+    else if (event === 'output') this.output = data.text;
     else if (event === 'draft') {
       const { text, reasoning } = data.append ? this.draft : NO_DRAFT;
       this.draft = { text: text + data.text, reasoning: reasoning + data.reasoning };

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
 import { secretsIn } from '../core/secrets.ts';
 import { isPostgres, type StoreChoice, secretsOfStore } from '../core/store-choice.ts';
+import { findLeftovers } from '../exec/background.ts';
 import { redactorFor } from '../exec/environment.ts';
-import { endOrphans, findProcesses } from '../exec/processes.ts';
+import { endOrphans } from '../exec/processes.ts';
 import { KEY_VARIABLES, providerKeys } from '../models/providers.ts';
 import type { Models } from '../policy/recovery/strategy.ts';
 import type { AgentConfig, Invocation, RuntimeServices } from '../runtime/config.ts';
@@ -36,7 +37,7 @@ async function openServices({ home, store, secrets }: StoreLocation): Promise<Ru
     random: Math.random,
     sleep: (ms, signal) => sleep(ms, undefined, { signal }),
     endOrphans,
-    findProcesses,
+    findProcesses: findLeftovers,
   };
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { BelayError, messageOf, Unavailable } from '../core/errors.ts';
+import { endBackgroundProcesses } from '../exec/background.ts';
 import { Interrupted } from './interrupt.ts';
 import { runCli } from './program.ts';
 import { exit, guardStreams, printError } from './terminal/streams.ts';
@@ -26,4 +27,4 @@ function report(error: unknown): number {
 process.exitCode = 1;
 guardStreams();
 process.on('uncaughtException', (error) => exit(report(error)));
-runCli(process.argv.slice(2)).catch(report).then(exit);
+runCli(process.argv.slice(2)).catch(report).finally(endBackgroundProcesses).then(exit);

@@ -106,6 +106,8 @@ export interface ReportedStatus {
   /** How many steps the run had taken when the block was sent. */
   steps: number;
   subagents?: string;
+  /** Set if it gave the target's status. */
+  target?: string;
   /** Set if it said how the current instructions differ from the system prompt. */
   instructions?: string;
   /** Set if it stated the rules: approvals, protected paths and the check. */
@@ -170,7 +172,8 @@ export type Event =
   | { type: 'process_started'; process: ProcessIdentity }
   | { type: 'batch_started'; calls: PlannedCall[] }
   | { type: 'batch_noted'; note: Json }
-  | { type: 'batch_checked'; report: BatchReport }
+  /** `corrected` replaces the results of calls whose changes were rolled back. */
+  | { type: 'batch_checked'; report: BatchReport; corrected?: { call: string; text: string }[] }
   /** Changes made by a process that a command left running in the background. */
   | { type: 'strays_found'; changes: Change[] }
   | { type: 'check_started'; baseline?: Json; withOldChecks?: true }

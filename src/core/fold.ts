@@ -170,6 +170,7 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
     const { changes, hint, memos, watches = {} } = entry.report;
     batch.transaction = undefined;
     batch.turn.hint = hint;
+    for (const { call, text } of entry.corrected ?? []) callOf(state, call).result = { status: 'error', text };
     const announced = toProgressEvent(entry);
     if (announced?.type === 'warning') run.warnings.add(announced.message);
     addChanges(run, entry.at, changes);

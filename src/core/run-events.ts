@@ -50,6 +50,8 @@ export type ProgressEvent =
   /** The reply is complete. Its calls follow. */
   | { type: 'step_end'; step: number; model: string; usage: Usage }
   | { type: 'tool_start'; id: string; tool: string; summary: string }
+  /** The last lines of a command that is still running. Each replaces the one before, and none is stored. */
+  | { type: 'tool_output'; id: string; text: string }
   /** Every call has one, even a call that never started. */
   | {
       type: 'tool_end';

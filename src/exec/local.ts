@@ -3,16 +3,20 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { constants } from 'node:os';
 import type { Executor, ProcessRequest } from '../core/ports/process.ts';
 import { identifyProcess } from '../system/identity.ts';
+import { outputDecoder } from './decode.ts';
 import { endTree, withMark } from './processes.ts';
 
 export const localExecutor: Executor = {
   async start(request) {
     const child = await spawnChild(request);
-    child.stdout.setEncoding('utf8').on('data', request.onStdout);
-    child.stderr.setEncoding('utf8').on('data', request.onStderr);
+    const [stdout, stderr] = [outputDecoder(request.onStdout), outputDecoder(request.onStderr)];
+    child.stdout.on('data', stdout.write).on('end', stdout.end);
+    child.stderr.on('data', stderr.write).on('end', stderr.end);
+    if (request.background) for (const handle of [child, child.stdout as Socket, child.stderr as Socket]) handle.unref();
     // A program is free not to read its input, so a broken pipe is no error.
     if (request.stdin !== undefined) child.stdin.on('error', () => {}).end(request.stdin);
 
@@ -27,6 +31,8 @@ export const localExecutor: Executor = {
         await endTree(request.mark, identity ? [identity] : [], graceMs);
       },
       release() {
+        stdout.end();
+        stderr.end();
         for (const pipe of child.stdio) pipe?.destroy();
         child.unref();
       },

@@ -3,9 +3,10 @@
 // The Belay process that drives a run, its owner, records a unique marker in the journal. Each command inherits a mark
 // of the form `<marker>/<command id>`, by which all processes of one command, or of one owner, can be found again.
 
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -105,6 +106,30 @@ async function endOnWindows(known: readonly ProcessIdentity[]): Promise<number> 
   }
   await waitForExit(alive, GIVE_UP_MS);
   return alive.length;
+}
+
+/** Reads marks until Belay's end closes the pipe, and then ends the processes that carry one. */
+const WATCHDOG = `
+marks=$(cat) && [ -n "$marks" ] || exit
+for signal in TERM KILL; do
+  if [ -d /proc/self ]; then pids=$(grep -lsF "$marks" /proc/[0-9]*/environ /proc/[0-9]*/limits | cut -d/ -f3)
+  else pids=$(ps -axwwE -o pid=,command= | grep -F "$marks" | awk '{ print $1 }'); fi
+  kill -$signal $pids || [ -n "$pids" ] || exit
+  sleep 1
+done`;
+let watchdog: Socket | undefined;
+
+/** Has the processes with this mark ended when Belay ends, even by `kill -9`. Windows shows no marks. */
+export function endWithBelay(mark: string): void {
+  if (process.platform === 'win32') return;
+  if (!watchdog) {
+    const env = { PATH: `/usr/bin:/bin:${process.env.PATH}` };
+    const child = spawn('/bin/sh', ['-c', WATCHDOG], { cwd: '/', env, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+    // Without it they are still ended by a normal exit, or by the next resume.
+    child.on('error', () => {}).unref();
+    watchdog = (child.stdin as Socket).on('error', () => {}).unref();
+  }
+  watchdog.write(`${mark}\n${numericMark(mark)}\n`);
 }
 
 /** Holds a mark for each Belay among the process's ancestors, separated by spaces. */

@@ -2,15 +2,15 @@
 
 import { messageOf } from '../core/errors.ts';
 import type { CommandResult, Executor, ProcessLog, ProcessRequest, RunningProcess } from '../core/ports/process.ts';
-import type { Redactor } from '../core/redaction.ts';
 import { startTimeout } from '../system/suspension.ts';
-import { collectOutput } from './output.ts';
+import { type CollectOptions, collectOutput, type OutputCollector } from './output.ts';
 import { newCommandMark } from './processes.ts';
 
 /** How long output is still read after the exit, in case a background process keeps the pipes open. */
 const DRAIN_MS = 400;
 /** How long processes get to exit before they are killed. It is short for an abort, since a person is waiting. */
 const GRACE_MS = { timed_out: 1000, aborted: 150 };
+const LIVE_INTERVAL_MS = 250;
 
 /** Where a program runs. */
 export interface Placement {
@@ -27,13 +27,16 @@ export interface RunOptions extends Placement {
   processes?: ProcessLog;
   /** The mark that its processes inherit, for a caller that needs to know it. Default: a new one. */
   mark?: string;
+  /** It doesn't keep Belay alive, and counts as running for as long as any of its processes can still print. */
+  background?: true;
 }
 
-export interface OutputOptions {
-  redactor: Redactor;
-  /** The file that gets the whole output, if that is too long for the result. */
-  spillPath?: string;
-  /** Called once the program has ended. Secrets that it teaches the redactor are hidden in this output too. */
+export interface OutputOptions extends CollectOptions {
+  /** Takes the output in place of a new collector, for a caller that reads it before the end. */
+  collector?: OutputCollector;
+  /** Gets the last lines, a few times a second, while they change. */
+  onLastLines?(text: string): void;
+  /** Called before any output is handed on. Secrets that it teaches the redactor are hidden in that output too. */
   findSecrets?(): void;
   /** Sees the output before it is redacted, and then one final '\n'. */
   onOutput?(chunk: string): void;
@@ -52,10 +55,12 @@ export async function runProgram(
   args: readonly string[],
   options: RunOptions & OutputOptions,
 ): Promise<ProgramResult> {
-  const output = collectOutput(options.redactor, options.spillPath);
+  const output = options.collector ?? collectOutput(options);
+  const live = reportLastLines(output, options);
   function onChunk(chunk: string): void {
     options.onOutput?.(chunk);
     output.add(chunk);
+    live.changed();
   }
   try {
     const ending = await streamProgram(file, args, { ...options, onStdout: onChunk, onStderr: onChunk });
@@ -65,7 +70,34 @@ export async function runProgram(
   } catch (error) {
     output.finish();
     throw error;
+  } finally {
+    live.stop();
   }
+}
+
+function reportLastLines(
+  output: OutputCollector,
+  { onLastLines, findSecrets }: OutputOptions,
+): { changed(): void; stop(): void } {
+  let timer: NodeJS.Timeout | undefined;
+  let intervalMs = LIVE_INTERVAL_MS;
+  let shown = '';
+  function report(): void {
+    timer = undefined;
+    const began = performance.now();
+    findSecrets?.();
+    // In a large workspace the search is slow, and must not take the command's share of the processor.
+    intervalMs = Math.max(LIVE_INTERVAL_MS, 10 * (performance.now() - began));
+    const lines = output.lastLines();
+    if (lines !== shown) onLastLines?.(lines);
+    shown = lines;
+  }
+  return {
+    changed() {
+      if (onLastLines) timer ??= setTimeout(report, intervalMs);
+    },
+    stop: () => clearTimeout(timer),
+  };
 }
 
 /**
@@ -77,12 +109,12 @@ export async function streamProgram(
   args: readonly string[],
   options: RunOptions & Pick<ProcessRequest, 'onStdout' | 'onStderr'>,
 ): Promise<Ending> {
-  const { executor, cwd, env, stdin, onStdout, onStderr, processes } = options;
+  const { executor, cwd, env, stdin, onStdout, onStderr, processes, background } = options;
   if (options.signal.aborted) return { ended: 'aborted', exitCode: null };
   const mark = options.mark ?? newCommandMark(processes?.marker ?? '');
   let child: RunningProcess;
   try {
-    child = await executor.start({ file, args, cwd, env, stdin, mark, onStdout, onStderr });
+    child = await executor.start({ file, args, cwd, env, stdin, mark, background, onStdout, onStderr });
   } catch (error) {
     onStderr(`Can't start ${file}: ${messageOf(error)}.`);
     return { ended: 'unstartable', exitCode: null };
@@ -105,7 +137,7 @@ export async function streamProgram(
 }
 
 /** Whichever comes first: the exit, the time-out or the abort. */
-function waitForEnding(child: RunningProcess, { timeoutMs, signal }: RunOptions): Promise<Ending> {
+function waitForEnding(child: RunningProcess, { timeoutMs, signal, background }: RunOptions): Promise<Ending> {
   return new Promise((resolve) => {
     const finish = (ended: Ending['ended'], exitCode: number | null = null): void => {
       timeout.cancel();
@@ -113,11 +145,11 @@ function waitForEnding(child: RunningProcess, { timeoutMs, signal }: RunOptions)
       resolve({ ended, exitCode });
     };
     const onAbort = (): void => finish('aborted');
-    const timeout = startTimeout(timeoutMs, () => finish('timed_out'));
+    const timeout = startTimeout(timeoutMs, () => finish('timed_out'), { keepsAlive: !background });
     signal.addEventListener('abort', onAbort);
     // The abort may have come while the process was starting.
     if (signal.aborted) onAbort();
-    child.exited.then((exitCode) => finish('exited', exitCode));
+    Promise.all([child.exited, background && child.closed]).then(([exitCode]) => finish('exited', exitCode));
   });
 }
 

@@ -34,13 +34,13 @@ type ShellOptions = RunOptions & OutputOptions & { mark: string };
 
 export async function runShell(
   { line, ...command }: Command,
-  where: Placement & OutputOptions,
+  where: Placement & OutputOptions & Pick<RunOptions, 'mark' | 'background'>,
 ): Promise<ProgramResult> {
   if (line.includes('\0')) {
     const output = 'The command holds a NUL character, which no shell takes.';
     return { ended: 'unstartable', exitCode: null, output, spilled: false };
   }
-  const options = { ...where, ...command, mark: newCommandMark(command.processes.marker) };
+  const options = { ...where, ...command, mark: where.mark ?? newCommandMark(command.processes.marker) };
   return SHELL_NAME === 'bash' ? runBash(line, options) : runPowerShell(line, options);
 }
 

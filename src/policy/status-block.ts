@@ -17,6 +17,8 @@ interface StatusInput {
   repeats: Repeats;
   /** Without one, subagents go unmentioned. */
   sessions: SessionTree | undefined;
+  /** What the target says of itself, such as the state of its background processes. */
+  target: string | undefined;
   /** The system prompt as it is sent, and as it would be if the conversation began now. */
   prompt: { sent: string; current: string };
   /** What is allowed, protected and checked: as the system prompt states it, if it does, and as it is now. */
@@ -28,7 +30,7 @@ interface StatusInput {
 /** The block to send before the next request, if one is needed. What a compaction removed is told again. */
 export function statusDue(
   state: SessionState,
-  { nowMs, repeats, sessions, prompt, rules, isSmall }: StatusInput,
+  { nowMs, repeats, sessions, target, prompt, rules, isSmall }: StatusInput,
 ): Event | undefined {
   const run = runOf(state);
   const blocks = state.turns.flatMap((turn) => (turn.kind === 'input' && turn.status) || []);
@@ -37,7 +39,7 @@ export function statusDue(
   // The fingerprint of `text` if the model has yet to be told it. Text that the system prompt covers needs no telling,
   // unless an earlier block said otherwise.
   const untoldFingerprint = (
-    what: 'instructions' | 'rules',
+    what: 'instructions' | 'rules' | 'target',
     text: string,
     isWorthTelling: boolean,
   ): string | undefined => {
@@ -47,16 +49,17 @@ export function statusDue(
   };
   const newInstructions = untoldFingerprint('instructions', prompt.current, prompt.current !== prompt.sent);
   const newRules = untoldFingerprint('rules', rules.current, rules.current !== rules.sent);
-  const hasNewRulesOrInstructions = newInstructions !== undefined || newRules !== undefined;
+  const newTarget = target && untoldFingerprint('target', target, true);
+  const isUrgent = Boolean(newInstructions || newRules || newTarget);
   // This request may already have been sent, and a block can be merged into its last message, which must not change. So
-  // only new rules or instructions get a block now; the rest waits a step.
-  if (run.mayHaveAsked && (lastOfRun || isSmall) && !hasNewRulesOrInstructions) return undefined;
+  // only what changes the model's next move gets a block now; the rest waits a step.
+  if (run.mayHaveAsked && (lastOfRun || isSmall) && !isUrgent) return undefined;
 
   const children = sessions && state.children.size > 0 ? childrenOf(sessions, state) : [];
   const subagentsFingerprint = children.length > 0 ? fingerprint(children.map(lifecycleOf).join()) : undefined;
   const repeated = repeatedTools(repeats);
   const hasNews =
-    hasNewRulesOrInstructions ||
+    isUrgent ||
     subagentsFingerprint !== last?.subagents ||
     repeated.some(({ times, step }) => times === 2 && step > (lastOfRun?.steps ?? 0)) ||
     (!isSmall && (!lastOfRun || nowMs - lastOfRun.at >= RECENT_MS));
@@ -69,6 +72,7 @@ export function statusDue(
     lines.push(`Repeated: ${calls}, with the same result.${rule}`);
   }
   if (children.length > 0) lines.push(...subagents(children, run, nowMs));
+  if (newTarget) lines.push(target);
   if (newRules) {
     lines.push(
       rules.current ? `The rules, from now on:\n${rules.current}` : 'The rules stated earlier no longer apply.',
@@ -79,6 +83,7 @@ export function statusDue(
     run: run.number,
     steps: run.steps,
     subagents: subagentsFingerprint,
+    target: newTarget,
     instructions: newInstructions,
     rules: newRules,
   };

@@ -5,7 +5,7 @@ import type { StoredSession } from '../app/session-reader.ts';
 import type { SessionFollower } from '../session/follower.ts';
 import { HttpError, toErrorResponse } from './errors.ts';
 import { type Intervention, toIntervention } from './interventions.ts';
-import type { FeedEvent } from './protocol.ts';
+import type { FeedEvent, LiveOutput } from './protocol.ts';
 import type { ActiveRuns, Listener, PartialReply } from './runs.ts';
 
 const MAX_INTERVENTIONS = 100;
@@ -25,6 +25,7 @@ export class SessionFeed {
   readonly #unsent: FeedEvent[] = [];
   /** The draft that was last sent, and how many characters of each part. */
   #draft: { reply: PartialReply | undefined; text: number; reasoning: number } | undefined;
+  #output: LiveOutput | undefined;
 
   private constructor(stored: StoredSession, runs: ActiveRuns, afterSeq: number) {
     this.#stored = stored;
@@ -46,6 +47,9 @@ export class SessionFeed {
   /** Removes and returns the events that the client hasn't been sent yet. */
   take(): FeedEvent[] {
     this.#readDraft();
+    const output = this.#runs.outputOf(this.#stored.session);
+    if (output !== this.#output) this.#unsent.push({ event: 'output', data: output ?? { id: '', text: '' } });
+    this.#output = output;
     return this.#unsent.splice(0);
   }
 

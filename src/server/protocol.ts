@@ -44,6 +44,12 @@ export interface DraftDelta {
   append: boolean;
 }
 
+/** The last lines of the command that is running. Both are empty once it has ended. */
+export interface LiveOutput {
+  id: string;
+  text: string;
+}
+
 export type AgentUpdate = SubagentStatus & { marks: Intervention[] };
 
 export type FeedEvent =
@@ -51,6 +57,7 @@ export type FeedEvent =
   | { event: 'status'; data: Status }
   | { event: 'agent'; data: AgentUpdate }
   | { event: 'draft'; data: DraftDelta }
+  | { event: 'output'; data: LiveOutput }
   | { event: 'error'; data: { error: string } };
 
 export interface UndoResponse {

@@ -3,7 +3,7 @@ import type { Run } from '../api/options.ts';
 import type { Download } from '../core/ports/model.ts';
 import { type ProgressEvent, type RunEvent, warningText } from '../core/run-events.ts';
 import { HttpError, toErrorResponse } from './errors.ts';
-import type { StartedRun } from './protocol.ts';
+import type { LiveOutput, StartedRun } from './protocol.ts';
 
 const MAX_WARNINGS = 10;
 const MAX_WARNED_SESSIONS = 200;
@@ -21,10 +21,11 @@ interface ActiveRun {
   done?: Promise<void>;
   run: number;
   draft?: PartialReply;
+  output?: LiveOutput;
   download?: Download;
 }
 
-/** With `draft`, only the partial reply has changed, so the journals needn't be read again. */
+/** With `draft`, only the partial reply or a command's last lines have changed, so the journals needn't be read again. */
 export type Listener = (change: 'draft' | 'journal') => void;
 
 export class ActiveRuns {
@@ -52,6 +53,10 @@ export class ActiveRuns {
 
   draftOf(session: string): PartialReply | undefined {
     return this.#active.get(session)?.draft;
+  }
+
+  outputOf(session: string): LiveOutput | undefined {
+    return this.#active.get(session)?.output;
   }
 
   /**
@@ -100,7 +105,7 @@ export class ActiveRuns {
         if (event.type === 'run_start') onStarted({ session });
         if (event.type === 'result') onStarted({ session, request: event.request });
         this.#track(session, active, event);
-        this.#notify(session, event.type.endsWith('_delta') ? 'draft' : 'journal');
+        this.#notify(session, event.type.endsWith('_delta') || event.type === 'tool_output' ? 'draft' : 'journal');
       }
     } catch (error) {
       if (hasStarted) this.#warn(session, toErrorResponse(error).error);
@@ -149,10 +154,15 @@ function advanceDraft(active: ActiveRun, event: ProgressEvent): void {
     case 'recovery':
       active.draft = undefined;
       break;
+    case 'tool_output':
+      active.output = { id: event.id, text: event.text };
+      break;
+    case 'tool_end':
+      active.output = undefined;
+      break;
     case 'download':
     case 'step_end':
     case 'tool_start':
-    case 'tool_end':
     case 'compaction':
     case 'damage':
     case 'check_start':

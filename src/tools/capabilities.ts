@@ -86,6 +86,12 @@ const GROUPS: readonly CapabilityGroup[] = [
     needs: ['git'],
   },
   {
+    title: 'Look up',
+    summary: 'Read web pages, with your approval.',
+    examples: ["Read this project's home page and compare it with the README.", 'Look up the changelog of our main dependency.'],
+    needs: ['fetch'],
+  },
+  {
     title: 'Remember',
     summary: 'Keep facts, references and recipes for this project or for you, and recall them in later sessions.',
     examples: ['Remember that I like short answers.', 'What do you remember about this project?'],
@@ -109,4 +115,4 @@ const GROUPS: readonly CapabilityGroup[] = [
 ];
 
 /** Tools that serve the groups above, or the run itself, and are no capability of their own. */
-const SUPPORTING = /^(glob|wait|ask_user|give_up|capabilities|tool_(batch|search)|agent_\w+|memory_forget)$/;
+const SUPPORTING = /^(glob|process|wait|ask_user|give_up|capabilities|tool_(batch|search)|agent_\w+|memory_forget)$/;

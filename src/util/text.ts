@@ -94,3 +94,8 @@ export function matchesWildcard(pattern: string, text: string): boolean {
   }
   return text.length - last.length >= at && text.endsWith(last);
 }
+
+/** `text`, and then `note` in brackets on a line of its own. */
+export function withNote(text: string, note: string): string {
+  return `${text}${text && !text.endsWith('\n') ? '\n' : ''}[${note}]`;
+}

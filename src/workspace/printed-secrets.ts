@@ -47,7 +47,7 @@ export function secretFinder(redactor: Redactor, command: string): (chunk: strin
   }
 
   return (chunk) => {
-    const lines = (partialLine + chunk).split('\n');
+    const lines = (partialLine + chunk).split(/\r\n?|\n/);
     partialLine = (lines.pop() ?? '').slice(0, MAX_LINE_CHARS);
     for (const line of lines) {
       if (redactor.learnt >= maxLearnt) return;

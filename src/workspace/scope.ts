@@ -19,6 +19,8 @@ export interface WorkspaceScope {
   /** With links resolved, as are `extraRoots`. */
   readonly root: string;
   readonly extraRoots: readonly string[];
+  /** Where commands keep temporary files. The file tools may read there. */
+  readonly scratch: string;
   readonly host: TargetHost;
   /** Runs the workspace's commands, git and checkers. */
   readonly executor: Executor;

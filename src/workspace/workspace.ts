@@ -18,13 +18,16 @@ import { createGuards, type Guards } from './changes/guards.ts';
 import { absolutePath, confinePath, fileError, readBytes, requireFile } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
 import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
+import { isInScratch, scratchFolder } from './scratch.ts';
 import { editTool } from './tools/edit.ts';
+import { fetchTool } from './tools/fetch.ts';
+import { describeProcesses, processTool } from './tools/process.ts';
 import { readTool } from './tools/read.ts';
 import { globTool, grepTool } from './tools/search.ts';
 import { runCommand, shellTool } from './tools/shell.ts';
 import { writeTool } from './tools/write.ts';
 
-const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, gitTool];
+const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, gitTool, processTool, fetchTool];
 
 const strings = z.array(z.string()).optional();
 const OPTIONS = z.strictObject({
@@ -45,11 +48,13 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
       const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
       const envFiles = new EnvFiles([root, ...extraRoots], host);
       envFiles.search();
+      const scratch = scratchFolder(root);
       const scope: WorkspaceScope = {
         root,
         extraRoots,
         envFiles,
-        host,
+        scratch,
+        host: { ...host, isReadable: (path) => isInScratch(scratch, path) || host.isReadable(path) },
         executor: localExecutor,
         env: childEnvironment(host.secretVariables, passEnv),
         options,
@@ -72,6 +77,7 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     protect: whole.options.protect,
     ...checks,
     instructions: async () => instructionsFor(scope, whole),
+    status: describeProcesses,
     runCommand: (command) => runCommand(scope, command),
     async within(dir) {
       const root = confinePath(scope, dir);
@@ -109,6 +115,7 @@ function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
   const facts = [
     `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
     ...(scope.extraRoots.length > 0 ? [`File tools may also use: ${scope.extraRoots.join(', ')}.`] : []),
+    `Have commands put temporary files in $TMPDIR (${scope.scratch}), where read can open them.`,
     `The platform is ${PLATFORMS[process.platform] ?? process.platform}, and the shell is ${SHELL_NAME}.`,
   ];
   const projects = [...new Set([whole.root, scope.root])].flatMap((folder) => projectInstructions(whole, folder) ?? []);

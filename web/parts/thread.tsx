@@ -1,4 +1,5 @@
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { stripControls } from '../../src/cli/terminal/sanitize.ts';
 import type { Feed } from '../feed.ts';
 import { Reply, RowView } from './rows.tsx';
 
@@ -14,7 +15,7 @@ interface Props {
   scrollTarget: { seq: number } | undefined;
 }
 
-export function Thread({ session, feed: { conversation, draft }, isLive, scrollTarget }: Props) {
+export function Thread({ session, feed: { conversation, draft, output }, isLive, scrollTarget }: Props) {
   const { rows } = conversation;
   const scroller = useRef<HTMLDivElement>(null);
   const followsEnd = useRef(true);
@@ -73,6 +74,7 @@ export function Thread({ session, feed: { conversation, draft }, isLive, scrollT
             </div>
           ))}
         </div>
+        {isLive && conversation.hasOpenCalls && output && <pre class="output">{stripControls(output)}</pre>}
         {hasDraft && (
           <div class="row draft" aria-busy="true">
             <Reply {...draft} />

@@ -164,6 +164,7 @@ async function showRun(
   const work: ActiveWork = {
     status: () => (stopper.signal.aborted ? 'Stopping' : activity.describe()),
     rows: () => transcript.reply?.rows() ?? [],
+    outputRows: (columns) => activity.outputRows(style, columns),
     stop: () => stopper.abort(),
   };
   if (controller.left.aborted) stopper.abort();
@@ -249,6 +250,7 @@ class Transcript {
       case 'download':
       case 'reasoning_delta':
       case 'tool_start':
+      case 'tool_output':
       case 'tool_end':
       case 'compaction':
       case 'damage':

@@ -24,6 +24,8 @@ export interface ActiveWork {
   status(): string;
   /** The part of a reply that may still change. */
   rows?(): string[];
+  /** The last lines of a running command. */
+  outputRows?(columns: number): string[];
   /** Called on Ctrl-C. */
   stop?(): void;
 }
@@ -48,6 +50,7 @@ export function renderPanel(state: PanelState, columns: number): Panel {
     ...reply,
     ...(reply.length > 0 ? [''] : []),
     ...statusRows(state, columns),
+    ...(work?.outputRows?.(columns) ?? []),
     ...queueRows(queue, columns),
     rule,
   ];

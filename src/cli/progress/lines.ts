@@ -62,7 +62,7 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
         return [heading(colour, mark, title, summary), ...details(text)];
       }
       // A command gets no tick, because its call counts as ok whatever the exit code.
-      if (event.tool === 'shell') return [heading('cyan', '•', tool, summary), ...details(text, 'last')];
+      if (event.tool === 'shell' || event.tool === 'process') return [heading('cyan', '•', tool, summary), ...details(text, 'last')];
       return [heading('green', '✓', tool, summary), ...(diff ? shortDiff(diff, style, columns) : [])];
     }
     case 'recovery': {
@@ -94,6 +94,7 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
     case 'reasoning_delta':
     case 'step_end':
     case 'tool_start':
+    case 'tool_output':
       return [];
   }
 }
@@ -113,6 +114,8 @@ interface CurrentAction {
   sinceMs: number;
   /** Set during a back-off. */
   untilMs?: number;
+  /** The last lines of a running command. */
+  output?: string;
 }
 
 /** What each agent is doing now, for the line beside the spinner. The root's name is ''. */
@@ -147,6 +150,11 @@ export class Activity {
       case 'tool_start':
         calls.set(event.id, doing(`${event.tool} ${event.summary}`));
         break;
+      case 'tool_output': {
+        const call = calls.get(event.id);
+        if (call) call.output = event.text;
+        break;
+      }
       case 'tool_end':
         calls.delete(event.id);
         break;
@@ -169,6 +177,14 @@ export class Activity {
       default:
         event satisfies never;
     }
+  }
+
+  /** The rows to show below the spinner: the last lines of the command that started last. */
+  outputRows(style: Style, columns: number): string[] {
+    const printing = [...this.#calls.values()].flatMap((calls) => [...calls.values()]).filter(({ output }) => output);
+    const latest = printing.sort((a, b) => a.sinceMs - b.sinceMs).at(-1);
+    const rows = latest?.output ? stripControls(latest.output).split('\n').slice(-MAX_DETAIL_LINES) : [];
+    return rows.map((row) => `    ${style.dim(truncateToWidth(row.replaceAll('\t', '  '), columns - 5))}`);
   }
 
   describe(): string {

@@ -43,8 +43,8 @@ function textView(target: string | undefined): ProgressView {
   const startedAt = performance.now();
   const isStreaming = isTerminal(process.stdout);
   const activity = new Activity();
-  const screen = new Screen(() => activity.describe());
   const columns = (): number => columnsOf(process.stderr);
+  const screen = new Screen(() => [activity.describe(), ...activity.outputRows(style, columns())]);
   let sanitizeDelta = plainStream();
   /** The text of the latest attempt at a step. */
   let stepText = '';

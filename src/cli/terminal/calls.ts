@@ -20,8 +20,11 @@ export function describeApproval(
 
 /** Shows a call in full. Nothing is cut, as the end of a command matters as much as its start. */
 export function describeCall({ tool, args, summary, preview }: PendingCall, style: Style): string[] {
-  if (tool === 'shell' && isRecord(args) && typeof args.command === 'string')
-    return indent(escapeControls(args.command), '  $ ');
+  if (tool === 'shell' && isRecord(args) && typeof args.command === 'string') {
+    const { command, timeout_seconds: _, ...rest } = args;
+    const how = Object.keys(rest).length > 0 ? indent(escapeControls(JSON.stringify(rest)), '    ') : [];
+    return [...indent(escapeControls(command), '  $ '), ...how];
+  }
   const heading = indent(escapeControls(summary), '  ');
   if (preview === undefined)
     return [...heading, ...indent(escapeControls(JSON.stringify(args ?? {})), '  ').map(style.dim)];

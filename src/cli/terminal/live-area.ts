@@ -7,6 +7,9 @@ import { columnsOf, isTerminal, styleFor } from './style.ts';
 const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 100;
 const ERASE_LINE = '\r\x1b[2K';
+const UP = '\x1b[A';
+
+const eraseRows = (count: number): string => ERASE_LINE + (UP + ERASE_LINE).repeat(Math.max(0, count - 1));
 
 export const spinnerFrame = (): string => FRAMES.charAt(Math.floor(performance.now() / FRAME_MS) % FRAMES.length);
 
@@ -15,10 +18,11 @@ export const spinnerFrame = (): string => FRAMES.charAt(Math.floor(performance.n
  * Callers must sanitize the text. The cursor is never hidden, so a kill leaves the terminal as it was.
  */
 export class Screen {
-  readonly #status: () => string;
+  readonly #status: () => string[];
   readonly #style = styleFor(process.stderr);
   readonly #timer: NodeJS.Timeout | undefined;
-  #spinnerShown = false;
+  /** How many rows the spinner takes up now. */
+  #spinnerRows = 0;
   #midLine = false;
   /** Progress lines that are held back until the streamed text reaches the end of a line. */
   #waitingLines: string[] = [];
@@ -26,7 +30,8 @@ export class Screen {
   #held: (() => void)[] | undefined;
   readonly #prompts = new SerialQueue();
 
-  constructor(status: () => string) {
+  /** `status` gives the text beside the spinner, and then any rows below it, which must fit the terminal's width. */
+  constructor(status: () => string[]) {
     this.#status = status;
     if (isTerminal(process.stderr) && process.env.TERM !== 'dumb') {
       this.#timer = setInterval(() => this.#spin(), FRAME_MS).unref();
@@ -91,13 +96,14 @@ export class Screen {
   #spin(): void {
     if (this.#midLine || this.#held) return;
     const frame = this.#style.cyan(spinnerFrame());
-    const status = this.#style.dim(truncateToWidth(this.#status(), columnsOf(process.stderr) - 3));
-    process.stderr.write(`${ERASE_LINE}${frame} ${status}`);
-    this.#spinnerShown = true;
+    const [text = '', ...below] = this.#status();
+    const status = this.#style.dim(truncateToWidth(text, columnsOf(process.stderr) - 3));
+    process.stderr.write(eraseRows(this.#spinnerRows) + [`${frame} ${status}`, ...below].join('\n'));
+    this.#spinnerRows = 1 + below.length;
   }
 
   #eraseSpinner(): void {
-    if (this.#spinnerShown) process.stderr.write(ERASE_LINE);
-    this.#spinnerShown = false;
+    if (this.#spinnerRows > 0) process.stderr.write(eraseRows(this.#spinnerRows));
+    this.#spinnerRows = 0;
   }
 }

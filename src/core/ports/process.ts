@@ -21,6 +21,8 @@ export interface ProcessRequest {
   stdin?: string;
   /** An id that the process and its descendants inherit, so that they can be found even once their parent is gone. */
   mark: string;
+  /** Its output is read as usual, but neither the process nor its pipes keep Belay alive. */
+  background?: true;
   onStdout(text: string): void;
   onStderr(text: string): void;
 }

@@ -17,6 +17,8 @@ export interface Target {
   readonly protect?: readonly string[];
   /** Its part of the system prompt. Holds nothing that varies by itself, such as the time. */
   instructions(): Promise<string>;
+  /** What goes on between calls, such as background processes. The model is told whenever this changes. */
+  status?(memos: ReadonlyMap<string, string>): string | undefined;
   /** Observes a batch, checks what it changed, and reverts it if it broke something. Not called for reads alone. */
   transact(batch: Batch): Promise<BatchReport>;
   /** Finds what work outside a batch changes, and reverts nothing. Absent if commands can't change the target. */

@@ -65,6 +65,10 @@ export interface CallContext {
   readonly tools?: ReadonlyMap<string, ToolSpec>;
   /** The notes that an interrupted attempt at this call had saved. */
   readonly notes: readonly Json[];
+  /** Shows the user the last lines of a call that is still running. Each replaces the one before. */
+  showOutput?(lastLines: string): void;
+  /** Whether a call of this tool with that assessment could run with nobody asked, neither a person nor a hook. */
+  isAllowed?(assessment: Assessment): boolean;
   /** Saves a note durably, for the attempt that follows a crash. */
   note(value: Json): Promise<void>;
 }

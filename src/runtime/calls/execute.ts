@@ -1,6 +1,7 @@
 // Calls a tool, and turns what it throws into a result or a retry.
 import { messageOf, Unavailable } from '../../core/errors.ts';
 import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
+import { isAllowed } from '../../policy/permissions.ts';
 import { GRACE_MS, untilAborted } from '../abort.ts';
 import type { AgentContext, BatchContext, BuiltinToolContext, FailureContext } from '../context.ts';
 import { recover, toFailure } from '../recover.ts';
@@ -25,6 +26,8 @@ export function createCallContext(ctx: BatchContext, { call }: ReadyCall, idempo
     outputPath: services.store.outputPath(state.id, call.id),
     tools: ctx.resources.tools,
     notes: [...call.notes],
+    showOutput: (text) => ctx.emit({ type: 'tool_output', id: call.id, text }),
+    isAllowed: (assessment) => !ctx.hooks.beforeTool?.length && isAllowed(ctx.config.allow, call.tool, assessment),
     note: (note) => journal.commit({ type: 'call_noted', call: call.id, note }),
   };
 }

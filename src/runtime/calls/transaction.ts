@@ -10,6 +10,7 @@ import { withGrace } from '../abort.ts';
 import type { AgentContext } from '../context.ts';
 import { watchesChecks } from '../task-changes.ts';
 import { abandonClaim } from './idempotency.ts';
+import { correctResults } from './rolled-back.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
 
 /**
@@ -47,7 +48,7 @@ export async function runInTransaction(
       },
     }),
   );
-  await journal.commit({ type: 'batch_checked', report });
+  await journal.commit({ type: 'batch_checked', report, corrected: correctResults(ctx, calls, report) });
 }
 
 const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };

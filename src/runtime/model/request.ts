@@ -39,6 +39,7 @@ export async function recordStatus(ctx: ModelStepContext, model: Model): Promise
     nowMs: ctx.services.now(),
     repeats: ctx.journal.repeats,
     sessions: ctx.resources.tools.has(AGENT_LIST) ? ctx.sessions : undefined,
+    target: ctx.resources.target?.status?.(ctx.state.memos),
     prompt: { sent: system, current: [instructions, ...(await describeToolChanges(ctx))].join('\n\n') },
     rules: { sent: rules, current: describeRules(ctx) },
     isSmall: model.isSmall === true,

@@ -1,0 +1,123 @@
+// Collapses progress bars and spinners in a command's output, so that they don't push its real messages out of a result.
+//
+// A terminal would show only the last text of a redrawn line. That isn't copied here: a warning that a bar overwrites
+// is worth keeping, and so is a file whose lines end in a lone CR. Only long runs of updates are collapsed.
+
+/** A run of up to this many updates is left as it is. */
+const SHORT_RUN = 8;
+/** How many different bars a run keeps the last state of. */
+const MAX_BARS = 10;
+/** Longer text is no progress bar. */
+const MAX_FRAME_CHARS = 1000;
+
+const ESC = '\x1b';
+/** What takes the cursor back: CR, backspaces, and the codes for "to column", "up" and "restore". */
+const REDRAW = String.raw`(?:\r(?!\r*\n)|\x08|${ESC}\[\d*[AFG]|${ESC}8)+`;
+const FRAME_END = new RegExp(String.raw`(\r*\n|${REDRAW})`);
+const ERASE_OR_HIDE = new RegExp(String.raw`${ESC}\[(?:\d*[BDJK]|\?25[hl])|${ESC}7`, 'g');
+const MAY_HOLD_PROGRESS = new RegExp(String.raw`[\r\x08${ESC}%]|\d ?/ ?\d`);
+
+const AMOUNT = /\d ?%|(?<![\d/])\d+ ?\/ ?\d+(?![\d/])|\d ?[kMGT]i?B\b/;
+const BAR = /[#=━─█▉▊▋▌▍▎▏▓▒░■]{5}|[[|][#=>.\-\s█]{8,}[\]|]|( \.{10}){2}/;
+const SPINNER = /[⠀-⣿◐-◓]|^\s*[|/\\-](\s|$)/;
+const ACTIVITY = /^\W*(progress|(down|up)load|fetch|receiv|resolv|extract|unpack|transferr)/i;
+const ALARM = /warn|error|fail|fatal/i;
+
+/** A line, or one drawing of a line. */
+interface Frame {
+  text: string;
+  /** Its line end. Where the cursor went back instead, that is a newline too. */
+  end: string;
+  isRedrawn: boolean;
+}
+
+/** A frame without what changes from one update to the next. */
+const shapeOf = (text: string): string => text.replace(/[kMGT]i?B|[^\p{L}]+/gu, '');
+
+export class ProgressFilter {
+  /** Whether any update was left out. */
+  hasCollapsed = false;
+  #unfinished = '';
+  #previous: { shape: string; isRedrawn: boolean } | undefined;
+  /** The current run of updates: how many, the first few, and the latest of each shape. */
+  #count = 0;
+  #first: Frame[] = [];
+  readonly #latest = new Map<string, Frame>();
+
+  /** Returns the text that is settled. The rest comes with a later piece, or from `flush`. */
+  push(piece: string): string {
+    const text = this.#unfinished + piece;
+    if (this.#count === 0 && !MAY_HOLD_PROGRESS.test(text)) {
+      this.#previous = undefined;
+      return this.#hold(text, text.lastIndexOf('\n') + 1);
+    }
+    // A last CR may be the first half of a CRLF.
+    const trailing = text.endsWith('\r') ? '\r' : '';
+    const parts = text
+      .slice(0, text.length - trailing.length)
+      .replace(/\r{3,}/g, '\r')
+      .split(FRAME_END);
+    let settled = '';
+    for (let at = 0; at + 1 < parts.length; at += 2) settled += this.#add(parts[at] ?? '', parts[at + 1] ?? '');
+    return settled + this.#hold(`${parts.at(-1)}${trailing}`, 0);
+  }
+
+  flush(): string {
+    const last = this.#unfinished.replace(/\r$/, '');
+    this.#unfinished = '';
+    return this.#add(last, '') + this.#endRun();
+  }
+
+  /** The latest state of the bars that are still being drawn. */
+  get bars(): string {
+    return print([...this.#latest.values()].slice(this.#previous?.isRedrawn ? -1 : 0));
+  }
+
+  /** Holds back the text from `from` on, unless it is too long to be a frame. */
+  #hold(text: string, from: number): string {
+    const isTooLong = text.length - from > MAX_FRAME_CHARS;
+    this.#unfinished = isTooLong ? '' : text.slice(from);
+    return isTooLong ? this.#endRun() + text : text.slice(0, from);
+  }
+
+  #add(raw: string, end: string): string {
+    const text = raw.replace(ERASE_OR_HIDE, '');
+    const isRedrawn = end !== '' && !end.endsWith('\n');
+    if (!text.trim() && (isRedrawn || (this.#count > 0 && this.#previous?.isRedrawn))) return '';
+    const frame = { text, end: isRedrawn ? '\n' : end, isRedrawn };
+    const shape = shapeOf(text);
+    const isUpdate = text.length <= MAX_FRAME_CHARS && this.#isUpdate(frame, shape);
+    this.#previous = { shape, isRedrawn };
+    if (!isUpdate) return this.#endRun() + print([frame]);
+
+    // Whole lines that differ in their words are a table, such as a histogram, so none of them is dropped.
+    const isFull = this.#latest.size === MAX_BARS && !this.#latest.has(shape);
+    const [oldestShape = '', oldest] = this.#latest.entries().next().value ?? [];
+    const settled = isFull && !oldest?.isRedrawn ? this.#endRun() : '';
+    this.#latest.delete(isFull ? oldestShape : shape);
+    this.#latest.set(shape, frame);
+    if (++this.#count <= SHORT_RUN) this.#first.push(frame);
+    return settled;
+  }
+
+  #isUpdate({ text, isRedrawn }: Frame, shape: string): boolean {
+    const isKnown = this.#latest.has(shape) || shape === this.#previous?.shape;
+    if (ALARM.test(text) && !isKnown) return false;
+    if (!isRedrawn && !this.#previous?.isRedrawn) return AMOUNT.test(text) && (BAR.test(text) || ACTIVITY.test(text));
+    return isKnown || AMOUNT.test(text) || BAR.test(text) || SPINNER.test(text);
+  }
+
+  #endRun(): string {
+    if (this.#count === 0) return '';
+    const kept = this.#count <= SHORT_RUN ? this.#first : [...this.#latest.values()];
+    const dropped = this.#count - kept.length;
+    this.hasCollapsed ||= dropped > 0;
+    [this.#count, this.#first] = [0, []];
+    this.#latest.clear();
+    return (dropped > 0 ? `[… ${dropped} progress updates left out …]\n` : '') + print(kept);
+  }
+}
+
+function print(frames: readonly Frame[]): string {
+  return frames.map(({ text, end }) => text + end).join('');
+}
