@@ -16,7 +16,8 @@ export const localExecutor: Executor = {
     const [stdout, stderr] = [outputDecoder(request.onStdout), outputDecoder(request.onStderr)];
     child.stdout.on('data', stdout.write).on('end', stdout.end);
     child.stderr.on('data', stderr.write).on('end', stderr.end);
-    if (request.background) for (const handle of [child, child.stdout as Socket, child.stderr as Socket]) handle.unref();
+    if (request.background)
+      for (const handle of [child, child.stdout as Socket, child.stderr as Socket]) handle.unref();
     // A program is free not to read its input, so a broken pipe is no error.
     if (request.stdin !== undefined) child.stdin.on('error', () => {}).end(request.stdin);
 

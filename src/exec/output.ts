@@ -38,7 +38,12 @@ export interface OutputCollector {
 }
 
 /** Takes any amount of text in bounded memory. */
-export function collectOutput({ redactor, spillPath, savesAtOnce, collapsesProgress }: CollectOptions): OutputCollector {
+export function collectOutput({
+  redactor,
+  spillPath,
+  savesAtOnce,
+  collapsesProgress,
+}: CollectOptions): OutputCollector {
   const redacting = redactor.stream();
   const { learnt } = redactor;
   const progress = collapsesProgress ? new ProgressFilter() : undefined;

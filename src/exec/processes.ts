@@ -124,7 +124,12 @@ export function endWithBelay(mark: string): void {
   if (process.platform === 'win32') return;
   if (!watchdog) {
     const env = { PATH: `/usr/bin:/bin:${process.env.PATH}` };
-    const child = spawn('/bin/sh', ['-c', WATCHDOG], { cwd: '/', env, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+    const child = spawn('/bin/sh', ['-c', WATCHDOG], {
+      cwd: '/',
+      env,
+      detached: true,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    });
     // Without it they are still ended by a normal exit, or by the next resume.
     child.on('error', () => {}).unref();
     watchdog = (child.stdin as Socket).on('error', () => {}).unref();

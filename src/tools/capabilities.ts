@@ -88,7 +88,10 @@ const GROUPS: readonly CapabilityGroup[] = [
   {
     title: 'Look up',
     summary: 'Read web pages, with your approval.',
-    examples: ["Read this project's home page and compare it with the README.", 'Look up the changelog of our main dependency.'],
+    examples: [
+      "Read this project's home page and compare it with the README.",
+      'Look up the changelog of our main dependency.',
+    ],
     needs: ['fetch'],
   },
   {

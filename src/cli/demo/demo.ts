@@ -119,7 +119,7 @@ export class Narrator {
   }
 
   async withSpinner<Result>(work: () => Promise<Result>): Promise<Result> {
-    this.#screen = new Screen(() => this.#activity.describe());
+    this.#screen = new Screen(() => [this.#activity.describe()]);
     try {
       return await work();
     } finally {

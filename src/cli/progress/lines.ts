@@ -62,7 +62,8 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
         return [heading(colour, mark, title, summary), ...details(text)];
       }
       // A command gets no tick, because its call counts as ok whatever the exit code.
-      if (event.tool === 'shell' || event.tool === 'process') return [heading('cyan', '•', tool, summary), ...details(text, 'last')];
+      if (event.tool === 'shell' || event.tool === 'process')
+        return [heading('cyan', '•', tool, summary), ...details(text, 'last')];
       return [heading('green', '✓', tool, summary), ...(diff ? shortDiff(diff, style, columns) : [])];
     }
     case 'recovery': {

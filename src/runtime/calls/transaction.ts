@@ -10,8 +10,8 @@ import { withGrace } from '../abort.ts';
 import type { AgentContext } from '../context.ts';
 import { watchesChecks } from '../task-changes.ts';
 import { abandonClaim } from './idempotency.ts';
-import { correctResults } from './rolled-back.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
+import { correctResults } from './rolled-back.ts';
 
 /**
  * Hands a batch to the target, which takes the baseline, checks the result and reverts it if need be. With `toTheEnd` a

@@ -39,7 +39,9 @@ export async function contentOf(download: Download): Promise<Pick<ToolOutput, 't
   const text = bytes.toString('latin1', 0, 5) === '%PDF-' ? undefined : textOf(download);
   if (text === undefined) {
     const size = `${isCut ? 'over ' : ''}${formatSize(bytes.length)}`;
-    throw new ToolError(`${url.href} is not text (${oneLine(type, 80) || 'no type'}, ${size}). Download it with shell.`);
+    throw new ToolError(
+      `${url.href} is not text (${oneLine(type, 80) || 'no type'}, ${size}). Download it with shell.`,
+    );
   }
   const isHtml = type ? /^\s*(text\/html|application\/xhtml)/i.test(type) : /^\s*<(!doctype html|html)/i.test(text);
   return { text: isHtml ? markdownOf(text, url) : text };
@@ -114,7 +116,14 @@ function converterFor(url: URL): TurndownService {
     const fence = code.includes('```') ? '````' : '```';
     return `\n\n${fence}\n${code}\n${fence}\n\n`;
   });
-  rule(['th', 'td'], (content) => ` ${content.trim().replace(/\s*\n\s*/g, ' ').replaceAll('|', '\\|')} |`);
+  rule(
+    ['th', 'td'],
+    (content) =>
+      ` ${content
+        .trim()
+        .replace(/\s*\n\s*/g, ' ')
+        .replaceAll('|', '\\|')} |`,
+  );
   rule(['tr'], (content, row) => {
     const isHeader = !row.previousElementSibling && !row.parentNode.previousElementSibling;
     return `\n|${content}${isHeader ? `\n|${' --- |'.repeat(row.children.length)}` : ''}\n`;

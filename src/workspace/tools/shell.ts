@@ -23,14 +23,13 @@ import { startNamed } from './process.ts';
 const MAX_ANALYSED_CHARS = 50_000;
 const NAME = /^[\p{L}\p{N} ._:/-]{1,40}$/u;
 
-const schema = z
-  .object({
-    command: z.string().refine((command) => command.trim() !== '', 'is empty'),
-    timeout_seconds: z.number().positive().optional().describe('Raise it for a command that takes minutes.'),
-    cwd: z.string().optional(),
-    background: z.boolean().optional(),
-    name: z.string().optional(),
-  });
+const schema = z.object({
+  command: z.string().refine((command) => command.trim() !== '', 'is empty'),
+  timeout_seconds: z.number().positive().optional().describe('Raise it for a command that takes minutes.'),
+  cwd: z.string().optional(),
+  background: z.boolean().optional(),
+  name: z.string().optional(),
+});
 type Input = z.infer<typeof schema>;
 
 export function shellTool(scope: WorkspaceScope): Tool<Input> {
@@ -100,7 +99,11 @@ function runInBackground(scope: WorkspaceScope, input: Input, call: CallContext)
       redactor: scope.host.redactor,
       spillPath: (n) => outputPath.replace(/(?=\.txt$)|$/, `-${n}`),
       run: ({ signal, ...options }) =>
-        runCommand(scope, { line, timeoutMs: seconds * 1000, signal, processes }, { ...place, ...options, background: true }),
+        runCommand(
+          scope,
+          { line, timeoutMs: seconds * 1000, signal, processes },
+          { ...place, ...options, background: true },
+        ),
     });
   return startNamed(scope, input.name || `process-${fingerprint(line + place.cwd).slice(0, 4)}`, call, start);
 }
@@ -162,7 +165,10 @@ function report({ ended, exitCode, output }: CommandResult, seconds: number): To
   }
   if (ended === 'timed_out') {
     const advice = 'Raise timeout_seconds, or set background for a server.';
-    return { status: 'error', text: withNote(output, `The command timed out after ${seconds} s and was ended. ${advice}`) };
+    return {
+      status: 'error',
+      text: withNote(output, `The command timed out after ${seconds} s and was ended. ${advice}`),
+    };
   }
   if (exitCode !== 0) return { text: withNote(output, `exit code ${exitCode}`) };
   return { text: output.trim() ? output : '[exit code 0, no output]' };
