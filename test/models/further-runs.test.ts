@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { mcpServers, skills } from '../../src/index.ts';
-import { resultsOf, served, spy, tailOf } from '../runtime/harness.ts';
+import { resultsOf, served, spy, statusBlockOf } from '../runtime/harness.ts';
 import { call } from '../support/provider.ts';
 import { scratch, writeFiles } from '../support/scratch.ts';
 
@@ -50,8 +50,8 @@ test("a server that doesn't start stays listed, and the model is told when it go
   }
   expectGrowth(t.requests);
   expect(t.requests[1].tools).toContain('mcp__net__ping0');
-  expect(tailOf(t.requests[1])).toContain("unavailable, so don't call them: mcp__net__ping0.");
-  expect(tailOf(t.requests[3])).toMatch(/Disregard any earlier notice[^\n]*$/);
+  expect(statusBlockOf(t.requests[1])).toContain("unavailable, so don't call them: mcp__net__ping0.");
+  expect(statusBlockOf(t.requests[3])).toMatch(/Disregard any earlier notice[^\n]*$/);
   expect(resultsOf(t.requests[4])).toEqual([expect.stringContaining('Unknown tool'), 'pong']);
 });
 
@@ -74,7 +74,7 @@ test('a large server that starts only for the second run is searched, and a foun
   install();
   await t.run();
   expectGrowth(t.requests);
-  const definedIn = (request) => tailOf(request).match(/(?<=^\{"name":")\w+/gm);
+  const definedIn = (request) => statusBlockOf(request).match(/(?<=^\{"name":")\w+/gm);
   expect(definedIn(t.requests[1])).toEqual(['tool_search']);
   expect(definedIn(t.requests[2])).toContain('mcp__net__ping40');
   expect(resultsOf(t.requests[3]).at(-1)).toContain('pong');
@@ -86,7 +86,7 @@ test('the first skill is announced, and is loaded inside tool_batch', async () =
   writeFiles(t.dir, { '.belay/skills/tea/SKILL.md': '---\ndescription: Makes tea.\n---\nBoil water.' });
   await t.run();
   expectGrowth(t.requests);
-  expect(tailOf(t.requests[1])).toMatch(/- tea: Makes tea\..*inside tool_batch:\n\{"name":"skill"/s);
+  expect(statusBlockOf(t.requests[1])).toMatch(/- tea: Makes tea\..*inside tool_batch:\n\{"name":"skill"/s);
   expect(resultsOf(t.requests[2])[0]).toContain('Boil water.');
 });
 
@@ -95,7 +95,7 @@ test('ask_user stays listed once nobody can be asked, and a call to it pauses no
   await t.run({ ask: true });
   expect((await t.run({ ask: false })).outcome).toBe('completed');
   expectGrowth(t.requests);
-  expect(tailOf(t.requests[1])).toContain("don't call them: ask_user.");
+  expect(statusBlockOf(t.requests[1])).toContain("don't call them: ask_user.");
 });
 
 test('ask_user works where it appears in the second run', async () => {

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { served, tailOf } from '../runtime/harness.ts';
+import { served, statusBlockOf } from '../runtime/harness.ts';
 import { call, refusal } from '../support/provider.ts';
 
 const strategiesOf = (result) => result.only('recovery').map(({ strategy }) => strategy);
@@ -17,7 +17,7 @@ test('a template that wants roles to alternate is satisfied from the first reque
 
 describe('a reply that repeats the status block', () => {
   test('is no answer: the block joins the task, and the model is asked again', async () => {
-    const t = await served([tailOf, 'Done.']);
+    const t = await served([statusBlockOf, 'Done.']);
     const result = await t.run();
     expect(result).toMatchObject({ outcome: 'completed', text: 'Done.', steps: 1 });
     expect(strategiesOf(result)).toEqual(['join_tail']);
@@ -25,15 +25,15 @@ describe('a reply that repeats the status block', () => {
   });
 
   test('counts as empty once the block has been joined', async () => {
-    const t = await served([tailOf, tailOf, tailOf, tailOf, 'Done.']);
+    const t = await served([statusBlockOf, statusBlockOf, statusBlockOf, statusBlockOf, 'Done.']);
     const result = await t.run();
     expect(result.text).toBe('Done.');
     expect(strategiesOf(result)).toEqual(['join_tail', 'retry_with_backoff', 'retry_with_backoff', 'nudge_model']);
   });
 
   test('stands if it says more, or calls a tool', async () => {
-    const look = (received) => call('glob', { pattern: '*' }, { text: tailOf(received) });
-    const t = await served([look, (received) => `${tailOf(received)} Done.`]);
+    const look = (received) => call('glob', { pattern: '*' }, { text: statusBlockOf(received) });
+    const t = await served([look, (received) => `${statusBlockOf(received)} Done.`]);
     const result = await t.run();
     expect(result).toMatchObject({ outcome: 'completed', steps: 2 });
     expect(strategiesOf(result)).toEqual([]);
