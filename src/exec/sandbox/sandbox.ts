@@ -1,0 +1,264 @@
+// The Executor back end that runs programs in a sandbox: one for each run, started at the first command.
+
+import { randomBytes } from 'node:crypto';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import type { Socket } from 'node:net';
+import { homedir } from 'node:os';
+import { basename, join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { messageOf } from '../../core/errors.ts';
+import type { Executor, ProcessRequest, RunningProcess } from '../../core/ports/process.ts';
+import { identifyProcess, processSpace } from '../../system/identity.ts';
+import { isWithin } from '../../system/paths.ts';
+import { fingerprint } from '../../util/hash.ts';
+import { SerialQueue } from '../../util/queue.ts';
+import { oneLine } from '../../util/text.ts';
+import { type Backend, type Layout, Unavailable } from './backend.ts';
+import { bubblewrap } from './bubblewrap.ts';
+import { Connection } from './connection.ts';
+import { ancestorsOf, pathsIn, realPathOf } from './disk.ts';
+import { gitGuards, gitHomeFiles, type Repository, repositoryOf } from './git.ts';
+import { findGuards, type Guards, moveAway } from './guards.ts';
+import { type Files, HELPER_COMMAND } from './helper.ts';
+import { CACHES, downloadedCrates, goDownloads, settingsFiles, toolchainPaths } from './toolchains.ts';
+import { variablesInside } from './variables.ts';
+
+export interface SandboxOptions {
+  /** Real paths. The first is the workspace. */
+  writable: readonly string[];
+  /** Belay's own folder, which isn't there inside. It holds the sandbox's private folders. */
+  belayHome: string;
+  passEnv?: readonly string[] | undefined;
+  /** The files and folders that no command may change or create, beside git's. Asked before each command. */
+  guarded(): readonly string[];
+  /** Takes each connection to the proxy that commands are told to use. */
+  proxy?: ((socket: Socket) => void) | undefined;
+  /** Ports of the machine's loopback that answer inside too. */
+  ports?: readonly number[] | undefined;
+  warn(message: string): void;
+}
+
+export interface Sandbox extends Executor {
+  /** Starts the sandbox, and tests that it confines. Says what is wrong, if anything is. */
+  check(): Promise<{ problem: string; remedy: string } | undefined>;
+  /** Ends all that runs inside, and removes its temporary files. */
+  close(): Promise<void>;
+}
+
+/** Starts nothing yet. */
+export function createSandbox(options: SandboxOptions): Sandbox {
+  return new RunSandbox(options);
+}
+
+/** A sandbox that is up. Its mounts can't change, so it is replaced when a guard file needs a new one. */
+interface Instance {
+  connection: Connection;
+  guards: Guards['existing'];
+  variables: ReturnType<typeof variablesInside>;
+}
+
+class RunSandbox implements Sandbox {
+  readonly #options: SandboxOptions;
+  readonly #home = realPathOf(homedir()) ?? resolve(homedir());
+  readonly #folder: string;
+  readonly #queue = new SerialQueue();
+  readonly #connections = new Set<Connection>();
+  readonly #repositories: Repository[];
+  readonly #writable: string[];
+  #checked: ReturnType<Sandbox['check']> | undefined;
+  #current: Instance | undefined;
+  #temp: string | undefined;
+  /** The guard files that didn't exist when the latest command started. */
+  #missing: string[] = [];
+
+  constructor(options: SandboxOptions) {
+    this.#options = options;
+    this.#folder = resolve(options.belayHome, 'sandbox');
+    this.#repositories = options.writable.flatMap((folder) => repositoryOf(folder, this.#home) ?? []);
+    this.#writable = [...new Set([...options.writable, ...this.#repositories.map(({ common }) => common)])];
+  }
+
+  check(): ReturnType<Sandbox['check']> {
+    this.#checked ??= this.#queue
+      .run(() => this.#instance(() => {}))
+      .then(
+        () => undefined,
+        (error) => ({
+          problem: messageOf(error),
+          remedy: error instanceof Unavailable ? error.remedy : 'Correct that, or use --sandbox off.',
+        }),
+      );
+    return this.#checked;
+  }
+
+  async start(request: ProcessRequest): Promise<RunningProcess> {
+    const tell = (note: string): void => request.onStderr(`[${note}]\n`);
+    const files = Object.fromEntries((request.files ?? []).map((path) => [path, readFileSync(path)]));
+    const child = await this.#queue.run(async () => {
+      const { connection, variables } = await this.#instance(tell);
+      return connection.start({ ...request, env: variables(request.env) }, files);
+    });
+    const exited = child.exited.then((code) => {
+      for (const note of this.#sweep(this.#missing)) tell(note);
+      return code;
+    });
+    return { ...child, exited };
+  }
+
+  close(): Promise<void> {
+    return this.#queue.run(async () => {
+      await Promise.all([...this.#connections].map((connection) => connection.close()));
+      this.#connections.clear();
+      this.#sweep(this.#missing.filter(isOnlyEverHostile));
+      if (this.#temp) await removeFolder(this.#temp);
+      this.#current = this.#temp = undefined;
+      this.#missing = [];
+    });
+  }
+
+  #sweep(paths: readonly string[]): string[] {
+    const notes = moveAway(paths, this.#writable, join(this.#folder, 'refused'));
+    for (const note of notes) this.#options.warn(note);
+    return notes;
+  }
+
+  /** The sandbox for the next command: the one that is up, unless it has ended or doesn't guard all that it should. */
+  async #instance(tell: (note: string) => void): Promise<Instance> {
+    this.#sweep(this.#missing.filter(isOnlyEverHostile));
+    // A command may have run `git init` meanwhile.
+    const repositories = this.#options.writable.map((top) => ({ top, common: join(top, '.git') }));
+    const paths = [...[...this.#repositories, ...repositories].flatMap(gitGuards), ...this.#options.guarded()];
+    const { existing, missing } = findGuards(paths, this.#writable);
+    this.#missing = missing;
+
+    const current = this.#current;
+    if (current) {
+      const unguarded = [...existing].find(([path, identity]) => current.guards.get(path) !== identity)?.[0];
+      if (current.connection.isAlive && !unguarded) return current;
+      const cause = unguarded ? `to make ${unguarded} read-only` : 'as it had ended';
+      tell(`The sandbox was restarted, ${cause}. Start again any server that ran in it.`);
+      this.#current = undefined;
+      await current.connection.retire();
+    }
+    this.#current = await this.#launch(await chooseBackend(), existing);
+    return this.#current;
+  }
+
+  async #launch(backend: Backend, guards: Guards['existing']): Promise<Instance> {
+    const { writable, passEnv = [], proxy, ports = [], warn } = this.#options;
+    const [workspace = ''] = writable;
+    const exposing = writable.find((folder) => isWithin(folder, this.#home));
+    if (exposing) throw new Unavailable(`${exposing} holds your home folder`, "Work in a project's own folder.");
+
+    const gitFiles = gitHomeFiles(workspace);
+    const layout = this.#layout(guards);
+    const plan = await backend.plan(layout, HELPER_COMMAND);
+    const connection = new Connection(plan, proxy);
+    this.#connections.add(connection);
+
+    const settings = settingsFiles(this.#home);
+    const homeFiles: Files = {
+      ...settings,
+      '.config/pnpm/rc': `${settings['.config/pnpm/rc'] ?? ''}\nstore-dir=${join(plan.home, CACHES.pnpm)}\n`,
+      ...downloadedCrates(workspace, this.#home, layout.caches[CACHES.cargo] as string),
+      ...(await gitFiles),
+    };
+    const probe = join(this.#folder, `probe-${randomBytes(6).toString('hex')}`);
+    const ready = await connection
+      .setUp({
+        type: 'setup',
+        files: Object.fromEntries(Object.entries(homeFiles).map(([name, data]) => [join(plan.home, name), data])),
+        links: plan.links,
+        ports: [...new Set(plan.hasOwnLoopback ? ports : []), ...(proxy ? [0] : [])],
+        probe,
+        writable: [workspace].filter((folder) => !guards.has(folder)),
+      })
+      .catch((error) => messageOf(error));
+    if (typeof ready === 'string') {
+      if (backend.adapt?.(ready)) return this.#launch(backend, guards);
+      throw new Unavailable(`the sandbox didn't start (${oneLine(ready, 300)})`, backend.remedyFor(ready));
+    }
+
+    const failure = selfTestFailure(probe, ready.unwritable);
+    if (failure) {
+      await connection.close();
+      throw failure;
+    }
+    for (const port of ready.failedPorts) {
+      warn(`Port ${port} couldn't be brought into the sandbox. Only ports from 1024 up can be.`);
+    }
+    const goProxy = {
+      first: goDownloads(this.#home).map((folder) => pathToFileURL(folder).href),
+      configured: /^GOPROXY=(.+)/m.exec(settings['.config/go/env'] ?? '')?.[1],
+    };
+    const { proxyPort } = connection;
+    return { connection, guards, variables: variablesInside({ ...plan, writable, passEnv, proxyPort, goProxy }) };
+  }
+
+  #layout(guards: Guards['existing']): Layout {
+    const { writable, belayHome } = this.#options;
+    const [workspace = ''] = writable;
+    const caches = Object.entries(CACHES).map(([name, path]) => [
+      path,
+      privateFolder(join(this.#folder, 'caches', fingerprint(workspace), name)),
+    ]);
+    this.#temp ??= newTempFolder(privateFolder(join(this.#folder, 'tmp')));
+    // Above a workspace that is part of a repository, git needs the other files. Node looks for packages up there too.
+    const above = [
+      ...this.#repositories.map(({ top }) => top),
+      ...ancestorsOf(workspace).map((folder) => join(folder, 'node_modules')),
+    ].filter((path) => realPathOf(path) === path && !writable.some((folder) => isWithin(folder, path)));
+    return {
+      home: this.#home,
+      writable: this.#writable,
+      readable: [...new Set([...toolchainPaths(this.#home, this.#writable), ...above])],
+      guarded: [...guards.keys()],
+      hidden: [realpathSync(belayHome)],
+      temp: this.#temp,
+      caches: Object.fromEntries(caches),
+    };
+  }
+}
+
+async function chooseBackend(): Promise<Backend> {
+  if (process.platform === 'linux') return bubblewrap();
+  throw new Unavailable('there is no sandbox for this system', 'On Windows, run Belay in WSL 2.');
+}
+
+function selfTestFailure(probe: string, unwritable: readonly string[]): Unavailable | undefined {
+  if (existsSync(probe)) {
+    rmSync(probe);
+    return new Unavailable('the sandbox failed its self-test: a write outside it succeeded', 'Reinstall it.');
+  }
+  if (unwritable.length === 0) return undefined;
+  return new Unavailable(`${unwritable[0]} can't be written in the sandbox`, 'Run Belay as the user who owns it.');
+}
+
+/**
+ * Between two commands, the user may create a guard file, so most are left alone then. This one sends git to other
+ * settings and hooks, and git never puts it in a repository's main folder, so it can only be a background process's.
+ */
+function isOnlyEverHostile(path: string): boolean {
+  return basename(path) === 'commondir' && !path.includes('/worktrees/');
+}
+
+function privateFolder(path: string): string {
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  return realpathSync.native(path);
+}
+
+/** Named after this process, so that the folders of those that crashed can be told, and removed. */
+function newTempFolder(parent: string): string {
+  const machine = fingerprint(processSpace()).slice(0, 6);
+  for (const folder of pathsIn(parent)) {
+    const [owner, pid] = basename(folder).split('-');
+    if (owner === machine && !identifyProcess(Number(pid))) void removeFolder(folder);
+  }
+  return mkdtempSync(join(parent, `${machine}-${process.pid}-`));
+}
+
+/** What can't be removed, such as a folder that a command made read-only, is no reason to fail a run. */
+function removeFolder(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true, maxRetries: 2 }).catch(() => {});
+}
