@@ -19,6 +19,8 @@ export interface ProcessRequest {
   env: Record<string, string | undefined>;
   /** All of the input. Without it, the program reads end-of-file at once. */
   stdin?: string;
+  /** Files of Belay's own that the program reads, such as a script. A sandbox copies them in, to the same paths. */
+  files?: readonly string[];
   /** An id that the process and its descendants inherit, so that they can be found even once their parent is gone. */
   mark: string;
   /** Its output is read as usual, but neither the process nor its pipes keep Belay alive. */
@@ -28,7 +30,7 @@ export interface ProcessRequest {
 }
 
 export interface RunningProcess {
-  /** Undefined where the process has already gone. */
+  /** Undefined where the process has already gone, or is in a sandbox, which can't outlive Belay. */
   readonly identity: ProcessIdentity | undefined;
   /** The exit code, or 128 plus the number of the signal that killed it. Never rejects. */
   readonly exited: Promise<number | null>;

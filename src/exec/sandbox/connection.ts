@@ -25,6 +25,8 @@ export class Connection {
   readonly #ready: Promise<Ready>;
   readonly #ended: Promise<void>;
   readonly #commands = new Map<number, (report: Report) => void>();
+  /** The commands that keep Belay alive. */
+  readonly #foreground = new Set<number>();
   readonly #servers: Server[] = [];
   readonly #sockets = new Set<Socket>();
   #unopened = new Set<number>();
@@ -81,6 +83,7 @@ export class Connection {
       exit(null);
       close();
       this.#commands.delete(id);
+      this.#foreground.delete(id);
       this.#send({ type: 'release', id });
       this.#settle();
     };
@@ -89,8 +92,11 @@ export class Connection {
 
     return new Promise((resolve, reject) => {
       this.#commands.set(id, (report) => {
-        if (report.type === 'started') resolve({ identity: undefined, exited, closed, kill, release });
-        else if (report.type === 'stdout') request.onStdout(String(report.text));
+        if (report.type === 'started') {
+          if (request.background) this.#foreground.delete(id);
+          this.#settle();
+          resolve({ identity: undefined, exited, closed, kill, release });
+        } else if (report.type === 'stdout') request.onStdout(String(report.text));
         else if (report.type === 'stderr') request.onStderr(String(report.text));
         else if (report.type === 'exited') exit(report.code);
         else if (report.type === 'closed') close();
@@ -99,6 +105,7 @@ export class Connection {
           release();
         }
       });
+      this.#foreground.add(id);
       this.#settle();
       this.#send({ type: 'start', id, file, args, cwd, env: withMark(request.env, mark), stdin, files });
     });
@@ -107,7 +114,7 @@ export class Connection {
   /** Ends the sandbox once the commands that are being waited for have finished. */
   retire(): Promise<void> {
     this.#isRetired = true;
-    return this.#commands.size === 0 ? this.close() : Promise.resolve();
+    return this.#foreground.size === 0 ? this.close() : Promise.resolve();
   }
 
   /** Ends the sandbox with all that runs in it. */
@@ -132,8 +139,8 @@ export class Connection {
   /** An idle sandbox doesn't keep Belay alive. */
   #settle(): void {
     if (!this.isAlive) return;
-    this.#keepAlive(this.#commands.size > 0);
-    if (this.#isRetired && this.#commands.size === 0) void this.close();
+    this.#keepAlive(this.#foreground.size > 0);
+    if (this.#isRetired && this.#foreground.size === 0) void this.close();
   }
 
   #keepAlive(isNeeded: boolean): void {

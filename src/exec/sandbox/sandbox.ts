@@ -21,6 +21,7 @@ import { ancestorsOf, pathsIn, realPathOf } from './disk.ts';
 import { gitGuards, gitHomeFiles, type Repository, repositoryOf } from './git.ts';
 import { findGuards, type Guards, moveAway } from './guards.ts';
 import { type Files, HELPER_COMMAND } from './helper.ts';
+import { sandboxRuntime } from './runtime.ts';
 import { CACHES, downloadedCrates, goDownloads, settingsFiles, toolchainPaths } from './toolchains.ts';
 import { variablesInside } from './variables.ts';
 
@@ -99,6 +100,7 @@ class RunSandbox implements Sandbox {
       const { connection, variables } = await this.#instance(tell);
       return connection.start({ ...request, env: variables(request.env) }, files);
     });
+    if (request.background) return child;
     const exited = child.exited.then((code) => {
       for (const note of this.#sweep(this.#missing)) tell(note);
       return code;
@@ -222,6 +224,7 @@ class RunSandbox implements Sandbox {
 }
 
 async function chooseBackend(): Promise<Backend> {
+  if (process.platform === 'darwin' || process.env.BELAY_SANDBOX_BACKEND === 'sandbox-runtime') return sandboxRuntime();
   if (process.platform === 'linux') return bubblewrap();
   throw new Unavailable('there is no sandbox for this system', 'On Windows, run Belay in WSL 2.');
 }

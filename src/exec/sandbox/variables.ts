@@ -62,7 +62,7 @@ export function variablesInside(where: Surroundings): (env: NodeJS.ProcessEnv) =
       ...(goProxy.first.length > 0 && { GOPROXY: goProxies.join(',') }),
       ...(proxy && { NODE_USE_ENV_PROXY: '1' }),
       HOME: home,
-      TMPDIR: temp,
+      TMPDIR: writable.some((folder) => isWithin(folder, env.TMPDIR ?? '/')) ? env.TMPDIR : temp,
     };
   };
 }

@@ -44,7 +44,7 @@ function parentFolders(path: string, root: string): string[] {
  * Every word of the command, read as a path. It isn't parsed as a shell would, since a name can be inside a string for
  * `sh -c` or `node -e`. A false match costs only an approval.
  */
-function pathsNamedBy(command: string, { root, env }: WorkspaceScope): string[] {
+export function pathsNamedBy(command: string, { root, env }: WorkspaceScope): string[] {
   const line = command.replace(/\$(?:env:)?\{?(\w+)\}?/g, (_, name: string) =>
     name === 'PWD' ? root : (env[name] ?? ''),
   );
