@@ -5,10 +5,9 @@ import { readlinkSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { isWithin } from '../../system/paths.ts';
-import { findProgram } from '../environment.ts';
 import { type Backend, type Layout, Unavailable } from './backend.ts';
 import { ancestorsOf, realPathOf, statOf, textOf } from './disk.ts';
-import { SYSTEM_FOLDERS } from './toolchains.ts';
+import { SYSTEM_FOLDERS, trustedProgram } from './toolchains.ts';
 
 const INSTALL = 'Install bubblewrap, for example with: sudo apt install bubblewrap';
 const APPARMOR =
@@ -44,10 +43,12 @@ export function bubblewrap(): Backend {
   let hardening = ['--disable-userns'];
   return {
     async plan(layout, command) {
-      const file = findProgram('bwrap');
+      const file = trustedProgram('bwrap', layout.writable);
       if (!file) throw new Unavailable("bubblewrap isn't installed", INSTALL);
       const args = [
         ...['--unshare-all', '--unshare-user', ...hardening, '--cap-drop', 'ALL', '--die-with-parent', '--new-session'],
+        // Some builds of Node need it to start.
+        ...['--setenv', 'LD_LIBRARY_PATH', process.env.LD_LIBRARY_PATH ?? ''],
         ...mountsOf(layout).flatMap((mount) => mount.args),
         ...['--remount-ro', '/', '--chdir', '/', '--', ...command],
       ];

@@ -37,7 +37,7 @@ export class Connection {
     // In a session of its own, it doesn't get the terminal's Ctrl-C. Its environment can be read from inside.
     const child = spawn(file, args, {
       cwd: '/',
-      env: { PATH: '/usr/bin:/bin', LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH },
+      env: { PATH: '/usr/bin:/bin' },
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       serialization: 'advanced',
       detached: true,

@@ -6,9 +6,9 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { expandHome, isWithin } from '../../system/paths.ts';
-import { findProgram } from '../environment.ts';
 import { ancestorsOf, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
 import type { Files } from './helper.ts';
+import { trustedProgram } from './toolchains.ts';
 
 export interface Repository {
   /** The top of the working tree, which may lie above the workspace. */
@@ -78,12 +78,14 @@ const CARRIED_SETTING =
   /^((user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|safecrlf)|safe\.directory|pull\.(rebase|ff)|merge\.(ff|conflictstyle)|filter\.lfs\.\w+)$/;
 
 /** Git's files for the sandbox's home folder. Git itself reads the user's, since a name may depend on the folder. */
-export async function gitHomeFiles(workspace: string): Promise<Files> {
-  const git = findProgram('git');
+export async function gitHomeFiles(workspace: string, writable: readonly string[]): Promise<Files> {
+  const git = trustedProgram('git', writable);
   if (!git) return {};
   const listing = await new Promise<string>((done) => {
     const args = ['config', '--global', '--includes', '--list', '--null'];
-    execFile(git, args, { cwd: workspace, timeout: 5000 }, (_error, stdout) => done(stdout));
+    const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = process.env;
+    const env = { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL };
+    execFile(git, args, { cwd: workspace, env, timeout: 5000 }, (_error, stdout) => done(stdout));
   });
   const settings = [...listing.matchAll(/([^\n\0]+)\n([^\0]*)\0/g)].map(([, key = '', value = '']) => ({ key, value }));
   const sections = settings

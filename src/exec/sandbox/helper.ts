@@ -82,7 +82,8 @@ function serve(): void {
   }
 
   async function setUp({ files, links, ports, probe, writable }: Setup): Promise<void> {
-    for (const [path, target] of Object.entries(links)) succeeds(() => create(path, () => fs.symlinkSync(target, path)));
+    for (const [path, target] of Object.entries(links))
+      succeeds(() => create(path, () => fs.symlinkSync(target, path)));
     for (const [path, data] of Object.entries(files)) succeeds(() => create(path, () => fs.writeFileSync(path, data)));
     succeeds(() => fs.writeFileSync(probe, ''));
     const failedPorts: number[] = [];

@@ -23,7 +23,12 @@ export async function sandboxRuntime(): Promise<Backend> {
       const denyRead = [home, tmpdir(), ...hidden, ...PRIVATE_FOLDERS].flatMap((path) => realPathOf(path) ?? []);
       const config = {
         // No host is allowed, since commands reach them through Belay's proxy, on the loopback.
-        network: { allowedDomains: [], deniedDomains: [], allowLocalBinding: true, allowUnixSockets: [temp, ...writable] },
+        network: {
+          allowedDomains: [],
+          deniedDomains: [],
+          allowLocalBinding: true,
+          allowUnixSockets: [temp, ...writable],
+        },
         filesystem: { denyRead, allowRead: [...readable, ...allowWrite], allowWrite, denyWrite: [...guarded] },
       };
       // The library has one configuration for the whole process. It is never initialised, which would start its proxy.

@@ -153,7 +153,7 @@ class RunSandbox implements Sandbox {
     const exposing = writable.find((folder) => isWithin(folder, this.#home));
     if (exposing) throw new Unavailable(`${exposing} holds your home folder`, "Work in a project's own folder.");
 
-    const gitFiles = gitHomeFiles(workspace);
+    const gitFiles = gitHomeFiles(workspace, this.#writable);
     const layout = this.#layout(guards);
     const plan = await backend.plan(layout, HELPER_COMMAND);
     const connection = new Connection(plan, proxy);

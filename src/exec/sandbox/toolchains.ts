@@ -56,6 +56,15 @@ export function toolchainPaths(home: string, writable: readonly string[]): strin
   });
 }
 
+/** A program for Belay to run outside. The PATH may lead through the workspace, where a command could plant one. */
+export function trustedProgram(name: string, writable: readonly string[]): string | undefined {
+  const isTrusted = (path: string | undefined): boolean => !!path && !writable.some((each) => isWithin(each, path));
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => join(folder, name))
+    .find((path) => isAbsolute(path) && [path, realPathOf(dirname(path)), realPathOf(path)].every(isTrusted));
+}
+
 function installationOf(folder: string): string[] {
   const upwards = [folder, ...ancestorsOf(folder)];
   const whole = upwards.findLast((each) => VERSION_MANAGER.test(basename(each)) || basename(each) === 'node_modules');
