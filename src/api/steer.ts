@@ -4,11 +4,14 @@ import { LIMITS, MB } from '../core/limits.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { isBusy, treeStateOf } from '../core/session-tree.ts';
+import { openRunOf } from '../core/state.ts';
 import { userMessage } from '../runtime/inbox.ts';
 import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
 import { type StoreLocation, withServices } from './services.ts';
 
-const STOP_POLL_MS = 100;
+const POLL_MS = 100;
+/** Ample time for a run to journal its end, once its answer has passed the checks. */
+const ENDING_MS = 1000;
 const STOP_PATIENCE_SECONDS = 60;
 
 type State = Inspection['state'];
@@ -16,12 +19,18 @@ type State = Inspection['state'];
 /** Resolves once the message is durable, with the session's state. Rejects if no run is open to take it. */
 export async function sendMessage(place: StoreLocation, session: string, text: string): Promise<State> {
   checkMessage(text);
-  return withServices(place, async ({ store, redactor }) => {
+  return withServices(place, async ({ store, redactor, now, sleep }) => {
     if (!hasOpenRun(await readRoot(store, session))) throw noOpenRun(session);
     const message = userMessage(text, redactor);
     await store.inbox.post(session, message);
-    // The run may have ended between the first look and the post.
-    const tree = await readRoot(store, session);
+    // The run may have ended since the first look. If it has a final answer, it may also have read its inbox for the
+    // last time, and be about to end.
+    const settledAt = now() + ENDING_MS;
+    let tree = await readRoot(store, session);
+    while (hasFinalAnswer(tree) && now() < settledAt) {
+      await sleep(POLL_MS, new AbortController().signal);
+      tree = await readRoot(store, session);
+    }
     if (hasOpenRun(tree) || tree.root.delivered.has(message.id)) return stateOf(store, tree);
     await store.inbox.withdraw(session, message);
     throw noOpenRun(session);
@@ -47,7 +56,7 @@ export function stopRun(place: StoreLocation, session: string): Promise<State> {
         await store.inbox.post(session, { kind: 'halt' });
       }
       if (now() > giveUpAt) throw stillRunning(session);
-      await sleep(STOP_POLL_MS, new AbortController().signal);
+      await sleep(POLL_MS, new AbortController().signal);
     }
     return stateOf(store, await readRoot(store, session));
   });
@@ -72,6 +81,11 @@ async function readRoot(store: Store, session: string): Promise<StoredSessionTre
 /** A subagent's run counts, because its report will wake the root. */
 function hasOpenRun({ sessions }: StoredSessionTree): boolean {
   return [...sessions.values()].some((state) => isBusy(sessions, state));
+}
+
+function hasFinalAnswer({ root }: StoredSessionTree): boolean {
+  const run = openRunOf(root);
+  return run?.answer !== undefined && !run.suspension;
 }
 
 /** On a fleet a subagent may have a worker while the root has none. */

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { LIMITS } from '../../src/core/limits.ts';
+import { Journal } from '../../src/session/journal.ts';
 import { openStore } from '../../src/store/open.ts';
 import { cli, until } from '../support/cli.ts';
 import { call, refusal, silence, startProvider } from '../support/provider.ts';
@@ -129,6 +130,26 @@ test('a message that is sent while the answer is checked holds it back', async (
   const t = await withInbox(['Too early.', 'Minded.'], { hooks: { stop: [stop] }, verify: 'exit 0' });
   expect(await t.run()).toMatchObject({ outcome: 'completed', text: 'Minded.', verified: true, warnings: [] });
   expect(timesIn(t.requests[1], 'gap')).toBe(1);
+});
+
+test('a message that arrives as the end is being written is refused, and not taken for sent', async () => {
+  const t = await withInbox(['Done.']);
+  // With the clock still, the sender waits for the end however slow this machine is.
+  vi.useFakeTimers({ toFake: ['Date'] });
+  onTestFinished(() => void vi.useRealTimers());
+  let sent = Promise.resolve();
+  const { commit } = Journal.prototype;
+  const commits = vi.spyOn(Journal.prototype, 'commit').mockImplementation(async function (events) {
+    if (typeof events === 'function' && events().some(({ type }) => type === 'run_ended')) {
+      sent = send(t, 'gap').catch((error) => error);
+      while ((await t.notices()).length === 0) await sleep(10);
+      await sleep(50);
+    }
+    return commit.call(this, events);
+  });
+  onTestFinished(() => commits.mockRestore());
+  expect(await t.run()).toMatchObject({ outcome: 'completed' });
+  expect([await sent, await t.notices()]).toMatchObject([{ code: 'refused' }, []]);
 });
 
 test('a message that is sent during a back-off reaches the retry', async () => {
