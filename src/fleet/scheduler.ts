@@ -13,7 +13,9 @@ import type { OpenTree } from '../runtime/tree.ts';
 import type { FleetView } from './view.ts';
 
 /** How soon a stop or a message is noticed in the middle of a step. */
-const POLL_MS = 1000;
+const POLL_MS = 750;
+/** How often a waiting tool looks at what the poll has found. It costs no query. */
+const UPDATE_MS = 100;
 const STOP_POLL_MS = 250;
 
 /** What the scheduler needs from the worker that it runs on. */
@@ -93,7 +95,7 @@ export class FleetScheduler implements Scheduler {
   }
 
   nextUpdate(): Promise<void> {
-    return sleep(POLL_MS);
+    return sleep(UPDATE_MS);
   }
 
   /** Agents on a worker share no terminal, so there is nothing to queue for. */

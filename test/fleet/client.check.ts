@@ -125,6 +125,20 @@ test("a stop doesn't overtake the start or the approval before it", async () => 
   expect([(await approved.result).outcome, names().includes('late')]).toEqual(['stopped', false]);
 });
 
+test("an agent's own send and stop reach a run on a worker, through the database alone", async () => {
+  const setting = await newFleet();
+  const { fleet, agent, effect, open } = setting;
+  await hire(setting);
+  const run = fleet.run(plan(use('notify', { name: 'first', until: 'sent' }), 'Unheard.'));
+  await effect('first');
+  await agent.send(run.session, plan(use('notify', { name: 'held', until: 'never' })));
+  open('sent');
+  await effect('held');
+  await agent.stop(run.session);
+  expect((await agent.inspect(run.session)).state).toBe('stopped');
+  expect(await run.result).toMatchObject({ outcome: 'stopped' });
+});
+
 test('a run that is resumed locally is no longer bound by a stop on the fleet', async () => {
   const setting = await newFleet();
   const { fleet, agent, effect } = setting;
