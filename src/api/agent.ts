@@ -53,9 +53,9 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,
-  { warnings, keptRules }: Pick<AgentConfig, 'warnings' | 'keptRules'> = {},
+  extras: Pick<AgentConfig, 'warnings' | 'keptRules' | 'neverAsks'> = {},
 ): LaunchedAgent<Context, Output> {
-  const config = { ...buildAgentConfig(options as AgentOptions, launch), warnings, keptRules };
+  const config = { ...buildAgentConfig(options as AgentOptions, launch), ...extras };
   const place: StoreLocation = {
     home: homeOf(options),
     store: options.store ?? 'sqlite',

@@ -4,6 +4,7 @@ import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
 import { passwordsOf } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
+import type { PendingCall, ProjectRules } from '../core/outcome.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import type { ToolsetSource } from '../core/ports/tool.ts';
 import { createRedactor } from '../core/redaction.ts';
@@ -18,10 +19,11 @@ import { skills } from '../tools/skills.ts';
 import type { JsonObject } from '../util/json.ts';
 import { workspace } from '../workspace/workspace.ts';
 import { commandHooks } from './command-hooks.ts';
-import { readRunOwnership, type StoreLocation } from './sessions.ts';
+import { readPendingRequest, readRunOwnership, type StoreLocation } from './sessions.ts';
 import { loadSettings } from './settings/load.ts';
 import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } from './settings/merge.ts';
-import { patternOf, type Settings, spellPath, validateSettings } from './settings/validate.ts';
+import { projectRules, saveProjectRules } from './settings/projects.ts';
+import { patternOf, type Settings, settingsOfEnvironment, spellPath, validateSettings } from './settings/validate.ts';
 import { PLUGINS } from './targets.ts';
 
 /** A placeholder for agents that are built only to list or check their tools, and make no request. */
@@ -49,7 +51,10 @@ export interface Launch {
 }
 
 /** How to reach the user at the terminal. */
-export type Prompter = Pick<AgentOptions, 'approve' | 'ask'>;
+export interface Prompter extends Pick<AgentOptions, 'ask'> {
+  /** `always` also saves the call's rules for the project. */
+  approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | 'always' | undefined>;
+}
 
 /** Rebuilds the launch of a session's last run. Undefined if the library or `belay mcp` started the session. */
 export async function storedLaunch(place: StoreLocation, session: string): Promise<Launch | undefined> {
@@ -64,6 +69,8 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
   const { providers, mcpServers } = await reloadSettings(place.home, settings.dir, hasProviders);
   const serverCommands = commandsOf(mcpServers);
   const asks = stored.asks === true;
+  // A run keeps its mode, and one from before the sandbox keeps asking. The environment can only tighten that.
+  if (settingsOfEnvironment().sandbox === 'always') settings.sandbox = 'always';
   return {
     settings: { ...settings, model, providers },
     asks,
@@ -110,7 +117,7 @@ export async function withGuards(
  * the first run, which starts the servers.
  */
 export async function checkRulesOf(place: StoreLocation, settings: Settings): Promise<void> {
-  if (!settings.allow && !settings.denyTool) return;
+  if (!settings.allow && !settings.denyTool && settings.sandbox !== 'always') return;
   const { mcpServers, allow = [], denyTool = [] } = settings;
   const keptRules = mcpServers && [...allow, ...denyTool].filter((rule) => /^(mcp|\*)/i.test(rule));
   const launch = { settings: { ...settings, mcpServers: {}, model: ANY_MODEL }, asks: true, keptRules };
@@ -131,6 +138,9 @@ export function targetOf(settings: Settings, serverCommands: readonly string[] =
   const options = { ...settingsFor('workspace', settings), addDirs: settings.addDir };
   const plugin = PLUGINS[settings.target ?? ''];
   if (plugin) {
+    if (options.sandbox === 'always') {
+      throw new BelayError('usage', `--sandbox always can't hold the target ${settings.target}, which has no sandbox.`);
+    }
     const { dir, addDirs, protect, passEnv, rollback } = options;
     return plugin.source({ dir, addDirs, protect, passEnv, rollback });
   }
@@ -152,6 +162,16 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     ...(code && { code: patternOf(code) }),
     ...(message && { message: patternOf(message) }),
   }));
+  const { allow, allowHost, saved } = permissionsOf(place.home, settings);
+  const approve: AgentOptions['approve'] = async (call, signal) => {
+    const answer = await prompter.approve?.(call, signal);
+    if (answer !== 'always') return answer;
+    // The run reads both lists at each call, so the rules hold at once.
+    allow.push(...(call.always?.allow ?? []));
+    allowHost.push(...(call.always?.allowHost ?? []));
+    await saveProjectRules(place.home, settings.dir, call.always ?? {});
+    return true;
+  };
   const options: AgentOptions = {
     ...place,
     ...settingsFor('run', settings),
@@ -160,19 +180,48 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     baseUrl: settings.baseUrl,
     providers,
     fallbackModels: settings.fallbackModel,
-    target: targetOf(settings, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
+    target: targetOf({ ...settings, allowHost }, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
-    allow: [...(settings.yes ? ['*'] : []), ...(settings.allow ?? [])],
+    allow,
     deny: settings.denyTool,
-    approve: prompter.approve,
+    approve: prompter.approve && approve,
     ask: launch.asks && (prompter.ask ?? true),
     subagents: settings.agents ?? true,
     hooks: settings.hooks && commandHooks(settings.hooks),
     recovery: { rules },
   };
-  const { asks, request, byFiles, warnings, keptRules } = launch;
+  const { asks, request, byFiles, warnings, keptRules = [] } = launch;
   const stored = { settings, asks, servers, hasProviders: providers && true, request, byFiles } as JsonObject;
-  return createLaunchedAgent(options, stored, { warnings, keptRules });
+  const neverAsks = settings.ask === false;
+  return createLaunchedAgent(options, stored, { warnings, keptRules: [...keptRules, ...saved], neverAsks });
+}
+
+/** The allow rules and hosts of the settings, with those that the user has `saved` for the project. */
+export function permissionsOf(
+  home: string,
+  { dir, yes, allow = [], allowHost = [] }: Settings,
+): { allow: string[]; allowHost: string[]; saved: string[] } {
+  const project = projectRules(home, dir);
+  return {
+    allow: [...(yes ? ['*'] : []), ...allow, ...project.allow],
+    allowHost: [...allowHost, ...project.allowHost],
+    saved: project.allow,
+  };
+}
+
+/** Saves the rules of the calls that a paused run waits on, for the answer "always". */
+export async function allowAlways(place: StoreLocation, session: string): Promise<ProjectRules> {
+  const { calls = [], actions = [] } = (await readPendingRequest(place, session)) ?? {};
+  if (!actions.some(({ resume }) => resume.always)) {
+    const why = calls.length === 0 ? 'it waits for no approval' : 'no rule would cover just what it asks';
+    throw new BelayError('refused', `No rule was saved for ${session}: ${why}.`);
+  }
+  const rules = {
+    allow: calls.flatMap(({ always }) => always?.allow ?? []),
+    allowHost: calls.flatMap(({ always }) => always?.allowHost ?? []),
+  };
+  await saveProjectRules(place.home, (await storedSettings(place, session)).dir, rules);
+  return rules;
 }
 
 /** Secrets are redacted in stored settings, so a resume or a worker would run something other than was typed. */

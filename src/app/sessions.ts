@@ -3,7 +3,7 @@
 import { type StoreLocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Entry, RunOwnership } from '../core/events.ts';
-import { type Decisions, decisionsOn } from '../core/outcome.ts';
+import { type Decisions, decisionsOn, type PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { totalsOf, treeStateOf } from '../core/session-tree.ts';
@@ -45,8 +45,12 @@ export function readRunOwnership(place: StoreLocation, session: string): Promise
 /** Turns `approve: true` or `deny: true` into the ids of the calls that are waiting now. */
 export async function resolveDecisions(place: StoreLocation, session: string, given: Decisions): Promise<Decisions> {
   if (!given.approve && !given.deny) return given;
+  return decisionsOn(await readPendingRequest(place, session), given);
+}
+
+export async function readPendingRequest(place: StoreLocation, session: string): Promise<PauseRequest | undefined> {
   const { sessions } = await withServices(place, ({ store }) => readTreeSummary(store, session));
-  return decisionsOn(pendingPause(sessions)?.pause.request, given);
+  return pendingPause(sessions)?.pause.request;
 }
 
 export function readLog(place: StoreLocation, session: string): Promise<Entry[]> {

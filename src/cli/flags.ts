@@ -7,6 +7,7 @@ export function addResumeFlags(command: Command): void {
   command
     .option('--retry', 'go on with a run that failed')
     .addOption(new Option('--approve', 'approve the calls that the run waits on').conflicts('deny'))
+    .addOption(new Option('--always', 'approve them, and save a rule for this project').conflicts('deny'))
     .option('--deny', 'deny those calls, or decline the question')
     .option('--answer <text>', 'answer the question, or tell the model something')
     .addOption(new Option('--trust').hideHelp());

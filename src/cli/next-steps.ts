@@ -42,7 +42,8 @@ export function resumeStep(label: string, session: string, ...flags: string[]): 
 }
 
 export function stepsOfPause(session: string, { actions }: PauseRequest): NextStep[] {
-  return actions.map(({ label, resume: { approve, deny, answer } }) => {
+  return actions.map(({ label, resume: { approve, deny, answer, always } }) => {
+    if (always) return resumeStep(label, session, '--always');
     const flags = [approve ? '--approve' : [], deny ? '--deny' : [], answer === undefined ? [] : ['--answer', answer]];
     return resumeStep(label, session, ...flags.flat());
   });

@@ -42,6 +42,8 @@ export interface CallResult {
   /** The file with the full text, if the result is too long to send whole. */
   spill?: string;
   memos?: Memos;
+  /** It ran in the sandbox. */
+  inside?: true;
   /** How long the call waited, if it was one that waits. */
   waitedMs?: number;
   /** Set when the model repeats a call again after a refusal, which shows that it is stuck. */
@@ -164,7 +166,7 @@ export type Event =
       holder?: string;
       reason?: string;
     }
-  | { type: 'call_started'; call: string; effect: Effect; idempotencyKey: string; key?: string }
+  | { type: 'call_started'; call: string; effect: Effect; idempotencyKey: string; key?: string; inside?: true }
   | { type: 'call_noted'; call: string; note: Json }
   | { type: 'call_finished'; call: string; result: CallResult }
   | { type: 'hook_answered'; hook: 'before_tool' | 'after_tool'; call: string; passed: boolean; reason?: string }

@@ -14,6 +14,18 @@ export interface PendingCall {
   /** The path from the root of the subagent that makes the call, if one does. */
   agent?: string;
   preview?: string;
+  /** It asks to run outside the sandbox. */
+  leavesSandbox?: true;
+  /** It asks to reach these hosts. */
+  hosts?: readonly string[];
+  /** What the answer "always" would save. Absent in the library, and where no rule covers just this call. */
+  always?: ProjectRules;
+}
+
+/** Rules that the user's own settings hold for one project. */
+export interface ProjectRules {
+  allow?: string[];
+  allowHost?: string[];
 }
 
 export interface Decisions {
@@ -33,7 +45,7 @@ export interface PauseRequest {
   /** What happened, and what is safe. */
   message: string;
   /** Ways to go on. `resume` holds the options to resume with. */
-  actions: { label: string; resume: Decisions & { answer?: string } }[];
+  actions: { label: string; resume: Decisions & { answer?: string; always?: true } }[];
   /** `wait`: it stays pending for good. `deny`: past `expiresAt` it can no longer be approved. */
   onTimeout: 'wait' | 'deny';
   expiresAt?: number;

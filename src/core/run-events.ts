@@ -61,6 +61,8 @@ export type ProgressEvent =
       status: CallResult['status'];
       text: string;
       diff?: string;
+      /** It ran in the sandbox. */
+      inside?: true;
     }
   | {
       type: 'recovery';

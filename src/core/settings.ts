@@ -28,7 +28,8 @@ export interface Setting {
 }
 
 /** Types that need more than core knows, so `app/settings/validate.ts` has their schemas. They take no `scope`. */
-export type AppType = 'model' | 'models' | 'store' | 'providers' | 'recovery' | 'agents' | 'hooks' | 'mcpServers';
+export type AppType =
+  'model' | 'models' | 'store' | 'providers' | 'recovery' | 'agents' | 'hooks' | 'mcpServers' | 'projects';
 
 interface Flag {
   help: string;
@@ -123,6 +124,8 @@ const PERMISSIONS = {
   },
   yes: { type: 'switch', risk: widensIfOn, flag: { help: 'approve every call' } },
   allow: { type: 'rules', risk: widens, flag: repeated('rule', "approve calls such as 'shell:npm test*'") },
+  /** By folder. Only the user's own file can set it: see `app/settings/projects.ts`. */
+  projects: { type: 'projects', transient: true },
   denyTool: { type: 'texts', addsUp: true, flag: repeated('name', 'never offer this tool') },
   /** Where commands run: `auto` (those that nobody approved run in the sandbox), `always` or `off`. Default `off`. */
   sandbox: {

@@ -24,10 +24,16 @@ export function approvalPause(calls: PendingCall[], expiresAt: number | undefine
     actions: [
       { label: 'Approve', resume: { approve: true } },
       { label: 'Deny', resume: { deny: true } },
+      ...alwaysAction(calls),
     ],
     calls,
   });
   return { reason: 'approval', request: expiresAt ? { ...request, onTimeout: 'deny', expiresAt } : request };
+}
+
+function alwaysAction(calls: readonly PendingCall[]): PauseRequest['actions'] {
+  const canSave = calls.every(({ always }) => always);
+  return canSave ? [{ label: 'Always, for this project', resume: { approve: true, always: true } }] : [];
 }
 
 export function inDoubtPause(calls: PendingCall[]): Pause {

@@ -1,6 +1,8 @@
 // Allow and deny rules: which calls they cover, and whether they can cover any.
 
+import type { ProjectRules } from '../core/outcome.ts';
 import type { Assessment, Tool } from '../core/ports/tool.ts';
+import { REDACTED } from '../core/redaction.ts';
 import { closestMatch, matchesWildcard, oneLine } from '../util/text.ts';
 
 /** What other agents call the same tools. */
@@ -31,7 +33,7 @@ export interface RuleProblem {
 export function isAllowed(
   rules: readonly string[],
   tool: string,
-  { needsApproval, subjects = [] }: Assessment,
+  { needsApproval, subjects = [] }: Pick<Assessment, 'needsApproval' | 'subjects'>,
 ): boolean {
   if (!needsApproval) return true;
   const patterns = rules
@@ -41,6 +43,19 @@ export function isAllowed(
   return (
     subjects.length > 0 && subjects.every((subject) => patterns.some((pattern) => matchesWildcard(pattern, subject)))
   );
+}
+
+/** The narrowest rules that would allow this call. Undefined if any rule for it would cover more than was shown. */
+export function rulesFor(
+  { name, checkPattern }: Pick<Tool, 'name' | 'checkPattern'>,
+  { subjects = [], hosts }: Assessment,
+): ProjectRules | undefined {
+  if (hosts?.length) return { allowHost: [...hosts] };
+  if (!checkPattern) return { allow: [name] };
+  const isExact = (subject: string): boolean =>
+    !/[*\p{C}]/u.test(subject) && subject === subject.trim() && !subject.includes(REDACTED) && !checkPattern(subject);
+  if (subjects.length === 0 || !subjects.every(isExact)) return undefined;
+  return { allow: [...new Set(subjects)].map((subject) => `${name}:${subject}`) };
 }
 
 function parseRule(rule: string): { name: string; pattern?: string } {

@@ -10,14 +10,15 @@ import { rootResources } from './root-resources.ts';
 const OPTIONAL_TOOLS = ['ask_user', 'give_up', 'skill'];
 
 /**
- * Throws a usage error for a rule that can't work. Only returns a warning if the rule was saved with the session, or is
- * for an MCP server that didn't start.
+ * Throws a usage error for a rule that can't work, or a sandbox that is required and missing. Only returns a warning if
+ * the rule was saved with the session, or is for an MCP server that didn't start.
  */
 export async function checkRules(invocation: Invocation, purpose: 'run' | 'resume'): Promise<string[]> {
   const { config } = invocation;
   const { allow, deny, keptRules = [] } = config;
-  if (allow.length + deny.length === 0) return [];
+  if (allow.length + deny.length === 0 && !config.target) return [];
   const sharedResources = await invocation.sharedResources();
+  await sharedResources.target?.sandbox?.require();
   const { tools } = rootResources({ ...config, deny: [] }, sharedResources, config.settings);
   const known = {
     tools: [

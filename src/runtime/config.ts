@@ -54,6 +54,8 @@ export interface AgentConfig {
   keptRules?: readonly string[];
   approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
+  /** Denies whatever would need a person, instead of asking or pausing. */
+  neverAsks?: boolean;
   /** Whether the model is offered `give_up`. */
   mayGiveUp?: boolean;
   /** Undefined if the agent may not start subagents. */

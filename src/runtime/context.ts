@@ -64,7 +64,7 @@ export interface HookRunnerContext extends AgentContext {
 
 /** For one request to the model. */
 export interface ModelStepContext extends FailureContext, EndRunContext {
-  readonly config: Pick<AgentConfig, 'allow' | 'deny'>;
+  readonly config: Pick<AgentConfig, 'allow' | 'deny' | 'neverAsks'>;
   /** The prompt and tools that the run began with. */
   capture(): Promise<Capture>;
   /** Streams a piece of the reply. The caller redacts it, since a secret may span several pieces. */
@@ -82,7 +82,7 @@ export interface BuiltinToolContext extends AgentContext {
 
 /** For asking the user to approve a call or to answer a question. */
 export interface ApprovalContext extends AgentContext {
-  readonly config: Pick<AgentConfig, 'allow' | 'approve' | 'ask'>;
+  readonly config: Pick<AgentConfig, 'allow' | 'approve' | 'ask' | 'neverAsks' | 'launch'>;
   readonly scheduler: Pick<Scheduler, 'promptSerially'>;
 }
 
@@ -91,7 +91,7 @@ export type BatchContext = ApprovalContext & HookRunnerContext & FailureContext 
 
 /** For checking a final answer. */
 export interface StopGateContext extends HookRunnerContext, EndRunContext {
-  readonly config: Pick<AgentConfig, 'output'>;
+  readonly config: Pick<AgentConfig, 'output' | 'neverAsks'>;
 }
 
 /** Starts and stops the agents of a tree: all in this process, or across a fleet of workers. */

@@ -1,6 +1,7 @@
 // Opens the target and toolsets that an invocation needs, and closes them afterwards.
-import type { TargetHost } from '../core/ports/target.ts';
+import type { Target, TargetHost } from '../core/ports/target.ts';
 import type { Toolset } from '../core/ports/tool.ts';
+import { isAllowed } from '../policy/permissions.ts';
 import type { Invocation, SharedResources } from './config.ts';
 import { Warnings } from './warnings.ts';
 
@@ -18,14 +19,16 @@ export function createInvocation(
     signal: base.signal,
     blobs: store.blobs,
     isReadable: (path) => store.isOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),
+    allows: (tool, subjects) => isAllowed(config.allow, tool, { needsApproval: true, subjects }),
     warn: (message) => warnings.add(message),
   };
+  let target: Target | undefined;
   let opening: Promise<Toolset>[] = [];
   let toolsets: Toolset[] = [];
   let sharedResources: Promise<SharedResources> | undefined;
 
   async function open(): Promise<SharedResources> {
-    const target = await config.target?.open(host);
+    target = await config.target?.open(host);
     opening = config.toolsets.map((source) => source.open(host, target?.location, config.target?.knowledge));
     toolsets = await Promise.all(opening);
     return { target, toolsets };
@@ -40,6 +43,7 @@ export function createInvocation(
     },
     async close() {
       await Promise.allSettled(opening.map(async (toolset) => (await toolset).close?.()));
+      await target?.sandbox?.close();
     },
   };
 }

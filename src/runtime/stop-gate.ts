@@ -15,6 +15,9 @@ const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;
 const DEFAULT_VERIFY_SECONDS = 1800;
 const ERRORS_LISTED = 20;
+const NOBODY_TO_ACCEPT =
+  'Nobody can be asked to accept your changes to the checks, so those are back as they were. Make them pass without ' +
+  'changing them, or say why that is impossible.';
 
 /**
  * Returns undefined if the check doesn't apply. `hopeless` means that nothing the model does could make it pass. With
@@ -49,7 +52,13 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
       const event: Event = { type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` };
       return ctx.journal.commit(event);
     }
-    if (pause) {
+    if (pause && ctx.config.neverAsks && maySendBack) {
+      return ctx.journal.commit([
+        { type: 'answer_checked', verdicts, sendBack: NOBODY_TO_ACCEPT },
+        { type: 'checks_answered', accepted: false },
+      ]);
+    }
+    if (pause && !ctx.config.neverAsks) {
       return ctx.journal.commit([
         { type: 'answer_checked', verdicts },
         { type: 'run_suspended', pause },

@@ -21,7 +21,7 @@ export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: 
   const { target } = resources;
   let result = unstartable('The agent has no target.');
   const run = async (): Promise<CommandResult> =>
-    (await target?.runCommand({ ...verifier, signal, processes })) ?? result;
+    (await (target?.runCheck ?? target?.runCommand)?.({ ...verifier, signal, processes })) ?? result;
 
   async function check(baseline?: Json): Promise<void> {
     const withOldChecks = swap && true;

@@ -31,6 +31,7 @@ export const BODIES = {
     retry: flag,
     approve: decision,
     deny: decision,
+    always: flag,
     answer: message.optional(),
     revision: z.int().optional(),
   }),

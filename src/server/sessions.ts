@@ -8,6 +8,7 @@ import { stream } from 'hono/streaming';
 import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
 import { diffChanges, diffRun, undoRun } from '../app/changes.ts';
+import { allowAlways } from '../app/launch.ts';
 import type { Launcher } from '../app/launcher.ts';
 import type { SessionReader, StoredSession } from '../app/session-reader.ts';
 import { BelayError } from '../core/errors.ts';
@@ -88,9 +89,8 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
     .post('/:session/resume', async (c) => {
       const found = await findRoot(c);
       const body = await readBody(c, BODIES.resume);
-      const { revision, ...options } = body;
+      const { revision, always, ...options } = body;
       const started = once(c, body, found.session, async (session) => {
-        const agent = await launcher.forResume(found.place, session, requestId(c));
         // With a revision or a request id, a repeat can't be mistaken for a new request. So `approve: true` can safely
         // mean the calls that are waiting now.
         const sessionStatus =
@@ -99,6 +99,8 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
           throw new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
         }
         checkCallOptions('resume', options);
+        if (always && options.approve) await allowAlways(found.place, session);
+        const agent = await launcher.forResume(found.place, session, requestId(c));
         const decisions = sessionStatus && decisionsOn(sessionStatus.request, options);
         return runs.start(session, (signal) => agent.resume(session, { ...options, ...decisions, signal }));
       });

@@ -72,9 +72,13 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
       // Streamed, because a read starts without an entry, and so does a call that is tried again after a crash.
       return { streamed: [{ type: 'tool_start', ...describeCall(state, entry.call) }] };
     case 'call_finished': {
-      const { status, text } = entry.result;
+      const { status, text, inside } = entry.result;
       const described = describeCall(state, entry.call, call?.summary);
-      return { events: [{ type: 'tool_end', ...described, status, text, ...(call && { diff: call.diff }) }] };
+      return {
+        events: [
+          { type: 'tool_end', ...described, status, text, ...(inside && { inside }), ...(call && { diff: call.diff }) },
+        ],
+      };
     }
     case 'check_started': {
       const command = runOf(state).ownership.settings.verify ?? '';

@@ -37,6 +37,18 @@ export function proxySettingsFor(url: URL): ProxySettings | undefined {
   return settings.httpProxy || settings.httpsProxy ? settings : undefined;
 }
 
+/** The proxy that a request to `url` goes through, for a caller that makes its own connections. */
+export function proxyAddressFor(url: URL): URL | undefined {
+  const { httpProxy = '', httpsProxy = '', noProxy = '' } = proxySettingsFor(url) ?? {};
+  const address = (url.protocol === 'https:' && httpsProxy) || httpProxy;
+  const port = url.port || (url.protocol === 'https:' ? '443' : '80');
+  const isExempt = (entry: string): boolean => {
+    const [, name = '', only = port] = /^\*?\.?(.*?)(?::(\d+))?$/.exec(entry.toLowerCase()) ?? [];
+    return entry === '*' || (name !== '' && only === port && `.${url.hostname}`.endsWith(`.${name}`));
+  };
+  return !address || noProxy.split(/[,\s]+/).some(isExempt) || rangesIn(noProxy)(url) ? undefined : new URL(address);
+}
+
 /** Undefined where `url` needs no proxy, so that only those who have one wait for undici to load. */
 export function proxyClientFor(url: URL): Promise<ProxyClient> | undefined {
   const settings = proxySettingsFor(url);

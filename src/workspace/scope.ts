@@ -4,6 +4,7 @@ import type { TargetHost } from '../core/ports/target.ts';
 import type { ScopedSettings } from '../core/settings.ts';
 import type { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
+import type { Confinement } from './confinement.ts';
 
 export const DEFAULT_SHELL_TIMEOUT_SECONDS = 120;
 
@@ -22,12 +23,14 @@ export interface WorkspaceScope {
   /** Where commands keep temporary files. The file tools may read there. */
   readonly scratch: string;
   readonly host: TargetHost;
-  /** Runs the workspace's commands, git and checkers. */
+  /** Runs the workspace's commands, git and checkers: on this machine, unless `confinement` has swapped it. */
   readonly executor: Executor;
   /** The environment of those processes, without provider keys. */
   readonly env: NodeJS.ProcessEnv;
   readonly envFiles: EnvFiles;
   readonly options: WorkspaceOptions;
+  /** Decides what runs in the sandbox. */
+  readonly confinement: Confinement;
 }
 
 /** A path as models and people see it: relative with forward slashes inside the workspace, else absolute. */

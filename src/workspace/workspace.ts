@@ -15,6 +15,7 @@ import { toLf } from '../system/line-endings.ts';
 import { isWithin } from '../system/paths.ts';
 import { head } from '../util/text.ts';
 import { createGuards, type Guards } from './changes/guards.ts';
+import { Confinement, confined } from './confinement.ts';
 import { absolutePath, confinePath, fileError, readBytes, requireFile } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
 import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
@@ -27,7 +28,17 @@ import { globTool, grepTool } from './tools/search.ts';
 import { runCommand, shellTool } from './tools/shell.ts';
 import { writeTool } from './tools/write.ts';
 
-const TOOLS = [readTool, writeTool, editTool, globTool, grepTool, shellTool, gitTool, processTool, fetchTool];
+const TOOLS = [
+  readTool,
+  writeTool,
+  editTool,
+  globTool,
+  grepTool,
+  confined(shellTool),
+  confined(gitTool),
+  processTool,
+  fetchTool,
+];
 
 const strings = z.array(z.string()).optional();
 const OPTIONS = z.strictObject({
@@ -58,6 +69,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
         executor: localExecutor,
         env: childEnvironment(host.secretVariables, passEnv),
         options,
+        confinement: new Confinement(options.sandbox ?? 'off', () => scope),
       };
       return targetAt(scope, scope, createGuards(scope));
     },
@@ -79,6 +91,8 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     instructions: async () => instructionsFor(scope, whole),
     status: describeProcesses,
     runCommand: (command) => runCommand(scope, command),
+    runCheck: (command) => scope.confinement.runCheck(scope, command),
+    sandbox: scope.confinement,
     async within(dir) {
       const root = confinePath(scope, dir);
       const problem = isWithin(scope.root, root) ? problemWithFolder(root) : 'it is outside the workspace';

@@ -9,4 +9,5 @@ for (const name of Object.keys(process.env)) {
 }
 const home = mkdtempSync(join(tmpdir(), 'belay-home-'));
 process.env.BELAY_HOME = home;
+process.env.BELAY_SANDBOX = 'off';
 afterAll(() => rmSync(home, { recursive: true, force: true }));

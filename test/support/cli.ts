@@ -42,6 +42,8 @@ export function cli(options: { url?: string; files?: Record<string, string | Uin
   const { PATH, PATHEXT, SystemRoot } = process.env;
   const env: Environment = {
     ...{ PATH, PATHEXT, SystemRoot, HOME: root, USERPROFILE: root, BELAY_HOME: home, LANG: 'C.UTF-8' },
+    // So that a test does the same with and without bubblewrap.
+    BELAY_SANDBOX: 'off',
     ...(options.url && {
       OPENAI_BASE_URL: `${options.url}/v1`,
       OPENAI_API_KEY: KEY,

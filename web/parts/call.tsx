@@ -49,6 +49,7 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
           <Icon name="chevron" />
           <b>{oneLine(tool, 40)}</b>
           <code class="clip">{escapeControls(oneLine(summary ?? summarizeCall(args), 200))}</code>
+          {result?.inside && <span class="tag">sandbox</span>}
           {status === 'running' && <span class="spinner" role="img" aria-label="running" />}
           {status !== 'running' && status !== 'ok' && <span class="tag">{status}</span>}
         </summary>

@@ -7,9 +7,10 @@ import { entriesIn, MARKDOWN, type MarkdownFile, readMarkdown } from '../../syst
 import { readSettingsText } from '../../system/text-file.ts';
 import { serverShape } from '../../tools/mcp/config.ts';
 import { isRecord } from '../../util/json.ts';
+import { parseJsonFile, parseSettings } from './json-file.ts';
 import { guardsIn, mergeSettings, type NamedGuards, withAbsolutePaths } from './merge.ts';
 import { loadTrust, type RiskySetting, riskySettings, withoutUntrusted } from './trust.ts';
-import { agentType, type KeyPath, type Settings, spellPath, validate } from './validate.ts';
+import { agentType, type KeyPath, type Settings, settingsOfEnvironment, spellPath, validate } from './validate.ts';
 
 type Warn = (message: string) => void;
 
@@ -33,7 +34,7 @@ export interface LoadedSettings {
 export async function loadSettings(home: string, flags: Settings, options: LoadOptions): Promise<LoadedSettings> {
   const { warn } = options;
   const cwd = process.cwd();
-  const given = withAbsolutePaths(flags, cwd);
+  const given = withAbsolutePaths({ ...settingsOfEnvironment(), ...flags }, cwd);
   const own = withAbsolutePaths(await readSource(join(home, 'config.json'), join(home, 'agents'), warn), cwd);
   const dir = given.dir ?? own.dir ?? cwd;
   // In the home folder, .belay/agents is the user's own.
@@ -41,14 +42,16 @@ export async function loadSettings(home: string, flags: Settings, options: LoadO
   const mcpServers = await readMcpFile(join(dir, '.mcp.json'), warn);
   const shared = Object.keys(mcpServers).length > 0 ? { mcpServers } : {};
   const local = mergeSettings(shared, await readSource(join(dir, 'belay.json'), agentsFolder, warn));
+  if (local.projects) warn(`"projects" in ${join(dir, 'belay.json')} is ignored. It belongs in your own config.json.`);
   const untrusted = await resolveTrust({ home, dir, given }, riskySettings(local, own), options);
   const files = [own, withAbsolutePaths(withoutUntrusted(local, untrusted), dir)].reduce(mergeSettings, { dir });
-  return { settings: mergeSettings(files, given), named: { byFlags: guardsIn(given), byFiles: guardsIn(files) } };
+  const settings = { sandbox: 'auto' as const, ...mergeSettings(files, given) };
+  return { settings, named: { byFlags: guardsIn(given), byFiles: guardsIn(files) } };
 }
 
 async function readSource(file: string, agentsFolder: string | undefined, warn: Warn): Promise<Settings> {
   const text = readSettingsText(file);
-  const settings = text === undefined ? {} : (await import('./json-file.ts')).parseSettings(text, file, warn);
+  const settings = text === undefined ? {} : parseSettings(text, file, warn);
   return agentsFolder ? mergeSettings({ agents: await readAgentTypes(agentsFolder, warn) }, settings) : settings;
 }
 
@@ -119,7 +122,7 @@ async function readMcpFile(file: string, warn: (message: string) => void): Promi
   const servers: Servers = {};
   try {
     const text = readSettingsText(file);
-    const parsed = text === undefined ? undefined : (await import('./json-file.ts')).parseJsonFile(text, file);
+    const parsed = text === undefined ? undefined : parseJsonFile(text, file);
     if (!parsed) return servers;
     const { value, name } = parsed;
     const key = Object.keys(value ?? {}).find((each) => LIST_KEY.test(each));

@@ -39,7 +39,7 @@ export function withoutTransient<Given extends Settings>(settings: Given): Omit<
 }
 
 /** The guards that a further run keeps from its session. Nothing that widens permissions is ever kept. */
-const KEPT = ['verify', 'protect', 'denyTool'] as const;
+const KEPT = ['verify', 'protect', 'denyTool', 'sandbox'] as const;
 
 export type GuardSettings = Pick<Settings, (typeof KEPT)[number]>;
 
@@ -66,7 +66,10 @@ export function storedGuards(
   const hasChanged = (key: keyof GuardSettings): boolean =>
     byFilesThen !== undefined && key in byFiles && canonicalJson(byFiles[key]) !== canonicalJson(byFilesThen[key]);
   // `--no-verify` is stored as false and so is not kept: it applies to its own run only.
-  const kept = KEPT.filter((key) => last[key] && !(key in byFlags) && !hasChanged(key));
+  // Of the sandbox's modes only `always` is a guard: each of the others allows something that the rest don't.
+  const isGuard = (key: keyof GuardSettings): boolean =>
+    key === 'sandbox' ? last[key] === 'always' : Boolean(last[key]);
+  const kept = KEPT.filter((key) => isGuard(key) && !(key in byFlags) && !hasChanged(key));
   const merged = mergeSettings(byFiles, last);
   return Object.fromEntries(kept.map((key) => [key, merged[key]]));
 }

@@ -36,6 +36,11 @@ export function settingsOfFlags(flags: Flags): Settings {
   return validateSettings(Object.fromEntries(given), ([key]) => flagName(key as Key));
 }
 
+export function settingsOfEnvironment(): Settings {
+  const sandbox = process.env.BELAY_SANDBOX?.trim();
+  return sandbox ? validateSettings({ sandbox }, () => 'BELAY_SANDBOX') : {};
+}
+
 /** `name` says where a wrong value is, and becomes the subject of the error's sentence. */
 export function validateSettings(value: unknown, name: (path: KeyPath) => string): Settings {
   const given = KEYS.filter((key) => Object.hasOwn(Object(value), key));
@@ -73,6 +78,8 @@ const APP_TYPES = {
   store: () => string(STORE_CHOICES, isStoreChoice),
   providers: () => providersShape,
   mcpServers: () => byName(serverShape),
+  projects: () =>
+    byName(object({ allow: PLAIN_TYPES.rules.typed().optional(), allowHost: PLAIN_TYPES.hosts.typed().optional() })),
   agents: () => byName(agentType()),
   hooks() {
     const commands = list(text()).optional();

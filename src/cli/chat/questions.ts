@@ -3,7 +3,7 @@
 import { checkKey, saveKey } from '../../app/keys.ts';
 import type { Prompter } from '../../app/launch.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
-import { describeApproval } from '../terminal/calls.ts';
+import { describeAlways, describeApproval } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
 import { escapeControls, stripControls } from '../terminal/sanitize.ts';
 import { printError, warn } from '../terminal/streams.ts';
@@ -39,7 +39,16 @@ export function chatPrompter(controller: InputController): Prompter {
   return {
     approve(call, signal) {
       const { about, question } = describeApproval(call, style);
-      return controller.ask(yesOrNo(question, { about }), signal);
+      const plain = yesOrNo(question, { about });
+      const rules = describeAlways(call);
+      if (!rules) return controller.ask(plain, signal);
+      const withAlways: InputPrompt<boolean | 'always'> = {
+        ...plain,
+        about: [...about, style.dim(`"always" saves ${rules} for this project.`)],
+        hint: 'Type y, n or always, then Enter.',
+        read: (typed) => (/^always$/i.test(typed) ? { answer: 'always', echo: 'always' } : plain.read(typed)),
+      };
+      return controller.ask(withAlways, signal);
     },
     ask({ text, choices = [], agent }, signal) {
       const { columns } = controller.display;

@@ -6,6 +6,7 @@ import { defaultHome } from '../../api/home.ts';
 import { processRedactor } from '../../api/services.ts';
 import type { LiveReport } from '../../app/doctor/live.ts';
 import { diagnoseModels, mainModelOf, modelFor } from '../../app/doctor/models.ts';
+import { diagnoseSandbox } from '../../app/doctor/sandbox.ts';
 import { type Diagnostic, diagnoseCheckers, diagnoseKnowledge, diagnoseStore } from '../../app/doctor/setup.ts';
 import { targetOf } from '../../app/launch.ts';
 import { loadSettings } from '../../app/settings/load.ts';
@@ -36,9 +37,10 @@ export async function doctor(flags: Flags): Promise<number> {
   const others = await Promise.all([
     settings ? diagnoseModels(settings) : [],
     diagnoseStore({ home, store: settings?.store ?? 'sqlite' }),
+    settings ? diagnoseSandbox(home, dir, settings) : [],
     diagnoseCheckers(dir, settings?.checkers),
     diagnoseMcpServers(dir, settings ?? {}),
-    diagnoseKnowledge({ home, dir, knowledge: targetOf(settings ?? {}).knowledge }),
+    diagnoseKnowledge({ home, dir, knowledge: targetOf({ target: settings?.target }).knowledge }),
   ]);
   const live = flags.live && settings ? await runLive(settings) : undefined;
   const { findings, report } = sanitize(

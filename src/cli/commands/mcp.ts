@@ -3,7 +3,7 @@
 import { defaultHome } from '../../api/home.ts';
 import { commandHooks } from '../../app/command-hooks.ts';
 import { openGuardedTools } from '../../app/guarded-tools.ts';
-import { buildAgent, checkRulesOf, storedLaunch, targetOf } from '../../app/launch.ts';
+import { buildAgent, checkRulesOf, permissionsOf, storedLaunch, targetOf } from '../../app/launch.ts';
 import { withoutTransient } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
@@ -35,12 +35,13 @@ export async function mcp(flags: Flags): Promise<number> {
   await checkRulesOf(place, settings);
   // A stored launch with no model marks the session as one that can't be resumed.
   const { model: _model, ...stored } = withoutTransient(settings);
-  const target = targetOf(settings);
+  const { allow, allowHost } = permissionsOf(home, settings);
+  const target = targetOf({ ...settings, allowHost });
   const guarded = await openGuardedTools(
     { ...place, secrets: secretsOfProviders(settings.providers, process.env) },
     {
       target,
-      allow: settings.yes ? ['*'] : settings.allow,
+      allow,
       deny: settings.denyTool,
       hooks: settings.hooks && commandHooks(settings.hooks),
       hookTimeout: settings.hookTimeout,
@@ -84,7 +85,7 @@ async function agentForResume(session: string, own: Settings): ReturnType<RunToo
   const launch = await storedLaunch(place, session);
   if (!launch) throw new BelayError('refused', `${session} is no session of Belay's own agent.`);
   const differing = PERMISSION_SETTINGS.filter(
-    (key) => canonicalJson(launch.settings[key]) !== canonicalJson(own[key]),
+    (key) => canonicalJson({ sandbox: 'off', ...launch.settings }[key]) !== canonicalJson(own[key]),
   );
   if (launch.servers?.some((name) => !own.mcpServers?.[name])) differing.push('mcpServers');
   if (differing.length === 0) return buildAgent(place, launch);

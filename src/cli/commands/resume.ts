@@ -1,19 +1,26 @@
 // `belay resume`: continues a run with the settings that it was started with.
 
 import type { ResumeOptions } from '../../api/options.ts';
-import { buildAgent, type Launch, storedLaunch, storedSettings } from '../../app/launch.ts';
+import { allowAlways, buildAgent, type Launch, storedLaunch, storedSettings } from '../../app/launch.ts';
 import { resolveDecisions, type StoreLocation } from '../../app/sessions.ts';
 import { mergeSettings, withAbsolutePaths } from '../../app/settings/merge.ts';
+import { configFile } from '../../app/settings/projects.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
 import { connectFleet } from '../fleet.ts';
 import { findSession } from '../locations.ts';
 import { followRun } from '../progress/view.ts';
 import { loadRunSettings } from '../run-setup.ts';
-import { printedWarnings, warn } from '../terminal/streams.ts';
+import { describeProjectRules } from '../terminal/calls.ts';
+import { escapeControls } from '../terminal/sanitize.ts';
+import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {
   const { place, launch, options } = await prepareResume(flags, session);
+  if (flags.always) {
+    const rules = describeProjectRules(await allowAlways(place, session));
+    note(`Saved ${rules} for this project, in ${escapeControls(configFile(place.home))}.`);
+  }
   const fleet = await connectFleet(flags, place, launch);
   return followRun(
     { json: flags.json === true, target: launch.settings.target, isOnWorkers: fleet !== undefined },
@@ -31,7 +38,7 @@ export async function prepareResume(
   const given = withAbsolutePaths(settingsOfFlags(flags), process.cwd());
   const place = await findSession(session, given.store);
   const stored = await storedLaunch(place, session);
-  const { retry, approve, deny, answer } = flags as ResumeOptions;
+  const { retry, approve = flags.always ? true : undefined, deny, answer } = flags as ResumeOptions;
   const options = { retry, answer, ...(await resolveDecisions(place, session, { approve, deny })) };
   if (!stored && (await storedSettings(place, session)).dir) {
     throw new BelayError(

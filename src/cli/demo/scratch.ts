@@ -73,7 +73,8 @@ export class ScratchProject {
     // `node` in a command is then this Node, whether or not it is on the user's path.
     const path = [dirname(process.execPath), PATH ?? []].flat().join(delimiter);
     const env = { ...Object.fromEntries(folders), PATH: path, PATHEXT, SystemRoot, BELAY_HOME: this.#home };
-    return withMark(env, ownerMark(this.#marker));
+    // The demo shows the same on every machine, with or without a sandbox.
+    return withMark({ ...env, BELAY_SANDBOX: 'off' }, ownerMark(this.#marker));
   }
 }
 

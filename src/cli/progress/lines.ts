@@ -54,7 +54,7 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
     }
     case 'tool_end': {
       const { status, summary, text, diff } = event;
-      const tool = line(event.tool, 40);
+      const tool = line(event.tool, 40) + (event.inside ? ' (sandbox)' : '');
       if (status !== 'ok') {
         const title = status === 'error' ? tool : `${tool} (${status})`;
         const [colour, mark] =

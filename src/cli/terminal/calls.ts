@@ -1,6 +1,6 @@
 // Describes a tool call to the user who must approve it.
 
-import type { PendingCall } from '../../core/outcome.ts';
+import type { PendingCall, ProjectRules } from '../../core/outcome.ts';
 import { isRecord } from '../../util/json.ts';
 import { diffLines, indent, line, paintDiffLine } from './format.ts';
 import { escapeControls } from './sanitize.ts';
@@ -19,9 +19,30 @@ export function describeApproval(
 }
 
 /** Shows a call in full. Nothing is cut, as the end of a command matters as much as its start. */
-export function describeCall({ tool, args, summary, preview }: PendingCall, style: Style): string[] {
+export function describeCall(call: PendingCall, style: Style): string[] {
+  const { leavesSandbox, hosts, tool } = call;
+  const beyond = [
+    ...(leavesSandbox ? ['It would run outside the sandbox, with all your rights.'] : []),
+    ...(hosts && tool === 'shell'
+      ? [`It would run in the sandbox, and reach ${escapeControls(hosts.join(', '))}.`]
+      : []),
+  ];
+  return [...describeContent(call, style), ...beyond.map((row) => `  ${style.yellow(row)}`)];
+}
+
+/** The rule that the answer "always" would save. Undefined where that answer isn't offered. */
+export function describeAlways({ always, inDoubt }: PendingCall & { inDoubt: boolean }): string | undefined {
+  return always && !inDoubt ? describeProjectRules(always) : undefined;
+}
+
+export function describeProjectRules({ allow = [], allowHost = [] }: ProjectRules): string {
+  const rules = [...allow.map((rule) => `the rule "${rule}"`), ...allowHost.map((host) => `the host ${host}`)];
+  return escapeControls(rules.join(', '));
+}
+
+function describeContent({ tool, args, summary, preview }: PendingCall, style: Style): string[] {
   if (tool === 'shell' && isRecord(args) && typeof args.command === 'string') {
-    const { command, timeout_seconds: _, ...rest } = args;
+    const { command, timeout_seconds: _, outside: _outside, hosts: _hosts, ...rest } = args;
     const how = Object.keys(rest).length > 0 ? indent(escapeControls(JSON.stringify(rest)), '    ') : [];
     return [...indent(escapeControls(command), '  $ '), ...how];
   }

@@ -1,11 +1,11 @@
 // The interactive questions of commands such as `belay run` and `belay undo`. The chat has its own.
 
 import type { Key } from 'node:readline';
-import { confirm, isCancel, multiselect, select, text } from '@clack/prompts';
+import { confirm, isCancel, multiselect, select, selectKey, text } from '@clack/prompts';
 import type { RiskySetting } from '../../app/settings/trust.ts';
 import type { PendingCall } from '../../core/outcome.ts';
 import { Interrupted } from '../interrupt.ts';
-import { describeApproval } from './calls.ts';
+import { describeAlways, describeApproval } from './calls.ts';
 import { indent, line } from './format.ts';
 import { escapeControls, stripControls } from './sanitize.ts';
 import { note } from './streams.ts';
@@ -48,13 +48,25 @@ export function askForEmbedded(missing: string, home: string): Promise<boolean> 
   return yesOrNo(missing ? 'Download it and go on?' : 'Use it?');
 }
 
-export function askApproval(
+export async function askApproval(
   call: PendingCall & { agent?: string; inDoubt: boolean },
   signal: AbortSignal,
-): Promise<boolean> {
+): Promise<boolean | 'always'> {
   const { about, question } = describeApproval(call, style);
   note('', about.join('\n'));
-  return yesOrNo(question, signal);
+  const rules = describeAlways(call);
+  if (!rules) return yesOrNo(question, signal);
+  const options = [
+    { value: 'n', label: 'No' },
+    { value: 'y', label: 'Yes, once' },
+    { value: 'a', label: 'Always, for this project' },
+  ];
+  for (;;) {
+    const key = await answerTo(selectKey({ message: question, options, output, signal }));
+    if (key !== 'a') return key === 'y';
+    // A second key, since a rule outlasts the run and `a` is easily typed by accident.
+    if (await yesOrNo(`Save ${rules} for this project?`, signal)) return 'always';
+  }
 }
 
 export async function askQuestion(

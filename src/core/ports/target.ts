@@ -39,8 +39,21 @@ export interface Target {
   undo(changes: readonly Change[], confirm: (paths: string[]) => Promise<string[]>): Promise<UndoReport>;
   /** Runs a command of the user's, such as a check, in the target's folder. */
   runCommand(command: Command): Promise<CommandResult>;
+  /** Runs the verify command, where that differs from `runCommand`. */
+  runCheck?(command: Command): Promise<CommandResult>;
+  /** Absent if it is switched off, or the target has none. */
+  readonly sandbox?: TargetSandbox;
   /** The same target, narrowed to a folder inside it. Throws a ToolError for any other. */
   within(dir: string): Promise<Target>;
+}
+
+/** Where a target runs the commands that nobody approved. */
+export interface TargetSandbox {
+  /** Throws a usage error if no run may start without it, and it doesn't work. */
+  require(): Promise<void>;
+  /** Its rules, for the model. Undefined where no command would run in it. */
+  describe(): string | undefined;
+  close(): Promise<void>;
 }
 
 /** A target that isn't open yet. */
@@ -67,6 +80,8 @@ export interface TargetHost {
   readonly secretVariables: readonly string[];
   /** Whether tools may read this real path even outside the target: it holds a long result, or a toolset's file. */
   isReadable(path: string): boolean;
+  /** Whether the run's allow rules cover a call with these subjects. */
+  allows?(tool: string, subjects?: readonly string[]): boolean;
   /** Aborts when the run is stopped, in case opening takes long. */
   readonly signal?: AbortSignal;
   warn(message: string): void;

@@ -15,6 +15,14 @@ export interface Assessment {
   /** One line for a person: the command, or the path. */
   summary: string;
   needsApproval?: boolean;
+  /** The call is of no use in a sandbox, as it needs the user's credentials. So it needs approval even beside one. */
+  needsOutside?: true;
+  /** Set if the call runs in the target's sandbox. `unless_approved`: a person's approval lets it out. */
+  inside?: 'always' | 'unless_approved';
+  /** The call asks to run outside a sandbox that would otherwise hold it. */
+  leavesSandbox?: true;
+  /** The hosts that it needs approval to reach, as `--allow-host` takes them. */
+  hosts?: readonly string[];
   /**
    * The strings that a rule `tool:pattern` must all match to allow the call. Without any, only the rule `tool` does.
    */
@@ -59,6 +67,8 @@ export interface CallContext {
   readonly context: unknown;
   readonly memos: ReadonlyMap<string, string>;
   readonly processes: ProcessLog;
+  /** The call must run in the target's sandbox. */
+  readonly inside?: boolean;
   /** Where output too long for a result belongs. Its folder may not exist yet. */
   readonly outputPath: string;
   /** The tools of the agent that calls, by name. */

@@ -4,13 +4,18 @@ import type { CallResult } from '../../core/events.ts';
 import type { Pause, PendingCall } from '../../core/outcome.ts';
 import { sanitize } from '../../core/redaction.ts';
 import { approvalIdOf, approvalPause, inDoubtPause, questionPause } from '../../policy/pauses.ts';
-import { isAllowed } from '../../policy/permissions.ts';
+import { isAllowed, rulesFor } from '../../policy/permissions.ts';
 import { Suspension, untilAborted } from '../abort.ts';
 import { answerOf, isQuestion, type QuestionInput } from '../builtin/basic-tools.ts';
 import { fingerprintOf } from '../capture.ts';
 import type { AgentContext, ApprovalContext } from '../context.ts';
 import { haltsChanges, isReady, type PreparedCall, type ReadyCall } from './plan.ts';
 import { finishCall } from './results.ts';
+
+const NOBODY_TO_APPROVE =
+  'This call needs approval, and the user has chosen not to be asked, so it was not run. Do the task without it if ' +
+  'you can, and say in your answer what was left undone.';
+const NOBODY_TO_ANSWER = 'The user has chosen not to be asked. Use your own judgement, and say what you assumed.';
 
 export async function approveBatch(ctx: ApprovalContext, items: readonly PreparedCall[]): Promise<void> {
   const unanswered: ReadyCall[] = [];
@@ -71,6 +76,16 @@ function needsApproval(ctx: ApprovalContext, { call, assessment }: ReadyCall): b
   return !isAllowed(ctx.config.allow, call.tool, assessment) && !hasDecision(ctx, call);
 }
 
+/**
+ * Whether the call runs in the sandbox. One that has started stays where it began, whatever rules a resume brings.
+ * Agreeing to repeat an interrupted call is no approval to leave.
+ */
+export function runsInside(ctx: AgentContext, { call, assessment: { inside } }: ReadyCall): boolean {
+  if (inside === 'always') return true;
+  if (call.started) return call.started.inside === true;
+  return inside !== undefined && !(call.approval?.granted && !call.approval.inDoubt && hasDecision(ctx, call));
+}
+
 /** Whether the user has decided on this call. An approval covers only the arguments that were shown, and can expire. */
 function hasDecision({ settings, services }: AgentContext, call: Call): boolean {
   const { approvalTimeout = Number.POSITIVE_INFINITY } = settings;
@@ -85,11 +100,10 @@ async function askApproval(
   doubt?: { holder: string | undefined },
 ): Promise<boolean> {
   const { config, signal } = ctx;
-  const { approve } = config;
-  if (!approve) return false;
+  const { approve, neverAsks } = config;
   const id = approvalIdOf(ctx.path, item.call, doubt);
   const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
-  const granted = await promptUser(ctx, () => approve(request, signal));
+  const granted = neverAsks ? false : approve && (await promptUser(ctx, () => approve(request, signal)));
   signal.throwIfAborted();
   if (typeof granted !== 'boolean') return false;
   const { call } = item;
@@ -100,6 +114,7 @@ async function askApproval(
     granted,
     inDoubt: doubt && true,
     holder: doubt?.holder,
+    reason: neverAsks ? NOBODY_TO_APPROVE : undefined,
   });
   return true;
 }
@@ -110,7 +125,8 @@ async function askQuestion(
   batch: readonly PreparedCall[],
 ): Promise<void> {
   const { config, signal, path } = ctx;
-  const { ask } = config;
+  const { ask, neverAsks } = config;
+  if (neverAsks) return finishCall(ctx, item, { status: 'ok', text: NOBODY_TO_ANSWER });
   const { question: text, choices } = item.input;
   const question = { text, choices, agent: path };
   const answer = typeof ask === 'function' ? await promptUser(ctx, () => ask(question, signal)) : undefined;
@@ -123,8 +139,11 @@ function promptUser<T>({ scheduler, signal }: ApprovalContext, ask: () => Promis
   return untilAborted(scheduler.promptSerially(ask, signal), signal);
 }
 
-function pendingCall({ path }: AgentContext, { call, assessment: { summary, preview } }: ReadyCall): PendingCall {
-  return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path };
+function pendingCall({ path, config, services }: ApprovalContext, { call, tool, assessment }: ReadyCall): PendingCall {
+  const { summary, preview, leavesSandbox, hosts } = assessment;
+  // Only the front ends have a settings file to save a rule in. A secret must not end up there.
+  const always = config.launch && rulesFor(tool, sanitize(assessment, services.redactor));
+  return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path, leavesSandbox, hosts, always };
 }
 
 /** Adds fingerprints of the files and tools that the waiting calls use, so that a resume can tell if they changed. */

@@ -7,7 +7,7 @@ import type { Claim, Store } from '../../core/ports/store.ts';
 import type { ToolOutput } from '../../core/ports/tool.ts';
 import { sha256 } from '../../util/hash.ts';
 import type { AgentContext, BatchContext } from '../context.ts';
-import { resolveInDoubt } from './approvals.ts';
+import { resolveInDoubt, runsInside } from './approvals.ts';
 import { type AgentCall, createCallContext, invokeTool, readBack } from './execute.ts';
 import type { ReadyCall } from './plan.ts';
 import { DENIED, finishCall, toCallResult } from './results.ts';
@@ -19,12 +19,13 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
   const wasInterrupted = call.started !== undefined;
   const key = call.started ? call.started.key : assessment.key && `${call.tool}:${assessment.key}`;
   const idempotencyKey = call.started?.idempotencyKey ?? idempotencyKeyOf(ctx, item, key);
+  const inside = runsInside(ctx, item) || undefined;
   if (effect !== 'read' && !wasInterrupted) {
-    await ctx.journal.commit({ type: 'call_started', call: call.id, effect, idempotencyKey, key });
+    await ctx.journal.commit({ type: 'call_started', call: call.id, effect, idempotencyKey, key, inside });
   }
   ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, summary });
 
-  const context = createCallContext(ctx, item, idempotencyKey);
+  const context = { ...createCallContext(ctx, item, idempotencyKey), inside };
   const claim = call.started?.key ? await claimKey(ctx, item, context, call.started.key) : undefined;
   if (claim && 'result' in claim) return finishCall(ctx, item, claim.result);
 
@@ -35,7 +36,7 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
       ? await resumeInterrupted(ctx, item, context)
       : await invokeTool(ctx, item, context);
   const waitedMs = waitsMs === undefined ? undefined : Math.min(waitsMs, Math.max(1, ctx.services.now() - beganAt));
-  const result: CallResult = { ...(await toCallResult(ctx, call, output)), waitedMs };
+  const result: CallResult = { ...(await toCallResult(ctx, call, output)), waitedMs, inside };
 
   // A key is freed only once the failure is in the journal, or a crash in between would run the call again.
   if (result.status !== 'error') await closeClaim(ctx, call, result);

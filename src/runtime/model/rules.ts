@@ -12,7 +12,7 @@ type RuleSources = Pick<ModelStepContext, 'config' | 'resources' | 'settings' | 
 
 /** Empty where there are none. They quote the user's text, so they must be sent inside a tag that escapes it. */
 export function describeRules({
-  config: { allow, deny },
+  config: { allow, deny, neverAsks },
   resources: { target, tools },
   settings,
   state,
@@ -21,8 +21,10 @@ export function describeRules({
   const verify = state.lineage ? undefined : settings.verify;
   const protect = target?.protect ?? [];
   const someNeedApproval = !allow.includes('*');
+  const commands = target?.sandbox?.describe() ?? (someNeedApproval && "Commands wait for a person's approval.");
   return [
-    someNeedApproval && target && tools.has('shell') && "Commands wait for a person's approval.",
+    target && tools.has('shell') && commands,
+    neverAsks && 'Nobody can be asked in this run, so a call that needs approval is denied.',
     someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
     deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
     protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,

@@ -153,8 +153,9 @@ export class RegressionChecker {
   }
 
   #checkOptions(): CheckOptions {
-    const { root, executor, env, host, options } = this.#scope;
-    return { commands: options.checkers, executor, cwd: root, env, redactor: host.redactor };
+    const { root, executor, env, host, options, confinement } = this.#scope;
+    const sandboxFor = confinement.executorForChecker.bind(confinement);
+    return { commands: options.checkers, executor, sandboxFor, cwd: root, env, redactor: host.redactor };
   }
 }
 

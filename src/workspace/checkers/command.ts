@@ -64,7 +64,7 @@ export async function checkWithCommand(
   file: CheckedFile,
   options: CheckOptions,
 ): Promise<SyntaxVerdict> {
-  const { executor, cwd, env, redactor } = options;
+  const { cwd, env, redactor } = options;
   // Without a command, the copy itself would be run.
   if (!command.trim()) return { verdict: 'unknown' };
   let folder: string | undefined;
@@ -72,6 +72,7 @@ export async function checkWithCommand(
     folder = await mkdtemp(join(await realpath(tmpdir()), 'belay-check-'));
     const copy = join(folder, basename(file.path));
     await writeFile(copy, file.bytes);
+    const executor = (await options.sandboxFor?.(command, copy)) ?? options.executor;
     const result = await runShell(
       {
         line: commandLine(command),

@@ -22,6 +22,8 @@ export interface CheckedFile {
 export interface CheckOptions extends Placement {
   /** The user's commands, by file pattern. */
   commands?: Record<string, string> | undefined;
+  /** The executor for one of `commands` and the file that it checks, if it must run in the sandbox. */
+  sandboxFor?(command: string, file: string): Promise<Placement['executor'] | undefined>;
   redactor: Redactor;
 }
 

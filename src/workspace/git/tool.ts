@@ -163,9 +163,9 @@ There are no flags; use the shell for other git commands.`;
 
 function assess({ action, ref, remote, paths = [], message = '' }: GitInput): Assessment {
   const summary = oneLine([action, ref, remote, ...paths].filter(Boolean).join(' '));
-  if (!ACTIONS[action].readBack) return { effect: 'read', summary };
+  if (!ACTIONS[action].readBack) return { effect: 'read', summary, subjects: [action] };
   const change = { effect: 'once', summary, needsApproval: true, subjects: [action] } as const;
-  if (action !== 'commit') return { ...change, summary: `${summary} (the current branch)` };
+  if (action !== 'commit') return { ...change, needsOutside: true, summary: `${summary} (the current branch)` };
   return { ...change, preview: `${message.trim()}\n\nCommits: ${paths.join(', ') || 'what is staged'}` };
 }
 

@@ -29,6 +29,9 @@ const schema = z.object({
   cwd: z.string().optional(),
   background: z.boolean().optional(),
   name: z.string().optional(),
+  // These two are read by `confinement.ts`.
+  outside: z.boolean().optional(),
+  hosts: z.array(z.string()).optional(),
 });
 type Input = z.infer<typeof schema>;
 
