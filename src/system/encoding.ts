@@ -5,21 +5,20 @@ import { isUtf8 } from 'node:buffer';
 import { createRequire } from 'node:module';
 import { ToolError } from '../core/errors.ts';
 import { oneLine } from '../util/text.ts';
+import { detectLegacy, doubleByteEncodingOf, WESTERN } from './legacy-detection.ts';
 
 export interface Encoding {
   /** `utf-8`, `utf-16le`, `utf-16be`, or the name of a legacy encoding, such as `Shift_JIS`. */
   name: string;
   /** The byte-order mark that the file starts with. Empty where it has none. */
   bom: Buffer;
-  /** The text seems not to be in Latin script, but its encoding wasn't detected. `name` only keeps its bytes. */
-  isUnknown?: true;
+  /** There is too little text to be sure. `name` keeps the file's bytes, but may be wrong for new characters. */
+  isGuess?: true;
 }
 
 const NO_BOM = Buffer.alloc(0);
 export const UTF8: Encoding = { name: 'utf-8', bom: NO_BOM };
-/** The legacy encoding that is assumed unless another is detected. Any bytes survive a round trip through it. */
-export const WINDOWS_1252: Encoding = { name: 'Windows-1252', bom: NO_BOM };
-const UNKNOWN: Encoding = { ...WINDOWS_1252, isUnknown: true };
+export const WINDOWS_1252: Encoding = { name: WESTERN, bom: NO_BOM };
 
 const WITH_BOM: Encoding[] = [
   { name: 'utf-8', bom: Buffer.of(0xef, 0xbb, 0xbf) },
@@ -30,7 +29,6 @@ const SNIFFED_BYTES = 8000;
 
 const require = createRequire(import.meta.url);
 const iconv = (): typeof import('iconv-lite') => require('iconv-lite');
-const chardet = (): typeof import('chardet') => require('chardet');
 
 export const isLegacy = ({ name }: Encoding): boolean => !name.startsWith('utf-');
 
@@ -41,8 +39,11 @@ export function encodingOf(bytes: Buffer, { isPartial = false } = {}): Encoding 
   if (declared && declared.name !== 'utf-8') return start.toString('utf16le').includes('\0') ? undefined : declared;
   if (start.includes(0)) return undefined;
   if (declared) return declared;
-  if (isUtf8(bytes) || isMostlyUtf8(bytes)) return UTF8;
-  return detectLegacy(isPartial ? bytes.subarray(0, bytes.lastIndexOf('\n') + 1) : bytes);
+  if (isUtf8(bytes)) return UTF8;
+  const whole = isPartial ? bytes.subarray(0, bytes.lastIndexOf('\n') + 1 || undefined) : bytes;
+  // A few double-byte characters may well look like UTF-8 by chance.
+  if (isUtf8(whole) || (isMostlyUtf8(bytes) && !doubleByteEncodingOf(whole))) return UTF8;
+  return { ...detectLegacy(whole, decodeLosslessly), bom: NO_BOM };
 }
 
 export function decode(bytes: Buffer, { name, bom }: Encoding): string {
@@ -68,12 +69,10 @@ export function encode(text: string, { name, bom }: Encoding): Buffer {
   );
 }
 
-/**
- * Throws if `text` has non-ASCII text that `oldText` lacks. In an unknown encoding, its bytes would mean something
- * else.
- */
-export function requireNoNewNonAscii(oldText: string, text: string): void {
-  const runs = /[^\0-\x7f]+/g;
+/** Throws if `text` has non-ASCII text that `oldText` lacks. If the encoding is a wrong guess, it would be garbled. */
+export function requireNoNewNonAscii(oldText: string, text: string, { name }: Encoding): void {
+  // Read byte by byte, the second half of a double-byte character may look like an ASCII letter.
+  const runs = name === WESTERN ? /(?:[^\0-\x7f][@-~]?)+/g : /[^\0-\x7f]+/g;
   const known = new Set(oldText.match(runs));
   const added = text.match(runs)?.find((run) => !known.has(run));
   if (added === undefined) return;
@@ -147,38 +146,10 @@ function encodeUtf8(text: string): Buffer {
 
 // Legacy encodings.
 
-/** Western text has its accented letters one or two at a time. Whole words of high bytes point to another script. */
-const NON_LATIN_WORD = /([\x80-\xff])(?!\1{3})[\x80-\xff]{3}/;
-const SAMPLED_BYTES = 64_000;
-/** With less text or less confidence (out of 100), chardet takes Western text for Cyrillic, Arabic or Chinese. */
-const MIN_SAMPLE_BYTES = 24;
-const MIN_CONFIDENCE = 25;
-/** Encodings of the Latin script are too alike to be told apart, so all of them are read as Windows-1252. */
-const LATIN_ENCODING = /^(?:ISO-8859-[129]|windows-125[02478])$/;
-
-/** An encoding other than Windows-1252 is chosen only if chardet is sure enough and every byte survives it. */
-function detectLegacy(bytes: Buffer): Encoding {
-  // Only the words in question are sampled: the English of the source code around them would outvote them.
-  const from = Math.max(
-    0,
-    bytes.findIndex((byte) => byte >= 0x80),
-  );
-  const words = bytes.toString('latin1', from, from + SAMPLED_BYTES).split(/[ \t\r\n]+/);
-  const sample = Buffer.from(words.filter((word) => NON_LATIN_WORD.test(word)).join(' '), 'latin1');
-  if (sample.length === 0) return WINDOWS_1252;
-  if (sample.length < MIN_SAMPLE_BYTES) return UNKNOWN;
-  const best = chardet()
-    .analyse(sample)
-    .find(({ name, confidence }) => confidence > 0 && !name.startsWith('UTF') && survives(sample, name));
-  if (!best || LATIN_ENCODING.test(best.name)) return WINDOWS_1252;
-  return best.confidence >= MIN_CONFIDENCE && survives(bytes, best.name) ? { name: best.name, bom: NO_BOM } : UNKNOWN;
-}
-
-/** Whether the bytes are valid in this encoding, and come back the same from a round trip through it. */
-function survives(bytes: Buffer, name: string): boolean {
-  if (!iconv().encodingExists(name)) return false;
+function decodeLosslessly(bytes: Buffer, name: string): string | undefined {
+  if (!iconv().encodingExists(name)) return undefined;
   const text = decodeLegacy(bytes, name);
-  return !text.includes('\ufffd') && encodeLegacy(text, name).equals(bytes);
+  return !text.includes('\ufffd') && encodeLegacy(text, name).equals(bytes) ? text : undefined;
 }
 
 /** Windows-1252 leaves five bytes unassigned, which iconv-lite loses. As in browsers, each stands for its own code. */

@@ -258,3 +258,51 @@ describe('after a crash', () => {
     expect([(await again()).status, w.read('f')]).toEqual(['interrupted', 'theirs']);
   });
 });
+
+const LONG = Array.from({ length: 30 }, (_, n) => `line(${n});\n`).join('');
+
+test.each([
+  '// ... rest of the file unchanged ...',
+  '# ... existing code ...',
+  '/* Other methods remain the same */',
+  '<!-- rest of the file -->',
+  '{/* … */}',
+  '[Remaining sections unchanged]',
+  '... (previous content) ...',
+  'start(); // ... rest as before',
+  '-- omitted for brevity',
+  '// 其余代码保持不变',
+  '...',
+])('a change that puts "%s" in place of lines is refused', async (remark) => {
+  const w = await openWorkspace({ f: LONG });
+  await expect(w.call('write', { path: 'f', content: `line(0);\n${remark}\n` })).rejects.toThrow(
+    /29 lines of f would be lost/,
+  );
+  await expect(w.edit('f', LONG, `line(0);\n${remark}\n`)).rejects.toThrow(/would be lost/);
+  expect(w.read('f')).toBe(LONG);
+  await w.edit('f', 'line(0);', `line(0);\n${remark}`);
+  expect(w.read('f')).toContain(remark);
+});
+
+test.each([
+  '...rest,',
+  '[...existing, other]',
+  '// Loading...',
+  '// Skip the rest of the line',
+  'log("the rest is unchanged");',
+])('a rewrite may hold "%s"', async (line) => {
+  const w = await openWorkspace({ f: LONG });
+  await w.call('write', { path: 'f', content: line });
+  expect(w.read('f')).toBe(line);
+});
+
+test('a miss over characters that look alike names them', async () => {
+  const w = await openWorkspace({ f: 'one\nPress “Save” – now\nx - y\n', 'Mo\u0308bel/4\u202fPM.txt': '' });
+  await expect(w.edit('f', '"Save" - now', 'x')).rejects.toThrow(
+    /line 2 .* “ \(U\+201C\), ” \(U\+201D\), – \(U\+2013\)/,
+  );
+  await expect(w.edit('f', 'x − y', 'x')).rejects.toThrow(/Yours has − \(U\+2212\)/);
+  await expect(w.call('read', { path: 'Mo\u0308bel/4 PM.txt' })).rejects.toThrow(/"4\\u202FPM.txt"/);
+  await expect(w.edit('Mo\u0308bel/4 PM.txt', 'a', 'b')).rejects.toThrow(/U\+202F/);
+  expect(await w.text('write', { path: 'Mo\u0308bel/4 PM.txt', content: '' })).toMatch(/^Created.*U\+202F/);
+});

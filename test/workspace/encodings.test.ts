@@ -1,3 +1,4 @@
+import iconv from 'iconv-lite';
 import { expect, test } from 'vitest';
 import { openWorkspace } from './support.ts';
 
@@ -92,4 +93,55 @@ test('only ASCII may be added where there is too little text to detect the encod
   await expect(w.edit('f', 'old', '45°C')).rejects.toThrow(/couldn't be identified, so "°" can't be stored/);
   await w.edit('f', 'old', '45 C');
   expect(w.bytes('f')).toEqual(source(comment, '45 C'));
+});
+
+test.each([
+  ['gbk', '温度上限'],
+  ['gbk', '温'],
+  ['gbk', 'CPU温 45°C'],
+  ['gbk', '状态 模式'],
+  ['shift_jis', '温度'],
+  ['shift_jis', 'テスト'],
+  ['euc-jp', 'これは温度'],
+  ['euc-kr', '최대 온도'],
+  ['big5', '溫度上限'],
+  ['windows-1251', 'Привет, мир'],
+  ['windows-1250', 'Zażółć gęślą jaźń'],
+  ['windows-1250', 'Příliš žluťoučký kůň'],
+  ['iso-8859-2', 'Zażółć gęślą jaźń'],
+  ['windows-1254', 'Sıcaklık üst sınırı aşıldı, çıkış'],
+  ['windows-1252', 'très élevé, à côté'],
+  ['windows-1252', '© 2020, 45°C'],
+  ['windows-1252', 'Søren Müller, José Núñez'],
+])('a few words in %s are read right, and an edit is right or refused: %s', async (name, text) => {
+  const w = await openWorkspace({ f: source(iconv.encode(text, name), 'old') });
+  expect(await w.text('read', { path: 'f' })).toContain(`// ${text}\n`);
+  expect(await w.text('grep', { pattern: '^// .+$' })).toBe(`f:1:// ${text}`);
+  for (const added of ['°', 'è', 'š', '温', 'я']) {
+    const before = w.bytes('f');
+    const isMade = await w.edit('f', 'old', `${added} old`).catch(() => false);
+    expect(iconv.decode(w.bytes('f'), name)).toBe(
+      iconv.decode(before, name).replace('old', isMade ? `${added} old` : 'old'),
+    );
+  }
+});
+
+test.each([
+  ['shift_jis', '表'],
+  ['windows-1251', 'в и'],
+  ['big5', '度'],
+])('isolated characters in %s are no reason to store Western ones', async (name, text) => {
+  const w = await openWorkspace({ f: source(iconv.encode(text, name), 'old') });
+  await expect(w.edit('f', 'old', 'é')).rejects.toThrow(/can't be stored/);
+});
+
+test('a file that declares its encoding is taken at its word', async () => {
+  const w = await openWorkspace({ f: iconv.encode('# -*- coding: gbk -*-\n# 温\nold\n', 'gbk') });
+  await w.edit('f', 'old', '45°C');
+  expect(iconv.decode(w.bytes('f'), 'gbk')).toContain('# 温\n45°C');
+});
+
+test('grep finds a word in UTF-8 and legacy files at once, in order', async () => {
+  const w = await openWorkspace({ a: SAMPLES[0][2], b: '温度', c: SAMPLES[1][2] });
+  expect(await w.text('grep', { pattern: '温度' })).toBe(`a:1:${SAMPLES[0][1]}\nb:1:温度\nc:1:${SAMPLES[1][1]}`);
 });

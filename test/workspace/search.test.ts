@@ -1,6 +1,7 @@
+import { writeFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { scratch } from '../support/scratch.ts';
-import { KEY, openWorkspace, utf16 } from './support.ts';
+import { KEY, onWindows, openWorkspace, utf16 } from './support.ts';
 
 const TREE = {
   '.gitignore': 'dist/\n*.log\n',
@@ -75,3 +76,44 @@ test('a flood of results is cut, and says so', async () => {
     expect(text.length).toBeLessThan(30_000);
   }
 });
+
+test('parentheses and brackets in a glob match folders of that name', async () => {
+  const pages = ['app/(shop)/[...slug]/page.tsx', 'app/(shop)/[sku]/page.tsx', 'app/@modal/(.)photo/[[...all]]/p.tsx'];
+  const w = await openWorkspace(Object.fromEntries([...pages, 'app/shop/a.tsx', 'a.js'].map((name) => [name, 'x'])));
+  const found = (pattern) => w.text('glob', { pattern });
+  for (const page of pages) expect([await found(page), await found(`**/${page}`)]).toEqual([page, page]);
+  for (const pattern of ['app/(shop)/**/*.tsx', '**/(shop)/**', 'app/\\(shop\\)/**', 'app/{(shop),(none)}/**']) {
+    expect(await found(pattern)).toBe(pages.slice(0, 2).join('\n'));
+  }
+  expect(await found('[ab].@(js|tsx)')).toBe('a.js\napp/shop/a.tsx');
+  expect(await w.text('grep', { pattern: 'x', glob: 'app/(shop)/[sku]/*' })).toBe(`${pages[1]}:1:x`);
+});
+
+test("grep's options", async () => {
+  const w = await openWorkspace({ ...TREE, 'src/c.md': 'one\n2:above\nNeedle\nbelow\nfive\n' });
+  const found = (options) => w.text('grep', { pattern: 'needle', ...options });
+  expect(await found({ ignore_case: true, context: 1, glob: '*.md' })).toBe(
+    'src/c.md-2-2:above\nsrc/c.md:3:Needle\nsrc/c.md-4-below',
+  );
+  expect(await found({ files_only: true, glob: '*.{ts,log}' })).toBe('.github/ci.ts\nb.ts\nsrc/a.ts');
+  expect(await found({ files_only: true, glob: '!src/' })).toBe('.github/ci.ts\nb.ts');
+  expect(await found({ files_only: true, path: 'src', glob: 'src/*.ts' })).toBe('src/a.ts');
+});
+
+test('an empty folder has no files and no matches, and nothing else is said', async () => {
+  const w = await openWorkspace({});
+  expect(await w.text('glob', { pattern: '*' })).toMatch(/^No files.*$/);
+  expect(await w.text('grep', { pattern: 'x' })).toMatch(/^No matches.*$/);
+});
+
+test.skipIf(onWindows).each(['kill -9 $$', "printf './f\\0'; exit 101"])(
+  'a ripgrep that dies is an error: %s',
+  async (end) => {
+    const rgPath = `${scratch()}/rg`;
+    writeFileSync(rgPath, `#!/bin/sh\n${end}\n`, { mode: 0o755 });
+    vi.doMock('@vscode/ripgrep', () => ({ rgPath }));
+    onTestFinished(() => vi.doUnmock('@vscode/ripgrep'));
+    const w = await openWorkspace({ f: 'x' });
+    for (const tool of ['grep', 'glob']) await expect(w.call(tool, { pattern: 'f' })).rejects.toThrow(/search failed/);
+  },
+);

@@ -20,7 +20,7 @@ const UNKNOWN: SyntaxVerdict = { verdict: 'unknown' };
 const LANGUAGES: [extension: RegExp, load: () => Promise<Language>][] = [
   [/^\.(?:[cm]?js|jsx)$/, async () => (await import('./languages/javascript.ts')).javascript],
   [/^\.(?:[cm]?ts|tsx)$/, async () => (await import('./languages/javascript.ts')).typescript],
-  [/^\.jsonc?$/, async () => (await import('./languages/json.ts')).json],
+  [/^\.(?:jsonc?|ipynb)$/, async () => (await import('./languages/json.ts')).json],
   [/^\.ya?ml$/, async () => (await import('./languages/yaml.ts')).yaml],
   [/^\.toml$/, async () => (await import('./languages/toml.ts')).toml],
   [/^\.py[iw]?$/, async () => (await import('./languages/python.ts')).python],
@@ -127,9 +127,9 @@ const TAGS = new RegExp(
   'g',
 );
 
-/** Autoconf's and CMake's `@NAME@`, Python's `%(name)s`, `%NAME%`, `${NAME}` and Backstage's `${{ values.name }}`. */
+/** `@NAME@` of Autoconf, CMake and Maven, Python's `%(name)s`, `%NAME%`, `${NAME}` and Backstage's `${{ values.name }}`. */
 const PLACEHOLDERS =
-  /@\w+@|%\(\w+\)[sdr]|%%?[A-Z][A-Z\d_]+%%?|\$\{[A-Z][A-Z\d_]*(?::?-[^{}\n]*)?\}|\$\{\{-? *(?:values|parameters|cookiecutter)\.[^{}\n]*\}\}/g;
+  /@@?\w[\w.:-]*@@?|%\(\w+\)[sdr]|%%?[A-Z][A-Z\d_]+%%?|\$\{[A-Z][A-Z\d_]*(?::?-[^{}\n]*)?\}|\$\{\{-? *(?:values|parameters|cookiecutter)\.[^{}\n]*\}\}/g;
 
 /** A control-flow tag, which prints nothing. */
 const CONTROL = /^(?:[{[]%|\{#|<%(?![=-])|<\?php|\{\{[-~]?\s*(?:[#/^!]|(?:if|else|end|range|with|define)\b))/;

@@ -8,6 +8,7 @@ import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import type { WorkspaceScope } from '../scope.ts';
+import { lookAlikeName } from './look-alikes.ts';
 
 const MAX_LINKS = 40;
 const MAX_PATH_CHARS = 4096;
@@ -30,7 +31,10 @@ const REASONS: Record<string, string> = {
 export function fileError(verb: string, path: string, error: unknown): ToolError {
   if (error instanceof ToolError) return error;
   const reason = REASONS[codeOf(error) ?? ''] ?? messageOf(error);
-  return new ToolError(`Can't ${verb} ${oneLine(path, 300)}: ${reason}.`, { cause: error });
+  const missing = codeOf(error) === 'ENOENT' ? (error as NodeJS.ErrnoException).path : undefined;
+  const similar = missing && lookAlikeName(missing);
+  const message = similar ? `it doesn't exist. ${similar}` : `${reason}.`;
+  return new ToolError(`Can't ${verb} ${oneLine(path, 300)}: ${message}`, { cause: error });
 }
 
 /** Where a path leads, even through a link that dangles or a folder that doesn't exist yet. */

@@ -8,6 +8,10 @@ import { encode } from '../../system/encoding.ts';
 import { lineEndOf, toLf, withLineEndsOf } from '../../system/line-endings.ts';
 import { head, pluralize } from '../../util/text.ts';
 import type { WriteGuards } from '../changes/guards.ts';
+import { codePointOf, lookAlikeText } from '../files/look-alikes.ts';
+import { isNotebook, sourcesOf, withSources } from '../files/notebook.ts';
+import { requireNoOmission } from '../files/omissions.ts';
+import { isPdf } from '../files/pdf.ts';
 import { splitsPlaceholder, withSecretsOf } from '../files/placeholders.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
@@ -37,17 +41,34 @@ export function editTool(scope: WorkspaceScope, guards: WriteGuards): Tool<Input
     ...lenientInput(schema),
     ...fileChange<Input>(scope, guards, {
       verb: 'edit',
-      revise: (input, old, shown) => revise(input, editableText(old, shown), shown, scope.host.redactor),
+      revise: (input, old, shown) =>
+        (isNotebook(shown) ? reviseNotebook : revise)(input, editableText(old, shown), shown, scope.host.redactor),
     }),
   };
 }
 
 function editableText(old: ExistingFile | undefined, shown: string): string {
   if (!old) throw new ToolError(`${shown} doesn't exist. Find the right path with glob, or create it with write.`);
+  if (isPdf(shown, old.bytes)) throw new ToolError(`${shown} is a PDF, so it can't be edited as text.`);
   if (old.text === undefined || !old.encoding || !encode(old.text, old.encoding).equals(old.bytes)) {
     throw new ToolError(`${shown} is binary or damaged, so it can't be edited as text.`);
   }
   return old.text;
+}
+
+const BETWEEN_CELLS = '\n[next cell]\n';
+
+/** Edits the cells as `read` shows them. Text that only the JSON around them has, such as metadata, is edited there. */
+function reviseNotebook(input: Input, json: string, shown: string, redactor: Redactor): Revised {
+  const sources = sourcesOf(json);
+  const cells = sources?.join(BETWEEN_CELLS) ?? '';
+  if (!sources || (!cells.includes(input.old_string) && json.includes(input.old_string))) {
+    return revise(input, json, shown, redactor);
+  }
+  const revised = revise(input, cells, `the cells of ${shown}`, redactor).text.split(BETWEEN_CELLS);
+  if (revised.length !== sources.length) throw new ToolError('An edit must stay within one cell. Nothing was changed.');
+  const changed = sources.flatMap((source, at) => (source === revised[at] ? [] : at + 1));
+  return { text: withSources(json, revised), report: `Edited ${shown}, in cell ${changed.join(', ')}.` };
 }
 
 function revise(input: Input, original: string, shown: string, redactor: Redactor): Revised {
@@ -73,6 +94,7 @@ function revise(input: Input, original: string, shown: string, redactor: Redacto
     );
   }
 
+  requireNoOmission(wanted, input.new_string, shown);
   requireWithinLimit(lfText.length + starts.length * (input.new_string.length - wanted.length), `${shown} would be`);
   return {
     text: withSecretsOf(original, replaceSpans(text, starts, wanted.length, input.new_string), shown, redactor),
@@ -81,8 +103,9 @@ function revise(input: Input, original: string, shown: string, redactor: Redacto
 }
 
 function notFoundMessage(redacted: string, wanted: string, shown: string): string {
-  const opening = `old_string was not found in ${shown}, so nothing was changed.`;
-  if (redacted.includes(wanted)) return `${opening} ${REDACTED} stands for a secret: match all of it, or none.`;
+  const missed = `old_string was not found in ${shown}, so nothing was changed.`;
+  if (redacted.includes(wanted)) return `${missed} ${REDACTED} stands for a secret: match all of it, or none.`;
+  const opening = `${missed} ${lookAlikeText(redacted, wanted) ?? ''}`.trim();
   const nearest = nearestText(redacted, wanted)?.toWellFormed();
   if (!nearest) {
     const isShort = redacted.length <= SHORT_FILE_CHARS;
@@ -231,7 +254,7 @@ function bySimilarity(lines: readonly string[], wanted: readonly string[]): numb
 function visible(line: string): string {
   const marked = head(line, SHOWN_CHARS).replace(/[\s\p{Cf}]/gu, (char) => {
     if (char === ' ') return '·';
-    return char === '\t' ? '→' : `<U+${char.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}>`;
+    return char === '\t' ? '→' : `<${codePointOf(char)}>`;
   });
   return line.length > SHOWN_CHARS ? `${marked}…` : marked;
 }

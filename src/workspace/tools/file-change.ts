@@ -18,6 +18,7 @@ import { truncateMiddle } from '../../util/text.ts';
 import { holdsKey } from '../changes/file-copies.ts';
 import { readPathState } from '../changes/file-state.ts';
 import type { WriteGuards } from '../changes/guards.ts';
+import { lookAlikeName } from '../files/look-alikes.ts';
 import { absolutePath, confinePath, fileError, isUnderGit, readBytes, requireFile } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 
@@ -149,9 +150,12 @@ async function change<Input extends ChangeInput>(
     return { status: 'interrupted', text };
   }
 
+  const similar = old ? undefined : lookAlikeName(path);
+  if (similar && reviser.verb === 'edit') throw new ToolError(`${shown} doesn't exist. ${similar}`);
   const { text, report } = reviser.revise(input, old, shown);
   const bytes = bytesFor(text, old, shown);
-  const intent = { before, after: fingerprint(bytes), report: report + placeholderWarning(old, text, shown) };
+  const warnings = placeholderWarning(old, text, shown) + (similar ? ` ${similar}` : '');
+  const intent = { before, after: fingerprint(bytes), report: report + warnings };
   if (intent.after === before) return done({ ...intent, report: `${shown} already holds this. Nothing was changed.` });
   await guards.checkProtection(path, bytes);
   if (reviser.verb === 'write' && old && seen !== undefined && seen !== before) throw changedMeanwhile(shown);
@@ -232,7 +236,7 @@ export function requireWithinLimit(bytes: number, subject: string): void {
 
 /** `text` in the encoding of the file that it replaces. */
 function bytesFor(text: string, old: ExistingFile | undefined, shown: string): Buffer {
-  if (old?.encoding?.isUnknown) requireNoNewNonAscii(old.text ?? '', text);
+  if (old?.encoding?.isGuess) requireNoNewNonAscii(old.text ?? '', text, old.encoding);
   const bytes = encode(text, old?.encoding ?? UTF8);
   requireWithinLimit(bytes.length, `${shown} would be`);
   return bytes;

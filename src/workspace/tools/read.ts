@@ -13,11 +13,15 @@ import { chunkDecoder, decode, type Encoding, encodingOf, isLegacy } from '../..
 import { toLf } from '../../system/line-endings.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { head, pluralize } from '../../util/text.ts';
+import { isNotebook, notebookText } from '../files/notebook.ts';
 import { confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
+import { isPdf, pdfPages } from '../files/pdf.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
 
 const CHUNK_BYTES = MB / 4;
+/** A PDF or a notebook has to be held whole. */
+const MAX_DOCUMENT_BYTES = 100 * MB;
 
 const schema = z.object({
   path: z.string(),
@@ -32,7 +36,7 @@ export function readTool(scope: WorkspaceScope): Tool<Input> {
     name: 'read',
     brief: 'Read a file, or list a folder.',
     description:
-      'Read a text file, see an image, or list a folder. A long file comes in pages, and says how to go on.\n' +
+      'Read a text file, notebook, PDF or image, or list a folder. A long file comes in pages, and says how to go on.\n' +
       'Example: {"path": "src/app.ts"}\n' +
       'Each line is shown after its number and a tab. Those are not in the file: never copy them into an edit.',
     readOnly: true,
@@ -70,20 +74,34 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
     const { mediaType } = image;
     return { text: `${shown} (${mediaType}, ${stats.size} bytes)`, images: [{ mediaType, bytes }], memos };
   }
+  const { redactor } = scope.host;
+  function documentBytes(): Buffer {
+    if (stats.size <= MAX_DOCUMENT_BYTES) return whole ? bytes : readBytes(path, stats.size);
+    throw new ToolError(`${shown} is over the limit of ${MAX_DOCUMENT_BYTES / MB} MB for a PDF or notebook.`);
+  }
+  if (isPdf(path, bytes)) {
+    const pages = redacted(pdfPages(documentBytes(), shown, call.signal), redactor);
+    return { text: (await readPage(pages, input)).toWellFormed(), memos };
+  }
   if (!encoding)
     return { text: `${shown} is a binary file of ${stats.size} bytes, and can't be shown as text.`, memos };
 
   // Secrets are hidden before any cut, which could leave half of one that nothing would recognise.
-  const { redactor } = scope.host;
-  const text = whole ? redactor.redact(toLf(decode(bytes, encoding))) : undefined;
-  const chunks = text === undefined ? readChunks(path, encoding, redactor, call.signal) : [text];
+  const cells = isNotebook(path) ? notebookText(decode(documentBytes(), encoding), redactor.redact) : undefined;
+  const plain = cells ?? (whole ? decode(bytes, encoding) : undefined);
+  const text = plain && redactor.redact(toLf(plain));
+  const chunks = text === undefined ? redacted(readChunks(path, encoding, call.signal), redactor) : [text];
   const page = (await readPage(chunks, input)).toWellFormed();
   // A partial read may miss what others have changed, so it doesn't count as the fresh read that `write` asks for.
   const isPartialReread = call.memos.has(path) && asksForPart(input, text ?? '');
-  return {
-    text: isLegacy(encoding) ? `${page}\n[Not UTF-8: shown as ${encoding.name}.]` : page,
-    memos: isPartialReread ? undefined : memos,
-  };
+  return { text: page + (cells ? NOTEBOOK_NOTE : encodingNote(encoding)), memos: isPartialReread ? undefined : memos };
+}
+
+const NOTEBOOK_NOTE = "\n[A notebook, shown as cells. edit changes a cell's text as shown here; write needs the JSON.]";
+
+function encodingNote(encoding: Encoding): string {
+  if (!isLegacy(encoding)) return '';
+  return `\n[Not UTF-8: shown as ${encoding.name}${encoding.isGuess ? ', which is a guess. Add only ASCII' : ''}.]`;
 }
 
 function asksForPart({ offset = 1, limit }: Input, text: string): boolean {
@@ -98,20 +116,19 @@ async function listing(folder: string): Promise<string> {
     .join('\n');
 }
 
-async function* readChunks(
-  path: string,
-  encoding: Encoding,
-  redactor: Redactor,
-  signal: AbortSignal,
-): AsyncIterable<string> {
+async function* readChunks(path: string, encoding: Encoding, signal: AbortSignal): AsyncIterable<string> {
   const decodeChunk = chunkDecoder(encoding);
-  const redacting = redactor.stream();
   for (let position = 0; ; position += CHUNK_BYTES) {
     const chunk = readBytes(path, CHUNK_BYTES, position);
-    yield redacting.push(decodeChunk(chunk));
+    yield decodeChunk(chunk);
     if (chunk.length < CHUNK_BYTES) break;
     await nextTurn(undefined, { signal });
   }
+}
+
+async function* redacted(chunks: AsyncIterable<string>, redactor: Redactor): AsyncIterable<string> {
+  const redacting = redactor.stream();
+  for await (const chunk of chunks) yield redacting.push(chunk);
   yield redacting.flush();
 }
 

@@ -1,19 +1,17 @@
 // The glob and grep tools, both on ripgrep.
 
-import { accessSync, constants, existsSync, type Stats, statSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { accessSync, constants, type Stats, statSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, sep } from 'node:path';
 import * as z from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Tool } from '../../core/ports/tool.ts';
-import { localExecutor } from '../../exec/local.ts';
-import { streamProgram } from '../../exec/run.ts';
 import { type Encoding, encodingOf, isLegacy } from '../../system/encoding.ts';
-import { isWithin } from '../../system/paths.ts';
 import { head, tail } from '../../util/text.ts';
-import { absolutePath, confinePath, fileError, readBytes, realHome, requireFile } from '../files/paths.ts';
+import { absolutePath, confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
+import { type Found, report, ripgrep, type Search } from './ripgrep.ts';
 
 const MAX_FILES = 1000;
 /** Matching backtracks, and each further star in a name multiplies its time. */
@@ -44,23 +42,32 @@ export function globTool(scope: WorkspaceScope): Tool<GlobInput> {
       const folder = base ? confinePath(scope, isAbsolute(base) ? base : absolutePath(start, base)) : start;
       if (!isFolder(folder, base)) return { text: NO_FILES };
 
-      const { default: picomatch } = await import('picomatch');
-      const matches = picomatch(rest, { dot: true, nonegate: true });
+      const matches = await globMatcher(rest);
       const format = (file: string): string | undefined =>
         matches(file.split(sep).join('/')) ? displayPath(scope, join(folder, file)) : undefined;
-      const search = { folder, args: ['--files'], format, maxLines: MAX_FILES, ifEmpty: NO_FILES };
-      return { text: await ripgrep(scope, { ...search, terminator: '\0' }, signal) };
+      const search = { folder, args: ['--files'], terminator: '\0', format, maxLines: MAX_FILES } as const;
+      return { text: report(await ripgrep(scope, search, signal), MAX_FILES, NO_FILES) };
     },
   };
 }
 
-/** The folders that a pattern starts with, which are checked like any path, and the glob to match under them. */
-function splitPattern(pattern: string): { base: string; rest: string } {
-  if (pattern.split(/[/,|]/).some((name) => name.split(/\*+/).length - 1 > MAX_STARS)) {
+/** Web frameworks name folders `(shop)` and `[id]`, so brackets also match themselves, and plain parentheses only so. */
+async function globMatcher(glob: string): Promise<(path: string) => boolean> {
+  if (glob.split(/[/,|]/).some((name) => name.split(/\*+/).length - 1 > MAX_STARS)) {
     throw new ToolError(`A name in a pattern may have ${MAX_STARS} stars at most. Use a simpler one.`);
   }
+  const { default: picomatch } = await import('picomatch');
+  const literal = (text: string, chars: RegExp): string => text.replace(chars, '\\$&');
+  const withGroups = glob.replace(/(?<![\\@!?*+])\([^()|]*\)/g, (group) => literal(group, /(?<!\\)[()]/g));
+  const forms = [withGroups, literal(withGroups, /(?<!\\)[[\]]/g), literal(glob, /(?<!\\)[()[\]]/g)];
+  const matches = picomatch([...new Set(forms)], { dot: true, nonegate: true });
+  return (path) => matches(path);
+}
+
+/** The folders that a pattern starts with, which are checked like any path, and the glob to match under them. */
+function splitPattern(pattern: string): { base: string; rest: string } {
   if (!pattern.includes('/')) return { base: '', rest: `**/${pattern}` };
-  const base = /^[^*?[{(\\]*\//.exec(pattern)?.[0] ?? '';
+  const base = /^(?:[^*?[{(\\]|(?<![@!+])\([^*?[{(\\|)]*\))*\//.exec(pattern)?.[0] ?? '';
   return { base, rest: pattern.slice(base.length).replace(/(^|\/)$/, '$1**') };
 }
 
@@ -77,12 +84,16 @@ const LINE_CHARS = 500;
 const CHARS_BEFORE_MATCH = 100;
 const NO_MATCHES = 'No matches. Ignored and binary files are left out, unless path names them.';
 const FORMAT = ['--no-heading', '--with-filename', '--column', `--max-columns=${MB}`, '--max-columns-preview'];
-const NON_ASCII = /[^\0-\x7f]/;
-const RECORD = /^([^\0]*)\0(\d+):(\d+):(.*?)\r?$/s;
+/** A line of context has no column, and dashes for colons. */
+const RECORD = /^([^\0]*)\0(\d+)(?::(\d+):|-)(.*?)\r?$/s;
 
 const grepSchema = z.object({
-  pattern: z.string().min(1).max(10_000).describe('A regular expression. Start it with (?i) to ignore case.'),
+  pattern: z.string().min(1).max(10_000),
   path: z.string().optional().describe('The file or folder to search. Default: the workspace.'),
+  glob: z.string().max(1000).optional().describe('Only such files, as in *.ts.'),
+  ignore_case: z.boolean().optional(),
+  context: z.int().min(0).max(100).optional().describe('Lines around each match.'),
+  files_only: z.boolean().optional(),
 });
 type GrepInput = z.infer<typeof grepSchema>;
 
@@ -97,55 +108,86 @@ export function grepTool(scope: WorkspaceScope): Tool<GrepInput> {
     readOnly: true,
     ...lenientInput(grepSchema),
     assess: ({ pattern, path }) => ({ effect: 'read', summary: path ? `${pattern} in ${path}` : pattern }),
-    async run({ pattern, path = '.' }, { signal }) {
-      if (/[\0\n]/.test(pattern)) throw new ToolError("grep matches line by line, so a pattern can't hold LF or NUL.");
-      const real = confinePath(scope, path, { reading: true });
-      const stats = statOf(real, path);
-      scope.envFiles.refresh();
-      if (!stats.isDirectory()) requireFile(stats, path);
-      // Single files in Belay's own folder may be readable, but no folder there may be searched.
-      const [folder, name] = stats.isDirectory()
-        ? [confinePath(scope, path), '.']
-        : [dirname(real), `./${basename(real)}`];
-      const args = [...FORMAT, '--crlf', '--engine=auto', '--regexp', pattern, '--', name];
-      const format = (record: string): string => matchLine(scope, folder, record);
-      const search = { folder, args, format, maxLines: MAX_MATCHES, ifEmpty: NO_MATCHES, terminator: '\n' } as const;
-      const text = await ripgrep(scope, search, signal);
-      if (text !== NO_MATCHES || !NON_ASCII.test(pattern)) return { text };
-      return { text: await grepLegacyFiles(scope, search, name, signal) };
-    },
+    run: async (input, { signal }) => ({ text: await grep(scope, input, signal) }),
+  };
+}
+
+/** Files in a legacy encoding are searched apart, in that encoding, so that `grep` sees the text that `read` shows. */
+async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal): Promise<string> {
+  const { pattern, path = '.', files_only: filesOnly } = input;
+  if (/[\0\n]/.test(pattern)) throw new ToolError("grep matches line by line, so a pattern can't hold LF or NUL.");
+  const real = confinePath(scope, path, { reading: true });
+  const stats = statOf(real, path);
+  scope.envFiles.refresh();
+  if (!stats.isDirectory()) requireFile(stats, path);
+  // Single files in Belay's own folder may be readable, but no folder there may be searched.
+  const [folder, name] = stats.isDirectory() ? [confinePath(scope, path), '.'] : [dirname(real), `./${basename(real)}`];
+  const isWanted = await fileFilter(scope, folder, input.glob);
+  const legacy = await legacyFiles(scope, { folder, name, isWanted }, signal);
+
+  const options = [
+    ...(filesOnly
+      ? ['--files-with-matches']
+      : [...FORMAT, `--context=${input.context ?? 0}`, '--no-context-separator']),
+    ...(input.ignore_case ? ['--ignore-case'] : []),
+    ...['--crlf', '--engine=auto', '--regexp', pattern],
+  ];
+  const linesByFile = new Map<string, string[]>();
+  const gaps = legacy.gaps;
+  async function search(files: string[], encoding?: string): Promise<void> {
+    function format(record: string): string | undefined {
+      const file = filesOnly ? record : (record.split(/\0|: (?:WARNING|binary file)/, 1)[0] as string);
+      if (legacy.encodings.get(file) !== encoding || !isWanted(file)) return undefined;
+      const line = filesOnly ? displayPath(scope, join(folder, file)) : matchLine(scope, folder, record);
+      linesByFile.set(file, [...(linesByFile.get(file) ?? []), line]);
+      return line;
+    }
+    const args = [...options, `--encoding=${encoding ?? 'auto'}`, '--', ...files];
+    const terminator = filesOnly ? '\0' : '\n';
+    gaps.push(...(await ripgrep(scope, { folder, args, terminator, format, maxLines: MAX_MATCHES }, signal)).gaps);
+  }
+  await search([name]);
+  for (const encoding of new Set(legacy.encodings.values())) {
+    const files = [...legacy.encodings.keys()].filter((file) => legacy.encodings.get(file) === encoding);
+    await search(files.length > MAX_NAMED_FILES ? [name] : files, encoding);
+  }
+
+  // As ripgrep sorts: a folder's files come before a longer name that begins like it.
+  const order = (file: string): string => file.replace(/[\\/]/g, '\0');
+  const sorted = [...linesByFile].sort(([a], [b]) => (order(a) < order(b) ? -1 : 1));
+  return report({ lines: sorted.flatMap(([, lines]) => lines), gaps }, MAX_MATCHES, NO_MATCHES);
+}
+
+/** More might not fit on a command line. */
+const MAX_NAMED_FILES = 50;
+
+/** Not ripgrep's own --glob, which would bring ignored files back. The glob may start at `folder` or the workspace. */
+async function fileFilter(scope: WorkspaceScope, folder: string, glob?: string): Promise<(file: string) => boolean> {
+  if (!glob) return () => true;
+  const excludes = /^!(?!\()/.test(glob);
+  const pattern = glob.slice(Number(excludes)).replace(/\/$/, '/**');
+  const matches = await globMatcher(pattern.includes('/') ? pattern : `**/${pattern}`);
+  return (file) => {
+    const path = join(folder, file);
+    return excludes !== [displayPath({ root: folder }, path), displayPath(scope, path), path].some(matches);
   };
 }
 
 /** `.` matches only valid UTF-8, so this lists the files with a line that isn't. */
 const LIST_NOT_UTF8 = ['--files-with-matches', '--invert-match', '--regexp', '^.*$', '--'];
 
-/** Repeats a search in each legacy encoding found under `name`, since the model searches for what `read` showed it. */
-async function grepLegacyFiles(
+async function legacyFiles(
   scope: WorkspaceScope,
-  search: Search,
-  name: string,
+  { folder, name, isWanted }: { folder: string; name: string; isWanted(file: string): boolean },
   signal: AbortSignal,
-): Promise<string> {
-  const encodings = new Map<string | undefined, string>();
-  function detect(file: string): undefined {
-    const encoding = encodingOfFile(join(search.folder, file));
+): Promise<Pick<Found, 'gaps'> & { encodings: Map<string, string> }> {
+  const encodings = new Map<string, string>();
+  function format(file: string): undefined {
+    const encoding = isWanted(file) && encodingOfFile(join(folder, file));
     if (encoding && isLegacy(encoding)) encodings.set(file, encoding.name);
   }
-  const timeoutNote = await ripgrep(
-    scope,
-    { ...search, args: [...LIST_NOT_UTF8, name], terminator: '\0', format: detect, ifEmpty: '' },
-    signal,
-  );
-
-  const results: string[] = [];
-  for (const encoding of new Set(encodings.values())) {
-    const args = [`--encoding=${encoding}`, ...search.args];
-    const format = (record: string): string | undefined =>
-      encodings.get(RECORD.exec(record)?.[1]) === encoding ? search.format(record) : undefined;
-    results.push(await ripgrep(scope, { ...search, args, format, ifEmpty: '' }, signal));
-  }
-  return [...results, timeoutNote].filter(Boolean).join('\n') || search.ifEmpty;
+  const search: Search = { folder, args: [...LIST_NOT_UTF8, name], terminator: '\0', format, maxLines: 0 };
+  return { encodings, gaps: (await ripgrep(scope, search, signal)).gaps };
 }
 
 /** Undefined for a binary file, and for one that can't be read. */
@@ -176,90 +218,12 @@ function matchLine(scope: WorkspaceScope, folder: string, record: string): strin
   // Secrets are hidden before the cut, which could leave half of one that nothing would recognise.
   const { redact } = scope.host.redactor;
   const text = redact(found);
-  const place = `${displayPath(scope, join(folder, file))}:${line}:`;
+  const separator = column ? ':' : '-';
+  const place = displayPath(scope, join(folder, file)) + separator + line + separator;
   if (text.length <= LINE_CHARS) return place + text;
 
-  const matchAt = redact(Buffer.from(found).toString('utf8', 0, Number(column) - 1)).length;
+  const matchAt = redact(Buffer.from(found).toString('utf8', 0, Number(column ?? 1) - 1)).length;
   const from = Math.max(0, Math.min(matchAt - CHARS_BEFORE_MATCH, text.length - LINE_CHARS));
   const rest = tail(text, text.length - from);
   return `${place}${from > 0 ? '…' : ''}${head(rest, LINE_CHARS)}${rest.length > LINE_CHARS ? '…' : ''}`;
-}
-
-// One search for `glob` and `grep`: in a fixed order, bounded, and never through a link or into Belay's own folder.
-
-const TIMEOUT_MS = 60_000;
-const RESULT_CHARS = LIMITS.resultChars - 2000;
-const MAX_STDERR_CHARS = 1000;
-
-interface Search {
-  folder: string;
-  args: readonly string[];
-  /** What ends each record that ripgrep prints. */
-  terminator: '\0' | '\n';
-  /** The line of the result for a record, or undefined to leave it out. */
-  format(record: string): string | undefined;
-  maxLines: number;
-  /** The result where nothing is found. */
-  ifEmpty: string;
-}
-
-async function ripgrep(scope: WorkspaceScope, search: Search, signal: AbortSignal): Promise<string> {
-  const { rgPath } = await import('@vscode/ripgrep');
-  const full = new AbortController();
-  const lines: string[] = [];
-  let room = RESULT_CHARS;
-  let partialRecord = '';
-  let stderr = '';
-
-  function take(text: string): void {
-    const records = text.split(search.terminator);
-    records[0] = partialRecord + records[0];
-    partialRecord = records.pop() as string;
-    for (const record of records) {
-      const line = full.signal.aborted ? undefined : search.format(record);
-      if (line === undefined) continue;
-      room -= line.length + 1;
-      if (room < 0 || lines.length === search.maxLines) full.abort();
-      else lines.push(line);
-    }
-  }
-
-  const { ended, exitCode } = await streamProgram(rgPath, [...commonArgs(scope, search.folder), ...search.args], {
-    // Belay's own ripgrep runs nothing that the model wrote, and its folder has been checked like any path.
-    executor: localExecutor,
-    cwd: search.folder,
-    env: scope.env,
-    timeoutMs: TIMEOUT_MS,
-    signal: AbortSignal.any([signal, full.signal]),
-    onStdout: take,
-    onStderr: (text) => {
-      stderr = head(stderr + text, MAX_STDERR_CHARS);
-    },
-  });
-  signal.throwIfAborted();
-
-  if (full.signal.aborted) lines.push(`[Only the first ${lines.length} are shown. Narrow the pattern or the path.]`);
-  else if (ended === 'timed_out') lines.push(`[The search was stopped after ${TIMEOUT_MS / 1000} s. Narrow the path.]`);
-  else if (exitCode !== 0 && exitCode !== 1 && lines.length === 0 && stderr) {
-    throw new ToolError(`The search failed:\n${stderr.trim()}`);
-  }
-  return lines.join('\n') || search.ifEmpty;
-}
-
-function commonArgs(scope: WorkspaceScope, folder: string): string[] {
-  const args = ['--no-config', '--no-messages', '--color=never', '--sort=path', '--hidden', '--null', '--iglob=!.git'];
-  if (!isInRepository(folder)) {
-    // Honour .gitignore outside a repository too, but not those above the workspace, which belong to something else.
-    args.push('--no-require-git', ...(folder === scope.root ? ['--no-ignore-parent'] : []));
-  }
-  const home = realHome(scope);
-  if (isWithin(folder, home)) {
-    const steps = relative(folder, home).split(sep);
-    args.push(`--iglob=!/${steps.map((step) => step.replace(/[\\*?[\]{} ]/g, '\\$&')).join('/')}`);
-  }
-  return args;
-}
-
-function isInRepository(folder: string): boolean {
-  return existsSync(join(folder, '.git')) || (dirname(folder) !== folder && isInRepository(dirname(folder)));
 }

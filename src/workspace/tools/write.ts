@@ -3,6 +3,7 @@ import type { Tool } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
 import { withLineEndsOf } from '../../system/line-endings.ts';
 import type { WriteGuards } from '../changes/guards.ts';
+import { requireNoOmission } from '../files/omissions.ts';
 import { withSecretsOf } from '../files/placeholders.ts';
 import { secretFinder } from '../printed-secrets.ts';
 import type { WorkspaceScope } from '../scope.ts';
@@ -39,6 +40,7 @@ function revise({ content }: Input, old: ExistingFile | undefined, shown: string
   // Secrets found in a command's output are forgotten on a resume, so find those behind the placeholders again.
   if (body.includes(REDACTED)) secretFinder(redactor, '')(`${old.text ?? ''}\n`);
   const text = withSecretsOf(old.text ?? '', withLineEndsOf(old.text ?? '', body), shown, redactor);
+  requireNoOmission(old.text ?? '', text, shown);
   const droppedCr = body.includes('\r\n') && !text.includes('\r\n');
   return {
     text,

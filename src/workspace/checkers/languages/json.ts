@@ -5,7 +5,7 @@ import { tryParseJson } from '../../../util/json.ts';
 import type { Language, ParseError } from '../language.ts';
 
 /** Files whose programs accept only strict JSON. */
-const STRICT = /(?:^|\/)(?:package|package-lock|npm-shrinkwrap|composer|bower|vercel)\.json$/;
+const STRICT = /(?:^|\/)(?:package|package-lock|npm-shrinkwrap|composer|bower|vercel)\.json$|\.ipynb$/;
 /** Files whose programs also accept comments and trailing commas, but nothing more. */
 const JSONC =
   /\.jsonc$|(?:^|\/)(?:[jt]sconfig[^/]*|\.?devcontainer|deno|\.eslintrc|tslint|turbo|rush|\.vscode\/[^/]+)\.json$/;
@@ -52,7 +52,8 @@ function isSequence(text: string): boolean {
 export const json: Language = {
   maxBytes: 5 * MB,
   filler: '1',
-  placeholders: /\$\{[^{}\n]+\}|\$\(\w+\)|\$[a-z_]\w*|#\{[^{}\n]+\}#?|\b__[A-Z_]+__\b|\[\[ *[a-z_.][\w. |]*\]\]/gi,
+  placeholders:
+    /\$\{[^{}\n]+\}|\$\([\w.]+\)|%%?[a-z][\w.]*%%?|@@\w+|\$[a-z_]\w*|#\{[^{}\n]+\}#?|\b__[A-Z_]+__\b|\[\[ *[a-z_.][\w. |]*\]\]/gi,
   parse(text, { path }) {
     if (tryParseJson(text) !== undefined) return [];
     const errors = firstError(text, path);

@@ -6,7 +6,7 @@ import { type Language, offsetOf } from '../language.ts';
 export const toml: Language = {
   maxBytes: 2 * MB,
   filler: '1',
-  placeholders: /\$\{[^{}\n]+\}|\$[a-z_]\w*|\b__[A-Z_]+__\b/gi,
+  placeholders: /\$\{[^{}\n]+\}|\$\([\w.]+\)|%%?[a-z][\w.]*%%?|@@\w+|\$[a-z_]\w*|\b__[A-Z_]+__\b/gi,
   parse(text) {
     try {
       parse(text, { integersAsBigInt: 'asNeeded' });

@@ -14,7 +14,7 @@ const NO_SYNTAX_FAULT =
 export const yaml: Language = {
   maxBytes: MB / 4,
   filler: 'x',
-  placeholders: /\$\{[^{}\n]+\}|(?<=[:-] )%[\w.()]+%|\[\[ *[a-z_.][\w. |]*\]\]/gi,
+  placeholders: /\$\{[^{}\n]+\}|(?<=[:-] )(?:%%?[\w.()]+%%?|@@\w+)|\[\[ *[a-z_.][\w. |]*\]\]/gi,
   parse(text) {
     try {
       // `json` lets a key come twice, which most readers allow.
