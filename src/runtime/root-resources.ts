@@ -22,11 +22,17 @@ export function rootResources(
   const { instructions, output, ask, subagentTypes, deny } = config;
   const denied = deny.some((name) => matchesWildcard(name, AGENT_LIST)) ? [...deny, AGENT_STATUS] : deny;
   const isOffered = (tool: Tool): boolean => !denied.some((name) => namesTool(name, tool));
+  // `move` and `delete` would undo the point of denying `write` or `edit`, and a program's own tool of that name wins.
+  const mayChangeFiles = target?.tools.every((tool) => !['write', 'edit'].includes(tool.name) || isOffered(tool));
+  const targetTools = target?.tools.filter(
+    ({ name }) =>
+      !['move', 'delete'].includes(name) || (mayChangeFiles && !config.tools.some((own) => own.name === name)),
+  );
   // Denying all of a toolset's tools turns off its instructions and background too.
   const toolsets = sharedResources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isOffered));
   const tools = assembleTools(
     [
-      ...(target ? [...target.tools, toolBatch, wait] : []),
+      ...(targetTools ? [...targetTools, toolBatch, wait] : []),
       ...(ask ? [askUser] : []),
       // A program's own tool of that name wins.
       ...(config.mayGiveUp && !config.tools.some(({ name }) => name === giveUpTool.name) ? [giveUpTool] : []),

@@ -71,8 +71,8 @@ export function encode(text: string, { name, bom }: Encoding): Buffer {
 
 /** Throws if `text` has non-ASCII text that `oldText` lacks. If the encoding is a wrong guess, it would be garbled. */
 export function requireNoNewNonAscii(oldText: string, text: string, { name }: Encoding): void {
-  // Read byte by byte, the second half of a double-byte character may look like an ASCII letter.
-  const runs = name === WESTERN ? /(?:[^\0-\x7f][@-~]?)+/g : /[^\0-\x7f]+/g;
+  // Read byte by byte, the second half of a double-byte character may look like a bracket or a backslash.
+  const runs = name === WESTERN ? /(?:[^\0-\x7f][@[-`{-~]?)+/g : /[^\0-\x7f]+/g;
   const known = new Set(oldText.match(runs));
   const added = text.match(runs)?.find((run) => !known.has(run));
   if (added === undefined) return;

@@ -71,7 +71,10 @@ const ALPHABETS: [encodings: string[], languages: string[]][] = [
   [['windows-1254'], ['âçğıİöşüû']],
   [['windows-1257'], ['ąčęėįšųūž', 'āčēģīķļņšūž']],
 ];
-const SYMBOLS = /[\0-\x7f\xa0¡¿ªº©®™°±²³µ·×÷½¼€£¥¢§«»‘’‚“”„–—…•´]/g;
+/** Not letters. Within a word, `³` and `¿` are more likely the Polish `ł` and `ż`. */
+const SYMBOLS =
+  /[\0-\x7f\x81\x90\xa0ªº©®™°²µ·×÷½€¢§«»‘’‚“”„–—…•´]|(?<![A-Za-zÀ-ÿ])[¡¿£¥¼±]|(?<=\b(?:\d*[cdk]?m|[a-z\d]))³(?![a-z])/g;
+const LONE_ACCENT = /(?:^|[ "'“])[éäöüßåø](?:[\0-?”]|$)/;
 /** One accented letter, or two small ones, among ASCII letters. Other scripts come in pairs or runs of bytes. */
 const ACCENT_IN_WORD =
   /[a-z][ß-öø-ÿšžœ]{1,2}(?![^\0-\x7f])|(?<![^\0-\x7f])(?:[ß-öø-ÿšžœ]{1,2}[a-z]|[À-ÖØ-Þ][A-Za-z]{2})|[A-Z]{2}[À-ÖØ-Þ](?![^\0-\x7f])/;
@@ -82,9 +85,7 @@ const FOREIGN_WORD = /(?<![A-Za-z\xc0-\xff])[\xc0-\xd6\xd8-\xf6\xf8-\xff]{3,}(?!
 function latinEncodingOf(sample: Buffer, decode: Decode): Detected | undefined {
   const western = decode(sample, WESTERN) ?? '';
   if (FOREIGN_WORD.test(western)) return undefined;
-  if (!ACCENT_IN_WORD.test(western)) {
-    return SIGN_IN_TEXT.test(western) && !western.replace(SYMBOLS, '') ? { name: WESTERN } : undefined;
-  }
+  if (SIGN_IN_TEXT.test(western) && !western.replace(SYMBOLS, '')) return { name: WESTERN };
   const spells = (name: string, alphabet: string): boolean => {
     const letters = decode(sample, name)?.replace(SYMBOLS, '');
     return (
@@ -94,6 +95,9 @@ function latinEncodingOf(sample: Buffer, decode: Decode): Detected | undefined {
   const [name, rival] = ALPHABETS.flatMap(([names, languages]) =>
     names.filter((each) => languages.some((alphabet) => spells(each, alphabet))),
   );
+  if (!ACCENT_IN_WORD.test(western) && !LONE_ACCENT.test(western)) {
+    return name && name !== WESTERN && /[a-z][^\0-\x7f]/.test(western) ? { name, isGuess: true } : undefined;
+  }
   if (!name) return isWesternMixture(western) ? { name: WESTERN } : undefined;
   // Turkish ı, ğ and ş are on the bytes of Icelandic ý, ð and þ.
   const isDoubtful = rival !== undefined && (name !== WESTERN || /[ýðþ]/i.test(western));
@@ -124,7 +128,7 @@ function byStatistics(words: string[], decode: Decode): { name: string; isSure: 
 
 /** Each encoding's everyday characters and punctuation, and what a text must have to be told from those below it. */
 const DOUBLE_BYTE: [name: string, everyday: RegExp, telltale?: RegExp][] = [
-  ['Shift_JIS', /[\x81-\x83\x88-\x98][\x40-\x7e\x80-\xfc]/g, /[\x81-\x98][\x80-\xfc]/],
+  ['Shift_JIS', /[\x81-\x83\x88-\x98][\x40-\x7e\x80-\xfc]/g, /[\x81-\x90\x95-\x98].|[\x91-\x94][\x80-\xfc]/],
   ['EUC-KR', /[\xa1\xb0-\xc8][\xa1-\xfe]/g, /(?:[\xb0-\xc8][\xa1-\xfe] ?){4}/],
   ['EUC-JP', /[\xa1\xa4\xa5\xb0-\xcf][\xa1-\xfe]/g, /(?:[\xa4\xa5][\xa1-\xf6]){2}/],
   ['GB18030', /[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]/g],

@@ -16,6 +16,9 @@ const FIELD = /^[ \t]*["']?[\w-]+["']?[^\S\n]?:/m;
 const SINGLE_FIELD = /^([a-z]+): ([a-z]+)\n$/;
 /** People write these as prose, with the colons, brackets and `#12` that YAML would read as syntax. */
 const PROSE_FIELD = /^((?:name|title|description|argument[-_]?hint)[ \t]*:)[ \t]*([^\s"'|>].*(?:\n[ \t]+\S.*)*)/gim;
+/** Prose that only begins with a quotation, as in `"<a>" or "<b>"`. */
+const QUOTED_START =
+  /^((?:description|argument[-_]?hint)[ \t]*:)[ \t]*((?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\n]|'')*'(?!'))[ \t]*[^\s#].*)/gim;
 
 export interface MarkdownFile {
   /** By key in lower case, without those left empty. */
@@ -37,8 +40,11 @@ export function entriesIn(folder: string, warn: (message: string) => void): stri
   }
 }
 
-/** Throws a usage error that names the file, and the line where there is one. */
-export async function readMarkdown(path: string): Promise<MarkdownFile> {
+/**
+ * Throws a usage error that names the file, and the line where there is one. Files are shared with other programs,
+ * which are less strict, so with `usedKeys` a mistake in any other field doesn't count.
+ */
+export async function readMarkdown(path: string, usedKeys?: RegExp): Promise<MarkdownFile> {
   const text = readSettingsText(path)?.replace(/\r\n?/g, '\n');
   if (text === undefined) throw new BelayError('usage', `${path} is gone, or is a link that leads nowhere.`);
   const start = OPENING.exec(text)?.[0].length ?? 0;
@@ -52,10 +58,29 @@ export async function readMarkdown(path: string): Promise<MarkdownFile> {
   if (start === 0 || isRule) return { fields: {}, body: text.trim(), placeOf: () => at(1) };
   const firstLine = lineAt(text, start);
   if (!closing) throw new BelayError('usage', `${at(firstLine - 1)} the front matter never ends. Add a line of ---.`);
+  const parse = (fields: string) => parseFields(fields, (line) => at(firstLine + line - 1));
   return {
-    ...(await parseFields(matter, (line) => at(firstLine + line - 1))),
+    ...(await parse(matter).catch((error) => {
+      if (!usedKeys || matter.length > MAX_FRONT_MATTER_CHARS) throw error;
+      return parse(onlyFields(matter, usedKeys));
+    })),
     body: rest.slice(closing.index + closing[0].length).trim(),
   };
+}
+
+/** Empties the lines of all other fields, so that line numbers stay. `metadata` stays if it holds a used key. */
+function onlyFields(matter: string, usedKeys: RegExp): string {
+  const keyOf = (line: string): string | undefined => /^\s*["']?([\w -]+?)["']?[ \t]*:/.exec(line)?.[1];
+  const blank = (text: string): string => text.replace(/.+/g, '');
+  return matter
+    .split(/^(?=["']?\w[\w -]*["']?[ \t]*:)/m)
+    .map((field) => {
+      const key = keyOf(field);
+      if (key === undefined || usedKeys.test(key) || /^\s/.test(field)) return field;
+      const hasUsedKey = key === 'metadata' && field.split('\n').some((line) => usedKeys.test(keyOf(line) ?? ''));
+      return hasUsedKey ? field : blank(field);
+    })
+    .join('');
 }
 
 async function parseFields(matter: string, at: (line: number) => string): Promise<Omit<MarkdownFile, 'body'>> {
@@ -74,6 +99,7 @@ async function parseFields(matter: string, at: (line: number) => string): Promis
     .replaceAll('\u00a0', ' ')
     .replace(/^\t+/gm, (tabs) => '  '.repeat(tabs.length))
     .replace(/^([\w-]+):(?=[^\s/])/gm, '$1: ')
+    .replace(QUOTED_START, (_, key: string, value: string) => `${key} '${value.trim().replaceAll("'", "''")}'`)
     .replace(
       PROSE_FIELD,
       (_, key: string, value: string) => `${key} '${value.replace(/ # .*/, '').trim().replaceAll("'", "''")}'`,

@@ -1,13 +1,13 @@
 // Commands are prompts with arguments, one Markdown file each.
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
 import { descriptionOf, entriesIn, MARKDOWN, readMarkdown, textField } from '../system/markdown-file.ts';
 import { oneLine } from '../util/text.ts';
-import { type SourceRoots, sourceDirectories } from './source-directories.ts';
+import { type SourceDirectory, type SourceRoots, sourceDirectories } from './source-directories.ts';
 
 export interface SlashCommand {
-  /** In lower case, without the slash. */
+  /** In lower case, without the slash. A subfolder comes first, as in `db:seed`. */
   name: string;
   description: string;
   /** Such as `<file> [focus]`. Empty where the file gives none. */
@@ -15,7 +15,9 @@ export interface SlashCommand {
   expand(args: string): string;
 }
 
-const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]*$/u;
+const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]*(?::[\p{L}\p{N}_][\p{L}\p{M}\p{N}_-]*)*$/u;
+/** Also ends a circle of links. */
+const MAX_DEPTH = 5;
 /** `$10` and `$1.50` are prices, and `\$1` is a dollar sign. */
 const PLACEHOLDER = /(\\?)\$(ARGUMENTS\b|\{ARGUMENTS\}|[1-9](?![.,]?\d))/g;
 const ARGUMENT = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|“([^”]*)”(?!\S)|(\S+)/g;
@@ -23,18 +25,24 @@ const ARGUMENT = /"([^"]*)"(?!\S)|'([^']*)'(?!\S)|“([^”]*)”(?!\S)|(\S+)/g;
 /** Sorted by name: the shipped ones, the target's, the user's and the workspace's. A broken file is skipped. */
 export async function loadCommands(sources: SourceRoots): Promise<SlashCommand[]> {
   const commands = new Map<string, SlashCommand>();
-  for (const { folder, resolve } of sourceDirectories('commands', sources)) {
-    for (const entry of entriesIn(folder, sources.warn).filter((name) => MARKDOWN.test(name))) {
+  async function addFolder(directory: SourceDirectory, folders: string[]): Promise<void> {
+    const folder = join(directory.folder, ...folders);
+    for (const entry of entriesIn(folder, sources.warn)) {
       try {
         const path = join(folder, entry);
-        resolve(path);
-        const command = await readCommand(path, entry.replace(MARKDOWN, ''));
-        commands.set(command.name, command);
+        const isFolder = !MARKDOWN.test(entry) && statSync(path, { throwIfNoEntry: false })?.isDirectory();
+        if (!isFolder && !MARKDOWN.test(entry)) continue;
+        directory.resolve(path);
+        if (!isFolder) {
+          const command = await readCommand(path, [...folders, entry.replace(MARKDOWN, '')].join(':'));
+          commands.set(command.name, command);
+        } else if (folders.length < MAX_DEPTH) await addFolder(directory, [...folders, entry]);
       } catch (error) {
         sources.warn(`${messageOf(error)} This command is skipped.`);
       }
     }
   }
+  for (const directory of sourceDirectories('commands', sources)) await addFolder(directory, []);
   return [...commands.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
@@ -66,7 +74,7 @@ const nameOf = (text: string): string => text.trim().normalize('NFC').toLowerCas
 async function readCommand(path: string, fileName: string): Promise<SlashCommand> {
   const name = nameOf(fileName);
   if (!NAME.test(name)) throw new BelayError('usage', `${path} can't be called. Name it with letters, digits, - or _.`);
-  const file = await readMarkdown(path);
+  const file = await readMarkdown(path, /^(description|argument[-_]hint)$/i);
   if (!file.body)
     throw new BelayError('usage', `${file.placeOf()} it has no prompt. Write one below the front matter.`);
   return {

@@ -205,7 +205,7 @@ async function readSkill(
   defaultName: string,
 ): Promise<Omit<Skill, 'folder'>> {
   directory.resolve(path);
-  const file = await readMarkdown(path);
+  const file = await readMarkdown(path, /^(name|description|triggers?|disable-model-invocation)$/i);
   const { fields, body } = file;
   if (!body)
     throw new BelayError('usage', `${file.placeOf()} it has no instructions. Write them below the front matter.`);

@@ -1,7 +1,6 @@
 // The workspace target: a folder, with tools to read and change it.
 
-import { readdirSync, realpathSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { realpathSync, statSync } from 'node:fs';
 import * as z from 'zod';
 import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../core/errors.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
@@ -9,20 +8,19 @@ import { optionSchemas } from '../core/setting-types.ts';
 import { childEnvironment } from '../exec/environment.ts';
 import { localExecutor } from '../exec/local.ts';
 import { SHELL_NAME } from '../exec/shell.ts';
-import { decode, encodingOf } from '../system/encoding.ts';
 import { EnvFiles } from '../system/env-files.ts';
-import { toLf } from '../system/line-endings.ts';
 import { isWithin } from '../system/paths.ts';
-import { head } from '../util/text.ts';
 import { createGuards, type Guards } from './changes/guards.ts';
 import { Confinement, confined } from './confinement.ts';
-import { absolutePath, confinePath, fileError, readBytes, requireFile } from './files/paths.ts';
+import { instructionsDownTo, subfolderInstructions } from './files/instructions.ts';
+import { absolutePath, confinePath } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
 import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
 import { isInScratch, scratchFolder } from './scratch.ts';
 import { editTool } from './tools/edit.ts';
 import { fetchTool } from './tools/fetch.ts';
 import { describeProcesses, processTool } from './tools/process.ts';
+import { deleteTool, moveTool } from './tools/move-delete.ts';
 import { readTool } from './tools/read.ts';
 import { globTool, grepTool } from './tools/search.ts';
 import { runCommand, shellTool } from './tools/shell.ts';
@@ -32,6 +30,8 @@ const TOOLS = [
   readTool,
   writeTool,
   editTool,
+  moveTool,
+  deleteTool,
   globTool,
   grepTool,
   confined(shellTool),
@@ -90,6 +90,7 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     ...checks,
     instructions: async () => instructionsFor(scope, whole),
     status: describeProcesses,
+    instructionsAt: subfolderInstructions(whole, scope.root),
     runCommand: (command) => runCommand(scope, command),
     runCheck: (command) => scope.confinement.runCheck(scope, command),
     sandbox: scope.confinement,
@@ -117,14 +118,8 @@ function problemWithFolder(path: string): string | undefined {
   }
 }
 
-const FILE_NAME = 'AGENTS.md';
-const TAG = 'project-instructions';
-const MAX_CHARS = 32_000;
-/** Enough for more than `MAX_CHARS` in any encoding. */
-const MAX_BYTES = MAX_CHARS * 5;
 const PLATFORMS: Record<string, string> = { linux: 'Linux', darwin: 'macOS', win32: 'Windows' };
 
-/** An agent in a subfolder gets the AGENTS.md of the `whole` workspace as well as its own. */
 function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
   const facts = [
     `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
@@ -132,34 +127,5 @@ function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
     `Have commands put temporary files in $TMPDIR (${scope.scratch}), where read can open them.`,
     `The platform is ${PLATFORMS[process.platform] ?? process.platform}, and the shell is ${SHELL_NAME}.`,
   ];
-  const projects = [...new Set([whole.root, scope.root])].flatMap((folder) => projectInstructions(whole, folder) ?? []);
-  return [facts.join('\n'), ...projects].join('\n\n');
-}
-
-function projectInstructions(scope: WorkspaceScope, folder: string): string | undefined {
-  try {
-    // Capitals sort first, so the usual spelling wins where there are several.
-    const [name] = readdirSync(folder)
-      .filter((each) => each.toLowerCase() === FILE_NAME.toLowerCase())
-      .sort();
-    const text = name && readInstructions(scope, join(folder, name));
-    if (!text) return undefined;
-    const escaped = text.replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
-    return `Follow the project's instructions, from ${name} in ${folder}:\n<${TAG}>\n${escaped}\n</${TAG}>`;
-  } catch (error) {
-    scope.host.warn(`${FILE_NAME} is left out. ${fileError('read', join(folder, FILE_NAME), error).message}`);
-    return undefined;
-  }
-}
-
-function readInstructions(scope: WorkspaceScope, named: string): string {
-  const path = confinePath(scope, named);
-  requireFile(statSync(path), named);
-  const bytes = readBytes(path, MAX_BYTES);
-  const encoding = encodingOf(bytes, { isPartial: bytes.length === MAX_BYTES });
-  if (!encoding) throw new ToolError(`${named} is not text. Save it as UTF-8.`);
-  const text = scope.host.redactor.redact(toLf(decode(bytes, encoding))).toWellFormed();
-  if (text.length <= MAX_CHARS) return text.trim();
-  scope.host.warn(`Only the first ${MAX_CHARS} characters of ${named} go into the instructions.`);
-  return `${head(text, MAX_CHARS)}\n[The file goes on. Read the rest if you need it.]`;
+  return [facts.join('\n'), ...instructionsDownTo(whole, scope.root)].join('\n\n');
 }

@@ -22,7 +22,7 @@ test("belay run expands the shipped commands, and the workspace's over the user'
 });
 
 test('an unknown command is refused, a broken one is named, and a path stays a task', async () => {
-  const t = await commanding({ '.claude/commands/bad.md': '---\nmodel: a\nmodel: b\n---\nText.' });
+  const t = await commanding({ '.claude/commands/bad.md': '---\ndescription: a\ndescription: b\n---\nText.' });
   const job = await t.send('/explian this');
   expect([job.code, t.requests.length]).toEqual([2, 0]);
   expect(job.stderr).toContain('There is no command /explian. There are: /check, /explain, /tour.');
@@ -61,4 +61,14 @@ test("a target's groups come first, and tools of no group are named last", () =>
     { title: 'Diagnose' },
     { title: 'Reach', summary: 'Use connected tools: mail_send.' },
   ]);
+});
+
+test('a command in a subfolder is called by both names, and loose front matter does no harm', async () => {
+  const loose = 'argument-hint: "<a>" or "<b>"\nallowed-tools: [Bash(git:*), Read\nglobs: *.ts\nmodel: a\nmodel: b';
+  const t = await commanding({
+    '.claude/commands/DB/test data/seed.md': `---\n${loose}\n---\nFill $1.`,
+    '.claude/skills/weigh/SKILL.md': `---\n${loose}\ndescription: "Weigh" two: fairly\nauthor: @me\n---\nText.`,
+  });
+  expect(await t.sent('/db:test-data:seed users')).toBe('Fill users.');
+  expect(t.requests[0].source).toContain('weigh: \\"Weigh\\" two: fairly');
 });

@@ -19,6 +19,8 @@ export interface Target {
   instructions(): Promise<string>;
   /** What goes on between calls, such as background processes. The model is told whenever this changes. */
   status?(memos: ReadonlyMap<string, string>): string | undefined;
+  /** Further instructions for what a step touched, given the keys of its memos. The first line of each names it. */
+  instructionsAt?(keys: readonly string[]): string[];
   /** Observes a batch, checks what it changed, and reverts it if it broke something. Not called for reads alone. */
   transact(batch: Batch): Promise<BatchReport>;
   /** Finds what work outside a batch changes, and reverts nothing. Absent if commands can't change the target. */

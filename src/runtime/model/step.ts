@@ -32,6 +32,7 @@ import type { AgentContext, ModelStepContext } from '../context.ts';
 import { giveUp } from '../end-run.ts';
 import { receiveMessages } from '../inbox.ts';
 import { detectedFailure, recover, toFailure } from '../recover.ts';
+import { recordLocalInstructions } from './local-instructions.ts';
 import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus, watchCache } from './request.ts';
 
 const CONTINUE_PROMPT = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
@@ -47,6 +48,7 @@ export async function callModel(ctx: ModelStepContext): Promise<void> {
   }
 
   const model = activeModel(state, await ctx.resources.models(), services.now());
+  await recordLocalInstructions(ctx);
   await recordStatus(ctx, model);
   const outgoing = await buildRequest(ctx, model);
   if (await compactIfDue(ctx, outgoing)) return;

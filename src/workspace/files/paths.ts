@@ -1,7 +1,7 @@
 // Decides which paths the file tools may use. Each check returns the path with links resolved, and only that path is
 // then opened.
 
-import { closeSync, constants, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
+import { closeSync, constants, existsSync, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
@@ -93,6 +93,11 @@ export function confinePath(scope: WorkspaceScope, path: string, { reading = fal
   throw new ToolError(
     `${path} ${how} outside the workspace. File tools work in ${roots.join(', ')}; the user can add more with --add-dir.`,
   );
+}
+
+export function repositoryRootOf(folder: string): string | undefined {
+  if (existsSync(join(folder, '.git'))) return folder;
+  return dirname(folder) === folder ? undefined : repositoryRootOf(dirname(folder));
 }
 
 /** Whether the path is in a `.git` folder. A hook or setting written there would run with the next git command. */

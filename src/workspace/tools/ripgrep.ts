@@ -1,14 +1,13 @@
 // Runs ripgrep for `glob` and `grep`: in a fixed order, bounded, and never through a link or into Belay's own folder.
 
-import { existsSync } from 'node:fs';
-import { dirname, join, relative, sep } from 'node:path';
+import { relative, sep } from 'node:path';
 import { ToolError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { streamProgram } from '../../exec/run.ts';
 import { isWithin } from '../../system/paths.ts';
 import { head } from '../../util/text.ts';
-import { realHome } from '../files/paths.ts';
+import { realHome, repositoryRootOf } from '../files/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
 
 const TIMEOUT_MS = 60_000;
@@ -91,7 +90,7 @@ export async function ripgrep(scope: WorkspaceScope, search: Search, signal: Abo
 
 function commonArgs(scope: WorkspaceScope, folder: string): string[] {
   const args = ['--no-config', '--no-messages', '--color=never', '--sort=path', '--hidden', '--null', '--iglob=!.git'];
-  if (!isInRepository(folder)) {
+  if (!repositoryRootOf(folder)) {
     // Honour .gitignore outside a repository too, but not those above the workspace, which belong to something else.
     args.push('--no-require-git', ...(folder === scope.root ? ['--no-ignore-parent'] : []));
   }
@@ -101,8 +100,4 @@ function commonArgs(scope: WorkspaceScope, folder: string): string[] {
     args.push(`--iglob=!/${steps.map((step) => step.replace(/[\\*?[\]{} ]/g, '\\$&')).join('/')}`);
   }
   return args;
-}
-
-function isInRepository(folder: string): boolean {
-  return existsSync(join(folder, '.git')) || (dirname(folder) !== folder && isInRepository(dirname(folder)));
 }
