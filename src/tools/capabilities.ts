@@ -118,4 +118,5 @@ const GROUPS: readonly CapabilityGroup[] = [
 ];
 
 /** Tools that serve the groups above, or the run itself, and are no capability of their own. */
-const SUPPORTING = /^(glob|process|wait|ask_user|give_up|capabilities|tool_(batch|search)|agent_\w+|memory_forget)$/;
+const SUPPORTING =
+  /^(move|delete|glob|process|wait|ask_user|give_up|capabilities|tool_(batch|search)|agent_\w+|memory_forget)$/;

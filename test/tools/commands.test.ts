@@ -46,7 +46,7 @@ test('the capability index speaks only of tools that are loaded', async () => {
   const t = await world([call('capabilities'), 'Done.']);
   expect((await t.task('--deny-tool', 'shell', '--deny-tool', 'agent')).code).toBe(0);
   const titles = t.requests[1]?.lastResult.match(/^[\w ]+(?=:)/gm);
-  expect(titles).toEqual(['Explore', 'Build', 'Review', 'Remember']);
+  expect(titles).toEqual(['Explore', 'Build', 'Review', 'Look up', 'Remember']);
 });
 
 test("a target's groups come first, and tools of no group are named last", () => {

@@ -25,9 +25,10 @@ describe.skipIf(onWindows)('file tools', () => {
     'dangling/under',
   ])('refuse %s', async (path) => {
     const { w, outside } = await besideASecret();
-    for (const name of ['read', 'write', 'edit', 'glob', 'grep']) {
-      const args = { path, content: 'x', old_string: 'secret', new_string: 'x', pattern: 's' };
-      await expect(w.call(name, args)).rejects.toThrow(/outside the workspace/);
+    const edit = { old_string: 'secret', new_string: 'x' };
+    const calls = { read: {}, write: { content: 'x' }, edit, glob: { pattern: 's' }, grep: { pattern: 's' } };
+    for (const [name, args] of Object.entries(calls)) {
+      await expect(w.call(name, { path, ...args })).rejects.toThrow(/outside the workspace/);
     }
     expect(readdirSync(outside)).toEqual(['secret.txt']);
   });

@@ -1,6 +1,6 @@
 // Notebooks and PDFs.
 import { expect, test } from 'vitest';
-import { edit, world, write } from './changes/world.ts';
+import { batch, edit, world, write } from './changes/world.ts';
 import { KEY, openWorkspace } from './support.ts';
 
 const cell = (source, outputs = []) => ({ cell_type: 'code', metadata: {}, outputs, source });
@@ -27,12 +27,14 @@ test('an edit changes a cell as it was shown, and nothing else', async () => {
 test('a change that breaks a notebook is rolled back, but a build placeholder stays', async () => {
   const before = notebook(cell(['x']));
   const w = world({ 'n.ipynb': before, 'app.yml': 'version: 1\n', 'app.json': '{"port": 1}' });
-  const { told } = await w.run([
-    edit('n.ipynb', '"python3"', '"python3",'),
-    write('n.ipynb', '[cell 1: code]\ny\n'),
-    edit('app.yml', '1', '@project.build-number@'),
-    edit('app.json', '1', '@server.port@'),
-  ]);
+  const { told } = await w.run(
+    [
+      edit('n.ipynb', '"python3"', '"python3",'),
+      write('n.ipynb', '[cell 1: code]\ny\n'),
+      edit('app.yml', '1', '@project.build-number@'),
+      edit('app.json', '1', '@server.port@'),
+    ].map((call) => batch(call)),
+  );
   expect(told.slice(0, 4).map((text) => text.includes('rolled back'))).toEqual([true, true, false, false]);
   expect([w.text('n.ipynb'), w.text('app.yml')]).toEqual([before, 'version: @project.build-number@\n']);
 });

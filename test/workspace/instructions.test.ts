@@ -32,8 +32,8 @@ test("a subfolder's are sent once, when a file there is first touched, and each 
   });
   const { requests } = await w.run([
     batch(read('pay/api/a'), read('pay/b'), read('node_modules/x/c')),
-    read('pay/b'),
-    write('web/new/d', 'd'),
+    batch(read('pay/b')),
+    batch(write('web/new/d', 'd')),
   ]);
   const paid = ['rule-pay', 'rule-api'];
   expect(requests.map(({ messages }) => rulesIn(messages))).toEqual([[], paid, paid, [...paid, 'rule-web']]);

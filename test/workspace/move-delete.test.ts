@@ -4,7 +4,7 @@ import { defineTool } from '../../src/index.ts';
 import { built } from '../support/build.ts';
 import { startProgram } from '../support/cli.ts';
 import { scratch } from '../support/scratch.ts';
-import { BROKEN, batch, contentsOf, edit, GOOD, onWindows, read, world, write } from './changes/world.ts';
+import { BROKEN, batch, contentsOf, edit, GOOD, onWindows, world, write } from './changes/world.ts';
 import { KEY, openWorkspace } from './support.ts';
 
 const move = (from, to) => ({ tool: 'move', args: { from, to } });
@@ -71,7 +71,7 @@ describe.skipIf(onWindows)('move and delete', () => {
     [remove('gone'), /doesn't exist/],
   ])('refuse %j', async (call, refusal) => {
     const w = project({ protect: ['lib/*.js'] });
-    expect((await w.run([call])).told[0]).toMatch(refusal);
+    expect((await w.run([batch(call)])).told[0]).toMatch(refusal);
     expect(w.contents()).toEqual(w.before);
   });
 });
@@ -118,12 +118,12 @@ test('a delete that was cut off is finished, unless the folder has changed since
 
 test("denying write switches both off, and a program's own tool of the name wins", async () => {
   const w = world({ f: 'x' });
-  const denied = await w.run([remove('f'), move('f', 'g'), read('f')], { denyTool: ['write'] });
+  const denied = await w.run([batch(remove('f')), batch(move('f', 'g'))], { deny: ['write'] });
   expect(denied.told.slice(0, 2)).toEqual([
     expect.stringContaining('Unknown tool'),
     expect.stringContaining('Unknown tool'),
   ]);
   const own = defineTool({ name: 'delete', description: 'Deletes a row.', effect: 'read', run: () => 'own' });
-  expect((await w.run([{ tool: 'delete', args: {} }], { session: 't', tools: [own] })).told[0]).toContain('own');
+  expect((await w.run([batch({ tool: 'delete', args: {} })], { session: 't', tools: [own] })).told[0]).toContain('own');
   expect(w.has('f')).toBe(true);
 });
