@@ -43,10 +43,24 @@ test.each([
 
 test("a subagent's command runs inside", async () => {
   const t = await sandboxed(({ system, lastResult }) => {
-    if (lastResult !== undefined) return 'Done.';
+    if (lastResult) return 'Done.';
     return system.includes('scout') ? where : call('agent', { name: 'scout', prompt: 'Look.' });
   });
   expect([(await t.task()).code, t.log()]).toEqual([0, ['inside']]);
+});
+
+test('so does a command that another agent sends through belay mcp', async () => {
+  const t = await sandboxed([]);
+  const job = t.start(['mcp'], { stdin: null });
+  const hello = { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'test', version: '1' } };
+  const messages = [
+    { id: 1, method: 'initialize', params: hello },
+    { method: 'notifications/initialized' },
+    { id: 2, method: 'tools/call', params: { name: 'shell', arguments: { command: 'sh where.sh' } } },
+  ];
+  for (const message of messages) job.child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
+  await until('the result', () => job.json().some(({ id }) => id === 2));
+  expect(t.log()).toEqual(['inside']);
 });
 
 test('a refused write is explained, and leaving takes an approval that covers that call alone', async () => {

@@ -104,14 +104,16 @@ export function Pending({ status, providers }: { status: Status; providers: stri
 }
 
 /** A call that awaits approval, shown in full, with invisible characters escaped. */
-function Proposal({ tool, args, summary, preview, agent, leavesSandbox, hosts }: PendingCall) {
+function Proposal({ tool, args, summary, preview, agent, leavesSandbox, hosts, always }: PendingCall) {
   const command = tool === 'shell' && isRecord(args) && typeof args.command === 'string' ? args.command : undefined;
+  const rules = [...(always?.allow ?? []), ...(always?.allowHost ?? [])];
   return (
     <div class="proposal">
       {agent && <p class="muted">From the subagent {agent}</p>}
       <pre class="command">{escapeControls(command === undefined ? `${tool} ${summary}` : `$ ${command}`)}</pre>
       {leavesSandbox && <p>It would run outside the sandbox, with all your rights.</p>}
       {hosts && command !== undefined && <p>It would run in the sandbox, and reach {hosts.join(', ')}.</p>}
+      {rules.length > 0 && <p class="muted">“Always” allows: {escapeControls(rules.join(', '))}</p>}
       {command === undefined && preview === undefined && <Arguments args={args} whole />}
       {command === undefined &&
         preview !== undefined &&

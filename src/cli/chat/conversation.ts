@@ -12,7 +12,7 @@ import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
-import { prepareResume } from '../commands/resume.ts';
+import { prepareResume, saveAlways } from '../commands/resume.ts';
 import { describeSteps, type NextStep } from '../next-steps.ts';
 import { Activity, closingLine, eventLines, whatChanged, whyNotCompleted } from '../progress/lines.ts';
 import { dollars, line } from '../terminal/format.ts';
@@ -133,6 +133,7 @@ export class ChatSession {
     const retry = this.stored?.state === 'failed';
     const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...decision };
     const { place, launch, options } = await prepareResume(flags, this.session);
+    if (decision.always) this.controller.say(await saveAlways(place, this.session));
     const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
     const agent = buildAgent(place, { ...launch, settings }, chatPrompter(this.controller));
     await this.#show(settings, (signal) => agent.resume(this.session, { ...options, signal }));
@@ -190,9 +191,9 @@ async function showRun(
 
 /** The slash commands that continue a run which didn't complete. */
 function nextSteps({ outcome, request }: RunResult): NextStep[] {
-  const offered = (request?.actions ?? []).map(({ label, resume: { approve, deny, answer = '' } }) => ({
+  const offered = (request?.actions ?? []).map(({ label, resume: { approve, always, deny, answer = '' } }) => ({
     label,
-    command: `/resume ${approve ? '--approve' : deny ? '--deny' : line(answer, 1000)}`.trim(),
+    command: `/resume ${always ? '--always' : approve ? '--approve' : deny ? '--deny' : line(answer, 1000)}`.trim(),
   }));
   const newKey = request?.kind === 'credentials' ? [{ label: 'To give another key', command: '/key' }] : [];
   const plainStep = { label: outcome === 'failed' ? 'To try again' : 'To go on', command: '/resume' };

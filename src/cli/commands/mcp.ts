@@ -84,9 +84,9 @@ async function agentForResume(session: string, own: Settings): ReturnType<RunToo
   const place = await findSession(session, undefined);
   const launch = await storedLaunch(place, session);
   if (!launch) throw new BelayError('refused', `${session} is no session of Belay's own agent.`);
-  const differing = PERMISSION_SETTINGS.filter(
-    (key) => canonicalJson({ sandbox: 'off', ...launch.settings }[key]) !== canonicalJson(own[key]),
-  );
+  // A run from before the sandbox asks for each command, which only `always` rules out.
+  const theirs: Settings = { sandbox: own.sandbox === 'always' ? 'off' : own.sandbox, ...launch.settings };
+  const differing = PERMISSION_SETTINGS.filter((key) => canonicalJson(theirs[key]) !== canonicalJson(own[key]));
   if (launch.servers?.some((name) => !own.mcpServers?.[name])) differing.push('mcpServers');
   if (differing.length === 0) return buildAgent(place, launch);
   throw new BelayError(

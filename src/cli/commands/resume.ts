@@ -17,15 +17,18 @@ import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {
   const { place, launch, options } = await prepareResume(flags, session);
-  if (flags.always) {
-    const rules = describeProjectRules(await allowAlways(place, session));
-    note(`Saved ${rules} for this project, in ${escapeControls(configFile(place.home))}.`);
-  }
+  if (flags.always) note(await saveAlways(place, session));
   const fleet = await connectFleet(flags, place, launch);
   return followRun(
     { json: flags.json === true, target: launch.settings.target, isOnWorkers: fleet !== undefined },
     (prompter, signal) => (fleet ?? buildAgent(place, launch, prompter)).resume(session, { ...options, signal }),
   );
+}
+
+/** Saves the rules for the calls that the run waits on, and returns a line that says so. */
+export async function saveAlways(place: StoreLocation, session: string): Promise<string> {
+  const rules = describeProjectRules(await allowAlways(place, session));
+  return `Saved ${rules} for this project, in ${escapeControls(configFile(place.home))}.`;
 }
 
 /**

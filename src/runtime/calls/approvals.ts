@@ -139,10 +139,13 @@ function promptUser<T>({ scheduler, signal }: ApprovalContext, ask: () => Promis
   return untilAborted(scheduler.promptSerially(ask, signal), signal);
 }
 
-function pendingCall({ path, config, services }: ApprovalContext, { call, tool, assessment }: ReadyCall): PendingCall {
+function pendingCall(ctx: ApprovalContext, item: ReadyCall): PendingCall {
+  const { path, config, services } = ctx;
+  const { call, tool, assessment } = item;
   const { summary, preview, leavesSandbox, hosts } = assessment;
   // Only the front ends have a settings file to save a rule in. A secret must not end up there.
-  const always = config.launch && rulesFor(tool, sanitize(assessment, services.redactor));
+  const mayBeSaved = config.launch && assessment.needsApproval && !isInDoubt(ctx, item);
+  const always = mayBeSaved ? rulesFor(tool, sanitize(assessment, services.redactor)) : undefined;
   return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path, leavesSandbox, hosts, always };
 }
 
