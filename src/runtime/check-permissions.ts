@@ -16,7 +16,7 @@ const OPTIONAL_TOOLS = ['ask_user', 'give_up', 'skill'];
 export async function checkRules(invocation: Invocation, purpose: 'run' | 'resume'): Promise<string[]> {
   const { config } = invocation;
   const { allow, deny, keptRules = [] } = config;
-  if (allow.length + deny.length === 0 && !config.target) return [];
+  if (allow.length + deny.length === 0 && !config.target?.needsSandbox) return [];
   const sharedResources = await invocation.sharedResources();
   await sharedResources.target?.sandbox?.require();
   const { tools } = rootResources({ ...config, deny: [] }, sharedResources, config.settings);

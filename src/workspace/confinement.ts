@@ -12,6 +12,7 @@ import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
 import { analyse, runCommand } from './tools/shell.ts';
 
 const MAX_HOSTS_NAMED = 10;
+const MAX_HOSTS_KEPT = 1000;
 
 /** What programs print when they meet the sandbox's walls. The kernel tells Belay nothing of such refusals. */
 const REFUSED_WRITE = /Read-only file system|\bEROFS\b|Device or resource busy|\bEBUSY\b/i;
@@ -185,7 +186,7 @@ export class Confinement implements TargetSandbox {
     if (!this.#refused.has(rule) && this.#refused.size < MAX_HOSTS_NAMED) {
       this.#scope.host.warn(`The sandbox refused a connection to ${rule}. To allow it: --allow-host ${rule}`);
     }
-    this.#refused.set(rule, ++this.#refusals);
+    if (this.#refused.size < MAX_HOSTS_KEPT || this.#refused.has(rule)) this.#refused.set(rule, ++this.#refusals);
   }
 
   /** `since` is the last refusal reported before the command began, so those of background processes are told too. */

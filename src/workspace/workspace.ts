@@ -52,6 +52,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
   checkOptionsOf('workspace', OPTIONS, options);
   return {
     protect: options.protect,
+    needsSandbox: options.sandbox === 'always',
     protecting: (protect) => workspace({ ...options, protect }),
     async open(host) {
       const { dir = '.', addDirs = [], passEnv } = options;

@@ -33,13 +33,13 @@ export async function saveProjectRules(home: string, dir: string | undefined, ru
   const file = realPathOf(configFile(home));
   let text = readSettingsText(file) ?? '';
   const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [realPathOf(resolve(dir ?? '.')), {}];
-  const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2, insertFinalNewline: true };
+  const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
   for (const kind of KINDS.filter((each) => rules[each]?.length)) {
     const all = [...new Set([...(saved[kind] ?? []), ...(rules[kind] ?? [])])];
     text = applyEdits(text, modify(text, ['projects', name, kind], all, { formattingOptions }));
   }
   mkdirSync(home, { recursive: true, mode: 0o700 });
-  await writeAtomically(file, Buffer.from(text));
+  await writeAtomically(file, text.endsWith('\n') ? text : `${text}\n`);
 }
 
 function entriesFor(text: string, home: string, dir: string): [string, ProjectRules][] {

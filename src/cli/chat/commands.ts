@@ -191,7 +191,9 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
   async function resume(args: string): Promise<void> {
     if ((await storedRow()).state === 'completed')
       return controller.say('The last run completed, so there is nothing to resume.');
-    const decision: Flags = /^--(approve|always|deny)$/.test(args) ? { [args.slice(2)]: true } : { answer: args || undefined };
+    const decision: Flags = /^--(approve|always|deny)$/.test(args)
+      ? { [args.slice(2)]: true }
+      : { answer: args || undefined };
     if (decision.answer && args.startsWith('--'))
       throw usageError('/resume takes --approve, --always, --deny, or words for the model.');
     await chat.resume(decision);

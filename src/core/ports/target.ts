@@ -63,6 +63,8 @@ export interface TargetSource {
   readonly knowledge?: Knowledge;
   /** The patterns of what must not change, if any were given. */
   readonly protect?: readonly string[];
+  /** No run may start unless its sandbox works. */
+  readonly needsSandbox?: boolean;
   /** The same target with these patterns instead. */
   protecting?(protect: string[]): TargetSource;
   /**
