@@ -7,7 +7,7 @@ import { isWithin } from '../system/paths.ts';
 import { fingerprint } from '../util/hash.ts';
 
 /**
- * The same for every run in a workspace, so that its files outlast a resume and the prompt that names it stays cached.
+ * The same for every run in a workspace, so that its files outlast a resume.
  * It is short, as programs put sockets there, whose paths have a limit of about 100 bytes.
  */
 export function scratchFolder(root: string): string {
@@ -29,6 +29,11 @@ export function makeScratch(scratch: string): boolean {
 /** `real` has its links resolved, so a link in the folder gives no access to what it points at. */
 export function isInScratch(scratch: string, real: string): boolean {
   return isWithin(scratch, real) && isOwnFolder(dirname(scratch));
+}
+
+/** Expands a leading `$TMPDIR`. The prompt calls the folder that, so that it stays the same on every machine. */
+export function expandScratch(scratch: string, path: string): string {
+  return path.replace(/^\$(TMPDIR|\{TMPDIR\}|env:TMPDIR)(?=$|[\\/])/, () => scratch);
 }
 
 /** The variables by which programs find the folder for temporary files. */

@@ -71,8 +71,8 @@ test("only reads are marked read-only, and Belay's rules hold inside a batch too
   const { tools } = await client.listTools();
   const marked = (readOnly: boolean) =>
     tools.filter(({ annotations }) => annotations?.readOnlyHint === readOnly).map(({ name }) => name);
-  expect(marked(true).sort()).toEqual(['belay_inspect', 'glob', 'grep', 'read']);
-  expect(marked(false).sort()).toEqual(['belay_resume', 'belay_run', 'edit', 'git', 'shell', 'tool_batch']);
+  expect(marked(true).sort()).toEqual(['belay_inspect', 'fetch', 'glob', 'grep', 'read']);
+  expect(marked(false).sort()).toEqual(['belay_resume', 'belay_run', 'edit', 'git', 'process', 'shell', 'tool_batch']);
 
   expect(await use('shell', { command: 'echo allowed' })).toMatchObject({ isError: false });
   const calls = [

@@ -9,6 +9,7 @@ import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import { lookAlikeName } from './look-alikes.ts';
+import { expandScratch } from '../scratch.ts';
 
 const MAX_LINKS = 40;
 const MAX_PATH_CHARS = 4096;
@@ -75,7 +76,7 @@ export function realHome({ host }: WorkspaceScope): string {
 export function confinePath(scope: WorkspaceScope, path: string, { reading = false } = {}): string {
   if (path.includes('\0')) throw new ToolError("A path can't hold a NUL character.");
   if (path.length > MAX_PATH_CHARS) throw fileError('use', path, { code: 'ENAMETOOLONG' });
-  const named = absolutePath(scope.root, path);
+  const named = absolutePath(scope.root, expandScratch(scope.scratch, path));
   let real: string;
   try {
     real = resolveLinks(named);
@@ -89,6 +90,7 @@ export function confinePath(scope: WorkspaceScope, path: string, { reading = fal
   }
   const roots = [scope.root, ...scope.extraRoots];
   if (roots.some((root) => isWithin(root, real))) return real;
+  if (isWithin(scope.scratch, real)) throw new ToolError(`Only commands write in $TMPDIR. Use shell for ${path}.`);
   const how = isWithin(scope.root, named) ? 'leads through a link to a place' : 'is';
   throw new ToolError(
     `${path} ${how} outside the workspace. File tools work in ${roots.join(', ')}; the user can add more with --add-dir.`,

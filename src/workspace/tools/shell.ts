@@ -16,7 +16,7 @@ import { withNote } from '../../util/text.ts';
 import { absolutePath, confinePath } from '../files/paths.ts';
 import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, displayPath, type WorkspaceScope } from '../scope.ts';
-import { makeScratch, scratchVariables } from '../scratch.ts';
+import { expandScratch, makeScratch, scratchVariables } from '../scratch.ts';
 import { lenientInput } from './arguments.ts';
 import { startNamed } from './process.ts';
 
@@ -113,7 +113,7 @@ function runInBackground(scope: WorkspaceScope, input: Input, call: CallContext)
 
 /** It need not exist yet when a call is assessed, since an earlier call of the batch may create it. */
 function folderOf(scope: WorkspaceScope, cwd = '.'): string {
-  const named = absolutePath(scope.root, cwd);
+  const named = absolutePath(scope.root, expandScratch(scope.scratch, cwd));
   if (named === scope.root) return named;
   return confinePath(scope, cwd, { reading: isWithin(scope.scratch, named) });
 }
