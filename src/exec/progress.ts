@@ -14,6 +14,7 @@ const ESC = '\x1b';
 /** What takes the cursor back: CR, backspaces, and the codes for "to column", "up" and "restore". */
 const REDRAW = String.raw`(?:\r(?!\r*\n)|\x08|${ESC}\[\d*[AFG]|${ESC}8)+`;
 const FRAME_END = new RegExp(String.raw`(\r*\n|${REDRAW})`);
+const CURSOR_UP = new RegExp(String.raw`${ESC}\[(\d*)[AF]`, 'g');
 const ERASE_OR_HIDE = new RegExp(String.raw`${ESC}\[(?:\d*[BDJK]|\?25[hl])|${ESC}7`, 'g');
 const MAY_HOLD_PROGRESS = new RegExp(String.raw`[\r\x08${ESC}%]|\d ?/ ?\d`);
 
@@ -39,6 +40,10 @@ export class ProgressFilter {
   hasCollapsed = false;
   #unfinished = '';
   #previous: { shape: string; isRedrawn: boolean } | undefined;
+  /** How many more lines overwrite earlier ones, after the cursor went up. */
+  #linesToRedraw = 0;
+  /** The shape of the latest warning, which a block of lines may draw again and again. */
+  #alarm: string | undefined;
   /** The current run of updates: how many, the first few, and the latest of each shape. */
   #count = 0;
   #first: Frame[] = [];
@@ -47,7 +52,7 @@ export class ProgressFilter {
   /** Returns the text that is settled. The rest comes with a later piece, or from `flush`. */
   push(piece: string): string {
     const text = this.#unfinished + piece;
-    if (this.#count === 0 && !MAY_HOLD_PROGRESS.test(text)) {
+    if (this.#count === 0 && this.#linesToRedraw === 0 && !MAY_HOLD_PROGRESS.test(text)) {
       this.#previous = undefined;
       return this.#hold(text, text.lastIndexOf('\n') + 1);
     }
@@ -70,7 +75,7 @@ export class ProgressFilter {
 
   /** The latest state of the bars that are still being drawn. */
   get bars(): string {
-    return print([...this.#latest.values()].slice(this.#previous?.isRedrawn ? -1 : 0));
+    return print([...this.#latest.values()]);
   }
 
   /** Holds back the text from `from` on, unless it is too long to be a frame. */
@@ -83,11 +88,14 @@ export class ProgressFilter {
   #add(raw: string, end: string): string {
     const text = raw.replace(ERASE_OR_HIDE, '');
     const isRedrawn = end !== '' && !end.endsWith('\n');
-    if (!text.trim() && (isRedrawn || (this.#count > 0 && this.#previous?.isRedrawn))) return '';
-    const frame = { text, end: isRedrawn ? '\n' : end, isRedrawn };
+    const isInBlock = this.#linesToRedraw > 0;
+    if (isInBlock && !isRedrawn) this.#linesToRedraw--;
+    for (const [, lines] of end.matchAll(CURSOR_UP)) this.#linesToRedraw += Number(lines || 1);
+    if (!text.trim() && (isRedrawn || isInBlock || (this.#count > 0 && this.#previous?.isRedrawn))) return '';
+    const frame = { text, end: isRedrawn ? '\n' : end, isRedrawn: isRedrawn || isInBlock };
     const shape = shapeOf(text);
-    const isUpdate = text.length <= MAX_FRAME_CHARS && this.#isUpdate(frame, shape);
-    this.#previous = { shape, isRedrawn };
+    const isUpdate = text.length <= MAX_FRAME_CHARS && this.#isUpdate(frame, shape, isInBlock);
+    this.#previous = { shape, isRedrawn: frame.isRedrawn };
     if (!isUpdate) return this.#endRun() + print([frame]);
 
     // Whole lines that differ in their words are a table, such as a histogram, so none of them is dropped.
@@ -100,9 +108,13 @@ export class ProgressFilter {
     return settled;
   }
 
-  #isUpdate({ text, isRedrawn }: Frame, shape: string): boolean {
+  #isUpdate({ text, isRedrawn }: Frame, shape: string, isInBlock: boolean): boolean {
     const isKnown = this.#latest.has(shape) || shape === this.#previous?.shape;
-    if (ALARM.test(text) && !isKnown) return false;
+    if (ALARM.test(text) && !isKnown && shape !== this.#alarm) {
+      this.#alarm = shape;
+      return false;
+    }
+    if (isInBlock) return true;
     if (!isRedrawn && !this.#previous?.isRedrawn) return AMOUNT.test(text) && (BAR.test(text) || ACTIVITY.test(text));
     return isKnown || AMOUNT.test(text) || BAR.test(text) || SPINNER.test(text);
   }

@@ -2,12 +2,12 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { endBackgroundProcesses } from '../../src/exec/background.ts';
 import { RUN, world } from '../cli/world.ts';
 import { BELAY, startProgram, until } from '../support/cli.ts';
-import { call, silence } from '../support/provider.ts';
-import { after, world as library } from './changes/world.ts';
+import { silence } from '../support/provider.ts';
+import { after, batch, world as library } from './changes/world.ts';
 import { isRunning, onLinux } from './support.ts';
 
-const start = (command, name = 'dev') => ({ tool: 'shell', args: { command, background: true, name } });
-const look = (args = {}) => ({ tool: 'process', args: { name: 'dev', ...args } });
+const start = (command, name = 'dev') => batch({ tool: 'shell', args: { command, background: true, name } });
+const look = (args = {}) => batch({ tool: 'process', args: { name: 'dev', ...args } });
 /** Its child leaves the session, clears its environment and ignores SIGTERM. */
 const SERVER = `env -i setsid /bin/sh -c 'trap "" TERM; echo $$ > pid; echo up; exec sleep 300'`;
 
@@ -19,8 +19,13 @@ describe.skipIf(!onLinux)('a background process', () => {
 
   test('gives its output once, outlasts the run, and can be stopped', async () => {
     const w = workspace();
-    const first = await w.run([start(SERVER), start('true'), after(() => until('it', () => w.has('pid')), look()), look()]);
-    expect(first.told.slice(0, 3).join().match(/^up$|,up$/gm)).toHaveLength(1);
+    const first = await w.run([
+      start(SERVER),
+      start('true'),
+      after(() => until('it', () => w.has('pid')), look()),
+      look(),
+    ]);
+    expect(first.told.slice(0, 3).join('\n').match(/^up$/gm)).toHaveLength(1);
     expect(first.told[1]).toContain('"dev" is already running');
     expect(first.told[3]).toBe('[dev is running; no new output]');
     expect([first.warnings, isRunning(w.text('pid'))]).toEqual([[], true]);
@@ -32,7 +37,7 @@ describe.skipIf(!onLinux)('a background process', () => {
 
   test('that exits is news, and frees its name', async () => {
     const w = workspace();
-    const wait = { tool: 'wait', args: { seconds: 0.05 } };
+    const wait = batch({ tool: 'wait', args: { seconds: 0.05 } });
     const steps = [start('echo up; until [ -e go ]; do sleep 0.02; done; echo bye; exit 3')];
     await w.run(steps);
     w.save({ go: '' });
@@ -45,17 +50,14 @@ describe.skipIf(!onLinux)('a background process', () => {
   });
 
   test('ends with Belay', async () => {
-    const t = await world([
-      call('shell', start(SERVER).args),
-      () => until('it', () => t.read('pid')).then(() => 'Done.'),
-    ]);
+    const t = await world([start(SERVER), () => until('it', () => t.read('pid')).then(() => 'Done.')]);
     const job = await t.task('--yes');
     expect([job.code, isRunning(t.read('pid'))]).toEqual([0, false]);
     expect(job.stderr).not.toContain('warning');
   });
 
   test('ends with a Belay that is killed, and the resume tells the model', async () => {
-    const t = await world([call('shell', start(SERVER).args), silence, 'Done.']);
+    const t = await world([start(SERVER), silence, 'Done.']);
     const job = t.start([...RUN, '--yes']);
     await until('the second request', () => t.requests[1] && t.read('pid'));
     await job.kill();
@@ -73,7 +75,8 @@ describe.skipIf(!onLinux)('a background process', () => {
       const model = scriptedModel([${JSON.stringify(start('echo $$; exec sleep 300'))}, 'Done.']);
       await createAgent({ model, target: workspace(), allow: ['*'] }).run('Go.').result;
       console.log(model.requests[1].lastResult);`;
-    const job = await startProgram(process.execPath, ['--input-type=module', '-e', program], { cwd: t.dir, env: t.env }).done;
+    const job = await startProgram(process.execPath, ['--input-type=module', '-e', program], { cwd: t.dir, env: t.env })
+      .done;
     expect([job.code, job.stdout]).toEqual([0, expect.stringMatching(/^\d+\n\[dev is running/)]);
     expect(isRunning(Number.parseInt(job.stdout, 10))).toBe(false);
   });

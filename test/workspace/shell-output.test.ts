@@ -8,7 +8,7 @@ import { scriptedModel } from '../../src/testing/index.ts';
 import { hasTerminal, RUN, shell, world } from '../cli/world.ts';
 import { until } from '../support/cli.ts';
 import { scratch } from '../support/scratch.ts';
-import { world as library, shell as run } from './changes/world.ts';
+import { batch, world as library, shell as run } from './changes/world.ts';
 import { onWindows, openWorkspace, utf16 } from './support.ts';
 
 const repeat = (count, frame) => Array.from({ length: count }, (_, n) => frame(n + 1)).join('');
@@ -27,14 +27,16 @@ describe.skipIf(onWindows)('progress', () => {
   ])('drawn with %s keeps its last state and the message in between', async (_, frame, last) => {
     const text = await printed(`${repeat(2000, frame)}\nchecksum differs\n${repeat(2000, frame)}\n`);
     expect(text.length).toBeLessThan(1200);
-    expect(text).toContain(`${last}\n`);
+    expect(text).toContain(last);
     expect(text).toContain('checksum differs');
   });
 
   test('keeps a warning that a bar overwrites, and all of it in a file', async () => {
     const out = `${repeat(500, (n) => `\r${n}/500`)}\rWarning: disk 95% full${repeat(500, (n) => `\r${n}/500`)}`;
     const w = await openWorkspace({ out });
-    expect(await w.text('shell', { command: 'cat out' })).toMatch(/499 progress updates left out.*\nWarning: disk 95%/s);
+    expect(await w.text('shell', { command: 'cat out' })).toMatch(
+      /499 progress updates left out.*\nWarning: disk 95%/s,
+    );
     expect(readFileSync(w.outputPath, 'utf8')).toBe(out);
   });
 
@@ -71,7 +73,7 @@ describe.skipIf(onWindows)('a running command', () => {
   test('reports its last lines, without the secrets of a file that it has just made', async () => {
     const dir = scratch();
     const make = "printf 'API_TOKEN=%s%s\\n' c4f1e9a07b 3d52f86e1a > .env; . ./.env";
-    const model = scriptedModel([run(`${make}; seq 9; echo "use $API_TOKEN"; ${HOLD}`), 'Done.']);
+    const model = scriptedModel([batch(run(`${make}; seq 9; echo "use $API_TOKEN"; ${HOLD}`)), 'Done.']);
     const agent = createAgent({ model, target: workspace({ dir }), allow: ['*'], home: scratch() });
     const seen = [];
     for await (const event of agent.run('Go.')) {
@@ -104,15 +106,15 @@ describe.skipIf(onWindows)('where a command runs', () => {
     const inside = (cwd) => ({ tool: 'shell', args: { command: 'rm notes.txt', cwd } });
     const { told } = await w.run([
       { calls: [run('mkdir "a b"; touch "a b/notes.txt"'), inside('a b')] },
-      inside('missing'),
-      inside('..'),
+      batch(inside('missing')),
+      batch(inside('..')),
     ]);
     expect([w.has('notes.txt'), w.has('a b/notes.txt')]).toEqual([true, false]);
     expect(told.slice(1, 3)).toEqual([expect.stringMatching(/not a folder/), expect.stringMatching(/outside/)]);
   });
 
   test('matters to an allow rule', async () => {
-    const step = { tool: 'shell', args: { command: 'ls', cwd: 'sub' } };
+    const step = batch({ tool: 'shell', args: { command: 'ls', cwd: 'sub' } });
     const outcome = async (allow) => (await library({ 'sub/a': '' }).run([step], { allow })).outcome;
     expect([await outcome(['shell:ls']), await outcome(['shell:ls', 'shell:cd *'])]).toEqual(['paused', 'completed']);
   });

@@ -8,8 +8,8 @@ import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import { lookAlikeName } from './look-alikes.ts';
 import { expandScratch } from '../scratch.ts';
+import { lookAlikeName } from './look-alikes.ts';
 
 const MAX_LINKS = 40;
 const MAX_PATH_CHARS = 4096;

@@ -1,4 +1,4 @@
-// Turns what a server sent into what a model can read: HTML as Markdown, and other text as it is.
+// Turns what a server sent into what a model can read: HTML as Markdown, a PDF's text, and other text as it is.
 
 import { isUtf8 } from 'node:buffer';
 import { runInNewContext } from 'node:vm';
@@ -8,6 +8,7 @@ import { inspectImage } from '../../core/images.ts';
 import type { ToolOutput } from '../../core/ports/tool.ts';
 import { decode, encodingOf, WINDOWS_1252 } from '../../system/encoding.ts';
 import { formatSize, oneLine } from '../../util/text.ts';
+import { isPdf, pdfPages } from '../files/pdf.ts';
 
 const CONVERSION_MS = 10_000;
 const SNIFFED_BYTES = 2048;
@@ -32,11 +33,13 @@ interface Element {
   getAttribute(name: string): string | null;
 }
 
-export async function contentOf(download: Download): Promise<Pick<ToolOutput, 'text' | 'images'>> {
+export async function contentOf(download: Download, signal: AbortSignal): Promise<Pick<ToolOutput, 'text' | 'images'>> {
   const { url, type, bytes, isCut } = download;
   const mediaType = inspectImage(bytes)?.mediaType;
   if (mediaType && !isCut) return { text: '[An image.]', images: [{ mediaType, bytes }] };
-  const text = bytes.toString('latin1', 0, 5) === '%PDF-' ? undefined : textOf(download);
+  const isDocument = isPdf(url.pathname, bytes);
+  if (isDocument && !isCut) return { text: await textOfPdf(download, signal) };
+  const text = isDocument ? undefined : textOf(download);
   if (text === undefined) {
     const size = `${isCut ? 'over ' : ''}${formatSize(bytes.length)}`;
     throw new ToolError(
@@ -45,6 +48,12 @@ export async function contentOf(download: Download): Promise<Pick<ToolOutput, 't
   }
   const isHtml = type ? /^\s*(text\/html|application\/xhtml)/i.test(type) : /^\s*<(!doctype html|html)/i.test(text);
   return { text: isHtml ? markdownOf(text, url) : text };
+}
+
+async function textOfPdf({ url, bytes }: Download, signal: AbortSignal): Promise<string> {
+  const pages: string[] = [];
+  for await (const page of pdfPages(bytes, url.href, signal)) pages.push(page);
+  return pages.join('\n');
 }
 
 /** Goes by a byte-order mark, then the header, then the page's own tag, and then the bytes. Undefined for binary data. */

@@ -30,7 +30,8 @@ const schema = z.object({ url: z.string() });
 export function fetchTool(scope: WorkspaceScope): Tool<z.infer<typeof schema>> {
   return {
     name: 'fetch',
-    description: 'Get a web page as Markdown, or any other text by its URL.',
+    description:
+      'Get a web page as Markdown, or other text by its URL. For a server that you started, use curl in shell.',
     readOnly: true,
     ...lenientInput(schema),
     checkPattern: (pattern) => (pattern.includes('/') ? 'Give a host, as in "fetch:example.com"' : undefined),
@@ -68,7 +69,8 @@ function assessUrl({ options, host }: WorkspaceScope, url: URL): Assessment {
   }
   const wanted = hostOfUrl(url);
   const needsApproval = !isHostAllowed(options.allowHost ?? [], wanted);
-  return { effect: 'read', summary: url.href, needsApproval, subjects: [ruleForHost(wanted)] };
+  const hosts = [ruleForHost(wanted)];
+  return { effect: 'read', summary: url.href, needsApproval, subjects: hosts, hosts };
 }
 
 async function follow(scope: WorkspaceScope, first: URL, { signal, isAllowed }: CallContext): Promise<ToolOutput> {
@@ -76,7 +78,7 @@ async function follow(scope: WorkspaceScope, first: URL, { signal, isAllowed }: 
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const response = await proxiedFetch(url, { headers: HEADERS, redirect: 'manual', signal });
     const location = REDIRECTS.includes(response.status) && response.headers.get('location');
-    if (!location) return present(url, response);
+    if (!location) return present(url, response, signal);
     await response.body?.cancel();
 
     // A header's bytes arrive as Latin-1, but servers write a path in UTF-8.
@@ -90,10 +92,13 @@ async function follow(scope: WorkspaceScope, first: URL, { signal, isAllowed }: 
   throw new ToolError(`Can't fetch ${oneLine(first.href, 300)}: it redirects more than ${MAX_REDIRECTS} times.`);
 }
 
-async function present(url: URL, response: Response): Promise<ToolOutput> {
+async function present(url: URL, response: Response, signal: AbortSignal): Promise<ToolOutput> {
   const { bytes, isCut } = await readBody(response);
   const { contentOf } = await import('./fetch-content.ts');
-  const { text, images } = await contentOf({ url, type: response.headers.get('content-type') ?? '', bytes, isCut });
+  const { text, images } = await contentOf(
+    { url, type: response.headers.get('content-type') ?? '', bytes, isCut },
+    signal,
+  );
   const body = neutralizeTags(text.trim()) || '[It has no text. Scripts are not run.]';
   if (!response.ok) {
     return {
