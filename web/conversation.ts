@@ -121,8 +121,8 @@ export class Conversation {
     }
   }
 
-  #listChanges(seq: number, changes: readonly { path: string }[]): void {
-    const paths = new Set(changes.map(({ path }) => path)).size;
+  #listChanges(seq: number, changes: readonly { path: string; internal?: string }[]): void {
+    const paths = new Set(changes.flatMap(({ path, internal }) => (internal ? [] : path))).size;
     if (paths > 0) this.rows.push({ seq, kind: 'changes', summary: pluralize(paths, changeUnit(this.#target)) });
   }
 

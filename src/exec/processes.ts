@@ -184,17 +184,35 @@ export async function processTable(mark: string): Promise<ProcessRow[]> {
   return process.platform === 'linux' ? fromProc(mark) : fromPs(mark);
 }
 
-function fromProc(mark: string): ProcessRow[] {
+/** For the latest mark asked about, the pids that were found not to carry it. */
+let unmarked = { mark: '', pids: new Set<string>() };
+
+/**
+ * Whether a live process carries `mark`, or undefined where that can't be told. It is asked after every command, so on
+ * Linux it examines only the processes that are new since the last time.
+ */
+export async function hasMarkedProcess(mark: string): Promise<boolean | undefined> {
+  if (process.platform === 'win32') return undefined;
+  if (process.platform !== 'linux') return (await fromPs(mark).catch(() => undefined))?.some(({ marked }) => marked);
+  const known = unmarked.mark === mark ? unmarked.pids : new Set();
+  const pids = listPids();
+  const fresh = pids.filter((pid) => !known.has(pid));
+  const marked = fromProc(mark, fresh).flatMap((row) => (row.marked ? String(row.pid) : []));
+  unmarked = { mark, pids: new Set(pids.filter((pid) => !marked.includes(pid))) };
+  return marked.length > 0;
+}
+
+const listPids = (): string[] => readdirSync('/proc').filter((name) => /^\d+$/.test(name));
+
+function fromProc(mark: string, pids = listPids()): ProcessRow[] {
   const tagged = new RegExp(`^Max file locks +${numericMark(mark)}`, 'm');
-  return readdirSync('/proc')
-    .filter((name) => /^\d+$/.test(name))
-    .flatMap((pid) => {
-      const stat = procFile(pid, 'stat');
-      const [state, parent, , session] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-      if (!stat || state === 'Z' || state === 'X') return [];
-      const marked = carriesMark(procFile(pid, 'environ'), mark) || tagged.test(procFile(pid, 'limits'));
-      return [{ pid: Number(pid), parent: Number(parent), leader: Number(session), marked }];
-    });
+  return pids.flatMap((pid) => {
+    const stat = procFile(pid, 'stat');
+    const [state, parent, , session] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    if (!stat || state === 'Z' || state === 'X') return [];
+    const marked = carriesMark(procFile(pid, 'environ'), mark) || tagged.test(procFile(pid, 'limits'));
+    return [{ pid: Number(pid), parent: Number(parent), leader: Number(session), marked }];
+  });
 }
 
 /** Empty where the process has ended meanwhile, or is another user's. */

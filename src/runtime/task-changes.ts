@@ -10,6 +10,9 @@ export function attributedChanges(ctx: AgentContext): Change[] {
   return treeChanges(runs.flatMap((run) => run.changes));
 }
 
+/** A tree lists its root first. */
+export const rootSessionOf = ({ sessions, state }: AgentContext): string => sessions.keys().next().value ?? state.id;
+
 /** Whether the task must pass its checks as they originally were, so that no change to one may go unseen. */
 export const watchesChecks = ({ settings }: AgentContext): boolean =>
   settings.verify !== undefined && !settings.allowCheckChanges;
@@ -18,9 +21,14 @@ export const watchesChecks = ({ settings }: AgentContext): boolean =>
 export async function recordBackgroundChanges(ctx: AgentContext): Promise<boolean> {
   const { resources, journal, signal } = ctx;
   if (!resources.target?.observe || !ownsWholeTask(ctx)) return false;
-  const changes = await resources.target.observe({ kind: 'background', task: taskRecordOf(ctx), signal });
+  const changes = await resources.target.observe({
+    kind: 'background',
+    task: taskRecordOf(ctx),
+    session: rootSessionOf(ctx),
+    signal,
+  });
   if (changes.length > 0) await journal.commit({ type: 'strays_found', changes });
-  return changes.length > 0;
+  return changes.some(({ internal }) => !internal);
 }
 
 const ownsWholeTask = ({ state, sessions }: AgentContext): boolean =>

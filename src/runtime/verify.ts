@@ -6,7 +6,7 @@ import type { Json } from '../util/json.ts';
 import { withGrace } from './abort.ts';
 import type { AgentContext } from './context.ts';
 import { shownPath } from './result.ts';
-import { attributedChanges } from './task-changes.ts';
+import { attributedChanges, rootSessionOf } from './task-changes.ts';
 
 export interface Verifier {
   line: string;
@@ -32,7 +32,9 @@ export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: 
   const observe = target?.observe;
   if (observe) {
     const earlier = attributedChanges(ctx);
-    const changes = await withGrace(signal, (late) => observe({ kind: 'check', earlier, signal: late, run: check }));
+    const changes = await withGrace(signal, (late) =>
+      observe({ kind: 'check', earlier, session: rootSessionOf(ctx), signal: late, run: check }),
+    );
     await journal.commit({ type: 'check_ended', changes });
   } else await check();
   signal.throwIfAborted();
@@ -74,10 +76,8 @@ export function describeCheckFailure(
 }
 
 /** Finishes a check that a crash or a stop cut off: swaps the agent's checks back in, and journals what it changed. */
-export async function recordCheck(
-  { resources, journal, run }: AgentContext,
-  signal = new AbortController().signal,
-): Promise<void> {
+export async function recordCheck(ctx: AgentContext, signal = new AbortController().signal): Promise<void> {
+  const { resources, journal, run } = ctx;
   const target = resources.target?.location === run.ownership.target?.location ? resources.target : undefined;
   if (run.swap) {
     await target?.checks?.swapBack(run.swap, true, signal);
@@ -85,6 +85,8 @@ export async function recordCheck(
   }
   if (!run.check) return;
   const { baseline, stoppedAt: untilMs } = run.check;
-  const changes = (await target?.observe?.({ kind: 'interrupted_check', baseline, untilMs, signal })) ?? [];
+  const changes =
+    (await target?.observe?.({ kind: 'interrupted_check', baseline, untilMs, session: rootSessionOf(ctx), signal })) ??
+    [];
   await journal.commit({ type: 'check_ended', changes });
 }

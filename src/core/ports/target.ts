@@ -37,7 +37,10 @@ export interface Target {
   fingerprints(paths: readonly string[]): Promise<Record<string, string>>;
   /** These changes as a unified diff. */
   diff(changes: readonly Change[]): Promise<string>;
-  /** Reverts those of the changes that are still in place. `confirm` picks among the paths that commands changed. */
+  /**
+   * Reverts those of the changes that are still in place. `confirm` picks among the paths that commands changed.
+   * Whatever is not back afterwards is among the conflicts.
+   */
   undo(changes: readonly Change[], confirm: (paths: string[]) => Promise<string[]>): Promise<UndoReport>;
   /** Runs a command of the user's, such as a check, in the target's folder. */
   runCommand(command: Command): Promise<CommandResult>;
@@ -106,6 +109,8 @@ export interface Change {
   stray?: true;
   /** It happened while the verify command ran. */
   duringCheck?: true;
+  /** It is no file or operator, but something that undo needs, such as git's HEAD. The target names the kind. */
+  internal?: string;
 }
 
 /** A critical error: something doesn't parse, or is protected and was changed. */
@@ -128,6 +133,10 @@ export interface UndoReport {
 export interface Batch {
   /** The calls that may change something, in order. */
   readonly calls: readonly Assessment[];
+  /** The id of the root session. */
+  readonly session: string;
+  /** Whether hooks run around the calls. What they write belongs to the batch. */
+  readonly hasHooks?: boolean;
   /** What this task has changed before, by any of its agents. */
   readonly earlier: readonly Change[];
   readonly signal: AbortSignal;
@@ -179,7 +188,7 @@ export interface BatchReport {
 // Work outside a batch
 
 /** What `Target.observe` is asked about. */
-export type Work = (CheckWork | InterruptedCheck | BackgroundWork) & { readonly signal: AbortSignal };
+export type Work = (CheckWork | InterruptedCheck | BackgroundWork) & Pick<Batch, 'session' | 'signal'>;
 
 /** The verify command. `run` journals the baseline and then runs it. */
 interface CheckWork {
@@ -195,13 +204,13 @@ interface InterruptedCheck {
   readonly untilMs?: number;
 }
 
-/** The processes that the task left running. Only their unrecorded changes to protected things and checks count. */
+/** The processes that the task left running. */
 interface BackgroundWork {
   readonly kind: 'background';
   readonly task: TaskRecord;
 }
 
-/** A record that a command left processes running. Until they are gone, protected things and checks are watched. */
+/** A record that a command left processes running. Until they are gone, the target is watched between batches too. */
 export type Watch = {
   /** The marker that the processes carry. */
   marker: string;

@@ -8,7 +8,7 @@ import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
 import { type BatchState, openBatchOf } from '../../core/state.ts';
 import { withGrace } from '../abort.ts';
 import type { AgentContext } from '../context.ts';
-import { watchesChecks } from '../task-changes.ts';
+import { rootSessionOf, watchesChecks } from '../task-changes.ts';
 import { abandonClaim } from './idempotency.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
 import { correctResults } from './rolled-back.ts';
@@ -32,6 +32,8 @@ export async function runInTransaction(
   const report = await withGrace(toTheEnd ? undefined : ctx.signal, (signal) =>
     target.transact({
       calls,
+      session: rootSessionOf(ctx),
+      hasHooks: Boolean(ctx.hooks.beforeTool?.length || ctx.hooks.afterTool?.length),
       get earlier() {
         return treeChanges(runsOfTask(ctx.sessions, run.task).flatMap((each) => each.changes));
       },

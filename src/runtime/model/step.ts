@@ -289,7 +289,9 @@ async function summarise(
       ctx.warn(`The summary request failed, so the journal's own summary is used: ${messageOf(error)}`);
     }
   }
-  const changed = new Set(treeChanges(ctx.state.runs.flatMap((run) => run.changes)).map((change) => change.path));
+  const changed = new Set(
+    treeChanges(ctx.state.runs.flatMap((run) => run.changes)).flatMap(({ path, internal }) => (internal ? [] : path)),
+  );
   return { text: journalSummary(conversation.summary, drop.turns, [...changed], chars), summaryBy: 'journal', usage };
 }
 

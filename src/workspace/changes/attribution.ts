@@ -4,7 +4,7 @@ import type { Assessment } from '../../core/ports/tool.ts';
 import { type FileChange, gapOf, isOfFolder, isSame, memoOf, type PathState, type Transition } from './file-state.ts';
 
 /** What `write` and `edit` journal before they write: fingerprints of the content they found and will leave. */
-export type Write = { before: string | null; after: string };
+export type Write = { before: string | null; after: string | null };
 
 /** A change as it was observed. It came from the batch's `edits`, from `others` (a command, an agent, the user) or `both`. */
 export type ObservedChange = Transition & { source: 'edits' | 'others' | 'both' };
@@ -29,13 +29,18 @@ export function classifyChange(
   const last = writes.at(-1);
   if (!last) return { ...change, source: 'others' };
   if (!laterWritesAreUsers) return { ...change, source: 'both' };
+  if (last.after === null) return { ...change, after: null, source: 'edits' };
   const gap = 'was overwritten before Belay could keep a copy';
   return { ...change, after: { kind: 'file', hash: last.after, mode: 0, gap }, source: 'edits' };
 }
 
-/** Keeps the changes that the calls which have `begun` could have made. Without a command, that is only their edits. */
-export function attributeChanges(observed: readonly ObservedChange[], begun: readonly Assessment[]): FileChange[] {
-  const ranCommand = begun.some((call) => !call.edits);
+/** Keeps the changes that the calls which have `begun` could have made. Without a command or a hook, that is only their edits. */
+export function attributeChanges(
+  observed: readonly ObservedChange[],
+  begun: readonly Assessment[],
+  hasHooks = false,
+): FileChange[] {
+  const ranCommand = hasHooks || begun.some((call) => !call.edits);
   const mayBreak = new Set(editedPaths(begun.filter((call) => call.edits?.allowErrors)));
   return observed
     .filter(({ source }) => begun.length > 0 && (ranCommand || source !== 'others'))

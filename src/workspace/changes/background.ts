@@ -1,28 +1,43 @@
-// Catches what background processes do to protected files and checks.
+// Catches what background processes do to the workspace.
 //
 // A command may leave a process running, which can change a file while no batch is being observed. So a *watch* is
 // opened: it keeps the snapshot from before that command until the process is gone, and any difference from it that the
 // task's recorded changes don't explain is put down to the process. With no watch open, such a change is the user's.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { PauseInterval, TaskRecord, Watches } from '../../core/ports/target.ts';
-import { ownerMark, processTable } from '../../exec/processes.ts';
+import type { PauseInterval, TaskRecord, UndoReport } from '../../core/ports/target.ts';
+import { hasMarkedProcess, ownerMark } from '../../exec/processes.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import { tick } from './attribution.ts';
 import { type FileCopies, keepCopiesOf } from './file-copies.ts';
-import { changeTimeOf, type FileChange, isOfFolder } from './file-state.ts';
+import { changeTimeOf, type FileChange, gapOf, isOfFolder } from './file-state.ts';
 import { byPath, unrecordedChanges } from './history.ts';
 import { Protection } from './protect.ts';
 import { Snapshot } from './snapshots/snapshot.ts';
 import { readOpenWatches, type StoredWatch } from './stored.ts';
 
 /** The process that relays a command's output outlives it by a moment, and must not count as left running. */
-const RELAY_GRACE = { listings: 4, intervalMs: 50 };
+const RELAY_GRACE_MS = [1, 2, 4, 8, 15, 30, 45, 45];
+
+/**
+ * A watch's start, or with a null `after` its end, among the task's changes. An undo that covers the start and finds
+ * no end knows that the process may have written on after the run.
+ */
+export type WatchChange = {
+  path: string;
+  internal: 'watch';
+  by: 'command';
+  id: string;
+  before: null;
+  after: StoredWatch | null;
+};
 
 /** The workspace before a command, and how many changes the task had recorded by then. */
 export interface WatchBaseline {
   snapshot: Snapshot;
   changesBefore: number;
+  /** Where the log of all sessions' changes stood. */
+  logPosition?: number;
 }
 
 interface OpenWatch extends WatchBaseline {
@@ -60,6 +75,11 @@ export class BackgroundWatcher {
     return this.#open.size > 0;
   }
 
+  /** Where the log of all sessions' changes stood when the oldest watch began. */
+  get logPosition(): number {
+    return Math.min(...[...this.#open.values()].map(({ logPosition = 0 }) => logPosition));
+  }
+
   /**
    * Sees which watched processes are still alive. Given the `baseline` of a command that has just run, it also opens a
    * watch on any that the command left. Returns the tick to pass to `endIdle`.
@@ -68,10 +88,11 @@ export class BackgroundWatcher {
     const now = tick();
     const watched = [...this.#open.values()].map(({ marker }) => marker);
     for (const marker of new Set([...watched, ...(baseline ? this.#markers : [])])) {
-      if (!(await isLeftRunning(marker, watched.includes(marker) ? 1 : RELAY_GRACE.listings))) continue;
+      const isRunning = await isLeftRunning(marker, watched.includes(marker) ? [] : RELAY_GRACE_MS);
+      if (isRunning === false) continue;
       const watch = [...this.#open.values()].find((each) => each.marker === marker);
       if (watch) watch.lastSeen = tick();
-      else if (baseline) this.#start(marker, baseline);
+      else if (baseline) this.#start(marker, baseline, isRunning);
     }
     return now;
   }
@@ -80,7 +101,7 @@ export class BackgroundWatcher {
   async resume(task: TaskRecord): Promise<void> {
     for (const [id, stored] of readOpenWatches(task.sessions)) {
       if (this.#open.has(id) || stored.snapshot.takenMs < task.startedAt) continue;
-      const loss = "what a background process did to protected files or checks can't be told";
+      const loss = "what a background process did can't be told";
       const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
       const pauseIntervals = await task.pauseIntervals();
       this.#open.set(id, { ...stored, snapshot, isAlone: task.isAlone, pauseIntervals, lastSeen: 0 });
@@ -99,7 +120,7 @@ export class BackgroundWatcher {
       const mayPredate = (change: FileChange): boolean => !watch.isAlone && !afterSnapshot.has(change);
       const changes = (await watch.snapshot.compare(() => [...histories.keys()], signal))
         .flatMap((seen) => unrecordedChanges(seen, histories.get(seen.path) ?? [], mayPredate))
-        .filter((change) => !isOfFolder(change) && !wasChangedWhileStopped(change.path, watch));
+        .filter((change) => !wasChangedWhileStopped(change.path, watch));
       await keepCopiesOf(changes, watch.snapshot, copies, signal);
       found.push(...changes.map((change): FileChange => ({ ...change, stray: true })));
     }
@@ -111,12 +132,15 @@ export class BackgroundWatcher {
     return Object.fromEntries(
       [...this.#open]
         .filter(([id]) => !journaled.has(id))
-        .map(([id, { marker, changesBefore, snapshot }]) => [id, { marker, changesBefore, snapshot: snapshot.ref }]),
+        .map(([id, { marker, changesBefore, snapshot, logPosition }]) => [
+          id,
+          { marker, changesBefore, snapshot: snapshot.ref, logPosition },
+        ]),
     );
   }
 
   /** Ends the watches whose processes were gone when `checkProcesses` returned this tick. */
-  endIdle(checkedAt: number): Watches {
+  endIdle(checkedAt: number): Record<string, null> {
     const idle = [...this.#open].flatMap(([id, { lastSeen }]) => (lastSeen < checkedAt ? id : []));
     for (const id of idle) this.#end(id);
     return Object.fromEntries(idle.map((id) => [id, null]));
@@ -126,8 +150,10 @@ export class BackgroundWatcher {
     for (const id of this.#open.keys()) this.#end(id);
   }
 
-  #start(marker: string, baseline: WatchBaseline): void {
-    const snapshot = baseline.snapshot.ofProtected();
+  #start(marker: string, baseline: WatchBaseline, isCertain: boolean | undefined): void {
+    // Where there may be no process at all, a change to an ordinary file is far more likely the user's.
+    const snapshot = isCertain ? baseline.snapshot : baseline.snapshot.ofProtected();
+    if (snapshot.ref.trees.length === 0) return;
     snapshot.setPinned('watch', true);
     const watch = { ...baseline, snapshot, marker, isAlone: false, pauseIntervals: [], lastSeen: tick() };
     this.#open.set(`${marker}:${snapshot.ref.takenMs}`, watch);
@@ -139,12 +165,43 @@ export class BackgroundWatcher {
   }
 }
 
-/** Where processes can't be listed, as on Windows, any command may have left one. */
-async function isLeftRunning(marker: string, listings: number): Promise<boolean> {
-  const table = process.platform === 'win32' ? undefined : await processTable(ownerMark(marker)).catch(() => undefined);
-  if (!table) return true;
-  if (!table.some(({ marked }) => marked)) return false;
-  return listings === 1 || sleep(RELAY_GRACE.intervalMs).then(() => isLeftRunning(marker, listings - 1));
+/** Undefined where processes can't be listed, as on Windows. While there are some, it looks again after each wait. */
+async function isLeftRunning(marker: string, [waitMs, ...later]: readonly number[]): Promise<boolean | undefined> {
+  const isRunning = await hasMarkedProcess(ownerMark(marker));
+  return isRunning && waitMs ? sleep(waitMs).then(() => isLeftRunning(marker, later)) : isRunning;
+}
+
+export function asChanges(scope: WorkspaceScope, watches: Record<string, StoredWatch | null>): WatchChange[] {
+  const common = { path: scope.root, internal: 'watch', by: 'command', before: null } as const;
+  return Object.entries(watches).map(([id, after]) => ({ ...common, id, after }));
+}
+
+/**
+ * The files that have changed, unrecorded, since a command left a process that outlived the run's last look. Days of
+ * the user's own work may be among them, so an undo names them and never reverts them.
+ */
+export async function unrecordedBackgroundChanges(
+  scope: WorkspaceScope,
+  watches: readonly WatchChange[],
+  recorded: readonly FileChange[],
+): Promise<UndoReport['conflicts']> {
+  const ended = new Set(watches.flatMap(({ id, after }) => (after ? [] : id)));
+  const open = new Map(watches.flatMap(({ id, after }) => (after && !ended.has(id) ? [[id, after]] : [])));
+  const known = new Set(recorded.map(({ path }) => path));
+  const reasons = new Map<string, string>();
+  for (const { marker, snapshot: ref } of open.values()) {
+    if (await isLeftRunning(marker, []))
+      scope.host.warn('A process that the run left in the background is still running, and may change files again.');
+    const snapshot = Snapshot.load(scope, new Protection(scope), ref, "what a background process did can't be told");
+    if (ref.trees.some(({ root, isOfProtected }) => !isOfProtected && !snapshot.covers(root)))
+      reasons.set(scope.root, 'The run left a process in the background, and what that changed is no longer known.');
+    for (const change of await snapshot.compare(() => [], new AbortController().signal)) {
+      const isPlainFolder = isOfFolder(change) && !gapOf(change.before);
+      if (!known.has(change.path) && !isPlainFolder)
+        reasons.set(change.path, 'It was changed by you, or by a process that the run left in the background.');
+    }
+  }
+  return [...reasons].map(([path, reason]) => ({ path, reason }));
 }
 
 /** A stop ends the run's processes, so a change between it and the resume is the user's. */

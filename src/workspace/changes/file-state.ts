@@ -15,6 +15,7 @@ import { dirname } from 'node:path';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Change } from '../../core/ports/target.ts';
 import { sha256 } from '../../util/hash.ts';
+import type { Span } from './other-sessions.ts';
 
 export type FileState = {
   kind: 'file';
@@ -38,7 +39,7 @@ export type FolderState = { kind: 'folder'; mode: number; gap?: string };
 export type PathState = ((FileState | LinkState | FolderState) & { folders?: number[] }) | null;
 
 export type Transition = { path: string; before: PathState; after: PathState; overtaken?: boolean };
-export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors' | 'stray' | 'duringCheck'>;
+export type FileChange = Transition & Pick<Change, 'by' | 'allowErrors' | 'stray' | 'duringCheck'> & { span?: Span };
 
 export function isSame(a: PathState, b: PathState): boolean {
   if (a?.kind === 'file' && b?.kind === 'file') return a.hash === b.hash && a.mode === b.mode;

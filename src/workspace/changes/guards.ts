@@ -45,9 +45,7 @@ export function createGuards(scope: WorkspaceScope): Guards {
   let hasCheckedGlobs = !protects;
   let watcher: Promise<BackgroundWatcher> | undefined;
 
-  /** Background processes matter only to protected files and checks. */
-  function watcherFor({ watchesChecks }: { watchesChecks?: boolean }): Promise<BackgroundWatcher> | undefined {
-    if (!protects && !watchesChecks) return undefined;
+  function loadWatcher(): Promise<BackgroundWatcher> {
     watcher ??= import('./background.ts').then(({ BackgroundWatcher }) => new BackgroundWatcher(scope, markers));
     return watcher;
   }
@@ -72,12 +70,14 @@ export function createGuards(scope: WorkspaceScope): Guards {
         // Once the task has changed something, it may itself be why no file matches.
         if (batch.earlier.length === 0) (await import('./protect.ts')).warnOfUnmatched(scope);
       }
-      return (await import('./transaction.ts')).transactOnFiles(scope, batch, await watcherFor(batch), originals);
+      return (await import('./transaction.ts')).transactOnFiles(scope, batch, await loadWatcher(), originals);
     },
     async observe(work) {
       if (work.kind !== 'background') return (await import('./outside-batch.ts')).observeCheck(scope, work);
-      const background = await watcherFor(work.task);
-      return background ? (await import('./outside-batch.ts')).observeBackground(scope, work, background) : [];
+      const mayHaveWatches =
+        protects || work.task.watchesChecks || work.task.sessions.some(({ watches }) => watches.size > 0);
+      if (!mayHaveWatches) return [];
+      return (await import('./outside-batch.ts')).observeBackground(scope, work, await loadWatcher());
     },
     async endWatches() {
       (await watcher)?.endAll();
@@ -85,7 +85,7 @@ export function createGuards(scope: WorkspaceScope): Guards {
     checks: {
       async findOriginals(changes, command) {
         // An earlier task of the session may have worked on another kind of target.
-        const ofFiles = changes.filter(({ path }) => isAbsolute(path));
+        const ofFiles = changes.filter(({ path, internal }) => isAbsolute(path) && !internal);
         if (ofFiles.length === 0) return undefined;
         return (await import('../checks/originals.ts')).originalChecks(scope, await read(ofFiles), command);
       },
@@ -113,7 +113,7 @@ export function createGuards(scope: WorkspaceScope): Guards {
       return (await import('./diff.ts')).diffFileChanges(scope, await read(changes));
     },
     async undo(changes, confirm) {
-      return (await import('./restore.ts')).undoFileChanges(scope, await read(changes), confirm);
+      return (await import('./undo.ts')).undoChanges(scope, changes, confirm);
     },
   };
 }

@@ -2,9 +2,9 @@
 // command, or a process left running in the background.
 //
 // A baseline is taken and journaled before the work, and compared with the workspace after it. Edits name their files,
-// so only those are read. A command can change anything, so it takes a scan of the whole workspace on either side.
+// so only those are read. A command or a hook can change anything, so it takes a scan of the whole workspace, and a
+// look at its repositories, on either side.
 
-import type { Watches } from '../../core/ports/target.ts';
 import type { Assessment } from '../../core/ports/tool.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import {
@@ -19,8 +19,10 @@ import {
 import type { BackgroundWatcher, WatchBaseline } from './background.ts';
 import { type FileCopies, keepCopiesOf } from './file-copies.ts';
 import { changeTimeOf, type FileChange, isSame, type PathState } from './file-state.ts';
+import { type GitBaseline, type GitChange, GitObserver } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { lock, lockPaths, type PathLock, withMissingFolders } from './locks.ts';
+import { logChanges, logPosition, openLog } from './other-sessions.ts';
 import type { Protection } from './protect.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
 
@@ -36,24 +38,37 @@ export interface ObservedWork {
   /** The calls that may change something. One without `edits` is a command. */
   readonly calls: readonly Assessment[];
   readonly signal: AbortSignal;
+  readonly session: string;
+  readonly hasHooks?: boolean;
   /** Whether to look for changed checks even where ignore files or the scan's limits hide them. */
   readonly watchesChecks?: boolean;
   /** What earlier attempts at this work saved with `saveProgress`. */
-  readonly progress?: readonly ObservedChange[];
+  readonly progress?: Progress;
+  /** The `logPosition` of the first attempt's baseline, if there was an earlier attempt. */
+  readonly firstLogPosition?: number;
   /** The baseline of an attempt that was cut off before it could save its progress. */
   readonly interrupted?: { baseline: Baseline; untilMs?: number };
   /** The changes that the task has journaled, oldest first. */
   earlier(): readonly FileChange[];
-  /** The writes to a file that the edits have announced so far, in order. */
-  writesTo?(path: string): readonly Write[];
+  /** The writes that the edits have announced so far, by path and in order. */
+  writes?(): ReadonlyMap<string, readonly Write[]>;
   /**
    * Journals the baseline, does the work, and returns the calls that ever began. `changesSoFar` gives all of the task's
    * changes up to the baseline, journaled or not. Without `run`, only what has already happened is observed.
    */
   run?(baseline: Baseline, changesSoFar: () => Promise<FileChange[]>): Promise<readonly Assessment[]>;
   /** Journals what an unfinished attempt changed, so that what the user does until the next one isn't counted. */
-  saveProgress?(changes: ObservedChange[]): Promise<void>;
+  saveProgress?(progress: Progress): Promise<void>;
 }
+
+export interface Progress {
+  files: ObservedChange[];
+  git: GitChange[];
+}
+
+const NO_PROGRESS: Progress = { files: [], git: [] };
+
+const joined = (a: Progress, b: Progress): Progress => ({ files: a.files.concat(b.files), git: a.git.concat(b.git) });
 
 /** The workspace before the work. It is journaled, so that another process can finish the observation after a crash. */
 export type Baseline = {
@@ -61,16 +76,20 @@ export type Baseline = {
   files: { path: string; state: PathState; earlierWrites: number }[];
   /** Null where the work has no command. */
   snapshot: SnapshotRef | null;
+  git?: GitBaseline;
+  /** Where the log of all sessions' changes stood. */
+  logPosition?: number;
 };
 
 export interface Observed {
   /** The net effect of the work, over all attempts at it. */
   changes: FileChange[];
-  /** What background processes did to protected files and checks, outside the work. */
+  gitChanges: GitChange[];
+  /** What background processes did outside the work. */
   backgroundChanges: FileChange[];
   ranCommand: boolean;
   /** Ends the watches whose processes are gone. Call it only if `backgroundChanges` will be journaled. */
-  endIdleWatches(): Watches;
+  endIdleWatches(): Record<string, null>;
 }
 
 /** Runs the work and passes what changed to `conclude`. The edited files stay locked meanwhile, so it may revert them. */
@@ -82,7 +101,9 @@ export async function observe<Result>(
   const { background, copies } = context;
   const { signal } = work;
   const beganMs = Date.now();
-  const seen = [...(work.progress ?? []), ...(await observeInterrupted(context, work))];
+  const { home } = context.scope.host;
+  const since = work.firstLogPosition ?? logPosition(home);
+  const seen = joined(work.progress ?? NO_PROGRESS, await observeInterrupted(context, work));
 
   const findBackgroundChanges = async (own: FileChange[], unjournaled = own): Promise<FileChange[]> =>
     background?.isWatching
@@ -90,7 +111,7 @@ export async function observe<Result>(
       : [];
 
   async function changesSoFar(): Promise<FileChange[]> {
-    const unjournaled = attributeChanges(seen, work.calls);
+    const unjournaled = attributeChanges(seen.files, work.calls, work.hasHooks);
     return [...work.earlier(), ...unjournaled, ...(await findBackgroundChanges([], unjournaled))];
   }
 
@@ -110,15 +131,25 @@ export async function observe<Result>(
         })
       : work.calls;
     const ranCommand = begun.some((call) => !call.edits);
+    const mayHaveWritten = ranCommand || Boolean(work.hasHooks);
     // Processes are listed before files are scanned, or one could change a file and exit between the two.
-    const checkedAt = work.run && (await background?.checkProcesses(ranCommand ? attempt.watchBaseline : undefined));
-    const all = work.run ? seen.concat(await attempt.changes(ranCommand)) : seen;
-    const changes = [...byPath(attributeChanges(all, begun)).values()]
+    const checkedAt = await background?.checkProcesses(mayHaveWritten ? attempt.watchBaseline : undefined);
+    const all = work.run ? joined(seen, await attempt.changes(mayHaveWritten, begun)) : seen;
+    const changes = [...byPath(attributeChanges(all.files, begun, work.hasHooks)).values()]
       .flatMap(mergeConsecutiveChanges)
       .filter(({ before, after }) => !isSame(before, after));
+    const gitChanges = mayHaveWritten ? all.git : [];
+    const backgroundChanges = await findBackgroundChanges(changes);
+
+    // After a crash the scan covers all that happened since, which is no reason for other sessions to hold back.
+    const own = [...changes, ...gitChanges].filter(({ by }) => by === 'edit' || !work.interrupted);
+    const span = logChanges(home, work.session, since, own.map(pathOf));
+    for (const change of [...changes, ...gitChanges]) if (change.by === 'command') change.span = span;
+    for (const change of backgroundChanges) change.span = { ...span, since: background?.logPosition ?? since };
     return await conclude({
       changes,
-      backgroundChanges: await findBackgroundChanges(changes),
+      gitChanges,
+      backgroundChanges,
       ranCommand,
       endIdleWatches: () => background?.endIdle(checkedAt ?? 0) ?? {},
     });
@@ -128,18 +159,19 @@ export async function observe<Result>(
 }
 
 /** What has changed since the baseline of an attempt that was cut off, perhaps in a process that has died. */
-async function observeInterrupted(context: ObserveContext, work: ObservedWork): Promise<ObservedChange[]> {
-  if (!work.interrupted) return [];
+async function observeInterrupted(context: ObserveContext, work: ObservedWork): Promise<Progress> {
+  if (!work.interrupted) return NO_PROGRESS;
   const { baseline, untilMs } = work.interrupted;
   const attempt = new Attempt(context, work);
-  let changes: ObservedChange[];
+  let changes: Progress;
   try {
-    attempt.recover(baseline);
+    await attempt.recover(baseline);
     changes = await attempt.changes(true);
   } finally {
     attempt.end();
   }
-  if (untilMs !== undefined) changes = changes.filter(({ path }) => changeTimeOf(path) <= untilMs);
+  if (untilMs !== undefined)
+    changes = { files: changes.files.filter(({ path }) => changeTimeOf(path) <= untilMs), git: [] };
   await work.saveProgress?.(changes);
   return changes;
 }
@@ -156,6 +188,7 @@ class Attempt {
   #files: Baseline['files'] = [];
   #filesReadAt = 0;
   #scan: CommandScan | undefined;
+  #git: GitObserver | undefined;
   #lock: PathLock | undefined;
   #unlockTimer: NodeJS.Timeout | undefined;
   #hasCrashed = false;
@@ -168,59 +201,80 @@ class Attempt {
   async begin(): Promise<Baseline> {
     const work = this.#work;
     const paths = editedPaths(work.calls);
-    if (work.calls.some((call) => !call.edits)) {
+    const { scope } = this.#context;
+    const hasCommand = work.calls.some((call) => !call.edits);
+    const position = logPosition(scope.host.home);
+    if (hasCommand || work.hasHooks) {
+      openLog(scope.host.home);
       this.#scan = new CommandScan(this.#context, work);
       const snapshot = await this.#scan.begin();
+      this.#git = await GitObserver.begin(scope, []);
       const earlier = work.earlier();
-      this.watchBaseline = { snapshot, changesBefore: earlier.length };
+      this.watchBaseline = { snapshot, changesBefore: earlier.length, logPosition: position };
       paths.push(...earlier.filter((change) => staysCovered(change) && !snapshot.covers(change.path)).map(pathOf));
     }
     this.#lock = await lockPaths(work, () => withMissingFolders(paths), work.signal);
     this.#filesReadAt = tick();
+    const announced = work.writes?.();
     this.#files = await Promise.all(
       this.#lock.paths.map(async (path) => ({
         path,
         state: await this.#context.copies.take(path),
-        earlierWrites: work.writesTo?.(path).length ?? 0,
+        earlierWrites: announced?.get(path)?.length ?? 0,
       })),
     );
-    if (this.#scan) this.#unlockTimer = setTimeout(this.#lock.unlock, MIXED_LOCK_MS);
-    return { files: this.#files, snapshot: this.watchBaseline?.snapshot.ref ?? null };
+    if (hasCommand) this.#unlockTimer = setTimeout(this.#lock.unlock, MIXED_LOCK_MS);
+    return {
+      files: this.#files,
+      snapshot: this.watchBaseline?.snapshot.ref ?? null,
+      ...(this.#git && { git: this.#git.baseline }),
+      logPosition: position,
+    };
   }
 
   /** Continues from a journaled baseline, instead of `begin`. */
-  recover({ files, snapshot }: Baseline): void {
+  async recover({ files, snapshot, git }: Baseline): Promise<void> {
     this.#files = files;
     this.#hasCrashed = true;
     if (!snapshot) return;
     this.#scan = new CommandScan(this.#context, this.#work);
     this.#scan.recover(snapshot);
+    this.#git = git && (await GitObserver.recover(this.#context.scope, git));
   }
 
   /** What has changed since the baseline. The files that were read directly stay locked until `end`. */
-  async changes(mayHaveRunCommands: boolean): Promise<ObservedChange[]> {
+  async changes(mayHaveRunCommands: boolean, begun = this.#work.calls): Promise<Progress> {
     const work = this.#work;
     const paths = this.#files.map(pathOf);
     const scanned = mayHaveRunCommands ? await this.#scan?.changes(new Set(paths)) : [];
     // With a command the lock may have lapsed, and after a crash there is none.
-    if (this.#scan || !this.#lock) {
+    if (this.#unlockTimer || !this.#lock) {
       const lapsed = this.#lock;
       lapsed?.unlock();
       this.#lock = await lockPaths(work, () => paths, work.signal).finally(() => lapsed?.end('withdrawn'));
     }
     // After a crash, a later write is known to be the user's only if there was no command that could have made it.
     const laterWritesAreUsers = this.#hasCrashed && !this.#scan;
+    const hooksExplainWrites = Boolean(work.hasHooks) && !this.#hasCrashed && begun.every((call) => call.edits);
+    const announced = work.writes?.();
     const edited = await Promise.all(
       this.#files.map(async ({ path, state, earlierWrites }) => {
         const whole = { path, before: state, after: await this.#context.copies.take(path) };
         const parts = this.#scan?.overlap.claimEdited(whole, { since: this.#filesReadAt, until: tick() }) ?? [whole];
-        const writes = work.writesTo?.(path).slice(earlierWrites) ?? [];
+        const writes = announced?.get(path)?.slice(earlierWrites) ?? [];
         return parts
           .filter((part) => !isSame(part.before, part.after))
-          .map((part) => classifyChange(part, writes, laterWritesAreUsers));
+          .map((part) => classifyChange(part, writes, laterWritesAreUsers))
+          .map(
+            (part): ObservedChange =>
+              hooksExplainWrites && part.source === 'both' ? { ...part, source: 'edits' } : part,
+          );
       }),
     );
-    return [...edited.flat(), ...(scanned ?? [])];
+    const files = [...edited.flat(), ...(scanned ?? [])];
+    const newFolders = files.filter(({ before, after }) => !before && after?.kind === 'folder').map(pathOf);
+    const git = mayHaveRunCommands ? await this.#git?.changes(begun, newFolders) : [];
+    return { files, git: git ?? [] };
   }
 
   end(): void {

@@ -1,11 +1,10 @@
 // Observes the work that happens outside any batch. Nothing is checked or reverted here: the stop gate judges it.
 
-import type { Work } from '../../core/ports/target.ts';
+import type { Change, Work } from '../../core/ports/target.ts';
 import type { Assessment } from '../../core/ports/tool.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import type { BackgroundWatcher } from './background.ts';
+import { asChanges, type BackgroundWatcher } from './background.ts';
 import { FileCopies } from './file-copies.ts';
-import type { FileChange } from './file-state.ts';
 import { foldFolders } from './history.ts';
 import { type ObservedWork, observe } from './observe.ts';
 import { Protection } from './protect.ts';
@@ -14,10 +13,7 @@ import { readBaseline, readChanges } from './stored.ts';
 const VERIFY: readonly Assessment[] = [{ effect: 'once', summary: 'verify' }];
 
 /** What the verify command changes. It is observed like a batch with one command. */
-export function observeCheck(
-  scope: WorkspaceScope,
-  work: Exclude<Work, { kind: 'background' }>,
-): Promise<FileChange[]> {
+export function observeCheck(scope: WorkspaceScope, work: Exclude<Work, { kind: 'background' }>): Promise<Change[]> {
   // Protected files aren't searched for where ignore files hide them: a check may build `dist/a.test.js` from its source.
   const protection = new Protection({ ...scope, options: {} });
   const steps: Pick<ObservedWork, 'earlier' | 'run' | 'interrupted'> =
@@ -26,21 +22,31 @@ export function observeCheck(
       : { earlier: () => [], interrupted: { baseline: readBaseline(work.baseline), untilMs: work.untilMs } };
   return observe(
     { scope, protection, copies: new FileCopies(scope.host) },
-    { calls: VERIFY, signal: work.signal, ...steps },
-    ({ changes }) => foldFolders(changes).map((change) => ({ ...change, duringCheck: true as const })),
+    {
+      calls: VERIFY,
+      signal: work.signal,
+      session: work.session,
+      firstLogPosition: steps.interrupted?.baseline.logPosition,
+      ...steps,
+    },
+    ({ changes, gitChanges }) =>
+      [...foldFolders(changes), ...gitChanges].map((change) => ({ ...change, duringCheck: true as const })),
   );
 }
 
 /** What background processes have changed since the last batch, including those from before a pause or a crash. */
 export async function observeBackground(
   scope: WorkspaceScope,
-  { task, signal }: Extract<Work, { kind: 'background' }>,
+  { task, signal, session }: Extract<Work, { kind: 'background' }>,
   background: BackgroundWatcher,
-): Promise<FileChange[]> {
+): Promise<Change[]> {
   await background.resume(task);
   return observe(
     { scope, protection: new Protection(scope), copies: new FileCopies(scope.host), background },
-    { calls: [], signal, earlier: () => readChanges(task.changes) },
-    ({ backgroundChanges }) => backgroundChanges,
+    { calls: [], signal, session, earlier: () => readChanges(task.changes) },
+    ({ backgroundChanges, endIdleWatches }) => [
+      ...foldFolders(backgroundChanges),
+      ...asChanges(scope, endIdleWatches()),
+    ],
   );
 }

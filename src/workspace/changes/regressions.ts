@@ -1,5 +1,6 @@
 // Finds the errors that a change introduced.
 
+import { dirname } from 'node:path';
 import type { Damage } from '../../core/ports/target.ts';
 import { checkSyntax, isCheckable } from '../checkers/check.ts';
 import { furtherErrors } from '../checkers/further-errors.ts';
@@ -7,12 +8,14 @@ import type { CheckedFile, CheckOptions } from '../checkers/language.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { FileCopies } from './file-copies.ts';
 import { type FileChange, type FileState, isSame, type PathState, readPathState } from './file-state.ts';
+import { repositoryAround, WatchedRepository } from './git-state.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { firstTampering, Protection } from './protect.ts';
 
 type SyntaxResult = Awaited<ReturnType<typeof checkSyntax>>;
 
 const ERRORS_PER_FILE = 3;
+const UNMERGED = 'It has a merge conflict. Resolve it, then stage the file.';
 const UNKNOWN: SyntaxResult = { verdict: 'unknown' };
 
 const asFile = (state: PathState | undefined): FileState | undefined => (state?.kind === 'file' ? state : undefined);
@@ -57,6 +60,14 @@ export class RegressionChecker {
     return [{ path: displayPath(this.#scope, path), message: `This file is protected, and was ${verb}.` }];
   }
 
+  /** Names the file if it has conflict markers and git lists it as unmerged. */
+  async mergeConflict(path: string): Promise<Damage[]> {
+    const { bytes } = readPathState(path);
+    const top = bytes?.includes('\n>>>>>>> ') ? repositoryAround(dirname(path)) : undefined;
+    const isUnmerged = top && (await WatchedRepository.at(this.#scope, top).isUnmerged(path));
+    return isUnmerged ? [{ path: displayPath(this.#scope, path), message: UNMERGED }] : [];
+  }
+
   /** The change that broke this file, if the run has left it broken ever since. */
   async breakingChange(path: string, endingBefore?: FileChange): Promise<FileChange | undefined> {
     if (!this.#isCheckable(path)) return undefined;
@@ -64,7 +75,8 @@ export class RegressionChecker {
     for (let at = (endingBefore ? history.indexOf(endingBefore) : history.length) - 1; at >= 0; at--) {
       const change = history[at] as FileChange;
       const after = asFile(change.after);
-      if (change.allowErrors) return undefined;
+      // Between batches it may as well have been the user, halfway through an edit.
+      if (change.allowErrors || change.stray) return undefined;
       if (!after) {
         if (at === history.length - 1) return undefined;
         continue;
@@ -100,9 +112,9 @@ export class RegressionChecker {
   }
 
   /** The errors that a change certainly added to a file that was already broken. */
-  async furtherErrors({ path, allowErrors, ...change }: FileChange): Promise<Damage[]> {
+  async furtherErrors({ path, allowErrors, stray, ...change }: FileChange): Promise<Damage[]> {
     const [before, after] = [asFile(change.before), asFile(change.after)];
-    if (allowErrors || !before || !after) return [];
+    if (allowErrors || stray || !before || !after) return [];
     const isBroken = async (state: FileState): Promise<boolean> =>
       (await this.#verdict(path, state)).verdict === 'broken';
     if (!(await isBroken(after)) || !(await isBroken(before)) || (await this.#wasBrokenBeforeRun(after))) return [];
@@ -181,7 +193,10 @@ export async function regressions(scope: WorkspaceScope, changes: readonly FileC
   for (const [path, history] of byPath(changes)) {
     // Only the verify command wrote this file, such as a report. The model can't fix it.
     if (history.every(({ duringCheck }) => duringCheck)) continue;
-    if (await checker.breakingChange(path)) damage.push(...(await checker.errors(path, readPathState(path).state)));
+    const [conflict] = await checker.mergeConflict(path);
+    if (conflict) scope.host.warn(`Git lists ${conflict.path} as unmerged: it still has a conflict.`);
+    else if (await checker.breakingChange(path))
+      damage.push(...(await checker.errors(path, readPathState(path).state)));
     else {
       const last = mergeConsecutiveChanges(history).at(-1) as FileChange;
       const further = await checker.furtherErrors(last);

@@ -5,8 +5,7 @@ import { dirname } from 'node:path';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import type { UndoReport } from '../../core/ports/target.ts';
 import { abandonedTempFiles, writeAtomically } from '../../system/atomic-write.ts';
-import type { WorkspaceScope } from '../scope.ts';
-import { COPY_LOST, FileCopies } from './file-copies.ts';
+import { COPY_LOST, type FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, obstacleTo, type PathState, readPathState } from './file-state.ts';
 import { byPath, foldFolders, mergeConsecutiveChanges, unfoldFolders } from './history.ts';
 
@@ -21,7 +20,7 @@ type Outcome = 'restored' | 'inUse' | { conflict: string };
 const CHANGED_SINCE = 'It was changed since the agent left it.';
 
 /** Whether a path is still as the change left it, or as a crash halfway through restoring it would have. */
-function isChangeIntact({ before, after }: FileChange, current: PathState): boolean {
+export function isChangeIntact({ before, after }: FileChange, current: PathState): boolean {
   if (after?.kind === 'folder' && before?.kind !== 'folder' && current?.kind === 'folder') return true;
   return isSame(current, after) || (current === null && mustRemove(after, before));
 }
@@ -168,30 +167,4 @@ async function put(path: string, current: PathState, goal: PathState, bytes: Uin
   if (goal.kind === 'link') await symlink(goal.target, path);
   else if (goal.kind === 'folder') await mkdir(path, { recursive: true, mode: goal.mode | 0o700 });
   else if (bytes) await writeAtomically(path, bytes, { mode: goal.mode });
-}
-
-/** A change during a command may be the user's own, so it is reverted only if `confirm` returns its path. */
-export async function undoFileChanges(
-  scope: WorkspaceScope,
-  changes: readonly FileChange[],
-  confirm: (paths: string[]) => Promise<string[]>,
-): Promise<UndoReport> {
-  const needConfirmation = [...byPath(changes).values()]
-    .flatMap((history) => mergeConsecutiveChanges(history).slice(-1))
-    .filter((change) => change.by === 'command' && wouldRevert(change))
-    .map(({ path }) => path);
-  const confirmed = new Set(needConfirmation.length > 0 ? await confirm(needConfirmation) : []);
-  const declined = new Set(needConfirmation.filter((path) => !confirmed.has(path)));
-
-  const chosen = changes.filter(({ path }) => !declined.has(path));
-  const report = await restoreChanges(chosen, new FileCopies(scope.host), true);
-  for (const path of declined) {
-    report.conflicts.push({ path, reason: 'It changed during a command, and reverting it was not confirmed.' });
-  }
-  return report;
-}
-
-function wouldRevert(change: FileChange): boolean {
-  const { state } = readPathState(change.path);
-  return !isSame(state, change.before) && !gapOf(change.before) && isChangeIntact(change, state);
 }

@@ -6,10 +6,13 @@
 import * as z from 'zod';
 import { parseStored } from '../../core/errors.ts';
 import type { Change, SessionGuardState } from '../../core/ports/target.ts';
+import type { Assessment } from '../../core/ports/tool.ts';
 import { openRunOf, type SessionState } from '../../core/state.ts';
 import { type Json, tryParseJson } from '../../util/json.ts';
 import type { ObservedChange, Write } from './attribution.ts';
+import type { WatchChange } from './background.ts';
 import type { FileChange, PathState } from './file-state.ts';
+import type { GitChange } from './git-changes.ts';
 import type { Baseline } from './observe.ts';
 import type { SnapshotRef } from './snapshots/snapshot.ts';
 import type { Findings } from './transaction.ts';
@@ -19,12 +22,15 @@ export type TransactionNote =
   /** The calls are about to run. */
   | { kind: 'baseline'; baseline: Baseline }
   /** An attempt ended early, having changed this much. */
-  | { kind: 'seen'; sightings: ObservedChange[]; watches?: Record<string, StoredWatch | null> }
+  | { kind: 'seen'; sightings: ObservedChange[]; git?: GitChange[]; watches?: Record<string, StoredWatch | null> }
   /** These changes are about to be reverted. */
-  | { kind: 'revert'; changes: FileChange[]; findings: Findings };
+  | { kind: 'revert'; changes: FileChange[]; findings: Findings; kept?: Kept };
+
+/** What a batch's hooks changed besides the edited files. A rollback leaves it. */
+export type Kept = { files: FileChange[]; git: GitChange[] };
 
 /** The port's `Watch`, with the type of its snapshot. */
-export type StoredWatch = { marker: string; changesBefore: number; snapshot: SnapshotRef };
+export type StoredWatch = { marker: string; changesBefore: number; snapshot: SnapshotRef; logPosition?: number };
 
 const flag = z.literal(true).optional();
 const gap = z.string().optional();
@@ -45,6 +51,7 @@ const pathState: z.ZodType<PathState> = z
   ])
   .nullable();
 
+const span = z.object({ session: z.string(), since: z.number(), until: z.number() }).optional();
 const transition = { path: z.string(), before: pathState, after: pathState, overtaken: z.boolean().optional() };
 const fileChange: z.ZodType<FileChange> = z.object({
   ...transition,
@@ -52,6 +59,19 @@ const fileChange: z.ZodType<FileChange> = z.object({
   allowErrors: z.boolean().optional(),
   stray: flag,
   duringCheck: flag,
+  span,
+});
+
+const table = z.record(z.string(), z.string());
+const gitChange: z.ZodType<GitChange> = z.object({
+  path: z.string(),
+  internal: z.literal('git'),
+  by: z.enum(['edit', 'command']),
+  before: table.nullable(),
+  after: table,
+  pushed: z.array(z.string()).optional(),
+  head: z.string().optional(),
+  span,
 });
 
 const snapshotRef: z.ZodType<SnapshotRef> = z.object({
@@ -63,11 +83,22 @@ const snapshotRef: z.ZodType<SnapshotRef> = z.object({
 const baseline: z.ZodType<Baseline> = z.object({
   files: z.array(z.object({ path: z.string(), state: pathState, earlierWrites: z.number() })),
   snapshot: snapshotRef.nullable(),
+  git: table.optional(),
+  logPosition: z.number().optional(),
 });
 
 const watchOrEnd: z.ZodType<StoredWatch | null> = z
-  .object({ marker: z.string(), changesBefore: z.number(), snapshot: snapshotRef })
+  .object({ marker: z.string(), changesBefore: z.number(), snapshot: snapshotRef, logPosition: z.number().optional() })
   .nullable();
+
+const watchChange: z.ZodType<WatchChange> = z.object({
+  path: z.string(),
+  internal: z.literal('watch'),
+  by: z.literal('command'),
+  id: z.string(),
+  before: z.null(),
+  after: watchOrEnd,
+});
 
 const damages = z.array(z.object({ path: z.string(), line: z.number().optional(), message: z.string() }));
 const transactionNote = z.discriminatedUnion('kind', [
@@ -75,28 +106,50 @@ const transactionNote = z.discriminatedUnion('kind', [
   z.object({
     kind: z.literal('seen'),
     sightings: z.array(z.object({ ...transition, source: z.enum(['edits', 'others', 'both']) })),
+    git: z.array(gitChange).optional(),
     watches: z.record(z.string(), watchOrEnd).optional(),
     memos: z.array(z.tuple([z.string(), z.string()])).optional(),
   }),
   z.object({
     kind: z.literal('revert'),
     changes: z.array(fileChange),
-    findings: z.object({ broken: damages, tampered: damages, warnings: damages, unchecked: damages.optional() }),
+    findings: z.object({
+      broken: damages,
+      tampered: damages,
+      warnings: damages,
+      unchecked: damages.optional(),
+      unmerged: damages.optional(),
+    }),
+    kept: z.object({ files: z.array(fileChange), git: z.array(gitChange) }).optional(),
   }),
 ]);
 
-const write: z.ZodType<Write> = z.object({ before: z.string().nullable(), after: z.string() });
+const write = z.object({ before: z.string().nullable(), after: z.string().nullable() });
+/** `write` and `edit` note each write to their one file. `move` and `delete` note all of theirs at once. */
+const callNote = z.union([z.object({ writes: z.array(write.extend({ path: z.string() })) }), write]);
 
 /** Each batch reads all of the task's changes again, and there may be thousands. */
 const validated = new WeakMap<Change, FileChange>();
 
+/** The changes to files and folders. */
 export function readChanges(changes: readonly Change[]): FileChange[] {
-  return changes.map((change) => {
+  return ofKind(changes, undefined).map((change) => {
     const read = validated.get(change) ?? parseStored(fileChange, change, 'a changed file');
     validated.set(change, read);
     return read;
   });
 }
+
+export function readGitChanges(changes: readonly Change[]): GitChange[] {
+  return ofKind(changes, 'git').map((change) => parseStored(gitChange, change, 'a change to a repository'));
+}
+
+export function readWatchChanges(changes: readonly Change[]): WatchChange[] {
+  return ofKind(changes, 'watch').map((change) => parseStored(watchChange, change, 'a background process'));
+}
+
+const ofKind = (changes: readonly Change[], kind: string | undefined): Change[] =>
+  changes.filter(({ internal }) => internal === kind);
 
 export function readBaseline(stored: Json): Baseline {
   return parseStored(baseline, stored, 'the workspace before a check');
@@ -110,9 +163,21 @@ export function readTransactionNotes(notes: readonly Json[]): TransactionNote[] 
   });
 }
 
-/** The notes of one `write` or `edit` call. */
-export function readWrites(notes: readonly Json[]): Write[] {
-  return notes.map((note) => parseStored(write, note, 'an edit'));
+/** The writes that a batch's edits have announced, by path and in order. `callNotes` has the notes of each call. */
+export function readWrites(
+  calls: readonly Assessment[],
+  callNotes: readonly (readonly Json[])[],
+): Map<string, Write[]> {
+  const byPath = new Map<string, Write[]>();
+  for (const [at, { edits }] of calls.entries()) {
+    if (!edits) continue;
+    for (const stored of callNotes[at] ?? []) {
+      const note = parseStored(callNote, stored, 'an edit');
+      const writes = 'writes' in note ? note.writes : edits.paths.map((path) => ({ path, ...note }));
+      for (const { path, ...each } of writes) byPath.set(path, [...(byPath.get(path) ?? []), each]);
+    }
+  }
+  return byPath;
 }
 
 /** The watches that one of these sessions opened and none has ended, by id. */

@@ -1,13 +1,13 @@
 // Runs a batch of changes, checks the result, and keeps it or rolls it back.
 
 import { setImmediate } from 'node:timers/promises';
-import type { Batch, BatchReport, Damage, Watches } from '../../core/ports/target.ts';
+import type { Batch, BatchReport, Damage } from '../../core/ports/target.ts';
 import type { Memos } from '../../core/ports/tool.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine, pluralize } from '../../util/text.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { editedPaths } from './attribution.ts';
-import type { BackgroundWatcher } from './background.ts';
+import { asChanges, type BackgroundWatcher } from './background.ts';
 import { FileCopies } from './file-copies.ts';
 import { type FileChange, isOfFolder, memoOf, type PathState } from './file-state.ts';
 import { byPath, foldFolders } from './history.ts';
@@ -16,7 +16,7 @@ import { type ObserveContext, type Observed, type ObservedWork, observe } from '
 import { firstTampering, Protection } from './protect.ts';
 import { RegressionChecker } from './regressions.ts';
 import { restoreChanges } from './restore.ts';
-import { readChanges, readTransactionNotes, readWrites, type TransactionNote } from './stored.ts';
+import { type Kept, readChanges, readTransactionNotes, readWrites, type TransactionNote } from './stored.ts';
 
 /** For checking the syntax of what commands changed. Files that are left over wait for the stop gate. */
 const CHECK_BUDGET_MS = 10_000;
@@ -45,13 +45,15 @@ export type Findings = {
   tamperedInBackground?: Finding[];
   /** Files that were changed, and that a limit or a fault kept from being checked. */
   unchecked?: Finding[];
+  /** Files that hold git's conflict markers. That is a step of a merge, and no error. */
+  unmerged?: Finding[];
 };
 
 /** Before the calls run, `originals` gets the original state of each protected file that they edit. */
 export async function transactOnFiles(
   scope: WorkspaceScope,
   batch: Batch,
-  background: BackgroundWatcher | undefined,
+  background: BackgroundWatcher,
   originals: Map<string, PathState>,
 ): Promise<BatchReport> {
   const notes = readTransactionNotes(batch.notes);
@@ -60,7 +62,7 @@ export async function transactOnFiles(
   const last = notes.at(-1);
   if (last?.kind === 'revert') {
     const lock = await lockPaths(batch, () => last.changes.map(({ path }) => path), batch.signal);
-    return revert(transaction, last.changes, last.findings).finally(() => lock.end());
+    return revert(transaction, last.changes, last.findings, last.kept).finally(() => lock.end());
   }
   return observe(transaction, workOf(transaction, originals), (observed) => keepOrRevert(transaction, observed));
 }
@@ -71,21 +73,25 @@ function workOf(
   { batch, notes, protection, background }: Transaction,
   originals: Map<string, PathState>,
 ): ObservedWork {
-  const { calls, signal, watchesChecks } = batch;
+  const { calls, signal, session, hasHooks, watchesChecks } = batch;
+  const seen = notes.filter((each) => each.kind === 'seen');
   const last = notes.at(-1);
   return {
     calls,
     signal,
     watchesChecks,
-    progress: notes.flatMap((each) => (each.kind === 'seen' ? each.sightings : [])),
+    session,
+    hasHooks,
+    progress: { files: seen.flatMap(({ sightings }) => sightings), git: seen.flatMap(({ git = [] }) => git) },
+    firstLogPosition: notes.find((each) => each.kind === 'baseline')?.baseline.logPosition,
     interrupted: last?.kind === 'baseline' ? last : undefined,
     earlier: () => readChanges(batch.earlier),
-    writesTo: (path) =>
-      batch.callNotes().flatMap((ofCall, at) => (calls[at]?.edits?.paths.includes(path) ? readWrites(ofCall) : [])),
-    saveProgress: (changes) =>
+    writes: () => readWrites(calls, batch.callNotes()),
+    saveProgress: ({ files, git }) =>
       note(batch, {
         kind: 'seen',
-        sightings: changes,
+        sightings: files,
+        git,
         ...(background && { watches: background.newTo(batch.watches) }),
       }),
     async run(baseline, changesSoFar) {
@@ -104,27 +110,36 @@ function workOf(
 
 async function keepOrRevert(transaction: Transaction, observed: Observed): Promise<BatchReport> {
   const { scope, protection, copies, background, batch, notes } = transaction;
-  const { changes, backgroundChanges, ranCommand } = observed;
+  const { changes, gitChanges, backgroundChanges, ranCommand } = observed;
   const found = [...changes, ...backgroundChanges];
   const checker = new RegressionChecker(scope, protection, copies, [...readChanges(batch.earlier), ...found]);
   const findings = await examine(checker, changes, ranCommand, batch.signal);
   const isDamaged = findings.broken.length + findings.tampered.length > 0;
-  const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : ranCommand ? RAN_COMMAND : undefined;
+  // A file that no edit named changed while a hook ran. That may have been the user, so only an undo reverts it.
+  const edited = editedPaths(batch.calls);
+  const isBeside = ({ path }: FileChange): boolean => !edited.some((each) => isWithin(path, each));
+  const beside = batch.hasHooks ? changes.filter(isBeside) : [];
+  const damaged = new Set([...findings.broken, ...findings.tampered].map(({ path }) => path));
+  const isBeyondRollback = ranCommand || beside.some(({ path }) => damaged.has(displayPath(scope, path)));
+  const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : isBeyondRollback ? RAN_COMMAND : undefined;
   if (isDamaged && !whyItStays) {
     // The background changes aren't reported. Their watches stay open, so they are found again later.
-    await note(batch, { kind: 'revert', changes, findings });
-    return revert(transaction, changes, findings);
+    const own = batch.hasHooks ? changes.filter((change) => !isBeside(change)) : changes;
+    const kept = { files: beside, git: gitChanges };
+    await note(batch, { kind: 'revert', changes: own, findings, kept });
+    return revert(transaction, own, findings, kept);
   }
 
   findings.tamperedInBackground = backgroundChanges
     .filter(({ path }) => !changes.some((change) => change.path === path))
     .flatMap(({ path, after }) => checker.tampering(path, () => after));
   const kept = report(found, findings, isDamaged ? 'impossible' : undefined, whyItStays);
-  const watches: Watches = {
+  const watches = {
     ...Object.fromEntries(notes.flatMap((each) => (each.kind === 'seen' ? Object.entries(each.watches ?? {}) : []))),
     ...observed.endIdleWatches(),
     ...background?.newTo(batch.watches),
   };
+  kept.changes = [...kept.changes, ...gitChanges, ...asChanges(scope, watches)];
   return Object.keys(watches).length > 0 ? { ...kept, watches } : kept;
 }
 
@@ -144,9 +159,13 @@ async function examine(
   const findings: Findings = { tampered, broken: [], warnings: [] };
   const created: FileChange[] = [];
   const unchecked: Damage[] = [];
+  const unmerged: Damage[] = [];
   for (const change of latest) {
     // Parsers are synchronous, and a stop must still get through.
     if (ranCommand) await setImmediate();
+    const conflict = hasTime() ? await checker.mergeConflict(change.path) : [];
+    unmerged.push(...conflict);
+    if (conflict.length > 0) continue;
     const breakingChange = hasTime() ? await checker.breakingChange(change.path) : undefined;
     if (breakingChange && own.has(breakingChange))
       findings.broken.push(...(await checker.errors(change.path, change.after)));
@@ -160,13 +179,14 @@ async function examine(
     await setImmediate();
     if (hasTime()) findings.warnings.push(...(await checker.errorsOfNewFile(path, after)));
   }
-  return unchecked.length > 0 ? { ...findings, unchecked } : findings;
+  return { ...findings, ...(unchecked.length > 0 && { unchecked }), ...(unmerged.length > 0 && { unmerged }) };
 }
 
 async function revert(
   { scope, batch, copies }: Transaction,
   changes: FileChange[],
   findings: Findings,
+  kept: Kept = { files: [], git: [] },
 ): Promise<BatchReport> {
   // No command ran, so a change that the edits don't explain is someone else's, made on top of the agent's.
   const shared = new Set(changes.filter(({ by }) => by === 'command').map(({ path }) => path));
@@ -181,14 +201,18 @@ async function revert(
     // The memo is the content that the agent last saw. It goes back with the file only if these edits had set it.
     if (batch.memo(path) === memoOf(before)) memos.push([path, memoOf(after)]);
   }
-  if (conflicts.length === 0) return { ...report([], findings, 'reverted'), memos };
+  const withKept = (left: FileChange[]): BatchReport['changes'] => [
+    ...foldFolders([...left, ...kept.files]),
+    ...kept.git,
+  ];
+  if (conflicts.length === 0) return { ...report([], findings, 'reverted'), changes: withKept([]), memos };
 
   const stays = (path: string): boolean => conflicts.some((conflict) => conflict.path === path);
   const isAround = (change: FileChange): boolean =>
     isOfFolder(change) && conflicts.some(({ path }) => isWithin(change.path, path));
   const left = [...changes, ...restored.changes].filter((change) => stays(change.path) || isAround(change));
   const why = conflicts.map(({ path, reason }) => ({ path: displayPath(scope, path), message: reason }));
-  return { ...report(left, findings, 'failed', why), memos };
+  return { ...report([], findings, 'failed', why), changes: withKept(left), memos };
 }
 
 function report(
@@ -214,7 +238,7 @@ function list(items: readonly Damage[]): string {
 
 /** What the model and the user are told. `why` says why the batch stays, or lists what a failed revert left behind. */
 function hintFor(findings: Findings, rollback: BatchReport['rollback'], why: string | Damage[] = ''): string {
-  const { broken, tampered, warnings, tamperedInBackground = [], unchecked = [] } = findings;
+  const { broken, tampered, warnings, tamperedInBackground = [], unchecked = [], unmerged = [] } = findings;
   const damage = [...tampered, ...broken];
   const errors = pluralize(damage.length, 'critical error');
   const lines: string[] = [];
@@ -236,6 +260,7 @@ function hintFor(findings: Findings, rollback: BatchReport['rollback'], why: str
       rollback === 'reverted' ? 'Do the task without changing them.' : 'Put them back exactly as they were.';
     lines.push(`Protected files must not change. ${advice}`);
   }
+  if (unmerged.length > 0) lines.push('Git lists these files as unmerged:', list(unmerged));
   if (warnings.length > 0) lines.push("Warning: a command created files that don't parse:", list(warnings));
   if (unchecked.length > 0 && rollback !== 'reverted') {
     lines.push('Warning: these files were changed but not checked, so they may no longer parse:', list(unchecked));

@@ -28,6 +28,11 @@ const NO_PROMPTS = {
 
 const PLAIN_OUTPUT = ['--no-pager', '-c', 'color.ui=false', '-c', 'core.quotePath=false'];
 
+export function gitEnvironment(scope: WorkspaceScope): NodeJS.ProcessEnv {
+  const inherited = Object.entries(scope.env).filter(([name]) => !UNWANTED_VARIABLE.test(name));
+  return { ...Object.fromEntries(inherited), ...NO_PROMPTS };
+}
+
 export interface Repository {
   readonly root: string;
   readonly env: NodeJS.ProcessEnv;
@@ -41,11 +46,10 @@ export interface Repository {
 export async function openRepository(scope: WorkspaceScope, call: CallContext): Promise<Repository> {
   const git = findProgram('git');
   if (!git) throw new ToolError("git isn't installed, or isn't on the PATH.");
-  const inherited = Object.entries(scope.env).filter(([name]) => !UNWANTED_VARIABLE.test(name));
   const runOptions = (env?: NodeJS.ProcessEnv): RunOptions => ({
     executor: scope.executor,
     cwd: scope.root,
-    env: { ...Object.fromEntries(inherited), ...NO_PROMPTS, ...env },
+    env: { ...gitEnvironment(scope), ...env },
     timeoutMs: (scope.options.shellTimeout ?? DEFAULT_SHELL_TIMEOUT_SECONDS) * 1000,
     signal: call.signal,
     processes: call.processes,
@@ -96,7 +100,7 @@ export function gitOutput({ ended, exitCode, output, spilled }: ProgramResult, i
   if (exitCode === 0) return { text: text || ifSilent, spilled };
   const ending = {
     exited: `git failed with exit code ${exitCode}.`,
-    timed_out: 'git timed out and was ended. Nobody can stdout a prompt for a password or passphrase here.',
+    timed_out: 'git timed out and was ended. Nobody can answer a prompt for a password or passphrase here.',
     aborted: 'git was stopped.',
     unstartable: "git couldn't be started.",
   }[ended];

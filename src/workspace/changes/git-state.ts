@@ -1,0 +1,176 @@
+// What a command can change in a git repository besides its files: HEAD, the refs, the index and an unfinished merge.
+//
+// Starting git around every command would be slow, so it is asked again only when one of its own files has changed.
+
+import { existsSync, realpathSync } from 'node:fs';
+import { devNull } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { findProgram } from '../../exec/environment.ts';
+import { streamProgram } from '../../exec/run.ts';
+import { fingerprint } from '../../util/hash.ts';
+import { gitEnvironment } from '../git/repository.ts';
+import type { WorkspaceScope } from '../scope.ts';
+import { direntsIn, listNames, readTextOrEmpty, statOf } from './file-state.ts';
+
+/**
+ * A repository as a flat table, so that two states can be compared and merged key by key. The keys are stored.
+ *
+ * | Key | Value |
+ * |---|---|
+ * | `HEAD` | The branch's full name, or the commit if there is none |
+ * | `refs/…` | The object's id, or `ELSEWHERE` |
+ * | `index:PATH` | The path's entries, as `git ls-files -t --stage` lists them, joined by commas |
+ * | `operation` | The git command that is under way, such as `merge` |
+ * | `config` | A fingerprint of the repository's settings and hooks |
+ */
+export type GitState = Record<string, string>;
+
+export const INDEX_KEY = 'index:';
+/** The branch is checked out in another worktree, so its moves are someone else's. */
+export const ELSEWHERE = 'elsewhere';
+/** Where undo keeps the commits that it takes off a branch. */
+export const KEPT_REFS = 'refs/belay/';
+
+const OPERATIONS = {
+  'rebase-merge': 'rebase',
+  'rebase-apply': 'rebase',
+  MERGE_HEAD: 'merge',
+  CHERRY_PICK_HEAD: 'cherry-pick',
+  REVERT_HEAD: 'revert',
+  BISECT_LOG: 'bisect',
+};
+
+/** The agent may have written the repository's settings, so they must not make git start anything. */
+const NO_PROGRAMS = ['-c', 'core.fsmonitor=false', '-c', `core.hooksPath=${devNull}`, '-c', 'core.quotePath=true'];
+const TIMEOUT_MS = 60_000;
+
+export const isRepository = (folder: string): boolean => existsSync(join(folder, '.git'));
+
+/** The top folder of the repository that holds `folder`. */
+export function repositoryAround(folder: string): string | undefined {
+  if (isRepository(folder)) return folder;
+  return folder === dirname(folder) ? undefined : repositoryAround(dirname(folder));
+}
+
+const opened = new WeakMap<WorkspaceScope, Map<string, WatchedRepository>>();
+
+export class WatchedRepository {
+  readonly top: string;
+  readonly #scope: WorkspaceScope;
+  #latest: { stamp: string; state: GitState | undefined } | undefined;
+
+  private constructor(scope: WorkspaceScope, top: string) {
+    this.#scope = scope;
+    this.top = top;
+  }
+
+  static at(scope: WorkspaceScope, top: string): WatchedRepository {
+    const repositories = opened.get(scope) ?? new Map<string, WatchedRepository>();
+    const repository = repositories.get(top) ?? new WatchedRepository(scope, top);
+    opened.set(scope, repositories.set(top, repository));
+    return repository;
+  }
+
+  /** Git's output. Throws with git's own words if it fails. */
+  async git(args: readonly string[], stdin?: string): Promise<string> {
+    const program = findProgram('git');
+    if (!program) throw new Error("git isn't on the PATH.");
+    let [stdout, stderr] = ['', ''];
+    const { exitCode } = await streamProgram(program, [...NO_PROGRAMS, ...args], {
+      executor: this.#scope.executor,
+      cwd: this.top,
+      env: { ...gitEnvironment(this.#scope), GIT_CEILING_DIRECTORIES: dirname(this.top), GIT_NO_LAZY_FETCH: '1' },
+      timeoutMs: TIMEOUT_MS,
+      signal: new AbortController().signal,
+      stdin,
+      onStdout: (text) => (stdout += text),
+      onStderr: (text) => (stderr += text),
+    });
+    if (exitCode !== 0) throw new Error(stderr.trim().split('\n')[0] || `git ${args[0]} didn't finish.`);
+    return stdout.trimEnd();
+  }
+
+  /** The same object for as long as nothing changes. Undefined if git can't read the repository. */
+  async state(): Promise<GitState | undefined> {
+    const stamp = this.#stamp();
+    if (this.#latest?.stamp !== stamp) this.#latest = { stamp, state: await this.#read().catch(() => undefined) };
+    return this.#latest.state;
+  }
+
+  /** Whether this remote branch last moved because of a push, rather than a fetch. */
+  wasPushed(ref: string): boolean {
+    return readTextOrEmpty(join(this.#folders().common, 'logs', ref)).endsWith('\tupdate by push\n');
+  }
+
+  /** Whether git lists this file as having a conflict. */
+  async isUnmerged(path: string): Promise<boolean> {
+    return (await this.git(['--literal-pathspecs', 'ls-files', '--unmerged', '--', path]).catch(() => '')) !== '';
+  }
+
+  async #read(): Promise<GitState> {
+    const { own, common } = this.#folders();
+    const [refs, index] = await Promise.all([
+      this.git(['for-each-ref', '--format=%(refname)%09%(objectname)%09%(HEAD)%09%(symref)%09%(worktreepath)']),
+      this.git(['ls-files', '-t', '--stage']),
+    ]);
+    const state: GitState = {};
+    for (const line of refs.split('\n')) {
+      const [name, id = '', head, symref, worktree] = line.split('\t');
+      if (!name || symref || name.startsWith(KEPT_REFS)) continue;
+      if (head === '*') state.HEAD = name;
+      state[name] = worktree && head !== '*' ? ELSEWHERE : id;
+    }
+    state.HEAD ??= await this.git(['symbolic-ref', '--quiet', 'HEAD']).catch(() => this.git(['rev-parse', 'HEAD']));
+    for (const line of index.split('\n')) {
+      const [entry = '', path] = line.split('\t');
+      const key = INDEX_KEY + path;
+      if (path) state[key] = key in state ? `${state[key]},${entry}` : entry;
+    }
+    const operation = Object.entries(OPERATIONS).find(([file]) => existsSync(join(own, file)));
+    if (operation) state.operation = operation[1];
+    state.config = fingerprint(
+      settingsIn(common)
+        .flatMap((path) => [path, readTextOrEmpty(path)])
+        .join('\0'),
+    );
+    return state;
+  }
+
+  /** Git replaces a file rather than writing into it, so any change shows in what `stat` says. */
+  #stamp(): string {
+    const { own, common } = this.#folders();
+    const files = [
+      ...['HEAD', 'index', ...Object.keys(OPERATIONS)].map((name) => join(own, name)),
+      ...[own, common].map((folder) => join(folder, 'reftable', 'tables.list')),
+      join(common, 'packed-refs'),
+      ...filesUnder(join(common, 'refs')),
+      ...listNames(join(common, 'worktrees')).map((name) => join(common, 'worktrees', name, 'HEAD')),
+      ...settingsIn(common),
+    ];
+    return files
+      .flatMap((path) => {
+        const stats = statOf(path);
+        return stats ? [path, stats.ino, stats.size, stats.ctimeMs] : [];
+      })
+      .join('\0');
+  }
+
+  /** In a linked worktree or a submodule, `.git` is a file that says where git's folder is. */
+  #folders(): { own: string; common: string } {
+    const pointer = /^gitdir: (.+)/.exec(readTextOrEmpty(join(this.top, '.git')))?.[1];
+    const named = resolve(this.top, pointer ?? '.git');
+    const own = existsSync(named) ? realpathSync(named) : named;
+    return { own, common: resolve(own, readTextOrEmpty(join(own, 'commondir')).trim()) };
+  }
+}
+
+function settingsIn(gitFolder: string): string[] {
+  const hooks = filesUnder(join(gitFolder, 'hooks')).filter((path) => !path.endsWith('.sample'));
+  return [join(gitFolder, 'config'), join(gitFolder, 'info', 'exclude'), ...hooks];
+}
+
+function filesUnder(folder: string): string[] {
+  return (direntsIn(folder) ?? []).flatMap((entry) =>
+    entry.isDirectory() ? filesUnder(join(folder, entry.name)) : join(folder, entry.name),
+  );
+}

@@ -1,0 +1,72 @@
+// Tells whether another session changed a path while one of this session's commands ran.
+//
+// A scan can't see who wrote a file, and sessions may be in different processes and stores. So each appends the paths
+// that it records to one log in Belay's home. Positions in that log, not times, say which work overlapped.
+
+import { appendFileSync, createReadStream, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import * as z from 'zod';
+import { fingerprint } from '../../util/hash.ts';
+import { tryParseJson } from '../../util/json.ts';
+import { statOf } from './file-state.ts';
+
+/** Whose work it was, and the size of the log when it began and when it ended. */
+export type Span = { session: string; since: number; until: number };
+
+const logLine = z.object({ session: z.string(), since: z.number(), paths: z.array(z.string()) });
+
+const logIn = (home: string): string => join(home, 'changed-paths.jsonl');
+
+/** The log holds no names, since it outlives the sessions that are pruned. */
+const keyOf = (path: string): string => fingerprint(path).slice(0, 12);
+
+export const logPosition = (home: string): number => statOf(logIn(home))?.size ?? 0;
+
+/** Called before a command. Until a first one has run, nobody needs to hear of an edit, and none is logged. */
+export function openLog(home: string): void {
+  if (!statOf(logIn(home))) append(home, '');
+}
+
+/** Logs the paths that some work changed, and returns its span. */
+export function logChanges(home: string, session: string, since: number, paths: readonly string[]): Span {
+  const until = logPosition(home);
+  const line = { session, since, paths: [...new Set(paths.map(keyOf))] };
+  // The line break comes first, so that a line that a full disk cut short doesn't spoil the next.
+  if (paths.length > 0 && statOf(logIn(home))) append(home, `\n${JSON.stringify(line)}`);
+  return { session, since, until };
+}
+
+function append(home: string, text: string): void {
+  try {
+    mkdirSync(home, { recursive: true, mode: 0o700 });
+    appendFileSync(logIn(home), text, { mode: 0o600 });
+  } catch {
+    // The journal and the snapshots are on the same disk, and report why it can't be written.
+  }
+}
+
+/** The paths of these changes that another session recorded too, for work that overlapped theirs. */
+export async function sharedPaths(
+  home: string,
+  changes: readonly { path: string; span?: Span }[],
+): Promise<Set<string>> {
+  const byKey = new Map<string, { path: string; span: Span }[]>();
+  let position = Number.POSITIVE_INFINITY;
+  for (const { path, span } of changes) {
+    if (!span) continue;
+    byKey.set(keyOf(path), [...(byKey.get(keyOf(path)) ?? []), { path, span }]);
+    position = Math.min(position, span.since);
+  }
+  const shared = new Set<string>();
+  if (position >= logPosition(home)) return shared;
+  for await (const text of createInterface({ input: createReadStream(logIn(home), { start: position }) })) {
+    const other = logLine.safeParse(tryParseJson(text)).data;
+    for (const { path, span } of other?.paths.flatMap((key) => byKey.get(key) ?? []) ?? []) {
+      if (other && other.session !== span.session && position > span.since && other.since <= span.until)
+        shared.add(path);
+    }
+    position += Buffer.byteLength(text) + 1;
+  }
+  return shared;
+}
