@@ -7,7 +7,7 @@ import type { SendBatched } from '../../core/ports/target.ts';
 import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
 import { type BatchState, openBatchOf } from '../../core/state.ts';
 import { withGrace } from '../abort.ts';
-import type { AgentContext } from '../context.ts';
+import type { AgentContext, HookRunnerContext } from '../context.ts';
 import { rootSessionOf, watchesChecks } from '../task-changes.ts';
 import { abandonClaim } from './idempotency.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
@@ -18,13 +18,13 @@ import { correctResults } from './rolled-back.ts';
  * stop doesn't interrupt the target, for when there will be no next attempt.
  */
 export async function runInTransaction(
-  ctx: AgentContext,
+  ctx: AgentContext & Partial<Pick<HookRunnerContext, 'hooks'>>,
   batch: BatchState,
   calls: PlannedCall[],
   runCalls: (send?: SendBatched) => Promise<void>,
   toTheEnd = false,
 ): Promise<void> {
-  const { journal, run } = ctx;
+  const { journal, run, hooks } = ctx;
   const { target } = ctx.resources;
   if (calls.length === 0 || !target) return runCalls();
   if (!batch.transaction) await journal.record({ type: 'batch_started', calls });
@@ -33,7 +33,7 @@ export async function runInTransaction(
     target.transact({
       calls,
       session: rootSessionOf(ctx),
-      hasHooks: Boolean(ctx.hooks.beforeTool?.length || ctx.hooks.afterTool?.length),
+      hasHooks: Boolean(hooks?.beforeTool?.length || hooks?.afterTool?.length),
       get earlier() {
         return treeChanges(runsOfTask(ctx.sessions, run.task).flatMap((each) => each.changes));
       },

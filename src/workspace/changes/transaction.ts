@@ -69,11 +69,17 @@ export async function transactOnFiles(
 
 const note = (batch: Batch, value: TransactionNote): Promise<void> => batch.note(value);
 
+/** An undo closes a crashed batch without the run's hooks. That edits alone took a scan shows that there were some. */
+function hasHooks({ hasHooks, calls }: Batch, notes: readonly TransactionNote[]): boolean {
+  const tookScan = notes.some((each) => each.kind === 'baseline' && each.baseline.snapshot);
+  return Boolean(hasHooks) || (tookScan && calls.every(({ edits }) => edits));
+}
+
 function workOf(
   { batch, notes, protection, background }: Transaction,
   originals: Map<string, PathState>,
 ): ObservedWork {
-  const { calls, signal, session, hasHooks, watchesChecks } = batch;
+  const { calls, signal, session, watchesChecks } = batch;
   const seen = notes.filter((each) => each.kind === 'seen');
   const last = notes.at(-1);
   return {
@@ -81,7 +87,7 @@ function workOf(
     signal,
     watchesChecks,
     session,
-    hasHooks,
+    hasHooks: hasHooks(batch, notes),
     progress: { files: seen.flatMap(({ sightings }) => sightings), git: seen.flatMap(({ git = [] }) => git) },
     firstLogPosition: notes.find((each) => each.kind === 'baseline')?.baseline.logPosition,
     interrupted: last?.kind === 'baseline' ? last : undefined,
@@ -118,13 +124,13 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
   // A file that no edit named changed while a hook ran. That may have been the user, so only an undo reverts it.
   const edited = editedPaths(batch.calls);
   const isBeside = ({ path }: FileChange): boolean => !edited.some((each) => isWithin(path, each));
-  const beside = batch.hasHooks ? changes.filter(isBeside) : [];
+  const beside = hasHooks(batch, notes) ? changes.filter(isBeside) : [];
   const damaged = new Set([...findings.broken, ...findings.tampered].map(({ path }) => path));
   const isBeyondRollback = ranCommand || beside.some(({ path }) => damaged.has(displayPath(scope, path)));
   const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : isBeyondRollback ? RAN_COMMAND : undefined;
   if (isDamaged && !whyItStays) {
     // The background changes aren't reported. Their watches stay open, so they are found again later.
-    const own = batch.hasHooks ? changes.filter((change) => !isBeside(change)) : changes;
+    const own = beside.length > 0 ? changes.filter((change) => !isBeside(change)) : changes;
     const kept = { files: beside, git: gitChanges };
     await note(batch, { kind: 'revert', changes: own, findings, kept });
     return revert(transaction, own, findings, kept);

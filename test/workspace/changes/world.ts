@@ -1,4 +1,5 @@
 // An agent with a scripted model in a real folder, and the diff and undo of what it did.
+import { execSync } from 'node:child_process';
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { diffRun, undoRun } from '../../../src/app/changes.ts';
@@ -88,4 +89,22 @@ export function world(files = {}, options = {}, place = { home: scratch(), store
       };
     },
   };
+}
+
+export const GIT = 'git -c user.name=Test -c user.email=test@example.com -c commit.gpgSign=false -c gc.auto=0';
+
+/** A world whose folder is a repository, by default with its files committed on `main`. */
+export function gitWorld(files, { commits = true } = {}) {
+  const w = world(files);
+  const env = { PATH: process.env.PATH, HOME: w.home };
+  const git = (args) => execSync(`${GIT} ${args}`, { cwd: w.dir, env, encoding: 'utf8' }).trimEnd();
+  git('init -qb main');
+  if (commits) git(`add . && ${GIT} commit -qm first`);
+  const gitState = () => ({
+    head: w.text('.git/HEAD'),
+    refs: git('for-each-ref refs/heads refs/tags'),
+    status: git('status --porcelain'),
+    index: git('ls-files --stage'),
+  });
+  return { ...w, git, gitState };
 }
