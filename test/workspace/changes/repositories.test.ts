@@ -1,7 +1,10 @@
 // What an undo does to git: HEAD, branches and the index go back, and what can't is named.
 import { describe, expect, it } from 'vitest';
 import { scratch } from '../../support/scratch.ts';
-import { after, GIT, GOOD, gitWorld, onWindows, shell, write } from './world.ts';
+import { after, batch, GIT, GOOD, gitWorld, onWindows } from './world.ts';
+
+const shell = (command) => batch({ tool: 'shell', args: { command } });
+const write = (path, content) => batch({ tool: 'write', args: { path, content } });
 
 const FILES = { 'a.txt': 'a\n', 'b.txt': 'b\n' };
 const git = (...commands) => shell(commands.map((each) => `${GIT} ${each}`).join(' && '));
