@@ -21,7 +21,7 @@ export async function toRunResult(tree: TreeView, override?: RunOutcome): Promis
   const run = runOf(root);
   const runs = runsOfTask(sessions, run.task);
   const ending = override ?? (await outcomeOf(tree));
-  const changed = new Set(changesToShow(sessions, root).map(({ path }) => path));
+  const changed = new Set(changesToShow(sessions, root).flatMap(({ path, internal }) => (internal ? [] : path)));
   const location = run.ownership.target?.location ?? '';
   return {
     type: 'result',

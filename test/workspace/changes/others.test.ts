@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { until } from '../../support/cli.ts';
 import { scratch } from '../../support/scratch.ts';
-import { after, batch, BROKEN, GOOD, onWindows, world } from './world.ts';
+import { after, BROKEN, batch, GOOD, onWindows, world } from './world.ts';
 
 const shell = (command) => batch({ tool: 'shell', args: { command } });
 const write = (path, content) => batch({ tool: 'write', args: { path, content } });

@@ -66,29 +66,26 @@ describe('a batch of edits', () => {
     expect(w.text('a.js')).toBe(mine);
   });
 
-  test.each(['before', 'after'])(
-    "doesn't revert what someone saves just %s an edit, and says so",
-    async (moment) => {
-      const w = world({ 'a.js': GOOD, 'b.txt': 'b' });
-      const saveAt = (now) => now === moment && w.save({ 'a.js': `${w.text('a.js')}// mine\n` });
-      const interfered = (tool) => ({
-        ...tool,
-        async run(input, call) {
-          saveAt('before');
-          return tool.run(input, call).finally(() => saveAt('after'));
-        },
-      });
-      async function open(host) {
-        const target = await workspace({ dir: w.dir }).open(host);
-        return { ...target, tools: target.tools.map((tool) => (tool.name === 'edit' ? interfered(tool) : tool)) };
-      }
-      const run = await w.run([batch(write('b.txt', 'new'), edit('a.js', '42', '(42'))], { target: { open } });
-      expect([w.text('a.js'), w.text('b.txt')]).toEqual([`${BROKEN}// mine\n`, 'b']);
-      expect(run.told[0]).toMatch(/Reverting it failed[\s\S]*a\.js/);
-      expect(run.told[0]).not.toMatch(/rolled back/i);
-      expect(run).toMatchObject({ reason: 'regression', changed: ['a.js'], damage: [{ rollback: 'failed' }] });
-    },
-  );
+  test.each(['before', 'after'])("doesn't revert what someone saves just %s an edit, and says so", async (moment) => {
+    const w = world({ 'a.js': GOOD, 'b.txt': 'b' });
+    const saveAt = (now) => now === moment && w.save({ 'a.js': `${w.text('a.js')}// mine\n` });
+    const interfered = (tool) => ({
+      ...tool,
+      async run(input, call) {
+        saveAt('before');
+        return tool.run(input, call).finally(() => saveAt('after'));
+      },
+    });
+    async function open(host) {
+      const target = await workspace({ dir: w.dir }).open(host);
+      return { ...target, tools: target.tools.map((tool) => (tool.name === 'edit' ? interfered(tool) : tool)) };
+    }
+    const run = await w.run([batch(write('b.txt', 'new'), edit('a.js', '42', '(42'))], { target: { open } });
+    expect([w.text('a.js'), w.text('b.txt')]).toEqual([`${BROKEN}// mine\n`, 'b']);
+    expect(run.told[0]).toMatch(/Reverting it failed[\s\S]*a\.js/);
+    expect(run.told[0]).not.toMatch(/rolled back/i);
+    expect(run).toMatchObject({ reason: 'regression', changed: ['a.js'], damage: [{ rollback: 'failed' }] });
+  });
 
   test('is reverted where its command was denied or skipped', async () => {
     const w = world({ 'a.js': GOOD });
