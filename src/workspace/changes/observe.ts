@@ -254,8 +254,12 @@ class Attempt {
       this.#lock = await lockPaths(work, () => paths, work.signal).finally(() => lapsed?.end('withdrawn'));
     }
     // After a crash, a later write is known to be the user's only if there was no command that could have made it.
-    const laterWritesAreUsers = this.#hasCrashed && !this.#scan;
-    const hooksExplainWrites = Boolean(work.hasHooks) && !this.#hasCrashed && begun.every((call) => call.edits);
+    const laterWritesAreUsers = this.#hasCrashed && work.calls.every((call) => call.edits);
+    const hasOnlyHooks = work.hasHooks && begun.every((call) => call.edits);
+    const withHooks = (change: ObservedChange): ObservedChange[] => {
+      if (!hasOnlyHooks || change.source === 'edits') return [change];
+      return this.#hasCrashed ? [] : [{ ...change, source: 'edits' }];
+    };
     const announced = work.writes?.();
     const edited = await Promise.all(
       this.#files.map(async ({ path, state, earlierWrites }) => {
@@ -265,10 +269,7 @@ class Attempt {
         return parts
           .filter((part) => !isSame(part.before, part.after))
           .map((part) => classifyChange(part, writes, laterWritesAreUsers))
-          .map(
-            (part): ObservedChange =>
-              hooksExplainWrites && part.source === 'both' ? { ...part, source: 'edits' } : part,
-          );
+          .flatMap(withHooks);
       }),
     );
     const files = [...edited.flat(), ...(scanned ?? [])];

@@ -1,8 +1,10 @@
 // Changes that aren't plainly a call's own: those of hooks, background jobs and other sessions, and lost originals.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
-import { until } from '../../support/cli.ts';
+import { built } from '../../support/build.ts';
+import { startProgram, until } from '../../support/cli.ts';
 import { scratch } from '../../support/scratch.ts';
 import { after, BROKEN, batch, GOOD, onWindows, world } from './world.ts';
 
@@ -61,20 +63,22 @@ describe.skipIf(onWindows)('what a background job writes', () => {
   });
 });
 
-describe.skipIf(onWindows)('another session in the same folder', () => {
+describe.skipIf(onWindows)('another session, in another process,', () => {
   it('keeps what it wrote while a command ran, and can undo that itself', async () => {
-    const [w, go] = [world({ 'b.txt': 'old\n' }), gate()];
-    const first = w.run([shell(`touch own.txt; ${go.wait}`)]);
+    const [w, go] = [world(), gate()];
+    const first = w.run([shell(`touch own.txt; ${go.wait}`)], { session: 'first' });
     await until('the command', () => w.has('own.txt'));
-    await w.run([write('b.txt', 'theirs\n')], { session: 'other' });
+    const plan = { dist: await built(), dir: w.dir, home: w.home, ...write('b.txt', 'theirs\n') };
+    const script = fileURLToPath(new URL('dying-agent.mjs', import.meta.url));
+    await startProgram(process.execPath, [script, JSON.stringify(plan)], { env: { PATH: process.env.PATH } }).done;
     go.open();
     await first;
-    expect(await w.undo()).toMatchObject({
+    expect(await w.undo({ session: 'first' })).toMatchObject({
       reverted: ['own.txt'],
       conflicts: { 'b.txt': expect.stringContaining('Another session') },
     });
     expect(w.text('b.txt')).toBe('theirs\n');
-    expect(await w.undo({ session: 'other' })).toMatchObject({ reverted: ['b.txt'], conflicts: {} });
+    expect(await w.undo()).toMatchObject({ reverted: ['b.txt'], conflicts: {} });
   });
 
   it('is no obstacle if it made the same change at another time', async () => {
