@@ -1,11 +1,10 @@
 // Decides what an undo may revert, reverts that, and names everything else.
 
-import { basename } from 'node:path';
 import type { Change, UndoReport } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { unrecordedBackgroundChanges } from './background.ts';
-import { FileCopies } from './file-copies.ts';
+import { COPY_LOST, FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, readPathState } from './file-state.ts';
 import { applyGitPlan, type GitPlan, planGitUndo } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
@@ -27,7 +26,8 @@ export async function undoChanges(
   const copies = new FileCopies(scope.host);
   const inBackground = await unrecordedBackgroundChanges(scope, readWatchChanges(all), files);
 
-  const pending = [...byPath(files).values()]
+  const histories = byPath(files);
+  const pending = [...histories.values()]
     .flatMap((history) => mergeConsecutiveChanges(history).slice(-1))
     .filter(({ path, before, after }) => !isSame(before, after) && !isSame(readPathState(path).state, before));
   const revertible = pending.filter(
@@ -62,9 +62,10 @@ export async function undoChanges(
     if (before && (gapOf(before) || !hasCopy)) stuck.push(change);
   }
   for (const change of revertible.filter(({ path }) => !held.has(path))) {
-    const lost = stuck.find((each) => each !== change && mayHold(change, each));
-    if (lost)
-      held.set(change.path, `It may be the only copy of ${displayPath(scope, lost.path)}, which can't be restored.`);
+    const lost = stuck.find((each) => mayHold(change, histories.get(change.path) ?? [], each));
+    if (!lost) continue;
+    const original = `${displayPath(scope, lost.path)}, which ${gapOf(lost.before) ?? COPY_LOST}`;
+    held.set(change.path, `It may be the only copy of something from ${original}.`);
   }
 
   const restored = await restoreChanges(
@@ -91,20 +92,15 @@ export async function undoChanges(
   return { changes, conflicts: [...reports.flatMap((report) => report.conflicts), ...left, ...inBackground] };
 }
 
-/** Folders that their tools fill again by themselves. Nobody copies work out of them. */
-const CACHE_FOLDER = /^(?:__pycache__|\.\w+_cache)$/;
-
 /**
- * Whether reverting `change` might destroy what is left of something that can't be restored. Where Belay never read
- * what was lost, any file that a command wrote may be a copy of it, packed or under another name.
+ * Whether reverting a file might destroy what is left of something that can't be restored. `history` is the file's.
+ * Where Belay never read what was lost, whatever a command had written by then may be a copy, packed or renamed.
  */
-function mayHold(change: FileChange, lost: FileChange): boolean {
-  if (change.after?.kind !== 'file') return false;
+function mayHold(change: FileChange, history: readonly FileChange[], lost: FileChange): boolean {
+  if (change.after?.kind !== 'file' || isWithin(lost.path, change.path)) return false;
   if (lost.before?.kind === 'file' && lost.before.hash === change.after.hash) return true;
-  if (change.by !== 'command' || CACHE_FOLDER.test(basename(lost.path))) return false;
-  return (
-    change.before === null &&
-    !isWithin(lost.path, change.path) &&
-    (lost.after === null || lost.before?.kind === 'folder')
-  );
+  const lostAt = lost.span?.until ?? Number.POSITIVE_INFINITY;
+  if (!history.some(({ by, span }) => by === 'command' && (span?.until ?? 0) <= lostAt)) return false;
+  // A rebuild or an install replaces a folder's files every day. That is no reason to keep a file that was only edited.
+  return lost.after === null || (change.before === null && lost.before?.kind === 'folder');
 }

@@ -143,7 +143,7 @@ describe.skipIf(onWindows)('a background process', () => {
   test('that changes other files is no error', async () => {
     const w = guarded();
     const run = await w.run([batch(shell(lurk('touch log'))), after(() => strike(w), batch(shell('true')))]);
-    expect([run.outcome, run.changed, run.warnings]).toEqual(['completed', [], []]);
+    expect([run.outcome, run.changed, run.warnings]).toEqual(['completed', ['log'], []]);
   });
 
   test("of a subagent counts against the root's answer", async () => {
