@@ -3,7 +3,7 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Command } from '../core/ports/process.ts';
+import type { Command, Executor } from '../core/ports/process.ts';
 import { findProgram } from './environment.ts';
 import { newCommandMark, numericMark } from './processes.ts';
 import { type OutputOptions, type Placement, type ProgramResult, type RunOptions, runProgram } from './run.ts';
@@ -47,10 +47,16 @@ export async function runShell(
 async function runBash(line: string, options: ShellOptions): Promise<ProgramResult> {
   const bash = findProgram('bash') ?? '/bin/bash';
   // Without --norc, bash takes a socket on stdin for a remote login and reads ~/.bashrc.
-  const run = (...args: string[]): Promise<ProgramResult> =>
-    runProgram(bash, ['--norc', '-c', BASH_WRAPPER, 'bash', numericMark(options.mark), '--norc', ...args], options);
-  if (Buffer.byteLength(line) <= MAX_ARGUMENT_BYTES) return run('-c', '--', line, 'bash');
-  return withScript('command.sh', line, run);
+  const run = (executor: Executor, ...args: string[]): Promise<ProgramResult> =>
+    runProgram(bash, ['--norc', '-c', BASH_WRAPPER, 'bash', numericMark(options.mark), '--norc', ...args], {
+      ...options,
+      executor,
+    });
+  if (Buffer.byteLength(line) <= MAX_ARGUMENT_BYTES) return run(options.executor, '-c', '--', line, 'bash');
+  return withScript('command.sh', line, (path) => {
+    const executor: Executor = { start: (request) => options.executor.start({ ...request, files: [path] }) };
+    return run(executor, path);
+  });
 }
 
 /** Always from a file: PowerShell mangles quotes in arguments, and reads a script as UTF-8 only after a BOM. */

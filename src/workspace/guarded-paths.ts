@@ -2,6 +2,7 @@
 // scripts that hooks and checkers run.
 
 import { join } from 'node:path';
+import type { GuardedPaths } from '../exec/sandbox/guards.ts';
 import { pathsNamedBy } from './changes/control-files.ts';
 import { direntsIn, statOf } from './changes/file-state.ts';
 import { Protection } from './changes/protect.ts';
@@ -11,19 +12,18 @@ const SETTINGS = ['belay.json', '.mcp.json', '.belay/agents'];
 /** Any word of a command may name a file. Of those that don't exist, only these are taken for scripts. */
 const SCRIPT = /\.(sh|bash|zsh|py|rb|pl|[cm]?[jt]s)$/;
 
-/** The most important come first. Not all of them exist. */
-export function guardedPaths(scope: WorkspaceScope): string[] {
+export function guardedPaths(scope: WorkspaceScope): GuardedPaths {
   const { root, extraRoots, options } = scope;
   const commands = [...(options.hookCommands ?? []), ...Object.values(options.checkers ?? {})];
   const scripts = commands
     .flatMap((command) => pathsNamedBy(command, scope))
     .filter((path) => statOf(path)?.isDirectory() === false || (!statOf(path) && SCRIPT.test(path)));
   const protection = new Protection(scope);
-  return [
-    ...[root, ...extraRoots].flatMap((folder) => SETTINGS.map((name) => join(folder, name))),
-    ...scripts,
-    ...protection.roots.flatMap((folder) => protectedIn(folder, protection)),
-  ];
+  const settings = [root, ...extraRoots].flatMap((folder) => SETTINGS.map((name) => join(folder, name)));
+  return {
+    control: [...settings, ...scripts],
+    protected: protection.roots.flatMap((folder) => protectedIn(folder, protection)),
+  };
 }
 
 function protectedIn(folder: string, protection: Protection): string[] {

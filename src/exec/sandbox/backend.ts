@@ -11,6 +11,8 @@ export interface Layout {
   readable: readonly string[];
   /** Not to be changed, although they lie in a writable folder. */
   guarded: readonly string[];
+  /** Writable folders that must keep their names. */
+  pinned: readonly string[];
   /** Not to be seen, even if they lie in a folder that is. */
   hidden: readonly string[];
   /** A folder of this run's own, for temporary files. */

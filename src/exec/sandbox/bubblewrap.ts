@@ -21,8 +21,6 @@ const SYSTEM_SECRETS = [
   ...['/etc/shadow', '/etc/shadow-', '/etc/gshadow', '/etc/gshadow-'],
   ...['/etc/ssh', '/etc/ssl/private', '/etc/pki/tls/private'],
 ];
-/** Each mount slows down the next. Changes to protected files beyond this many are still rolled back afterwards. */
-const MAX_GUARDS = 400;
 
 interface Mount {
   /** Its path inside. */
@@ -67,19 +65,13 @@ export function bubblewrap(): Backend {
 }
 
 /** In the order in which to make them: outer folders first, and for the same path the stricter mount last. */
-function mountsOf({ home, writable, readable, guarded, hidden, temp, caches }: Layout): Mount[] {
+function mountsOf({ home, writable, readable, guarded, pinned, hidden, temp, caches }: Layout): Mount[] {
   const isIn = (folders: readonly string[], path: string): boolean => folders.some((each) => isWithin(each, path));
   const privateFolders = [
     bind(temp, '/tmp'),
     ...Object.entries(caches).map(([name, folder]) => bind(folder, join(home, name))),
   ];
   const shown = readable.filter((path) => !readable.some((other) => other !== path && isWithin(other, path)));
-  const guards = guarded.slice(0, MAX_GUARDS);
-  // A mount point can't be renamed. Otherwise a command could move `.git` aside, and put a changed copy in its place.
-  const pinned = guards
-    .filter((path) => path.includes('/.git/'))
-    .flatMap(ancestorsOf)
-    .filter((folder) => /\/\.git(\/|$)/.test(folder) && isIn(writable, folder));
   const isVisible = (path: string): boolean =>
     isIn([...writable, ...shown], path) || (isIn(SYSTEM_FOLDERS, path) && !isWithin(home, path));
   const secrets = [...hidden, ...SYSTEM_SECRETS, ...listeningSockets()].flatMap((path) => realPathOf(path) ?? []);
@@ -93,8 +85,9 @@ function mountsOf({ home, writable, readable, guarded, hidden, temp, caches }: L
       .map(empty),
     ...privateFolders,
     ...shown.map(show),
+    // A mount point can't be renamed.
     ...[...new Set([...writable, ...pinned])].map((folder) => bind(folder)),
-    ...guards.map(show),
+    ...guarded.map(show),
     ...[...new Set(secrets)].filter(isVisible).map(hide),
   ].sort((a, b) => a.at.split('/').length - b.at.split('/').length);
   for (const folder of privateFolders) clearMountPoints(folder, mounts);

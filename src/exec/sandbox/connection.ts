@@ -4,6 +4,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { connect, Server, type Socket } from 'node:net';
 import type { ProcessRequest, RunningProcess } from '../../core/ports/process.ts';
+import { outputDecoder } from '../decode.ts';
 import { endTree, withMark } from '../processes.ts';
 import type { Files, Report, Request, Setup } from './helper.ts';
 
@@ -78,10 +79,16 @@ export class Connection {
     const id = ++this.#lastId;
     const [exited, exit] = deferred<number | null>();
     const [closed, close] = deferred<void>();
+    const [stdout, stderr] = [outputDecoder(request.onStdout), outputDecoder(request.onStderr)];
+    const endOutput = (): void => {
+      stdout.end();
+      stderr.end();
+      close();
+    };
     const release = (): void => {
       // Whatever still runs can no longer be heard from.
       exit(null);
-      close();
+      endOutput();
       this.#commands.delete(id);
       this.#foreground.delete(id);
       this.#send({ type: 'release', id });
@@ -96,10 +103,10 @@ export class Connection {
           if (request.background) this.#foreground.delete(id);
           this.#settle();
           resolve({ identity: undefined, exited, closed, kill, release });
-        } else if (report.type === 'stdout') request.onStdout(String(report.text));
-        else if (report.type === 'stderr') request.onStderr(String(report.text));
+        } else if (report.type === 'stdout') stdout.write(report.bytes);
+        else if (report.type === 'stderr') stderr.write(report.bytes);
         else if (report.type === 'exited') exit(report.code);
-        else if (report.type === 'closed') close();
+        else if (report.type === 'closed') endOutput();
         else if (report.type === 'failed') {
           reject(new Error(report.text));
           release();

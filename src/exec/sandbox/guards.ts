@@ -3,11 +3,18 @@
 // One that exists is made read-only as the sandbox starts. One that doesn't can't be, as a mount needs a placeholder,
 // which would show in the workspace. So if a command creates it, it is moved away before the command counts as ended.
 
-import { cpSync, mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { ancestorsOf, realPathOf, statOf } from './disk.ts';
+
+export interface GuardedPaths {
+  /** Settings and scripts, which decide what runs outside. They need not exist. */
+  control: readonly string[];
+  /** The user's protected files. A change that gets round their mounts is still found afterwards, and rolled back. */
+  protected: readonly string[];
+}
 
 export interface Guards {
   /**
@@ -15,25 +22,55 @@ export interface Guards {
    * program outside saves a new file under that name.
    */
   existing: Map<string, string>;
+  /** The folders above control files. If one could be renamed, a changed copy could take its place. */
+  pinned: string[];
   missing: string[];
+  /** The symbolic links on the way to control files, with their targets. No mount can hold a link in place. */
+  links: Map<string, string>;
 }
 
-export function findGuards(paths: readonly string[], writable: readonly string[]): Guards {
+/** Each mount slows down the next, so further files are left to the rollback. */
+const MAX_GUARDS = 400;
+
+export function findGuards(paths: GuardedPaths, writable: readonly string[]): Guards {
   const isWritable = (path: string): boolean => writable.some((folder) => isWithin(folder, path));
-  const guards: Guards = { existing: new Map(), missing: [] };
-  for (const path of new Set(paths)) {
-    if (!statOf(path)) {
-      if (isWritable(path)) guards.missing.push(path);
-      continue;
-    }
+  const existing = new Map<string, string>();
+  const isCovered = (path: string): boolean => ancestorsOf(path).some((folder) => existing.has(folder));
+  function guard(path: string): void {
     const real = realPathOf(path);
     const stats = real && isWritable(real) ? statOf(real) : undefined;
-    if (real && stats) guards.existing.set(real, `${stats.dev}:${stats.ino}:${stats.birthtimeMs}`);
+    if (real && stats && !isCovered(real)) existing.set(real, `${stats.dev}:${stats.ino}:${stats.birthtimeMs}`);
   }
-  for (const path of guards.existing.keys()) {
-    if (ancestorsOf(path).some((folder) => guards.existing.has(folder))) guards.existing.delete(path);
-  }
-  return guards;
+
+  const control = [...new Set(paths.control)];
+  const present = control.filter(statOf);
+  present.forEach(guard);
+  const above = [...new Set([...existing.keys()].flatMap(ancestorsOf))].filter(isWritable);
+  paths.protected.slice(0, MAX_GUARDS).forEach(guard);
+  const links = [...new Set(present.flatMap((path) => [path, ...ancestorsOf(path)]))].filter(
+    (path) => statOf(path)?.isSymbolicLink() && isWritable(path),
+  );
+  return {
+    existing,
+    pinned: above.filter((folder) => !existing.has(folder) && !isCovered(folder)),
+    missing: control.filter((path) => !present.includes(path) && isWritable(path)),
+    links: new Map(links.map((path) => [path, readlinkSync(path)])),
+  };
+}
+
+/** Puts back the links that were replaced or removed, and returns a sentence on each. */
+export function restoreLinks(links: Guards['links'], writable: readonly string[], keep: string): string[] {
+  return [...links].flatMap(([path, target]) => {
+    try {
+      if (statOf(path)?.isSymbolicLink() && readlinkSync(path) === target) return [];
+      const moved = moveAway([path], writable, keep);
+      if (realPathOf(dirname(path)) !== dirname(path)) return moved;
+      symlinkSync(target, path);
+      return [...moved, `The link ${path} can't be changed in the sandbox, so it was put back.`];
+    } catch (error) {
+      return `The link ${path} was changed in the sandbox, and couldn't be put back (${messageOf(error)}). Look at it.`;
+    }
+  });
 }
 
 /** Moves those of `paths` that have appeared into a new folder under `keep`, and returns a sentence on each. */

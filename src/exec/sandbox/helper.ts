@@ -38,7 +38,8 @@ export type Report =
   | { type: 'listening'; wanted: number; port: number }
   | { type: 'ready'; unwritable: string[]; failedPorts: number[] }
   | { type: 'started' | 'closed'; id: number }
-  | { type: 'failed' | 'stdout' | 'stderr'; id: number; text: string }
+  | { type: 'stdout' | 'stderr'; id: number; bytes: Buffer }
+  | { type: 'failed'; id: number; text: string }
   | { type: 'exited'; id: number; code: number | null };
 
 /** Runs from its own source text, since Belay's files aren't there inside. So it uses nothing else of this module. */
@@ -94,9 +95,9 @@ function serve(): void {
 
   /** Reads on only once a piece is sent, so that a command which prints without end can't fill the memory. */
   function relay(id: number, type: 'stdout' | 'stderr', pipe: Readable | null): void {
-    pipe?.setEncoding('utf8').on('data', (text: string) => {
+    pipe?.on('data', (bytes: Buffer) => {
       pipe.pause();
-      report({ type, id, text }, () => pipe.resume());
+      report({ type, id, bytes }, () => pipe.resume());
     });
   }
 

@@ -19,7 +19,7 @@ import { bubblewrap } from './bubblewrap.ts';
 import { Connection } from './connection.ts';
 import { ancestorsOf, pathsIn, realPathOf } from './disk.ts';
 import { gitGuards, gitHomeFiles, type Repository, repositoryOf } from './git.ts';
-import { findGuards, type Guards, moveAway } from './guards.ts';
+import { findGuards, type GuardedPaths, type Guards, moveAway, restoreLinks } from './guards.ts';
 import { type Files, HELPER_COMMAND } from './helper.ts';
 import { sandboxRuntime } from './runtime.ts';
 import { CACHES, downloadedCrates, goDownloads, settingsFiles, toolchainPaths } from './toolchains.ts';
@@ -32,7 +32,7 @@ export interface SandboxOptions {
   belayHome: string;
   passEnv?: readonly string[] | undefined;
   /** The files and folders that no command may change or create, beside git's. Asked before each command. */
-  guarded(): readonly string[];
+  guarded(): GuardedPaths;
   /** Takes each connection to the proxy that commands are told to use. */
   proxy?: ((socket: Socket) => void) | undefined;
   /** Ports of the machine's loopback that answer inside too. */
@@ -70,8 +70,9 @@ class RunSandbox implements Sandbox {
   #checked: ReturnType<Sandbox['check']> | undefined;
   #current: Instance | undefined;
   #temp: string | undefined;
-  /** The guard files that didn't exist when the latest command started. */
-  #missing: string[] = [];
+  /** As they were when the latest command started. */
+  #guards: Guards | undefined;
+  #running = 0;
 
   constructor(options: SandboxOptions) {
     this.#options = options;
@@ -98,11 +99,14 @@ class RunSandbox implements Sandbox {
     const files = Object.fromEntries((request.files ?? []).map((path) => [path, readFileSync(path)]));
     const child = await this.#queue.run(async () => {
       const { connection, variables } = await this.#instance(tell);
-      return connection.start({ ...request, env: variables(request.env) }, files);
+      const started = await connection.start({ ...request, env: variables(request.env) }, files);
+      if (!request.background) this.#running++;
+      return started;
     });
     if (request.background) return child;
     const exited = child.exited.then((code) => {
-      for (const note of this.#sweep(this.#missing)) tell(note);
+      for (const note of this.#sweep()) tell(note);
+      this.#running--;
       return code;
     });
     return { ...child, exited };
@@ -112,42 +116,50 @@ class RunSandbox implements Sandbox {
     return this.#queue.run(async () => {
       await Promise.all([...this.#connections].map((connection) => connection.close()));
       this.#connections.clear();
-      this.#sweep(this.#missing.filter(isOnlyEverHostile));
+      this.#sweep();
       if (this.#temp) await removeFolder(this.#temp);
-      this.#current = this.#temp = undefined;
-      this.#missing = [];
+      this.#current = this.#temp = this.#guards = undefined;
     });
   }
 
-  #sweep(paths: readonly string[]): string[] {
-    const notes = moveAway(paths, this.#writable, join(this.#folder, 'refused'));
+  /** Undoes what mounts can't prevent. While no command runs, such a change is taken for the user's. */
+  #sweep(): string[] {
+    if (!this.#guards) return [];
+    const { missing, links } = this.#guards;
+    const keep = join(this.#folder, 'refused');
+    const notes =
+      this.#running > 0
+        ? [...restoreLinks(links, this.#writable, keep), ...moveAway(missing, this.#writable, keep)]
+        : moveAway(missing.filter(isNeverTheUsers), this.#writable, keep);
     for (const note of notes) this.#options.warn(note);
     return notes;
   }
 
   /** The sandbox for the next command: the one that is up, unless it has ended or doesn't guard all that it should. */
   async #instance(tell: (note: string) => void): Promise<Instance> {
-    this.#sweep(this.#missing.filter(isOnlyEverHostile));
+    this.#sweep();
     // A command may have run `git init` meanwhile.
     const repositories = this.#options.writable.map((top) => ({ top, common: join(top, '.git') }));
-    const paths = [...[...this.#repositories, ...repositories].flatMap(gitGuards), ...this.#options.guarded()];
-    const { existing, missing } = findGuards(paths, this.#writable);
-    this.#missing = missing;
+    const paths = this.#options.guarded();
+    const known = new Map([...repositories, ...this.#repositories].map((each) => [each.top, each]));
+    const control = [...[...known.values()].flatMap(gitGuards), ...paths.control];
+    const guards = findGuards({ ...paths, control }, this.#writable);
+    this.#guards = guards;
 
     const current = this.#current;
     if (current) {
-      const unguarded = [...existing].find(([path, identity]) => current.guards.get(path) !== identity)?.[0];
+      const unguarded = [...guards.existing].find(([path, identity]) => current.guards.get(path) !== identity)?.[0];
       if (current.connection.isAlive && !unguarded) return current;
       const cause = unguarded ? `to make ${unguarded} read-only` : 'as it had ended';
       tell(`The sandbox was restarted, ${cause}. Start again any server that ran in it.`);
       this.#current = undefined;
       await current.connection.retire();
     }
-    this.#current = await this.#launch(await chooseBackend(), existing);
+    this.#current = await this.#launch(await chooseBackend(), guards);
     return this.#current;
   }
 
-  async #launch(backend: Backend, guards: Guards['existing']): Promise<Instance> {
+  async #launch(backend: Backend, guards: Guards): Promise<Instance> {
     const { writable, passEnv = [], proxy, ports = [], warn } = this.#options;
     const [workspace = ''] = writable;
     const exposing = writable.find((folder) => isWithin(folder, this.#home));
@@ -174,7 +186,7 @@ class RunSandbox implements Sandbox {
         links: plan.links,
         ports: [...new Set(plan.hasOwnLoopback ? ports : []), ...(proxy ? [0] : [])],
         probe,
-        writable: [workspace].filter((folder) => !guards.has(folder)),
+        writable: [workspace].filter((folder) => !guards.existing.has(folder)),
       })
       .catch((error) => messageOf(error));
     if (typeof ready === 'string') {
@@ -194,11 +206,11 @@ class RunSandbox implements Sandbox {
       first: goDownloads(this.#home).map((folder) => pathToFileURL(folder).href),
       configured: /^GOPROXY=(.+)/m.exec(settings['.config/go/env'] ?? '')?.[1],
     };
-    const { proxyPort } = connection;
-    return { connection, guards, variables: variablesInside({ ...plan, writable, passEnv, proxyPort, goProxy }) };
+    const variables = variablesInside({ ...plan, writable, passEnv, proxyPort: connection.proxyPort, goProxy });
+    return { connection, guards: guards.existing, variables };
   }
 
-  #layout(guards: Guards['existing']): Layout {
+  #layout(guards: Guards): Layout {
     const { writable, belayHome } = this.#options;
     const [workspace = ''] = writable;
     const caches = Object.entries(CACHES).map(([name, path]) => [
@@ -215,7 +227,8 @@ class RunSandbox implements Sandbox {
       home: this.#home,
       writable: this.#writable,
       readable: [...new Set([...toolchainPaths(this.#home, this.#writable), ...above])],
-      guarded: [...guards.keys()],
+      guarded: [...guards.existing.keys()],
+      pinned: guards.pinned,
       hidden: [realpathSync(belayHome)],
       temp: this.#temp,
       caches: Object.fromEntries(caches),
@@ -238,11 +251,8 @@ function selfTestFailure(probe: string, unwritable: readonly string[]): Unavaila
   return new Unavailable(`${unwritable[0]} can't be written in the sandbox`, 'Run Belay as the user who owns it.');
 }
 
-/**
- * Between two commands, the user may create a guard file, so most are left alone then. This one sends git to other
- * settings and hooks, and git never puts it in a repository's main folder, so it can only be a background process's.
- */
-function isOnlyEverHostile(path: string): boolean {
+/** This file sends git to other settings and hooks, and git itself never puts it in a repository's main folder. */
+function isNeverTheUsers(path: string): boolean {
   return basename(path) === 'commondir' && !path.includes('/worktrees/');
 }
 
