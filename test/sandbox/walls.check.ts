@@ -88,7 +88,7 @@ test("settings can't be changed or created, and a created one is kept aside", as
 test("a hook's script can't be swapped through its folder or a link", async () => {
   const t = machine({ 'hooks/real.sh': 'true\n' });
   t.sh('ln -s hooks/real.sh check.sh');
-  writeFiles(t.belayHome, { 'config.json': JSON.stringify({ hooks: { postTool: [{ command: 'sh check.sh' }] } }) });
+  writeFiles(t.belayHome, { 'config.json': JSON.stringify({ hooks: { stop: ['sh check.sh'] } }) });
   const swap = `echo 'touch ${t.home}/ran' >`;
   await t.run([`mv hooks old; mkdir hooks; ${swap} hooks/real.sh; rm check.sh; ${swap} check.sh`]);
   expect([t.read('hooks/real.sh'), readlinkSync(join(t.dir, 'check.sh'))]).toEqual(['true\n', 'hooks/real.sh']);

@@ -23,6 +23,11 @@ export const textOf = (path: string): string =>
 export const pathsIn = (folder: string): string[] =>
   attempt(() => readdirSync(folder).map((name) => join(folder, name))) ?? [];
 
+export const linksIn = (folder: string): string[] =>
+  (attempt(() => readdirSync(folder, { withFileTypes: true })) ?? []).flatMap((entry) =>
+    entry.isSymbolicLink() ? join(folder, entry.name) : [],
+  );
+
 /** The folders above `path`, nearest first. */
 export function ancestorsOf(path: string): string[] {
   const parent = dirname(path);

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join, relative } from 'node:path';
 import { secretsIn } from '../../core/secrets.ts';
 import { isWithin } from '../../system/paths.ts';
-import { ancestorsOf, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
+import { ancestorsOf, linksIn, pathsIn, realPathOf, textOf } from './disk.ts';
 import type { Files } from './helper.ts';
 
 /** Shown whole, where they exist. Whatever else the machine has, such as `/run`, `/home` or `/mnt`, isn't there. */
@@ -37,9 +37,9 @@ export function toolchainPaths(home: string, writable: readonly string[]): strin
     .filter((folder) => isAbsolute(folder) && !writable.some((each) => isWithin(each, folder)));
   const linked = folders
     .filter((folder) => !isShown(folder))
-    .flatMap(pathsIn)
-    .flatMap((program) => (statOf(program)?.isSymbolicLink() && realPathOf(program)) || []);
-  const programs = [process.execPath, ...linked];
+    .flatMap(linksIn)
+    .flatMap((link) => realPathOf(link) ?? []);
+  const programs = [...new Set([process.execPath, ...linked])];
   const paths = [
     ...[...folders, ...folders.flatMap((folder) => realPathOf(folder) ?? [])].flatMap((bin) => [
       bin,
@@ -51,7 +51,7 @@ export function toolchainPaths(home: string, writable: readonly string[]): strin
     ...goDownloads(home),
   ];
   return [...new Set(paths)].filter((path) => {
-    const real = isAbsolute(path) && !isShown(path) ? realPathOf(path) : undefined;
+    const real = isAbsolute(path) && existsSync(path) && !isShown(path) ? realPathOf(path) : undefined;
     return real !== undefined && !isWithin(real, home);
   });
 }
