@@ -48,7 +48,10 @@ test.each(['SIGINT', 'SIGKILL'] as const)('%s to Belay ends everything inside', 
 });
 
 test('a command that kills the helper costs only itself', async () => {
-  const [, result] = await machine().run(['kill -9 $(grep -l ^belay-sandbox /proc/*/comm | cut -d/ -f3); sleep 600', 'echo again']);
+  const [, result] = await machine().run([
+    'kill -9 $(grep -l ^belay-sandbox /proc/*/comm | cut -d/ -f3); sleep 600',
+    'echo again',
+  ]);
   expect(result).toMatch(/restarted[\s\S]*again\n/);
 });
 
@@ -65,7 +68,10 @@ test("a named background process runs on, and doesn't keep Belay alive", async (
 test("a command's changes are tracked, and the file tools read its temporary files", async () => {
   const t = machine({ 'a.txt': 'old\n' });
   const [, read] = await t.run(
-    ['echo new > a.txt; echo noted > $TMPDIR/n; echo $TMPDIR/n', ({ lastResult }) => call('read', { path: lastResult?.split('\n')[0] })],
+    [
+      'echo new > a.txt; echo noted > $TMPDIR/n; echo $TMPDIR/n',
+      ({ lastResult }) => call('read', { path: lastResult?.split('\n')[0] }),
+    ],
     ['--session', 's1'],
   );
   expect(read).toContain('noted');

@@ -30,7 +30,10 @@ function archive(kind: 'tar' | 'zip', files: Record<string, string>): Buffer {
 for (const manager of ['npm', 'pnpm']) {
   test.skipIf(!has(manager))(`${manager} installs a package and runs a script`, async () => {
     const manifest = { name: 'greeting', version: '1.0.0' };
-    const tarball = archive('tar', { 'package/package.json': JSON.stringify(manifest), 'package/index.js': 'console.log(6 * 7)' });
+    const tarball = archive('tar', {
+      'package/package.json': JSON.stringify(manifest),
+      'package/index.js': 'console.log(6 * 7)',
+    });
     const { url, flags } = await registry((at) => ({
       '/greeting': JSON.stringify({
         name: 'greeting',
@@ -63,41 +66,50 @@ test('pip installs into a venv', async () => {
   expect((await t.run([command], flags))[0]).toMatch(/^42$/m);
 });
 
-test.skipIf(!has('rustup'))('cargo fetches a crate, and needs no registry for one that was fetched outside', async () => {
-  const manifest = (name: string) => `[package]\nname = "${name}"\nversion = "1.0.0"\nedition = "2021"\n`;
-  const crate = archive('tar', {
-    'greeting-1.0.0/Cargo.toml': manifest('greeting'),
-    'greeting-1.0.0/src/lib.rs': 'pub const ANSWER: u8 = 6 * 7;',
-  });
-  const cksum = createHash('sha256').update(crate).digest('hex');
-  const { url, flags, close } = await registry((at) => ({
-    '/config.json': JSON.stringify({ dl: `${at}/crates` }),
-    '/gr/ee/greeting': JSON.stringify({ name: 'greeting', vers: '1.0.0', deps: [], features: {}, cksum }),
-    '/crates/greeting/1.0.0/download': crate,
-  }));
-  const files = {
-    'Cargo.toml': `${manifest('app')}[dependencies]\ngreeting = "1"\n`,
-    'src/main.rs': 'fn main() { println!("{}", greeting::ANSWER); }',
-  };
-  const env = { RUSTUP_HOME: execFileSync('rustup', ['show', 'home'], { encoding: 'utf8' }).trim() };
-  const [fresh, fetched] = [machine(files, env), machine(files, env)];
-  const config = `[source.crates-io]\nreplace-with = "own"\n[source.own]\nregistry = "sparse+${url}/"\n`;
-  for (const t of [fresh, fetched]) t.atHome({ '.cargo/config.toml': config });
-  expect((await fresh.run(['cargo run -q'], flags))[0]).toMatch(/^42$/m);
-  await fetched.run(['cargo fetch'], ['--yes']);
-  close();
-  expect((await fetched.run(['cargo run -q']))[0]).toMatch(/^42$/m);
-});
+test.skipIf(!has('rustup'))(
+  'cargo fetches a crate, and needs no registry for one that was fetched outside',
+  async () => {
+    const manifest = (name: string) => `[package]\nname = "${name}"\nversion = "1.0.0"\nedition = "2021"\n`;
+    const crate = archive('tar', {
+      'greeting-1.0.0/Cargo.toml': manifest('greeting'),
+      'greeting-1.0.0/src/lib.rs': 'pub const ANSWER: u8 = 6 * 7;',
+    });
+    const cksum = createHash('sha256').update(crate).digest('hex');
+    const { url, flags, close } = await registry((at) => ({
+      '/config.json': JSON.stringify({ dl: `${at}/crates` }),
+      '/gr/ee/greeting': JSON.stringify({ name: 'greeting', vers: '1.0.0', deps: [], features: {}, cksum }),
+      '/crates/greeting/1.0.0/download': crate,
+    }));
+    const files = {
+      'Cargo.toml': `${manifest('app')}[dependencies]\ngreeting = "1"\n`,
+      'src/main.rs': 'fn main() { println!("{}", greeting::ANSWER); }',
+    };
+    const env = { RUSTUP_HOME: execFileSync('rustup', ['show', 'home'], { encoding: 'utf8' }).trim() };
+    const [fresh, fetched] = [machine(files, env), machine(files, env)];
+    const config = `[source.crates-io]\nreplace-with = "own"\n[source.own]\nregistry = "sparse+${url}/"\n`;
+    for (const t of [fresh, fetched]) t.atHome({ '.cargo/config.toml': config });
+    expect((await fresh.run(['cargo run -q'], flags))[0]).toMatch(/^42$/m);
+    await fetched.run(['cargo fetch'], ['--yes']);
+    close();
+    expect((await fetched.run(['cargo run -q']))[0]).toMatch(/^42$/m);
+  },
+);
 
 test.skipIf(!has('go'))('go fetches a module, and needs no registry for one that was fetched outside', async () => {
   const module = 'example.test/greeting';
-  const zip = archive('zip', { [`${module}@v1.0.0/go.mod`]: `module ${module}\n`, [`${module}@v1.0.0/a.go`]: 'package greeting\n' });
+  const zip = archive('zip', {
+    [`${module}@v1.0.0/go.mod`]: `module ${module}\n`,
+    [`${module}@v1.0.0/a.go`]: 'package greeting\n',
+  });
   const { url, flags, close } = await registry(() => ({
     [`/${module}/@v/v1.0.0.info`]: '{"Version":"v1.0.0"}',
     [`/${module}/@v/v1.0.0.mod`]: `module ${module}\n`,
     [`/${module}/@v/v1.0.0.zip`]: zip,
   }));
-  const files = { 'go.mod': `module app\nrequire ${module} v1.0.0\n`, 'main.go': `package main\nimport _ "${module}"\nfunc main() {}\n` };
+  const files = {
+    'go.mod': `module app\nrequire ${module} v1.0.0\n`,
+    'main.go': `package main\nimport _ "${module}"\nfunc main() {}\n`,
+  };
   const env = { GOPROXY: url, GOSUMDB: 'off', GOFLAGS: '-mod=mod -modcacherw' };
   const [fresh, fetched] = [machine(files, env), machine(files, env)];
   // Listing needs the module's source, but not the minute that compiling Go's runtime takes.

@@ -27,7 +27,12 @@ describe.each(['bubblewrap', 'sandbox-runtime'])('with %s', (backend) => {
   });
 
   test("secrets aren't there, unless passed on", async () => {
-    const env = { DEPLOY_TOKEN: 'hidden-1', DATABASE_URL: 'postgres://u:hidden-2@db/x', APP_SECRET: 'given', COLOUR: 'red' };
+    const env = {
+      DEPLOY_TOKEN: 'hidden-1',
+      DATABASE_URL: 'postgres://u:hidden-2@db/x',
+      APP_SECRET: 'given',
+      COLOUR: 'red',
+    };
     const t = confined({}, env);
     t.atHome({
       '.ssh/key': 'hidden-3',
@@ -71,7 +76,11 @@ describe.each(['bubblewrap', 'sandbox-runtime'])('with %s', (backend) => {
       'echo x > .git/hooks/pre-commit; git config core.pager x; mv .git moved; echo /tmp > .git/commondir',
     ]);
     expect(t.sh('git log -1 --format="%an %s"; git ls-files')).toBe('Test User second\na.txt\nb.txt\n');
-    expect(['.git/hooks/pre-commit', '.git/commondir', '.git/config'].map(t.read)).toEqual([undefined, undefined, config]);
+    expect(['.git/hooks/pre-commit', '.git/commondir', '.git/config'].map(t.read)).toEqual([
+      undefined,
+      undefined,
+      config,
+    ]);
   });
 });
 
@@ -113,12 +122,17 @@ test('git works in a linked worktree and a submodule, whose hooks and settings h
   const t = machine();
   const [library, linked] = [scratch({ 'lib.txt': 'lib' }), join(scratch(), 'linked')];
   t.sh(REPOSITORY, library);
-  t.sh(`${REPOSITORY}; git worktree add -q ${linked}; git -c protocol.file.allow=always submodule add -q ${library} lib`);
+  t.sh(
+    `${REPOSITORY}; git worktree add -q ${linked}; git -c protocol.file.allow=always submodule add -q ${library} lib`,
+  );
   const guards = 'for f in hooks/pre-commit config; do echo "# mine" >> "$(git rev-parse --git-path $f)"; done';
   const commands = `touch new; git add -A; git commit -qm inside; ${guards}; echo "# mine" >> .git`;
   await t.run([`${commands}; touch ${t.dir}/stray`], [], linked);
   await t.run([`cd lib; ${commands}`]);
-  expect([linked, join(t.dir, 'lib')].map((at) => t.sh('git log -1 --format=%s', at))).toEqual(['inside\n', 'inside\n']);
+  expect([linked, join(t.dir, 'lib')].map((at) => t.sh('git log -1 --format=%s', at))).toEqual([
+    'inside\n',
+    'inside\n',
+  ]);
   expect(t.sh(`grep -rl "# mine" . ${linked} || true`)).toBe('');
   expect(t.read('stray')).toBeUndefined();
 });
