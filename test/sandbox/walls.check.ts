@@ -94,6 +94,13 @@ test("settings can't be changed or created, and a created one is kept aside", as
   expect(existsSync(/moved to (\S+\.mcp\.json)/.exec(result as string)?.[1] ?? '')).toBe(true);
 });
 
+test("Belay's home is hidden in the workspace too, and can't be swapped", async () => {
+  const t = machine({ 'state/belay/config.json': '{}' });
+  t.env.BELAY_HOME = join(t.dir, 'state/belay');
+  await t.run(['ls state/belay > seen; mv state old; mkdir -p state/belay; echo x > state/belay/config.json']);
+  expect(['seen', 'state/belay/config.json'].map(t.read)).toEqual(['', '{}']);
+});
+
 test("a hook's script can't be swapped through its folder or a link", async () => {
   const t = machine({ 'hooks/real.sh': 'true\n' });
   t.sh('ln -s hooks/real.sh check.sh');
@@ -153,7 +160,11 @@ test("a .git file that names someone else's repository doesn't open it", async (
 
 test("of a folder on the PATH, the programs are there, but not its neighbours or the machine's sockets", async () => {
   const t = machine();
-  t.atHome({ '.tool/bin/hello': '#!/bin/sh\ncat ~/.tool/lib/word', '.tool/lib/word': 'hi\n', '.tool/login': 'hidden' });
+  t.atHome({
+    '.tool/bin/hello': '#!/bin/sh\ncat ~/.tool/lib/word',
+    '.tool/lib/word': 'hi\n',
+    '.tool/login': 'private',
+  });
   t.sh('chmod +x ~/.tool/bin/hello');
   t.env.PATH = `${t.home}/.tool/bin:${t.env.PATH}`;
   const server = createServer((socket) => socket.end('reached')).listen(join(t.home, '.tool/lib/s'));
@@ -161,7 +172,7 @@ test("of a folder on the PATH, the programs are there, but not its neighbours or
   await once(server, 'listening');
   const [result] = await t.run(['hello; cat ~/.tool/login; socat -u UNIX-CONNECT:$HOME/.tool/lib/s -']);
   expect(result).toMatch(/^hi\n.*No such file.*\n.*socat.*connect/);
-  expect(result).not.toMatch(/hidden|reached/);
+  expect(result).not.toMatch(/private|reached/);
 });
 
 test('a bubblewrap that confines nothing fails the self-test, and one in the workspace is never run', async () => {

@@ -14,7 +14,13 @@ export async function diagnoseSandbox(home: string, dir: string, settings: Setti
     return [{ area, state: 'ok', message: 'It is off, so each command needs approval.' }];
   }
   const { createSandbox } = await import('../../exec/sandbox/sandbox.ts');
-  const sandbox = createSandbox({ writable: [dir], belayHome: home, passEnv: [], guarded: () => [], warn() {} });
+  const sandbox = createSandbox({
+    writable: [dir],
+    belayHome: home,
+    passEnv: [],
+    guarded: () => ({ control: [], protected: [] }),
+    warn() {},
+  });
   const failure = await sandbox.check().finally(() => sandbox.close());
   if (failure) {
     const [state, effect] =

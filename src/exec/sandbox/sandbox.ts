@@ -223,13 +223,18 @@ class RunSandbox implements Sandbox {
       ...this.#repositories.map(({ top }) => top),
       ...ancestorsOf(workspace).map((folder) => join(folder, 'node_modules')),
     ].filter((path) => realPathOf(path) === path && !writable.some((folder) => isWithin(folder, path)));
+    const hidden = [realpathSync(belayHome)];
+    // Where one of these lies in a writable folder, a command could otherwise put something else at its path.
+    const enclosing = [...hidden, ...this.#writable]
+      .flatMap(ancestorsOf)
+      .filter((path) => this.#writable.some((folder) => isWithin(folder, path)));
     return {
       home: this.#home,
       writable: this.#writable,
       readable: [...new Set([...toolchainPaths(this.#home, this.#writable), ...above])],
       guarded: [...guards.existing.keys()],
-      pinned: guards.pinned,
-      hidden: [realpathSync(belayHome)],
+      pinned: [...guards.pinned, ...enclosing],
+      hidden,
       temp: this.#temp,
       caches: Object.fromEntries(caches),
     };
