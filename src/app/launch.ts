@@ -4,7 +4,7 @@ import { createLaunchedAgent, type LaunchedAgent } from '../api/agent.ts';
 import type { AgentOptions } from '../api/options.ts';
 import { passwordsOf } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
-import type { PendingCall, ProjectRules } from '../core/outcome.ts';
+import type { Decisions, PendingCall, ProjectRules } from '../core/outcome.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import type { ToolsetSource } from '../core/ports/tool.ts';
 import { createRedactor } from '../core/redaction.ts';
@@ -209,12 +209,20 @@ export function permissionsOf(
   };
 }
 
-/** Saves the rules of the calls that a paused run waits on, for the answer "always". */
-export async function allowAlways(place: StoreLocation, session: string): Promise<ProjectRules> {
-  const { calls = [], actions = [] } = (await readPendingRequest(place, session)) ?? {};
-  if (!actions.some(({ resume }) => resume.always)) {
-    const why = calls.length === 0 ? 'it waits for no approval' : 'no rule would cover just what it asks';
-    throw new BelayError('refused', `No rule was saved for ${session}: ${why}.`);
+/**
+ * Saves the rules of these waiting calls, for the answer "always". It takes ids, so that an answer that arrives twice
+ * saves nothing for a later pause.
+ */
+export async function allowAlways(
+  place: StoreLocation,
+  session: string,
+  approve: Decisions['approve'],
+): Promise<ProjectRules> {
+  const waiting = (await readPendingRequest(place, session))?.calls ?? [];
+  const calls = waiting.filter(({ id }) => Array.isArray(approve) && approve.includes(id));
+  if (calls.length === 0 || calls.some(({ always }) => !always)) {
+    const why = calls.length === 0 ? 'no waiting call was named' : 'no rule would cover just what it asks';
+    throw new BelayError('refused', `No rule was saved for ${session}, and nothing was approved: ${why}.`);
   }
   const rules = {
     allow: calls.flatMap(({ always }) => always?.allow ?? []),

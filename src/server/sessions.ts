@@ -99,9 +99,9 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
           throw new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
         }
         checkCallOptions('resume', options);
-        if (always && options.approve) await allowAlways(found.place, session);
-        const agent = await launcher.forResume(found.place, session, requestId(c));
         const decisions = sessionStatus && decisionsOn(sessionStatus.request, options);
+        if (always) await allowAlways(found.place, session, decisions?.approve ?? options.approve);
+        const agent = await launcher.forResume(found.place, session, requestId(c));
         return runs.start(session, (signal) => agent.resume(session, { ...options, ...decisions, signal }));
       });
       return c.json(await started, 202);

@@ -2,6 +2,7 @@
 import { mkdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { world as served } from '../server/support.ts';
 import { call } from '../support/provider.ts';
 import { hasTerminal, RUN, shell, world, write } from './world.ts';
 
@@ -59,6 +60,17 @@ describe('always, for this project', () => {
     expect((await t.task()).stderr).not.toContain('--always');
     expect((await t.run('resume', 's1', '--always')).stderr).toContain('No rule was saved');
     expect(() => config(t)).toThrow('ENOENT');
+  });
+
+  test('over HTTP, an answer that arrives twice saves no rule for the next call', async () => {
+    const { serve, home } = await served([shell('mkdir one'), shell('mkdir two')]);
+    const api = await serve();
+    const session = await api.start('Make them.');
+    const { resume } = (await api.rest(session)).request.actions.at(-1);
+    expect((await api.post(`/sessions/${session}/resume`, resume)).status).toBe(202);
+    expect((await api.rest(session)).request.calls).toMatchObject([{ summary: 'mkdir two' }]);
+    expect((await api.post(`/sessions/${session}/resume`, resume)).status).toBe(409);
+    expect(readFileSync(join(home, 'config.json'), 'utf8').match(/shell:[^"]+/g)).toEqual(['shell:mkdir one']);
   });
 
   test("can't come from the workspace, even a trusted one", async () => {

@@ -46,7 +46,7 @@ test('an untrusted belay.json gets only its harmless settings, and the warning s
   for (const word of [...Object.keys(risky), 'agents.scout.model', 'run once with --trust'])
     expect(job.stderr).toContain(word);
   const harmless = { maxSteps: 7, approvalTimeout: 900, agents: { scout: { description: 'Looks.' } } };
-  expect(await t.settings()).toEqual({ ...harmless, model: 'openai/main', dir: t.dir });
+  expect(await t.settings()).toEqual({ ...harmless, sandbox: 'off', model: 'openai/main', dir: t.dir });
 });
 
 test("resume keeps the run's own settings from any folder, whatever the agent wrote to belay.json", async () => {

@@ -133,7 +133,7 @@ export class ChatSession {
     const retry = this.stored?.state === 'failed';
     const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...decision };
     const { place, launch, options } = await prepareResume(flags, this.session);
-    if (decision.always) this.controller.say(await saveAlways(place, this.session));
+    if (decision.always) this.controller.say(await saveAlways(place, this.session, options));
     const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
     const agent = buildAgent(place, { ...launch, settings }, chatPrompter(this.controller));
     await this.#show(settings, (signal) => agent.resume(this.session, { ...options, signal }));

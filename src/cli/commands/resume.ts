@@ -17,7 +17,7 @@ import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {
   const { place, launch, options } = await prepareResume(flags, session);
-  if (flags.always) note(await saveAlways(place, session));
+  if (flags.always) note(await saveAlways(place, session, options));
   const fleet = await connectFleet(flags, place, launch);
   return followRun(
     { json: flags.json === true, target: launch.settings.target, isOnWorkers: fleet !== undefined },
@@ -26,8 +26,8 @@ export async function resume(flags: Flags, session: string): Promise<number> {
 }
 
 /** Saves the rules for the calls that the run waits on, and returns a line that says so. */
-export async function saveAlways(place: StoreLocation, session: string): Promise<string> {
-  const rules = describeProjectRules(await allowAlways(place, session));
+export async function saveAlways(place: StoreLocation, session: string, { approve }: ResumeOptions): Promise<string> {
+  const rules = describeProjectRules(await allowAlways(place, session, approve));
   return `Saved ${rules} for this project, in ${escapeControls(configFile(place.home))}.`;
 }
 

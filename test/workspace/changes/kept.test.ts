@@ -12,7 +12,7 @@ const KEPT = { verify: 'echo v >> log', protect: ['a'], denyTool: ['git'] };
 describe('on the command line', () => {
   test('the guards stay and what widens goes, until flags name them anew', async () => {
     const t = await cliWorld(() => 'Done.');
-    const plain = { dir: t.dir, model: 'openai/main', agents: {} };
+    const plain = { sandbox: 'off', dir: t.dir, model: 'openai/main', agents: {} };
     await t.task(...GUARDS, '--yes', '--allow', 'shell', '--add-dir', '..', '--no-rollback');
     await t.task();
     expect(await t.settings()).toEqual({ ...KEPT, ...plain });
@@ -49,7 +49,7 @@ describe('on the command line', () => {
 test('in the library, an agent that names none keeps them, across a pause too', async () => {
   const w = world({ 'a.txt': 'a' }, { protect: ['a.txt'] });
   await w.run([], { verify: 'echo v >> log', deny: ['git'] });
-  const plain = { target: workspace({ dir: w.dir }), allow: [] };
+  const plain = { sandbox: 'off', target: workspace({ dir: w.dir }), allow: [] };
   await w.run([batch(shell('true'))], plain);
   const git = batch({ tool: 'git', args: { action: 'status' } });
   const { told } = await w.resume([batch(write('a.txt', 'b')), git], { deny: true }, plain);
