@@ -16,6 +16,8 @@ const UNATTENDED = {
   GIT_TERMINAL_PROMPT: '0',
   GCM_INTERACTIVE: 'never',
   DEBIAN_FRONTEND: 'noninteractive',
+  // In the sandbox, npm's look for a newer npm would be reported as a refused connection.
+  npm_config_update_notifier: 'false',
   PYTHONUNBUFFERED: '1',
 };
 

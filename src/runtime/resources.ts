@@ -49,7 +49,7 @@ export async function childResources(
     [...parent.tools.values()]
       .filter((tool) => isKept(tool) || (tool.name === giveUpTool.name && !tool.external))
       .filter(({ name }) => name !== TOOL_SEARCH && (name !== SPAWN || lineage.depth < LIMITS.subagentDepth))
-      .map((tool) => target?.tools.find(({ name }) => name === tool.name) ?? tool),
+      .map((tool) => (!tool.external && target?.tools.find(({ name }) => name === tool.name)) || tool),
   );
   return {
     target,

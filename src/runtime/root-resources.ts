@@ -22,12 +22,13 @@ export function rootResources(
   const { instructions, output, ask, subagentTypes, deny } = config;
   const denied = deny.some((name) => matchesWildcard(name, AGENT_LIST)) ? [...deny, AGENT_STATUS] : deny;
   const isOffered = (tool: Tool): boolean => !denied.some((name) => namesTool(name, tool));
-  // `move` and `delete` would undo the point of denying `write` or `edit`, and a program's own tool of that name wins.
+  // `move` and `delete` would undo the point of denying `write` or `edit`.
   const mayChangeFiles = target?.tools.every((tool) => !['write', 'edit'].includes(tool.name) || isOffered(tool));
-  const targetTools = target?.tools.filter(
-    ({ name }) =>
-      !['move', 'delete'].includes(name) || (mayChangeFiles && !config.tools.some((own) => own.name === name)),
-  );
+  // A program's own tool replaces the target's of that name, so that a new built-in tool breaks no program.
+  const ownTools = [...config.tools, ...sharedResources.toolsets.flatMap(({ tools }) => tools)];
+  const targetTools = target?.tools
+    .filter(({ name }) => mayChangeFiles || !['move', 'delete'].includes(name))
+    .filter(({ name }) => !ownTools.some((own) => own.name === name));
   // Denying all of a toolset's tools turns off its instructions and background too.
   const toolsets = sharedResources.toolsets.filter((set) => set.tools.length === 0 || set.tools.some(isOffered));
   const tools = assembleTools(

@@ -1,6 +1,6 @@
 // The scratch folder: where a workspace's commands keep temporary files, which the file tools can then read.
 
-import { lstatSync, mkdirSync, realpathSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { isWithin } from '../system/paths.ts';
@@ -28,7 +28,7 @@ export function makeScratch(scratch: string): boolean {
 
 /** `real` has its links resolved, so a link in the folder gives no access to what it points at. */
 export function isInScratch(scratch: string, real: string): boolean {
-  return isWithin(scratch, real) && isOwnFolder(dirname(scratch));
+  return isWithin(scratch, real) && (!existsSync(dirname(scratch)) || isOwnFolder(dirname(scratch)));
 }
 
 /** Expands a leading `$TMPDIR`. The prompt calls the folder that, so that it stays the same on every machine. */

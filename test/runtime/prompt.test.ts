@@ -1,6 +1,7 @@
 // What Belay itself tells the model.
 import { expect, test } from 'vitest';
-import { createAgent } from '../../src/index.ts';
+import { z } from 'zod';
+import { createAgent, defineTool } from '../../src/index.ts';
 import { tokensOfText } from '../../src/policy/compaction.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { world as command } from '../cli/world.ts';
@@ -29,4 +30,18 @@ test('no call of a rolled-back batch claims to have changed a file', async () =>
   expect(told.match(/Not applied \(.*?\)/g)).toEqual(['a.js', 'b.txt', 'c.js'].map((name) => `Not applied (${name})`));
   expect(told).not.toMatch(/Edited|Created|Wrote/);
   expect(told.match(/allow_errors/g)).toHaveLength(1);
+});
+
+test.each(['fetch', 'process'])("a program's own %s replaces the workspace's, for subagents too", async (name) => {
+  const own = defineTool({ name, description: 'Ours.', input: z.object({}), effect: 'read', run: () => 'from ours' });
+  const results = new Set();
+  const step = ({ system, lastResult, messages }) => {
+    const who = system.includes('You are the subagent') ? 'child' : 'root';
+    if (lastResult === 'from ours') results.add(who);
+    if (messages.some(({ role }) => role === 'tool')) return 'Done.';
+    const spawn = { tool: 'agent', args: { name: 'a', prompt: 'Go.' } };
+    return batch(...(who === 'root' ? [spawn] : []), { tool: name });
+  };
+  await world().run(Array(8).fill(step), { tools: [own], subagents: true });
+  expect([...results].sort()).toEqual(['child', 'root']);
 });

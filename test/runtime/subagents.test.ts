@@ -170,7 +170,7 @@ test('a type sets instructions, model, tools and folder, and a child never has m
   });
   expect(t.seen.b[0].tools).toEqual(['read', 'give_up', 'agent']);
   expect(t.seen.b[1].lastResult).not.toContain('secret');
-  expect(t.seen.r[0].tools).toEqual(['read', 'glob', 'grep', 'tool_batch', 'wait', 'give_up']);
+  expect(t.seen.r[0].tools).toEqual(['read', 'glob', 'grep', 'fetch', 'tool_batch', 'wait', 'give_up']);
   expect(t.seen.root.at(-1).source).not.toContain('Subagents:');
 });
 

@@ -123,6 +123,8 @@ describe.skipIf(onWindows)('where a command runs', () => {
     const w = await openWorkspace();
     const folder = (await w.text('shell', { command: 'echo kept > "$TMPDIR/log"; printf %s "$TMPDIR"' })).trim();
     for (const path of ['$TMPDIR/log', join(folder, 'log')]) expect(await w.text('read', { path })).toContain('kept');
+    expect(await w.text('grep', { pattern: 'kept', path: '$TMPDIR' })).toContain('log:1:kept');
+    expect(await w.text('glob', { pattern: '$TMPDIR/l*' })).toContain(join(folder, 'log'));
     symlinkSync(join(scratch({ private: 'x' }), 'private'), join(folder, 'link'));
     await expect(w.text('read', { path: '$TMPDIR/link' })).rejects.toThrow(/outside/);
     await w.text('shell', { command: 'rm log link', cwd: '$TMPDIR' });

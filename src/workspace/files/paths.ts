@@ -102,6 +102,12 @@ export function repositoryRootOf(folder: string): string | undefined {
   return dirname(folder) === folder ? undefined : repositoryRootOf(dirname(folder));
 }
 
+/** For a folder to search or run a command in, which may also be in the scratch folder. */
+export function confineFolder(scope: WorkspaceScope, path: string): string {
+  const real = confinePath(scope, path, { reading: true });
+  return isWithin(scope.scratch, real) ? real : confinePath(scope, path);
+}
+
 /** Whether the path is in a `.git` folder. A hook or setting written there would run with the next git command. */
 export function isUnderGit(scope: WorkspaceScope, path: string, real: string): boolean {
   const linked = linkTarget(join(scope.root, '.git'));

@@ -15,7 +15,7 @@ import { lenientInput } from './arguments.ts';
 const MEMO = 'process:';
 const MAX_RUNNING = 16;
 /** A start returns once the first output has paused, so that the model sees the port, or why it failed. */
-const START = { quietMs: 500, silentMs: 1500, limitMs: 5000, pollMs: 25 };
+const START = { quietMs: 1000, silentMs: 3000, limitMs: 5000, pollMs: 25 };
 
 type Memos = CallContext['memos'];
 

@@ -1,15 +1,16 @@
 // The glob and grep tools, both on ripgrep.
 
 import { accessSync, constants, type Stats, statSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, sep } from 'node:path';
+import { basename, dirname, join, sep } from 'node:path';
 import * as z from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Tool } from '../../core/ports/tool.ts';
 import { type Encoding, encodingOf, isLegacy } from '../../system/encoding.ts';
 import { head, tail } from '../../util/text.ts';
-import { absolutePath, confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
+import { absolutePath, confineFolder, confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
+import { expandScratch } from '../scratch.ts';
 import { lenientInput } from './arguments.ts';
 import { type Found, report, ripgrep, type Search } from './ripgrep.ts';
 
@@ -36,10 +37,10 @@ export function globTool(scope: WorkspaceScope): Tool<GlobInput> {
     ...lenientInput(globSchema),
     assess: ({ pattern, path }) => ({ effect: 'read', summary: path ? `${pattern} in ${path}` : pattern }),
     async run({ pattern, path = '.' }, { signal }) {
-      const start = confinePath(scope, path);
+      const start = confineFolder(scope, path);
       if (!isFolder(start, path)) throw new ToolError(`${path} is not a folder. List the workspace with read.`);
       const { base, rest } = splitPattern(sep === '\\' ? pattern.replaceAll('\\', '/') : pattern);
-      const folder = base ? confinePath(scope, isAbsolute(base) ? base : absolutePath(start, base)) : start;
+      const folder = base ? confineFolder(scope, absolutePath(start, expandScratch(scope.scratch, base))) : start;
       if (!isFolder(folder, base)) return { text: NO_FILES };
 
       const matches = await globMatcher(rest);
@@ -121,7 +122,9 @@ async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal
   scope.envFiles.refresh();
   if (!stats.isDirectory()) requireFile(stats, path);
   // Single files in Belay's own folder may be readable, but no folder there may be searched.
-  const [folder, name] = stats.isDirectory() ? [confinePath(scope, path), '.'] : [dirname(real), `./${basename(real)}`];
+  const [folder, name] = stats.isDirectory()
+    ? [confineFolder(scope, path), '.']
+    : [dirname(real), `./${basename(real)}`];
   const isWanted = await fileFilter(scope, folder, input.glob);
   const legacy = await legacyFiles(scope, { folder, name, isWanted }, signal);
 

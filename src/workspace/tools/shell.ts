@@ -10,13 +10,12 @@ import { BackgroundProcess } from '../../exec/background.ts';
 import { recoverOutput } from '../../exec/output.ts';
 import type { Placement, ProgramResult } from '../../exec/run.ts';
 import { runShell, SHELL_NAME } from '../../exec/shell.ts';
-import { isWithin } from '../../system/paths.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { withNote } from '../../util/text.ts';
-import { absolutePath, confinePath } from '../files/paths.ts';
+import { confineFolder } from '../files/paths.ts';
 import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, displayPath, type WorkspaceScope } from '../scope.ts';
-import { expandScratch, makeScratch, scratchVariables } from '../scratch.ts';
+import { makeScratch, scratchVariables } from '../scratch.ts';
 import { lenientInput } from './arguments.ts';
 import { startNamed } from './process.ts';
 
@@ -112,10 +111,8 @@ function runInBackground(scope: WorkspaceScope, input: Input, call: CallContext)
 }
 
 /** It need not exist yet when a call is assessed, since an earlier call of the batch may create it. */
-function folderOf(scope: WorkspaceScope, cwd = '.'): string {
-  const named = absolutePath(scope.root, expandScratch(scope.scratch, cwd));
-  if (named === scope.root) return named;
-  return confinePath(scope, cwd, { reading: isWithin(scope.scratch, named) });
+function folderOf(scope: WorkspaceScope, cwd: string | undefined): string {
+  return cwd ? confineFolder(scope, cwd) : scope.root;
 }
 
 function placeOf(scope: WorkspaceScope, { cwd }: Input): Pick<Placement, 'cwd' | 'env'> {
