@@ -35,10 +35,11 @@ export function markCacheInUse(folder: string): void {
   writeFileSync(join(folder, `${process.pid}.user`), identifyProcess(process.pid)?.birth ?? '', { mode: 0o600 });
 }
 
-function isUsedByAnother(folder: string): boolean {
-  return listNames(folder).some((name) => {
-    const pid = Number(USER_FILE.exec(name)?.[1] ?? process.pid);
-    return pid !== process.pid && isAlive({ pid, birth: readTextOrEmpty(join(folder, name)) });
+/** The pids of the live processes that have used a cache. */
+export function usersOf(folder: string): number[] {
+  return listNames(folder).flatMap((name) => {
+    const pid = Number(USER_FILE.exec(name)?.[1]);
+    return pid && isAlive({ pid, birth: readTextOrEmpty(join(folder, name)) }) ? [pid] : [];
   });
 }
 
@@ -61,7 +62,8 @@ export function dropCache({ path, bytes }: CacheFolder): number {
 export function pruneSnapshots(home: string, unusedSinceMs: number, keptRoots: readonly string[]): number {
   const kept = new Set(keptRoots.map((root) => cacheFolderOf(home, root)));
   const unused = cacheFolders(home).filter(
-    ({ path, usedMs }) => usedMs < unusedSinceMs && !kept.has(path) && !isUsedByAnother(path),
+    ({ path, usedMs }) =>
+      usedMs < unusedSinceMs && !kept.has(path) && usersOf(path).every((pid) => pid === process.pid),
   );
   return unused.reduce((sum, folder) => sum + dropCache(folder), 0);
 }

@@ -1,15 +1,17 @@
 // Compares two scans of a folder, and marks the new files that undo must not delete.
 
 import { basename, dirname, extname, join, relative, sep } from 'node:path';
+import { keepsBirthTimes } from '../../../system/file-systems.ts';
 import { isWithin } from '../../../system/paths.ts';
 import { gapOf, isSame, type PathState, statOf, type Transition } from '../file-state.ts';
 import { TOOL_FOLDERS } from './ignore-rules.ts';
-import { type FolderNode, inodeOf, type LeafNode, type TreeNode } from './tree.ts';
+import { GENERATED } from './scan.ts';
+import { type FolderNode, inodeOf, type LeafNode, type SkippedNode, type TreeNode } from './tree.ts';
 
 /** A file system's clock may lag behind the process's by a tick. */
 const CLOCK_LAG_MS = 25;
 
-const MOVED_ALONG: PathState = { kind: 'folder', mode: 0, gap: 'is ignored, and was moved here by a command' };
+const REPOSITORY = "holds a repository's history, which Belay does not copy";
 
 const NO_ENTRIES: FolderNode['entries'] = new Map();
 const entriesOf = (entry: TreeNode | undefined): FolderNode['entries'] =>
@@ -20,9 +22,34 @@ export function stateIn(tree: TreeNode | undefined, root: string, path: string):
   if (!tree || !isWithin(root, path)) return undefined;
   let entry: TreeNode | undefined = tree;
   for (const name of relative(root, path).split(sep).filter(Boolean)) {
-    if (entry?.type !== 'skipped') entry = entriesOf(entry).get(name);
+    entry = entriesOf(entry).get(name);
+    if (entry && !isCopied(entry)) return undefined;
   }
-  return entry?.type === 'skipped' ? undefined : (entry?.state ?? null);
+  return stateOf(entry);
+}
+
+const isCopied = (entry: TreeNode): boolean =>
+  entry.type === 'leaf' || (entry.type === 'folder' && entry.coverage !== 'generated');
+
+const repositoriesByTree = new WeakMap<TreeNode, string[]>();
+
+/** The folders that hold a `.git`, relative to the tree's root. */
+export function repositoriesIn(tree: TreeNode): string[] {
+  if (tree.type !== 'folder' || !isCopied(tree)) return [];
+  let found = repositoriesByTree.get(tree);
+  if (!found) {
+    found = tree.entries.has('.git') ? [''] : [];
+    for (const [name, entry] of tree.entries) {
+      if (entry.type === 'folder') found.push(...repositoriesIn(entry).map((inner) => join(name, inner)));
+    }
+    repositoriesByTree.set(tree, found);
+  }
+  return found;
+}
+
+/** A change to a folder of which there is no copy. The mode 0 makes it differ from whatever is there now. */
+export function uncoveredChange(path: string, gap: string): Transition {
+  return { path, before: { kind: 'folder', mode: 0, gap }, after: { kind: 'folder', mode: 0o700 } };
 }
 
 /** What differs between a tree taken at `takenMs` and a later one. */
@@ -31,14 +58,23 @@ export function diffTrees(root: string, before: TreeNode, after: TreeNode | unde
   const removedInodes = new Set<number>();
   const arrivals: { change: Transition; inode: number }[] = [];
   const vanished = new VanishedFiles();
-  const newlyIgnored: string[] = [];
 
-  function walk(path: string, old: TreeNode | undefined, now: TreeNode | undefined, isInNewFolder = false): void {
-    if (old === now || (old && now && (old.type === 'skipped' || now.type === 'skipped'))) return;
+  function walk(path: string, old: TreeNode | undefined, now: TreeNode | undefined): void {
+    if (old === now) return;
+    if (old && !isCopied(old)) {
+      const gap = gapOf(stateOf(old));
+      if (!now || (gap && hasLost(path, old, now))) vanished.add(path);
+      if (!gap || !hasLost(path, old, now)) return;
+      const change = uncoveredChange(path, gap);
+      found.push(now && now.type !== 'leaf' ? change : { ...change, after: stateOf(now) });
+      return;
+    }
+    // A new repository, dependency folder or build is no change to take back.
+    const isOmitted = now?.type === 'skipped' ? !now.gap || now.gap === GENERATED : now && !isCopied(now);
+    if (isOmitted && !old) return;
     if (old?.type === 'leaf' && now?.type === 'leaf' && isUntouched(old, now)) return;
     const change = { path, before: stateOf(old), after: stateOf(now) };
-    if (!now && (old?.type === 'skipped' || gapOf(change.before))) vanished.add(path);
-    if (now?.type === 'skipped' && !now.gap && isInNewFolder) newlyIgnored.push(path);
+    if (!now && gapOf(change.before)) vanished.add(path);
     if (!isSame(change.before, change.after)) {
       found.push(change);
       if (old?.type === 'leaf') removedInodes.add(inodeOf(old));
@@ -46,11 +82,12 @@ export function diffTrees(root: string, before: TreeNode, after: TreeNode | unde
         arrivals.push({ change, inode: inodeOf(now) });
       }
     }
+    if (now && !isCopied(now)) return;
     const [oldEntries, entries] = [entriesOf(old), entriesOf(now)];
     for (const [name, entry] of oldEntries) {
       if (entries.get(name) !== entry) walk(join(path, name), entry, entries.get(name));
     }
-    for (const [name, entry] of entries) if (!oldEntries.has(name)) walk(join(path, name), undefined, entry, !old);
+    for (const [name, entry] of entries) if (!oldEntries.has(name)) walk(join(path, name), undefined, entry);
   }
 
   walk(root, before, after);
@@ -61,10 +98,25 @@ export function diffTrees(root: string, before: TreeNode, after: TreeNode | unde
     if (isOlder || (!change.before && vanished.mayBeHeldBy(change.path)))
       change.after = { ...change.after, movedIn: true };
   }
-  // An ignored folder that seems to have been moved here. Undo can't move it back, and must report that.
-  for (const path of newlyIgnored)
-    if (vanished.hasSameName(path)) found.push({ path, before: null, after: MOVED_ALONG });
   return found;
+}
+
+/** Whether a folder of which there is no copy has lost anything, or had a file rewritten, as far as it was listed. */
+function hasLost(path: string, old: TreeNode, now: TreeNode | undefined): boolean {
+  if (old === now) return false;
+  if (old.type === 'leaf') return now?.type !== 'leaf' || !isUntouched(old, now);
+  if (old.type === 'folder') {
+    return (
+      now?.type !== 'folder' || [...old.entries].some(([name, entry]) => hasLost(path, entry, now.entries.get(name)))
+    );
+  }
+  if (!old.gap && !old.identity) return false;
+  return now?.type !== 'skipped' || isReplaced(path, old, now) || String(old.stamp) !== String(now.stamp);
+}
+
+function isReplaced(path: string, { identity: old }: SkippedNode, { identity: now }: SkippedNode): boolean {
+  if (!old || !now) return false;
+  return old[0] !== now[0] || (old[1] !== 0 && now[1] !== 0 && old[1] !== now[1] && keepsBirthTimes(path));
 }
 
 /** If either version wasn't read, only the stamps can be compared. */
@@ -73,8 +125,10 @@ function isUntouched(old: LeafNode, now: LeafNode): boolean {
 }
 
 function stateOf(entry: TreeNode | undefined): PathState {
+  if (entry?.type === 'folder' && !isCopied(entry)) return { kind: 'folder', mode: 0, gap: GENERATED };
   if (entry?.type !== 'skipped') return entry?.state ?? null;
-  return entry.gap ? { kind: 'folder', mode: 0, gap: entry.gap } : null;
+  const gap = entry.identity ? REPOSITORY : entry.gap;
+  return gap ? { kind: 'folder', mode: 0, gap } : null;
 }
 
 // A command may move or archive a file of which Belay has no copy. Undo must not delete the result, which may be the

@@ -1,9 +1,10 @@
 // Takes snapshots of the workspace and compares them.
 
 import { realpathSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { messageOf } from '../../../core/errors.ts';
 import type { TargetHost } from '../../../core/ports/target.ts';
+import type { Assessment } from '../../../core/ports/tool.ts';
 import { fingerprint } from '../../../util/hash.ts';
 import { oneLine } from '../../../util/text.ts';
 import { checksUnder, type FileSet } from '../../checks/watched.ts';
@@ -11,14 +12,15 @@ import { displayPath, type WorkspaceScope } from '../../scope.ts';
 import { gapOf, isOfFolder, type PathState, type Transition } from '../file-state.ts';
 import type { Protection } from '../protect.ts';
 import { CopyBudget, SnapshotCache } from './cache.ts';
-import { diffTrees, stateIn } from './compare.ts';
-import { ignoreRulesFor, type ScanRules } from './ignore-rules.ts';
-import { scanTree } from './scan.ts';
+import { diffTrees, repositoriesIn, stateIn, uncoveredChange } from './compare.ts';
+import { IGNORE_FILE_TOO_LARGE, ignoreRulesFor, type ScanRules } from './ignore-rules.ts';
+import { PAST_A_CAP, scanTree } from './scan.ts';
 import type { TreeNode } from './tree.ts';
+import { areWatchable } from './watcher.ts';
 
 /**
- * One way to scan a folder. By default it covers what the ignore files allow. With `isOfProtected` it covers the
- * protected files, ignored or not, and with `isOfChecks` too it covers the checks instead.
+ * One way to scan a folder. By default it covers all files, up to the caps. With `isOfProtected` it covers the
+ * protected files, wherever they lie, and with `isOfChecks` too it covers the checks instead.
  */
 type View = { root: string; isOfProtected: boolean; isOfChecks?: boolean };
 type Part = View & { cache: SnapshotCache; tree: TreeNode };
@@ -34,6 +36,8 @@ export class Snapshot {
   readonly #scope: WorkspaceScope;
   readonly #protection: Protection;
   readonly #parts: Part[] = [];
+  /** Whether the next scan may rely on the file watcher. */
+  #isWatchable = false;
 
   private constructor(scope: WorkspaceScope, protection: Protection, ref: SnapshotRef) {
     this.#scope = scope;
@@ -41,13 +45,16 @@ export class Snapshot {
     this.ref = ref;
   }
 
+  /** `calls` are what will run before the first `compare`, if that is known. */
   static async take(
     scope: WorkspaceScope,
     protection: Protection,
     signal: AbortSignal,
     withChecks = false,
+    calls: readonly Assessment[] = [],
   ): Promise<Snapshot> {
     const snapshot = new Snapshot(scope, protection, { takenMs: Date.now(), trees: [] });
+    snapshot.#isWatchable = areWatchable(calls) && !scope.options.hookCommands?.length;
     const roots = [...new Set([scope.root, ...scope.extraRoots])];
     const views: View[] = [
       ...roots.map((root) => ({ root, isOfProtected: false })),
@@ -56,7 +63,8 @@ export class Snapshot {
     ];
     for (const view of views) {
       const cache = SnapshotCache.of(scope.host.home, view.root);
-      const tree = await snapshot.#scan(view, cache, undefined, signal);
+      cache.makeRoom();
+      const { tree } = await snapshot.#scan(view, cache, undefined, signal);
       if (tree?.type !== 'folder') continue;
       snapshot.#parts.push({ ...view, cache, tree });
       try {
@@ -90,11 +98,18 @@ export class Snapshot {
     return snapshot;
   }
 
-  /** While `holder` has it pinned, the part with the protected files isn't dropped to make room. */
+  /** While `holder` has it pinned, it isn't deleted to make room. */
   setPinned(holder: 'command' | 'watch', isPinned: boolean): void {
-    for (const { cache, isOfProtected } of this.#parts) {
-      if (isOfProtected) cache.setPinned(`${holder}-${this.ref.takenMs}`, isPinned);
+    for (const [root, cache] of new Map(this.#parts.map((part) => [part.root, part.cache]))) {
+      const ids = this.ref.trees.filter((tree) => tree.root === root).map(({ id }) => id);
+      cache.pin(`${holder}-${this.ref.takenMs}`, isPinned ? ids : []);
     }
+  }
+
+  /** The folders that held a `.git`. */
+  repositories(): string[] {
+    const whole = this.#parts.filter((part) => !part.isOfProtected);
+    return [...new Set(whole.flatMap(({ root, tree }) => repositoriesIn(tree).map((inner) => join(root, inner))))];
   }
 
   covers(path: string): boolean {
@@ -102,7 +117,11 @@ export class Snapshot {
   }
 
   bytesOf(hash: string): Uint8Array | undefined {
-    return this.#parts.find(({ cache }) => cache.packs.has(hash))?.cache.packs.get(hash);
+    for (const { cache } of this.#parts) {
+      const bytes = cache.packs.get(hash);
+      if (bytes) return bytes;
+    }
+    return undefined;
   }
 
   /** What has changed since the snapshot. Covered paths in `alsoAt()` are listed even if they haven't. */
@@ -110,15 +129,19 @@ export class Snapshot {
     const found = new Map<string, Transition>();
     const trees: (TreeNode | undefined)[] = [];
     for (const part of this.#parts) {
-      const tree = await this.#scan(part, part.cache, part.tree, signal);
+      const { tree, unseen } = await this.#scan(part, part.cache, part.tree, signal);
       trees.push(tree);
       const changes = diffTrees(part.root, part.tree, tree, this.ref.takenMs);
+      const seen = new Set(changes.map(({ path }) => path));
+      for (const change of unseen) if (!seen.has(change.path)) changes.push(change);
       for (const change of part.isOfProtected ? withoutBareFolders(changes) : changes) {
         // The first view that sees a change can best tell whether it was a rename, unless it had no copy of the file.
         const known = found.get(change.path);
         if (!known || gapOf(known.before ?? known.after)) found.set(change.path, change);
       }
     }
+    // A later comparison looks for the work of background processes, which may be any program.
+    this.#isWatchable = false;
     for (const path of alsoAt()) {
       for (const [at, part] of this.#parts.entries()) {
         const [before, after] = [this.#stateIn(part, part.tree, path), this.#stateIn(part, trees[at], path)];
@@ -130,24 +153,32 @@ export class Snapshot {
     return [...found.values()];
   }
 
+  /** `unseen` are the folders past a cap, which have to count as changed. */
   async #scan(
     view: View,
     cache: SnapshotCache,
     baseline: TreeNode | undefined,
     signal: AbortSignal,
-  ): Promise<TreeNode | undefined> {
+  ): Promise<{ tree: TreeNode | undefined; unseen: Transition[] }> {
     const { host } = this.#scope;
+    const unseen: Transition[] = [];
+    const refuse = (path: string): void => {
+      const name = oneLine(displayPath(this.#scope, path));
+      if (isFirstWarning(host, path)) host.warn(`${name} ${IGNORE_FILE_TOO_LARGE}, so its rules are refused.`);
+    };
     const gaps = new Map<string, { path: string; count: number }>();
     const tree = await scanTree({
       root: view.root,
-      rules: view.isOfProtected ? rulesForOnly(this.#filesOf(view)) : ignoreRulesFor(view.root),
+      rules: view.isOfProtected ? rulesForOnly(this.#filesOf(view)) : ignoreRulesFor(view.root, refuse),
       excluded: new Set([host.home, realOrGiven(host.home)]),
       previous: baseline?.type === 'folder' ? baseline : cache.latest(this.#nameOf(view)),
       isComparing: baseline !== undefined,
       isCapped: !view.isOfProtected,
       copyBudget: new CopyBudget(cache, host.redactor.keys),
+      watcher: this.#isWatchable && !view.isOfProtected ? cache.watcher : undefined,
       signal,
       onGap(path, gap) {
+        if (PAST_A_CAP.has(gap)) unseen.push(uncoveredChange(path, `${gap}, so a command may have changed it unseen`));
         const known = gaps.get(gap);
         if (known) known.count++;
         else gaps.set(gap, { path, count: 1 });
@@ -162,7 +193,7 @@ export class Snapshot {
         return `${oneLine(displayPath(this.#scope, path))} ${gap}${others}`;
       });
     if (newGaps.length > 0) host.warn(`Not covered by undo if a command changes it: ${newGaps.join('; ')}.`);
-    return tree;
+    return { tree, unseen };
   }
 
   #stateIn(view: View, tree: TreeNode | undefined, path: string): PathState | undefined {

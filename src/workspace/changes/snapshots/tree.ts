@@ -18,22 +18,32 @@ interface Stamped {
 export interface LeafNode extends Stamped {
   type: 'leaf';
   state: FileState | LinkState;
+  /** Whether a file watcher can be relied on to report a change to it. */
+  isWatchable?: boolean;
 }
+
+/** An `ignored` folder is copied after the others. A `generated` one, of dependencies or a build, is only listed. */
+export type Coverage = 'ignored' | 'generated';
 
 export interface FolderNode extends Stamped {
   type: 'folder';
   state: FolderState;
   /** The id of the ignore rules that chose the entries. Empty if the entries deviate from them. */
   rules: string;
+  coverage?: Coverage;
   entries: ReadonlyMap<string, TreeNode>;
 }
 
-/** A path that exists but wasn't examined. `gap` says why; without one, it is ignored. */
+/** A path that exists but wasn't examined. `gap` says why; without one, it is of no concern, as a cache or a socket. */
 export interface SkippedNode {
   type: 'skipped';
   gap?: string;
+  /** For a folder with a gap. It changes when an entry comes or goes. */
+  stamp?: Stamp;
   /** For a folder with too many entries: their number, so that the next scan needn't list it again. */
-  crowd?: { stamp: Stamp; entries: number };
+  size?: number;
+  /** For a `.git` folder: what tells it from another in its place. `bornMs` is 0 if unknown. */
+  identity?: [inode: number, bornMs: number];
 }
 
 export type TreeNode = LeafNode | FolderNode | SkippedNode;
@@ -63,13 +73,15 @@ export function hasSettled({ ctimeMs, mtimeMs }: Stats): boolean {
 /** Stores a tree folder by folder, like git, so that only the folders around a change are written again. */
 export class TreeStore {
   readonly #packs: Packs;
-  readonly #ids = new WeakMap<FolderNode, string>();
+  #ids = new WeakMap<FolderNode, string>();
+  #generation = 0;
 
   constructor(packs: Packs) {
     this.#packs = packs;
   }
 
   save(folder: FolderNode): string {
+    this.#forgetIfLost();
     const known = this.#ids.get(folder);
     if (known) return known;
     const stored: Stored = {
@@ -85,9 +97,8 @@ export class TreeStore {
 
   /** Undefined where any part of it is lost. */
   load(id: string): FolderNode | undefined {
-    const bytes = this.#packs.get(id);
-    if (!bytes) return undefined;
-    const stored: Stored = JSON.parse(Buffer.from(bytes).toString());
+    const stored = this.#read(id);
+    if (!stored) return undefined;
     const entries = new Map<string, TreeNode>();
     for (const [name, item] of stored.entries) {
       const entry = typeof item === 'string' ? this.load(item) : item;
@@ -95,7 +106,30 @@ export class TreeStore {
       entries.set(name, entry);
     }
     const folder = { ...stored, entries };
+    this.#forgetIfLost();
     this.#ids.set(folder, id);
     return folder;
+  }
+
+  /** Adds to `hashes` those of a stored tree's folders and files. */
+  collect(id: string, hashes: Set<string>, visited: Set<string>): void {
+    if (visited.has(id)) return;
+    visited.add(id);
+    hashes.add(id);
+    for (const [, item] of this.#read(id)?.entries ?? []) {
+      if (typeof item === 'string') this.collect(item, hashes, visited);
+      else if (item.type === 'leaf' && item.state.kind === 'file') hashes.add(item.state.hash);
+    }
+  }
+
+  /** Any folder that was saved may be among the contents that the packs have lost. */
+  #forgetIfLost(): void {
+    if (this.#generation !== this.#packs.generation) this.#ids = new WeakMap();
+    this.#generation = this.#packs.generation;
+  }
+
+  #read(id: string): Stored | undefined {
+    const bytes = this.#packs.get(id);
+    return bytes && JSON.parse(Buffer.from(bytes).toString());
   }
 }

@@ -1,0 +1,88 @@
+// Spares a scan the `stat` of each file, by asking the system to report changes.
+//
+// The system doesn't report a write through a memory map, or through a hard link in another folder. So binary and
+// hard-linked files are always examined, and so is every file around a command that could write in those ways. Whatever
+// goes wrong here, the result is a full scan.
+
+import { type FSWatcher, type Stats, watch } from 'node:fs';
+import { basename } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import type { Assessment } from '../../../core/ports/tool.ts';
+import { reportsChangesAtOnce } from '../../../system/file-systems.ts';
+import type { LeafNode } from './tree.ts';
+
+/** Watches count against a limit that all of the user's programs share. */
+const MAX_FOLDERS = 2000;
+/** The kernel silently drops events once 16,384 are waiting, so a burst of far fewer already ends all watches. */
+const MAX_EVENTS = 1000;
+const LIFETIME_MS = 60_000;
+
+/** These start no other program, make no hard link, and write only with ordinary calls. */
+const PLAIN_PROGRAMS = new Set(
+  `basename cat cd chmod cmp cut date diff dirname du echo false file grep head ls mkdir mv nl printf pwd readlink
+   realpath rm rmdir seq stat tac tail tee test touch tr true uniq wc which`.split(/\s+/),
+);
+
+/** Whether the system reports every change that these calls can make. */
+export function areWatchable(calls: readonly Assessment[]): boolean {
+  const isPlain = (command: string): boolean => PLAIN_PROGRAMS.has(command.split(' ', 1)[0] ?? '');
+  return (
+    calls.length > 0 && calls.every(({ edits, subjects }) => edits || (subjects?.length && subjects.every(isPlain)))
+  );
+}
+
+/** By name, the nodes of a folder's files for which no change has been reported since they were examined. */
+export type UnchangedFiles = Map<string, LeafNode>;
+
+export class FolderWatcher {
+  readonly #folders = new Map<string, { identity: string; watcher: FSWatcher; unchanged: UnchangedFiles }>();
+  readonly #watchableDevices = new Map<number, boolean>();
+  #events = 0;
+  #expiry: NodeJS.Timeout | undefined;
+
+  /** Waits for the reports of all changes so far. The event loop polls for them between two immediates. */
+  async catchUp(): Promise<void> {
+    await setImmediate();
+    await setImmediate();
+    this.#events = 0;
+  }
+
+  /** Call it before examining the folder's files. Undefined if the folder can't be watched. */
+  watch(path: string, { dev, ino, birthtimeMs }: Stats): UnchangedFiles | undefined {
+    const identity = `${dev} ${ino} ${birthtimeMs}`;
+    const known = this.#folders.get(path);
+    if (known?.identity === identity) return known.unchanged;
+    this.#unwatch(path);
+    if (!this.#watchableDevices.has(dev)) this.#watchableDevices.set(dev, reportsChangesAtOnce(path));
+    if (!this.#watchableDevices.get(dev) || this.#folders.size >= MAX_FOLDERS) return undefined;
+
+    const unchanged: UnchangedFiles = new Map();
+    try {
+      const watcher = watch(path, { persistent: false }, (_, name) => {
+        if (++this.#events > MAX_EVENTS) this.close();
+        // The folder's own name is reported when it is moved or deleted.
+        else if (!name || name === basename(path)) this.#unwatch(path);
+        else unchanged.delete(name);
+      });
+      watcher.on('error', () => this.#unwatch(path));
+      this.#folders.set(path, { identity, watcher, unchanged });
+    } catch {
+      return undefined;
+    }
+    this.#expiry ??= setTimeout(() => this.close(), LIFETIME_MS).unref();
+    return unchanged;
+  }
+
+  close(): void {
+    for (const path of this.#folders.keys()) this.#unwatch(path);
+    clearTimeout(this.#expiry);
+    this.#expiry = undefined;
+  }
+
+  #unwatch(path: string): void {
+    const folder = this.#folders.get(path);
+    folder?.watcher.close();
+    folder?.unchanged.clear();
+    this.#folders.delete(path);
+  }
+}
