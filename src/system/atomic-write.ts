@@ -2,7 +2,7 @@
 
 import { randomBytes } from 'node:crypto';
 import type { Stats } from 'node:fs';
-import { lstat, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { type FileHandle, lstat, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../core/errors.ts';
 import { identifyProcess } from './identity.ts';
@@ -110,13 +110,23 @@ async function writeTempFile(tempPath: string, bytes: Uint8Array | string, old?:
 async function overwrite(path: string, bytes: Buffer, mode?: number): Promise<void> {
   const file = await open(path, 'r+');
   try {
-    await file.writeFile(bytes);
+    const old = await file.readFile();
+    await writeFromStart(file, bytes).catch(async (error: unknown) => {
+      // On a full disk the new content may not fit, but the old one still has its blocks.
+      await file.truncate(old.length);
+      await writeFromStart(file, old);
+      throw error;
+    });
     await file.truncate(bytes.length);
     if (mode !== undefined) await file.chmod(mode & 0o7777).catch(() => {});
     await file.sync();
   } finally {
     await file.close();
   }
+}
+
+async function writeFromStart(file: FileHandle, bytes: Buffer): Promise<void> {
+  for (let at = 0; at < bytes.length; ) at += (await file.write(bytes, at, bytes.length - at, at)).bytesWritten;
 }
 
 /** Makes a rename outlive a power cut, on the systems that let a folder be synced. */

@@ -1,7 +1,7 @@
 // Shows file changes as a unified diff that `git apply` accepts.
 
 import { isUtf8 } from 'node:buffer';
-import { formatPatch, OMIT_HEADERS, type StructuredPatch, structuredPatch } from 'diff';
+import { formatPatch, OMIT_HEADERS, structuredPatch } from 'diff';
 import { decode, encodingOf } from '../../system/encoding.ts';
 import { isEnvFile, secretsInEnvFile } from '../../system/env-files.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
@@ -12,8 +12,12 @@ import { byPath, mergeConsecutiveChanges } from './history.ts';
 /** Once the time is up, a file is shown as wholly replaced. That diff is longer, but still correct. */
 const FILE_BUDGET_MS = 1000;
 const TOTAL_BUDGET_MS = 5000;
+/** The search for a short diff keeps several objects for each line, so it is tried only up to this many. */
+const MAX_SEARCHED_LINES = 300_000;
+const CONTEXT_LINES = 3;
+const LINE_FEED = 0x0a;
 const LINK_MODE = '120000';
-const NO_NEWLINE = '\n\\ No newline at end of file';
+const NO_NEWLINE = '\n\\ No newline at end of file\n';
 
 type Side = { mode: string; text: string } | undefined;
 
@@ -67,7 +71,7 @@ async function sideOf(
 /** The diff of a file that isn't UTF-8. It is indented so that `git apply` skips it: these aren't the file's bytes. */
 function nonUtf8Diff(name: string, before: Side, after: Side, deadlineMs: number): string {
   const [oldText, newText] = [before?.text ?? '', after?.text ?? ''];
-  const lines = oldText === newText ? '' : hunks(oldText, newText, deadlineMs).replace(/[^\n]*\n/g, '    $&');
+  const lines = oldText === newText ? '' : prefixLines('    ', hunks(oldText, newText, deadlineMs));
   const what = !before ? 'new' : !after ? 'deleted' : lines ? 'changed' : 'same text, other encoding or mode';
   return `Not UTF-8, so not in the patch (${what}): ${quote(name)}\n${lines}`;
 }
@@ -88,23 +92,66 @@ function patch(name: string, before: Side, after: Side, deadlineMs: number): str
 }
 
 function hunks(oldText: string, newText: string, deadlineMs: number): string {
+  const { start, endLength } = sharedEnds(oldText, newText);
+  const skippedLines = countLines(oldText.slice(0, start));
+  const [oldPart, newPart] = [oldText.slice(start, oldText.length - endLength), newText.slice(start, newText.length - endLength)];
+  const [oldLines, newLines] = [countLines(oldPart), countLines(newPart)];
   const timeout = Math.min(FILE_BUDGET_MS, deadlineMs - performance.now());
-  const isWorthSearching = oldText !== '' && newText !== '' && timeout > 0;
-  const found = isWorthSearching && structuredPatch('', '', oldText, newText, '', '', { context: 3, timeout });
-  return formatPatch(found || wholeReplacement(oldText, newText), OMIT_HEADERS);
+  const isWorthSearching = oldLines > 0 && newLines > 0 && oldLines + newLines <= MAX_SEARCHED_LINES && timeout > 0;
+  const found = isWorthSearching && structuredPatch('', '', oldPart, newPart, '', '', { context: CONTEXT_LINES, timeout });
+  if (found) {
+    for (const hunk of found.hunks) {
+      hunk.oldStart += skippedLines;
+      hunk.newStart += skippedLines;
+    }
+    return formatPatch(found, OMIT_HEADERS);
+  }
+  // Every line between the shared ends is replaced. `git apply` needs the unchanged lines around them as context.
+  const inner = sharedEnds(oldText, newText, 0);
+  const changed = (text: string): string => text.slice(inner.start, text.length - inner.endLength);
+  const range = (lines: number): string => `${skippedLines + Math.min(lines, 1)},${lines}`;
+  return (
+    `@@ -${range(oldLines)} +${range(newLines)} @@\n` +
+    prefixLines(' ', oldText.slice(start, inner.start)) +
+    prefixLines('-', changed(oldText)) +
+    prefixLines('+', changed(newText)) +
+    prefixLines(' ', oldText.slice(oldText.length - inner.endLength, oldText.length - endLength))
+  );
 }
 
-/** A patch that removes every old line and adds every new one. */
-function wholeReplacement(oldText: string, newText: string): StructuredPatch {
-  const [removed, added] = [prefixLines('-', oldText), prefixLines('+', newText)];
-  const hunk = { oldStart: 1, oldLines: removed.length, newStart: 1, newLines: added.length };
-  const names = { oldFileName: '', newFileName: '', oldHeader: '', newHeader: '' };
-  return { ...names, hunks: [{ ...hunk, lines: [...removed, ...added] }] };
+/** The lengths of the whole lines with which both texts begin and end, less `context` lines of each. */
+function sharedEnds(a: string, b: string, context = CONTEXT_LINES): { start: number; endLength: number } {
+  const lineStart = (before: number): number => (before > 0 ? a.lastIndexOf('\n', before - 1) + 1 : 0);
+  const shorter = Math.min(a.length, b.length);
+  let start = 0;
+  while (start < shorter && a[start] === b[start]) start++;
+  start = lineStart(start);
+  let shared = 0;
+  while (shared < shorter - start && a[a.length - 1 - shared] === b[b.length - 1 - shared]) shared++;
+  const nextLine = (from: number): number => a.indexOf('\n', from) + 1 || a.length;
+  const startsLine = (text: string): boolean => text.length === shared || text[text.length - shared - 1] === '\n';
+  let end = startsLine(a) && startsLine(b) ? a.length - shared : nextLine(a.length - shared);
+  for (let line = 0; line < context; line++) [start, end] = [lineStart(start - 1), nextLine(end)];
+  return { start, endLength: a.length - end };
 }
 
-function prefixLines(sign: string, text: string): string[] {
-  const lines = text.match(/[^\n]*\n|[^\n]+/g) ?? [];
-  return lines.map((line) => sign + (line.endsWith('\n') ? line.slice(0, -1) : line + NO_NEWLINE));
+function countLines(text: string): number {
+  let lines = 0;
+  for (let at = 0; at < text.length; at = text.indexOf('\n', at) + 1 || text.length) lines++;
+  return lines;
+}
+
+/** Works on bytes, as a string for each line of a large file would take many times its size. */
+function prefixLines(prefix: string, text: string): string {
+  const bytes = Buffer.from(text);
+  const result = Buffer.alloc(bytes.length + countLines(text) * prefix.length);
+  for (let from = 0, to = 0; from < bytes.length; from++) {
+    if (from === 0 || bytes[from - 1] === LINE_FEED) {
+      for (let at = 0; at < prefix.length; at++) result[to++] = prefix.charCodeAt(at);
+    }
+    result[to++] = bytes[from] as number;
+  }
+  return result.toString() + (text === '' || text.endsWith('\n') ? '' : NO_NEWLINE);
 }
 
 const label = (prefix: string, name: string, side: Side): string => (side ? quote(`${prefix}/${name}`) : '/dev/null');

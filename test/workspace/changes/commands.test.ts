@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import {
   chmodSync,
   existsSync,
-  linkSync,
   readdirSync,
   readFileSync,
   statSync,
@@ -13,6 +13,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Packs } from '../../../src/workspace/changes/snapshots/packs.ts';
+import { sha256 } from '../../../src/util/hash.ts';
 import { prune } from '../../../src/app/prune.ts';
 import { pruneSnapshots } from '../../../src/workspace/changes/prune.ts';
 import { cli, until } from '../../support/cli.ts';
@@ -109,18 +111,18 @@ describe.skipIf(onWindows)('what a command changes', () => {
     expect(contentsOf(join(dir, '.git'))).toEqual({ ...repository, mine: expect.anything() });
   });
 
-  test('leaves out what ignore files name, at any depth, but for files that the agent edited', async () => {
-    const w = world({ '.gitignore': '*.log\n/out/\n', 'sub/.gitignore': '!keep.log\nlocal\n', 'sub/.ignore': 'tmp' });
-    const touch = 'mkdir out node_modules; touch a.log out/x node_modules/x local sub/{a.log,keep.log,local,tmp}';
+  test('covers ignored files at any depth, but no new dependency or build folder', async () => {
+    const w = world({ '.gitignore': '*.log\n/out/\n', 'sub/.ignore': 'dist' });
+    const touch = 'mkdir out node_modules dist sub/dist; touch a.log {out,node_modules,dist,sub/dist}/x sub/a.log';
     const run = await w.run([batch(write('own.log', '1')), batch(shell(`${touch}; echo 2 >> own.log`))]);
-    expect(run.changed.toSorted()).toEqual(['local', 'own.log', 'sub/keep.log']);
+    expect(run.changed.toSorted()).toEqual(['a.log', 'dist/x', 'own.log', 'sub/a.log']);
     expect((await w.undo()).conflicts).toEqual({});
     expect(w.has('own.log')).toBe(false);
   });
 
   test('respects the repository around the workspace, unless that ignores all of it', async () => {
-    const top = scratch({ '.git/info/exclude': '*.bak', '.gitignore': '*.log\nhidden/', 'app/x': '', 'hidden/x': '' });
-    const steps = [batch(shell('touch a.log a.bak a.txt'))];
+    const top = scratch({ '.git/info/exclude': 'out', '.gitignore': 'dist\nhidden/', 'app/x': '', 'hidden/x': '' });
+    const steps = [batch(shell('mkdir out dist; touch out/a dist/a a.txt'))];
     expect((await world({}, { dir: join(top, 'app') }).run(steps)).changed).toEqual(['a.txt']);
     expect((await world({}, { dir: join(top, 'hidden') }).run(steps)).changed).toHaveLength(3);
   });
@@ -135,42 +137,27 @@ describe.skipIf(onWindows)('what a command changes', () => {
   });
 
   test('is not deleted by undo where it came from a place that is not covered', async (context) => {
-    const w = world({ '.gitignore': '.env\n', '.env': 'only copy' });
-    if (!statSync(w.path('.env')).birthtimeMs) context.skip();
+    const w = world({ '.gitignore': 'build\n', 'build/a': 'only copy' });
+    if (!statSync(w.path('build/a')).birthtimeMs) context.skip();
     await settle();
-    await w.run([batch(shell('mv .env settings.txt'))]);
-    expect((await w.undo()).conflicts).toEqual({ 'settings.txt': expect.stringContaining('only copy') });
+    await w.run([batch(shell('mv build/a settings.txt'))]);
+    expect((await w.undo()).conflicts).toEqual({
+      build: expect.stringContaining('build folder'),
+      'settings.txt': expect.stringContaining('only copy'),
+    });
     expect(w.text('settings.txt')).toBe('only copy');
   });
 
   test.each([
-    ['gzip app.log', 'app.log.gz'],
-    ['sed s/o/O/ app.log > app.txt && rm app.log', 'app.txt'],
-    ['tar cf backup.tar app.log && rm app.log', 'backup.tar'],
-  ])('is not deleted by undo where it may be all that `%s` left of an ignored file', async (command, left) => {
-    const w = world({ '.gitignore': '*.log\n', 'app.log': 'only copy' });
+    'gzip app.log',
+    'sed s/o/O/ app.log > app.txt && rm app.log',
+    'tar cf backup.tar app.log && rm app.log',
+    'mv app pkg',
+  ])('is undone in full after `%s` took an ignored file away', async (command) => {
+    const w = world({ '.gitignore': '*.log\n.env\n', 'app.log': 'only copy', 'app/.env': 'e', 'app/a': 'a' });
+    const before = w.contents();
     await w.run([batch(shell(`${command} && touch other.txt`))]);
-    expect((await w.undo()).conflicts).toEqual({ [left]: expect.stringContaining('only copy') });
-    expect([w.has(left), w.has('other.txt')]).toEqual([true, false]);
-  });
-
-  test('is undone in full beside an everyday clean-up', async () => {
-    const w = world({
-      '.gitignore': '*.o\nbuild\n*.log\n',
-      'a/util.o': '',
-      'build/x': '',
-      'a/run.log': '',
-      'b/keep': '',
-    });
-    await w.run([batch(shell('rm -r a/util.o build a/run.log; touch a/util.h build.sh b/run.sh b/run.log'))]);
-    expect(await w.undo()).toMatchObject({ conflicts: {}, reverted: ['a/util.h', 'b/run.sh', 'build.sh'] });
-  });
-
-  test("names the ignored files that moved with their folder, as undo can't take them back", async () => {
-    const w = world({ '.gitignore': '.env\n', 'app/.env': 'e', 'app/a': 'a', 'app/__pycache__/a.pyc': '' });
-    await w.run([batch(shell('mv app pkg'))]);
-    expect((await w.undo()).conflicts).toEqual({ 'pkg/.env': expect.stringContaining('moved here') });
-    expect([w.text('app/a'), w.text('pkg/.env')]).toEqual(['a', 'e']);
+    expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
   });
 
   test('is undone in a folder that it made read-only', async () => {
@@ -196,14 +183,14 @@ describe.skipIf(onWindows)('what a command changes', () => {
     expect(await w.diff()).toMatch(/^Not shown: big\.bin/);
   });
 
-  test('is still seen beside a folder with too many files, which is named', async () => {
-    const w = world({ 'crowd/0': '', 'crowd/1': '', 'src/a': 'a' });
-    for (let n = 2; n <= 50_000; n++) linkSync(w.path(`crowd/${n % 2}`), w.path(`crowd/${n}`));
-    const run = await w.run([batch(shell('rm src/a; mv crowd node_modules'))]);
-    expect(run.warnings).toEqual([expect.stringMatching(/crowd is beyond the 50,000 files/)]);
+  test('is still seen beside a folder past a cap, which is named', async () => {
+    const deep = 'd/'.repeat(201).slice(0, -1);
+    const w = world({ [`${deep}/in/x`]: 'x', 'src/a': 'a' });
+    const run = await w.run([batch(shell(`rm src/a ${deep}/in/x`))]);
+    expect(run.warnings).toEqual([expect.stringMatching(/more than 200 folders deep/)]);
     expect(await w.undo()).toMatchObject({
       reverted: ['src/a'],
-      conflicts: { crowd: expect.stringContaining('50,000') },
+      conflicts: { [deep]: expect.stringContaining('200 folders deep') },
     });
   });
 
@@ -230,6 +217,12 @@ describe.skipIf(onWindows)('what a command changes', () => {
 describe.skipIf(onWindows)('the cache of pre-images', () => {
   const cacheOf = (w) => join(w.home, 'snapshots');
 
+  const packsOf = (w) => {
+    const packs = new Packs(join(cacheOf(w), readdirSync(cacheOf(w))[0]));
+    packs.refresh();
+    return packs;
+  };
+
   test("isn't made by a run that only reads and edits", async () => {
     const w = world({ 'a.js': GOOD });
     await w.run([batch(read('a.js')), batch(edit('a.js', '42', '43'))]);
@@ -237,10 +230,11 @@ describe.skipIf(onWindows)('the cache of pre-images', () => {
   });
 
   test('holds each content once, and is all that holds the files which never changed', async () => {
-    const w = world({ a: 'one of a kind', b: 'one of a kind', 'c/d': 'one of a kind' });
+    const content = randomBytes(600_000);
+    const w = world({ a: content, b: content, 'c/d': content });
     await w.run([batch(shell('touch a')), batch(shell('touch b'))]);
-    expect(stored(cacheOf(w)).split('one of a kind')).toHaveLength(2);
-    expect(stored(w.home).split('one of a kind')).toHaveLength(2);
+    expect(packsOf(w).has(sha256(content))).toBe(true);
+    expect(stored(w.home).length).toBeLessThan(2 * content.length);
   });
 
   test('is freed by prune, after which commands are covered as before', async () => {
@@ -303,5 +297,6 @@ describe.skipIf(onWindows)('the cache of pre-images', () => {
       'other.txt': expect.stringContaining('provider key'),
     });
     expect(stored(w.home) + (await w.diff())).not.toContain(KEY);
+    expect([config, KEY, KEY + KEY].filter((text) => packsOf(w).has(sha256(text)))).toEqual([]);
   });
 });

@@ -36,7 +36,8 @@ describe.skipIf(onWindows)('a test', () => {
       ...Object.fromEntries(output.map((path) => [path, ''])),
     });
     const run = await w.run([batch(shell(`${FIX}; echo 1 | tee ${output.join(' ')}`))], strict);
-    expect([run.outcome, run.changed, run.warnings]).toEqual(['completed', ['sum.sh'], []]);
+    expect([run.outcome, run.warnings]).toEqual(['completed', []]);
+    expect(run.changed.toSorted()).toEqual(['dist', 'pkg/test/run.log', 'pkg/test/tmp/a.txt', 'sum.sh']);
   });
 
   test.each([

@@ -1,0 +1,92 @@
+// What snapshots cover, and how their store keeps itself whole and small.
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { linkSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { scratch } from '../../support/scratch.ts';
+import { after, batch, onWindows, shell, world } from './world.ts';
+
+/** Until the scans trust a file's times. */
+const settle = () => sleep(60);
+const packsIn = (home) =>
+  readdirSync(join(home, 'snapshots'), { recursive: true, encoding: 'utf8' })
+    .filter((name) => name.endsWith('.blocks'))
+    .map((name) => join(home, 'snapshots', name));
+
+describe.skipIf(onWindows)('a snapshot', () => {
+  test.each([
+    ['rm -r node_modules', ['node_modules']],
+    ['rm node_modules/a/lib/x.js', ['node_modules']],
+    ['echo 2 > build/x', ['build']],
+    ['mkdir node_modules/b; touch build/y; rm -r __pycache__', []],
+  ])('names what `%s` loses of dependencies and builds', async (command, named) => {
+    const files = { 'node_modules/a/lib/x.js': '1', 'build/x': '1', '__pycache__/a.pyc': '' };
+    const w = world({ '.gitignore': 'build\n', a: 'a', ...files });
+    await w.run([batch(shell(`${command}; rm a`))]);
+    expect([Object.keys((await w.undo()).conflicts), w.text('a')]).toEqual([named, 'a']);
+  });
+
+  test("follows the repository's exclude file in a linked worktree", async () => {
+    const main = scratch({ 'info/exclude': 'dist\n', 'worktrees/w/commondir': '../..\n' });
+    const w = world({ '.git': `gitdir: ${join(main, 'worktrees/w')}\n` });
+    expect((await w.run([batch(shell('mkdir dist; touch dist/a b'))])).changed).toEqual(['b']);
+  });
+
+  test('refuses a huge ignore file, and covers the rest', async () => {
+    const w = world({ '.gitignore': '', a: 'a' });
+    truncateSync(w.path('.gitignore'), 300 * 2 ** 20);
+    const run = await w.run([batch(shell('rm a'))]);
+    expect([run.changed, run.warnings[0]]).toEqual([['a'], expect.stringMatching(/^\.gitignore .*refused/)]);
+  });
+
+  test('sees all changes between and by plain commands, for which it relies on a file watcher', async () => {
+    const w = world({ a: '1', linked: '1', 'd/x': '1' });
+    const outside = join(scratch(), 'link');
+    linkSync(w.path('linked'), outside);
+    let before;
+    async function work() {
+      rmSync(w.path('d'), { recursive: true });
+      w.save({ a: '2', 'd/x': '2' });
+      await settle();
+    }
+    function workMore() {
+      w.save({ 'd/x': '3' });
+      writeFileSync(outside, '3');
+      before = w.contents();
+    }
+    await settle();
+    const change = batch(shell('echo 4 | tee a linked d/x'));
+    await w.run([batch(shell('ls')), after(work, batch(shell('ls d'))), after(workMore, change)]);
+    expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
+  });
+
+  test.each([
+    ['deleted', (path) => rmSync(path)],
+    ['cut', (path) => truncateSync(path, 5000)],
+    ['overwritten in part', (path) => writeFileSync(path, readFileSync(path).fill(0, 5000, 5010))],
+  ])('copies a file again whose pack was %s', async (_, harm) => {
+    const w = world({ a: randomBytes(600_000) });
+    const before = w.contents();
+    await settle();
+    await w.run([batch(shell('true')), after(() => packsIn(w.home).forEach(harm), batch(shell('rm a')))]);
+    expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
+  });
+
+  test('makes room by deleting the copies of old versions', async () => {
+    const w = world({ kept: 'kept' });
+    const rewrite = (n) => after(() => w.save({ big: randomBytes(9 * 2 ** 20) }), batch(shell(`echo ${n}`)));
+    await w.run([...[1, 2, 3, 4, 5].map(rewrite), batch(shell('rm kept'))]);
+    expect(packsIn(w.home).reduce((sum, path) => sum + statSync(path).size, 0)).toBeLessThan(20 * 2 ** 20);
+    expect([(await w.undo()).conflicts, w.text('kept')]).toEqual([{}, 'kept']);
+  });
+
+  test('gives a diff that git applies, also of a file too long to search', async () => {
+    const w = world({ long: Array.from({ length: 200_000 }, (_, n) => n).join('\n'), short: '1\n2\n3\n4\n5\n6\n7' });
+    const before = w.contents();
+    await w.run([batch(shell("for f in long short; do sed '6s/^/x/;199990d' $f > t; cat t > $f; done; rm t"))]);
+    execFileSync('git', ['apply', '-R'], { cwd: w.dir, input: await w.diff() });
+    expect(w.contents()).toEqual(before);
+  });
+});
