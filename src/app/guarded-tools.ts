@@ -10,6 +10,7 @@ import { type DirectCall, directCaller } from '../runtime/direct-calls.ts';
 import { rootResources } from '../runtime/root-resources.ts';
 import type { JsonObject } from '../util/json.ts';
 import { SerialQueue } from '../util/queue.ts';
+import { markConnected } from './connected-sessions.ts';
 
 export interface GuardedTools {
   /** The session that records the calls. It is created by the first one. */
@@ -43,6 +44,7 @@ export async function openGuardedTools(
   const session = newSessionName();
   const callDirectly = directCaller(invocation, session);
   const queue = new SerialQueue();
+  let unmark: (() => void) | undefined;
 
   return {
     session,
@@ -51,6 +53,7 @@ export async function openGuardedTools(
     async call(call) {
       const { text, images, failed } = await queue.run(() => {
         call.signal.throwIfAborted();
+        unmark ??= markConnected(place.home, session);
         return callDirectly(call);
       });
       const { blobs } = invocation.services.store;
@@ -60,6 +63,6 @@ export async function openGuardedTools(
       });
       return { text, images: (await Promise.all(loading)).flat(), failed };
     },
-    close: () => queue.drained().then(invocation.close),
+    close: () => queue.drained().then(invocation.close).finally(() => unmark?.()),
   };
 }

@@ -4,10 +4,11 @@ import { type StoreLocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
-import { readSessionTree } from '../session/read-tree.ts';
+import { readSessionTree, readTreeSummary } from '../session/read-tree.ts';
 import { pruneSnapshots } from '../workspace/changes/prune.ts';
 import { rootsNeeded } from '../workspace/changes/stored.ts';
-import { listTrees } from './sessions.ts';
+import { isConnected } from './connected-sessions.ts';
+import { type ListedTree, listTrees } from './sessions.ts';
 
 /** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
 const GRACE_MS = 3_600_000;
@@ -15,6 +16,8 @@ const GRACE_MS = 3_600_000;
 interface Pruned {
   sessions: string[];
   kept: string[];
+  /** These can't be read, so they stay, with all that they name. */
+  damaged: string[];
   freed?: { blobs: number; bytes: number };
 }
 
@@ -31,21 +34,26 @@ export function prune(
     const trees = await listTrees(store);
     const sessions: string[] = [];
     const kept: string[] = [];
-    for (const { row, members } of trees.filter((tree) => tree.row.updatedAt <= before)) {
-      const hasEnded = row.state === 'completed' || row.state === 'failed';
+    const damaged = trees.flatMap(({ row }) => (row.state === 'unreadable' ? row.session : []));
+    // The snapshots go first, as that needs no room on the disk and makes some.
+    const cached = dryRun ? 0 : await pruneSharedSnapshots(place, before, now());
+    for (const { row, members } of trees.filter(({ row }) => row.state !== 'unreadable' && row.updatedAt <= before)) {
+      const hasEnded = (row.state === 'completed' || row.state === 'failed') && !isConnected(place.home, row.session);
       const isRemoved = hasEnded && (dryRun || (await removeTree(store, [...members.keys()])));
       (isRemoved ? sessions : kept).push(row.session);
     }
-    if (dryRun) return { sessions, kept };
+    if (dryRun) return { sessions, kept, damaged };
+    await removeOrphans(store, trees);
 
+    // A session that has just gone may have been the last to need a snapshot.
+    const released = sessions.length > 0 ? await pruneSharedSnapshots(place, before, now()) : 0;
     // The sweep goes last, as it needs room for a copy of the database.
-    const cached = await pruneSharedSnapshots(place, before, now());
     const swept = await store.sweep((await isAnyRunning(store)) ? now() - GRACE_MS : now()).catch((error) => {
       if (!(error instanceof BelayError)) throw error;
       const done = `Sessions removed: ${sessions.length}. Their text may be on the disk until prune is run again.`;
       throw new BelayError(error.code, `${error.message} ${done}`, { cause: error });
     });
-    return { sessions, kept, freed: { blobs: swept.blobs, bytes: swept.bytes + cached } };
+    return { sessions, kept, damaged, freed: { blobs: swept.blobs, bytes: swept.bytes + cached + released } };
   });
 }
 
@@ -53,6 +61,16 @@ export function prune(
 async function removeTree(store: Store, members: readonly string[]): Promise<boolean> {
   for (const session of members) if (!(await store.remove(session))) return false;
   return true;
+}
+
+/** Removes the subagents whose root is gone, as a prune that was killed leaves them. */
+async function removeOrphans(store: Store, trees: readonly ListedTree[]): Promise<void> {
+  const listed = new Set(trees.flatMap(({ row, members }) => [row.session, ...members.keys()]));
+  const stored = new Set(await store.sessions());
+  for (const session of [...stored].filter((id) => !listed.has(id))) {
+    const { lineage } = (await readTreeSummary(store, session)).root;
+    if (lineage && !stored.has(lineage.root)) await store.remove(session);
+  }
 }
 
 async function isAnyRunning(store: Store): Promise<boolean> {

@@ -53,6 +53,8 @@ export interface StoreBackend {
   read(session: string, afterSeq: number, enough?: number): Eventually<{ entries: Entry[]; tornBytes: number }>;
   /** Passes `visit` the stored bytes of the entries up to `seq`, without parsing them. */
   scan?(session: string, seq: number, visit: (bytes: Uint8Array) => void): Eventually<void>;
+  /** Passes `visit` all of a journal's stored bytes, even if it is damaged. */
+  salvage?(session: string, visit: (bytes: Uint8Array) => void): Eventually<void>;
   liveHolder(session: string): Eventually<LeaseHolder | undefined>;
   acquire(session: string, holder: LeaseHolder): Eventually<BackendLease | undefined>;
   survey?(root: string, sessions: readonly string[]): Promise<Survey>;
@@ -60,6 +62,8 @@ export interface StoreBackend {
   updateClaim(key: string, holder: string, claim: Claim | undefined): Eventually<boolean>;
   /** Gives the space of removed journals back to the system, and leaves none of their text. */
   vacuum?(): Eventually<void>;
+  /** Gives back the space that a write-ahead log takes. */
+  emptyLog?(): Eventually<void>;
   close?(): Eventually<void>;
 }
 

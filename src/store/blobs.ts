@@ -1,13 +1,16 @@
 // Blobs as files named by their SHA-256. A file's modification time says when it was last put.
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../util/hash.ts';
-import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFolder, TEMP_SUFFIX, tempFileIn } from './disk.ts';
+import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFolder, TEMP_SUFFIX } from './disk.ts';
 
 const HASH_CHARS = 64;
 const HASH = /^[0-9a-f]{64}$/;
 /** No write takes this long, so an older temporary file was left by a crash. */
 const TEMP_FILE_MAX_AGE_MS = 3_600_000;
+/** Begins the name of a blob that a sweep is about to delete. */
+const SET_ASIDE = 'freed-';
 
 export function getBlob(folder: string, hash: string): Uint8Array | undefined {
   if (!HASH.test(hash)) return undefined;
@@ -61,14 +64,15 @@ export function freeBlobs(folder: string, hashes: Iterable<string>, sinceMs: num
   }
   for (const name of namesIn(folder).filter((name) => name.endsWith(TEMP_SUFFIX))) {
     const tempFile = join(folder, name);
-    ifPresent(() => isOlder(tempFile, Date.now() - TEMP_FILE_MAX_AGE_MS) && fs.unlinkSync(tempFile));
+    const beforeMs = name.startsWith(SET_ASIDE) ? sinceMs : Date.now() - TEMP_FILE_MAX_AGE_MS;
+    ifPresent(() => isOlder(tempFile, beforeMs) && fs.unlinkSync(tempFile));
   }
   return freed;
 }
 
 /** Renames the file and checks its age again, so that a concurrent `put` either keeps it alive or rewrites it. */
 function freeBlob(folder: string, hash: string, sinceMs: number): number | undefined {
-  const [path, aside] = [join(folder, hash), tempFileIn(folder)];
+  const [path, aside] = [join(folder, hash), join(folder, SET_ASIDE + randomUUID() + TEMP_SUFFIX)];
   if (!isOlder(path, sinceMs)) return undefined;
   fs.renameSync(path, aside);
   if (!isOlder(aside, sinceMs)) {

@@ -19,6 +19,9 @@ export function causeOf(error: unknown): string {
   return (error as { sqliteCodeName?: string } | undefined)?.sqliteCodeName ?? codeOf(error) ?? '';
 }
 
+/** SQLite reports some writes that find no room as I/O errors. */
+export const mayBeDiskFull = (error: unknown): boolean => /^(ENOSPC|EDQUOT|SQLITE_(FULL|IOERR))/.test(causeOf(error));
+
 /** Wraps any error in a message with advice for the user. `action` completes "Can't …". */
 export function toStoreError(error: unknown, action: string, root: string): BelayError {
   if (error instanceof BelayError) return error;

@@ -11,7 +11,7 @@ import { sha256 } from '../util/hash.ts';
 import type { BackendLease, ContentStore, StoreBackend } from './backend.ts';
 import { freeBlobs, getBlob, hashesIn, listBlobs, putBlob } from './blobs.ts';
 import { ignoringCodes, PRIVATE_FILE } from './disk.ts';
-import { leaseLostError, toStoreError } from './errors.ts';
+import { leaseLostError, mayBeDiskFull, toStoreError } from './errors.ts';
 import { abandonedLeases, HEARTBEAT_MS, type LeaseHolder, newHolder } from './holder.ts';
 import { fileInbox } from './inbox.ts';
 import {
@@ -27,10 +27,13 @@ import {
 } from './session-files.ts';
 
 const INBOX_POLL_MS = 500;
+/** Removing a session takes a little room, which a file of this size holds in reserve for a full disk. */
+const RESERVE_BYTES = 256 * 1024;
 
 export function createStore(root: string, backend: StoreBackend): Store {
   const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey } = backend;
   const leases = new Set<Lease>();
+  const reserve = join(root, 'reserve');
   let isClosed = false;
 
   /** `action` completes "Can't …". */
@@ -47,6 +50,7 @@ export function createStore(root: string, backend: StoreBackend): Store {
     const holder = newHolder();
     const backendLease = await backend.acquire(session, holder);
     if (!backendLease) return undefined;
+    if (!backend.contents) keepReserve(reserve);
     // A failed heartbeat is ignored: the next append fails too, and reports the cause.
     const renew = (): Promise<void> => attempt('renew a lease', () => backendLease.heartbeat?.()).catch(() => {});
     const heartbeat = setInterval(renew, HEARTBEAT_MS).unref();
@@ -68,6 +72,15 @@ export function createStore(root: string, backend: StoreBackend): Store {
 
   async function remove(session: string): Promise<boolean> {
     if (!(await contents.exists())) return true;
+    return removeOnce(session).catch(async (error: unknown) => {
+      if (!mayBeDiskFull(error)) throw error;
+      fs.rmSync(reserve, { force: true });
+      await backend.emptyLog?.();
+      return removeOnce(session);
+    });
+  }
+
+  async function removeOnce(session: string): Promise<boolean> {
     const holder = newHolder();
     const backendLease = await backend.acquire(session, holder);
     if (!backendLease) return false;
@@ -86,8 +99,16 @@ export function createStore(root: string, backend: StoreBackend): Store {
     const unreferenced = await contents.listBlobs();
     for (const session of await backend.sessions()) {
       if (unreferenced.size === 0) break;
-      for (const entry of (await backend.read(session, 0)).entries) {
-        for (const hash of hashesIn(JSON.stringify(entry))) unreferenced.delete(hash);
+      const spare = (text: string): void => {
+        for (const hash of hashesIn(text)) unreferenced.delete(hash);
+      };
+      try {
+        for (const entry of (await backend.read(session, 0)).entries) spare(JSON.stringify(entry));
+      } catch (error) {
+        if (!(error instanceof BelayError)) throw error;
+        // A damaged journal may be repaired, so every blob that it may name stays.
+        if (backend.salvage) await backend.salvage(session, (bytes) => spare(Buffer.from(bytes).toString('latin1')));
+        else unreferenced.clear();
       }
     }
     const freed = await contents.freeBlobs(unreferenced, sinceMs);
@@ -155,6 +176,15 @@ export function createStore(root: string, backend: StoreBackend): Store {
       await backend.close?.();
     },
   };
+}
+
+function keepReserve(path: string): void {
+  try {
+    const isWhole = fs.statSync(path, { throwIfNoEntry: false })?.size === RESERVE_BYTES;
+    if (!isWhole) fs.writeFileSync(path, Buffer.alloc(RESERVE_BYTES), { mode: PRIVATE_FILE });
+  } catch {
+    // A run doesn't depend on it, and the next one tries again.
+  }
 }
 
 /** Never throws, as it often follows a failed write, whose error matters more. */

@@ -36,6 +36,7 @@ export function createBackend(root: string): StoreBackend {
       const position = scanJournal(journalOf(session), seq, visit);
       if (position) positions.set(session, position);
     },
+    salvage: (session, visit) => visit(fs.readFileSync(journalOf(session))),
     liveHolder: (session) => liveHolderIn(sessionFolder(root, session)),
     acquire: (session, holder) => acquireFileLease(session, journalOf(session), holder, () => read(session, Infinity)),
     claim: (key, claim) => takeClaim(claims, key, claim),

@@ -85,6 +85,13 @@ export function createBackend(root: string): StoreBackend {
         visit(lines);
       }
     },
+    async salvage(session, visit) {
+      for (let afterSeq = 0; ; afterSeq += PAGE_ROWS) {
+        const lines = await database.read((connection) => linesOf(connection, session, afterSeq, PAGE_ROWS));
+        if (!lines) return;
+        visit(lines);
+      }
+    },
     liveHolder: (session) => database.read((connection) => liveHolderOf(connection, session)),
     acquire: (session, holder) => acquireSqliteLease(database, session, holder),
     claim: (key, claim) =>
@@ -102,6 +109,7 @@ export function createBackend(root: string): StoreBackend {
     async vacuum() {
       if (await database.read(() => true)) await database.scrub();
     },
+    emptyLog: () => database.emptyLog(),
     close: () => database.close(),
   };
 }

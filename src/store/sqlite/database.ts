@@ -59,8 +59,12 @@ export class SqliteDatabase {
     // The first pass needs no room on the disk, and makes some for the second.
     for (const sql of ['PRAGMA incremental_vacuum', 'VACUUM']) {
       await this.write({ sync: true }, (connection) => connection.run(sql));
-      await this.write({ sync: true }, (connection) => this.#emptyLog(connection));
+      await this.emptyLog();
     }
+  }
+
+  emptyLog(): Promise<void> {
+    return this.write({ sync: true }, (connection) => this.#emptyLog(connection));
   }
 
   /** A checkpoint that a reader holds up gives no error of its own. */

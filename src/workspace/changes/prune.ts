@@ -25,7 +25,8 @@ export function cacheFolders(home: string): CacheFolder[] {
   const folders = listNames(snapshotsHome(home)).map((name) => {
     const path = join(snapshotsHome(home), name);
     const bytes = listNames(path).reduce((sum, file) => sum + (statOf(join(path, file))?.size ?? 0), 0);
-    return { path, bytes, usedMs: statOf(path)?.mtimeMs ?? 0 };
+    // A name with a dot is what a kill left of a cache that was being deleted.
+    return { path, bytes, usedMs: name.includes('.') ? 0 : (statOf(path)?.mtimeMs ?? 0) };
   });
   return folders.sort((a, b) => a.usedMs - b.usedMs);
 }
