@@ -1,15 +1,15 @@
-// One run of one program, against a model on the loopback that answers at once: read a file, read the next, finish.
+// One run of one program, against a model on the loopback that answers at once.
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import type { Call, Load } from './overhead-loads.ts';
 
-const FILE_BYTES = 1024;
 const PATIENCE_MS = 300_000;
 
 export interface Program {
@@ -17,6 +17,8 @@ export interface Program {
   /** Gives Node's arguments. `home` is the program's HOME, and what it adds there counts as stored. */
   prepare(given: { url: string; home: string; steps: number }): string[];
   env?: Record<string, string>;
+  /** Gives a call the name and arguments of the program's own tool. */
+  translate?(call: Call): Call;
 }
 
 export interface Figures {
@@ -26,16 +28,14 @@ export interface Figures {
   storedBytes: number;
 }
 
-/** Throws unless the program really read every file, in turn, kept them all in its context, and gave the answer. */
-export async function trial(node: string, program: Program, steps: number): Promise<Figures> {
+/** Throws unless the program really did every step, in turn, kept the results in its context, and gave the answer. */
+export async function trial(node: string, program: Program, load: Load, steps: number): Promise<Figures> {
   const root = mkdtempSync(join(tmpdir(), 'belay-overhead-'));
   const [cwd, home] = [join(root, 'work'), join(root, 'home')];
   for (const folder of [cwd, home]) mkdirSync(folder);
-  // Only reading a file reveals its secret.
-  const secrets = Array.from({ length: steps }, () => randomUUID());
-  for (const [step, secret] of secrets.entries()) {
-    writeFileSync(join(cwd, `${step}.txt`), `${`${secret} `.padEnd(FILE_BYTES - 1, 'rope and anchor ')}\n`);
-  }
+  const plan = load(cwd, steps);
+  const proofs = plan.map(({ proof }) => proof);
+  const callAt = (step: number) => toolCall(step, program.translate?.(plan[step].call) ?? plan[step].call);
   const answer = randomUUID();
   /** From the start of the process, and then from each reply, to the last byte of the next request. */
   const waitsMs: number[] = [];
@@ -49,10 +49,10 @@ export async function trial(node: string, program: Program, steps: number): Prom
       const step = waitsMs.push(performance.now() - since) - 1;
       const body = Buffer.concat(chunks);
       const isLast = step >= steps;
-      const due = isLast ? secrets : secrets.slice(Math.max(step - 1, 0), step);
-      if (!due.every((secret) => body.includes(secret))) faults.push(`request ${step + 1} lacks a file's text`);
+      const due = isLast ? proofs : proofs.slice(Math.max(step - 1, 0), step);
+      if (!due.every((proof) => !proof || body.includes(proof))) faults.push(`request ${step + 1} lacks a result`);
       if (isLast) peakBytes = peakOf(pid);
-      const reply = streamOf(isLast ? { content: answer } : { tool_calls: [readCall(step)] }, body.length);
+      const reply = streamOf(isLast ? { content: answer } : { tool_calls: [callAt(step)] }, body.length);
       since = performance.now();
       response.writeHead(200, { 'content-type': 'text/event-stream' }).end(reply);
     });
@@ -85,8 +85,8 @@ export async function trial(node: string, program: Program, steps: number): Prom
   }
 }
 
-function readCall(step: number) {
-  const call = { name: 'read', arguments: JSON.stringify({ path: `${step}.txt` }) };
+function toolCall(step: number, { name, args }: Call) {
+  const call = { name, arguments: JSON.stringify(args) };
   return { index: 0, id: `call_${step}`, type: 'function', function: call };
 }
 

@@ -1,27 +1,32 @@
-// What Belay adds to a run, beside a bare loop, the AI SDK's ToolLoopAgent and pi. Each step reads a new file of 1 KB,
-// and the model answers at once, so all of the time is the program's own. Linux only, as memory is read from /proc.
+// What Belay adds to a run, beside a bare loop, the AI SDK's ToolLoopAgent and pi. The steps are in overhead-loads.ts.
+// The model answers at once, so all of the time is the program's own. Linux only, as memory is read from /proc.
 //
-//   npx tsx bench/overhead.ts [--steps 50,500] [--rounds 3] [--belay path/to/belay.js]
+//   npx tsx bench/overhead.ts [--load read|work] [--steps 50,500] [--rounds 3] [--belay path/to/belay.js]
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { ensureBuilt } from '../scripts/ready.mjs';
+import { LOADS } from './overhead-loads.ts';
 import { type Figures, type Program, trial } from './overhead-trial.ts';
 import { installPeers, VERSIONS } from './peers/install.ts';
 
-const TASK = 'Read the files one by one.';
+const TASK = 'Go through the files one by one.';
 /** So large that nobody compacts, and all send the same history. */
 const WINDOW_TOKENS = 10_000_000;
 
 const { values } = parseArgs({
   options: {
-    steps: { type: 'string', default: '50,500' },
+    load: { type: 'string', default: 'read' },
+    steps: { type: 'string' },
     rounds: { type: 'string', default: '3' },
     belay: { type: 'string' },
   },
 });
-const lengths = values.steps.split(',').map(Number);
+const isWork = values.load === 'work';
+if (!isWork && values.load !== 'read') quit('--load takes read or work.');
+const load = isWork ? LOADS.work : LOADS.read;
+const lengths = (values.steps ?? (isWork ? '150' : '50,500')).split(',').map(Number);
 const rounds = Number(values.rounds);
 if (![...lengths, rounds].every((n) => Number.isInteger(n) && n > 0))
   quit('--steps and --rounds take whole numbers above 0.');
@@ -30,6 +35,11 @@ if (process.platform !== 'linux') quit('This benchmark runs on Linux only.');
 const peers = installPeers();
 const belay = resolve(values.belay ?? (await ensureBuilt()));
 
+const aiSdk: Program = {
+  name: `AI SDK ${VERSIONS.aiSdk}`,
+  prepare: ({ url, steps }) => [peers.aiSdk, url, TASK, `${steps + 1}`],
+};
+
 const PROGRAMS: Program[] = [
   { name: 'Bare loop', prepare: ({ url }) => [peers.bare, url, TASK] },
   {
@@ -37,11 +47,17 @@ const PROGRAMS: Program[] = [
     prepare: ({ url, steps }) => [
       ...[belay, 'run', TASK, '--model', 'openai/bench', '--base-url', url],
       ...['--max-steps', `${steps + 1}`, '--context-window', `${WINDOW_TOKENS}`],
+      ...(isWork ? ['--yes'] : []),
     ],
   },
-  { name: `AI SDK ${VERSIONS.aiSdk}`, prepare: ({ url, steps }) => [peers.aiSdk, url, TASK, `${steps + 1}`] },
+  ...(isWork ? [] : [aiSdk]),
   {
     name: `pi ${VERSIONS.pi}`,
+    translate({ name, args }) {
+      if (name === 'shell') return { name: 'bash', args };
+      if (name !== 'edit') return { name, args };
+      return { name, args: { path: args.path, edits: [{ oldText: args.old_string, newText: args.new_string }] } };
+    },
     // No update check and no refresh of its catalogue. This version has no telemetry to switch off.
     env: { PI_OFFLINE: '1', PI_SKIP_VERSION_CHECK: '1' },
     prepare({ url, home }) {
@@ -63,7 +79,7 @@ console.log(
 );
 
 // Not counted: it brings each program's files into the disk cache.
-for (const program of PROGRAMS) await trial(peers.node, program, 1);
+for (const program of PROGRAMS) await trial(peers.node, program, LOADS.read, 1);
 
 for (const steps of lengths) {
   const trials: Figures[][] = PROGRAMS.map(() => []);
@@ -71,7 +87,7 @@ for (const steps of lengths) {
     for (let turn = 0; turn < PROGRAMS.length; turn++) {
       // Each round begins with another program, so that none always follows the same one.
       const at = (round + turn) % PROGRAMS.length;
-      trials[at].push(await trial(peers.node, PROGRAMS[at], steps));
+      trials[at].push(await trial(peers.node, PROGRAMS[at], load, steps));
     }
   }
   console.log(`\n| ${steps} steps | Time per step | Range | Start to first request | Peak memory | Stored |`);

@@ -63,6 +63,10 @@ export async function openGuardedTools(
       });
       return { text, images: (await Promise.all(loading)).flat(), failed };
     },
-    close: () => queue.drained().then(invocation.close).finally(() => unmark?.()),
+    close: () =>
+      queue
+        .drained()
+        .then(invocation.close)
+        .finally(() => unmark?.()),
   };
 }

@@ -29,7 +29,8 @@ export async function prune(flags: Flags): Promise<number> {
   for (const session of sessions) print(`  ${line(session)}`);
   if (kept.length > 0) print(`Kept ${pluralize(kept.length, 'old session')} whose run is still open:`);
   for (const session of kept) print(`  ${line(session)}`);
-  if (damaged.length > 0) print(`Kept ${pluralize(damaged.length, 'damaged session')}. "belay sessions" says what is wrong:`);
+  if (damaged.length > 0)
+    print(`Kept ${pluralize(damaged.length, 'damaged session')}. "belay sessions" says what is wrong:`);
   for (const session of damaged) print(`  ${line(session)}`);
   return 0;
 }

@@ -94,11 +94,15 @@ function patch(name: string, before: Side, after: Side, deadlineMs: number): str
 function hunks(oldText: string, newText: string, deadlineMs: number): string {
   const { start, endLength } = sharedEnds(oldText, newText);
   const skippedLines = countLines(oldText.slice(0, start));
-  const [oldPart, newPart] = [oldText.slice(start, oldText.length - endLength), newText.slice(start, newText.length - endLength)];
+  const [oldPart, newPart] = [
+    oldText.slice(start, oldText.length - endLength),
+    newText.slice(start, newText.length - endLength),
+  ];
   const [oldLines, newLines] = [countLines(oldPart), countLines(newPart)];
   const timeout = Math.min(FILE_BUDGET_MS, deadlineMs - performance.now());
   const isWorthSearching = oldLines > 0 && newLines > 0 && oldLines + newLines <= MAX_SEARCHED_LINES && timeout > 0;
-  const found = isWorthSearching && structuredPatch('', '', oldPart, newPart, '', '', { context: CONTEXT_LINES, timeout });
+  const found =
+    isWorthSearching && structuredPatch('', '', oldPart, newPart, '', '', { context: CONTEXT_LINES, timeout });
   if (found) {
     for (const hunk of found.hunks) {
       hunk.oldStart += skippedLines;

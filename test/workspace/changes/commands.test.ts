@@ -1,22 +1,14 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import {
-  chmodSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Packs } from '../../../src/workspace/changes/snapshots/packs.ts';
-import { sha256 } from '../../../src/util/hash.ts';
 import { prune } from '../../../src/app/prune.ts';
+import { sha256 } from '../../../src/util/hash.ts';
 import { pruneSnapshots } from '../../../src/workspace/changes/prune.ts';
+import { Packs } from '../../../src/workspace/changes/snapshots/packs.ts';
 import { cli, until } from '../../support/cli.ts';
 import { call, KEY, startProvider } from '../../support/provider.ts';
 import { scratch } from '../../support/scratch.ts';

@@ -45,7 +45,7 @@ describe.skipIf(onWindows)('a snapshot', () => {
     const w = world({ a: '1', linked: '1', 'd/x': '1' });
     const outside = join(scratch(), 'link');
     linkSync(w.path('linked'), outside);
-    let before;
+    let before = {};
     async function work() {
       rmSync(w.path('d'), { recursive: true });
       w.save({ a: '2', 'd/x': '2' });

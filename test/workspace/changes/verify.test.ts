@@ -40,7 +40,10 @@ describe.skipIf(onWindows)('a verifier', () => {
     const files = { '.gitignore': 'dist\n', 'dist/a.test.js': '', 'src/a.test.ts': GOOD, 'report.json': '{}' };
     const verify = 'echo 1 >> dist/a.test.js; echo 1 >> a.test.log; echo ok > report.json; [ -e fixed ]';
     const run = await world(files, { protect: ['*.test.*'] }).run(['Done.', batch(write('fixed', ''))], { verify });
-    expect([run.outcome, run.changed.toSorted()]).toEqual(['completed', ['a.test.log', 'dist', 'fixed', 'report.json']]);
+    expect([run.outcome, run.changed.toSorted()]).toEqual([
+      'completed',
+      ['a.test.log', 'dist', 'fixed', 'report.json'],
+    ]);
   });
 
   test("isn't blamed for the edits of another session", async () => {

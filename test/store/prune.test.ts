@@ -1,0 +1,43 @@
+// `prune` among live, damaged and half-removed sessions.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { withServices } from '../../src/api/services.ts';
+import { openGuardedTools } from '../../src/app/guarded-tools.ts';
+import { prune } from '../../src/app/prune.ts';
+import { workspace } from '../../src/index.ts';
+import { batch, world, write } from '../workspace/changes/world.ts';
+
+const placeOf = ({ home }) => ({ home, store: 'file' as const });
+const pruneAll = (w) => prune(placeOf(w), { olderThanMs: 0, dryRun: false });
+
+test('a session is spared for as long as its tools are served', async () => {
+  const w = world();
+  const served = await openGuardedTools(placeOf(w), { target: workspace({ dir: w.dir }) }, { launch: {}, warn() {} });
+  await served.call({ ...write('a', '1'), signal: new AbortController().signal });
+  expect(await pruneAll(w)).toMatchObject({ sessions: [], kept: [served.session] });
+  await served.close();
+  expect((await pruneAll(w)).sessions).toEqual([served.session]);
+});
+
+test('a damaged journal keeps its copies, and the other sessions go', async () => {
+  const w = world();
+  await w.run([batch(write('a', '1'))], { session: 'hurt' });
+  await w.run([batch(write('b', '2'))], { session: 'old' });
+  const folder = readdirSync(join(w.home, 'sessions')).find((name) => name.startsWith('hurt'));
+  const journal = join(w.home, 'sessions', folder, 'journal.jsonl');
+  writeFileSync(journal, readFileSync(journal, 'utf8').replace('{"seq":3', '#"seq":3'));
+  expect(await pruneAll(w)).toMatchObject({ sessions: ['old'], damaged: ['hurt'] });
+  const blobs = readdirSync(join(w.home, 'blobs')).map((name) => readFileSync(join(w.home, 'blobs', name), 'utf8'));
+  expect([blobs.includes('1'), blobs.includes('2')]).toEqual([true, false]);
+});
+
+test('the subagents that a killed prune left behind are removed', async () => {
+  const w = world();
+  await w.run([batch({ tool: 'agent', args: { name: 'helper', prompt: 'Look.' } })], { subagents: true });
+  const sessions = () => withServices(placeOf(w), ({ store }) => store.sessions());
+  await withServices(placeOf(w), ({ store }) => store.remove('s'));
+  expect(await sessions()).toHaveLength(1);
+  await pruneAll(w);
+  expect(await sessions()).toEqual([]);
+});
