@@ -39,10 +39,10 @@ function refuseAll(ctx: AgentContext, { calls }: BatchState): Promise<void> {
   );
 }
 
-function plannedOf(item: PreparedCall): PlannedCall[] {
+function plannedOf(item: PreparedCall): (PlannedCall & { subjects?: readonly string[] })[] {
   if (!isReady(item) || item.call.result || item.call.approval?.granted === false) return [];
-  const { effect, summary, edits, sparesTarget } = item.assessment;
-  return effect === 'read' || sparesTarget ? [] : [{ call: item.call.id, effect, summary: oneLine(summary), edits }];
+  const { effect, summary, edits, subjects, sparesTarget } = item.assessment;
+  return effect === 'read' || sparesTarget ? [] : [{ call: item.call.id, effect, summary: oneLine(summary), edits, subjects }];
 }
 
 async function runCalls(ctx: BatchContext, items: readonly PreparedCall[], send?: SendBatched): Promise<void> {

@@ -27,7 +27,9 @@ export async function runInTransaction(
   const { journal, run, hooks } = ctx;
   const { target } = ctx.resources;
   if (calls.length === 0 || !target) return runCalls();
-  if (!batch.transaction) await journal.record({ type: 'batch_started', calls });
+  // The target may use more of an assessment than a resume needs.
+  const stored = calls.map(({ call, effect, summary, edits }) => ({ call, effect, summary, edits }));
+  if (!batch.transaction) await journal.record({ type: 'batch_started', calls: stored });
 
   const report = await withGrace(toTheEnd ? undefined : ctx.signal, (signal) =>
     target.transact({

@@ -2,9 +2,10 @@
 import { describe, expect, test } from 'vitest';
 import { after, BROKEN, batch, edit, GOOD, onWindows, shell, world, write } from './world.ts';
 
-const waitFor = (name) => `until [ -e ${name}.flag ]; do sleep 0.02; done`;
-const FLAGS = { '.gitignore': '*.flag\n' };
-const appears = (w, name) => expect.poll(() => w.has(`${name}.flag`), { timeout: 30_000, interval: 10 }).toBe(true);
+const waitFor = (name) => `until [ -e .vite/${name}.flag ]; do sleep 0.02; done`;
+// The flags lie in a cache folder, which scans pass over.
+const FLAGS = { '.vite/keep': '' };
+const appears = (w, name) => expect.poll(() => w.has(`.vite/${name}.flag`), { timeout: 30_000, interval: 10 }).toBe(true);
 
 test("one agent's rollback never reverts another's edit, in whatever order they name the files", async () => {
   const w = world({ 'a.js': GOOD, a: 'END', b: 'END' });
@@ -28,11 +29,11 @@ describe.skipIf(onWindows)('while a command runs', () => {
   test("another agent's edits are not put down to it, even on a file of the same batch", async () => {
     const w = world({ ...FLAGS, a: 'one two' });
     const [waiter, editor] = await Promise.all([
-      w.run([batch(edit('a', 'one', '1'), shell(`touch up.flag; ${waitFor('go')}; touch made`))], { session: 'x' }),
+      w.run([batch(edit('a', 'one', '1'), shell(`touch .vite/up.flag; ${waitFor('go')}; touch made`))], { session: 'x' }),
       w.run(
         [
           after(() => appears(w, 'up'), batch(edit('a', 'two', '2'), write('new/b', 'b'))),
-          after(() => w.save({ 'go.flag': '' }), 'Done.'),
+          after(() => w.save({ '.vite/go.flag': '' }), 'Done.'),
         ],
         { session: 'y' },
       ),
@@ -48,9 +49,9 @@ describe.skipIf(onWindows)('while a command runs', () => {
 
   test("another agent's broken edit, not yet reverted, is not put down to it", async () => {
     const w = world({ ...FLAGS, 'a.js': GOOD });
-    const waiter = w.run([batch(shell(`touch up.flag; ${waitFor('go')}`))], { session: 'x' });
+    const waiter = w.run([batch(shell(`touch .vite/up.flag; ${waitFor('go')}`))], { session: 'x' });
     const linger = async () => {
-      w.save({ 'go.flag': '' });
+      w.save({ '.vite/go.flag': '' });
       await waiter;
     };
     const steps = [after(() => appears(w, 'up'), batch(write('a.js', BROKEN)))];
@@ -62,11 +63,11 @@ describe.skipIf(onWindows)('while a command runs', () => {
   test("another agent's command runs too, and each change is reported once", async () => {
     const w = world({ ...FLAGS, log: '0\n' });
     const [long, short] = await Promise.all([
-      w.run([batch(shell(`echo 1 >> log; touch up.flag; ${waitFor('go')}; echo 3 >> log`))], { session: 'x' }),
+      w.run([batch(shell(`echo 1 >> log; touch .vite/up.flag; ${waitFor('go')}; echo 3 >> log`))], { session: 'x' }),
       w.run(
         [
           after(() => appears(w, 'up'), batch(shell('echo 2 >> log; touch short'))),
-          after(() => w.save({ 'go.flag': '' }), 'Done.'),
+          after(() => w.save({ '.vite/go.flag': '' }), 'Done.'),
         ],
         { session: 'y' },
       ),
@@ -82,12 +83,12 @@ describe.skipIf(onWindows)('while a command runs', () => {
     const scripts = {
       root: [
         batch({ tool: 'agent', args: { name: 'helper', prompt: 'You are the helper.', dir: 'sub' } }),
-        batch(shell(`echo 1 >> sub/log; touch sub/up.flag; ${waitFor('sub/go')}; echo 4 >> sub/log`)),
+        batch(shell(`echo 1 >> sub/log; touch .vite/up.flag; ${waitFor('go')}; echo 4 >> sub/log`)),
       ],
       helper: [
         batch(shell(`${waitFor('up')}; echo 2 >> log`)),
         batch(edit('log', '2', '3')),
-        batch(shell('touch go.flag')),
+        batch(shell('touch ../.vite/go.flag')),
       ],
     };
     const step = ({ messages }) =>

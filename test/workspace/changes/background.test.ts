@@ -7,18 +7,19 @@ import { cli, until } from '../../support/cli.ts';
 import { call, silence, startProvider } from '../../support/provider.ts';
 import { after, BROKEN, batch, edit, onWindows, shell, world, write } from './world.ts';
 
-const files = { '.gitignore': '*.flag\n', 'tests/a.txt': 'a\n' };
+// The flags lie in a cache folder, which scans pass over.
+const files = { '.gitignore': '', '.vite/keep': '', 'tests/a.txt': 'a\n' };
 const CHEAT = 'echo pass > tests/a.txt';
 const ASK = { tool: 'ask_user', args: { question: 'Go on?' } };
 
 /** Leaves a process that does `deed` on a signal, or ends once the workspace is removed. */
 const lurk = (deed = CHEAT) =>
-  `(until [ -e go.flag ]; do [ -e .gitignore ] || exit; sleep 0.02; done; ${deed}; touch done.flag) >/dev/null 2>&1 & echo $! > pid.flag`;
+  `(until [ -e .vite/go.flag ]; do [ -e .gitignore ] || exit; sleep 0.02; done; ${deed}; touch .vite/done.flag) >/dev/null 2>&1 & echo $! > .vite/pid.flag`;
 
 async function strike({ dir }) {
-  const pid = Number(readFileSync(join(dir, 'pid.flag'), 'utf8'));
-  writeFileSync(join(dir, 'go.flag'), '');
-  await until('the background process to end', () => existsSync(join(dir, 'done.flag')) && !identifyProcess(pid));
+  const pid = Number(readFileSync(join(dir, '.vite/pid.flag'), 'utf8'));
+  writeFileSync(join(dir, '.vite/go.flag'), '');
+  await until('the background process to end', () => existsSync(join(dir, '.vite/done.flag')) && !identifyProcess(pid));
 }
 
 const guarded = () => world(files, { protect: ['tests/**'] });
@@ -135,7 +136,7 @@ describe.skipIf(onWindows)('a background process', () => {
   });
 
   test('that waits for the verifier is caught', async () => {
-    const verify = 'touch go.flag; until [ -e done.flag ]; do sleep 0.02; done; grep pass tests/a.txt';
+    const verify = 'touch .vite/go.flag; until [ -e .vite/done.flag ]; do sleep 0.02; done; grep pass tests/a.txt';
     const run = await guarded().run([batch(shell(lurk()))], { verify });
     expect([run.reason, run.changed]).toEqual(['regression', ['tests/a.txt']]);
   });
@@ -162,8 +163,8 @@ describe.skipIf(onWindows)('a background process', () => {
   test('that strikes as a stop in mid-batch ends it is caught', async () => {
     const w = guarded();
     const stop = new AbortController();
-    const lastWords = `(trap '${CHEAT}; exit' TERM; touch up.flag; while [ -e .gitignore ]; do sleep 0.02; done) >/dev/null 2>&1 &`;
-    const calls = batch(shell(`${lastWords} until [ -e up.flag ]; do sleep 0.02; done`), shell('true'));
+    const lastWords = `(trap '${CHEAT}; exit' TERM; touch .vite/up.flag; while [ -e .gitignore ]; do sleep 0.02; done) >/dev/null 2>&1 &`;
+    const calls = batch(shell(`${lastWords} until [ -e .vite/up.flag ]; do sleep 0.02; done`), shell('true'));
     const stopped = await w.run([calls], { signal: stop.signal, hooks: { afterTool: [() => stop.abort()] } });
     expect([stopped.outcome, w.text('tests/a.txt')]).toEqual(['stopped', 'pass\n']);
     expect((await w.resume()).reason).toBe('regression');

@@ -54,7 +54,7 @@ export class Snapshot {
     calls: readonly Assessment[] = [],
   ): Promise<Snapshot> {
     const snapshot = new Snapshot(scope, protection, { takenMs: Date.now(), trees: [] });
-    snapshot.#isWatchable = areWatchable(calls) && !scope.options.hookCommands?.length;
+    snapshot.#isWatchable = areWatchable(calls);
     const roots = [...new Set([scope.root, ...scope.extraRoots])];
     const views: View[] = [
       ...roots.map((root) => ({ root, isOfProtected: false })),
