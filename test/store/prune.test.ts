@@ -24,11 +24,14 @@ test('a damaged journal keeps its copies, and the other sessions go', async () =
   const w = world();
   await w.run([batch(write('a', '1'))], { session: 'hurt' });
   await w.run([batch(write('b', '2'))], { session: 'old' });
-  const folder = readdirSync(join(w.home, 'sessions')).find((name) => name.startsWith('hurt'));
-  const journal = join(w.home, 'sessions', folder, 'journal.jsonl');
+  const stored = (pattern) =>
+    readdirSync(w.home, { recursive: true, encoding: 'utf8' }).flatMap((name) =>
+      pattern.test(name) ? join(w.home, name) : [],
+    );
+  const [journal] = stored(/hurt.*journal\.jsonl$/);
   writeFileSync(journal, readFileSync(journal, 'utf8').replace('{"seq":3', '#"seq":3'));
   expect(await pruneAll(w)).toMatchObject({ sessions: ['old'], damaged: ['hurt'] });
-  const blobs = readdirSync(join(w.home, 'blobs')).map((name) => readFileSync(join(w.home, 'blobs', name), 'utf8'));
+  const blobs = stored(/blobs.[0-9a-f]{64}$/).map((path) => readFileSync(path, 'utf8'));
   expect([blobs.includes('1'), blobs.includes('2')]).toEqual([true, false]);
 });
 

@@ -42,7 +42,9 @@ function refuseAll(ctx: AgentContext, { calls }: BatchState): Promise<void> {
 function plannedOf(item: PreparedCall): (PlannedCall & { subjects?: readonly string[] })[] {
   if (!isReady(item) || item.call.result || item.call.approval?.granted === false) return [];
   const { effect, summary, edits, subjects, sparesTarget } = item.assessment;
-  return effect === 'read' || sparesTarget ? [] : [{ call: item.call.id, effect, summary: oneLine(summary), edits, subjects }];
+  return effect === 'read' || sparesTarget
+    ? []
+    : [{ call: item.call.id, effect, summary: oneLine(summary), edits, subjects }];
 }
 
 async function runCalls(ctx: BatchContext, items: readonly PreparedCall[], send?: SendBatched): Promise<void> {

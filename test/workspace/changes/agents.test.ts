@@ -5,7 +5,8 @@ import { after, BROKEN, batch, edit, GOOD, onWindows, shell, world, write } from
 const waitFor = (name) => `until [ -e .vite/${name}.flag ]; do sleep 0.02; done`;
 // The flags lie in a cache folder, which scans pass over.
 const FLAGS = { '.vite/keep': '' };
-const appears = (w, name) => expect.poll(() => w.has(`.vite/${name}.flag`), { timeout: 30_000, interval: 10 }).toBe(true);
+const appears = (w, name) =>
+  expect.poll(() => w.has(`.vite/${name}.flag`), { timeout: 30_000, interval: 10 }).toBe(true);
 
 test("one agent's rollback never reverts another's edit, in whatever order they name the files", async () => {
   const w = world({ 'a.js': GOOD, a: 'END', b: 'END' });
@@ -29,7 +30,9 @@ describe.skipIf(onWindows)('while a command runs', () => {
   test("another agent's edits are not put down to it, even on a file of the same batch", async () => {
     const w = world({ ...FLAGS, a: 'one two' });
     const [waiter, editor] = await Promise.all([
-      w.run([batch(edit('a', 'one', '1'), shell(`touch .vite/up.flag; ${waitFor('go')}; touch made`))], { session: 'x' }),
+      w.run([batch(edit('a', 'one', '1'), shell(`touch .vite/up.flag; ${waitFor('go')}; touch made`))], {
+        session: 'x',
+      }),
       w.run(
         [
           after(() => appears(w, 'up'), batch(edit('a', 'two', '2'), write('new/b', 'b'))),
@@ -86,7 +89,7 @@ describe.skipIf(onWindows)('while a command runs', () => {
         batch(shell(`echo 1 >> sub/log; touch .vite/up.flag; ${waitFor('go')}; echo 4 >> sub/log`)),
       ],
       helper: [
-        batch(shell(`${waitFor('up')}; echo 2 >> log`)),
+        batch(shell(`(cd ..; ${waitFor('up')}); echo 2 >> log`)),
         batch(edit('log', '2', '3')),
         batch(shell('touch ../.vite/go.flag')),
       ],
