@@ -58,13 +58,15 @@ export function customInputOf<Input>(schema: Schema<Input>, name?: string): Tool
  * the call would otherwise do something else than the model meant.
  */
 export function inputOf<Input>(schema: Schema<Input>): ToolInput<Input> {
-  const { parameters, parse } = customInputOf(schema);
+  const parameters = jsonSchemaOf(schema);
   return {
     parameters,
     async parse(args) {
-      const unknown = unknownKeys(args, parameters);
-      if (unknown.length > 0) throw invalidArguments(`unknown: ${oneLine(unknown.join(', '), 200)}`, parameters);
-      return parse(args);
+      const result = await validateSchema(schema, args);
+      const unknown = oneLine(unknownKeys(args, parameters).join(', '), 200);
+      if ('value' in result && !unknown) return result.value;
+      const problems = [unknown && `unknown: ${unknown}`, 'problems' in result && result.problems];
+      throw invalidArguments(problems.filter(Boolean).join('; '), parameters);
     },
   };
 }

@@ -1,5 +1,6 @@
 import { chmodSync, mkdirSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import * as z from 'zod';
 import { defineTool } from '../../src/index.ts';
 import { built } from '../support/build.ts';
 import { startProgram } from '../support/cli.ts';
@@ -123,7 +124,13 @@ test("denying write switches both off, and a program's own tool of the name wins
     expect.stringContaining('Unknown tool'),
     expect.stringContaining('Unknown tool'),
   ]);
-  const own = defineTool({ name: 'delete', description: 'Deletes a row.', effect: 'read', run: () => 'own' });
+  const own = defineTool({
+    name: 'delete',
+    description: 'Deletes a row.',
+    input: z.object({}),
+    effect: 'read',
+    run: () => 'own',
+  });
   expect((await w.run([batch({ tool: 'delete', args: {} })], { session: 't', tools: [own] })).told[0]).toContain('own');
   expect(w.has('f')).toBe(true);
 });
