@@ -29,10 +29,14 @@ export function detectLegacy(bytes: Buffer, decode: Decode): Detected {
   if (latin && fits(latin.name)) return latin;
 
   const best = byStatistics(words, decode);
-  if (best?.isSure && fits(best.name)) return { name: best.name };
+  const doubleByte = doubleByteEncodingOf(bytes);
+  if (best?.isSure && (doubleByte ?? best.name) === best.name && fits(best.name)) return { name: best.name };
+  if (best?.isLikely && doubleByte === best.name && fits(doubleByte)) return { name: doubleByte };
   const isLatin = ACCENT_IN_WORD.test(decode(sample, WESTERN) ?? '');
   if (isLatin && best?.name === WESTERN) return { name: WESTERN };
-  const guess = isLatin ? undefined : [doubleByteEncodingOf(bytes), alphabetOf(sample), best?.name].find(fits);
+  const guess = isLatin
+    ? undefined
+    : [doubleByte, best?.isLikely ? best.name : undefined, alphabetOf(sample), best?.name].find(fits);
   return { name: guess ?? WESTERN, isGuess: true };
 }
 
@@ -43,7 +47,7 @@ function sampledWords(bytes: Buffer): string[] {
   const words = bytes.toString('latin1', from, from + SAMPLED_BYTES).split(/[ \t\r\n]+/);
   // The last word may end inside a character.
   if (from + SAMPLED_BYTES < bytes.length && words.length > 1) words.pop();
-  return words.filter((word) => /[\x80-\xff]/.test(word));
+  return [...new Set(words.filter((word) => /[\x80-\xff]/.test(word)))];
 }
 
 /** As Python, Ruby, XML, HTML and CSS files do it. */
@@ -63,7 +67,7 @@ function declaredIn(bytes: Buffer): string | undefined {
 // The Latin script. Its encodings put different letters on the same bytes, so the one that spells a language wins.
 
 const ALPHABETS: [encodings: string[], languages: string[]][] = [
-  [[WESTERN], ['àâæçéèêëîïôœùûüÿ', 'äöüßéè', 'áàâãçéèêíìïñóòôõúùü', 'åäæøöéü', 'áðéíóúýþæö']],
+  [[WESTERN], ['àâæçéèêëîïôœùûüÿ', 'äöüßéè', 'áéíñóúü', 'áàâãçéêíóôõú', 'àçèéíïòóú', 'àèéìòù', 'åäæøöéü']],
   [
     ['windows-1250', 'ISO-8859-2'],
     ['ąćęłńóśźż', 'áäčďéěíĺľňóôŕřšťúůýž', 'áéíóöőúüű', 'ăâîşţ', 'čćđšž'],
@@ -74,6 +78,8 @@ const ALPHABETS: [encodings: string[], languages: string[]][] = [
 /** Not letters. Within a word, `³` and `¿` are more likely the Polish `ł` and `ż`. */
 const SYMBOLS =
   /[\0-\x7f\x81\x90\xa0ªº©®™°²µ·×÷½€¢§«»‘’‚“”„–—…•´]|(?<![A-Za-zÀ-ÿ])[¡¿£¥¼±]|(?<=\b(?:\d*[cdk]?m|[a-z\d]))³(?![a-z])/g;
+/** No Western language spells so. These are the Hungarian `ő`, the Czech `č` and the Polish `ś`. */
+const UNLIKE_WESTERN = /õ(?!e)|(?<![a-zà-ÿ])è[a-zí](?!e\b)|œ(?![uie])/i;
 const LONE_ACCENT = /(?:^|[ "'“])[éäöüßåø](?:[\0-?”]|$)/;
 /** One accented letter, or two small ones, among ASCII letters. Other scripts come in pairs or runs of bytes. */
 const ACCENT_IN_WORD =
@@ -87,6 +93,7 @@ function latinEncodingOf(sample: Buffer, decode: Decode): Detected | undefined {
   if (FOREIGN_WORD.test(western)) return undefined;
   if (SIGN_IN_TEXT.test(western) && !western.replace(SYMBOLS, '')) return { name: WESTERN };
   const spells = (name: string, alphabet: string): boolean => {
+    if (name === WESTERN && UNLIKE_WESTERN.test(western)) return false;
     const letters = decode(sample, name)?.replace(SYMBOLS, '');
     return (
       letters !== undefined && [...letters].every((letter) => (alphabet + alphabet.toUpperCase()).includes(letter))
@@ -99,9 +106,7 @@ function latinEncodingOf(sample: Buffer, decode: Decode): Detected | undefined {
     return name && name !== WESTERN && /[a-z][^\0-\x7f]/.test(western) ? { name, isGuess: true } : undefined;
   }
   if (!name) return isWesternMixture(western) ? { name: WESTERN } : undefined;
-  // Turkish ı, ğ and ş are on the bytes of Icelandic ý, ð and þ.
-  const isDoubtful = rival !== undefined && (name !== WESTERN || /[ýðþ]/i.test(western));
-  return isDoubtful ? { name: rival === 'windows-1254' ? rival : name, isGuess: true } : { name };
+  return rival !== undefined && name !== WESTERN ? { name, isGuess: true } : { name };
 }
 
 /** Such as a list of names from several countries. */
@@ -114,23 +119,34 @@ const NON_LATIN_WORD = /([\x80-\xff])(?!\1{3})[\x80-\xff]{3}/;
 /** With less text or less confidence (out of 100), chardet takes Western text for Cyrillic, Arabic or Chinese. */
 const MIN_SAMPLE_BYTES = 24;
 const MIN_CONFIDENCE = 25;
+const SURE_CONFIDENCE = 80;
 const LATIN_ENCODING = /^(?:ISO-8859-[129]|windows-125[02478])$/;
 
-function byStatistics(words: string[], decode: Decode): { name: string; isSure: boolean } | undefined {
+/** Single-byte encodings accept almost any bytes, so one of them needs more text, and a clear lead. */
+const MIN_SINGLE_BYTE_SAMPLE = 60;
+const MIN_LEAD = 1.5;
+
+function byStatistics(
+  words: string[],
+  decode: Decode,
+): { name: string; isLikely?: boolean; isSure?: boolean } | undefined {
   const sample = Buffer.from(words.filter((word) => NON_LATIN_WORD.test(word)).join(' '), 'latin1');
   if (sample.length < MIN_SAMPLE_BYTES) return undefined;
-  const best = chardet()
+  const [best, second] = chardet()
     .analyse(sample)
-    .find(({ name, confidence }) => confidence > 0 && !name.startsWith('UTF') && decode(sample, name) !== undefined);
-  if (!best || LATIN_ENCODING.test(best.name)) return { name: WESTERN, isSure: false };
-  return { name: best.name, isSure: best.confidence >= MIN_CONFIDENCE };
+    .filter(({ name, confidence }) => confidence > 0 && !name.startsWith('UTF') && decode(sample, name) !== undefined);
+  if (!best || LATIN_ENCODING.test(best.name)) return { name: WESTERN };
+  const isLikely = best.confidence >= MIN_CONFIDENCE;
+  const isDoubleByte = DOUBLE_BYTE.some(([name]) => name === best.name);
+  const isClear = sample.length >= MIN_SINGLE_BYTE_SAMPLE && best.confidence >= MIN_LEAD * (second?.confidence ?? 0);
+  return { name: best.name, isLikely, isSure: isDoubleByte ? best.confidence >= SURE_CONFIDENCE : isLikely && isClear };
 }
 
 /** Each encoding's everyday characters and punctuation, and what a text must have to be told from those below it. */
 const DOUBLE_BYTE: [name: string, everyday: RegExp, telltale?: RegExp][] = [
   ['Shift_JIS', /[\x81-\x83\x88-\x98][\x40-\x7e\x80-\xfc]/g, /[\x81-\x90\x95-\x98].|[\x91-\x94][\x80-\xfc]/],
-  ['EUC-KR', /[\xa1\xb0-\xc8][\xa1-\xfe]/g, /(?:[\xb0-\xc8][\xa1-\xfe] ?){4}/],
-  ['EUC-JP', /[\xa1\xa4\xa5\xb0-\xcf][\xa1-\xfe]/g, /(?:[\xa4\xa5][\xa1-\xf6]){2}/],
+  ['EUC-KR', /[\xa1\xb0-\xc8][\xa1-\xfe]/g, /(?:[\xb0-\xc8][\xa1-\xfe][^\x80-\xff]*){4}/],
+  ['EUC-JP', /[\xa1\xa4\xa5\xb0-\xcf][\xa1-\xfe]/g, /(?<![\x80-\xff])(?:[\xa1-\xfe]{2})*?[\xa4\xa5][\xa1-\xf6]/],
   ['GB18030', /[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]/g],
   ['Big5', /[\xa1\xa4-\xc6][\x40-\x7e\xa1-\xfe]/g, /(?:[\xa4-\xc6][\x40-\x7e\xa1-\xfe]){2}/],
 ];
