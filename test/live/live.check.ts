@@ -13,7 +13,7 @@ const FORCES_CALL = process.env.BELAY_LIVE_FORCE_CALL === '1';
 const SMALL_WINDOW = 1024;
 
 /** A CPU reads a short prompt sooner, and a small model chooses better among few tools. */
-const ALL_BUT_READ = 'write edit glob grep shell git tool_batch wait ask_user give_up agent'
+const ALL_BUT_READ = 'write edit move delete glob grep shell git process fetch tool_batch wait ask_user give_up agent'
   .concat(' agent_send agent_stop agent_status agent_list memory_* skill capabilities')
   .split(' ');
 
