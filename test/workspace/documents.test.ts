@@ -17,6 +17,11 @@ test('a notebook is read as cells, without its images', async () => {
   );
 });
 
+test('a broken notebook is shown as it is, with the reason', async () => {
+  const w = await openWorkspace({ 'n.ipynb': '{"cells": [,]}' });
+  expect(await w.text('read', { path: 'n.ipynb' })).toMatch(/^1\t\{"cells".*not valid JSON/s);
+});
+
 test('an edit changes a cell as it was shown, and nothing else', async () => {
   const w = await openWorkspace({ 'n.ipynb': notebook(cell(['a = "x"\n', 'draw(a)'], [plot]), cell('sum()')) });
   await w.edit('n.ipynb', '"x"\ndraw(a)', '"y\\n"\nb = 1\ndraw(a)');

@@ -26,7 +26,7 @@ export const sourcesOf = (json: string): string[] | undefined => cellsOf(json)?.
 /** `redact` is applied before an output is cut, which could leave half of a secret. */
 export function notebookText(json: string, redact: (text: string) => string): string | undefined {
   const cells = cellsOf(json)?.flatMap(({ cell_type: type, source, outputs }, at) => [
-    `[cell ${at + 1}: ${type}]`,
+    `[cell ${at + 1}: ${type || 'no type'}]`,
     textOf(source).replace(DATA_URL, '$1…'),
     ...[outputs ?? []].flat().map((output) => {
       const text = redact(stripVTControlCharacters(outputText(output))).replace(DATA_URL, '$1…');

@@ -92,12 +92,15 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
   const text = plain && redactor.redact(toLf(plain));
   const chunks = text === undefined ? redacted(readChunks(path, encoding, call.signal), redactor) : [text];
   const page = (await readPage(chunks, input)).toWellFormed();
+  const notebookNote = cells ? CELLS_NOTE : NO_CELLS_NOTE;
+  const note = (isNotebook(path) ? notebookNote : '') + encodingNote(encoding);
   // A partial read may miss what others have changed, so it doesn't count as the fresh read that `write` asks for.
   const isPartialReread = call.memos.has(path) && asksForPart(input, text ?? '');
-  return { text: page + (cells ? NOTEBOOK_NOTE : encodingNote(encoding)), memos: isPartialReread ? undefined : memos };
+  return { text: page + note, memos: isPartialReread ? undefined : memos };
 }
 
-const NOTEBOOK_NOTE = "\n[A notebook, shown as cells. edit changes a cell's text as shown here; write needs the JSON.]";
+const NO_CELLS_NOTE = '\n[Shown as it is stored: the notebook has no cells, or is not valid JSON.]';
+const CELLS_NOTE = "\n[A notebook, shown as cells. edit changes a cell's text as shown here; write needs the JSON.]";
 
 function encodingNote(encoding: Encoding): string {
   if (!isLegacy(encoding)) return '';
