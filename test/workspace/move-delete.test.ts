@@ -41,7 +41,7 @@ describe.skipIf(onWindows)('move and delete', () => {
 
   test('are rolled back with their batch', async () => {
     const w = project();
-    const { told } = await w.run([batch(...CALLS, edit('a.js', '42', '(42'))]);
+    const { told } = await w.run([batch(...CALLS, edit('a.js', '42', '[42'))]);
     expect(told[0]).toContain('rolled back');
     expect(w.contents()).toEqual(w.before);
   });
