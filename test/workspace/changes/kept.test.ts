@@ -49,7 +49,7 @@ describe('on the command line', () => {
 test('in the library, an agent that names none keeps them, across a pause too', async () => {
   const w = world({ 'a.txt': 'a' }, { protect: ['a.txt'] });
   await w.run([], { verify: 'echo v >> log', deny: ['git'] });
-  const plain = { sandbox: 'off', target: workspace({ dir: w.dir }), allow: [] };
+  const plain = { target: workspace({ dir: w.dir }), allow: [] };
   await w.run([batch(shell('true'))], plain);
   const git = batch({ tool: 'git', args: { action: 'status' } });
   const { told } = await w.resume([batch(write('a.txt', 'b')), git], { deny: true }, plain);
