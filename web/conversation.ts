@@ -75,6 +75,12 @@ export class Conversation {
         this.rows.push({ seq, kind: 'message', message: { from: { kind: 'system' }, text } });
         break;
       }
+      case 'rewound':
+        note('plain', describeRewind(entry));
+        break;
+      case 'forked':
+        note('plain', `Forked from ${entry.session}, after step ${entry.step} of run ${entry.run}.`);
+        break;
       case 'model_replied':
         this.#isVerified = false;
         this.#reply(entry);
@@ -153,4 +159,10 @@ export class Conversation {
     const reason = 'Its process had died. The run went on from the journal, and repeated no finished step.';
     return { seq: entry.seq, at: entry.at, kind: 'crash', title: 'Resumed after a crash', reason };
   }
+}
+
+function describeRewind({ redo, tree }: Extract<Entry, { type: 'rewound' }>): string {
+  if (redo) return 'You returned from the rewind.';
+  const step = tree ? `step ${tree.step} of run ${tree.run}` : 'an earlier step';
+  return `You rewound to ${step}. The model no longer sees what came after it.`;
 }

@@ -13,6 +13,7 @@ import { resumeRun, startRun } from '../runtime/lifecycle.ts';
 import { inspectSession, watchSession } from '../runtime/resume/inspect.ts';
 import { rootResources } from '../runtime/root-resources.ts';
 import type { JsonObject } from '../util/json.ts';
+import { changeMethods } from './changes.ts';
 import { checkCallOptions, checkOptions, readTask } from './check-options.ts';
 import { homeOf } from './home.ts';
 import type { Agent, AgentOptions, AgentType, ModelChoice, ResumeOptions } from './options.ts';
@@ -35,8 +36,8 @@ export function createAgent<Context = unknown, Output = unknown>(
   options: AgentOptions<Context, Output>,
 ): Agent<Context, Output> {
   checkOptions(options as AgentOptions);
-  const { run, resume, inspect, watch, send, stop } = createLaunchedAgent(options, undefined);
-  return { run, resume, inspect, watch, send, stop };
+  const { capabilities: _, checkRules: __, ...agent } = createLaunchedAgent(options, undefined);
+  return agent;
 }
 
 export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agent<Context, Output> {
@@ -70,6 +71,7 @@ export function createLaunchedAgent<Context, Output>(
 
   const pendingStarts = new PendingStarts();
   const agent: LaunchedAgent<Context, Output> = {
+    ...changeMethods(place, config.target),
     run(text, given = {}) {
       const session = given?.session ?? newSessionName();
       return pendingStarts.start(session, async (emit) => {

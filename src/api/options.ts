@@ -13,6 +13,7 @@ import type { CustomProviders } from '../models/custom-providers.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Strategy } from '../policy/recovery/strategy.ts';
 import type { Question } from '../runtime/config.ts';
+import type { ChangeMethods } from './changes.ts';
 
 /** `provider/id`, `local`, or any AI SDK model. */
 export type ModelChoice = string | SdkModel;
@@ -92,7 +93,7 @@ export interface Run<Output = unknown> extends AsyncIterable<RunEvent<Output>> {
   readonly result: Promise<RunResult<Output>>;
 }
 
-export interface Agent<Context = unknown, Output = unknown> {
+export interface Agent<Context = unknown, Output = unknown> extends ChangeMethods {
   run(task: string, options?: RunOptions<Context>): Run<Output>;
   resume(session: string, options?: ResumeOptions<Context>): Run<Output>;
   /** What `resume` would do with the same options. Changes nothing. */

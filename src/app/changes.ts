@@ -1,39 +1,31 @@
-// Shows and reverts a run's changes. Both need the run's target, but no model.
+// Diff, undo, rewind and fork for the front ends. They need the run's target, but no model.
 
 import { openWithoutModel, type StoreLocation, withInvocation } from '../api/services.ts';
-import { BelayError } from '../core/errors.ts';
-import type { Change, Target, TargetSource, UndoReport } from '../core/ports/target.ts';
-import { runOf } from '../core/state.ts';
-import { withLease } from '../runtime/lifecycle.ts';
-import { targetDrift } from '../runtime/resume/drift.ts';
-import { OpenTree } from '../runtime/tree.ts';
-import { inMidStep, type UndoOptions, undoChanges } from '../runtime/undo.ts';
-import { changesToShow } from '../session/history.ts';
-import { checkIsKnownRoot } from '../session/read-tree.ts';
+import type { Change, TargetSource } from '../core/ports/target.ts';
+import type { Invocation } from '../runtime/config.ts';
+import { forkSession } from '../runtime/fork.ts';
+import { diffSession, rewindSession, undoSession } from '../runtime/undo.ts';
 
-interface WarnOption {
-  warn?(message: string): void;
-}
-
-export function diffRun(
+type Operation<Options, Result> = (
   place: StoreLocation,
   session: string,
   source: TargetSource,
-  options: WarnOption & { afterStep?: number },
-): Promise<string> {
-  return withInvocation(openWithoutModel(place, { target: source }, options.warn), async (invocation) => {
-    const tree = await OpenTree.read(invocation, session);
-    const target = await checkedTarget(tree);
-    if (runOf(tree.root).swap) {
-      options.warn?.(
-        "The folder holds the old checks for now. A resume brings back the agent's, which are shown here.",
-      );
-    } else if (inMidStep(tree.sessions).length > 0) {
-      options.warn?.('The latest step has not ended, so its changes are not shown. An undo would revert them too.');
-    }
-    return target.diff(changesToShow(tree.sessions, tree.root, options.afterStep));
-  });
+  options: Options & { warn?(message: string): void },
+) => Promise<Result>;
+
+function withoutModel<Options, Result>(
+  work: (invocation: Invocation, session: string, options: Options) => Promise<Result>,
+): Operation<Options, Result> {
+  return (place, session, target, options) =>
+    withInvocation(openWithoutModel(place, { target }, options.warn), (invocation) =>
+      work(invocation, session, options),
+    );
 }
+
+export const diffRun = withoutModel(diffSession);
+export const undoRun = withoutModel(undoSession);
+export const rewindRun = withoutModel(rewindSession);
+export const forkRun = withoutModel(forkSession);
 
 /** The diff of the changes that one journal entry reports. */
 export function diffChanges(place: StoreLocation, source: TargetSource, changes: readonly Change[]): Promise<string> {
@@ -42,26 +34,4 @@ export function diffChanges(place: StoreLocation, source: TargetSource, changes:
     opening,
     async (invocation) => (await invocation.sharedResources()).target?.diff(changes) ?? '',
   );
-}
-
-export function undoRun(
-  place: StoreLocation,
-  session: string,
-  source: TargetSource,
-  options: WarnOption & UndoOptions,
-): Promise<UndoReport> {
-  return withInvocation(openWithoutModel(place, { target: source }, options.warn), async (invocation) => {
-    await checkedTarget(await OpenTree.read(invocation, session));
-    return withLease(invocation, session, 'resume', async (tree) =>
-      undoChanges(tree, await checkedTarget(tree), options),
-    );
-  });
-}
-
-async function checkedTarget(tree: OpenTree): Promise<Target> {
-  checkIsKnownRoot(tree.root);
-  const resources = await tree.resourcesOf(tree.root);
-  const [drift] = targetDrift(runOf(tree.root), resources);
-  if (drift || !resources.target) throw new BelayError('refused', `${drift} Nothing was changed.`);
-  return resources.target;
 }

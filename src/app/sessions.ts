@@ -6,7 +6,7 @@ import type { Entry, RunOwnership } from '../core/events.ts';
 import { type Decisions, decisionsOn, type PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
-import { totalsOf, treeStateOf } from '../core/session-tree.ts';
+import { totalsOfTree, treeStateOf } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
 import { NO_USAGE, type Usage } from '../core/usage.ts';
 import { pendingPause } from '../policy/pauses.ts';
@@ -39,6 +39,14 @@ export function readRunOwnership(place: StoreLocation, session: string): Promise
     const { root } = await readTreeSummary(store, session);
     checkIsKnownRoot(root);
     return runOf(root).ownership;
+  });
+}
+
+/** The folder that a fork works in. Undefined for any other session. */
+export function readForkFolder(place: StoreLocation, session: string): Promise<string | undefined> {
+  return withServices(place, async ({ store }) => {
+    const { root } = await readTreeSummary(store, session);
+    return root.forkedFrom && runOf(root).ownership.target?.location;
   });
 }
 
@@ -102,7 +110,7 @@ export async function readStoredTree(store: Store, session: string): Promise<Lis
       session,
       state: (await store.owner(session)) ? 'running' : treeStateOf(sessions, root),
       runs: root.runs.length,
-      ...totalsOf(states.flatMap((state) => state.runs)),
+      ...totalsOfTree(states),
       task: oneLine(root.runs[task - 1]?.input.text ?? '', 200),
       updatedAt: states.reduce((latest, state) => Math.max(latest, state.updatedAt), 0),
     };

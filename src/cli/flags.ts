@@ -48,6 +48,11 @@ export function step(text: string): number {
   return Number(text);
 }
 
+export function runNumber(text: string): number {
+  if (!/^[1-9]\d{0,14}$/.test(text)) throw new InvalidArgumentError('It must be the number of a run. The first is 1.');
+  return Number(text);
+}
+
 export function port(text: string): number {
   if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('It must be from 0 to 65535.');
   return Number(text);

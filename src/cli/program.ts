@@ -8,7 +8,17 @@ import { PLUGINS } from '../app/targets.ts';
 import type { PluginAction } from '../core/ports/target.ts';
 import type { Key } from '../core/settings.ts';
 import { withoutPasswords } from '../core/store-choice.ts';
-import { addFleetFlags, addResumeFlags, addSettings, days, givenFlags, optionFor, port, step } from './flags.ts';
+import {
+  addFleetFlags,
+  addResumeFlags,
+  addSettings,
+  days,
+  givenFlags,
+  optionFor,
+  port,
+  runNumber,
+  step,
+} from './flags.ts';
 import { stripControls } from './terminal/sanitize.ts';
 import { canChat, note, print, warn } from './terminal/streams.ts';
 
@@ -119,22 +129,35 @@ export async function runCli(args: string[]): Promise<number> {
     command('sessions', 'list sessions, newest first', async () => (await import('./commands/sessions.ts')).sessions),
     command('log <session>', 'print the journal', async () => (await import('./commands/log.ts')).log),
     command('audit <session>', 'print recovery decisions', async () => (await import('./commands/audit.ts')).audit),
-    command(
-      'diff <session>',
-      'show what the last run changed',
-      async () => (await import('./commands/changes.ts')).diff,
-    )
+    command('diff <session>', 'show what a run changed', async () => (await import('./commands/changes.ts')).diff)
+      .option('--run <n>', 'this run and all later ones (default: the latest that changed anything)', runNumber)
       .option('--to-step <n>', 'only the changes after this step', step)
       .option('--dir <folder>', "the workspace (default: the run's own)"),
-    command(
-      'undo <session>',
-      'revert what the last run changed',
-      async () => (await import('./commands/changes.ts')).undo,
-    )
+    command('undo <session>', 'revert what a run changed', async () => (await import('./commands/changes.ts')).undo)
+      .option('--run <n>', 'this run and all later ones (default: the latest that changed anything)', runNumber)
       .option('--to-step <n>', 'only the changes after this step', step)
-      .addOption(new Option('--redo', 'bring back what the last undo reverted').conflicts('toStep'))
-      .option('--yes', "don't ask about files changed during a command")
+      .addOption(new Option('--redo', 'bring back what the last undo reverted').conflicts(['toStep', 'run']))
+      .option('--yes', 'also revert files that changed during a command')
       .option('--dir <folder>', "the workspace (default: the run's own)"),
+    command(
+      'rewind <session>',
+      'take files and conversation back to a step',
+      async () => (await import('./commands/rewind.ts')).rewind,
+    )
+      .option('--to-step <n>', 'the last step to keep; 0 keeps only the task', step)
+      .option('--run <n>', 'the run of that step (default: the latest)', runNumber)
+      .addOption(new Option('--redo', 'return from the last rewind').conflicts(['toStep', 'run']))
+      .option('--yes', 'also revert files that changed during a command')
+      .option('--dir <folder>', "the workspace (default: the run's own)"),
+    command(
+      'fork <session>',
+      'start a new session from a step, in a copy',
+      async () => (await import('./commands/rewind.ts')).fork,
+    )
+      .requiredOption('--to-step <n>', 'the last step to keep; 0 keeps only the task', step)
+      .option('--run <n>', 'the run of that step (default: the latest)', runNumber)
+      .option('--session <id>', 'name the new session')
+      .option('--dir <folder>', 'a new folder for its files (default: a git worktree)'),
     command('prune', 'delete old sessions', async () => (await import('./commands/prune.ts')).prune)
       .option('--older-than <days>', 'days since a session last changed (default: 30)', days)
       .option('--dry-run', 'say what would go, and delete nothing'),

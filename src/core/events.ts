@@ -119,6 +119,23 @@ export interface ReportedStatus {
 /** A call that may change the target, as the target is told of it before the batch runs. */
 export type PlannedCall = Pick<Assessment, 'effect' | 'summary' | 'edits'> & { call: string };
 
+/** A point in a session tree's history: by session id, the `seq` of the last entry before it. */
+export type Cut = Record<string, number>;
+
+/** A rewind that is under way: all that another process needs to finish it. */
+export interface PendingRewind {
+  cut: Cut;
+  /** Where the tree stood before, which is where a redo returns to. */
+  from: Cut;
+  run?: number;
+  step?: number;
+  redo?: true;
+  /** The paths that changed during a command, and that the user chose to revert. */
+  confirmed: string[];
+  /** Set once the target is done. */
+  report?: UndoReport;
+}
+
 export type Event =
   | { type: 'session_started'; format: number; nonce: string; lineage?: Ancestry }
   | ({ type: 'run_started'; run: number; task: number; capture: CaptureRef; input: IncomingMessage } & RunOwnership)
@@ -190,9 +207,26 @@ export type Event =
   | { type: 'gave_up'; reason: string }
   | { type: 'agent_spawned'; id: string; session: string; lineage: Ancestry; prompt: string }
   | { type: 'message_sent'; id: string; to: string; text: string }
+  /** Without `pending`, no rewind is under way any more. */
+  | { type: 'rewind_noted'; pending?: PendingRewind }
+  /**
+   * The session is again as it was after entry `to`. Only the root's entry has `tree`, whose `left` holds the changes
+   * that couldn't be reverted.
+   */
+  | {
+      type: 'rewound';
+      to: number;
+      redo?: true;
+      tree?: Pick<PendingRewind, 'from' | 'run' | 'step'> & { report: UndoReport; left: Change[] };
+    }
+  /** The entries before this one are a copy of those of `session`, which worked on `location`. */
+  | { type: 'forked'; session: string; run: number; step: number; location?: string }
   | { type: 'changes_undone'; report: UndoReport; task: number; afterStep?: number; redo?: true };
 
-/** An event as the journal holds it. `seq` counts from 1 without gaps, and `at` is in milliseconds since 1970. */
-export type Entry = Event & { seq: number; at: number };
+/**
+ * An event as the journal holds it. `seq` counts from 1 without gaps, and `at` is in milliseconds since 1970. `order` is
+ * a logical clock across the journals of a tree, and is left out where it equals a root's `seq`.
+ */
+export type Entry = Event & { seq: number; at: number; order?: number };
 
 export type EntryOf<Type extends Event['type']> = Extract<Entry, { type: Type }>;

@@ -10,11 +10,13 @@ import { textOf } from './messages.ts';
 import type { Change } from './ports/target.ts';
 import type { Memos } from './ports/tool.ts';
 import { toProgressEvent } from './run-events.ts';
+import { returnToSavepoint, savepointOf, stopOpenRun } from './savepoints.ts';
 import {
   freshRoute,
   type InputTurn,
   isInstruction,
   type ModelRoute,
+  momentOf,
   newRun,
   openBatchOf,
   type RunState,
@@ -35,6 +37,8 @@ export function applyEntry(state: SessionState, entry: Entry): void {
   }
   state.seq = entry.seq;
   state.updatedAt = entry.at;
+  state.order = entry.order ?? entry.seq;
+  if (state.savepoints.has(entry.seq)) state.savepoints.set(entry.seq, savepointOf(state));
 }
 
 function advance(state: SessionState, entry: Entry): void {
@@ -80,7 +84,7 @@ function advance(state: SessionState, entry: Entry): void {
       state.turns = compactTurns(state.turns, entry, runOf(state).task);
       state.summary = entry.drop?.summary ?? state.summary;
       runOf(state).compacted = true;
-      recordUsage(runOf(state), entry.usage);
+      recordUsage(state, entry.usage);
       break;
     case 'approval_answered':
       callOf(state, entry.call).approval = entry;
@@ -116,20 +120,31 @@ function advance(state: SessionState, entry: Entry): void {
       advanceTransaction(state, entry);
       break;
     case 'strays_found':
-      addChanges(runOf(state), entry.at, entry.changes);
+      addChanges(state, entry, entry.changes);
       break;
     case 'answer_checked':
       answerChecked(state, entry);
       break;
     case 'agent_spawned':
       state.children.set(entry.session, entry.lineage);
+      state.spawnSeqs.set(entry.session, entry.seq);
       state.sent.push({ id: entry.id, to: entry.session, at: entry.at, text: entry.prompt });
       break;
     case 'message_sent':
       state.sent.push({ id: entry.id, to: entry.to, at: entry.at, text: entry.text });
       break;
     case 'changes_undone':
-      state.undos.push(entry);
+      state.undos.push({ ...entry, ...momentOf(state, entry) });
+      addToLedger(state, entry, entry.report.changes);
+      break;
+    case 'rewind_noted':
+      state.rewinding = entry.pending;
+      break;
+    case 'rewound':
+      rewound(state, entry);
+      break;
+    case 'forked':
+      forked(state, entry);
       break;
     case 'hook_answered':
       hookAnswered(state, entry);
@@ -139,13 +154,13 @@ function advance(state: SessionState, entry: Entry): void {
       break;
     case 'check_ended':
       runOf(state).check = undefined;
-      addChanges(runOf(state), entry.at, entry.changes);
+      addChanges(state, entry, entry.changes);
       break;
     case 'checks_swapped':
     case 'checks_swapped_back':
     case 'checks_answered':
     case 'checks_reverted':
-      advanceChangedChecks(runOf(state), entry);
+      advanceChangedChecks(state, entry);
       break;
     default:
       throw fromNewerBelay(state.id, entry satisfies never);
@@ -173,31 +188,66 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
     for (const { call, text } of entry.corrected ?? []) callOf(state, call).result = { status: 'error', text };
     const announced = toProgressEvent(entry);
     if (announced?.type === 'warning') run.warnings.add(announced.message);
-    addChanges(run, entry.at, changes);
+    addChanges(state, entry, changes);
     recordMemos(state, memos);
     for (const [id, watch] of Object.entries(watches)) state.watches.set(id, watch);
   }
 }
 
-function advanceChangedChecks(run: RunState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
+function advanceChangedChecks(state: SessionState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
+  const run = runOf(state);
   run.swap = entry.type === 'checks_swapped' ? entry.swap : undefined;
   if (entry.type === 'checks_answered') {
     run.hasAnsweredApproval = true;
     run.checks = { ...run.checks, ...(entry.accepted ? { acceptedAt: entry.at } : { rejected: true }) };
   } else if (entry.type === 'checks_reverted') {
     run.checks = { ...run.checks, rejected: false };
-    addChanges(run, entry.at, entry.changes);
+    addChanges(state, entry, entry.changes);
   }
 }
 
-function addChanges(run: RunState, at: number, changes: Change[]): void {
-  if (changes.length > 0) run.changes.push({ step: run.steps, at, changes });
+function addChanges(state: SessionState, entry: Entry, changes: Change[]): void {
+  addToRun(state, entry, changes);
+  addToLedger(state, entry, changes);
+}
+
+function addToRun(state: SessionState, entry: Entry, changes: Change[]): void {
+  const run = runOf(state);
+  if (changes.length > 0) run.changes.push({ ...momentOf(state, entry), step: run.steps, changes });
+}
+
+function addToLedger(state: SessionState, entry: Entry, changes: Change[]): void {
+  if (changes.length > 0) state.ledger.push({ ...momentOf(state, entry), changes });
+}
+
+// Rewinds and forks.
+
+function rewound(state: SessionState, entry: EntryOf<'rewound'>): void {
+  returnToSavepoint(state, entry);
+  if (!entry.tree) return;
+  const { from, report, left } = entry.tree;
+  addToLedger(state, entry, report.changes);
+  addToRun(state, entry, left);
+
+  const latest = entry.redo ? state.rewinds.pop() : undefined;
+  // A redo that met conflicts can be tried again. One that leaves new work behind can be returned from in its turn.
+  if (latest && !latest.hasWork && report.conflicts.length > 0) state.rewinds.push(latest);
+  else if (!latest || latest.hasWork) state.rewinds.push({ from, hasWork: latest?.hasWork });
+}
+
+/** The original's background processes and rewinds are not the fork's. */
+function forked(state: SessionState, entry: EntryOf<'forked'>): void {
+  state.forkedFrom = entry;
+  state.watches.clear();
+  state.rewinds = [];
+  stopOpenRun(state, entry.seq);
 }
 
 // Runs, and the messages that they receive.
 
 function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
-  state.runs.push(newRun(entry));
+  state.runs.push(newRun(state, entry));
+  state.lastCapture = Math.max(state.lastCapture, entry.capture.run);
   if (entry.input.from.kind === 'user') state.route = resetRoute(state.route, entry.seq);
   if (isInstruction(entry.input)) state.stepsSinceOrder = 0;
   messageReceived(state, entry.seq, entry.input);
@@ -353,12 +403,15 @@ function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): voi
   run.steps++;
   run.verified = false;
   run.stepTimes.push(entry.at);
+  run.replies.push(momentOf(state, entry));
+  const rewind = state.rewinds.at(-1);
+  if (rewind) rewind.hasWork = true;
   run.lastStep = { at: entry.at, tools: calls.map((call) => call.tool) };
   run.lastText = text.trim() ? text : run.lastText;
   run.answerSoFar = '';
   run.streak = [];
   run.mayHaveAsked = false;
-  recordUsage(run, usage);
+  recordUsage(state, usage);
   if (calls.length === 0) {
     run.batch = undefined;
     run.answer = { text, truncated };
@@ -416,8 +469,10 @@ export function callOf(state: SessionState, id: string): Call {
   return call;
 }
 
-function recordUsage(run: RunState, usage: Usage | undefined): void {
+function recordUsage(state: SessionState, usage: Usage | undefined): void {
   if (!usage) return;
+  const run = runOf(state);
+  state.usage = addUsage(state.usage, usage);
   run.usage = addUsage(run.usage, usage);
   run.cost.knownUsd += usage.costUsd ?? 0;
   if (usage.costUsd === null) run.cost.hasUnknown = true;
@@ -440,7 +495,7 @@ function recoveryDecided(state: SessionState, entry: EntryOf<'recovery_decided'>
   run.streak.push(entry);
   run.compacted = false;
   run.mayHaveAsked ||= failure.source === 'model';
-  recordUsage(run, entry.usage);
+  recordUsage(state, entry.usage);
 
   if ('adapt' in decision && decision.adapt) applyAdaptations(route, model, decision.adapt, seq);
   if (decision.action === 'transform') {

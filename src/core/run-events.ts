@@ -125,6 +125,7 @@ const BOOKKEEPING = [
   'gave_up',
   'agent_spawned',
   'message_sent',
+  'rewind_noted',
 ] as const;
 
 /**

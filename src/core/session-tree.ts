@@ -4,7 +4,7 @@ import { oneLine } from '../util/text.ts';
 import type { IncomingMessage, Sender } from './events.ts';
 import type { Change } from './ports/target.ts';
 import { type DeniedCall, type Inspection, warningText } from './run-events.ts';
-import { openRunOf, type QueuedMessage, type RunState, type SessionState } from './state.ts';
+import { type Moment, openRunOf, type QueuedMessage, type RunState, type SessionState } from './state.ts';
 import { addUsage, NO_USAGE, type Usage } from './usage.ts';
 
 export type Relation = Extract<Sender, { kind: 'agent' }>['relation'];
@@ -148,7 +148,18 @@ export function totalsOf(runs: readonly RunState[]): { steps: number; usage: Usa
   };
 }
 
+/** Orders entries from any journals of a tree. The clock, which can be set back, counts only where nothing else is known. */
+export function byJournalOrder(a: Moment, b: Moment): number {
+  return a.order === undefined || b.order === undefined ? a.at - b.at : a.order - b.order;
+}
+
+/** The steps of a tree's conversations, and all that it has used, in abandoned steps too. */
+export function totalsOfTree(states: readonly SessionState[]): { steps: number; usage: Usage } {
+  const { steps } = totalsOf(states.flatMap(({ runs }) => runs));
+  return { steps, usage: states.reduce((sum, { usage }) => addUsage(sum, usage), NO_USAGE) };
+}
+
 /** Merges the changes of several runs into one list, oldest first. */
 export function treeChanges(batches: RunState['changes']): Change[] {
-  return batches.toSorted((a, b) => a.at - b.at).flatMap((batch) => batch.changes);
+  return batches.toSorted(byJournalOrder).flatMap((batch) => batch.changes);
 }

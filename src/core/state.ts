@@ -5,8 +5,11 @@ import type { Call, CallSlot } from './calls.ts';
 import type {
   Ancestry,
   CaptureRef,
+  Cut,
+  Entry,
   EntryOf,
   IncomingMessage,
+  PendingRewind,
   PlannedCall,
   ReportedStatus,
   RunOwnership,
@@ -17,6 +20,12 @@ import type { Pause } from './outcome.ts';
 import type { ProcessIdentity } from './ports/process.ts';
 import type { Change, Watch } from './ports/target.ts';
 import { NO_USAGE, type Usage } from './usage.ts';
+
+/** When an entry was written. A subagent's entries of format 1 have no `order`, only their time. */
+export interface Moment {
+  at: number;
+  order?: number;
+}
 
 /** A message to the model: from the user, another agent or Belay itself. `seq` is that of its journal entry. */
 export interface InputTurn {
@@ -71,6 +80,7 @@ export interface RunState {
   /** The number of the root's run that the user started. Every run that follows from it, in any agent, shares it. */
   task: number;
   startedAt: number;
+  start: Moment & { seq: number };
   input: IncomingMessage;
   capture: CaptureRef;
   ownership: RunOwnership;
@@ -82,6 +92,8 @@ export interface RunState {
   steps: number;
   /** When each step's reply came. */
   stepTimes: number[];
+  /** Each step's reply, as its place in the journal. */
+  replies: (Moment & { seq: number })[];
   lastStep?: { at: number; tools: string[] };
   /** The last thing that the model said. */
   lastText: string;
@@ -102,7 +114,7 @@ export interface RunState {
   denied: Pick<Call, 'id' | 'tool' | 'args'>[];
   /** The process markers of every owner that has started a command in this run. */
   markers: Set<string>;
-  changes: { step: number; at: number; changes: Change[] }[];
+  changes: (Moment & { step: number; changes: Change[] })[];
   batch?: BatchState;
   /**
    * Set while `verify` runs, until its changes are recorded: the target's state before it, and when a stop cut it off.
@@ -143,6 +155,8 @@ export interface SessionState {
   id: string;
   seq: number;
   updatedAt: number;
+  /** The `order` of the last entry. */
+  order: number;
   /** Tells this session from an earlier one with the same id. */
   nonce: string;
   lineage?: Ancestry;
@@ -167,7 +181,26 @@ export interface SessionState {
   /** The ids of the queued messages that this agent has received. */
   delivered: Set<string>;
   /** Every undo and redo, in order. */
-  undos: EntryOf<'changes_undone'>[];
+  undos: (EntryOf<'changes_undone'> & Moment)[];
+  forkedFrom?: EntryOf<'forked'>;
+  rewinding?: PendingRewind;
+
+  // A rewind puts the rest of the state back as it was. These go on counting, as the journal does.
+
+  /** What all requests have used, those of abandoned steps too. */
+  usage: Usage;
+  /** Every change to the target that this journal records, whether a step, an undo or a rewind made it. */
+  ledger: (Moment & { seq: number; changes: Change[] })[];
+  /** The `seq` at which each subagent was started, by its id. */
+  spawnSeqs: Map<string, number>;
+  /** The subagents that abandoned steps started. */
+  formerChildren: Map<string, Ancestry>;
+  /** The rewinds that a redo can return from, the latest last. `hasWork`: a step has been taken since. */
+  rewinds: { from: Cut; hasWork?: boolean }[];
+  /** The highest number that a capture has had. A rewind lets run numbers repeat, and a redo needs the old captures. */
+  lastCapture: number;
+  /** By `seq`: the states that this journal's rewinds return to. The fold fills in those that it is asked for. */
+  savepoints: Map<number, SessionState | undefined>;
 }
 
 export function emptyState(id: string, lineage?: Ancestry): SessionState {
@@ -175,6 +208,7 @@ export function emptyState(id: string, lineage?: Ancestry): SessionState {
     id,
     seq: 0,
     updatedAt: 0,
+    order: 0,
     nonce: '',
     lineage,
     runs: [],
@@ -189,19 +223,31 @@ export function emptyState(id: string, lineage?: Ancestry): SessionState {
     sent: [],
     delivered: new Set(),
     undos: [],
+    usage: NO_USAGE,
+    ledger: [],
+    spawnSeqs: new Map(),
+    formerChildren: new Map(),
+    rewinds: [],
+    lastCapture: 0,
+    savepoints: new Map(),
   };
+}
+
+export function momentOf({ lineage }: SessionState, { seq, at, order }: Entry): Moment & { seq: number } {
+  return { seq, at, order: order ?? (lineage ? undefined : seq) };
 }
 
 export function freshRoute(): ModelRoute {
   return { coolingUntil: new Map(), keys: new Map(), adaptations: new Map() };
 }
 
-export function newRun(entry: EntryOf<'run_started'>): RunState {
+export function newRun(state: SessionState, entry: EntryOf<'run_started'>): RunState {
   const { run, task, at, input, capture } = entry;
   return {
     number: run,
     task,
     startedAt: at,
+    start: momentOf(state, entry),
     input,
     capture,
     ownership: entry,
@@ -210,6 +256,7 @@ export function newRun(entry: EntryOf<'run_started'>): RunState {
     processes: [],
     steps: 0,
     stepTimes: [],
+    replies: [],
     lastText: '',
     usage: NO_USAGE,
     cost: { knownUsd: 0, forgivenUsd: 0 },

@@ -29,7 +29,7 @@ export function noRepeats(): Repeats {
 export function trackRepeats(repeats: Repeats, state: SessionState, entry: Entry): void {
   if (entry.type === 'call_finished') {
     countResult(repeats, callOf(state, entry.call), entry.result, runOf(state).steps);
-  } else if (entry.type === 'run_started') {
+  } else if (entry.type === 'run_started' || entry.type === 'rewound') {
     repeats.seen.clear();
     clear(repeats);
   } else if (isOutsideInput(state, entry)) clear(repeats);

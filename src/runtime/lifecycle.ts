@@ -15,6 +15,7 @@ import { endRun } from './end-run.ts';
 import { discardStaleNotices } from './inbox.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
+import { finishRewind } from './rewind.ts';
 import { rootResources } from './root-resources.ts';
 import { Supervisor } from './scheduler.ts';
 import { openRun } from './start-run.ts';
@@ -39,6 +40,9 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
     checkIsRoot(tree.root);
     const supervisor = new Supervisor(tree);
     const [was, now] = [tree.root.runs.at(-1)?.ownership.target?.location, resources.target?.location];
+    if (now && now !== was && now === tree.root.forkedFrom?.location) {
+      throw new BelayError('usage', `Session ${session} is a fork that works in ${was}, not in its original's ${now}.`);
+    }
     if (was && now && was !== now) {
       invocation.warnings.add(`Session ${session} last worked on ${was}. This run works on ${now}.`);
     }
@@ -70,6 +74,11 @@ export async function resumeRun(
   const owner = await invocation.services.store.owner(session);
   const seen = await OpenTree.read(invocation, session);
   if (owner) throw alreadyRunning(session, owner);
+  if (seen.root.rewinding) {
+    // Taking the lease finishes the rewind, and the resume is planned from where that leads.
+    await withLease(invocation, session, 'resume', async () => {});
+    return resumeRun(invocation, session, decisions);
+  }
   // Planning starts the tool servers, and those of a crashed run may still hold a port or a lock. Check the owner once
   // more before ending them, in case another process has just resumed the session.
   const hadServers = [...seen.sessions.values()].filter((state) =>
@@ -114,6 +123,7 @@ export async function withLease<T>(
   });
   try {
     for (const message of tree.warnings) invocation.warnings.add(message);
+    if (tree.root.rewinding) await finishRewind(tree, tree.root.rewinding);
     return await work(tree);
   } finally {
     await tree.close();

@@ -21,7 +21,8 @@ export async function toRunResult(tree: TreeView, override?: RunOutcome): Promis
   const run = runOf(root);
   const runs = runsOfTask(sessions, run.task);
   const ending = override ?? (await outcomeOf(tree));
-  const changed = new Set(changesToShow(sessions, root).flatMap(({ path, internal }) => (internal ? [] : path)));
+  const changes = changesToShow(sessions, root, { run: run.task });
+  const changed = new Set(changes.flatMap(({ path, internal }) => (internal ? [] : path)));
   const location = run.ownership.target?.location ?? '';
   return {
     type: 'result',

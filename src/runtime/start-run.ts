@@ -15,7 +15,7 @@ export async function openRun(tree: OpenTree, state: SessionState, input: Incomi
   const isNewTask = input.from.kind === 'user';
   const previous = isNewTask ? undefined : state.runs.at(-1)?.capture;
   const ownership = await tree.ownershipOf(state);
-  const capture = previous ?? (await newCapture(tree, state, number, input));
+  const capture = previous ?? (await newCapture(tree, state, Math.max(number, state.lastCapture + 1), input));
   const task = isNewTask ? number : runOf(tree.root).task;
   const sessionStart: Event[] =
     state.seq === 0 ? [{ type: 'session_started', format: FORMAT, nonce: randomUUID(), lineage: state.lineage }] : [];

@@ -75,6 +75,8 @@ function describeEntry(entry: Entry): Description | undefined {
     case 'checks_reverted':
     case 'warned':
     case 'changes_undone':
+    case 'rewound':
+    case 'forked':
       return undefined;
     default:
       entry satisfies never;

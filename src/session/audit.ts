@@ -95,6 +95,8 @@ function outcomeOf({ failure: { tool } }: AuditRow, state: SessionState, entry: 
     case 'answer_checked':
     case 'warned':
     case 'changes_undone':
+    case 'rewound':
+    case 'forked':
       return null;
   }
 }

@@ -7,8 +7,9 @@ import type { DeniedCall, Inspection } from '../core/run-events.ts';
 import {
   agentPathOf,
   deniedInTask,
-  runsOfTask,
+  parentOf,
   totalsOf,
+  totalsOfTree,
   treeStateOf,
   unownedAgentState,
   warningsOfTask,
@@ -16,7 +17,7 @@ import {
 import { runOf } from '../core/state.ts';
 import type { Usage } from '../core/usage.ts';
 import { pendingPause } from '../policy/pauses.ts';
-import { nextRedo } from './history.ts';
+import { changeStatus } from './history.ts';
 import { TreeReader } from './read-tree.ts';
 
 export interface SessionStatus {
@@ -33,7 +34,7 @@ export interface SessionStatus {
   steps: number;
   usage: Usage;
   request?: PauseRequest;
-  /** Whether the last task changed anything, and whether that has been undone. */
+  /** Whether the session has changed anything, and whether that has been undone. */
   changes: 'none' | 'made' | 'undone';
   /** As in the result of the last task. */
   verified: boolean;
@@ -93,8 +94,6 @@ export class SessionFollower {
     const { root, sessions } = this.#tree;
     const states = [...sessions.values()];
     const { task, ownership, end, verified } = runOf(root);
-    const changedAt = Math.max(0, ...runsOfTask(sessions, task).map(({ changes }) => changes.at(-1)?.at ?? 0));
-    const isUndone = (nextRedo(root)?.undo.at ?? 0) >= changedAt;
     return {
       session: root.id,
       state: this.#isOwned ? 'running' : treeStateOf(sessions, root),
@@ -102,9 +101,9 @@ export class SessionFollower {
       target: ownership.target?.name,
       location: ownership.target?.location,
       model: root.measured?.model,
-      ...totalsOf(states.flatMap(({ runs }) => runs)),
+      ...totalsOfTree(states),
       request: pendingPause(sessions)?.pause.request,
-      changes: changedAt === 0 ? 'none' : isUndone ? 'undone' : 'made',
+      changes: changeStatus(sessions, root),
       verified: end?.outcome === 'completed' && verified,
       warnings: warningsOfTask(sessions, task),
       denied: deniedInTask(sessions, task),
@@ -113,7 +112,7 @@ export class SessionFollower {
 
   subagents(): SubagentStatus[] {
     return [...this.#tree.sessions.values()].flatMap((state) => {
-      if (!state.lineage) return [];
+      if (!state.lineage || !parentOf(this.#tree.sessions, state)?.children.has(state.id)) return [];
       const run = state.runs.at(-1);
       const isLive = this.#isOwned && !run?.suspension;
       return {

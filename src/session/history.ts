@@ -1,110 +1,175 @@
-// The undo history: what the last task changed in the target, and which of those changes have been undone.
+// The undo history: what a session's tasks changed in the target, and which of those changes have been undone.
 //
 // An undo without conflicts simply drops the changes that it covered. After a conflict, only the target knows what is
 // left of them: a file may have been renamed, or only partly reverted. So those changes stay in the history, the undo's
 // own changes are added to them, and the target works out the net effect. A redo with conflicts does the same.
+import { BelayError } from '../core/errors.ts';
 import type { EntryOf } from '../core/events.ts';
 import type { Change } from '../core/ports/target.ts';
-import { runsOfTask, type SessionTree } from '../core/session-tree.ts';
-import { runOf, type SessionState } from '../core/state.ts';
+import { byJournalOrder, type SessionTree } from '../core/session-tree.ts';
+import { type Moment, type RunState, runOf, type SessionState } from '../core/state.ts';
+import { pluralize } from '../util/text.ts';
 
-type Undo = EntryOf<'changes_undone'>;
+type Undo = EntryOf<'changes_undone'> & Moment;
 
-interface TimedChange {
+/** Which changes to take, as the user names them. */
+export interface Range {
+  /** This run and all later ones. Default: the latest run that changed anything. */
+  run?: number;
+  /** Only what changed after this step of that run. */
+  afterStep?: number;
+}
+
+/** Everything after a step of a task. Steps are the root's, counted across all its runs of the task. */
+export interface Start {
+  task: number;
+  afterStep: number;
+}
+
+/** A subagent's change gets the step that the root had reached. */
+interface PlacedChange extends Moment {
   change: Change;
-  at: number;
-  /**
-   * The root's step, counted across all its runs of the task. A subagent's change gets the root's step at that time.
-   */
+  task: number;
   step: number;
 }
 
-/** An undo that is still in effect: it has not been redone, or its redo met conflicts. */
-interface ActiveUndo {
+/** An undo, followed by each of its redos. Only a redo without conflicts ends it. */
+interface UndoRecord {
   undo: Undo;
-  /** The undo itself, followed by each redo of it that met conflicts. */
-  entries: Undo[];
+  redos: Undo[];
+  isRedone: boolean;
 }
 
-/** The changes that an undo back to `afterStep` would have to revert, oldest first. */
-export function changesToUndo(sessions: SessionTree, root: SessionState, afterStep = 0): Change[] {
-  return changesInEffect(sessions, root, root.undos, afterStep);
+/** Throws a usage error for a run that the session doesn't have. */
+export function startOf(sessions: SessionTree, root: SessionState, { run, afterStep = 0 }: Range): Start {
+  if (run === undefined) return { task: lastChangedTask(sessions, root), afterStep };
+  const { task, number } = runNumbered(root, run);
+  const earlier = root.runs.filter((each) => each.task === task && each.number < number);
+  return { task, afterStep: earlier.reduce((sum, { steps }) => sum + steps, afterStep) };
+}
+
+export function runNumbered({ id, runs }: SessionState, number: number): RunState {
+  const run = runs[number - 1];
+  if (run) return run;
+  throw new BelayError('usage', `Session ${id} has no run ${number}. It has ${pluralize(runs.length, 'run')}.`);
+}
+
+/** The changes that an undo has to revert, oldest first. */
+export function changesToUndo(sessions: SessionTree, root: SessionState, start: Start): Change[] {
+  return changesFrom(start, changesInEffect(sessions, root, root.undos));
 }
 
 /**
- * The changes that a diff shows. An undo is ignored until the task has done more work after it, so that the user can
- * still see the undone changes and decide whether to redo them.
+ * The changes that a diff shows. An undo is ignored until the session has done more work after it, so that the user
+ * can still see the undone changes and decide whether to redo them.
  */
-export function changesToShow(sessions: SessionTree, root: SessionState, afterStep = 0): Change[] {
-  const lastWorkTimes = runsOfTask(sessions, runOf(root).task).flatMap(({ startedAt, stepTimes, changes }) => [
-    stepTimes.at(-1) ?? startedAt,
-    changes.at(-1)?.at ?? 0,
-  ]);
-  const firstIgnored = root.undos.findIndex(
-    ({ at, redo }) => !redo && lastWorkTimes.every((workedAt) => workedAt <= at),
-  );
-  return changesInEffect(sessions, root, firstIgnored < 0 ? root.undos : root.undos.slice(0, firstIgnored), afterStep);
+export function changesToShow(sessions: SessionTree, root: SessionState, range: Range = {}): Change[] {
+  const lastWork = [...sessions.values()].flatMap(({ runs }) => {
+    const run = runs.at(-1);
+    return run ? [run.replies.at(-1) ?? run.start, ...run.changes.slice(-1)] : [];
+  });
+  const firstIgnored = root.undos.findIndex((undo) => !undo.redo && lastWork.every((work) => !isAfter(work, undo)));
+  const undos = firstIgnored < 0 ? root.undos : root.undos.slice(0, firstIgnored);
+  return changesFrom(startOf(sessions, root, range), changesInEffect(sessions, root, undos));
 }
 
 /** The latest undo that is still in effect, and the changes that a redo has to revert. */
 export function nextRedo({ undos }: SessionState): { undo: Undo; changes: Change[] } | undefined {
-  const latest = matchRedos(undos).active.at(-1);
-  return latest && { undo: latest.undo, changes: latest.entries.flatMap(({ report }) => report.changes) };
+  const latest = matchRedos(undos).findLast(({ isRedone }) => !isRedone);
+  return (
+    latest && { undo: latest.undo, changes: [latest.undo, ...latest.redos].flatMap(({ report }) => report.changes) }
+  );
 }
 
-/**
- * Pairs each redo with its undo. `carriedOver` holds the redos that brought an earlier task's work into a later task.
- */
-function matchRedos(undos: readonly Undo[]): { active: ActiveUndo[]; carriedOver: Undo[] } {
-  const active: ActiveUndo[] = [];
-  const carriedOver: Undo[] = [];
+/** Whether the session has changed anything, and whether an undo came after the latest change. */
+export function changeStatus(sessions: SessionTree, root: SessionState): 'none' | 'made' | 'undone' {
+  const latest = [...sessions.values()].flatMap(({ runs }) => runs.flatMap(({ changes }) => changes.slice(-1)));
+  if (latest.length === 0) return 'none';
+  const undo = nextRedo(root)?.undo;
+  return undo && !latest.some((batch) => isAfter(batch, undo)) ? 'undone' : 'made';
+}
+
+const isAfter = (one: Moment, other: Moment): boolean => byJournalOrder(one, other) > 0;
+
+const isWithin = (start: Start, { task, step }: PlacedChange): boolean =>
+  task > start.task || (task === start.task && step > start.afterStep);
+
+function changesFrom(start: Start, history: readonly PlacedChange[]): Change[] {
+  return history.filter((placed) => isWithin(start, placed)).map(({ change }) => change);
+}
+
+function lastChangedTask(sessions: SessionTree, root: SessionState): number {
+  const work = recordedWork(sessions, root);
+  const redone = matchRedos(root.undos).flatMap((record) => carriedRedos(record, work));
+  return [...work, ...redone].reduce((last, { task }) => Math.max(last, task), 0) || runOf(root).task;
+}
+
+function matchRedos(undos: readonly Undo[]): UndoRecord[] {
+  const records: UndoRecord[] = [];
   for (const undo of undos) {
-    const latest = active.at(-1);
-    if (!undo.redo) active.push({ undo, entries: [undo] });
-    else if (undo.report.conflicts.length > 0) latest?.entries.push(undo);
-    else active.pop();
-    if (undo.redo && latest?.undo.task !== undo.task) carriedOver.push(undo);
+    const latest = records.findLast(({ isRedone }) => !isRedone);
+    if (!undo.redo) records.push({ undo, redos: [], isRedone: false });
+    else if (latest) {
+      latest.redos.push(undo);
+      latest.isRedone = undo.report.conflicts.length === 0;
+    }
   }
-  return { active, carriedOver };
+  return records;
 }
 
-function changesInEffect(
-  sessions: SessionTree,
-  root: SessionState,
-  undos: readonly Undo[],
-  afterStep: number,
-): Change[] {
-  const { active, carriedOver } = matchRedos(undos);
-  const isOfTask = ({ task }: Undo): boolean => task === runOf(root).task;
-  const changesOf = ({ report, at }: Undo): TimedChange[] =>
-    report.changes.map((change) => ({ change, at, step: Number.MAX_SAFE_INTEGER }));
-  const inOrder = (timed: TimedChange[]): TimedChange[] => timed.sort((a, b) => a.at - b.at);
+/** The redos that came after a later task had changed something. They count as work of that task. */
+function carriedRedos({ undo, redos }: UndoRecord, work: readonly PlacedChange[]): Undo[] {
+  const isLaterWork = (placed: PlacedChange): boolean => placed.task > undo.task && isAfter(placed, undo);
+  return redos.filter((redo) => work.some((placed) => isLaterWork(placed) && isAfter(redo, placed)));
+}
 
-  let history = inOrder([...changesOfLastTask(sessions, root), ...carriedOver.filter(isOfTask).flatMap(changesOf)]);
-  for (const { undo, entries } of active.filter(({ undo }) => isOfTask(undo))) {
-    const { at, afterStep: keptSteps = 0 } = undo;
-    const isCovered = (timed: TimedChange): boolean => timed.at <= at && timed.step > keptSteps;
+function changesInEffect(sessions: SessionTree, root: SessionState, undos: readonly Undo[]): PlacedChange[] {
+  const changesOf = ({ report, at, order, task }: Undo): PlacedChange[] =>
+    report.changes.map((change) => ({ change, at, order, task, step: Number.MAX_SAFE_INTEGER }));
+  const work = recordedWork(sessions, root);
+  const records = matchRedos(undos).map((record) => ({ ...record, carried: carriedRedos(record, work) }));
+
+  let history = [...work, ...records.flatMap(({ carried }) => carried.flatMap(changesOf))].sort(byJournalOrder);
+  for (const { undo, redos, isRedone, carried } of records) {
+    if (isRedone && carried.length === 0) continue;
+    const start = { task: undo.task, afterStep: undo.afterStep ?? 0 };
+    const isCovered = (placed: PlacedChange): boolean => !isAfter(placed, undo) && isWithin(start, placed);
+    const entries = [undo, ...redos.filter((redo) => !carried.includes(redo))];
     const hadConflict = entries.some(({ report }) => report.conflicts.length > 0);
-    const unsettled = hadConflict ? [...history.filter(isCovered), ...entries.flatMap(changesOf)] : [];
-    const rest = history.filter((timed) => !isCovered(timed));
-    history = inOrder([...rest, ...unsettled.map((timed) => ({ ...timed, step: keptSteps + 1 }))]);
+    const covered = hadConflict ? history.filter(isCovered) : [];
+    // What is left goes to the last of the tasks, so that a further undo reaches it without naming a run.
+    const task = covered.at(-1)?.task ?? start.task;
+    const step = task === start.task ? start.afterStep + 1 : 1;
+    const unsettled = hadConflict ? [...covered, ...entries.flatMap(changesOf)] : [];
+    const rest = history.filter((placed) => !isCovered(placed));
+    history = [...rest, ...unsettled.map((placed) => ({ ...placed, task, step }))].sort(byJournalOrder);
   }
-  return history.filter(({ step }) => step > afterStep).map(({ change }) => change);
+  return history;
 }
 
-function changesOfLastTask(sessions: SessionTree, root: SessionState): TimedChange[] {
-  const { task } = runOf(root);
-  const rootRuns = root.runs.filter((run) => run.task === task);
-  const stepTimes = rootRuns.flatMap((run) => run.stepTimes);
-  let earlierSteps = 0;
-  const own = rootRuns.flatMap((run) => {
-    const batches = run.changes.map((batch) => ({ ...batch, step: earlierSteps + batch.step }));
-    earlierSteps += run.steps;
-    return batches;
-  });
-  const others = runsOfTask(sessions, task)
-    .filter((run) => !rootRuns.includes(run))
-    .flatMap((run) => run.changes)
-    .map((batch) => ({ ...batch, step: Math.max(1, stepTimes.findLastIndex((time) => time <= batch.at) + 1) }));
-  return [...own, ...others].flatMap(({ changes, at, step }) => changes.map((change) => ({ change, at, step })));
+/** Leaves out the runs that worked on another kind of target, whose changes this one can't read. */
+function recordedWork(sessions: SessionTree, root: SessionState): PlacedChange[] {
+  const repliesByTask = new Map<number, Moment[]>();
+  const earlierSteps = new Map<RunState, number>();
+  for (const run of root.runs) {
+    const replies = repliesByTask.get(run.task) ?? [];
+    earlierSteps.set(run, replies.length);
+    for (const reply of run.replies) replies.push(reply);
+    repliesByTask.set(run.task, replies);
+  }
+  const stepOf = (run: RunState, batch: RunState['changes'][number]): number => {
+    const earlier = earlierSteps.get(run);
+    if (earlier !== undefined) return earlier + batch.step;
+    return (repliesByTask.get(run.task) ?? []).findLastIndex((reply) => !isAfter(reply, batch)) + 1;
+  };
+  const kind = runOf(root).ownership.target?.name;
+  const runs = [...sessions.values()].flatMap((state) => state.runs);
+  return runs
+    .filter(({ ownership }) => ownership.target?.name === kind)
+    .flatMap((run) =>
+      run.changes.flatMap((batch) => {
+        const place = { at: batch.at, order: batch.order, task: run.task, step: Math.max(1, stepOf(run, batch)) };
+        return batch.changes.map((change) => ({ change, ...place }));
+      }),
+    );
 }

@@ -10,7 +10,7 @@ import type { SessionTree } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
 import { type Repeats, trackRepeats } from '../policy/repeated-calls.ts';
 import { type CallDetails, liveEvents } from './projection.ts';
-import { advanceStateCache } from './read-tree.ts';
+import { advanceStateCache, loadSavepoint } from './read-tree.ts';
 import { isStateCacheDue } from './state-cache.ts';
 
 interface JournalServices {
@@ -82,10 +82,16 @@ export class Journal {
     const { state, repeats } = this;
     const { redactor, sessions, emit } = this.#services;
     const at = this.#services.now();
-    const entries = events.map((event, n): Entry => ({ seq: state.seq + 1 + n, at, ...sanitize(event, redactor) }));
+    const lastOrder = [...sessions.values()].reduce((last, { order }) => Math.max(last, order), state.order);
+    const needsOrder = state.lineage !== undefined || lastOrder > state.seq;
+    const entries = events.map((event, n): Entry => {
+      const order = needsOrder && { order: lastOrder + 1 + n };
+      return { seq: state.seq + 1 + n, at, ...order, ...sanitize(event, redactor) };
+    });
     this.#lease ??= await takeLease(this.#services, state.id);
     await this.#lease.append(entries, sync);
     for (const entry of entries) {
+      if (entry.type === 'rewound') await loadSavepoint(this.#services.store, state, entry.to);
       trackRepeats(repeats, state, entry);
       applyEntry(state, entry);
       for (const event of liveEvents(sessions, state, entry, call)) emit(sanitize(event, redactor));

@@ -110,6 +110,8 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
     case 'check_ended':
     case 'checks_reverted':
     case 'changes_undone':
+    case 'rewound':
+    case 'forked':
       return {};
   }
 }

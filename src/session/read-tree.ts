@@ -63,11 +63,11 @@ export class TreeReader implements StoredSessionTree {
     // New subagents join this list as they are found, so the loop reaches them too.
     const states = [...sessions.values()].filter((state) => !options.skip?.(state));
     for (const state of states) {
-      const children = new Map(state.children);
+      const children = new Map([...state.formerChildren, ...state.children]);
       const tornBytes = await readPages(this.#store, state, async (entries) => {
         for (const entry of entries) if (entry.type === 'agent_spawned') children.set(entry.session, entry.lineage);
         if (options.readFirst) pages.push([state, entries]);
-        else await applyEntries(state, entries, options);
+        else await applyEntries(this.#store, state, entries, options);
       });
       if (tornBytes > 0) warnings.push(tornWriteWarning(state.id, tornBytes));
       for (const [id, ancestry] of children) {
@@ -78,7 +78,7 @@ export class TreeReader implements StoredSessionTree {
       }
     }
     for (const state of states) if (!sessions.has(state.id)) sessions.set(state.id, state);
-    for (const [state, entries] of pages) await applyEntries(state, entries, options);
+    for (const [state, entries] of pages) await applyEntries(this.#store, state, entries, options);
     this.warnings = warnings;
   }
 
@@ -111,7 +111,7 @@ export async function readTreeSummary(store: Store, session: string): Promise<St
 /** Folds the stored journal instead of saving the writer's state, so the cache covers only entries that can be read. */
 export async function advanceStateCache(store: Store, session: string): Promise<void> {
   const state = (await readStateCache(store, session)) ?? emptyState(session);
-  await readPages(store, state, (entries) => applyEntries(state, entries));
+  await readPages(store, state, (entries) => applyEntries(store, state, entries));
   await writeStateCache(store, state);
 }
 
@@ -130,15 +130,36 @@ async function readPages(
 }
 
 async function applyEntries(
+  store: Store,
   state: SessionState,
   entries: readonly Entry[],
   { beforeEntry, afterEntry }: CatchUpOptions = {},
 ): Promise<void> {
   for (const entry of entries) {
+    if (entry.type === 'rewound') await loadSavepoint(store, state, entry.to);
     beforeEntry?.(state, entry);
     applyEntry(state, entry);
     if (afterEntry) await afterEntry(state, entry);
   }
+}
+
+/**
+ * Gives `state` the savepoint that a stored rewind returns to, by folding the journal again. That one pass also serves
+ * the journal's later rewinds.
+ */
+export async function loadSavepoint(store: Store, state: SessionState, seq: number): Promise<void> {
+  if (seq === 0 || state.savepoints.get(seq)) return;
+  const { entries } = await store.read(state.id);
+  const replayed = stateToReplay(state.id, state.lineage, entries);
+  for (const entry of entries.slice(0, state.seq)) applyEntry(replayed, entry);
+  state.savepoints = replayed.savepoints;
+}
+
+/** An empty state that will save each point that a rewind among `entries` returns to. */
+export function stateToReplay(id: string, lineage: Ancestry | undefined, entries: readonly Entry[]): SessionState {
+  const state = emptyState(id, lineage);
+  for (const entry of entries) if (entry.type === 'rewound') state.savepoints.set(entry.to, undefined);
+  return state;
 }
 
 function tornWriteWarning(session: string, bytes: number): string {
@@ -154,6 +175,10 @@ export function checkSessionId(session: string): void {
 
 export function unknownSession(session: string): BelayError {
   return new BelayError('usage', `There is no session called ${session}. "belay sessions" lists them.`);
+}
+
+export function sessionExists(session: string): BelayError {
+  return new BelayError('usage', `There is already a session called ${session}. Choose another name for the fork.`);
 }
 
 /** A subagent can only be run, resumed or undone as part of its tree. */

@@ -43,5 +43,6 @@ function withoutSteps(state: SessionState): SessionState {
       .filter((turn) => turn.kind === 'input' || turn === last)
       .map((turn) => (turn.kind === 'step' ? { ...turn, parts: [], slots: [] } : turn)),
     memos: new Map(),
+    savepoints: new Map(),
   };
 }

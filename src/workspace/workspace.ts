@@ -92,6 +92,7 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     instructions: async () => instructionsFor(scope, whole),
     status: describeProcesses,
     instructionsAt: subfolderInstructions(whole, scope.root),
+    copy: async (request) => (await import('./copy.ts')).copyWorkspace(whole, request),
     runCommand: (command) => runCommand(scope, command),
     runCheck: (command) => scope.confinement.runCheck(scope, command),
     sandbox: scope.confinement,

@@ -75,6 +75,11 @@ function gist(entry: Entry): string {
       return `${entry.lineage.name} (${entry.session}): ${entry.prompt}`;
     case 'changes_undone':
       return `${entry.redo ? 'redo' : 'undo'}: ${entry.report.changes.map(({ path }) => path).join(', ')}`;
+    case 'rewound':
+      return `${entry.redo ? 'redo' : 'rewind'}: as after entry ${entry.to}`;
+    case 'forked':
+      return `from ${entry.session}, after step ${entry.step} of run ${entry.run}`;
+    case 'rewind_noted':
     case 'model_nudged':
     case 'status_sent':
     case 'model_adapted':

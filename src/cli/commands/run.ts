@@ -3,6 +3,7 @@
 import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../../app/launch.ts';
+import { readForkFolder } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands.ts';
@@ -17,6 +18,8 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const home = defaultHome(process.env);
   const session = flags.session as string | undefined;
   const existing = session === undefined ? undefined : await locateSession(session, given.store);
+  const forkFolder = session && existing && (await readForkFolder(existing, session));
+  if (forkFolder) given.dir ??= forkFolder;
   const task = argument === '-' ? await readTask() : argument;
   checkHasTask(task);
 

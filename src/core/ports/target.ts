@@ -42,6 +42,8 @@ export interface Target {
    * Whatever is not back afterwards is among the conflicts.
    */
   undo(changes: readonly Change[], confirm: (paths: string[]) => Promise<string[]>): Promise<UndoReport>;
+  /** Makes an independent copy, for a fork. Absent if the target can't be copied. */
+  copy?(request: CopyRequest): Promise<TargetCopy>;
   /** Runs a command of the user's, such as a check, in the target's folder. */
   runCommand(command: Command): Promise<CommandResult>;
   /** Runs the verify command, where that differs from `runCommand`. */
@@ -125,6 +127,20 @@ export interface UndoReport {
   changes: Change[];
   /** What was left as it is, and why. */
   conflicts: { path: string; reason: string }[];
+}
+
+export interface CopyRequest {
+  /** The session that will work on the copy. */
+  name: string;
+  /** Where it goes. Default: a place in Belay's home. */
+  dir?: string;
+  /** The changes to revert in the copy. */
+  without: readonly Change[];
+}
+
+export interface TargetCopy extends Pick<UndoReport, 'conflicts'> {
+  location: string;
+  discard(): Promise<void>;
 }
 
 // Batches

@@ -3,7 +3,7 @@
 
 import { closeSync, constants, existsSync, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
 import { homedir } from 'node:os';
-import { basename, dirname, join, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
@@ -69,6 +69,16 @@ export function realHome({ host }: WorkspaceScope): string {
   return resolveLinks(resolve(host.home));
 }
 
+/** Belay's home is closed to tools, apart from the worktree there that is this workspace. */
+export function isInOwnWorktree(scope: WorkspaceScope, real: string): boolean {
+  const worktrees = worktreesFolder(realHome(scope));
+  if (scope.root === worktrees || !isWithin(worktrees, scope.root)) return false;
+  const [name = ''] = relative(worktrees, scope.root).split(sep);
+  return isWithin(join(worktrees, name), real);
+}
+
+export const worktreesFolder = (home: string): string => join(home, 'worktrees');
+
 /**
  * The real path of something in the workspace or an added folder. Throws for anything else, except that `reading` also
  * allows the files that the runtime marks as readable, such as a command's saved output.
@@ -85,7 +95,7 @@ export function confinePath(scope: WorkspaceScope, path: string, { reading = fal
   }
 
   if (reading && scope.host.isReadable(real)) return real;
-  if (isWithin(realHome(scope), real)) {
+  if (isWithin(realHome(scope), real) && !isInOwnWorktree(scope, real)) {
     throw new ToolError(`${path} is in Belay's own folder, which tools can't use.`);
   }
   const roots = [scope.root, ...scope.extraRoots];
