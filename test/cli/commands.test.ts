@@ -40,7 +40,7 @@ test('prune spares the snapshot that a run in mid-command needs, in whichever st
   expect((await t.run('prune', '--older-than', '0', '--store', 'sqlite')).code).toBe(0);
   await job.kill();
   expect((await t.run('prune', '--older-than', '0')).code).toBe(0);
-  expect((await t.run('undo', 's1')).code).toBe(0);
+  expect((await t.run('undo', 's1', '--yes')).code).toBe(0);
   expect(t.read('a.txt')).toBe('precious');
 });
 
@@ -85,14 +85,16 @@ test('a piped diff applies, control characters and all', async () => {
 test('undo goes back to a step, labels what a command changed, can be redone, and lists conflicts', async () => {
   const t = await world([write('a.txt', 'a'), shell('echo b > b.txt'), 'Done.']);
   await t.task('--yes');
-  const undone = await t.run('undo', 's1', '--to-step', '1');
+  const unasked = await t.run('undo', 's1', '--to-step', '1');
+  expect([unasked.code, unasked.stdout, t.read('b.txt')]).toEqual([1, expect.stringMatching(/b\.txt.*--yes/), 'b\n']);
+  const undone = await t.run('undo', 's1', '--to-step', '1', '--yes');
   expect([undone.code, undone.stdout]).toEqual([0, expect.stringContaining('b.txt (changed during a command)')]);
   expect([t.read('a.txt'), t.read('b.txt')]).toEqual(['a', undefined]);
   await t.run('undo', 's1', '--redo');
   expect(t.read('b.txt')).toBe('b\n');
 
   writeFiles(t.dir, { 'a.txt': 'mine' });
-  const job = await t.run('undo', 's1', '--json');
+  const job = await t.run('undo', 's1', '--json', '--yes');
   expect(job.json()).toMatchObject([{ reverted: [{ path: 'b.txt' }], conflicts: [{ path: 'a.txt' }] }]);
   expect([job.code, t.read('a.txt')]).toEqual([1, 'mine']);
 });

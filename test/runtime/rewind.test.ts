@@ -230,13 +230,20 @@ test('without a folder, a fork is a worktree with the uncommitted work, whose co
   expect(git(dir, 'status', '--porcelain=2', '--branch')).toBe(before);
 });
 
-test.each([true, false])("a fork from before a commit is checked out there, and the original isn't (dir: %s)", async (hasDir) => {
-  const { dir, agent, run } = project();
-  const inShell = (cwd, command) => execFileSync('sh', ['-c', command], { cwd, encoding: 'utf8' });
-  const commit = 'git add . && git -c user.name=t -c user.email=t@example.com commit -qm';
-  inShell(dir, `git init -q && ${commit} one`);
-  await run('Task.', [write('a.txt', 'a'), shell(`${commit} two`), 'Done.']);
-  const fork = await agent.fork('s', { toStep: 1, dir: hasDir ? join(scratch(), 'copy') : undefined });
-  const state = 'git log --format=%s; git status --porcelain';
-  expect([fork.conflicts, inShell(fork.dir, state), inShell(dir, state)]).toEqual([[], 'one\n?? a.txt\n', 'two\none\n']);
-});
+test.each([true, false])(
+  "a fork from before a commit is checked out there, and the original isn't (dir: %s)",
+  async (hasDir) => {
+    const { dir, agent, run } = project();
+    const inShell = (cwd, command) => execFileSync('sh', ['-c', command], { cwd, encoding: 'utf8' });
+    const commit = 'git add . && git -c user.name=t -c user.email=t@example.com commit -qm';
+    inShell(dir, `git init -q && ${commit} one`);
+    await run('Task.', [write('a.txt', 'a'), shell(`${commit} two`), 'Done.']);
+    const fork = await agent.fork('s', { toStep: 1, dir: hasDir ? join(scratch(), 'copy') : undefined });
+    const state = 'git log --format=%s; git status --porcelain';
+    expect([fork.conflicts, inShell(fork.dir, state), inShell(dir, state)]).toEqual([
+      [],
+      'one\n?? a.txt\n',
+      'two\none\n',
+    ]);
+  },
+);
