@@ -11,14 +11,15 @@ export function diffOperators(changes: readonly OperatorChange[]): string {
   return sorted.map(patchOf).join('');
 }
 
-function patchOf({ before, after }: OperatorChange): string {
+function patchOf({ before, after, extras }: OperatorChange): string {
+  const shown = before && after ? extras : undefined;
   const [from, to] = [before ? `a${before.path}` : '/dev/null', after ? `b${after.path}` : '/dev/null'];
   const options = { headerOptions: FILE_HEADERS_ONLY, timeout: DIFF_TIMEOUT_MS };
   const patch = createTwoFilesPatch(
     from,
     to,
-    formatOperator(before),
-    formatOperator(after),
+    formatOperator(before && { ...before, ...shown?.before }),
+    formatOperator(after && { ...after, ...shown?.after }),
     undefined,
     undefined,
     options,

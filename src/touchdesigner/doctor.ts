@@ -8,12 +8,20 @@ import { macroSelfTests } from './macros.ts';
 import type { BridgeFinding } from './protocol.ts';
 
 const POLL_MS = 100;
+/** Long enough for a few frames of a slow project. */
+const LOOP_MS = 500;
 
 export async function doctor(home: string): ReturnType<PluginAction['run']> {
   const connection = connectionFor(home);
   const client = clientOf(connection);
   const scratch = `/belay_doctor_${randomBytes(3).toString('hex')}`;
-  const { app, findings } = await client('doctor', { scratch, macros: macroSelfTests(scratch) });
+  const macros = macroSelfTests(scratch);
+  const { app, findings } = await client('doctor', { scratch, macros });
+  for (const macro of macros.filter(({ id }) => id === 'feedback_loop')) {
+    const { cooks } = await client('doctor_start_loop', { scratch, macro });
+    await sleep(LOOP_MS);
+    findings.push(await client('doctor_check_loop', { scratch, cooks }));
+  }
   findings.push(...(await checkWhilePaused(client, connection)));
 
   const failed = findings.filter(({ holds }) => !holds).length;

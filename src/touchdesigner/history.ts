@@ -47,14 +47,25 @@ export async function netChanges(blobs: Blobs, changes: readonly Change[]): Prom
       response = await loadResponse(blobs, blob);
       byCurrentPath = new Map(net.flatMap((each) => (each.after ? [[each.after.path, each]] : [])));
     }
-    const change = response.changes[at] as OperatorChange;
+    const change = withoutVisibleTab(response.changes[at] as OperatorChange);
     const earlier = byCurrentPath.get(change.before?.path);
     const restored = change.before ? undefined : net.find((each) => isRestoredBy(each, change));
     if (earlier) mergeInto(earlier, change);
     else if (restored) restored.after = change.after;
     else net.push(change);
   }
-  return net.filter(({ before, after }) => canonicalJson(before) !== canonicalJson(after));
+  return net.filter(hasEffect);
+}
+
+function hasEffect({ before, after, extras }: OperatorChange): boolean {
+  if (canonicalJson(before) !== canonicalJson(after)) return true;
+  return before !== null && Object.entries(extras?.after ?? {}).some(([name, value]) => extras?.before[name] !== value);
+}
+
+/** Older bridges recorded which tab of the parameter dialog was open, and that would read as an edit by the user. */
+function withoutVisibleTab(change: OperatorChange): OperatorChange {
+  for (const fields of [change.before, change.after]) delete fields?.['par pageindex'];
+  return change;
 }
 
 /** Whether `created` brings a deleted operator back exactly as it was, as an undo does. */
@@ -69,6 +80,12 @@ function mergeInto(earlier: OperatorChange, next: OperatorChange): void {
     if (!earlier.before) earlier.adopted = true;
     else if (userValue === undefined) delete earlier.before[field];
     else earlier.before[field] = userValue;
+  }
+  if (next.extras) {
+    earlier.extras = {
+      before: { ...next.extras.before, ...earlier.extras?.before },
+      after: { ...earlier.extras?.after, ...next.extras.after },
+    };
   }
   earlier.after = next.after;
   earlier.snapshot = next.snapshot;

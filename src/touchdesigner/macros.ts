@@ -26,6 +26,12 @@ const code = (name: string, language: string, text: string): BridgeStep => ({
   args: { path: `{path}/${name}`, language, text },
 });
 
+/** The end of a chain of TOPs, which the COMP's tile then shows. */
+const output = (input: string): BridgeStep[] => [node('out', 'outTOP', [input]), set('{path}', { opviewer: './out' })];
+/** TouchDesigner cooks only what is on screen. A Cache TOP can pull its input in every frame regardless. */
+const keepCooking = (input: string, when: Json): BridgeStep =>
+  node('keep_cooking', 'cacheTOP', [input], { cachesize: 1, alwayscook: when });
+
 const MOUSE_SHADER = `uniform vec2 uMouse;
 out vec4 fragColor;
 
@@ -57,7 +63,8 @@ const MACROS = {
       node('fade', 'levelTOP', ['feedback'], { opacity: '{opacity}' }),
       node('over', 'overTOP', ['source', 'fade']),
       set('{path}/feedback', { top: 'over' }),
-      node('out', 'outTOP', ['over']),
+      ...output('over'),
+      keepCooking('over', true),
     ],
   },
   audio_reactive_noise: {
@@ -70,14 +77,15 @@ const MACROS = {
       node('gain', 'mathCHOP', ['smooth'], { gain: '{gain}' }),
       node('level', 'nullCHOP', ['gain']),
       node('noise', 'noiseTOP', [], { amp: { expr: "op('level')[0]" } }),
-      node('out', 'outTOP', ['noise']),
+      ...output('noise'),
     ],
   },
   mouse_glsl: {
     summary: 'a glow that follows the mouse, shown in `out`. The shader is in `shader_pixel`',
     options: { radius: 0.3 },
     steps: [
-      node('mouse', 'mouseinCHOP'),
+      // By default the vertical range depends on the monitor's aspect ratio. The shader expects -1 to 1.
+      node('mouse', 'mouseinCHOP', [], { output: 'normal' }),
       node('position', 'nullCHOP', ['mouse']),
       node('shader', 'glslTOP', [], {
         vec0name: 'uMouse',
@@ -85,7 +93,7 @@ const MACROS = {
         vec0valuey: { expr: "op('position')['ty']" },
       }),
       code('shader_pixel', 'glsl', MOUSE_SHADER),
-      node('out', 'outTOP', ['shader']),
+      ...output('shader'),
     ],
   },
   movie_recording: {
@@ -104,6 +112,7 @@ const MACROS = {
         file: '{file}',
         fps: '{fps}',
       }),
+      keepCooking('recorder', { expr: "op('recorder').par.record.eval()" }),
     ],
   },
   dmx_rig: {
@@ -146,7 +155,7 @@ const MACROS = {
       node('camera', 'cameraCOMP', [], { tz: 5 }),
       node('light', 'lightCOMP'),
       node('render', 'renderTOP', [], { geometry: 'model', camera: 'camera', lights: 'light' }),
-      node('out', 'outTOP', ['render']),
+      ...output('render'),
       { action: 'pulse_param', args: { path: '{path}/model', name: 'imp' } },
     ],
   },

@@ -31,6 +31,8 @@ export interface OperatorChange {
   scripted: boolean;
   /** Belay created it, and the user edited it between two batches. */
   adopted?: boolean;
+  /** Changes to its position, size, viewer and sequence lengths. They are reverted, but never count as a user's edit. */
+  extras?: { before: JsonObject; after: JsonObject };
 }
 
 export interface BridgeTransaction {
@@ -65,5 +67,7 @@ export interface BridgeRoutes {
   regressions: [{ changes: OperatorChange[] } & BridgeRules, Damage[]];
   fingerprints: [{ paths: readonly string[] }, string[]];
   doctor: [{ scratch: string; macros: BridgeCall[] }, { app: string; findings: BridgeFinding[] }];
+  doctor_start_loop: [{ scratch: string; macro: BridgeCall }, { cooks: number }];
+  doctor_check_loop: [{ scratch: string; cooks: number }, BridgeFinding];
   pause: [Record<string, never>, { wasPlaying: boolean; pauseMs: number }];
 }

@@ -47,9 +47,9 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
     name: 'touchdesigner',
     location,
     protect: rules.protect,
-    tools: toolsFor(client),
+    tools: toolsFor(client, host.home),
     instructions: async () => instructionsFor(rules),
-    transact: (batch) => transactOnBridge(client, blobs, rules, batch),
+    transact: (batch) => transactOnBridge(client, host, rules, batch),
     regressions: async (changes) =>
       strictClient('regressions', { changes: await netChanges(blobs, changes), ...rules }),
     async fingerprints(paths) {
@@ -98,8 +98,8 @@ async function undo(
 
 const INSTRUCTIONS = `You work in the project that is open in TouchDesigner, through the td_ tools. You have no file tools and no \
 shell. An artist may be working in it at the same time, or running a show.
-- Inspect first, then build, then check td_get_errors, then look with td_screenshot: no errors doesn't mean a picture.
-- Paths are absolute, as in /project1/noise1. Don't guess type or parameter names: list them.
+- Inspect first, then build, then check td_get_errors, then look with td_screenshot or td_analyze_frame: no errors doesn't mean a picture.
+- Paths are absolute, as in /project1/noise1. Don't guess type or parameter names: td_operator_help lists them.
 - Use td_macro where one fits. Put a whole build in one tool_batch: it is one transaction, and one Ctrl-Z for the artist.
 - Prefer any other tool to td_exec_python, which needs approval and is never reverted.
 - Never switch on an output to hardware or a recording, and never save, unless you were asked to.`;

@@ -3,14 +3,24 @@
 import { z } from 'zod';
 import { ToolError } from '../core/errors.ts';
 import type { BatchedCall } from '../core/ports/target.ts';
-import type { Assessment, Tool } from '../core/ports/tool.ts';
+import type { Assessment, Tool, ToolOutput } from '../core/ports/tool.ts';
 import { inputOf } from '../core/schema.ts';
 import type { BridgeClient } from './client.ts';
-import { allowErrors, type BridgeToolDefinition, defineBridgeTool, index, limit, name, path } from './define-tool.ts';
+import {
+  allowErrors,
+  approvalForCode,
+  type BridgeToolDefinition,
+  defineBridgeTool,
+  index,
+  limit,
+  name,
+  path,
+} from './define-tool.ts';
 import { withoutRoot } from './history.ts';
 import { macroTool } from './macros.ts';
 import { bridgeOutput, outputOfError } from './outputs.ts';
-import type { BridgeCall, BridgeStep } from './protocol.ts';
+import type { BridgeCall, BridgeResult, BridgeStep } from './protocol.ts';
+import { recipeTool } from './recipes.ts';
 
 const pattern = z.string().max(200).optional().describe('Names, with * and ?');
 const scope = path.optional().describe('A COMP. Default: the whole project');
@@ -73,10 +83,29 @@ const READS = [
   read('dmx_status', 'Every DMX output, whether it is active and where it sends, and what this build supports.', {
     path: scope,
   }),
-  read('dmx_inspect', 'The channel values of a dmxoutCHOP, the map of a dmxoutPOP, or the patch of a dmxfixturePOP.', {
+  read('dmx_inspect', 'The channel values of a dmxoutCHOP, or the fixture addresses of a dmxoutPOP or dmxfixturePOP.', {
     path,
   }),
   read('midi_devices', 'The MIDI ports, the mapped devices, and the MIDI operators with their problems.'),
+  read('get_selection', 'The network that the artist has open, and what is selected in it: what "this" means.'),
+  read('operator_help', "An operator type's parameters, with labels, starting values, ranges and menus.", {
+    type: name,
+    pattern: pattern.describe('Names or labels, with * and ?'),
+  }),
+  read(
+    'analyze_frame',
+    "A TOP's pixel statistics, as text: whether it is black or flat. Call it, wait, and call again to see if it is frozen.",
+    { path },
+  ),
+  {
+    ...read('geometry_data', "A POP's or SOP's points, primitives, attributes and bounds, with some points' values.", {
+      path,
+      attributes: z.array(name).max(20).optional().describe('Point attributes to show. Default: P'),
+      offset: z.number().int().min(0).optional(),
+      limit: z.number().int().min(1).max(1000).optional().describe('Default: 8 points'),
+    }),
+    deferred: true,
+  },
 ];
 
 const constant = z.union([z.number(), z.boolean(), z.string()]);
@@ -100,6 +129,7 @@ const customParameter = z
     'menu goes with the style Menu, and only it',
   );
 
+const names = z.array(name).min(1).max(500);
 const editInput = (shape: z.ZodRawShape) => z.strictObject({ ...shape, allow_errors: allowErrors });
 const edit = (action: string, description: string, input: z.ZodType<Record<string, unknown>>): BridgeToolDefinition =>
   defineBridgeTool({ name: action, description, kind: 'edit', input });
@@ -137,7 +167,10 @@ const CHANGES = [
     editInput({
       path,
       params,
-      flags: z.strictObject({ bypass: z.boolean(), display: z.boolean(), render: z.boolean() }).partial().optional(),
+      flags: z
+        .strictObject({ bypass: z.boolean(), display: z.boolean(), render: z.boolean(), viewer: z.boolean() })
+        .partial()
+        .optional(),
     }).refine((given) => 'params' in given || 'flags' in given, 'give params or flags'),
   ),
   edit(
@@ -157,6 +190,31 @@ const CHANGES = [
       '[{"name":"Speed","style":"Float","default":1,"range":[0,4]}]}',
     editInput({ path, page: z.string().min(1).max(100), params: z.array(customParameter).min(1).max(100) }),
   ),
+  {
+    ...edit(
+      'layout',
+      'Tidy, move and annotate the operators in the COMP at `path`, in that order. They are given by name. Example: ' +
+        '{"path":"/project1","tidy":true,"annotate":{"name":"note1","title":"Input","around":["noise1","level1"]}}',
+      z
+        .strictObject({
+          path,
+          tidy: z
+            .union([z.literal(true), names])
+            .optional()
+            .describe('Arrange all, or these, from left to right along their wires'),
+          move: z
+            .record(name, z.array(z.number().int().min(-1e6).max(1e6)).length(2))
+            .optional()
+            .describe('[x, y] by name. y grows upwards'),
+          annotate: z
+            .strictObject({ name, title: z.string().max(200), text: z.string().max(5000).optional(), around: names })
+            .optional()
+            .describe('Makes an annotation, or rewrites the one of that name'),
+        })
+        .refine(({ tidy, move, annotate }) => tidy ?? move ?? annotate, 'give tidy, move or annotate'),
+    ),
+    deferred: true,
+  },
   defineBridgeTool({
     name: 'pulse_param',
     description: "Press a pulse parameter, such as resetpulse. A batch with a pulse can't be reverted.",
@@ -169,7 +227,7 @@ const CHANGES = [
     kind: 'action',
     input: z
       .strictObject({
-        ...{ play: z.boolean(), loop: z.boolean(), rate: z.number().positive() },
+        ...{ play: z.boolean(), loop: z.boolean(), realtime: z.boolean(), rate: z.number().positive() },
         ...{ frame: z.number(), start: z.number(), end: z.number() },
       })
       .partial(),
@@ -195,75 +253,76 @@ const CHANGES = [
 
 type Input = Record<string, unknown>;
 
-const DEFINITIONS = new Map([...READS, ...CHANGES, macroTool].map((each) => [`td_${each.name}`, each]));
+const DEFINITIONS = new Map([...READS, ...CHANGES, macroTool, recipeTool].map((each) => [`td_${each.name}`, each]));
 
-/**
- * TouchDesigner runs expressions and DATs, so an edit can do anything that td_exec_python can. An edit that matches
- * this pattern needs approval too.
- */
-const RISKY_CODE =
-  /\bimport\b(?! math\b)|(?<![.\w])(?:exec|eval|compile|open|getattr|globals)\s*\(|\brun\s*\(|__(?!init__)[a-z]+__|\b(?:os|sys|subprocess|mod)\.|\bproject\.(?:save|load|quit)\b|\bsyncfile\b/;
-
-export function toolsFor(client: BridgeClient): Tool[] {
+export function toolsFor(client: BridgeClient, home: string): Tool[] {
   return [...DEFINITIONS].map(
     ([name, definition]): Tool<Input> => ({
       name,
       description: definition.description,
       readOnly: definition.kind === 'read',
       batched: true,
+      deferred: definition.deferred,
       modelSettlesDoubt: definition.kind === 'edit',
       ...inputOf(definition.input),
-      assess: (input) => assess(definition, input),
+      assess: (input) => assess(definition, input, home),
       // Only reads get here. Changes go through the transaction, and the bridge's `read` route refuses them.
       async run(input, { signal }) {
-        const calls = [bridgeCallOf({ id: name, tool: name, input })];
-        const output = client('read', { calls }, signal).then(({ results }) => bridgeOutput(results[name]));
+        const call = { id: name, tool: name, input };
+        const output = client('read', { calls: [bridgeCallOf(call, home)] }, signal).then(({ results }) =>
+          outputOf(call, results[name], home),
+        );
         return (await output.catch(outputOfError)) ?? outputOfError(new ToolError('The bridge gave no result.'));
       },
     }),
   );
 }
 
-export function isRead({ tool }: BatchedCall): boolean {
-  return DEFINITIONS.get(tool)?.kind === 'read';
+const definitionOf = ({ tool }: BatchedCall): BridgeToolDefinition => DEFINITIONS.get(tool) as BridgeToolDefinition;
+
+export function isRead(call: BatchedCall): boolean {
+  return readsOnly(definitionOf(call), call.input as Input);
 }
 
-export function bridgeCallOf({ id, tool, input }: BatchedCall): BridgeCall {
-  const given = input as Input;
-  return {
-    id,
-    steps: stepsOf(DEFINITIONS.get(tool) as BridgeToolDefinition, given),
-    allowErrors: given.allow_errors === true,
-  };
+export function bridgeCallOf(call: BatchedCall, home: string): BridgeCall {
+  const input = call.input as Input;
+  return { id: call.id, steps: stepsOf(definitionOf(call), input, home), allowErrors: input.allow_errors === true };
 }
 
-function stepsOf({ name, steps }: BridgeToolDefinition, input: Input): BridgeStep[] {
+/** Undefined for a call that was skipped. */
+export async function outputOf(
+  call: BatchedCall,
+  result: BridgeResult | undefined,
+  home: string,
+): Promise<ToolOutput | undefined> {
+  if (!result || !('values' in result)) return bridgeOutput(result);
+  const finished = definitionOf(call).finish?.(call.input as Input, result.values, home);
+  return (await finished?.catch(outputOfError)) ?? bridgeOutput(result);
+}
+
+function readsOnly({ kind, onlyReads }: BridgeToolDefinition, input: Input): boolean {
+  return kind === 'read' || onlyReads?.(input) === true;
+}
+
+function stepsOf({ name, steps }: BridgeToolDefinition, input: Input, home: string): BridgeStep[] {
   const { allow_errors: _allowErrors, ...args } = input;
-  return steps?.(input) ?? [{ action: name, args }];
+  return steps?.(input, home) ?? [{ action: name, args }];
 }
 
-function assess(definition: BridgeToolDefinition, input: Input): Assessment {
+function assess(definition: BridgeToolDefinition, input: Input, home: string): Assessment {
   const words = [input.source, input.path, input.target, input.to, input.type, input.name, input.query];
   const summary = words.filter(Boolean).join(' ');
-  if (definition.kind === 'read') return { effect: 'read', summary };
-  if (definition.kind === 'action') return { effect: 'once', summary, ...definition.assess?.(input) };
+  const own = definition.assess?.(input, home);
+  if (readsOnly(definition, input)) return { effect: 'read', summary, ...own };
+  if (definition.kind === 'action') return { effect: 'once', summary, ...own };
 
-  const touched = stepsOf(definition, input).map(({ args }) => (args as Input).path ?? (args as Input).target);
+  const touched = stepsOf(definition, input, home).map(({ args }) => (args as Input).path ?? (args as Input).target);
   const paths = [...new Set(touched.map((path) => withoutRoot(String(path))))];
-  const suspect = stringsIn([input.text, input.rows, input.params, input.options]).filter((text) =>
-    RISKY_CODE.test(text),
-  );
   return {
     effect: 'once',
     summary,
     edits: { paths, allowErrors: input.allow_errors === true },
-    ...(suspect.length > 0 && { needsApproval: true, preview: suspect.join('\n') }),
-    ...definition.assess?.(input),
+    ...approvalForCode([input.text, input.rows, input.params, input.options]),
+    ...own,
   };
-}
-
-/** Every string in a value, keys included. */
-function stringsIn(value: unknown): string[] {
-  if (typeof value === 'string') return [value];
-  return typeof value === 'object' && value !== null ? Object.entries(value).flat().flatMap(stringsIn) : [];
 }

@@ -4,15 +4,14 @@
 import { randomUUID } from 'node:crypto';
 import * as z from 'zod';
 import { parseStored } from '../core/errors.ts';
-import type { Blobs } from '../core/ports/store.ts';
-import type { Batch, BatchedCall, BatchReport, Damage } from '../core/ports/target.ts';
+import type { Batch, BatchedCall, BatchReport, Damage, TargetHost } from '../core/ports/target.ts';
 import type { ToolOutput } from '../core/ports/tool.ts';
 import { pluralize } from '../util/text.ts';
 import { type BridgeClient, failAsUnavailable } from './client.ts';
 import { changesIn, loadResponse, operatorPathOf, storeResponse } from './history.ts';
-import { bridgeOutput, outputOfError } from './outputs.ts';
+import { outputOfError } from './outputs.ts';
 import type { BatchResponse, BridgeCall, BridgeRules, BridgeTransaction } from './protocol.ts';
-import { bridgeCallOf, isRead } from './tools.ts';
+import { bridgeCallOf, isRead, outputOf } from './tools.ts';
 
 const requestNote = z.object({ id: z.string(), instance: z.string(), calls: z.array(z.string()) });
 const responseNote = z.object({ id: z.string(), blob: z.string() });
@@ -22,7 +21,7 @@ type ResponseNote = z.infer<typeof responseNote>;
 
 export async function transactOnBridge(
   client: BridgeClient,
-  blobs: Blobs,
+  { blobs, home }: Pick<TargetHost, 'blobs' | 'home'>,
   rules: BridgeRules,
   batch: Batch,
 ): Promise<BatchReport> {
@@ -43,15 +42,16 @@ export async function transactOnBridge(
     const earlier = requests.find(
       ({ sent, response }) => calls.some(({ id }) => sent.calls.includes(id)) && !neverRan(response),
     );
-    if (earlier) return outputsOf(earlier.response, calls);
+    if (earlier) return outputsOf(earlier.response, calls, home);
     try {
-      const bridgeCalls = calls.map(bridgeCallOf);
-      if (calls.every(isRead)) return outputsOf(await client('read', { calls: bridgeCalls }, batch.signal), calls);
+      const bridgeCalls = calls.map((call) => bridgeCallOf(call, home));
+      if (calls.every(isRead))
+        return outputsOf(await client('read', { calls: bridgeCalls }, batch.signal), calls, home);
       // Say hello first, so that no edit gets queued in a TouchDesigner that is already frozen.
       const { instance } = await client('hello', {}, batch.signal);
       const sent: RequestNote = { id: randomUUID(), instance, calls: calls.map(({ id }) => id) };
       await batch.note(sent);
-      return outputsOf(await exchange(sent, bridgeCalls), calls);
+      return outputsOf(await exchange(sent, bridgeCalls), calls, home);
     } catch (error) {
       return calls.map(() => outputOfError(error));
     }
@@ -77,15 +77,15 @@ function neverRan(response: BatchResponse): boolean {
   return 'results' in response && Object.keys(response.results).length === 0;
 }
 
-function outputsOf(
+async function outputsOf(
   response: Pick<BridgeTransaction, 'results'> | { lost: string },
   calls: readonly BatchedCall[],
-): (ToolOutput | undefined)[] {
-  return calls.map(({ id }) =>
-    'lost' in response
-      ? { status: 'interrupted', text: `No result: ${response.lost}.` }
-      : bridgeOutput(response.results[id]),
-  );
+  home: string,
+): Promise<(ToolOutput | undefined)[]> {
+  if ('lost' in response) return calls.map(() => ({ status: 'interrupted', text: `No result: ${response.lost}.` }));
+  const outputs = [];
+  for (const call of calls) outputs.push(await outputOf(call, response.results[call.id], home));
+  return outputs;
 }
 
 // What the model and the user are told about a batch as a whole.

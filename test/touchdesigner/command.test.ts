@@ -145,7 +145,8 @@ test('the target brings its commands and its skill, and no file tools', async ()
   await run('run', '/td-build a light rig', ...RUN.slice(2));
 
   expect(requests[0].source).toContain('Build: a light rig');
-  expect(requests[0].tools.filter((name) => name.startsWith('td_'))).toHaveLength(31);
+  expect(requests[0].tools.filter((name) => name.startsWith('td_'))).toHaveLength(34);
+  expect(requests[0].source).toContain('There are: td_geometry_data, td_layout, td_recipe');
   expect(requests[0].tools).not.toContain('shell');
   expect(requests[1].lastResult).toContain('DMX moves real lights');
 });

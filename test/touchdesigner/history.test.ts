@@ -131,3 +131,47 @@ test('no undo is left waiting in a frozen TouchDesigner', async () => {
   await td.textport('thaw()');
   expect(await td.network()).toEqual(built);
 });
+
+test('undo shrinks a grown sequence, and redo gives an RGB parameter three members', async () => {
+  const { td, task, run } = await studio([
+    batch(set('shader', { vec2name: 'uTime' }), [
+      'custom_parameters',
+      { path: P, page: 'Look', params: [{ name: 'Tint', style: 'RGB', default: [1, 0, 0] }] },
+    ]),
+    'Done.',
+  ]);
+  const state = () => td.value("[op('/project1/shader').par.vec0name.sequence.numBlocks, len(p.pars('Tint*'))]");
+  await task();
+  expect(await state()).toEqual([3, 3]);
+  expect((await run('undo', 's1')).code).toBe(0);
+  expect(await state()).toEqual([1, 0]);
+  expect((await run('undo', 's1', '--redo')).code).toBe(0);
+  expect(await state()).toEqual([3, 3]);
+});
+
+test('a layout is shown by diff, undone and redone, with its annotation', async () => {
+  const annotate = { name: 'note', title: 'Look', around: ['noise', 'level'] };
+  const { td, task, run, before, results } = await studio([
+    batch(['tool_search', { query: 'td_layout' }]),
+    batch(
+      ['layout', { path: P, tidy: true, move: { out: [900, 40] }, annotate }],
+      ['get_node_detail', { path: `${P}/note` }],
+    ),
+    'Done.',
+  ]);
+  const tiles = () => td.value('{each.name: [each.nodeX, each.nodeY] for each in p.children}');
+  const untidy = await tiles();
+  await task();
+  const tidy = await tiles();
+  expect(results(2)[1]).toContain('Look');
+  expect(tidy).toEqual({
+    ...{ noise: [0, 0], level: [190, 0], out: [900, 40], note: [-30, -30] },
+    ...{ shader: [0, -150], shader_pixel: [0, -300] },
+  });
+  expect((await run('diff', 's1')).stdout).toContain('+nodeX = 900');
+
+  expect((await run('undo', 's1')).code).toBe(0);
+  expect([await tiles(), await td.network()]).toEqual([untidy, before]);
+  expect((await run('undo', 's1', '--redo')).code).toBe(0);
+  expect(await tiles()).toEqual(tidy);
+});

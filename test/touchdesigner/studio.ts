@@ -24,7 +24,10 @@ type Call = [tool: string, args?: object];
 
 /** One reply with these calls, named without their `td_`. */
 export const batch = (...calls: Call[]): Answer => ({
-  calls: calls.map(([tool, args = {}]) => ({ tool: tool === 'wait' ? tool : `td_${tool}`, args })),
+  calls: calls.map(([tool, args = {}]) => ({
+    tool: ['wait', 'tool_search'].includes(tool) ? tool : `td_${tool}`,
+    args,
+  })),
 });
 export const create = (name: string, type: string, more = {}): Call => [
   'create_node',

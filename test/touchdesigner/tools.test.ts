@@ -190,13 +190,109 @@ test('protected operators refuse edits, and a script that changes one fails the 
   expect(result).toMatchObject({ reason: 'regression', message: expect.stringContaining(`${P}/out: it is protected`) });
 });
 
+test('menus are checked by style, and a Geometry COMP says that it holds a shape', async () => {
+  const { each } = await project();
+  const { texts } = await each(
+    set('noise', { resolutionw: 300, mono: false, chanmask: 'rg' }),
+    create('geo', 'geometryCOMP'),
+  );
+  expect(texts).toEqual([
+    "noise: resolutionw = 300; mono = False; chanmask = 'rg'.",
+    expect.stringContaining('It comes with torus1, which renders'),
+  ]);
+});
+
+test('operator help lists a type as it is created, and opens and leaves nothing', async () => {
+  const { td, each } = await project();
+  const everything = '[each.path for each in root.findChildren()] + ui.undo.undoStack';
+  const before = await td.value(everything);
+  const { texts } = await each(
+    ['operator_help', { type: 'blurTOP', pattern: 'PRE*' }],
+    ['operator_help', { type: 'dmxoutCHOP' }],
+    ['operator_help', { type: 'blurTop' }],
+  );
+  expect(texts).toEqual([
+    'blurTOP, with 1 inputs\npreshrink "Preshrink" Int = 2; slider 0 to 1',
+    expect.stringContaining('artnet (artnet)'),
+    expect.stringContaining('Did you mean: blurTOP'),
+  ]);
+  expect(await td.value(everything)).toEqual(before);
+  expect(await td.value('sim.device_cooks')).toEqual([]);
+});
+
+test('the selection, geometry and pixels are read', async () => {
+  const { each } = await project(`level.selected, p.currentChild = True, level
+p.create('boxSOP', 'box')
+p.create('pointgeneratorPOP', 'cloud').par.createpointprim = False`);
+  const { texts } = await each(
+    ['tool_search', { query: 'td_geometry_data' }],
+    ['get_selection'],
+    ['geometry_data', { path: `${P}/box`, limit: 1 }],
+    ['geometry_data', { path: `${P}/cloud`, offset: 2 }],
+    ['analyze_frame', { path: `${P}/out` }],
+    set('level', { opacity: 0 }),
+    ['analyze_frame', { path: `${P}/level` }],
+    ['analyze_frame', { path: `${P}/level` }],
+    ['geometry_data', { path: `${P}/cloud`, attributes: ['N'] }],
+  );
+  expect([1, 2, 3, 4, 6, 7].map((at) => JSON.parse(texts[at]))).toMatchObject([
+    { network: P, selected: [`${P}/level levelTOP`], current: `${P}/level` },
+    { points: 8, primitives: 6, bounds: { max: [0.5, 0.5, 0.5] }, values: { P: [[-0.5, -0.5, -0.5]] } },
+    { points: 3, values: { P: [[2, 0, 0]] }, problems: [expect.stringContaining('no primitives')] },
+    { picture: 'has detail', motion: expect.stringMatching(/^unknown/) },
+    { picture: 'black' },
+    { motion: expect.stringMatching(/^frozen.*Nothing cooked it/) },
+  ]);
+  expect(texts[8]).toContain('no point attribute N. It has: P');
+});
+
+test('DMX inspection finds fixtures that are named, and gives each an address', async () => {
+  const { td, each } =
+    await project(`out_pop, points = p.create('dmxoutPOP', 'pop'), p.create('pointgeneratorPOP', 'points')
+fixture = p.create('dmxfixturePOP', 'wash')
+fixture.inputConnectors[0].connect(points)
+fixture.par.channel, fixture.par.changap, fixture.par.quantizeuni = 506, 2, 'fixture'
+out_pop.par.fixture0pop = 'wash'`);
+  const addresses = async () =>
+    JSON.parse((await each(['dmx_inspect', { path: `${P}/pop` }])).texts[0]).fixtures[0].addresses;
+
+  expect(await addresses()).toMatchObject([
+    { universe: 0, channel: 506, channels: 3 },
+    { universe: 1, channel: 1 },
+    { universe: 1, channel: 6 },
+  ]);
+  await td.textport("points.primitive_values = {'DMXFixtureUniverse': [4, 4, 5], 'DMXFixtureChannel': [1, 9, 1]}");
+  expect((await addresses())[1]).toEqual({ fixture: 1, universe: 4, channel: 9 });
+  await td.textport(`p.create('tableDAT', 'routes').table = [['primindex', 'universe'], ['0', '7']]
+fixture.par.autolayout, fixture.par.routingtable = False, 'routes'`);
+  expect(await addresses()).toEqual([{ primindex: '0', universe: '7' }]);
+  expect(await td.value('sim.device_cooks')).toEqual([]);
+});
+
+test('a recorder cooks once it records, and not before', async () => {
+  const { td, each } = await project(`stalled = p.create('moviefileoutTOP', 'stalled')
+stalled.inputConnectors[0].connect(out)
+stalled.par.record = True`);
+  const { texts } = await each(
+    ['macro', { macro: 'movie_recording', path: `${P}/take`, options: { source: `${P}/out` } }],
+    ['get_errors', { path: P }],
+  );
+  expect(texts[1]).toContain(`${P}/stalled: it is set to record, but writes nothing`);
+  expect(await td.value('sim.device_cooks')).toEqual([]);
+
+  await each(set('take/recorder', { record: true }), set('stalled', { record: true }));
+  await td.textport('sim.device_cooks.clear(); play(1)');
+  expect(await td.value('sorted(sim.device_cooks)')).toEqual([`${P}/stalled`, `${P}/take/recorder`]);
+});
+
 const EXAMPLES = new URL('../../touchdesigner/examples/', import.meta.url);
 const OUTCOMES: Record<string, string> = {
   'audio-reactive-noise.md': "op('/project1/pulse/noise').par.amp.eval() == 0.75",
   'export-1080p.md': "(r := op('/project1/export/recorder')).height == 1080 and not r.par.record.eval()",
   'feedback-loop.md': "op('/project1/trails/feedback').par.top.eval().wires[1].par.opacity.eval() == 0.96",
   'health-audit.md': "'/batch' not in sim.requests",
-  'mouse-shader.md': "[par.eval() for par in op('/project1/rings/shader').pars('vec?valuex')] == [0.5, 1.0]",
+  'mouse-shader.md':
+    "[par.eval() for par in op('/project1/rings/shader').pars('vec?valuex')] == [0.5, 1.0] and op('/project1/rings/mouse').par.output.eval() == 'normal'",
 };
 
 test.each(readdirSync(EXAMPLES))('the calls of the example %s do what it says', async (name) => {

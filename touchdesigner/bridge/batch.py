@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypedDict
 
-from . import control, edits, hardware, health, ledger, reads
+from . import control, edits, frames, geometry, hardware, health, layout, ledger, reads, recipes
 from .editor import Editor, is_protected
 from .faults import Fault
 from .nodes import Refusal
@@ -20,7 +20,7 @@ class Step(TypedDict):
 
 
 class Call(TypedDict):
-    """Its steps happen together or not at all. Only a macro has more than one."""
+    """One tool call. Either all of its steps take effect or none does."""
 
     id: str
     steps: list[Step]
@@ -34,18 +34,19 @@ def _named(*actions: Callable[..., object]) -> dict[str, Callable[..., object]]:
 READS = _named(
     *(reads.get_info, reads.timeline, reads.list_families, reads.get_nodes, reads.get_node_detail, reads.get_params),
     *(reads.get_connections, reads.get_content, reads.chop_data, reads.search_nodes, reads.screenshot),
+    *(reads.get_selection, reads.operator_help, frames.analyze_frame, geometry.geometry_data, recipes.save_recipe),
     *(health.get_errors, health.cooking_info, health.audit_project),
     *(hardware.dmx_status, hardware.dmx_inspect, hardware.midi_devices),
 )
 CHANGES = _named(
     *(edits.create_node, edits.copy_node, edits.delete_node, edits.rename_node, edits.connect_nodes, edits.disconnect),
-    *(edits.set_params, edits.set_content, edits.custom_parameters),
+    *(edits.set_params, edits.set_content, edits.custom_parameters, layout.layout, recipes.build_recipe),
     *(control.pulse_param, control.exec_python, control.project_lifecycle, control.timeline_set),
 )
 
 
 def read(calls: list[Call]) -> dict[str, Any]:
-    return {"results": {call["id"]: _look(call) for call in calls}}
+    return {"results": {call["id"]: _run_read(call) for call in calls}}
 
 
 def transact_once(id: str, instance: str, calls: list[Call], protect: list[str], rollback: bool) -> dict[str, Any]:
@@ -94,25 +95,25 @@ def run_calls(editor: Editor, calls: list[Call]) -> dict[str, Any]:
     results: dict[str, Any] = {}
     halted = False
     for call in calls:
-        if call["steps"][0]["action"] in READS:
+        if all(step["action"] in READS for step in call["steps"]):
             editor.cook()
-            results[call["id"]] = _look(call)
+            results[call["id"]] = _run_read(call)
         elif halted:
             results[call["id"]] = {"skipped": True}
         else:
-            results[call["id"]] = _change(editor, call)
+            results[call["id"]] = _run_change(editor, call)
             halted = "error" in results[call["id"]]
     return results
 
 
-def _look(call: Call) -> dict[str, Any]:
+def _run_read(call: Call) -> dict[str, Any]:
     try:
         return {"values": [READS[step["action"]](**step["args"]) for step in call["steps"]]}
     except Exception as error:
         return {"error": _explain(error)}
 
 
-def _change(editor: Editor, call: Call) -> dict[str, Any]:
+def _run_change(editor: Editor, call: Call) -> dict[str, Any]:
     editor.begin_call(call["allowErrors"])
     try:
         return {"values": [CHANGES[step["action"]](editor, **step["args"]) for step in call["steps"]]}

@@ -16,8 +16,8 @@ from .faults import syntax_error
 from .nodes import Refusal, find, tree
 from .reads import timeline
 
-MOST_WATCHED = 3000
-MOST_OUTPUT_CHARS = 200_000
+MAX_WATCHED = 3000
+MAX_OUTPUT_CHARS = 200_000
 
 
 def pulse_param(editor: Editor, path: str, name: str) -> str:
@@ -40,9 +40,9 @@ def exec_python(editor: Editor, code: str) -> str:
         raise Refusal(f"The code doesn't parse, so none of it ran. Line {error.lineno}: {error.msg}.")
     present = tree(td.root)[1:]
     ids = {node.id for node in present}
-    if len(present) > MOST_WATCHED:
-        editor.remarks.append(f"Only {MOST_WATCHED} of the {len(present)} operators were checked after the script.")
-    editor.watch_for_script(present[:MOST_WATCHED], are_new=False)
+    if len(present) > MAX_WATCHED:
+        editor.remarks.append(f"Only {MAX_WATCHED} of the {len(present)} operators were checked after the script.")
+    editor.watch_for_script(present[:MAX_WATCHED], are_new=False)
     editor.irreversible = True
 
     output = io.StringIO()
@@ -52,12 +52,12 @@ def exec_python(editor: Editor, code: str) -> str:
             exec(compile(code, "<script>", "exec", dont_inherit=True), scope)
     except BaseException as error:  # A script's sys.exit() must not reach TouchDesigner.
         trace = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-        said = (output.getvalue() + "".join(trace))[-MOST_OUTPUT_CHARS:]
+        said = (output.getvalue() + "".join(trace))[-MAX_OUTPUT_CHARS:]
         raise Refusal(f"The script failed. What it did before that stays.\n{said}") from error
     finally:
         editor.watch_for_script([node for node in tree(td.root)[1:] if node.id not in ids], are_new=True)
     result = f"result = {pars.plain(scope['result'])!r}" if "result" in scope else ""
-    return (output.getvalue() + result)[:MOST_OUTPUT_CHARS] or "The script ran, and printed nothing."
+    return (output.getvalue() + result)[:MAX_OUTPUT_CHARS] or "The script ran, and printed nothing."
 
 
 def project_lifecycle(editor: Editor, save_as: str) -> str:
@@ -78,6 +78,8 @@ def timeline_set(editor: Editor, **wanted: float) -> dict[str, Any]:
     for name in ("rate", "start", "end", "frame", "loop", "play"):
         if name in wanted:
             setattr(time, name, wanted[name])
+    if "realtime" in wanted:
+        td.project.realTime = wanted["realtime"]
     if "start" in wanted or "end" in wanted:
         time.rangeStart, time.rangeEnd = time.start, time.end
     return timeline()

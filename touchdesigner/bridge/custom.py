@@ -6,9 +6,12 @@ from typing import Any
 
 import td
 
-from .pars import plain
+from .pars import MENU_STYLES, plain
 
 Definition = dict[str, Any]
+
+# TouchDesigner reports these styles whatever the group's size: an RGB group says RGBA.
+VECTOR_STYLES = ("RGBA", "XYZW", "UVW")
 
 
 def definitions(node: td.OP) -> dict[str, Definition]:
@@ -31,7 +34,7 @@ def _definition(members: list[td.Par]) -> Definition:
 
 
 def define(node: td.OP, name: str, definition: Definition | None) -> None:
-    """None removes the parameter, and its page with it where that is left empty."""
+    """Adds or replaces a parameter. None removes it, and also its page if that is left empty."""
     for group in [group for group in node.customParGroups if group.name == name]:
         old_page = group[0].page
         group.destroy()
@@ -42,9 +45,13 @@ def define(node: td.OP, name: str, definition: Definition | None) -> None:
     page = next((page for page in node.customPages if page.name == definition["page"]), None)
     if page is None:
         page = node.appendCustomPage(definition["page"])
-    members: list[td.Par] = list(getattr(page, f"append{definition['style']}")(name, label=definition["label"]))
+    style, size = definition["style"], len(definition.get("members", []))
+    if style in VECTOR_STYLES and size:
+        style = style[:size]
+    sized = {"size": size} if style in ("Float", "Int") and size > 1 else {}
+    members: list[td.Par] = list(getattr(page, f"append{style}")(name, label=definition["label"], **sized))
     for par in members:
-        if "menu" in definition:
+        if "menu" in definition and style in MENU_STYLES:
             par.menuNames = par.menuLabels = definition["menu"]
         if "range" in definition:
             par.normMin, par.normMax = definition["range"]

@@ -8,9 +8,10 @@ from fnmatch import fnmatchcase
 import td
 
 from . import snapshots
+from .cooking import cook
 from .faults import Fault, dependents, faults_around, faults_of, notices_of, shader_references
 from .fields import describe
-from .nodes import OFF_LIMITS, Refusal, consumers, cook, is_under, tree
+from .nodes import OFF_LIMITS, Refusal, consumers, is_under, tree
 from .recorder import Recorder, Watched
 
 
@@ -59,10 +60,13 @@ class Editor:
         for node in nodes:
             self._watch(node, is_new=False)
 
-    def adopt(self, *nodes: td.OP) -> None:
-        """Call it with what was just made. A copy's faults are its source's, and so not new."""
+    def adopt(self, *nodes: td.OP, owns_faults: bool = False) -> None:
+        """Call it with what was just made. A copy inherits its faults, so they aren't new unless `owns_faults`."""
         shader_references.cache_clear()
         for node in nodes:
+            if owns_faults:
+                self._baselines[node.id] = Baseline(node, set(), [], cooks=True)
+                self.whole.watched[node.id] = Watched(node, None, [])
             self._watch(node, is_new=True)
 
     def watch_for_script(self, nodes: list[td.OP], are_new: bool) -> None:
@@ -80,22 +84,21 @@ class Editor:
         for top in tops:
             snapshot = snapshots.take(top)
             if snapshot is None:
-                raise Refusal(f"{top.path} is over {snapshots.MOST_BYTES >> 20} MB, too large to bring back.")
+                raise Refusal(f"{top.path} is over {snapshots.MAX_BYTES >> 20} MB, too large to bring back.")
             self.whole.watched[top.id].snapshot = self.call.watched[top.id].snapshot = snapshot
         for top in tops:
             if top.valid:
                 top.destroy()
 
-    def cook(self) -> None:
-        for baseline in self._baselines.values():
-            if baseline.cooks and baseline.node.valid:
-                cook(baseline.node)
+    def cook(self) -> list[td.OP]:
+        """Returns the operators that were not safe to cook."""
+        return cook(*(each.node for each in self._baselines.values() if each.cooks and each.node.valid))
 
     def check(self) -> tuple[list[Fault], list[str]]:
         """The new faults that no call allowed, and all else that is newly wrong."""
-        self.cook()
+        shaders = [node for node in self.cook() if node.OPType.startswith("glsl")]
         damage: list[Fault] = []
-        notices: list[str] = []
+        notices = [f"{node.path}: not compiled yet, as cooking it would start a device." for node in shaders]
         for baseline in [each for each in self._baselines.values() if each.node.valid]:
             node = baseline.node
             new = [fault for kind, fault in faults_of(node).items() if kind not in baseline.faults]

@@ -1,4 +1,4 @@
-"""The edits that can be taken back. Each reads back what TouchDesigner would let fail in silence."""
+"""The edits that can be reverted. Each checks its result where TouchDesigner would fail silently."""
 
 from __future__ import annotations
 
@@ -7,9 +7,24 @@ from typing import Any
 import td
 
 from . import custom, fields, pars
+from .cooking import is_device, is_stalled_recorder, would_send
 from .editor import Editor
 from .faults import syntax_error
-from .nodes import Refusal, at, consumers, find, folder_of, joined, name_of, sources, suggest, tree
+from .nodes import (
+    ANNOTATION,
+    Refusal,
+    at,
+    children,
+    consumers,
+    find,
+    folder_of,
+    joined,
+    name_of,
+    sources,
+    suggest,
+    tree,
+)
+from .undo_block import UndoBlock
 
 COLUMN, ROW = 200, 150
 
@@ -22,23 +37,40 @@ def create_node(
     params: dict[str, Any] | None = None,
     position: list[int] | None = None,
 ) -> str:
-    parent = _vacancy(editor, path)
-    known = [each.__name__ for family in td.families.values() for each in family]
-    if type not in known:
-        raise Refusal(f"Build {td.app.build} has no operator type {type}.{suggest(type, known)}")
+    parent = parent_for_new(editor, path)
+    check_type(type)
     feeders = [find(source) for source in inputs or []]
-    node = _arrive(editor, parent, path, position or _free_spot(parent, feeders), type)
+    node = _add(editor, parent, path, position or free_spot(parent, feeders), type)
     said = [f"Created {node.path} ({type})."]
     said += [f"Docked to it: {', '.join(each.name for each in node.docked)}."] if node.docked else []
     said += [connect_nodes(editor, source.path, path, input=index) for index, source in enumerate(feeders)]
-    return " ".join(said + ([set_params(editor, path, params)] if params else []))
+    if rendered := [child.name for child in children(node) if child.render]:
+        said.append(f"It comes with {', '.join(rendered)}, which renders: delete that to show your own geometry.")
+    said += [set_params(editor, path, params)] if params else []
+    # A script's operators start with the viewer off, and TouchDesigner cooks only what is displayed.
+    if not is_device(node) and not would_send(node):
+        node.viewer = True
+    return " ".join(said)
+
+
+def check_type(type: str) -> None:
+    known = [ANNOTATION, *(each.__name__ for family in td.families.values() for each in family)]
+    if type not in known:
+        raise Refusal(f"Build {td.app.build} has no operator type {type}.{suggest(type, set(known))}")
+
+
+def create_in(parent: td.OP, type: str, name: str) -> td.OP:
+    node = parent.create(type, name)
+    if type == ANNOTATION:
+        UndoBlock.reopen()
+    return node
 
 
 def copy_node(editor: Editor, path: str, to: str) -> str:
-    source, parent = find(path), _vacancy(editor, to)
+    source, parent = find(path), parent_for_new(editor, to)
     if any(each.id == parent.id for each in tree(source)):
         raise Refusal(f"{path} can't be copied into itself.")
-    node = _arrive(editor, parent, to, _free_spot(parent, []), source)
+    node = _add(editor, parent, to, free_spot(parent, []), source)
     docked = f" Docked to it: {', '.join(each.name for each in node.docked)}." if node.docked else ""
     return f"Copied {path} to {node.path}.{docked}"
 
@@ -56,9 +88,9 @@ def delete_node(editor: Editor, path: str) -> str:
 
 def rename_node(editor: Editor, path: str, name: str) -> str:
     node, old = find(path), name_of(path)
-    parent = _vacancy(editor, joined(folder_of(path), name))
+    parent = parent_for_new(editor, joined(folder_of(path), name))
     editor.touch(*tree(node), *consumers(node), *node.docked)
-    neighbours = [par for each in parent.children for par in each.pars()]
+    neighbours = [par for each in children(parent) for par in each.pars()]
     naming = [par for par in neighbours if any(each.id == node.id for each in pars.named_by(par))]
     node.name = name
     if node.name != name:
@@ -102,6 +134,9 @@ def set_params(
     for flag, is_on in (flags or {}).items():
         fields.write(node, f"flag {flag}", is_on)
         said.append(f"{flag} is {'on' if getattr(node, flag) else 'off'}")
+    if "record" in (params or {}) and is_stalled_recorder(node):
+        node.viewer = True
+        said.append("its viewer is now on, as it records only while it cooks: keep it in view")
     if node.family == "COMP" and any(name.startswith("ext") and name[3:4].isdigit() for name in params or {}):
         node.initializeExtensions()
     return f"{node.name}: {'; '.join(said)}."
@@ -142,7 +177,7 @@ def custom_parameters(editor: Editor, path: str, page: str, params: list[dict[st
     return f"Added to the page {page} of {path}: {', '.join(members)}."
 
 
-def _vacancy(editor: Editor, path: str) -> td.OP:
+def parent_for_new(editor: Editor, path: str) -> td.OP:
     """The COMP for a new operator. TouchDesigner would renumber a taken name, and later calls would miss it."""
     editor.guard(path)
     parent = find(folder_of(path), "COMP")
@@ -151,21 +186,24 @@ def _vacancy(editor: Editor, path: str) -> td.OP:
     return parent
 
 
-def _arrive(editor: Editor, parent: td.OP, path: str, spot: list[int], origin: str | td.OP) -> td.OP:
+def _add(editor: Editor, parent: td.OP, path: str, spot: list[int], origin: str | td.OP) -> td.OP:
     """Makes an operator of a type, or as a copy. Whatever comes along with it is recorded too."""
-    present = {child.id for child in parent.children}
+    present = {child.id for child in children(parent)}
     name = name_of(path)
-    node = parent.create(origin, name) if isinstance(origin, str) else parent.copy(origin, name=name)
-    arrivals = [node, *(child for child in parent.children if child.id not in present and child.id != node.id)]
-    editor.adopt(*(each for top in arrivals for each in tree(top)))
-    for row, each in enumerate(arrivals):
+    node = create_in(parent, origin, name) if isinstance(origin, str) else parent.copy(origin, name=name)
+    # An annotation ignores the name that it is created with.
+    if node.OPType == ANNOTATION:
+        node.name = name
+    added = [node, *(child for child in children(parent) if child.id not in present and child.id != node.id)]
+    editor.adopt(*(each for top in added for each in tree(top)), owns_faults=isinstance(origin, str))
+    for row, each in enumerate(added):
         each.nodeX, each.nodeY = spot[0], spot[1] - ROW * row
     if node.path != path:
         raise Refusal(f"TouchDesigner did not take the name {name}.")
     return node
 
 
-def _free_spot(parent: td.OP, feeders: list[td.OP]) -> list[int]:
+def free_spot(parent: td.OP, feeders: list[td.OP]) -> list[int]:
     others = [(child.nodeX, child.nodeY) for child in parent.children]
     x, y = (max(each.nodeX for each in feeders) + COLUMN, feeders[0].nodeY) if feeders else (0, 0)
     while any(abs(x - other_x) < COLUMN and abs(y - other_y) < ROW for other_x, other_y in others):

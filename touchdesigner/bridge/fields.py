@@ -12,7 +12,7 @@ from .nodes import Refusal, find, folder_of, joined
 Fields = dict[str, Any]
 
 FLAGS = ("bypass", "display", "render")
-# A field can need one of an earlier kind to be there. The path and the type are no one's to write.
+# A field may depend on one of an earlier kind. The path and the type are never written.
 WRITING_ORDER = ("custom", "par", "text", "rows", "flag", "dock", "inputs")
 
 

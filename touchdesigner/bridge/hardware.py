@@ -9,11 +9,12 @@ import td
 from . import pars
 from .faults import notices_of
 from .fields import rows_of
-from .nodes import Refusal, at, find, sources, tree
+from .fixtures import patch_of
+from .nodes import Refusal, at, children, find, sources, tree
 from .reads import chop_data, limited
 
 FIRST_SERIES_WITH_POPS = (2025, 30000)
-OUTPUT_PARS = ("active", "interface", "rate", "net", "subnet", "universe", "netaddress", "localaddress", "fixture")
+OUTPUT_PARS = ("active", "interface", "rate", "net", "subnet", "universe", "netaddress", "localaddress")
 MIDI_TABLES = {
     "inputs": "/local/midi/midi_inputs",
     "outputs": "/local/midi/midi_outputs",
@@ -51,11 +52,27 @@ def dmx_inspect(path: str) -> dict[str, Any]:
     if not has_pops():
         raise Refusal(f"{path} is no dmxoutCHOP, and build {td.app.build} has no DMX POPs: they need 2025.30000.")
     if node.OPType == "dmxfixturePOP":
-        return {"path": path, **{par.name: pars.live_value(par) for par in node.pars() if not par.isPulse}}
+        profile = {par.name: pars.live_value(par) for par in node.pars() if not par.isPulse}
+        return {**patch_of(node), "parameters": profile}
     if node.OPType != "dmxoutPOP":
         raise Refusal(f"{path} is a {node.OPType}. Give a dmxoutCHOP, a dmxoutPOP or a dmxfixturePOP.")
-    maps = [limited(rows_of(each), 200) for each in node.docked if each.OPType == "dmxmapDAT"]
-    return {**_output(node), "fixtures": [each.path for each in sources(node)], "map": maps[0] if maps else None}
+    named = [each for par in node.pars("fixture*pop") for each in pars.named_by(par) or _evaluated(par)]
+    fixtures = {each.id: each for each in sources(node) + named if each.OPType == "dmxfixturePOP"}
+    return {**_output(node), "fixtures": [patch_of(each) for each in fixtures.values()], "map": _map_of(node)}
+
+
+def _evaluated(par: td.Par) -> list[td.OP]:
+    value = pars.live_value(par)
+    node = at(value) if isinstance(value, str) else None
+    return [] if node is None else [node]
+
+
+def _map_of(output: td.OP) -> list[Any] | None:
+    """The table of its DMX Map DAT as that last cooked, since cooking it would cook the output."""
+    for dat in [each for each in children(output.parent()) if each.OPType == "dmxmapDAT"]:
+        if pars.live_value(dat.par.dmxpop) == output.path or any(each.id == dat.id for each in output.docked):
+            return limited(rows_of(td.passive(dat)), 200)
+    return None
 
 
 def midi_devices() -> dict[str, Any]:

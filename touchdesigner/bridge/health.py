@@ -8,30 +8,33 @@ from typing import Any
 import td
 
 from . import pars
+from .cooking import cook, is_stalled_recorder
 from .faults import faults_of, notices_of
-from .nodes import consumers, cook, find, sources, tree
+from .nodes import consumers, find, sources, tree
 from .reads import limited
 
-MOST_COOKED = 200
-MOST_CHECKED = 5000
-MOST_LISTED = 50
+MAX_COOKED = 200
+MAX_CHECKED = 5000
+MAX_LISTED = 50
 COSTS = {"cpu_time": "cpuCookTime", "gpu_time": "gpuCookTime", "gpu_memory": "gpuMemory"}
 
 
 def get_errors(path: str = "/") -> dict[str, Any]:
     nodes = tree(find(path))
-    checked = nodes[:MOST_CHECKED]
+    checked = nodes[:MAX_CHECKED]
     # Cooking a whole show at once would drop frames.
-    cooks = len(nodes) <= MOST_COOKED
-    for node in nodes if cooks else []:
-        cook(node)
+    cooks = len(nodes) <= MAX_COOKED
+    skipped = cook(*nodes) if cooks else []
     faults = {node.path: list(faults_of(node).values()) for node in checked}
     others = [f"{node.path}: {text}" for node in checked if not faults[node.path] for text in notices_of(node)]
+    stalled = "it is set to record, but writes nothing, as no viewer or operator pulls it"
+    others += [f"{node.path}: {stalled}" for node in checked if is_stalled_recorder(node)]
     how = "each after a forced cook" if cooks else "as last cooked: ask for a smaller COMP to have them cooked"
     return {
-        "critical": limited([fault for found in faults.values() for fault in found], MOST_LISTED),
-        "other": limited(others, MOST_LISTED),
+        "critical": limited([fault for found in faults.values() for fault in found], MAX_LISTED),
+        "other": limited(others, MAX_LISTED),
         "covered": f"{len(checked)} of {len(nodes)} operators, {how}",
+        **({"not_cooked_to_spare_devices": limited([node.path for node in skipped], MAX_LISTED)} if skipped else {}),
     }
 
 
@@ -53,16 +56,16 @@ def audit_project(path: str = "/") -> dict[str, Any]:
     nodes = tree(find(path, "COMP"))[1:]
     # Before the check for errors, whose forced cooks would count as the last ones.
     slowest, largest = cooking_info(path, "cpu_time", 5), cooking_info(path, "gpu_memory", 5)
-    loose = [node for node in nodes[:MOST_CHECKED] if _is_unwired(node)]
-    mentions = " ".join(_references(node) for node in nodes[:MOST_CHECKED])
+    loose = [node for node in nodes[:MAX_CHECKED] if _is_unwired(node)]
+    mentions = " ".join(_references(node) for node in nodes[:MAX_CHECKED])
     return {
         "operators": Counter(node.family for node in nodes),
         "errors": get_errors(path),
         "frame_budget_ms": round(1000 / td.root.time.rate, 1),
         "slowest": slowest,
         "largest": largest,
-        "bypassed": limited([node.path for node in nodes if node.bypass], MOST_LISTED),
-        "perhaps_unused": limited([node.path for node in loose if node.name not in mentions], MOST_LISTED),
+        "bypassed": limited([node.path for node in nodes if node.bypass], MAX_LISTED),
+        "perhaps_unused": limited([node.path for node in loose if node.name not in mentions], MAX_LISTED),
     }
 
 

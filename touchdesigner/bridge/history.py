@@ -9,10 +9,11 @@ from typing import Any
 import td
 
 from .batch import tampering
+from .cooking import cook
 from .editor import Editor, is_protected
 from .faults import Fault, dependents, faults_around
 from .fields import describe
-from .nodes import at, cook, tree
+from .nodes import at, tree
 from .recorder import Change, path_of
 from .revert import revert
 from .undo_block import UndoBlock
@@ -36,8 +37,7 @@ def regressions(changes: list[Change], protect: list[str], rollback: bool) -> li
         if is_protected(path_of(change), protect) and (None if node is None else describe(node)) != change["before"]:
             found.append(tampering(change))
         if node is not None and change["after"] is not None and rollback:
-            for each in [node, *dependents(node)]:
-                cook(each)
+            cook(node, *dependents(node))
             found += [fault for key, fault in faults_around(node).items() if key not in change["known"]]
     return list({(fault["path"], fault["message"]): fault for fault in found}.values())
 

@@ -13,14 +13,22 @@ def install(payload: str) -> None:
             print("Belay was not installed: /belay is an operator of yours. Rename it, and paste the line again.")
             return
         td.op("/belay/webserver").par.active = False
+        if td.op("/belay/chat") is not None:
+            td.op("/belay/chat").module.stop()
         older.destroy()
 
     home = td.root.create("baseCOMP", "belay")
     home.nodeX, home.nodeY = -400, -200
     for at, (name, text) in enumerate({**given["modules"], "settings": json.dumps(given["settings"])}.items()):
-        dat = home.create("textDAT", name)
+        dat = home.create("parameterexecuteDAT" if name == "chat" else "textDAT", name)
         dat.text = text
         dat.nodeX, dat.nodeY = 160 * (at % 6), -120 * (1 + at // 6)
+
+    page = home.appendCustomPage("Belay")
+    page.appendPulse("Startchat", label="Start Chat")
+    page.appendPulse("Stopchat", label="Stop Chat")
+    buttons = td.op("/belay/chat").par
+    buttons.op, buttons.pars, buttons.onpulse, buttons.valuechange = "/belay", "Startchat Stopchat", True, False
 
     server = home.create("webserverDAT", "webserver")
     server.par.callbacks = "callbacks"
@@ -34,3 +42,5 @@ def install(payload: str) -> None:
         )
     server.par.active = True
     print(f"Belay's bridge is ready on port {given['port']}. Save the project to keep it.")
+    print("To chat inside TouchDesigner, press Start Chat in the parameters of /belay.")
+    home.openParameters()

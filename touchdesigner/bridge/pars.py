@@ -12,12 +12,15 @@ from .nodes import Refusal, suggest
 
 State = dict[str, Any]
 
-IN_SEQUENCE = re.compile(r"[a-z]+\d{1,3}[a-z]\w*")
+IN_SEQUENCE = re.compile(r"([A-Za-z]+)(\d{1,3})([a-z]\w*)")
+MENU_STYLES = ("Menu", "StrMenu")
+# The tab that the parameter dialog shows. Clicking another one is no edit.
+VISIBLE_TAB = "pageindex"
 NAMED_IN_CODE = re.compile(r"""\bop\(\s*['"]([^'"]+)['"]""")
 
 
 def plain(value: object) -> Any:
-    """As JSON can hold it."""
+    """Converts a value to one that JSON can hold."""
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, dict):
@@ -35,8 +38,11 @@ def by_name(node: td.OP) -> dict[str, td.Par]:
 def find_par(node: td.OP, name: str, may_grow: bool = False) -> td.Par:
     known = by_name(node)
     par: td.Par | None = known.get(name)
-    if par is None and may_grow and IN_SEQUENCE.fullmatch(name):
-        par = node.par[name]
+    if par is None and may_grow and (match := IN_SEQUENCE.fullmatch(name)):
+        first = known.get(f"{match[1]}0{match[3]}")
+        if first is not None and first.sequence is not None:
+            first.sequence.numBlocks = max(first.sequence.numBlocks, int(match[2]) + 1)
+            par = by_name(node).get(name)
     if par is None:
         raise Refusal(f"{node.path} has no parameter {name}.{suggest(name, known) or ' List them with td_get_params.'}")
     return par
@@ -55,7 +61,8 @@ def named_by(par: td.Par) -> list[td.OP]:
         paths = str(par.val).split() if par.isOP else []
     else:
         paths = NAMED_IN_CODE.findall((par.bindExpr if par.mode.name == "BIND" else par.expr) or "")
-    found = [(par.owner if path.startswith("./") else par.owner.parent()).op(path) for path in paths]
+    owner = par.owner
+    found = [(owner if path.startswith("./") or owner.path == "/" else owner.parent()).op(path) for path in paths]
     return [node for node in found if node is not None]
 
 
@@ -70,8 +77,8 @@ def _default_state(par: td.Par) -> State:
 
 
 def state_of(par: td.Par) -> State | None:
-    """None where it is as it was made."""
-    if par.isDefault or par.isPulse or par.isMomentary or par.readOnly:
+    """None for a parameter at its default, and for one that holds no setting."""
+    if par.name == VISIBLE_TAB or par.isDefault or par.isPulse or par.isMomentary or par.readOnly:
         return None
     state = _state(par.mode.name, par.val, par.expr, par.bindExpr)
     return None if state == _default_state(par) else state
@@ -121,9 +128,12 @@ def assign(par: td.Par, given: Any) -> str:
 
 
 def _check_constant(par: td.Par, value: object) -> None:
-    if par.isMenu and par.style != "StrMenu":
+    """Goes by the style: toggles and some numbers have menu names too, and some menus have none."""
+    names = par.menuNames or []
+    if not isinstance(value, str) or (par.style == "Menu" and value in names):
+        return
+    if par.style == "Menu" and names:
         # TouchDesigner would ignore a wrong name, or take the first item.
-        if value not in (par.menuNames or []):
-            raise Refusal(f"{par.name} is a menu of: {', '.join(par.menuNames or [])}. {value!r} is not in it.")
-    elif (par.isNumber or par.isToggle) and isinstance(value, str):
+        raise Refusal(f"{par.name} is a menu of: {', '.join(names)}. {value!r} is not in it.")
+    if par.style != "Menu" and (par.isNumber or par.isToggle):
         raise Refusal(f'{par.name} takes a number or a boolean, not text. An expression is given as {{"expr": "…"}}.')

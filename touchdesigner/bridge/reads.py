@@ -8,12 +8,14 @@ from typing import Any
 
 import td
 
-from . import pars
+from . import pars, snapshots
+from .cooking import cook, readable, would_send
+from .edits import check_type, create_in
 from .faults import notices_of
 from .fields import describe, inputs_of, rows_of
-from .nodes import Refusal, consumers, cook, find, tree
+from .nodes import Refusal, children, consumers, find, tree
 
-MOST_CHANNELS = 200
+MAX_CHANNELS = 200
 
 
 def limited(items: list[Any], limit: int) -> list[Any]:
@@ -34,7 +36,48 @@ def get_info() -> dict[str, Any]:
 
 def timeline() -> dict[str, Any]:
     names = ("play", "frame", "seconds", "rate", "start", "end", "loop")
-    return {name: pars.plain(getattr(td.root.time, name)) for name in names}
+    return {name: pars.plain(getattr(td.root.time, name)) for name in names} | {"realtime": td.project.realTime}
+
+
+def get_selection() -> dict[str, Any]:
+    editors = [pane for pane in td.ui.panes if pane.type.name == "NETWORKEDITOR"]
+    if not editors:
+        raise Refusal("No network editor is open. Ask the user which operators they mean.")
+    # The current pane may be the Textport, or one that has been closed.
+    current = td.ui.panes.current
+    network = next((pane for pane in editors if current is not None and pane.id == current.id), editors[0]).owner
+    return {
+        "network": network.path,
+        "selected": limited([f"{node.path} {node.OPType}" for node in network.selectedChildren], 200),
+        "current": pars.plain(network.currentChild),
+    }
+
+
+def operator_help(type: str, pattern: str = "*") -> list[str]:
+    """Only an instance has parameters, so this makes one where it can't cook, and deletes it."""
+    check_type(type)
+    with snapshots.scratch_comp() as scratch:
+        node = create_in(scratch, type, "sample")
+        shown = [par for par in node.pars() if par.name != pars.VISIBLE_TAB and _matches(par, pattern)]
+        return [f"{type}, with {len(node.inputConnectors)} inputs", *(_help_line(par) for par in shown)]
+
+
+def _matches(par: td.Par, pattern: str) -> bool:
+    return any(fnmatchcase(text.lower(), pattern.lower()) for text in (par.name, par.label))
+
+
+def _help_line(par: td.Par) -> str:
+    line = f'{par.name} "{par.label}" {par.style}'
+    if not par.isPulse:
+        # Not `default`, which for hundreds of parameters isn't the value that they are created with.
+        line += f" = {par.expr if par.mode.name == 'EXPRESSION' else pars.plain(par.val)!r}"
+    if par.style in pars.MENU_STYLES:
+        items = zip(par.menuNames or [], par.menuLabels or [], strict=False)
+        return line + "".join(f"; {name} ({label})" for name, label in items)
+    if par.isNumber:
+        line += f"; slider {par.normMin:g} to {par.normMax:g}"
+        line += (f"; min {par.min:g}" if par.clampMin else "") + (f"; max {par.max:g}" if par.clampMax else "")
+    return line
 
 
 def list_families(family: str | None = None) -> dict[str, Any]:
@@ -51,14 +94,16 @@ def get_nodes(path: str, depth: int = 1, limit: int = 200) -> list[Any]:
 
 def get_node_detail(path: str) -> dict[str, Any]:
     node = find(path)
-    cook(node)
+    # Even reading a TOP's size cooks it.
+    top = td.passive(node) if cook(node) else node
     return {
         **{field: value for field, value in describe(node).items() if field not in ("text", "rows")},
         "feeds": [each.name for each in consumers(node)],
         "docked": [each.name for each in node.docked],
         "position": [node.nodeX, node.nodeY],
-        **({"size": [node.width, node.height]} if node.family == "TOP" else {}),
-        **({"children": len(node.children)} if node.family == "COMP" else {}),
+        "viewer": node.viewer,
+        **({"size": [top.width, top.height]} if node.family == "TOP" else {}),
+        **({"children": len(children(node))} if node.family == "COMP" else {}),
         "problems": notices_of(node),
     }
 
@@ -74,14 +119,14 @@ def _shown(par: td.Par) -> Any:
         **({"expr": par.expr} if par.mode.name == "EXPRESSION" else {}),
         **({"bind": par.bindExpr} if par.mode.name == "BIND" else {}),
         **({"exported": True} if par.mode.name == "EXPORT" else {}),
-        **({"menu": par.menuNames} if par.isMenu else {}),
+        **({"menu": par.menuNames} if par.style in pars.MENU_STYLES else {}),
     }
     return {"value": pars.live_value(par), **more} if more else pars.live_value(par)
 
 
 def get_connections(path: str) -> list[str]:
     node = find(path)
-    shown = [node, *(node.children if node.family == "COMP" else []), *consumers(node)]
+    shown = [node, *children(node), *consumers(node)]
     return [
         f"{wire[0]}{f'[{wire[1]}]' if wire[1] else ''} -> {each.path}[{index}]"
         for each in {each.id: each for each in shown}.values()
@@ -92,20 +137,21 @@ def get_connections(path: str) -> list[str]:
 
 def get_content(path: str, offset: int = 0, limit: int = 500) -> str | list[Any]:
     dat = find(path, "DAT")
+    # Not force-cooked: that could run a Script DAT again, or reload a file.
+    dat = td.passive(dat) if would_send(dat) else dat
     if dat.isTable:
         return limited(rows_of(dat)[offset:], limit)
     return "\n".join(limited(dat.text.splitlines()[offset:], limit)) or "(empty)"
 
 
 def chop_data(path: str, pattern: str = "*", samples: int = 16) -> dict[str, Any]:
-    chop = find(path, "CHOP")
-    cook(chop)
+    chop = readable(find(path, "CHOP"))
     channels = [channel for channel in chop.chans() if fnmatchcase(channel.name, pattern)]
     return {
         "channels": chop.numChans,
         "samples": chop.numSamples,
         "rate": chop.rate,
-        "data": limited([_summary(each.name, list(each.vals), samples) for each in channels], MOST_CHANNELS),
+        "data": limited([_summary(each.name, list(each.vals), samples) for each in channels], MAX_CHANNELS),
     }
 
 
@@ -127,8 +173,7 @@ def search_nodes(query: str, path: str = "/", by: str = "name", limit: int = 50)
 
 
 def screenshot(path: str, format: str = "jpg") -> dict[str, str]:
-    top = find(path, "TOP")
-    cook(top)
+    top = readable(find(path, "TOP"))
     image = top.saveByteArray(f".{format}", quality=0.8)
     if not image:
         raise Refusal(f"TouchDesigner gave no image of {path}. Check it with td_get_errors.")

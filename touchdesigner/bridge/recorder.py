@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
 import td
 
+from . import extras
 from .fields import Fields, describe
 from .nodes import at
 
@@ -16,14 +17,16 @@ class Change(TypedDict):
 
     before: Fields | None
     after: Fields | None
-    # The faults around it that were there before.
+    # The faults in it and its dependents that existed before the change.
     known: list[str]
     # Brings back one that was deleted. What was inside a COMP comes back with it.
     snapshot: str | None
-    # It changed while a script ran, so nothing says that Belay changed it.
+    # It changed while a script ran, so the user may have changed it.
     scripted: bool
     # Set by Belay on one that it made and that a person changed between two batches.
     adopted: NotRequired[bool]
+    # Only those that changed. For a deleted operator, all of them as they were.
+    extras: NotRequired[extras.ExtrasChange]
 
 
 @dataclass
@@ -33,15 +36,26 @@ class Watched:
     known: list[str]
     snapshot: str | None = None
     scripted: bool = False
+    extras_before: extras.Extras = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.extras_before = {} if self.before is None else extras.read(self.node)
 
     def change(self) -> Change:
-        return {
+        change: Change = {
             "before": self.before,
             "after": describe(self.node) if self.node.valid else None,
             "known": self.known,
             "snapshot": self.snapshot,
             "scripted": self.scripted,
         }
+        if self.before is None:
+            return change
+        if not self.node.valid:
+            change["extras"] = {"before": self.extras_before, "after": {}}
+        elif changed := extras.compare(self.extras_before, extras.read(self.node)):
+            change["extras"] = changed
+        return change
 
 
 class Recorder:
@@ -58,7 +72,8 @@ class Recorder:
         return [
             each
             for each in changes
-            if each["before"] != each["after"] and ((each["before"] and each["after"]) or path_of(each) not in back)
+            if (each["before"] != each["after"] or "extras" in each)
+            and ((each["before"] and each["after"]) or path_of(each) not in back)
         ]
 
     def _follow_undo(self) -> None:

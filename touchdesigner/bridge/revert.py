@@ -1,4 +1,4 @@
-"""Takes changes back from their inverses. What a person has changed since is left, and named."""
+"""Reverts recorded changes. What the user has changed since is left, and reported as a conflict."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import td
 
-from . import snapshots
+from . import extras, snapshots
 from .editor import Editor
 from .fields import Fields, describe, differing, write
 from .nodes import Refusal, at, consumers, find, folder_of, name_of, sources, tree
@@ -30,6 +30,7 @@ class Reversal:
         self.made: dict[int, tuple[td.OP, bool]] = {}
         self.renames: list[tuple[td.OP, str]] = []
         self.writes: list[tuple[td.OP, Fields]] = []
+        self.extra_writes: list[tuple[td.OP, extras.Extras]] = []
 
     def run(self, changes: list[Change]) -> None:
         # All is planned before anything moves: deleting or renaming one operator changes the fields of others.
@@ -46,6 +47,13 @@ class Reversal:
             if node.valid:
                 with self._trying(node.path):
                     self._write(node, wanted)
+        # Last, since a sequence may shrink only once its added blocks are empty.
+        for node, wanted in self.extra_writes:
+            for name, value in wanted.items():
+                if node.valid and extras.read(node).get(name, value) != value:
+                    with self._trying(node.path):
+                        self.editor.touch(node)
+                        extras.write(node, name, value)
 
     @contextmanager
     def _trying(self, path: str) -> Iterator[None]:
@@ -71,6 +79,16 @@ class Reversal:
         if theirs:
             self.conflicts[node.path] = f"changed since: {', '.join(theirs)}"
         self.writes.append((node, {field: before.get(field) for field in ours if field not in theirs}))
+        if "extras" in change:
+            self._plan_extras(node, change["extras"])
+
+    def _plan_extras(self, node: td.OP, change: extras.ExtrasChange) -> None:
+        """A tile that the user has moved or resized since stays as it is, which is no conflict."""
+        now = extras.read(node)
+        untouched = {name for name, value in change["after"].items() if now.get(name) == value}
+        if not untouched >= change["after"].keys() & extras.TILE:
+            untouched -= extras.TILE
+        self.extra_writes.append((node, {name: change["before"][name] for name in untouched}))
 
     def _removable(self) -> list[td.OP]:
         """An operator of ours stays once a person has built on it, and so does all that it needs."""
@@ -94,12 +112,12 @@ class Reversal:
         return sorted((node for node, _ in self.made.values()), key=lambda node: node.path)
 
     def _named_in(self, node: td.OP) -> list[td.OP]:
-        """But for the parameters that are about to be taken back."""
+        """The operators that its parameters name, leaving out the parameters that are about to be reverted."""
         going = {field for each, wanted in self.writes if each.id == node.id for field in wanted}
         return [other for par in node.pars() if f"par {par.name}" not in going for other in named_by(par)]
 
     def _rename(self) -> None:
-        """By way of a passing name, as two operators may have swapped theirs."""
+        """Goes through temporary names, as two operators may have swapped theirs."""
         leaving = {node.id for node, _ in self.renames}
         moved: list[tuple[td.OP, str]] = []
         for node, name in self.renames:
@@ -107,7 +125,7 @@ class Reversal:
                 if any(other.name == name and other.id not in leaving for other in node.parent().children):
                     raise Refusal(f"another operator is called {name} now")
                 self.editor.touch(*tree(node), *consumers(node), *node.docked)
-                node.name = f"belay_passing_{node.id}"
+                node.name = f"belay_renaming_{node.id}"
                 moved.append((node, name))
         for node, name in moved:
             with self._trying(node.path):
@@ -130,6 +148,8 @@ class Reversal:
                     self.editor.adopt(*tree(node))
                     returned |= {each.path: each for each in tree(node)}
                 self.writes.append((node, {field: before.get(field) for field in differing(before, describe(node))}))
+                if "extras" in change:
+                    self.extra_writes.append((node, change["extras"]["before"]))
         for path in sorted(returned.keys() - {path_of(change) for change in deleted}):
             self.conflicts[path] = "it came back inside its COMP, although it was not there at first"
 

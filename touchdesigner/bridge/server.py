@@ -1,4 +1,4 @@
-"""Admits a request, and hands it to its verb. It runs on TouchDesigner's main thread, so it never waits."""
+"""Checks a request, and hands it to its route. It runs on TouchDesigner's main thread, so it never waits."""
 
 import hashlib
 import hmac
@@ -12,9 +12,9 @@ from . import batch, doctor, history, ledger
 from .faults import shader_references
 from .nodes import HOME
 
-MOST_BODY_BYTES = 64 * 1024 * 1024
+MAX_BODY_BYTES = 64 * 1024 * 1024
 
-VERBS: dict[str, Callable[..., object]] = {
+ROUTES: dict[str, Callable[..., object]] = {
     "hello": ledger.hello,
     "read": batch.read,
     "batch": batch.transact_once,
@@ -22,6 +22,8 @@ VERBS: dict[str, Callable[..., object]] = {
     "regressions": history.regressions,
     "fingerprints": history.fingerprints,
     "doctor": doctor.examine,
+    "doctor_start_loop": doctor.start_loop,
+    "doctor_check_loop": doctor.check_loop,
     "pause": doctor.pause,
 }
 
@@ -34,9 +36,9 @@ class Rejection(Exception):
 
 def respond(request: dict[str, Any]) -> dict[str, Any]:
     try:
-        verb, arguments = admit(request)
+        handler, arguments = admit(request)
         shader_references.cache_clear()
-        status, answer = 200, verb(**arguments)
+        status, answer = 200, handler(**arguments)
     except Rejection as rejection:
         status, answer = rejection.status, {"error": str(rejection)}
     except Exception as error:
@@ -64,10 +66,10 @@ def admit(request: dict[str, Any]) -> tuple[Callable[..., object], dict[str, Any
     if headers.get("belay-version") != settings["version"]:
         raise Rejection(409, "The bridge in this project is of another version than this Belay's.")
     data = request.get("data") or b""
-    if len(data) > MOST_BODY_BYTES:
-        raise Rejection(413, f"The request is over the limit of {MOST_BODY_BYTES >> 20} MB.")
-    verb = VERBS.get(str(request.get("uri")).removeprefix("/"))
-    if verb is None:
+    if len(data) > MAX_BODY_BYTES:
+        raise Rejection(413, f"The request is over the limit of {MAX_BODY_BYTES >> 20} MB.")
+    handler = ROUTES.get(str(request.get("uri")).removeprefix("/"))
+    if handler is None:
         raise Rejection(404, "The bridge has no such route.")
     try:
         arguments = json.loads(data)
@@ -75,4 +77,4 @@ def admit(request: dict[str, Any]) -> tuple[Callable[..., object], dict[str, Any
         arguments = None
     if not isinstance(arguments, dict):
         raise Rejection(400, "The body is not a JSON object.")
-    return verb, arguments
+    return handler, arguments

@@ -4,33 +4,47 @@ wrapped in one."""
 from __future__ import annotations
 
 import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import td
 
-from .nodes import HOME, find
+from .nodes import HOME, children, find
 
-MOST_BYTES = 16 * 1024 * 1024
+MAX_BYTES = 16 * 1024 * 1024
+
+
+@contextmanager
+def scratch_comp() -> Iterator[td.OP]:
+    """A temporary COMP in which nothing cooks, so that no device in it is opened."""
+    comp = find(HOME).create("baseCOMP", "scratch")
+    try:
+        comp.allowCooking = False
+        yield comp
+    finally:
+        comp.destroy()
 
 
 def take(node: td.OP) -> str | None:
     """None for one that is too large."""
-    wrapper = find(HOME).create("baseCOMP", "snapshot")
-    try:
-        wrapper.allowCooking = False
+    with scratch_comp() as wrapper:
         copy = wrapper.copy(node, includeDocked=False)
         copy.nodeX, copy.nodeY = node.nodeX, node.nodeY
         data = wrapper.saveByteArray()
-    finally:
-        wrapper.destroy()
-    return base64.b64encode(data).decode() if len(data) <= MOST_BYTES else None
+    return base64.b64encode(data).decode() if len(data) <= MAX_BYTES else None
+
+
+@contextmanager
+def loaded(snapshot: str) -> Iterator[td.OP]:
+    """The saved operator, in a temporary COMP in which nothing cooks."""
+    with scratch_comp() as holder:
+        yield children(holder.loadByteArray(bytearray(base64.b64decode(snapshot))))[0]
 
 
 def bring_back(snapshot: str, parent: td.OP, name: str) -> td.OP:
-    wrapper = find(HOME).loadByteArray(bytearray(base64.b64decode(snapshot)))
-    try:
-        saved = wrapper.children[0]
+    with loaded(snapshot) as saved:
         node = parent.copy(saved, name=name, includeDocked=False)
         node.nodeX, node.nodeY = saved.nodeX, saved.nodeY
-        return node
-    finally:
-        wrapper.destroy()
+    if node.name != name:
+        node.name = name
+    return node

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from contextlib import suppress
+from typing import ClassVar
 
 import td
 
@@ -16,18 +17,30 @@ UNRECORDED = ("text", "rows", "custom")
 
 
 class UndoBlock:
+    _open: ClassVar[UndoBlock | None] = None
+
     def __init__(self, title: str) -> None:
         self.name = f"Belay: {title} ({uuid.uuid4().hex[:8]})"
 
     def __enter__(self) -> UndoBlock:
         self._stack_before = list(td.ui.undo.undoStack)
         td.ui.undo.startBlock(self.name)
+        UndoBlock._open = self
         return self
 
     def __exit__(self, *_: object) -> None:
+        UndoBlock._open = None
         # Some edits end the block by themselves, and ending it again raises.
         with suppress(Exception):
             td.ui.undo.endBlock()
+
+    @classmethod
+    def reopen(cls) -> None:
+        """Creating an annotation ends the block. Later edits need a new one, or Ctrl-Z would miss them."""
+        if cls._open is not None:
+            with suppress(Exception):
+                td.ui.undo.endBlock()
+            td.ui.undo.startBlock(cls._open.name)
 
     def complete(self, changes: list[Change]) -> None:
         """Makes the user's Ctrl-Z take back all of these, whatever TouchDesigner has recorded."""

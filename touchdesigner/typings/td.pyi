@@ -2,6 +2,14 @@
 from enum import Enum
 from typing import Any
 
+class Sequence:
+    name: str
+    numBlocks: int
+
+class Attribute:
+    name: str
+    size: int
+
 class Par:
     name: str
     label: str
@@ -16,6 +24,11 @@ class Par:
     defaultMode: Enum
     menuNames: list[str] | None
     menuLabels: list[str] | None
+    sequence: Sequence | None
+    min: float
+    max: float
+    clampMin: bool
+    clampMax: bool
     normMin: float
     normMax: float
     isDefault: bool
@@ -47,6 +60,9 @@ class OP:
     valid: bool
     nodeX: int
     nodeY: int
+    nodeWidth: int
+    nodeHeight: int
+    viewer: bool
     text: str
     dock: OP | None
     docked: list[OP]
@@ -76,12 +92,16 @@ class Undo:
 
 class UI:
     undo: Undo
+    panes: Any
+    status: str
 
 root: OP
 ui: UI
+absTime: Any
 app: Any
 op: Any
 project: Any
 families: dict[str, list[type]]
 
+def passive(node: OP) -> OP: ...
 def run(script: str, *, delayMilliSeconds: int, delayRef: OP) -> Any: ...

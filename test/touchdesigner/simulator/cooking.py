@@ -6,9 +6,13 @@ import struct
 import zlib
 from types import SimpleNamespace
 
-from catalogue import SOURCES
+import geometry
+from catalogue import DEVICES, SOURCES
+from pictures import pixels
 
 GLSL_WARNING = "The GLSL Shader has compile errors (Use Info DAT to see details)."
+# The path of each device operator, each time that it cooked.
+DEVICE_COOKS = []
 
 
 class Channel(SimpleNamespace):
@@ -25,6 +29,7 @@ class Cooking:
         self.cpuCookTime = self.gpuCookTime = 0.0
         self.gpuMemory = self.totalCooks = 0
         self.extensions = []
+        self.last_frame, self.primitive_values, self.is_passive = None, {}, False
 
     def errors(self):
         return "\n".join(f"  Error: {text} ({self.path})" for text in self.cook_errors + self.extension_errors)
@@ -38,8 +43,39 @@ class Cooking:
     def clearScriptErrors(self):
         self.script_errors = ""
 
+    def upstream(self, found=None):
+        """Itself and all that cooking it pulls, inputs first."""
+        found = {} if found is None else found
+        if self not in found:
+            found[self] = None
+            named = [self.near(par.val) for par in self.pars() if par.isOP and par.val and self.holder]
+            for feeder in filter(None, self.wires + named):
+                feeder.upstream(found)
+        return list(reversed(found))
+
     def cook(self, force=False):
+        for node in self.upstream():
+            node.cook_alone()
+
+    def access(self):
+        """Reading an operator's data cooks it, unless it is read through `passive`."""
+        if not self.is_passive:
+            self.cook()
+
+    def __getattr__(self, name):
+        if vars(self).get("family") not in ("POP", "SOP") or name not in (known := geometry.members(self)):
+            raise AttributeError(name)
+        self.access()
+        return known[name]
+
+    def numpyArray(self):
+        self.access()
+        return pixels(self)
+
+    def cook_alone(self):
         self.totalCooks += 1
+        if self.OPType in DEVICES:
+            DEVICE_COOKS.append(self.path)
         self.cook_errors, self.cook_warnings = [], []
         if sum(wire is not None for wire in self.wires) < self.needed_inputs:
             self.cook_errors.append("Not enough sources specified")
@@ -84,6 +120,8 @@ class Cooking:
         return self.compiled[1]
 
     def chans(self):
+        if self.OPType in DEVICES:
+            self.access()
         if self.OPType == "constantCHOP":
             pairs = zip(self.pars("const*name"), self.pars("const*value"), strict=True)
             return [Channel(name=name.eval(), vals=[value.eval()]) for name, value in pairs if name.eval()]
@@ -103,6 +141,8 @@ class Cooking:
     height = property(lambda self: self._side("resolutionh"))
 
     def _side(self, name):
+        if self.OPType in DEVICES:
+            self.access()
         follows = self.par.outputresolution.val == "useinput" and self.wires and self.wires[0]
         return follows._side(name) if follows else self.parameters[name].val
 
@@ -110,11 +150,33 @@ class Cooking:
         """A black PNG of the TOP's size, whichever type was asked for."""
         if file_type not in (".jpg", ".png"):
             return bytearray()
+        self.access()
         header = struct.pack(">IIBBBBB", self.width, self.height, 8, 0, 0, 0, 0)
         pixels = zlib.compress(bytes((self.width + 1) * self.height))
         chunks = [b"IHDR" + header, b"IDAT" + pixels, b"IEND"]
         framed = [struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks]
         return bytearray(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+class Passive:
+    """What `passive(op)` gives: the operator, read without cooking."""
+
+    def __init__(self, node):
+        self.node = node
+
+    def __getattr__(self, name):
+        value = self._quietly(getattr, self.node, name)
+        return (lambda *args, **named: self._quietly(value, *args, **named)) if callable(value) else value
+
+    def _quietly(self, function, *args, **named):
+        nodes = self.node.upstream()
+        for node in nodes:
+            node.is_passive = True
+        try:
+            return function(*args, **named)
+        finally:
+            for node in nodes:
+                node.is_passive = False
 
 
 def traced(error, context):

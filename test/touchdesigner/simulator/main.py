@@ -17,13 +17,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import ModuleType, SimpleNamespace
 
 from catalogue import TYPES
+from cooking import DEVICE_COOKS, Passive
 from operators import OP
+from pictures import picture
 from undo import UNDO
 
 STDOUT = sys.stdout
 MAIN_THREAD = queue.Queue()
 # `holds` says of a route whether its next request is held "before" or "after" the bridge has seen it.
 sim = SimpleNamespace(requests=[], frozen=False, holds={}, held=[], answers_while_paused=True, saved=[])
+sim.device_cooks = DEVICE_COOKS
 
 
 def save(path):
@@ -36,8 +39,32 @@ def run(script, delayMilliSeconds, delayRef):
     threading.Timer(delayMilliSeconds / 1000, lambda: MAIN_THREAD.put(lambda: exec(script, dict(vars(td))))).start()
 
 
-def op(path):
-    return td.root.op(path)
+def op(path, includeUtility=False):
+    return td.root.op(path, includeUtility)
+
+
+def frame():
+    """Cooks only what a viewer in an open network editor, or an always-cooking Cache TOP, pulls."""
+    td.absTime.frame += 1
+    shown = [node for pane in td.ui.panes for node in pane.owner.children if node.viewer]
+    caches = [node for node in td.root.findChildren() if node.OPType == "cacheTOP" and node.par.alwayscook.eval()]
+    pulled = list(dict.fromkeys(each for node in shown + caches for each in node.upstream()))
+    for node in pulled:
+        node.cook_alone()
+    for node in pulled:
+        if node.OPType == "feedbackTOP" and node.par.top.eval():
+            node.last_frame = picture(node.par.top.eval())
+
+
+def play(frames):
+    """Lets time pass. Otherwise there is one frame before each request, and `absTime.seconds` stands still."""
+    for _ in range(frames):
+        td.absTime.seconds += 1 / 60
+        frame()
+
+
+class Panes(list):
+    current = None
 
 
 td = sys.modules["td"] = ModuleType("td")
@@ -45,13 +72,25 @@ td.root = OP(None, "baseCOMP", "")
 td.root.time = SimpleNamespace(play=True, frame=1.0, seconds=0.0, rate=60.0, start=1.0, end=600.0, loop=True)
 op.TDResources = td.root.create("baseCOMP", "sys")
 td.op, td.run, td.ui, td.absTime = op, run, SimpleNamespace(undo=UNDO), SimpleNamespace(seconds=1.0, frame=60)
-td.app = SimpleNamespace(product="TouchDesigner", build="2025.33070", version="099", osName="Simulator")
-td.project = SimpleNamespace(name="show.toe", folder=os.getcwd(), save=save)
+td.passive = Passive
+td.app = SimpleNamespace(
+    paletteFolder=os.path.abspath("Palette"),
+    product="TouchDesigner",
+    build="2025.33070",
+    version="099",
+    osName="Simulator",
+)
+td.project = SimpleNamespace(name="show.toe", folder=os.getcwd(), save=save, realTime=True)
 td.families = {
     family: [type(name, (), {}) for name in TYPES if name.endswith(family)]
-    for family in ("COMP", "TOP", "CHOP", "POP", "DAT")
+    for family in ("COMP", "TOP", "CHOP", "POP", "SOP", "DAT")
 }
-td.root.create("baseCOMP", "project1")
+editor = SimpleNamespace(id=1, type=SimpleNamespace(name="NETWORKEDITOR"), owner=td.root.create("baseCOMP", "project1"))
+td.ui.panes = Panes([editor])
+# A floating Textport, which isn't among the panes.
+td.ui.panes.current = SimpleNamespace(id=2, type=SimpleNamespace(name="TEXTPORT"), owner=td.root)
+os.makedirs("Palette/Tools")
+open("Palette/Tools/webBrowser.tox", "w").close()
 midi = td.root.create("baseCOMP", "local").create("baseCOMP", "midi")
 for table in ("midi_inputs", "midi_outputs", "device"):
     midi.create("tableDAT", table)
@@ -59,6 +98,8 @@ for table in ("midi_inputs", "midi_outputs", "device"):
 
 def serve(request, reply):
     sim.requests.append(request["uri"])
+    if td.root.time.play and not sim.frozen:
+        frame()
     is_held = sim.holds.pop(request["uri"], None)
     if is_held == "before" or sim.frozen or not (td.root.time.play or sim.answers_while_paused):
         sim.held.append(lambda: reply.set_result(call_back(request)))
@@ -103,13 +144,17 @@ def network():
         node.path: {
             "type": node.OPType,
             "inputs": [wire.name for wire in node.wires if wire],
-            "pars": {par.name: shown(par) for par in node.pars() if not par.isDefault or par.page},
+            "pars": {par.name: shown(par) for par in node.pars() if is_listed(par)},
             "text": node.table if node.isTable else node.text,
             "dock": node.dock and node.dock.name,
             "bypass": node.bypass,
         }
-        for node in op("/project1").findChildren()
+        for node in op("/project1").findChildren(includeUtility=True)
     }
+
+
+def is_listed(par):
+    return par.name != "pageindex" and (not par.isDefault or par.page)
 
 
 def shown(par):
@@ -149,7 +194,7 @@ def textport(code, scope):
 
 
 def listen_to_textport():
-    scope = {**vars(td), "sim": sim, "thaw": thaw, "by_hand": by_hand, "network": network, "TYPES": TYPES}
+    scope = {**vars(td), "sim": sim, "thaw": thaw, "by_hand": by_hand, "network": network, "TYPES": TYPES, "play": play}
     for line in sys.stdin:
         MAIN_THREAD.put(lambda line=line: textport(json.loads(line), scope))
     os._exit(0)

@@ -4,7 +4,7 @@ import fnmatch
 import itertools
 import re
 
-from catalogue import COMMON, TYPES
+from catalogue import COMMON, CREATED_WITH, TYPES
 from cooking import Cooking
 from parameters import Page, Par, ParCollection, cell
 from undo import UNDO
@@ -42,11 +42,16 @@ class OP(Cooking):
         self.family = re.search(r"[A-Z]+$", op_type)[0]
         self.needed_inputs, inputs, own = TYPES[op_type]
         self.wires = [None] * inputs
-        self.parameters = {name: Par(self, name, usual) for name, usual in (COMMON.get(self.family, {}) | own).items()}
+        specs = {"pageindex": 0} | COMMON.get(self.family, {}) | own
+        self.parameters = {name: Par(self, name, spec) for name, spec in specs.items()}
+        for name, value in CREATED_WITH.get(op_type, {}).items():
+            self.parameters[name].state["val"] = value
         self.par = ParCollection(self)
         self.children, self.customPages = [], []
         self.nodeX = self.nodeY = 0
-        self.bypass = self.display = self.render = False
+        self.nodeWidth, self.nodeHeight = 130, 90
+        self.bypass = self.display = self.render = self.viewer = self.selected = False
+        self.storage, self.currentChild, self.is_open = {}, None, False
         self.allowCooking, self.dock = True, None
         self.isTable, self.isEditable = op_type in ("tableDAT", "dmxmapDAT"), op_type != "dmxmapDAT"
         self.text, self.table = "", [[""]]
@@ -57,6 +62,7 @@ class OP(Cooking):
     inputConnectors = property(lambda self: [Connector(self, at, True) for at in range(len(self.wires))])
     outputConnectors = property(lambda self: [] if self.family == "COMP" else [Connector(self, 0, False)])
     customParGroups = property(lambda self: [group for page in self.customPages for group in page.groups])
+    selectedChildren = property(lambda self: [child for child in self.children if child.selected])
     numRows = property(lambda self: len(self.table))
     numCols = property(lambda self: max(map(len, self.table), default=0))
 
@@ -75,12 +81,12 @@ class OP(Cooking):
     def pars(self, pattern="*"):
         return [par for par in self.parameters.values() if fnmatch.fnmatchcase(par.name, pattern)]
 
-    def op(self, path):
+    def op(self, path, includeUtility=False):
         node = self
         while path.startswith("/") and node.holder:
             node = node.holder
         for part in [part for part in path.split("/") if part not in ("", ".")]:
-            matches = (child for child in node.children if fnmatch.fnmatchcase(child.name, part))
+            matches = (child for child in node.listed(includeUtility) if fnmatch.fnmatchcase(child.name, part))
             node = node.holder if part == ".." else next(matches, None)
             if node is None:
                 return None
@@ -91,7 +97,11 @@ class OP(Cooking):
 
     def findChildren(self, maxDepth=None, includeUtility=False):
         below = None if maxDepth is None else maxDepth - 1
-        return [] if maxDepth == 0 else [op for child in self.children for op in [child, *child.findChildren(below)]]
+        listed = [] if maxDepth == 0 else self.listed(includeUtility)
+        return [op for child in listed for op in [child, *child.findChildren(below, includeUtility)]]
+
+    def listed(self, includeUtility):
+        return [child for child in self.children if includeUtility or child.OPType != "annotateCOMP"]
 
     def free_name(self, name):
         taken = {child.name for child in self.children}
@@ -99,7 +109,12 @@ class OP(Cooking):
         return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
     def create(self, op_type, name):
-        node = self._add(OP(self, op_type, self.free_name(name)))
+        node = self._add(OP(self, op_type, self.free_name("annotate1" if op_type == "annotateCOMP" else name)))
+        if op_type == "annotateCOMP":
+            node.create("baseCOMP", "back")
+            UNDO.close()
+        if op_type == "geometryCOMP":
+            node.create("torusPOP", "torus1").render = True
         if op_type == "glslTOP":
             pixel = self.create("textDAT", f"{node.name}_pixel")
             pixel.dock, pixel.text, node.par.pixeldat = node, SHADER, pixel.name
@@ -123,10 +138,22 @@ class OP(Cooking):
         for page in self.customPages:
             twin_page = node.appendCustomPage(page.name)
             for group in page.groups:
-                twin_page.append(group[0].style, group.name, group[0].label)
+                twin_page.append(group.appended_as, group.name, group[0].label)
         for key, par in self.parameters.items():
-            vars(node.par[key]).update({k: v for k, v in vars(par).items() if k not in ("owner", "page")})
-        for key in ("nodeX", "nodeY", "bypass", "display", "render", "text"):
+            twin_par = node.parameters.setdefault(key, Par(node, key, par.spec))
+            vars(twin_par).update({k: v for k, v in vars(par).items() if k not in ("owner", "page")})
+        for key in (
+            "nodeX",
+            "nodeY",
+            "nodeWidth",
+            "nodeHeight",
+            "viewer",
+            "allowCooking",
+            "bypass",
+            "display",
+            "render",
+            "text",
+        ):
             setattr(node, key, getattr(self, key))
         node.table = [list(row) for row in self.table]
         twins = {child: child.twin(node, child.name) for child in self.children}
@@ -164,7 +191,28 @@ class OP(Cooking):
     def loadByteArray(self, data):
         return self.copy(SAVED[int(data)])
 
+    def loadTox(self, path):
+        """Every file is the palette's browser, in the COMP that wraps a palette component."""
+        open(path).close()
+        wrapper = self.create("baseCOMP", "webBrowser")
+        wrapper.create("nullTOP", "icon")
+        wrapper.create("baseCOMP", "webBrowser").appendCustomPage("Browser").appendStr("Address")
+        return wrapper
+
+    def openViewer(self, unique=False, borders=True):
+        self.is_open = True
+
+    openParameters = openViewer
+
+    def store(self, key, value):
+        self.storage[key] = value
+
+    def fetch(self, key):
+        return self.storage[key]
+
     def rows(self):
+        if self.OPType == "dmxmapDAT" and not self.is_passive:
+            (self.dock or self).cook()
         return [[cell(value) for value in row] for row in self.table]
 
     def clear(self):

@@ -6,7 +6,7 @@ import sys
 from enum import Enum
 from types import SimpleNamespace
 
-from catalogue import PULSE, REFERENCE
+from catalogue import PULSE, REFERENCE, SEQUENCES
 from undo import UNDO
 
 ParMode = Enum("ParMode", "CONSTANT EXPRESSION EXPORT BIND")
@@ -14,12 +14,20 @@ ParMode = Enum("ParMode", "CONSTANT EXPRESSION EXPORT BIND")
 
 class Par:
     def __init__(self, owner, name, default, style=None):
-        self.owner, self.name, self.label, self.style = owner, name, name, style
+        self.owner, self.name, self.label = owner, name, name.title()
         self.isPulse, self.isOP, self.isMenu = default is PULSE, default is REFERENCE, isinstance(default, tuple)
         self.menuNames = self.menuLabels = list(default) if self.isMenu else None
-        self.default = 0 if self.isPulse else "" if self.isOP else default[0] if self.isMenu else default
+        self.default = 0 if self.isPulse else "" if self.isOP else next(iter(default), "") if self.isMenu else default
         self.isToggle = isinstance(default, bool)
         self.isNumber = isinstance(default, int | float) and not self.isToggle
+        kinds = {"Pulse": self.isPulse, "OP": self.isOP, "Menu": self.isMenu, "Toggle": self.isToggle}
+        plain = "Str" if not self.isNumber else type(default).__name__.title()
+        self.style = style or next((kind for kind, applies in kinds.items() if applies), plain)
+        # Toggles and the resolution have menu names too.
+        if self.isToggle or name in ("resolutionw", "resolutionh"):
+            self.isMenu, self.menuNames = True, ["off", "on"] if self.isToggle else ["640", "1280"]
+        self.spec = default
+        self.clampMin = self.clampMax = False
         self.isMomentary = self.readOnly = False
         self.defaultExpr, self.defaultMode = "", ParMode.CONSTANT
         self.normMin, self.normMax = 0.0, 1.0
@@ -39,13 +47,18 @@ class Par:
     def _set_val(self, value):
         if self.mode is ParMode.BIND:
             self._run(self.bindExpr).val = value
-        elif not self.isMenu or value in self.menuNames:
+        elif self.style != "Menu" or not self.menuNames or value in self.menuNames:
             self._change(val=type(self.default)(value) if self.isNumber else value, mode=ParMode.CONSTANT)
 
     val = property(lambda self: self.state["val"], _set_val)
     expr = property(lambda self: self.state["expr"], lambda self, to: self._change(expr=to, mode=ParMode.EXPRESSION))
     bindExpr = property(lambda self: self.state["bindExpr"], lambda self, to: self._change(bindExpr=to))
     mode = property(lambda self: self.state["mode"], lambda self, to: self._change(mode=to))
+
+    @property
+    def sequence(self):
+        match = re.match(r"([a-z]+)\d", self.name)
+        return Sequence(self.owner, match[1]) if match and match[1] in SEQUENCES else None
 
     @property
     def isDefault(self):
@@ -56,13 +69,17 @@ class Par:
             return self._run(self.bindExpr).eval()
         value = self._run(self.expr) if self.mode is ParMode.EXPRESSION else self.val
         if self.isOP:
-            return self.owner.parent().op(value) if value else None
+            return self.owner.near(value) if value else None
         return float(value) if self.isNumber and self.mode is ParMode.EXPRESSION else value
 
     def pulse(self):
         self.pulses += 1
         if self.name == "imp":
             self.owner.create("baseCOMP", "mesh")
+        for dat in self.owner.children:
+            listens = dat.OPType == "parameterexecuteDAT" and dat.par.onpulse.val and dat.par.op.eval() is self.owner
+            if listens and self.name in dat.par.pars.val.split():
+                dat.module.onPulse(self)
 
     def _run(self, source):
         owner = self.owner
@@ -70,19 +87,34 @@ class Par:
         return eval(source.strip(), {**scope, "absTime": sys.modules["td"].absTime})
 
 
+class Sequence:
+    """It grows only through `numBlocks`, and undo doesn't record that."""
+
+    def __init__(self, owner, name):
+        self.owner, self.name = owner, name
+
+    @property
+    def numBlocks(self):
+        return len(self.owner.pars(f"{self.name}[0-9]*")) // len(self.owner.pars(f"{self.name}0*"))
+
+    @numBlocks.setter
+    def numBlocks(self, count):
+        known = self.owner.parameters
+        for first in self.owner.pars(f"{self.name}0*"):
+            for block in range(1, count):
+                name = first.name.replace("0", str(block), 1)
+                known.setdefault(name, Par(self.owner, name, "" if isinstance(first.spec, str) else first.spec))
+        for par in self.owner.pars(f"{self.name}[0-9]*"):
+            if int(re.search(r"\d+", par.name)[0]) >= count:
+                del known[par.name]
+
+
 class ParCollection:
     def __init__(self, owner):
         vars(self)["owner"] = owner
 
     def __getitem__(self, name):
-        known = self.owner.parameters
-        # Merely looking up a later block of a sequence makes it grow.
-        if name not in known and (match := re.fullmatch(r"(const|vec)(\d+)(\w+)", name)):
-            for first in [par for par in known.values() if par.name.startswith(f"{match[1]}0")]:
-                for block in range(1, int(match[2]) + 1):
-                    grown = first.name.replace("0", str(block), 1)
-                    known.setdefault(grown, Par(self.owner, grown, type(first.default)()))
-        return known.get(name)
+        return self.owner.parameters.get(name)
 
     def __getattr__(self, name):
         if self[name] is None:
@@ -131,9 +163,10 @@ class Page:
         return lambda name, label=None: self.append(method.removeprefix("append"), name, label)
 
     def append(self, style, name, label):
-        suffixes = style.lower() if style in ("RGB", "XYZ") else [""]
-        group = ParGroup(Par(self.owner, name + suffix, STYLES.get(style, 0.0), style) for suffix in suffixes)
-        group.name = name
+        suffixes = style.lower() if style in ("RGB", "RGBA", "XYZ", "XYZW") else [""]
+        reported = {"RGB": "RGBA", "XYZ": "XYZW"}.get(style, style)
+        group = ParGroup(Par(self.owner, name + suffix, STYLES.get(style, 0.0), reported) for suffix in suffixes)
+        group.name, group.appended_as = name, style
         for par in group:
             par.page, par.label = self, label or name
             self.owner.parameters[par.name] = par
