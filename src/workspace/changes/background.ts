@@ -11,7 +11,7 @@ import type { WorkspaceScope } from '../scope.ts';
 import { tick } from './attribution.ts';
 import { type FileCopies, keepCopiesOf } from './file-copies.ts';
 import { changeTimeOf, type FileChange, gapOf, isOfFolder } from './file-state.ts';
-import { byPath, unrecordedChanges } from './history.ts';
+import { byPath, unfoldFolders, unrecordedChanges } from './history.ts';
 import { Protection } from './protect.ts';
 import { Snapshot } from './snapshots/snapshot.ts';
 import { readOpenWatches, type StoredWatch } from './stored.ts';
@@ -115,7 +115,7 @@ export class BackgroundWatcher {
   ): Promise<FileChange[]> {
     const found: FileChange[] = [];
     for (const watch of [...this.#open.values()]) {
-      const histories = byPath([...recorded.slice(watch.changesBefore), ...found]);
+      const histories = byPath([...unfoldFolders(recorded.slice(watch.changesBefore)), ...found]);
       const afterSnapshot = new Set(beganMs >= watch.snapshot.ref.takenMs ? own : []);
       const mayPredate = (change: FileChange): boolean => !watch.isAlone && !afterSnapshot.has(change);
       const changes = (await watch.snapshot.compare(() => [...histories.keys()], signal))
