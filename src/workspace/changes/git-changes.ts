@@ -287,7 +287,7 @@ async function restoreIndex(repository: WatchedRepository, moves: readonly Move[
     ...entriesOf('from').map(({ path, id }) => `0 ${'0'.repeat(id.length)}\t${path}\n`),
     ...wanted.map(({ path, mode, id, stage }) => `${mode} ${id} ${stage}\t${path}\n`),
   ];
-  await repository.git(['update-index', '--index-info'], lines.join(''));
+  await repository.updateIndex(['--index-info'], lines.join(''));
   const sparse = wanted.flatMap(({ tag, path }) => (tag === 'S' ? `${path}\n` : []));
-  if (sparse.length > 0) await repository.git(['update-index', '--skip-worktree', '--stdin'], sparse.join(''));
+  if (sparse.length > 0) await repository.updateIndex(['--skip-worktree', '--stdin'], sparse.join(''));
 }

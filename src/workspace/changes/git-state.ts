@@ -72,14 +72,19 @@ export class WatchedRepository {
   }
 
   /** Git's output. Throws with git's own words if it fails. */
-  async git(args: readonly string[], stdin?: string): Promise<string> {
+  async git(args: readonly string[], stdin?: string, env?: NodeJS.ProcessEnv): Promise<string> {
     const program = findProgram('git');
     if (!program) throw new Error("git isn't on the PATH.");
     let [stdout, stderr] = ['', ''];
     const { exitCode } = await streamProgram(program, [...NO_PROGRAMS, ...args], {
       executor: this.#scope.executor,
       cwd: this.top,
-      env: { ...gitEnvironment(this.#scope), GIT_CEILING_DIRECTORIES: dirname(this.top), GIT_NO_LAZY_FETCH: '1' },
+      env: {
+        ...gitEnvironment(this.#scope),
+        GIT_CEILING_DIRECTORIES: dirname(this.top),
+        GIT_NO_LAZY_FETCH: '1',
+        ...env,
+      },
       timeoutMs: TIMEOUT_MS,
       signal: new AbortController().signal,
       stdin,
@@ -88,6 +93,18 @@ export class WatchedRepository {
     });
     if (exitCode !== 0) throw new Error(stderr.trim().split('\n')[0] || `git ${args[0]} didn't finish.`);
     return stdout.trimEnd();
+  }
+
+  /** Runs `git update-index`. It may read files through the filters that the settings name, so those are turned off. */
+  async updateIndex(args: readonly string[], stdin: string): Promise<void> {
+    const keys = (await this.git(['config', '--list', '--name-only'])).split('\n');
+    const filters = keys.filter((key) => key.startsWith('filter.'));
+    const env: NodeJS.ProcessEnv = { GIT_CONFIG_COUNT: String(filters.length) };
+    for (const [at, key] of filters.entries()) {
+      env[`GIT_CONFIG_KEY_${at}`] = key;
+      env[`GIT_CONFIG_VALUE_${at}`] = '';
+    }
+    await this.git(['update-index', ...args], stdin, env);
   }
 
   /** The same object for as long as nothing changes. Undefined if git can't read the repository. */

@@ -1,4 +1,5 @@
 // What an undo does to git: HEAD, branches and the index go back, and what can't is named.
+import { utimesSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { scratch } from '../../support/scratch.ts';
 import { after, batch, GIT, GOOD, gitWorld, onWindows } from './world.ts';
@@ -84,6 +85,18 @@ describe.skipIf(onWindows)('undo in a repository', () => {
     await w.run([git(`-C ${other} commit -q --allow-empty -m theirs`, 'rm -q a.txt')]);
     expect((await w.undo()).conflicts).toEqual({});
     expect(w.git('log -1 --format=%s theirs')).toBe('theirs');
+  });
+
+  it("starts no program that the repository's settings name", async () => {
+    const w = gitWorld({ ...FILES, '.gitattributes': '*.txt filter=x\n' });
+    // Git compares the content of a file that is newer than the index, whenever it writes the index.
+    utimesSync(w.path('b.txt'), 4e9, 4e9);
+    w.git('add b.txt');
+    await w.run([git('rm -q --cached a.txt')]);
+    w.git("config filter.x.clean 'touch ran; cat'");
+    w.git("config core.fsmonitor 'touch ran'");
+    expect(await w.undo()).toMatchObject({ reverted: ['.git'], conflicts: {} });
+    expect(w.has('ran')).toBe(false);
   });
 
   it('moves a nested repository back too', async () => {
