@@ -61,8 +61,11 @@ export async function undoChanges(
     const hasCopy = before?.kind !== 'file' || (await copies.bytesOf(before)) !== undefined;
     if (before && (gapOf(before) || !hasCopy)) stuck.push(change);
   }
+  // What a command wrote and a later step replaced may since have been moved to any other file.
+  const replacedWrite = firstWriteIn([...histories.values()].flatMap((history) => history.slice(0, -1)));
   for (const change of revertible.filter(({ path }) => !held.has(path))) {
-    const lost = stuck.find((each) => mayHold(change, histories.get(change.path) ?? [], each));
+    const writtenAt = Math.min(firstWriteIn(histories.get(change.path) ?? []), replacedWrite);
+    const lost = stuck.find((each) => mayHold(change, writtenAt, each));
     if (!lost) continue;
     const original = `${displayPath(scope, lost.path)}, which ${gapOf(lost.before) ?? COPY_LOST}`;
     held.set(change.path, `It may be the only copy of something from ${original}.`);
@@ -92,15 +95,23 @@ export async function undoChanges(
   return { changes, conflicts: [...reports.flatMap((report) => report.conflicts), ...left, ...inBackground] };
 }
 
+/** When the first of these changes that a command made was recorded, as a position in the log of all sessions. */
+function firstWriteIn(changes: readonly FileChange[]): number {
+  return changes.reduce(
+    (first, { by, after, span }) =>
+      by === 'command' && after?.kind === 'file' ? Math.min(first, span?.until ?? 0) : first,
+    Number.POSITIVE_INFINITY,
+  );
+}
+
 /**
- * Whether reverting a file might destroy what is left of something that can't be restored. `history` is the file's.
- * Where Belay never read what was lost, whatever a command had written by then may be a copy, packed or renamed.
+ * Whether reverting a file might destroy what is left of something that can't be restored. Where Belay never read what
+ * was lost, whatever a command had written by then may be a copy, packed or renamed.
  */
-function mayHold(change: FileChange, history: readonly FileChange[], lost: FileChange): boolean {
+function mayHold(change: FileChange, writtenAt: number, lost: FileChange): boolean {
   if (change.after?.kind !== 'file' || isWithin(lost.path, change.path)) return false;
   if (lost.before?.kind === 'file' && lost.before.hash === change.after.hash) return true;
-  const lostAt = lost.span?.until ?? Number.POSITIVE_INFINITY;
-  if (!history.some(({ by, span }) => by === 'command' && (span?.until ?? 0) <= lostAt)) return false;
+  if (change.by !== 'command' || writtenAt > (lost.span?.until ?? Number.POSITIVE_INFINITY)) return false;
   // A rebuild or an install replaces a folder's files every day. That is no reason to keep a file that was only edited.
   return lost.after === null || (change.before === null && lost.before?.kind === 'folder');
 }
