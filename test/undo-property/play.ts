@@ -1,11 +1,10 @@
-// Plays one seed: a random run of edits, commands, git operations, saves by the user and crashes, and then an undo.
-// Afterwards every path must be as it was at the chosen step, or be the user's, or be named as a conflict.
+// Plays one seed: a random run of edits, commands, git operations, saves by the user and crashes, then an undo or
+// a rewind. Afterwards every path must be as it was at the chosen step, be the user's, or be named as a conflict.
 import assert from 'node:assert/strict';
 import { execSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative, resolve } from 'node:path';
-import { undoRun } from '../../src/app/changes.ts';
 import { BelayError } from '../../src/core/errors.ts';
 import { createAgent, workspace } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
@@ -174,21 +173,20 @@ async function playIn(root: string, random: Random, story: string[]): Promise<st
 
   const before = contentsOf(dir);
   const saysYes = random.chance(0.75);
-  const confirm = async (paths) => (saysYes ? paths : []);
-  const report = await undoRun(place, 's', source, { afterStep: keptSteps || undefined, confirm });
-  const named = report.conflicts.map(({ path }) => relative(dir, resolve(dir, path)));
-  story.push(
-    `undo to step ${keptSteps}, ${saysYes ? 'confirmed' : 'unconfirmed'}: ${JSON.stringify(report.conflicts)}`,
-  );
-  reached.add(named.length > 0 ? 'conflict' : report.changes.length > 0 ? 'clean undo' : 'no change');
+  const how = random.pick(['undo', 'rewind'] as const);
+  const { reverted, conflicts } = await agent[how]('s', { toStep: keptSteps, commands: saysYes });
+  const named = conflicts.map(({ path }) => relative(dir, resolve(dir, path)));
+  story.push(`${how} to step ${keptSteps}, ${saysYes ? 'confirmed' : 'unconfirmed'}: ${JSON.stringify(conflicts)}`);
+  reached.add(named.length > 0 ? 'conflict' : reverted.length > 0 ? `clean ${how}` : 'no change');
 
   const now = contentsOf(dir);
   const isIn = (folder, path) => path === folder || path.startsWith(`${folder}/`);
   for (const path of new Set([...goal.files.keys(), ...now.keys()])) {
     const state = now.get(path);
     const isUsers = saves.some((each) => (each.path === path ? each.state === state : isIn(path, each.path)));
-    // A folder has to stay for as long as something in it does.
-    const isNamed = named.some((each) => isIn(each, path) || (state?.endsWith(' /') && isIn(path, each)));
+    // A folder stays, or stays away, with the files in it.
+    const isFolder = (state ?? goal.files.get(path)).endsWith(' /');
+    const isNamed = named.some((each) => isIn(each, path) || (isFolder && isIn(path, each)));
     assert.ok(
       state === goal.files.get(path) || isUsers || isNamed,
       `${path} is "${state}", and was "${goal.files.get(path)}"`,

@@ -208,7 +208,7 @@ class Attempt {
       openLog(scope.host.home);
       this.#scan = new CommandScan(this.#context, work);
       const snapshot = await this.#scan.begin();
-      this.#git = await GitObserver.begin(scope, []);
+      this.#git = await GitObserver.begin(scope, snapshot.repositories());
       const earlier = work.earlier();
       this.watchBaseline = { snapshot, changesBefore: earlier.length, logPosition: position };
       paths.push(...earlier.filter((change) => staysCovered(change) && !snapshot.covers(change.path)).map(pathOf));
