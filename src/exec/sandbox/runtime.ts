@@ -1,8 +1,9 @@
 // The sandbox on macOS, through `@anthropic-ai/sandbox-runtime`, which writes a Seatbelt profile. Seatbelt can only
 // refuse: it has no mounts and no loopback of its own. So the sandbox's home is another folder, with links in it.
 
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { codeOf } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { type Backend, Unavailable } from './backend.ts';
@@ -17,6 +18,8 @@ export async function sandboxRuntime(): Promise<Backend> {
     if (!codeOf(error)?.endsWith('MODULE_NOT_FOUND')) throw error;
     throw new Unavailable(`${PACKAGE} isn't installed`, `Run this, with -g if Belay is global: npm install ${PACKAGE}`);
   });
+  // The library runs programs of its own inside, and may be installed under the home folder.
+  const library = dirname(dirname(createRequire(import.meta.url).resolve(PACKAGE)));
   return {
     async plan({ home, writable, readable, guarded, hidden, temp, caches }, command) {
       const allowWrite = [...writable, temp, ...Object.values(caches)];
@@ -29,7 +32,7 @@ export async function sandboxRuntime(): Promise<Backend> {
           allowLocalBinding: true,
           allowUnixSockets: [temp, ...writable],
         },
-        filesystem: { denyRead, allowRead: [...readable, ...allowWrite], allowWrite, denyWrite: [...guarded] },
+        filesystem: { denyRead, allowRead: [library, ...readable, ...allowWrite], allowWrite, denyWrite: [...guarded] },
       };
       // The library has one configuration for the whole process. It is never initialised, which would start its proxy.
       SandboxManager.updateConfig(config);
