@@ -251,7 +251,10 @@ describe.skipIf(onWindows)('the cache of pre-images', () => {
     pruneSnapshots(belay.home, Number.POSITIVE_INFINITY, []);
     writeFileSync(join(belay.root, 'go'), '');
     await job.done;
-    expect([(await belay.run('undo', 's')).code, readFileSync(join(belay.dir, 'a'), 'utf8')]).toEqual([0, 'first']);
+    expect([(await belay.run('undo', 's', '--yes')).code, readFileSync(join(belay.dir, 'a'), 'utf8')]).toEqual([
+      0,
+      'first',
+    ]);
     expect(pruneSnapshots(belay.home, Number.POSITIVE_INFINITY, [])).toBeGreaterThan(0);
   });
 

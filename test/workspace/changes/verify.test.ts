@@ -98,7 +98,7 @@ describe.skipIf(onWindows)('a verifier', () => {
   test('that is killed can be undone without a resume', async () => {
     const belay = await cutOff('SIGKILL');
     expect((await belay.run('diff', 's')).stderr).toContain('has not ended');
-    expect((await belay.run('undo', 's')).code).toBe(0);
+    expect((await belay.run('undo', 's', '--yes')).code).toBe(0);
     expect(readFileSync(join(belay.dir, 'tests/a.txt'), 'utf8')).toBe('a\n');
   });
 });
