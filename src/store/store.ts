@@ -34,6 +34,8 @@ export function createStore(root: string, backend: StoreBackend): Store {
   const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey } = backend;
   const leases = new Set<Lease>();
   const reserve = join(root, 'reserve');
+  /** The hashes that the removed sessions named. */
+  const released = new Set<string>();
   let isClosed = false;
 
   /** `action` completes "Can't …". */
@@ -85,6 +87,7 @@ export function createStore(root: string, backend: StoreBackend): Store {
     const backendLease = await backend.acquire(session, holder);
     if (!backendLease) return false;
     try {
+      await visitHashes(session, (hash) => released.add(hash));
       // The journal goes last, so that a removal cut short is still listed and can be finished.
       removeSessionFiles(root, session);
       await backendLease.erase();
@@ -95,21 +98,28 @@ export function createStore(root: string, backend: StoreBackend): Store {
     return true;
   }
 
+  /** Visits each hash that a journal may name. False if it is damaged, so that some may be missing. */
+  async function visitHashes(session: string, visit: (hash: string) => void): Promise<boolean> {
+    const search = (text: string): void => {
+      for (const hash of hashesIn(text)) visit(hash);
+    };
+    try {
+      for (const entry of (await backend.read(session, 0)).entries) search(JSON.stringify(entry));
+      return true;
+    } catch (error) {
+      if (!(error instanceof BelayError)) throw error;
+      await backend.salvage?.(session, (bytes) => search(Buffer.from(bytes).toString('latin1')));
+      return false;
+    }
+  }
+
   async function sweep(sinceMs: number): Promise<{ blobs: number; bytes: number }> {
     const unreferenced = await contents.listBlobs();
     for (const session of await backend.sessions()) {
       if (unreferenced.size === 0) break;
-      const spare = (text: string): void => {
-        for (const hash of hashesIn(text)) unreferenced.delete(hash);
-      };
-      try {
-        for (const entry of (await backend.read(session, 0)).entries) spare(JSON.stringify(entry));
-      } catch (error) {
-        if (!(error instanceof BelayError)) throw error;
-        // A damaged journal may be repaired, so every blob that it may name stays.
-        if (backend.salvage) await backend.salvage(session, (bytes) => spare(Buffer.from(bytes).toString('latin1')));
-        else unreferenced.clear();
-      }
+      if (await visitHashes(session, (hash) => unreferenced.delete(hash))) continue;
+      // The journal may be repaired, and its lost part may name any blob. Only those of the removed sessions go.
+      for (const hash of unreferenced) if (!backend.salvage || !released.has(hash)) unreferenced.delete(hash);
     }
     const freed = await contents.freeBlobs(unreferenced, sinceMs);
     await backend.vacuum?.();

@@ -291,6 +291,8 @@ describe.each(KINDS)('the %s store', (kind) => {
     expect(await store.inbox.read('s')).toEqual([]);
     expect(fs.existsSync(dirname(dirname(store.outputPath('s', 'c1'))))).toBe(false);
     expect(bytesIn(home)).toBeLessThan(100_000);
+    const reserves = filesIn(home).filter(({ name }) => name.endsWith('reserve'));
+    expect(reserves.map(({ stats }) => stats.size)).toEqual(kind === 'postgres' ? [] : [256 * 1024]);
 
     await write(kind, home, 's', entries(1, 201));
     expect((await reader.read('s', 200)).entries).toEqual(entries(201, 1));

@@ -6,10 +6,11 @@ import { describe, expect, test } from 'vitest';
 import { entries } from './entries.ts';
 import { filesIn, type Kind, leaseOf, newHome, open, storeError, write } from './support.ts';
 
-async function expectNothingSwept(kind: Kind, home: string) {
+async function expectNothingSwept(kind: Kind, home: string, { isReadable = true } = {}) {
   const store = await open(kind, home);
   const hash = await store.blobs.put(Buffer.from('perhaps named'));
-  await expect(store.sweep(Infinity)).rejects.toMatchObject(storeError(/damaged/));
+  if (isReadable) expect(await store.sweep(Infinity)).toEqual({ blobs: 0, bytes: 0 });
+  else await expect(store.sweep(Infinity)).rejects.toMatchObject(storeError(/damaged/));
   expect(await store.blobs.get(hash)).toBeDefined();
 }
 
@@ -115,7 +116,7 @@ describe('the SQLite store', () => {
     const { home, path } = await database();
     fs.writeFileSync(path, damage(fs.readFileSync(path)));
     await expect((await open('sqlite', home)).read('s')).rejects.toMatchObject(storeError(/database is damaged/));
-    await expectNothingSwept('sqlite', home);
+    await expectNothingSwept('sqlite', home, { isReadable: false });
   });
 
   test('neither reads nor changes a database with a newer schema', async () => {

@@ -73,8 +73,12 @@ export function filesIn(folder: string) {
     .map((name) => ({ name, path: join(folder, name), stats: lstatSync(join(folder, name)) }));
 }
 
+/** Without the reserve for a full disk, whose size is fixed. */
 export const bytesIn = (folder: string) =>
-  filesIn(folder).reduce((sum, { stats }) => sum + (stats.isFile() ? stats.size : 0), 0);
+  filesIn(folder).reduce(
+    (sum, { name, stats }) => sum + (stats.isFile() && !name.endsWith('reserve') ? stats.size : 0),
+    0,
+  );
 
 /** Another process. With `fileBlocks`, no file that it writes can grow past that many blocks of 512 bytes. */
 export function puppet({ fileBlocks }: { fileBlocks?: number } = {}) {
