@@ -53,6 +53,7 @@ test('no read, and no edit beside it, cooks a live output or opens a device', as
       ['get_errors'],
       ['audit_project'],
       ['dmx_status'],
+      ['get_params', { path: `${P}/level` }],
       ['dmx_inspect', { path: `${P}/dmx` }],
       ['chop_data', { path: `${P}/dmx` }],
       ['chop_data', { path: `${P}/after` }],
@@ -68,7 +69,8 @@ test('no read, and no edit beside it, cooks a live output or opens a device', as
         ('nullCHOP', 'after', 'dmx'), ('moviefileoutTOP', 'recorder', 'out'),
         ('audiodeviceinCHOP', 'mic', None), ('nullCHOP', 'loud', 'mic')]:
     node = p.create(type, name)
-    if source: node.inputConnectors[0].connect(p.op(source))`);
+    if source: node.inputConnectors[0].connect(p.op(source))
+level.par.opacity.expr, level.par.gamma1.expr = "op('dmx')[0]", "op('loud')[0]"`);
   expect((await task()).result.outcome).toBe('completed');
 
   expect([...results(1), ...results(2)].filter((text) => text.startsWith('Error'))).toEqual([]);

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { install } from '../../src/touchdesigner/install.ts';
 import { serveIn } from '../server/support.ts';
+import { filesHolding } from '../support/holding.ts';
 import { batch, create, needsPython, P, RUN, set, studio, write } from './studio.ts';
 
 needsPython();
@@ -174,4 +176,23 @@ test('a layout is shown by diff, undone and redone, with its annotation', async 
   expect([await tiles(), await td.network()]).toEqual([untidy, before]);
   expect((await run('undo', 's1', '--redo')).code).toBe(0);
   expect(await tiles()).toEqual(tidy);
+});
+
+test('records in which an older bridge noted the open parameter tab are still undone whole', async () => {
+  const world = await studio([
+    batch(create('made', 'noiseTOP')),
+    async () => {
+      await world.td.textport("p.op('made').par.pageindex = 1");
+      return batch(set('made', { period: 4 }));
+    },
+    'Done.',
+  ]);
+  const { td, task, run, home, before } = world;
+  await td.textport("dat = op('/belay/pars'); dat.text = dat.text.replace('par.name == VISIBLE_TAB or ', '')");
+  await task();
+  expect(filesHolding(home, 'par pageindex')).not.toEqual([]);
+
+  await td.textport((await install(home, td.port)).output);
+  expect((await run('undo', 's1')).code).toBe(0);
+  expect(await td.network()).toEqual(before);
 });

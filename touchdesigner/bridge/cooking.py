@@ -9,11 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import td
 
 from .nodes import children, sources
-from .pars import named_by
+from .pars import live_value, named_by
 
 SENDERS = re.compile(
     r"(?!layout)\w+out|abletonlink|artnet|audioplay|engine|etherdream|heliosdac|laserdevice|mqttclient|pangolin|record"
@@ -59,6 +60,14 @@ def readable(node: td.OP) -> td.OP:
         return td.passive(node)
     cook(node)
     return node
+
+
+def safe_value(par: td.Par) -> Any:
+    """A parameter's value for a read. Evaluating an expression cooks the operators that it names."""
+    named = named_by(par) if par.mode.name == "EXPRESSION" else []
+    if any(_has_side_effect(each) for node in named for each in _upstream(node, _feeders)):
+        return "(not evaluated, as that would cook a device)"
+    return live_value(par)
 
 
 def is_stalled_recorder(node: td.OP) -> bool:

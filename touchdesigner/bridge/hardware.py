@@ -7,6 +7,7 @@ from typing import Any
 import td
 
 from . import pars
+from .cooking import safe_value
 from .faults import notices_of
 from .fields import rows_of
 from .fixtures import patch_of
@@ -35,7 +36,7 @@ def dmx_status(path: str = "/") -> dict[str, Any]:
 
 
 def _output(node: td.OP) -> dict[str, Any]:
-    values = {name: pars.live_value(par) for name, par in pars.by_name(node).items() if name in OUTPUT_PARS}
+    values = {name: safe_value(par) for name, par in pars.by_name(node).items() if name in OUTPUT_PARS}
     problems = notices_of(node)
     if values.get("interface") == "artnet" and str(values.get("netaddress")).endswith(".255"):
         problems.append("The address is a broadcast, which reaches every Art-Net device on the network.")
@@ -52,7 +53,7 @@ def dmx_inspect(path: str) -> dict[str, Any]:
     if not has_pops():
         raise Refusal(f"{path} is no dmxoutCHOP, and build {td.app.build} has no DMX POPs: they need 2025.30000.")
     if node.OPType == "dmxfixturePOP":
-        profile = {par.name: pars.live_value(par) for par in node.pars() if not par.isPulse}
+        profile = {par.name: safe_value(par) for par in node.pars() if not par.isPulse}
         return {**patch_of(node), "parameters": profile}
     if node.OPType != "dmxoutPOP":
         raise Refusal(f"{path} is a {node.OPType}. Give a dmxoutCHOP, a dmxoutPOP or a dmxfixturePOP.")

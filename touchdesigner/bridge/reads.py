@@ -9,7 +9,7 @@ from typing import Any
 import td
 
 from . import pars, snapshots
-from .cooking import cook, readable, would_send
+from .cooking import cook, readable, safe_value, would_send
 from .edits import check_type, create_in
 from .faults import notices_of
 from .fields import describe, inputs_of, rows_of
@@ -121,7 +121,7 @@ def _shown(par: td.Par) -> Any:
         **({"exported": True} if par.mode.name == "EXPORT" else {}),
         **({"menu": par.menuNames} if par.style in pars.MENU_STYLES else {}),
     }
-    return {"value": pars.live_value(par), **more} if more else pars.live_value(par)
+    return {"value": safe_value(par), **more} if more else safe_value(par)
 
 
 def get_connections(path: str) -> list[str]:

@@ -24,12 +24,15 @@ class Channel(SimpleNamespace):
 
 
 class Cooking:
+    # Set during a passive read. The simulator computes data on demand, where TouchDesigner would have it cached.
+    is_passive = False
+
     def __init__(self):
         self.cook_errors, self.cook_warnings, self.extension_errors, self.script_errors = [], [], [], ""
         self.cpuCookTime = self.gpuCookTime = 0.0
         self.gpuMemory = self.totalCooks = 0
         self.extensions = []
-        self.last_frame, self.primitive_values, self.is_passive = None, {}, False
+        self.last_frame, self.primitive_values = None, {}
 
     def errors(self):
         return "\n".join(f"  Error: {text} ({self.path})" for text in self.cook_errors + self.extension_errors)
@@ -169,14 +172,11 @@ class Passive:
         return (lambda *args, **named: self._quietly(value, *args, **named)) if callable(value) else value
 
     def _quietly(self, function, *args, **named):
-        nodes = self.node.upstream()
-        for node in nodes:
-            node.is_passive = True
+        Cooking.is_passive = True
         try:
             return function(*args, **named)
         finally:
-            for node in nodes:
-                node.is_passive = False
+            Cooking.is_passive = False
 
 
 def traced(error, context):
