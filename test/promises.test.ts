@@ -94,7 +94,7 @@ test.skipIf(process.platform === 'win32')('format 1: its changes can be undone',
     const journal = join(sessions, folder, 'journal.jsonl');
     writeFileSync(journal, readFileSync(journal, 'utf8').replaceAll('"/project', `"${belay.dir}`));
   }
-  expect((await belay.run('undo', 'fixed-file')).code).toBe(0);
+  expect((await belay.run('undo', 'fixed-file', '--yes')).code).toBe(0);
   expect([readdirSync(belay.dir), readFileSync(join(belay.dir, 'sum.js'), 'utf8')]).toEqual([
     ['sum.js'],
     'export const sum = 2 - 3;\n',
