@@ -9,6 +9,7 @@ const licenceOf = (name) => ({ from: `node_modules/${name}/{LICENSE,license}`, r
 const program = {
   entry: {
     belay: 'src/cli/main.ts',
+    detached: 'src/app/detached/main.ts',
     index: 'src/index.ts',
     testing: 'src/testing/index.ts',
     touchdesigner: 'src/touchdesigner/index.ts',

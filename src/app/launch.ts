@@ -12,6 +12,7 @@ import { settingsFor } from '../core/settings.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { absoluteModelName } from '../models/local/source.ts';
 import { providerKeys } from '../models/providers.ts';
+import type { AgentConfig } from '../runtime/config.ts';
 import { capabilities } from '../tools/capabilities.ts';
 import { mcpServers } from '../tools/mcp/servers.ts';
 import { memory } from '../tools/memory/memory.ts';
@@ -48,6 +49,8 @@ export interface Launch {
   byFiles?: GuardSettings;
   /** The allow and deny rules inherited from the session. If one no longer matches a tool, the run only warns. */
   keptRules?: string[];
+  /** Set in the worker of a detached run. */
+  detached?: AgentConfig['detached'];
 }
 
 /** How to reach the user at the terminal. */
@@ -190,10 +193,10 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     hooks: settings.hooks && commandHooks(settings.hooks),
     recovery: { rules },
   };
-  const { asks, request, byFiles, warnings, keptRules = [] } = launch;
+  const { asks, request, byFiles, warnings, keptRules = [], detached } = launch;
   const stored = { settings, asks, servers, hasProviders: providers && true, request, byFiles } as JsonObject;
   const neverAsks = settings.ask === false;
-  return createLaunchedAgent(options, stored, { warnings, keptRules: [...keptRules, ...saved], neverAsks });
+  return createLaunchedAgent(options, stored, { warnings, keptRules: [...keptRules, ...saved], neverAsks, detached });
 }
 
 /** The allow rules and hosts of the settings, with those that the user has `saved` for the project. */

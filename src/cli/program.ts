@@ -39,6 +39,8 @@ and --model ollama/ID uses Ollama.`;
 
 const TRUST_HELP = "trust the workspace's settings as they are now";
 
+const DETACH_HELP = "print the session's id, and go on in the background";
+
 const DOCTOR_SETTINGS: Key[] = [
   'model',
   'fallbackModel',
@@ -83,6 +85,7 @@ export async function runCli(args: string[]): Promise<number> {
     .summary('do a task in this folder')
     .description('Do a task in this folder. With - for the task, it is read from stdin.')
     .option('--session <id>', 'name a new session, or add a run to one')
+    .option('--detach', DETACH_HELP)
     .option('--trust', TRUST_HELP);
   addSettings(addFleetFlags(run), () => true);
 
@@ -95,7 +98,10 @@ export async function runCli(args: string[]): Promise<number> {
     });
 
   const loadResume = async (): Promise<Handler> => (await import('./commands/resume.ts')).resume;
-  addResumeFlags(command('resume <session>', 'go on with a run', loadResume));
+  const resume = command('resume [session]', 'go on with a run', loadResume)
+    .option('--detach', DETACH_HELP)
+    .option('--all', 'go on with every interrupted run, in the background');
+  addResumeFlags(resume);
 
   const loadInspect = async (): Promise<Handler> => (await import('./commands/inspect.ts')).inspect;
   const inspect = command('inspect <session>', 'say what resume would do', loadInspect);
@@ -124,6 +130,7 @@ export async function runCli(args: string[]): Promise<number> {
     .option('--concurrency <n>', 'agents to drive at once (default: 100)', Number);
 
   const others = [
+    command('attach <session>', 'follow a run', async () => (await import('./commands/attach.ts')).attach),
     command('send <session> <text>', 'give a run a message', async () => (await import('./commands/steer.ts')).send),
     command('stop <session>', 'stop a run, resumably', async () => (await import('./commands/steer.ts')).stop),
     command('sessions', 'list sessions, newest first', async () => (await import('./commands/sessions.ts')).sessions),

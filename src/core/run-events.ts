@@ -94,6 +94,8 @@ export type NextAction = 'call_model' | 'run_tools' | 'verify' | 'await_input' |
 export interface Inspection {
   session: string;
   state: 'running' | 'interrupted' | 'stopped' | 'paused' | 'failed' | 'completed';
+  /** The process that drives a running session. */
+  pid?: number;
   next: { action: NextAction; reason: string };
   capture: { path: string; sha256: string };
   run: number;

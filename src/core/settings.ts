@@ -211,6 +211,11 @@ const LIMITS = {
   maxCost: { type: 'dollars', scope: 'run', risk: loosensIfAboveOwn, flag: flag('usd', 'pause at this cost') },
   /** Seconds before the run pauses. Until then, failures that pass by themselves are retried without limit. */
   deadline: { type: 'seconds', scope: 'run', risk: loosensIfAboveOwn, flag: flag('seconds', 'pause after this long') },
+  maxParallel: {
+    type: 'positiveCount',
+    risk: loosens,
+    flag: flag('n', 'detached runs at once (default: 4)'),
+  },
   /** Seconds without content before a reply is given up. Default 120, or 600 for a local model. */
   stallTimeout: {
     type: 'seconds',

@@ -5,9 +5,9 @@ import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { isBusy } from '../core/session-tree.ts';
-import { runOf, type SessionState } from '../core/state.ts';
+import type { SessionState } from '../core/state.ts';
 import { pendingPause } from '../policy/pauses.ts';
-import { readCapture } from '../runtime/capture.ts';
+import { modelOfRun } from '../runtime/capture.ts';
 import type { Invocation } from '../runtime/config.ts';
 import { toRunResult } from '../runtime/result.ts';
 import { eventReplayer } from '../session/projection.ts';
@@ -51,7 +51,7 @@ export async function followFleet(
   const { root, sessions } = view;
   let isHalted = false;
   const warnIfUnserved = unservedWarner(invocation, view);
-  const eventsOf = eventReplayer(sessions, (state) => modelOf(invocation, state));
+  const eventsOf = eventReplayer(sessions, (state) => modelOfRun(invocation.services, state));
 
   async function emitEvents(state: SessionState, entry: Entry): Promise<void> {
     for (const event of await eventsOf(state, entry)) invocation.emit(event);
@@ -73,12 +73,6 @@ export async function followFleet(
   const [refusal] = view.notices('refusal');
   if (refusal && !pendingPause(sessions)) throw new BelayError('refused', refusal.message);
   return toRunResult({ root, sessions, invocation });
-}
-
-/** The model that the session's latest run uses. Empty if its capture can't be read. */
-async function modelOf({ services }: Invocation, state: SessionState): Promise<string> {
-  const capture = await readCapture(services.store, state.id, runOf(state).capture).catch(() => undefined);
-  return state.route.fallback ?? capture?.settings.models[0] ?? '';
 }
 
 /** Warns once if no worker takes the run, since a mistyped task queue has no other symptom. */

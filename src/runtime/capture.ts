@@ -1,5 +1,6 @@
 // A capture is the task, prompt, tools and settings that a run began with. It is written once, and a resume builds its
 // requests from it, so it is checked against its hash.
+
 import { TOOL_BATCH } from '../core/calls.ts';
 import { BelayError } from '../core/errors.ts';
 import { type CaptureRef, FORMAT, type IncomingMessage } from '../core/events.ts';
@@ -8,6 +9,7 @@ import type { Store } from '../core/ports/store.ts';
 import type { Tool } from '../core/ports/tool.ts';
 import { sanitize } from '../core/redaction.ts';
 import type { RunSettings } from '../core/settings.ts';
+import { runOf, type SessionState } from '../core/state.ts';
 import { fingerprint, sha256 } from '../util/hash.ts';
 import { canonicalJson } from '../util/json.ts';
 import { wrapInTag } from '../util/prompt-tags.ts';
@@ -106,4 +108,10 @@ function definitionOf({ name, description, parameters, readOnly }: Definition): 
 
 export function fingerprintOf(tool: Definition | undefined): string {
   return tool ? fingerprint(canonicalJson(definitionOf(tool))) : 'absent';
+}
+
+/** The model that the session's latest run uses. Empty if its capture can't be read. */
+export async function modelOfRun({ store }: Pick<RuntimeServices, 'store'>, state: SessionState): Promise<string> {
+  const capture = await readCapture(store, state.id, runOf(state).capture).catch(() => undefined);
+  return state.route.fallback ?? capture?.settings.models[0] ?? '';
 }

@@ -56,6 +56,13 @@ export interface AgentConfig {
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
   /** Denies whatever would need a person, instead of asking or pausing. */
   neverAsks?: boolean;
+  /** Set where the run has processes of its own, and no terminal. */
+  detached?: {
+    /** A resume continues only what a crash cut off. Nobody asked for it, so it lifts no pause and no stop. */
+    onlyRecovers: boolean;
+    /** Called once the run is in the journal. Nothing runs until it resolves, which it does early on `stopped`. */
+    waitForTurn(stopped: AbortSignal): Promise<void>;
+  };
   /** Whether the model is offered `give_up`. */
   mayGiveUp?: boolean;
   /** Undefined if the agent may not start subagents. */

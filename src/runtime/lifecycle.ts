@@ -97,7 +97,8 @@ export async function resumeRun(
     if (plan.kind !== 'go') return resultWithoutRunning(tree, plan);
     for (const state of tree.sessions.values()) await endOrphans(tree, state);
     for (const message of plan.warnings) invocation.warnings.add(message);
-    await discardStaleNotices(invocation, tree.root, 'resume');
+    // A stop that the crashed process never saw still holds, unless it is the user who resumes.
+    if (!invocation.config.detached?.onlyRecovers) await discardStaleNotices(invocation, tree.root, 'resume');
     for (const [state, events] of plan.events) await tree.journalOf(state).commit(events);
     return supervise(tree, new Supervisor(tree));
   });

@@ -31,7 +31,7 @@ interface Driver {
 
 /** Gives each agent that has something to do a driver, never two at once, until none has. */
 export class Supervisor implements Scheduler {
-  readonly deadlineAt: number | undefined;
+  deadlineAt: number | undefined;
   readonly #tree: OpenTree;
   readonly #drivers = new Map<SessionState, Driver>();
   /** The stops so far. Those that arise in this process never go through the store. */
@@ -42,15 +42,15 @@ export class Supervisor implements Scheduler {
   #failure: { error: unknown } | undefined;
 
   constructor(tree: OpenTree) {
-    const { deadline } = tree.settings;
     this.#tree = tree;
     this.#stops = { sessions: tree.sessions, notices: [], isPastDeadline: false };
-    this.deadlineAt = deadline && tree.invocation.services.now() + deadline * 1000;
   }
 
   /** Throws if an agent couldn't record how it ended. */
   async run(): Promise<void> {
     const { sessions, root, settings, invocation } = this.#tree;
+    await this.#waitForTurn();
+    this.deadlineAt = settings.deadline && invocation.services.now() + settings.deadline * 1000;
     for (const state of sessions.values()) void this.schedule(state);
     const unlisten = onAbort(invocation.signal, () => this.#halt());
     const timer = settings.deadline && startTimer(settings.deadline * 1000, () => this.#passDeadline());
@@ -108,6 +108,24 @@ export class Supervisor implements Scheduler {
       signal.throwIfAborted();
       return ask();
     });
+  }
+
+  /** A detached run may have to queue. Messages wait in the inbox meanwhile, and a stop ends the wait. */
+  async #waitForTurn(): Promise<void> {
+    const { root, invocation } = this.#tree;
+    if (!invocation.config.detached) return;
+    const { inbox } = invocation.services.store;
+    const waiting = new AbortController();
+    const stopOnHalt = (notices: readonly Notice[]): void => {
+      if (!notices.some(({ kind }) => kind === 'halt')) return;
+      this.#halt();
+      waiting.abort();
+    };
+    stopOnHalt(await inbox.read(root.id));
+    inbox.watch(root.id, stopOnHalt, waiting.signal);
+    await invocation.config.detached.waitForTurn(AbortSignal.any([waiting.signal, invocation.signal ?? []].flat()));
+    waiting.abort();
+    if (invocation.signal?.aborted) this.#halt();
   }
 
   #startDriver(state: SessionState): Driver {

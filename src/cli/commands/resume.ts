@@ -7,6 +7,7 @@ import { mergeSettings, withAbsolutePaths } from '../../app/settings/merge.ts';
 import { configFile } from '../../app/settings/projects.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
+import { checkDetachFlags, detach } from '../detach.ts';
 import { connectFleet } from '../fleet.ts';
 import { findSession } from '../locations.ts';
 import { followRun } from '../progress/view.ts';
@@ -16,8 +17,15 @@ import { escapeControls } from '../terminal/sanitize.ts';
 import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {
+  if (flags.all) return (await import('./resume-all.ts')).resumeAll(flags, session);
+  if (!session)
+    throw new BelayError('usage', 'Name the session to go on with, or give --all for every interrupted one.');
+  if (flags.detach) checkDetachFlags(flags);
   const { place, launch, options } = await prepareResume(flags, session);
   if (flags.always) note(await saveAlways(place, session, options));
+  if (flags.detach) {
+    return detach({ place, launch, session, work: { kind: 'resume', decisions: options } }, flags.json === true);
+  }
   const fleet = await connectFleet(flags, place, launch);
   return followRun(
     { json: flags.json === true, target: launch.settings.target, isOnWorkers: fleet !== undefined },

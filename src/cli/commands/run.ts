@@ -2,11 +2,13 @@
 
 import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
+import { newSessionName } from '../../api/session-name.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../../app/launch.ts';
 import { readForkFolder } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands.ts';
+import { checkDetachFlags, detach } from '../detach.ts';
 import { connectFleet } from '../fleet.ts';
 import { locateSession, storeLocationOf } from '../locations.ts';
 import { followRun } from '../progress/view.ts';
@@ -14,6 +16,7 @@ import { loadRunSettings, pickOrOfferModel } from '../run-setup.ts';
 import { canPrompt, note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function run(flags: Flags, argument: string): Promise<number> {
+  if (flags.detach) checkDetachFlags(flags);
   const given = settingsOfFlags(flags);
   const home = defaultHome(process.env);
   const session = flags.session as string | undefined;
@@ -35,6 +38,10 @@ export async function run(flags: Flags, argument: string): Promise<number> {
     warnings: printedWarnings(),
   };
   const launch = await withGuards(fresh, named, existing && session ? { place, session } : undefined);
+  if (flags.detach) {
+    const work = { kind: 'run', task: prompt, attachments: settings.attach } as const;
+    return detach({ place, launch, session: session ?? newSessionName(), work }, settings.json === true);
+  }
   const fleet = await connectFleet(flags, place, launch);
   return followRun({ ...settings, isOnWorkers: fleet !== undefined }, (prompter, signal) =>
     (fleet ?? buildAgent(place, launch, prompter)).run(prompt, { session, signal, attachments: settings.attach }),

@@ -249,7 +249,7 @@ export function whatChanged(
 }
 
 /** On a narrow terminal it breaks between facts, never inside one. */
-export function closingLine(result: RunResult, tookMs: number, style: Style, columns: number): string {
+export function closingLine(result: RunResult, tookMs: number | undefined, style: Style, columns: number): string {
   const [colour, label] = OUTCOMES[result.outcome];
   const title = result.reason && result.outcome !== 'stopped' ? `${label} (${line(result.reason)})` : label;
   let text = style[colour](style.bold(title));
@@ -257,7 +257,7 @@ export function closingLine(result: RunResult, tookMs: number, style: Style, col
   const facts = [
     ...trustSummary(result),
     pluralize(result.steps, 'step'),
-    formatDuration(tookMs),
+    ...(tookMs === undefined ? [] : [formatDuration(tookMs)]),
     ...usageFacts(result.usage),
   ];
   for (const fact of facts) {

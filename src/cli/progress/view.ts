@@ -39,7 +39,7 @@ function jsonView(): ProgressView {
 }
 
 /** On a terminal the model's text streams to stdout. Piped, stdout gets the final answer alone. */
-function textView(target: string | undefined): ProgressView {
+function textView(target: string | undefined, isAttached = false): ProgressView {
   const startedAt = performance.now();
   const isStreaming = isTerminal(process.stdout);
   const activity = new Activity();
@@ -85,7 +85,7 @@ function textView(target: string | undefined): ProgressView {
       const answer = stripControls(result.text);
       // A replay, or an answer that was saved before a crash, has no deltas.
       if (answer && !(isStreaming && stepText)) print(answer.replace(/\n$/, ''));
-      const closing = closingLine(result, performance.now() - startedAt, style, columns());
+      const closing = closingLine(result, isAttached ? undefined : performance.now() - startedAt, style, columns());
       const sections = [whatChanged(result, target, style, columns()), describeNextSteps(result, style), [closing]];
       for (const section of sections.filter((lines) => lines.length > 0)) note('', section.join('\n'));
     },
@@ -95,13 +95,19 @@ function textView(target: string | undefined): ProgressView {
 const EXIT_CODES = { completed: 0, failed: 1, paused: 3 };
 const UNCONFIRMED = 'No worker has confirmed the stop, so the run may still go on. "belay inspect" tells.';
 
+/** Set where other processes drive the run. */
+interface RunPlace {
+  isOnWorkers?: boolean;
+  isAttached?: boolean;
+}
+
 /** Starts a run, shows it until it ends, and returns the exit code. */
 export async function followRun(
-  { json, target, isOnWorkers }: Pick<Settings, 'json' | 'target'> & { isOnWorkers?: boolean },
+  { json, target, isOnWorkers, isAttached }: Pick<Settings, 'json' | 'target'> & RunPlace,
   start: (prompter: Prompter, signal: AbortSignal) => Run,
 ): Promise<number> {
-  const interruption = catchSignals(isOnWorkers ? UNCONFIRMED : undefined);
-  const view = json ? jsonView() : textView(target);
+  const interruption = catchSignals(isOnWorkers ? UNCONFIRMED : isAttached ? 'It goes on.' : undefined);
+  const view = json ? jsonView() : textView(target, isAttached);
   let result: RunResult | undefined;
   let stoppedEarly: BelayError | undefined;
   try {

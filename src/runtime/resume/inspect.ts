@@ -50,6 +50,7 @@ export async function inspectSession(
   const current = {
     session,
     state: owner ? ('running' as const) : treeStateOf(sessions, root),
+    ...(owner?.pid && { pid: owner.pid }),
     capture: { path: store.capturePath(session, run.capture.run), sha256: run.capture.sha256 },
     run: run.number,
     step: run.steps,

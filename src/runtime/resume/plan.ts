@@ -60,7 +60,11 @@ async function planTree(tree: OpenTree, decisions: ResumeDecisions): Promise<Res
   const { end } = runOf(root);
   // A run is `lost` if a new run closed it and then crashed before starting. It can be retried like a failed one.
   const retry = decisions.retry === true && end !== undefined && end.outcome !== 'completed';
-  const open = [...sessions.values()].filter((state) => openRunOf(state) || (retry && state === root));
+  const onlyRecovers = tree.invocation.config.detached?.onlyRecovers;
+  const open = [...sessions.values()].filter((state) => {
+    const run = openRunOf(state);
+    return run ? !(onlyRecovers && run.suspension) : retry && state === root;
+  });
   const waking = [...sessions.values()].filter((state) => isDueToWake(sessions, state));
   if (open.length + waking.length === 0) {
     return {

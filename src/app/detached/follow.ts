@@ -1,0 +1,96 @@
+// Follows a run that another process drives, through its journal.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { openWithoutModel, type StoreLocation, withInvocation } from '../../api/services.ts';
+import { BelayError } from '../../core/errors.ts';
+import type { AgentEvent, RunResult } from '../../core/run-events.ts';
+import { treeStateOf } from '../../core/session-tree.ts';
+import { runOf } from '../../core/state.ts';
+import { modelOfRun } from '../../runtime/capture.ts';
+import { toRunResult } from '../../runtime/result.ts';
+import { eventReplayer } from '../../session/projection.ts';
+import { checkIsKnownRoot, readTreeSummary, TreeReader } from '../../session/read-tree.ts';
+import { Queue } from './queue.ts';
+
+const POLL_MS = 100;
+
+export interface Watcher {
+  signal: AbortSignal;
+  emit(event: AgentEvent): void;
+  /** The run waits for its turn. Called once each time that it is queued. */
+  onQueued(): void;
+  /**
+   * Called when the run has paused, and no process has it. `overtaken` aborts if someone else continues it meanwhile.
+   * Resolving to true says that it was resumed, and is to be followed further.
+   */
+  onPause(paused: RunResult, overtaken: AbortSignal): Promise<boolean>;
+}
+
+/** Emits the events of the latest task from its start, and resolves with its result. Undefined if `signal` aborted. */
+export function followSession(place: StoreLocation, session: string, watcher: Watcher): Promise<RunResult | undefined> {
+  return withInvocation(openWithoutModel(place, {}, undefined), async (invocation) => {
+    const { services } = invocation;
+    const { store } = services;
+    const summary = await readTreeSummary(store, session);
+    checkIsKnownRoot(summary.root);
+    const { task } = runOf(summary.root);
+    const queue = new Queue(place.home);
+    const reader = new TreeReader(store, session);
+    const { root, sessions } = reader;
+    const eventsOf = eventReplayer(sessions, (state) => modelOfRun(services, state));
+    const revision = (): number => [...sessions.values()].reduce((sum, { seq }) => sum + seq, 0);
+    let wasQueued = false;
+
+    async function isDriven(): Promise<boolean> {
+      if (queue.find(place, session)) return true;
+      for (const id of sessions.keys()) if (await store.owner(id)) return true;
+      return false;
+    }
+
+    /** Returns whether a process has the run. It looks before and after the read, so that no start or end is missed. */
+    async function catchUp(): Promise<boolean> {
+      const wasDriven = await isDriven();
+      await reader.catchUp({
+        async afterEntry(state, entry) {
+          if ((state.runs.at(-1)?.task ?? 0) < task) return;
+          for (const event of await eventsOf(state, entry)) watcher.emit(event);
+        },
+      });
+      return wasDriven || (await isDriven());
+    }
+
+    async function offerPause(paused: RunResult): Promise<boolean> {
+      const [overtaken, pausedAt] = [new AbortController(), revision()];
+      let isAsking = true;
+      const watching = (async () => {
+        while (isAsking && !overtaken.signal.aborted) {
+          await sleep(POLL_MS);
+          if (isAsking && (await store.read(session, root.seq, 1)).entries.length > 0) overtaken.abort();
+        }
+      })();
+      const asking = watcher.onPause(paused, overtaken.signal).finally(() => {
+        isAsking = false;
+      });
+      const [isResumed] = await Promise.all([asking, watching]);
+      await catchUp();
+      return isResumed || revision() > pausedAt;
+    }
+
+    while (!watcher.signal.aborted) {
+      if (await catchUp()) {
+        const isQueued = queue.find(place, session)?.isQueued === true;
+        if (isQueued && !wasQueued) watcher.onQueued();
+        wasQueued = isQueued;
+      } else if (treeStateOf(sessions, root) !== 'interrupted') {
+        const result = await toRunResult({ root, sessions, invocation });
+        if (result.outcome !== 'paused' || !(await offerPause(result)))
+          return watcher.signal.aborted ? undefined : result;
+      } else if (!(await store.inbox.read(session)).some(({ kind }) => kind === 'commission')) {
+        // A run that waits for a fleet's worker looks the same, but has a commission in its inbox.
+        const advice = `To go on: belay resume ${session} --detach`;
+        throw new BelayError('refused', `The run of ${session} was interrupted, and no process has it. ${advice}`);
+      }
+      await sleep(POLL_MS);
+    }
+    return undefined;
+  });
+}
