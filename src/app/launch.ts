@@ -20,6 +20,9 @@ import { skills } from '../tools/skills.ts';
 import type { JsonObject } from '../util/json.ts';
 import { workspace } from '../workspace/workspace.ts';
 import { commandHooks } from './command-hooks.ts';
+import { asksUser, nextCommand } from './next-command.ts';
+import { notifiersOf, notifyCommands } from './notify/notifiers.ts';
+import { readNotifyValues, saveNotifyValues } from './notify/saved.ts';
 import { readPendingRequest, readRunOwnership, type StoreLocation } from './sessions.ts';
 import { loadSettings } from './settings/load.ts';
 import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } from './settings/merge.ts';
@@ -29,6 +32,8 @@ import { PLUGINS } from './targets.ts';
 
 /** A placeholder for agents that are built only to list or check their tools, and make no request. */
 export const ANY_MODEL = 'none/none';
+
+const LOST_NOTIFY = "This run's --notify was not found in this BELAY_HOME, so nobody is notified. Give it again.";
 
 /** All that a front end needs to build an agent. Part of it is stored with the run, for a resume. */
 export interface Launch {
@@ -41,6 +46,8 @@ export interface Launch {
   serverCommands?: string[];
   /** On a resume: whether the run had `providers`, which are never stored either. */
   hasProviders?: boolean;
+  /** On a resume: the run had `notify`, but the file that held its value is gone. */
+  hasLostNotify?: boolean;
   /** The id of the HTTP request that starts or resumes the run. */
   request?: string;
   /** What loading the settings warned of. They become warnings of the run. */
@@ -72,11 +79,13 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
   const { providers, mcpServers } = await reloadSettings(place.home, settings.dir, hasProviders);
   const serverCommands = commandsOf(mcpServers);
   const asks = stored.asks === true;
+  const notify = typeof stored.notify === 'string' ? readNotifyValues(place.home, stored.notify) : undefined;
   // A run keeps its mode, and one from before the sandbox keeps asking. The environment can only tighten that.
   if (settingsOfEnvironment().sandbox === 'always') settings.sandbox = 'always';
   return {
-    settings: { ...settings, model, providers },
+    settings: { ...settings, model, providers, notify },
     asks,
+    hasLostNotify: stored.notify !== undefined && !notify,
     servers,
     serverCommands,
     hasProviders,
@@ -148,11 +157,14 @@ export function targetOf(settings: Settings, serverCommands: readonly string[] =
     return plugin.source({ dir, addDirs, protect, passEnv, rollback });
   }
   const hookCommands = Object.values(settings.hooks ?? {}).flatMap((commands) => commands ?? []);
-  return workspace({ ...options, hookCommands: [...hookCommands, ...serverCommands] });
+  return workspace({
+    ...options,
+    hookCommands: [...hookCommands, ...notifyCommands(settings.notify), ...serverCommands],
+  });
 }
 
 export function buildAgent(place: StoreLocation, launch: Launch, prompter: Prompter = {}): LaunchedAgent {
-  const { mcpServers, providers } = launch.settings;
+  const { mcpServers, providers, notify } = launch.settings;
   const settings = withoutTransient(launch.settings);
   const servers = mcpServers ? Object.keys(mcpServers) : launch.servers;
   refuseSecretsIn(settings, place, providers);
@@ -183,7 +195,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     baseUrl: settings.baseUrl,
     providers,
     fallbackModels: settings.fallbackModel,
-    target: targetOf({ ...settings, allowHost }, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
+    target: targetOf({ ...settings, allowHost, notify }, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
     allow,
     deny: settings.denyTool,
@@ -193,10 +205,33 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     hooks: settings.hooks && commandHooks(settings.hooks),
     recovery: { rules },
   };
-  const { asks, request, byFiles, warnings, keptRules = [], detached } = launch;
+  const { asks, request, byFiles, keptRules = [], detached } = launch;
+  const warnings = [...(launch.warnings ?? []), ...(launch.hasLostNotify && !notify ? [LOST_NOTIFY] : [])];
   const stored = { settings, asks, servers, hasProviders: providers && true, request, byFiles } as JsonObject;
+  if (notify?.length) stored.notify = saveNotifyValues(place.home, notify);
   const neverAsks = settings.ask === false;
-  return createLaunchedAgent(options, stored, { warnings, keptRules: [...keptRules, ...saved], neverAsks, detached });
+  const extras = {
+    warnings,
+    keptRules: [...keptRules, ...saved],
+    neverAsks,
+    detached,
+    notify: notifyOf(place, launch.settings),
+  };
+  return createLaunchedAgent(options, stored, extras);
+}
+
+function notifyOf({ store }: StoreLocation, { notify = [], passEnv }: Settings): AgentConfig['notify'] {
+  if (notify.length === 0) return undefined;
+  return {
+    notifiers: notifiersOf(notify, passEnv),
+    nextCommand: ({ session, outcome, request, changed }) =>
+      nextCommand(store, {
+        session,
+        state: outcome,
+        asks: asksUser(request),
+        hasChanges: changed.length > 0,
+      }),
+  };
 }
 
 /** The allow rules and hosts of the settings, with those that the user has `saved` for the project. */

@@ -86,6 +86,8 @@ export interface RunOwnership {
   /** The tools that are withheld, and the paths that must not change. Later runs in the session keep both. */
   deny?: readonly string[];
   protect?: readonly string[];
+  /** Its pauses and its end are to be announced. */
+  notifies?: true;
   /** The front end's own settings, from which it can rebuild the same agent for a resume. */
   launch?: JsonObject;
 }

@@ -29,7 +29,16 @@ export interface Setting {
 
 /** Types that need more than core knows, so `app/settings/validate.ts` has their schemas. They take no `scope`. */
 export type AppType =
-  'model' | 'models' | 'store' | 'providers' | 'recovery' | 'agents' | 'hooks' | 'mcpServers' | 'projects';
+  | 'model'
+  | 'models'
+  | 'store'
+  | 'providers'
+  | 'recovery'
+  | 'agents'
+  | 'hooks'
+  | 'mcpServers'
+  | 'projects'
+  | 'notifiers';
 
 interface Flag {
   help: string;
@@ -216,6 +225,8 @@ const LIMITS = {
     risk: loosens,
     flag: flag('n', 'detached runs at once (default: 4)'),
   },
+  /** Seconds that a delay which the provider states, such as until a quota's reset, is waited for. Default 900. */
+  maxWait: { type: 'seconds', scope: 'run', flag: flag('seconds', 'for a quota (default: 900; detached: 21600)') },
   /** Seconds without content before a reply is given up. Default 120, or 600 for a local model. */
   stallTimeout: {
     type: 'seconds',
@@ -253,6 +264,13 @@ const GENERAL = {
     type: ['workspace', 'touchdesigner'],
     risk: { ...widens, unless: (value) => value === 'workspace' } as Risk,
     flag: flag('kind', 'workspace or touchdesigner'),
+  },
+  /** Saved apart from the journal: see `app/notify/saved.ts`. */
+  notify: {
+    type: 'notifiers',
+    transient: true,
+    risk: { ...runsCode, unless: (value) => String(value) === 'desktop' } as Risk,
+    flag: repeated('how', 'desktop, a URL or a command'),
   },
   json: { type: 'switch', transient: true, flag: { help: 'print JSON, one object a line' } },
 } as const satisfies Record<string, Setting>;

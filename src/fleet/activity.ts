@@ -7,6 +7,7 @@ import { openRunOf, runOf, type SessionState } from '../core/state.ts';
 import { driftPause } from '../policy/pauses.ts';
 import type { Invocation } from '../runtime/config.ts';
 import { endOrphans } from '../runtime/lifecycle.ts';
+import { hideNotifierSecrets, queueNotification, sendNotifications } from '../runtime/notifications.ts';
 import { planAgent } from '../runtime/resume/plan.ts';
 import { wakeAgent } from '../runtime/start-run.ts';
 import { OpenTree } from '../runtime/tree.ts';
@@ -31,6 +32,7 @@ export async function runActivityAttempt(invocation: Invocation, options: Attemp
   const view = await FleetView.read(invocation.services.store, job.root);
   const state = view.sessions.get(job.session);
   if (!state) return undefined;
+  hideNotifierSecrets(invocation);
   const isDue = view.dueInMs(state) === 0;
   if (isDue) {
     const attempt = new ActivityAttempt(invocation, options);
@@ -42,6 +44,8 @@ export async function runActivityAttempt(invocation: Invocation, options: Attemp
   // what both have written, and no agent is left without a worker.
   if (isDue || isRetry) {
     await Promise.all(view.unattended.filter((other) => other !== state).map(({ id }) => signalWorkflow(id)));
+    if (view.isIdle) await queueNotification({ root: view.root, sessions: view.sessions, invocation });
+    await sendNotifications(invocation, job.root);
   }
   return view.dueInMs(state);
 }

@@ -127,6 +127,12 @@ export function needsDecision(pause: Pause | undefined): boolean {
   return pause?.request.calls !== undefined || pause?.reason === CHANGED_CHECKS;
 }
 
+/** A pause's message, followed by a line for each call that it asks about. */
+export function messageWithCalls(message: string, request: PauseRequest | undefined): string {
+  const calls = request?.kind === 'clarification' ? [] : (request?.calls ?? []);
+  return [message, ...calls.map(({ tool, summary }) => `${tool}: ${summary}`)].join('\n');
+}
+
 export function hasExpired({ expiresAt }: PauseRequest, nowMs: number): boolean {
   return expiresAt !== undefined && nowMs > expiresAt;
 }

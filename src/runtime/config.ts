@@ -1,14 +1,16 @@
 // What the runtime is given to work with.
 
+import type { RunOwnership } from '../core/events.ts';
 import type { PendingCall } from '../core/outcome.ts';
 import type { Hooks } from '../core/ports/hooks.ts';
 import type { Model } from '../core/ports/model.ts';
+import type { Notifier } from '../core/ports/notifier.ts';
 import type { ProcessIdentity } from '../core/ports/process.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import type { Tool, Toolset, ToolsetSource } from '../core/ports/tool.ts';
 import type { Redactor } from '../core/redaction.ts';
-import type { RunEvent } from '../core/run-events.ts';
+import type { RunEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
 import type { RunSettings } from '../core/settings.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
@@ -68,6 +70,8 @@ export interface AgentConfig {
   /** Undefined if the agent may not start subagents. */
   subagentTypes?: ReadonlyMap<string, SubagentType>;
   hooks: Hooks;
+  /** Who is told of each pause and end, and how to word the command that the user should type then. */
+  notify?: { notifiers: readonly Notifier[]; nextCommand(result: RunResult, ownership: RunOwnership): string };
   rules: readonly FailureRule[];
   strategies: readonly Strategy[];
 }

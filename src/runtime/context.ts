@@ -44,7 +44,7 @@ export interface AgentContext {
 
 /** For classifying a failure and choosing how to recover from it. */
 export interface FailureContext extends AgentContext {
-  readonly recovery: Pick<AgentConfig, 'rules' | 'strategies'>;
+  readonly recovery: Pick<AgentConfig, 'rules' | 'strategies' | 'detached'>;
   readonly deadlineAt: number | undefined;
 }
 

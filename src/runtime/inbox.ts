@@ -127,6 +127,7 @@ export async function discardStaleNotices(
   const { inbox } = invocation.services.store;
   if (purpose === 'run') await warnOfMissedMessages(invocation, root);
   for (const notice of await inbox.read(root.id)) {
+    if (notice.kind === 'outgoing') continue;
     if (purpose === 'run' || notice.kind !== 'letter') await inbox.withdraw(root.id, notice);
   }
 }

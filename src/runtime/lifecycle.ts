@@ -6,6 +6,7 @@ import type { Model } from '../core/ports/model.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { unownedAgentState } from '../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
+import { pendingPause } from '../policy/pauses.ts';
 import { alreadyRunning, takeLease } from '../session/journal.ts';
 import { checkIsRoot, checkSessionId } from '../session/read-tree.ts';
 import { pluralize } from '../util/text.ts';
@@ -13,6 +14,7 @@ import { checkRules } from './check-permissions.ts';
 import type { Invocation } from './config.ts';
 import { endRun } from './end-run.ts';
 import { discardStaleNotices } from './inbox.ts';
+import { hideNotifierSecrets, notifyUnrecorded, queueNotification, sendNotifications } from './notifications.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
 import { finishRewind } from './rewind.ts';
@@ -104,10 +106,15 @@ export async function resumeRun(
   });
 }
 
-function resultWithoutRunning(tree: OpenTree, plan: Exclude<ResumePlan, { kind: 'go' }>): Promise<RunResult> {
+async function resultWithoutRunning(tree: OpenTree, plan: Exclude<ResumePlan, { kind: 'go' }>): Promise<RunResult> {
   if (plan.kind === 'refuse') throw plan.error;
   for (const message of plan.warnings) tree.invocation.warnings.add(message);
-  return toRunResult(tree, plan.kind === 'hold' ? pausedBy(plan.pause) : undefined);
+  const result = await toRunResult(tree, plan.kind === 'hold' ? pausedBy(plan.pause) : undefined);
+  await queueNotification(tree);
+  await sendNotifications(tree.invocation, tree.root.id);
+  const isNewPause = plan.kind === 'hold' && plan.pause.reason !== pendingPause(tree.sessions)?.pause.reason;
+  if (isNewPause) await notifyUnrecorded(tree, result);
+  return result;
 }
 
 export async function withLease<T>(
@@ -117,6 +124,7 @@ export async function withLease<T>(
   work: (tree: OpenTree) => Promise<T>,
   earlier?: OpenTree,
 ): Promise<T> {
+  hideNotifierSecrets(invocation);
   const lease = await takeLease(invocation.services, session);
   const tree = await OpenTree.own(invocation, session, lease, purpose, { earlier }).catch(async (error: unknown) => {
     await lease.release();
@@ -124,10 +132,12 @@ export async function withLease<T>(
   });
   try {
     for (const message of tree.warnings) invocation.warnings.add(message);
+    await queueNotification(tree);
     if (tree.root.rewinding) await finishRewind(tree, tree.root.rewinding);
     return await work(tree);
   } finally {
     await tree.close();
+    await sendNotifications(invocation, session);
   }
 }
 
@@ -135,12 +145,17 @@ async function supervise(tree: OpenTree, supervisor: Supervisor): Promise<RunRes
   try {
     const { handOff, warnings } = tree.invocation;
     await warnings.recordIn(tree.journalOf(tree.root));
+    // What an earlier process left unsent goes out while the run goes on.
+    void sendNotifications(tree.invocation, tree.root.id);
     await (handOff?.(tree) ?? supervisor.run());
   } catch (error) {
     if (!(error instanceof BelayError) || error.code !== 'store') throw error;
     const message = `${error.message}\nThe run stopped before doing anything that it couldn't record, and can be resumed.`;
-    return toRunResult(tree, { outcome: 'failed', reason: 'storage', message });
+    const result = await toRunResult(tree, { outcome: 'failed', reason: 'storage', message });
+    await notifyUnrecorded(tree, result);
+    return result;
   }
+  await queueNotification(tree);
   return toRunResult(tree);
 }
 

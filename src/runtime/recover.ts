@@ -13,6 +13,8 @@ export type Decided = Omit<EntryOf<'recovery_decided'>, 'seq' | 'at'>;
 type Origin = Pick<Failure, 'source' | 'provider' | 'model' | 'tool'> & { effect?: Effect };
 type FailureDetails = Partial<Pick<RecoveryContext, 'route' | 'request' | 'undisclosed'>> & { usage?: Usage };
 
+const DEFAULT_MAX_WAIT_SECONDS = { attended: 15 * 60, detached: 6 * 3600 };
+
 export function toFailure({ run, services, recovery }: FailureContext, error: unknown, origin: Origin): Failure {
   const { redact } = services.redactor;
   return classifyFailure(
@@ -41,7 +43,7 @@ export async function recover(ctx: FailureContext, failure: Failure, details: Fa
 }
 
 function recoveryContextOf(
-  { run, services, deadlineAt }: FailureContext,
+  { run, services, settings, recovery, deadlineAt }: FailureContext,
   failure: Failure,
   details: FailureDetails,
 ): RecoveryContext {
@@ -57,6 +59,7 @@ function recoveryContextOf(
     request,
     undisclosed,
     timeLeftMs: deadlineAt && Math.max(0, deadlineAt - services.now()),
+    maxWaitMs: 1000 * (settings.maxWait ?? DEFAULT_MAX_WAIT_SECONDS[recovery.detached ? 'detached' : 'attended']),
     jitter: services.random(),
   };
 }

@@ -108,6 +108,7 @@ export class OpenTree {
       target: target && { name: target.name, location: target.location },
       deny: deny.length > 0 ? deny : undefined,
       protect: source?.protect,
+      notifies: this.invocation.config.notify && true,
       launch: state.lineage ? undefined : this.invocation.config.launch,
     };
   }

@@ -80,6 +80,8 @@ const APP_TYPES = {
   mcpServers: () => byName(serverShape),
   projects: () =>
     byName(object({ allow: PLAIN_TYPES.rules.typed().optional(), allowHost: PLAIN_TYPES.hosts.typed().optional() })),
+  notifiers: () =>
+    list(string('desktop, an http or https URL, or a command', isNotifier).transform((value) => value.trim())),
   agents: () => byName(agentType()),
   hooks() {
     const commands = list(text()).optional();
@@ -101,6 +103,11 @@ const APP_TYPES = {
 
 function model(): z.ZodType<string> {
   return string('PROVIDER/ID, as in ollama/qwen3 or local/FILE.gguf', (value) => /^local$|^[^/\s]+\/\S/.test(value));
+}
+
+function isNotifier(value: string): boolean {
+  const isAddress = /^\s*\w+:\/\//.test(value);
+  return isAddress ? /^\s*https?:/i.test(value) && URL.canParse(value) : value.trim() !== '';
 }
 
 export function agentType(): z.ZodType<Omit<AgentType, 'model'> & { model?: string }> {

@@ -1,6 +1,8 @@
 // The inbox: how any process reaches a running session. Only the holder of a lease may write to a journal, so other
 // processes leave a notice here, and whoever drives the session acts on it. `Notice` is a stored format.
 
+import type { Notification } from './notifier.ts';
+
 /** The inbox of each root session, which serves its subagents too. It needs no lease. */
 export interface Inbox {
   /**
@@ -16,7 +18,7 @@ export interface Inbox {
   watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): void;
 }
 
-export type Notice = UserMessage | Halt | StopRun | Assignment | Refusal;
+export type Notice = UserMessage | Halt | StopRun | Assignment | Refusal | Outgoing;
 
 /** A message from the user to the root agent. It counts as delivered once the root's journal names its `id`. */
 export interface UserMessage {
@@ -60,6 +62,15 @@ interface Refusal {
   kind: 'refusal';
   session: string;
   message: string;
+}
+
+/** A notification for the user. Once every notifier has had it, only its `id` stays. */
+export interface Outgoing {
+  kind: 'outgoing';
+  id: string;
+  notification?: Notification;
+  /** The names of the notifiers that have had it so far. */
+  sentTo?: string[];
 }
 
 export function noticesOfKind<Kind extends Notice['kind']>(

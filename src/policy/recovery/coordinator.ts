@@ -15,7 +15,7 @@ import {
   rotateKey,
   textTools,
 } from './strategies.ts';
-import { LONGEST_WAIT_MS, type RecoveryContext, type Strategy } from './strategy.ts';
+import type { RecoveryContext, Strategy } from './strategy.ts';
 
 /** By priority. */
 const STRATEGIES: readonly Strategy[] = [
@@ -69,7 +69,7 @@ export function chooseRecovery(situation: RecoveryContext, userStrategies: reado
   return withoutStrategy(lastResort(situation, overBudget));
 }
 
-function lastResort({ failure }: RecoveryContext, overBudget: boolean): RecoveryDecision {
+function lastResort({ failure, maxWaitMs }: RecoveryContext, overBudget: boolean): RecoveryDecision {
   const { source, category, recoverability, retryAfterMs = 0 } = failure;
   if (source === 'tool') return { action: 'halt', reason: 'not tried again: the model is told' };
   if (recoverability === 'needs_person') {
@@ -79,11 +79,11 @@ function lastResort({ failure }: RecoveryContext, overBudget: boolean): Recovery
       reason: 'only a person can mend this',
     };
   }
-  if (recoverability === 'transient' && retryAfterMs > LONGEST_WAIT_MS) {
+  if (recoverability === 'transient' && retryAfterMs > maxWaitMs) {
     return {
       action: 'pause',
       as: 'rate_limit',
-      reason: `the provider asks for a wait of ${formatDuration(retryAfterMs)}`,
+      reason: `the provider asks for a wait of ${formatDuration(retryAfterMs)}, which is more than --max-wait`,
     };
   }
   if (overBudget || recoverability === 'transient') {

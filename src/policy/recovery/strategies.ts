@@ -2,7 +2,7 @@
 
 import type { Adaptations, Failure, FailureCategory } from '../../core/failure.ts';
 import { formatDuration } from '../../util/text.ts';
-import { LONGEST_WAIT_MS, type RecoveryContext, type SentImage, type Strategy } from './strategy.ts';
+import type { RecoveryContext, SentImage, Strategy } from './strategy.ts';
 
 const FIRST_WAIT_MS: Partial<Record<FailureCategory, number>> = {
   rate_limit: 1000,
@@ -24,7 +24,7 @@ const TOOL_RETRIES = 2;
 export const retryWithBackoff: Strategy = {
   name: 'retry_with_backoff',
   handles: Object.keys(FIRST_WAIT_MS) as FailureCategory[],
-  decide({ failure, tried, request, jitter, timeLeftMs = Number.POSITIVE_INFINITY }) {
+  decide({ failure, tried, request, jitter, maxWaitMs, timeLeftMs = Number.POSITIVE_INFINITY }) {
     const retries = tried.filter(({ action }) => action === 'retry').length;
     if (failure.recoverability !== 'transient' || (failure.source === 'tool' && retries >= TOOL_RETRIES)) {
       return undefined;
@@ -35,7 +35,7 @@ export const retryWithBackoff: Strategy = {
     // A stated delay of nothing must not turn a deadline into a flood of requests.
     const waitMs =
       failure.retryAfterMs === undefined ? backoffMs : Math.max(failure.retryAfterMs, Math.min(retries * 10, 1000));
-    if (waitMs > LONGEST_WAIT_MS) return undefined;
+    if ((failure.retryAfterMs ?? 0) > maxWaitMs) return undefined;
 
     const stalled = failure.category === 'stall' && request;
     const adapt = stalled ? { stallTimeoutMs: Math.min(request.stallTimeoutMs * 2, LONGEST_STALL_MS) } : undefined;
@@ -56,6 +56,9 @@ export const rotateKey: Strategy = {
 
 const RETRIES_BEFORE_FAILOVER = 2;
 const COOLDOWN_MS = 60_000;
+const LONG_COOLDOWN_MS = 15 * 60_000;
+/** However long the run may wait, a fallback model that is ready is better than a wait of more than this. */
+const WORTH_WAITING_MS = 15 * 60_000;
 
 /**
  * Switches to a fallback model. That loses the prompt cache, so a transient failure is retried a few times first, and a
@@ -83,16 +86,24 @@ export const failOver: Strategy = {
     const needed = failure.category === 'context_overflow' ? request.tokens : 0;
     const spare = route.spareModels.find((model) => model.contextWindow > needed);
     if (!spare || !shouldLeaveModel(situation)) return undefined;
-    const cooldownMs = failure.retryAfterMs ?? (failure.recoverability === 'transient' ? COOLDOWN_MS : LONGEST_WAIT_MS);
+    const cooldownMs =
+      failure.retryAfterMs ?? (failure.recoverability === 'transient' ? COOLDOWN_MS : LONG_COOLDOWN_MS);
     return { action: 'failover', model: spare.name, cooldownMs, reason: `going on with ${spare.name}` };
   },
 };
 
-function shouldLeaveModel({ failure, route, budget, tried, timeLeftMs = LONGEST_WAIT_MS }: RecoveryContext): boolean {
+function shouldLeaveModel({
+  failure,
+  route,
+  budget,
+  tried,
+  maxWaitMs,
+  timeLeftMs = Infinity,
+}: RecoveryContext): boolean {
   if (failure.category === 'repetition') return tried.length >= RETRIES_BEFORE_FAILOVER;
   const isKeyProblem = ['auth', 'billing', 'rate_limit'].includes(failure.category);
   if (isKeyProblem && route.spareKey !== undefined && budget.rotationsLeft > 0) return false;
-  const isTooLongToWait = (failure.retryAfterMs ?? 0) > Math.min(timeLeftMs, LONGEST_WAIT_MS);
+  const isTooLongToWait = (failure.retryAfterMs ?? 0) > Math.min(timeLeftMs, maxWaitMs, WORTH_WAITING_MS);
   if (failure.recoverability !== 'transient' || isTooLongToWait) return true;
   return budget.retriesLeft === 0 || tried.filter(({ action }) => action === 'retry').length >= RETRIES_BEFORE_FAILOVER;
 }

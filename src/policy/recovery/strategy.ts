@@ -53,6 +53,8 @@ export interface RecoveryContext {
   readonly undisclosed: readonly string[];
   /** Until the deadline, where there is one. */
   readonly timeLeftMs?: number;
+  /** The longest stated delay that is waited out. */
+  readonly maxWaitMs: number;
   /** A random number from 0 to 1. */
   readonly jitter: number;
 }
@@ -63,9 +65,6 @@ export interface Strategy {
   readonly handles: readonly FailureCategory[];
   decide(situation: RecoveryContext): RecoveryDecision | undefined;
 }
-
-/** A stated delay past this isn't waited out. */
-export const LONGEST_WAIT_MS = 15 * 60_000;
 
 // Which model and key a request goes to.
 
