@@ -1,8 +1,10 @@
 // The environment that child processes get, and the search for a program on the PATH.
 
-import { accessSync, constants, statSync } from 'node:fs';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { accessSync, constants, realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
+import { isWithin } from '../system/paths.ts';
 
 const WINDOWS = process.platform === 'win32';
 
@@ -41,10 +43,60 @@ export function redactorFor(variables: readonly string[]): Redactor {
   return createRedactor(variables.flatMap((name) => process.env[name]?.split(',') ?? []).map((key) => key.trim()));
 }
 
-/** Looks on the PATH, but never in the current folder, where a project could have put a program of that name. */
-export function findProgram(name: string): string | undefined {
-  const folders = (process.env.PATH ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
-  return folders.map((folder) => join(folder, WINDOWS ? `${name}.exe` : name)).find(isProgram);
+/** Folders that commands have been able to write in. One PATH serves the whole process, so this does too. */
+const untrustedFolders = new Set<string>();
+
+/** From now on, `findProgram` takes nothing from these folders. */
+export function distrustPrograms(folders: readonly string[]): void {
+  for (const folder of folders) untrustedFolders.add(realPathOf(folder));
+}
+
+/**
+ * A program for Belay itself to run. The PATH may lead through a workspace, as to `.venv/bin`, where a command could
+ * have put a program of that name. So relative folders, the open workspaces and `writable` are passed over.
+ */
+export function findProgram(name: string, writable: readonly string[] = []): string | undefined {
+  const isUntrusted = untrustedIn(writable);
+  for (const folder of pathFolders()) {
+    const path = join(folder, WINDOWS ? `${name}.exe` : name);
+    if (!isProgram(path)) continue;
+    const real = realPathOf(path);
+    if (isUntrusted(real)) continue;
+    if (!isUntrusted(folder)) return path;
+    // A venv's `python3` is a link to an installed Python, whose version is the one that the project is written for.
+    if (basename(real).replace(/(\.\d+)+$/, '') === name) return real;
+  }
+  return undefined;
+}
+
+/** The PATH for a program from `findProgram`, which may be a script that starts others. */
+export function trustedPath(): string {
+  const isUntrusted = untrustedIn([]);
+  return pathFolders()
+    .filter((folder) => !isUntrusted(folder))
+    .join(delimiter);
+}
+
+const pathFolders = (): string[] => (process.env.PATH ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
+
+function untrustedIn(writable: readonly string[]): (path: string) => boolean {
+  // A workspace that holds the home folder has no sandbox, and may hold every program of the machine.
+  const home = realPathOf(homedir());
+  const folders = [...untrustedFolders, ...writable.map(realPathOf)].filter((folder) => !isWithin(folder, home));
+  const isUntrusted = (path: string): boolean => {
+    // Each folder on the way is resolved by itself, since a link may lead into a workspace and out again.
+    if (folders.some((folder) => isWithin(folder, realPathOf(path)))) return true;
+    return path !== dirname(path) && isUntrusted(dirname(path));
+  };
+  return isUntrusted;
+}
+
+function realPathOf(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return resolve(path);
+  }
 }
 
 function isProgram(path: string): boolean {

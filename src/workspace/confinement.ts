@@ -3,10 +3,14 @@
 
 import { BelayError, ToolError } from '../core/errors.ts';
 import { isHostAllowed, loopbackPorts, parseHost } from '../core/hosts.ts';
-import type { Command, CommandResult, Executor } from '../core/ports/process.ts';
+import type { Command, CommandResult, Executor, ProcessRequest, RunningProcess } from '../core/ports/process.ts';
 import type { TargetSandbox } from '../core/ports/target.ts';
 import type { Assessment, CallContext, Tool } from '../core/ports/tool.ts';
+import { localExecutor } from '../exec/local.ts';
+import { sweepAfterCrashes } from '../exec/sandbox/sweep.ts';
 import { oneLine } from '../util/text.ts';
+import { isControlFile } from './changes/control-files.ts';
+import { absolutePath } from './files/paths.ts';
 import { SandboxHandle } from './sandbox-handle.ts';
 import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
 import { analyse, runCommand } from './tools/shell.ts';
@@ -35,6 +39,21 @@ export const confined =
   (build: BuildTool): BuildTool =>
   (scope) =>
     scope.confinement.confine(scope, build);
+
+/** For a file tool that can create a guard file, which it does only with the user's approval. */
+export function creating<Rest extends unknown[]>(build: (scope: WorkspaceScope, ...rest: Rest) => Tool) {
+  return (scope: WorkspaceScope, ...rest: Rest): Tool => {
+    const tool = build(scope, ...rest);
+    return {
+      ...tool,
+      async run(input, call) {
+        const { path, to = path } = input as { path: string; to?: string };
+        await scope.confinement.allow(scope, to);
+        return tool.run(input, call);
+      },
+    };
+  };
+}
 
 /** One for each open workspace, shared by its subagents. */
 export class Confinement implements TargetSandbox {
@@ -80,6 +99,22 @@ export class Confinement implements TargetSandbox {
     };
   }
 
+  /** Starts a process outside, once nothing is left that a command inside has put there for it to run. */
+  async startOutside(request: ProcessRequest): Promise<RunningProcess> {
+    for (const sandbox of this.#live()) await sandbox.settle();
+    return localExecutor.start(request);
+  }
+
+  /** If the file tools may write `path` only with approval, they have it now, so the file isn't taken for a command's. */
+  async allow(scope: WorkspaceScope, path: string): Promise<void> {
+    const named = absolutePath(scope.root, path);
+    for (const sandbox of this.#live()) if (isControlFile(scope, named, named)) await sandbox.allow(named);
+  }
+
+  #live(): SandboxHandle[] {
+    return [...(this.#sandbox ? [this.#sandbox] : []), ...SandboxHandle.keptFor(this.#scope.root)];
+  }
+
   /** Runs the verify command. */
   async runCheck(scope: WorkspaceScope, command: Command): Promise<CommandResult> {
     if (!(await this.#holds(command.line))) return runCommand(scope, command);
@@ -113,6 +148,7 @@ export class Confinement implements TargetSandbox {
   }
 
   async require(): Promise<void> {
+    for (const note of sweepAfterCrashes(this.#scope.host.home)) this.#scope.host.warn(note);
     if (this.#mode === 'always' && !(await this.#works())) {
       throw new BelayError('usage', `--sandbox always needs a sandbox, and none works here: ${this.#problem}`);
     }

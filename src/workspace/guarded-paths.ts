@@ -26,6 +26,14 @@ export function guardedPaths(scope: WorkspaceScope): GuardedPaths {
   };
 }
 
+/** The shells, git and what it starts, and the first word of each command in a hook. */
+export function programsRunOutside({ options }: WorkspaceScope): string[] {
+  const firstWords = (options.hookCommands ?? []).flatMap((line) => [
+    ...line.matchAll(/(?:^|[;&|(\n])\s*([\w.-]+)(?=\s|$)/g),
+  ]);
+  return ['bash', 'sh', 'git', 'ssh', ...firstWords.map(([, name = '']) => name)];
+}
+
 function protectedIn(folder: string, protection: Protection): string[] {
   return (direntsIn(folder) ?? []).flatMap((entry) => {
     const path = join(folder, entry.name);

@@ -32,6 +32,11 @@ export class SandboxHandle implements Executor {
     return sandbox;
   }
 
+  /** Those that earlier runs in this folder have left, with a background process in each. */
+  static keptFor(root: string): SandboxHandle[] {
+    return [...kept.values()].filter((sandbox) => sandbox.#scope.root === root);
+  }
+
   private constructor(key: string, scope: WorkspaceScope, policy: ProxyPolicy) {
     this.#key = key;
     this.#scope = scope;
@@ -50,6 +55,14 @@ export class SandboxHandle implements Executor {
     return child;
   }
 
+  async settle(): Promise<void> {
+    await (await this.#opening)?.settle();
+  }
+
+  async allow(path: string): Promise<void> {
+    (await this.#opening)?.allow(path);
+  }
+
   async release(): Promise<void> {
     this.#isInUse = false;
     if (this.#running === 0) return this.#close();
@@ -63,7 +76,7 @@ export class SandboxHandle implements Executor {
   }
 
   async #create(): Promise<Sandbox> {
-    const [{ createSandbox }, { guardedPaths }] = await Promise.all([
+    const [{ createSandbox }, { guardedPaths, programsRunOutside }] = await Promise.all([
       import('../exec/sandbox/sandbox.ts'),
       import('./guarded-paths.ts'),
     ]);
@@ -74,6 +87,7 @@ export class SandboxHandle implements Executor {
       belayHome: host.home,
       passEnv: options.passEnv ?? [],
       guarded: () => guardedPaths(this.#scope),
+      programs: programsRunOutside(this.#scope),
       proxy: createProxy({ rules: () => this.#policy.rules(), onRefused: (rule) => this.#policy.onRefused(rule) }),
       ports: loopbackPorts(options.allowHost ?? []),
       warn: (message) => this.#scope.host.warn(message),

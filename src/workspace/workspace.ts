@@ -1,17 +1,17 @@
 // The workspace target: a folder, with tools to read and change it.
 
 import { realpathSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import * as z from 'zod';
 import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../core/errors.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import { optionSchemas } from '../core/setting-types.ts';
-import { childEnvironment } from '../exec/environment.ts';
-import { localExecutor } from '../exec/local.ts';
+import { childEnvironment, distrustPrograms } from '../exec/environment.ts';
 import { SHELL_NAME } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
 import { createGuards, type Guards } from './changes/guards.ts';
-import { Confinement, confined } from './confinement.ts';
+import { Confinement, confined, creating } from './confinement.ts';
 import { instructionsDownTo, subfolderInstructions } from './files/instructions.ts';
 import { absolutePath, confinePath } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
@@ -28,9 +28,9 @@ import { writeTool } from './tools/write.ts';
 
 const TOOLS = [
   readTool,
-  writeTool,
+  creating(writeTool),
   editTool,
-  moveTool,
+  creating(moveTool),
   deleteTool,
   globTool,
   grepTool,
@@ -61,13 +61,14 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
       const envFiles = new EnvFiles([root, ...extraRoots], host);
       envFiles.search();
       const scratch = scratchFolder(root);
+      distrustPrograms([root, ...extraRoots, scratch, join(host.home, 'sandbox')]);
       const scope: WorkspaceScope = {
         root,
         extraRoots,
         envFiles,
         scratch,
         host: { ...host, isReadable: (path) => isInScratch(scratch, path) || host.isReadable(path) },
-        executor: localExecutor,
+        executor: { start: (request) => scope.confinement.startOutside(request) },
         env: childEnvironment(host.secretVariables, passEnv),
         options,
         confinement: new Confinement(options.sandbox ?? 'off', () => scope),

@@ -115,7 +115,7 @@ test('a guard file that the user saves during the run is guarded again', async (
   const t = machine();
   t.sh(REPOSITORY);
   const [, result] = await t.run([
-    'echo kept > /tmp/note',
+    'echo kept > /tmp/note; sleep 600 &',
     () => {
       t.sh('git config user.name Other');
       return shell('echo "# mine" >> .git/config; cat /tmp/note');

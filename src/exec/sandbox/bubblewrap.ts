@@ -5,9 +5,10 @@ import { readlinkSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { isWithin } from '../../system/paths.ts';
+import { findProgram } from '../environment.ts';
 import { type Backend, type Layout, Unavailable } from './backend.ts';
 import { ancestorsOf, realPathOf, statOf, textOf } from './disk.ts';
-import { SYSTEM_FOLDERS, trustedProgram } from './toolchains.ts';
+import { SYSTEM_FOLDERS } from './toolchains.ts';
 
 const INSTALL = 'Install bubblewrap, for example with: sudo apt install bubblewrap';
 const APPARMOR =
@@ -41,7 +42,7 @@ export function bubblewrap(): Backend {
   let hardening = ['--disable-userns'];
   return {
     async plan(layout, command) {
-      const file = trustedProgram('bwrap', layout.writable);
+      const file = findProgram('bwrap', layout.writable);
       if (!file) throw new Unavailable("bubblewrap isn't installed", INSTALL);
       const args = [
         ...['--unshare-all', '--unshare-user', ...hardening, '--cap-drop', 'ALL', '--die-with-parent', '--new-session'],

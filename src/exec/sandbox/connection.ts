@@ -6,6 +6,7 @@ import { connect, Server, type Socket } from 'node:net';
 import type { ProcessRequest, RunningProcess } from '../../core/ports/process.ts';
 import { outputDecoder } from '../decode.ts';
 import { endTree, withMark } from '../processes.ts';
+import { pathsIn, textOf } from './disk.ts';
 import type { Files, Report, Request, Setup } from './helper.ts';
 
 /** As for a process that SIGKILL has ended. */
@@ -31,6 +32,8 @@ export class Connection {
   readonly #servers: Server[] = [];
   readonly #sockets = new Set<Socket>();
   #unopened = new Set<number>();
+  /** How many processes the sandbox itself consists of. */
+  #ownProcesses = 0;
   #lastId = 0;
   #isRetired = false;
 
@@ -61,7 +64,10 @@ export class Connection {
       });
     });
     this.#ready.then(
-      () => this.#settle(),
+      () => {
+        this.#ownProcesses = countDescendants(child.pid);
+        this.#settle();
+      },
       () => {},
     );
   }
@@ -116,6 +122,11 @@ export class Connection {
       this.#settle();
       this.#send({ type: 'start', id, file, args, cwd, env: withMark(request.env, mark), stdin, files });
     });
+  }
+
+  /** Whether anything that a command has started may still run. Where the system doesn't say, it may. */
+  get isBusy(): boolean {
+    return this.isAlive && (this.#ownProcesses === 0 || countDescendants(this.#child.pid) !== this.#ownProcesses);
   }
 
   /** Ends the sandbox once the commands that are being waited for have finished. */
@@ -175,6 +186,11 @@ export class Connection {
       deliver({ type: 'failed', id, text: 'the sandbox has ended' });
     }
   }
+}
+
+function countDescendants(pid: number | string | undefined): number {
+  const children = pathsIn(`/proc/${pid}/task`).flatMap((task) => textOf(`${task}/children`).match(/\d+/g) ?? []);
+  return children.reduce((count, child) => count + 1 + countDescendants(child), 0);
 }
 
 /** Joins a connection from inside to the same port of the machine, whose server may listen on IPv4 or on IPv6. */

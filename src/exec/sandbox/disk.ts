@@ -1,6 +1,6 @@
 // Looks at files that may well not exist, or not be readable. Either way, the sandbox does without them.
 
-import { lstatSync, readdirSync, readFileSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { type Dirent, lstatSync, readdirSync, readFileSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
 function attempt<Result>(look: () => Result): Result | undefined {
@@ -23,10 +23,14 @@ export const textOf = (path: string): string =>
 export const pathsIn = (folder: string): string[] =>
   attempt(() => readdirSync(folder).map((name) => join(folder, name))) ?? [];
 
-export const linksIn = (folder: string): string[] =>
-  (attempt(() => readdirSync(folder, { withFileTypes: true })) ?? []).flatMap((entry) =>
-    entry.isSymbolicLink() ? join(folder, entry.name) : [],
-  );
+const entriesIn = (folder: string, isWanted: (entry: Dirent) => boolean): string[] =>
+  (attempt(() => readdirSync(folder, { withFileTypes: true })) ?? [])
+    .filter(isWanted)
+    .map(({ name }) => join(folder, name));
+
+export const linksIn = (folder: string): string[] => entriesIn(folder, (entry) => entry.isSymbolicLink());
+
+export const foldersIn = (folder: string): string[] => entriesIn(folder, (entry) => entry.isDirectory());
 
 /** The folders above `path`, nearest first. */
 export function ancestorsOf(path: string): string[] {

@@ -6,9 +6,9 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { expandHome, isWithin } from '../../system/paths.ts';
+import { findProgram } from '../environment.ts';
 import { ancestorsOf, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
 import type { Files } from './helper.ts';
-import { trustedProgram } from './toolchains.ts';
 
 export interface Repository {
   /** The top of the working tree, which may lie above the workspace. */
@@ -79,7 +79,7 @@ const CARRIED_SETTING =
 
 /** Git's files for the sandbox's home folder. Git itself reads the user's, since a name may depend on the folder. */
 export async function gitHomeFiles(workspace: string, writable: readonly string[]): Promise<Files> {
-  const git = trustedProgram('git', writable);
+  const git = findProgram('git', writable);
   if (!git) return {};
   const listing = await new Promise<string>((done) => {
     const args = ['config', '--global', '--includes', '--list', '--null'];

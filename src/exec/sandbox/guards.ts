@@ -1,9 +1,9 @@
 // Guard files: those in a writable folder that no command inside may change, such as git's hooks or Belay's settings.
 //
 // One that exists is made read-only as the sandbox starts. One that doesn't can't be, as a mount needs a placeholder,
-// which would show in the workspace. So if a command creates it, it is moved away before the command counts as ended.
+// which would show in the workspace. So if a command creates it, it is moved away: see sweep.ts.
 
-import { cpSync, mkdirSync, mkdtempSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, mkdtempSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
@@ -22,6 +22,8 @@ export interface Guards {
    * program outside saves a new file under that name.
    */
   existing: Map<string, string>;
+  /** Those of `existing` that are control files. */
+  control: string[];
   /** The folders above control files. If one could be renamed, a changed copy could take its place. */
   pinned: string[];
   missing: string[];
@@ -38,24 +40,31 @@ export function findGuards(paths: GuardedPaths, writable: readonly string[]): Gu
   const isCovered = (path: string): boolean => ancestorsOf(path).some((folder) => existing.has(folder));
   function guard(path: string): void {
     const real = realPathOf(path);
-    const stats = real && isWritable(real) ? statOf(real) : undefined;
-    if (real && stats && !isCovered(real)) existing.set(real, `${stats.dev}:${stats.ino}:${stats.birthtimeMs}`);
+    const identity = real && isWritable(real) && identityOf(real);
+    if (identity && !isCovered(real)) existing.set(real, identity);
   }
 
   const control = [...new Set(paths.control)];
   const present = control.filter(statOf);
   present.forEach(guard);
-  const above = [...new Set([...existing.keys()].flatMap(ancestorsOf))].filter(isWritable);
+  const held = [...existing.keys()];
+  const above = [...new Set(held.flatMap(ancestorsOf))].filter(isWritable);
   paths.protected.slice(0, MAX_GUARDS).forEach(guard);
   const links = [...new Set(present.flatMap((path) => [path, ...ancestorsOf(path)]))].filter(
     (path) => statOf(path)?.isSymbolicLink() && isWritable(path),
   );
   return {
     existing,
+    control: held,
     pinned: above.filter((folder) => !existing.has(folder) && !isCovered(folder)),
     missing: control.filter((path) => !present.includes(path) && isWritable(path)),
     links: new Map(links.map((path) => [path, readlinkSync(path)])),
   };
+}
+
+export function identityOf(path: string): string | undefined {
+  const stats = statOf(path);
+  return stats && `${stats.dev}:${stats.ino}:${stats.birthtimeMs}`;
 }
 
 /** Puts back the links that were replaced or removed, and returns a sentence on each. */
@@ -83,6 +92,8 @@ export function moveAway(paths: readonly string[], writable: readonly string[], 
       const real = join(realPathOf(dirname(path)) ?? dirname(path), basename(path));
       const made = link && !writable.some((folder) => isWithin(folder, real)) ? link : real;
       try {
+        // The command may have taken away the permissions that it takes to move the file.
+        [dirname(made), made].forEach(giveOwnerAccess);
         mkdirSync(keep, { recursive: true, mode: 0o700 });
         const copy = join(mkdtempSync(join(keep, 'file-')), basename(made));
         // The user may have saved it just then, so it is kept.
@@ -93,6 +104,12 @@ export function moveAway(paths: readonly string[], writable: readonly string[], 
         return `${path} was created in the sandbox, and couldn't be moved away (${messageOf(error)}). Look at it.`;
       }
     });
+}
+
+function giveOwnerAccess(path: string): void {
+  const stats = statOf(path);
+  const access = stats?.isDirectory() ? 0o700 : 0o600;
+  if (stats && !stats.isSymbolicLink() && (stats.mode & access) !== access) chmodSync(path, stats.mode | access);
 }
 
 function isCopyable(path: string): boolean {

@@ -17,12 +17,13 @@ import { oneLine } from '../../util/text.ts';
 import { type Backend, type Layout, Unavailable } from './backend.ts';
 import { bubblewrap } from './bubblewrap.ts';
 import { Connection } from './connection.ts';
-import { ancestorsOf, pathsIn, realPathOf } from './disk.ts';
+import { ancestorsOf, pathsIn, realPathOf, statOf } from './disk.ts';
 import { gitGuards, gitHomeFiles, type Repository, repositoryOf } from './git.ts';
-import { findGuards, type GuardedPaths, type Guards, moveAway, restoreLinks } from './guards.ts';
+import { findGuards, type GuardedPaths, type Guards, identityOf, moveAway } from './guards.ts';
 import { type Files, HELPER_COMMAND } from './helper.ts';
 import { sandboxRuntime } from './runtime.ts';
-import { CACHES, downloadedCrates, goDownloads, settingsFiles, toolchainPaths } from './toolchains.ts';
+import { Watch } from './sweep.ts';
+import { CACHES, downloadedCrates, goDownloads, settingsFiles, shadowingPaths, toolchainPaths } from './toolchains.ts';
 import { variablesInside } from './variables.ts';
 
 export interface SandboxOptions {
@@ -33,6 +34,8 @@ export interface SandboxOptions {
   passEnv?: readonly string[] | undefined;
   /** The files and folders that no command may change or create, beside git's. Asked before each command. */
   guarded(): GuardedPaths;
+  /** Programs that run outside, by name. No command may put another of that name earlier on the PATH. */
+  programs?: readonly string[];
   /** Takes each connection to the proxy that commands are told to use. */
   proxy?: ((socket: Socket) => void) | undefined;
   /** Ports of the machine's loopback that answer inside too. */
@@ -43,9 +46,15 @@ export interface SandboxOptions {
 export interface Sandbox extends Executor {
   /** Starts the sandbox, and tests that it confines. Says what is wrong, if anything is. */
   check(): Promise<{ problem: string; remedy: string } | undefined>;
+  /** Call before anything runs outside: removes the guard files that a background process has made. */
+  settle(): Promise<void>;
+  /** The user has approved a write to this file, so it may appear. */
+  allow(path: string): void;
   /** Ends all that runs inside, and removes its temporary files. */
   close(): Promise<void>;
 }
+
+const WATCH_INTERVAL_MS = 250;
 
 /** Starts nothing yet. */
 export function createSandbox(options: SandboxOptions): Sandbox {
@@ -55,7 +64,7 @@ export function createSandbox(options: SandboxOptions): Sandbox {
 /** A sandbox that is up. Its mounts can't change, so it is replaced when a guard file needs a new one. */
 interface Instance {
   connection: Connection;
-  guards: Guards['existing'];
+  guards: Guards;
   variables: ReturnType<typeof variablesInside>;
 }
 
@@ -67,6 +76,11 @@ class RunSandbox implements Sandbox {
   readonly #connections = new Set<Connection>();
   readonly #repositories: Repository[];
   readonly #writable: string[];
+  readonly #shadowing: string[];
+  readonly #watch: Watch;
+  #timer: NodeJS.Timeout | undefined;
+  /** Why the latest sandbox was ended, until the next command has been told. */
+  #restartCause: string | undefined;
   #checked: ReturnType<Sandbox['check']> | undefined;
   #current: Instance | undefined;
   #temp: string | undefined;
@@ -79,6 +93,8 @@ class RunSandbox implements Sandbox {
     this.#folder = resolve(options.belayHome, 'sandbox');
     this.#repositories = options.writable.flatMap((folder) => repositoryOf(folder, this.#home) ?? []);
     this.#writable = [...new Set([...options.writable, ...this.#repositories.map(({ common }) => common)])];
+    this.#shadowing = shadowingPaths(options.programs ?? [], this.#writable);
+    this.#watch = new Watch(options.belayHome);
   }
 
   check(): ReturnType<Sandbox['check']> {
@@ -99,62 +115,110 @@ class RunSandbox implements Sandbox {
     const files = Object.fromEntries((request.files ?? []).map((path) => [path, readFileSync(path)]));
     const child = await this.#queue.run(async () => {
       const { connection, variables } = await this.#instance(tell);
+      this.#watch.begin(this.#guards as Guards, this.#options.writable, this.#writable);
+      this.#timer ??= setInterval(() => this.#look(), WATCH_INTERVAL_MS).unref();
       const started = await connection.start({ ...request, env: variables(request.env) }, files);
       if (!request.background) this.#running++;
       return started;
     });
     if (request.background) return child;
     const exited = child.exited.then((code) => {
-      for (const note of this.#sweep()) tell(note);
       this.#running--;
+      for (const note of this.#sweep()) tell(note);
       return code;
     });
     return { ...child, exited };
   }
 
+  settle(): Promise<void> {
+    return this.#queue.run(() => this.#settle());
+  }
+
+  allow(path: string): void {
+    this.#watch.allow(path);
+  }
+
   close(): Promise<void> {
     return this.#queue.run(async () => {
-      await Promise.all([...this.#connections].map((connection) => connection.close()));
-      this.#connections.clear();
-      this.#sweep();
+      await this.#endAll();
+      this.#endWatch();
       if (this.#temp) await removeFolder(this.#temp);
-      this.#current = this.#temp = this.#guards = undefined;
+      this.#temp = this.#guards = this.#restartCause = undefined;
     });
   }
 
-  /** Undoes what mounts can't prevent. While no command runs, such a change is taken for the user's. */
+  async #endAll(): Promise<void> {
+    await Promise.all([...this.#connections].map((connection) => connection.close()));
+    this.#connections.clear();
+    this.#current = undefined;
+    this.#sweep();
+  }
+
+  #endWatch(): void {
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+    this.#watch.end();
+  }
+
   #sweep(): string[] {
-    if (!this.#guards) return [];
-    const { missing, links } = this.#guards;
-    const keep = join(this.#folder, 'refused');
-    const notes =
-      this.#running > 0
-        ? [...restoreLinks(links, this.#writable, keep), ...moveAway(missing, this.#writable, keep)]
-        : moveAway(missing.filter(isNeverTheUsers), this.#writable, keep);
+    const strays = this.#guards?.missing.filter(isNeverTheUsers) ?? [];
+    const notes = [...this.#watch.sweep(), ...moveAway(strays, this.#writable, join(this.#folder, 'refused'))];
     for (const note of notes) this.#options.warn(note);
     return notes;
   }
 
+  #look(): void {
+    this.#queue
+      .run(() => {
+        this.#watch.touch();
+        return this.#settle();
+      })
+      .catch((error) => this.#options.warn(`The sandbox's guard files couldn't be checked: ${messageOf(error)}`));
+  }
+
+  /** Between commands, deals with what those left running can do. Once nothing runs, any change is the user's. */
+  async #settle(): Promise<void> {
+    if (!this.#watch.isOn || this.#running > 0) return;
+    const isBusy = [...this.#connections].some((connection) => connection.isBusy);
+    const hasSwept = this.#sweep().length > 0;
+    if (!isBusy) return this.#endWatch();
+    const guards = this.#current?.guards;
+    const replaced = guards?.control.find((path) => guards.existing.get(path) !== identityOf(path));
+    if (!hasSwept && !replaced) return;
+    // A process that has made a guard file once could make it again, just before a hook runs.
+    this.#restartCause = replaced ? `to make ${replaced} read-only` : 'as a guard file appeared between commands';
+    this.#options.warn(`All that ran in the sandbox was ended, ${this.#restartCause}.`);
+    await this.#endAll();
+    this.#endWatch();
+  }
+
   /** The sandbox for the next command: the one that is up, unless it has ended or doesn't guard all that it should. */
   async #instance(tell: (note: string) => void): Promise<Instance> {
-    this.#sweep();
+    await this.#settle();
     // A command may have run `git init` meanwhile.
     const repositories = this.#options.writable.map((top) => ({ top, common: join(top, '.git') }));
     const paths = this.#options.guarded();
     const known = new Map([...repositories, ...this.#repositories].map((each) => [each.top, each]));
     const control = [...[...known.values()].flatMap(gitGuards), ...paths.control];
-    const guards = findGuards({ ...paths, control }, this.#writable);
+    const found = findGuards({ ...paths, control }, this.#writable);
+    const guards = { ...found, missing: [...found.missing, ...this.#shadowing.filter((path) => !statOf(path))] };
     this.#guards = guards;
 
     const current = this.#current;
     if (current) {
-      const unguarded = [...guards.existing].find(([path, identity]) => current.guards.get(path) !== identity)?.[0];
-      if (current.connection.isAlive && !unguarded) return current;
-      const cause = unguarded ? `to make ${unguarded} read-only` : 'as it had ended';
-      tell(`The sandbox was restarted, ${cause}. Start again any server that ran in it.`);
+      const { connection } = current;
+      // A change to a protected file is rolled back in any case, so its mount isn't worth a server's end.
+      const needed = connection.isBusy ? guards.control : [...guards.existing.keys()];
+      const unguarded = needed.find((path) => current.guards.existing.get(path) !== guards.existing.get(path));
+      if (connection.isAlive && !unguarded) return current;
+      if (!connection.isAlive) this.#restartCause = 'as it had ended';
+      else if (connection.isBusy) this.#restartCause = `to make ${unguarded} read-only`;
       this.#current = undefined;
-      await current.connection.retire();
+      await connection.retire();
     }
+    if (this.#restartCause)
+      tell(`The sandbox was restarted, ${this.#restartCause}. Start again any server that ran in it.`);
+    this.#restartCause = undefined;
     this.#current = await this.#launch(await chooseBackend(), guards);
     return this.#current;
   }
@@ -207,7 +271,7 @@ class RunSandbox implements Sandbox {
       configured: /^GOPROXY=(.+)/m.exec(settings['.config/go/env'] ?? '')?.[1],
     };
     const variables = variablesInside({ ...plan, writable, passEnv, proxyPort: connection.proxyPort, goProxy });
-    return { connection, guards: guards.existing, variables };
+    return { connection, guards, variables };
   }
 
   #layout(guards: Guards): Layout {

@@ -1,10 +1,10 @@
 // What everyday tools need inside the sandbox: their programs, their caches, and their settings without credentials.
 
 import { existsSync, readFileSync } from 'node:fs';
-import { basename, delimiter, dirname, isAbsolute, join, relative } from 'node:path';
+import { basename, delimiter, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { secretsIn } from '../../core/secrets.ts';
 import { isWithin } from '../../system/paths.ts';
-import { ancestorsOf, linksIn, pathsIn, realPathOf, textOf } from './disk.ts';
+import { ancestorsOf, linksIn, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
 import type { Files } from './helper.ts';
 
 /** Shown whole, where they exist. Whatever else the machine has, such as `/run`, `/home` or `/mnt`, isn't there. */
@@ -56,13 +56,17 @@ export function toolchainPaths(home: string, writable: readonly string[]): strin
   });
 }
 
-/** A program for Belay to run outside. The PATH may lead through the workspace, where a command could plant one. */
-export function trustedProgram(name: string, writable: readonly string[]): string | undefined {
-  const isTrusted = (path: string | undefined): boolean => !!path && !writable.some((each) => isWithin(each, path));
-  return (process.env.PATH ?? '')
+/** Where a command could put a program that would be found before the installed one of that name. */
+export function shadowingPaths(programs: readonly string[], writable: readonly string[]): string[] {
+  const folders = (process.env.PATH ?? '')
     .split(delimiter)
-    .map((folder) => join(folder, name))
-    .find((path) => isAbsolute(path) && [path, realPathOf(dirname(path)), realPathOf(path)].every(isTrusted));
+    .map((folder) => resolve(writable[0] ?? '', folder))
+    .map((folder) => realPathOf(folder) ?? folder);
+  return [...new Set(programs)].flatMap((name) => {
+    const paths = folders.map((folder) => join(folder, name));
+    const installed = Math.max(paths.findIndex(statOf), 0);
+    return paths.slice(0, installed).filter((path) => writable.some((folder) => isWithin(folder, path)));
+  });
 }
 
 function installationOf(folder: string): string[] {

@@ -1,5 +1,5 @@
 import { tmpdir } from 'node:os';
-import { findProgram } from '../../exec/environment.ts';
+import { findProgram, trustedPath } from '../../exec/environment.ts';
 import { runProgram } from '../../exec/run.ts';
 import { CheckerUnavailable, type SourceFile } from './language.ts';
 
@@ -17,7 +17,15 @@ export async function runCheckerProgram(
   const { exitCode, output } = await runProgram(program, args, {
     executor,
     cwd: tmpdir(),
-    env: { ...env, LC_ALL: 'C', LANGUAGE: undefined, BASH_ENV: undefined, SHELLOPTS: undefined, GOTOOLCHAIN: 'local' },
+    env: {
+      ...env,
+      PATH: trustedPath(),
+      LC_ALL: 'C',
+      LANGUAGE: undefined,
+      BASH_ENV: undefined,
+      SHELLOPTS: undefined,
+      GOTOOLCHAIN: 'local',
+    },
     redactor,
     stdin,
     timeoutMs: TIMEOUT_MS,
