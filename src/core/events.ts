@@ -197,7 +197,7 @@ export type Event =
   | { type: 'batch_checked'; report: BatchReport; corrected?: { call: string; text: string }[] }
   /** Changes made by a process that a command left running in the background. */
   | { type: 'strays_found'; changes: Change[] }
-  | { type: 'check_started'; baseline?: Json; withOldChecks?: true }
+  | { type: 'check_started'; baseline?: Json; withOldChecks?: true; inside?: true }
   | { type: 'check_ended'; changes: Change[] }
   /** The task's changes to tests and their settings are about to be swapped out, to run the originals. */
   | { type: 'checks_swapped'; swap: Change[] }

@@ -77,7 +77,7 @@ export type ProgressEvent =
   | { type: 'compaction'; stage: CompactionStage; tokensBefore: number; tokensAfter: number }
   | { type: 'damage'; rollback: 'reverted' | 'failed' | 'impossible'; errors: Damage[]; hint: string }
   /** `verify` starts. `withOldChecks`: it has passed, and runs again with the checks as they were before the task. */
-  | { type: 'check_start'; command: string; withOldChecks?: true }
+  | { type: 'check_start'; command: string; withOldChecks?: true; inside?: true }
   /** A check rejected the final answer, so the model has to go on. */
   | { type: 'stop_blocked'; by: CheckVerdict['by']; reason: string }
   /** A subagent's run has ended. */

@@ -25,7 +25,8 @@ export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: 
 
   async function check(baseline?: Json): Promise<void> {
     const withOldChecks = swap && true;
-    await journal.commit({ type: 'check_started', baseline, withOldChecks });
+    const inside = (await target?.sandbox?.holds(verifier.line)) || undefined;
+    await journal.commit({ type: 'check_started', baseline, withOldChecks, inside });
     result = await (swap ? whileSwapped(ctx, swap, run) : run());
   }
 

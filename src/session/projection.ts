@@ -82,7 +82,7 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
     }
     case 'check_started': {
       const command = runOf(state).ownership.settings.verify ?? '';
-      return { events: [{ type: 'check_start', command, withOldChecks: entry.withOldChecks }] };
+      return { events: [{ type: 'check_start', command, withOldChecks: entry.withOldChecks, inside: entry.inside }] };
     }
     case 'recovery_decided':
     case 'context_compacted':

@@ -117,7 +117,7 @@ export class Confinement implements TargetSandbox {
 
   /** Runs the verify command. */
   async runCheck(scope: WorkspaceScope, command: Command): Promise<CommandResult> {
-    if (!(await this.#holds(command.line))) return runCommand(scope, command);
+    if (!(await this.holds(command.line))) return runCommand(scope, command);
     const since = this.#reported;
     const result = await runCommand(this.#inside(scope), command);
     if (result.exitCode === 0) return result;
@@ -128,12 +128,11 @@ export class Confinement implements TargetSandbox {
 
   /** The executor for a checker's command, which reads `file`. Undefined where it runs outside. */
   async executorForChecker(line: string, file: string): Promise<Executor | undefined> {
-    if (!(await this.#holds(line))) return undefined;
+    if (!(await this.holds(line))) return undefined;
     return { start: (request) => this.#open().start({ ...request, files: [...(request.files ?? []), file] }) };
   }
 
-  /** Whether a command line from the settings runs inside. */
-  async #holds(line: string): Promise<boolean> {
+  async holds(line: string): Promise<boolean> {
     if (this.#mode !== 'auto') return this.#mode === 'always';
     const { subjects } = await analyse(line);
     return !this.#scope.host.allows?.('shell', subjects) && this.#works();

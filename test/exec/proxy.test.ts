@@ -8,6 +8,11 @@ import { isHostAllowed, isHostRule } from '../../src/core/hosts.ts';
 import { createProxy } from '../../src/exec/sandbox/proxy.ts';
 import { listen, startServer } from '../support/server.ts';
 
+/** Stands in for a DNS server that points every name at this machine. */
+vi.mock('node:dns', () => ({
+  lookup: (_name, _options, done) => done(null, [{ address: '127.0.0.1', family: 4 }]),
+}));
+
 async function startProxy(rules: string[]) {
   const refused: string[] = [];
   const policy = { rules: () => rules, onRefused: (rule: string) => refused.push(rule) };
@@ -78,4 +83,18 @@ test("goes through the user's own proxy, with its password, for allowed hosts al
     ['http://a.registry.test/x', password],
     ['a.registry.test:443', password],
   ]);
+});
+
+test('a name in NO_PROXY is reached directly, where a wildcard never leads to this machine', async () => {
+  const [upstream, local] = await Promise.all([startServer(() => [200, 'pong']), startServer(() => [200, 'local'])]);
+  vi.stubEnv('HTTP_PROXY', upstream.url);
+  vi.stubEnv('NO_PROXY', '.inner.test');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { port } = new URL(local.url);
+  const { send, refused } = await startProxy([`*.inner.test:${port}`, '*.outer.test']);
+  expect(await send('GET http://a.outer.test/')).toMatch(/^HTTP\/1.1 200.*pong/s);
+  expect(await send(`GET http://a.inner.test:${port}/`)).toMatch(/^HTTP\/1.1 403/);
+  expect(await send(`CONNECT b.inner.test:${port}`)).toMatch(/^HTTP\/1.1 403/);
+  expect(refused).toEqual([`a.inner.test:${port}`, `b.inner.test:${port}`]);
+  expect([upstream.requests.length, local.requests.length]).toEqual([1, 0]);
 });

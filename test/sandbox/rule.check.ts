@@ -38,7 +38,7 @@ test.each([
   const log = t.log() ?? [];
   expect(log.length).toBeGreaterThanOrEqual(4);
   expect(log).toEqual([...log.slice(1).fill(place), 'outside']);
-  expect(job.stderr.includes('(sandbox)')).toBe(place === 'inside');
+  for (const line of ['shell', 'Checking']) expect(job.stderr.includes(`${line} (sandbox)`)).toBe(place === 'inside');
 });
 
 test("a subagent's command runs inside", async () => {

@@ -84,8 +84,10 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
       const colour = event.rollback === 'reverted' ? 'yellow' : 'red';
       return [heading(colour, '↶', ROLLBACKS[event.rollback]), ...details(errors.join('\n') || event.hint)];
     }
-    case 'check_start':
-      return [heading('cyan', '▸', event.withOldChecks ? 'Checking with the old checks' : 'Checking', event.command)];
+    case 'check_start': {
+      const title = event.withOldChecks ? 'Checking with the old checks' : 'Checking';
+      return [heading('cyan', '▸', event.inside ? `${title} (sandbox)` : title, event.command)];
+    }
     case 'stop_blocked':
       return [heading('yellow', '↩', `Answer sent back by ${CHECK_NAMES[event.by]}`), ...details(event.reason)];
     case 'warning':

@@ -60,6 +60,8 @@ export interface TargetSandbox {
   require(): Promise<void>;
   /** Its rules, for the model. Undefined where no command would run in it. */
   describe(): string | undefined;
+  /** Whether a command line from the settings, such as the verify command, runs inside. */
+  holds(line: string): Promise<boolean>;
   close(): Promise<void>;
 }
 
