@@ -9,6 +9,7 @@ import {
   ELSEWHERE,
   type GitState,
   INDEX_KEY,
+  INTENT_TO_ADD,
   isRepository,
   KEPT_REFS,
   repositoryAround,
@@ -263,6 +264,11 @@ async function move(repository: WatchedRepository, moves: readonly Move[]): Prom
     const command = isBranchName(head.to) ? ['symbolic-ref'] : ['update-ref', '--no-deref'];
     await repository.git([...command, ...reason, 'HEAD', head.to]);
   }
+  // This goes last, as git refuses it if the file is gone.
+  const intended = moves.filter(({ key, to }) => key.startsWith(INDEX_KEY) && to?.startsWith(INTENT_TO_ADD));
+  const paths = intended.map(({ key }) => `${key.slice(INDEX_KEY.length)}\n`).join('');
+  const add = ['--literal-pathspecs', 'add', '--intent-to-add', '--force', '--pathspec-from-file=-'];
+  if (paths) await repository.changeIndex(add, paths);
   return undefined;
 }
 
@@ -277,7 +283,7 @@ async function restoreIndex(repository: WatchedRepository, moves: readonly Move[
         return { path: each.key.slice(INDEX_KEY.length), tag, mode, id, stage };
       }),
     );
-  const wanted = entriesOf('to');
+  const wanted = entriesOf('to').filter(({ tag }) => tag !== INTENT_TO_ADD);
   // Git would stage a version that it has since thrown away, and the next commit would fail.
   const ids = wanted.flatMap(({ mode, id }) => (mode === SUBMODULE_MODE ? [] : `${id}\n`));
   if (/ missing$/m.test(await repository.git(['cat-file', '--batch-check'], ids.join(''))))
@@ -287,7 +293,7 @@ async function restoreIndex(repository: WatchedRepository, moves: readonly Move[
     ...entriesOf('from').map(({ path, id }) => `0 ${'0'.repeat(id.length)}\t${path}\n`),
     ...wanted.map(({ path, mode, id, stage }) => `${mode} ${id} ${stage}\t${path}\n`),
   ];
-  await repository.updateIndex(['--index-info'], lines.join(''));
+  await repository.changeIndex(['update-index', '--index-info'], lines.join(''));
   const sparse = wanted.flatMap(({ tag, path }) => (tag === 'S' ? `${path}\n` : []));
-  if (sparse.length > 0) await repository.updateIndex(['--skip-worktree', '--stdin'], sparse.join(''));
+  if (sparse.length > 0) await repository.changeIndex(['update-index', '--skip-worktree', '--stdin'], sparse.join(''));
 }

@@ -19,7 +19,7 @@ import { direntsIn, listNames, readTextOrEmpty, statOf } from './file-state.ts';
  * |---|---|
  * | `HEAD` | The branch's full name, or the commit if there is none |
  * | `refs/…` | The object's id, or `ELSEWHERE` |
- * | `index:PATH` | The path's entries, as `git ls-files -t --stage` lists them, joined by commas |
+ * | `index:PATH` | The path's entries, as `git ls-files -t --stage` lists them, joined by commas. An intent to add has the tag `N`. |
  * | `operation` | The git command that is under way, such as `merge` |
  * | `config` | A fingerprint of the repository's settings and hooks |
  */
@@ -42,6 +42,10 @@ const OPERATIONS = {
 
 /** The agent may have written the repository's settings, so they must not make git start anything. */
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=false', '-c', `core.hooksPath=${devNull}`, '-c', 'core.quotePath=true'];
+/** The id of an empty file, under SHA-1 and SHA-256, as an entry of the index has it. */
+const EMPTY_FILE = / (e69de29bb2d1d6434b8b|473a0f4c3be8a93681a2)/;
+const INTENT_TO_ADD_FLAG = 1 << 29;
+export const INTENT_TO_ADD = 'N';
 const TIMEOUT_MS = 60_000;
 
 export const isRepository = (folder: string): boolean => existsSync(join(folder, '.git'));
@@ -95,8 +99,8 @@ export class WatchedRepository {
     return stdout.trimEnd();
   }
 
-  /** Runs `git update-index`. It may read files through the filters that the settings name, so those are turned off. */
-  async updateIndex(args: readonly string[], stdin: string): Promise<void> {
+  /** Runs a command that writes the index. It may read files through the filters that the settings name, so those are turned off. */
+  async changeIndex(args: readonly string[], stdin: string): Promise<void> {
     const keys = (await this.git(['config', '--list', '--name-only'])).split('\n');
     const filters = keys.filter((key) => key.startsWith('filter.'));
     const env: NodeJS.ProcessEnv = { GIT_CONFIG_COUNT: String(filters.length) };
@@ -104,7 +108,7 @@ export class WatchedRepository {
       env[`GIT_CONFIG_KEY_${at}`] = key;
       env[`GIT_CONFIG_VALUE_${at}`] = '';
     }
-    await this.git(['update-index', ...args], stdin, env);
+    await this.git(args, stdin, env);
   }
 
   /** The same object for as long as nothing changes. Undefined if git can't read the repository. */
@@ -143,6 +147,9 @@ export class WatchedRepository {
       const key = INDEX_KEY + path;
       if (path) state[key] = key in state ? `${state[key]},${entry}` : entry;
     }
+    for (const path of EMPTY_FILE.test(index) ? await this.#intendedToAdd() : []) {
+      state[INDEX_KEY + path] = INTENT_TO_ADD + state[INDEX_KEY + path]?.slice(1);
+    }
     const operation = Object.entries(OPERATIONS).find(([file]) => existsSync(join(own, file)));
     if (operation) state.operation = operation[1];
     state.config = fingerprint(
@@ -151,6 +158,16 @@ export class WatchedRepository {
         .join('\0'),
     );
     return state;
+  }
+
+  /** `git add -N` stages what looks like an empty file. Only a flag tells the two apart. */
+  async #intendedToAdd(): Promise<string[]> {
+    const entries = (await this.git(['ls-files', '--debug'])).matchAll(
+      /^(.+)\n {2}ctime: .*\n(?: {2}.*\n){3}.*flags: (\w+)$/gm,
+    );
+    return [...entries].flatMap(([, path = '', flags = '']) =>
+      Number.parseInt(flags, 16) & INTENT_TO_ADD_FLAG ? path : [],
+    );
   }
 
   /** Git replaces a file rather than writing into it, so any change shows in what `stat` says. */
