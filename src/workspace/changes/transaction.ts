@@ -8,8 +8,9 @@ import { oneLine, pluralize } from '../../util/text.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { editedPaths } from './attribution.ts';
 import { asChanges, type BackgroundWatcher } from './background.ts';
+import { pathsNamedBy } from './control-files.ts';
 import { FileCopies } from './file-copies.ts';
-import { type FileChange, isOfFolder, memoOf, type PathState } from './file-state.ts';
+import { type FileChange, gapOf, isOfFolder, memoOf, type PathState } from './file-state.ts';
 import { byPath, foldFolders } from './history.ts';
 import { lockPaths } from './locks.ts';
 import { type ObserveContext, type Observed, type ObservedWork, observe } from './observe.ts';
@@ -121,16 +122,23 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
   const checker = new RegressionChecker(scope, protection, copies, [...readChanges(batch.earlier), ...found]);
   const findings = await examine(checker, changes, ranCommand, batch.signal);
   const isDamaged = findings.broken.length + findings.tampered.length > 0;
-  // A file that no edit named changed while a hook ran. That may have been the user, so only an undo reverts it.
+  // A file that neither an edit nor a hook's command names may have been saved by the user, so only an undo reverts it.
   const edited = editedPaths(batch.calls);
-  const isBeside = ({ path }: FileChange): boolean => !edited.some((each) => isWithin(path, each));
+  const ofHooks = hookOutputs(scope, changes, edited);
+  const named = [...edited, ...ofHooks];
+  const isBeside = ({ path }: FileChange): boolean => !named.some((each) => isWithin(path, each));
   const beside = hasHooks(batch, notes) ? changes.filter(isBeside) : [];
   const damaged = new Set([...findings.broken, ...findings.tampered].map(({ path }) => path));
   const isBeyondRollback = ranCommand || beside.some(({ path }) => damaged.has(displayPath(scope, path)));
   const whyItStays = scope.options.rollback === false ? SWITCHED_OFF : isBeyondRollback ? RAN_COMMAND : undefined;
   if (isDamaged && !whyItStays) {
     // The background changes aren't reported. Their watches stay open, so they are found again later.
-    const own = beside.length > 0 ? changes.filter((change) => !isBeside(change)) : changes;
+    const own = changes
+      .filter((change) => !beside.includes(change))
+      .map(
+        (change): FileChange =>
+          ofHooks.some((each) => isWithin(change.path, each)) ? { ...change, by: 'edit' } : change,
+      );
     const kept = { files: beside, git: gitChanges };
     await note(batch, { kind: 'revert', changes: own, findings, kept });
     return revert(transaction, own, findings, kept);
@@ -147,6 +155,15 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
   };
   kept.changes = [...kept.changes, ...gitChanges, ...asChanges(scope, watches)];
   return Object.keys(watches).length > 0 ? { ...kept, watches } : kept;
+}
+
+/** The changed files that a hook's command names, as `index.txt` in `ls src > index.txt`. */
+function hookOutputs(scope: WorkspaceScope, changes: readonly FileChange[], edited: readonly string[]): string[] {
+  const named = new Set(scope.options.hookCommands?.flatMap((command) => pathsNamedBy(command, scope)));
+  return changes.flatMap((change) => {
+    const isOutput = named.has(change.path) && !edited.includes(change.path) && !isOfFolder(change);
+    return isOutput && !gapOf(change.before) ? change.path : [];
+  });
 }
 
 /** Checks the syntax of the changed files, and whether any of them is protected. */

@@ -30,6 +30,13 @@ describe('what a hook writes', () => {
     expect(await w.undo()).toEqual({ asked: ['index.txt'], reverted: ['index.txt'], conflicts: {} });
   });
 
+  it('is rolled back in another file too, if the command of the hook names that', async () => {
+    const w = world({ 'a.js': GOOD, 'index.txt': 'old\n' }, { hookCommands: ['make-index > index.txt'] });
+    const before = w.contents();
+    await w.run([write('a.js', BROKEN)], { hooks: formatter(w) });
+    expect(w.contents()).toEqual(before);
+  });
+
   it('is undone with it, and only files that no edit named are asked about', async () => {
     const w = world({ 'a.js': GOOD });
     const before = w.contents();
