@@ -5,7 +5,7 @@
 
 import type { Redactor } from '../core/redaction.ts';
 import { type CollectedOutput, collectOutput, type OutputCollector } from './output.ts';
-import { endTree, endWithBelay, findProcesses, newCommandMark, processTable } from './processes.ts';
+import { endTree, endWithBelay, findProcesses, newCommandMark, ownerMark, processTable } from './processes.ts';
 import type { ProgramResult } from './run.ts';
 
 /** Time for a server to close its files and ports. */
@@ -13,6 +13,14 @@ const STOP_GRACE_MS = 1000;
 
 /** By mark. */
 const started = new Map<string, BackgroundProcess>();
+
+/** By a run's marker. */
+const endListeners = new Map<string, () => Promise<void>>();
+
+/** Calls `listener` whenever one of that run's background processes has ended. Belay's exit waits for it. */
+export function onBackgroundEnd(marker: string, listener: () => Promise<void>): void {
+  if ([...started.keys()].some((mark) => mark.startsWith(ownerMark(marker)))) endListeners.set(marker, listener);
+}
 
 interface Launch {
   /** The marker of the run that starts it. */
@@ -67,6 +75,7 @@ export class BackgroundProcess {
       })
       .finally(() => {
         this.ending ??= { ended: 'unstartable', exitCode: null };
+        return endListeners.get(launch.marker)?.();
       });
   }
 

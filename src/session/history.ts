@@ -101,7 +101,9 @@ function changesFrom(start: Start, history: readonly PlacedChange[]): Change[] {
 function lastChangedTask(sessions: SessionTree, root: SessionState): number {
   const work = recordedWork(sessions, root);
   const redone = matchRedos(root.undos).flatMap((record) => carriedRedos(record, work));
-  return [...work, ...redone].reduce((last, { task }) => Math.max(last, task), 0) || runOf(root).task;
+  // Starting a background process changes nothing by itself.
+  const changed = work.filter(({ change }) => change.internal !== 'watch');
+  return [...changed, ...redone].reduce((last, { task }) => Math.max(last, task), 0) || runOf(root).task;
 }
 
 function matchRedos(undos: readonly Undo[]): UndoRecord[] {

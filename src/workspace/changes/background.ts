@@ -6,18 +6,23 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PauseInterval, TaskRecord, UndoReport } from '../../core/ports/target.ts';
+import { onBackgroundEnd } from '../../exec/background.ts';
 import { hasMarkedProcess, ownerMark } from '../../exec/processes.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import { tick } from './attribution.ts';
 import { type FileCopies, keepCopiesOf } from './file-copies.ts';
 import { changeTimeOf, type FileChange, gapOf, isOfFolder } from './file-state.ts';
 import { byPath, unfoldFolders, unrecordedChanges } from './history.ts';
+import { logProcessesEnd, processesEndOf } from './other-sessions.ts';
 import { Protection } from './protect.ts';
+import { REBUILT } from './snapshots/generated.ts';
 import { Snapshot } from './snapshots/snapshot.ts';
 import { readOpenWatches, type StoredWatch } from './stored.ts';
 
 /** The process that relays a command's output outlives it by a moment, and must not count as left running. */
 const RELAY_GRACE_MS = [1, 2, 4, 8, 15, 30, 45, 45];
+
+const LOSS = "what a background process did can't be told";
 
 /**
  * A watch's start, or with a null `after` its end, among the task's changes. An undo that covers the start and finds
@@ -63,6 +68,8 @@ interface CurrentObservation {
 export class BackgroundWatcher {
   readonly #scope: WorkspaceScope;
   readonly #markers: ReadonlySet<string>;
+  /** The markers whose processes have been logged as ended. */
+  readonly #ended = new Set<string>();
   readonly #open = new Map<string, OpenWatch>();
 
   /** The caller adds to `markers` the process marker of each agent that runs a tool. */
@@ -90,6 +97,7 @@ export class BackgroundWatcher {
     for (const marker of new Set([...watched, ...(baseline ? this.#markers : [])])) {
       const isRunning = await isLeftRunning(marker, watched.includes(marker) ? [] : RELAY_GRACE_MS);
       if (isRunning === false) continue;
+      this.#logEndOf(marker);
       const watch = [...this.#open.values()].find((each) => each.marker === marker);
       if (watch) watch.lastSeen = tick();
       else if (baseline) this.#start(marker, baseline, isRunning);
@@ -101,8 +109,7 @@ export class BackgroundWatcher {
   async resume(task: TaskRecord): Promise<void> {
     for (const [id, stored] of readOpenWatches(task.sessions)) {
       if (this.#open.has(id) || stored.snapshot.takenMs < task.startedAt) continue;
-      const loss = "what a background process did can't be told";
-      const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, loss);
+      const snapshot = Snapshot.load(this.#scope, new Protection(this.#scope), stored.snapshot, LOSS);
       const pauseIntervals = await task.pauseIntervals();
       this.#open.set(id, { ...stored, snapshot, isAlone: task.isAlone, pauseIntervals, lastSeen: 0 });
     }
@@ -150,6 +157,17 @@ export class BackgroundWatcher {
     for (const id of this.#open.keys()) this.#end(id);
   }
 
+  /** A dev server ends with Belay, after the run. Knowing when lets an undo tell the user's later saves from its work. */
+  #logEndOf(marker: string): void {
+    const { home } = this.#scope.host;
+    if (this.#ended.delete(marker)) logProcessesEnd(home, marker, null);
+    onBackgroundEnd(marker, async () => {
+      if ((await isLeftRunning(marker, RELAY_GRACE_MS)) !== false) return;
+      this.#ended.add(marker);
+      logProcessesEnd(home, marker, Date.now());
+    });
+  }
+
   #start(marker: string, baseline: WatchBaseline, isCertain: boolean | undefined): void {
     // Where there may be no process at all, a change to an ordinary file is far more likely the user's.
     const snapshot = isCertain ? baseline.snapshot : baseline.snapshot.ofProtected();
@@ -189,15 +207,16 @@ export async function unrecordedBackgroundChanges(
   const open = new Map(watches.flatMap(({ id, after }) => (after && !ended.has(id) ? [[id, after]] : [])));
   const known = new Set(recorded.map(({ path }) => path));
   const reasons = new Map<string, string>();
-  for (const { marker, snapshot: ref } of open.values()) {
+  for (const { marker, snapshot: ref, logPosition = 0 } of open.values()) {
+    const endedMs = (await processesEndOf(scope.host.home, marker, logPosition)) ?? Number.POSITIVE_INFINITY;
     if (await isLeftRunning(marker, []))
       scope.host.warn('A process that the run left in the background is still running, and may change files again.');
-    const snapshot = Snapshot.load(scope, new Protection(scope), ref, "what a background process did can't be told");
+    const snapshot = Snapshot.load(scope, new Protection(scope), ref, LOSS);
     if (ref.trees.some(({ root, isOfProtected }) => !isOfProtected && !snapshot.covers(root)))
       reasons.set(scope.root, 'The run left a process in the background, and what that changed is no longer known.');
     for (const change of await snapshot.compare(() => [], new AbortController().signal)) {
-      const isPlainFolder = isOfFolder(change) && !gapOf(change.before);
-      if (!known.has(change.path) && !isPlainFolder)
+      const isNoLoss = isOfFolder(change) && (gapOf(change.before) ?? REBUILT) === REBUILT;
+      if (!known.has(change.path) && !isNoLoss && changeTimeOf(change.path) <= endedMs + 1)
         reasons.set(change.path, 'It was changed by you, or by a process that the run left in the background.');
     }
   }

@@ -2,6 +2,8 @@
 //
 // A scan can't see who wrote a file, and sessions may be in different processes and stores. So each appends the paths
 // that it records to one log in Belay's home. Positions in that log, not times, say which work overlapped.
+//
+// The log also says when a run's background processes ended, which may be long after its journal was closed.
 
 import { appendFileSync, createReadStream, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -15,6 +17,8 @@ import { statOf } from './file-state.ts';
 export type Span = { session: string; since: number; until: number };
 
 const logLine = z.object({ session: z.string(), since: z.number(), paths: z.array(z.string()) });
+
+const endLine = z.object({ marker: z.string(), endedMs: z.number().nullable() });
 
 const logIn = (home: string): string => join(home, 'changed-paths.jsonl');
 
@@ -35,6 +39,25 @@ export function logChanges(home: string, session: string, since: number, paths: 
   // The line break comes first, so that a line that a full disk cut short doesn't spoil the next.
   if (paths.length > 0 && statOf(logIn(home))) append(home, `\n${JSON.stringify(line)}`);
   return { session, since, until };
+}
+
+/** Logs when the last process with this marker ended, or with null that there is one again. */
+export function logProcessesEnd(home: string, marker: string, endedMs: number | null): void {
+  append(home, `\n${JSON.stringify({ marker, endedMs })}`);
+}
+
+/** Undefined if nobody saw them end. */
+export async function processesEndOf(home: string, marker: string, since: number): Promise<number | undefined> {
+  let endedMs: number | undefined;
+  for await (const text of linesFrom(home, since)) {
+    const line = endLine.safeParse(tryParseJson(text)).data;
+    if (line?.marker === marker) endedMs = line.endedMs ?? undefined;
+  }
+  return endedMs;
+}
+
+function linesFrom(home: string, start: number): AsyncIterable<string> | string[] {
+  return start < logPosition(home) ? createInterface({ input: createReadStream(logIn(home), { start }) }) : [];
 }
 
 function append(home: string, text: string): void {
@@ -59,8 +82,7 @@ export async function sharedPaths(
     position = Math.min(position, span.since);
   }
   const shared = new Set<string>();
-  if (position >= logPosition(home)) return shared;
-  for await (const text of createInterface({ input: createReadStream(logIn(home), { start: position }) })) {
+  for await (const text of linesFrom(home, position)) {
     const other = logLine.safeParse(tryParseJson(text)).data;
     for (const { path, span } of other?.paths.flatMap((key) => byKey.get(key) ?? []) ?? []) {
       if (other && other.session !== span.session && position > span.since && other.since <= span.until)

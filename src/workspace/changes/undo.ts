@@ -1,5 +1,6 @@
 // Decides what an undo may revert, reverts that, and names everything else.
 
+import { basename } from 'node:path';
 import type { Change, UndoReport } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
@@ -10,6 +11,8 @@ import { applyGitPlan, type GitPlan, planGitUndo } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { logChanges, logPosition, sharedPaths } from './other-sessions.ts';
 import { isChangeIntact, restoreChanges } from './restore.ts';
+import { hasFileSince, isBuildFolder, REBUILT } from './snapshots/generated.ts';
+import { GENERATED } from './snapshots/scan.ts';
 import { readChanges, readGitChanges, readWatchChanges } from './stored.ts';
 
 const SHARED = 'Another session changed it at the same time.';
@@ -22,9 +25,11 @@ export async function undoChanges(
   confirm: (paths: string[]) => Promise<string[]>,
 ): Promise<UndoReport> {
   const { home } = scope.host;
-  const [files, git] = [readChanges(all), readGitChanges(all)];
+  const [recorded, git] = [readChanges(all), readGitChanges(all)];
+  const rebuilds = new Set(recorded.filter(isRebuild));
+  const files = recorded.filter((change) => !rebuilds.has(change));
   const copies = new FileCopies(scope.host);
-  const inBackground = await unrecordedBackgroundChanges(scope, readWatchChanges(all), files);
+  const inBackground = await unrecordedBackgroundChanges(scope, readWatchChanges(all), recorded);
 
   const histories = byPath(files);
   const pending = [...histories.values()]
@@ -65,7 +70,9 @@ export async function undoChanges(
   const replacedWrite = firstWriteIn([...histories.values()].flatMap((history) => history.slice(0, -1)));
   for (const change of revertible.filter(({ path }) => !held.has(path))) {
     const writtenAt = Math.min(firstWriteIn(histories.get(change.path) ?? []), replacedWrite);
-    const lost = stuck.find((each) => mayHold(change, writtenAt, each));
+    const lost =
+      stuck.find((each) => mayHold(change, writtenAt, each)) ??
+      [...rebuilds].find((build) => isNamedAfter(scope, change, build) && mayHold(change, writtenAt, build));
     if (!lost) continue;
     const original = `${displayPath(scope, lost.path)}, which ${gapOf(lost.before) ?? COPY_LOST}`;
     held.set(change.path, `It may be the only copy of something from ${original}.`);
@@ -85,14 +92,29 @@ export async function undoChanges(
     );
   }
   const changes = reports.flatMap((report) => report.changes);
-  logChanges(
-    home,
-    '',
-    since,
-    changes.map(({ path }) => path),
-  );
+  const changedPaths = changes.map(({ path }) => path);
+  logChanges(home, '', since, changedPaths);
+  const builds = [...new Set([...rebuilds].map(({ path }) => displayPath(scope, path)))];
+  if (builds.length > 0)
+    scope.host.warn(`The run rebuilt ${builds.join(', ')}. A build isn't reverted, so build again.`);
   const left = [...held].map(([path, reason]) => ({ path, reason }));
   return { changes, conflicts: [...reports.flatMap((report) => report.conflicts), ...left, ...inBackground] };
+}
+
+/** Whether a build folder was written anew, by the command that emptied it or by a later one. */
+function isRebuild({ path, before, after }: FileChange): boolean {
+  if (before?.kind !== 'folder' || !before.gap) return false;
+  return (
+    before.gap === REBUILT ||
+    (before.gap === GENERATED && after === null && isBuildFolder(path) && hasFileSince(path, 0))
+  );
+}
+
+/** As a backup would be, such as `dist.bak/app.js` or `old-dist.zip`. */
+function isNamedAfter(scope: WorkspaceScope, change: FileChange, build: FileChange): boolean {
+  return displayPath(scope, change.path)
+    .split(/[^\p{L}\p{N}]+/u)
+    .includes(basename(build.path).replace(/^[._]/, ''));
 }
 
 /** When the first of these changes that a command made was recorded, as a position in the log of all sessions. */

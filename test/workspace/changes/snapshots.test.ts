@@ -19,7 +19,9 @@ describe.skipIf(onWindows)('a snapshot', () => {
   test.each([
     ['rm -r node_modules', ['node_modules']],
     ['rm node_modules/a/lib/x.js', ['node_modules']],
-    ['echo 2 > build/x', ['build']],
+    ['echo 2 > node_modules/a/lib/x.js', ['node_modules']],
+    ['rm build/x', ['build']],
+    ['rm -r build', ['build']],
     ['mkdir node_modules/b; touch build/y; rm -r __pycache__', []],
   ])('names what `%s` loses of dependencies and builds', async (command, named) => {
     const files = { 'node_modules/a/lib/x.js': '1', 'build/x': '1', '__pycache__/a.pyc': '' };

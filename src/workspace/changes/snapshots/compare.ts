@@ -4,6 +4,7 @@ import { basename, dirname, extname, join, relative, sep } from 'node:path';
 import { keepsBirthTimes } from '../../../system/file-systems.ts';
 import { isWithin } from '../../../system/paths.ts';
 import { gapOf, isSame, type PathState, statOf, type Transition } from '../file-state.ts';
+import { BOOKKEEPING, generatedIn, hasFileSince, hasUnlistedLoss, isBuildFolder, REBUILT } from './generated.ts';
 import { TOOL_FOLDERS } from './ignore-rules.ts';
 import { GENERATED } from './scan.ts';
 import { type FolderNode, inodeOf, type LeafNode, type SkippedNode, type TreeNode } from './tree.ts';
@@ -52,6 +53,23 @@ export function uncoveredChange(path: string, gap: string): Transition {
   return { path, before: { kind: 'folder', mode: 0, gap }, after: { kind: 'folder', mode: 0o700 } };
 }
 
+function generatedChange(path: string, takenMs: number): Transition {
+  return uncoveredChange(path, isBuildFolder(path) && hasFileSince(path, takenMs) ? REBUILT : GENERATED);
+}
+
+/** The dependency and build folders that have lost something in a part that the tree doesn't list. */
+export function unlistedLosses(
+  root: string,
+  tree: TreeNode,
+  takenMs: number,
+  mayReach: (folder: string) => boolean,
+): Transition[] {
+  return generatedIn(tree).flatMap(([inner, node]) => {
+    const path = join(root, inner);
+    return mayReach(path) && hasUnlistedLoss(path, node, takenMs) ? generatedChange(path, takenMs) : [];
+  });
+}
+
 /** What differs between a tree taken at `takenMs` and a later one. */
 export function diffTrees(root: string, before: TreeNode, after: TreeNode | undefined, takenMs: number): Transition[] {
   const found: Transition[] = [];
@@ -63,9 +81,10 @@ export function diffTrees(root: string, before: TreeNode, after: TreeNode | unde
     if (old === now) return;
     if (old && !isCopied(old)) {
       const gap = gapOf(stateOf(old));
-      if (!now || (gap && hasLost(path, old, now))) vanished.add(path);
+      if (!now) vanished.add(path);
       if (!gap || !hasLost(path, old, now)) return;
-      const change = uncoveredChange(path, gap);
+      const change = gap === GENERATED ? generatedChange(path, takenMs) : uncoveredChange(path, gap);
+      if (gapOf(change.before) !== REBUILT) vanished.add(path);
       found.push(now && now.type !== 'leaf' ? change : { ...change, after: stateOf(now) });
       return;
     }
@@ -106,10 +125,13 @@ function hasLost(path: string, old: TreeNode, now: TreeNode | undefined): boolea
   if (old === now) return false;
   if (old.type === 'leaf') return now?.type !== 'leaf' || !isUntouched(old, now);
   if (old.type === 'folder') {
-    return (
-      now?.type !== 'folder' || [...old.entries].some(([name, entry]) => hasLost(path, entry, now.entries.get(name)))
+    if (now?.type !== 'folder') return true;
+    return [...old.entries].some(
+      ([name, entry]) => !BOOKKEEPING.has(name) && hasLost(path, entry, now.entries.get(name)),
     );
   }
+  // Its stamp also changes when something is added. `unlistedLosses` looks inside.
+  if (old.gap === GENERATED) return now?.type !== 'skipped';
   if (!old.gap && !old.identity) return false;
   return now?.type !== 'skipped' || isReplaced(path, old, now) || String(old.stamp) !== String(now.stamp);
 }

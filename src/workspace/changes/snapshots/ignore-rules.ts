@@ -22,11 +22,19 @@ export const CACHE_FOLDERS: ReadonlySet<string> = new Set([
 ]);
 
 /** Folders of dependencies and builds, if they are ignored. Otherwise such a name may well hold source code. */
-const GENERATED_FOLDERS = new Set(
-  `node_modules bower_components vendor Pods .venv venv site-packages .tox .nox .gradle .terraform .dart_tool .pnpm-store
-   build _build .build dist out target obj DerivedData coverage htmlcov .next .nuxt .svelte-kit .turbo .parcel-cache
-   .angular .cache`.split(/\s+/),
+const DEPENDENCY_FOLDERS = new Set(
+  'node_modules bower_components vendor Pods .venv venv site-packages .terraform .pnpm-store'.split(' '),
 );
+export const BUILD_FOLDERS: ReadonlySet<string> = new Set(
+  `build _build .build dist out target obj DerivedData coverage htmlcov .next .nuxt .svelte-kit .turbo .parcel-cache
+   .angular .cache .tox .nox .gradle .dart_tool`.split(/\s+/),
+);
+
+/** Whether a relative path leads through a folder that is named like git's own, a cache, dependencies or a build. */
+export function isMadeByTools(path: string): boolean {
+  const kinds = [CACHE_FOLDERS, DEPENDENCY_FOLDERS, BUILD_FOLDERS];
+  return path.split(sep).some((name) => name === '.git' || kinds.some((names) => names.has(name)));
+}
 
 const IGNORE_FILE_BYTES = 1 * MB;
 export const IGNORE_FILE_TOO_LARGE = `is larger than ${IGNORE_FILE_BYTES / MB} MB, the limit for an ignore file`;
@@ -99,7 +107,7 @@ function commonGitFolder(folder: string): string {
 export function coverageOf(rules: ScanRules, path: string, name: string, outer?: Coverage): Coverage | undefined {
   if (outer === 'generated') return outer;
   if (!outer && !rules.skips(path, name, true)) return undefined;
-  return GENERATED_FOLDERS.has(name) ? 'generated' : 'ignored';
+  return DEPENDENCY_FOLDERS.has(name) || BUILD_FOLDERS.has(name) ? 'generated' : 'ignored';
 }
 
 /** The rules that `root` inherits from the repository that it is in. None, if they would ignore `root` itself. */

@@ -1,7 +1,7 @@
 // Takes snapshots of the workspace and compares them.
 
 import { realpathSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { messageOf } from '../../../core/errors.ts';
 import type { TargetHost } from '../../../core/ports/target.ts';
 import type { Assessment } from '../../../core/ports/tool.ts';
@@ -12,7 +12,7 @@ import { displayPath, type WorkspaceScope } from '../../scope.ts';
 import { gapOf, isOfFolder, type PathState, type Transition } from '../file-state.ts';
 import type { Protection } from '../protect.ts';
 import { CopyBudget, SnapshotCache } from './cache.ts';
-import { diffTrees, repositoriesIn, stateIn, uncoveredChange } from './compare.ts';
+import { diffTrees, repositoriesIn, stateIn, uncoveredChange, unlistedLosses } from './compare.ts';
 import { IGNORE_FILE_TOO_LARGE, ignoreRulesFor, type ScanRules } from './ignore-rules.ts';
 import { PAST_A_CAP, scanTree } from './scan.ts';
 import type { TreeNode } from './tree.ts';
@@ -38,6 +38,8 @@ export class Snapshot {
   readonly #parts: Part[] = [];
   /** Whether the next scan may rely on the file watcher. */
   #isWatchable = false;
+  /** The text of the calls that will run before the first `compare`. */
+  #commands = '';
 
   private constructor(scope: WorkspaceScope, protection: Protection, ref: SnapshotRef) {
     this.#scope = scope;
@@ -55,6 +57,7 @@ export class Snapshot {
   ): Promise<Snapshot> {
     const snapshot = new Snapshot(scope, protection, { takenMs: Date.now(), trees: [] });
     snapshot.#isWatchable = areWatchable(calls);
+    snapshot.#commands = calls.map(({ summary }) => summary).join('\n');
     const roots = [...new Set([scope.root, ...scope.extraRoots])];
     const views: View[] = [
       ...roots.map((root) => ({ root, isOfProtected: false })),
@@ -133,6 +136,11 @@ export class Snapshot {
       trees.push(tree);
       const changes = diffTrees(part.root, part.tree, tree, this.ref.takenMs);
       const seen = new Set(changes.map(({ path }) => path));
+      // Searching a large folder takes time, and a plain command gets into one only by its name or a wildcard.
+      const mayReach = (folder: string): boolean =>
+        !seen.has(folder) &&
+        (!this.#isWatchable || /[*?[$]/.test(this.#commands) || this.#commands.includes(basename(folder)));
+      changes.push(...unlistedLosses(part.root, part.tree, this.ref.takenMs, mayReach));
       for (const change of unseen) if (!seen.has(change.path)) changes.push(change);
       for (const change of part.isOfProtected ? withoutBareFolders(changes) : changes) {
         // The first view that sees a change can best tell whether it was a rename, unless it had no copy of the file.

@@ -1,0 +1,74 @@
+// Tells what a command did to a folder of dependencies or to a build. Belay has no copy of these, so it has to know an
+// install or a rebuild, which lose nothing, from a loss.
+
+import { basename, join } from 'node:path';
+import { direntsIn, statOf } from '../file-state.ts';
+import { BUILD_FOLDERS, CACHE_FOLDERS } from './ignore-rules.ts';
+import { GENERATED } from './scan.ts';
+import type { SkippedNode, TreeNode } from './tree.ts';
+
+export const REBUILT = 'is a build folder that a command wrote anew';
+
+/** What package managers and build tools keep for themselves among the dependencies, and rewrite on every use. */
+export const BOOKKEEPING: ReadonlySet<string> = new Set([
+  ...CACHE_FOLDERS,
+  ...`.package-lock.json .modules.yaml lock.yaml .pnpm-workspace-state.json .pnpm-workspace-state-v1.json .yarn-integrity
+      .yarn-state.yml .cache .tmp .vitest`.split(/\s+/),
+]);
+
+export const isBuildFolder = (path: string): boolean => BUILD_FOLDERS.has(basename(path));
+
+/** Whether a file anywhere in the folder has been written since then. */
+export function hasFileSince(folder: string, sinceMs: number): boolean {
+  return (direntsIn(folder) ?? []).some((entry) => {
+    const path = join(folder, entry.name);
+    return entry.isDirectory() ? hasFileSince(path, sinceMs) : (statOf(path)?.ctimeMs ?? 0) >= sinceMs;
+  });
+}
+
+const foldersByTree = new WeakMap<TreeNode, [string, TreeNode][]>();
+
+/** The outermost dependency and build folders of a tree, relative to its root. */
+export function generatedIn(tree: TreeNode): [path: string, node: TreeNode][] {
+  if (tree.type === 'skipped' ? tree.gap === GENERATED : tree.type === 'folder' && tree.coverage === 'generated')
+    return [['', tree]];
+  if (tree.type !== 'folder') return [];
+  const found =
+    foldersByTree.get(tree) ??
+    [...tree.entries].flatMap(([name, entry]) =>
+      generatedIn(entry).map(([inner, node]): [string, TreeNode] => [join(name, inner), node]),
+    );
+  foldersByTree.set(tree, found);
+  return found;
+}
+
+/** Whether something was deleted or rewritten in the parts that a scan had no room to list. Their times show it. */
+export function hasUnlistedLoss(path: string, node: TreeNode, sinceMs: number): boolean {
+  if (node.type === 'skipped') return node.gap === GENERATED && hasLossSince(path, sinceMs, node);
+  if (node.type === 'leaf') return false;
+  return [...node.entries].some(
+    ([name, entry]) =>
+      entry.type !== 'leaf' && !BOOKKEEPING.has(name) && hasUnlistedLoss(join(path, name), entry, sinceMs),
+  );
+}
+
+function hasLossSince(folder: string, sinceMs: number, known?: SkippedNode): boolean {
+  // A new hard link moves only the change time, and an archive may date its files ahead, so both times have to be new.
+  const isWritten = (path: string): boolean => {
+    const stats = statOf(path);
+    return !stats || Math.min(stats.mtimeMs, stats.ctimeMs) >= sinceMs;
+  };
+  const entries = direntsIn(folder) ?? [];
+  let old = entries;
+  if (isWritten(folder)) {
+    const isNew = (name: string): boolean => (statOf(join(folder, name))?.birthtimeMs ?? 0) >= sinceMs;
+    old = entries.filter(({ name }) => !isNew(name));
+    const hasNewCache = entries.some(({ name }) => BOOKKEEPING.has(name) && isNew(name));
+    // Without the folder's old size, only a new cache explains why its list of names has changed.
+    if (!hasNewCache && old.length !== known?.size) return true;
+  }
+  return old.some((entry) => {
+    const path = join(folder, entry.name);
+    return !BOOKKEEPING.has(entry.name) && (entry.isDirectory() ? hasLossSince(path, sinceMs) : isWritten(path));
+  });
+}

@@ -1,0 +1,70 @@
+// Undo after a run that builds, installs and serves. It must neither miss a loss nor report one that there wasn't.
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { world as cliWorld } from '../../cli/world.ts';
+import { call } from '../../support/provider.ts';
+import { writeFiles } from '../../support/scratch.ts';
+import { batch, GIT, gitWorld, onWindows, shell, world } from './world.ts';
+
+const steps = (commands) => commands.map((command) => batch(shell(command)));
+const FILES = {
+  '.gitignore': 'dist\n',
+  'dist/app-1.js': '1',
+  'node_modules/.package-lock.json': '{}',
+  'node_modules/a/index.js': '',
+};
+
+describe.skipIf(onWindows)('undo', () => {
+  test.each([
+    [['echo 2 > dist/app-1.js']],
+    [['rm -r dist; mkdir dist; echo 2 > dist/app-2.js']],
+    [['rm -r dist', 'mkdir dist; echo 2 > dist/app-2.js']],
+    [['mkdir node_modules/b; echo 2 > node_modules/.package-lock.json']],
+  ])('has no conflict after %j', async (commands) => {
+    const w = world(FILES);
+    await w.run(steps(['echo new > lock.txt', ...commands]));
+    expect(await w.undo()).toMatchObject({ reverted: ['lock.txt'], conflicts: {} });
+  });
+
+  test('keeps the backup of a build that was replaced', async () => {
+    const w = world(FILES);
+    await w.run(steps(['cp -r dist dist.bak', 'echo 2 > dist/app-1.js']));
+    expect(Object.keys((await w.undo()).conflicts)).toEqual(['dist.bak/app-1.js']);
+  });
+
+  test('names a loss in dependencies too many to list, and no addition', async () => {
+    const w = world({ 'node_modules/a/lib/x.js': '1', 'node_modules/a/lib/y.js': '1' });
+    mkdirSync(w.path('node_modules/big'));
+    for (let n = 0; n <= 10_000; n++) symlinkSync('x', w.path(`node_modules/big/${n}`));
+    w.save({ 'node_modules/big/pkg/lib/x.js': '1', 'node_modules/big/pkg/lib/y.js': '1' });
+    const named = async (session, command) => {
+      await w.run(steps([command]), { session });
+      return Object.keys((await w.undo({ session })).conflicts);
+    };
+    expect(await named('add', 'cd node_modules/big; mkdir new pkg/lib/__pycache__')).toEqual([]);
+    expect(await named('write', 'echo 2 >> node_modules/big/pkg/lib/x.js')).toEqual(['node_modules']);
+    expect(await named('delete', 'find . -path "*pkg*" -name y.js -delete')).toEqual(['node_modules']);
+  });
+
+  test('brings back an intent to add as one', async () => {
+    const w = gitWorld({ 'a.txt': 'a', 'empty.txt': '' });
+    w.save({ 'new é*.txt': 'new' });
+    w.git('add -N .');
+    const before = w.gitState();
+    await w.run(steps([`${GIT} commit -qam second`]));
+    expect((await w.undo()).conflicts).toEqual({});
+    expect(w.gitState()).toEqual(before);
+  });
+
+  test('says what was rebuilt, and nothing of what you save once the dev server has ended', async () => {
+    const server = call('shell', { command: 'echo up; sleep 600', background: true });
+    const script = [call('shell', { command: 'echo 2 | tee a.txt dist/app-1.js' }), server, 'Done.'];
+    const t = await cliWorld(({ index }) => script[index]);
+    writeFiles(t.dir, FILES);
+    await t.task('--yes');
+    writeFiles(t.dir, { 'mine.txt': 'mine' });
+    const undone = await t.run('undo', 's1', '--yes');
+    expect(undone).toMatchObject({ code: 0, stderr: expect.stringContaining('rebuilt dist') });
+    expect(undone.stdout).not.toContain('mine.txt');
+  });
+});
