@@ -9,7 +9,8 @@ import { dirname } from 'node:path';
 import { BelayError, codeOf } from '../core/errors.ts';
 import { type CaptureRef, type Cut, type Entry, type Event, FORMAT } from '../core/events.ts';
 import type { Store } from '../core/ports/store.ts';
-import type { Target, TargetCopy, UndoReport } from '../core/ports/target.ts';
+import type { CopyRequest, Target, TargetCopy, UndoReport } from '../core/ports/target.ts';
+import { byJournalOrder } from '../core/session-tree.ts';
 import { openRunOf, runOf } from '../core/state.ts';
 import { changesSince, findCut, type OutsideEffect, type StepChoice } from '../session/cut.ts';
 import { takeLease } from '../session/journal.ts';
@@ -48,15 +49,16 @@ export async function forkSession(invocation: Invocation, original: string, opti
   await checkIsNew(services.store, session);
   return withTarget(invocation, original, async (tree, target) => {
     const { cut, run, effects } = await findCut(services.store, tree, options);
-    if (inMidStep(tree.sessions).length > 0) {
-      const why = `Session ${original} was cut off in a step whose changes aren't recorded yet.`;
-      throw new BelayError('refused', `${why} Resume it or rewind it, and then fork.`);
-    }
-    const copy = await copyTarget(tree, target, cut, options);
+    const journals = new Map<string, Entry[]>();
+    for (const id of tree.sessions.keys()) journals.set(id, (await services.store.read(id)).entries);
+    const copy = await copyTarget(target, { name: session, dir: options.dir, ...historyAround(tree, journals, cut) });
     const { conflicts = [], location } = copy ?? {};
     const forked: Event = { type: 'forked', session: original, run, step: toStep, location: target?.location };
     try {
-      await copyJournals(tree, cut, session, location, [forked, ...noticeOf({ conflicts }, location ?? '')]);
+      await copyJournals(tree, upTo(journals, cut), session, copy, [
+        forked,
+        ...noticeOf({ conflicts }, location ?? ''),
+      ]);
     } catch (error) {
       await copy?.discard();
       throw error;
@@ -71,37 +73,61 @@ async function checkIsNew(store: Store, session: string): Promise<void> {
   if ((await store.read(session, 0, 1)).entries.length > 0) throw sessionExists(session);
 }
 
-async function copyTarget(
-  { sessions }: OpenTree,
-  target: Target | undefined,
-  cut: Cut,
-  { session, dir }: ForkOptions,
-): Promise<TargetCopy | undefined> {
-  if (target?.copy) return target.copy({ name: session, dir, without: changesSince(sessions, cut) });
+type Journals = ReadonlyMap<string, Entry[]>;
+
+function upTo(journals: Journals, cut: Cut): Journals {
+  return new Map([...journals].map(([id, entries]) => [id, entries.slice(0, cut[id] ?? 0)]));
+}
+
+/** What the target needs to work out how it was at the cut. */
+function historyAround({ root, sessions }: OpenTree, journals: Journals, cut: Cut): Omit<CopyRequest, 'name' | 'dir'> {
+  const before = [...upTo(journals, cut).values()].flat();
+  const after = [...journals].flatMap(([id, entries]) => entries.slice(cut[id] ?? 0));
+  const notesIn = (entries: Entry[]) =>
+    entries
+      .filter((entry) => entry.type === 'batch_noted')
+      .sort(byJournalOrder)
+      .map(({ note }) => note);
+  const without = changesSince(sessions, cut);
+  const later = new Set(without);
+  return {
+    without,
+    unfinished: inMidStep(sessions)
+      .map(runOf)
+      .map(({ batch, check, swap = [] }) => ({ notes: batch?.transaction?.notes ?? [], check: check?.baseline, swap })),
+    step: {
+      atMs: journals.get(root.id)?.[(cut[root.id] ?? 0) - 1]?.at ?? 0,
+      changes: changesSince(sessions, {}).filter((change) => !later.has(change)),
+      notesBefore: notesIn(before),
+      notesAfter: notesIn(after),
+    },
+  };
+}
+
+async function copyTarget(target: Target | undefined, request: CopyRequest): Promise<TargetCopy | undefined> {
+  if (target?.copy) return target.copy(request);
   if (target) throw new BelayError('usage', `A ${target.name} target can't be copied, so it has no forks. Use rewind.`);
-  if (dir !== undefined) throw new BelayError('usage', 'This session has no workspace to copy. Leave out dir.');
+  if (request.dir !== undefined) throw new BelayError('usage', 'This session has no workspace to copy. Leave out dir.');
   return undefined;
 }
 
 /** The root's journal is written last and in one append, so the fork exists either whole or not at all. */
 async function copyJournals(
   tree: OpenTree,
-  cut: Cut,
+  journals: Journals,
   session: string,
-  location: string | undefined,
+  copy: TargetCopy | undefined,
   last: Event[],
 ): Promise<void> {
   const { services } = tree.invocation;
   const { store } = services;
-  const journals = new Map<string, Entry[]>();
   const ids = new Map([[tree.root.id, session]]);
   for (const { id } of tree.sessions.values()) {
-    journals.set(id, (await store.read(id)).entries.slice(0, cut[id] ?? 0));
     if (!ids.has(id)) ids.set(id, `${session.slice(0, 80)}-${randomBytes(6).toString('hex')}`);
   }
   const outputs = longResults(store, journals, ids);
   const subagentIds = [...ids].slice(1);
-  const rewrite = rewriter(ids, new Map([...folderRenames(tree, location), ...outputs, ...subagentIds]));
+  const rewrite = rewriter(ids, new Map([...folderRenames(tree, copy), ...outputs, ...subagentIds]));
   const order = Math.max(...[...tree.sessions.values()].map((state) => state.order));
 
   const lease = await takeLease(services, session);
@@ -124,17 +150,17 @@ async function copyJournals(
 }
 
 /** The model's own calls and their results are rebased too, or it would go on using the original's paths. */
-function folderRenames({ root, invocation }: OpenTree, location: string | undefined): [string, string][] {
-  if (location === undefined) return [];
+function folderRenames({ root, invocation }: OpenTree, copy: TargetCopy | undefined): [string, string][] {
+  if (!copy) return [];
   const { home } = invocation.services;
   const { target, launch } = runOf(root).ownership;
   // The folder as the user spelt it, which may lead through a link.
   const named = (launch?.settings as { dir?: string } | undefined)?.dir;
   const folders = [target?.location, named].filter((folder) => folder !== undefined);
-  return [[home, home], ...folders.map((folder): [string, string] => [folder, location])];
+  return [[home, home], copy.folders, ...folders.map((folder): [string, string] => [folder, copy.location])];
 }
 
-function longResults(store: Store, journals: Map<string, Entry[]>, ids: Map<string, string>): [string, string][] {
+function longResults(store: Store, journals: Journals, ids: Map<string, string>): [string, string][] {
   return [...journals].flatMap(([id, entries]) =>
     entries.flatMap((entry): [string, string][] =>
       entry.type === 'call_finished' && entry.result.spill

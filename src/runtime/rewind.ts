@@ -56,13 +56,13 @@ export async function finishRewind(tree: OpenTree, rewind: PendingRewind): Promi
 }
 
 async function restoreTarget(
-  { sessions }: OpenTree,
+  { root, sessions }: OpenTree,
   target: Target | undefined,
-  { cut }: PendingRewind,
+  { cut, from }: PendingRewind,
   confirm: Confirm,
 ): Promise<UndoReport> {
   const changes = changesSince(sessions, cut);
-  if (target && changes.length > 0) return target.undo(changes, confirm);
+  if (target && changes.length > 0) return target.undo(changes, confirm, `${root.nonce}:${from[root.id]}`);
   const paths = [...new Set(changes.map(({ path }) => path))];
   return { changes: [], conflicts: paths.map((path) => ({ path, reason: "The run's target was not open." })) };
 }

@@ -63,7 +63,7 @@ export interface BridgeRoutes {
   hello: [Record<string, never>, { instance: string; playing: boolean }];
   read: [{ calls: BridgeCall[] }, Pick<BridgeTransaction, 'results'>];
   batch: [{ id: string; instance: string; calls: BridgeCall[] } & BridgeRules, BatchResponse];
-  undo: [{ changes: OperatorChange[] }, { changes: OperatorChange[]; conflicts: UndoReport['conflicts'] }];
+  undo: [{ changes: OperatorChange[]; id?: string }, { changes: OperatorChange[]; conflicts: UndoReport['conflicts'] }];
   regressions: [{ changes: OperatorChange[] } & BridgeRules, Damage[]];
   fingerprints: [{ paths: readonly string[] }, string[]];
   doctor: [{ scratch: string; macros: BridgeCall[] }, { app: string; findings: BridgeFinding[] }];

@@ -58,7 +58,7 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
     },
     diff: async (changes) =>
       redactor.redact((await import('./diff.ts')).diffOperators(await netChanges(blobs, changes))),
-    undo: (changes, confirm) => undo(strictClient, host, changes, confirm),
+    undo: (changes, confirm, id) => undo(strictClient, host, changes, confirm, id),
     runCommand: (command) =>
       runShell(command, {
         executor: localExecutor,
@@ -78,6 +78,7 @@ async function undo(
   { blobs }: TargetHost,
   stored: readonly Change[],
   confirm: Parameters<Target['undo']>[1],
+  id: string | undefined,
 ): Promise<UndoReport> {
   const net = await netChanges(blobs, stored);
   const scripted = net.filter((change) => change.scripted).map((change) => withoutRoot(operatorPathOf(change)));
@@ -88,7 +89,7 @@ async function undo(
   if (changes.length === 0) return { changes: [], conflicts: declined };
   // Check first that TouchDesigner responds. A frozen one would run the undo later, when Belay can't record it.
   await client('hello', {});
-  const response = await client('undo', { changes });
+  const response = await client('undo', { changes, id });
   const conflicts = response.conflicts.map((conflict) => ({ ...conflict, path: withoutRoot(conflict.path) }));
   return {
     changes: changesIn(await storeResponse(blobs, response), response.changes),

@@ -4,12 +4,15 @@ import { constants, existsSync, readdirSync, realpathSync, statSync } from 'node
 import { chmod, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
-import type { Change, CopyRequest, TargetCopy, UndoReport } from '../core/ports/target.ts';
+import type { CopyRequest, TargetCopy, UndoReport } from '../core/ports/target.ts';
 import { isWithin } from '../system/paths.ts';
 import { mapStrings, renamer } from '../util/rebase.ts';
+import { changesSinceStep, leadingToCopy, unfinishedChanges, warnOfNewerFiles } from './changes/earlier-state.ts';
+import type { Transition } from './changes/file-state.ts';
 import type { GitChange } from './changes/git-changes.ts';
 import { WatchedRepository } from './changes/git-state.ts';
 import { createGuards } from './changes/guards.ts';
+import { isMadeByTools } from './changes/snapshots/ignore-rules.ts';
 import { readGitChanges } from './changes/stored.ts';
 import { absolutePath } from './files/paths.ts';
 import { addWorktree, removeWorktree, resetWorktree, topOfRepository, worktreeFolder } from './git/worktree.ts';
@@ -17,7 +20,8 @@ import type { WorkspaceScope } from './scope.ts';
 
 type Conflicts = UndoReport['conflicts'];
 
-export async function copyWorkspace(scope: WorkspaceScope, { name, dir, without }: CopyRequest): Promise<TargetCopy> {
+export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest): Promise<TargetCopy> {
+  const { name, dir, step } = request;
   const { root, host } = scope;
   // A `.git` file points at the original's `HEAD` and index, so such a workspace becomes a worktree wherever it goes.
   const isLinked = statSync(join(root, '.git'), { throwIfNoEntry: false })?.isFile() === true;
@@ -39,17 +43,23 @@ export async function copyWorkspace(scope: WorkspaceScope, { name, dir, without 
   try {
     await (top ? addWorktree(scope, top, to) : mkdir(to, { recursive: true }));
     const skipped = [realPathOf(host.home), to, join(from, '.git', ...(top ? [] : ['worktrees']))];
-    const uncopied = await copyFolder({ from, to, skipped }, from);
+    const without = [...request.without, ...(await unfinishedChanges(scope, request))];
+    const copy: Copy = { from, to, skipped, stepMs: step.atMs, newer: [] };
+    const uncopied = await copyFolder(copy, from);
     const location = join(to, relative(from, root));
     // A worktree shares its branches with the original, so only its own `HEAD` may go back.
     const ofSharedGit = top ? readGitChanges(without).filter(({ path }) => path === join(top, '.git')) : [];
     const commit = ofSharedGit.length > 0 && (await commitBefore(scope, from, ofSharedGit));
     if (commit) await resetWorktree(scope, to, commit);
-    const changes = without.filter(
-      ({ path, internal }) => !internal || (internal === 'git' && isWithin(from, path) && !top),
+    const files = await changesSinceStep(scope, without, request);
+    const git = top ? [] : readGitChanges(without).filter(({ path }) => isWithin(from, path));
+    const known = new Set(files.map(({ path }) => path));
+    warnOfNewerFiles(
+      scope,
+      copy.newer.filter((path) => !known.has(path)),
     );
-    const unreverted = await revertInCopy({ ...scope, root: location, extraRoots: [] }, from, to, changes);
-    return { location, conflicts: [...uncopied, ...unreverted], discard };
+    const unreverted = await revertInCopy({ ...scope, root: location, extraRoots: [] }, copy, files, git);
+    return { location, folders: [from, to], conflicts: [...uncopied, ...unreverted], discard };
   } catch (error) {
     await discard().catch(() => {});
     if (error instanceof BelayError) throw error;
@@ -79,6 +89,9 @@ interface Copy {
   from: string;
   to: string;
   skipped: readonly string[];
+  stepMs: number;
+  /** Collects the files that were written after the step. */
+  newer: string[];
 }
 
 /** Returns what couldn't be read. A failure to write, as on a full disk, throws. */
@@ -100,7 +113,10 @@ async function copyFolder(copy: Copy, folder: string): Promise<Conflicts> {
         await symlink(isAbsolute(target) && isWithin(copy.from, target) ? moved(target) : target, moved(path));
       } else if (name === '.git' && !(await isCopiedGitLink(copy, path))) {
         conflicts.push({ path: moved(path), reason: "It would point at the original's repository, and is left out." });
-      } else if (stats.isFile()) await copyFile(path, moved(path), constants.COPYFILE_FICLONE);
+      } else if (stats.isFile()) {
+        await copyFile(path, moved(path), constants.COPYFILE_FICLONE);
+        if (stats.mtimeMs > copy.stepMs + 1 && !isMadeByTools(relative(copy.from, path))) copy.newer.push(path);
+      }
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
       if (code !== 'EACCES' && code !== 'EPERM' && code !== 'ENOENT') throw error;
@@ -119,15 +135,18 @@ async function isCopiedGitLink({ from, skipped }: Copy, path: string): Promise<b
 
 async function revertInCopy(
   scope: WorkspaceScope,
-  from: string,
-  to: string,
-  changes: readonly Change[],
+  { from, to }: Copy,
+  files: readonly Transition[],
+  git: readonly GitChange[],
 ): Promise<Conflicts> {
   const rename = renamer(new Map([[from, to]]));
-  const inside = changes.filter(({ path }) => isWithin(from, path));
+  const inside = mapStrings(
+    files.filter(({ path }) => isWithin(from, path)),
+    rename,
+  ).map(leadingToCopy);
   // The original keeps every file, so nothing in the copy needs the user's confirmation.
-  const { conflicts } = await createGuards(scope).undo(mapStrings(inside, rename), async (paths) => paths);
-  const outside = new Set(changes.flatMap(({ path }) => (isWithin(from, path) ? [] : path)));
+  const { conflicts } = await createGuards(scope).undo([...inside, ...mapStrings(git, rename)], async (paths) => paths);
+  const outside = new Set(files.flatMap(({ path }) => (isWithin(from, path) ? [] : path)));
   const reason = 'It lies outside the workspace, so the fork shares it with the original.';
   return [...conflicts, ...[...outside].map((path) => ({ path, reason }))];
 }

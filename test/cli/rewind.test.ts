@@ -1,8 +1,9 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { until } from '../support/cli.ts';
 import { writeFiles } from '../support/scratch.ts';
-import { shell, world, write } from './world.ts';
+import { RUN, shell, world, write } from './world.ts';
 
 const STEPS = [write('a.txt', 'a'), shell('echo b > b.txt'), write('c.txt', 'c'), 'Done.'];
 
@@ -38,4 +39,19 @@ test('a rewind that is killed between two files is finished by the next command'
   const resumed = await t.run('resume', 's1');
   expect(resumed).toMatchObject({ code: 0, stdout: 'Again.\n', stderr: expect.stringContaining('now been finished') });
   expect(['a.txt', 'b.txt', 'c.txt'].map((name) => t.read(name))).toEqual(['a', undefined, undefined]);
+});
+
+test('a session that was killed in a command forks at an earlier step, and stays as it is', async () => {
+  const t = await world([write('a.txt', 'a'), shell('rm a.txt; echo b > b.txt; sleep 600')]);
+  const job = t.start([...RUN, '--yes']);
+  await until('the command', () => t.read('b.txt'));
+  job.child.kill('SIGKILL');
+  await job.done;
+  const journal = (await t.run('log', 's1', '--json')).stdout;
+
+  const folder = join(t.root, 'copy');
+  expect((await t.run('fork', 's1', '--to-step', '1', '--dir', folder)).code).toBe(0);
+  expect([readdirSync(folder), readdirSync(t.dir)]).toEqual([['a.txt'], ['b.txt']]);
+  expect((await t.run('log', 's1', '--json')).stdout).toBe(journal);
+  expect((await t.run('undo', 's1', '--yes')).code).toBe(0);
 });

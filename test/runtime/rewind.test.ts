@@ -247,3 +247,26 @@ test.each([true, false])(
     ]);
   },
 );
+
+test.each([1, 2, 3])(
+  'a fork after step %i has the files as they were then, without your later saves',
+  async (toStep) => {
+    const { dir, agent, run, texts, here } = project('file', { 'b.txt': 'b', 'mine.txt': 'old' });
+    await run('Task.', THREE_STEPS);
+    for (const name of ['a.txt', 'mine.txt', 'new.txt']) writeFileSync(join(dir, name), 'later');
+    const fork = await agent.fork('s', { toStep, dir: join(scratch(), 'copy') });
+    expect(fork.conflicts).toEqual([]);
+    expect(texts(fork.dir, 'a.txt', 'mine.txt', 'new.txt')).toEqual([toStep < 3 ? 'first' : 'third', 'old', null]);
+    expect(here('a.txt', 'mine.txt', 'new.txt')).toEqual(['later', 'later', 'later']);
+  },
+);
+
+test("a fork of a repository's subfolder resumes with the repository's instructions", async () => {
+  const { dir, agentWith, run } = project('file', { 'AGENTS.md': 'Be brief.', 'app/b.txt': 'b' });
+  const commit = 'git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm one';
+  execFileSync('sh', ['-c', commit], { cwd: dir });
+  const folder = join(dir, 'app');
+  await run('Task.', THREE_STEPS, { folder });
+  const fork = await agentWith([], { folder }).fork('s', { toStep: 1, session: 'f' });
+  expect((await agentWith(['Done.'], { folder: fork.dir }).resume('f').result).warnings).toEqual([]);
+});

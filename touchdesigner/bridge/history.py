@@ -8,6 +8,7 @@ from typing import Any
 
 import td
 
+from . import ledger
 from .batch import tampering
 from .cooking import cook
 from .editor import Editor, is_protected
@@ -19,7 +20,12 @@ from .revert import revert
 from .undo_block import UndoBlock
 
 
-def undo(changes: list[Change]) -> dict[str, Any]:
+def undo(changes: list[Change], id: str | None = None) -> dict[str, Any]:
+    """Asked again under the same `id`, it gives its first answer, without which the undo can't be taken back."""
+    return _undo(changes) if id is None else ledger.remembered(id, lambda: _undo(changes))
+
+
+def _undo(changes: list[Change]) -> dict[str, Any]:
     editor = Editor(protect=[])
     with UndoBlock("undo") as block:
         conflicts = revert(editor, changes, bystanders=tree(td.root)[1:])

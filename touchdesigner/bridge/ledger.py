@@ -29,9 +29,16 @@ def once(batch_id: str, instance: str, work: Callable[[], dict[str, Any]]) -> di
         return _answers.get(batch_id, {"lost": "the bridge no longer has its result"})
     _seen.add(batch_id)
     try:
-        _answers[batch_id] = work()
+        return remembered(batch_id, work)
     except Exception as error:
-        _answers[batch_id] = {"lost": f"the bridge failed with {type(error).__name__}: {error}"}
+        lost = {"lost": f"the bridge failed with {type(error).__name__}: {error}"}
+        return remembered(batch_id, lambda: lost)
+
+
+def remembered(request_id: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Does the work, unless its answer is still known."""
+    if request_id not in _answers:
+        _answers[request_id] = work()
     for old in list(_answers)[:-ANSWERS_KEPT]:
         del _answers[old]
-    return _answers[batch_id]
+    return _answers[request_id]

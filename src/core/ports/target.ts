@@ -39,9 +39,9 @@ export interface Target {
   diff(changes: readonly Change[]): Promise<string>;
   /**
    * Reverts those of the changes that are still in place. `confirm` picks among the paths that commands changed.
-   * Whatever is not back afterwards is among the conflicts.
+   * Whatever is not back afterwards is among the conflicts. An undo that a crash cut off is repeated with the same `id`.
    */
-  undo(changes: readonly Change[], confirm: (paths: string[]) => Promise<string[]>): Promise<UndoReport>;
+  undo(changes: readonly Change[], confirm: (paths: string[]) => Promise<string[]>, id?: string): Promise<UndoReport>;
   /** Makes an independent copy, for a fork. Absent if the target can't be copied. */
   copy?(request: CopyRequest): Promise<TargetCopy>;
   /** Runs a command of the user's, such as a check, in the target's folder. */
@@ -138,10 +138,16 @@ export interface CopyRequest {
   dir?: string;
   /** The changes to revert in the copy. */
   without: readonly Change[];
+  /** The steps that were cut off, whose changes aren't recorded yet: a batch's notes, a check's baseline, swapped checks. */
+  unfinished: readonly { notes: readonly Json[]; check?: Json; swap: readonly Change[] }[];
+  /** The step to go back to: when it ended, the changes up to it, and the notes of the batches on either side. */
+  step: { atMs: number; changes: readonly Change[]; notesBefore: readonly Json[]; notesAfter: readonly Json[] };
 }
 
 export interface TargetCopy extends Pick<UndoReport, 'conflicts'> {
   location: string;
+  /** The folder that was copied, and its copy. They may lie above the two locations. */
+  folders: [from: string, to: string];
   discard(): Promise<void>;
 }
 
