@@ -14,6 +14,8 @@ export interface Encoding {
   bom: Buffer;
   /** There is too little text to be sure. `name` keeps the file's bytes, but may be wrong for new characters. */
   isGuess?: true;
+  /** Another encoding in which the file reads the same. It may store new characters differently. */
+  twin?: string;
 }
 
 const NO_BOM = Buffer.alloc(0);
@@ -69,17 +71,29 @@ export function encode(text: string, { name, bom }: Encoding): Buffer {
   );
 }
 
-/** Throws if `text` has non-ASCII text that `oldText` lacks. If the encoding is a wrong guess, it would be garbled. */
-export function requireNoNewNonAscii(oldText: string, text: string, { name }: Encoding): void {
-  // Read byte by byte, the second half of a double-byte character may look like a bracket or a backslash.
-  const runs = name === WESTERN ? /(?:[^\0-\x7f][@[-`{-~]?)+/g : /[^\0-\x7f]+/g;
-  const known = new Set(oldText.match(runs));
-  const added = text.match(runs)?.find((run) => !known.has(run));
+/** Throws if `text` has new characters that might be garbled, because the file may be in another encoding. */
+export function requireStorable(oldText: string, text: string, encoding: Encoding): void {
+  if (!isLegacy(encoding)) return;
+  const added = encoding.isGuess ? newNonAscii(oldText, text, encoding) : ambiguousCharacter(oldText, text, encoding);
   if (added === undefined) return;
   throw new ToolError(
     `The file is in a legacy encoding that couldn't be identified, so "${oneLine(added, 40)}" can't be stored in it. ` +
-      'Nothing was changed. Use only ASCII, or convert the file to UTF-8 first.',
+      `Nothing was changed. ${encoding.isGuess ? 'Use only ASCII' : 'Do without it'}, or convert the file to UTF-8 first.`,
   );
+}
+
+function newNonAscii(oldText: string, text: string, { name }: Encoding): string | undefined {
+  // Read byte by byte, the second half of a double-byte character may look like a bracket or a backslash.
+  const runs = name === WESTERN ? /(?:[^\0-\x7f][@[-`{-~]?)+/g : /[^\0-\x7f]+/g;
+  const known = new Set(oldText.match(runs));
+  return text.match(runs)?.find((run) => !known.has(run));
+}
+
+function ambiguousCharacter(oldText: string, text: string, { name, twin }: Encoding): string | undefined {
+  // These suggest Czech or Baltic text that only looked Western, and their bytes differ from one encoding to the next.
+  if (name === WESTERN) return /[šž]/i.test(oldText) ? undefined : /[šž]/i.exec(text)?.[0];
+  if (!twin) return undefined;
+  return [...new Set(text)].find((char) => !encodeLegacy(char, name).equals(encodeLegacy(char, twin)));
 }
 
 /** The text of flawless UTF-8, or of flawless UTF-16 with a byte-order mark. Undefined for anything else. */
@@ -115,6 +129,8 @@ function swapBytes(bytes: Buffer): Buffer {
 
 /** Over bytes read as Latin-1: what has the shape of a UTF-8 character, or else one byte that isn't ASCII. */
 const HIGH_BYTES = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
+/** Two letters of a legacy encoding, such as Thai, often have the shape of one of these characters. */
+const OFTEN_BY_CHANCE = /^[\xc6-\xcd\xd2-\xdf]/;
 const ESCAPE_BASE = 0xdc00;
 const ESCAPED_BYTE = /([\udc80-\udcff])/u;
 
@@ -122,7 +138,8 @@ function isMostlyUtf8(bytes: Buffer): boolean {
   let balance = 0;
   let seen = 0;
   for (const [sequence] of bytes.toString('latin1').matchAll(HIGH_BYTES)) {
-    balance += sequence.length > 1 ? 1 : -1;
+    if (sequence.length === 1) balance--;
+    else balance += OFTEN_BY_CHANCE.test(sequence) ? 0.2 : 1;
     if (++seen === SNIFFED_BYTES) break;
   }
   return balance >= 0;

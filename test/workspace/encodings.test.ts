@@ -110,6 +110,13 @@ test.each([
   ['windows-1250', 'Příliš žluťoučký kůň'],
   ['iso-8859-2', 'Zażółć gęślą jaźń'],
   ['windows-1254', 'Sıcaklık üst sınırı aşıldı, çıkış'],
+  ['windows-1257', 'Ši funkcija apskaičiuoja didžiausią leistiną temperatūrą'],
+  ['windows-1253', 'ανώτατη θερμοκρασία'],
+  ['windows-1255', 'הטמפרטורה המרבית'],
+  ['windows-1256', 'درجة الحرارة'],
+  ['windows-874', 'เกินขีดจำกัด'],
+  ['koi8-r', 'верхний предел'],
+  ['cp866', 'верхний предел'],
   ['windows-1252', 'très élevé, à côté'],
   ['windows-1252', '© 2020, 45°C'],
   ['windows-1252', 'Søren Müller, José Núñez'],
@@ -130,9 +137,22 @@ test.each([
   ['shift_jis', '表'],
   ['windows-1251', 'в и'],
   ['big5', '度'],
+  ['windows-1257', 'brīdina lietotāju'],
+  ['windows-1250', 'maximă şi funcţie'],
 ])('isolated characters in %s are no reason to store Western ones', async (name, text) => {
   const w = await openWorkspace({ f: source(iconv.encode(text, name), 'old') });
   await expect(w.edit('f', 'old', 'é')).rejects.toThrow(/can't be stored/);
+});
+
+test.each([
+  ['gbk', SAMPLES[0][1], '报警', 'ñ'],
+  ['iso-8859-7', 'Αυτή η συνάρτηση υπολογίζει την ανώτατη θερμοκρασία και ειδοποιεί τον χρήστη', 'όριο', 'Ά'],
+  ['iso-8859-2', 'a upozorní', 'á', 'š'],
+])('a file in %s takes only what its look-alike would store the same way', async (name, text, safe, unsafe) => {
+  const w = await openWorkspace({ f: source(iconv.encode(text, name), 'old') });
+  await expect(w.edit('f', 'old', unsafe)).rejects.toThrow(/can't be stored/);
+  await w.edit('f', 'old', safe);
+  expect(w.bytes('f')).toEqual(source(iconv.encode(text, name), iconv.encode(safe, name)));
 });
 
 test('a file that declares its encoding is taken at its word', async () => {

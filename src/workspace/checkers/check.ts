@@ -105,7 +105,8 @@ function decodeAsAscii(bytes: Buffer): string | undefined {
   const encoding = encodingOf(bytes);
   if (!encoding || encoding.name.startsWith('utf-16')) return undefined;
   const text = decode(bytes, encoding);
-  return AMBIGUOUS_SYNTAX.test(text) ? undefined : text.replace(/[^\0-\x7f]/g, 'x');
+  const isAmbiguous = AMBIGUOUS_SYNTAX.test(encoding.isGuess ? bytes.toString('latin1') : text);
+  return isAmbiguous ? undefined : text.replace(/[^\0-\x7f]/g, 'x');
 }
 
 /** A tag's body ends before the next opener, which keeps the search linear. */

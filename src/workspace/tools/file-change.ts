@@ -10,7 +10,7 @@ import { LIMITS, MB } from '../../core/limits.ts';
 import type { Assessment, CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
 import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../system/atomic-write.ts';
-import { decode, type Encoding, encode, encodingOf, requireNoNewNonAscii, UTF8 } from '../../system/encoding.ts';
+import { decode, type Encoding, encode, encodingOf, requireStorable, UTF8 } from '../../system/encoding.ts';
 import { isEnvFile } from '../../system/env-files.ts';
 import { toLf } from '../../system/line-endings.ts';
 import { fingerprint } from '../../util/hash.ts';
@@ -236,7 +236,7 @@ export function requireWithinLimit(bytes: number, subject: string): void {
 
 /** `text` in the encoding of the file that it replaces. */
 function bytesFor(text: string, old: ExistingFile | undefined, shown: string): Buffer {
-  if (old?.encoding?.isGuess) requireNoNewNonAscii(old.text ?? '', text, old.encoding);
+  if (old?.encoding) requireStorable(old.text ?? '', text, old.encoding);
   const bytes = encode(text, old?.encoding ?? UTF8);
   requireWithinLimit(bytes.length, `${shown} would be`);
   return bytes;
