@@ -272,6 +272,12 @@ test.each([
   'start(); // ... rest as before',
   '-- omitted for brevity',
   '// 其余代码保持不变',
+  '/* (other rules stay as they are) */',
+  '# other functions not shown',
+  '// <snip>',
+  '# Keep all existing routes below',
+  'The rest of the document is unchanged.',
+  '// остальной код без изменений',
   '...',
 ])('a change that puts "%s" in place of lines is refused', async (remark) => {
   const w = await openWorkspace({ f: LONG });

@@ -16,19 +16,27 @@ const PART =
   '(?:code|file|content|function|method|class|line|section|implementation|import|test|setting|config|entrie|route|style|rule|document)';
 const SAYS_SO = new RegExp(
   [
-    String.raw`\b(?:rest|remainder|remaining|existing|other|previous|original|everything else)\b.{0,60}\b(?:unchanged|unmodified|the same|as before|as is|omitted|goes? here)\W*$`,
+    String.raw`\b(?:rest|remainder|remaining|existing|other|previous|original|everything else)\b.{0,60}\b(?:unchanged|unmodified|untouched|identical|not shown|the same|as (?:before|above|is|it is|they are|it was|they were)|omitted|elided|remains?|goes? here)\W*$`,
     String.raw`^\W*(?:keep |the )?(?:rest of|remainder of|existing|unchanged|remaining)(?: \w+){0,2} ${PART}s?(?: here)?\W*$`,
     String.raw`\bfor brevity\b|^\W*(?:unchanged|same as before|no changes?(?: (?:below|above|here))?)\W*$`,
+    String.raw`^\W*(?:${PART}s? )?(?:omitted|elided|truncated|snip|snipped|same as above)\W*$`,
     '(?:其余|其他|其它|以下).{0,12}(?:不变|省略)|以下(?:同じ|略)',
   ].join('|'),
   'i',
 );
 
+/** Looser signs, in several languages. They count only where most of the file would be lost. */
+const HINTS_AT_IT =
+  /\b(?:unchanged|omitted|keep\b.*\b(?:existing|other|rest))\b|^\W*(?:(?:the )?rest of\b|(?:existing \w+|etc)\W*$)|unverändert|inchangé|sin cambios|sem alteraç|inalterad|invariat|ongewijzigd|bez zmian|без изменений|остальн|나머지|생략|省略|変更なし/i;
+const SENTENCE = /^(?:the )?(?:rest|remainder|remaining)\b/i;
+
 function isOmission(line: string, losesMost: boolean): boolean {
   if (line.length > MAX_LINE_CHARS) return false;
   if (/^(?:\.{3}|…)$/.test(line)) return losesMost;
-  const remark = COMMENT.test(line) || ASIDE.test(line) ? line : TRAILING_COMMENT.exec(line)?.[0];
+  const isRemark = COMMENT.test(line) || ASIDE.test(line) || (losesMost && SENTENCE.test(line));
+  const remark = isRemark ? line : TRAILING_COMMENT.exec(line)?.[0];
   if (!remark) return false;
+  if (losesMost && HINTS_AT_IT.test(remark)) return true;
   if (SAYS_SO.test(remark) || (ELLIPSIS.test(remark) && THE_REST.test(remark))) return true;
   // In any language, a comment that opens with an ellipsis stands for something.
   return remark === line && LEADING_ELLIPSIS.test(line);
