@@ -18,6 +18,10 @@ const CURSOR_UP = new RegExp(String.raw`${ESC}\[(\d*)[AF]`, 'g');
 const ERASE_OR_HIDE = new RegExp(String.raw`${ESC}\[(?:\d*[BDJK]|\?25[hl])|${ESC}7`, 'g');
 const MAY_HOLD_PROGRESS = new RegExp(String.raw`[\r\x08${ESC}%]|\d ?/ ?\d`);
 
+const ERASE_LINE = new RegExp(String.raw`${ESC}\[\d?K`);
+/** A bar that only grows. The ellipsis is there if it was shortened before. */
+const LONG_ROW = /(([.#█])\2{79})…?\2{400,}/g;
+
 const AMOUNT = /\d ?%|(?<![\d/])\d+ ?\/ ?\d+(?![\d/])|\d ?[kMGT]i?B\b/;
 const BAR = /[#=━─█▉▊▋▌▍▎▏▓▒░■]{5}|[[|][#=>.\-\s█]{8,}[\]|]|( \.{10}){2}/;
 const SPINNER = /[⠀-⣿◐-◓]|^\s*[|/\\-](\s|$)/;
@@ -51,7 +55,9 @@ export class ProgressFilter {
 
   /** Returns the text that is settled. The rest comes with a later piece, or from `flush`. */
   push(piece: string): string {
-    const text = this.#unfinished + piece;
+    const whole = this.#unfinished + piece;
+    const text = whole.replace(LONG_ROW, '$1…');
+    this.hasCollapsed ||= text.length < whole.length;
     if (this.#count === 0 && this.#linesToRedraw === 0 && !MAY_HOLD_PROGRESS.test(text)) {
       this.#previous = undefined;
       return this.#hold(text, text.lastIndexOf('\n') + 1);
@@ -94,7 +100,9 @@ export class ProgressFilter {
     if (!text.trim() && (isRedrawn || isInBlock || (this.#count > 0 && this.#previous?.isRedrawn))) return '';
     const frame = { text, end: isRedrawn ? '\n' : end, isRedrawn: isRedrawn || isInBlock };
     const shape = shapeOf(text);
-    const isUpdate = text.length <= MAX_FRAME_CHARS && this.#isUpdate(frame, shape, isInBlock);
+    // Only a program that draws a status line erases it, whatever its words are.
+    const isErased = isRedrawn && ERASE_LINE.test(raw);
+    const isUpdate = text.length <= MAX_FRAME_CHARS && this.#isUpdate(frame, shape, isInBlock || isErased);
     this.#previous = { shape, isRedrawn: frame.isRedrawn };
     if (!isUpdate) return this.#endRun() + print([frame]);
 
@@ -108,13 +116,13 @@ export class ProgressFilter {
     return settled;
   }
 
-  #isUpdate({ text, isRedrawn }: Frame, shape: string, isInBlock: boolean): boolean {
+  #isUpdate({ text, isRedrawn }: Frame, shape: string, isDrawnOver: boolean): boolean {
     const isKnown = this.#latest.has(shape) || shape === this.#previous?.shape;
     if (ALARM.test(text) && !isKnown && shape !== this.#alarm) {
       this.#alarm = shape;
       return false;
     }
-    if (isInBlock) return true;
+    if (isDrawnOver) return true;
     if (!isRedrawn && !this.#previous?.isRedrawn) return AMOUNT.test(text) && (BAR.test(text) || ACTIVITY.test(text));
     return isKnown || AMOUNT.test(text) || BAR.test(text) || SPINNER.test(text);
   }
