@@ -1,7 +1,7 @@
 // Notebooks and PDFs.
 import { expect, test } from 'vitest';
 import { batch, edit, world, write } from './changes/world.ts';
-import { KEY, openWorkspace } from './support.ts';
+import { KEY, openWorkspace, pdf } from './support.ts';
 
 const cell = (source, outputs = []) => ({ cell_type: 'code', metadata: {}, outputs, source });
 const notebook = (...cells) => `${JSON.stringify({ cells, metadata: { kernel: 'python3' }, nbformat: 4 }, null, 1)}\n`;
@@ -43,24 +43,6 @@ test('a change that breaks a notebook is rolled back, but a build placeholder st
   expect(told.slice(0, 4).map((text) => text.includes('rolled back'))).toEqual([true, true, false, false]);
   expect([w.text('n.ipynb'), w.text('app.yml')]).toEqual([before, 'version: @project.build-number@\n']);
 });
-
-function pdf(...pages: string[]): string {
-  const objects = pages.flatMap((text, at) => {
-    const stream = `BT /F 12 Tf 20 700 Td (${text}) Tj ET`;
-    const font = '<< /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>';
-    return [
-      `<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] /Resources ${font} /Contents ${4 + 2 * at} 0 R >>`,
-      `<< /Length ${stream.length} >>\nstream\n${stream}\nendstream`,
-    ];
-  });
-  const kids = pages.map((_, at) => `${3 + 2 * at} 0 R`).join(' ');
-  const all = [
-    '<< /Type /Catalog /Pages 2 0 R >>',
-    `<< /Type /Pages /Kids [${kids}] /Count ${pages.length} >>`,
-    ...objects,
-  ];
-  return `%PDF-1.4\n${all.map((body, at) => `${at + 1} 0 obj\n${body}\nendobj\n`).join('')}trailer\n<< /Root 1 0 R >>\n%%EOF\n`;
-}
 
 test('a PDF is read as the text of its pages, and is not edited', async () => {
   const w = await openWorkspace({ 'a.pdf': pdf(`Use ${KEY}`, ''), 'bad.pdf': '%PDF-1.4\nrubbish' });

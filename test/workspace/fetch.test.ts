@@ -4,7 +4,7 @@ import iconv from 'iconv-lite';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { listen } from '../support/server.ts';
 import { batch, world } from './changes/world.ts';
-import { openWorkspace } from './support.ts';
+import { openWorkspace, pdf } from './support.ts';
 
 const HTML = { 'content-type': 'text/html' };
 const get = (url) => batch({ tool: 'fetch', args: { url } });
@@ -54,6 +54,25 @@ test.each([
   ['the bytes, where it names none', 'application/json; charset=none', '{"a_b": "<p>é"}', '{"a_b": "<p>é"}'],
 ])('the charset goes by %s', async (_, type, body, text) => {
   expect((await fetched({ 'content-type': type }, body)).split('\n\n').at(-1)).toBe(text);
+});
+
+test('a long page loses nothing where it is converted in pieces', async () => {
+  const numbers = Array.from({ length: 1200 }, (_, n) => n);
+  const each = (line) => numbers.map(line).join('');
+  const wide = `class="${'x'.repeat(90)}"`;
+  const page = `<script>${each(() => `<p ${wide}>hidden`)}</script>${each((n) => `<p ${wide}>p${n}`)}
+    <table>${each((n) => `<tr ${wide}><td>a${n}<td><div>b${n}</div>`)}</table><p>End`;
+  expect((await fetched(HTML, page)).split(/\n+/).slice(1)).toEqual([
+    ...numbers.map((n) => `p${n}`),
+    ...numbers.map((n) => `| a${n} | b${n} |`).toSpliced(1, 0, '| --- | --- |'),
+    'End',
+  ]);
+});
+
+test('a PDF comes as its text, whatever its type is said to be', async () => {
+  const text = await fetched({ 'content-type': 'application/octet-stream' }, pdf('Forty a minute', 'No more'));
+  expect(text).toContain('[page 1 of 2]\nForty a minute\n\n[page 2 of 2]\nNo more');
+  await expect(fetched({ 'content-type': 'application/pdf' }, '%PDF-1.4\nrubbish')).rejects.toThrow(/can't be read/);
 });
 
 test('an error, binary data and a body past the limit say what they are', async () => {

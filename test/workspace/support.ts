@@ -62,3 +62,21 @@ export async function openWorkspace(files = {}, { homeInside = false, ...options
 export const isRunning = (pid) => identifyProcess(Number(pid)) !== undefined;
 export const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
 export const latin1 = (text) => Buffer.from(text, 'latin1');
+
+export function pdf(...pages: string[]): string {
+  const objects = pages.flatMap((text, at) => {
+    const stream = `BT /F 12 Tf 20 700 Td (${text}) Tj ET`;
+    const font = '<< /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>';
+    return [
+      `<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] /Resources ${font} /Contents ${4 + 2 * at} 0 R >>`,
+      `<< /Length ${stream.length} >>\nstream\n${stream}\nendstream`,
+    ];
+  });
+  const kids = pages.map((_, at) => `${3 + 2 * at} 0 R`).join(' ');
+  const all = [
+    '<< /Type /Catalog /Pages 2 0 R >>',
+    `<< /Type /Pages /Kids [${kids}] /Count ${pages.length} >>`,
+    ...objects,
+  ];
+  return `%PDF-1.4\n${all.map((body, at) => `${at + 1} 0 obj\n${body}\nendobj\n`).join('')}trailer\n<< /Root 1 0 R >>\n%%EOF\n`;
+}

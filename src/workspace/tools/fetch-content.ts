@@ -1,6 +1,7 @@
 // Turns what a server sent into what a model can read: HTML as Markdown, a PDF's text, and other text as it is.
 
 import { isUtf8 } from 'node:buffer';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { runInNewContext } from 'node:vm';
 import TurndownService from 'turndown';
 import { messageOf, ToolError } from '../../core/errors.ts';
@@ -11,6 +12,7 @@ import { formatSize, oneLine } from '../../util/text.ts';
 import { isPdf, pdfPages } from '../files/pdf.ts';
 
 const CONVERSION_MS = 10_000;
+const PIECE_CHARS = 100_000;
 const SNIFFED_BYTES = 2048;
 const UNREAD_ELEMENTS = ['script', 'style', 'noscript', 'template', 'svg', 'canvas', 'iframe', 'object', 'select'];
 
@@ -47,7 +49,7 @@ export async function contentOf(download: Download, signal: AbortSignal): Promis
     );
   }
   const isHtml = type ? /^\s*(text\/html|application\/xhtml)/i.test(type) : /^\s*<(!doctype html|html)/i.test(text);
-  return { text: isHtml ? markdownOf(text, url) : text };
+  return { text: isHtml ? await markdownOf(text, url, signal) : text };
 }
 
 async function textOfPdf({ url, bytes }: Download, signal: AbortSignal): Promise<string> {
@@ -81,10 +83,42 @@ function decoderFor(label: string): InstanceType<typeof TextDecoder> | undefined
   }
 }
 
-function markdownOf(html: string, url: URL): string {
+/** Converts a long page in pieces, since the time grows faster than the length, and nothing else runs meanwhile. */
+async function markdownOf(html: string, url: URL, signal: AbortSignal): Promise<string> {
+  const converted: string[] = [];
+  for (const piece of piecesOf(html)) {
+    converted.push(convertPiece(piece, url));
+    await nextTurn(undefined, { signal });
+  }
+  return converted.filter(Boolean).join('\n\n');
+}
+
+/** What must stay in one piece, or else the start of a block. */
+const WHOLE_OR_BLOCK = new RegExp(
+  String.raw`<!--.*?(?:-->|$)|<(pre|textarea|${UNREAD_ELEMENTS.join('|')})[\s>].*?(?:</\1|$)|<(/?table|tr|p|div|li|dt|h\d|br)[\s/>]`,
+  'gis',
+);
+
+function* piecesOf(html: string): Iterable<string> {
+  let [from, opening, tables] = [0, '', 0];
+  for (const { index, 2: tag } of html.matchAll(WHOLE_OR_BLOCK)) {
+    const name = tag?.toLowerCase();
+    const mayCut = name !== undefined && (tables === 0 || name === 'tr');
+    if (mayCut && index - from >= PIECE_CHARS) {
+      yield opening + html.slice(from, index);
+      // Outside a table, a parser ignores the tags of rows and cells. The empty head keeps a row from being taken for it.
+      [from, opening] = [index, tables > 0 ? '<table><thead></thead>' : ''];
+    }
+    if (name === 'table') tables++;
+    if (name === '/table' && tables > 0) tables--;
+  }
+  yield opening + html.slice(from);
+}
+
+function convertPiece(html: string, url: URL): string {
   const convert = (): string => converterFor(url).turndown(html);
   try {
-    // A script's time-out is the one way to interrupt synchronous code, and a huge page can take minutes.
+    // A script's time-out is the one way to interrupt synchronous code, and odd markup can take minutes.
     return runInNewContext('convert()', { convert }, { timeout: CONVERSION_MS });
   } catch (error) {
     throw new ToolError(`${url.href} is too large or too deeply nested to read (${messageOf(error)}).`);
