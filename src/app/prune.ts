@@ -7,6 +7,7 @@ import { LOCAL_STORES } from '../core/store-choice.ts';
 import { readSessionTree, readTreeSummary } from '../session/read-tree.ts';
 import { pruneSnapshots } from '../workspace/changes/prune.ts';
 import { rootsNeeded } from '../workspace/changes/stored.ts';
+import { pruneScratch } from '../workspace/scratch.ts';
 import { isConnected } from './connected-sessions.ts';
 import { type ListedTree, listTrees } from './sessions.ts';
 
@@ -34,16 +35,19 @@ export function prune(
     const trees = await listTrees(store);
     const sessions: string[] = [];
     const kept: string[] = [];
+    const folders = new Set<string>();
     const damaged = trees.flatMap(({ row }) => (row.state === 'unreadable' ? row.session : []));
     // The snapshots go first, as that needs no room on the disk and makes some.
     const cached = dryRun ? 0 : await pruneSharedSnapshots(place, before, now());
     for (const { row, members } of trees.filter(({ row }) => row.state !== 'unreadable' && row.updatedAt <= before)) {
       const hasEnded = (row.state === 'completed' || row.state === 'failed') && !isConnected(place.home, row.session);
+      if (hasEnded && !dryRun) for (const folder of await foldersOf(store, row.session)) folders.add(folder);
       const isRemoved = hasEnded && (dryRun || (await removeTree(store, [...members.keys()])));
       (isRemoved ? sessions : kept).push(row.session);
     }
     if (dryRun) return { sessions, kept, damaged };
     await removeOrphans(store, trees);
+    await pruneScratchFolders(place, folders, before);
 
     // A session that has just gone may have been the last to need a snapshot.
     const released = sessions.length > 0 ? await pruneSharedSnapshots(place, before, now()) : 0;
@@ -71,6 +75,34 @@ async function removeOrphans(store: Store, trees: readonly ListedTree[]): Promis
     const { lineage } = (await readTreeSummary(store, session)).root;
     if (lineage && !stored.has(lineage.root)) await store.remove(session);
   }
+}
+
+async function foldersOf(store: Store, session: string): Promise<string[]> {
+  const { root } = await readTreeSummary(store, session);
+  return root.runs.flatMap(({ ownership }) => ownership.target?.location ?? []);
+}
+
+/** A workspace's sessions share its scratch folder, so that is left alone while one of them may still go on. */
+async function pruneScratchFolders(
+  { home, store: own }: StoreLocation,
+  folders: Set<string>,
+  beforeMs: number,
+): Promise<void> {
+  if (folders.size === 0) return;
+  try {
+    for (const choice of new Set([own, ...LOCAL_STORES])) {
+      await withServices({ home, store: choice }, async ({ store }) => {
+        for (const { row } of await listTrees(store)) {
+          if (row.state === 'unreadable' || (row.state === 'completed' && !isConnected(home, row.session))) continue;
+          for (const folder of await foldersOf(store, row.session)) folders.delete(folder);
+        }
+      });
+    }
+  } catch (error) {
+    if (error instanceof BelayError) return;
+    throw error;
+  }
+  for (const folder of folders) pruneScratch(folder, beforeMs);
 }
 
 async function isAnyRunning(store: Store): Promise<boolean> {

@@ -1,6 +1,6 @@
 // The scratch folder: where a workspace's commands keep temporary files, which the file tools can then read.
 
-import { existsSync, lstatSync, mkdirSync, realpathSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, readdirSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { isWithin } from '../system/paths.ts';
@@ -26,12 +26,24 @@ export function makeScratch(scratch: string): boolean {
   }
 }
 
+/** Deletes what was last changed before `beforeMs`. What can't be deleted is left to the system's own cleaning. */
+export function pruneScratch(root: string, beforeMs: number): void {
+  const scratch = scratchFolder(root);
+  if (!isOwnFolder(dirname(scratch)) || !isOwnFolder(scratch)) return;
+  for (const name of readdirSync(scratch)) {
+    const path = join(scratch, name);
+    try {
+      if (lstatSync(path).mtimeMs <= beforeMs) rmSync(path, { recursive: true });
+    } catch {}
+  }
+}
+
 /** `real` has its links resolved, so a link in the folder gives no access to what it points at. */
 export function isInScratch(scratch: string, real: string): boolean {
   return isWithin(scratch, real) && (!existsSync(dirname(scratch)) || isOwnFolder(dirname(scratch)));
 }
 
-/** Expands a leading `$TMPDIR`. The prompt calls the folder that, so that it stays the same on every machine. */
+/** Expands a leading `$TMPDIR`. The `shell` tool calls the folder that, so that it stays the same on every machine. */
 export function expandScratch(scratch: string, path: string): string {
   return path.replace(/^\$(TMPDIR|\{TMPDIR\}|env:TMPDIR)(?=$|[\\/])/, () => scratch);
 }
