@@ -96,6 +96,7 @@ test("grep's options", async () => {
     'src/c.md-2-2:above\nsrc/c.md:3:Needle\nsrc/c.md-4-below',
   );
   expect(await found({ files_only: true, glob: '*.{ts,log}' })).toBe('.github/ci.ts\nb.ts\nsrc/a.ts');
+  expect(await found({ files_only: true, glob: '*.log, *.ts' })).toBe('.github/ci.ts\nb.ts\nsrc/a.ts');
   expect(await found({ files_only: true, glob: '!src/' })).toBe('.github/ci.ts\nb.ts');
   expect(await found({ files_only: true, path: 'src', glob: 'src/*.ts' })).toBe('src/a.ts');
 });

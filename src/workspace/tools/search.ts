@@ -168,8 +168,12 @@ const MAX_NAMED_FILES = 50;
 async function fileFilter(scope: WorkspaceScope, folder: string, glob?: string): Promise<(file: string) => boolean> {
   if (!glob) return () => true;
   const excludes = /^!(?!\()/.test(glob);
-  const pattern = glob.slice(Number(excludes)).replace(/\/$/, '/**');
-  const matches = await globMatcher(pattern.includes('/') ? pattern : `**/${pattern}`);
+  // Models also write a list, as in `*.ts, *.tsx`.
+  const patterns = glob.slice(Number(excludes)).split(/,\s*(?=\*)(?![^{]*\})/);
+  const matchers = await Promise.all(
+    patterns.map((each) => globMatcher((each.includes('/') ? each : `**/${each}`).replace(/\/$/, '/**'))),
+  );
+  const matches = (path: string): boolean => matchers.some((each) => each(path));
   return (file) => {
     const path = join(folder, file);
     return excludes !== [displayPath({ root: folder }, path), displayPath(scope, path), path].some(matches);
