@@ -6,7 +6,7 @@ import { ToolError } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
 
-export const gitInput = z.strictObject({
+export const gitInput = z.object({
   action: z.enum(['status', 'diff', 'log', 'commit', 'pull', 'push']),
   paths: z
     .array(z.string().max(4096))
