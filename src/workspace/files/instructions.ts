@@ -1,6 +1,6 @@
 // The project's instructions for the model: each folder's AGENTS.md, or else its CLAUDE.md.
 
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import { ToolError } from '../../core/errors.ts';
 import { decode, encodingOf } from '../../system/encoding.ts';
@@ -13,6 +13,7 @@ import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { confinePath, fileError, readBytes, repositoryRootOf, requireFile, resolveLinks } from './paths.ts';
 
 const FILE_NAMES = ['agents.md', 'claude.md'];
+const NESTED_FILE = '.claude/CLAUDE.md';
 /** What an installed package says is not the project's word. */
 const PACKAGES = /(^|\/)(node_modules|site-packages|vendor|\.git)(\/|$)/;
 const TAG = 'project-instructions';
@@ -44,10 +45,15 @@ export function subfolderInstructions(scope: WorkspaceScope, root: string): (pat
       .flatMap((folder) => instructionsIn(scope, folder, warnOnce) ?? []);
 }
 
-function instructionsIn(scope: WorkspaceScope, folder: string, warn: (message: string) => void): string | undefined {
+function instructionFileIn(folder: string): string | undefined {
   // Capitals sort first, so the usual spelling wins where there are several.
   const names = listNames(folder).sort();
   const [name] = FILE_NAMES.flatMap((wanted) => names.filter((each) => each.toLowerCase() === wanted));
+  return name ?? (names.includes('.claude') && existsSync(join(folder, NESTED_FILE)) ? NESTED_FILE : undefined);
+}
+
+function instructionsIn(scope: WorkspaceScope, folder: string, warn: (message: string) => void): string | undefined {
+  const name = instructionFileIn(folder);
   if (!name) return undefined;
   const path = join(folder, name);
   try {
