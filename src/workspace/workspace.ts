@@ -127,7 +127,6 @@ function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
   const facts = [
     `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
     ...(scope.extraRoots.length > 0 ? [`File tools may also use: ${scope.extraRoots.join(', ')}.`] : []),
-    'Have commands put temporary files in $TMPDIR. read opens them, as $TMPDIR/NAME.',
     `The platform is ${PLATFORMS[process.platform] ?? process.platform}, and the shell is ${SHELL_NAME}.`,
   ];
   return [facts.join('\n'), ...instructionsDownTo(whole, scope.root)].join('\n\n');

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { scriptedModel } from '../../src/testing/index.ts';
 import { scratch } from '../support/scratch.ts';
 import { batch, read, world, write } from './changes/world.ts';
 import { openWorkspace } from './support.ts';
@@ -14,10 +15,12 @@ test("instructions come from the repository's root down, with CLAUDE.md where a 
     'repo/apps/CLAUDE.md': 'rule-apps',
     'repo/apps/web/agents.md': 'rule-web',
     'plain/CLAUDE.md': 'rule-plain',
+    'tucked/.claude/CLAUDE.md': 'rule-tucked',
   });
   const found = async (dir) => rulesIn(await (await openWorkspace({}, { dir: `${top}/${dir}` })).target.instructions());
   expect(await found('repo/apps/web')).toEqual(['rule-root', 'rule-apps', 'rule-web']);
   expect(await found('plain')).toEqual(['rule-plain']);
+  expect(await found('tucked')).toEqual(['rule-tucked']);
 });
 
 test("a subfolder's are sent once, when a file there is first touched, and each request extends the last", async () => {
@@ -40,4 +43,21 @@ test("a subfolder's are sent once, when a file there is first touched, and each 
   for (const [at, { messages }] of requests.slice(0, -1).entries()) {
     expect(requests[at + 1].messages.slice(0, messages.length)).toEqual(messages);
   }
+});
+
+test("a subfolder's return after a compaction, when a file there is touched again", async () => {
+  const w = world({ 'pay/AGENTS.md': 'rule-pay', 'pay/a': 'a', big: 'word '.repeat(12).concat('\n').repeat(400) });
+  const work = [read('pay/a'), ...Array(6).fill(read('big')), { tool: 'read', args: { path: 'pay/a', limit: 1 } }];
+  const steps = work.map((call) => batch(call));
+  const reply = ({ tools }) => (tools.length === 0 ? 'Notes.' : (steps.shift() ?? 'Done.'));
+  const model = scriptedModel(Array(30).fill(reply));
+  await w.run([], { model, contextWindow: 24_000 });
+  const sent = model.requests.filter(({ tools }) => tools.length > 0).map(({ messages }) => rulesIn(messages));
+  expect([sent[1], sent.at(-2), sent.at(-1)]).toEqual([['rule-pay'], [], ['rule-pay']]);
+});
+
+test('a model that has no tools is told nothing about them', async () => {
+  const { requests } = await world().run([], { deny: ['*'] });
+  expect(requests[0].tools).toEqual([]);
+  expect(JSON.stringify(requests[0])).not.toMatch(/switched off|TMPDIR/);
 });

@@ -42,7 +42,8 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
       `Run a ${SHELL_NAME} command in the workspace, and get its output and exit code.\n` +
       'Example: {"command": "npm test", "timeout_seconds": 300}\n' +
       'Each call starts afresh: cd and variables are not kept. There is no input, so pass flags such as --yes. ' +
-      'Start a server with background and a name, for the process tool. Change files with edit or write, which can be undone.',
+      'Start a server with background and a name, for the process tool. Change files with edit or write, which can be undone. ' +
+      'Put temporary files in $TMPDIR: read opens them, as $TMPDIR/NAME.',
     readOnly: false,
     modelSettlesDoubt: true,
     ...lenientInput(schema),
