@@ -1,65 +1,97 @@
 // Sends a message to a run, or stops it, from any process. Both go through the session's inbox.
 import { BelayError } from '../core/errors.ts';
 import { LIMITS, MB } from '../core/limits.ts';
+import type { UserMessage } from '../core/ports/inbox.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { isBusy, treeStateOf } from '../core/session-tree.ts';
-import { openRunOf } from '../core/state.ts';
+import { openRunOf, type SessionState } from '../core/state.ts';
+import { hasWork } from '../policy/decide.ts';
+import type { RuntimeServices } from '../runtime/config.ts';
 import { userMessage } from '../runtime/inbox.ts';
+import { stopInterruptedRuns } from '../runtime/stop-interrupted.ts';
 import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
 import { type StoreLocation, withServices } from './services.ts';
 
 const POLL_MS = 100;
-/** Ample time for a run to journal its end, once its answer has passed the checks. */
-const ENDING_MS = 1000;
 const STOP_PATIENCE_SECONDS = 60;
 
 type State = Inspection['state'];
 
-/** Resolves once the message is durable, with the session's state. Rejects if no run is open to take it. */
-export async function sendMessage(place: StoreLocation, session: string, text: string): Promise<State> {
+/**
+ * Resolves once the message is durable, with the session's state. Rejects if no run is open to take it. Messages with
+ * the same `id` count as one.
+ */
+export async function sendMessage(place: StoreLocation, session: string, text: string, id?: string): Promise<State> {
   checkMessage(text);
-  return withServices(place, async ({ store, redactor, now, sleep }) => {
-    if (!hasOpenRun(await readRoot(store, session))) throw noOpenRun(session);
-    const message = userMessage(text, redactor);
+  return withServices(place, (services) => postMessage(services, session, userMessage(text, services.redactor, id)));
+}
+
+/** A message that this accepts holds back the run's final answer. One that it refuses is never delivered. */
+export async function postMessage(
+  { store, sleep }: RuntimeServices,
+  session: string,
+  message: UserMessage,
+): Promise<State> {
+  const isTaken = (tree: StoredSessionTree): boolean => hasOpenRun(tree) || tree.root.delivered.has(message.id);
+  let tree = await readRoot(store, session);
+  while (isTaken(tree)) {
+    if (tree.root.delivered.has(message.id)) return stateOf(store, tree);
     await store.inbox.post(session, message);
-    // The run may have ended since the first look. If it has a final answer, it may also have read its inbox for the
-    // last time, and be about to end.
-    const settledAt = now() + ENDING_MS;
-    let tree = await readRoot(store, session);
-    while (hasFinalAnswer(tree) && now() < settledAt) {
-      await sleep(POLL_MS, new AbortController().signal);
-      tree = await readRoot(store, session);
-    }
-    if (hasOpenRun(tree) || tree.root.delivered.has(message.id)) return stateOf(store, tree);
+    // The run may have read its inbox for the last time. Its journal then tells whether the message came in time.
+    while (await isClosing(store, session)) await sleep(POLL_MS, new AbortController().signal);
+    tree = await readRoot(store, session);
+    if (isTaken(tree)) return stateOf(store, tree);
     await store.inbox.withdraw(session, message);
-    throw noOpenRun(session);
-  });
+    // A run that has opened since may have read the message already.
+    tree = await readRoot(store, session);
+  }
+  throw noOpenRun(session);
+}
+
+async function isClosing(store: Store, session: string): Promise<boolean> {
+  const notices = await store.inbox.read(session);
+  return notices.some(({ kind }) => kind === 'closing') && (await store.owner(session)) !== undefined;
 }
 
 /** Resolves once no process drives the run any more, with the state that it is left in. */
 export function stopRun(place: StoreLocation, session: string): Promise<State> {
-  return withServices(place, async ({ store, now, sleep }) => {
-    const before = await readRoot(store, session);
-    const state = await stateOf(store, before);
-    // A run that waits in a fleet's queue has no owner, like a crashed one. Its worker will find the request.
-    if (state !== 'running' && state !== 'interrupted') return state;
-    await store.inbox.post(session, { kind: 'halt' });
+  return withServices(place, (services) => postStop(services, session));
+}
 
-    const giveUpAt = now() + STOP_PATIENCE_SECONDS * 1000;
-    while (await hasOwner(store, before)) {
-      // A start or a resume discards earlier stops. If the run came to rest first, ours was obeyed and someone has
-      // continued the run since. Otherwise ours arrived just as the run was starting, and must be repeated.
-      if (!(await store.inbox.read(session)).some(({ kind }) => kind === 'halt')) {
-        const { entries } = await store.read(session, before.root.seq);
-        if (entries.some(({ type }) => type === 'run_suspended' || type === 'run_ended')) break;
-        await store.inbox.post(session, { kind: 'halt' });
-      }
-      if (now() > giveUpAt) throw stillRunning(session);
-      await sleep(POLL_MS, new AbortController().signal);
+export async function postStop(services: RuntimeServices, session: string): Promise<State> {
+  const { store, now, sleep } = services;
+  const before = await readRoot(store, session);
+  const state = await stateOf(store, before);
+  if (state !== 'running' && !hasInterruptedRun(before)) return state;
+  await store.inbox.post(session, { kind: 'halt' });
+
+  const giveUpAt = now() + STOP_PATIENCE_SECONDS * 1000;
+  for (;;) {
+    const notices = await store.inbox.read(session);
+    // A start or a resume discards earlier stops. If the run came to rest first, ours was obeyed and someone has
+    // continued the run since. Otherwise ours arrived just as the run was starting, and must be repeated.
+    if (!notices.some(({ kind }) => kind === 'halt')) {
+      const { entries } = await store.read(session, before.root.seq);
+      if (entries.some(({ type }) => type === 'run_suspended' || type === 'run_ended')) break;
+      await store.inbox.post(session, { kind: 'halt' });
     }
-    return stateOf(store, await readRoot(store, session));
-  });
+    if (!(await hasOwner(store, before))) {
+      // A run that waits in a fleet's queue has no owner, like a crashed one. Its worker will find the request.
+      if (notices.some(({ kind }) => kind === 'commission')) break;
+      if (!hasInterruptedRun(await readRoot(store, session)) || (await stopInterruptedRuns(services, session))) break;
+    }
+    if (now() > giveUpAt) throw stillRunning(session);
+    await sleep(POLL_MS, new AbortController().signal);
+  }
+  return stateOf(store, await readRoot(store, session));
+}
+
+/** A paused subagent doesn't hide that the others were cut off. */
+function hasInterruptedRun({ sessions, root }: StoredSessionTree): boolean {
+  const state = treeStateOf(sessions, root);
+  const isCutOff = (each: SessionState): boolean => openRunOf(each) !== undefined && hasWork(sessions, each);
+  return state === 'interrupted' || [...sessions.values()].some(isCutOff);
 }
 
 export function checkMessage(text: unknown): void {
@@ -81,11 +113,6 @@ async function readRoot(store: Store, session: string): Promise<StoredSessionTre
 /** A subagent's run counts, because its report will wake the root. */
 function hasOpenRun({ sessions }: StoredSessionTree): boolean {
   return [...sessions.values()].some((state) => isBusy(sessions, state));
-}
-
-function hasFinalAnswer({ root }: StoredSessionTree): boolean {
-  const run = openRunOf(root);
-  return run?.answer !== undefined && !run.suspension;
 }
 
 /** On a fleet a subagent may have a worker while the root has none. */

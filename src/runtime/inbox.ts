@@ -5,7 +5,7 @@ import type { Event } from '../core/events.ts';
 import { type Inbox, type Notice, noticesOfKind, type StopRun, type UserMessage } from '../core/ports/inbox.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
 import { childrenOf, isDueToWake, type SessionTree } from '../core/session-tree.ts';
-import { openBatchOf, openRunOf, type SessionState } from '../core/state.ts';
+import { openBatchOf, openRunOf, runOf, type SessionState } from '../core/state.ts';
 import { hasWork } from '../policy/decide.ts';
 import type { Journal } from '../session/journal.ts';
 import { oneLine } from '../util/text.ts';
@@ -65,8 +65,8 @@ function stoppedByUser(): StopSignal {
 }
 
 /** A message to post. The inbox is stored, so secrets are redacted first. */
-export function userMessage(text: string, redactor: Redactor): UserMessage {
-  return { kind: 'letter', id: randomUUID(), text: sanitize(text, redactor) };
+export function userMessage(text: string, redactor: Redactor, id: string = randomUUID()): UserMessage {
+  return { kind: 'letter', id, text: sanitize(text, redactor) };
 }
 
 /** The user's messages that the agent can take now. They are for the root, and wait while its run is suspended. */
@@ -93,9 +93,7 @@ export async function deliverMessages(
   await journal.commit(() => {
     const run = openRunOf(state);
     if (midStep && !(run && openBatchOf(run))) return [];
-    return undeliveredMessages(state, messages).map(
-      ({ id, text }): Event => ({ type: 'message_received', message: { from: { kind: 'user' }, text, delivers: id } }),
-    );
+    return deliveryOf(state, messages);
   });
   for (const message of messages) if (state.delivered.has(message.id)) await inbox.withdraw(state.id, message);
 }
@@ -116,27 +114,67 @@ export function hasUnreadMessage({ turns }: SessionState): boolean {
 }
 
 /**
+ * Completes a run with `complete`, unless a message has arrived. Returns whether it did. No message can slip in
+ * between the two: the run posts `closing` before it reads, and a sender looks for that after it has posted. So either
+ * the run sees the message, or the sender sees that it has to wait and learn which came first.
+ */
+export async function completeUnlessMessaged(ctx: AgentContext, complete: () => Promise<void>): Promise<boolean> {
+  const { state, services } = ctx;
+  if (!state.lineage) await services.store.inbox.post(state.id, { kind: 'closing' });
+  const hasMessage = await receiveMessages(ctx);
+  if (!hasMessage) await complete();
+  // One that is left behind does no harm, and the next start or resume removes it.
+  if (!state.lineage) await services.store.inbox.withdraw(state.id, { kind: 'closing' }).catch(() => {});
+  return !hasMessage;
+}
+
+/**
  * Call it with the root's lease, before a start or a resume is journaled. Earlier stops, and the hand-over to a fleet,
- * no longer hold. A message still holds for the run that is resumed, but not for a new one.
+ * no longer hold, except where a run resumes by itself. Messages always do, and are returned.
  */
 export async function discardStaleNotices(
-  invocation: Invocation,
+  { services, config }: Invocation,
   root: SessionState,
-  purpose: 'run' | 'resume',
+): Promise<UserMessage[]> {
+  const { inbox } = services.store;
+  const notices = await inbox.read(root.id);
+  for (const notice of notices) {
+    const { kind } = notice;
+    const holds = kind === 'letter' || kind === 'outgoing' || (kind === 'halt' && config.detached?.onlyRecovers);
+    if (!holds) await inbox.withdraw(root.id, notice);
+  }
+  return noticesOfKind(notices, 'letter');
+}
+
+/** Gives a new run the messages that the one before it never took. They follow its task, so they say that they are older. */
+export async function deliverEarlierMessages(
+  inbox: Inbox,
+  journal: Journal,
+  earlier: readonly UserMessage[],
 ): Promise<void> {
-  const { inbox } = invocation.services.store;
-  if (purpose === 'run') await warnOfMissedMessages(invocation, root);
-  for (const notice of await inbox.read(root.id)) {
-    if (notice.kind === 'outgoing') continue;
-    if (purpose === 'run' || notice.kind !== 'letter') await inbox.withdraw(root.id, notice);
+  if (earlier.length === 0) return;
+  // Until the new run was open, a sender could still take its message back.
+  const standing = noticesOfKind(await inbox.read(journal.state.id), 'letter');
+  const messages = earlier.filter(({ id }) => standing.some((message) => message.id === id));
+  const dated = messages.map((message) => ({ ...message, text: `(Sent before the task above.) ${message.text}` }));
+  await deliverMessages(inbox, journal, dated);
+}
+
+/** Quotes each message that still waits when a run has failed. */
+export async function warnOfWaitingMessages({ services, warnings }: Invocation, root: SessionState): Promise<void> {
+  if (runOf(root).end?.outcome !== 'failed') return;
+  for (const { id, text } of noticesOfKind(await services.store.inbox.read(root.id), 'letter')) {
+    if (root.delivered.has(id)) continue;
+    warnings.add(`The run ended before it saw this message. A retry or a new run gets it: ${oneLine(text, 500)}`);
   }
 }
 
-/** Quotes each message that was accepted for a run which is over without having taken it. */
-export async function warnOfMissedMessages({ services, warnings }: Invocation, root: SessionState): Promise<void> {
-  for (const { id, text } of noticesOfKind(await services.store.inbox.read(root.id), 'letter')) {
-    if (!root.delivered.has(id)) warnings.add(`The run that this message was for never saw it: ${oneLine(text, 500)}`);
-  }
+/** The entries that deliver the messages which the agent can take now. */
+export function deliveryOf(state: SessionState, notices: readonly Notice[]): Event[] {
+  return undeliveredMessages(state, notices).map(({ id, text }) => ({
+    type: 'message_received',
+    message: { from: { kind: 'user' }, text, delivers: id },
+  }));
 }
 
 function isActiveRoot(state: SessionState): boolean {

@@ -13,7 +13,7 @@ import { pluralize } from '../util/text.ts';
 import { checkRules } from './check-permissions.ts';
 import type { Invocation } from './config.ts';
 import { endRun } from './end-run.ts';
-import { discardStaleNotices } from './inbox.ts';
+import { deliverEarlierMessages, discardStaleNotices } from './inbox.ts';
 import { hideNotifierSecrets, notifyUnrecorded, queueNotification, sendNotifications } from './notifications.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
@@ -48,7 +48,7 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
     if (was && now && was !== now) {
       invocation.warnings.add(`Session ${session} last worked on ${was}. This run works on ${now}.`);
     }
-    await discardStaleNotices(invocation, tree.root, 'run');
+    const earlier = await discardStaleNotices(invocation, tree.root);
     await closeOpenRuns(tree, supervisor);
     const input: IncomingMessage = { from: { kind: 'user' }, text: task.text };
     for (const { mediaType, bytes } of task.images) {
@@ -61,6 +61,7 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
       await Promise.all(resources.toolsets.map((toolset) => toolset.background?.(task.text) ?? []))
     ).flat();
     await openRun(tree, tree.root, background.length > 0 ? { ...input, background } : input);
+    await deliverEarlierMessages(services.store.inbox, tree.journalOf(tree.root), earlier);
     return supervise(tree, supervisor);
   });
 }
@@ -99,8 +100,7 @@ export async function resumeRun(
     if (plan.kind !== 'go') return resultWithoutRunning(tree, plan);
     for (const state of tree.sessions.values()) await endOrphans(tree, state);
     for (const message of plan.warnings) invocation.warnings.add(message);
-    // A stop that the crashed process never saw still holds, unless it is the user who resumes.
-    if (!invocation.config.detached?.onlyRecovers) await discardStaleNotices(invocation, tree.root, 'resume');
+    await discardStaleNotices(invocation, tree.root);
     for (const [state, events] of plan.events) await tree.journalOf(state).commit(events);
     return supervise(tree, new Supervisor(tree));
   });

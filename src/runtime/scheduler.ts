@@ -16,7 +16,7 @@ import {
   stopFor,
   stopIfStranded,
   undeliveredMessages,
-  warnOfMissedMessages,
+  warnOfWaitingMessages,
 } from './inbox.ts';
 import { wakeAgent } from './start-run.ts';
 import type { OpenTree } from './tree.ts';
@@ -62,7 +62,7 @@ export class Supervisor implements Scheduler {
     clearTimeout(timer);
     if (this.#failure) throw this.#failure.error;
     if (stopIfStranded(root, this.#stops)) await suspendRun(await this.agentFor(root), undefined);
-    if (!openRunOf(root)) await warnOfMissedMessages(invocation, root);
+    await warnOfWaitingMessages(invocation, root);
   }
 
   async agentFor(state: SessionState, signal = new AbortController().signal): Promise<RunContext> {

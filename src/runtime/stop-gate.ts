@@ -6,7 +6,7 @@ import { passesOriginalChecks } from './changed-checks.ts';
 import type { AgentContext, StopGateContext } from './context.ts';
 import { endRun } from './end-run.ts';
 import { runHooks } from './hooks.ts';
-import { receiveMessages } from './inbox.ts';
+import { completeUnlessMessaged } from './inbox.ts';
 import { readAnswer } from './result.ts';
 import { attributedChanges, recordBackgroundChanges } from './task-changes.ts';
 import { describeCheckFailure, runVerifier, type Verifier } from './verify.ts';
@@ -74,8 +74,8 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
   }
   const passed: Event[] = verdicts.length > 0 ? [{ type: 'answer_checked', verdicts }] : [];
   // The checks may have taken minutes, and a message that the user sent meanwhile holds the answer back.
-  if (await receiveMessages(ctx)) return ctx.journal.commit(passed);
-  await endRun(ctx, { outcome: 'completed' }, passed);
+  const isCompleted = await completeUnlessMessaged(ctx, () => endRun(ctx, { outcome: 'completed' }, passed));
+  if (!isCompleted) return ctx.journal.commit(passed);
   if (!ctx.state.lineage) await ctx.resources.target?.endWatches?.();
 }
 

@@ -35,6 +35,7 @@ export const BODIES = {
     answer: message.optional(),
     revision: z.int().optional(),
   }),
+  message: z.strictObject({ text: message }),
   undo: z.strictObject({ redo: flag, commands: flag }),
   key: z.strictObject({ key: z.string() }),
   none: z.strictObject({}),

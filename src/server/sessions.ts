@@ -7,6 +7,7 @@ import { type Context, Hono } from 'hono';
 import { stream } from 'hono/streaming';
 import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
+import { sendMessage } from '../api/steer.ts';
 import { diffChanges, diffRun, undoRun } from '../app/changes.ts';
 import { allowAlways } from '../app/launch.ts';
 import type { Launcher } from '../app/launcher.ts';
@@ -106,12 +107,20 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
       });
       return c.json(await started, 202);
     })
+    .post('/:session/messages', async (c) => {
+      const { place, session } = await findRoot(c);
+      const body = await readBody(c, BODIES.message);
+      const id = requestId(c);
+      // The message is named after the request, so it arrives once even if the server dies before it can answer.
+      const send = async () => ({ session, state: await sendMessage(place, session, body.text, id && sha256(id)) });
+      return c.json(await once(c, body, session, send), 202);
+    })
     .post('/:session/stop', async (c) => {
       const found = await findRoot(c);
       const stopped = once(c, await readBody(c, BODIES.none), found.session, async (session) => {
         if (runs.has(session)) await runs.stop(session);
         else if ((await readStatus(found)).state === 'running') {
-          throw new HttpError(409, `Session ${session} is running in another process. Stop it there.`);
+          throw new HttpError(409, `Session ${session} is running in another process. Run: belay stop ${session}`);
         }
         return { session };
       });

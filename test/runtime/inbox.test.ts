@@ -74,7 +74,7 @@ test('a message wakes a root that waits for a subagent, and a stop reaches that 
   expect(await t.inspect()).toMatchObject({ state: 'stopped' });
 });
 
-test('a message waits out a pause, is not repeated after a crash, and is not for a later run', async () => {
+test('a message waits out a pause, is not repeated after a crash, and reaches a run that replaces its own', async () => {
   const pay = spy('pay');
   const t = await withInbox([call('pay', { id: 'a' }), call('pay', { id: 'b' }), 'Paid.', 'Next.'], {
     tools: [pay],
@@ -91,11 +91,19 @@ test('a message waits out a pause, is not repeated after a crash, and is not for
   expect([timesIn(t.requests[2], 'gap'), await t.notices()]).toEqual([1, []]);
 
   await t.post(letter('step'));
+  expect(await t.run()).toMatchObject({ text: 'Next.', warnings: [] });
+  expect([timesIn(t.requests[3], 'step'), await t.notices()]).toEqual([1, []]);
+  expect(JSON.stringify(t.requests[3].messages)).toContain('(Sent before the task above.) Mind the step.');
+});
+
+test.each(['a retry', 'a new run'])('a message for a run that then fails reaches %s', async (next) => {
+  const t = await withInbox([() => send(t, 'gap').then(() => refusal(400, 'Malformed.')), 'Minded.']);
   expect(await t.run()).toMatchObject({
-    text: 'Next.',
-    warnings: [expect.stringMatching(/never saw it: Mind the step/)],
+    outcome: 'failed',
+    warnings: [expect.stringContaining('gets it: Mind the gap')],
   });
-  expect([timesIn(t.requests[3], 'step'), await t.notices()]).toEqual([0, []]);
+  expect(await (next === 'a retry' ? t.resume({ retry: true }) : t.run())).toMatchObject({ text: 'Minded.' });
+  expect([timesIn(t.requests[1], 'gap'), await t.notices()]).toEqual([1, []]);
 });
 
 test('a damaged notice is named, and a stranger among the notices is ignored', async () => {
@@ -134,7 +142,6 @@ test('a message that is sent while the answer is checked holds it back', async (
 
 test('a message that arrives as the end is being written is refused, and not taken for sent', async () => {
   const t = await withInbox(['Done.']);
-  // With the clock still, the sender waits for the end however slow this machine is.
   vi.useFakeTimers({ toFake: ['Date'] });
   onTestFinished(() => void vi.useRealTimers());
   let sent = Promise.resolve();
@@ -142,8 +149,10 @@ test('a message that arrives as the end is being written is refused, and not tak
   const commits = vi.spyOn(Journal.prototype, 'commit').mockImplementation(async function (events) {
     if (typeof events === 'function' && events().some(({ type }) => type === 'run_ended')) {
       sent = send(t, 'gap').catch((error) => error);
-      while ((await t.notices()).length === 0) await sleep(10);
-      await sleep(50);
+      while (!(await t.notices()).some(({ kind }) => kind === 'letter')) await sleep(10);
+      // However long the run stalls here, the sender waits for it.
+      vi.setSystemTime(Date.now() + 3_600_000);
+      await sleep(250);
     }
     return commit.call(this, events);
   });

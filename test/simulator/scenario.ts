@@ -35,6 +35,8 @@ export function drawScenario(random: Random) {
     models: random.between(1, 4),
     keys: random.between(1, 5),
     contextWindow: random.pick([5000, 100_000]),
+    /** How often someone at another terminal sends a message or a stop. */
+    visits: random.pick([0, 0, 3, 10]),
     odds: {
       /** The odds that a crash is a power cut, which ends every process and loses unsynced writes. */
       powerCut: random.pick([0, 0.5]),

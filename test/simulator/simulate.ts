@@ -5,10 +5,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Entry } from '../../src/core/events.ts';
 import { checkJournals } from './invariants/journals.ts';
-import { checkMessages } from './invariants/messages.ts';
+import { checkMessages, checkUserMessages } from './invariants/messages.ts';
 import { realStore } from './store.ts';
 import { type Options, Universe } from './universe.ts';
 import { runToCompletion } from './user.ts';
+import { visit } from './visitor.ts';
 
 /** A RAM disk if there is one: the power cuts are simulated, so waiting for a real disk would prove nothing. */
 const SCRATCH = existsSync('/dev/shm') ? '/dev/shm' : tmpdir();
@@ -23,11 +24,13 @@ export async function simulate(seed: number, options: Options = {}): Promise<Rep
   const store = realStore(universe);
 
   async function play(): Promise<void> {
-    await Promise.all(universe.scenario.sessions.map((session) => runToCompletion(universe, session)));
+    const { sessions } = universe.scenario;
+    await Promise.all(sessions.map((session) => runToCompletion(universe, session, visit(universe, session))));
     const journals = new Map<string, Entry[]>();
     for (const session of await store.sessions()) journals.set(session, (await store.read(session)).entries);
     checkJournals(universe, journals);
     checkMessages(universe, journals);
+    checkUserMessages(universe, journals);
     for (const entry of [...journals.values()].flat()) for (const what of coverageOf(entry)) universe.count(what);
   }
 

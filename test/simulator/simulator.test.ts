@@ -22,7 +22,7 @@ describe('through crashes and faults, the guarantees hold', () => {
   test.each(['sqlite', 'file'] as const)(
     'with a crash at each point of a short run, on the %s store',
     async (store) => {
-      const scenario = { store, sessions: ['only'], steps: 1, hasSubagents: false, hasHooks: false };
+      const scenario = { store, sessions: ['only'], steps: 1, hasSubagents: false, hasHooks: false, visits: 2 };
       const crashes: number[] = [];
       for await (const report of sweep(2, { scenario })) crashes.push(report.crashes);
       expect(crashes.length).toBeGreaterThan(20);
@@ -83,6 +83,14 @@ describe('the simulator catches a store that', () => {
         ),
       },
       /has lost the result of/,
+    ],
+    [
+      'loses what is posted to the inbox',
+      {
+        wrapStore: (store) => ({ ...store, inbox: { ...store.inbox, post: async () => {} } }),
+        scenario: { visits: 5 },
+      },
+      /was accepted, and was delivered 0 times/,
     ],
     [
       'forgets that a message was delivered',

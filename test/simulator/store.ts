@@ -3,6 +3,7 @@
 import { join } from 'node:path';
 import { BelayError } from '../../src/core/errors.ts';
 import type { Entry } from '../../src/core/events.ts';
+import type { Notice } from '../../src/core/ports/inbox.ts';
 import type { Lease, Store } from '../../src/core/ports/store.ts';
 import { createBackend as fileBackend } from '../../src/store/file/backend.ts';
 import { createBackend as sqliteBackend } from '../../src/store/sqlite/backend.ts';
@@ -69,13 +70,34 @@ export function crashableStore(process: Process): CrashableStore {
     };
   }
 
+  /** Sets no timer while the inbox is empty, so that the clock can still tell a run that hangs. */
+  async function watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await clock.sleep(500, signal);
+      const posted = new Promise<void>((wake) => universe.inboxWatchers.push(wake));
+      const notices = await process.ifAlive(() => real.inbox.read(root));
+      if (notices.length === 0) await posted;
+      else if (!signal.aborted) await process.ifAlive(() => listener(notices));
+    }
+  }
+
   return {
     ...real,
     blobs: {
       put: (bytes) => write('a blob', () => real.blobs.put(bytes)),
       get: (hash) => process.ifAlive(() => real.blobs.get(hash)),
     },
-    inbox: { ...real.inbox, read: (root) => process.ifAlive(() => real.inbox.read(root)) },
+    inbox: {
+      post: (root, notice) =>
+        write(`posting a ${notice.kind}`, async () => {
+          process.trace(`inbox of ${root} ${JSON.stringify(notice)}`);
+          await real.inbox.post(root, notice);
+          for (const wake of universe.inboxWatchers.splice(0)) wake();
+        }),
+      withdraw: (root, notice) => write(`withdrawing a ${notice.kind}`, () => real.inbox.withdraw(root, notice)),
+      read: (root) => process.ifAlive(() => real.inbox.read(root)),
+      watch: (root, listener, signal) => void watch(root, listener, signal).catch(() => {}),
+    },
     read: (session, afterSeq) => process.ifAlive(() => real.read(session, afterSeq)),
     owner: (session) => process.ifAlive(() => real.owner(session)),
     async acquire(session) {

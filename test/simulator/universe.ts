@@ -36,6 +36,10 @@ export class Universe {
   readonly receipts = new Map<string, string>();
   /** The business keys whose result the store has held. */
   readonly settledKeys = new Set<string>();
+  /** By text: what each message's sender was told. `unknown` if the sender crashed first. */
+  readonly sent = new Map<string, 'accepted' | 'refused' | 'unknown'>();
+  /** Each is called once, when a notice is next posted. */
+  readonly inboxWatchers: (() => void)[] = [];
   /** The target's content. */
   readonly files = new Map<string, string>();
   /** The files of a batch that was abandoned while the target was unavailable, and so could not be checked. */
@@ -48,6 +52,8 @@ export class Universe {
   crashPoints = 0;
   crashes = 0;
   steps = 0;
+  visitsBegun = 0;
+  visitsEnded = 0;
   readonly #crashOdds = new Map<string, number>();
   #names = 0;
   #violate!: (error: Error) => void;

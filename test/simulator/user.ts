@@ -12,17 +12,17 @@ import { checkPreview, checkReportedState } from './invariants/preview.ts';
 import { Process } from './process.ts';
 import type { Universe } from './universe.ts';
 
-/** Starts process after process, until one finds the session completed. */
-export async function runToCompletion(universe: Universe, session: string): Promise<void> {
+/** Starts process after process, until one finds the session completed. `visitor` resolves at the last visit's end. */
+export async function runToCompletion(universe: Universe, session: string, visitor: Promise<void>): Promise<void> {
   const { clock, random, scenario } = universe;
   // Once the faults stop, only a call or a limit can pause the run, and a step has few of those.
-  const maxProcesses = scenario.faultyProcesses + 6 * scenario.steps + 10;
+  const maxProcesses = scenario.faultyProcesses + 6 * scenario.steps + scenario.visits + 10;
   let last: RunResult | undefined;
   for (let count = 1; count <= maxProcesses; count++) {
     const process = new Process(universe);
     const outcome = await Promise.race([runProcess(process, session, last), process.death]);
     await process.end();
-    if (outcome?.isOver) return;
+    if (outcome?.isOver) return visitor;
     last = outcome?.result;
     await clock.sleep(random.pick([0, 50, 2000, 100_000]));
   }
@@ -35,11 +35,14 @@ async function runProcess(process: Process, session: string, last: RunResult | u
   const { clock, random } = universe;
   const ctrlC = new AbortController();
   const invocation = invocationOf(process, ctrlC.signal);
+  const visitsBefore = universe.visitsEnded;
+  const isOvertaken = (): boolean => universe.visitsBegun > visitsBefore;
   const isKnown = (await invocation.services.store.read(session)).entries.length > 0;
   const inspection = isKnown ? await inspectSession(invocation, session, {}) : undefined;
-  if (last) checkReportedState(universe, last, inspection);
+  if (last && inspection?.state !== 'running') checkReportedState(universe, last, inspection);
   if (universe.injects('stop')) clock.after(random.pick([0, 10, 200, 1500]), () => ctrlC.abort());
 
+  if (inspection?.state === 'running') return { result: undefined };
   const hasMoreWork = inspection?.state === 'completed' && universe.steps < universe.scenario.steps;
   if (!inspection || hasMoreWork || universe.injects('newRun'))
     return { result: await start(process, invocation, session) };
@@ -49,7 +52,8 @@ async function runProcess(process: Process, session: string, last: RunResult | u
   universe.check(process.appends.length === 0, 'inspect wrote to the journal.');
   process.trace(`resume ${session} ${JSON.stringify(decisions)}: ${preview.state}, so ${preview.next.action}`);
   const result = await Promise.race([unlessDiskIsFull(resumeRun(invocation, session, decisions)), process.death]);
-  checkPreview(process, preview, result, last);
+  // No preview can foresee what a visitor does after it.
+  if (!isOvertaken()) checkPreview(process, preview, result, last);
   return { result, isOver: inspection.state === 'completed' };
 }
 
@@ -75,13 +79,14 @@ function idsOf(calls: PendingCall[] = []): string[] {
   return calls.map(({ id }) => id);
 }
 
-/** A full disk leaves the session as a crash does. Any other error ends the simulation. */
+/** A full disk leaves the session as a crash does, and a visitor's stop may hold the lease. Any other error ends the simulation. */
 async function unlessDiskIsFull(running: Promise<RunResult>): Promise<RunResult | undefined> {
   try {
     const result = await running;
     return result.reason === 'storage' && result.message?.includes('The disk is full.') ? undefined : result;
   } catch (error) {
-    if (error instanceof BelayError && error.message === 'The disk is full.') return undefined;
+    if (error instanceof BelayError && /^The disk is full|^Session \S+ is running in/.test(error.message))
+      return undefined;
     throw error;
   }
 }

@@ -101,7 +101,7 @@ function describe(inspection: Inspection): string {
 }
 
 function stepsFor({ session, state, next, request }: Inspection): NextStep[] {
-  if (state === 'running') return [{ label: 'To follow it', command: belayCommand('inspect', session, '--watch') }];
+  if (state === 'running') return [{ label: 'To follow it', command: belayCommand('attach', session) }];
   if (next.action === 'refuse') {
     return next.reason.endsWith(RESUME_IN_PROGRAM) ? [] : [resumeStep('Once that is put right', session)];
   }

@@ -1,5 +1,6 @@
 // `belay send` and `belay stop`, which reach a run from another terminal.
-import { sendMessage, stopRun } from '../../api/steer.ts';
+import { sendMessage } from '../../api/steer.ts';
+import { stopSession } from '../../app/detached/stop.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { findSession } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
@@ -14,7 +15,7 @@ export async function send(flags: Flags, session: string, text: string): Promise
 }
 
 export async function stop(flags: Flags, session: string): Promise<number> {
-  const state = await stopRun(await findSession(session, flags.store), session);
+  const state = await stopSession(await findSession(session, flags.store), session);
   if (flags.json) printJson({ session, state });
   else if (state === 'running') note(`${session} stopped, and has been continued since.`);
   else if (state === 'completed' || state === 'failed') note(`${session} has already ${state}.`);

@@ -18,7 +18,7 @@ export interface Inbox {
   watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): void;
 }
 
-export type Notice = UserMessage | Halt | StopRun | Assignment | Refusal | Outgoing;
+export type Notice = UserMessage | Halt | Closing | StopRun | Assignment | Refusal | Outgoing;
 
 /** A message from the user to the root agent. It counts as delivered once the root's journal names its `id`. */
 export interface UserMessage {
@@ -30,6 +30,11 @@ export interface UserMessage {
 /** The user stops the whole tree, which can be resumed. */
 interface Halt {
   kind: 'halt';
+}
+
+/** The root is reading its inbox for the last time, and completes its run unless it finds a message. */
+interface Closing {
+  kind: 'closing';
 }
 
 /** An agent ends one run of another: on purpose (`agent`), or because an ancestor was stopped or failed (`cascade`). */

@@ -1,8 +1,10 @@
 // Reports what a resume would do, once or as the session changes. It applies the resume's plan to a private copy of the
 // state and calls the same `decide` as the driver, so the two can't disagree.
 
+import type { Event } from '../../core/events.ts';
 import { applyEntry } from '../../core/fold.ts';
 import type { PauseRequest } from '../../core/outcome.ts';
+import type { Notice } from '../../core/ports/inbox.ts';
 import type { Inspection } from '../../core/run-events.ts';
 import {
   agentPathOf,
@@ -20,6 +22,7 @@ import { alreadyRunning } from '../../session/journal.ts';
 import { checkIsKnownRoot } from '../../session/read-tree.ts';
 import { pluralize } from '../../util/text.ts';
 import type { Invocation } from '../config.ts';
+import { deliveryOf } from '../inbox.ts';
 import { OpenTree } from '../tree.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './plan.ts';
 
@@ -65,7 +68,7 @@ export async function inspectSession(
   return {
     ...current,
     request: withExpiry(plan.kind === 'hold' ? plan.pause.request : current.request, invocation.services.now()),
-    next: predictNext(tree, plan),
+    next: predictNext(tree, plan, plan.kind === 'go' ? await store.inbox.read(session) : []),
     warnings: owner ? [] : [...tree.warnings, ...swapped, ...(plan.kind === 'refuse' ? [] : plan.warnings)],
   };
 }
@@ -77,16 +80,18 @@ function withExpiry(request: PauseRequest | undefined, nowMs: number): PauseRequ
   return { ...request, message: 'The approval has expired, so these calls can no longer run.', actions };
 }
 
-function predictNext(tree: OpenTree, plan: ResumePlan): Next {
+function predictNext(tree: OpenTree, plan: ResumePlan, notices: readonly Notice[]): Next {
   const { root, sessions, invocation } = tree;
   if (plan.kind === 'refuse') return { action: 'refuse', reason: plan.error.message };
   if (plan.kind === 'hold') return { action: 'await_input', reason: plan.pause.request.message };
   const waiting = pendingPause(sessions)?.pause.request.message;
   if (plan.kind === 'go' && plan.asksAgain && waiting) return { action: 'await_input', reason: waiting };
 
-  for (const [state, events] of plan.kind === 'go' ? plan.events : []) {
+  const apply = (state: SessionState, events: readonly Event[]): void => {
     for (const event of events) applyEntry(state, { ...event, seq: state.seq + 1, at: invocation.services.now() });
-  }
+  };
+  for (const [state, events] of plan.kind === 'go' ? plan.events : []) apply(state, events);
+  apply(root, deliveryOf(root, notices));
   const actions = [...sessions.values()].flatMap((state) => {
     const next = nextActionOf(tree, state);
     const agent = agentPathOf(sessions, state);

@@ -30,6 +30,26 @@ export function checkMessages(universe: Universe, journals: Journals): void {
   }
 }
 
+/** A message that was accepted is delivered once and answered, and one that was refused is never delivered. */
+export function checkUserMessages(universe: Universe, journals: Journals): void {
+  for (const [text, verdict] of universe.sent) {
+    const isDelivery = (entry: Entry): boolean =>
+      entry.type === 'message_received' && entry.message.text.endsWith(text);
+    const times = [...journals.values()].flat().filter(isDelivery).length;
+    const holds = verdict === 'unknown' ? times <= 1 : times === Number(verdict === 'accepted');
+    universe.check(holds, `${text} was ${verdict}, and was delivered ${times} times.`);
+    for (const entries of journals.values()) {
+      const since = entries.findIndex(isDelivery);
+      const next = entries
+        .slice(since)
+        .find(
+          (entry) => entry.type === 'model_replied' || (entry.type === 'run_ended' && entry.outcome === 'completed'),
+        );
+      universe.check(since < 0 || next?.type === 'model_replied', `A run completed without answering ${text}.`);
+    }
+  }
+}
+
 function messagesFrom(session: string, entries: readonly Entry[]): SentMessage[] {
   const parent = entriesOf(entries, 'session_started')[0]?.lineage?.parent;
   return entries.flatMap((entry): SentMessage | [] => {

@@ -40,6 +40,8 @@ export function checkPreview(
     // An answer to some of a pause's calls is written with no resume before it, and the pause goes on.
     if (entry?.type === 'approval_answered' && appends.find((each) => each.session === session)?.entries === entries)
       firstMoves.set(session, 'await_input');
+    // Messages from the inbox are taken before any action.
+    if (entry?.type === 'message_received' && entry.message.from.kind === 'user' && entry.message.delivers) continue;
     if (entry && entry.type !== 'run_resumed' && entry.type !== 'warned' && !firstMoves.has(session))
       firstMoves.set(session, moveOf(entry));
   }

@@ -40,6 +40,7 @@ export function checkRequest(universe: Universe, request: ModelRequest, provider
   // A business key is left out: another session may be the one that got its receipt.
   for (const [item, receipt] of universe.receipts) {
     const isAskedFor = !item.includes('order') && asked.some(({ json }) => json.includes(`"${item}"`));
-    check(!isAskedFor || told.some(({ text }) => text.includes(receipt)), `has lost the result of ${item}`);
+    const isReverted = (text: string): boolean => text.includes(`Not applied (${item})`) && !universe.files.has(item);
+    check(!isAskedFor || told.some(({ text }) => text.includes(receipt) || isReverted(text)), `has lost the result of ${item}`);
   }
 }
