@@ -195,3 +195,20 @@ test('a bare yes that may be a repeat is refused, unless a revision or an Idempo
   for (const _ of [1, 2]) expect(await answer({ approve: true }, { 'idempotency-key': 'k' })).toEqual([202, 'abc']);
   expect(await answer({ approve: true, revision: (await api.rest(session)).revision })).toEqual([202, 'abcd']);
 });
+
+test('a message reaches a run once, however often its request is repeated', async () => {
+  const held = gate();
+  const { serve, provider } = await world([() => held.wait().then(() => 'Too early.'), 'Minded.']);
+  const api = await serve();
+  const { session } = (await api.post('/sessions', { text: 'Go.' })).json;
+  await provider.request(0);
+  const send = (text, headers) => api.post(`/sessions/${session}/messages`, { text }, headers);
+  for (let n = 0; n < 2; n++) {
+    expect(await send('Mind the gap.', { 'Idempotency-Key': 'a' })).toMatchObject({ status: 202, json: { session } });
+  }
+  expect((await send(' ')).status).toBe(400);
+  held.open();
+  expect((await (await api.follow(session)).rest()).state).toBe('completed');
+  expect(provider.requests[1].source.split('Mind the gap.')).toHaveLength(2);
+  expect((await send('Too late.')).status).toBe(409);
+});

@@ -27,6 +27,8 @@ export function checkJournals(universe: Universe, journals: Journals): void {
 function runsSettleOnce(universe: Universe, session: string, entries: readonly Entry[]): void {
   let [run, isOpen] = [0, false];
   for (const entry of entries) {
+    // A run that has failed warns of the messages that it never saw.
+    if (entry.type === 'warned') continue;
     const opens = entry.type === 'run_started' || (entry.type === 'run_resumed' && entry.retry === true);
     const isInTurn = entry.type === 'session_started' || opens ? !isOpen : isOpen;
     if (entry.type === 'run_started') run++;

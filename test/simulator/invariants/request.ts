@@ -41,6 +41,9 @@ export function checkRequest(universe: Universe, request: ModelRequest, provider
   for (const [item, receipt] of universe.receipts) {
     const isAskedFor = !item.includes('order') && asked.some(({ json }) => json.includes(`"${item}"`));
     const isReverted = (text: string): boolean => text.includes(`Not applied (${item})`) && !universe.files.has(item);
-    check(!isAskedFor || told.some(({ text }) => text.includes(receipt) || isReverted(text)), `has lost the result of ${item}`);
+    check(
+      !isAskedFor || told.some(({ text }) => text.includes(receipt) || isReverted(text)),
+      `has lost the result of ${item}`,
+    );
   }
 }
