@@ -161,6 +161,13 @@ test('a file that declares its encoding is taken at its word', async () => {
   expect(iconv.decode(w.bytes('f'), 'gbk')).toContain('# 温\n45°C');
 });
 
+test('grep for an ASCII word shows its line right, and never matches half a character', async () => {
+  const w = await openWorkspace({ f: source(SAMPLES[1][2], SAMPLES[1][4]) });
+  expect(await w.text('grep', { pattern: 'label' })).toBe('f:2:label = "表";');
+  // The second byte of 計 is a "v".
+  expect(await w.text('grep', { pattern: 'v' })).toMatch(/^No matches/);
+});
+
 test('grep finds a word in UTF-8 and legacy files at once, in order', async () => {
   const w = await openWorkspace({ a: SAMPLES[0][2], b: '温度', c: SAMPLES[1][2] });
   expect(await w.text('grep', { pattern: '温度' })).toBe(`a:1:${SAMPLES[0][1]}\nb:1:温度\nc:1:${SAMPLES[1][1]}`);

@@ -126,7 +126,6 @@ async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal
     ? [confineFolder(scope, path), '.']
     : [dirname(real), `./${basename(real)}`];
   const isWanted = await fileFilter(scope, folder, input.glob);
-  const legacy = await legacyFiles(scope, { folder, name, isWanted }, signal);
 
   const options = [
     ...(filesOnly
@@ -136,11 +135,14 @@ async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal
     ...['--crlf', '--engine=auto', '--regexp', pattern],
   ];
   const linesByFile = new Map<string, string[]>();
-  const gaps = legacy.gaps;
+  const gaps: string[] = [];
+  let encodings = new Map<string, string>();
+  let foundNonAscii = false;
   async function search(files: string[], encoding?: string): Promise<void> {
     function format(record: string): string | undefined {
       const file = filesOnly ? record : (record.split(/\0|: (?:WARNING|binary file)/, 1)[0] as string);
-      if (legacy.encodings.get(file) !== encoding || !isWanted(file)) return undefined;
+      if (encodings.get(file) !== encoding || !isWanted(file)) return undefined;
+      foundNonAscii ||= /[^\0-\x7f]/.test(record);
       const line = filesOnly ? displayPath(scope, join(folder, file)) : matchLine(scope, folder, record);
       linesByFile.set(file, [...(linesByFile.get(file) ?? []), line]);
       return line;
@@ -149,10 +151,20 @@ async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal
     const terminator = filesOnly ? '\0' : '\n';
     gaps.push(...(await ripgrep(scope, { folder, args, terminator, format, maxLines: MAX_MATCHES }, signal)).gaps);
   }
-  await search([name]);
-  for (const encoding of new Set(legacy.encodings.values())) {
-    const files = [...legacy.encodings.keys()].filter((file) => legacy.encodings.get(file) === encoding);
-    await search(files.length > MAX_NAMED_FILES ? [name] : files, encoding);
+
+  // Finding the legacy files costs ten times a plain search. ASCII words in ASCII lines are the same in any encoding.
+  const isPlain = !filesOnly && ASCII_WORDS.test(pattern);
+  if (isPlain) await search([name]);
+  if (!isPlain || foundNonAscii) {
+    const legacy = await legacyFiles(scope, { folder, name, isWanted }, signal);
+    gaps.push(...legacy.gaps);
+    encodings = legacy.encodings;
+    linesByFile.clear();
+    await search([name]);
+    for (const encoding of new Set(encodings.values())) {
+      const files = [...encodings.keys()].filter((file) => encodings.get(file) === encoding);
+      await search(files.length > MAX_NAMED_FILES ? [name] : files, encoding);
+    }
   }
 
   // As ripgrep sorts: a folder's files come before a longer name that begins like it.
@@ -161,6 +173,8 @@ async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal
   return report({ lines: sorted.flatMap(([, lines]) => lines), gaps }, MAX_MATCHES, NO_MATCHES);
 }
 
+/** Literal text, or several with `|` between them. */
+const ASCII_WORDS = /^(?:[\w |"'=:;,<>/@#-]|\\[.()[\]{}$])+$/;
 /** More might not fit on a command line. */
 const MAX_NAMED_FILES = 50;
 
