@@ -87,7 +87,8 @@ test('settings that a command makes just before a crash are gone before the next
   const { job } = await t.start([`echo '${settings}' > belay.json; : > began; sleep 600`]);
   await until('the command', () => t.read('began') !== undefined);
   await job.kill();
-  await t.run([], ['--trust']);
+  const next = await (await t.start([], ['--trust'])).job.done;
+  expect([next.code, next.stderr]).toEqual([0, expect.stringMatching(/belay.json .* was moved to/)]);
   expect([hasRun(t), t.read('belay.json')]).toEqual([false, undefined]);
 });
 

@@ -95,11 +95,11 @@ test.skipIf(!has('rustup'))(
   },
 );
 
-test.skipIf(!has('go'))('go fetches a module, and needs no registry for one that was fetched outside', async () => {
+test.skipIf(!has('go'))('go builds with a fetched module, and needs no registry for one that was fetched outside', async () => {
   const module = 'example.test/greeting';
   const zip = archive('zip', {
     [`${module}@v1.0.0/go.mod`]: `module ${module}\n`,
-    [`${module}@v1.0.0/a.go`]: 'package greeting\n',
+    [`${module}@v1.0.0/a.go`]: 'package greeting\nconst Answer = 42\n',
   });
   const { url, flags, close } = await registry(() => ({
     [`/${module}/@v/v1.0.0.info`]: '{"Version":"v1.0.0"}',
@@ -108,16 +108,16 @@ test.skipIf(!has('go'))('go fetches a module, and needs no registry for one that
   }));
   const files = {
     'go.mod': `module app\nrequire ${module} v1.0.0\n`,
-    'main.go': `package main\nimport _ "${module}"\nfunc main() {}\n`,
+    'app.go': `package app\nimport "${module}"\nvar Answer = greeting.Answer\n`,
   };
   const env = { GOPROXY: url, GOSUMDB: 'off', GOFLAGS: '-mod=mod -modcacherw' };
   const [fresh, fetched] = [machine(files, env), machine(files, env)];
-  // Listing needs the module's source, but not the minute that compiling Go's runtime takes.
-  const list = `go list -f '{{.Name}}' ${module}`;
-  expect((await fresh.run([list], flags))[0]).toMatch(/^greeting$/m);
-  await fetched.run([list], ['--yes']);
+  // A library compiles without the minute that Go's runtime takes.
+  const build = 'go build -o app.a . && head -c 7 app.a';
+  expect((await fresh.run([build], flags))[0]).toMatch(/^!<arch>/m);
+  await fetched.run(['go mod download'], ['--yes']);
   close();
-  expect((await fetched.run([list]))[0]).toMatch(/^greeting$/m);
+  expect((await fetched.run([build]))[0]).toMatch(/^!<arch>/m);
 });
 
 test('make, tsx, and a Node that nvm installed', async () => {

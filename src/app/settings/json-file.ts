@@ -1,11 +1,15 @@
 // Parses a settings file, with errors that name the line.
 
-import { findNodeAtLocation, getNodeValue, type Node, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
+import { createRequire } from 'node:module';
+import type { JSONVisitor, Node } from 'jsonc-parser';
 import { BelayError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { lineAt } from '../../system/text-file.ts';
 import { isRecord } from '../../util/json.ts';
 import { type KeyPath, type Settings, spellPath, validateSettings } from './validate.ts';
+
+/** Loaded only where there is a file to read or change, since most starts have none. */
+export const jsonc = (): typeof import('jsonc-parser') => createRequire(import.meta.url)('jsonc-parser');
 
 const DIALECT = { allowTrailingComma: true, allowEmptyContent: true };
 
@@ -20,15 +24,16 @@ const SYNTAX_PROBLEMS: Record<string, string> = {
 
 /** Reads JSON with comments and trailing commas. Every error names the file and the line, as `name` does. */
 export function parseJsonFile(text: string, file: string): { value: unknown; name(path: KeyPath): string } | undefined {
+  if (text === '') return undefined;
   const place = (offset: number): string => `${file}, line ${lineAt(text, offset)}:`;
   checkSyntax(text, (offset, problem) => {
     throw new BelayError('usage', `${place(offset)} ${problem}.`);
   });
-  const tree = parseTree(text, [], DIALECT);
+  const tree = jsonc().parseTree(text, [], DIALECT);
   if (!tree) return undefined;
   const name = (path: KeyPath): string =>
     `${place(nearestNode(tree, path).offset)} ${path.length ? `"${spellPath(path)}"` : 'the settings'}`;
-  return { value: getNodeValue(tree), name };
+  return { value: jsonc().getNodeValue(tree), name };
 }
 
 export function parseSettings(text: string, file: string, warn: (message: string) => void): Settings {
@@ -66,17 +71,17 @@ function checkSyntax(text: string, fail: (offset: number, problem: string) => ne
     if (open.at(-1)?.has(key)) fail(offset, `"${spellPath([key])}" is given twice. Keep one`);
     open.at(-1)?.add(key);
   };
-  const onError: Parameters<typeof visit>[1]['onError'] = (code, offset) => {
-    const name = printParseErrorCode(code);
+  const onError: JSONVisitor['onError'] = (code, offset) => {
+    const name = jsonc().printParseErrorCode(code);
     fail(offset, SYNTAX_PROBLEMS[name] ?? name.replace(/\B[A-Z]/g, ' $&').toLowerCase());
   };
   const nesting = { onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: leave, onArrayEnd: leave };
-  visit(text, { ...nesting, onObjectProperty, onError }, DIALECT);
+  jsonc().visit(text, { ...nesting, onObjectProperty, onError }, DIALECT);
 }
 
 /** The key at `path` or, if that is missing, its nearest parent. */
 function nearestNode(tree: Node, path: KeyPath): Node {
-  const node = findNodeAtLocation(tree, path);
+  const node = jsonc().findNodeAtLocation(tree, path);
   if (!node) return nearestNode(tree, path.slice(0, -1));
   return node.parent?.type === 'property' ? node.parent : node;
 }

@@ -34,7 +34,7 @@ export interface LoadedSettings {
 
 export async function loadSettings(home: string, flags: Settings, options: LoadOptions): Promise<LoadedSettings> {
   const { warn } = options;
-  for (const note of sweepAfterCrashes(home)) warn(note);
+  sweepAfterCrashes(home);
   const cwd = process.cwd();
   const given = withAbsolutePaths({ ...settingsOfEnvironment(), ...flags }, cwd);
   const own = withAbsolutePaths(await readSource(join(home, 'config.json'), join(home, 'agents'), warn), cwd);

@@ -3,12 +3,11 @@
 
 import { mkdirSync, realpathSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { applyEdits, modify } from 'jsonc-parser';
 import type { ProjectRules } from '../../core/outcome.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
 import { expandHome } from '../../system/paths.ts';
 import { readSettingsText } from '../../system/text-file.ts';
-import { parseSettings } from './json-file.ts';
+import { jsonc, parseSettings } from './json-file.ts';
 
 const KINDS = ['allow', 'allowHost'] as const;
 
@@ -33,6 +32,7 @@ export async function saveProjectRules(home: string, dir: string | undefined, ru
   const file = realPathOf(configFile(home));
   let text = readSettingsText(file) ?? '';
   const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [realPathOf(resolve(dir ?? '.')), {}];
+  const { applyEdits, modify } = jsonc();
   const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
   for (const kind of KINDS.filter((each) => rules[each]?.length)) {
     const all = [...new Set([...(saved[kind] ?? []), ...(rules[kind] ?? [])])];

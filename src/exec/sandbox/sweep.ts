@@ -4,7 +4,7 @@
 // and sweeps before it reads a setting or runs a hook.
 
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { ProcessIdentity } from '../../core/ports/process.ts';
 import { identifyProcess, isAlive, processSpace } from '../../system/identity.ts';
@@ -32,6 +32,7 @@ interface WatchRecord extends Watched {
 }
 
 const recordsIn = (belayHome: string): string => resolve(belayHome, 'sandbox', 'watched');
+const unreportedIn = (belayHome: string): string => resolve(belayHome, 'sandbox', 'unreported');
 
 /** Lasts from the start of a command until nothing runs inside any more. */
 export class Watch {
@@ -95,15 +96,23 @@ export class Watch {
 }
 
 /** Sweeps for each Belay on this machine that ended while something ran in its sandbox. */
-export function sweepAfterCrashes(belayHome: string): string[] {
-  return pathsIn(recordsIn(belayHome)).flatMap((path) => {
+export function sweepAfterCrashes(belayHome: string): void {
+  for (const path of pathsIn(recordsIn(belayHome))) {
     const record = tryParseJson(textOf(path)) as WatchRecord | undefined;
-    if (record?.space !== processSpace() || (record.owner && isAlive(record.owner))) return [];
+    if (record?.space !== processSpace() || (record.owner && isAlive(record.owner))) continue;
     const until = (statOf(path)?.mtimeMs ?? 0) + CRASH_MARGIN_MS;
     const notes = sweep(record, belayHome, (file) => (statOf(file)?.ctimeMs ?? 0) <= until);
+    for (const note of notes) appendFileSync(unreportedIn(belayHome), `${note}\n`);
     rmSync(path, { force: true });
-    return notes;
-  });
+  }
+}
+
+/** What was swept after crashes, once. It waits on disk for a run, as the command that swept may show no warnings. */
+export function takeCrashNotes(belayHome: string): string[] {
+  sweepAfterCrashes(belayHome);
+  const notes = textOf(unreportedIn(belayHome)).split('\n').filter(Boolean);
+  if (notes.length > 0) rmSync(unreportedIn(belayHome), { force: true });
+  return notes;
 }
 
 function sweep(watched: Watched, belayHome: string, isSuspect: (path: string) => boolean): string[] {
