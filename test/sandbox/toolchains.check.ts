@@ -95,30 +95,33 @@ test.skipIf(!has('rustup'))(
   },
 );
 
-test.skipIf(!has('go'))('go builds with a fetched module, and needs no registry for one that was fetched outside', async () => {
-  const module = 'example.test/greeting';
-  const zip = archive('zip', {
-    [`${module}@v1.0.0/go.mod`]: `module ${module}\n`,
-    [`${module}@v1.0.0/a.go`]: 'package greeting\nconst Answer = 42\n',
-  });
-  const { url, flags, close } = await registry(() => ({
-    [`/${module}/@v/v1.0.0.info`]: '{"Version":"v1.0.0"}',
-    [`/${module}/@v/v1.0.0.mod`]: `module ${module}\n`,
-    [`/${module}/@v/v1.0.0.zip`]: zip,
-  }));
-  const files = {
-    'go.mod': `module app\nrequire ${module} v1.0.0\n`,
-    'app.go': `package app\nimport "${module}"\nvar Answer = greeting.Answer\n`,
-  };
-  const env = { GOPROXY: url, GOSUMDB: 'off', GOFLAGS: '-mod=mod -modcacherw' };
-  const [fresh, fetched] = [machine(files, env), machine(files, env)];
-  // A library compiles without the minute that Go's runtime takes.
-  const build = 'go build -o app.a . && head -c 7 app.a';
-  expect((await fresh.run([build], flags))[0]).toMatch(/^!<arch>/m);
-  await fetched.run(['go mod download'], ['--yes']);
-  close();
-  expect((await fetched.run([build]))[0]).toMatch(/^!<arch>/m);
-});
+test.skipIf(!has('go'))(
+  'go builds with a fetched module, and needs no registry for one that was fetched outside',
+  async () => {
+    const module = 'example.test/greeting';
+    const zip = archive('zip', {
+      [`${module}@v1.0.0/go.mod`]: `module ${module}\n`,
+      [`${module}@v1.0.0/a.go`]: 'package greeting\nconst Answer = 42\n',
+    });
+    const { url, flags, close } = await registry(() => ({
+      [`/${module}/@v/v1.0.0.info`]: '{"Version":"v1.0.0"}',
+      [`/${module}/@v/v1.0.0.mod`]: `module ${module}\n`,
+      [`/${module}/@v/v1.0.0.zip`]: zip,
+    }));
+    const files = {
+      'go.mod': `module app\nrequire ${module} v1.0.0\n`,
+      'app.go': `package app\nimport "${module}"\nvar Answer = greeting.Answer\n`,
+    };
+    const env = { GOPROXY: url, GOSUMDB: 'off', GOFLAGS: '-mod=mod -modcacherw' };
+    const [fresh, fetched] = [machine(files, env), machine(files, env)];
+    // A library compiles without the minute that Go's runtime takes.
+    const build = 'go build -o app.a . && head -c 7 app.a';
+    expect((await fresh.run([build], flags))[0]).toMatch(/^!<arch>/m);
+    await fetched.run(['go mod download'], ['--yes']);
+    close();
+    expect((await fetched.run([build]))[0]).toMatch(/^!<arch>/m);
+  },
+);
 
 test('make, tsx, and a Node that nvm installed', async () => {
   const modules = realpathSync(new URL('../../node_modules', import.meta.url));

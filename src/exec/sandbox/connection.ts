@@ -6,7 +6,7 @@ import { connect, Server, type Socket } from 'node:net';
 import type { ProcessRequest, RunningProcess } from '../../core/ports/process.ts';
 import { outputDecoder } from '../decode.ts';
 import { endTree, withMark } from '../processes.ts';
-import { pathsIn, textOf } from './disk.ts';
+import { textOf } from './disk.ts';
 import type { Files, Report, Request, Setup } from './helper.ts';
 
 /** As for a process that SIGKILL has ended. */
@@ -188,8 +188,9 @@ export class Connection {
   }
 }
 
+/** Only main threads are asked. The helper starts commands from its own, and the sandbox's init adopts their orphans. */
 function countDescendants(pid: number | string | undefined): number {
-  const children = pathsIn(`/proc/${pid}/task`).flatMap((task) => textOf(`${task}/children`).match(/\d+/g) ?? []);
+  const children: string[] = textOf(`/proc/${pid}/task/${pid}/children`).match(/\d+/g) ?? [];
   return children.reduce((count, child) => count + 1 + countDescendants(child), 0);
 }
 

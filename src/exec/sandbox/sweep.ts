@@ -88,6 +88,7 @@ export class Watch {
   }
 
   #save(watched: Watched): void {
+    if (JSON.stringify(watched) === JSON.stringify(this.#watched)) return;
     this.#watched = watched;
     mkdirSync(dirname(this.#record), { recursive: true, mode: 0o700 });
     writeFileSync(`${this.#record}.new`, JSON.stringify({ ...watched, ...this.#owner } satisfies WatchRecord));
