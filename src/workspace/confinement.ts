@@ -7,7 +7,6 @@ import type { Command, CommandResult, Executor, ProcessRequest, RunningProcess }
 import type { TargetSandbox } from '../core/ports/target.ts';
 import type { Assessment, CallContext, Tool } from '../core/ports/tool.ts';
 import { localExecutor } from '../exec/local.ts';
-import { takeCrashNotes } from '../exec/sandbox/sweep.ts';
 import { oneLine } from '../util/text.ts';
 import { isControlFile } from './changes/control-files.ts';
 import { absolutePath } from './files/paths.ts';
@@ -147,7 +146,6 @@ export class Confinement implements TargetSandbox {
   }
 
   async require(): Promise<void> {
-    for (const note of takeCrashNotes(this.#scope.host.home)) this.#scope.host.warn(note);
     if (this.#mode === 'always' && !(await this.#works())) {
       throw new BelayError('usage', `--sandbox always needs a sandbox, and none works here: ${this.#problem}`);
     }

@@ -7,6 +7,7 @@ import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../cor
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import { optionSchemas } from '../core/setting-types.ts';
 import { childEnvironment, distrustPrograms } from '../exec/environment.ts';
+import { takeCrashNotes } from '../exec/sandbox/sweep.ts';
 import { SHELL_NAME } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
@@ -58,6 +59,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
       const { dir = '.', addDirs = [], passEnv } = options;
       const root = existingFolder(dir, 'the workspace (--dir)');
       const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
+      for (const note of takeCrashNotes(host.home)) host.warn(note);
       const envFiles = new EnvFiles([root, ...extraRoots], host);
       envFiles.search();
       const scratch = scratchFolder(root);
