@@ -43,8 +43,8 @@ describe.skipIf(onWindows)('a snapshot', () => {
     expect([run.changed, run.warnings[0]]).toEqual([['a'], expect.stringMatching(/^\.gitignore .*refused/)]);
   });
 
-  test('sees all changes between and by plain commands, for which it relies on a file watcher', async () => {
-    const w = world({ a: '1', linked: '1', 'd/x': '1' });
+  test('sees all changes between commands, even those that a file watcher misses', async () => {
+    const w = world({ a: '1', linked: '1', later: '1', 'd/x': '1' });
     const outside = join(scratch(), 'link');
     linkSync(w.path('linked'), outside);
     let before = {};
@@ -56,10 +56,12 @@ describe.skipIf(onWindows)('a snapshot', () => {
     function workMore() {
       w.save({ 'd/x': '3' });
       writeFileSync(outside, '3');
+      linkSync(w.path('later'), `${outside}2`);
+      writeFileSync(`${outside}2`, '3');
       before = w.contents();
     }
     await settle();
-    const change = batch(shell('echo 4 | tee a linked d/x'));
+    const change = batch(shell('echo 4 | tee a linked later d/x'));
     await w.run([batch(shell('ls')), after(work, batch(shell('ls d'))), after(workMore, change)]);
     expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
   });

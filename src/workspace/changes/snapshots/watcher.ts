@@ -1,8 +1,8 @@
 // Spares a scan the `stat` of each file, by asking the system to report changes.
 //
-// The system doesn't report a write through a memory map, or through a hard link in another folder. So binary and
-// hard-linked files are always examined, and so is every file around a command that could write in those ways. Whatever
-// goes wrong here, the result is a full scan.
+// The system doesn't report a write through a memory map, or through a hard link in another folder, so a scan that
+// relies on it may keep an outdated copy. Undo would restore that copy if a command then changed the file. So the
+// watcher serves only commands that change nothing. Whatever goes wrong here, the result is a full scan.
 
 import { type FSWatcher, type Stats, watch } from 'node:fs';
 import { basename } from 'node:path';
@@ -17,17 +17,17 @@ const MAX_FOLDERS = 2000;
 const MAX_EVENTS = 1000;
 const LIFETIME_MS = 60_000;
 
-/** These start no other program, make no hard link, and write only with ordinary calls. */
-const PLAIN_PROGRAMS = new Set(
-  `basename cat cd chmod cmp cut date diff dirname du echo false file grep head ls mkdir mv nl printf pwd readlink
-   realpath rm rmdir seq stat tac tail tee test touch tr true uniq wc which`.split(/\s+/),
+/** These write no file and start no other program, whatever their arguments. */
+const READING_PROGRAMS = new Set(
+  `basename cat cd cmp cut date diff dirname du echo false grep head ls nl printf pwd readlink realpath seq stat tac
+   tail test tr true wc which`.split(/\s+/),
 );
 
-/** Whether the system reports every change that these calls can make. */
+/** Whether these calls change only the files that their edits name. A line that redirects to a file has no subjects. */
 export function areWatchable(calls: readonly Assessment[]): boolean {
-  const isPlain = (command: string): boolean => PLAIN_PROGRAMS.has(command.split(' ', 1)[0] ?? '');
+  const onlyReads = (command: string): boolean => READING_PROGRAMS.has(command.split(' ', 1)[0] ?? '');
   return (
-    calls.length > 0 && calls.every(({ edits, subjects }) => edits || (subjects?.length && subjects.every(isPlain)))
+    calls.length > 0 && calls.every(({ edits, subjects }) => edits || (subjects?.length && subjects.every(onlyReads)))
   );
 }
 
