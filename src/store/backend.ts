@@ -28,6 +28,8 @@ export interface ContentStore {
   exists(): Eventually<boolean>;
   putBlob(bytes: Uint8Array): Eventually<string>;
   getBlob(hash: string): Eventually<Uint8Array | undefined>;
+  /** The folder for copies of changed files. Absent if they are kept like other blobs. */
+  readonly copiesFolder?: string;
   listBlobs(): Eventually<Set<string>>;
   /** Frees those of `hashes` that weren't put since `sinceMs`. */
   freeBlobs(hashes: Set<string>, sinceMs: number): Eventually<{ blobs: number; bytes: number }>;

@@ -6,10 +6,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../core/errors.ts';
 import type { Inbox, Notice } from '../core/ports/inbox.ts';
-import type { Lease, StateCache, Store } from '../core/ports/store.ts';
+import type { CopyStore, Lease, StateCache, Store } from '../core/ports/store.ts';
 import { sha256 } from '../util/hash.ts';
 import type { BackendLease, ContentStore, StoreBackend } from './backend.ts';
 import { freeBlobs, getBlob, hashesIn, listBlobs, putBlob } from './blobs.ts';
+import { createCopyStore } from './copies.ts';
 import { ignoringCodes, PRIVATE_FILE } from './disk.ts';
 import { leaseLostError, mayBeDiskFull, toStoreError } from './errors.ts';
 import { abandonedLeases, HEARTBEAT_MS, type LeaseHolder, newHolder } from './holder.ts';
@@ -126,6 +127,17 @@ export function createStore(root: string, backend: StoreBackend): Store {
     return freed;
   }
 
+  function copyStoreIn(folder: string): CopyStore {
+    const copies = createCopyStore(folder, async (except, visit) => {
+      for (const session of await backend.sessions())
+        if (session !== except && (await backend.liveHolder(session))) await visitHashes(session, visit);
+    });
+    return {
+      put: (bytes) => attempt('store a blob', () => copies.put(bytes)),
+      makeRoom: (needs) => attempt('delete old copies', () => copies.makeRoom(needs)),
+    };
+  }
+
   const inbox: Inbox = {
     post: (session, notice) =>
       attempt(`write to the inbox of session ${session}`, () => notices.post(session, topicOf(notice), notice)),
@@ -148,6 +160,7 @@ export function createStore(root: string, backend: StoreBackend): Store {
     blobs: {
       put: (bytes) => attempt('store a blob', () => contents.putBlob(bytes)),
       get: (hash) => attempt('read a blob', () => contents.getBlob(hash)),
+      copies: contents.copiesFolder ? copyStoreIn(contents.copiesFolder) : undefined,
     },
     stateCache: backend.scan && fileStateCache(root, backend.scan),
     sessions: () => attempt('list the sessions', () => backend.sessions()),
@@ -220,13 +233,18 @@ function digestOf(key: string): string {
 
 function fileContentStore(root: string): ContentStore {
   const blobs = join(root, 'blobs');
+  const copiesFolder = join(blobs, 'copies');
   return {
     place: root,
     exists: () => existsSync(root),
     putBlob: (bytes) => putBlob(blobs, bytes),
-    getBlob: (hash) => getBlob(blobs, hash),
-    listBlobs: () => listBlobs(blobs),
-    freeBlobs: (hashes, sinceMs) => freeBlobs(blobs, hashes, sinceMs),
+    getBlob: (hash) => getBlob(copiesFolder, hash) ?? getBlob(blobs, hash),
+    copiesFolder,
+    listBlobs: () => new Set([...listBlobs(blobs), ...listBlobs(copiesFolder)]),
+    freeBlobs(hashes, sinceMs) {
+      const [copies, others] = [freeBlobs(copiesFolder, hashes, sinceMs), freeBlobs(blobs, hashes, sinceMs)];
+      return { blobs: copies.blobs + others.blobs, bytes: copies.bytes + others.bytes };
+    },
     capturePath: (session, run) => capturePath(root, session, run),
     writeCapture: (session, run, bytes) => writeCaptureFile(capturePath(root, session, run), bytes),
     readCapture: (session, run) => readCaptureFile(capturePath(root, session, run)),

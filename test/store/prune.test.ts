@@ -1,12 +1,14 @@
 // `prune` among live, damaged and half-removed sessions.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, watch, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { withServices } from '../../src/api/services.ts';
 import { openGuardedTools } from '../../src/app/guarded-tools.ts';
 import { prune } from '../../src/app/prune.ts';
 import { workspace } from '../../src/index.ts';
-import { batch, world, write } from '../workspace/changes/world.ts';
+import { cli } from '../support/cli.ts';
+import { filesHolding } from '../support/holding.ts';
+import { batch, edit, onWindows, shell, world, write } from '../workspace/changes/world.ts';
 
 const placeOf = ({ home }) => ({ home, store: 'file' as const });
 const pruneAll = (w) => prune(placeOf(w), { olderThanMs: 0, dryRun: false });
@@ -31,7 +33,7 @@ test('a damaged journal keeps its copies, and the other sessions go', async () =
   const [journal] = stored(/hurt.*journal\.jsonl$/);
   writeFileSync(journal, readFileSync(journal, 'utf8').replace('{"seq":3', '#"seq":3'));
   expect(await pruneAll(w)).toMatchObject({ sessions: ['old'], damaged: ['hurt'] });
-  const blobs = stored(/blobs.[0-9a-f]{64}$/).map((path) => readFileSync(path, 'utf8'));
+  const blobs = stored(/blobs.copies.[0-9a-f]{64}$/).map((path) => readFileSync(path, 'utf8'));
   expect([blobs.includes('1'), blobs.includes('2')]).toEqual([true, false]);
 });
 
@@ -43,4 +45,28 @@ test('the subagents that a killed prune left behind are removed', async () => {
   expect(await sessions()).toHaveLength(1);
   await pruneAll(w);
   expect(await sessions()).toEqual([]);
+});
+
+test.skipIf(onWindows).each([
+  ['removes sessions', 'sessions'],
+  ['frees copies', 'blobs/copies'],
+])('a prune that is killed while it %s is finished by the next, and a paused run still undoes', async (_, folder) => {
+  const belay = cli();
+  const w = world({ kept: 'mine' }, {}, { home: belay.home, store: 'sqlite' });
+  for (let n = 0; n < 12; n++) {
+    const writes = Array.from({ length: 8 }, (_, k) => write(`${n}-${k}`, `zebra ${n} ${k}`));
+    await w.run([batch(...writes)], { session: `old${n}` });
+  }
+  await w.run([batch(edit('kept', 'mine', 'its')), batch(shell('true'))], { allow: [] });
+
+  const args = ['prune', '--older-than', '0', '--store', 'sqlite'];
+  const job = belay.start(args);
+  const watcher = watch(join(belay.home, 'sqlite', folder), () => job.kill());
+  await job.done;
+  watcher.close();
+  expect(job.child.signalCode).toBe('SIGKILL');
+
+  expect((await belay.run(...args)).code).toBe(0);
+  expect(filesHolding(belay.home, 'zebra')).toEqual([]);
+  expect([(await w.undo()).conflicts, w.text('kept')]).toEqual([{}, 'mine']);
 });

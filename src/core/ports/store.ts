@@ -8,6 +8,25 @@ export interface Blobs {
   put(bytes: Uint8Array): Promise<string>;
   /** Undefined where it is missing or no longer has that hash. */
   get(hash: string): Promise<Uint8Array | undefined>;
+  /** Absent if the store sets no limit on copies of files. They are then `put` like any other content. */
+  readonly copies?: CopyStore;
+}
+
+/** Copies of changed files. `Blobs.get` reads them too, but unlike other blobs they may be deleted to make room. */
+export interface CopyStore {
+  /** Durable once it resolves. */
+  put(bytes: Uint8Array): Promise<string>;
+  /** Deletes old copies if there are too many. That is rare, and only then is `needs` called. */
+  makeRoom(needs: () => CopyNeeds): Promise<void>;
+}
+
+/** What a running session needs of the copies, by hash. Those of other running sessions stay too. */
+export interface CopyNeeds {
+  session: string;
+  /** Never deleted. */
+  kept: ReadonlySet<string>;
+  /** Versions from the middle of its task, which only a rewind needs. They go first. */
+  superseded: ReadonlySet<string>;
 }
 
 /** A `pid` of 0 stands for something other than a process, such as a task queue, which `host` then names. */

@@ -3,7 +3,15 @@
 import { setImmediate } from 'node:timers/promises';
 import { MB } from '../../core/limits.ts';
 import type { TargetHost } from '../../core/ports/target.ts';
-import { type FileState, gapOf, type PathState, readPathState, type Transition } from './file-state.ts';
+import {
+  type FileChange,
+  type FileState,
+  gapOf,
+  type PathState,
+  readPathState,
+  type Transition,
+} from './file-state.ts';
+import { byPath, mergeConsecutiveChanges } from './history.ts';
 import type { Snapshot } from './snapshots/snapshot.ts';
 
 export const HOLDS_KEY = 'holds a provider key';
@@ -32,7 +40,8 @@ export class FileCopies {
       this.#inMemory.set(state.hash, bytes);
       return { ...state, gap: HOLDS_KEY };
     }
-    await this.#host.blobs.put(bytes);
+    const { blobs } = this.#host;
+    await (blobs.copies ?? blobs).put(bytes);
     this.#stored.add(state.hash);
     return state;
   }
@@ -40,6 +49,21 @@ export class FileCopies {
   async bytesOf(state: FileState): Promise<Uint8Array | undefined> {
     return this.#inMemory.get(state.hash) ?? (state.gap ? undefined : this.#host.blobs.get(state.hash));
   }
+
+  /** Lets the store delete old copies, except those of this work and those that undoing the whole task takes. */
+  async makeRoom(session: string, changesOfTask: () => readonly FileChange[]): Promise<void> {
+    await this.#host.blobs.copies?.makeRoom(() => {
+      const changes = changesOfTask();
+      const net = [...byPath(changes).values()].flatMap(mergeConsecutiveChanges);
+      return { session, kept: new Set([...hashesOf(net), ...this.#stored]), superseded: new Set(hashesOf(changes)) };
+    });
+  }
+}
+
+function hashesOf(changes: readonly Transition[]): string[] {
+  return changes
+    .flatMap(({ before, after }) => [before, after])
+    .flatMap((state) => (state?.kind === 'file' ? state.hash : []));
 }
 
 export function holdsKey(bytes: Uint8Array, keys: readonly string[]): boolean {

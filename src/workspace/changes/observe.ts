@@ -146,6 +146,8 @@ export async function observe<Result>(
     const span = logChanges(home, work.session, since, own.map(pathOf));
     for (const change of [...changes, ...gitChanges]) if (change.by === 'command') change.span = span;
     for (const change of backgroundChanges) change.span = { ...span, since: background?.logPosition ?? since };
+    // An interrupted check doesn't know the task's changes, so it can't tell which copies are needed.
+    if (work.run) await copies.makeRoom(work.session, () => [...work.earlier(), ...changes, ...backgroundChanges]);
     return await conclude({
       changes,
       gitChanges,
