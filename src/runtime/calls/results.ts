@@ -54,16 +54,18 @@ async function save(path: string, text: string): Promise<boolean> {
   }
 }
 
-/** Journals a call's result. If the call may have changed something, this waits until the result is on disk. */
+/** Journals a call's result. If it may have changed something and is no edit, this waits until that is on disk. */
 export async function finishCall(
   ctx: AgentContext,
-  { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary'> },
+  { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary' | 'edits'> },
   result: CallResult,
   diff?: string,
 ): Promise<void> {
   const event = { type: 'call_finished', call: call.id, result } as const;
   const details = { summary: assessment?.summary, diff };
-  await (call.started ? ctx.journal.commit(event, details) : ctx.journal.record(event, details));
+  // An edit can tell by itself whether it was made, so its result waits for the sync at the end of the batch.
+  const isEdit = assessment?.edits && call.started?.effect === 'idempotent';
+  await (call.started && !isEdit ? ctx.journal.commit(event, details) : ctx.journal.record(event, details));
 }
 
 // An image is scaled to every provider's limits as it enters the conversation, so no later request has to change it.

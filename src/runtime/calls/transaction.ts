@@ -31,18 +31,22 @@ export async function runInTransaction(
   const stored = calls.map(({ call, effect, summary, edits }) => ({ call, effect, summary, edits }));
   if (!batch.transaction) await journal.record({ type: 'batch_started', calls: stored });
 
+  const hasHooks = Boolean(hooks?.beforeTool?.length || hooks?.afterTool?.length);
+  // Without hooks nothing changes before a call's start is synced, and that syncs the notes before it too.
+  const mayHaveChanged = (): boolean => hasHooks || batch.calls.some(({ started }) => started);
+
   const report = await withGrace(toTheEnd ? undefined : ctx.signal, (signal) =>
     target.transact({
       calls,
       session: rootSessionOf(ctx),
-      hasHooks: Boolean(hooks?.beforeTool?.length || hooks?.afterTool?.length),
+      hasHooks,
       get earlier() {
         return treeChanges(runsOfTask(ctx.sessions, run.task).flatMap((each) => each.changes));
       },
       signal,
       watchesChecks: watchesChecks(ctx),
       notes: [...(batch.transaction?.notes ?? [])],
-      note: (note) => journal.commit({ type: 'batch_noted', note }),
+      note: (note) => journal[mayHaveChanged() ? 'commit' : 'record']({ type: 'batch_noted', note }),
       memo: (key) => ctx.state.memos.get(key),
       watches: ctx.state.watches,
       callNotes: () => calls.map((planned) => callOf(ctx.state, planned.call).notes),

@@ -6,7 +6,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../../system/paths.ts';
 import { absolutePath, resolveLinks } from '../files/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import { listNames } from './file-state.ts';
+import { listNames, statOf } from './file-state.ts';
 
 /** Matches in any folder, as any may be a later run's workspace, and in each spelling that macOS or Windows accepts. */
 const SETTINGS = /(^|[\\/])(belay\.json|\.mcp\.json|\.belay[. ]*[\\/]agents)[. ]*($|[\\/:])/iu;
@@ -29,9 +29,14 @@ export function isControlFile(scope: WorkspaceScope, named: string, real: string
     ...commands.flatMap((command) => pathsNamedBy(command, scope)),
   ];
   const [spelling, identity] = [foldCase(real), identityOf(real)];
+  // Resolving is slow, and a file that doesn't exist can lead only to its own name.
+  const mayLeadThere = (file: string): boolean =>
+    statOf(file) !== undefined || basename(foldCase(resolve(file))) === basename(spelling);
   return (
     agentFolders.some((folder) => isWithin(destinationOf(folder), spelling)) ||
-    files.some((file) => destinationOf(file) === spelling || (identity !== undefined && identityOf(file) === identity))
+    files
+      .filter(mayLeadThere)
+      .some((file) => destinationOf(file) === spelling || (identity !== undefined && identityOf(file) === identity))
   );
 }
 

@@ -143,7 +143,9 @@ export class SnapshotCache {
     this.packs.flush();
     if (this.#published.size === 0) markCacheInUse(this.#folder);
     // The write needn't be atomic: with a broken pointer, the next process just scans from scratch.
-    if (this.#published.get(view) !== id) writeFileSync(this.#pointer(view), id, { mode: 0o600 });
+    // Ids are of one length, so it is overwritten in place. Truncating would make ext4 write it to the disk at once.
+    const flag = this.#published.has(view) && existsSync(this.#pointer(view)) ? 'r+' : 'w';
+    if (this.#published.get(view) !== id) writeFileSync(this.#pointer(view), id, { mode: 0o600, flag });
     this.#published.set(view, id);
     const now = new Date();
     utimesSync(this.#folder, now, now);
