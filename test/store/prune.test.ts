@@ -1,5 +1,5 @@
 // `prune` among live, damaged and half-removed sessions.
-import { readdirSync, readFileSync, watch, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { withServices } from '../../src/api/services.ts';
@@ -48,23 +48,28 @@ test('the subagents that a killed prune left behind are removed', async () => {
 });
 
 test.skipIf(onWindows).each([
-  ['removes sessions', 'sessions'],
-  ['frees copies', 'blobs/copies'],
-])('a prune that is killed while it %s is finished by the next, and a paused run still undoes', async (_, folder) => {
+  ['removes sessions', 'rmSync'],
+  ['frees copies', 'unlinkSync'],
+])('a prune that is killed while it %s is finished by the next, and a paused run still undoes', async (_, call) => {
   const belay = cli();
   const w = world({ kept: 'mine' }, {}, { home: belay.home, store: 'sqlite' });
-  for (let n = 0; n < 12; n++) {
-    const writes = Array.from({ length: 8 }, (_, k) => write(`${n}-${k}`, `zebra ${n} ${k}`));
+  for (let n = 0; n < 6; n++) {
+    const writes = Array.from({ length: 2 }, (_, k) => write(`${n}-${k}`, `zebra ${n} ${k}`));
     await w.run([batch(...writes)], { session: `old${n}` });
   }
   await w.run([batch(edit('kept', 'mine', 'its')), batch(shell('true'))], { allow: [] });
 
   const args = ['prune', '--older-than', '0', '--store', 'sqlite'];
-  const job = belay.start(args);
-  const watcher = watch(join(belay.home, 'sqlite', folder), () => job.kill());
-  await job.done;
-  watcher.close();
-  expect(job.child.signalCode).toBe('SIGKILL');
+  const killer = join(belay.root, 'killer.cjs');
+  writeFileSync(
+    killer,
+    `const fs = require('fs'), real = fs.${call};
+     let calls = 0;
+     fs.${call} = (...args) => (++calls === 4 ? process.kill(process.pid, 'SIGKILL') : real(...args));`,
+  );
+  const killed = await belay.start(args, { env: { NODE_OPTIONS: `--require ${JSON.stringify(killer)}` } }).done;
+  expect(killed.child.signalCode).toBe('SIGKILL');
+  expect(filesHolding(belay.home, 'zebra')).not.toEqual([]);
 
   expect((await belay.run(...args)).code).toBe(0);
   expect(filesHolding(belay.home, 'zebra')).toEqual([]);
