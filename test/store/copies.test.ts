@@ -1,4 +1,4 @@
-// The limit on the copies of changed files. Sparse files stand in for most of the gigabyte.
+// The limits on what undo keeps. Sparse files stand in for most of the gigabyte.
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -46,4 +46,17 @@ test.skipIf(onWindows)("a running session's copies don't make room for another's
   await w.run([batch(shell('rm mine')), after(crowd, 'Done.')]);
   expect(storedBytes(w)).toBeLessThan(1024 * MB);
   expect(await w.undo()).toMatchObject({ reverted: ['mine'], conflicts: {} });
+});
+
+test.skipIf(onWindows)('the log of changed paths drops its oldest part, and undo names what that covered', async () => {
+  const w = world({ early: '1', late: '1' });
+  const log = join(w.home, 'changed-paths');
+  await w.run([batch(shell('rm early'))], { session: 'early' });
+  writeFileSync(join(log, '7.jsonl'), ' '.repeat(4 * MB));
+  await w.run([batch(shell('touch next'))], { session: 'next' });
+  await w.run([batch(shell('rm late'))]);
+
+  expect(readdirSync(log).sort()).toEqual(['7.jsonl', '8.jsonl']);
+  expect(await w.undo()).toMatchObject({ reverted: ['late'], conflicts: {} });
+  expect((await w.undo({ session: 'early' })).conflicts).toEqual({ early: expect.stringContaining('too long ago') });
 });

@@ -22,8 +22,9 @@ import { changeTimeOf, type FileChange, isSame, type PathState } from './file-st
 import { type GitBaseline, type GitChange, GitObserver } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { lock, lockPaths, type PathLock, withMissingFolders } from './locks.ts';
-import { logChanges, logPosition, openLog } from './other-sessions.ts';
+import { logChanges, openLog } from './other-sessions.ts';
 import type { Protection } from './protect.ts';
+import { logPosition } from './shared-log.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
 
 export interface ObserveContext {

@@ -5,31 +5,27 @@
 //
 // The log also says when a run's background processes ended, which may be long after its journal was closed.
 
-import { appendFileSync, createReadStream, mkdirSync } from 'node:fs';
-import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import * as z from 'zod';
 import { fingerprint } from '../../util/hash.ts';
 import { tryParseJson } from '../../util/json.ts';
-import { statOf } from './file-state.ts';
+import { append, hasLog, linesFrom, logPosition, oldestPosition } from './shared-log.ts';
 
-/** Whose work it was, and the size of the log when it began and when it ended. */
+/** Whose work it was, and the position in the log when it began and when it ended. */
 export type Span = { session: string; since: number; until: number };
 
 const logLine = z.object({ session: z.string(), since: z.number(), paths: z.array(z.string()) });
 
 const endLine = z.object({ marker: z.string(), endedMs: z.number().nullable() });
 
-const logIn = (home: string): string => join(home, 'changed-paths.jsonl');
+const SHARED = 'Another session changed it at the same time.';
+const FORGOTTEN = 'It is too long ago to tell whether another session changed it at the same time.';
 
 /** The log holds no names, since it outlives the sessions that are pruned. */
 const keyOf = (path: string): string => fingerprint(path).slice(0, 12);
 
-export const logPosition = (home: string): number => statOf(logIn(home))?.size ?? 0;
-
 /** Called before a command. Until a first one has run, nobody needs to hear of an edit, and none is logged. */
 export function openLog(home: string): void {
-  if (!statOf(logIn(home))) append(home, '');
+  if (!hasLog(home)) append(home, '');
 }
 
 /** Logs the paths that some work changed, and returns its span. */
@@ -37,7 +33,7 @@ export function logChanges(home: string, session: string, since: number, paths: 
   const until = logPosition(home);
   const line = { session, since, paths: [...new Set(paths.map(keyOf))] };
   // The line break comes first, so that a line that a full disk cut short doesn't spoil the next.
-  if (paths.length > 0 && statOf(logIn(home))) append(home, `\n${JSON.stringify(line)}`);
+  if (paths.length > 0 && hasLog(home)) append(home, `\n${JSON.stringify(line)}`);
   return { session, since, until };
 }
 
@@ -49,46 +45,34 @@ export function logProcessesEnd(home: string, marker: string, endedMs: number | 
 /** Undefined if nobody saw them end. */
 export async function processesEndOf(home: string, marker: string, since: number): Promise<number | undefined> {
   let endedMs: number | undefined;
-  for await (const text of linesFrom(home, since)) {
+  for await (const { text } of linesFrom(home, since)) {
     const line = endLine.safeParse(tryParseJson(text)).data;
     if (line?.marker === marker) endedMs = line.endedMs ?? undefined;
   }
   return endedMs;
 }
 
-function linesFrom(home: string, start: number): AsyncIterable<string> | string[] {
-  return start < logPosition(home) ? createInterface({ input: createReadStream(logIn(home), { start }) }) : [];
-}
-
-function append(home: string, text: string): void {
-  try {
-    mkdirSync(home, { recursive: true, mode: 0o700 });
-    appendFileSync(logIn(home), text, { mode: 0o600 });
-  } catch {
-    // The journal and the snapshots are on the same disk, and report why it can't be written.
-  }
-}
-
-/** The paths of these changes that another session recorded too, for work that overlapped theirs. */
+/** The paths of these changes that another session recorded too, for work that overlapped theirs, with the reason. */
 export async function sharedPaths(
   home: string,
   changes: readonly { path: string; span?: Span }[],
-): Promise<Set<string>> {
+): Promise<Map<string, string>> {
   const byKey = new Map<string, { path: string; span: Span }[]>();
-  let position = Number.POSITIVE_INFINITY;
+  let from = Number.POSITIVE_INFINITY;
   for (const { path, span } of changes) {
     if (!span) continue;
     byKey.set(keyOf(path), [...(byKey.get(keyOf(path)) ?? []), { path, span }]);
-    position = Math.min(position, span.since);
+    from = Math.min(from, span.since);
   }
-  const shared = new Set<string>();
-  for await (const text of linesFrom(home, position)) {
+  const shared = new Map<string, string>();
+  for await (const { text, position } of linesFrom(home, from)) {
     const other = logLine.safeParse(tryParseJson(text)).data;
     for (const { path, span } of other?.paths.flatMap((key) => byKey.get(key) ?? []) ?? []) {
       if (other && other.session !== span.session && position > span.since && other.since <= span.until)
-        shared.add(path);
+        shared.set(path, SHARED);
     }
-    position += Buffer.byteLength(text) + 1;
   }
+  const oldest = oldestPosition(home);
+  for (const { path, span } of changes) if (span && span.since < oldest) shared.set(path, FORGOTTEN);
   return shared;
 }

@@ -9,13 +9,13 @@ import { COPY_LOST, FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, readPathState } from './file-state.ts';
 import { applyGitPlan, type GitPlan, planGitUndo } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
-import { logChanges, logPosition, sharedPaths } from './other-sessions.ts';
+import { logChanges, sharedPaths } from './other-sessions.ts';
 import { isChangeIntact, restoreChanges } from './restore.ts';
+import { logPosition } from './shared-log.ts';
 import { hasFileSince, isBuildFolder, REBUILT } from './snapshots/generated.ts';
 import { GENERATED } from './snapshots/scan.ts';
 import { readChanges, readGitChanges, readWatchChanges } from './stored.ts';
 
-const SHARED = 'Another session changed it at the same time.';
 const UNCONFIRMED = 'It changed during a command, a check or a crash, so the change may be yours. --yes reverts it.';
 
 /** A change during a command may be the user's own, so it is reverted only if `confirm` returns its path. */
@@ -48,7 +48,10 @@ export async function undoChanges(
   /** The paths that could be reverted and won't be, with the reason. */
   const held = new Map<string, string>();
   const shared = await sharedPaths(home, [...files, ...git]);
-  for (const { path } of [...revertible, ...moving]) if (shared.has(path)) held.set(path, SHARED);
+  for (const { path } of [...revertible, ...moving]) {
+    const reason = shared.get(path);
+    if (reason) held.set(path, reason);
+  }
 
   const doubtful = [
     ...revertible.filter(({ by }) => by === 'command'),
