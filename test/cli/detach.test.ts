@@ -51,6 +51,23 @@ test('a run that keeps dying pauses, and is not resumed again', async () => {
   expect(t.tickets()).toEqual([]);
 });
 
+test("a crashed run that can't be resumed says so", async () => {
+  const t = await detachedWorld([silence]);
+  await t.detach('s', '--notify', 'cat > notice');
+  await t.provider.request(0);
+  const { pid, capture } = await t.inspect('s');
+  writeFileSync(capture.path, 'damaged');
+  process.kill(pid, 'SIGKILL');
+  await until('the standby to give up', () => t.tickets().length === 0);
+  const message = expect.stringContaining('capture');
+  expect(JSON.parse(t.read('notice'))).toMatchObject({
+    session: 's',
+    outcome: 'failed',
+    reason: 'interrupted',
+    message,
+  });
+});
+
 test('runs beyond maxParallel wait their turn, and can be stopped or sent a message meanwhile', async () => {
   const t = await detachedWorld((request) => (request.source.includes('Task a.') ? silence() : 'Done.'));
   const queued = [];

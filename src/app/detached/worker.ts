@@ -11,6 +11,7 @@ import { loadSavedKeys } from '../keys.ts';
 import { buildAgent } from '../launch.ts';
 import { type Job, type Report, spawnDetached, tell } from './job.ts';
 import { Queue, storeKeyOf, type Ticket } from './queue.ts';
+import { notifyIfStranded } from './stranded.ts';
 
 const DEFAULT_MAX_PARALLEL = 4;
 const POLL_MS = 250;
@@ -29,6 +30,7 @@ export async function work(job: Job, starterGone: AbortSignal): Promise<void> {
     const isExpected = error instanceof BelayError;
     await report({ type: 'error', code: isExpected ? error.code : 'refused', message: messageOf(error) });
     if (!isExpected) throw error;
+    if (job.work.kind === 'recover' && job.work.takeover) await notifyIfStranded(job, error.message);
   }
   await endBackgroundProcesses();
   await worker.leave();
@@ -59,7 +61,9 @@ class Worker {
     const takeover = work.kind === 'recover' ? work.takeover : undefined;
     if (takeover) {
       [this.#ticket, this.#failedStarts] = [takeover.ticket, takeover.failedStarts + 1];
-      if (this.#failedStarts > MAX_FAILED_STARTS) return;
+      if (this.#failedStarts > MAX_FAILED_STARTS) {
+        throw new BelayError('refused', `${MAX_FAILED_STARTS} processes in a row died before they could resume it.`);
+      }
       await this.#startStandby();
       await this.#waitForRelease(takeover.worker);
     }
