@@ -1,5 +1,4 @@
 // Opens the real services that the runtime needs: the store, the redactor, the clock and process tracking.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
 import { secretsIn } from '../core/secrets.ts';
 import { isPostgres, type StoreChoice, secretsOfStore } from '../core/store-choice.ts';
@@ -11,6 +10,7 @@ import type { Models } from '../policy/recovery/strategy.ts';
 import type { AgentConfig, Invocation, RuntimeServices } from '../runtime/config.ts';
 import { createInvocation } from '../runtime/open-resources.ts';
 import { openStore } from '../store/open.ts';
+import { sleepByClock } from '../system/suspension.ts';
 
 /** Which store, in which home. */
 export interface StoreLocation {
@@ -35,7 +35,7 @@ async function openServices({ home, store, secrets }: StoreLocation): Promise<Ru
     secretVariables: [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])],
     now: () => Date.now(),
     random: Math.random,
-    sleep: (ms, signal) => sleep(ms, undefined, { signal }),
+    sleep: sleepByClock,
     endOrphans,
     findProcesses: findLeftovers,
   };

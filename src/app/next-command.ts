@@ -1,6 +1,5 @@
 // The one command that a session calls for next, for the list of sessions and for notifications.
 
-import type { PauseRequest } from '../core/outcome.ts';
 import type { Inspection } from '../core/run-events.ts';
 import { isPostgres, nameOfStore, type StoreChoice } from '../core/store-choice.ts';
 
@@ -9,11 +8,6 @@ export interface Standing {
   state: Inspection['state'];
   asks: boolean;
   hasChanges: boolean;
-}
-
-/** Whether a pause has calls, a question or a diff, which the user should see in full before deciding. */
-export function asksUser(request: PauseRequest | undefined): boolean {
-  return request?.calls !== undefined || request?.diff !== undefined || request?.kind === 'clarification';
 }
 
 export function nextCommand(store: StoreChoice, standing: Standing): string {

@@ -5,6 +5,7 @@ import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
 import { readSessionTree, readTreeSummary } from '../session/read-tree.ts';
+import { SummaryIndex } from '../session/summary-index.ts';
 import { pruneSnapshots } from '../workspace/changes/prune.ts';
 import { rootsNeeded } from '../workspace/changes/stored.ts';
 import { pruneScratch } from '../workspace/scratch.ts';
@@ -57,6 +58,8 @@ export function prune(
       const done = `Sessions removed: ${sessions.length}. Their text may be on the disk until prune is run again.`;
       throw new BelayError(error.code, `${error.message} ${done}`, { cause: error });
     });
+    // Removing a session has deleted the index of summaries, which held its title. Listing writes it anew.
+    if (store.summaries) await new SummaryIndex(store, store.summaries).list();
     return { sessions, kept, damaged, freed: { blobs: swept.blobs, bytes: swept.bytes + cached + released } };
   });
 }

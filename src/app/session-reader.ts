@@ -5,7 +5,8 @@ import { LOCAL_STORES } from '../core/store-choice.ts';
 import { SessionFollower } from '../session/follower.ts';
 import { checkSessionId } from '../session/read-tree.ts';
 import { openStore } from '../store/open.ts';
-import { type ListedTree, readStoredTree, type SessionRow, type StoreLocation } from './sessions.ts';
+import { SessionList, type SessionRow } from './session-list.ts';
+import type { StoreLocation } from './sessions.ts';
 
 /** A stored session, which may be a subagent's. `root` is the top session of its tree. */
 export interface StoredSession {
@@ -29,15 +30,14 @@ export interface SessionReader {
 interface OpenStore {
   place: StoreLocation;
   store: Store;
-  trees: Map<string, ListedTree | undefined>;
+  list: SessionList;
 }
 
 export async function openSessionReader({ home, store: preferred }: StoreLocation): Promise<SessionReader> {
-  const open = async (store: StoreLocation['store']): Promise<OpenStore> => ({
-    place: { home, store },
-    store: await openStore(store, home),
-    trees: new Map(),
-  });
+  async function open(choice: StoreLocation['store']): Promise<OpenStore> {
+    const [place, store] = [{ home, store: choice }, await openStore(choice, home)];
+    return { place, store, list: new SessionList(place, store) };
+  }
   const chosen = await open(preferred);
   const others = LOCAL_STORES.filter((store) => store !== preferred);
   const sources = [chosen, ...(await Promise.all(others.map(open)))];
@@ -54,7 +54,9 @@ export async function openSessionReader({ home, store: preferred }: StoreLocatio
       return undefined;
     },
     async list() {
-      const rows = await Promise.all(sources.map(async (source) => rowsIn(source, await sessionsIn(source))));
+      const rows = await Promise.all(
+        sources.map((source) => (source === chosen ? source.list.rows() : source.list.rows().catch(() => []))),
+      );
       return rows.flat().sort((a, b) => b.updatedAt - a.updatedAt);
     },
     blob: async (hash) => (await Promise.all(sources.map(({ store }) => store.blobs.get(hash)))).find(Boolean),
@@ -68,22 +70,4 @@ async function storedSession({ place, store }: OpenStore, session: string): Prom
   const [first] = /-[\da-f]{12}$/.test(session) ? await entries() : [];
   const root = (first?.type === 'session_started' && first.lineage?.root) || session;
   return { place, session, root, entries, follow: () => new SessionFollower(store, root) };
-}
-
-async function rowsIn(source: OpenStore, sessions: readonly string[]): Promise<SessionRow[]> {
-  const { store, trees: known } = source;
-  const trees: OpenStore['trees'] = new Map();
-  for (const session of sessions) {
-    const tree = known.get(session);
-    const isFresh = known.has(session) && (!tree || (await isUnchanged(store, tree).catch(() => false)));
-    trees.set(session, isFresh ? tree : await readStoredTree(store, session));
-  }
-  source.trees = trees;
-  return [...trees.values()].flatMap((tree) => tree?.row ?? []);
-}
-
-async function isUnchanged(store: Store, { row, members }: ListedTree): Promise<boolean> {
-  if (members.size === 0 || (row.state === 'running') !== Boolean(await store.owner(row.session))) return false;
-  for (const [session, seq] of members) if ((await store.read(session, seq)).entries.length > 0) return false;
-  return true;
 }

@@ -5,26 +5,18 @@ import { BelayError } from '../core/errors.ts';
 import type { Entry, RunOwnership } from '../core/events.ts';
 import { type Decisions, decisionsOn, type PauseRequest } from '../core/outcome.ts';
 import type { Store } from '../core/ports/store.ts';
-import type { Inspection } from '../core/run-events.ts';
-import { totalsOfTree, treeStateOf } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
-import { NO_USAGE, type Usage } from '../core/usage.ts';
+import { NO_USAGE } from '../core/usage.ts';
 import { pendingPause } from '../policy/pauses.ts';
 import { type AuditRow, auditOf } from '../session/audit.ts';
 import { checkIsKnownRoot, checkSessionId, readTreeSummary, unknownSession } from '../session/read-tree.ts';
-import { oneLine } from '../util/text.ts';
+import { type SessionSummary, summarize } from '../session/summary.ts';
 
 export type { StoreLocation };
 
-export interface SessionRow {
-  session: string;
-  state: Inspection['state'] | 'unreadable';
-  runs: number;
-  /** Steps and usage cover every run, and the subagents. */
-  steps: number;
-  usage: Usage;
-  task: string;
-  updatedAt: number;
+/** What the journals say of a session, or why they can't be read. */
+export interface StoredRow extends Pick<SessionSummary, 'session' | 'runs' | 'steps' | 'usage' | 'task' | 'updatedAt'> {
+  state: SessionSummary['state'] | 'unreadable';
   problem?: string;
 }
 
@@ -73,17 +65,12 @@ export function readAudit(place: StoreLocation, session: string): Promise<AuditR
   return withServices(place, ({ store }) => auditOf(store, session));
 }
 
-/** Newest first, without subagents. */
-export function listSessions(place: StoreLocation): Promise<SessionRow[]> {
-  return withServices(place, async ({ store }) => (await listTrees(store)).map(({ row }) => row));
-}
-
 /** Undefined for a subagent, and for a session that has no run. */
-export function readSession(place: StoreLocation, session: string): Promise<SessionRow | undefined> {
+export function readSession(place: StoreLocation, session: string): Promise<StoredRow | undefined> {
   return withServices(place, async ({ store }) => (await readStoredTree(store, session))?.row);
 }
 
-/** Newest first. */
+/** Newest first. Unlike `listSessions` it reads every journal, and so finds any damage. */
 export async function listTrees(store: Store): Promise<ListedTree[]> {
   const trees: ListedTree[] = [];
   for (const session of await store.sessions()) {
@@ -94,27 +81,19 @@ export async function listTrees(store: Store): Promise<ListedTree[]> {
 }
 
 export interface ListedTree {
-  row: SessionRow;
+  row: StoredRow;
   /** The last sequence number of each journal in the tree, starting with the root's. */
   members: Map<string, number>;
 }
 
 /** Undefined for a subagent. */
-export async function readStoredTree(store: Store, session: string): Promise<ListedTree | undefined> {
+async function readStoredTree(store: Store, session: string): Promise<ListedTree | undefined> {
   try {
-    const { root, sessions } = await readTreeSummary(store, session);
-    if (root.lineage || root.runs.length === 0) return undefined;
-    const states = [...sessions.values()];
-    const { task } = runOf(root);
-    const row: SessionRow = {
-      session,
-      state: (await store.owner(session)) ? 'running' : treeStateOf(sessions, root),
-      runs: root.runs.length,
-      ...totalsOfTree(states),
-      task: oneLine(root.runs[task - 1]?.input.text ?? '', 200),
-      updatedAt: states.reduce((latest, state) => Math.max(latest, state.updatedAt), 0),
-    };
-    return { row, members: new Map(states.map(({ id, seq }) => [id, seq])) };
+    const tree = await readTreeSummary(store, session);
+    const summary = summarize(tree);
+    if (!summary) return undefined;
+    const row = { ...summary, state: (await store.owner(session)) ? 'running' : summary.state };
+    return { row, members: new Map([...tree.sessions.values()].map(({ id, seq }) => [id, seq])) };
   } catch (error) {
     if (!(error instanceof BelayError)) throw error;
     const unknown = { runs: 0, steps: 0, usage: NO_USAGE, task: '', updatedAt: 0 };

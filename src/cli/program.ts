@@ -133,7 +133,11 @@ export async function runCli(args: string[]): Promise<number> {
     command('attach <session>', 'follow a run', async () => (await import('./commands/attach.ts')).attach),
     command('send <session> <text>', 'give a run a message', async () => (await import('./commands/steer.ts')).send),
     command('stop <session>', 'stop a run, resumably', async () => (await import('./commands/steer.ts')).stop),
-    command('sessions', 'list sessions, newest first', async () => (await import('./commands/sessions.ts')).sessions),
+    command(
+      'sessions',
+      'see which runs need you',
+      async () => (await import('./commands/sessions.ts')).sessions,
+    ).option('--all', 'on a terminal, leave none out'),
     command('log <session>', 'print the journal', async () => (await import('./commands/log.ts')).log),
     command('audit <session>', 'print recovery decisions', async () => (await import('./commands/audit.ts')).audit),
     command('diff <session>', 'show what a run changed', async () => (await import('./commands/changes.ts')).diff)

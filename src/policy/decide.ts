@@ -46,9 +46,15 @@ export function hasWork(sessions: SessionTree, state: SessionState): boolean {
  * only for the rest.
  */
 export function backoffLeftMs(run: RunState, nowMs: number): number {
+  const end = backoffEndOf(run);
+  return end === undefined ? 0 : end - Math.max(nowMs, run.streak.at(-1)?.at ?? 0);
+}
+
+/** When the wait before a retry of the model's request ends. Undefined if the run's next step is no such retry. */
+export function backoffEndOf(run: RunState): number | undefined {
   const last = run.streak.at(-1);
-  if (last?.decision.action !== 'retry' || nextAction(run).kind !== 'call_model') return 0;
-  return Math.min(last.at + last.decision.waitMs - nowMs, last.decision.waitMs);
+  if (last?.decision.action !== 'retry' || nextAction(run).kind !== 'call_model') return undefined;
+  return last.at + last.decision.waitMs;
 }
 
 type Action =

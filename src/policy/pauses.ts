@@ -127,6 +127,11 @@ export function needsDecision(pause: Pause | undefined): boolean {
   return pause?.request.calls !== undefined || pause?.reason === CHANGED_CHECKS;
 }
 
+/** Whether a pause has calls, a question or a diff, which the user should see in full before deciding. */
+export function asksUser(request: PauseRequest | undefined): boolean {
+  return request?.calls !== undefined || request?.diff !== undefined || request?.kind === 'clarification';
+}
+
 /** A pause's message, followed by a line for each call that it asks about. */
 export function messageWithCalls(message: string, request: PauseRequest | undefined): string {
   const calls = request?.kind === 'clarification' ? [] : (request?.calls ?? []);

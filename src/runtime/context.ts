@@ -147,7 +147,7 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
     this.signal = signal;
     this.scheduler = scheduler;
     this.config = config;
-    this.recovery = { rules: config.rules, strategies: config.strategies };
+    this.recovery = { rules: config.rules, strategies: config.strategies, detached: config.detached };
     this.hooks = config.hooks;
     this.userContext = context;
     this.tree = tree;

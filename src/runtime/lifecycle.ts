@@ -9,6 +9,7 @@ import { openRunOf, type SessionState } from '../core/state.ts';
 import { pendingPause } from '../policy/pauses.ts';
 import { alreadyRunning, takeLease } from '../session/journal.ts';
 import { checkIsRoot, checkSessionId } from '../session/read-tree.ts';
+import { indexTree } from '../session/summary-index.ts';
 import { pluralize } from '../util/text.ts';
 import { checkRules } from './check-permissions.ts';
 import type { Invocation } from './config.ts';
@@ -137,6 +138,7 @@ export async function withLease<T>(
     return await work(tree);
   } finally {
     await tree.close();
+    await indexTree(invocation.services.store, tree).catch(() => {});
     await sendNotifications(invocation, session);
   }
 }

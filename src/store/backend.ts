@@ -2,7 +2,7 @@
 
 import type { Entry } from '../core/events.ts';
 import type { Notice } from '../core/ports/inbox.ts';
-import type { CaptureRead, Claim, Survey } from '../core/ports/store.ts';
+import type { CaptureRead, Claim, SummaryFile, Survey } from '../core/ports/store.ts';
 import { isRecord, tryParseJson } from '../util/json.ts';
 import { damagedError } from './errors.ts';
 import type { LeaseHolder } from './holder.ts';
@@ -51,6 +51,7 @@ export interface StoreBackend {
   readonly contents?: ContentStore;
   /** Absent if the notices are files in the store's folder. */
   readonly inbox?: InboxBackend;
+  readonly catalogue?: Pick<SummaryFile, 'heads' | 'size'>;
   sessions(): Eventually<string[]>;
   read(session: string, afterSeq: number, enough?: number): Eventually<{ entries: Entry[]; tornBytes: number }>;
   /** Passes `visit` the stored bytes of the entries up to `seq`, without parsing them. */

@@ -26,13 +26,14 @@ import {
   stateCachePath,
   writeCaptureFile,
 } from './session-files.ts';
+import { summaryFileIn, summaryPath } from './summary-file.ts';
 
 const INBOX_POLL_MS = 500;
 /** Removing a session takes a little room, which a file of this size holds in reserve for a full disk. */
 const RESERVE_BYTES = 256 * 1024;
 
 export function createStore(root: string, backend: StoreBackend): Store {
-  const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey } = backend;
+  const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey, catalogue } = backend;
   const leases = new Set<Lease>();
   const reserve = join(root, 'reserve');
   /** The hashes that the removed sessions named. */
@@ -91,6 +92,7 @@ export function createStore(root: string, backend: StoreBackend): Store {
       await visitHashes(session, (hash) => released.add(hash));
       // The journal goes last, so that a removal cut short is still listed and can be finished.
       removeSessionFiles(root, session);
+      fs.rmSync(summaryPath(root), { force: true });
       await backendLease.erase();
     } finally {
       await releaseQuietly(backendLease, holder);
@@ -163,6 +165,11 @@ export function createStore(root: string, backend: StoreBackend): Store {
       copies: contents.copiesFolder ? copyStoreIn(contents.copiesFolder) : undefined,
     },
     stateCache: backend.scan && fileStateCache(root, backend.scan),
+    summaries: catalogue && {
+      ...summaryFileIn(root),
+      heads: (sessions) => attempt('list the sessions', () => catalogue.heads(sessions)),
+      size: () => attempt('list the sessions', () => catalogue.size()),
+    },
     sessions: () => attempt('list the sessions', () => backend.sessions()),
     read: (session, afterSeq = 0, enough) =>
       attempt(`read session ${session}`, () => backend.read(session, afterSeq, enough)),

@@ -1,6 +1,8 @@
 // Time-outs and locks that cope with Belay being suspended, by Ctrl-Z, SIGSTOP or a sleeping laptop. Time spent
 // suspended mustn't count against a child process or a server, and a suspended Belay mustn't hold a database lock.
 
+import { setTimeout as sleep } from 'node:timers/promises';
+
 /** A time-out is counted down in ticks of this length. One that takes twice as long was probably suspended. */
 const TICK_MS = 250;
 
@@ -54,6 +56,18 @@ export function timeoutSignal(ms: number): AbortSignal {
   const controller = new AbortController();
   startTimeout(ms, () => controller.abort(new DOMException('It timed out.', 'TimeoutError')), { keepsAlive: false });
   return controller.signal;
+}
+
+const CLOCK_CHECK_MS = 30_000;
+
+/** A wait in which a laptop's sleep counts, as it does for a quota's reset. A plain timer stands still meanwhile. */
+export async function sleepByClock(ms: number, signal: AbortSignal): Promise<void> {
+  const end = Date.now() + ms;
+  let leftMs = ms;
+  do {
+    await sleep(Math.min(leftMs, CLOCK_CHECK_MS), undefined, { signal });
+    leftMs = Math.min(leftMs - CLOCK_CHECK_MS, end - Date.now());
+  } while (leftMs > 0);
 }
 
 let deferrals = 0;

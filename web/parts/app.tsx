@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { SessionRow } from '../../src/app/sessions.ts';
+import type { SessionRow } from '../../src/app/session-list.ts';
 import { messageOf } from '../../src/core/errors.ts';
 import type { Overview, Prompts } from '../../src/server/protocol.ts';
 import { get } from '../api.ts';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { SessionRow } from '../../src/app/sessions.ts';
+import type { SessionRow } from '../../src/app/session-list.ts';
 import type { Overview } from '../../src/server/protocol.ts';
 import { ago, baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
@@ -40,7 +40,7 @@ export function Sidebar({ sessions, problem, open, overview, onKeySaved }: Props
           {sessions.length === 0 && !problem && (
             <p class="empty">Sessions show here, those from the command line too.</p>
           )}
-          {sessions.slice(0, shown).map(({ session, state, task, updatedAt }) => (
+          {sessions.slice(0, shown).map(({ session, state, title, updatedAt }) => (
             <a
               key={session}
               class="item"
@@ -49,7 +49,7 @@ export function Sidebar({ sessions, problem, open, overview, onKeySaved }: Props
               onClick={leave}
             >
               <span class="dot" data-state={state} />
-              <span class="clip">{task.replace(/ <attachment name=.*/, '') || session}</span>
+              <span class="clip">{title || session}</span>
               <small>{updatedAt ? `${state} · ${ago(updatedAt)}` : state}</small>
             </a>
           ))}

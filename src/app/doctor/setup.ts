@@ -3,6 +3,7 @@
 import { accessSync, constants, existsSync, readdirSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
+import { withServices } from '../../api/services.ts';
 import { messageOf } from '../../core/errors.ts';
 import { createRedactor } from '../../core/redaction.ts';
 import { isPostgres, nameOfStore } from '../../core/store-choice.ts';
@@ -15,7 +16,7 @@ import { loadSkills } from '../../tools/skills.ts';
 import type { SourceRoots } from '../../tools/source-directories.ts';
 import { pluralize } from '../../util/text.ts';
 import { checkSyntax } from '../../workspace/checkers/check.ts';
-import { listSessions, type StoreLocation } from '../sessions.ts';
+import { listTrees, type StoreLocation } from '../sessions.ts';
 
 /** One line of `belay doctor`. A `warning` costs a feature or a safeguard; what is `broken` doesn't work as it was set up. */
 export type Diagnostic = {
@@ -45,7 +46,7 @@ export async function diagnoseStore(place: StoreLocation): Promise<Diagnostic[]>
     return [broken(`${root} can't be written: ${messageOf(error)}.`, 'Mend its permissions, or set BELAY_HOME.')];
   }
   try {
-    const sessions = await listSessions(place);
+    const sessions = (await withServices(place, ({ store }) => listTrees(store))).map(({ row }) => row);
     const message = `The ${kind} store in ${kind === 'postgres' ? nameOfStore(place.store) : root} holds ${pluralize(sessions.length, 'session')}.`;
     const damage = sessions.flatMap(({ session, problem }) =>
       problem ? broken(`The session ${session} can't be read.`, problem) : [],

@@ -4,7 +4,7 @@ import type { Run } from '../../api/options.ts';
 import { newSessionName } from '../../api/session-name.ts';
 import { buildAgent, withGuards } from '../../app/launch.ts';
 import { createLauncher, type Launcher } from '../../app/launcher.ts';
-import { hasSession, readSession, type SessionRow, type StoreLocation } from '../../app/sessions.ts';
+import { hasSession, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
@@ -37,7 +37,7 @@ export class ChatSession {
   place: StoreLocation;
   session = newSessionName();
   /** Undefined until the session has a run. */
-  stored: SessionRow | undefined;
+  stored: StoredRow | undefined;
   /** Set by /model. It also overrides the model that a resumed run began with. */
   #chosenModel: string | undefined;
 

@@ -2,7 +2,8 @@
 
 import { existsSync, realpathSync } from 'node:fs';
 import { storedSettings } from '../../app/launch.ts';
-import { listSessions, readLog, type SessionRow, type StoreLocation } from '../../app/sessions.ts';
+import { listSessions, type SessionRow } from '../../app/session-list.ts';
+import { readLog, type StoreLocation } from '../../app/sessions.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
 import { head, pluralize } from '../../util/text.ts';
@@ -53,10 +54,10 @@ function isHere(chat: ChatSession, dir: string | undefined): boolean {
 }
 
 export function sessionTable(found: ChatSessionRow[], current: string, columns: number): string[] {
-  const rows = found.map(({ session, state, updatedAt, usage, task }, at) => {
+  const rows = found.map(({ session, state, updatedAt, usage, title }, at) => {
     const wide =
       columns < WIDE_TABLE_COLUMNS ? [] : [session, timestamp(updatedAt).slice(5, 16), dollars(usage.costUsd)];
-    return [`${session === current ? '›' : ' '} ${at + 1}`, state, ...wide, line(task)];
+    return [`${session === current ? '›' : ' '} ${at + 1}`, state, ...wide, line(title)];
   });
   const titles = ['  #', 'STATE', ...(columns < WIDE_TABLE_COLUMNS ? [] : ['SESSION', 'UPDATED', 'COST']), 'TASK'];
   return table([titles, ...rows], columns).map((row, at) => (at === 0 ? style.dim(row) : row));

@@ -73,6 +73,22 @@ export interface SessionHead {
   isOwned: boolean;
 }
 
+/** `version` changes with every append, and is never the same for a later session with the same id. */
+export interface JournalHead extends SessionHead {
+  version: string;
+}
+
+/** Holds the summaries that listings show, and tells whether they are current. Losing its text costs only time. */
+export interface SummaryFile {
+  /** Of these sessions, or of all. Those without entries are left out. */
+  heads(sessions?: readonly string[]): Promise<JournalHead[]>;
+  /** At least the number of sessions. It takes no time to find. */
+  size(): Promise<number>;
+  read(): Promise<string>;
+  append(text: string): Promise<void>;
+  replace(text: string): Promise<void>;
+}
+
 export interface Survey {
   notices: Notice[];
   /** Unknown sessions are left out. */
@@ -90,6 +106,8 @@ export interface Store {
   readonly inbox: Inbox;
   /** Absent in a database server, which would have to send the whole journal to have one checked. */
   readonly stateCache?: StateCache;
+  /** Only where the heads of all journals can be read at once. */
+  readonly summaries?: SummaryFile;
   /** The ids of all sessions that have entries. */
   sessions(): Promise<string[]>;
   /**

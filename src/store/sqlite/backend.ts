@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import type { Entry } from '../../core/events.ts';
-import type { Claim } from '../../core/ports/store.ts';
+import type { Claim, JournalHead } from '../../core/ports/store.ts';
 import type { SqliteConnection } from '../../system/sqlite.ts';
 import { type BackendLease, parseClaim, type StoreBackend } from '../backend.ts';
 import { checkAppend, parseEntries } from '../entries.ts';
@@ -72,6 +72,10 @@ export function createBackend(root: string): StoreBackend {
 
   return {
     sessions: async () => (await database.read(sessions)) ?? [],
+    catalogue: {
+      heads: async (only) => (await database.read((connection) => headsOf(connection, only))) ?? [],
+      size: async () => (await database.read((connection) => connection.run<[number]>(SIZE)[0]?.[0])) ?? 0,
+    },
     async read(session, afterSeq, enough = Number.POSITIVE_INFINITY) {
       const entries = await database.read((connection) => entriesAfter(connection, session, afterSeq, enough));
       // SQLite drops an unfinished transaction by itself.
@@ -112,6 +116,23 @@ export function createBackend(root: string): StoreBackend {
     emptyLog: () => database.emptyLog(),
     close: () => database.close(),
   };
+}
+
+const SIZE = 'SELECT emit(max(number)) FROM sessions';
+
+/** Every append needs a lease, and taking one raises the fence and sets the time. The rows come as one JSON text. */
+function headsOf(connection: SqliteConnection, only: readonly string[] | undefined): JournalHead[] {
+  const lastSeq = `(SELECT max(place) FROM entries WHERE ${entriesOfSession()}) - (number << 32)`;
+  const sql = `SELECT emit(json_group_array(json_array(id, fence, heartbeat_at, holder, ${lastSeq}))) FROM sessions
+               ${only ? 'WHERE id IN (SELECT value FROM json_each(arg(0)))' : ''}`;
+  const json = connection.run<[string]>(sql, JSON.stringify(only ?? []))[0]?.[0] ?? '[]';
+  const rows: [string, number, number, string | null, number | null][] = JSON.parse(json);
+  return rows.flatMap(([session, fence, heartbeatAt, holderJson, lastSeq]) => {
+    if (lastSeq === null) return [];
+    const holder = holderJson === null ? undefined : parseHolder(holderJson);
+    const isOwned = holder !== undefined && isLive(holder, heartbeatAt);
+    return { session, lastSeq, isOwned, version: `${fence} ${heartbeatAt} ${lastSeq}` };
+  });
 }
 
 // The lease is the session's row. Every change checks it in the same statement or transaction.

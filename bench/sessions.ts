@@ -1,0 +1,64 @@
+// How long 10,000 sessions take to list, on the default store. npm run build && npx tsx bench/sessions.ts
+import assert from 'node:assert/strict';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { createAgent } from '../src/index.ts';
+import { judge, median, modelOf, scratch } from './library-rig.ts';
+
+const SESSIONS = 10_000;
+const ROUNDS = 5;
+const TARGET_MS = 500;
+const BELAY = join(import.meta.dirname, '../dist/belay.js');
+
+const home = join(scratch, 'home');
+const options = { cwd: scratch, env: { PATH: process.env.PATH, HOME: scratch, BELAY_HOME: home } };
+const agent = createAgent({ model: modelOf(() => 'Done.'), home });
+for (let n = 0; n < SESSIONS; n++) await agent.run(`Answer question number ${n} about the shop's orders.`).result;
+
+async function timed(work: () => unknown): Promise<number> {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+async function measure(what: string, work: () => unknown): Promise<void> {
+  const times: number[] = [];
+  for (let round = 0; round < ROUNDS; round++) times.push(await timed(work));
+  judge(`${what}, median of ${ROUNDS} (the first: ${times[0]?.toFixed(0)} ms)`, median(times), TARGET_MS, 'ms');
+}
+
+for (const flags of [[], ['--json']]) {
+  await measure(['belay sessions', ...flags].join(' '), () => {
+    const { stdout } = spawnSync(process.execPath, [BELAY, 'sessions', ...flags], { ...options, maxBuffer: 2 ** 26 });
+    assert.equal(stdout.toString().split('completed').length - 1, SESSIONS);
+  });
+}
+
+async function withServer(work: (get: (path: string) => Promise<{ sessions: number }>) => Promise<void>) {
+  const server = spawn(process.execPath, [BELAY, 'serve', '--port', '0', '--auth', 'open'], options);
+  try {
+    const [announced] = await once(createInterface({ input: server.stdout }), 'line');
+    const { origin } = new URL(/http:\S+/.exec(announced)?.[0] ?? '');
+    await work(async (path) => (await fetch(origin + path)).json() as Promise<{ sessions: number }>);
+  } finally {
+    server.kill();
+    await once(server, 'exit');
+  }
+}
+
+await withServer((get) => measure('GET /stats', async () => assert.equal((await get('/stats')).sessions, SESSIONS)));
+
+rmSync(join(home, 'sqlite', 'summaries.jsonl'));
+await withServer(async (get) => {
+  let [isListing, slowestMs] = [true, 0];
+  await get('/overview');
+  const listing = timed(() => get('/stats')).finally(() => {
+    isListing = false;
+  });
+  while (isListing) slowestMs = Math.max(slowestMs, await timed(() => get('/overview')));
+  console.log(`GET /stats with the index deleted: ${(await listing).toFixed(0)} ms`);
+  judge('The slowest other request meanwhile', slowestMs, TARGET_MS, 'ms');
+});

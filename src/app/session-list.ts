@@ -1,0 +1,140 @@
+// The rows of `belay sessions` and `GET /sessions`: each session's summary, and what holds for it right now.
+
+import { type StoreLocation, withServices } from '../api/services.ts';
+import { BelayError } from '../core/errors.ts';
+import type { Store } from '../core/ports/store.ts';
+import { nameOfStore } from '../core/store-choice.ts';
+import { NO_USAGE } from '../core/usage.ts';
+import { readTreeSummary } from '../session/read-tree.ts';
+import { type SessionSummary, summarize } from '../session/summary.ts';
+import { type Listed, SummaryIndex, turnTaker } from '../session/summary-index.ts';
+import { SerialQueue } from '../util/queue.ts';
+import { Queue } from './detached/queue.ts';
+import { nextCommand } from './next-command.ts';
+
+export interface SessionRow extends Omit<SessionSummary, 'state' | 'asks'> {
+  store: string;
+  state: SessionSummary['state'] | 'unreadable';
+  /** It won't get any further without a person. */
+  needsYou: boolean;
+  /** It counts as running, but waits for other detached runs to end. */
+  queued: boolean;
+  /** The command to type next. */
+  next: string | null;
+  /** Why it is unreadable. */
+  problem?: string;
+}
+
+/** A summary, with the last `seq` of each journal that it was made from. Subagents have no summary. */
+interface ReadTree {
+  summary: SessionSummary | undefined;
+  members: Map<string, number>;
+}
+
+const NEEDING_A_PERSON: SessionRow['state'][] = ['paused', 'interrupted', 'failed'];
+
+/** Newest first, without subagents. */
+export function listSessions(place: StoreLocation): Promise<SessionRow[]> {
+  return withServices(place, ({ store }) => new SessionList(place, store).rows());
+}
+
+/** Lists one open store. After the first time, it reads only the journals that have changed. */
+export class SessionList {
+  readonly #place: StoreLocation;
+  readonly #store: Store;
+  readonly #index: SummaryIndex | undefined;
+  readonly #turns = new SerialQueue();
+  #trees = new Map<string, ReadTree>();
+
+  constructor(place: StoreLocation, store: Store) {
+    this.#place = place;
+    this.#store = store;
+    this.#index = store.summaries && new SummaryIndex(store, store.summaries);
+  }
+
+  /** Newest first, without subagents. */
+  async rows(): Promise<SessionRow[]> {
+    const listed = await this.#turns.run(() => this.#index?.list() ?? this.#listOneByOne());
+    return rowsOf(this.#place, listed).sort((a, b) => b.updatedAt - a.updatedAt);
+  }
+
+  async #listOneByOne(): Promise<Listed[]> {
+    const store = this.#store;
+    const trees = new Map<string, ReadTree>();
+    const listed: Listed[] = [];
+    const yieldIfDue = turnTaker();
+    for (const session of await store.sessions()) {
+      await yieldIfDue();
+      try {
+        const known = this.#trees.get(session);
+        const tree = known && (await isUnchanged(store, known)) ? known : await readTree(store, session);
+        trees.set(session, tree);
+        if (tree.summary) listed.push({ summary: tree.summary, isOwned: Boolean(await store.owner(session)) });
+      } catch (error) {
+        if (!(error instanceof BelayError)) throw error;
+        listed.push({ session, problem: error.message });
+      }
+    }
+    this.#trees = trees;
+    return listed;
+  }
+}
+
+async function readTree(store: Store, session: string): Promise<ReadTree> {
+  const tree = await readTreeSummary(store, session);
+  return { summary: summarize(tree), members: new Map([...tree.sessions.values()].map(({ id, seq }) => [id, seq])) };
+}
+
+async function isUnchanged(store: Store, { members }: ReadTree): Promise<boolean> {
+  for (const [session, seq] of members) if ((await store.read(session, seq)).entries.length > 0) return false;
+  return true;
+}
+
+function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
+  const [store, queue, now] = [nameOfStore(place.store), new Queue(place.home), Date.now()];
+  return listed.map((each) => {
+    if ('problem' in each) return { ...UNREADABLE, ...each, store };
+    const { summary, isOwned } = each;
+    const { session, asks, changedFiles, waitingUntil } = summary;
+    const state = isOwned ? 'running' : summary.state;
+    return {
+      session,
+      store,
+      title: summary.title,
+      task: summary.task,
+      dir: summary.dir,
+      state,
+      needsYou: NEEDING_A_PERSON.includes(state),
+      reason: isOwned ? null : summary.reason,
+      message: isOwned ? null : summary.message,
+      queued: isOwned && queue.find(place, session)?.isQueued === true,
+      waitingUntil: isOwned && waitingUntil !== null && waitingUntil > now ? waitingUntil : null,
+      verified: !isOwned && summary.verified,
+      changedFiles,
+      runs: summary.runs,
+      steps: summary.steps,
+      usage: summary.usage,
+      updatedAt: summary.updatedAt,
+      next: nextCommand(place.store, { session, state, asks, hasChanges: changedFiles > 0 }),
+    };
+  });
+}
+
+const UNREADABLE = {
+  title: '',
+  task: '',
+  dir: null,
+  state: 'unreadable',
+  needsYou: true,
+  reason: null,
+  message: null,
+  queued: false,
+  waitingUntil: null,
+  verified: false,
+  changedFiles: 0,
+  runs: 0,
+  steps: 0,
+  usage: NO_USAGE,
+  updatedAt: 0,
+  next: null,
+} as const;

@@ -1,0 +1,147 @@
+// Lists a store's sessions without reading every journal.
+//
+// A summary is kept with the version of each journal that it was made from, and is used only while the store reports
+// those same versions. So an entry that is old, missing or torn costs a read of the journal, and nothing else. Each run
+// appends its summary as it ends, and a listing adds whatever it had to read.
+
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { BelayError } from '../core/errors.ts';
+import type { JournalHead, Store, SummaryFile } from '../core/ports/store.ts';
+import { tryParseJson } from '../util/json.ts';
+import { readTreeSummary, type StoredSessionTree } from './read-tree.ts';
+import { FOLD_EDITION } from './state-cache.ts';
+import { type SessionSummary, summarize } from './summary.ts';
+
+/** Raise it when `summarize` changes, or anything that it calls. */
+const SUMMARY_EDITION = 1;
+const EDITION = `${SUMMARY_EDITION} ${FOLD_EDITION}`;
+/** Fewer sessions than this are quick to read, so they get no file. */
+const MIN_SESSIONS = 200;
+/** A long listing lets the process answer others this often. */
+const TURN_MS = 10;
+
+export type Listed = { summary: SessionSummary; isOwned: boolean } | { session: string; problem: string };
+
+interface IndexEntry {
+  edition: string;
+  /** Each journal of the tree. The version is null for a subagent that has written nothing yet. */
+  versions: [session: string, version: string | null][];
+  summary: SessionSummary;
+}
+
+type Heads = Map<string, JournalHead>;
+
+/** Keep one for as long as the store is open, to spare each listing the file. Calls of `list` must not overlap. */
+export class SummaryIndex {
+  readonly #store: Store;
+  readonly #file: SummaryFile;
+  #entries = new Map<string, IndexEntry>();
+
+  constructor(store: Store, file: SummaryFile) {
+    this.#store = store;
+    this.#file = file;
+  }
+
+  /** The top-level sessions, in no order. */
+  async list(): Promise<Listed[]> {
+    const heads = await headsIn(this.#file);
+    let current = currentOf(this.#entries.values(), heads);
+    let unknown = uncovered(current, heads);
+    const usesFile = unknown.length >= MIN_SESSIONS;
+    const lines = usesFile ? (await this.#file.read()).split('\n').filter(Boolean) : [];
+    if (usesFile) {
+      current = currentOf([...current.values(), ...lines.map((line) => tryParseJson(line) as unknown as IndexEntry)], heads);
+      unknown = uncovered(current, heads);
+    }
+
+    const listed: Listed[] = [];
+    const added: IndexEntry[] = [];
+    for (const { summary } of current.values()) listed.push({ summary, isOwned: isOwned(heads, summary.session) });
+    const yieldIfDue = turnTaker();
+    for (const session of unknown) {
+      const { row, entry } = await this.#read(session, heads);
+      if (row) listed.push(row);
+      if (entry) added.push(entry);
+      await yieldIfDue();
+    }
+    for (const entry of added) current.set(entry.summary.session, entry);
+    this.#entries = current;
+
+    if (lines.length > current.size + MIN_SESSIONS) await this.#file.replace(linesOf([...current.values()]));
+    else if (usesFile && added.length > 0) await this.#file.append(linesOf(added));
+    return listed;
+  }
+
+  async #read(session: string, heads: Heads): Promise<{ row?: Listed; entry?: IndexEntry }> {
+    try {
+      const tree = await readTreeSummary(this.#store, session);
+      const summary = summarize(tree);
+      if (!summary) return {};
+      // A run may have begun since the heads were read, and it would look interrupted.
+      const isRunning =
+        isOwned(heads, session) || (summary.state === 'interrupted' && (await this.#store.owner(session)));
+      return { row: { summary, isOwned: Boolean(isRunning) }, entry: entryOf(tree, summary, heads) };
+    } catch (error) {
+      if (!(error instanceof BelayError)) throw error;
+      return { row: { session, problem: error.message } };
+    }
+  }
+}
+
+/** Saves the summary of a tree whose lease was just released, so that the next listing needn't read it. */
+export async function indexTree({ summaries }: Store, tree: Omit<StoredSessionTree, 'warnings'>): Promise<void> {
+  if (!summaries || (await summaries.size()) < MIN_SESSIONS) return;
+  const summary = summarize(tree);
+  const entry = summary && entryOf(tree, summary, await headsIn(summaries, [...tree.sessions.keys()]));
+  if (entry) await summaries.append(linesOf([entry]));
+}
+
+async function headsIn(file: SummaryFile, sessions?: string[]): Promise<Heads> {
+  return new Map((await file.heads(sessions)).map((head) => [head.session, head]));
+}
+
+/** Undefined if the tree is being written, or if `heads` is from another moment than the tree. */
+function entryOf(
+  { sessions }: Pick<StoredSessionTree, 'sessions'>,
+  summary: SessionSummary,
+  heads: Heads,
+): IndexEntry | undefined {
+  const states = [...sessions.values()];
+  if (states.some(({ id, seq }) => isOwned(heads, id) || seq !== (heads.get(id)?.lastSeq ?? 0))) return undefined;
+  return { edition: EDITION, versions: states.map(({ id }) => [id, versionOf(heads, id)]), summary };
+}
+
+/** By session, the entries that still hold. */
+function currentOf(entries: Iterable<IndexEntry | undefined>, heads: Heads): Map<string, IndexEntry> {
+  const current = new Map<string, IndexEntry>();
+  for (const entry of entries) {
+    const holds = entry?.edition === EDITION && entry.versions.every(([id, was]) => was === versionOf(heads, id));
+    if (holds) current.set(entry.summary.session, entry);
+  }
+  return current;
+}
+
+function uncovered(entries: Map<string, IndexEntry>, heads: Heads): string[] {
+  const covered = new Set<string>();
+  for (const { versions } of entries.values()) for (const [session] of versions) covered.add(session);
+  return [...heads.keys()].filter((session) => !covered.has(session));
+}
+
+const versionOf = (heads: Heads, session: string): string | null => heads.get(session)?.version ?? null;
+
+const isOwned = (heads: Heads, session: string): boolean => heads.get(session)?.isOwned === true;
+
+/** Starts with a line break, so that what a killed writer left can't run into the first entry. */
+function linesOf(entries: readonly IndexEntry[]): string {
+  return entries.map((entry) => `\n${JSON.stringify(entry)}`).join('');
+}
+
+/** The local stores answer without ever leaving the event loop's turn, so a loop of reads has to yield by itself. */
+export function turnTaker(): () => Promise<void> {
+  let since = performance.now();
+  return async () => {
+    if (performance.now() - since < TURN_MS) return;
+    await nextTurn();
+    since = performance.now();
+  };
+}
