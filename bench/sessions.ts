@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { DatabaseSync } from '@photostructure/sqlite';
 import { createAgent } from '../src/index.ts';
 import { judge, median, modelOf, scratch } from './library-rig.ts';
 
@@ -16,7 +17,15 @@ const BELAY = join(import.meta.dirname, '../dist/belay.js');
 const home = join(scratch, 'home');
 const options = { cwd: scratch, env: { PATH: process.env.PATH, HOME: scratch, BELAY_HOME: home } };
 const agent = createAgent({ model: modelOf(() => 'Done.'), home });
-for (let n = 0; n < SESSIONS; n++) await agent.run(`Answer question number ${n} about the shop's orders.`).result;
+await agent.run("Answer the question about the shop's orders.").result;
+
+// The others are copies of that one, so the first listing has to build the index.
+const database = new DatabaseSync(join(home, 'sqlite', 'belay.db'));
+database.exec(`
+  WITH RECURSIVE copies(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copies WHERE n < ${SESSIONS})
+  INSERT INTO sessions SELECT n, 'copy-' || n, fence, holder, heartbeat_at FROM copies, sessions;
+  INSERT INTO entries SELECT place + ((number - 1) << 32), entry FROM sessions, entries WHERE number > 1 ORDER BY 1`);
+database.close();
 
 async function timed(work: () => unknown): Promise<number> {
   const start = performance.now();

@@ -50,7 +50,10 @@ export class SummaryIndex {
     const usesFile = unknown.length >= MIN_SESSIONS;
     const lines = usesFile ? (await this.#file.read()).split('\n').filter(Boolean) : [];
     if (usesFile) {
-      current = currentOf([...current.values(), ...lines.map((line) => tryParseJson(line) as unknown as IndexEntry)], heads);
+      current = currentOf(
+        [...current.values(), ...lines.map((line) => tryParseJson(line) as unknown as IndexEntry)],
+        heads,
+      );
       unknown = uncovered(current, heads);
     }
 
