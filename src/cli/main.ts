@@ -23,20 +23,8 @@ function report(error: unknown): number {
   return 1;
 }
 
-/**
- * In a long run V8 keeps doubling its space for new objects, which costs 20 MB and gains nothing here. This waits until
- * the start is over, as Node compiles its own modules more slowly once a flag has changed.
- */
-function stopHeapDoubling(): void {
-  setTimeout(
-    () => process.getBuiltinModule('node:v8').setFlagsFromString('--semi-space-growth-factor=1'),
-    1000,
-  ).unref();
-}
-
 // Only `exit` may report success: a process that merely runs out of work has not finished its command.
 process.exitCode = 1;
 guardStreams();
-stopHeapDoubling();
 process.on('uncaughtException', (error) => exit(report(error)));
 runCli(process.argv.slice(2)).catch(report).finally(endBackgroundProcesses).then(exit);

@@ -114,7 +114,10 @@ export async function followRun(
     const run = start(canPrompt() ? terminalPrompter(view, interruption) : {}, interruption.signal);
     // The iterator throws the same error.
     run.result.catch(() => {});
-    for await (const event of run) if (event.type !== 'result') view.show(event);
+    for await (const event of run) {
+      if (event.type === 'tool_start') stopHeapDoubling();
+      if (event.type !== 'result') view.show(event);
+    }
     result = await run.result;
   } catch (error) {
     if (!interruption.signal.aborted || !(error instanceof BelayError)) throw error;
@@ -127,6 +130,17 @@ export async function followRun(
     return interruption.exitCode;
   }
   return result.outcome === 'stopped' ? interruption.exitCode : EXIT_CODES[result.outcome];
+}
+
+let isHeapFixed = false;
+
+/**
+ * In a long run V8 keeps doubling its space for new objects, which costs 25 MB. This is called only once the start is
+ * over, as Node compiles its own modules more slowly after a flag has changed.
+ */
+function stopHeapDoubling(): void {
+  if (!isHeapFixed) process.getBuiltinModule('node:v8').setFlagsFromString('--semi-space-growth-factor=1');
+  isHeapFixed = true;
 }
 
 function terminalPrompter(view: ProgressView, interruption: Interruption): Prompter {
