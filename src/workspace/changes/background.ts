@@ -216,7 +216,9 @@ export async function unrecordedBackgroundChanges(
       reasons.set(scope.root, 'The run left a process in the background, and what that changed is no longer known.');
     for (const change of await snapshot.compare(() => [], new AbortController().signal)) {
       const isNoLoss = isOfFolder(change) && (gapOf(change.before) ?? REBUILT) === REBUILT;
-      if (!known.has(change.path) && !isNoLoss && changeTimeOf(change.path) <= endedMs + 1)
+      // Nothing shows when a file was deleted.
+      const isLater = change.after !== null && changeTimeOf(change.path) > endedMs + 1;
+      if (!known.has(change.path) && !isNoLoss && !isLater)
         reasons.set(change.path, 'It was changed by you, or by a process that the run left in the background.');
     }
   }

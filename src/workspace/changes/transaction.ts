@@ -122,7 +122,7 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
   const checker = new RegressionChecker(scope, protection, copies, [...readChanges(batch.earlier), ...found]);
   const findings = await examine(checker, changes, ranCommand, batch.signal);
   const isDamaged = findings.broken.length + findings.tampered.length > 0;
-  // A file that neither an edit nor a hook's command names may have been saved by the user, so only an undo reverts it.
+  // A file that no edit names, and no hook is known to write, may have been saved by the user, so only an undo reverts it.
   const edited = editedPaths(batch.calls);
   const ofHooks = hookOutputs(scope, changes, edited);
   const named = [...edited, ...ofHooks];
@@ -157,9 +157,13 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
   return Object.keys(watches).length > 0 ? { ...kept, watches } : kept;
 }
 
-/** The changed files that a hook's command names, as `index.txt` in `ls src > index.txt`. */
+/** A redirection, or a program or option that writes, with the rest of its command. */
+const WRITING = /(?:>|\b(?:tee|touch)\s|\s-[iow]\b|\s--(?:out|write|fix))(?:'[^']*'|"[^"]*"|[^;&|\n])*/g;
+
+/** The changed files that a hook's command says it writes, as `index.txt` in `ls src > index.txt`. */
 function hookOutputs(scope: WorkspaceScope, changes: readonly FileChange[], edited: readonly string[]): string[] {
-  const named = new Set(scope.options.hookCommands?.flatMap((command) => pathsNamedBy(command, scope)));
+  const writing = scope.options.hookCommands?.flatMap((command) => command.match(WRITING) ?? []);
+  const named = new Set(writing?.flatMap((part) => pathsNamedBy(part, scope)));
   return changes.flatMap((change) => {
     const isOutput = named.has(change.path) && !edited.includes(change.path) && !isOfFolder(change);
     return isOutput && !gapOf(change.before) ? change.path : [];

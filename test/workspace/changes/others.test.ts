@@ -30,11 +30,14 @@ describe('what a hook writes', () => {
     expect(await w.undo()).toEqual({ asked: ['index.txt'], reverted: ['index.txt'], conflicts: {} });
   });
 
-  it('is rolled back in another file too, if the command of the hook names that', async () => {
-    const w = world({ 'a.js': GOOD, 'index.txt': 'old\n' }, { hookCommands: ['make-index > index.txt'] });
-    const before = w.contents();
+  it.each([
+    ['make-index > index.txt', 'old\n'],
+    ["sed -i 's/;$//' index.txt", 'old\n'],
+    ['lint --config index.txt > /dev/null', 'generated\n'],
+  ])('is rolled back in another file only if its command says that it writes that: %s', async (command, left) => {
+    const w = world({ 'a.js': GOOD, 'index.txt': 'old\n' }, { hookCommands: [command] });
     await w.run([write('a.js', BROKEN)], { hooks: formatter(w) });
-    expect(w.contents()).toEqual(before);
+    expect([w.text('a.js'), w.text('index.txt')]).toEqual([GOOD, left]);
   });
 
   it('is undone with it, and only files that no edit named are asked about', async () => {
