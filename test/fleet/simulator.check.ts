@@ -39,6 +39,7 @@ test(`holds every invariant of the simulator through ${SEEDS} seeds`, async () =
       crashes += (await simulate(seed, { openStore })).crashes;
       expect(await sql(url, 'DELETE FROM belay.sessions RETURNING id')).not.toEqual([]);
       await sql(url, 'DELETE FROM belay.claims');
+      await sql(url, 'DELETE FROM belay.notices');
     }
   } finally {
     await backend.close?.();
