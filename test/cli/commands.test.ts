@@ -57,7 +57,7 @@ test('inspect follows a live run, and after a kill names the call in doubt and w
   await until('the command', () => t.read('began') !== undefined);
   expect(await t.run('inspect', 's1')).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining('belay inspect s1 --watch'),
+    stdout: expect.stringContaining('belay attach s1'),
   });
   const watch = t.start(['inspect', 's1', '--watch']);
   await until('the first report', () => watch.stdout.includes('running'));

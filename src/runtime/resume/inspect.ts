@@ -140,7 +140,9 @@ async function callsInDoubt(tree: OpenTree, state: SessionState): Promise<Inspec
   const resources = calls.length > 0 ? await tree.resourcesOf(state).catch(() => undefined) : undefined;
   return calls.map(({ id, tool, args, started }) => {
     const offered = resources?.tools.get(tool);
-    const canReadBack = started?.key !== undefined || offered?.readBack !== undefined || offered?.batched;
+    // `shell` reads back only its output so far, and leaves it to the model to find out the effect.
+    const toolCanTell = offered?.readBack !== undefined && !offered.modelSettlesDoubt;
+    const canReadBack = started?.key !== undefined || toolCanTell || offered?.batched;
     const onResume = started?.effect !== 'once' ? 'rerun' : canReadBack ? 'read_back' : 'report';
     return { id, tool, args, agent: agentPathOf(tree.sessions, state), onResume };
   });
