@@ -25,7 +25,7 @@ export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest)
   const { root, host } = scope;
   // A `.git` file points at the original's `HEAD` and index, so such a workspace becomes a worktree wherever it goes.
   const isLinked = statSync(join(root, '.git'), { throwIfNoEntry: false })?.isFile() === true;
-  const top = dir === undefined || isLinked ? await topOfRepository(scope, root) : undefined;
+  const top = dir === undefined || isLinked ? await topOfRepository(root) : undefined;
   if (dir === undefined && !top) {
     throw new BelayError('usage', `${root} is in no git repository, so it has no worktrees. Name a folder with --dir.`);
   }
@@ -36,12 +36,12 @@ export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest)
   }
   const existed = checkIsEmpty(to);
   async function discard(): Promise<void> {
-    await (top ? removeWorktree(scope, top, to) : rm(to, { recursive: true, force: true }));
+    await (top ? removeWorktree(top, to) : rm(to, { recursive: true, force: true }));
     if (existed) await mkdir(to);
   }
 
   try {
-    await (top ? addWorktree(scope, top, to) : mkdir(to, { recursive: true }));
+    await (top ? addWorktree(top, to) : mkdir(to, { recursive: true }));
     const skipped = [realPathOf(host.home), to, join(from, '.git', ...(top ? [] : ['worktrees']))];
     const without = [...request.without, ...(await unfinishedChanges(scope, request))];
     const copy: Copy = { from, to, skipped, stepMs: step.atMs, newer: [] };
@@ -50,7 +50,7 @@ export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest)
     // A worktree shares its branches with the original, so only its own `HEAD` may go back.
     const ofSharedGit = top ? readGitChanges(without).filter(({ path }) => path === join(top, '.git')) : [];
     const commit = ofSharedGit.length > 0 && (await commitBefore(scope, from, ofSharedGit));
-    if (commit) await resetWorktree(scope, to, commit);
+    if (commit) await resetWorktree(to, commit);
     const files = await changesSinceStep(scope, without, request);
     const git = top ? [] : readGitChanges(without).filter(({ path }) => isWithin(from, path));
     const known = new Set(files.map(({ path }) => path));
