@@ -48,8 +48,17 @@ const IMPURE_GLOBALS =
   /^(process|console|fetch|crypto|performance|globalThis|require|set(Timeout|Interval|Immediate))$/;
 const IMPURE_MEMBERS = ['Date.now', 'Math.random', 'AbortSignal.timeout'];
 
-/** All other code starts programs through an Executor, so that no command can bypass the back end of its run. */
-const MAY_SPAWN = ['exec/', 'system/identity.ts', 'workspace/checkers/isolated.ts', 'cli/demo/'];
+/**
+ * All other code starts programs through an Executor, so that no command can bypass the back end of its run. A merge's
+ * git belongs to no run, and passes whole files as bytes, where an Executor keeps a bounded text.
+ */
+const MAY_SPAWN = [
+  'workspace/git/run.ts',
+  'exec/',
+  'system/identity.ts',
+  'workspace/checkers/isolated.ts',
+  'cli/demo/',
+];
 
 function problemsIn(file, text) {
   const [layer] = file.split('/');

@@ -60,7 +60,9 @@ export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promis
     if (state === 'opening') await worktree.open(held.settings);
     // Merges take turns, so that each is checked together with those before it.
     const onWait = (): void => reporter.progress?.('Waiting for another merge into this folder.');
-    const result = await withLock(place.home, `merge ${top}`, { ...reporter, onWait }, () => mergeInTurn(held, options));
+    const result = await withLock(place.home, `merge ${top}`, { ...reporter, onWait }, () =>
+      mergeInTurn(held, options),
+    );
     await worktree.settle();
     const done = worktree.record.merge;
     return result.outcome === 'merged' && done ? { ...result, ...resultOf(worktree, 'merged', done) } : result;
@@ -141,7 +143,7 @@ async function check(held: HeldSession, line: string, found: Work, merged: strin
     const left = await applyChanges(trees, folder, changes);
     if (left.length > 0) return `The check can't run, as the worktree has other files at ${left.join(', ')}.`;
     const timeoutMs = (settings.verifyTimeout ?? DEFAULT_VERIFY_TIMEOUT_SECONDS) * 1000;
-    const command = { line, stdin: runOf(root).ending?.text ?? '', timeoutMs, marker };
+    const command = { line, stdin: runOf(root).lastText, timeoutMs, marker };
     const result = await runInWorkspace(place, settings, 'check', command, reporter);
     if (result.ended === 'aborted') throw new BelayError('refused', 'The merge was stopped. Nothing was changed.');
     return result.exitCode === 0 ? undefined : `The check of the merged result ${describeEnding(result)}`;
@@ -281,7 +283,9 @@ export function undoMerge(worktree: Worktree): Promise<UndoneMerge | undefined> 
         const recorded = new Map(merge.changes.map(({ path, before }) => [path, before]));
         // A file that the merge deleted comes back with the permissions that it had.
         const changes = (await worktree.changesIn(top, now, back.tree, top)).map((change) =>
-          isSameVersion(change.after, recorded.get(change.path)) ? { ...change, after: recorded.get(change.path) } : change,
+          isSameVersion(change.after, recorded.get(change.path))
+            ? { ...change, after: recorded.get(change.path) }
+            : change,
         );
         const conflicts = back.conflicts.length > 0 ? back.conflicts : blockedPaths(top, changes);
         if (conflicts.length > 0) return { reverted: [], conflicts: shown(worktree, conflicts) };

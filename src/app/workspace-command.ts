@@ -16,7 +16,11 @@ export function runInWorkspace(
 ): Promise<CommandResult> {
   const { allow, allowHost } = permissionsOf(place.home, settings);
   const secrets = secretsOfProviders(settings.providers, process.env);
-  const opening = openWithoutModel({ ...place, secrets }, { target: targetOf({ ...settings, allowHost }), allow }, warn);
+  const opening = openWithoutModel(
+    { ...place, secrets },
+    { target: targetOf({ ...settings, allowHost }), allow },
+    warn,
+  );
   return withInvocation(opening, async (invocation) => {
     const { target } = await invocation.sharedResources();
     const run = (kind === 'check' && target?.runCheck) || target?.runCommand;

@@ -4,7 +4,9 @@
 import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { StoreLocation } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
+import { nameOfStore } from '../core/store-choice.ts';
 import { namesIn } from '../store/disk.ts';
 import { takeLeaseFile } from '../store/file/lease.ts';
 import { HEARTBEAT_MS, newHolder } from '../store/holder.ts';
@@ -104,9 +106,9 @@ export interface WorktreeSummary {
 }
 
 /** For listings: it reads one small file, and starts no git. */
-export function worktreeSummary(home: string, session: string): WorktreeSummary | undefined {
+export function worktreeSummary({ home, store }: StoreLocation, session: string): WorktreeSummary | undefined {
   const record = tryReadRecord(home, session);
-  if (!record) return undefined;
+  if (record?.store !== nameOfStore(store)) return undefined;
   const { state, dir, conflicts = [], pending } = record;
   return { state: state === 'opening' ? 'open' : state, dir, hasConflicts: conflicts.length > 0, isCutOff: !!pending };
 }

@@ -127,6 +127,16 @@ export async function prepareWorktree(worktree: Worktree, reopen?: Settings | 'i
   });
 }
 
+/** Does nothing for a session without a worktree. */
+export async function prepareResumeInWorktree(
+  place: StoreLocation,
+  session: string,
+  reporter: Reporter,
+): Promise<void> {
+  const worktree = worktreeOf(place, session, reporter);
+  if (worktree) await prepareWorktree(worktree, 'if merged');
+}
+
 export function closedError({ record: { session, state } }: Worktree): BelayError {
   const advice = state === 'merged' ? ' Undo takes the merge back, and brings back the worktree.' : '';
   return new BelayError('refused', `${session} was ${state}, and has no worktree any more.${advice}`);
@@ -136,7 +146,8 @@ export function closedError({ record: { session, state } }: Worktree): BelayErro
 export async function diffWorktree(worktree: Worktree): Promise<Buffer> {
   const { record, trees, place } = worktree;
   if (record.state === 'discarded') throw closedError(worktree);
-  if (record.merge && !record.work && record.state !== 'open') return trees.patch(record.merge.before, record.merge.after);
+  if (record.merge && !record.work && record.state !== 'open')
+    return trees.patch(record.merge.before, record.merge.after);
   const known = record.pending?.kind === 'check' ? record.pending.work : record.work;
   if (known) return trees.patch(record.base, known);
   if (record.state !== 'open') return Buffer.alloc(0);

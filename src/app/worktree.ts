@@ -13,17 +13,11 @@ import { endOrphans } from '../exec/processes.ts';
 import { namesIn } from '../store/disk.ts';
 import { isWithin } from '../system/paths.ts';
 import { mergesFolder } from '../system/worktrees.ts';
-import { logChanges, logPosition } from '../workspace/changes/other-sessions.ts';
+import { logChanges } from '../workspace/changes/other-sessions.ts';
+import { logPosition } from '../workspace/changes/shared-log.ts';
 import { applyChanges, sideOf, withPermissions } from '../workspace/git/apply.ts';
 import { moveRef } from '../workspace/git/commit.ts';
-import {
-  type FileChange,
-  isSameVersion,
-  presentFiles,
-  reversed,
-  statOf,
-  TreeStore,
-} from '../workspace/git/trees.ts';
+import { type FileChange, isSameVersion, presentFiles, reversed, statOf, TreeStore } from '../workspace/git/trees.ts';
 import {
   addWorktree,
   copyFiles,
@@ -160,7 +154,8 @@ export class Worktree {
       throw new BelayError('refused', `Can't copy ${top} to its worktree: ${messageOf(cause)}.`, { cause });
     }
     const odd = [...listed].filter(isUnreadableName);
-    if (odd.length > 0) this.reporter.warn(`These aren't in the worktree, as their names aren't UTF-8: ${odd.join(', ')}.`);
+    if (odd.length > 0)
+      this.reporter.warn(`These aren't in the worktree, as their names aren't UTF-8: ${odd.join(', ')}.`);
 
     // The copy is recorded, and not the original, which the user may be changing. Only links can differ between them.
     const paths = [...listed, ...copied];
@@ -245,7 +240,9 @@ export class Worktree {
         other.record = record;
         const what = record.pending?.kind === 'undo' ? 'An undo of the merge' : 'A merge';
         const isDone = await other.#settleFolder();
-        this.reporter.warn(`${what} of ${session} was cut off, and has now been ${isDone ? 'finished' : 'taken back'}.`);
+        this.reporter.warn(
+          `${what} of ${session} was cut off, and has now been ${isDone ? 'finished' : 'taken back'}.`,
+        );
       }
       return work();
     });

@@ -86,6 +86,8 @@ export async function runCli(args: string[]): Promise<number> {
     .description('Do a task in this folder. With - for the task, it is read from stdin.')
     .option('--session <id>', 'name a new session, or add a run to one')
     .option('--detach', DETACH_HELP)
+    .option('--worktree', 'work in a git worktree, and leave this folder alone')
+    .option('--sync', "first bring this folder's changes into the worktree")
     .option('--trust', TRUST_HELP);
   addSettings(addFleetFlags(run), () => true);
 
@@ -150,6 +152,14 @@ export async function runCli(args: string[]): Promise<number> {
       .addOption(new Option('--redo', 'bring back what the last undo reverted').conflicts(['toStep', 'run']))
       .option('--yes', 'also revert files that changed during a command')
       .option('--dir <folder>', "the workspace (default: the run's own)"),
+    command('merge <session>', "bring in a worktree's work", async () => (await import('./commands/merge.ts')).merge)
+      .addOption(new Option('--commit', 'also commit it').conflicts('branch'))
+      .option('--branch [name]', 'commit it on a new branch instead (default: belay/SESSION)')
+      .option('--message <text>', "the commit's message (default: the task)")
+      .option('--verify <command>', "the check of the result (default: the session's)")
+      .option('--no-verify', 'merge without a check')
+      .option('--unfinished', "merge although the run hasn't ended"),
+    command('discard <session>', 'remove a worktree', async () => (await import('./commands/merge.ts')).discard),
     command(
       'rewind <session>',
       'take files and conversation back to a step',

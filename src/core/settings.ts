@@ -159,6 +159,10 @@ const PERMISSIONS = {
     flag: repeated('name', "let commands see a provider's key"),
   },
   mcpServers: { type: 'mcpServers', risk: runsCode, transient: true },
+  /** Ignored files that a new worktree gets a copy of, written as in `.gitignore`. */
+  worktreeCopy: { type: 'texts' },
+  /** A command that prepares a new worktree, such as `npm ci`. */
+  worktreeSetup: { type: 'text', risk: runsCode },
 } as const satisfies Record<string, Setting>;
 
 const GUARDS = {

@@ -8,6 +8,7 @@ import { storedSettings, targetOf } from '../../app/launch.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import { withAbsolutePaths } from '../../app/settings/merge.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
+import { diffWorktree, worktreeOf } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { TargetSource, UndoReport } from '../../core/ports/target.ts';
 import type { Range } from '../../session/history.ts';
@@ -17,6 +18,7 @@ import { belayCommand, describeSteps } from '../next-steps.ts';
 import { diffLines, line, paintDiffLine } from '../terminal/format.ts';
 import { canPrompt, note, print, printJson, warn } from '../terminal/streams.ts';
 import { isTerminal, styleFor } from '../terminal/style.ts';
+import { undoOfMerge } from './merge.ts';
 
 interface Undone {
   /** What the paths name: "file", or "operator" in TouchDesigner. */
@@ -31,6 +33,8 @@ type Choose = ((names: string[]) => Promise<string[]>) | undefined;
 
 /** Exits 1 where a conflict left part of the work in place. */
 export async function undo(flags: Flags, session: string): Promise<number> {
+  const exitCode = await undoOfMerge(flags, session);
+  if (exitCode !== undefined) return exitCode;
   const redo = flags.redo === true;
   const undone = await revert(flags, session, chooserFor(flags));
   const { reverted, declined, conflicts } = undone;
@@ -120,7 +124,9 @@ export function describePaths({ unit, reverted, declined, conflicts }: Undone, r
 
 export async function diff(flags: Flags, session: string): Promise<number> {
   const { place, target, range } = await openRunChanges(flags, session);
-  const patch = await diffRun(place, session, target, { ...range, warn });
+  const worktree = range.run === undefined && range.afterStep === undefined && worktreeOf(place, session, { warn });
+  const bytes = worktree ? await diffWorktree(worktree) : await diffRun(place, session, target, { ...range, warn });
+  const patch = bytes.toString();
   const style = styleFor(process.stdout);
   if (flags.json) printJson({ session, diff: patch });
   else if (!patch) note(`Session ${session} has no changes${describeRange(range)}.`);
@@ -131,7 +137,7 @@ export async function diff(flags: Flags, session: string): Promise<number> {
         .join('\n'),
     );
   // A patch applies only if every byte of it is kept.
-  else process.stdout.write(patch);
+  else process.stdout.write(bytes);
   return 0;
 }
 

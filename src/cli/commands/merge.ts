@@ -67,13 +67,7 @@ function describeMerged(session: string, result: Extract<MergeResult, { changed:
   const title = branch ? `Made the branch ${branch}` : `Merged ${pluralize(changed.length, 'file')}`;
   const facts = [verified && 'check passed', commit && `commit ${commit.slice(0, 7)}`].filter(Boolean);
   const steps: NextStep[] = [{ label: 'To take it back', command: belayCommand('undo', session) }];
-  return [
-    [style.bold(title), ...facts].join(' · '),
-    ...listed(changed),
-    ...kept,
-    '',
-    ...describeSteps(steps, style),
-  ];
+  return [[style.bold(title), ...facts].join(' · '), ...listed(changed), ...kept, '', ...describeSteps(steps, style)];
 }
 
 function listed(paths: readonly string[]): string[] {
@@ -112,9 +106,17 @@ export async function undoOfMerge(flags: Flags, session: string): Promise<number
     });
   } else if (conflicts.length > 0) {
     const advice = `Nothing was changed. To see what it brought: ${belayCommand('diff', session)}`;
-    print([style.bold("Can't take the merge back, as you have since changed its lines in"), ...listed(conflicts), advice].join('\n'));
+    print(
+      [
+        style.bold("Can't take the merge back, as you have since changed its lines in"),
+        ...listed(conflicts),
+        advice,
+      ].join('\n'),
+    );
   } else {
-    const steps = [{ label: 'The work is back in its worktree. To merge it again', command: belayCommand('merge', session) }];
+    const steps = [
+      { label: 'The work is back in its worktree. To merge it again', command: belayCommand('merge', session) },
+    ];
     print([style.bold('Took the merge back'), ...listed(reverted), '', ...describeSteps(steps, style)].join('\n'));
   }
   return conflicts.length > 0 ? 1 : 0;

@@ -22,6 +22,10 @@ export async function resume(flags: Flags, session: string): Promise<number> {
     throw new BelayError('usage', 'Name the session to go on with, or give --all for every interrupted one.');
   if (flags.detach) checkDetachFlags(flags);
   const { place, launch, options } = await prepareResume(flags, session);
+  await (await import('../../app/worktree-sessions.ts')).prepareResumeInWorktree(place, session, {
+    warn,
+    progress: note,
+  });
   if (flags.always) note(await saveAlways(place, session, options));
   if (flags.detach) {
     return detach({ place, launch, session, work: { kind: 'resume', decisions: options } }, flags.json === true);

@@ -4,8 +4,9 @@ import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
 import { newSessionName } from '../../api/session-name.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../../app/launch.ts';
-import { readForkFolder } from '../../app/sessions.ts';
+import { readForkFolder, type StoreLocation } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
+import { worktreeSummary } from '../../app/worktree-record.ts';
 import { decodeText } from '../../system/text-file.ts';
 import { expandTask } from '../../tools/commands.ts';
 import { checkDetachFlags, detach } from '../detach.ts';
@@ -14,6 +15,7 @@ import { locateSession, storeLocationOf } from '../locations.ts';
 import { followRun } from '../progress/view.ts';
 import { loadRunSettings, pickOrOfferModel } from '../run-setup.ts';
 import { canPrompt, note, printedWarnings, warn } from '../terminal/streams.ts';
+import type { RunStart } from './merge.ts';
 
 export async function run(flags: Flags, argument: string): Promise<number> {
   if (flags.detach) checkDetachFlags(flags);
@@ -21,8 +23,9 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   const home = defaultHome(process.env);
   const session = flags.session as string | undefined;
   const existing = session === undefined ? undefined : await locateSession(session, given.store);
-  const forkFolder = session && existing && (await readForkFolder(existing, session));
-  if (forkFolder) given.dir ??= forkFolder;
+  const worktree = session && existing ? worktreeSummary(existing, session) : undefined;
+  const ownFolder = worktree?.dir ?? (session && existing && (await readForkFolder(existing, session)));
+  if (ownFolder) given.dir ??= ownFolder;
   const task = argument === '-' ? await readTask() : argument;
   checkHasTask(task);
 
@@ -38,13 +41,21 @@ export async function run(flags: Flags, argument: string): Promise<number> {
     warnings: printedWarnings(),
   };
   const launch = await withGuards(fresh, named, existing && session ? { place, session } : undefined);
+  const planned = { session, launch, task: prompt };
+  if (!flags.worktree && !flags.sync && !worktree) return start(flags, place, planned);
+  const { inWorktree } = await import('./merge.ts');
+  return inWorktree(flags, { place, isNew: !existing }, planned, (moved) => start(flags, place, moved));
+}
+
+async function start(flags: Flags, place: StoreLocation, { session, launch, task }: RunStart): Promise<number> {
+  const { settings } = launch;
   if (flags.detach) {
-    const work = { kind: 'run', task: prompt, attachments: settings.attach } as const;
+    const work = { kind: 'run', task, attachments: settings.attach } as const;
     return detach({ place, launch, session: session ?? newSessionName(), work }, settings.json === true);
   }
   const fleet = await connectFleet(flags, place, launch);
   return followRun({ ...settings, isOnWorkers: fleet !== undefined }, (prompter, signal) =>
-    (fleet ?? buildAgent(place, launch, prompter)).run(prompt, { session, signal, attachments: settings.attach }),
+    (fleet ?? buildAgent(place, launch, prompter)).run(task, { session, signal, attachments: settings.attach }),
   );
 }
 

@@ -32,7 +32,11 @@ export function liveHolderIn(folder: string): LeaseHolder | undefined {
 }
 
 /** `fenceOutPrevious` runs if the previous holder's lease merely expired, as its process may still write. */
-function takeLeaseFile(folder: string, holder: LeaseHolder, fenceOutPrevious: () => void): LeaseFile | undefined {
+export function takeLeaseFile(
+  folder: string,
+  holder: LeaseHolder,
+  fenceOutPrevious: () => void,
+): LeaseFile | undefined {
   for (;;) {
     const before = leasesIn(folder);
     if (before.some((lease) => lease.isLive)) return undefined;

@@ -5,7 +5,15 @@ import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { mkdir, rm, rmdir, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { abandonedTempFiles, writeAtomically } from '../../system/atomic-write.ts';
-import { type FileChange, type FileVersion, gitMode, LINK_MODE, presentFiles, statOf, type TreeStore } from './trees.ts';
+import {
+  type FileChange,
+  type FileVersion,
+  gitMode,
+  LINK_MODE,
+  presentFiles,
+  statOf,
+  type TreeStore,
+} from './trees.ts';
 
 /** Which side of its change a path is at. `other` means that someone else has changed it. */
 export function sideOf(top: string, { path, before, after }: FileChange): 'before' | 'after' | 'other' {

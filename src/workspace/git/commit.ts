@@ -65,7 +65,11 @@ export async function prepareCommit(request: CommitRequest): Promise<PreparedCom
   const changes = await asCommitted(request, head);
   const treeWith = (start: string, side: 'before' | 'after'): Promise<string> =>
     treeOfIndex(top, scratch, async (env) => {
-      const wanted = changes.map((change) => ({ ...change, before: change.before ?? change.after, after: change[side] }));
+      const wanted = changes.map((change) => ({
+        ...change,
+        before: change.before ?? change.after,
+        after: change[side],
+      }));
       await git(top, ['read-tree', start], { env });
       await git(top, ['update-index', '-z', '--index-info'], { env, stdin: indexInfo(wanted) });
     });

@@ -3,7 +3,7 @@
 import { execFile } from 'node:child_process';
 import { devNull } from 'node:os';
 import { BelayError } from '../../core/errors.ts';
-import { findProgram } from '../../exec/environment.ts';
+import { findProgram, trustedPath } from '../../exec/environment.ts';
 import { oneLine } from '../../util/text.ts';
 
 export interface GitOptions {
@@ -28,13 +28,20 @@ export function runGit(
   const program = findProgram('git');
   if (!program) return Promise.reject(new BelayError('usage', "git isn't installed, or isn't on the PATH."));
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !UNWANTED_VARIABLE.test(name)));
-  const options = { cwd, env: { ...inherited, ...env }, maxBuffer: Infinity, windowsHide: true };
+  const options = { cwd, env: { ...inherited, PATH: trustedPath(), ...env }, maxBuffer: Infinity, windowsHide: true };
   return new Promise((resolve, reject) => {
-    const child = execFile(program, [...NO_HOOKS, ...args], { ...options, encoding: 'buffer' }, (error, stdout, stderr) => {
-      if (!error || error.code === alsoAccepts) return resolve({ stdout, exitCode: error ? Number(error.code) : 0 });
-      const command = args.find((arg) => /^[a-z][a-z-]+$/.test(arg));
-      reject(new BelayError('refused', `git ${command} failed in ${cwd}: ${oneLine(`${stderr}` || error.message, 400)}`));
-    });
+    const child = execFile(
+      program,
+      [...NO_HOOKS, ...args],
+      { ...options, encoding: 'buffer' },
+      (error, stdout, stderr) => {
+        if (!error || error.code === alsoAccepts) return resolve({ stdout, exitCode: error ? Number(error.code) : 0 });
+        const command = args.find((arg) => /^[a-z][a-z-]+$/.test(arg));
+        reject(
+          new BelayError('refused', `git ${command} failed in ${cwd}: ${oneLine(`${stderr}` || error.message, 400)}`),
+        );
+      },
+    );
     // Git may exit without reading its input, and its exit code then says why.
     child.stdin?.on('error', () => {}).end(stdin);
   });

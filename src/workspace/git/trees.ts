@@ -163,7 +163,12 @@ export function indexInfo(changes: readonly FileChange[]): string {
   return [...removed, ...added].join('');
 }
 
-export async function changesBetween(cwd: string, from: string, to: string, options?: GitOptions): Promise<FileChange[]> {
+export async function changesBetween(
+  cwd: string,
+  from: string,
+  to: string,
+  options?: GitOptions,
+): Promise<FileChange[]> {
   const fields = await gitList(cwd, ['diff-tree', '-r', '-z', '--no-renames', from, to], options);
   const version = (mode = '', id = ''): FileVersion | undefined =>
     /^0+$/.test(id) ? undefined : { id, mode: Number.parseInt(mode, 8) };
@@ -185,7 +190,15 @@ export async function commitSides(cwd: string, base: string, sides: string[], op
 
 export async function mergeCommits(cwd: string, sides: string[], options?: GitOptions): Promise<MergedTree> {
   // A file that one side adds to a folder that the other has renamed stays where it was put.
-  const args = ['-c', 'merge.directoryRenames=false', 'merge-tree', '--write-tree', '-z', '--name-only', '--no-messages'];
+  const args = [
+    '-c',
+    'merge.directoryRenames=false',
+    'merge-tree',
+    '--write-tree',
+    '-z',
+    '--name-only',
+    '--no-messages',
+  ];
   const { stdout } = await runGit(cwd, [...args, ...sides], { ...options, alsoAccepts: 1 });
   const [tree = '', ...conflicts] = stdout.toString().split('\0').filter(Boolean);
   return { tree, conflicts: [...new Set(conflicts)] };
