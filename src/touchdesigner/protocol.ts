@@ -65,7 +65,7 @@ export interface BridgeRoutes {
   batch: [{ id: string; instance: string; calls: BridgeCall[] } & BridgeRules, BatchResponse];
   undo: [{ changes: OperatorChange[]; id?: string }, { changes: OperatorChange[]; conflicts: UndoReport['conflicts'] }];
   regressions: [{ changes: OperatorChange[] } & BridgeRules, Damage[]];
-  fingerprints: [{ paths: readonly string[] }, string[]];
+  fingerprints: [{ paths: readonly string[]; earlier: readonly string[] }, string[]];
   doctor: [{ scratch: string; macros: BridgeCall[] }, { app: string; findings: BridgeFinding[] }];
   doctor_start_loop: [{ scratch: string; macro: BridgeCall }, { cooks: number }];
   doctor_check_loop: [{ scratch: string; cooks: number }, BridgeFinding];

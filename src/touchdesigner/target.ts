@@ -52,8 +52,11 @@ export function openTarget(host: TargetHost, options: TouchDesignerOptions): Tar
     transact: (batch) => transactOnBridge(client, host, rules, batch),
     regressions: async (changes) =>
       strictClient('regressions', { changes: await netChanges(blobs, changes), ...rules }),
-    async fingerprints(paths) {
-      const found = await strictClient('fingerprints', { paths: paths.map((path) => `/${path}`) });
+    async fingerprints(paths, earlier) {
+      const found = await strictClient('fingerprints', {
+        paths: paths.map((path) => `/${path}`),
+        earlier: paths.map((path) => earlier?.[path] ?? ''),
+      });
       return Object.fromEntries(paths.map((path, at) => [path, found[at] ?? '']));
     },
     diff: async (changes) =>

@@ -196,3 +196,20 @@ test('records in which an older bridge noted the open parameter tab are still un
   expect((await run('undo', 's1')).code).toBe(0);
   expect(await td.network()).toEqual(before);
 });
+
+test.each([
+  ['nothing', 'pass', { outcome: 'completed' }],
+  ['a parameter', "p.op('level').par.opacity = 0.5", { reason: 'drift' }],
+])('an approval that an older bridge paused on a later tab, with %s changed since', async (_, change, result) => {
+  const { td, task, run, home } = await studio([
+    batch(set('level', { opacity: { expr: "__import__('math').pi / 4" } })),
+    'Done.',
+  ]);
+  await td.textport("dat = op('/belay/pars'); dat.text = dat.text.replace('par.name == VISIBLE_TAB or ', '')");
+  await td.textport("p.op('level').par.pageindex = 2");
+  expect((await task()).result.reason).toBe('approval');
+
+  await td.textport((await install(home, td.port)).output);
+  await td.textport(change);
+  expect((await run('resume', 's1', '--approve', '--json')).json().at(-1)).toMatchObject(result);
+});

@@ -13,11 +13,14 @@ from .batch import tampering
 from .cooking import cook
 from .editor import Editor, is_protected
 from .faults import Fault, dependents, faults_around
-from .fields import describe
+from .fields import Fields, describe
 from .nodes import at, tree
+from .pars import VISIBLE_TAB
 from .recorder import Change, path_of
 from .revert import revert
 from .undo_block import UndoBlock
+
+MAX_TABS = 64
 
 
 def undo(changes: list[Change], id: str | None = None) -> dict[str, Any]:
@@ -48,6 +51,21 @@ def regressions(changes: list[Change], protect: list[str], rollback: bool) -> li
     return list({(fault["path"], fault["message"]): fault for fault in found}.values())
 
 
-def fingerprints(paths: list[str]) -> list[str]:
-    states = [None if node is None else describe(node) for node in map(at, paths)]
-    return [hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16] for state in states]
+def fingerprints(paths: list[str], earlier: list[str]) -> list[str]:
+    return [_fingerprint(at(path), was) for path, was in zip(paths, earlier, strict=True)]
+
+
+def _fingerprint(node: td.OP | None, earlier: str) -> str:
+    """Format 1 counted the open parameter tab. Its fingerprint still holds if the tab is all that differs."""
+    if node is None:
+        return _hash(None)
+    fields = describe(node)
+    if earlier and earlier != _hash(fields):
+        for tab in range(MAX_TABS):
+            if earlier == _hash(fields | {f"par {VISIBLE_TAB}": {"mode": "CONSTANT", "value": tab}}):
+                return earlier
+    return _hash(fields)
+
+
+def _hash(fields: Fields | None) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]

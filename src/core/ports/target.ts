@@ -33,8 +33,8 @@ export interface Target {
   allowedErrors?(changes: readonly Change[]): Promise<Damage[]>;
   /** Absent if the target holds no checks. */
   readonly checks?: CheckSwapper;
-  /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. */
-  fingerprints(paths: readonly string[]): Promise<Record<string, string>>;
+  /** A fingerprint of each path that `edits` named, to tell whether it changed during a pause. One of `earlier` that still holds is returned as it is. */
+  fingerprints(paths: readonly string[], earlier?: Record<string, string>): Promise<Record<string, string>>;
   /** These changes as a unified diff. */
   diff(changes: readonly Change[]): Promise<string>;
   /**

@@ -19,7 +19,7 @@ export function targetDrift({ ownership: { target: was } }: RunState, { target }
 /** Changes to the files and tools that the paused calls would use. */
 export async function checkpointDrift({ files = {}, tools = {} }: Pause, resources: AgentResources): Promise<string[]> {
   const paths = Object.keys(files);
-  const now = paths.length > 0 ? await resources.target?.fingerprints(paths) : undefined;
+  const now = paths.length > 0 ? await resources.target?.fingerprints(paths, files) : undefined;
   const changedPaths = paths.filter((path) => now?.[path] !== files[path]);
   const changedTools = Object.keys(tools).filter((name) => hasDrifted(resources.tools.get(name), tools[name]));
   return [
