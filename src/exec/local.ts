@@ -7,12 +7,14 @@ import type { Socket } from 'node:net';
 import { constants } from 'node:os';
 import type { Executor, ProcessRequest } from '../core/ports/process.ts';
 import { identifyProcess } from '../system/identity.ts';
+import { endWithThisProcess } from '../system/windows.ts';
 import { outputDecoder } from './decode.ts';
 import { endTree, withMark } from './processes.ts';
 
 export const localExecutor: Executor = {
   async start(request) {
     const child = await spawnChild(request);
+    if (request.background && process.platform === 'win32') endWithThisProcess(child.pid as number);
     const [stdout, stderr] = [outputDecoder(request.onStdout), outputDecoder(request.onStderr)];
     child.stdout.on('data', stdout.write).on('end', stdout.end);
     child.stderr.on('data', stderr.write).on('end', stderr.end);

@@ -7,11 +7,11 @@ import { execFile, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import type { ProcessIdentity } from '../core/ports/process.ts';
 import { identifyProcess, isAlive } from '../system/identity.ts';
+import { environmentOf, listWindowsProcesses } from '../system/windows.ts';
 import { fingerprint } from '../util/hash.ts';
 
 const ORPHAN_GRACE_MS = 300;
@@ -24,9 +24,8 @@ export function endOrphans(marker: string, known: readonly ProcessIdentity[]): P
   return endTree(ownerMark(marker), known, ORPHAN_GRACE_MS);
 }
 
-/** The live processes that carry one of these owners' markers. Windows shows no marks, so there it finds none. */
+/** The live processes that carry one of these owners' markers. */
 export async function findProcesses(markers: readonly string[]): Promise<number[]> {
-  if (process.platform === 'win32') return [];
   const scan = async (): Promise<number[]> => {
     const tables = await Promise.all(markers.map((marker) => processTable(ownerMark(marker))));
     return tables.flat().flatMap(({ pid, marked }) => (marked ? pid : []));
@@ -39,7 +38,6 @@ export async function findProcesses(markers: readonly string[]): Promise<number[
 
 /** Ends the `known` processes, those that carry `mark`, and all that they started. They get `graceMs` to tidy up. */
 export async function endTree(mark: string, known: readonly ProcessIdentity[], graceMs: number): Promise<number> {
-  if (process.platform === 'win32') return endOnWindows(known);
   const ended = new Map<number, ProcessIdentity>();
   const giveUpAt = performance.now() + graceMs + GIVE_UP_MS;
   // A process may start another while it is being ended, so this goes on until a scan finds nothing.
@@ -97,17 +95,6 @@ async function waitForExit(processes: readonly ProcessIdentity[], timeoutMs: num
   while (performance.now() < until && processes.some(isAlive));
 }
 
-/** Windows shows no other process's environment, so only the descendants of a live process can be found. */
-async function endOnWindows(known: readonly ProcessIdentity[]): Promise<number> {
-  const taskkill = join(process.env.SystemRoot ?? 'C:\\Windows', 'System32', 'taskkill.exe');
-  const alive = known.filter(isAlive);
-  for (const { pid } of alive) {
-    await new Promise((done) => execFile(taskkill, ['/PID', String(pid), '/T', '/F'], { windowsHide: true }, done));
-  }
-  await waitForExit(alive, GIVE_UP_MS);
-  return alive.length;
-}
-
 /** Reads marks until Belay's end closes the pipe, and then ends the processes that carry one. */
 const WATCHDOG = `
 marks=$(cat) && [ -n "$marks" ] || exit
@@ -119,7 +106,7 @@ for signal in TERM KILL; do
 done`;
 let watchdog: Socket | undefined;
 
-/** Has the processes with this mark ended when Belay ends, even by `kill -9`. Windows shows no marks. */
+/** Has the processes with this mark ended when Belay ends, even by `kill -9`. On Windows, the executor's job does that. */
 export function endWithBelay(mark: string): void {
   if (process.platform === 'win32') return;
   if (!watchdog) {
@@ -174,13 +161,14 @@ function carriesMark(environment: string, mark: string): boolean {
 interface ProcessRow {
   pid: number;
   parent: number;
-  /** The id of the process that began its session, or on macOS its group. That process may be gone. */
+  /** The id of the process that began its session, or on macOS its group. That one may be gone. On Windows, its own id. */
   leader: number;
   marked: boolean;
 }
 
-/** Every live process, and whether it carries `mark`. Not for Windows. */
+/** Every live process, and whether it carries `mark`. */
 export async function processTable(mark: string): Promise<ProcessRow[]> {
+  if (process.platform === 'win32') return fromWindows(mark);
   return process.platform === 'linux' ? fromProc(mark) : fromPs(mark);
 }
 
@@ -192,8 +180,8 @@ let unmarked = { mark: '', pids: new Set<string>() };
  * Linux it examines only the processes that are new since the last time.
  */
 export async function hasMarkedProcess(mark: string): Promise<boolean | undefined> {
-  if (process.platform === 'win32') return undefined;
-  if (process.platform !== 'linux') return (await fromPs(mark).catch(() => undefined))?.some(({ marked }) => marked);
+  if (process.platform !== 'linux')
+    return (await processTable(mark).catch(() => undefined))?.some(({ marked }) => marked);
   const known = unmarked.mark === mark ? unmarked.pids : new Set();
   const pids = listPids();
   const fresh = pids.filter((pid) => !known.has(pid));
@@ -222,6 +210,17 @@ function procFile(pid: string, name: string): string {
   } catch {
     return '';
   }
+}
+
+function fromWindows(mark: string): ProcessRow[] {
+  // Windows starts a console host for a command, and ends it by itself.
+  const all = listWindowsProcesses().filter(({ name }) => name.toLowerCase() !== 'conhost.exe');
+  const startTimes = new Map(all.map(({ pid, startedAt }) => [pid, startedAt]));
+  return all.map(({ pid, parent, startedAt }) => {
+    // An orphan keeps its parent's id, which a later process may have taken.
+    const hasParent = (startTimes.get(parent) ?? Number.POSITIVE_INFINITY) <= startedAt;
+    return { pid, parent: hasParent ? parent : 0, leader: pid, marked: carriesMark(environmentOf(pid), mark) };
+  });
 }
 
 async function fromPs(mark: string): Promise<ProcessRow[]> {

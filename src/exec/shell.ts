@@ -5,10 +5,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Command, Executor } from '../core/ports/process.ts';
 import { findProgram } from './environment.ts';
+import { describePowerShell, POWERSHELL_FLAGS, powerShellProgram, powerShellScripts } from './powershell.ts';
 import { newCommandMark, numericMark } from './processes.ts';
 import { type OutputOptions, type Placement, type ProgramResult, type RunOptions, runProgram } from './run.ts';
 
 export const SHELL_NAME = process.platform === 'win32' ? 'PowerShell' : 'bash';
+
+/** The shell, as the model is told of it. */
+export const describeShell = (): string => (SHELL_NAME === 'bash' ? SHELL_NAME : describePowerShell());
 
 /** Linux takes 128 KB in one argument. A longer command goes in a file. */
 const MAX_ARGUMENT_BYTES = 64 * 1024;
@@ -25,10 +29,6 @@ exec > >(exec 2>/dev/null; trap '' TERM; command -p cat || command -p cat >/dev/
 exec 2>/dev/null
 "$BASH" "$@" 2>&1
 exit`;
-
-const POWERSHELL_PROLOGUE =
-  "$ProgressPreference = 'SilentlyContinue'; $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new();";
-const POWERSHELL_EPILOGUE = 'if (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 } }';
 
 type ShellOptions = RunOptions & OutputOptions & { mark: string };
 
@@ -53,26 +53,27 @@ async function runBash(line: string, options: ShellOptions): Promise<ProgramResu
       executor,
     });
   if (Buffer.byteLength(line) <= MAX_ARGUMENT_BYTES) return run(options.executor, '-c', '--', line, 'bash');
-  return withScript('command.sh', line, (path) => {
+  return withScripts({ 'command.sh': line }, (folder) => {
+    const path = join(folder, 'command.sh');
     const executor: Executor = { start: (request) => options.executor.start({ ...request, files: [path] }) };
     return run(executor, path);
   });
 }
 
-/** Always from a file: PowerShell mangles quotes in arguments, and reads a script as UTF-8 only after a BOM. */
-function runPowerShell(line: string, options: ShellOptions): Promise<ProgramResult> {
-  const system = process.env.SystemRoot ?? 'C:\\Windows';
-  const shell = findProgram('pwsh') ?? join(system, 'System32', 'WindowsPowerShell', 'v1.0', 'powershell.exe');
-  const flags = ['-NoLogo', '-NoProfile', '-NonInteractive', '-ExecutionPolicy', 'Bypass', '-File'];
-  const script = `\ufeff${POWERSHELL_PROLOGUE} ${line}\n${POWERSHELL_EPILOGUE}\n`;
-  return withScript('command.ps1', script, (path) => runProgram(shell, [...flags, path], options));
+export function runPowerShell(line: string, options: ShellOptions): Promise<ProgramResult> {
+  return withScripts(powerShellScripts(line), (folder) =>
+    runProgram(powerShellProgram(), [...POWERSHELL_FLAGS, join(folder, 'run.ps1')], options),
+  );
 }
 
-async function withScript<Result>(name: string, text: string, use: (path: string) => Promise<Result>): Promise<Result> {
+async function withScripts<Result>(
+  scripts: Record<string, string>,
+  use: (folder: string) => Promise<Result>,
+): Promise<Result> {
   const folder = await mkdtemp(join(tmpdir(), 'belay-'));
   try {
-    await writeFile(join(folder, name), text);
-    return await use(join(folder, name));
+    for (const [name, text] of Object.entries(scripts)) await writeFile(join(folder, name), text);
+    return await use(folder);
   } finally {
     await rm(folder, { recursive: true, force: true, maxRetries: 3 });
   }

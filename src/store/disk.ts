@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../core/errors.ts';
+import { retryWhileHeldSync } from '../system/held-files.ts';
 
 export const PRIVATE_FILE = 0o600;
 export const TEMP_SUFFIX = '.tmp';
@@ -81,9 +82,9 @@ function publish(
       fs.writeFileSync(fd, content);
       if (durable) fs.fsyncSync(fd);
     });
-    moveIntoPlace(tempFile, path);
+    retryWhileHeldSync(() => moveIntoPlace(tempFile, path));
   } finally {
-    ifPresent(() => fs.unlinkSync(tempFile));
+    ifPresent(() => retryWhileHeldSync(() => fs.unlinkSync(tempFile)));
   }
   if (durable) syncFolder(folder);
 }

@@ -5,6 +5,7 @@ import type { Stats } from 'node:fs';
 import { type FileHandle, lstat, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../core/errors.ts';
+import { retryWhileHeld } from './held-files.ts';
 import { identifyProcess } from './identity.ts';
 
 const TEMP_NAME = /^\.belay-(\d+)-[0-9a-f]{12}\.tmp$/;
@@ -40,7 +41,7 @@ export async function writeAtomically(
     if (replaced) await syncFolder(folder);
     else await overwrite(path, Buffer.from(bytes), options.mode);
   } finally {
-    await rm(tempPath, { force: true });
+    await retryWhileHeld(() => rm(tempPath, { force: true }));
     tempFilesInUse.delete(tempPath);
   }
 }
@@ -81,7 +82,7 @@ async function replace(
   try {
     await writeTempFile(tempPath, bytes, old, mode ?? old?.mode);
     if (old && old.nlink > 1) return false;
-    await rename(tempPath, path);
+    await retryWhileHeld(() => rename(tempPath, path));
     return true;
   } catch (error) {
     if (old && IRREPLACEABLE.has(codeOf(error))) return false;

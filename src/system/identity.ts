@@ -5,6 +5,7 @@ import { createRequire } from 'node:module';
 import { hostname } from 'node:os';
 import { codeOf } from '../core/errors.ts';
 import type { ProcessIdentity } from '../core/ports/process.ts';
+import { listWindowsProcesses } from './windows.ts';
 
 let self: ProcessIdentity | undefined;
 let bootId: string | undefined;
@@ -21,8 +22,9 @@ export function identifyProcess(pid: number): ProcessIdentity | undefined {
 
 /** Whether the same process still exists. A suspended one counts. */
 export function isAlive({ pid, birth }: ProcessIdentity): boolean {
-  if (process.platform !== 'win32' || pid === process.pid) return identifyProcess(pid)?.birth === birth;
-  return exists(pid) && startedAtOnWindows(pid) <= Number(birth);
+  const now = identifyProcess(pid)?.birth;
+  // On Windows, format 1 stored a time soon after the start. Any process that reuses the pid starts later still.
+  return process.platform === 'win32' ? Number(now) <= Number(birth) : now === birth;
 }
 
 /** Names the set of processes that this one can see. An identity from another host or container means nothing here. */
@@ -43,9 +45,10 @@ function exists(pid: number): boolean {
 
 function startTimeOf(pid: number): string | undefined {
   if (process.platform === 'linux') return startTimeFromProc(pid);
-  // Windows gives a start time only through PowerShell, which is slow. The current time does as well, since any process
-  // that reuses the pid starts later. So only `isAlive` has to run PowerShell, and only for a pid that is in use.
-  if (process.platform === 'win32') return String(Date.now());
+  if (process.platform === 'win32')
+    return listWindowsProcesses()
+      .find((each) => each.pid === pid)
+      ?.startedAt.toString();
   return startTimeFromPs(pid);
 }
 
@@ -66,18 +69,6 @@ function startTimeFromPs(pid: number): string | undefined {
   return !state || state.startsWith('Z') ? undefined : started.join(' ');
 }
 
-/** In milliseconds since 1970, or NaN where there is no such process. */
-function startedAtOnWindows(pid: number): number {
-  const powershell = `${process.env.SystemRoot ?? 'C:\\Windows'}\\System32\\WindowsPowerShell\\v1.0\\powershell.exe`;
-  const script =
-    `Get-CimInstance Win32_Process -Filter 'ProcessId=${pid}' | ` +
-    'ForEach-Object { ([DateTimeOffset]$_.CreationDate).ToUnixTimeMilliseconds() }';
-  return Number.parseInt(
-    querySystem(powershell, ['-NoProfile', '-NonInteractive', '-Command', script], process.env),
-    10,
-  );
-}
-
 /** Throws if it fails: guessing "dead" could run a call twice, and guessing "alive" could kill an unrelated process. */
 function querySystem(program: string, args: string[], env: NodeJS.ProcessEnv): string {
   const { spawnSync }: typeof import('node:child_process') = createRequire(import.meta.url)('node:child_process');
@@ -85,7 +76,6 @@ function querySystem(program: string, args: string[], env: NodeJS.ProcessEnv): s
     env,
     encoding: 'utf8',
     timeout: 20_000,
-    windowsHide: true,
   });
   if (error || (!stdout.trim() && stderr.trim())) {
     throw new Error(`Can't tell whether a process is alive, as ${program} failed: ${error?.message ?? stderr.trim()}`);

@@ -8,7 +8,7 @@ import type { Target, TargetSource } from '../core/ports/target.ts';
 import { optionSchemas } from '../core/setting-types.ts';
 import { childEnvironment, distrustPrograms } from '../exec/environment.ts';
 import { takeCrashNotes } from '../exec/sandbox/sweep.ts';
-import { SHELL_NAME } from '../exec/shell.ts';
+import { describeShell } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
 import { createGuards, type Guards } from './changes/guards.ts';
@@ -129,7 +129,7 @@ function instructionsFor(scope: WorkspaceScope, whole: WorkspaceScope): string {
   const facts = [
     `The workspace is ${scope.root}. Relative paths start there, and so do commands.`,
     ...(scope.extraRoots.length > 0 ? [`File tools may also use: ${scope.extraRoots.join(', ')}.`] : []),
-    `The platform is ${PLATFORMS[process.platform] ?? process.platform}, and the shell is ${SHELL_NAME}.`,
+    `The platform is ${PLATFORMS[process.platform] ?? process.platform}, and the shell is ${describeShell()}.`,
   ];
   return [facts.join('\n'), ...instructionsDownTo(whole, scope.root)].join('\n\n');
 }

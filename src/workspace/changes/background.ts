@@ -183,7 +183,7 @@ export class BackgroundWatcher {
   }
 }
 
-/** Undefined where processes can't be listed, as on Windows. While there are some, it looks again after each wait. */
+/** Undefined where processes can't be listed. While there are some, it looks again after each wait. */
 async function isLeftRunning(marker: string, [waitMs, ...later]: readonly number[]): Promise<boolean | undefined> {
   const isRunning = await hasMarkedProcess(ownerMark(marker));
   return isRunning && waitMs ? sleep(waitMs).then(() => isLeftRunning(marker, later)) : isRunning;

@@ -21,7 +21,7 @@ const PATH_PLACEHOLDER = /'\{\}'|"\{\}"|\{\}/g;
 
 /** How launchers say that the checker itself is missing, where they exit with a plain 1 or 2. */
 const NOT_INSTALLED =
-  /CommandNotFoundException|: command not found|: No module named|can't open file|Cannot find module|^npm (?:error|ERR!)|^bash: -c: /m;
+  /CommandNotFoundException|is not recognized as a name of|: command not found|: No module named|can't open file|Cannot find module|^npm (?:error|ERR!)|^bash: -c: /m;
 
 function commandLine(command: string): string {
   return command.includes('{}')

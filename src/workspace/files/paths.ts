@@ -3,7 +3,7 @@
 
 import { closeSync, constants, existsSync, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
 import { homedir } from 'node:os';
-import { basename, dirname, join, relative, resolve, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from 'node:path';
 import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
 import { oneLine } from '../../util/text.ts';
@@ -15,6 +15,12 @@ const MAX_LINKS = 40;
 const MAX_PATH_CHARS = 4096;
 /** Windows and macOS accept other spellings of `.git`. */
 const GIT_FOLDER = /(^|[\\/])(\.git|git~1)[. ]*($|[\\/:])/i;
+
+const WINDOWS_NAME_FAULTS: [RegExp, string][] = [
+  [/^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\.|$)/i, 'is the name of a device'],
+  [/[<>:"|?*]|[^ -\u{10ffff}]/u, 'holds one of < > : " | ? * or a control character'],
+  [/[. ]$/, 'ends in a dot or a space'],
+];
 
 const REASONS: Record<string, string> = {
   ENOENT: "it doesn't exist. Find the right path with glob",
@@ -105,6 +111,17 @@ export function confinePath(scope: WorkspaceScope, path: string, { reading = fal
   throw new ToolError(
     `${path} ${how} outside the workspace. File tools work in ${roots.join(', ')}; the user can add more with --add-dir.`,
   );
+}
+
+/** Node can create these on Windows, but they become hidden streams, or files that few programs can open or delete. */
+export function requireUsableName(scope: WorkspaceScope, path: string): void {
+  if (process.platform !== 'win32') return;
+  const expanded = expandScratch(scope.scratch, path);
+  const names = expanded.slice(isAbsolute(expanded) ? parse(expanded).root.length : 0).split(/[\\/]/);
+  for (const name of names.filter((each) => each !== '.' && each !== '..')) {
+    const [, fault] = WINDOWS_NAME_FAULTS.find(([pattern]) => pattern.test(name)) ?? [];
+    if (fault) throw new ToolError(`Windows can't use "${oneLine(name, 100)}", which ${fault}. Choose another name.`);
+  }
 }
 
 export function repositoryRootOf(folder: string): string | undefined {

@@ -19,7 +19,15 @@ import { holdsKey } from '../changes/file-copies.ts';
 import { readPathState } from '../changes/file-state.ts';
 import type { WriteGuards } from '../changes/guards.ts';
 import { lookAlikeName } from '../files/look-alikes.ts';
-import { absolutePath, confinePath, fileError, isUnderGit, readBytes, requireFile } from '../files/paths.ts';
+import {
+  absolutePath,
+  confinePath,
+  fileError,
+  isUnderGit,
+  readBytes,
+  requireFile,
+  requireUsableName,
+} from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 
 const MAX_PREVIEW_CHARS = 20_000;
@@ -56,6 +64,7 @@ export function fileChange<Input extends ChangeInput>(
 
   function locate({ path }: Input): string {
     if (/(^|[\\/])$/.test(path)) throw new ToolError(`"${path}" names no file. Give the path of one.`);
+    requireUsableName(scope, path);
     return confinePath(scope, path);
   }
 

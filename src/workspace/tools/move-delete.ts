@@ -8,12 +8,13 @@ import { codeOf, parseStored, ToolError } from '../../core/errors.ts';
 import { MB } from '../../core/limits.ts';
 import type { Assessment, CallContext, Memos, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { isEnvFile } from '../../system/env-files.ts';
+import { retryWhileHeldSync } from '../../system/held-files.ts';
 import { isWithin } from '../../system/paths.ts';
 import { pluralize } from '../../util/text.ts';
 import { holdsKey } from '../changes/file-copies.ts';
 import { gapOf, memoOf, readPathState, statOf } from '../changes/file-state.ts';
 import type { WriteGuards } from '../changes/guards.ts';
-import { absolutePath, confinePath, fileError, isUnderGit, realHome } from '../files/paths.ts';
+import { absolutePath, confinePath, fileError, isUnderGit, realHome, requireUsableName } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { lenientInput } from './arguments.ts';
 
@@ -102,6 +103,7 @@ function removal<Input extends object>(
 }
 
 function planOf(scope: WorkspaceScope, guards: WriteGuards, request: Request): Plan {
+  if (request.to !== undefined) requireUsableName(scope, request.to);
   const from = locate(scope, request.from);
   const to = request.to === undefined ? undefined : locate(scope, request.to);
   const sources = withContents(from, request);
@@ -187,7 +189,7 @@ async function remove(
     requireFree(to, request);
     mkdirSync(dirname(to), { recursive: true });
     for (const path of sources) scope.envFiles.notice(path);
-    renameSync(from, to);
+    retryWhileHeldSync(() => renameSync(from, to));
   }
   return done(earlier ?? intent, plan, call);
 }
