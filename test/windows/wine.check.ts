@@ -97,3 +97,15 @@ test('a task refuses names that Windows lacks, runs a background process, and is
   const { output } = await belay('undo', 's1', '--yes').done;
   expect(existsSync(join(dir, 'null.txt')), output).toBe(false);
 });
+
+test('a detached run goes on after its command has exited', async () => {
+  let hasExited = false;
+  const write = call('write', { path: 'a.txt', content: 'a' });
+  const { belay, dir } = await wine([() => until('the exit', () => hasExited, PATIENCE_MS).then(() => write), 'Done.']);
+  const started = await belay(...RUN, '--detach').done;
+  hasExited = true;
+  expect(started.code, started.output).toBe(0);
+  const attached = await belay('attach', 's1').done;
+  expect(attached.code, attached.output).toBe(0);
+  expect(readFileSync(join(dir, 'a.txt'), 'utf8')).toBe('a');
+});
