@@ -32,7 +32,7 @@ async function request(what: string, { context: process, signal }: Call, effect:
 async function look({ item }: { item: string }, call: Call) {
   const { random } = call.context.universe;
   await request('a read', call, () => {});
-  return random.chance(0.1) ? PIXEL : `${item} holds ${'words '.repeat(random.pick([1, 100, 900]))}`;
+  return random.chance(0.3) ? PIXEL : `${item} holds ${'words '.repeat(random.pick([1, 100, 900]))}`;
 }
 
 async function doAgainSafely({ item }: { item: string }, call: Call) {
