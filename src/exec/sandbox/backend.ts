@@ -40,7 +40,7 @@ export interface Backend {
 }
 
 /** There is no working sandbox. The message says why. */
-export class Unavailable extends Error {
+export class SandboxUnavailable extends Error {
   readonly remedy: string;
 
   constructor(problem: string, remedy: string) {

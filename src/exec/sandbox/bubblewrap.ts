@@ -6,8 +6,8 @@ import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { isWithin } from '../../system/paths.ts';
 import { findProgram } from '../environment.ts';
-import { type Backend, type Layout, Unavailable } from './backend.ts';
-import { ancestorsOf, realPathOf, statOf, textOf } from './disk.ts';
+import { type Backend, type Layout, SandboxUnavailable } from './backend.ts';
+import { ancestorsOf, statOf, textOf, tryRealPath } from './disk.ts';
 import { SYSTEM_FOLDERS } from './toolchains.ts';
 
 const INSTALL = 'Install bubblewrap, for example with: sudo apt install bubblewrap';
@@ -43,7 +43,7 @@ export function bubblewrap(): Backend {
   return {
     async plan(layout, command) {
       const file = findProgram('bwrap', layout.writable);
-      if (!file) throw new Unavailable("bubblewrap isn't installed", INSTALL);
+      if (!file) throw new SandboxUnavailable("bubblewrap isn't installed", INSTALL);
       const args = [
         ...['--unshare-all', '--unshare-user', ...hardening, '--cap-drop', 'ALL', '--die-with-parent', '--new-session'],
         // Some builds of Node need it to start.
@@ -75,13 +75,13 @@ function mountsOf({ home, writable, readable, guarded, pinned, hidden, temp, cac
   const shown = readable.filter((path) => !readable.some((other) => other !== path && isWithin(other, path)));
   const isVisible = (path: string): boolean =>
     isIn([...writable, ...shown], path) || (isIn(SYSTEM_FOLDERS, path) && !isWithin(home, path));
-  const secrets = [...hidden, ...SYSTEM_SECRETS, ...listeningSockets()].flatMap((path) => realPathOf(path) ?? []);
+  const secrets = [...hidden, ...SYSTEM_SECRETS, ...listeningSockets()].flatMap((path) => tryRealPath(path) ?? []);
 
   const mounts = [
     ...SYSTEM_FOLDERS.flatMap(systemMount),
     { at: '/proc', args: ['--proc', '/proc'] },
     { at: '/dev', args: ['--dev', '/dev'] },
-    ...[...new Set(['/var/tmp', tmpdir(), realPathOf(tmpdir()) ?? '/tmp', home])]
+    ...[...new Set(['/var/tmp', tmpdir(), tryRealPath(tmpdir()) ?? '/tmp', home])]
       .filter((folder) => folder !== '/tmp' && !isIn(writable, folder))
       .map(empty),
     ...privateFolders,
@@ -98,7 +98,7 @@ function mountsOf({ home, writable, readable, guarded, pinned, hidden, temp, cac
 function systemMount(path: string): Mount[] {
   const stats = statOf(path);
   if (!stats) return [];
-  const isLinkIntoSystem = stats.isSymbolicLink() && realPathOf(path)?.startsWith('/usr/');
+  const isLinkIntoSystem = stats.isSymbolicLink() && tryRealPath(path)?.startsWith('/usr/');
   return [isLinkIntoSystem ? { at: path, args: ['--symlink', readlinkSync(path), path] } : show(path)];
 }
 

@@ -9,7 +9,7 @@ import { endTree, withMark } from '../processes.ts';
 import { textOf } from './disk.ts';
 import type { Files, Report, Request, Setup } from './helper.ts';
 
-/** As for a process that SIGKILL has ended. */
+/** The exit code of a process that SIGKILL has ended. */
 const KILLED = 137;
 
 /** The program that sets up a sandbox and runs the helper in it. */

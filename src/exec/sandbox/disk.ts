@@ -11,7 +11,7 @@ function attempt<Result>(look: () => Result): Result | undefined {
   }
 }
 
-export const realPathOf = (path: string): string | undefined => attempt(() => realpathSync.native(path));
+export const tryRealPath = (path: string): string | undefined => attempt(() => realpathSync.native(path));
 
 /** Of a link itself, not of what it leads to. */
 export const statOf = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));

@@ -7,7 +7,7 @@ import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { expandHome, isWithin } from '../../system/paths.ts';
 import { findProgram } from '../environment.ts';
-import { ancestorsOf, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
+import { ancestorsOf, pathsIn, statOf, textOf, tryRealPath } from './disk.ts';
 import type { Files } from './helper.ts';
 
 export interface Repository {
@@ -33,7 +33,7 @@ export function repositoryOf(folder: string, home: string): Repository | undefin
 }
 
 function follow(base: string, path: string | undefined): string | undefined {
-  return path?.trim() ? realPathOf(resolve(base, path.trim())) : undefined;
+  return path?.trim() ? tryRealPath(resolve(base, path.trim())) : undefined;
 }
 
 function valuesIn(file: string, key: string): string[] {
@@ -52,7 +52,7 @@ export function gitGuards({ top, common }: Repository): string[] {
   const submodules = submodulesIn(join(common, 'modules'));
   const embedded = valuesIn(join(top, '.gitmodules'), 'path')
     .map((path) => ({ top: resolve(top, path), common: resolve(top, path, '.git') }))
-    .filter((each) => each.top !== top && isWithin(top, each.top) && realPathOf(each.common) === each.common);
+    .filter((each) => each.top !== top && isWithin(top, each.top) && tryRealPath(each.common) === each.common);
   return [
     ...(statOf(dotGit)?.isFile() ? [dotGit] : []),
     ...['hooks', 'config', 'config.worktree', 'commondir'].map((name) => join(common, name)),

@@ -7,12 +7,12 @@ import { chmodSync, cpSync, mkdirSync, mkdtempSync, readlinkSync, rmSync, symlin
 import { basename, dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
-import { ancestorsOf, realPathOf, statOf } from './disk.ts';
+import { ancestorsOf, statOf, tryRealPath } from './disk.ts';
 
 export interface GuardedPaths {
   /** Settings and scripts, which decide what runs outside. They need not exist. */
   control: readonly string[];
-  /** The user's protected files. A change that gets round their mounts is still found afterwards, and rolled back. */
+  /** The user's protected files. A change that gets round their mounts is still found by the scan after a command. */
   protected: readonly string[];
 }
 
@@ -31,7 +31,7 @@ export interface Guards {
   links: Map<string, string>;
 }
 
-/** Each mount slows down the next, so further files are left to the rollback. */
+/** Each mount slows down the next, so changes to further files are left for the scan after a command to find. */
 const MAX_GUARDS = 400;
 
 export function findGuards(paths: GuardedPaths, writable: readonly string[]): Guards {
@@ -39,7 +39,7 @@ export function findGuards(paths: GuardedPaths, writable: readonly string[]): Gu
   const existing = new Map<string, string>();
   const isCovered = (path: string): boolean => ancestorsOf(path).some((folder) => existing.has(folder));
   function guard(path: string): void {
-    const real = realPathOf(path);
+    const real = tryRealPath(path);
     const identity = real && isWritable(real) && identityOf(real);
     if (identity && !isCovered(real)) existing.set(real, identity);
   }
@@ -47,15 +47,15 @@ export function findGuards(paths: GuardedPaths, writable: readonly string[]): Gu
   const control = [...new Set(paths.control)];
   const present = control.filter(statOf);
   present.forEach(guard);
-  const held = [...existing.keys()];
-  const above = [...new Set(held.flatMap(ancestorsOf))].filter(isWritable);
+  const mountedControl = [...existing.keys()];
+  const above = [...new Set(mountedControl.flatMap(ancestorsOf))].filter(isWritable);
   paths.protected.slice(0, MAX_GUARDS).forEach(guard);
   const links = [...new Set(present.flatMap((path) => [path, ...ancestorsOf(path)]))].filter(
     (path) => statOf(path)?.isSymbolicLink() && isWritable(path),
   );
   return {
     existing,
-    control: held,
+    control: mountedControl,
     pinned: above.filter((folder) => !existing.has(folder) && !isCovered(folder)),
     missing: control.filter((path) => !present.includes(path) && isWritable(path)),
     links: new Map(links.map((path) => [path, readlinkSync(path)])),
@@ -67,13 +67,13 @@ export function identityOf(path: string): string | undefined {
   return stats && `${stats.dev}:${stats.ino}:${stats.birthtimeMs}`;
 }
 
-/** Puts back the links that were replaced or removed, and returns a sentence on each. */
-export function restoreLinks(links: Guards['links'], writable: readonly string[], keep: string): string[] {
+/** Puts back the links that were replaced or removed, and returns a warning for each. */
+export function restoreLinks(links: Guards['links'], writable: readonly string[], quarantine: string): string[] {
   return [...links].flatMap(([path, target]) => {
     try {
       if (statOf(path)?.isSymbolicLink() && readlinkSync(path) === target) return [];
-      const moved = moveAway([path], writable, keep);
-      if (realPathOf(dirname(path)) !== dirname(path)) return moved;
+      const moved = moveAway([path], writable, quarantine);
+      if (tryRealPath(dirname(path)) !== dirname(path)) return moved;
       symlinkSync(target, path);
       return [...moved, `The link ${path} can't be changed in the sandbox, so it was put back.`];
     } catch (error) {
@@ -82,20 +82,20 @@ export function restoreLinks(links: Guards['links'], writable: readonly string[]
   });
 }
 
-/** Moves those of `paths` that have appeared into a new folder under `keep`, and returns a sentence on each. */
-export function moveAway(paths: readonly string[], writable: readonly string[], keep: string): string[] {
+/** Moves those of `paths` that have appeared into a new folder under `quarantine`, and returns a warning for each. */
+export function moveAway(paths: readonly string[], writable: readonly string[], quarantine: string): string[] {
   return paths
     .filter((path) => statOf(path))
     .map((path) => {
-      // If a folder on the way has become a link, the link goes. What it leads to may be anyone's.
+      // If a folder on the way has become a link to somewhere outside, move the link: the file behind it isn't ours.
       const link = ancestorsOf(path).findLast((each) => statOf(each)?.isSymbolicLink());
-      const real = join(realPathOf(dirname(path)) ?? dirname(path), basename(path));
+      const real = join(tryRealPath(dirname(path)) ?? dirname(path), basename(path));
       const made = link && !writable.some((folder) => isWithin(folder, real)) ? link : real;
       try {
         // The command may have taken away the permissions that it takes to move the file.
         [dirname(made), made].forEach(giveOwnerAccess);
-        mkdirSync(keep, { recursive: true, mode: 0o700 });
-        const copy = join(mkdtempSync(join(keep, 'file-')), basename(made));
+        mkdirSync(quarantine, { recursive: true, mode: 0o700 });
+        const copy = join(mkdtempSync(join(quarantine, 'file-')), basename(made));
         // The user may have saved it just then, so it is kept.
         cpSync(made, copy, { recursive: true, verbatimSymlinks: true, filter: isCopyable });
         rmSync(made, { recursive: true, force: true });

@@ -1,11 +1,11 @@
-// Repositories whose hooks and settings no mount holds: the one that a command creates, and those nested in the
-// workspace, which commands must be able to delete. Git outside would run what these name, so whatever a command adds
-// to them, other than plain settings, is taken out again.
+// Repositories whose hooks and settings aren't mounted read-only: one that a command creates, and those nested in the
+// workspace, which commands must be able to delete. Git outside would run the programs that these name, so whatever a
+// command adds to them, other than plain settings, is taken out again.
 
 import { constants, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { sha256 } from '../../util/hash.ts';
-import { foldersIn, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
+import { foldersIn, pathsIn, statOf, textOf, tryRealPath } from './disk.ts';
 import { gitGuards } from './git.ts';
 import { moveAway } from './guards.ts';
 
@@ -20,27 +20,27 @@ const PLAIN_SECTION = /^\[(\w+)(?: "[^"\\]*")?\]$/;
 /** Without `::`, by which a URL names a program. */
 const PLAIN_LINE = /^(\w+) *= *(?!.*::)[^"\\]*$/;
 
-/** Hashes of the hooks and settings that these repositories have now. They hold wherever a repository is moved. */
+/** Hashes of the hooks and settings that these repositories have now. They leave out the path, as a repository may be moved. */
 export function knownGitFiles(folders: readonly string[], mounted: readonly string[]): string[] {
   return unguardedRepositories(folders, mounted).flatMap((dotGit) =>
     [...(isFolder(dotGit) ? [] : [dotGit]), ...filesOf(dotGit)].flatMap((path) =>
-      isConfig(path) ? settingsIn(path).map(markOfSetting) : markOfFile(path),
+      isConfig(path) ? settingsIn(path).map(hashOfSetting) : hashOfFile(path),
     ),
   );
 }
 
-/** Takes out the hooks and settings that aren't `known`, and returns a sentence on each file. */
+/** Takes out the hooks and settings that aren't `known`, and returns a warning for each file. */
 export function disarmRepositories(
   { folders, mounted, known }: Record<'folders' | 'mounted' | 'known', readonly string[]>,
-  moving: { writable: readonly string[]; keep: string; isSuspect(path: string): boolean },
+  moving: { writable: readonly string[]; quarantine: string; isSuspect(path: string): boolean },
 ): string[] {
-  const marks = new Set(known);
-  const move = (path: string): string[] => moveAway([path], moving.writable, moving.keep);
-  const isNew = (path: string): boolean => moving.isSuspect(path) && !marks.has(markOfFile(path));
+  const hashes = new Set(known);
+  const move = (path: string): string[] => moveAway([path], moving.writable, moving.quarantine);
+  const isNew = (path: string): boolean => moving.isSuspect(path) && !hashes.has(hashOfFile(path));
 
   function disarmConfig(path: string): string[] {
     const settings = settingsIn(path);
-    const kept = settings.filter((each) => marks.has(markOfSetting(each)) || isPlain(each, path));
+    const kept = settings.filter((each) => hashes.has(hashOfSetting(each)) || isPlain(each, path));
     if (kept.length === settings.length || !moving.isSuspect(path)) return [];
     const notes = move(path);
     if (statOf(path)) return notes;
@@ -72,21 +72,21 @@ function unguardedRepositories(folders: readonly string[], mounted: readonly str
     .filter((dotGit) => statOf(dotGit) && !mounted.includes(dotGit) && !mounted.includes(join(dotGit, 'config')));
 }
 
-/** The hooks and settings in git's own folder. Through a link, a path could lead to anyone's files, so the link counts instead. */
+/** The hooks and settings in git's own folder. Paths through a link are left out, since they could lead anywhere. */
 function filesOf(dotGit: string): string[] {
   if (!isFolder(dotGit)) return [];
   return gitGuards({ top: join(dotGit, '..'), common: dotGit })
     .flatMap((path) => (basename(path) === 'hooks' && isFolder(path) ? pathsIn(path) : path))
     .filter(
-      (path) => path.startsWith(`${dotGit}/`) && statOf(path) && realPathOf(join(path, '..')) === join(path, '..'),
+      (path) => path.startsWith(`${dotGit}/`) && statOf(path) && tryRealPath(join(path, '..')) === join(path, '..'),
     )
     .filter((path) => !path.endsWith('.sample') && !(basename(path) === 'commondir' && textOf(path) === '../..\n'));
 }
 
-/** As the `.git` file of a linked worktree or a submodule does. */
+/** Whether a `.git` file points into another repository's git folder, as that of a worktree or submodule does. */
 function leadsIntoGitFolder(dotGit: string): boolean {
   const named = /^gitdir: (.+)\n?$/.exec(textOf(dotGit))?.[1];
-  const real = named && realPathOf(named.startsWith('/') ? named : join(dotGit, '..', named));
+  const real = named && tryRealPath(named.startsWith('/') ? named : join(dotGit, '..', named));
   return /\/\.git\/(worktrees|modules)\//.test(real ?? '');
 }
 
@@ -112,10 +112,10 @@ function isPlain({ section, line }: Setting, path: string): boolean {
   return PLAIN_SETTING.test(key) || (key === 'core.worktree' && path.includes('/.git/modules/'));
 }
 
-/** One that can't be listed could hide a hook, so it counts as a file, and goes whole. */
+/** A folder that can't be listed could hide a hook, so it counts as a file, and is moved away whole. */
 const isFolder = (path: string): boolean =>
   ((statOf(path)?.mode ?? 0) & (constants.S_IFMT | constants.S_IRUSR)) === (constants.S_IFDIR | constants.S_IRUSR);
 const isConfig = (path: string): boolean => basename(path) === 'config' && statOf(path)?.isFile() === true;
-const markOfSetting = ({ section, line }: Setting): string => sha256(`${section}\n${line}`);
-const markOfFile = (path: string): string =>
-  sha256(`${basename(path)}\0${statOf(path)?.isSymbolicLink() ? realPathOf(path) : textOf(path)}`);
+const hashOfSetting = ({ section, line }: Setting): string => sha256(`${section}\n${line}`);
+const hashOfFile = (path: string): string =>
+  sha256(`${basename(path)}\0${statOf(path)?.isSymbolicLink() ? tryRealPath(path) : textOf(path)}`);

@@ -6,8 +6,8 @@ import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { codeOf } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
-import { type Backend, Unavailable } from './backend.ts';
-import { realPathOf } from './disk.ts';
+import { type Backend, SandboxUnavailable } from './backend.ts';
+import { tryRealPath } from './disk.ts';
 
 const PACKAGE = '@anthropic-ai/sandbox-runtime';
 /** Where people keep their files and sockets. All else can be read. */
@@ -16,14 +16,17 @@ const PRIVATE_FOLDERS = ['/Users', '/Volumes', '/home', '/mnt', '/media', '/run'
 export async function sandboxRuntime(): Promise<Backend> {
   const { SandboxManager } = await import('@anthropic-ai/sandbox-runtime').catch((error) => {
     if (!codeOf(error)?.endsWith('MODULE_NOT_FOUND')) throw error;
-    throw new Unavailable(`${PACKAGE} isn't installed`, `Run this, with -g if Belay is global: npm install ${PACKAGE}`);
+    throw new SandboxUnavailable(
+      `${PACKAGE} isn't installed`,
+      `Run this, with -g if Belay is global: npm install ${PACKAGE}`,
+    );
   });
   // The library runs programs of its own inside, and may be installed under the home folder.
   const library = dirname(dirname(createRequire(import.meta.url).resolve(PACKAGE)));
   return {
     async plan({ home, writable, readable, guarded, hidden, temp, caches }, command) {
       const allowWrite = [...writable, temp, ...Object.values(caches)];
-      const denyRead = [home, tmpdir(), ...hidden, ...PRIVATE_FOLDERS].flatMap((path) => realPathOf(path) ?? []);
+      const denyRead = [home, tmpdir(), ...hidden, ...PRIVATE_FOLDERS].flatMap((path) => tryRealPath(path) ?? []);
       const config = {
         // No host is allowed, since commands reach them through Belay's proxy, on the loopback.
         network: {

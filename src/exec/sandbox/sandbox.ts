@@ -14,15 +14,15 @@ import { isWithin } from '../../system/paths.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import { oneLine } from '../../util/text.ts';
-import { type Backend, type Layout, Unavailable } from './backend.ts';
+import { type Backend, type Layout, SandboxUnavailable } from './backend.ts';
 import { bubblewrap } from './bubblewrap.ts';
 import { Connection } from './connection.ts';
-import { ancestorsOf, pathsIn, realPathOf, statOf } from './disk.ts';
+import { ancestorsOf, pathsIn, statOf, tryRealPath } from './disk.ts';
 import { gitGuards, gitHomeFiles, type Repository, repositoryOf } from './git.ts';
 import { findGuards, type GuardedPaths, type Guards, identityOf, moveAway } from './guards.ts';
 import { type Files, HELPER_COMMAND } from './helper.ts';
 import { sandboxRuntime } from './runtime.ts';
-import { Watch } from './sweep.ts';
+import { Sweeper } from './sweep.ts';
 import { CACHES, downloadedCrates, goDownloads, settingsFiles, shadowingPaths, toolchainPaths } from './toolchains.ts';
 import { variablesInside } from './variables.ts';
 
@@ -54,9 +54,9 @@ export interface Sandbox extends Executor {
   close(): Promise<void>;
 }
 
-const WATCH_INTERVAL_MS = 250;
+const SWEEP_INTERVAL_MS = 250;
 
-/** Starts nothing yet. */
+/** The sandbox itself starts at the first command, or at `check`. */
 export function createSandbox(options: SandboxOptions): Sandbox {
   return new RunSandbox(options);
 }
@@ -70,14 +70,14 @@ interface Instance {
 
 class RunSandbox implements Sandbox {
   readonly #options: SandboxOptions;
-  readonly #home = realPathOf(homedir()) ?? resolve(homedir());
+  readonly #home = tryRealPath(homedir()) ?? resolve(homedir());
   readonly #folder: string;
   readonly #queue = new SerialQueue();
   readonly #connections = new Set<Connection>();
   readonly #repositories: Repository[];
   readonly #writable: string[];
   readonly #shadowing: string[];
-  readonly #watch: Watch;
+  readonly #sweeper: Sweeper;
   #timer: NodeJS.Timeout | undefined;
   /** Why the latest sandbox was ended, until the next command has been told. */
   #restartCause: string | undefined;
@@ -94,7 +94,7 @@ class RunSandbox implements Sandbox {
     this.#repositories = options.writable.flatMap((folder) => repositoryOf(folder, this.#home) ?? []);
     this.#writable = [...new Set([...options.writable, ...this.#repositories.map(({ common }) => common)])];
     this.#shadowing = shadowingPaths(options.programs ?? [], this.#writable);
-    this.#watch = new Watch(options.belayHome);
+    this.#sweeper = new Sweeper(options.belayHome);
   }
 
   check(): ReturnType<Sandbox['check']> {
@@ -104,7 +104,7 @@ class RunSandbox implements Sandbox {
         () => undefined,
         (error) => ({
           problem: messageOf(error),
-          remedy: error instanceof Unavailable ? error.remedy : 'Correct that, or use --sandbox off.',
+          remedy: error instanceof SandboxUnavailable ? error.remedy : 'Correct that, or use --sandbox off.',
         }),
       );
     return this.#checked;
@@ -115,8 +115,8 @@ class RunSandbox implements Sandbox {
     const files = Object.fromEntries((request.files ?? []).map((path) => [path, readFileSync(path)]));
     const child = await this.#queue.run(async () => {
       const { connection, variables } = await this.#instance(tell);
-      this.#watch.begin(this.#guards as Guards, this.#options.writable, this.#writable);
-      this.#timer ??= setInterval(() => this.#look(), WATCH_INTERVAL_MS).unref();
+      this.#sweeper.begin(this.#guards as Guards, this.#options.writable, this.#writable);
+      this.#timer ??= setInterval(() => this.#poll(), SWEEP_INTERVAL_MS).unref();
       const started = await connection.start({ ...request, env: variables(request.env) }, files);
       if (!request.background) this.#running++;
       return started;
@@ -135,13 +135,13 @@ class RunSandbox implements Sandbox {
   }
 
   allow(path: string): void {
-    this.#watch.allow(path);
+    this.#sweeper.allow(path);
   }
 
   close(): Promise<void> {
     return this.#queue.run(async () => {
       await this.#endAll();
-      this.#endWatch();
+      this.#stopSweeping();
       if (this.#temp) await removeFolder(this.#temp);
       this.#temp = this.#guards = this.#restartCause = undefined;
     });
@@ -154,34 +154,34 @@ class RunSandbox implements Sandbox {
     this.#sweep();
   }
 
-  #endWatch(): void {
+  #stopSweeping(): void {
     clearInterval(this.#timer);
     this.#timer = undefined;
-    this.#watch.end();
+    this.#sweeper.end();
   }
 
   #sweep(): string[] {
-    const strays = this.#guards?.missing.filter(isNeverTheUsers) ?? [];
-    const notes = [...this.#watch.sweep(), ...moveAway(strays, this.#writable, join(this.#folder, 'refused'))];
+    const redirects = this.#guards?.missing.filter(isGitRedirect) ?? [];
+    const notes = [...this.#sweeper.sweep(), ...moveAway(redirects, this.#writable, join(this.#folder, 'refused'))];
     for (const note of notes) this.#options.warn(note);
     return notes;
   }
 
-  #look(): void {
+  #poll(): void {
     this.#queue
       .run(() => {
-        this.#watch.touch();
+        this.#sweeper.touch();
         return this.#settle();
       })
       .catch((error) => this.#options.warn(`The sandbox's guard files couldn't be checked: ${messageOf(error)}`));
   }
 
-  /** Between commands, deals with what those left running can do. Once nothing runs, any change is the user's. */
+  /** Sweeps between commands, while a background process runs inside. Once nothing does, any change is the user's. */
   async #settle(): Promise<void> {
-    if (!this.#watch.isOn || this.#running > 0) return;
+    if (!this.#sweeper.isOn || this.#running > 0) return;
     const isBusy = [...this.#connections].some((connection) => connection.isBusy);
     const hasSwept = this.#sweep().length > 0;
-    if (!isBusy) return this.#endWatch();
+    if (!isBusy) return this.#stopSweeping();
     const guards = this.#current?.guards;
     const replaced = guards?.control.find((path) => guards.existing.get(path) !== identityOf(path));
     if (!hasSwept && !replaced) return;
@@ -189,7 +189,7 @@ class RunSandbox implements Sandbox {
     this.#restartCause = replaced ? `to make ${replaced} read-only` : 'as a guard file appeared between commands';
     this.#options.warn(`All that ran in the sandbox was ended, ${this.#restartCause}.`);
     await this.#endAll();
-    this.#endWatch();
+    this.#stopSweeping();
   }
 
   /** The sandbox for the next command: the one that is up, unless it has ended or doesn't guard all that it should. */
@@ -207,7 +207,7 @@ class RunSandbox implements Sandbox {
     const current = this.#current;
     if (current) {
       const { connection } = current;
-      // A change to a protected file is rolled back in any case, so its mount isn't worth a server's end.
+      // A change to a protected file is caught afterwards anyway, so a running server isn't killed just to mount one.
       const needed = connection.isBusy ? guards.control : [...guards.existing.keys()];
       const unguarded = needed.find((path) => current.guards.existing.get(path) !== guards.existing.get(path));
       if (connection.isAlive && !unguarded) return current;
@@ -227,7 +227,7 @@ class RunSandbox implements Sandbox {
     const { writable, passEnv = [], proxy, ports = [], warn } = this.#options;
     const [workspace = ''] = writable;
     const exposing = writable.find((folder) => isWithin(folder, this.#home));
-    if (exposing) throw new Unavailable(`${exposing} holds your home folder`, "Work in a project's own folder.");
+    if (exposing) throw new SandboxUnavailable(`${exposing} holds your home folder`, "Work in a project's own folder.");
 
     const gitFiles = gitHomeFiles(workspace, this.#writable);
     const layout = this.#layout(guards);
@@ -255,7 +255,7 @@ class RunSandbox implements Sandbox {
       .catch((error) => messageOf(error));
     if (typeof ready === 'string') {
       if (backend.adapt?.(ready)) return this.#launch(backend, guards);
-      throw new Unavailable(`the sandbox didn't start (${oneLine(ready, 300)})`, backend.remedyFor(ready));
+      throw new SandboxUnavailable(`the sandbox didn't start (${oneLine(ready, 300)})`, backend.remedyFor(ready));
     }
 
     const failure = selfTestFailure(probe, ready.unwritable);
@@ -286,7 +286,7 @@ class RunSandbox implements Sandbox {
     const above = [
       ...this.#repositories.map(({ top }) => top),
       ...ancestorsOf(workspace).map((folder) => join(folder, 'node_modules')),
-    ].filter((path) => realPathOf(path) === path && !writable.some((folder) => isWithin(folder, path)));
+    ].filter((path) => tryRealPath(path) === path && !writable.some((folder) => isWithin(folder, path)));
     const hidden = [realpathSync(belayHome)];
     // Where one of these lies in a writable folder, a command could otherwise put something else at its path.
     const enclosing = [...hidden, ...this.#writable]
@@ -308,20 +308,23 @@ class RunSandbox implements Sandbox {
 async function chooseBackend(): Promise<Backend> {
   if (process.platform === 'darwin' || process.env.BELAY_SANDBOX_BACKEND === 'sandbox-runtime') return sandboxRuntime();
   if (process.platform === 'linux') return bubblewrap();
-  throw new Unavailable('there is no sandbox for this system', 'On Windows, run Belay in WSL 2.');
+  throw new SandboxUnavailable('there is no sandbox for this system', 'On Windows, run Belay in WSL 2.');
 }
 
-function selfTestFailure(probe: string, unwritable: readonly string[]): Unavailable | undefined {
+function selfTestFailure(probe: string, unwritable: readonly string[]): SandboxUnavailable | undefined {
   if (existsSync(probe)) {
     rmSync(probe);
-    return new Unavailable('the sandbox failed its self-test: a write outside it succeeded', 'Reinstall it.');
+    return new SandboxUnavailable('the sandbox failed its self-test: a write outside it succeeded', 'Reinstall it.');
   }
   if (unwritable.length === 0) return undefined;
-  return new Unavailable(`${unwritable[0]} can't be written in the sandbox`, 'Run Belay as the user who owns it.');
+  return new SandboxUnavailable(
+    `${unwritable[0]} can't be written in the sandbox`,
+    'Run Belay as the user who owns it.',
+  );
 }
 
-/** This file sends git to other settings and hooks, and git itself never puts it in a repository's main folder. */
-function isNeverTheUsers(path: string): boolean {
+/** `commondir` sends git to other settings and hooks. Git never puts one in a main `.git`, so it is always moved away. */
+function isGitRedirect(path: string): boolean {
   return basename(path) === 'commondir' && !path.includes('/worktrees/');
 }
 
@@ -330,7 +333,7 @@ function privateFolder(path: string): string {
   return realpathSync.native(path);
 }
 
-/** Named after this process, so that the folders of those that crashed can be told, and removed. */
+/** Named after this process, so that a folder left by a crashed one can be recognised and removed. */
 function newTempFolder(parent: string): string {
   const machine = fingerprint(processSpace()).slice(0, 6);
   for (const folder of pathsIn(parent)) {

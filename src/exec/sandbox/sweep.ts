@@ -20,9 +20,13 @@ interface Watched {
   /** The workspace and the added folders. */
   folders: readonly string[];
   writable: readonly string[];
+  /** Git's files that are mounted read-only, and so need no sweeping. */
   mounted: string[];
+  /** Guard files that don't exist, and must not appear. */
   missing: string[];
+  /** Links that must stay as they are, each with its target. */
   links: [string, string][];
+  /** Hashes of the hooks and settings that the other repositories had at the start. */
   known: string[];
 }
 
@@ -34,8 +38,8 @@ interface WatchRecord extends Watched {
 const recordsIn = (belayHome: string): string => resolve(belayHome, 'sandbox', 'watched');
 const unreportedIn = (belayHome: string): string => resolve(belayHome, 'sandbox', 'unreported');
 
-/** Lasts from the start of a command until nothing runs inside any more. */
-export class Watch {
+/** Moves forbidden files away. It is on from the start of a command until nothing runs inside any more. */
+export class Sweeper {
   readonly #belayHome: string;
   readonly #record: string;
   readonly #owner = { space: processSpace(), owner: identifyProcess(process.pid) };
@@ -50,7 +54,7 @@ export class Watch {
     return this.#watched !== undefined;
   }
 
-  /** If the watch is on already, what has appeared since it began isn't taken for the user's. */
+  /** If it is on already, it keeps its earlier lists, or a file that a command has made since would pass for the user's. */
   begin({ existing, missing, links }: Guards, folders: readonly string[], writable: readonly string[]): void {
     const earlier = this.#watched;
     const mounted = [...existing.keys()].filter((path) => path.includes('/.git'));
@@ -71,7 +75,7 @@ export class Watch {
     if (watched && missing.length < watched.missing.length) this.#save({ ...watched, missing });
   }
 
-  /** Returns a sentence on each file that it has moved or put back. */
+  /** Returns a warning for each file that it has moved or put back. */
   sweep(): string[] {
     return this.#watched ? sweep(this.#watched, this.#belayHome, () => true) : [];
   }
@@ -108,7 +112,7 @@ export function sweepAfterCrashes(belayHome: string): void {
   }
 }
 
-/** What was swept after crashes, once. It waits on disk for a run, as the command that swept may show no warnings. */
+/** Returns and deletes the warnings of sweeps after a crash. They wait on disk, since only a run can show them. */
 export function takeCrashNotes(belayHome: string): string[] {
   sweepAfterCrashes(belayHome);
   const notes = textOf(unreportedIn(belayHome)).split('\n').filter(Boolean);
@@ -118,10 +122,10 @@ export function takeCrashNotes(belayHome: string): string[] {
 
 function sweep(watched: Watched, belayHome: string, isSuspect: (path: string) => boolean): string[] {
   const { writable, missing, links } = watched;
-  const keep = resolve(belayHome, 'sandbox', 'refused');
+  const quarantine = resolve(belayHome, 'sandbox', 'refused');
   return [
-    ...restoreLinks(new Map(links.filter(([path]) => isSuspect(path))), writable, keep),
-    ...moveAway(missing.filter(isSuspect), writable, keep),
-    ...disarmRepositories(watched, { writable, keep, isSuspect }),
+    ...restoreLinks(new Map(links.filter(([path]) => isSuspect(path))), writable, quarantine),
+    ...moveAway(missing.filter(isSuspect), writable, quarantine),
+    ...disarmRepositories(watched, { writable, quarantine, isSuspect }),
   ];
 }

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { secretsIn } from '../../core/secrets.ts';
 import { isWithin } from '../../system/paths.ts';
-import { ancestorsOf, linksIn, pathsIn, realPathOf, statOf, textOf } from './disk.ts';
+import { ancestorsOf, linksIn, pathsIn, statOf, textOf, tryRealPath } from './disk.ts';
 import type { Files } from './helper.ts';
 
 /** Shown whole, where they exist. Whatever else the machine has, such as `/run`, `/home` or `/mnt`, isn't there. */
@@ -38,10 +38,10 @@ export function toolchainPaths(home: string, writable: readonly string[]): strin
   const linked = folders
     .filter((folder) => !isShown(folder))
     .flatMap(linksIn)
-    .flatMap((link) => realPathOf(link) ?? []);
+    .flatMap((link) => tryRealPath(link) ?? []);
   const programs = [...new Set([process.execPath, ...linked])];
   const paths = [
-    ...[...folders, ...folders.flatMap((folder) => realPathOf(folder) ?? [])].flatMap((bin) => [
+    ...[...folders, ...folders.flatMap((folder) => tryRealPath(folder) ?? [])].flatMap((bin) => [
       bin,
       ...installationOf(bin),
     ]),
@@ -51,7 +51,7 @@ export function toolchainPaths(home: string, writable: readonly string[]): strin
     ...goDownloads(home),
   ];
   return [...new Set(paths)].filter((path) => {
-    const real = isAbsolute(path) && existsSync(path) && !isShown(path) ? realPathOf(path) : undefined;
+    const real = isAbsolute(path) && existsSync(path) && !isShown(path) ? tryRealPath(path) : undefined;
     return real !== undefined && !isWithin(real, home);
   });
 }
@@ -61,7 +61,7 @@ export function shadowingPaths(programs: readonly string[], writable: readonly s
   const folders = (process.env.PATH ?? '')
     .split(delimiter)
     .map((folder) => resolve(writable[0] ?? '', folder))
-    .map((folder) => realPathOf(folder) ?? folder);
+    .map((folder) => tryRealPath(folder) ?? folder);
   return [...new Set(programs)].flatMap((name) => {
     const paths = folders.map((folder) => join(folder, name));
     const installed = Math.max(paths.findIndex(statOf), 0);

@@ -13,7 +13,7 @@ const RELOCATION =
   /^(XDG_\w+_(HOME|DIR)|CARGO_(HOME|TARGET_DIR)|GO(PATH|MODCACHE|CACHE|TMPDIR|ENV)|GRADLE_USER_HOME|GIT_CONFIG_GLOBAL|npm_config_(cache|userconfig|store_dir)|(PIP|UV)_CACHE_DIR|YARN_CACHE_FOLDER|TMP|TEMP)$/i;
 const NEVER_SECRET = /^(PATH|GIT_CONFIG_KEY_\d+)$/;
 
-export interface Surroundings {
+interface VariableOptions {
   home: string;
   temp: string;
   writable: readonly string[];
@@ -24,7 +24,7 @@ export interface Surroundings {
 }
 
 /** Returns the function from a command's environment outside to its environment inside. */
-export function variablesInside(where: Surroundings): (env: NodeJS.ProcessEnv) => NodeJS.ProcessEnv {
+export function variablesInside(where: VariableOptions): (env: NodeJS.ProcessEnv) => NodeJS.ProcessEnv {
   const { home, temp, writable, passEnv, proxyPort, goProxy } = where;
   const verdicts = new Map<string, boolean>();
   function isKept(name: string, value: string): boolean {

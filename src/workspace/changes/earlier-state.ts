@@ -14,7 +14,7 @@ import { readBaseline, readChanges, readTransactionNotes } from './stored.ts';
 
 const NEVER_ABORTED = new AbortController().signal;
 
-/** What steps that were cut off have changed. Nothing is journaled, so a resume of the original goes on as it would have. */
+/** The changes of interrupted steps. Nothing is journaled, so a resume of the original goes on as it would have. */
 export async function unfinishedChanges(scope: WorkspaceScope, { name, unfinished }: CopyRequest): Promise<Change[]> {
   const changes: Change[] = [];
   for (const { notes, check, swap } of unfinished) {

@@ -119,7 +119,7 @@ function pick(state: GitState, keys: readonly string[]): GitState {
   return Object.fromEntries(keys.flatMap((key) => (state[key] === undefined ? [] : [[key, state[key]]])));
 }
 
-/** One key's way back: the run left it at `from`, and found it at `to`. */
+/** How to revert one key of a repository's state: from the value that the run left, to the one that it found. */
 type Move = { key: string; from: string | undefined; to: string | undefined };
 
 /** What undoing one repository's changes would do. */

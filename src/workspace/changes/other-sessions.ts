@@ -23,7 +23,7 @@ const FORGOTTEN = 'It is too long ago to tell whether another session changed it
 /** The log holds no names, since it outlives the sessions that are pruned. */
 const keyOf = (path: string): string => fingerprint(path).slice(0, 12);
 
-/** Called before a command. Until a first one has run, nobody needs to hear of an edit, and none is logged. */
+/** Called before a command. Only a command's scan can pick up another session's edit, so until then none is logged. */
 export function openLog(home: string): void {
   if (!hasLog(home)) append(home, '');
 }

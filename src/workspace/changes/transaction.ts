@@ -70,7 +70,7 @@ export async function transactOnFiles(
 
 const note = (batch: Batch, value: TransactionNote): Promise<void> => batch.note(value);
 
-/** An undo closes a crashed batch without the run's hooks. That edits alone took a scan shows that there were some. */
+/** An undo that closes a crashed batch doesn't know the run's hooks. But edits alone are scanned only if it had some. */
 function hasHooks({ hasHooks, calls }: Batch, notes: readonly TransactionNote[]): boolean {
   const tookScan = notes.some((each) => each.kind === 'baseline' && each.baseline.snapshot);
   return Boolean(hasHooks) || (tookScan && calls.every(({ edits }) => edits));

@@ -113,7 +113,7 @@ function isRebuild({ path, before, after }: FileChange): boolean {
   );
 }
 
-/** As a backup would be, such as `dist.bak/app.js` or `old-dist.zip`. */
+/** Whether it is named like a backup, such as `dist.bak/app.js` or `old-dist.zip`. */
 function isNamedAfter(scope: WorkspaceScope, change: FileChange, build: FileChange): boolean {
   return displayPath(scope, change.path)
     .split(/[^\p{L}\p{N}]+/u)
