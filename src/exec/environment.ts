@@ -1,10 +1,10 @@
 // The environment that child processes get, and the search for a program on the PATH.
 
-import { accessSync, constants, realpathSync, statSync } from 'node:fs';
+import { accessSync, constants, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
+import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
 import { createRedactor, type Redactor } from '../core/redaction.ts';
-import { isWithin } from '../system/paths.ts';
+import { isWithin, realPathIfExists } from '../system/paths.ts';
 
 const WINDOWS = process.platform === 'win32';
 
@@ -48,7 +48,7 @@ const untrustedFolders = new Set<string>();
 
 /** From now on, `findProgram` takes nothing from these folders. */
 export function distrustPrograms(folders: readonly string[]): void {
-  for (const folder of folders) untrustedFolders.add(realPathOf(folder));
+  for (const folder of folders) untrustedFolders.add(realPathIfExists(folder));
 }
 
 /**
@@ -60,7 +60,7 @@ export function findProgram(name: string, writable: readonly string[] = []): str
   for (const folder of pathFolders()) {
     const path = join(folder, WINDOWS ? `${name}.exe` : name);
     if (!isProgram(path)) continue;
-    const real = realPathOf(path);
+    const real = realPathIfExists(path);
     if (isUntrusted(real)) continue;
     if (!isUntrusted(folder)) return path;
     // A venv's `python3` is a link to an installed Python, whose version is the one that the project is written for.
@@ -81,22 +81,14 @@ const pathFolders = (): string[] => (process.env.PATH ?? '').split(delimiter).fi
 
 function untrustedIn(writable: readonly string[]): (path: string) => boolean {
   // A workspace that holds the home folder has no sandbox, and may hold every program of the machine.
-  const home = realPathOf(homedir());
-  const folders = [...untrustedFolders, ...writable.map(realPathOf)].filter((folder) => !isWithin(folder, home));
+  const home = realPathIfExists(homedir());
+  const folders = [...untrustedFolders, ...writable.map(realPathIfExists)].filter((folder) => !isWithin(folder, home));
   const isUntrusted = (path: string): boolean => {
     // Each folder on the way is resolved by itself, since a link may lead into a workspace and out again.
-    if (folders.some((folder) => isWithin(folder, realPathOf(path)))) return true;
+    if (folders.some((folder) => isWithin(folder, realPathIfExists(path)))) return true;
     return path !== dirname(path) && isUntrusted(dirname(path));
   };
   return isUntrusted;
-}
-
-function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return resolve(path);
-  }
 }
 
 function isProgram(path: string): boolean {

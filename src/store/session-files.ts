@@ -5,6 +5,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { BelayError, codeOf, messageOf } from '../core/errors.ts';
 import { MB } from '../core/limits.ts';
 import type { CaptureRead } from '../core/ports/store.ts';
+import { realPathOf } from '../system/paths.ts';
 import { sha256 } from '../util/hash.ts';
 import { namesIn, replaceFile, withFile } from './disk.ts';
 
@@ -72,15 +73,6 @@ export function outputPath(root: string, session: string, call: string): string 
 export function isOutput(root: string, path: string): boolean {
   const folder = dirname(realPathOf(resolve(path)));
   return basename(folder) === OUTPUTS && dirname(dirname(folder)) === realPathOf(sessionsFolder(root));
-}
-
-/** Resolves the links in the part of `path` that exists. */
-function realPathOf(path: string): string {
-  try {
-    return fs.realpathSync.native(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
-  }
 }
 
 export function removeSessionFiles(root: string, session: string): void {

@@ -1,5 +1,6 @@
+import { realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { isAbsolute, relative, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 
 /** Whether `path` is `folder` or lies under it. Both are absolute, and links aren't followed. */
 export function isWithin(folder: string, path: string): boolean {
@@ -10,4 +11,22 @@ export function isWithin(folder: string, path: string): boolean {
 /** With a leading `~` as the user's home folder. */
 export function expandHome(path: string): string {
   return path.replace(/^~(?=$|[\\/])/, homedir);
+}
+
+/** Resolves the links in the part of `path` that exists. */
+export function realPathOf(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
+  }
+}
+
+/** Resolves the links in `path` if all of it exists, and otherwise only makes it absolute. */
+export function realPathIfExists(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return resolve(path);
+  }
 }

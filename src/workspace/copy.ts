@@ -1,11 +1,11 @@
 // Copies a workspace for a fork, and reverts in the copy what came after the fork's step. The original is only read.
 
-import { constants, existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
+import { constants, existsSync, readdirSync, statSync } from 'node:fs';
 import { chmod, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from 'node:fs/promises';
-import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { CopyRequest, TargetCopy, UndoReport } from '../core/ports/target.ts';
-import { isWithin } from '../system/paths.ts';
+import { isWithin, realPathOf } from '../system/paths.ts';
 import { mapStrings, renamer } from '../util/rebase.ts';
 import { changesSinceStep, leadingToCopy, unfinishedChanges, warnOfNewerFiles } from './changes/earlier-state.ts';
 import type { Transition } from './changes/file-state.ts';
@@ -72,10 +72,6 @@ async function commitBefore(scope: WorkspaceScope, top: string, changes: GitChan
   const first = (key: string): string | undefined => changes.find(({ before }) => before?.[key])?.before?.[key];
   const head = first('HEAD') ?? (await WatchedRepository.at(scope, top).state())?.HEAD;
   return head && (first(head) ?? head);
-}
-
-function realPathOf(path: string): string {
-  return existsSync(path) ? realpathSync.native(path) : join(realPathOf(dirname(path)), basename(path));
 }
 
 /** Says whether the folder exists. */

@@ -1,9 +1,9 @@
 // The scratch folder: where a workspace's commands keep temporary files, which the file tools can then read.
 
-import { existsSync, lstatSync, mkdirSync, readdirSync, realpathSync, rmSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { isWithin } from '../system/paths.ts';
+import { isWithin, realPathIfExists } from '../system/paths.ts';
 import { fingerprint } from '../util/hash.ts';
 
 /**
@@ -11,7 +11,7 @@ import { fingerprint } from '../util/hash.ts';
  * It is short, as programs put sockets there, whose paths have a limit of about 100 bytes.
  */
 export function scratchFolder(root: string): string {
-  return join(realTmpdir(), `belay-${process.getuid?.() ?? 'scratch'}`, fingerprint(root).slice(0, 8));
+  return join(realPathIfExists(tmpdir()), `belay-${process.getuid?.() ?? 'scratch'}`, fingerprint(root).slice(0, 8));
 }
 
 /** Creates the folder. False if that fails, or if it wouldn't be private. */
@@ -57,12 +57,4 @@ export function scratchVariables(scratch: string): NodeJS.ProcessEnv {
 function isOwnFolder(path: string): boolean {
   const stats = lstatSync(path, { throwIfNoEntry: false });
   return stats?.isDirectory() === true && stats.uid === (process.getuid?.() ?? stats.uid);
-}
-
-function realTmpdir(): string {
-  try {
-    return realpathSync.native(tmpdir());
-  } catch {
-    return tmpdir();
-  }
 }

@@ -1,11 +1,11 @@
 // Rules that the user has given one project, by answering "always" to an approval. They live under `projects` in the
 // user's own config.json, where no workspace can change them, and are never stored with a run.
 
-import { mkdirSync, realpathSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { ProjectRules } from '../../core/outcome.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
-import { expandHome } from '../../system/paths.ts';
+import { expandHome, realPathIfExists } from '../../system/paths.ts';
 import { readSettingsText } from '../../system/text-file.ts';
 import { jsonc, parseSettings } from './json-file.ts';
 
@@ -29,9 +29,9 @@ export function projectRules(home: string, dir = '.'): Required<ProjectRules> {
 
 /** Keeps the file's comments and layout. */
 export async function saveProjectRules(home: string, dir: string | undefined, rules: ProjectRules): Promise<void> {
-  const file = realPathOf(configFile(home));
+  const file = realPathIfExists(configFile(home));
   let text = readSettingsText(file) ?? '';
-  const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [realPathOf(resolve(dir ?? '.')), {}];
+  const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [realPathIfExists(resolve(dir ?? '.')), {}];
   const { applyEdits, modify } = jsonc();
   const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
   for (const kind of KINDS.filter((each) => rules[each]?.length)) {
@@ -44,14 +44,6 @@ export async function saveProjectRules(home: string, dir: string | undefined, ru
 
 function entriesFor(text: string, home: string, dir: string): [string, ProjectRules][] {
   const { projects = {} } = parseSettings(text, configFile(home), () => {});
-  const wanted = realPathOf(resolve(dir));
-  return Object.entries(projects).filter(([folder]) => realPathOf(expandHome(folder)) === wanted);
-}
-
-function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return path;
-  }
+  const wanted = realPathIfExists(resolve(dir));
+  return Object.entries(projects).filter(([folder]) => realPathIfExists(expandHome(folder)) === wanted);
 }
