@@ -2,7 +2,9 @@ import { chromium } from 'playwright-core';
 import { findProgram } from '../../src/exec/environment.ts';
 
 export function launchChromium() {
-  const executablePath = ['chromium', 'chromium-browser', 'google-chrome'].map(findProgram).find(Boolean);
+  const executablePath = ['chromium', 'chromium-browser', 'google-chrome']
+    .map((name) => findProgram(name))
+    .find(Boolean);
   if (!executablePath) throw new Error('No chromium is on the PATH. On Debian: apt-get install chromium');
   return chromium.launch({
     executablePath,
