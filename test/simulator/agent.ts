@@ -6,6 +6,7 @@ import type { RunEvent } from '../../src/core/run-events.ts';
 import type { AgentOptions } from '../../src/index.ts';
 import type { Invocation } from '../../src/runtime/config.ts';
 import { createInvocation } from '../../src/runtime/open-resources.ts';
+import { notifyOf } from './notifier.ts';
 import type { Process } from './process.ts';
 import { modelsOf } from './provider.ts';
 import { targetOf } from './target.ts';
@@ -44,7 +45,8 @@ export function invocationOf(process: Process, signal: AbortSignal): Invocation 
     ask: scenario.hasPrompt ? (_, signal) => prompt(signal, () => 'Yes.') : scenario.needsApproval,
     hooks: scenario.hasHooks ? { beforeTool: [hook], afterTool: [hook], stop: [hook] } : undefined,
   };
-  const config = { ...buildAgentConfig(options, undefined), models: async () => modelsOf(process) };
+  const models = async () => modelsOf(process);
+  const config = { ...buildAgentConfig(options, undefined), models, notify: notifyOf(process) };
   return createInvocation({ config, services, context: process, signal, emit });
 }
 

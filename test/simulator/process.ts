@@ -19,6 +19,8 @@ export class Process {
   readonly appends: { session: string; entries: readonly Entry[] }[] = [];
   isDead = false;
   hasPrompted = false;
+  /** A notifier or the disk has failed it, so a notification may be left for the next process. */
+  hasMetFault = false;
   readonly #id: number;
   readonly #store: CrashableStore;
   #resolveDeath!: (closed: Promise<undefined>) => void;

@@ -37,6 +37,7 @@ export function drawScenario(random: Random) {
     contextWindow: random.pick([5000, 100_000]),
     /** How often someone at another terminal sends a message or a stop. */
     visits: random.pick([0, 0, 3, 10]),
+    notifiers: ['first', 'second'].slice(0, random.pick([0, 1, 2])),
     odds: {
       /** The odds that a crash is a power cut, which ends every process and loses unsynced writes. */
       powerCut: random.pick([0, 0.5]),
@@ -46,6 +47,7 @@ export function drawScenario(random: Random) {
       newRun: random.pick([0, 0.2]),
       providerFault: random.pick([0, 0.1, 0.3]),
       toolFault: random.pick([0, 0.2]),
+      notifierFault: random.pick([0, 0.3]),
     },
   };
 }

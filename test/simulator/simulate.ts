@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import type { Entry } from '../../src/core/events.ts';
 import { checkJournals } from './invariants/journals.ts';
 import { checkMessages, checkUserMessages } from './invariants/messages.ts';
+import { checkNotifications } from './invariants/notifications.ts';
 import { realStore } from './store.ts';
 import { type Options, Universe } from './universe.ts';
 import { runToCompletion } from './user.ts';
@@ -31,6 +32,7 @@ export async function simulate(seed: number, options: Options = {}): Promise<Rep
     checkJournals(universe, journals);
     checkMessages(universe, journals);
     checkUserMessages(universe, journals);
+    checkNotifications(universe, journals);
     for (const entry of [...journals.values()].flat()) for (const what of coverageOf(entry)) universe.count(what);
   }
 

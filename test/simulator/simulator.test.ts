@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import type { Entry } from '../../src/core/events.ts';
+import type { Outgoing } from '../../src/core/ports/inbox.ts';
 import { ProviderError } from '../../src/core/ports/model.ts';
 import type { Store } from '../../src/core/ports/store.ts';
 import { classifyFailure } from '../../src/policy/recovery/classify.ts';
@@ -22,7 +23,8 @@ describe('through crashes and faults, the guarantees hold', () => {
   test.each(['sqlite', 'file'] as const)(
     'with a crash at each point of a short run, on the %s store',
     async (store) => {
-      const scenario = { store, sessions: ['only'], steps: 1, hasSubagents: false, hasHooks: false, visits: 2 };
+      const short = { sessions: ['only'], steps: 1, hasSubagents: false, hasHooks: false };
+      const scenario = { ...short, store, visits: 2, notifiers: ['first'] };
       const crashes: number[] = [];
       for await (const report of sweep(2, { scenario })) crashes.push(report.crashes);
       expect(crashes.length).toBeGreaterThan(20);
@@ -55,6 +57,14 @@ describe('the simulator catches a store that', () => {
   });
   const dropping = (type: Entry['type']) =>
     misreading((entry) => (entry.type === type ? { seq: entry.seq, at: entry.at, type: 'check_started' } : entry));
+  const posting = (change: (notice: Outgoing) => Outgoing) => (store: Store) => {
+    const post: Store['inbox']['post'] = (root, notice) =>
+      store.inbox.post(root, notice.kind === 'outgoing' ? change(notice) : notice);
+    return { ...store, inbox: { ...store.inbox, post } };
+  };
+  function withNewId({ notification, ...rest }: Outgoing): Outgoing {
+    return { ...rest, notification: notification && { ...notification, id: `${notification.id}+` } };
+  }
 
   async function violationsWith(options: Options, sought: RegExp): Promise<string[]> {
     const violations: string[] = [];
@@ -91,6 +101,16 @@ describe('the simulator catches a store that', () => {
         scenario: { visits: 5 },
       },
       /was accepted, and was delivered 0 times/,
+    ],
+    [
+      'takes a queued notification for sent',
+      { wrapStore: posting(({ kind, id }) => ({ kind, id })), scenario: { notifiers: ['first'] } },
+      /A notification was lost/,
+    ],
+    [
+      'gives a queued notification a new id',
+      { wrapStore: posting(withNewId), scenario: { notifiers: ['first'] } },
+      /was repeated with a new id/,
     ],
     [
       'forgets that a message was delivered',

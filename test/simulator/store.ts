@@ -45,6 +45,7 @@ export function crashableStore(process: Process): CrashableStore {
       }
       process.trace(`FULL DISK at ${what}`);
       universe.count('full disk');
+      process.hasMetFault = true;
       throw new BelayError('store', 'The disk is full.');
     });
   }
@@ -70,13 +71,13 @@ export function crashableStore(process: Process): CrashableStore {
     };
   }
 
-  /** Sets no timer while the inbox is empty, so that the clock can still tell a run that hangs. */
+  /** Sets no timer while nothing waits for the run, so that the clock can still tell a run that hangs. */
   async function watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): Promise<void> {
     for (;;) {
       await clock.sleep(500, signal);
       const posted = new Promise<void>((wake) => universe.inboxWatchers.push(wake));
       const notices = await process.ifAlive(() => real.inbox.read(root));
-      if (notices.length === 0) await posted;
+      if (notices.every(({ kind }) => kind === 'outgoing')) await posted;
       else if (!signal.aborted) await process.ifAlive(() => listener(notices));
     }
   }
@@ -89,7 +90,7 @@ export function crashableStore(process: Process): CrashableStore {
     },
     inbox: {
       post: (root, notice) =>
-        write(`posting a ${notice.kind}`, async () => {
+        write(`posting ${notice.kind === 'outgoing' ? 'a notification' : `a ${notice.kind}`}`, async () => {
           process.trace(`inbox of ${root} ${JSON.stringify(notice)}`);
           await real.inbox.post(root, notice);
           for (const wake of universe.inboxWatchers.splice(0)) wake();

@@ -1,6 +1,7 @@
 // Everything outside the store that outlives a crash: time, randomness, and the record of what really happened.
 
 import type { ModelRequest } from '../../src/core/ports/model.ts';
+import type { Notification } from '../../src/core/ports/notifier.ts';
 import type { Store } from '../../src/core/ports/store.ts';
 import { Clock } from './clock.ts';
 import type { Process } from './process.ts';
@@ -38,6 +39,10 @@ export class Universe {
   readonly settledKeys = new Set<string>();
   /** By text: what each message's sender was told. `unknown` if the sender crashed first. */
   readonly sent = new Map<string, 'accepted' | 'refused' | 'unknown'>();
+  /** Each notification that arrived, repeats included. */
+  readonly notified: { notifier: string; notification: Notification }[] = [];
+  /** Each pause that the user came back to, by the entries that made it. */
+  readonly pausesSeen = new Map<string, { session: string; reason: string }>();
   /** Each is called once, when a notice is next posted. */
   readonly inboxWatchers: (() => void)[] = [];
   /** The target's content. */

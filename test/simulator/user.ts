@@ -8,6 +8,7 @@ import { resumeRun, startRun } from '../../src/runtime/lifecycle.ts';
 import { inspectSession } from '../../src/runtime/resume/inspect.ts';
 import type { ResumeDecisions } from '../../src/runtime/resume/plan.ts';
 import { approves, invocationOf } from './agent.ts';
+import { notePauseSeen } from './invariants/notifications.ts';
 import { checkPreview, checkReportedState } from './invariants/preview.ts';
 import { Process } from './process.ts';
 import type { Universe } from './universe.ts';
@@ -40,6 +41,7 @@ async function runProcess(process: Process, session: string, last: RunResult | u
   const isKnown = (await invocation.services.store.read(session)).entries.length > 0;
   const inspection = isKnown ? await inspectSession(invocation, session, {}) : undefined;
   if (last && inspection?.state !== 'running') checkReportedState(universe, last, inspection);
+  if (inspection?.state === 'paused') await notePauseSeen(process, session);
   if (universe.injects('stop')) clock.after(random.pick([0, 10, 200, 1500]), () => ctrlC.abort());
 
   if (inspection?.state === 'running') return { result: undefined };
@@ -54,7 +56,8 @@ async function runProcess(process: Process, session: string, last: RunResult | u
   const result = await Promise.race([unlessDiskIsFull(resumeRun(invocation, session, decisions)), process.death]);
   // No preview can foresee what a visitor does after it.
   if (!isOvertaken()) checkPreview(process, preview, result, last);
-  return { result, isOver: inspection.state === 'completed' };
+  const mayOweNotification = universe.scenario.notifiers.length > 0 && (process.hasMetFault || ctrlC.signal.aborted);
+  return { result, isOver: inspection.state === 'completed' && !mayOweNotification };
 }
 
 function start(process: Process, invocation: Invocation, session: string): Promise<RunResult | undefined> {
