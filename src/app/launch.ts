@@ -30,6 +30,7 @@ import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } 
 import { projectRules, saveProjectRules } from './settings/projects.ts';
 import { patternOf, type Settings, settingsOfEnvironment, spellPath, validateSettings } from './settings/validate.ts';
 import { PLUGINS } from './targets.ts';
+import { worktreeSummary } from './worktree-record.ts';
 
 /** A placeholder for agents that are built only to list or check their tools, and make no request. */
 export const ANY_MODEL = 'none/none';
@@ -221,16 +222,17 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
   return createLaunchedAgent(options, stored, extras);
 }
 
-function notifyOf({ store }: StoreLocation, { notify = [], passEnv }: Settings): AgentConfig['notify'] {
+function notifyOf(place: StoreLocation, { notify = [], passEnv }: Settings): AgentConfig['notify'] {
   if (notify.length === 0) return undefined;
   return {
     notifiers: notifiersOf(notify, passEnv),
     nextCommand: ({ session, outcome, request, changed }) =>
-      nextCommand(store, {
+      nextCommand(place.store, {
         session,
         state: outcome,
         asks: asksUser(request),
         hasChanges: changed.length > 0,
+        worktree: worktreeSummary(place, session),
       }),
   };
 }

@@ -2,25 +2,34 @@
 
 import type { Inspection } from '../core/run-events.ts';
 import { isPostgres, nameOfStore, type StoreChoice } from '../core/store-choice.ts';
+import type { WorktreeSummary } from './worktree-record.ts';
 
 export interface Standing {
   session: string;
   state: Inspection['state'];
   asks: boolean;
   hasChanges: boolean;
+  worktree?: WorktreeSummary;
 }
+
+/** From a clone there is no `belay` on the path, so BELAY_COMMAND names it. */
+const PROGRAM = process.env.BELAY_COMMAND ?? 'belay';
 
 export function nextCommand(store: StoreChoice, standing: Standing): string {
   const { session } = standing;
-  const [command, ...own] = wordsFor(standing);
-  const flags = isPostgres(store) ? [...own, '--store', `'${nameOfStore(store).replaceAll("'", '%27')}'`] : own;
-  const rest = session.startsWith('-') ? [...flags, '--', session] : [session, ...flags];
-  return [process.env.BELAY_COMMAND ?? 'belay', command, ...rest].join(' ');
+  const where = isPostgres(store) ? ` --store '${nameOfStore(store).replaceAll("'", '%27')}'` : '';
+  const command = commandFor(standing);
+  const flags = command === 'resume' && standing.state === 'failed' ? ` --retry${where}` : where;
+  return `${PROGRAM} ${command}${session.startsWith('-') ? `${flags} -- ${session}` : ` ${session}${flags}`}`;
 }
 
 /** `attach` also prints the answer of a run that has completed. */
-function wordsFor({ state, asks, hasChanges }: Standing): string[] {
-  if (state === 'running' || asks) return ['attach'];
-  if (state === 'completed') return [hasChanges ? 'diff' : 'attach'];
-  return state === 'failed' ? ['resume', '--retry'] : ['resume'];
+function commandFor({ state, asks, hasChanges, worktree }: Standing): string {
+  if (state === 'running') return 'attach';
+  if (worktree?.state === 'discarded') return 'log';
+  if (worktree?.state === 'merged') return 'diff';
+  if (worktree?.isCutOff) return 'merge';
+  if (state !== 'completed') return asks ? 'attach' : 'resume';
+  if (!hasChanges) return 'attach';
+  return worktree ? 'merge' : 'diff';
 }

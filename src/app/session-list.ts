@@ -10,7 +10,11 @@ import { type SessionSummary, summarize } from '../session/summary.ts';
 import { type Listed, SummaryIndex, turnTaker } from '../session/summary-index.ts';
 import { SerialQueue } from '../util/queue.ts';
 import { Queue } from './detached/queue.ts';
-import { nextCommand } from './next-command.ts';
+import { nextCommand, type Standing } from './next-command.ts';
+import { sessionsWithWorktrees, type WorktreeSummary, worktreeSummary } from './worktree-record.ts';
+
+/** `ready` has work that waits for `merge`, and `cut_off` a merge or an undo that a crash interrupted. */
+type WorktreeState = WorktreeSummary['state'] | 'ready' | 'cut_off';
 
 export interface SessionRow extends Omit<SessionSummary, 'state' | 'asks'> {
   store: string;
@@ -19,6 +23,8 @@ export interface SessionRow extends Omit<SessionSummary, 'state' | 'asks'> {
   needsYou: boolean;
   /** It counts as running, but waits for other detached runs to end. */
   queued: boolean;
+  /** Where its work stands, if it was started with `--worktree`. `dir` is then the user's own folder. */
+  worktree: WorktreeState | null;
   /** The command to type next. */
   next: string | null;
   /** Why it is unreadable. */
@@ -30,8 +36,6 @@ interface ReadTree {
   summary: SessionSummary | undefined;
   members: Map<string, number>;
 }
-
-const NEEDING_A_PERSON: SessionRow['state'][] = ['paused', 'interrupted', 'failed'];
 
 /** Newest first, without subagents. */
 export function listSessions(place: StoreLocation): Promise<SessionRow[]> {
@@ -92,19 +96,23 @@ async function isUnchanged(store: Store, { members }: ReadTree): Promise<boolean
 
 function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
   const [store, queue, now] = [nameOfStore(place.store), new Queue(place.home), Date.now()];
+  const withWorktrees = new Set(sessionsWithWorktrees(place.home));
   return listed.map((each) => {
     if ('problem' in each) return { ...UNREADABLE, ...each, store };
     const { summary, isOwned } = each;
     const { session, asks, changedFiles, waitingUntil } = summary;
     const state = isOwned ? 'running' : summary.state;
+    const worktree = withWorktrees.has(session) ? worktreeSummary(place, session) : undefined;
+    const standing = { session, state, asks, hasChanges: changedFiles > 0, worktree };
+    const work = worktreeStateOf(standing);
     return {
       session,
       store,
       title: summary.title,
       task: summary.task,
-      dir: summary.dir,
+      dir: worktree?.dir ?? summary.dir,
       state,
-      needsYou: NEEDING_A_PERSON.includes(state),
+      needsYou: needsPerson(state, work),
       reason: isOwned ? null : summary.reason,
       message: isOwned ? null : summary.message,
       queued: isOwned && queue.find(place, session)?.isQueued === true,
@@ -115,9 +123,23 @@ function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
       steps: summary.steps,
       usage: summary.usage,
       updatedAt: summary.updatedAt,
-      next: nextCommand(place.store, { session, state, asks, hasChanges: changedFiles > 0 }),
+      worktree: work,
+      next: nextCommand(place.store, standing),
     };
   });
+}
+
+function worktreeStateOf({ state, hasChanges, worktree }: Standing): WorktreeState | null {
+  if (worktree?.state !== 'open') return worktree?.state ?? null;
+  // A merge that is still at work holds the session's lease.
+  if (state === 'running') return 'open';
+  if (worktree.isCutOff) return 'cut_off';
+  return state === 'completed' && hasChanges ? 'ready' : 'open';
+}
+
+function needsPerson(state: SessionRow['state'], work: WorktreeState | null): boolean {
+  if (work === 'merged' || work === 'discarded') return false;
+  return work === 'cut_off' || state === 'paused' || state === 'interrupted' || state === 'failed';
 }
 
 const UNREADABLE = {
@@ -136,5 +158,6 @@ const UNREADABLE = {
   steps: 0,
   usage: NO_USAGE,
   updatedAt: 0,
+  worktree: null,
   next: null,
 } as const;

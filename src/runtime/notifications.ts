@@ -47,7 +47,10 @@ export async function queueNotification(tree: TreeView): Promise<void> {
 export async function notifyUnrecorded(tree: TreeView, result: RunResult): Promise<void> {
   const { root, invocation } = tree;
   const notification = notificationOf(tree, result, [root.seq, result.reason]);
-  if (!notification) return;
+  if (notification) await sendUnqueued(invocation, notification);
+}
+
+async function sendUnqueued(invocation: Invocation, notification: Notification): Promise<void> {
   const notifiers = invocation.config.notify?.notifiers ?? [];
   await Promise.all(notifiers.map((notifier) => trySend(invocation, notifier, notification)));
 }
@@ -67,8 +70,14 @@ async function queue(tree: TreeView, result: RunResult, cause: unknown): Promise
   const notification = notificationOf(tree, result, cause);
   if (!notification) return;
   const { id, session } = notification;
-  const known = noticesOfKind(await inbox.read(session), 'outgoing');
-  if (!known.some((each) => each.id === id)) await inbox.post(session, { kind: 'outgoing', id, notification });
+  try {
+    const known = noticesOfKind(await inbox.read(session), 'outgoing');
+    if (!known.some((each) => each.id === id)) await inbox.post(session, { kind: 'outgoing', id, notification });
+  } catch (error) {
+    // Once the run moves on, the journal no longer leads to this notification.
+    await sendUnqueued(tree.invocation, notification);
+    throw error;
+  }
 }
 
 /** `cause` tells this notification from the session's others. A stop has none, since the user asked for it. */

@@ -13,7 +13,7 @@ import { FOLD_EDITION } from './state-cache.ts';
 import { type SessionSummary, summarize } from './summary.ts';
 
 /** Raise it when `summarize` changes, or anything that it calls. */
-const SUMMARY_EDITION = 1;
+const SUMMARY_EDITION = 2;
 const EDITION = `${SUMMARY_EDITION} ${FOLD_EDITION}`;
 /** Fewer sessions than this are quick to read, so they get no file. */
 const MIN_SESSIONS = 200;
@@ -25,7 +25,7 @@ export type Listed = { summary: SessionSummary; isOwned: boolean } | { session: 
 interface IndexEntry {
   edition: string;
   /** Each journal of the tree. The version is null for a subagent that has written nothing yet. */
-  versions: [session: string, version: string | null][];
+  versions: { session: string; version: string | null }[];
   summary: SessionSummary;
 }
 
@@ -45,17 +45,18 @@ export class SummaryIndex {
   /** The top-level sessions, in no order. */
   async list(): Promise<Listed[]> {
     const heads = await headsIn(this.#file);
-    let current = currentOf(this.#entries.values(), heads);
-    let unknown = uncovered(current, heads);
-    const usesFile = unknown.length >= MIN_SESSIONS;
+    const current = new Map<string, IndexEntry>();
+    const covered = new Set<string>();
+    const keepIfCurrent = (entry: IndexEntry | undefined): void => {
+      if (!entry || !isCurrent(entry, heads)) return;
+      current.set(entry.summary.session, entry);
+      for (const { session } of entry.versions) covered.add(session);
+    };
+    this.#entries.forEach(keepIfCurrent);
+    const usesFile = heads.size - covered.size >= MIN_SESSIONS;
     const lines = usesFile ? (await this.#file.read()).split('\n').filter(Boolean) : [];
-    if (usesFile) {
-      current = currentOf(
-        [...current.values(), ...lines.map((line) => tryParseJson(line) as unknown as IndexEntry)],
-        heads,
-      );
-      unknown = uncovered(current, heads);
-    }
+    for (const line of lines) keepIfCurrent(tryParseJson(line) as unknown as IndexEntry);
+    const unknown = [...heads.keys()].filter((session) => !covered.has(session));
 
     const listed: Listed[] = [];
     const added: IndexEntry[] = [];
@@ -100,7 +101,9 @@ export async function indexTree({ summaries }: Store, tree: Omit<StoredSessionTr
 }
 
 async function headsIn(file: SummaryFile, sessions?: string[]): Promise<Heads> {
-  return new Map((await file.heads(sessions)).map((head) => [head.session, head]));
+  const heads: Heads = new Map();
+  for (const head of await file.heads(sessions)) heads.set(head.session, head);
+  return heads;
 }
 
 /** Undefined if the tree is being written, or if `heads` is from another moment than the tree. */
@@ -111,23 +114,12 @@ function entryOf(
 ): IndexEntry | undefined {
   const states = [...sessions.values()];
   if (states.some(({ id, seq }) => isOwned(heads, id) || seq !== (heads.get(id)?.lastSeq ?? 0))) return undefined;
-  return { edition: EDITION, versions: states.map(({ id }) => [id, versionOf(heads, id)]), summary };
+  const versions = states.map(({ id }) => ({ session: id, version: versionOf(heads, id) }));
+  return { edition: EDITION, versions, summary };
 }
 
-/** By session, the entries that still hold. */
-function currentOf(entries: Iterable<IndexEntry | undefined>, heads: Heads): Map<string, IndexEntry> {
-  const current = new Map<string, IndexEntry>();
-  for (const entry of entries) {
-    const holds = entry?.edition === EDITION && entry.versions.every(([id, was]) => was === versionOf(heads, id));
-    if (holds) current.set(entry.summary.session, entry);
-  }
-  return current;
-}
-
-function uncovered(entries: Map<string, IndexEntry>, heads: Heads): string[] {
-  const covered = new Set<string>();
-  for (const { versions } of entries.values()) for (const [session] of versions) covered.add(session);
-  return [...heads.keys()].filter((session) => !covered.has(session));
+function isCurrent({ edition, versions }: IndexEntry, heads: Heads): boolean {
+  return edition === EDITION && versions.every(({ session, version }) => version === versionOf(heads, session));
 }
 
 const versionOf = (heads: Heads, session: string): string | null => heads.get(session)?.version ?? null;

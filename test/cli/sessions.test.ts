@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { appendFileSync, existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { DatabaseSync } from '@photostructure/sqlite';
@@ -6,7 +7,8 @@ import { createAgent } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { world } from '../server/support.ts';
 import { cli, until } from '../support/cli.ts';
-import { call, refusal } from '../support/provider.ts';
+import { detachedRuns } from '../support/detached.ts';
+import { call, refusal, startProvider } from '../support/provider.ts';
 
 const runIn = (session: string, task: string) => ['run', task, '--model', 'openai/main', '--session', session];
 const quota = (seconds: number) => refusal(429, 'Rate limit reached', {}, { 'retry-after': `${seconds}` });
@@ -72,4 +74,44 @@ test("a large store's index is used, is never stale, and keeps nothing of a prun
 
   await run('prune', '--older-than', '0');
   expect([await list(), existsSync(index)]).toEqual([[], false]);
+});
+
+test('detached runs in worktrees are listed from queued to merged, and their notifications say what to type', async () => {
+  let release = () => {};
+  const released = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const write = (path: string) => call('write', { path, content: 'new\n' });
+  const provider = await startProvider([() => released.then(() => write('a.txt')), 'Done.', write('b.txt'), 'Done.']);
+  const { run, dir, home, root } = cli({ url: provider.url, files: { 'README.md': 'Shop\n' } });
+  detachedRuns(home);
+  const git = (...args: string[]) => execFileSync('git', args, { cwd: dir, env: { PATH: process.env.PATH } });
+  git('init', '-q');
+  git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-q', '--allow-empty', '-m', 'Start');
+  const rows = async () => (await run('sessions', '--json')).json().sort((a, b) => a.title.localeCompare(b.title));
+  const flags = ['--detach', '--worktree', '--max-parallel', '1', '--notify', '{ cat; echo; } >> ../told'];
+  await run(...runIn('a', 'Add a'), ...flags, '--verify', 'true');
+  await run(...runIn('b', 'Add b'), ...flags);
+  await until('the first request', () => provider.requests.length === 1);
+  expect(await rows()).toMatchObject([
+    { state: 'running', queued: false, worktree: 'open', dir },
+    { state: 'running', queued: true, worktree: 'open', dir, next: 'belay attach b' },
+  ]);
+
+  release();
+  const path = join(root, 'told');
+  const told = () => (existsSync(path) ? readFileSync(path, 'utf8').split('\n').slice(0, -1) : []);
+  await until('both notifications', () => told().length === 2);
+  const ready = ['a', 'b'].map((session) => ({ session, dir, next: `belay merge ${session}` }));
+  const heard = told().map((line) => JSON.parse(line));
+  expect(heard.sort((a, b) => a.session.localeCompare(b.session))).toMatchObject(ready);
+  expect(await rows()).toMatchObject(ready);
+  expect((await run('sessions')).stdout).toMatch(/\nb +ready .*\na +checked and ready .*\n$/);
+
+  await run('merge', 'a');
+  await run('discard', 'b');
+  expect(await rows()).toMatchObject([
+    { worktree: 'merged', dir, next: 'belay diff a' },
+    { worktree: 'discarded', dir, next: 'belay log b' },
+  ]);
 });

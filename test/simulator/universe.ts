@@ -41,8 +41,8 @@ export class Universe {
   readonly sent = new Map<string, 'accepted' | 'refused' | 'unknown'>();
   /** Each notification that arrived, repeats included. */
   readonly notified: { notifier: string; notification: Notification }[] = [];
-  /** Each pause that the user came back to, by the entries that made it. */
-  readonly pausesSeen = new Map<string, { session: string; reason: string }>();
+  /** Each pause and end that the user came back to, by the entries that made it. */
+  readonly outcomesSeen = new Map<string, { session: string; name: string }>();
   /** Each is called once, when a notice is next posted. */
   readonly inboxWatchers: (() => void)[] = [];
   /** The target's content. */

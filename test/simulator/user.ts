@@ -8,7 +8,7 @@ import { resumeRun, startRun } from '../../src/runtime/lifecycle.ts';
 import { inspectSession } from '../../src/runtime/resume/inspect.ts';
 import type { ResumeDecisions } from '../../src/runtime/resume/plan.ts';
 import { approves, invocationOf } from './agent.ts';
-import { notePauseSeen } from './invariants/notifications.ts';
+import { noteOutcomeSeen } from './invariants/notifications.ts';
 import { checkPreview, checkReportedState } from './invariants/preview.ts';
 import { Process } from './process.ts';
 import type { Universe } from './universe.ts';
@@ -41,7 +41,7 @@ async function runProcess(process: Process, session: string, last: RunResult | u
   const isKnown = (await invocation.services.store.read(session)).entries.length > 0;
   const inspection = isKnown ? await inspectSession(invocation, session, {}) : undefined;
   if (last && inspection?.state !== 'running') checkReportedState(universe, last, inspection);
-  if (inspection?.state === 'paused') await notePauseSeen(process, session);
+  if (['paused', 'completed', 'failed'].includes(inspection?.state ?? '')) await noteOutcomeSeen(process, session);
   if (universe.injects('stop')) clock.after(random.pick([0, 10, 200, 1500]), () => ctrlC.abort());
 
   if (inspection?.state === 'running') return { result: undefined };

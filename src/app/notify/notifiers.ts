@@ -8,7 +8,7 @@ import { childEnvironment } from '../../exec/environment.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { runProgram } from '../../exec/run.ts';
 import { runShell } from '../../exec/shell.ts';
-
+import { projectFolder } from '../../system/worktrees.ts';
 import { oneLine } from '../../util/text.ts';
 import { desktopCommand } from './desktop.ts';
 import { summaryOf } from './summary.ts';
@@ -31,9 +31,15 @@ export function notifyCommands(values: readonly string[] = []): string[] {
 
 export function notifiersOf(values: readonly string[], passEnv?: readonly string[]): Notifier[] {
   return values.map((value, index) => {
-    const [name, send] = channelOf(value, passEnv);
+    const [name, deliver] = channelOf(value, passEnv);
+    const send: Send = (notification, host) => deliver(inOwnFolder(notification, host.home), host);
     return { name: values.length > 1 ? `${name} (number ${index + 1})` : name, secrets: secretsIn(value), send };
   });
+}
+
+/** A worktree's path means nothing to the user, and what a command wrote there would be merged as the agent's work. */
+function inOwnFolder(notification: Notification, home: string): Notification {
+  return { ...notification, dir: notification.dir && projectFolder(home, notification.dir) };
 }
 
 function channelOf(value: string, passEnv?: readonly string[]): [name: string, Send] {

@@ -23,9 +23,12 @@ interface Group {
 /** In the order of the overview. A session goes in the first that fits. */
 const GROUPS: Group[] = [
   { heading: 'Needs you', shown: 10, has: ({ needsYou }) => needsYou },
+  { heading: 'Ready to merge', shown: 20, has: ({ worktree }) => worktree === 'ready' },
   { heading: 'Running', shown: 20, has: ({ state }) => state === 'running' },
   { heading: 'Done or stopped', shown: 5, has: () => true },
 ];
+
+const WORKTREE_STATUS = { merged: 'merged', discarded: 'discarded', cut_off: 'merge cut off' };
 
 const FOLDER_CHARS = 26;
 const DAY_MS = 24 * 3_600_000;
@@ -75,17 +78,20 @@ function describeGroup({ heading, shown }: Group, rows: SessionRow[], showsAll: 
 function describeSession(row: SessionRow, style: Style, columns: number): string[] {
   const { session, title, state, message, next } = row;
   const status = statusOf(row);
+  const colour = row.needsYou && state === 'completed' ? 'yellow' : (STATE_COLOURS[state] ?? 'yellow');
   const heading = line(title || session, columns - 4 - widthOf(status));
   const details = [...wrapFacts(factsOf(row), columns - 4), ...(message ? [line(message, columns - 4)] : [])];
   return [
-    `  ${style[STATE_COLOURS[state] ?? 'yellow'](status)}  ${heading}`,
+    `  ${style[colour](status)}  ${heading}`,
     ...details.map((text) => `    ${style.dim(text)}`),
     // It is never cut, since it has to be copied.
     ...(next ? [`    ${style.cyan(next)}`] : []),
   ];
 }
 
-function statusOf({ state, reason, queued, waitingUntil }: SessionRow): string {
+function statusOf({ state, reason, queued, waitingUntil, worktree, verified }: SessionRow): string {
+  if (worktree === 'ready') return verified ? 'checked and ready' : 'ready';
+  if (worktree && worktree !== 'open') return WORKTREE_STATUS[worktree];
   if (queued) return 'queued';
   if (waitingUntil !== null) return `waiting until ${clockTime(waitingUntil)}`;
   return reason ? `${state} (${line(reason, 30)})` : state;
@@ -127,23 +133,26 @@ function wrapFacts(facts: string[], columns: number): string[] {
   return lines;
 }
 
+const HEADINGS = ['SESSION', 'STATE', 'UPDATED', 'VERIFIED', 'FILES', 'COST', 'FOLDER', 'NEXT'];
+
 /** For `grep` and files, so nothing is cut. Cells are padded by their length, as measuring thousands is slow. */
 function tableOf(rows: SessionRow[]): string[] {
-  const cells = rows.map((row) => [
-    row.session,
-    statusOf(row),
-    timestamp(row.updatedAt).slice(0, 16),
-    row.verified ? 'yes' : 'no',
-    `${row.changedFiles}`,
-    dollars(row.usage.costUsd),
-    line(row.dir ?? '-', 1000),
-    row.next ?? '-',
-    line(row.title),
-  ]);
-  const headings = ['SESSION', 'STATE', 'UPDATED', 'VERIFIED', 'FILES', 'COST', 'FOLDER', 'NEXT', 'TITLE'];
-  const widths = headings.map(({ length }, at) =>
-    cells.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), length),
-  );
-  const padded = (cell: string, at: number): string => (at < headings.length - 1 ? cell.padEnd(widths[at] ?? 0) : cell);
-  return [headings, ...cells].map((row) => row.map(padded).join('  ').trimEnd());
+  const widths = HEADINGS.map(({ length }) => length);
+  const cells = rows.map((row) => {
+    const cells = [
+      row.session,
+      statusOf(row),
+      timestamp(row.updatedAt).slice(0, 16),
+      row.verified ? 'yes' : 'no',
+      `${row.changedFiles}`,
+      dollars(row.usage.costUsd),
+      line(row.dir ?? '-', 1000),
+      row.next ?? '-',
+    ];
+    for (let at = 0; at < cells.length; at++) widths[at] = Math.max(widths[at] ?? 0, cells[at]?.length ?? 0);
+    return cells;
+  });
+  const lineOf = (padded: string[], title: string): string =>
+    (padded.reduce((text, cell, at) => text + cell.padEnd((widths[at] ?? 0) + 2), '') + title).trimEnd();
+  return [lineOf(HEADINGS, 'TITLE'), ...rows.map((row, at) => lineOf(cells[at] ?? [], line(row.title)))];
 }

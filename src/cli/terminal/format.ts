@@ -13,6 +13,9 @@ export const STATE_COLOURS: Record<string, Colour> = {
   lost: 'red',
 };
 
+/** ASCII words with one space between them, which need no sanitizing. */
+const PLAIN_WORDS = /^[!-~]+(?: [!-~]+)*$/;
+
 export const widthOf = (text: string): number => measure(text).width;
 
 /** Cuts sanitized text to `columns` on screen, ending it with an ellipsis. */
@@ -25,6 +28,7 @@ export function truncateToWidth(text: string, columns: number): string {
 
 /** Turns untrusted text into one sanitized line of at most `columns`. */
 export function line(text: string, columns = 200): string {
+  if (text.length <= Math.min(columns, 1000) && PLAIN_WORDS.test(text)) return text;
   return truncateToWidth(oneLine(stripControls(text), 1000), columns);
 }
 
@@ -51,10 +55,13 @@ export function usageFacts({ inputTokens, outputTokens, cacheReadTokens, costUsd
   return [`${amount(inputTokens)} tokens in${cached}, ${amount(outputTokens)} out`, cost];
 }
 
+const twoDigits = (n: number): string => (n < 10 ? `0${n}` : `${n}`);
+
 /** Local time, as in `2027-01-05 10:00:00`. */
 export function timestamp(ms: number): string {
-  const local = new Date(ms - new Date(ms).getTimezoneOffset() * 60_000);
-  return local.toISOString().slice(0, 19).replace('T', ' ');
+  const date = new Date(ms);
+  const day = `${date.getFullYear()}-${twoDigits(date.getMonth() + 1)}-${twoDigits(date.getDate())}`;
+  return `${day} ${twoDigits(date.getHours())}:${twoDigits(date.getMinutes())}:${twoDigits(date.getSeconds())}`;
 }
 
 /** Aligns sanitized cells in columns. The last column is cut to the room that is left. */

@@ -28,6 +28,7 @@ export interface Notifier {
 }
 
 export interface NotifierHost {
+  home: string;
   signal: AbortSignal;
   redactor: Redactor;
   /** The variables that hold provider keys, which no command gets. */

@@ -9,23 +9,28 @@ import type { Process } from '../process.ts';
 import type { Universe } from '../universe.ts';
 import { entriesOf, type Journals } from './journals.ts';
 
-export async function notePauseSeen({ universe, services }: Process, session: string): Promise<void> {
-  const pending = pendingPause((await readTreeSummary(services.store, session)).sessions);
-  if (!pending) return;
-  const entries = pending.agents.map((state) => `${state.id} ${runOf(state).suspension?.seq}`).join();
-  universe.pausesSeen.set(entries, { session, reason: pending.pause.reason });
+/** A run that a new one replaces is news only if a crash keeps the new one from starting. */
+const REPLACED = 'failed (lost)';
+
+/** Call it when the user finds the session paused, completed or failed. */
+export async function noteOutcomeSeen({ universe, services }: Process, session: string): Promise<void> {
+  const { root, sessions } = await readTreeSummary(services.store, session);
+  const pending = pendingPause(sessions);
+  const { end } = runOf(root);
+  const name = pending ? nameOf('paused', pending.pause.reason) : end && nameOfEnd(end);
+  const entries = pending?.agents.map((state) => `${state.id} ${runOf(state).suspension?.seq}`).join();
+  if (name) universe.outcomesSeen.set(entries ?? `${session} ${end?.seq}`, { session, name });
 }
 
 export function checkNotifications(universe: Universe, journals: Journals): void {
-  for (const notifier of universe.scenario.notifiers) {
-    for (const session of universe.scenario.sessions) {
+  for (const session of universe.scenario.sessions) {
+    const tree = treeOf(journals, session);
+    const most = [...entriesOf(tree[0] ?? [], 'run_ended').map(nameOfEnd), ...tree.flatMap(pausesIn)];
+    // An agent may pause or end while others work on, and nobody is told. So a tree owes only what the user saw.
+    const seen = [...universe.outcomesSeen.values()].flatMap((each) => (each.session === session ? each.name : []));
+    const least = tree.length > 1 ? seen : most.filter((name) => name !== REPLACED);
+    for (const notifier of universe.scenario.notifiers) {
       const heard = distinctFor(universe, notifier, session).map(({ outcome, reason }) => nameOf(outcome, reason));
-      const ends = endsIn(journals.get(session) ?? []);
-      // Agents that pause together make one notification, so a tree has no exact number. The user saw the least.
-      const pausesSeen = [...universe.pausesSeen.values()].filter((pause) => pause.session === session);
-      const paused = treeOf(journals, session).flatMap(pausesIn);
-      const least = [...ends, ...pausesSeen.map(({ reason }) => nameOf('paused', reason))];
-      const most = [...ends, ...paused];
       for (const name of new Set([...heard, ...least])) {
         const timesIn = (names: string[]): number => names.filter((each) => each === name).length;
         const what = `${notifier} heard ${timesIn(heard)} times that ${session} ${name}`;
@@ -51,10 +56,8 @@ function distinctFor(universe: Universe, name: string, session: string): Notific
 
 const nameOf = (outcome: string, reason?: string | null): string => (reason ? `${outcome} (${reason})` : outcome);
 
-function endsIn(entries: readonly Entry[]): string[] {
-  return entriesOf(entries, 'run_ended').flatMap(({ outcome, reason }) =>
-    outcome === 'completed' || outcome === 'failed' ? nameOf(outcome, reason) : [],
-  );
+function nameOfEnd({ outcome, reason }: { outcome: string; reason?: string }): string {
+  return outcome === 'completed' || outcome === 'failed' ? nameOf(outcome, reason) : REPLACED;
 }
 
 function pausesIn(entries: readonly Entry[]): string[] {
