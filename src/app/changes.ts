@@ -5,6 +5,8 @@ import type { Change, TargetSource } from '../core/ports/target.ts';
 import type { Invocation } from '../runtime/config.ts';
 import { forkSession } from '../runtime/fork.ts';
 import { diffSession, rewindSession, undoSession } from '../runtime/undo.ts';
+import type { Range } from '../session/history.ts';
+import { diffWorktree, prepareWorktree, worktreeOf } from './worktree-sessions.ts';
 
 type Operation<Options, Result> = (
   place: StoreLocation,
@@ -16,13 +18,20 @@ type Operation<Options, Result> = (
 function withoutModel<Options, Result>(
   work: (invocation: Invocation, session: string, options: Options) => Promise<Result>,
 ): Operation<Options, Result> {
-  return (place, session, target, options) =>
-    withInvocation(openWithoutModel(place, { target }, options.warn), (invocation) =>
+  return async (place, session, target, options) => {
+    await prepareWorktree(place, session, { warn: (message) => options.warn?.(message) });
+    return withInvocation(openWithoutModel(place, { target }, options.warn), (invocation) =>
       work(invocation, session, options),
     );
+  };
 }
 
-export const diffRun = withoutModel(diffSession);
+/** For a session in a worktree, the default is all that a merge brings. That patch is bytes, in its files' encodings. */
+export const diffRun: Operation<Range, string | Buffer> = (place, session, target, options) => {
+  const isWhole = options.run === undefined && options.afterStep === undefined;
+  const worktree = isWhole && worktreeOf(place, session, { warn: (message) => options.warn?.(message) });
+  return worktree ? diffWorktree(worktree) : withoutModel(diffSession)(place, session, target, options);
+};
 export const undoRun = withoutModel(undoSession);
 export const rewindRun = withoutModel(rewindSession);
 export const forkRun = withoutModel(forkSession);

@@ -14,6 +14,7 @@ import { absoluteModelName } from '../models/local/source.ts';
 import { providerKeys } from '../models/providers.ts';
 import { asksUser } from '../policy/pauses.ts';
 import type { AgentConfig } from '../runtime/config.ts';
+import { projectFolder } from '../system/worktrees.ts';
 import { capabilities } from '../tools/capabilities.ts';
 import { mcpServers } from '../tools/mcp/servers.ts';
 import { memory } from '../tools/memory/memory.ts';
@@ -29,6 +30,7 @@ import { loadSettings } from './settings/load.ts';
 import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } from './settings/merge.ts';
 import { projectRules, saveProjectRules } from './settings/projects.ts';
 import { patternOf, type Settings, settingsOfEnvironment, spellPath, validateSettings } from './settings/validate.ts';
+import { warningOfOtherRuns } from './shared-folder.ts';
 import { PLUGINS } from './targets.ts';
 import { worktreeSummary } from './worktree-record.ts';
 
@@ -102,7 +104,8 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
  */
 async function reloadSettings(home: string, dir: string | undefined, isRequired: boolean): Promise<Settings> {
   try {
-    return (await loadSettings(home, { dir }, { trust: 'ignore', warn() {} })).settings;
+    return (await loadSettings(home, { dir: dir && projectFolder(home, dir) }, { trust: 'ignore', warn() {} }))
+      .settings;
   } catch (error) {
     if (isRequired) throw error;
     return {};
@@ -189,6 +192,10 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     await saveProjectRules(place.home, settings.dir, call.always ?? {});
     return true;
   };
+  const target = targetOf(
+    { ...settings, allowHost, notify },
+    mcpServers ? commandsOf(mcpServers) : launch.serverCommands,
+  );
   const options: AgentOptions = {
     ...place,
     ...settingsFor('run', settings),
@@ -197,7 +204,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     baseUrl: settings.baseUrl,
     providers,
     fallbackModels: settings.fallbackModel,
-    target: targetOf({ ...settings, allowHost, notify }, mcpServers ? commandsOf(mcpServers) : launch.serverCommands),
+    target: warningOfOtherRuns(target, launch.detached !== undefined),
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
     allow,
     deny: settings.denyTool,
@@ -308,9 +315,11 @@ function serversOf(home: string, settings: Settings, names: readonly string[] = 
   return {
     async open(host, location) {
       const warn = (message: string): void => host.warn(message);
-      const loaded = await loadSettings(home, { dir }, { trust: 'ignore', warn }).catch((error) =>
-        warn(messageOf(error)),
-      );
+      const loaded = await loadSettings(
+        home,
+        { dir: dir && projectFolder(home, dir) },
+        { trust: 'ignore', warn },
+      ).catch((error) => warn(messageOf(error)));
       const now = loaded?.settings.mcpServers ?? {};
       for (const name of names.filter((each) => !Object.hasOwn(now, each)))
         host.warn(`The MCP server "${name}" is left out, as no trusted settings name it any more.`);

@@ -7,12 +7,14 @@ import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
+import { projectFolder } from '../system/worktrees.ts';
 import { expandTask, loadCommands, type SlashCommand } from '../tools/commands.ts';
 import { loadSavedKeys } from './keys.ts';
 import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
 import type { StoreLocation } from './sessions.ts';
 import type { NamedGuards } from './settings/merge.ts';
 import type { Settings } from './settings/validate.ts';
+import { continueInWorktree, prepareWorktree } from './worktree-sessions.ts';
 
 /** `request` is the id of the HTTP request that starts or resumes a run, and is stored with that run. */
 export interface Launcher {
@@ -27,6 +29,8 @@ export interface Launcher {
   forRun(continued: { place: StoreLocation; session: string } | undefined, request?: string): Promise<Agent>;
   /** An agent with the settings that the session's run began with. */
   forResume(place: StoreLocation, session: string, request?: string): Promise<Agent>;
+  /** Gets the session's worktree ready, if it has one. */
+  prepareResume(place: StoreLocation, session: string): Promise<void>;
   targetOf(place: StoreLocation, session: string): Promise<TargetSource>;
 }
 
@@ -97,13 +101,17 @@ export function createLauncher(
     async forRun(continued, request) {
       const model = currentModel();
       if (!model) throw new BelayError('usage', "No model was named and no key is set. Add a provider's key.");
-      const own = continued ? (await storedSettings(continued.place, continued.session)).dir : dir;
+      const stored = continued ? (await storedSettings(continued.place, continued.session)).dir : dir;
+      const own = stored && projectFolder(home, stored);
       if (!own || !existsSync(own) || realpathSync(own) !== realpathSync(dir)) {
         const origin = own ? `works in ${own}. Run belay serve there` : 'was started by a program. Go on with it there';
         throw new BelayError('refused', `This session ${origin}, or start a new one.`);
       }
-      return buildAgent(continued?.place ?? place, await withGuards(launchFor(model, request), named, continued));
+      const launch = await withGuards(launchFor(model, request), named, continued);
+      if (!continued) return buildAgent(place, launch);
+      return buildAgent(continued.place, await continueInWorktree(continued, launch, { warn }));
     },
+    prepareResume: (where, session) => prepareWorktree(where, session, { warn }, 'resume'),
     async forResume(where, session, request) {
       loadSavedKeys(warn);
       const launch = await storedLaunch(where, session);

@@ -64,6 +64,8 @@ export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promis
       mergeInTurn(held, options),
     );
     await worktree.settle();
+    const { outcome } = result;
+    await worktree.save({ refused: outcome === 'conflict' || outcome === 'check_failed' ? outcome : undefined });
     const done = worktree.record.merge;
     return result.outcome === 'merged' && done ? { ...result, ...resultOf(worktree, 'merged', done) } : result;
   });

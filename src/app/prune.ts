@@ -11,6 +11,8 @@ import { rootsNeeded } from '../workspace/changes/stored.ts';
 import { pruneScratch } from '../workspace/scratch.ts';
 import { isConnected } from './connected-sessions.ts';
 import { type ListedTree, listTrees } from './sessions.ts';
+import { isWorktreeClosed } from './worktree-record.ts';
+import { hasUnmergedWork, pruneWorktrees } from './worktree-sessions.ts';
 
 /** A blob or a snapshot this young may belong to a run that hasn't journaled it yet. */
 const GRACE_MS = 3_600_000;
@@ -20,6 +22,8 @@ interface Pruned {
   kept: string[];
   /** These can't be read, so they stay, with all that they name. */
   damaged: string[];
+  /** These stay, as their worktrees hold work that wasn't merged. */
+  unmerged: string[];
   freed?: { blobs: number; bytes: number };
 }
 
@@ -36,17 +40,24 @@ export function prune(
     const trees = await listTrees(store);
     const sessions: string[] = [];
     const kept: string[] = [];
+    const unmerged: string[] = [];
     const folders = new Set<string>();
     const damaged = trees.flatMap(({ row }) => (row.state === 'unreadable' ? row.session : []));
     // The snapshots go first, as that needs no room on the disk and makes some.
     const cached = dryRun ? 0 : await pruneSharedSnapshots(place, before, now());
     for (const { row, members } of trees.filter(({ row }) => row.state !== 'unreadable' && row.updatedAt <= before)) {
-      const hasEnded = (row.state === 'completed' || row.state === 'failed') && !isConnected(place.home, row.session);
+      const isOver = row.state === 'completed' || row.state === 'failed' || isWorktreeClosed(place, row.session);
+      const hasEnded = isOver && !isConnected(place.home, row.session);
+      if (hasEnded && (await hasUnmergedWork(place, row.session))) {
+        unmerged.push(row.session);
+        continue;
+      }
       if (hasEnded && !dryRun) for (const folder of await foldersOf(store, row.session)) folders.add(folder);
       const isRemoved = hasEnded && (dryRun || (await removeTree(store, [...members.keys()])));
       (isRemoved ? sessions : kept).push(row.session);
     }
-    if (dryRun) return { sessions, kept, damaged };
+    if (dryRun) return { sessions, kept, damaged, unmerged };
+    await pruneWorktrees(place, sessions, now());
     await removeOrphans(store, trees);
     await pruneScratchFolders(place, folders, before);
 
@@ -60,7 +71,7 @@ export function prune(
     });
     // Removing a session has deleted the index of summaries, which held its title. Listing writes it anew.
     if (store.summaries) await new SummaryIndex(store, store.summaries).list();
-    return { sessions, kept, damaged, freed: { blobs: swept.blobs, bytes: swept.bytes + cached + released } };
+    return { sessions, kept, damaged, unmerged, freed: { blobs: swept.blobs, bytes: swept.bytes + cached + released } };
   });
 }
 

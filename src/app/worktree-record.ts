@@ -37,6 +37,8 @@ export interface WorktreeRecord {
   copied: string[];
   /** The paths that `--sync` left for the agent to settle. */
   conflicts?: string[];
+  /** Why the last merge didn't happen. It holds until the session does more work. */
+  refused?: 'conflict' | 'check_failed';
   /** The latest merge that is in force. */
   merge?: Merge;
   /** How the merge that was just undone was made, for `--redo`. */
@@ -100,7 +102,7 @@ export interface WorktreeSummary {
   state: 'open' | 'merged' | 'discarded';
   /** The user's own folder. */
   dir: string;
-  hasConflicts: boolean;
+  refused?: WorktreeRecord['refused'];
   /** A merge or its undo has begun and not ended. */
   isCutOff: boolean;
 }
@@ -109,8 +111,13 @@ export interface WorktreeSummary {
 export function worktreeSummary({ home, store }: StoreLocation, session: string): WorktreeSummary | undefined {
   const record = tryReadRecord(home, session);
   if (record?.store !== nameOfStore(store)) return undefined;
-  const { state, dir, conflicts = [], pending } = record;
-  return { state: state === 'opening' ? 'open' : state, dir, hasConflicts: conflicts.length > 0, isCutOff: !!pending };
+  const { state, dir, refused, pending } = record;
+  return { state: state === 'opening' ? 'open' : state, dir, refused, isCutOff: !!pending };
+}
+
+/** The user has merged or discarded the work, so the session is done with even if its run hasn't ended. */
+export function isWorktreeClosed(place: StoreLocation, session: string): boolean {
+  return (worktreeSummary(place, session)?.state ?? 'open') !== 'open';
 }
 
 const LOCK_POLL_MS = 50;

@@ -1,19 +1,22 @@
 // Sessions that work in a worktree: starting one, going on with one, showing its work, and discarding it.
 
 import { existsSync, realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { type StoreLocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
-import type { SessionTree } from '../core/session-tree.ts';
+import { type SessionTree, treeStateOf } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
 import { nameOfStore } from '../core/store-choice.ts';
+import { distrustPrograms } from '../exec/environment.ts';
 import { endOrphans } from '../exec/processes.ts';
+import { repositoryOf } from '../exec/sandbox/git.ts';
 import { takeLease } from '../session/journal.ts';
 import { checkSessionId, readTreeSummary } from '../session/read-tree.ts';
 import { isWithin } from '../system/paths.ts';
 import { gitLine } from '../workspace/git/run.ts';
 import { topOfRepository } from '../workspace/git/worktree.ts';
-import { storedLaunch, storedSettings } from './launch.ts';
+import { type Launch, storedLaunch, storedSettings } from './launch.ts';
 import { hasSession } from './sessions.ts';
 import type { Settings } from './settings/validate.ts';
 import { type Reporter, Worktree } from './worktree.ts';
@@ -78,6 +81,7 @@ async function newRecord(place: StoreLocation, session: string, settings: Settin
     throw new BelayError('usage', `The workspace ${given} is not a folder.`);
   }
   const dir = realpathSync.native(given);
+  distrustPrograms([repositoryOf(dir, homedir())?.top ?? dir]);
   const [major = 0, minor = 0] = (await gitLine(dir, ['version'])).match(/\d+/g)?.map(Number) ?? [];
   if (major * 1000 + minor < 2038) {
     throw new BelayError('usage', `--worktree needs git 2.38 or later for its merge, and this is ${major}.${minor}.`);
@@ -111,34 +115,51 @@ export async function holding<T>(worktree: Worktree, work: (held: HeldSession) =
 }
 
 /**
- * Gets the worktree ready for work in it. After a merge or a discard there is none, and only a further run, which brings
- * its `settings`, or the resume of a run that was merged unfinished starts a new one.
+ * Gets a session's worktree ready for work in it, if the session has one. After a merge or a discard it is gone. Only a
+ * further run, which brings its settings, or the resume of a run that was merged unfinished makes a new one.
  */
-export async function prepareWorktree(worktree: Worktree, reopen?: Settings | 'if merged'): Promise<void> {
-  const { state, pending, undone } = worktree.record;
-  if (state === 'open' && !pending && !undone) return;
-  await holding(worktree, async ({ settings }) => {
-    const { state, session } = worktree.record;
-    const isClosed = state === 'merged' || state === 'discarded';
-    if (isClosed && (!reopen || (reopen === 'if merged' && state !== 'merged'))) throw closedError(worktree);
-    if (isClosed) worktree.reporter.progress?.(`${session} was ${state}, so it goes on from your folder as it is now.`);
-    if (state !== 'open') await worktree.open(typeof reopen === 'object' ? reopen : settings);
-    await worktree.save({ undone: undefined });
-  });
-}
-
-/** Does nothing for a session without a worktree. */
-export async function prepareResumeInWorktree(
+export async function prepareWorktree(
   place: StoreLocation,
   session: string,
   reporter: Reporter,
+  purpose?: { run: Settings } | 'resume',
 ): Promise<void> {
   const worktree = worktreeOf(place, session, reporter);
-  if (worktree) await prepareWorktree(worktree, 'if merged');
+  if (!worktree) return;
+  const { state, pending, undone, refused } = worktree.record;
+  const isFurtherRun = typeof purpose === 'object';
+  if (state === 'open' && !pending && !undone && !(refused && isFurtherRun)) return;
+  await holding(worktree, async ({ settings, root, sessions }) => {
+    const { state } = worktree.record;
+    if (state === 'merged' || state === 'discarded') {
+      // The resume of a run that has completed only repeats its result.
+      if (purpose === 'resume' && treeStateOf(sessions, root) === 'completed') return;
+      if (!purpose || (purpose === 'resume' && state === 'discarded')) throw closedError(worktree);
+      reporter.progress?.(`${session} was ${state}, so it goes on from your folder as it is now.`);
+    }
+    if (state !== 'open') await worktree.open(isFurtherRun ? purpose.run : settings);
+    await worktree.save({ undone: undefined, ...(isFurtherRun && { refused: undefined }) });
+  });
+}
+
+/** The launch of a further run, moved into the session's worktree if it has one. */
+export async function continueInWorktree(
+  { place, session }: { place: StoreLocation; session: string },
+  launch: Launch,
+  reporter: Reporter,
+): Promise<Launch> {
+  const worktree = worktreeOf(place, session, reporter);
+  if (!worktree) return launch;
+  const { dir } = worktree.record;
+  if (worktree.counterpartOf(resolve(launch.settings.dir ?? '.')) !== worktree.counterpartOf(dir)) {
+    throw new BelayError('usage', `${session} works in a worktree of ${dir}. Leave out --dir.`);
+  }
+  await prepareWorktree(place, session, reporter, { run: launch.settings });
+  return { ...launch, settings: worktree.settingsFrom(launch.settings) };
 }
 
 export function closedError({ record: { session, state } }: Worktree): BelayError {
-  const advice = state === 'merged' ? ' Undo takes the merge back, and brings back the worktree.' : '';
+  const advice = state === 'merged' ? ` "belay undo ${session}" takes the merge back.` : '';
   return new BelayError('refused', `${session} was ${state}, and has no worktree any more.${advice}`);
 }
 
@@ -161,7 +182,7 @@ export function discardWorktree(worktree: Worktree): Promise<boolean> {
     const { state } = worktree.record;
     if (state === 'merged' || state === 'discarded') return false;
     await endProcessesOf(sessions);
-    const forgotten = { work: undefined, undone: undefined, conflicts: undefined };
+    const forgotten = { work: undefined, undone: undefined, conflicts: undefined, refused: undefined };
     await worktree.save({ state: 'discarded', ...forgotten, pending: { kind: 'close' } });
     await worktree.settle();
     return true;

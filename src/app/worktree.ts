@@ -9,10 +9,11 @@ import type { StoreLocation } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { CommandResult } from '../core/ports/process.ts';
 import { type SessionTree, treeChanges } from '../core/session-tree.ts';
+import { distrustPrograms } from '../exec/environment.ts';
 import { endOrphans } from '../exec/processes.ts';
 import { namesIn } from '../store/disk.ts';
 import { isWithin } from '../system/paths.ts';
-import { mergesFolder } from '../system/worktrees.ts';
+import { mergesFolder, worktreesFolder } from '../system/worktrees.ts';
 import { logChanges } from '../workspace/changes/other-sessions.ts';
 import { logPosition } from '../workspace/changes/shared-log.ts';
 import { applyChanges, sideOf, withPermissions } from '../workspace/git/apply.ts';
@@ -81,6 +82,8 @@ export class Worktree {
     this.folder = worktreeFolder(home, record.session);
     this.storage = join(mergesFolder(home), record.session);
     this.trees = new TreeStore(join(this.storage, 'trees'));
+    // Git runs outside the sandbox, and so must be no program that a command has left in a folder on the PATH.
+    distrustPrograms([record.top, worktreesFolder(home), join(home, 'sandbox')]);
   }
 
   /** Where a path of the user's working tree is in the worktree. Any other path stays as it is. */
@@ -275,7 +278,14 @@ export class Worktree {
         isDone = false;
         this.reporter.warn(`The merge can't be finished: ${messageOf(error)}`);
       }
-      if (isDone) await this.save({ state: 'merged', merge, conflicts: undefined, pending: { kind: 'close' } });
+      if (isDone)
+        await this.save({
+          state: 'merged',
+          merge,
+          conflicts: undefined,
+          refused: undefined,
+          pending: { kind: 'close' },
+        });
       else await this.save({ pending: { kind: 'abort', merge } });
       return isDone || this.#settleFolder();
     }

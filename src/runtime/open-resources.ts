@@ -43,6 +43,7 @@ export function createInvocation(
     },
     async close() {
       await Promise.allSettled(opening.map(async (toolset) => (await toolset).close?.()));
+      target?.close?.();
       await target?.sandbox?.close();
     },
   };

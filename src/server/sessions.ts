@@ -102,6 +102,7 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
         checkCallOptions('resume', options);
         const decisions = sessionStatus && decisionsOn(sessionStatus.request, options);
         if (always) await allowAlways(found.place, session, decisions?.approve ?? options.approve);
+        await launcher.prepareResume(found.place, session);
         const agent = await launcher.forResume(found.place, session, requestId(c));
         return runs.start(session, (signal) => agent.resume(session, { ...options, ...decisions, signal }));
       });
@@ -131,7 +132,7 @@ export function sessionRoutes({ launcher, reader, access, runs }: RouteServices)
       const { place, root } = found;
       const target = await launcher.targetOf(place, root);
       const asked = c.req.query('seq');
-      if (asked === undefined) return c.json({ diff: await diffRun(place, root, target, {}) });
+      if (asked === undefined) return c.json({ diff: String(await diffRun(place, root, target, {})) });
       const seq = readSeq(asked, 'seq');
       const entry = (await found.entries(Math.max(0, seq - 1))).find((each) => each.seq === seq);
       const report = entry && ('report' in entry ? entry.report : entry);

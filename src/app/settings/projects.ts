@@ -7,6 +7,7 @@ import type { ProjectRules } from '../../core/outcome.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
 import { expandHome, realPathIfExists } from '../../system/paths.ts';
 import { readSettingsText } from '../../system/text-file.ts';
+import { projectFolder } from '../../system/worktrees.ts';
 import { jsonc, parseSettings } from './json-file.ts';
 
 const KINDS = ['allow', 'allowHost'] as const;
@@ -31,7 +32,7 @@ export function projectRules(home: string, dir = '.'): Required<ProjectRules> {
 export async function saveProjectRules(home: string, dir: string | undefined, rules: ProjectRules): Promise<void> {
   const file = realPathIfExists(configFile(home));
   let text = readSettingsText(file) ?? '';
-  const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [realPathIfExists(resolve(dir ?? '.')), {}];
+  const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [projectFolder(home, realPathIfExists(resolve(dir ?? '.'))), {}];
   const { applyEdits, modify } = jsonc();
   const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
   for (const kind of KINDS.filter((each) => rules[each]?.length)) {
@@ -44,6 +45,6 @@ export async function saveProjectRules(home: string, dir: string | undefined, ru
 
 function entriesFor(text: string, home: string, dir: string): [string, ProjectRules][] {
   const { projects = {} } = parseSettings(text, configFile(home), () => {});
-  const wanted = realPathIfExists(resolve(dir));
+  const wanted = projectFolder(home, realPathIfExists(resolve(dir)));
   return Object.entries(projects).filter(([folder]) => realPathIfExists(expandHome(folder)) === wanted);
 }

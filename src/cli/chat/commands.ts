@@ -140,7 +140,7 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
   async function diff(): Promise<void> {
     const { session } = await storedRow();
     const { place, target } = await openRunChanges({ store: chat.place.store }, session);
-    const patch = await diffRun(place, session, target, { warn });
+    const patch = String(await diffRun(place, session, target, { warn }));
     if (!patch) return controller.say('The last run has no changes.');
     controller.display.gap();
     controller.display.print(diffLines(patch).map((row) => paintDiffLine(row, style)));

@@ -7,6 +7,7 @@ import { createLauncher, type Launcher } from '../../app/launcher.ts';
 import { hasSession, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
+import { continueInWorktree } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { isPostgres } from '../../core/store-choice.ts';
@@ -122,7 +123,11 @@ export class ChatSession {
       this.#named,
       continued,
     );
-    const agent = buildAgent(this.place, launch, chatPrompter(this.controller));
+    const agent = buildAgent(
+      this.place,
+      continued ? await continueInWorktree(continued, launch, { warn }) : launch,
+      chatPrompter(this.controller),
+    );
     await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
     // Drops `attach`: attachments go only with the first message that starts a run.
     this.settings = settings;
@@ -133,6 +138,7 @@ export class ChatSession {
     const retry = this.stored?.state === 'failed';
     const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...decision };
     const { place, launch, options } = await prepareResume(flags, this.session);
+    await this.launcher.prepareResume(place, this.session);
     if (decision.always) this.controller.say(await saveAlways(place, this.session, options));
     const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
     const agent = buildAgent(place, { ...launch, settings }, chatPrompter(this.controller));

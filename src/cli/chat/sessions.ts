@@ -6,6 +6,7 @@ import { listSessions, type SessionRow } from '../../app/session-list.ts';
 import { readLog, type StoreLocation } from '../../app/sessions.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
+import { projectFolder } from '../../system/worktrees.ts';
 import { head, pluralize } from '../../util/text.ts';
 import { storeLocations } from '../locations.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
@@ -50,7 +51,8 @@ export async function sessionsHere(chat: ChatSession): Promise<ChatSessionRow[]>
 }
 
 function isHere(chat: ChatSession, dir: string | undefined): boolean {
-  return dir !== undefined && existsSync(dir) && realpathSync(dir) === realpathSync(chat.settings.dir ?? '.');
+  const own = dir && projectFolder(chat.place.home, dir);
+  return own !== undefined && existsSync(own) && realpathSync(own) === realpathSync(chat.settings.dir ?? '.');
 }
 
 export function sessionTable(found: ChatSessionRow[], current: string, columns: number): string[] {
@@ -67,7 +69,11 @@ export function sessionTable(found: ChatSessionRow[], current: string, columns: 
 export async function checkIsHere(chat: ChatSession, place: StoreLocation, session: string): Promise<void> {
   const { dir, model } = await storedSettings(place, session);
   if (!model) throw new BelayError('usage', `A program started ${session}, and only it has the session's tools.`);
-  if (!isHere(chat, dir)) throw new BelayError('usage', `The session ${session} works in ${dir}. Open the chat there.`);
+  if (!isHere(chat, dir))
+    throw new BelayError(
+      'usage',
+      `The session ${session} works in ${projectFolder(place.home, dir ?? '')}. Open the chat there.`,
+    );
 }
 
 /** Switches the chat to a stored session, and prints its last few exchanges. */

@@ -8,7 +8,6 @@ import { storedSettings, targetOf } from '../../app/launch.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import { withAbsolutePaths } from '../../app/settings/merge.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
-import { diffWorktree, worktreeOf } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { TargetSource, UndoReport } from '../../core/ports/target.ts';
 import type { Range } from '../../session/history.ts';
@@ -124,8 +123,7 @@ export function describePaths({ unit, reverted, declined, conflicts }: Undone, r
 
 export async function diff(flags: Flags, session: string): Promise<number> {
   const { place, target, range } = await openRunChanges(flags, session);
-  const worktree = range.run === undefined && range.afterStep === undefined && worktreeOf(place, session, { warn });
-  const bytes = worktree ? await diffWorktree(worktree) : await diffRun(place, session, target, { ...range, warn });
+  const bytes = await diffRun(place, session, target, { ...range, warn });
   const patch = bytes.toString();
   const style = styleFor(process.stdout);
   if (flags.json) printJson({ session, diff: patch });

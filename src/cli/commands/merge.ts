@@ -6,7 +6,7 @@ import { type MergeOptions, type MergeResult, mergeWorktree, syncWorktree, undoM
 import type { StoreLocation } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import type { Reporter, Worktree } from '../../app/worktree.ts';
-import { discardWorktree, prepareWorktree, startInWorktree, worktreeOf } from '../../app/worktree-sessions.ts';
+import { continueInWorktree, discardWorktree, startInWorktree, worktreeOf } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import { pluralize } from '../../util/text.ts';
 import { catchSignals } from '../interrupt.ts';
@@ -19,7 +19,7 @@ import { styleFor } from '../terminal/style.ts';
 
 const MAX_LISTED_PATHS = 50;
 
-export const reporter: Reporter = { warn, progress: (text) => note(styleFor(process.stderr).dim(line(text, 1000))) };
+const reporter: Reporter = { warn, progress: (text) => note(styleFor(process.stderr).dim(line(text, 1000))) };
 
 async function findWorktree(flags: Flags, session: string, signal?: AbortSignal): Promise<Worktree> {
   const worktree = worktreeOf(await findSession(session, flags.store), session, { ...reporter, signal });
@@ -136,12 +136,12 @@ export async function inWorktree(
   start: (run: RunStart) => Promise<number>,
 ): Promise<number> {
   const { session = newSessionName(), launch, task } = run;
+  if (flags.temporal) throw new BelayError('usage', "A worktree is on this machine, so it can't go with --temporal.");
   const worktree = isNew ? undefined : worktreeOf(place, session, reporter);
   if (worktree) {
-    await prepareWorktree(worktree, launch.settings);
+    const moved = await continueInWorktree({ place, session }, launch, reporter);
     const news = flags.sync ? await syncWorktree(worktree) : '';
-    const settings = worktree.settingsFrom(launch.settings);
-    return start({ session, launch: { ...launch, settings }, task: news ? `${task}\n\n${news}` : task });
+    return start({ session, launch: moved, task: news ? `${task}\n\n${news}` : task });
   }
   if (flags.sync) throw new BelayError('usage', '--sync needs the --session of one that was started with --worktree.');
   if (!isNew) throw new BelayError('usage', `${session} was started without --worktree. Start a new session.`);

@@ -17,11 +17,18 @@ export async function prune(flags: Flags): Promise<number> {
     results.push(await pruneStore(place, { olderThanMs: days * DAY_MS, dryRun }));
   const sessions = results.flatMap((result) => result.sessions);
   const kept = results.flatMap((result) => result.kept);
+  const unmerged = results.flatMap((result) => result.unmerged);
   const damaged = results.flatMap((result) => result.damaged);
   const blobs = results.reduce((sum, { freed }) => sum + (freed?.blobs ?? 0), 0);
   const bytes = results.reduce((sum, { freed }) => sum + (freed?.bytes ?? 0), 0);
   if (flags.json) {
-    printJson({ dryRun, sessions, kept, ...(damaged.length > 0 && { damaged }), ...(!dryRun && { blobs, bytes }) });
+    printJson({
+      dryRun,
+      sessions,
+      kept: [...kept, ...unmerged],
+      ...(damaged.length > 0 && { damaged }),
+      ...(!dryRun && { blobs, bytes }),
+    });
     return 0;
   }
   const what = `${pluralize(sessions.length, 'session')} older than ${pluralize(days, 'day')}`;
@@ -29,6 +36,8 @@ export async function prune(flags: Flags): Promise<number> {
   for (const session of sessions) print(`  ${line(session)}`);
   if (kept.length > 0) print(`Kept ${pluralize(kept.length, 'old session')} whose run is still open:`);
   for (const session of kept) print(`  ${line(session)}`);
+  if (unmerged.length > 0) print(`Kept ${pluralize(unmerged.length, 'old session')} with work to merge or discard:`);
+  for (const session of unmerged) print(`  ${line(session)}`);
   if (damaged.length > 0)
     print(`Kept ${pluralize(damaged.length, 'damaged session')}. "belay sessions" says what is wrong:`);
   for (const session of damaged) print(`  ${line(session)}`);

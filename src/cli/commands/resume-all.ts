@@ -6,12 +6,14 @@ import { storedLaunch } from '../../app/launch.ts';
 import { listSessions } from '../../app/session-list.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import type { Flags } from '../../app/settings/validate.ts';
+import { isWorktreeClosed } from '../../app/worktree-record.ts';
+import { prepareWorktree } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import { pluralize } from '../../util/text.ts';
 import { checkDetachFlags, startReporter } from '../detach.ts';
 import { storeLocations } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
-import { note, print, printError, printJson } from '../terminal/streams.ts';
+import { note, print, printError, printJson, warn } from '../terminal/streams.ts';
 import { prepareResume } from './resume.ts';
 
 const DECISIONS = ['retry', 'approve', 'always', 'deny', 'answer'];
@@ -48,7 +50,7 @@ async function interruptedIn(place: StoreLocation): Promise<string[]> {
   const queue = new Queue(place.home);
   const found: string[] = [];
   for (const { session, state } of (await listSessions(place)).reverse()) {
-    if (state !== 'interrupted' || queue.find(place, session)) continue;
+    if (state !== 'interrupted' || queue.find(place, session) || isWorktreeClosed(place, session)) continue;
     const notices = await withServices(place, ({ store }) => store.inbox.read(session));
     if (notices.some(({ kind }) => kind === 'commission')) continue;
     if (await storedLaunch(place, session).then(Boolean, () => true)) found.push(session);
@@ -60,6 +62,7 @@ async function interruptedIn(place: StoreLocation): Promise<string[]> {
 /** Returns whether the run is queued. */
 async function recover(flags: Flags, place: StoreLocation, session: string): Promise<boolean> {
   const { launch } = await prepareResume({ ...flags, store: place.store }, session);
+  await prepareWorktree(place, session, { warn }, 'resume');
   const { isQueued, result } = await startDetached(
     { place, launch, session, work: { kind: 'recover' } },
     startReporter(),

@@ -6,6 +6,7 @@ import { resolveDecisions, type StoreLocation } from '../../app/sessions.ts';
 import { mergeSettings, withAbsolutePaths } from '../../app/settings/merge.ts';
 import { configFile } from '../../app/settings/projects.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
+import { prepareWorktree } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import { checkDetachFlags, detach } from '../detach.ts';
 import { connectFleet } from '../fleet.ts';
@@ -22,10 +23,7 @@ export async function resume(flags: Flags, session: string): Promise<number> {
     throw new BelayError('usage', 'Name the session to go on with, or give --all for every interrupted one.');
   if (flags.detach) checkDetachFlags(flags);
   const { place, launch, options } = await prepareResume(flags, session);
-  await (await import('../../app/worktree-sessions.ts')).prepareResumeInWorktree(place, session, {
-    warn,
-    progress: note,
-  });
+  await prepareWorktree(place, session, { warn, progress: note }, 'resume');
   if (flags.always) note(await saveAlways(place, session, options));
   if (flags.detach) {
     return detach({ place, launch, session, work: { kind: 'resume', decisions: options } }, flags.json === true);

@@ -1,6 +1,8 @@
 // The lines that show a run: its events, what it is doing now, and its end.
 
+import { defaultHome } from '../../api/home.ts';
 import { changeUnit } from '../../app/change-unit.ts';
+import { tryReadRecord } from '../../app/worktree-record.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { formatDuration, formatSize, pluralize } from '../../util/text.ts';
 import { belayCommand, describePause, describeSteps, resumeStep, stepsOfPause } from '../next-steps.ts';
@@ -221,7 +223,11 @@ export function whyNotCompleted({ message, request }: RunResult, style: Style): 
 /** Why a run didn't complete, and what to type. */
 export function describeNextSteps(result: RunResult, style: Style): string[] {
   const { session, outcome, request } = result;
-  if (outcome === 'completed') return [];
+  if (outcome === 'completed') {
+    const isUnmerged = tryReadRecord(defaultHome(process.env), session)?.state === 'open';
+    const merge = { label: 'To bring the work into your folder', command: belayCommand('merge', session) };
+    return isUnmerged ? describeSteps([merge], style) : [];
+  }
   const why = whyNotCompleted(result, style);
   const pauseSteps = request ? stepsOfPause(session, request) : [];
   const defaultStep =

@@ -52,6 +52,8 @@ export interface Target {
   readonly sandbox?: TargetSandbox;
   /** The same target, narrowed to a folder inside it. Throws a ToolError for any other. */
   within(dir: string): Promise<Target>;
+  /** Called once this process is done with it. */
+  close?(): void;
 }
 
 /** Where a target runs the commands that nobody approved. */

@@ -2,6 +2,7 @@
 import { basename, join } from 'node:path';
 import { BelayError, messageOf, ToolError } from '../../core/errors.ts';
 import { entriesIn, listField, MARKDOWN, readMarkdown, textField } from '../../system/markdown-file.ts';
+import { projectFolder } from '../../system/worktrees.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { head, oneLine } from '../../util/text.ts';
 
@@ -35,7 +36,8 @@ const RESERVED = /^(con|prn|aux|nul|(com|lpt)[\d¹²³]|readme)$/;
 export function memoryFolders(home: string, location: string | undefined): MemoryFolder[] {
   const user: MemoryFolder = { scope: 'user', path: join(home, 'memory') };
   if (location === undefined) return [user];
-  const key = `${head(slugOf(basename(location)), 40) || 'project'}-${fingerprint(location)}`;
+  const project = projectFolder(home, location);
+  const key = `${head(slugOf(basename(project)), 40) || 'project'}-${fingerprint(project)}`;
   return [{ scope: 'project', path: join(user.path, 'projects', key) }, user];
 }
 

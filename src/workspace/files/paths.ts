@@ -6,6 +6,7 @@ import { homedir } from 'node:os';
 import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from 'node:path';
 import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
 import { isWithin } from '../../system/paths.ts';
+import { worktreesFolder } from '../../system/worktrees.ts';
 import { oneLine } from '../../util/text.ts';
 import type { WorkspaceScope } from '../scope.ts';
 import { expandScratch } from '../scratch.ts';
@@ -82,8 +83,6 @@ export function isInOwnWorktree(scope: WorkspaceScope, real: string): boolean {
   const [name = ''] = relative(worktrees, scope.root).split(sep);
   return isWithin(join(worktrees, name), real);
 }
-
-export const worktreesFolder = (home: string): string => join(home, 'worktrees');
 
 /**
  * The real path of something in the workspace or an added folder. Throws for anything else, except that `reading` also

@@ -32,6 +32,8 @@ export interface MergedTree {
 export const LINK_MODE = 0o120000;
 
 const NO_CONVERSIONS = '* -text -eol -filter -ident -working-tree-encoding\n';
+/** A repository that a command made can name a program for fetching the objects that it lacks. */
+const NO_FETCHING: GitOptions = { env: { GIT_ALLOW_PROTOCOL: '' } };
 const IDENTITY = ['-c', 'user.name=Belay', '-c', 'user.email=belay@localhost'];
 
 export const reversed = (changes: readonly FileChange[]): FileChange[] =>
@@ -63,7 +65,7 @@ export class TreeStore {
   /** The files that git tracks or would add, including those of submodules and nested repositories. */
   async listFiles(top: string): Promise<string[]> {
     const args = ['ls-files', '-z', '--cached', '--others', '--exclude-standard'];
-    const names = await gitList(top, args, existsSync(join(top, '.git')) ? {} : this.#options(top));
+    const names = await gitList(top, args, existsSync(join(top, '.git')) ? NO_FETCHING : this.#options(top));
     const files: string[] = [];
     for (const name of new Set(names)) {
       const isNested = statOf(join(top, name))?.isDirectory() && !names.some((each) => each.startsWith(`${name}/`));

@@ -30,7 +30,9 @@ export async function addWorktree(top: string, folder: string): Promise<void> {
 
 /** Moves the worktree's `HEAD` and index to `commit`, and leaves its files. */
 export async function resetWorktree(folder: string, commit: string): Promise<void> {
-  await git(folder, ['reset', '--quiet', commit, '--']);
+  // Not `git reset`, which reads the files, and so runs the filters that their attributes name.
+  await git(folder, ['read-tree', commit]);
+  await git(folder, ['update-ref', '--no-deref', 'HEAD', commit]);
 }
 
 /** Deletes the folder, whatever it holds, and git's record of it. Either may be gone already, as may the repository. */
