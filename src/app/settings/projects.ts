@@ -32,7 +32,10 @@ export function projectRules(home: string, dir = '.'): Required<ProjectRules> {
 export async function saveProjectRules(home: string, dir: string | undefined, rules: ProjectRules): Promise<void> {
   const file = realPathIfExists(configFile(home));
   let text = readSettingsText(file) ?? '';
-  const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [projectFolder(home, realPathIfExists(resolve(dir ?? '.'))), {}];
+  const [name, saved] = entriesFor(text, home, dir ?? '.')[0] ?? [
+    projectFolder(home, realPathIfExists(resolve(dir ?? '.'))),
+    {},
+  ];
   const { applyEdits, modify } = jsonc();
   const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: 2 };
   for (const kind of KINDS.filter((each) => rules[each]?.length)) {
