@@ -21,25 +21,33 @@ const server = createServer(async (request, response) => {
   response.writeHead(isChat ? 400 : 200).end('{}');
 });
 
+const MARKERS = [
+  '"disclosed"',
+  'Subagents: ',
+  'You are in run 2',
+  'instructions have changed',
+  'interrupted',
+  '"image"',
+];
+
+function unreached() {
+  const added = pairs.map(([before, after]) => JSON.stringify(after.messages.slice(before.messages.length)));
+  return MARKERS.filter((marker) => !added.some((json) => json.includes(marker)));
+}
+
 beforeAll(async () => {
   const scenario = { hasTarget: true, hasSubagents: true, steps: 16, contextWindow: 100_000 };
-  for (let seed = 1; seed <= 8; seed++) await simulate(seed, { scenario, onGrowth: (...pair) => pairs.push(pair) });
+  // A new crash point changes what each seed does, so further seeds are run until every marker has been reached.
+  for (let seed = 1; seed <= 8 || (seed <= 40 && unreached().length > 0); seed++) {
+    await simulate(seed, { scenario, onGrowth: (...pair) => pairs.push(pair) });
+  }
   await once(server.listen(0, '127.0.0.1'), 'listening');
   url = `http://127.0.0.1:${server.address().port}`;
 });
 afterAll(() => void server.close().closeAllConnections());
 
 test('the seeds reach what could break the rule', () => {
-  const added = pairs.map(([before, after]) => JSON.stringify(after.messages.slice(before.messages.length)));
-  const markers = [
-    '"disclosed"',
-    'Subagents: ',
-    'You are in run 2',
-    'instructions have changed',
-    'interrupted',
-    '"image"',
-  ];
-  expect(markers.filter((marker) => !added.some((json) => json.includes(marker)))).toEqual([]);
+  expect(unreached()).toEqual([]);
   const followsUnanswered = ([before, after]) => after.messages[before.messages.length]?.role === 'user';
   expect(pairs.some(followsUnanswered)).toBe(true);
 });
