@@ -68,6 +68,13 @@ test("a crashed run that can't be resumed says so", async () => {
   });
 });
 
+test('attach warns of a notification that failed', async () => {
+  const t = await detachedWorld(['Done.']);
+  await t.detach('s', '--notify', 'exit 1');
+  const stderr = expect.stringContaining("A notification didn't arrive");
+  expect(await t.run('attach', 's')).toMatchObject({ code: 0, stdout: 'Done.\n', stderr });
+});
+
 test('runs beyond maxParallel wait their turn, and can be stopped or sent a message meanwhile', async () => {
   const t = await detachedWorld((request) => (request.source.includes('Task a.') ? silence() : 'Done.'));
   const queued = [];

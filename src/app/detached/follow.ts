@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openWithoutModel, type StoreLocation, withInvocation } from '../../api/services.ts';
 import { BelayError } from '../../core/errors.ts';
+import { noticesOfKind } from '../../core/ports/inbox.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { treeStateOf } from '../../core/session-tree.ts';
 import { runOf } from '../../core/state.ts';
@@ -75,6 +76,14 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
       return isResumed || revision() > pausedAt;
     }
 
+    /** Notifications are sent after the journal is closed, so a detached run has nowhere to report that one failed. */
+    async function warnOfUnsent(): Promise<void> {
+      const outgoing = noticesOfKind(await store.inbox.read(session), 'outgoing');
+      if (!outgoing.some(({ notification, sentTo }) => notification && sentTo)) return;
+      const message = "A notification didn't arrive. A resume of the session sends it again, and says why if it fails.";
+      watcher.emit({ type: 'warning', message });
+    }
+
     while (!watcher.signal.aborted) {
       if (await catchUp()) {
         const isQueued = queue.find(place, session)?.isQueued === true;
@@ -82,6 +91,7 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
         wasQueued = isQueued;
       } else if (treeStateOf(sessions, root) !== 'interrupted') {
         const result = await toRunResult({ root, sessions, invocation });
+        await warnOfUnsent();
         if (result.outcome !== 'paused' || !(await offerPause(result)))
           return watcher.signal.aborted ? undefined : result;
       } else if (!(await store.inbox.read(session)).some(({ kind }) => kind === 'commission')) {

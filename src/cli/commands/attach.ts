@@ -6,6 +6,7 @@ import { startDetached } from '../../app/detached/start.ts';
 import { type Prompter, storedLaunch, storedSettings } from '../../app/launch.ts';
 import { saveProjectRules } from '../../app/settings/projects.ts';
 import type { Flags } from '../../app/settings/validate.ts';
+import { prepareWorktree } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { PendingCall } from '../../core/outcome.ts';
 import type { RunResult } from '../../core/run-events.ts';
@@ -13,7 +14,7 @@ import { Interrupted } from '../interrupt.ts';
 import { findSession } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { followRun } from '../progress/view.ts';
-import { note } from '../terminal/streams.ts';
+import { note, warn } from '../terminal/streams.ts';
 
 export async function attach(flags: Flags, session: string): Promise<number> {
   const place = await findSession(session, flags.store);
@@ -25,6 +26,7 @@ export async function attach(flags: Flags, session: string): Promise<number> {
     const save = (call: PendingCall): Promise<unknown> => saveProjectRules(place.home, dir, call.always ?? {});
     const decisions = launch && (await askAbout(paused, prompter, signal, save));
     if (!launch || !decisions || signal.aborted) return false;
+    await prepareWorktree(place, session, { warn }, 'resume');
     const { result } = await startDetached({ place, launch, session, work: { kind: 'resume', decisions } });
     if (result?.reason === 'drift') throw new BelayError('refused', result.message ?? '');
     return true;
