@@ -58,6 +58,7 @@ export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promis
     checkHasEnded(held, options);
     await worktree.checkRepository();
     if (state === 'opening') await worktree.open(held.settings);
+    worktree.checkIsThere();
     // Merges take turns, so that each is checked together with those before it.
     const onWait = (): void => reporter.progress?.('Waiting for another merge into this folder.');
     const result = await withLock(place.home, `merge ${top}`, { ...reporter, onWait }, () =>

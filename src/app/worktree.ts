@@ -194,12 +194,16 @@ export class Worktree {
     throw new BelayError('refused', `${session} was started in ${top}, which is no longer a git repository.`);
   }
 
+  checkIsThere(): void {
+    if (existsSync(join(this.folder, '.git'))) return;
+    const { session } = this.record;
+    throw new BelayError('refused', `The worktree of ${session}, ${this.folder}, is gone. Use discard to forget it.`);
+  }
+
   /** Files that git ignores count as work only if a file tool changed them. `sessions` says which those are. */
   async readWork(sessions: SessionTree): Promise<Work> {
-    const { base, prepared, copied, session } = this.record;
-    if (!existsSync(join(this.folder, '.git'))) {
-      throw new BelayError('refused', `The worktree of ${session}, ${this.folder}, is gone. Use discard to forget it.`);
-    }
+    const { base, prepared, copied } = this.record;
+    this.checkIsThere();
     const edited = [...sessions.values()]
       .flatMap(({ runs }) => runs.flatMap((run) => treeChanges(run.changes)))
       .filter(({ by, internal, path }) => by === 'edit' && !internal && isWithin(this.folder, path))

@@ -13,6 +13,7 @@ import { runShell, SHELL_NAME } from '../../exec/shell.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { withNote } from '../../util/text.ts';
 import { confineFolder } from '../files/paths.ts';
+import { checkKeepsOffStash } from '../git/shared-stash.ts';
 import { secretFinder } from '../printed-secrets.ts';
 import { DEFAULT_SHELL_TIMEOUT_SECONDS, displayPath, type WorkspaceScope } from '../scope.ts';
 import { makeScratch, scratchVariables } from '../scratch.ts';
@@ -65,6 +66,7 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
       // A rule that allows a command doesn't allow it anywhere, so another folder counts as a `cd`.
       const cd = folder === scope.root ? [] : [`cd ${displayPath(scope, folder)}`];
       const { subjects, waitsMs } = await analyse(command);
+      checkKeepsOffStash(scope, subjects ?? command.split(/[;&|(`\n]/));
       return {
         effect: 'once',
         summary: [...cd, command].join(' && '),

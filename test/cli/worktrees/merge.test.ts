@@ -96,6 +96,27 @@ test('undo takes a merge back around later edits, and never over them', async ()
   expect([t.read('a.txt'), t.read('dir/new.txt')]).toEqual([both, 'new\n']);
 });
 
+test("a submodule's files are there, and are merged", async () => {
+  const t = await project();
+  t.git('clone', '-q', '.', '../lib');
+  t.git('-c', 'protocol.file.allow=always', 'submodule', '-q', 'add', join(t.root, 'lib'), 'lib');
+  t.git('commit', '-qm', 'Add a submodule');
+  await t.work('s1', [shell('git status --porcelain > status.txt; echo more >> lib/a.txt')]);
+  expect((await t.exits(1, 'merge', 's1', '--commit')).stderr).toContain('the submodule lib');
+  await t.exits(0, 'merge', 's1');
+  expect([t.read('lib/a.txt'), t.read('status.txt')]).toEqual([`${TEN}more\n`, '?? status.txt\n']);
+});
+
+test('a worktree that was deleted by hand is not taken for work that deletes every file', async () => {
+  const t = await project();
+  await t.work('s1', []);
+  rmSync(t.worktree('s1'), { recursive: true });
+  expect((await t.exits(1, 'merge', 's1')).stderr).toContain('is gone');
+  await t.exits(0, 'discard', 's1');
+  expect(t.read('a.txt')).toBe(TEN);
+  t.expectNoWorktrees();
+});
+
 test.skipIf(isWindows)('bytes, modes, links and odd names survive a merge and its undo', async () => {
   const t = await project({ '.gitattributes': '* text=auto\n', 'run.sh': 'true\n', swap: 'file\n', 'old/x': 'x\n' });
   await t.work('s1', []);

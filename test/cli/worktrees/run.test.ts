@@ -36,6 +36,35 @@ test("a run starts from uncommitted work, and leaves the user's folder, index an
   t.expectNoWorktrees();
 });
 
+test("the agent can't take the user's stash", async () => {
+  const t = await project();
+  t.change({ 'a.txt': 'stashed\n' });
+  t.git('stash', '-q');
+  const before = t.gitState();
+  const lines = ['git stash; true; git stash pop', 'echo $(git -C . stash drop)', 'git stash list; echo "git stash"'];
+  await t.work('s1', lines.map(shell));
+  expect(t.requests.slice(1).map(({ lastResult }) => lastResult)).toEqual([
+    expect.stringContaining('was not run'),
+    expect.stringContaining('was not run'),
+    expect.stringContaining('stash@{0}'),
+  ]);
+  expect(t.gitState()).toEqual(before);
+});
+
+test("the server's further runs go on in the worktree", async () => {
+  const t = await project();
+  await t.work('s1', [write('one.txt', '1\n')]);
+  const server = t.start(['serve', '--port', '0', '--auth', 'open', '--model', 'openai/main']);
+  const address = () => /http:\/\/127[\d.]+:\d+/.exec(server.stdout + server.stderr)?.[0];
+  await until('the server', address);
+  t.steps.push(write('two.txt', '2\n'));
+  const post = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{"text": "More."}' };
+  expect((await fetch(`${address()}/sessions/s1/runs`, post)).status).toBe(202);
+  await t.exits(0, 'attach', 's1');
+  const { diff } = await (await fetch(`${address()}/sessions/s1/diff`)).json();
+  expect([diff.match(/^\+{3}.*/gm), t.git('status', '--porcelain')]).toEqual([['+++ b/one.txt', '+++ b/two.txt'], '']);
+});
+
 test('a run in a subfolder works there, and a further run goes on in the worktree from any folder', async () => {
   const t = await project({ 'app/a.txt': 'a\n', 'top.txt': 'top\n' });
   await t.work('s1', [shell('cat ../top.txt > one.txt')], '--dir', 'app');
