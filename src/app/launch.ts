@@ -23,7 +23,7 @@ import type { JsonObject } from '../util/json.ts';
 import { workspace } from '../workspace/workspace.ts';
 import { commandHooks } from './command-hooks.ts';
 import { nextCommand } from './next-command.ts';
-import { notifiersOf, notifyCommands } from './notify/notifiers.ts';
+import { notifiersOf, notifyCommands, notifyWarnings } from './notify/notifiers.ts';
 import { readNotifyValues, saveNotifyValues } from './notify/saved.ts';
 import { readPendingRequest, readRunOwnership, type StoreLocation } from './sessions.ts';
 import { loadSettings } from './settings/load.ts';
@@ -216,6 +216,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
   };
   const { asks, request, byFiles, keptRules = [], detached } = launch;
   const warnings = [...(launch.warnings ?? []), ...(launch.hasLostNotify && !notify ? [LOST_NOTIFY] : [])];
+  warnings.push(...notifyWarnings(notify));
   const stored = { settings, asks, servers, hasProviders: providers && true, request, byFiles } as JsonObject;
   if (notify?.length) stored.notify = saveNotifyValues(place.home, notify);
   const neverAsks = settings.ask === false;

@@ -23,9 +23,8 @@ const TURN_MS = 10;
 export type Listed = { summary: SessionSummary; isOwned: boolean } | { session: string; problem: string };
 
 interface IndexEntry {
-  edition: string;
   /** Each journal of the tree. The version is null for a subagent that has written nothing yet. */
-  versions: { session: string; version: string | null }[];
+  versions: [session: string, version: string | null][];
   summary: SessionSummary;
 }
 
@@ -50,12 +49,12 @@ export class SummaryIndex {
     const keepIfCurrent = (entry: IndexEntry | undefined): void => {
       if (!entry || !isCurrent(entry, heads)) return;
       current.set(entry.summary.session, entry);
-      for (const { session } of entry.versions) covered.add(session);
+      for (const journal of entry.versions) covered.add(journal[0]);
     };
     this.#entries.forEach(keepIfCurrent);
     const usesFile = heads.size - covered.size >= MIN_SESSIONS;
     const lines = usesFile ? (await this.#file.read()).split('\n').filter(Boolean) : [];
-    for (const line of lines) keepIfCurrent(tryParseJson(line) as unknown as IndexEntry);
+    for (const line of lines) keepIfCurrent(parseLine(line));
     const unknown = [...heads.keys()].filter((session) => !covered.has(session));
 
     const listed: Listed[] = [];
@@ -114,12 +113,11 @@ function entryOf(
 ): IndexEntry | undefined {
   const states = [...sessions.values()];
   if (states.some(({ id, seq }) => isOwned(heads, id) || seq !== (heads.get(id)?.lastSeq ?? 0))) return undefined;
-  const versions = states.map(({ id }) => ({ session: id, version: versionOf(heads, id) }));
-  return { edition: EDITION, versions, summary };
+  return { versions: states.map(({ id }) => [id, versionOf(heads, id)]), summary };
 }
 
-function isCurrent({ edition, versions }: IndexEntry, heads: Heads): boolean {
-  return edition === EDITION && versions.every(({ session, version }) => version === versionOf(heads, session));
+function isCurrent({ versions }: IndexEntry, heads: Heads): boolean {
+  return versions.every((journal) => journal[1] === versionOf(heads, journal[0]));
 }
 
 const versionOf = (heads: Heads, session: string): string | null => heads.get(session)?.version ?? null;
@@ -128,7 +126,41 @@ const isOwned = (heads: Heads, session: string): boolean => heads.get(session)?.
 
 /** Starts with a line break, so that what a killed writer left can't run into the first entry. */
 function linesOf(entries: readonly IndexEntry[]): string {
-  return entries.map((entry) => `\n${JSON.stringify(entry)}`).join('');
+  return entries.map(({ versions, summary }) => `\n${JSON.stringify([EDITION, versions, pack(summary)])}`).join('');
+}
+
+/** Undefined for a line that is torn, or of another edition. */
+function parseLine(line: string): IndexEntry | undefined {
+  const parsed: unknown = tryParseJson(line);
+  if (!Array.isArray(parsed) || parsed[0] !== EDITION) return undefined;
+  return { versions: parsed[1], summary: unpack(parsed[2]) };
+}
+
+/** Without the names of its fields, a summary is shorter, and quicker to read. */
+function pack(s: SessionSummary) {
+  const about = [s.session, s.title, s.task, s.dir] as const;
+  const status = [s.state, s.reason, s.message, s.asks, s.verified, s.waitingUntil] as const;
+  return [...about, ...status, s.changedFiles, s.runs, s.steps, s.usage, s.updatedAt] as const;
+}
+
+function unpack(packed: ReturnType<typeof pack>): SessionSummary {
+  return {
+    session: packed[0],
+    title: packed[1],
+    task: packed[2],
+    dir: packed[3],
+    state: packed[4],
+    reason: packed[5],
+    message: packed[6],
+    asks: packed[7],
+    verified: packed[8],
+    waitingUntil: packed[9],
+    changedFiles: packed[10],
+    runs: packed[11],
+    steps: packed[12],
+    usage: packed[13],
+    updatedAt: packed[14],
+  };
 }
 
 /** The local stores answer without ever leaving the event loop's turn, so a loop of reads has to yield by itself. */

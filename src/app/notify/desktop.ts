@@ -24,6 +24,14 @@ $lines = $xml.GetElementsByTagName('text')
 $id = '{1AC14E77-02E7-4E5D-B744-2EB1AE5198B7}\WindowsPowerShell\v1.0\powershell.exe'
 $manager::CreateToastNotifier($id).Show([Windows.UI.Notifications.ToastNotification]::new($xml))`;
 
+const NOT_INSTALLED = "notify-send isn't installed. Its package is libnotify-bin or libnotify.";
+
+/** Why no notification can be shown, if that can be told without trying. */
+export function desktopProblem(): string | undefined {
+  const isBuiltIn = process.platform === 'darwin' || process.platform === 'win32';
+  return isBuiltIn || findProgram('notify-send') ? undefined : NOT_INSTALLED;
+}
+
 export function desktopCommand(summary: Summary): DesktopCommand {
   const { title, body } = summary;
   if (process.platform === 'darwin') {
@@ -36,7 +44,7 @@ export function desktopCommand(summary: Summary): DesktopCommand {
     return { file, args, stdin: Buffer.from(JSON.stringify(summary)).toString('base64') };
   }
   const file = findProgram('notify-send');
-  if (!file) throw new Error("notify-send isn't installed. Its package is libnotify-bin or libnotify.");
+  if (!file) throw new Error(NOT_INSTALLED);
   // notify-send expands backslash escapes in the body, and \074 would become "<".
   return { file, args: ['--app-name=Belay', '--', title, escapeMarkup(body).replaceAll('\\', '\\\\')] };
 }

@@ -10,7 +10,7 @@ import { runProgram } from '../../exec/run.ts';
 import { runShell } from '../../exec/shell.ts';
 import { projectFolder } from '../../system/worktrees.ts';
 import { oneLine } from '../../util/text.ts';
-import { desktopCommand } from './desktop.ts';
+import { desktopCommand, desktopProblem } from './desktop.ts';
 import { summaryOf } from './summary.ts';
 import { postNotification } from './webhook.ts';
 
@@ -27,6 +27,12 @@ const isWebhook = (value: string): boolean => /^https?:\/\//i.test(value);
 /** The values that are shell commands. */
 export function notifyCommands(values: readonly string[] = []): string[] {
   return values.filter((value) => value !== 'desktop' && !isWebhook(value));
+}
+
+/** For the start of a run: by its end, whoever relies on a notifier has left the terminal. */
+export function notifyWarnings(values: readonly string[] = []): string[] {
+  const problem = values.includes('desktop') && desktopProblem();
+  return problem ? [`Notifications won't reach the desktop: ${problem}`] : [];
 }
 
 export function notifiersOf(values: readonly string[], passEnv?: readonly string[]): Notifier[] {
