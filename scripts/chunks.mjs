@@ -3,6 +3,8 @@ import { resolve, sep } from 'node:path';
 
 /** What `belay run` loads on demand, but always. */
 const OF_EVERY_RUN = ['src/cli/commands/run.ts', 'src/app/keys.ts'];
+/** All that `belay sessions` loads, which is a quarter of a run's code. */
+const OF_A_LISTING = ['src/cli/commands/sessions.ts', 'src/app/keys.ts', 'src/store/sqlite/backend.ts'];
 
 function chunkOf(id, graph) {
   const importers = importersOf(id, graph);
@@ -15,8 +17,11 @@ function chunkOf(id, graph) {
     return isOfCli ? 'usage' : 'base';
   }
   const isPartOf = (path) => resolve(id) === resolve(path) || isLoadedWith(path);
-  if (isLoadedWith('src/index.ts') || isPartOf('src/store/entries.ts')) return 'runtime';
-  return OF_EVERY_RUN.some(isPartOf) ? 'cli' : undefined;
+  const isListing = OF_A_LISTING.some(isPartOf);
+  if (isListing && isLoadedWith('src/store/file/backend.ts')) return 'storage';
+  if (isLoadedWith('src/index.ts') || isPartOf('src/store/entries.ts')) return isListing ? 'storage' : 'runtime';
+  if (!OF_EVERY_RUN.some(isPartOf)) return undefined;
+  return isListing ? 'output' : 'cli';
 }
 
 /** Those that import it, however indirectly, but not on demand. */
@@ -27,7 +32,7 @@ function importersOf(id, graph) {
 }
 
 /** A chunk also takes whatever it imports that no earlier one has. */
-const IN_ORDER = ['base', 'usage', 'runtime', 'cli'];
+const IN_ORDER = ['base', 'usage', 'storage', 'output', 'runtime', 'cli'];
 
 export const codeSplitting = {
   groups: IN_ORDER.map((name) => ({ name: (id, graph) => (chunkOf(id, graph) === name ? name : null) })),

@@ -15,10 +15,20 @@ export interface Standing {
 /** From a clone there is no `belay` on the path, so BELAY_COMMAND names it. */
 const PROGRAM = process.env.BELAY_COMMAND ?? 'belay';
 
+/** What to ask of the agent after a merge was refused. */
+export const SYNC_TASKS = {
+  conflict: 'Settle the conflicts',
+  check_failed: 'Make the check pass with the latest changes',
+};
+
 export function nextCommand(store: StoreChoice, standing: Standing): string {
   const { session } = standing;
   const where = isPostgres(store) ? ` --store '${nameOfStore(store).replaceAll("'", '%27')}'` : '';
   const command = commandFor(standing);
+  if (command === 'run') {
+    const task = SYNC_TASKS[standing.worktree?.refused ?? 'conflict'];
+    return `${PROGRAM} run '${task}' --session${session.startsWith('-') ? '=' : ' '}${session} --sync${where}`;
+  }
   const flags = command === 'resume' && standing.state === 'failed' ? ` --retry${where}` : where;
   return `${PROGRAM} ${command}${session.startsWith('-') ? `${flags} -- ${session}` : ` ${session}${flags}`}`;
 }
@@ -30,6 +40,7 @@ function commandFor({ state, asks, hasChanges, worktree }: Standing): string {
   if (worktree?.state === 'merged') return 'diff';
   if (worktree?.isCutOff) return 'merge';
   if (state !== 'completed') return asks ? 'attach' : 'resume';
+  if (worktree?.refused) return 'run';
   if (!hasChanges) return 'attach';
   return worktree ? 'merge' : 'diff';
 }

@@ -14,7 +14,7 @@ import { nextCommand, type Standing } from './next-command.ts';
 import { sessionsWithWorktrees, type WorktreeSummary, worktreeSummary } from './worktree-record.ts';
 
 /** `ready` has work that waits for `merge`, and `cut_off` a merge or an undo that a crash interrupted. */
-type WorktreeState = WorktreeSummary['state'] | 'ready' | 'cut_off';
+type WorktreeState = WorktreeSummary['state'] | 'ready' | 'cut_off' | NonNullable<WorktreeSummary['refused']>;
 
 export interface SessionRow extends Omit<SessionSummary, 'state' | 'asks'> {
   store: string;
@@ -134,12 +134,14 @@ function worktreeStateOf({ state, hasChanges, worktree }: Standing): WorktreeSta
   // A merge that is still at work holds the session's lease.
   if (state === 'running') return 'open';
   if (worktree.isCutOff) return 'cut_off';
-  return state === 'completed' && hasChanges ? 'ready' : 'open';
+  if (state !== 'completed') return 'open';
+  return worktree.refused ?? (hasChanges ? 'ready' : 'open');
 }
 
 function needsPerson(state: SessionRow['state'], work: WorktreeState | null): boolean {
   if (work === 'merged' || work === 'discarded') return false;
-  return work === 'cut_off' || state === 'paused' || state === 'interrupted' || state === 'failed';
+  if (work === 'cut_off' || work === 'conflict' || work === 'check_failed') return true;
+  return state === 'paused' || state === 'interrupted' || state === 'failed';
 }
 
 const UNREADABLE = {

@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, st
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli, KEY, until } from '../support/cli.ts';
+import { detachedRuns } from '../support/detached.ts';
 import { call, refusal, type ServerStep, startProvider } from '../support/provider.ts';
 import { startServer } from '../support/server.ts';
 
@@ -120,6 +121,13 @@ test.runIf(process.platform === 'linux')('the desktop gets the text as one argum
     'Belay: s1 is done',
     '$(touch pwned) `touch pwned` &lt;!channel&gt; &lt;b&gt;\\\\074 &amp; "\nbelay attach s1',
   ]);
+});
+
+test.runIf(process.platform === 'linux')('a detached run says at once that notify-send is missing', async () => {
+  const { start, root, home } = await setUp(['Done.']);
+  detachedRuns(home);
+  const { code, stderr } = await start([...RUN, '--detach', '--notify', 'desktop'], { env: { PATH: root } }).done;
+  expect([code, stderr]).toEqual([0, expect.stringContaining("notify-send isn't installed")]);
 });
 
 test("a project's notifier needs trust", async () => {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { appendFileSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { appendFileSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { expect, onTestFinished, test } from 'vitest';
@@ -109,6 +109,10 @@ test('detached runs in worktrees are listed from queued to merged, and their not
   expect((await run('sessions')).stdout).toMatch(/\nb +ready .*\na +checked and ready .*\n$/);
 
   await run('merge', 'a');
+  writeFileSync(join(dir, 'b.txt'), 'mine\n');
+  await run('merge', 'b');
+  const next = "belay run 'Settle the conflicts' --session b --sync";
+  expect((await rows())[1]).toMatchObject({ worktree: 'conflict', needsYou: true, next });
   await run('discard', 'b');
   expect(await rows()).toMatchObject([
     { worktree: 'merged', dir, next: 'belay diff a' },

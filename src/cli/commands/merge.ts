@@ -3,6 +3,7 @@
 import { newSessionName } from '../../api/session-name.ts';
 import type { Launch } from '../../app/launch.ts';
 import { type MergeOptions, type MergeResult, mergeWorktree, syncWorktree, undoMerge } from '../../app/merge.ts';
+import { SYNC_TASKS } from '../../app/next-command.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import type { Reporter, Worktree } from '../../app/worktree.ts';
@@ -41,7 +42,7 @@ async function mergeAndReport(flags: Flags, session: string, options: MergeOptio
   const result = await mergeWorktree(await findWorktree(flags, session, signal), options);
   if (result.outcome === 'conflict' || result.outcome === 'check_failed') {
     const isConflict = result.outcome === 'conflict';
-    const task = isConflict ? 'Settle the conflicts' : 'Make the check pass with the latest changes';
+    const task = SYNC_TASKS[result.outcome];
     const next = belayCommand('run', undefined, task, '--session', session, '--sync');
     if (flags.json) printJson({ session, ...result, next });
     printError(isConflict ? `The work of ${session} conflicts with your folder, in:` : stripControls(result.message));

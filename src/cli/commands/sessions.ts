@@ -28,7 +28,13 @@ const GROUPS: Group[] = [
   { heading: 'Done or stopped', shown: 5, has: () => true },
 ];
 
-const WORKTREE_STATUS = { merged: 'merged', discarded: 'discarded', cut_off: 'merge cut off' };
+const WORKTREE_STATUS = {
+  merged: 'merged',
+  discarded: 'discarded',
+  cut_off: 'merge cut off',
+  conflict: 'merge conflicts',
+  check_failed: 'merge failed its check',
+};
 
 const FOLDER_CHARS = 26;
 const DAY_MS = 24 * 3_600_000;
@@ -153,6 +159,6 @@ function tableOf(rows: SessionRow[]): string[] {
     return cells;
   });
   const lineOf = (padded: string[], title: string): string =>
-    (padded.reduce((text, cell, at) => text + cell.padEnd((widths[at] ?? 0) + 2), '') + title).trimEnd();
+    [...padded.map((cell, at) => cell.padEnd(widths[at] ?? 0)), title].join('  ').trimEnd();
   return [lineOf(HEADINGS, 'TITLE'), ...rows.map((row, at) => lineOf(cells[at] ?? [], line(row.title)))];
 }
