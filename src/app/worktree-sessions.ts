@@ -3,7 +3,7 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import { type StoreLocation, withServices } from '../api/services.ts';
+import { openWithoutModel, type StoreLocation, withInvocation, withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
 import { type SessionTree, treeStateOf } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
@@ -11,11 +11,14 @@ import { nameOfStore } from '../core/store-choice.ts';
 import { distrustPrograms } from '../exec/environment.ts';
 import { endOrphans } from '../exec/processes.ts';
 import { repositoryOf } from '../exec/sandbox/git.ts';
+import { secretsOfProviders } from '../models/custom-providers.ts';
 import { takeLease } from '../session/journal.ts';
 import { checkSessionId, readTreeSummary } from '../session/read-tree.ts';
+import { isEnvFile, secretsInEnvFile } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
 import { gitLine } from '../workspace/git/run.ts';
 import { topOfRepository } from '../workspace/git/worktree.ts';
+import { workspace } from '../workspace/workspace.ts';
 import { type Launch, storedLaunch, storedSettings } from './launch.ts';
 import { hasSession } from './sessions.ts';
 import type { Settings } from './settings/validate.ts';
@@ -163,17 +166,35 @@ export function closedError({ record: { session, state } }: Worktree): BelayErro
   return new BelayError('refused', `${session} was ${state}, and has no worktree any more.${advice}`);
 }
 
-/** All that a merge would bring, or what it has brought, as a patch. It takes no lease, so it works during a run. */
-export async function diffWorktree(worktree: Worktree): Promise<Buffer> {
-  const { record, trees, place } = worktree;
+/** The trees before and after all that a merge would bring, or has brought. It takes no lease, so it works during a run. */
+async function endsOfWork(worktree: Worktree): Promise<[string, string]> {
+  const { record, place } = worktree;
   if (record.state === 'discarded') throw closedError(worktree);
-  if (record.merge && !record.work && record.state !== 'open')
-    return trees.patch(record.merge.before, record.merge.after);
+  if (record.merge && !record.work && record.state !== 'open') return [record.merge.before, record.merge.after];
   const known = record.pending?.kind === 'check' ? record.pending.work : record.work;
-  if (known) return trees.patch(record.base, known);
-  if (record.state !== 'open') return Buffer.alloc(0);
+  if (known || record.state !== 'open') return [record.base, known ?? record.base];
   const { sessions } = await withServices(place, ({ store }) => readTreeSummary(store, record.session));
-  return trees.patch(record.base, (await worktree.readWork(sessions)).work);
+  return [record.base, (await worktree.readWork(sessions)).work];
+}
+
+/** The work as a patch, with secrets hidden as in any other diff. */
+export async function diffWorktree(worktree: Worktree): Promise<Buffer> {
+  const { record, trees, place, reporter } = worktree;
+  const ends = await endsOfWork(worktree);
+  const patch = await trees.patch(...ends);
+  const [dir, ...addDirs] = [record.dir, worktree.counterpartOf(record.dir)].filter((each) => existsSync(each));
+  const secrets = secretsOfProviders((await storedLaunch(place, record.session))?.settings.providers, process.env);
+  const opening = openWithoutModel({ ...place, secrets }, { target: workspace({ dir, addDirs }) }, reporter.warn);
+  return withInvocation(opening, async ({ services: { redactor }, sharedResources }) => {
+    // Opening the folders shows the redactor their `.env` files. It hasn't seen the versions that only the trees hold.
+    await sharedResources();
+    for (const { before, after } of (await trees.changes(...ends)).filter(({ path }) => isEnvFile(path))) {
+      for (const version of [before, after]) if (version) redactor.learn(secretsInEnvFile(await trees.read(version)));
+    }
+    const text = patch.toString();
+    const redacted = redactor.redact(text);
+    return redacted === text ? patch : Buffer.from(redacted);
+  });
 }
 
 /** Removes the worktree, with the work in it. Says whether there was one. The conversation stays. */
@@ -206,7 +227,8 @@ export async function hasUnmergedWork(place: StoreLocation, session: string): Pr
     const { state, pending, work } = worktree.record;
     if (work || (pending && pending.kind !== 'close')) return true;
     if (state !== 'open' || !existsSync(worktree.folder)) return false;
-    return (await diffWorktree(worktree)).length > 0 || (await worktree.newIgnored()).length > 0;
+    const [before, after] = await endsOfWork(worktree);
+    return before !== after || (await worktree.newIgnored()).length > 0;
   } catch {
     return true;
   }

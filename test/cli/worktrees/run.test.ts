@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readFileSync, realpathSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { until } from '../../support/cli.ts';
+import { KEY, until } from '../../support/cli.ts';
 import { detachedRuns } from '../../support/detached.ts';
 import { call, silence } from '../../support/provider.ts';
 import { writeFiles } from '../../support/scratch.ts';
@@ -104,6 +104,20 @@ test('worktreeCopy brings ignored files, worktreeSetup needs trust, and neither 
   await t.work('s1', [shell('cat *.cfg built.txt > seen.txt; echo changed > local.cfg')], '--trust');
   await t.exits(0, 'merge', 's1');
   expect(['seen.txt', 'local.cfg', 'built.txt'].map(t.read)).toEqual(['mine\nbuilt\n', 'mine\n', undefined]);
+});
+
+test('diff hides secrets, and the merge keeps them', async () => {
+  const [old, ignored] = ['old-Zq81xk29Lm40vb', 'own-Hh72ps91Wd35tc'];
+  const t = await project({ '.gitignore': '.env\n', '.env.test': `API_TOKEN=${old}\n` });
+  t.change({ '.env.test': `API_TOKEN=${old}-2\n`, '.env': `DB_PASSWORD=${ignored}\n` });
+  await t.work('s1', [shell('rm .env.test')]);
+  writeFiles(t.worktree('s1'), { 'copied.txt': `${ignored} ${KEY}\n` });
+  for (const command of ['diff', 'merge', 'diff']) {
+    const { stdout } = await t.exits(0, command, 's1');
+    expect(stdout).toMatch(/\.env\.test.*copied\.txt/s);
+    expect([old, ignored, KEY].filter((secret) => stdout.includes(secret))).toEqual([]);
+  }
+  expect(t.read('copied.txt')).toBe(`${ignored} ${KEY}\n`);
 });
 
 test('a start that fails leaves no worktree', async () => {
