@@ -27,15 +27,16 @@ import { globTool, grepTool } from './tools/search.ts';
 import { runCommand, shellTool } from './tools/shell.ts';
 import { writeTool } from './tools/write.ts';
 
+/** The most useful come first, since a small model is shown only the first six. */
 const TOOLS = [
   readTool,
   creating(writeTool),
   editTool,
-  creating(moveTool),
-  deleteTool,
   globTool,
   grepTool,
   confined(shellTool),
+  creating(moveTool),
+  deleteTool,
   confined(gitTool),
   processTool,
   fetchTool,
