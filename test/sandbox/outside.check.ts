@@ -123,3 +123,31 @@ test("in a worktree under Belay's home, git commits, and the rest of that home i
   expect(t.sh('git log -1 --format="%an %s"; cat seen', folder)).toBe('Test User inside\nworktrees\n');
   expect(t.read('stray')).toBeUndefined();
 });
+
+test("with --worktree, git commits, and a script can't change the user's stash, index, HEAD or branches", async () => {
+  const attempts = (dir: string) => [
+    'git stash drop',
+    'git branch -f other HEAD',
+    'git branch new',
+    'git pack-refs --all',
+    `git --git-dir=${dir}/.git read-tree --empty`,
+    `git --git-dir=${dir}/.git symbolic-ref HEAD refs/heads/other`,
+  ];
+  const t = machine({ 'a.txt': 'a' });
+  writeFiles(t.dir, {
+    'try.sh': attempts(t.dir)
+      .map((line) => `${line} 2>/dev/null && echo "did: ${line}"\n`)
+      .join(''),
+  });
+  t.sh(`${REPOSITORY}; git branch other; echo mine > a.txt; git stash -q; echo staged > c.txt; git add c.txt`);
+  const state = () => t.sh('git stash list; git ls-files --stage; git symbolic-ref HEAD; git for-each-ref; cat a.txt');
+  const before = state();
+  const commit = 'echo b > b.txt && git add -A && git commit -qm inside';
+  const [committed, tried] = await t.run(
+    [`${commit} && echo end`, 'sh try.sh; echo end'],
+    ['--worktree', '--session', 's'],
+  );
+  expect([committed, tried]).toEqual([expect.stringMatching(/^end\b/m), expect.stringMatching(/^end/)]);
+  expect(t.sh('git log -1 --format=%s; git show HEAD:b.txt', join(t.belayHome, 'worktrees', 's'))).toBe('inside\nb\n');
+  expect(state()).toBe(before);
+});

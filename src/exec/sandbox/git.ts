@@ -5,7 +5,8 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { expandHome, isWithin } from '../../system/paths.ts';
+import { expandHome, isWithin, realPathIfExists } from '../../system/paths.ts';
+import { worktreesFolder } from '../../system/worktrees.ts';
 import { findProgram } from '../environment.ts';
 import { ancestorsOf, pathsIn, statOf, textOf, tryRealPath } from './disk.ts';
 import type { Files } from './helper.ts';
@@ -15,6 +16,8 @@ export interface Repository {
   top: string;
   /** Where the objects and settings are: `.git`, or for a linked worktree that of the main one. */
   common: string;
+  /** A linked worktree's own folder in `common`, with its `HEAD` and index. */
+  own?: string;
 }
 
 /** The repository that holds `folder`. One that holds the home folder, as for dotfiles, stays out of sight. */
@@ -29,7 +32,18 @@ export function repositoryOf(folder: string, home: string): Repository | undefin
   if (follow(own, settingIn(own, 'worktree')[0]) === top) return { top, common: own };
   const common = follow(own, textOf(join(own, 'commondir')));
   const isLinked = common === dirname(dirname(own)) && follow(own, textOf(join(own, 'gitdir'))) === dotGit;
-  return isLinked ? { top, common } : undefined;
+  return isLinked ? { top, common, own } : undefined;
+}
+
+/**
+ * The folders of git's that commands may write in. A session's worktree shares `common` with the user, whose stash,
+ * index and branches must stay as they are. So it gets only what a commit on its detached `HEAD` needs.
+ */
+export function writableGitFolders({ top, common, own }: Repository, belayHome: string): string[] {
+  if (!own || !isWithin(realPathIfExists(worktreesFolder(belayHome)), top)) return [common];
+  return [own, ...['objects', 'lfs'].flatMap((name) => tryRealPath(join(common, name)) ?? [])].filter((folder) =>
+    isWithin(common, folder),
+  );
 }
 
 function follow(base: string, path: string | undefined): string | undefined {
@@ -77,6 +91,9 @@ function submodulesIn(folder: string): Repository[] {
 const CARRIED_SETTING =
   /^((user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|safecrlf)|safe\.directory|pull\.(rebase|ff)|merge\.(ff|conflictstyle)|filter\.lfs\.\w+)$/;
 
+/** After a commit git may tidy the repository, which fails with an error message if part of it is read-only. */
+const NO_HOUSEKEEPING = '[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n';
+
 /** Git's files for the sandbox's home folder. Git itself reads the user's, since a name may depend on the folder. */
 export async function gitHomeFiles(workspace: string, writable: readonly string[]): Promise<Files> {
   const git = findProgram('git', writable);
@@ -100,7 +117,7 @@ export async function gitHomeFiles(workspace: string, writable: readonly string[
     return textOf(named ? expandHome(named) : usual);
   };
   return {
-    '.gitconfig': sections.join(''),
+    '.gitconfig': sections.join('') + NO_HOUSEKEEPING,
     '.config/git/ignore': fileOf('core.excludesfile', 'ignore'),
     '.config/git/attributes': fileOf('core.attributesfile', 'attributes'),
   };

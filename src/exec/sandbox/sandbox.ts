@@ -18,7 +18,7 @@ import { type Backend, type Layout, SandboxUnavailable } from './backend.ts';
 import { bubblewrap } from './bubblewrap.ts';
 import { Connection } from './connection.ts';
 import { ancestorsOf, pathsIn, statOf, tryRealPath } from './disk.ts';
-import { gitGuards, gitHomeFiles, type Repository, repositoryOf } from './git.ts';
+import { gitGuards, gitHomeFiles, type Repository, repositoryOf, writableGitFolders } from './git.ts';
 import { findGuards, type GuardedPaths, type Guards, identityOf, moveAway } from './guards.ts';
 import { type Files, HELPER_COMMAND } from './helper.ts';
 import { sandboxRuntime } from './runtime.ts';
@@ -92,7 +92,8 @@ class RunSandbox implements Sandbox {
     this.#options = options;
     this.#folder = resolve(options.belayHome, 'sandbox');
     this.#repositories = options.writable.flatMap((folder) => repositoryOf(folder, this.#home) ?? []);
-    this.#writable = [...new Set([...options.writable, ...this.#repositories.map(({ common }) => common)])];
+    const gitFolders = this.#repositories.flatMap((each) => writableGitFolders(each, options.belayHome));
+    this.#writable = [...new Set([...options.writable, ...gitFolders])];
     this.#shadowing = shadowingPaths(options.programs ?? [], this.#writable);
     this.#sweeper = new Sweeper(options.belayHome);
   }
@@ -284,9 +285,9 @@ class RunSandbox implements Sandbox {
     this.#temp ??= newTempFolder(privateFolder(join(this.#folder, 'tmp')));
     // Above a workspace that is part of a repository, git needs the other files. Node looks for packages up there too.
     const above = [
-      ...this.#repositories.map(({ top }) => top),
+      ...this.#repositories.flatMap(({ top, common }) => [top, common]),
       ...ancestorsOf(workspace).map((folder) => join(folder, 'node_modules')),
-    ].filter((path) => tryRealPath(path) === path && !writable.some((folder) => isWithin(folder, path)));
+    ].filter((path) => tryRealPath(path) === path && !this.#writable.some((folder) => isWithin(folder, path)));
     const hidden = [realpathSync(belayHome)];
     // Where one of these lies in a writable folder, a command could otherwise put something else at its path.
     const enclosing = [...hidden, ...this.#writable]
