@@ -52,6 +52,22 @@ test.each([
   },
 );
 
+test.each([
+  ['completed', ['Done.']],
+  ['paused', [call('shell', { command: 'true' }), 'Done.']],
+])('resume --all announces a %s run once more if its processes died while announcing it', async (state, script) => {
+  const { run, told, root, home } = await setUp(script);
+  const detached = detachedRuns(home);
+  await run(...RUN, '--detach', '--notify', `${APPEND}; until test -e ../go; do sleep 0.05; done`);
+  await until('the first notification', () => told().length === 1);
+  await detached.killAll();
+  writeFileSync(join(root, 'go'), '');
+  expect(await run('resume', '--all')).toMatchObject({ code: 0, stdout: '' });
+  expect((await run('resume', '--all')).stderr).not.toContain('notification');
+  expect(told()).toEqual([expect.objectContaining({ outcome: state }), told()[0]]);
+  expect((await run('inspect', 's1', '--json')).json()[0].state).toBe(state);
+});
+
 test('a notification that a crash kept from being queued follows from the journal', async () => {
   const { run, told, home } = await setUp([refusal(400, 'No.')]);
   expect((await run(...RUN, '--notify', APPEND)).code).toBe(1);
