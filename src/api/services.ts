@@ -3,7 +3,7 @@ import { createRedactor, type Redactor } from '../core/redaction.ts';
 import { secretsIn } from '../core/secrets.ts';
 import { isPostgres, type StoreChoice, secretsOfStore } from '../core/store-choice.ts';
 import { findLeftovers } from '../exec/background.ts';
-import { redactorFor } from '../exec/environment.ts';
+import { redactorFor, withholdVariables } from '../exec/environment.ts';
 import { endOrphans } from '../exec/processes.ts';
 import { KEY_VARIABLES, providerKeys } from '../models/providers.ts';
 import type { Models } from '../policy/recovery/strategy.ts';
@@ -28,11 +28,13 @@ async function openServices({ home, store, secrets }: StoreLocation): Promise<Ru
   const { variables = [], values = [] } = secrets ?? {};
   const redactor = processRedactor([...passwordsOf(store), ...redactorFor(variables).keys, ...values]);
   redactor.spare(home);
+  const secretVariables = [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])];
+  withholdVariables(secretVariables);
   return {
     home,
     store: await openStore(store, home),
     redactor,
-    secretVariables: [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])],
+    secretVariables,
     now: () => Date.now(),
     random: Math.random,
     sleep: sleepByClock,

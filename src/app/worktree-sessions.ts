@@ -8,10 +8,11 @@ import { BelayError } from '../core/errors.ts';
 import { type SessionTree, treeStateOf } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
 import { nameOfStore } from '../core/store-choice.ts';
-import { distrustPrograms } from '../exec/environment.ts';
+import { distrustPrograms, withholdVariables } from '../exec/environment.ts';
 import { endOrphans } from '../exec/processes.ts';
 import { repositoryOf } from '../exec/sandbox/git.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
+import { KEY_VARIABLES } from '../models/providers.ts';
 import { takeLease } from '../session/journal.ts';
 import { checkSessionId, readTreeSummary } from '../session/read-tree.ts';
 import { isEnvFile, secretsInEnvFile } from '../system/env-files.ts';
@@ -35,6 +36,11 @@ export interface HeldSession {
   settled?: NonNullable<WorktreeRecord['pending']>['kind'];
 }
 
+/** Neither git nor a program that it starts has any use for a provider's key. */
+function keepKeysFromGit({ providers }: Settings = {}): void {
+  withholdVariables([...KEY_VARIABLES, ...secretsOfProviders(providers, process.env).variables]);
+}
+
 /** Undefined for a session that wasn't started with a worktree. */
 export function worktreeOf(place: StoreLocation, session: string, reporter: Reporter): Worktree | undefined {
   checkSessionId(session);
@@ -54,6 +60,7 @@ export async function startInWorktree<Given extends Settings, T>(
   start: (settings: Given) => Promise<T>,
 ): Promise<T> {
   checkSessionId(session);
+  keepKeysFromGit(settings);
   const worktree = new Worktree(place, await newRecord(place, session, settings), reporter);
   await withLock(place.home, `start ${session}`, reporter, async () => {
     const earlier = readRecord(place.home, session);
@@ -103,6 +110,7 @@ export async function holding<T>(worktree: Worktree, work: (held: HeldSession) =
   const { place } = worktree;
   const { session } = worktree.record;
   const settings = (await storedLaunch(place, session))?.settings ?? (await storedSettings(place, session));
+  keepKeysFromGit(settings);
   return withServices(place, async (services) => {
     const lease = await takeLease(services, session);
     try {
@@ -153,6 +161,7 @@ export async function continueInWorktree(
 ): Promise<Launch> {
   const worktree = worktreeOf(place, session, reporter);
   if (!worktree) return launch;
+  keepKeysFromGit(launch.settings);
   const { dir } = worktree.record;
   if (worktree.counterpartOf(resolve(launch.settings.dir ?? '.')) !== worktree.counterpartOf(dir)) {
     throw new BelayError('usage', `${session} works in a worktree of ${dir}. Leave out --dir.`);
@@ -180,10 +189,12 @@ async function endsOfWork(worktree: Worktree): Promise<[string, string]> {
 /** The work as a patch, with secrets hidden as in any other diff. */
 export async function diffWorktree(worktree: Worktree): Promise<Buffer> {
   const { record, trees, place, reporter } = worktree;
+  const settings = (await storedLaunch(place, record.session))?.settings;
+  keepKeysFromGit(settings);
   const ends = await endsOfWork(worktree);
   const patch = await trees.patch(...ends);
   const [dir, ...addDirs] = [record.dir, worktree.counterpartOf(record.dir)].filter((each) => existsSync(each));
-  const secrets = secretsOfProviders((await storedLaunch(place, record.session))?.settings.providers, process.env);
+  const secrets = secretsOfProviders(settings?.providers, process.env);
   const opening = openWithoutModel({ ...place, secrets }, { target: workspace({ dir, addDirs }) }, reporter.warn);
   return withInvocation(opening, async ({ services: { redactor }, sharedResources }) => {
     // Opening the folders shows the redactor their `.env` files. It hasn't seen the versions that only the trees hold.

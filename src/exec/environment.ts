@@ -38,6 +38,16 @@ export function childEnvironment(
   return { ...Object.fromEntries(kept), ...UNATTENDED };
 }
 
+/** The variables that hold keys, for the programs that Belay runs apart from any run. */
+const keyVariables = new Set<string>();
+
+/** From now on, `keylessEnvironment` leaves these out. */
+export function withholdVariables(names: readonly string[]): void {
+  for (const name of names) keyVariables.add(name);
+}
+
+export const keylessEnvironment = (): NodeJS.ProcessEnv => childEnvironment([...keyVariables]);
+
 /** A redactor for the API keys in these variables. Each may hold several keys, separated by commas. */
 export function redactorFor(variables: readonly string[]): Redactor {
   return createRedactor(variables.flatMap((name) => process.env[name]?.split(',') ?? []).map((key) => key.trim()));

@@ -3,7 +3,7 @@
 import { execFile } from 'node:child_process';
 import { devNull } from 'node:os';
 import { BelayError } from '../../core/errors.ts';
-import { findProgram, trustedPath } from '../../exec/environment.ts';
+import { findProgram, keylessEnvironment, trustedPath } from '../../exec/environment.ts';
 import { oneLine } from '../../util/text.ts';
 
 export interface GitOptions {
@@ -27,7 +27,9 @@ export function runGit(
 ): Promise<{ stdout: Buffer; exitCode: number }> {
   const program = findProgram('git');
   if (!program) return Promise.reject(new BelayError('usage', "git isn't installed, or isn't on the PATH."));
-  const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !UNWANTED_VARIABLE.test(name)));
+  const inherited = Object.fromEntries(
+    Object.entries(keylessEnvironment()).filter(([name]) => !UNWANTED_VARIABLE.test(name)),
+  );
   const options = { cwd, env: { ...inherited, PATH: trustedPath(), ...env }, maxBuffer: Infinity, windowsHide: true };
   return new Promise((resolve, reject) => {
     const child = execFile(

@@ -88,7 +88,7 @@ test('a detached run works in its worktree', async () => {
   const t = await project();
   detachedRuns(t.home);
   await t.work('s1', [write('new.txt', 'new\n')], '--detach');
-  await t.exits(0, 'attach', 's1');
+  expect((await t.exits(0, 'attach', 's1')).stderr).toContain('belay merge s1');
   expect(t.read('new.txt')).toBeUndefined();
   await t.exits(0, 'merge', 's1');
   expect(t.read('new.txt')).toBe('new\n');
@@ -219,3 +219,20 @@ test.skipIf(process.platform === 'win32')(
     expect(t.read('../ran')).toBeUndefined();
   },
 );
+
+test.skipIf(process.platform === 'win32')("Belay's git gets no provider key", async () => {
+  const t = await project();
+  const providers = { own: { baseUrl: 'http://127.0.0.1:9/v1', keyVariable: 'OWN_PASS' } };
+  writeFiles(t.home, { 'config.json': JSON.stringify({ providers }) });
+  Object.assign(t.env, { OWN_PASS: 'own-Zq81kXw0PbN3vTf6', COPY: KEY, PLAIN: 'kept' });
+  writeFiles(t.root, { 'bin/git': `#!/bin/sh\nenv >> '${t.root}/seen'\nPATH='${t.env.PATH}' exec git "$@"\n` });
+  chmodSync(join(t.root, 'bin', 'git'), 0o755);
+  t.env.PATH = [join(t.root, 'bin'), t.env.PATH].join(delimiter);
+  t.change({ 'draft.txt': 'draft\n' });
+  await t.work('s1', [write('new.txt', 'new\n')]);
+  await t.exits(0, 'diff', 's1');
+  await t.exits(0, 'merge', 's1');
+  expect(t.read('../seen')).toContain('PLAIN=kept');
+  expect(t.read('../seen')).not.toContain(KEY);
+  expect(t.read('../seen')).not.toContain('OWN_PASS');
+});
