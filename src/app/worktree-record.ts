@@ -66,7 +66,8 @@ export type Pending =
   /** The worktree holds the merged result for as long as the check runs. */
   | { kind: 'check'; changes: FileChange[]; work: string; marker: string }
   | { kind: 'sync'; changes: FileChange[]; base: string; conflicts: string[] }
-  | { kind: 'merge'; merge: Merge }
+  /** `isWritten`: all files are merged, and only the commit is left. The files can't show that, as the user may edit them. */
+  | { kind: 'merge'; merge: Merge; isWritten?: boolean }
   /** A merge that couldn't be finished is being taken back. */
   | { kind: 'abort'; merge: Merge }
   | { kind: 'undo'; merge: Merge; changes: FileChange[] }

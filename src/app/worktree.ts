@@ -16,7 +16,7 @@ import { isWithin } from '../system/paths.ts';
 import { mergesFolder, worktreesFolder } from '../system/worktrees.ts';
 import { logChanges } from '../workspace/changes/other-sessions.ts';
 import { logPosition } from '../workspace/changes/shared-log.ts';
-import { applyChanges, sideOf, withPermissions } from '../workspace/git/apply.ts';
+import { applyChanges, withPermissions } from '../workspace/git/apply.ts';
 import { moveRef } from '../workspace/git/commit.ts';
 import { type FileChange, isSameVersion, presentFiles, reversed, statOf, TreeStore } from '../workspace/git/trees.ts';
 import {
@@ -271,13 +271,14 @@ export class Worktree {
     };
     if (pending?.kind === 'merge') {
       const { merge } = pending;
-      // With no file left to write, one that differs has been edited since it was merged.
-      const isWritten = merge.changes.some((change) => sideOf(top, change) === 'after');
-      const isComplete = isWritten && merge.changes.every((change) => sideOf(top, change) !== 'before');
       let isDone = false;
       try {
-        isDone = isComplete || (await write(merge.changes)).length === 0;
-        isDone &&= !merge.commit || (await moveRef(top, merge.commit));
+        isDone = pending.isWritten || (await write(merge.changes)).length === 0;
+        if (isDone && merge.commit) {
+          // Once the branch may have moved, an edit to a merged file must no longer take the merge back.
+          await this.save({ pending: { ...pending, isWritten: true } });
+          isDone = await moveRef(top, merge.commit);
+        }
       } catch (error) {
         isDone = false;
         this.reporter.warn(`The merge can't be finished: ${messageOf(error)}`);

@@ -16,7 +16,7 @@ import {
 } from './trees.ts';
 
 /** Which side of its change a path is at. `other` means that someone else has changed it. */
-export function sideOf(top: string, { path, before, after }: FileChange): 'before' | 'after' | 'other' {
+function sideOf(top: string, { path, before, after }: FileChange): 'before' | 'after' | 'other' {
   const [present] = presentFiles(top, [path]);
   const file = join(top, path);
   const stats = present === undefined ? undefined : statOf(file);

@@ -12,6 +12,7 @@ import {
   indexInfo,
   LINK_MODE,
   mergeCommits,
+  reversed,
   type TreeStore,
   treeOfIndex,
 } from './trees.ts';
@@ -143,7 +144,16 @@ export async function moveRef(
   if (from && to && (await currentRef(top)) !== ref) return false;
   if (!to && (await gitList(top, ['worktree', 'list', '--porcelain', '-z'])).includes(`branch ${ref}`)) return false;
   // The index goes first, since it is the one that another git command may have locked.
-  if (index.length > 0) await git(top, ['update-index', '-z', '--index-info'], { stdin: indexInfo(index) });
-  if (now !== to) await git(top, ['update-ref', '-m', 'belay merge', ...(to ? [ref, to] : ['-d', ref]), from ?? '']);
+  await updateIndex(top, index);
+  try {
+    if (now !== to) await git(top, ['update-ref', '-m', 'belay merge', ...(to ? [ref, to] : ['-d', ref]), from ?? '']);
+  } catch (error) {
+    await updateIndex(top, reversed(index));
+    throw error;
+  }
   return true;
+}
+
+async function updateIndex(top: string, changes: readonly FileChange[]): Promise<void> {
+  if (changes.length > 0) await git(top, ['update-index', '-z', '--index-info'], { stdin: indexInfo(changes) });
 }
