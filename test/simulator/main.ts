@@ -1,5 +1,6 @@
 // `npm run simulate`: any number of seeds, or one of them step by step.
 import { Command, InvalidArgumentError } from 'commander';
+import { simulateMerge } from './merge/simulate.ts';
 import { type Report, simulate, sweep } from './simulate.ts';
 
 function wholeNumber(text: string): number {
@@ -12,6 +13,7 @@ const flags = new Command('npm run simulate --')
   .option('--seeds <count>', 'how many seeds to play', wholeNumber, 200)
   .option('--from <seed>', 'the first of them', wholeNumber, 1)
   .option('--sweep', 'play each seed once for every point at which it can crash')
+  .option('--merges', 'in place of runs, crash a merge and its undo after each write')
   .option('--seed <seed>', 'play this seed alone, and print all that happens', wholeNumber)
   .option('--crash-at <point>', 'crash only at this point, as a sweep did', wholeNumber)
   .option('--tally', 'list what was reached, and how often')
@@ -23,14 +25,15 @@ const options = { crashAt: flags.crashAt, trace: flags.seed === undefined ? unde
 const tally = new Map<string, number>();
 let [crashes, failures] = [0, 0];
 
-function add(report: Report): void {
+function add(report: Pick<Report, 'crashes' | 'tally'>): void {
   crashes += report.crashes;
   for (const [what, times] of report.tally) tally.set(what, (tally.get(what) ?? 0) + times);
 }
 
 for (let seed = first; seed < first + seeds; seed++) {
   try {
-    if (flags.sweep) for await (const report of sweep(seed, options)) add(report);
+    if (flags.merges) add(await simulateMerge(seed, options));
+    else if (flags.sweep) for await (const report of sweep(seed, options)) add(report);
     else add(await simulate(seed, options));
   } catch (error) {
     failures++;
