@@ -12,7 +12,7 @@ type RuleSources = Pick<ModelStepContext, 'config' | 'resources' | 'settings' | 
 
 /** Empty where there are none. They quote the user's text, so they must be sent inside a tag that escapes it. */
 export function describeRules({
-  config: { allow, deny, neverAsks },
+  config: { allow, neverAsks },
   resources: { target, tools },
   settings,
   state,
@@ -26,7 +26,6 @@ export function describeRules({
     target && tools.has('shell') && commands,
     neverAsks && 'Nobody can be asked in this run, so a call that needs approval is denied.',
     someNeedApproval && allow.length > 0 && `These calls need no approval (* is any text): ${list(allow)}.`,
-    tools.size > 0 && deny.length > 0 && `These tools are switched off: ${list(deny)}.`,
     protect.length > 0 && `These paths are protected, and must not change: ${list(protect)}.`,
     verify && `At your final answer this check is run for you, and must pass: ${list([verify])}.`,
     settings.verify && !allowCheckChanges && KEEP_TESTS,
