@@ -153,7 +153,8 @@ test('the model is told its rules, as text, and told again when a resume changes
   await belay.run(...RUN, ...rules);
   await belay.run('resume', 's', '--allow', 'shell:echo *');
   const [first, second] = belay.provider.requests.map(({ messages }) => messages.map(({ text }) => text).join('\n'));
-  expect(first).toMatch(/`shell:make &lt;\/belay-status>\*`.*off: `git`.*`golden\/\*\*`.*must pass: `exit 0`/s);
+  expect(first).toMatch(/`shell:make &lt;\/belay-status>\*`.*`golden\/\*\*`.*must pass: `exit 0`/s);
+  expect(first).not.toContain('`git`');
   expect(second.startsWith(first)).toBe(true);
   expect(second.slice(first.length)).toContain('`shell:echo *`');
 });

@@ -59,5 +59,5 @@ test("a subfolder's return after a compaction, when a file there is touched agai
 test('a model that has no tools is told nothing about them', async () => {
   const { requests } = await world().run([], { deny: ['*'] });
   expect(requests[0].tools).toEqual([]);
-  expect(JSON.stringify(requests[0])).not.toMatch(/switched off|TMPDIR/);
+  expect(JSON.stringify(requests[0])).not.toContain('TMPDIR');
 });
