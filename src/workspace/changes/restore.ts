@@ -6,7 +6,7 @@ import { codeOf, messageOf } from '../../core/errors.ts';
 import type { UndoReport } from '../../core/ports/target.ts';
 import { abandonedTempFiles, writeAtomically } from '../../system/atomic-write.ts';
 import { COPY_LOST, type FileCopies } from './file-copies.ts';
-import { type FileChange, gapOf, isSame, obstacleTo, type PathState, readPathState } from './file-state.ts';
+import { type FileChange, gapOf, isSame, obstacleTo, type PathState, readPathState, UNREADABLE } from './file-state.ts';
 import { byPath, foldFolders, mergeConsecutiveChanges, unfoldFolders } from './history.ts';
 
 interface Restored {
@@ -125,6 +125,7 @@ async function restoreOne(
   const bytes = goal?.kind === 'file' ? await copies.bytesOf(goal) : undefined;
   if (goal?.kind === 'file' && !bytes) return uncovered(goal.gap ?? COPY_LOST);
   if (redoable && current?.kind === 'file') {
+    if (current.gap === UNREADABLE && (await restoreModeAlone(path, current.mode, goal))) return 'restored';
     const gap = gapOf(currentBytes ? await copies.keep(current, currentBytes) : current);
     if (gap) return uncovered(gap);
   }
@@ -143,6 +144,19 @@ async function restoreOne(
 }
 
 const uncovered = (gap: string): Outcome => ({ conflict: `It isn't covered, as it ${gap}.` });
+
+/** After `chmod 0`, only the old mode shows whether the content changed too. If it did, the file is left as it was. */
+async function restoreModeAlone(path: string, mode: number, goal: PathState): Promise<boolean> {
+  if (goal?.kind !== 'file' || goal.mode === mode) return false;
+  try {
+    await chmod(path, goal.mode);
+  } catch {
+    return false;
+  }
+  const isBack = isSame(readPathState(path).state, goal);
+  if (!isBack) await chmod(path, mode);
+  return isBack;
+}
 
 /** A command may leave a folder read-only, as Go does with its modules. */
 async function whileWritable(folder: string, act: () => Promise<void>): Promise<void> {
