@@ -54,7 +54,7 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,
-  extras: Pick<AgentConfig, 'warnings' | 'keptRules' | 'neverAsks' | 'detached' | 'notify'> = {},
+  extras: Pick<AgentConfig, 'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify'> = {},
 ): LaunchedAgent<Context, Output> {
   const config = { ...buildAgentConfig(options as AgentOptions, launch), ...extras };
   const place: StoreLocation = {

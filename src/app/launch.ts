@@ -13,7 +13,9 @@ import { secretsOfProviders } from '../models/custom-providers.ts';
 import { absoluteModelName } from '../models/local/source.ts';
 import { providerKeys } from '../models/providers.ts';
 import { asksUser } from '../policy/pauses.ts';
+import { startTimer } from '../runtime/abort.ts';
 import type { AgentConfig } from '../runtime/config.ts';
+import { EXPIRED } from '../runtime/resume/decisions.ts';
 import { projectFolder } from '../system/worktrees.ts';
 import { capabilities } from '../tools/capabilities.ts';
 import { mcpServers } from '../tools/mcp/servers.ts';
@@ -66,8 +68,11 @@ export interface Launch {
 
 /** How to reach the user at the terminal. */
 export interface Prompter extends Pick<AgentOptions, 'ask'> {
-  /** `always` also saves the call's rules for the project. */
-  approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | 'always' | undefined>;
+  /** `always` also saves the call's rules for the project. `deny` is the user's reason, for the model. */
+  approve?(
+    call: PendingCall & { inDoubt: boolean },
+    signal: AbortSignal,
+  ): Promise<boolean | 'always' | { deny: string } | undefined>;
 }
 
 /** Rebuilds the launch of a session's last run. Undefined if the library or `belay mcp` started the session. */
@@ -183,8 +188,14 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     ...(message && { message: patternOf(message) }),
   }));
   const { allow, allowHost, saved } = permissionsOf(place.home, settings);
-  const approve: AgentOptions['approve'] = async (call, signal) => {
-    const answer = await prompter.approve?.(call, signal);
+  const approve: AgentConfig['approve'] = async (call, signal) => {
+    const expiry = new AbortController();
+    const timer = settings.approvalTimeout && startTimer(settings.approvalTimeout * 1000, () => expiry.abort());
+    const answer = await prompter
+      .approve?.(call, AbortSignal.any([signal, expiry.signal]))
+      .finally(() => clearTimeout(timer));
+    if (expiry.signal.aborted) return { tell: EXPIRED };
+    if (typeof answer === 'object') return { tell: `The user denied this call, and says: ${answer.deny}` };
     if (answer !== 'always') return answer;
     // The run reads both lists at each call, so the rules hold at once.
     allow.push(...(call.always?.allow ?? []));
@@ -208,7 +219,6 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     tools: [memory(), skills(), capabilities(), serversOf(place.home, launch.settings, servers)],
     allow,
     deny: settings.denyTool,
-    approve: prompter.approve && approve,
     ask: launch.asks && (prompter.ask ?? true),
     subagents: settings.agents ?? true,
     hooks: settings.hooks && commandHooks(settings.hooks),
@@ -223,6 +233,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
   const extras = {
     warnings,
     keptRules: [...keptRules, ...saved],
+    approve: prompter.approve && approve,
     neverAsks,
     detached,
     notify: notifyOf(place, launch.settings),

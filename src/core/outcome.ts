@@ -16,6 +16,8 @@ export interface PendingCall {
   preview?: string;
   /** It asks to run outside the sandbox. */
   leavesSandbox?: true;
+  /** The same call was cut off earlier, and may have had its effect. */
+  repeatsInterrupted?: boolean;
   /** It asks to reach these hosts. */
   hosts?: readonly string[];
   /** What the answer "always" would save. Absent in the library, and where no rule covers just this call. */

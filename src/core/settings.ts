@@ -131,6 +131,8 @@ const PERMISSIONS = {
     risk: widens,
     flag: repeated('file', 'an image or text for the task'),
   },
+  /** The agent may only read, and answers with a plan. Every other call is denied, and `verify` isn't run. */
+  plan: { type: 'switch', scope: 'run', risk: widensIfOff, flag: { help: 'only read, and answer with a plan' } },
   yes: { type: 'switch', risk: widensIfOn, flag: { help: 'approve every call' } },
   allow: { type: 'rules', risk: widens, flag: repeated('rule', "approve calls such as 'shell:npm test*'") },
   /** By folder. Only the user's own file can set it: see `app/settings/projects.ts`. */

@@ -80,6 +80,15 @@ export function planStage(
   return plan && plan.tokensAfter < tokens ? plan : undefined;
 }
 
+/** For a user who asks. The last step stays, or the latest task would look unanswered. Undefined if it gains nothing. */
+export function planSummaryOfAll(conversation: CompactionInput, window: number): CompactionPlan | undefined {
+  const { turns, summary, measure } = conversation;
+  const tokens = measure(summary, turns);
+  const lastStep = turns.findLast((turn) => turn.kind === 'step');
+  const plan = lastStep && dropBefore(conversation, 'summarise', Math.min(window, tokens), lastStep.seq);
+  return plan && plan.tokensAfter < tokens ? plan : undefined;
+}
+
 /** Trimming drops text without summarising it, so it is used only where a few old results or images are the bulk. */
 function trimOlderHalf({ turns, summary, task, measure }: CompactionInput, room: number): CompactionPlan | undefined {
   const steps = turns.filter((turn) => turn.kind === 'step');

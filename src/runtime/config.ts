@@ -54,7 +54,11 @@ export interface AgentConfig {
   keepsDeny?: boolean;
   /** Those of `allow` and `deny` that came from the session. */
   keptRules?: readonly string[];
-  approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;
+  /** `tell` denies the call, and is what the model gets as its result. */
+  approve?(
+    call: PendingCall & { inDoubt: boolean },
+    signal: AbortSignal,
+  ): Promise<boolean | { tell: string } | undefined>;
   ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
   /** Denies whatever would need a person, instead of asking or pausing. */
   neverAsks?: boolean;

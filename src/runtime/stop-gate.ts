@@ -114,7 +114,9 @@ const recheckRegressions: Check = async (ctx, answer) => {
 
 function verifierOf({ settings, state }: AgentContext, answer: string): Verifier | undefined {
   const { verify: line, verifyTimeout = DEFAULT_VERIFY_SECONDS } = settings;
-  return line === undefined || state.lineage ? undefined : { line, stdin: answer, timeoutMs: verifyTimeout * 1000 };
+  return line === undefined || state.lineage || settings.plan
+    ? undefined
+    : { line, stdin: answer, timeoutMs: verifyTimeout * 1000 };
 }
 
 const checkVerifyCommand: Check = async (ctx, answer) => {

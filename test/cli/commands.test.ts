@@ -65,7 +65,7 @@ test('inspect follows a live run, and after a kill names the call in doubt and w
   const { code, stdout } = await t.run('inspect', 's1');
   expect([code, stdout]).toEqual([
     0,
-    expect.stringMatching(/interrupted.*in doubt.*touch began.*not run again.*belay resume s1/s),
+    expect.stringMatching(/interrupted.*in doubt.*touch began.*not run it again.*may ask to repeat.*belay resume s1/s),
   ]);
   expect((await t.run('resume', 's1')).code).toBe(0);
   expect(await watch.done).toMatchObject({ code: 0, stdout: expect.stringContaining('completed') });

@@ -72,7 +72,7 @@ async function askAbout(
     const verdict = await prompter.approve?.({ ...call, inDoubt: reason === 'in_doubt' }, signal);
     if (verdict === undefined) return undefined;
     if (verdict === 'always') await saveAlways(call);
-    decisions[verdict ? 'approve' : 'deny'].push(call.id);
+    decisions[verdict === true || verdict === 'always' ? 'approve' : 'deny'].push(call.id);
   }
   return decisions;
 }

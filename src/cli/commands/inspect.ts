@@ -26,7 +26,7 @@ const ACTIONS: Record<NextAction, string> = {
 const ON_RESUME = {
   rerun: 'It is safe to repeat, so it will run again.',
   read_back: 'The tool will be asked whether it took effect.',
-  report: 'It will not run again. The model will be told that its effect is unknown.',
+  report: 'Belay will not run it again. The model is told, and may ask to repeat it.',
 };
 
 export async function inspect(flags: Flags, session: string): Promise<number> {

@@ -60,6 +60,13 @@ function isInDoubt({ state }: AgentContext, { call, tool, assessment }: ReadyCal
   );
 }
 
+/** The same, for a tool such as `shell`, whose repeat needs no decision of its own. The user is only told. */
+export function repeatsInterrupted({ state }: AgentContext, { call, tool }: ReadyCall): boolean {
+  return (
+    state.doubts.size > 0 && tool.modelSettlesDoubt === true && !call.started && state.doubts.has(callDigest(call))
+  );
+}
+
 /** Asks the user whether to run a call that may already have taken effect. Pauses the run if nobody answers. */
 export async function resolveInDoubt(
   ctx: ApprovalContext,
@@ -103,8 +110,12 @@ async function askApproval(
   const { approve, neverAsks } = config;
   const id = approvalIdOf(ctx.path, item.call, doubt);
   const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
-  const granted = neverAsks ? false : approve && (await promptUser(ctx, () => approve(request, signal)));
+  const answer = neverAsks
+    ? { tell: NOBODY_TO_APPROVE }
+    : approve && (await promptUser(ctx, () => approve(request, signal)));
   signal.throwIfAborted();
+  const reason = typeof answer === 'object' ? answer?.tell : undefined;
+  const granted = reason === undefined ? answer : false;
   if (typeof granted !== 'boolean') return false;
   const { call } = item;
   await ctx.journal.commit({
@@ -114,7 +125,7 @@ async function askApproval(
     granted,
     inDoubt: doubt && true,
     holder: doubt?.holder,
-    reason: neverAsks ? NOBODY_TO_APPROVE : undefined,
+    reason,
   });
   return true;
 }
@@ -146,7 +157,8 @@ function pendingCall(ctx: ApprovalContext, item: ReadyCall): PendingCall {
   // Only the front ends have a settings file to save a rule in. A secret must not end up there.
   const mayBeSaved = config.launch && assessment.needsApproval && !isInDoubt(ctx, item);
   const always = mayBeSaved ? rulesFor(tool, sanitize(assessment, services.redactor)) : undefined;
-  return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path, leavesSandbox, hosts, always };
+  const marks = { leavesSandbox, hosts, always, ...(repeatsInterrupted(ctx, item) && { repeatsInterrupted: true }) };
+  return { id: call.id, tool: call.tool, args: call.args, summary, preview, agent: path, ...marks };
 }
 
 /** Adds fingerprints of the files and tools that the waiting calls use, so that a resume can tell if they changed. */

@@ -11,9 +11,10 @@ import { GRACE_MS, untilAborted } from '../abort.ts';
 import { withholdUndisclosed } from '../builtin/tool-search.ts';
 import type { AgentContext, BatchContext, HookRunnerContext } from '../context.ts';
 import { runBeforeToolHooks, runHooks } from '../hooks.ts';
-import { approveBatch } from './approvals.ts';
+import { approveBatch, repeatsInterrupted } from './approvals.ts';
 import { executeCall, idempotencyKeyOf } from './idempotency.ts';
 import { haltsChanges, isReady, isWait, type PreparedCall, prepareBatch, type ReadyCall } from './plan.ts';
+import { denyUnlessRead } from './plan-mode.ts';
 import { DENIED, finishCall, INTERRUPTED, SKIPPED, toCallResult } from './results.ts';
 import { runInTransaction } from './transaction.ts';
 
@@ -25,7 +26,8 @@ type Mode = 'read' | 'batched' | 'alone';
 export async function runBatch(ctx: BatchContext, batch: BatchState): Promise<void> {
   if (batch.calls.length > LIMITS.callsInReply) return refuseAll(ctx, batch);
   await withholdUndisclosed(ctx, batch);
-  const items = await prepareBatch(ctx.resources, batch, ctx.settings.loopGuard !== false, ctx.userContext);
+  const prepared = await prepareBatch(ctx.resources, batch, ctx.settings.loopGuard !== false, ctx.userContext);
+  const items = ctx.settings.plan ? prepared.map(denyUnlessRead) : prepared;
   await approveBatch(ctx, items);
   const planned = batch.transaction?.calls ?? items.flatMap(plannedOf);
   await runInTransaction(ctx, batch, planned, (send) => runCalls(ctx, items, send));
@@ -95,6 +97,11 @@ async function runBatched(ctx: BatchContext, group: readonly ReadyCall[], send: 
 
 async function runCall(ctx: BatchContext, item: ReadyCall): Promise<void> {
   if (!(await passesHooks(ctx, item))) return;
+  if (repeatsInterrupted(ctx, item)) {
+    ctx.warn(
+      `The model repeats a call that was cut off, and may have had its effect: ${oneLine(item.assessment.summary)}`,
+    );
+  }
   await executeCall(ctx, item);
   await runAfterToolHooks(ctx, item.call);
 }
@@ -140,6 +147,7 @@ function precheckCall(
   if (isGuarded && (item.inCycle || (!isWait(item) && isThirdOccurrence(repeats, call, alongside)))) {
     return { status: 'refused', text: REFUSED, stuck: wasRefusedBefore(repeats, ctx.run.steps) || undefined };
   }
+  if (!isReady(item) && item.isDenied) return { status: 'denied', text: item.problem };
   if (!isReady(item)) return { status: 'invalid', text: `Error: ${item.problem}` };
   const isHalted = earlier.some(
     (other) => haltsChanges(ctx.resources, other, other.result?.status) && !isApprovedDespite(call, other),

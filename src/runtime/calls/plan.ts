@@ -20,6 +20,9 @@ export interface ReadyCall {
 interface InvalidCall {
   call: Call;
   problem: string;
+  /** The call is well formed, but not allowed. */
+  isDenied?: true;
+  assessment?: Assessment;
 }
 
 export type PreparedCall = (ReadyCall | InvalidCall) & { inCycle: boolean };

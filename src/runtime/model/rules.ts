@@ -8,6 +8,10 @@ const RULE_CHARS = 500;
 const KEEP_TESTS =
   'The work must also pass the existing tests and their settings as they were, whatever you change. New tests are welcome.';
 
+const PLAN_MODE =
+  'Plan mode is on: only tools that read work, and edits and commands are denied. Look into the task, and answer with ' +
+  'a plan for the user to review.';
+
 type RuleSources = Pick<ModelStepContext, 'config' | 'resources' | 'settings' | 'state'>;
 
 /** Empty where there are none. They quote the user's text, so they must be sent inside a tag that escapes it. */
@@ -17,6 +21,7 @@ export function describeRules({
   settings,
   state,
 }: RuleSources): string {
+  if (settings.plan) return PLAN_MODE;
   const { allowCheckChanges } = settings;
   const verify = state.lineage ? undefined : settings.verify;
   const protect = target?.protect ?? [];

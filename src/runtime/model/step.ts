@@ -234,8 +234,17 @@ async function compactIfDue(ctx: ModelStepContext, outgoing: OutgoingRequest): P
   const decision = ctx.run.compacted ? undefined : ctx.run.streak.at(-1)?.decision;
   const asked = decision?.action === 'transform' ? decision.compress : undefined;
   const plan = (asked && planStage(conversation, asked, window)) || planCompaction(conversation, tokens, window);
-  if (!plan) return false;
+  if (plan) await compact(ctx, outgoing, plan);
+  return plan !== undefined;
+}
 
+/** Returns the request's tokens before and after. */
+export async function compact(
+  ctx: ModelStepContext,
+  outgoing: OutgoingRequest,
+  plan: CompactionPlan,
+): Promise<{ before: number; after: number }> {
+  const { conversation, tokens } = outgoing;
   const { stage, trim } = plan;
   const summary = plan.drop && (await summarise(ctx, outgoing, stage, plan.drop));
   const drop = plan.drop && summary && { before: plan.drop.before, summary: SUMMARY_PREFACE + summary.text };
@@ -245,7 +254,7 @@ async function compactIfDue(ctx: ModelStepContext, outgoing: OutgoingRequest): P
   const sizes = { before: tokens, after };
   const event: Event = { type: 'context_compacted', stage, drop, trim, summaryBy, usage, tokens: sizes };
   await ctx.journal.record([event, ...remindersAfter(ctx, conversation.turns, left)]);
-  return true;
+  return sizes;
 }
 
 /** The toolsets' reminders of what compaction removed, except those that are still in the conversation. */

@@ -34,7 +34,7 @@ interface Answered {
 }
 
 const ASK_AGAIN: Answered = { events: [], goesAhead: true, asksAgain: true };
-const EXPIRED = 'Nobody approved this call in time, so it was not run.';
+export const EXPIRED = 'Nobody approved this call in time, so it was not run.';
 const DROPPED = 'This call was not run: things changed during a pause. Look again before you repeat it.';
 
 /** Turns the user's decisions into events. Returns undefined if they don't answer this pause. */
