@@ -1,11 +1,16 @@
 // Diff, undo, rewind and fork for the front ends. They need the run's target, but no model.
 
+import { join } from 'node:path';
 import { openWithoutModel, type StoreLocation, withInvocation } from '../api/services.ts';
 import type { Change, TargetSource } from '../core/ports/target.ts';
 import type { Invocation } from '../runtime/config.ts';
-import { forkSession } from '../runtime/fork.ts';
+import { type ForkOptions, type ForkReport, forkSession } from '../runtime/fork.ts';
+import { shownPath } from '../runtime/result.ts';
 import { diffSession, rewindSession, undoSession } from '../runtime/undo.ts';
 import type { Range } from '../session/history.ts';
+import { worktreesFolder } from '../system/worktrees.ts';
+import { topOfRepository } from '../workspace/git/worktree.ts';
+import { readRunOwnership } from './sessions.ts';
 import { diffWorktree, prepareWorktree, worktreeOf } from './worktree-sessions.ts';
 
 type Operation<Options, Result> = (
@@ -35,6 +40,26 @@ export const diffRun: Operation<Range, string | Buffer> = (place, session, targe
 export const undoRun = withoutModel(undoSession);
 export const rewindRun = withoutModel(rewindSession);
 export const forkRun = withoutModel(forkSession);
+
+/** A fork that needs no folder named: a git worktree in Belay's home, or outside a repository a plain copy there. */
+export const forkIntoHome: Operation<Omit<ForkOptions, 'dir'>, ForkReport> = async (
+  place,
+  session,
+  source,
+  options,
+) => {
+  await prepareWorktree(place, session, { warn: (message) => options.warn?.(message) });
+  const { target } = await readRunOwnership(place, session);
+  const isPlain = target?.name === 'workspace' && !(await topOfRepository(target.location));
+  const dir = isPlain ? join(worktreesFolder(place.home), options.session) : undefined;
+  return forkRun(place, session, source, { ...options, dir });
+};
+
+/** Returns a function that spells the paths which `confirm` is given as the report of an undo does. */
+export async function nameOfPath(place: StoreLocation, session: string): Promise<(path: string) => string> {
+  const location = (await readRunOwnership(place, session)).target?.location ?? '';
+  return (path) => shownPath(location, path);
+}
 
 /** The diff of the changes that one journal entry reports. */
 export function diffChanges(place: StoreLocation, source: TargetSource, changes: readonly Change[]): Promise<string> {

@@ -4,7 +4,14 @@ import { join } from 'node:path';
 import { defaultHome } from '../api/home.ts';
 import { redactSavedKeys } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
-import { KEY_VARIABLES, PROVIDERS, type ProviderName, parseKeyPool, providerKeys } from '../models/providers.ts';
+import {
+  KEY_VARIABLES,
+  PROVIDERS,
+  type Provider,
+  type ProviderName,
+  parseKeyPool,
+  providerKeys,
+} from '../models/providers.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { readSettingsText } from '../system/text-file.ts';
 import { isRecord, tryParseJson } from '../util/json.ts';
@@ -54,15 +61,39 @@ export function checkKey(key: string): void {
  * that is set, and so still wins.
  */
 export async function saveKey(home: string, provider: string, key: string): Promise<{ overridden?: string }> {
-  if (!Object.hasOwn(PROVIDERS, provider)) {
-    // The name is not quoted, as the user may have pasted the key in its place.
-    throw new BelayError('usage', `There is no such provider. Choose one of ${Object.keys(PROVIDERS).join(', ')}.`);
-  }
+  const keyVariable = variableOf(provider);
   checkKey(key);
-  const { keyVariable } = PROVIDERS[provider as ProviderName];
   await saves.run(() => writeKeys(home, { ...readKeys(home), [keyVariable]: key.trim() }));
   applyKeys(readKeys(home));
   return keyVariable in applied ? {} : { overridden: keyVariable };
+}
+
+/** Forgets the saved key. One in the environment stays. */
+export async function removeKey(home: string, provider: string): Promise<void> {
+  const keyVariable = variableOf(provider);
+  await saves.run(() => {
+    const { [keyVariable]: _, ...others } = readKeys(home);
+    return writeKeys(home, others);
+  });
+  applyKeys(readKeys(home));
+}
+
+/** Which providers have a key, and never the key itself. `variable` is set if one in the environment is in use. */
+export function listKeys(home: string): { provider: string; isSaved: boolean; variable?: string }[] {
+  const saved = readKeys(home);
+  return Object.entries<Provider>(PROVIDERS).flatMap(([provider, { keyVariable, tokenVariable }]) => {
+    const isSaved = keyVariable in saved;
+    const variable = [keyVariable, tokenVariable].find(
+      (name) => name && !(name in applied) && parseKeyPool(process.env, name).length > 0,
+    );
+    return isSaved || variable ? { provider, isSaved, variable } : [];
+  });
+}
+
+function variableOf(provider: string): string {
+  if (Object.hasOwn(PROVIDERS, provider)) return PROVIDERS[provider as ProviderName].keyVariable;
+  // The name is not quoted, as the user may have pasted the key in its place.
+  throw new BelayError('usage', `There is no such provider. Choose one of ${Object.keys(PROVIDERS).join(', ')}.`);
 }
 
 const fileIn = (home: string): string => join(home, 'keys.json');

@@ -3,14 +3,23 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Agent } from '../api/options.ts';
+import { withServices } from '../api/services.ts';
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { TargetSource } from '../core/ports/target.ts';
-import { defaultModel, hasKey, PROVIDERS, type Provider } from '../models/providers.ts';
+import { defaultModel, hasKey, type Provider, providerOf } from '../models/providers.ts';
 import { projectFolder } from '../system/worktrees.ts';
 import { expandTask, loadCommands, type SlashCommand } from '../tools/commands.ts';
 import { loadSavedKeys } from './keys.ts';
 import { ANY_MODEL, buildAgent, type Launch, storedLaunch, storedSettings, targetOf, withGuards } from './launch.ts';
+import {
+  checkModelName,
+  HOSTED_PROVIDERS,
+  modelsWithKeys,
+  readChosenModel,
+  saveChosenModel,
+  withModel,
+} from './model-choice.ts';
 import type { StoreLocation } from './sessions.ts';
 import type { NamedGuards } from './settings/merge.ts';
 import type { Settings } from './settings/validate.ts';
@@ -25,13 +34,24 @@ export interface Launcher {
   commands(): Promise<SlashCommand[]>;
   /** The prompt of the command that a message calls, or else the message. */
   expand(message: string): Promise<string>;
-  /** An agent with the launcher's settings. Refuses a session of another workspace. */
-  forRun(continued: { place: StoreLocation; session: string } | undefined, request?: string): Promise<Agent>;
-  /** An agent with the settings that the session's run began with. */
-  forResume(place: StoreLocation, session: string, request?: string): Promise<Agent>;
+  /** Sets the model of new tasks. It is remembered for the next start too, unless the settings name one. */
+  chooseModel(model: string): Promise<void>;
+  /** Moves new tasks to a provider whose key has just been saved, unless the model is named or runs locally. */
+  preferProvider(provider: string): Promise<void>;
+  /** A run's launch with the launcher's settings. Refuses a session of another workspace, unless it is a fork of this one. */
+  launchOf(continued: Continued | undefined, request?: string): Promise<Launch>;
+  /** An agent with that launch. */
+  forRun(continued: Continued | undefined, request?: string): Promise<Agent>;
+  /** An agent with the settings that the session's run began with, and with another model if one is given. */
+  forResume(place: StoreLocation, session: string, request?: string, model?: string): Promise<Agent>;
   /** Gets the session's worktree ready, if it has one. */
   prepareResume(place: StoreLocation, session: string): Promise<void>;
   targetOf(place: StoreLocation, session: string): Promise<TargetSource>;
+}
+
+interface Continued {
+  place: StoreLocation;
+  session: string;
 }
 
 interface ModelSetup {
@@ -49,8 +69,6 @@ interface WarningOptions {
   warnings: readonly string[];
 }
 
-const HOSTED_PROVIDERS = Object.entries<Provider>(PROVIDERS).filter(([, { defaultId }]) => defaultId);
-
 export function createLauncher(
   home: string,
   settings: Settings,
@@ -63,7 +81,7 @@ export function createLauncher(
     throw new BelayError('usage', `The workspace ${dir} is not a folder.`);
   }
   const launchFor = (model: string, request?: string): Launch => ({
-    settings: { ...settings, model },
+    settings: withModel(settings, model),
     asks: true,
     request,
     warnings,
@@ -73,9 +91,45 @@ export function createLauncher(
   const sources = { home, dir, knowledge: targetOf(settings).knowledge, warn };
   let capabilities: Promise<Capability[]> | undefined;
 
+  /** Chosen since this launcher began, which is later than the settings were. */
+  let chosen: string | undefined;
+
   function currentModel(): string | undefined {
     loadSavedKeys(warn);
-    return settings.model ?? defaultModel(process.env);
+    return usable(chosen) ?? settings.model ?? usable(readChosenModel(home)) ?? defaultModel(process.env);
+  }
+
+  /** A choice lapses when its provider's key is removed. */
+  function usable(model: string | undefined): string | undefined {
+    const provider = model && hostedProviderOf(model);
+    return provider && lacksKey(provider) && !withModel(settings, model).baseUrl ? undefined : model;
+  }
+
+  async function chooseModel(model: string): Promise<void> {
+    checkModelName(model, settings);
+    loadSavedKeys(warn);
+    if (!usable(model)) throw new BelayError('usage', `There is no key for ${providerOf(model)}. Add one first.`);
+    await saveChosenModel(home, model);
+    chosen = model;
+  }
+
+  const isOwn = (folder: string | undefined): boolean =>
+    folder !== undefined && existsSync(folder) && realpathSync(folder) === realpathSync(dir);
+
+  async function launchOf(continued: Continued | undefined, request?: string): Promise<Launch> {
+    const model = currentModel();
+    if (!model) throw new BelayError('usage', "No model was named and no key is set. Add a provider's key.");
+    const launch = await withGuards(launchFor(model, request), named, continued);
+    if (!continued) return launch;
+    const stored = (await storedSettings(continued.place, continued.session)).dir;
+    const own = stored && projectFolder(home, stored);
+    if (isOwn(own)) return continueInWorktree(continued, launch, { warn });
+    const forkedFrom = await firstForkedFrom(continued);
+    if (stored && forkedFrom && isOwn(projectFolder(home, forkedFrom))) {
+      return { ...launch, settings: { ...launch.settings, dir: stored } };
+    }
+    const origin = own ? `works in ${own}. Run belay serve there` : 'was started by a program. Go on with it there';
+    throw new BelayError('refused', `This session ${origin}, or start a new one.`);
   }
 
   return {
@@ -98,23 +152,23 @@ export function createLauncher(
     },
     commands: () => loadCommands(sources),
     expand: (message) => expandTask(message, sources),
-    async forRun(continued, request) {
-      const model = currentModel();
-      if (!model) throw new BelayError('usage', "No model was named and no key is set. Add a provider's key.");
-      const stored = continued ? (await storedSettings(continued.place, continued.session)).dir : dir;
-      const own = stored && projectFolder(home, stored);
-      if (!own || !existsSync(own) || realpathSync(own) !== realpathSync(dir)) {
-        const origin = own ? `works in ${own}. Run belay serve there` : 'was started by a program. Go on with it there';
-        throw new BelayError('refused', `This session ${origin}, or start a new one.`);
-      }
-      const launch = await withGuards(launchFor(model, request), named, continued);
-      if (!continued) return buildAgent(place, launch);
-      return buildAgent(continued.place, await continueInWorktree(continued, launch, { warn }));
+    chooseModel,
+    async preferProvider(provider) {
+      const now = currentModel();
+      const model = modelsWithKeys().find((each) => providerOf(each) === provider);
+      const isFixed = settings.model !== undefined || settings.baseUrl !== undefined || !hostedProviderOf(now ?? '');
+      if (model && !isFixed && providerOf(now ?? '') !== provider) await chooseModel(model);
     },
+    launchOf,
+    forRun: async (continued, request) => buildAgent(continued?.place ?? place, await launchOf(continued, request)),
     prepareResume: (where, session) => prepareWorktree(where, session, { warn }, 'resume'),
-    async forResume(where, session, request) {
+    async forResume(where, session, request, model) {
       loadSavedKeys(warn);
       const launch = await storedLaunch(where, session);
+      if (launch && model !== undefined) {
+        checkModelName(model, launch.settings);
+        launch.settings = withModel(launch.settings, model);
+      }
       if (launch) return buildAgent(where, { ...launch, request });
       throw new BelayError('refused', `A program started ${session}, and only it has the session's tools.`);
     },
@@ -124,6 +178,18 @@ export function createLauncher(
       throw new BelayError('refused', `A program started ${session}. Use belay diff or belay undo, with --dir.`);
     },
   };
+}
+
+/** The folder in which a fork's earliest ancestor worked. Undefined for a session that is no fork. */
+function firstForkedFrom({ place, session }: Continued): Promise<string | undefined> {
+  return withServices(place, async ({ store }) => {
+    const { entries } = await store.read(session);
+    return entries.find((entry) => entry.type === 'forked')?.location;
+  });
+}
+
+function hostedProviderOf(model: string): Provider | undefined {
+  return HOSTED_PROVIDERS.find(([name]) => name === providerOf(model))?.[1];
 }
 
 /** A provider whose address the user has set may be a server that needs no key. */

@@ -36,7 +36,6 @@ export const BODIES = {
     revision: z.int().optional(),
   }),
   message: z.strictObject({ text: message }),
-  undo: z.strictObject({ redo: flag, commands: flag }),
   key: z.strictObject({ key: z.string() }),
   none: z.strictObject({}),
 };

@@ -7,7 +7,6 @@ import type { AddressInfo } from 'node:net';
 import { extname } from 'node:path';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
-import { saveKey } from '../app/keys.ts';
 import type { Launcher } from '../app/launcher.ts';
 import type { SessionRow } from '../app/session-list.ts';
 import { openSessionReader } from '../app/session-reader.ts';
@@ -17,7 +16,7 @@ import { addUsage, NO_USAGE } from '../core/usage.ts';
 import { oneLine } from '../util/text.ts';
 import { Access, guardOrigin } from './access.ts';
 import { HttpError, toErrorResponse } from './errors.ts';
-import { BODIES, readBody } from './input.ts';
+import { modelRoutes } from './models.ts';
 import type { Auth, Overview, Prompts } from './protocol.ts';
 import { ActiveRuns } from './runs.ts';
 import { type RouteServices, sessionRoutes } from './sessions.ts';
@@ -83,10 +82,7 @@ function createApp(services: RouteServices, announce: () => void): Hono {
       if (!image) throw new HttpError(404, 'No image is stored under that hash.');
       return c.body(new Uint8Array(bytes), 200, { 'Content-Type': image.mediaType });
     })
-    .put('/keys/:provider', async (c) => {
-      const { key } = await readBody(c, BODIES.key);
-      return c.json(await saveKey(launcher.place.home, c.req.param('provider'), key));
-    })
+    .route('/', modelRoutes(launcher))
     .post('/token', async (c) => {
       if (access.auth === 'open') await access.requireToken().then(announce);
       return c.json({ token: access.token });

@@ -27,14 +27,14 @@ export interface Start {
 }
 
 /** A subagent's change gets the step that the root had reached. */
-interface PlacedChange extends Moment {
+export interface PlacedChange extends Moment {
   change: Change;
   task: number;
   step: number;
 }
 
 /** An undo, followed by each of its redos. Only a redo without conflicts ends it. */
-interface UndoRecord {
+export interface UndoRecord {
   undo: Undo;
   redos: Undo[];
   isRedone: boolean;
@@ -91,7 +91,7 @@ export function changeStatus(sessions: SessionTree, root: SessionState): 'none' 
 
 const isAfter = (one: Moment, other: Moment): boolean => byJournalOrder(one, other) > 0;
 
-const isWithin = (start: Start, { task, step }: PlacedChange): boolean =>
+export const isWithin = (start: Start, { task, step }: PlacedChange): boolean =>
   task > start.task || (task === start.task && step > start.afterStep);
 
 function changesFrom(start: Start, history: readonly PlacedChange[]): Change[] {
@@ -106,7 +106,7 @@ function lastChangedTask(sessions: SessionTree, root: SessionState): number {
   return [...changed, ...redone].reduce((last, { task }) => Math.max(last, task), 0) || runOf(root).task;
 }
 
-function matchRedos(undos: readonly Undo[]): UndoRecord[] {
+export function matchRedos(undos: readonly Undo[]): UndoRecord[] {
   const records: UndoRecord[] = [];
   for (const undo of undos) {
     const latest = records.findLast(({ isRedone }) => !isRedone);
@@ -150,7 +150,7 @@ function changesInEffect(sessions: SessionTree, root: SessionState, undos: reado
 }
 
 /** Leaves out the runs that worked on another kind of target, whose changes this one can't read. */
-function recordedWork(sessions: SessionTree, root: SessionState): PlacedChange[] {
+export function recordedWork(sessions: SessionTree, root: SessionState): PlacedChange[] {
   const repliesByTask = new Map<number, Moment[]>();
   const earlierSteps = new Map<RunState, number>();
   for (const run of root.runs) {

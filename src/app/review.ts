@@ -1,0 +1,98 @@
+// What a person wants to know before keeping a session's work: what each task changed, and how far to trust it.
+
+import { openWithoutModel, type StoreLocation, withInvocation, withServices } from '../api/services.ts';
+import type { Change, TargetSource } from '../core/ports/target.ts';
+import type { DeniedCall } from '../core/run-events.ts';
+import { deniedInTask, totalsOfTree, treeStateOf } from '../core/session-tree.ts';
+import { runOf } from '../core/state.ts';
+import type { Usage } from '../core/usage.ts';
+import { shownPath } from '../runtime/result.ts';
+import { changesToUndo, runNumbered } from '../session/history.ts';
+import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
+import { type Task, tasksOf } from '../session/tasks.ts';
+import { oneLine } from '../util/text.ts';
+import { diffChanges } from './changes.ts';
+
+const TEXT_CHARS = 200;
+
+export interface ListedTask extends Omit<Task, 'changes'> {
+  /** `duringCommand`: it changed while a command ran, so the change may be the user's own. */
+  files: { path: string; duringCommand: boolean }[];
+}
+
+export interface TaskList {
+  tasks: ListedTask[];
+  /** There is a rewind to return from. */
+  isRewound: boolean;
+}
+
+export interface Evidence {
+  /** The command that checks the work, if the last task had one, and whether it passed on the work as it is now. */
+  verify: string | null;
+  verified: boolean;
+  /** The tests and test settings that the work changes. New tests don't count. */
+  changedChecks: string[];
+  denied: DeniedCall[];
+  steps: number;
+  usage: Usage;
+}
+
+async function readTree(place: StoreLocation, session: string): Promise<StoredSessionTree> {
+  const tree = await withServices(place, ({ store }) => readTreeSummary(store, session));
+  checkIsKnownRoot(tree.root);
+  return tree;
+}
+
+export async function listTasks(place: StoreLocation, session: string): Promise<TaskList> {
+  const { root, sessions } = await readTree(place, session);
+  const tasks = tasksOf(sessions, root).map(({ changes, text, ...task }) => ({
+    ...task,
+    text: oneLine(text, TEXT_CHARS).replace(/ <attachment name=.*/, ''),
+    files: filesOf(changes, runNumbered(root, task.run).ownership.target?.location ?? ''),
+  }));
+  return { tasks, isRewound: root.rewinds.length > 0 };
+}
+
+function filesOf(changes: readonly Change[], location: string): ListedTask['files'] {
+  const files = new Map<string, boolean>();
+  for (const { path, by, internal } of changes) if (!internal) files.set(path, files.get(path) || by === 'command');
+  return [...files].map(([path, duringCommand]) => ({ path: shownPath(location, path), duringCommand }));
+}
+
+/** The changes of the one task that this run belongs to, even if they have been undone. */
+export async function diffTask(
+  place: StoreLocation,
+  session: string,
+  source: TargetSource,
+  run: number,
+): Promise<string> {
+  const { root, sessions } = await readTree(place, session);
+  const { task } = runNumbered(root, run);
+  return diffChanges(place, source, tasksOf(sessions, root).find((each) => each.run === task)?.changes ?? []);
+}
+
+/** It covers all of the session's tasks. Without a `source`, no changed checks are looked for. */
+export async function readEvidence(place: StoreLocation, session: string, source?: TargetSource): Promise<Evidence> {
+  const { root, sessions } = await readTree(place, session);
+  const run = runOf(root);
+  const { verify } = run.ownership.settings;
+  const tasks = tasksOf(sessions, root);
+  const work = changesToUndo(sessions, root, { task: 1, afterStep: 0 });
+  // An undo or a redo after the check leaves files that the check never saw.
+  const isAsChecked = root.undos.every(({ seq }) => seq < (run.replies.at(-1) ?? run.start).seq);
+  return {
+    verify: verify ?? null,
+    verified: treeStateOf(sessions, root) === 'completed' && run.verified && isAsChecked,
+    changedChecks: source && work.length > 0 ? await changedChecks(place, source, work, verify ?? '') : [],
+    denied: tasks.flatMap((task) => deniedInTask(sessions, task.run)),
+    ...totalsOfTree([...sessions.values()]),
+  };
+}
+
+function changedChecks(place: StoreLocation, source: TargetSource, work: Change[], verify: string): Promise<string[]> {
+  return withInvocation(openWithoutModel(place, { target: source }, undefined), async (invocation) => {
+    const { target } = await invocation.sharedResources();
+    const originals = await target?.checks?.findOriginals(work, verify);
+    return originals?.changed.map(({ path }) => shownPath(target?.location ?? '', path)) ?? [];
+  });
+}
