@@ -14,11 +14,11 @@ import { inspectSession, watchSession } from '../runtime/resume/inspect.ts';
 import { rootResources } from '../runtime/root-resources.ts';
 import type { JsonObject } from '../util/json.ts';
 import { changeMethods } from './changes.ts';
-import { checkCallOptions, checkOptions, readTask } from './check-options.ts';
+import { checkCallOptions, checkEventsOptions, checkOptions, checkSessionFilter, readTask } from './check-options.ts';
 import { homeOf } from './home.ts';
 import type { Agent, AgentOptions, AgentType, ModelChoice, ResumeOptions } from './options.ts';
-import { PendingStarts } from './run.ts';
-import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation } from './services.ts';
+import { followedRun, PendingStarts } from './run.ts';
+import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation, withServices } from './services.ts';
 import { newSessionName } from './session-name.ts';
 import { sendMessage, stopRun } from './steer.ts';
 import { withStoredGuards } from './stored-guards.ts';
@@ -89,6 +89,23 @@ export function createLaunchedAgent<Context, Output>(
       checkCallOptions('inspect', given);
       return withInvocation(open(session, given), (invocation) => inspectSession(invocation, session, given));
     },
+    async sessions(filter = {}) {
+      checkSessionFilter(filter);
+      const { findSessions } = await import('./sessions.ts');
+      return withServices(place, ({ store }) => findSessions(store, filter));
+    },
+    events: (session, given = {}) =>
+      followedRun(session, async function* () {
+        checkEventsOptions(given);
+        const { readEvents } = await import('./events.ts');
+        await pendingStarts.settled(session);
+        const invocation = await open(undefined, given);
+        try {
+          yield* readEvents(invocation, session, given.after);
+        } finally {
+          await invocation.close();
+        }
+      }),
     async send(session, text) {
       await pendingStarts.settled(session);
       await sendMessage(place, session, text);

@@ -16,7 +16,7 @@ import type { Task } from '../runtime/lifecycle.ts';
 import { decode, encodingOf } from '../system/encoding.ts';
 import { wrapInTag } from '../util/prompt-tags.ts';
 import { oneLine } from '../util/text.ts';
-import type { AgentOptions, ResumeOptions, RunOptions } from './options.ts';
+import type { AgentOptions, EventsOptions, ResumeOptions, RunOptions, SessionFilter } from './options.ts';
 
 const withMethod = (method: string, what: string): z.ZodType =>
   z.custom((value) => typeof (value as Record<string, unknown> | null)?.[method] === 'function', `expected ${what}`);
@@ -119,6 +119,18 @@ export function checkCallOptions(method: string, given: RunOptions & ResumeOptio
   if (Buffer.byteLength(given.answer ?? '') > LIMITS.taskBytes) {
     throw new BelayError('usage', `The answer is larger than ${LIMITS.taskBytes / MB} MB, the limit.`);
   }
+}
+
+export function checkEventsOptions(given: EventsOptions): void {
+  const after = z.int("expected an event's seq, as a number").nonnegative().optional();
+  checkOptionsOf('events', z.strictObject({ after, signal: callOptions.shape.signal }), given);
+}
+
+const STATES = ['running', 'interrupted', 'stopped', 'paused', 'failed', 'completed', 'unreadable'] as const;
+
+export function checkSessionFilter(given: SessionFilter): void {
+  const state = z.union([z.enum(STATES), z.array(z.enum(STATES))], `expected one or a list of: ${STATES.join(', ')}`);
+  checkOptionsOf('sessions', z.strictObject({ state: state.optional() }), given);
 }
 
 // A task and its attachments, read and checked before anything is stored.

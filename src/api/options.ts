@@ -86,6 +86,31 @@ export interface ResumeOptions<Context = unknown> extends ContinueOptions<Contex
   answer?: string;
 }
 
+export interface EventsOptions {
+  /** The `seq` of the last event that you have. */
+  after?: number;
+  /** Ends the reading. The run goes on. */
+  signal?: AbortSignal;
+}
+
+export interface ListedSession {
+  session: string;
+  /** `interrupted`: its process died, and `resume` continues it. */
+  state: Inspection['state'] | 'unreadable';
+  /** Why it paused or failed, as in its result. */
+  reason: string | null;
+  /** The same for a person, in one line, or why it is unreadable. */
+  message: string | null;
+  /** The start of its first task. */
+  title: string;
+  /** In milliseconds since 1970. */
+  updatedAt: number;
+}
+
+export interface SessionFilter {
+  state?: ListedSession['state'] | readonly ListedSession['state'][];
+}
+
 /** A run under way. It goes on whether or not anyone reads its events. */
 export interface Run<Output = unknown> extends AsyncIterable<RunEvent<Output>> {
   readonly session: string;
@@ -100,6 +125,10 @@ export interface Agent<Context = unknown, Output = unknown> extends ChangeMethod
   inspect(session: string, options?: ResumeOptions<Context>): Promise<Inspection>;
   /** The inspection at once, then each change, until the run has an outcome or `signal` aborts. */
   watch(session: string, options?: ResumeOptions<Context>): AsyncIterable<Inspection>;
+  /** The sessions in the agent's store, newest first, without subagents. */
+  sessions(filter?: SessionFilter): Promise<ListedSession[]>;
+  /** All that the session has done, then what it does until it pauses or ends, from any process. Changes nothing. */
+  events(session: string, options?: EventsOptions): Run<Output>;
   /** Gives an open run a message for its next request, from any process. Rejects if the run has ended. */
   send(session: string, text: string): Promise<void>;
   /** Stops the run and its subagents, from any process. They can be resumed. Resolves once they have stopped. */

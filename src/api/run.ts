@@ -1,6 +1,7 @@
 // The handle that `run` and `resume` return: a promise of the result, and a stream of events.
 
-import { type RunEvent, type RunResult, warningText } from '../core/run-events.ts';
+import { BelayError } from '../core/errors.ts';
+import { type AgentEvent, type RunEvent, type RunResult, warningText } from '../core/run-events.ts';
 import type { Run } from './options.ts';
 
 /** Until someone iterates, only the latest events are kept, so memory stays bounded for a caller who just awaits. */
@@ -9,7 +10,7 @@ const KEPT_UNREAD = 5000;
 /** Starts `work` at once, and gives its events to one reader. */
 export function startedRun<Output>(
   session: string,
-  work: (emit: (event: RunEvent) => void) => Promise<RunResult>,
+  work: (emit: (event: AgentEvent) => void) => Promise<RunResult>,
 ): Run<Output> {
   let unread: RunEvent[] = [];
   let reader: 'none' | 'reading' | 'gone' = 'none';
@@ -20,7 +21,7 @@ export function startedRun<Output>(
   /** The warnings since the latest run began. A fleet also replays the events of a session's earlier runs. */
   let runWarnings: string[] = [];
 
-  function emit(event: RunEvent): void {
+  function emit(event: AgentEvent | RunResult): void {
     if (event.type === 'warning') {
       warned.add(warningText(event));
       runWarnings.push(warningText(event));
@@ -30,7 +31,7 @@ export function startedRun<Output>(
     }
     if (reader === 'gone') return;
     if (reader === 'none' && unread.length >= 2 * KEPT_UNREAD) unread = unread.slice(-KEPT_UNREAD);
-    unread.push(event);
+    unread.push({ ...event, at: event.at ?? Date.now() });
     wake?.();
   }
 
@@ -74,7 +75,36 @@ export function startedRun<Output>(
   return { session, result, [Symbol.asyncIterator]: events } as Run<Output>;
 }
 
-type StartingWork = (emit: (event: RunEvent) => void, opened: () => void) => Promise<RunResult>;
+/**
+ * The handle for a run that something else drives. Nothing is read until the caller asks, and a loop that is left early
+ * ends its reading, so a client that goes away costs nothing.
+ */
+export function followedRun<Output>(session: string, read: () => AsyncGenerator<RunEvent>): Run<Output> {
+  let result: Promise<RunResult> | undefined;
+
+  async function* events(): AsyncGenerator<RunEvent> {
+    for await (const event of read()) {
+      if (event.type === 'result') result ??= Promise.resolve(event);
+      yield event;
+    }
+  }
+
+  async function readResult(): Promise<RunResult> {
+    for await (const event of read()) if (event.type === 'result') return event;
+    throw new BelayError('refused', `The signal aborted before the run of ${session} had a result. The run goes on.`);
+  }
+
+  return {
+    session,
+    get result() {
+      result ??= readResult();
+      return result;
+    },
+    [Symbol.asyncIterator]: events,
+  } as Run<Output>;
+}
+
+type StartingWork = (emit: (event: AgentEvent) => void, opened: () => void) => Promise<RunResult>;
 
 /** The starts and resumes whose run isn't open yet. A stop or a message that is sent right after one waits for it. */
 export class PendingStarts {

@@ -111,16 +111,22 @@ async function readRoot(store: Store, session: string): Promise<StoredSessionTre
 }
 
 /** A subagent's run counts, because its report will wake the root. */
-function hasOpenRun({ sessions }: StoredSessionTree): boolean {
+export function hasOpenRun({ sessions }: Pick<StoredSessionTree, 'sessions'>): boolean {
   return [...sessions.values()].some((state) => isBusy(sessions, state));
 }
 
 /** On a fleet a subagent may have a worker while the root has none. */
-async function hasOwner(store: Store, { root, sessions }: StoredSessionTree): Promise<boolean> {
+export async function hasOwner(store: Store, { root, sessions }: StoredSessionTree): Promise<boolean> {
   for (const state of sessions.values()) {
     if ((state === root || isBusy(sessions, state)) && (await store.owner(state.id))) return true;
   }
   return false;
+}
+
+/** A run that waits for a fleet's worker has no owner, so only its inbox tells it from one that crashed. */
+export async function isQueuedOnFleet(store: Store, session: string): Promise<boolean> {
+  const kinds = (await store.inbox.read(session)).map(({ kind }) => kind);
+  return kinds.includes('commission') && !kinds.includes('halt') && !kinds.includes('refusal');
 }
 
 async function stateOf(store: Store, tree: StoredSessionTree): Promise<State> {

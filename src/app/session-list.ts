@@ -1,14 +1,12 @@
 // The rows of `belay sessions` and `GET /sessions`: each session's summary, and what holds for it right now.
 
 import { type StoreLocation, withServices } from '../api/services.ts';
-import { BelayError } from '../core/errors.ts';
 import type { Store } from '../core/ports/store.ts';
 import { nameOfStore } from '../core/store-choice.ts';
 import { NO_USAGE } from '../core/usage.ts';
-import { readTreeSummary } from '../session/read-tree.ts';
-import { type SessionSummary, summarize } from '../session/summary.ts';
-import { type Listed, SummaryIndex, turnTaker } from '../session/summary-index.ts';
-import { SerialQueue } from '../util/queue.ts';
+import type { SessionSummary } from '../session/summary.ts';
+import type { Listed } from '../session/summary-index.ts';
+import { SummaryList } from '../session/summary-list.ts';
 import { Queue } from './detached/queue.ts';
 import { nextCommand, type Standing } from './next-command.ts';
 import { sessionsWithWorktrees, type WorktreeSummary, worktreeSummary } from './worktree-record.ts';
@@ -31,12 +29,6 @@ export interface SessionRow extends Omit<SessionSummary, 'state' | 'asks'> {
   problem?: string;
 }
 
-/** A summary, with the last `seq` of each journal that it was made from. Subagents have no summary. */
-interface ReadTree {
-  summary: SessionSummary | undefined;
-  members: Map<string, number>;
-}
-
 /** Newest first, without subagents. */
 export function listSessions(place: StoreLocation): Promise<SessionRow[]> {
   return withServices(place, ({ store }) => new SessionList(place, store).rows());
@@ -45,53 +37,18 @@ export function listSessions(place: StoreLocation): Promise<SessionRow[]> {
 /** Lists one open store. After the first time, it reads only the journals that have changed. */
 export class SessionList {
   readonly #place: StoreLocation;
-  readonly #store: Store;
-  readonly #index: SummaryIndex | undefined;
-  readonly #turns = new SerialQueue();
-  #trees = new Map<string, ReadTree>();
+  readonly #summaries: SummaryList;
 
   constructor(place: StoreLocation, store: Store) {
     this.#place = place;
-    this.#store = store;
-    this.#index = store.summaries && new SummaryIndex(store, store.summaries);
+    this.#summaries = new SummaryList(store);
   }
 
   /** Newest first, without subagents. */
   async rows(): Promise<SessionRow[]> {
-    const listed = await this.#turns.run(() => this.#index?.list() ?? this.#listOneByOne());
+    const listed = await this.#summaries.list();
     return rowsOf(this.#place, listed).sort((a, b) => b.updatedAt - a.updatedAt);
   }
-
-  async #listOneByOne(): Promise<Listed[]> {
-    const store = this.#store;
-    const trees = new Map<string, ReadTree>();
-    const listed: Listed[] = [];
-    const yieldIfDue = turnTaker();
-    for (const session of await store.sessions()) {
-      await yieldIfDue();
-      try {
-        const known = this.#trees.get(session);
-        const tree = known && (await isUnchanged(store, known)) ? known : await readTree(store, session);
-        trees.set(session, tree);
-        if (tree.summary) listed.push({ summary: tree.summary, isOwned: Boolean(await store.owner(session)) });
-      } catch (error) {
-        if (!(error instanceof BelayError)) throw error;
-        listed.push({ session, problem: error.message });
-      }
-    }
-    this.#trees = trees;
-    return listed;
-  }
-}
-
-async function readTree(store: Store, session: string): Promise<ReadTree> {
-  const tree = await readTreeSummary(store, session);
-  return { summary: summarize(tree), members: new Map([...tree.sessions.values()].map(({ id, seq }) => [id, seq])) };
-}
-
-async function isUnchanged(store: Store, { members }: ReadTree): Promise<boolean> {
-  for (const [session, seq] of members) if ((await store.read(session, seq)).entries.length > 0) return false;
-  return true;
 }
 
 function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {

@@ -35,6 +35,8 @@ export interface RunResult<Output = unknown> {
   denied: DeniedCall[];
   /** Where the run worked. Null for an agent with no target. */
   dir: string | null;
+  /** When the session's last entry was written, in milliseconds since 1970. */
+  at: number;
 }
 
 export type DeniedCall = Pick<PendingCall, 'id' | 'tool' | 'args' | 'agent'>;
@@ -49,7 +51,7 @@ export type ProgressEvent =
   | { type: 'reasoning_delta'; text: string }
   /** The reply is complete. Its calls follow. */
   | { type: 'step_end'; step: number; model: string; usage: Usage }
-  | { type: 'tool_start'; id: string; tool: string; summary: string }
+  | { type: 'tool_start'; id: string; tool: string; args: unknown; summary: string }
   /** The last lines of a command that is still running. Each replaces the one before, and none is stored. */
   | { type: 'tool_output'; id: string; text: string }
   /** Every call has one, even a call that never started. */
@@ -85,9 +87,10 @@ export type ProgressEvent =
   | { type: 'warning'; message: string };
 
 /** `agent` is set on the events of a subagent: its path from the root, as in `scout/reader`. Those have no deltas. */
-export type AgentEvent = ProgressEvent & { agent?: string };
+export type AgentEvent = ProgressEvent & { agent?: string; at?: number; seq?: number };
 
-export type RunEvent<Output = unknown> = AgentEvent | RunResult<Output>;
+/** `at` is in milliseconds since 1970. An event from the journal has a `seq`, which `events` can go on from. */
+export type RunEvent<Output = unknown> = (AgentEvent & { at: number }) | (RunResult<Output> & { seq?: undefined });
 
 export type NextAction = 'call_model' | 'run_tools' | 'verify' | 'await_input' | 'replay' | 'refuse';
 

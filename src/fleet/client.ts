@@ -4,10 +4,10 @@
 import { agentInternals } from '../api/agent.ts';
 import { checkCallOptions, readTask } from '../api/check-options.ts';
 import type { Agent, ResumeOptions, Run, RunOptions } from '../api/options.ts';
-import { PendingStarts, startedRun } from '../api/run.ts';
+import { followedRun, PendingStarts } from '../api/run.ts';
 import { openInvocation, withInvocation } from '../api/services.ts';
 import { newSessionName } from '../api/session-name.ts';
-import { checkMessage } from '../api/steer.ts';
+import { checkMessage, hasOpenRun, postMessage } from '../api/steer.ts';
 import { withStoredGuards } from '../api/stored-guards.ts';
 import { BelayError, checkOptionsOf } from '../core/errors.ts';
 import type { Notice } from '../core/ports/inbox.ts';
@@ -29,17 +29,15 @@ import { FleetView } from './view.ts';
 /** A context can't travel to a worker, which makes its own. */
 type Remote<Options> = Omit<Options, 'context'>;
 
-export interface Fleet<Output = unknown> {
+export interface Fleet<Output = unknown> extends Pick<Agent<unknown, Output>, 'sessions' | 'events'> {
   run(task: string, options?: Remote<RunOptions>): Run<Output>;
   /** If the run is in progress and no decision is given, this signals the workers again and follows the run. */
   resume(session: string, options?: Remote<ResumeOptions>): Run<Output>;
   /** `resume` with `approve`: these ids, or without them `true`. */
   approve(session: string, calls?: readonly string[]): Run<Output>;
-  /** All that the session has done, then what it does, until it pauses or ends. Changes nothing. */
-  events(session: string): Run<Output>;
   inspect(session: string, options?: Remote<ResumeOptions>): Promise<Inspection>;
   watch(session: string, options?: Remote<ResumeOptions>): AsyncIterable<Inspection>;
-  /** Gives a run that is under way a message. Resolves once that is in the journal, and rejects if the run ends first. */
+  /** Gives an open run a message. A run under way has it in its journal by then. Rejects if the run has ended. */
   send(session: string, text: string): Promise<void>;
   /** Stops the run and its subagents, which can be resumed. Resolves once they have stopped. */
   stop(session: string): Promise<void>;
@@ -150,13 +148,12 @@ export async function connect<Context, Output>(
     },
     resume,
     approve: (session, calls) => resume(session, { approve: calls ?? true }),
-    events: (session) =>
-      startedRun(session, (emit) =>
-        withInvocation(open({}, emit), (invocation) => {
-          checkSessionId(session);
-          return followFleet(invocation, connection, new FleetView(invocation.services.store, session));
-        }),
-      ),
+    sessions: agent.sessions,
+    events: (session, given) =>
+      followedRun(session, async function* () {
+        await pendingStarts.settled(session);
+        yield* agent.events(session, given);
+      }),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
       return withInvocation(open({ ...given, session }), (invocation) => inspectSession(invocation, session, given));
@@ -176,10 +173,13 @@ export async function connect<Context, Output>(
         const queued = userMessage(text, services.redactor);
         const isDelivered = (): boolean => view.root.delivered.has(queued.id);
         if (view.isUnderWay) await postAndWait(view, queued, () => isDelivered() || !view.isUnderWay);
-        await inbox.withdraw(session, queued);
+        // Withdrawn first, so that a message which is refused below isn't left for a later run.
+        if (isDelivered() || !hasOpenRun(view)) await inbox.withdraw(session, queued);
         if (isDelivered()) return;
-        const ways = 'Start a new run in it, or resume a paused one with an answer.';
-        throw new BelayError('refused', `No run of ${session} is under way, so the message was not delivered. ${ways}`);
+        await postMessage(services, session, queued);
+        // Someone may have resumed the run meanwhile, and its workflow may be asleep.
+        await view.refresh();
+        if (view.isUnderWay) await signalAll(connection, view);
       }),
     stop: (session) =>
       withViewOnceStarted(session, async (view) => {

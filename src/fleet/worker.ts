@@ -10,7 +10,7 @@ import type { Agent } from '../api/options.ts';
 import { openInvocation, type StoreLocation, withInvocation } from '../api/services.ts';
 import { withStoredGuards } from '../api/stored-guards.ts';
 import { BelayError, checkOptionsOf, messageOf } from '../core/errors.ts';
-import type { RunEvent } from '../core/run-events.ts';
+import type { AgentEvent } from '../core/run-events.ts';
 import { onAbort, startTimer } from '../runtime/abort.ts';
 import { writeAtomically } from '../system/atomic-write.ts';
 import { sha256 } from '../util/hash.ts';
@@ -145,7 +145,7 @@ async function handleAttempt(
 
   const { config: own, place } = agentInternals(agent);
   const config = await withStoredGuards(place, own, root);
-  const emit = (event: RunEvent): void => void (event.type === 'warning' && warn(event.message));
+  const emit = (event: AgentEvent): void => void (event.type === 'warning' && warn(event.message));
   const signalWorkflow = (other: string): Promise<void> => fleet.signalWorkflow({ root, session: other });
   const { context, problem } = await contextFor(root, options);
   return withInvocation(openInvocation(place, { config, emit, context }), (invocation) =>

@@ -10,7 +10,7 @@ import type { Store } from '../core/ports/store.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import type { Tool, Toolset, ToolsetSource } from '../core/ports/tool.ts';
 import type { Redactor } from '../core/redaction.ts';
-import type { RunEvent, RunResult } from '../core/run-events.ts';
+import type { AgentEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
 import type { RunSettings } from '../core/settings.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
@@ -108,7 +108,7 @@ export interface Invocation {
   services: RuntimeServices;
   context: unknown;
   signal?: AbortSignal;
-  emit(event: RunEvent): void;
+  emit(event: AgentEvent): void;
   warnings: Warnings;
   /** If set, other processes drive the tree once its runs are open, as in a fleet. */
   handOff?(tree: OpenTree): Promise<void>;

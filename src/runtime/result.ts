@@ -35,6 +35,7 @@ export async function toRunResult(tree: TreeView, override?: RunOutcome): Promis
     warnings: warningsOfTask(sessions, run.task),
     denied: deniedInTask(sessions, run.task),
     dir: run.ownership.target?.location ?? null,
+    at: Math.max(...[...sessions.values()].map(({ updatedAt }) => updatedAt)),
   };
 }
 

@@ -1,7 +1,7 @@
 // Warnings are emitted at once, and journaled so that a resume, a replay and other processes see them too.
 import type { Event } from '../core/events.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
-import type { RunEvent } from '../core/run-events.ts';
+import type { AgentEvent } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
 import type { Journal } from '../session/journal.ts';
 
@@ -9,12 +9,12 @@ import type { Journal } from '../session/journal.ts';
  * Warnings about the whole run. Those that come before it has a journal, as from its settings, are held until it has.
  */
 export class Warnings {
-  readonly #emit: (event: RunEvent) => void;
+  readonly #emit: (event: AgentEvent) => void;
   readonly #redactor: Redactor;
   readonly #unrecorded = new Set<string>();
   #journal: Journal | undefined;
 
-  constructor(emit: (event: RunEvent) => void, redactor: Redactor) {
+  constructor(emit: (event: AgentEvent) => void, redactor: Redactor) {
     this.#emit = emit;
     this.#redactor = redactor;
   }

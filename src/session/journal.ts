@@ -26,6 +26,9 @@ interface JournalServices {
 /** Writes are queued. A function is called only when its write is next, so it sees the state after all earlier ones. */
 type Events = Event | readonly Event[] | (() => readonly Event[]);
 
+/** The highest `order` given out in each tree. Its entry may still be on its way to the store, and no other may share it. */
+const lastOrders = new WeakMap<SessionTree, number>();
+
 /** The only way to change a session. Each entry is stored, then applied to the state, then reported as run events. */
 export class Journal {
   readonly state: SessionState;
@@ -43,7 +46,7 @@ export class Journal {
     this.#lease = lease;
   }
 
-  /** Appends entries that survive a crash of this process. `call` goes with a `call_finished`. */
+  /** Appends entries that survive a crash of this process. `call` goes with a `call_started` or `call_finished`. */
   record(events: Events, call?: CallDetails): Promise<void> {
     return this.#enqueue(events, false, call);
   }
@@ -82,7 +85,11 @@ export class Journal {
     const { state, repeats } = this;
     const { redactor, sessions, emit } = this.#services;
     const at = this.#services.now();
-    const lastOrder = [...sessions.values()].reduce((last, { order }) => Math.max(last, order), state.order);
+    const lastOrder = Math.max(
+      lastOrders.get(sessions) ?? 0,
+      ...[state, ...sessions.values()].map(({ order }) => order),
+    );
+    lastOrders.set(sessions, lastOrder + events.length);
     const needsOrder = state.lineage !== undefined || lastOrder > state.seq;
     const entries = events.map((event, n): Entry => {
       const order = needsOrder && { order: lastOrder + 1 + n };

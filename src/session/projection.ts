@@ -14,6 +14,8 @@ export interface CallDetails {
   diff?: string;
 }
 
+export type JournalEvent = AgentEvent & { at: number; seq: number };
+
 interface Projection {
   /** Events that can't wait for the entry, such as a reply's deltas. The writer has already emitted its own. */
   streamed?: ProgressEvent[];
@@ -26,7 +28,7 @@ export function liveEvents(sessions: SessionTree, state: SessionState, entry: En
   // A result written without details belongs to no call that this process handled. It is the answer that a resume
   // brings, ahead of `run_start`, or one of a reply that was refused whole, with one warning for all its calls.
   if (entry.type === 'call_finished' && !call) return [];
-  return withAgent(sessions, state, project(state, entry, call).events ?? []);
+  return stamped(sessions, state, entry, project(state, entry, call).events ?? []);
 }
 
 /**
@@ -36,7 +38,7 @@ export function liveEvents(sessions: SessionTree, state: SessionState, entry: En
 export function eventReplayer(
   sessions: SessionTree,
   modelOf: (state: SessionState) => Promise<string>,
-): (state: SessionState, entry: Entry) => Promise<AgentEvent[]> {
+): (state: SessionState, entry: Entry) => Promise<JournalEvent[]> {
   const started = new WeakSet<RunState>();
   return async (state, entry) => {
     const run = state.runs.at(-1);
@@ -48,7 +50,7 @@ export function eventReplayer(
       start.push({ type: 'run_start', session: state.id, run: run.number, model, resumed: run.resumed });
     }
     const { streamed = [], events = [] } = project(state, entry);
-    return withAgent(sessions, state, [...start, ...streamed, ...events]);
+    return stamped(sessions, state, entry, [...start, ...streamed, ...events]);
   };
 }
 
@@ -60,21 +62,26 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
     case 'model_replied': {
       const { model, usage, parts } = entry;
       const step = runOf(state).steps;
-      const deltas = parts.flatMap((part): ProgressEvent[] =>
-        isSubagent || part.type === 'call' || !part.text ? [] : [{ type: `${part.type}_delta`, text: part.text }],
-      );
+      const deltas = (['reasoning', 'text'] as const).flatMap((kind): ProgressEvent[] => {
+        const text = parts.map((part) => (part.type === kind ? part.text : '')).join('');
+        return isSubagent || !text ? [] : [{ type: `${kind}_delta`, text }];
+      });
       return {
         streamed: [{ type: 'step_start', step, model }, ...deltas],
         events: [{ type: 'step_end', step, model, usage }],
       };
     }
-    case 'call_started':
-      // Streamed, because a read starts without an entry, and so does a call that is tried again after a crash.
-      return { streamed: [{ type: 'tool_start', ...describeCall(state, entry.call) }] };
+    case 'call_started': {
+      // Without details, the writer emits its own, as it does for a read and for a call that is tried again after a crash.
+      const started = [startOfCall(state, entry.call, call?.summary)];
+      return call ? { events: started } : { streamed: started };
+    }
     case 'call_finished': {
       const { status, text, inside } = entry.result;
       const described = describeCall(state, entry.call, call?.summary);
+      const wasRead = !callOf(state, entry.call).started && (status === 'ok' || status === 'error');
       return {
+        streamed: wasRead ? [startOfCall(state, entry.call)] : [],
         events: [
           { type: 'tool_end', ...described, status, text, ...(inside && { inside }), ...(call && { diff: call.diff }) },
         ],
@@ -122,7 +129,25 @@ function describeCall(state: SessionState, id: string, known?: string): { id: st
   return { id, tool, summary: summary ?? oneLine(JSON.stringify(args)) };
 }
 
-function withAgent(sessions: SessionTree, state: SessionState, events: ProgressEvent[]): AgentEvent[] {
+function startOfCall(state: SessionState, id: string, summary?: string): ProgressEvent {
+  return { type: 'tool_start', ...describeCall(state, id, summary), args: callOf(state, id).args };
+}
+
+// One entry can stand for several events, and a client may lose its connection between them. So each has a `seq` of its
+// own: the entry's place in the tree, then one digit for the event's place in the entry.
+
+const EVENTS_PER_ENTRY = 10;
+const LEADING_EVENTS = ['run_start', 'step_start', 'reasoning_delta', 'text_delta', 'tool_start'];
+
+function stamped(sessions: SessionTree, state: SessionState, entry: Entry, events: ProgressEvent[]): JournalEvent[] {
   const agent = agentPathOf(sessions, state);
-  return agent === undefined ? events : events.map((event) => ({ ...event, agent }));
+  const { at, seq, order = seq } = entry;
+  return events.map((event) => {
+    const place = LEADING_EVENTS.includes(event.type) ? LEADING_EVENTS.indexOf(event.type) : LEADING_EVENTS.length;
+    return { ...event, ...(agent !== undefined && { agent }), at, seq: order * EVENTS_PER_ENTRY + place };
+  });
+}
+
+export function isSameEntry(seq: number, other: number): boolean {
+  return Math.floor(seq / EVENTS_PER_ENTRY) === Math.floor(other / EVENTS_PER_ENTRY);
 }

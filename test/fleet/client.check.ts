@@ -88,8 +88,10 @@ test('a run stops, resumes, and takes a message during a back-off', async () => 
   await effect('held');
   await fleet.stop(run.session);
   expect(await run.result).toMatchObject({ outcome: 'stopped' });
-  await expect(fleet.send(run.session, 'Late')).rejects.toThrow(/not delivered/);
-  expect(await fleet.resume(run.session).result).toMatchObject({ outcome: 'completed', text: 'Unchanged.' });
+  await fleet.send(run.session, plan('Heard late.'));
+  expect(await fleet.sessions({ state: 'stopped' })).toMatchObject([{ session: run.session }]);
+  expect(await fleet.resume(run.session).result).toMatchObject({ outcome: 'completed', text: 'Heard late.' });
+  await expect(fleet.send(run.session, 'Too late')).rejects.toThrow(/has ended/);
   expect(names()).toEqual(['first', 'held']);
 
   // It would back off for ever, were it not for the message.
@@ -277,7 +279,9 @@ test("a worker's warning reaches the client and a replay, as does giving up", as
   await hire(setting);
   const events = await eventsOf(setting.fleet.run(plan(use('give_up', { reason: 'No.' })), { session: 's' }));
   const message = expect.stringContaining('The audit log is down.');
-  expect(events.filter(({ type }) => type === 'warning')).toEqual([{ type: 'warning', message }]);
+  expect(events.filter(({ type }) => type === 'warning')).toEqual([
+    { type: 'warning', message, at: expect.any(Number) },
+  ]);
   expect(events.at(-1)).toMatchObject({ outcome: 'failed', reason: 'gave_up', warnings: [message] });
   expect(await setting.fleet.resume('s').result).toEqual(events.at(-1));
 });

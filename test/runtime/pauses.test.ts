@@ -23,7 +23,11 @@ test('a new run in another folder says so, and tells the model that the waiting 
   const dir = scratch();
   const { only } = await t.run({ target: workspace({ dir }) });
   expect(only('warning')).toEqual([
-    { type: 'warning', message: `Session s last worked on ${t.dir}. This run works on ${dir}.` },
+    {
+      type: 'warning',
+      message: `Session s last worked on ${t.dir}. This run works on ${dir}.`,
+      at: expect.any(Number),
+    },
   ]);
   expect(resultsOf(t.requests.at(-1))).toEqual(Array(2).fill(expect.stringContaining('was not run')));
 });

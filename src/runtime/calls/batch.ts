@@ -175,7 +175,7 @@ async function executeBatched(ctx: AgentContext, items: readonly ReadyCall[], se
     })),
   );
   for (const { call, assessment } of items) {
-    ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, summary: assessment.summary });
+    ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, args: call.args, summary: assessment.summary });
   }
 
   const calls = items.map(({ call, input }) => ({ id: call.id, tool: call.tool, input }));

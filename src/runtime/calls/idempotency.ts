@@ -21,9 +21,8 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
   const idempotencyKey = call.started?.idempotencyKey ?? idempotencyKeyOf(ctx, item, key);
   const inside = runsInside(ctx, item) || undefined;
   if (effect !== 'read' && !wasInterrupted) {
-    await ctx.journal.commit({ type: 'call_started', call: call.id, effect, idempotencyKey, key, inside });
-  }
-  ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, summary });
+    await ctx.journal.commit({ type: 'call_started', call: call.id, effect, idempotencyKey, key, inside }, { summary });
+  } else ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, args: call.args, summary });
 
   const context = { ...createCallContext(ctx, item, idempotencyKey), inside };
   const claim = call.started?.key ? await claimKey(ctx, item, context, call.started.key) : undefined;

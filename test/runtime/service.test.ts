@@ -1,0 +1,103 @@
+// The library inside a service: a second agent on the same store stands for another process.
+import { describe, expect, test } from 'vitest';
+import { createAgent } from '../../src/index.ts';
+import { scriptedModel } from '../../src/testing/index.ts';
+import { scratch } from '../support/scratch.ts';
+import { finished, spy, together } from './harness.ts';
+
+function service(steps, options = {}) {
+  const [model, home] = [scriptedModel(steps), scratch()];
+  const make = () => createAgent({ model, home, ...options });
+  return { model, first: make(), second: make() };
+}
+
+const statesOf = async (agent, filter) => (await agent.sessions(filter)).map((row) => `${row.session} ${row.state}`);
+
+describe.each(['sqlite', 'file'])('on the %s store', (store) => {
+  test('another agent lists a run, follows it, and goes on from any event', async () => {
+    let release = () => {};
+    const held = new Promise((resolve) => {
+      release = resolve;
+    });
+    const tools = [spy('look', { effect: 'read' }), spy('pay', { run: () => held })];
+    const steps = [{ text: 'Looking.', ...together(['look', { id: 'a' }]) }, together(['pay', { id: 'b' }]), 'Paid.'];
+    const { first, second } = service(steps, { tools, store });
+    expect(await second.sessions()).toEqual([]);
+    const paused = await finished(first.run('Pay b.', { session: 's' }));
+    expect(await second.sessions({ state: ['paused', 'failed'] })).toEqual([
+      {
+        session: 's',
+        state: 'paused',
+        reason: 'approval',
+        message: expect.stringContaining('pay'),
+        title: 'Pay b.',
+        updatedAt: paused.at,
+      },
+    ]);
+    expect((await second.events('s').result).request).toEqual(paused.request);
+
+    const resumed = first.resume('s', paused.request.actions[0].resume);
+    const live = [...paused.events];
+    const following = [];
+    for await (const event of resumed) {
+      live.push(event);
+      if (event.type !== 'tool_start') continue;
+      expect([await statesOf(second), await statesOf(second, { state: 'paused' })]).toEqual([['s running'], []]);
+      const leaving = new AbortController();
+      for await (const { seq } of second.events('s', { signal: leaving.signal }))
+        if (seq === event.seq) leaving.abort();
+      for await (const seen of second.events('s')) {
+        following.push(seen);
+        if (seen.seq === event.seq) release();
+      }
+    }
+
+    const { events } = await finished(second.events('s'));
+    expect(following).toEqual(events);
+    expect(events.at(-1)).toEqual(await resumed.result);
+    expect(events.filter(({ type }) => type === 'tool_start').map(({ args }) => args)).toEqual([
+      { id: 'a' },
+      { id: 'b' },
+    ]);
+    expect(live.every(({ at }) => at > 0)).toBe(true);
+    for (const { type, seq, at } of live.filter(({ seq }) => seq))
+      expect(events).toContainEqual(expect.objectContaining({ type, seq, at }));
+    for (const [n, { seq }] of events.slice(0, -1).entries()) {
+      expect((await finished(second.events('s', { after: seq }))).events).toEqual(events.slice(n + 1));
+    }
+  });
+
+  test('the events of subagents that work at once have one order', async () => {
+    const spawn = (name) => ['agent_spawn', { name, prompt: `Be ${name}.` }];
+    const script = ({ messages, lastResult }) => {
+      if (lastResult) return 'Done.';
+      return JSON.stringify(messages).includes('Split.')
+        ? together(spawn('a'), spawn('b'), spawn('c'))
+        : together(['pay']);
+    };
+    const { first, second } = service(Array(30).fill(script), {
+      tools: [spy('pay')],
+      allow: ['*'],
+      subagents: true,
+      store,
+    });
+    expect((await first.run('Split.', { session: 's' }).result).outcome).toBe('completed');
+    expect(await statesOf(second)).toEqual(['s completed']);
+    const { events, only } = await finished(second.events('s'));
+    expect(
+      only('run_end')
+        .map(({ agent }) => agent)
+        .sort(),
+    ).toEqual(['a', 'b', 'c']);
+    for (const [n, { seq }] of events.slice(0, -1).entries()) {
+      expect((await finished(second.events('s', { after: seq }))).events).toEqual(events.slice(n + 1));
+    }
+  });
+});
+
+test('a bad filter, cursor or session is named', async () => {
+  const { first } = service([]);
+  await expect(first.sessions({ state: 'open' })).rejects.toThrow(/state.*running, interrupted/);
+  await expect(first.events('s', { after: '12' }).result).rejects.toThrow(/after.*as a number/);
+  await expect(finished(first.events('s'))).rejects.toThrow(/no session called s/);
+});
