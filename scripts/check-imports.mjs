@@ -31,7 +31,8 @@ const MAY_IMPORT = {
   fleet: [...LIBRARY, 'app'],
   mcp: FRONT_END,
   server: FRONT_END,
-  cli: [...FRONT_END, 'models', 'workspace', 'fleet', 'mcp', 'server'],
+  acp: FRONT_END,
+  cli: [...FRONT_END, 'models', 'workspace', 'fleet', 'mcp', 'server', 'acp'],
 };
 
 const PURE_LAYERS = ['util', 'core', 'policy'];

@@ -120,6 +120,10 @@ export async function runCli(args: string[]): Promise<number> {
   mcp.option('--trust', TRUST_HELP);
   addSettings(mcp, (key) => key !== 'attach' && key !== 'json');
 
+  const acp = command('acp', "be an editor's agent", async () => (await import('./commands/acp.ts')).acp);
+  acp.option('--trust', TRUST_HELP);
+  addSettings(acp, (key) => key !== 'attach' && key !== 'json' && key !== 'dir');
+
   const loadDoctor = async (): Promise<Handler> => (await import('./commands/doctor.ts')).doctor;
   const doctor = command('doctor', 'check the set-up, and say how to mend it', loadDoctor);
   doctor.option('--live', 'also make a short paid run, and print a report to send us');

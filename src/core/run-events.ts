@@ -46,7 +46,13 @@ export type ProgressEvent =
   /** The embedded model, or its engine, is being fetched. It may come before `run_start`. */
   | ({ type: 'download' } & Download)
   /** A model request is sent. Discard any deltas from an earlier, failed attempt at the same step. */
-  | { type: 'step_start'; step: number; model: string }
+  | {
+      type: 'step_start';
+      step: number;
+      model: string;
+      /** The tokens that the model's window holds. Only the root has it, in the process that runs it. */
+      contextWindow?: number;
+    }
   | { type: 'text_delta'; text: string }
   | { type: 'reasoning_delta'; text: string }
   /** The reply is complete. Its calls follow. */
@@ -77,7 +83,14 @@ export type ProgressEvent =
       waitMs?: number;
     }
   | { type: 'compaction'; stage: CompactionStage; tokensBefore: number; tokensAfter: number }
-  | { type: 'damage'; rollback: 'reverted' | 'failed' | 'impossible'; errors: Damage[]; hint: string }
+  /** `reverted` has the ids of the calls that were reported as done, and have been rolled back. */
+  | {
+      type: 'damage';
+      rollback: 'reverted' | 'failed' | 'impossible';
+      errors: Damage[];
+      hint: string;
+      reverted?: string[];
+    }
   /** `verify` starts. `withOldChecks`: it has passed, and runs again with the checks as they were before the task. */
   | { type: 'check_start'; command: string; withOldChecks?: true; inside?: true }
   /** A check rejected the final answer, so the model has to go on. */
@@ -158,7 +171,8 @@ export function toProgressEvent(
     }
     case 'batch_checked': {
       const { rollback, damage, hint = '' } = entry.report;
-      if (rollback) return { type: 'damage', rollback, errors: damage, hint };
+      const reverted = entry.corrected?.map(({ call }) => call);
+      if (rollback) return { type: 'damage', rollback, errors: damage, hint, ...(reverted && { reverted }) };
       return hint ? { type: 'warning', message: hint.replace(/^Warning: /, '') } : undefined;
     }
     case 'answer_checked': {

@@ -23,8 +23,6 @@ const message = z.string().refine((text) => Buffer.byteLength(text) <= LIMITS.ta
 const flag = z.boolean().optional();
 const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
 
-export type Attachment = z.infer<typeof attachment>;
-
 export const BODIES = {
   run: z.strictObject({ text: message, attachments: z.array(attachment).max(MAX_ATTACHMENTS).default([]) }),
   resume: z.strictObject({

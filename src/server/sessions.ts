@@ -1,8 +1,5 @@
 // The HTTP routes under /sessions.
 
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join, sep } from 'node:path';
 import { type Context, Hono } from 'hono';
 import { stream } from 'hono/streaming';
 import * as z from 'zod';
@@ -12,14 +9,13 @@ import { sendMessage } from '../api/steer.ts';
 import { allowAlways } from '../app/launch.ts';
 import type { Launcher } from '../app/launcher.ts';
 import type { SessionReader, StoredSession } from '../app/session-reader.ts';
-import { BelayError } from '../core/errors.ts';
+import { withUploads } from '../app/uploads.ts';
 import { decisionsOn } from '../core/outcome.ts';
 import { sha256 } from '../util/hash.ts';
-import { tail } from '../util/text.ts';
 import type { Access } from './access.ts';
 import { HttpError } from './errors.ts';
 import { SessionFeed, streamEvents } from './event-stream.ts';
-import { type Attachment, BODIES, readBody, readSeq } from './input.ts';
+import { BODIES, readBody, readSeq } from './input.ts';
 import { sessionRequests } from './requests.ts';
 import { reviewRoutes } from './review.ts';
 import type { ActiveRuns } from './runs.ts';
@@ -119,33 +115,4 @@ export function sessionRoutes(services: RouteServices): Hono {
     })
     .route('/', reviewRoutes(services, requests))
     .route('/', worktreeRoutes(services, requests));
-}
-
-/** Even at three bytes a character, this fits the 255-byte limit on file names. */
-const MAX_NAME_CHARS = 80;
-
-/**
- * Writes the uploads to a private folder until `start` resolves, so that it can read them like any other attachment.
- */
-async function withUploads<T>(uploads: readonly Attachment[], start: (paths: string[]) => Promise<T>): Promise<T> {
-  if (uploads.length === 0) return start([]);
-  const root = await mkdtemp(join(tmpdir(), 'belay-upload-'));
-  const folders = uploads.map((_, at) => join(root, String(at)) + sep);
-  try {
-    const paths: string[] = [];
-    for (const [at, { name, data }] of uploads.entries()) {
-      const folder = folders[at] ?? root;
-      const path = folder + tail(name, MAX_NAME_CHARS).replace(/[\p{Cc}<>:"/\\|?*]|[. ]$/gu, '_');
-      await mkdir(folder);
-      await writeFile(path, data, 'base64');
-      paths.push(path);
-    }
-    return await start(paths);
-  } catch (error) {
-    if (!(error instanceof BelayError)) throw error;
-    const message = folders.reduce((text, folder) => text.replaceAll(folder, ''), error.message);
-    throw new BelayError(error.code, message);
-  } finally {
-    await rm(root, { recursive: true, force: true });
-  }
 }

@@ -29,6 +29,13 @@ export function oneLine(text: string, chars = 120): string {
   return line.length > chars ? `${head(line, chars - 1)}…` : line;
 }
 
+const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+/** For text that the user must review, such as a command: invisible characters are spelled out, not dropped. */
+export function escapeControls(text: string): string {
+  return text.replace(INVISIBLE, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
+}
+
 /** `1 step`, `2 steps`. */
 export function pluralize(n: number, singular: string, plural = `${singular}s`): string {
   return `${n} ${n === 1 ? singular : plural}`;

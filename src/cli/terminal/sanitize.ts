@@ -1,10 +1,11 @@
 // Sanitizes text from a model, a tool, a file or a provider, so that it can't control the terminal.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are what this file is about
 
+export { escapeControls } from '../../util/text.ts';
+
 const BIDI = String.raw`\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069`;
 const CONTROL = new RegExp(String.raw`[\0-\x08\x0b-\x1f\x7f-\x9f${BIDI}]`, 'g');
 const CONTROL_IN_JSON = new RegExp(String.raw`[\x7f-\x9f\u2028\u2029${BIDI}]`, 'g');
-const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
 /** Whole escape sequences, removed so that no `[31m` is left behind. That is cosmetic: CONTROL makes the text safe. */
 const SEQUENCE =
@@ -27,11 +28,6 @@ export function plainStream(): (piece: string) => string {
     held = text.slice(end);
     return stripControls(text.slice(0, end));
   };
-}
-
-/** For text that the user must review, such as a command: invisible characters are spelled out, not dropped. */
-export function escapeControls(text: string): string {
-  return text.replace(INVISIBLE, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 }
 
 /** JSON that reads back as the same value, with the controls that `JSON.stringify` lets through escaped too. */

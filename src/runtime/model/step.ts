@@ -64,7 +64,8 @@ export async function callModel(ctx: ModelStepContext): Promise<void> {
   }
   warnIfImagesAreDropped(ctx, outgoing);
 
-  ctx.emit({ type: 'step_start', step: run.steps + 1, model: model.name });
+  const ofRoot = ctx.state.lineage ? {} : { contextWindow: outgoing.window };
+  ctx.emit({ type: 'step_start', step: run.steps + 1, model: model.name, ...ofRoot });
   const sentAt = services.now();
   let reply: ModelReply;
   try {

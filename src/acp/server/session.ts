@@ -1,0 +1,273 @@
+// One session that an editor has open: its settings, its turns, and the runs that they start or resume.
+
+import { existsSync, realpathSync } from 'node:fs';
+import type { ContentBlock, PromptResponse, SessionUpdate, StopReason } from '@agentclientprotocol/sdk';
+import type { ResumeOptions, Run } from '../../api/options.ts';
+import { buildAgent, type Launch, storedLaunch, targetOf, withGuards } from '../../app/launch.ts';
+import { createLauncher, type Launcher } from '../../app/launcher.ts';
+import { hasSession, readPendingRequest, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
+import { type LoadedSettings, loadSettings } from '../../app/settings/load.ts';
+import type { RiskySetting } from '../../app/settings/trust.ts';
+import type { Settings } from '../../app/settings/validate.ts';
+import { withUploads } from '../../app/uploads.ts';
+import { continueInWorktree } from '../../app/worktree-sessions.ts';
+import { BelayError } from '../../core/errors.ts';
+import type { RunResult } from '../../core/run-events.ts';
+import { addUsage, NO_USAGE, type Usage } from '../../core/usage.ts';
+import { projectFolder } from '../../system/worktrees.ts';
+import { parseSlashCommand } from '../../tools/commands.ts';
+import { canonicalJson } from '../../util/json.ts';
+import { availableCommands, BUILTIN_COMMANDS } from './commands.ts';
+import { replayHistory } from './history.ts';
+import { type Mode, withMode } from './modes.ts';
+import { concludeTurn, describePause, HOW_TO_GIVE_A_KEY, takesAnswer } from './outcomes.ts';
+import { type Prompt, readPrompt } from './prompt.ts';
+import { type Editor, Questions } from './questions.ts';
+import { Transcript } from './transcript.ts';
+
+export interface SessionOptions {
+  editor: Editor;
+  home: string;
+  /** The command's flags, with the editor's folder and MCP servers. They win over the settings files. */
+  given: Settings & { dir: string };
+  /** Whether `--trust` was given. */
+  isTrusted: boolean;
+  /** What was wrong with the editor's MCP servers. */
+  warnings: readonly string[];
+}
+
+/** What one turn works with. The files are read for each, so a setting that the user mends holds at the next message. */
+interface TurnSettings extends LoadedSettings {
+  launcher: Launcher;
+  warnings: string[];
+}
+
+const UNFINISHED: Partial<Record<StoredRow['state'], string>> = {
+  running: 'Another process is running this session. Load it again once that has ended.',
+  interrupted: 'The last run was cut off. `/resume` goes on with it.',
+  stopped: 'The last run was stopped. `/resume` goes on with it.',
+};
+
+export class EditorSession {
+  readonly id: string;
+  readonly place: StoreLocation;
+  readonly transcript: Transcript;
+  readonly questions: Questions;
+  readonly #options: SessionOptions;
+  /** The settings decide it only when the session opens, so that what the editor shows is what holds. */
+  #mode: Mode;
+  #turn: { stopper: AbortController; ended: Promise<unknown> } | undefined;
+  /** The settings that the user has declined to trust, so that they aren't asked at each message. */
+  #declined: string | undefined;
+  readonly #send: (update: SessionUpdate) => void;
+
+  constructor(id: string, place: StoreLocation, mode: Mode, options: SessionOptions) {
+    this.id = id;
+    this.#mode = mode;
+    this.place = place;
+    this.#options = options;
+    // The connection keeps the order. A write fails only when the editor has gone, and that stops the turn anyway.
+    this.#send = (update) =>
+      void options.editor.client.notify('session/update', { sessionId: id, update }).catch(() => {});
+    this.transcript = new Transcript(this.#send, options.given.dir);
+    this.questions = new Questions(options.editor, id, this.transcript);
+  }
+
+  readonly warn = (message: string): void => this.transcript.warn(message);
+
+  /** Takes up a stored session, and refuses one that can't go on in this folder. */
+  async reopen({ replays }: { replays: boolean }): Promise<void> {
+    const { settings } = await this.storedLaunch();
+    const [own, here] = [projectFolder(this.place.home, settings.dir ?? ''), this.#options.given.dir];
+    if (!existsSync(own) || realpathSync(own) !== realpathSync(here)) {
+      throw new BelayError('usage', `The session ${this.id} works in ${own}, not in ${here}. Open that folder.`);
+    }
+    // Plan mode is kept, as a guard is. The permission to approve everything has to be given again.
+    if (settings.plan) this.#mode = 'plan';
+    if (!replays) return;
+    this.transcript.dir = settings.dir ?? here;
+    await replayHistory(this.place, this.id, targetOf(settings), this.transcript);
+    const state = (await this.stored())?.state;
+    const request = state === 'paused' && (await readPendingRequest(this.place, this.id));
+    if (request) this.transcript.say(...describePause(request));
+    else if (state && UNFINISHED[state]) this.transcript.say(UNFINISHED[state]);
+  }
+
+  get mode(): Mode {
+    return this.#mode;
+  }
+
+  setMode(mode: Mode): void {
+    this.#mode = mode;
+    if (this.#turn)
+      this.transcript.note('The new mode holds from your next message. To have it now, stop and send /resume');
+  }
+
+  async announceCommands(launcher: Launcher): Promise<void> {
+    const commands = availableCommands(await launcher.commands());
+    this.#send({ sessionUpdate: 'available_commands_update', availableCommands: commands });
+  }
+
+  async prompt(blocks: readonly ContentBlock[]): Promise<PromptResponse> {
+    // Editors cancel a turn and send the next message at once.
+    while (this.#turn?.stopper.signal.aborted) await this.#turn.ended;
+    if (this.#turn) throw new BelayError('refused', 'Belay is still at work on your last message. Wait, or stop it.');
+    const stopper = new AbortController();
+    const { signal } = stopper;
+    const work = this.#handle(blocks, signal).finally(() => {
+      this.#turn = undefined;
+    });
+    this.#turn = { stopper, ended: work.catch(() => {}) };
+    await this.#turn.ended;
+    // ACP asks for this answer to a cancelled turn, whatever the cancelling made fail.
+    return { stopReason: signal.aborted ? 'cancelled' : await work };
+  }
+
+  /** Resolves once the run has stopped. It can be resumed. */
+  async cancel(): Promise<void> {
+    this.#turn?.stopper.abort();
+    await this.#turn?.ended;
+  }
+
+  /** Read anew each time, as another process may have added to the session. Undefined until it has a run. */
+  async stored(): Promise<StoredRow | undefined> {
+    return (await hasSession(this.place, this.id)) ? readSession(this.place, this.id) : undefined;
+  }
+
+  async storedLaunch(): Promise<Launch> {
+    if (!(await hasSession(this.place, this.id))) throw new BelayError('usage', 'Nothing has run in this session yet.');
+    const launch = await storedLaunch(this.place, this.id);
+    if (launch) return launch;
+    throw new BelayError('refused', `A program started ${this.id}, and only it has the session's tools.`);
+  }
+
+  /** The launch of the last run, with the editor's mode, and with those of its MCP servers that are still set up. */
+  async launchForResume(): Promise<Launch> {
+    const launch = await this.storedLaunch();
+    const { settings, launcher } = await this.#loadSettings(undefined);
+    await launcher.prepareResume(this.place, this.id);
+    // This also picks up a key that was saved since the run paused.
+    launcher.overview();
+    const servers = Object.entries(settings.mcpServers ?? {}).filter(([name]) => launch.servers?.includes(name));
+    const mcpServers = Object.fromEntries(servers);
+    return { ...launch, settings: withMode({ ...launch.settings, mcpServers }, this.#mode) };
+  }
+
+  async resume(options: ResumeOptions, signal: AbortSignal): Promise<StopReason> {
+    const launch = await this.launchForResume();
+    const agent = buildAgent(this.place, launch, this.questions.prompter);
+    return this.#conclude(await this.#follow(launch, () => agent.resume(this.id, { ...options, signal })), signal);
+  }
+
+  async #handle(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<StopReason> {
+    const prompt = readPrompt(blocks, this.#options.given.dir);
+    const command = parseSlashCommand(prompt.text);
+    const builtin = BUILTIN_COMMANDS.find(({ name }) => name === command?.name);
+    if (command && builtin) {
+      if (command.args && !builtin.hint) throw new BelayError('usage', `/${builtin.name} takes nothing after it.`);
+      return (await builtin.run(this, command.args, signal)) ?? 'end_turn';
+    }
+    const stored = await this.stored();
+    // An answer is text alone, so a message with an image starts a new run, which sees the question too.
+    const mayAnswer = stored?.state === 'paused' && !command && prompt.uploads.length === 0 && prompt.text.trim();
+    if (mayAnswer && takesAnswer(await readPendingRequest(this.place, this.id))) {
+      return this.resume({ answer: prompt.text + prompt.context }, signal);
+    }
+    return this.#run(prompt, stored, signal);
+  }
+
+  async #run(
+    { text, context, uploads }: Prompt,
+    stored: StoredRow | undefined,
+    signal: AbortSignal,
+  ): Promise<StopReason> {
+    const { settings, named, launcher, warnings } = await this.#loadSettings(
+      signal,
+      stored && (await this.storedLaunch()),
+    );
+    const task = (await launcher.expand(text)) + context;
+    const { model, needsKey } = launcher.overview();
+    if (!model || needsKey.length > 0) {
+      const problem = model ? `${model} needs a key.` : 'No model was named and no key is set.';
+      const otherwise = 'For a model that needs none, add --model local or --model ollama/ID to its "args".';
+      throw new BelayError('usage', `${problem} ${HOW_TO_GIVE_A_KEY} ${otherwise}`);
+    }
+    const continued = stored && { place: this.place, session: this.id };
+    const own = { settings: withMode({ ...settings, model }, this.#mode), asks: true, warnings };
+    const guarded = await withGuards(own, named, continued);
+    const launch = continued ? await continueInWorktree(continued, guarded, { warn: this.warn }) : guarded;
+    const agent = buildAgent(this.place, launch, this.questions.prompter);
+    signal.throwIfAborted();
+    const result = await withUploads(uploads, (attachments) =>
+      this.#follow(launch, () => agent.run(task, { session: this.id, attachments, signal })),
+    );
+    await this.announceCommands(launcher);
+    return this.#conclude(result, signal);
+  }
+
+  /** With a signal, a new run is about to start, and the user is asked about settings that need trust. */
+  async #loadSettings(signal: AbortSignal | undefined, last?: Launch): Promise<TurnSettings> {
+    const { home, given, isTrusted } = this.#options;
+    const warnings = [...this.#options.warnings];
+    const loaded = await loadSettings(home, given, {
+      warn: (message) => warnings.push(message),
+      trust: isTrusted ? 'grant' : signal ? 'require' : 'ignore',
+      ask: signal && ((dir, risky) => this.#askTrust(dir, risky, signal)),
+    });
+    // A session keeps its model unless one is named. Otherwise a talk with a local model could go to a hosted one.
+    const { model, baseUrl } =
+      loaded.settings.model || loaded.settings.baseUrl || !last ? loaded.settings : last.settings;
+    const settings = { ...loaded.settings, model, baseUrl };
+    const launcher = createLauncher(home, settings, loaded.named, { warn: this.warn, warnings });
+    return { ...loaded, settings, launcher, warnings };
+  }
+
+  async #askTrust(dir: string, risky: RiskySetting[], signal: AbortSignal): Promise<boolean> {
+    if (this.#declined === canonicalJson(risky)) return false;
+    const isTrusted = await this.questions.trust(dir, risky, signal);
+    // No run starts without an untrusted guard, so that question has to come again.
+    if (isTrusted === false && !risky.some(({ restricts }) => restricts)) this.#declined = canonicalJson(risky);
+    return isTrusted === true;
+  }
+
+  /** Starts a run, and shows its events and what it uses. */
+  async #follow({ settings }: Launch, start: () => Run): Promise<RunResult> {
+    const { transcript } = this;
+    transcript.dir = settings.dir ?? transcript.dir;
+    let total: Usage = (await this.stored())?.usage ?? NO_USAGE;
+    const context = { used: 0, size: 0 };
+    const showUsage = ({ costUsd }: Usage): void => {
+      const cost = costUsd === null ? null : { amount: costUsd, currency: 'USD' };
+      if (context.size > 0) this.#send({ sessionUpdate: 'usage_update', ...context, cost });
+    };
+    let result: RunResult | undefined;
+    try {
+      const run = start();
+      for await (const event of run) {
+        if (event.type === 'result') continue;
+        transcript.show(event);
+        if (event.type === 'step_start' && !event.agent) context.size = event.contextWindow ?? 0;
+        if (event.type !== 'step_end') continue;
+        if (!event.agent) context.used = event.usage.inputTokens + event.usage.outputTokens;
+        total = addUsage(total, event.usage);
+        showUsage(total);
+      }
+      result = await run.result;
+    } finally {
+      transcript.settle(result?.verified);
+    }
+    // Summaries and failed attempts cost money too, and only the journal counts those.
+    const usage = result.reason === 'storage' ? undefined : (await this.stored())?.usage;
+    if (usage && usage.costUsd !== total.costUsd) showUsage(usage);
+    return result;
+  }
+
+  async #conclude(result: RunResult, signal: AbortSignal): Promise<StopReason> {
+    const { request } = result;
+    const isAccepted =
+      request?.diff === undefined ? undefined : await this.questions.acceptChangedChecks(request, signal);
+    const action = request?.actions.find(({ resume }) => (isAccepted ? resume.approve : resume.deny));
+    if (action && isAccepted !== undefined) return this.resume(action.resume, signal);
+    return signal.aborted ? 'cancelled' : concludeTurn(result, this.transcript);
+  }
+}
