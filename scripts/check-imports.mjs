@@ -9,8 +9,8 @@ const BASE = ['util', 'core'];
 const MACHINE = [...BASE, 'system', 'exec'];
 const ENGINE = ['policy', 'session', 'runtime'];
 /** These implement core's ports, and know nothing of one another. */
-const ADAPTERS = ['store', 'models', 'tools', 'workspace', 'touchdesigner'];
-const LIBRARY = [...MACHINE, ...ENGINE, 'store', 'models', 'tools', 'workspace', 'api'];
+const ADAPTERS = ['store', 'models', 'tools', 'workspace', 'touchdesigner', 'tracing'];
+const LIBRARY = [...MACHINE, ...ENGINE, 'store', 'models', 'tools', 'workspace', 'tracing', 'api'];
 /** A front end reaches the runtime and the stores only through api and app. */
 const FRONT_END = [...MACHINE, 'session', 'tools', 'api', 'app'];
 
@@ -19,7 +19,6 @@ const MAY_IMPORT = {
   util: [],
   core: ['util'],
   policy: BASE,
-  testing: BASE,
   system: BASE,
   exec: [...BASE, 'system'],
   ...Object.fromEntries(ADAPTERS.map((layer) => [layer, MACHINE])),
@@ -27,6 +26,7 @@ const MAY_IMPORT = {
   runtime: [...BASE, 'policy', 'session', 'system/suspension.ts'],
   api: LIBRARY,
   'index.ts': LIBRARY,
+  testing: LIBRARY,
   app: [...LIBRARY, 'touchdesigner'],
   fleet: [...LIBRARY, 'app'],
   mcp: FRONT_END,

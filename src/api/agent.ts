@@ -54,7 +54,10 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
 export function createLaunchedAgent<Context, Output>(
   options: AgentOptions<Context, Output>,
   launch: JsonObject | undefined,
-  extras: Pick<AgentConfig, 'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify'> = {},
+  extras: Pick<
+    AgentConfig,
+    'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify' | 'tracing'
+  > = {},
 ): LaunchedAgent<Context, Output> {
   const config = { ...buildAgentConfig(options as AgentOptions, launch), ...extras };
   const place: StoreLocation = {
@@ -154,7 +157,7 @@ const BUILT_IN_TYPES: Record<string, AgentType> = {
 };
 
 export function buildAgentConfig(options: AgentOptions, launch: JsonObject | undefined): AgentConfig {
-  const { model, tools = [], fallbackModels = [], summaryModel, baseUrl, subagents, recovery } = options;
+  const { model, tools = [], fallbackModels = [], summaryModel, baseUrl, subagents, recovery, tracer } = options;
   const providerNamedBy = (choice: ModelChoice): string | undefined =>
     typeof choice === 'string' ? providerOf(choice) : undefined;
   const resolve = (choice: ModelChoice, { prices, contextWindow }: RunSettings): Promise<Model> =>
@@ -197,6 +200,9 @@ export function buildAgentConfig(options: AgentOptions, launch: JsonObject | und
     mayGiveUp: options.giveUp ?? options.target !== undefined,
     subagentTypes: subagents ? new Map(types.map(([name, type]) => [name, typeOf(type)])) : undefined,
     hooks: options.hooks ?? {},
+    tracing:
+      tracer &&
+      (async (host) => (await import('../tracing/tracer.ts')).traceTo(tracer, options.traceContent === true, host)),
     rules: recovery?.rules ?? [],
     strategies: recovery?.strategies ?? [],
   };

@@ -75,6 +75,8 @@ const options = z.lazy(() => {
           strategies: z.array(z.looseObject({ name: z.string(), handles: z.array(z.string()), decide: callback })),
         })
         .partial(),
+      tracer: withMethod('startSpan', 'a tracer, such as trace.getTracer("belay") of @opentelemetry/api'),
+      traceContent: z.boolean(),
       store: z.custom(isStoreChoice, `expected ${STORE_CHOICES}`),
       home: z.string().min(1),
     } satisfies Record<keyof AgentOptions, z.ZodType>)

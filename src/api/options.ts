@@ -1,5 +1,6 @@
 // The library's public types: an agent, its options and its runs.
 
+import type { Tracer } from '@opentelemetry/api';
 import type { Decisions, PendingCall } from '../core/outcome.ts';
 import type { Hooks } from '../core/ports/hooks.ts';
 import type { TargetSource } from '../core/ports/target.ts';
@@ -59,6 +60,10 @@ export interface AgentOptions<Context = unknown, Output = unknown> extends Scope
   hooks?: Hooks<Context>;
   /** Both come before the built-in ones. */
   recovery?: { rules?: FailureRule[]; strategies?: Strategy[] };
+  /** Gets each task as one OpenTelemetry trace, whichever processes work on it. */
+  tracer?: Tracer;
+  /** Puts messages, arguments and results in the spans too, with secrets redacted. */
+  traceContent?: boolean;
   /** `sqlite` (the default), `file`, or a URL such as `postgres://user@host/database`. */
   store?: StoreChoice;
   /** Where all state lives. Default `$BELAY_HOME`, or `~/.belay`. */

@@ -64,6 +64,8 @@ export async function openInvocation(
   parts: Omit<Invocation, 'services' | 'sharedResources' | 'warnings'>,
 ): Promise<OpenInvocation> {
   const invocation = createInvocation({ ...parts, services: await openServices(place) });
+  const { services, warnings } = invocation;
+  services.tracing = await parts.config.tracing?.({ redactor: services.redactor, warn: (text) => warnings.add(text) });
   return { ...invocation, close: () => invocation.close().then(() => invocation.services.store.close()) };
 }
 

@@ -34,6 +34,7 @@ import { projectRules, saveProjectRules } from './settings/projects.ts';
 import { patternOf, type Settings, settingsOfEnvironment, spellPath, validateSettings } from './settings/validate.ts';
 import { warningOfOtherRuns } from './shared-folder.ts';
 import { PLUGINS } from './targets.ts';
+import { tracingOfEnvironment } from './tracing.ts';
 import { worktreeSummary } from './worktree-record.ts';
 
 /** A placeholder for agents that are built only to list or check their tools, and make no request. */
@@ -237,6 +238,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     neverAsks,
     detached,
     notify: notifyOf(place, launch.settings),
+    tracing: tracingOfEnvironment(),
   };
   return createLaunchedAgent(options, stored, extras);
 }

@@ -1,10 +1,11 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
+import { flushTraces } from '../app/tracing.ts';
 import { BelayError, messageOf, Unavailable } from '../core/errors.ts';
 import { endBackgroundProcesses } from '../exec/background.ts';
 import { Interrupted } from './interrupt.ts';
 import { runCli } from './program.ts';
-import { exit, guardStreams, printError } from './terminal/streams.ts';
+import { exit, guardStreams, printError, warn } from './terminal/streams.ts';
 
 function report(error: unknown): number {
   // Commander has printed its own message.
@@ -23,8 +24,14 @@ function report(error: unknown): number {
   return 1;
 }
 
+/** The result has been printed by now. A collector that hangs may hold up the exit by a second, and no more. */
+async function finish(): Promise<void> {
+  const [warning] = await Promise.all([flushTraces(1000), endBackgroundProcesses()]);
+  if (warning) warn(warning);
+}
+
 // Only `exit` may report success: a process that merely runs out of work has not finished its command.
 process.exitCode = 1;
 guardStreams();
 process.on('uncaughtException', (error) => exit(report(error)));
-runCli(process.argv.slice(2)).catch(report).finally(endBackgroundProcesses).then(exit);
+runCli(process.argv.slice(2)).catch(report).finally(finish).then(exit);

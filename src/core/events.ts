@@ -140,7 +140,15 @@ export interface PendingRewind {
 
 export type Event =
   | { type: 'session_started'; format: number; nonce: string; lineage?: Ancestry }
-  | ({ type: 'run_started'; run: number; task: number; capture: CaptureRef; input: IncomingMessage } & RunOwnership)
+  /** `traceParent`: the W3C `traceparent` of the span that a traced task began under. */
+  | ({
+      type: 'run_started';
+      run: number;
+      task: number;
+      capture: CaptureRef;
+      input: IncomingMessage;
+      traceParent?: string;
+    } & RunOwnership)
   /** `handover`: a fleet client or worker passed the run on cleanly, so this resume doesn't count as a crash. */
   | ({ type: 'run_resumed'; retry?: true; handover?: true } & RunOwnership)
   | { type: 'run_suspended'; pause?: Pause }

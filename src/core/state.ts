@@ -83,6 +83,7 @@ export interface RunState {
   start: Moment & { seq: number };
   input: IncomingMessage;
   capture: CaptureRef;
+  traceParent?: string;
   ownership: RunOwnership;
   resumed: boolean;
   /** The request for the next step may have gone out already. */
@@ -250,6 +251,7 @@ export function newRun(state: SessionState, entry: EntryOf<'run_started'>): RunS
     start: momentOf(state, entry),
     input,
     capture,
+    traceParent: entry.traceParent,
     ownership: entry,
     resumed: false,
     mayHaveAsked: false,

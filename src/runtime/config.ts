@@ -9,6 +9,7 @@ import type { ProcessIdentity } from '../core/ports/process.ts';
 import type { Store } from '../core/ports/store.ts';
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import type { Tool, Toolset, ToolsetSource } from '../core/ports/tool.ts';
+import type { Tracing, TracingSource } from '../core/ports/tracing.ts';
 import type { Redactor } from '../core/redaction.ts';
 import type { AgentEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
@@ -74,6 +75,7 @@ export interface AgentConfig {
   /** Undefined if the agent may not start subagents. */
   subagentTypes?: ReadonlyMap<string, SubagentType>;
   hooks: Hooks;
+  tracing?: TracingSource;
   /** Who is told of each pause and end, and how to word the command that the user should type then. */
   notify?: { notifiers: readonly Notifier[]; nextCommand(result: RunResult, ownership: RunOwnership): string };
   rules: readonly FailureRule[];
@@ -86,6 +88,7 @@ export interface RuntimeServices {
   store: Store;
   redactor: Redactor;
   secretVariables: readonly string[];
+  tracing?: Tracing;
   now(): number;
   random(): number;
   /** Rejects once `signal` aborts. */

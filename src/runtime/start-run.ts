@@ -17,11 +17,12 @@ export async function openRun(tree: OpenTree, state: SessionState, input: Incomi
   const ownership = await tree.ownershipOf(state);
   const capture = previous ?? (await newCapture(tree, state, Math.max(number, state.lastCapture + 1), input));
   const task = isNewTask ? number : runOf(tree.root).task;
+  const traceParent = isNewTask ? tree.invocation.services.tracing?.parentOfTask(state.id) : undefined;
   const sessionStart: Event[] =
     state.seq === 0 ? [{ type: 'session_started', format: FORMAT, nonce: randomUUID(), lineage: state.lineage }] : [];
   await tree
     .journalOf(state)
-    .commit([...sessionStart, { type: 'run_started', run: number, task, capture, input, ...ownership }]);
+    .commit([...sessionStart, { type: 'run_started', run: number, task, capture, input, traceParent, ...ownership }]);
 }
 
 async function newCapture(

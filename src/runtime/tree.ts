@@ -68,6 +68,7 @@ export class OpenTree {
     const stored = await readSessionTree(invocation.services.store, session, (state, entry) => {
       if (!repeats.has(state.id)) repeats.set(state.id, noRepeats());
       trackRepeats(repeats.get(state.id) as Repeats, state, entry);
+      invocation.services.tracing?.recall(state, entry);
     });
     const tree = new OpenTree(invocation, stored, purpose === 'resume');
     for (const [id, state] of stored.sessions) {

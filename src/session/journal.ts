@@ -4,6 +4,7 @@ import { BelayError } from '../core/errors.ts';
 import type { Entry, Event } from '../core/events.ts';
 import { applyEntry } from '../core/fold.ts';
 import type { Lease, Owner, Store } from '../core/ports/store.ts';
+import type { Tracing } from '../core/ports/tracing.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
 import type { AgentEvent } from '../core/run-events.ts';
 import type { SessionTree } from '../core/session-tree.ts';
@@ -16,6 +17,7 @@ import { isStateCacheDue } from './state-cache.ts';
 interface JournalServices {
   store: Store;
   redactor: Redactor;
+  tracing?: Tracing;
   now(): number;
   /** The tree that the session belongs to, which gives a subagent's events their `agent`. */
   sessions: SessionTree;
@@ -100,6 +102,7 @@ export class Journal {
     for (const entry of entries) {
       if (entry.type === 'rewound') await loadSavepoint(this.#services.store, state, entry.to);
       trackRepeats(repeats, state, entry);
+      this.#services.tracing?.record(sessions, state, entry);
       applyEntry(state, entry);
       for (const event of liveEvents(sessions, state, entry, call)) emit(sanitize(event, redactor));
     }

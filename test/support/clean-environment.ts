@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { afterAll } from 'vitest';
 
 for (const name of Object.keys(process.env)) {
-  if (/_API_KEY$|_AUTH_TOKEN$|_BASE_URL$|^OLLAMA_|^BELAY_|^(HTTPS?|NO)_PROXY$/i.test(name)) delete process.env[name];
+  if (/_API_KEY$|_AUTH_TOKEN$|_BASE_URL$|^OLLAMA_|^BELAY_|^OTEL_|^TRACEPARENT$|^(HTTPS?|NO)_PROXY$/i.test(name))
+    delete process.env[name];
 }
 const home = mkdtempSync(join(tmpdir(), 'belay-home-'));
 process.env.BELAY_HOME = home;

@@ -9,6 +9,7 @@ import type { DetachedProcess } from '../../exec/detached.ts';
 import { identifyProcess, isAlive } from '../../system/identity.ts';
 import { loadSavedKeys } from '../keys.ts';
 import { buildAgent } from '../launch.ts';
+import { flushTraces } from '../tracing.ts';
 import { type Job, type Report, spawnDetached, tell } from './job.ts';
 import { Queue, storeKeyOf, type Ticket } from './queue.ts';
 import { notifyIfStranded } from './stranded.ts';
@@ -34,6 +35,8 @@ export async function work(job: Job, starterGone: AbortSignal): Promise<void> {
   }
   await endBackgroundProcesses();
   await worker.leave();
+  // Nobody waits for this process, so a slow collector can have its time.
+  await flushTraces(10_000);
 }
 
 function report(message: Report): Promise<void> {

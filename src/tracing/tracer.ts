@@ -1,0 +1,51 @@
+// Sends spans to the tracer that a program gives to `createAgent`.
+
+import {
+  isSpanContextValid,
+  ROOT_CONTEXT,
+  type SpanContext,
+  SpanKind,
+  SpanStatusCode,
+  TraceFlags,
+  type Tracer,
+  trace,
+} from '@opentelemetry/api';
+import type { Tracing, TracingHost } from '../core/ports/tracing.ts';
+import { type Span, traceJournal } from './trace.ts';
+
+export function traceTo(tracer: Tracer, withContent: boolean, host: TracingHost): Tracing {
+  return traceJournal(
+    { withContent, parentOfTask: (session) => markStart(tracer, session), send: (span) => replay(tracer, span) },
+    host,
+  );
+}
+
+/**
+ * A short span under the caller's active one. With it the tracer picks the trace and decides on sampling, once, and the
+ * journal keeps both for whichever process goes on.
+ */
+function markStart(tracer: Tracer, session: string): string | undefined {
+  const span = tracer.startSpan('belay.task', { attributes: { 'gen_ai.conversation.id': session } });
+  span.end();
+  const context = span.spanContext();
+  if (!isSpanContextValid(context)) return undefined;
+  return `00-${context.traceId}-${context.spanId}-0${context.traceFlags & TraceFlags.SAMPLED}`;
+}
+
+function replay(tracer: Tracer, data: Span): void {
+  const { name, traceId, spanId, parentSpanId, attributes, error } = data;
+  const traceFlags = data.isSampled === false ? TraceFlags.NONE : TraceFlags.SAMPLED;
+  const parent: SpanContext | undefined = parentSpanId ? { traceId, spanId: parentSpanId, traceFlags } : undefined;
+  const span = tracer.startSpan(
+    name,
+    { kind: data.kind === 'client' ? SpanKind.CLIENT : SpanKind.INTERNAL, startTime: new Date(data.start), attributes },
+    parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT,
+  );
+  if (!span.isRecording()) return;
+  // The API has no way to choose a span's id, and its children already name this one. The SDK exports this very object.
+  Reflect.set(span.spanContext(), 'traceId', traceId);
+  Reflect.set(span.spanContext(), 'spanId', spanId);
+  for (const event of data.events) span.addEvent(event.name, event.attributes, new Date(event.at));
+  if (error) span.setStatus({ code: SpanStatusCode.ERROR, message: error.message });
+  span.end(new Date(data.end));
+}
