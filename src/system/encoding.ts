@@ -5,22 +5,21 @@ import { isUtf8 } from 'node:buffer';
 import { createRequire } from 'node:module';
 import { ToolError } from '../core/errors.ts';
 import { oneLine } from '../util/text.ts';
-import { detectLegacy, doubleByteEncodingOf, WESTERN } from './legacy-detection.ts';
 
 export interface Encoding {
-  /** `utf-8`, `utf-16le`, `utf-16be`, or the name of a legacy encoding, such as `Shift_JIS`. */
+  /** `utf-8`, `utf-16le`, `utf-16be`, or the name of a legacy encoding, such as `shift_jis`. */
   name: string;
   /** The byte-order mark that the file starts with. Empty where it has none. */
   bom: Buffer;
   /** There is too little text to be sure. `name` keeps the file's bytes, but may be wrong for new characters. */
-  isGuess?: true;
-  /** Another encoding in which the file reads the same. It may store new characters differently. */
-  twin?: string;
+  isGuess?: boolean;
+  /** Other encodings that fit about as well, and may store new characters differently. */
+  alternatives?: string[];
 }
 
 const NO_BOM = Buffer.alloc(0);
 export const UTF8: Encoding = { name: 'utf-8', bom: NO_BOM };
-export const WINDOWS_1252: Encoding = { name: WESTERN, bom: NO_BOM };
+export const WINDOWS_1252: Encoding = { name: 'windows-1252', bom: NO_BOM };
 
 const WITH_BOM: Encoding[] = [
   { name: 'utf-8', bom: Buffer.of(0xef, 0xbb, 0xbf) },
@@ -31,6 +30,7 @@ const SNIFFED_BYTES = 8000;
 
 const require = createRequire(import.meta.url);
 const iconv = (): typeof import('iconv-lite') => require('iconv-lite');
+const jschardet = (): typeof import('jschardet') => require('jschardet');
 
 export const isLegacy = ({ name }: Encoding): boolean => !name.startsWith('utf-');
 
@@ -43,9 +43,22 @@ export function encodingOf(bytes: Buffer, { isPartial = false } = {}): Encoding 
   if (declared) return declared;
   if (isUtf8(bytes)) return UTF8;
   const whole = isPartial ? bytes.subarray(0, bytes.lastIndexOf('\n') + 1 || undefined) : bytes;
+  if (isUtf8(whole)) return UTF8;
+  const legacy = declaredIn(whole) ?? detect(whole);
   // A few double-byte characters may well look like UTF-8 by chance.
-  if (isUtf8(whole) || (isMostlyUtf8(bytes) && !doubleByteEncodingOf(whole))) return UTF8;
-  return { ...detectLegacy(whole, decodeLosslessly), bom: NO_BOM };
+  return isMostlyUtf8(bytes) && !DOUBLE_BYTE.includes(legacy.name) ? UTF8 : legacy;
+}
+
+/** The encoding that a tool's caller names, which `bytes` must be valid in. `found` is the one that was detected. */
+export function namedEncoding(label: string, found: Encoding | undefined, bytes: Buffer = NO_BOM): Encoding {
+  const name = usualName(label).replace(/^utf_?(?=\d)/, 'utf-');
+  if (found && name === found.name) return { name, bom: found.bom };
+  const isKnown = WITH_BOM.some((each) => each.name === name) || decodeLosslessly(Buffer.from('a\n'), name) === 'a\n';
+  if (!isKnown || name.startsWith('utf-7')) {
+    throw new ToolError(`"${oneLine(label, 40)}" is no text encoding. Give one such as utf-8, windows-1252 or gbk.`);
+  }
+  if (decodeLosslessly(bytes, name) !== undefined) return { name, bom: NO_BOM };
+  throw new ToolError(`The file isn't valid ${name}.${found ? ` It looks like ${found.name}.` : ''}`);
 }
 
 export function decode(bytes: Buffer, { name, bom }: Encoding): string {
@@ -72,28 +85,23 @@ export function encode(text: string, { name, bom }: Encoding): Buffer {
 }
 
 /** Throws if `text` has new characters that might be garbled, because the file may be in another encoding. */
-export function requireStorable(oldText: string, text: string, encoding: Encoding): void {
-  if (!isLegacy(encoding)) return;
-  const added = encoding.isGuess ? newNonAscii(oldText, text, encoding) : ambiguousCharacter(oldText, text, encoding);
+export function requireStorable(oldText: string, text: string, { name, isGuess, alternatives = [] }: Encoding): void {
+  if (!isGuess && alternatives.length === 0) return;
+  // In a wrong reading a single character may look right by chance, so with a guess only whole runs count as known.
+  const pieces = isGuess ? /(?:[^\0-\x7f][@[-`{-~]?)+/gu : /[^\0-\x7f]/gu;
+  const known = new Set(oldText.match(pieces));
+  const isSafe = (piece: string): boolean =>
+    known.has(piece) ||
+    (!isGuess && alternatives.every((other) => decodeLegacy(encodeLegacy(piece, name), other) === piece));
+  const added = [...new Set(text.match(pieces))].find((piece) => !isSafe(piece));
   if (added === undefined) return;
+  // Where even the likeliest encoding lacks a character, that is the more useful thing to say.
+  encode(added, { name, bom: NO_BOM });
   throw new ToolError(
-    `The file is in a legacy encoding that couldn't be identified, so "${oneLine(added, 40)}" can't be stored in it. ` +
-      `Nothing was changed. ${encoding.isGuess ? 'Use only ASCII' : 'Do without it'}, or convert the file to UTF-8 first.`,
+    `The file isn't UTF-8, and its encoding is uncertain, so "${oneLine(added, 40)}" can't be stored in it yet. ` +
+      `Nothing was changed. If its text reads right as ${name}, repeat the call with "encoding": "${name}". ` +
+      'If it looks garbled, read it with another encoding.',
   );
-}
-
-function newNonAscii(oldText: string, text: string, { name }: Encoding): string | undefined {
-  // Read byte by byte, the second half of a double-byte character may look like a bracket or a backslash.
-  const runs = name === WESTERN ? /(?:[^\0-\x7f][@[-`{-~]?)+/g : /[^\0-\x7f]+/g;
-  const known = new Set(oldText.match(runs));
-  return text.match(runs)?.find((run) => !known.has(run));
-}
-
-function ambiguousCharacter(oldText: string, text: string, { name, twin }: Encoding): string | undefined {
-  // These suggest Czech or Baltic text that only looked Western, and their bytes differ from one encoding to the next.
-  if (name === WESTERN) return /[šž]/i.test(oldText) ? undefined : /[šž]/i.exec(text)?.[0];
-  if (!twin) return undefined;
-  return [...new Set(text)].find((char) => !encodeLegacy(char, name).equals(encodeLegacy(char, twin)));
 }
 
 /** The text of flawless UTF-8, or of flawless UTF-16 with a byte-order mark. Undefined for anything else. */
@@ -162,6 +170,67 @@ function encodeUtf8(text: string): Buffer {
 }
 
 // Legacy encodings.
+
+const DOUBLE_BYTE = ['gb18030', 'big5', 'shift_jis', 'euc-jp', 'euc-kr'];
+const LATIN = 'windows-1250 windows-1252 windows-1254 windows-1257 iso-8859-2 iso-8859-15 macintosh cp850 cp852';
+const OTHER_SCRIPTS =
+  'windows-874 windows-1251 windows-1253 windows-1255 windows-1256 iso-8859-5 iso-8859-7 koi8-r koi8-u ibm866';
+
+/** jschardet and Python have names of their own for these. */
+const USUAL_NAMES = new Map([
+  ['cp874', 'windows-874'],
+  ['cp932', 'shift_jis'],
+  ['cp936', 'gbk'],
+  ['cp949', 'euc-kr'],
+  ['iso8859-15', 'iso-8859-15'],
+  ['macroman', 'macintosh'],
+]);
+const usualName = (label: string): string => USUAL_NAMES.get(label.toLowerCase()) ?? label.toLowerCase();
+
+/** Each stretch outside ASCII with a little of what surrounds it. The English of all the code would outvote them. */
+const EXCERPT = /[ -~]{0,12}(?:[\x80-\xff][ -~]{0,12}){1,500}/g;
+const SAMPLED_BYTES = 64_000;
+/** Below this score, jschardet itself calls a result doubtful. */
+const SURE_SCORE = 0.2;
+/** Scattered signs and names, as in "© José", score below this in every encoding. Most such files are Western. */
+const NOISE_SCORE = 0.075;
+/** An encoding whose score is at least this share of the best one's isn't ruled out. */
+const CLOSE_SCORE = 0.9;
+
+function detect(bytes: Buffer): Encoding {
+  const from = Math.max(0, bytes.findIndex((byte) => byte >= 0x80) - 12);
+  const sample =
+    bytes
+      .toString('latin1', from, from + SAMPLED_BYTES)
+      .match(EXCERPT)
+      ?.join('\n') ?? '';
+  // Only the Latin script writes its words partly in ASCII.
+  const hasForeignWord = /([\x80-\xff])(?!\1)[\x80-\xff]{2}/.test(sample);
+  const names = (hasForeignWord ? `${LATIN} ${OTHER_SCRIPTS}` : LATIN).split(' ');
+  const detectEncodings = [...DOUBLE_BYTE, 'cp932', 'cp949', ...names];
+  const scored = jschardet()
+    .detectAll(Buffer.from(sample, 'latin1'), { minimumThreshold: 0, detectEncodings })
+    .map(({ encoding, confidence }) => ({ name: usualName(encoding ?? ''), score: confidence }));
+
+  const best = scored.find(({ name }) => decodeLosslessly(bytes, name) !== undefined);
+  if (!best || (best.score < NOISE_SCORE && !hasForeignWord)) return { ...WINDOWS_1252, isGuess: true };
+  const alternatives = scored
+    .filter(({ name, score }) => name !== best.name && score >= best.score * CLOSE_SCORE)
+    .map(({ name }) => name);
+  // GB18030 extends GBK, and the programs that write GBK can't read the extension.
+  if (best.name === 'gb18030' && decodeLosslessly(bytes, 'gbk') !== undefined) alternatives.push('cp936');
+  return { name: best.name, bom: NO_BOM, isGuess: best.score < SURE_SCORE, alternatives };
+}
+
+/** As Python, Ruby, XML, HTML and CSS files do it. */
+const DECLARATION = /(?:^(?:.*\n)?#.*coding[:=]|<\?xml[^>]*encoding=|<meta[^>]*charset=|^@charset)\s*["']?([\w-]+)/i;
+
+function declaredIn(bytes: Buffer): Encoding | undefined {
+  const name = usualName(DECLARATION.exec(bytes.toString('latin1', 0, 1024))?.[1] ?? '');
+  // Templates declare Latin-1 or UTF-8 whatever the editor then saves, so those prove nothing.
+  if (!name || /^(?:utf|(?:us-)?ascii|latin-?1$|iso-?8859-1$)|1252/.test(name)) return undefined;
+  return decodeLosslessly(bytes, name) === undefined ? undefined : { name, bom: NO_BOM };
+}
 
 function decodeLosslessly(bytes: Buffer, name: string): string | undefined {
   if (!iconv().encodingExists(name)) return undefined;

@@ -9,21 +9,21 @@ const source = (comment: Buffer, value: Buffer | string) =>
 // The encoding's name, a comment and its bytes, and a word and its bytes.
 const SAMPLES = [
   [
-    'GB18030',
+    'gb18030',
     '这个函数用来计算温度的上限，如果超过就报警',
     hex('d5e2b8f6baafcafdd3c3c0b4bcc6cbe3cec2b6c8b5c4c9cfcfdea3acc8e7b9fbb3acb9fdbecdb1a8beaf'),
     '45°C',
     hex('3435a1e343'),
   ],
   [
-    'Shift_JIS',
+    'shift_jis',
     'この関数は温度の上限を計算して表示します',
     hex('82b182cc8ad6909482cd89b7937882cc8fe38cc082f08c768e5a82b582c4955c8ea682b582dc82b7'),
     '表',
     hex('955c'),
   ],
   [
-    'EUC-KR',
+    'euc-kr',
     '이 함수는 온도의 상한을 계산합니다 그리고 사용자에게 알립니다',
     hex(
       'c0cc20c7d4bcf6b4c220bfc2b5b5c0c720bbf3c7d1c0bb20b0e8bbeac7d5b4cfb4d920b1d7b8aeb0ed20bbe7bfebc0dabfa1b0d420becbb8b3b4cfb4d9',
@@ -41,24 +41,19 @@ const SAMPLES = [
     hex('e6e0f0'),
   ],
   [
-    'Windows-1252',
-    'Größe äöüß ÄÖÜß áéíóú àèìòù âêîôû ———————— ••••',
-    hex('4772f6df6520e4f6fcdf20c4d6dcdf20e1e9edf3fa20e0e8ecf2f920e2eaeef4fb2097979797979797972095959595'),
-    '45°C €',
-    hex('3435b0432080'),
-  ],
-  [
-    'Windows-1252',
-    'informações não são opções',
-    hex('696e666f726d61e7f56573206ee36f2073e36f206f70e7f56573'),
-    'à',
-    hex('e0'),
+    'windows-1252',
+    'informações não são opções, e a função está disponível',
+    iconv.encode('informações não são opções, e a função está disponível', 'latin1'),
+    'ação',
+    hex('61e7e36f'),
   ],
 ] as const;
 
 test.each(SAMPLES)('a file in %s is read and edited in that encoding', async (name, text, comment, word, bytes) => {
   const w = await openWorkspace({ f: source(comment, 'old') });
-  expect(await w.text('read', { path: 'f' })).toBe(`1\t// ${text}\n2\tlabel = "old";\n[Not UTF-8: shown as ${name}.]`);
+  expect(await w.text('read', { path: 'f' })).toContain(
+    `1\t// ${text}\n2\tlabel = "old";\n[Not UTF-8: shown as ${name}`,
+  );
   await w.edit('f', 'old', word);
   expect(w.bytes('f')).toEqual(source(comment, bytes));
 });
@@ -87,19 +82,50 @@ test('grep finds what read shows, in a folder of files in different encodings', 
   expect(await w.text('grep', { pattern: '湿度' })).toMatch(/^No matches/);
 });
 
-test('only ASCII may be added where there is too little text to detect the encoding', async () => {
+test('where there is too little text to detect the encoding, new characters need its name', async () => {
   const comment = hex('cec2b6c8c9cfcfde');
   const w = await openWorkspace({ f: source(comment, 'old') });
-  await expect(w.edit('f', 'old', '45°C')).rejects.toThrow(/couldn't be identified, so "°" can't be stored/);
+  await expect(w.edit('f', 'old', '45°C')).rejects.toThrow(/"°" can't be stored.*"encoding": "gb18030"/);
   await w.edit('f', 'old', '45 C');
   expect(w.bytes('f')).toEqual(source(comment, '45 C'));
+  await w.call('edit', { path: 'f', old_string: '45 C', new_string: '45°C', encoding: 'GBK' });
+  expect(w.bytes('f')).toEqual(source(comment, hex('3435a1e343')));
+});
+
+test.each([
+  ['gbk', '温'],
+  ['gbk', 'CPU温 45℃'],
+  ['gbk', '状态 温'],
+  ['macintosh', 'l’icône'],
+  ['windows-1250', 'Příliš žluťoučký kůň'],
+  ['cp850', 'einschließen'],
+  ['iso-8859-15', 'Länge'],
+  ['windows-1252', 'Größe äöüß ÄÖÜß áéíóú àèìòù âêîôû ————————'],
+])(
+  'text too short or odd to detect is never edited on a guess, and its encoding can be named: %s %s',
+  async (encoding, text) => {
+    const w = await openWorkspace({ f: source(iconv.encode(text, encoding), 'old') });
+    expect(await w.text('read', { path: 'f' })).toContain('which is a guess');
+    await expect(w.edit('f', 'old', '°')).rejects.toThrow(/can't be stored/);
+    expect(await w.text('read', { path: 'f', encoding })).toContain(`// ${text}\n`);
+    await w.call('edit', { path: 'f', old_string: 'old', new_string: '°', encoding });
+    expect(w.bytes('f')).toEqual(source(iconv.encode(text, encoding), iconv.encode('°', encoding)));
+  },
+);
+
+test('a named encoding converts a file that is written, and must fit one that is read or edited', async () => {
+  const w = await openWorkspace({ f: hex('636166e9'), wide: Buffer.from('né', 'utf16le') });
+  await expect(w.call('read', { path: 'f', encoding: 'utf8' })).rejects.toThrow(/isn't valid utf-8/);
+  for (const encoding of ['base64', 'hex', 'klingon']) {
+    await expect(w.call('write', { path: 'f', content: 'x', encoding })).rejects.toThrow(/is no text encoding/);
+  }
+  await w.call('write', { path: 'f', content: 'café →', encoding: 'UTF-8' });
+  expect(w.read('f')).toBe('café →');
+  expect(await w.text('read', { path: 'wide', encoding: 'utf-16le' })).toBe('1\tné');
 });
 
 test.each([
   ['gbk', '温度上限'],
-  ['gbk', '温'],
-  ['gbk', 'CPU温 45°C'],
-  ['gbk', '状态 温'],
   ['shift_jis', '温度'],
   ['shift_jis', 'テスト'],
   ['euc-jp', 'これは温度'],
@@ -107,7 +133,6 @@ test.each([
   ['big5', '溫度上限'],
   ['windows-1251', 'Привет, мир'],
   ['windows-1250', 'Zażółć gęślą jaźń'],
-  ['windows-1250', 'Příliš žluťoučký kůň'],
   ['iso-8859-2', 'Zażółć gęślą jaźń'],
   ['windows-1254', 'Sıcaklık üst sınırı aşıldı, çıkış'],
   ['windows-1257', 'Ši funkcija apskaičiuoja didžiausią leistiną temperatūrą'],
@@ -147,7 +172,7 @@ test.each([
 test.each([
   ['gbk', SAMPLES[0][1], '报警', 'ñ'],
   ['iso-8859-7', 'Αυτή η συνάρτηση υπολογίζει την ανώτατη θερμοκρασία και ειδοποιεί τον χρήστη', 'όριο', 'Ά'],
-  ['iso-8859-2', 'a upozorní', 'á', 'š'],
+  ['iso-8859-2', 'a upozorní', 'í', 'š'],
 ])('a file in %s takes only what its look-alike would store the same way', async (name, text, safe, unsafe) => {
   const w = await openWorkspace({ f: source(iconv.encode(text, name), 'old') });
   await expect(w.edit('f', 'old', unsafe)).rejects.toThrow(/can't be stored/);

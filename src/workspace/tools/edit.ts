@@ -14,7 +14,7 @@ import { requireNoOmission } from '../files/omissions.ts';
 import { isPdf } from '../files/pdf.ts';
 import { splitsPlaceholder, withSecretsOf } from '../files/placeholders.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import { lenientInput } from './arguments.ts';
+import { encodingArgument, lenientInput } from './arguments.ts';
 import { type ExistingFile, fileChange, type Revised, requireWithinLimit } from './file-change.ts';
 
 const LISTED_MATCHES = 10;
@@ -26,6 +26,7 @@ const schema = z.object({
   old_string: z.string().describe('The exact text to replace, with its indentation.'),
   new_string: z.string(),
   replace_all: z.boolean().optional().describe('Replace every match. Otherwise there must be just one.'),
+  encoding: encodingArgument,
   allow_errors: z.boolean().optional().describe("Keep the change even if the file then doesn't parse."),
 });
 type Input = z.infer<typeof schema>;

@@ -10,7 +10,15 @@ import { LIMITS, MB } from '../../core/limits.ts';
 import type { Assessment, CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
 import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../system/atomic-write.ts';
-import { decode, type Encoding, encode, encodingOf, requireStorable, UTF8 } from '../../system/encoding.ts';
+import {
+  decode,
+  type Encoding,
+  encode,
+  encodingOf,
+  namedEncoding,
+  requireStorable,
+  UTF8,
+} from '../../system/encoding.ts';
 import { isEnvFile } from '../../system/env-files.ts';
 import { toLf } from '../../system/line-endings.ts';
 import { fingerprint } from '../../util/hash.ts';
@@ -34,6 +42,7 @@ const MAX_PREVIEW_CHARS = 20_000;
 
 interface ChangeInput {
   path: string;
+  encoding?: string;
   allow_errors?: boolean;
 }
 
@@ -110,7 +119,7 @@ function isSystemError(error: unknown): boolean {
 }
 
 /** The diff to approve, or else the call's arguments, as when it builds on an earlier call that hasn't run yet. */
-async function preview<Input>(
+async function preview<Input extends ChangeInput>(
   scope: WorkspaceScope,
   reviser: Reviser<Input>,
   input: Input,
@@ -121,7 +130,7 @@ async function preview<Input>(
   const shownArguments = (): string =>
     truncateMiddle(redactor.redact(JSON.stringify(input, null, 2)), MAX_PREVIEW_CHARS);
   try {
-    const old = loadForChange(path, shown);
+    const old = loadForChange(path, shown, reviser.verb === 'edit' ? input.encoding : undefined);
     return (await displayDiff(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? shownArguments();
   } catch {
     return shownArguments();
@@ -141,7 +150,8 @@ async function change<Input extends ChangeInput>(
   const earlier = parseStored(writeIntent.optional(), call.notes.at(-1), 'an edit');
   await recoverTempFiles(path, earlier);
   scope.envFiles.notice(path);
-  const old = loadForChange(path, shown);
+  // An edit keeps the file's other bytes, so its `encoding` says what they are in. That of a write converts the file.
+  const old = loadForChange(path, shown, reviser.verb === 'edit' ? input.encoding : undefined);
   const before = old?.fingerprint ?? null;
   const seen = call.memos.get(path);
 
@@ -162,7 +172,7 @@ async function change<Input extends ChangeInput>(
   const similar = old ? undefined : lookAlikeName(path);
   if (similar && reviser.verb === 'edit') throw new ToolError(`${shown} doesn't exist. ${similar}`);
   const { text, report } = reviser.revise(input, old, shown);
-  const bytes = bytesFor(text, old, shown);
+  const bytes = bytesFor(text, old, shown, input.encoding);
   const warnings = placeholderWarning(old, text, shown) + (similar ? ` ${similar}` : '');
   const intent = { before, after: fingerprint(bytes), report: report + warnings };
   if (intent.after === before) return done({ ...intent, report: `${shown} already holds this. Nothing was changed.` });
@@ -222,7 +232,7 @@ export interface ExistingFile {
 }
 
 /** The file at `path`, or undefined where there is none. Refuses one that mustn't or can't be changed. */
-function loadForChange(path: string, shown: string): ExistingFile | undefined {
+function loadForChange(path: string, shown: string, label?: string): ExistingFile | undefined {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) return undefined;
   requireFile(stats, shown);
@@ -233,7 +243,7 @@ function loadForChange(path: string, shown: string): ExistingFile | undefined {
   }
   accessSync(path, constants.W_OK);
   const bytes = readBytes(path, stats.size);
-  const encoding = encodingOf(bytes);
+  const encoding = label ? namedEncoding(label, encodingOf(bytes), bytes) : encodingOf(bytes);
   return { bytes, fingerprint: fingerprint(bytes), encoding, text: encoding && decode(bytes, encoding) };
 }
 
@@ -243,10 +253,11 @@ export function requireWithinLimit(bytes: number, subject: string): void {
   throw new ToolError(`${subject} over the limit of ${limit} for a file that is written or edited. Use shell for it.`);
 }
 
-/** `text` in the encoding of the file that it replaces. */
-function bytesFor(text: string, old: ExistingFile | undefined, shown: string): Buffer {
-  if (old?.encoding) requireStorable(old.text ?? '', text, old.encoding);
-  const bytes = encode(text, old?.encoding ?? UTF8);
+/** `text` in the encoding that `label` names, or else in that of the file that it replaces. */
+function bytesFor(text: string, old: ExistingFile | undefined, shown: string, label?: string): Buffer {
+  const encoding = label ? namedEncoding(label, old?.encoding) : (old?.encoding ?? UTF8);
+  requireStorable(old?.text ?? '', text, encoding);
+  const bytes = encode(text, encoding);
   requireWithinLimit(bytes.length, `${shown} would be`);
   return bytes;
 }

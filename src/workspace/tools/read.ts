@@ -9,7 +9,7 @@ import { inspectImage } from '../../core/images.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import type { Redactor } from '../../core/redaction.ts';
-import { chunkDecoder, decode, type Encoding, encodingOf, isLegacy } from '../../system/encoding.ts';
+import { chunkDecoder, decode, type Encoding, encodingOf, isLegacy, namedEncoding } from '../../system/encoding.ts';
 import { toLf } from '../../system/line-endings.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { head, pluralize } from '../../util/text.ts';
@@ -17,7 +17,7 @@ import { isNotebook, notebookText } from '../files/notebook.ts';
 import { confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
 import { isPdf, pdfPages } from '../files/pdf.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
-import { lenientInput } from './arguments.ts';
+import { encodingArgument, lenientInput } from './arguments.ts';
 
 const CHUNK_BYTES = MB / 4;
 /** A PDF or a notebook has to be held whole. */
@@ -28,6 +28,7 @@ const schema = z.object({
   offset: z.int().min(0).optional().describe('The first line to show, from 1.'),
   limit: z.int().min(1).optional().describe('How many lines to show at most.'),
   column: z.int().min(1).optional().describe('Where to start in the first line, if it was cut.'),
+  encoding: encodingArgument,
 });
 type Input = z.infer<typeof schema>;
 
@@ -65,7 +66,8 @@ async function read(scope: WorkspaceScope, input: Input, call: CallContext): Pro
   const whole = stats.size <= LIMITS.editedFileBytes;
   const bytes = readBytes(path, whole ? stats.size : CHUNK_BYTES);
   const memos: ToolOutput['memos'] = whole ? [[path, fingerprint(bytes)]] : undefined;
-  const encoding = encodingOf(bytes, { isPartial: !whole });
+  const found = encodingOf(bytes, { isPartial: !whole });
+  const encoding = input.encoding ? namedEncoding(input.encoding, found, whole ? bytes : undefined) : found;
 
   const image = inspectImage(bytes);
   if (image && !(image.problem && encoding)) {
@@ -104,7 +106,7 @@ const CELLS_NOTE = "\n[A notebook, shown as cells. edit changes a cell's text as
 
 function encodingNote(encoding: Encoding): string {
   if (!isLegacy(encoding)) return '';
-  return `\n[Not UTF-8: shown as ${encoding.name}${encoding.isGuess ? ', which is a guess. Add only ASCII' : ''}.]`;
+  return `\n[Not UTF-8: shown as ${encoding.name}${encoding.isGuess ? ', which is a guess' : ''}.]`;
 }
 
 function asksForPart({ offset = 1, limit }: Input, text: string): boolean {

@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Tool } from '../../core/ports/tool.ts';
-import { type Encoding, encodingOf, isLegacy } from '../../system/encoding.ts';
+import { type Encoding, encodingOf, isLegacy, WINDOWS_1252 } from '../../system/encoding.ts';
 import { head, tail } from '../../util/text.ts';
 import { absolutePath, confineFolder, confinePath, fileError, readBytes, requireFile } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
@@ -205,10 +205,19 @@ async function legacyFiles(
   const encodings = new Map<string, string>();
   function format(file: string): undefined {
     const encoding = isWanted(file) && encodingOfFile(join(folder, file));
-    if (encoding && isLegacy(encoding)) encodings.set(file, encoding.name);
+    if (encoding && isLegacy(encoding)) encodings.set(file, ripgrepName(encoding));
   }
   const search: Search = { folder, args: [...LIST_NOT_UTF8, name], terminator: '\0', format, maxLines: 0 };
   return { encodings, gaps: (await ripgrep(scope, search, signal)).gaps };
+}
+
+/** ripgrep knows the encodings that browsers know. In any other, such as DOS's, it can still find ASCII. */
+function ripgrepName({ name }: Encoding): string {
+  try {
+    return new TextDecoder(name).encoding;
+  } catch {
+    return WINDOWS_1252.name;
+  }
 }
 
 /** Undefined for a binary file, and for one that can't be read. */

@@ -7,12 +7,13 @@ import { requireNoOmission } from '../files/omissions.ts';
 import { withSecretsOf } from '../files/placeholders.ts';
 import { secretFinder } from '../printed-secrets.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import { lenientInput } from './arguments.ts';
+import { encodingArgument, lenientInput } from './arguments.ts';
 import { type ExistingFile, fileChange, type Revised, requireWithinLimit } from './file-change.ts';
 
 const schema = z.object({
   path: z.string(),
   content: z.string().describe('The whole text of the file.'),
+  encoding: encodingArgument,
   allow_errors: z.boolean().optional().describe("Keep the file even if it doesn't parse."),
 });
 type Input = z.infer<typeof schema>;
