@@ -1,5 +1,6 @@
 // Reads sessions from the chosen store and the local ones, and keeps them open for a server's repeated requests.
 import type { Entry } from '../core/events.ts';
+import type { Notice } from '../core/ports/inbox.ts';
 import type { Store } from '../core/ports/store.ts';
 import { LOCAL_STORES } from '../core/store-choice.ts';
 import { SessionFollower } from '../session/follower.ts';
@@ -15,6 +16,8 @@ export interface StoredSession {
   root: string;
   entries(afterSeq?: number): Promise<Entry[]>;
   follow(): SessionFollower;
+  /** What waits in the tree's inbox. */
+  notices(): Promise<Notice[]>;
 }
 
 export interface SessionReader {
@@ -69,5 +72,6 @@ async function storedSession({ place, store }: OpenStore, session: string): Prom
   // Only a subagent's id ends like this, so most journals needn't be read to learn that they are roots.
   const [first] = /-[\da-f]{12}$/.test(session) ? await entries() : [];
   const root = (first?.type === 'session_started' && first.lineage?.root) || session;
-  return { place, session, root, entries, follow: () => new SessionFollower(store, root) };
+  const notices = (): Promise<Notice[]> => store.inbox.read(root);
+  return { place, session, root, entries, notices, follow: () => new SessionFollower(store, root) };
 }

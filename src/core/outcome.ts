@@ -20,6 +20,8 @@ export interface PendingCall {
   repeatsInterrupted?: boolean;
   /** It asks to reach these hosts. */
   hosts?: readonly string[];
+  /** Past this time it can no longer be approved. Each agent's calls have their own. */
+  expiresAt?: number;
   /** What the answer "always" would save. Absent in the library, and where no rule covers just this call. */
   always?: ProjectRules;
 }

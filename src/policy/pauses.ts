@@ -26,7 +26,7 @@ export function approvalPause(calls: PendingCall[], expiresAt: number | undefine
       { label: 'Deny', resume: { deny: true } },
       ...alwaysAction(calls),
     ],
-    calls,
+    calls: expiresAt ? calls.map((call) => ({ expiresAt, ...call })) : calls,
   });
   return { reason: 'approval', request: expiresAt ? { ...request, onTimeout: 'deny', expiresAt } : request };
 }

@@ -1,5 +1,5 @@
 // The local scheduler, which runs a whole tree of agents in this process. The fleet has its own, in fleet/scheduler.ts.
-import type { Notice } from '../core/ports/inbox.ts';
+import { type Notice, noticesOfKind } from '../core/ports/inbox.ts';
 import { parentOf } from '../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
 import { hasWork } from '../policy/decide.ts';
@@ -18,6 +18,7 @@ import {
   undeliveredMessages,
   warnOfWaitingMessages,
 } from './inbox.ts';
+import { applyDecision } from './resume/while-running.ts';
 import { wakeAgent } from './start-run.ts';
 import type { OpenTree } from './tree.ts';
 
@@ -40,6 +41,7 @@ export class Supervisor implements Scheduler {
   readonly #prompts = new SerialQueue();
   readonly #listeners: (() => void)[] = [];
   #failure: { error: unknown } | undefined;
+  #isDeciding = false;
 
   constructor(tree: OpenTree) {
     this.#tree = tree;
@@ -56,7 +58,7 @@ export class Supervisor implements Scheduler {
     const timer = settings.deadline && startTimer(settings.deadline * 1000, () => this.#passDeadline());
     const watching = new AbortController();
     invocation.services.store.inbox.watch(root.id, (notices) => this.#onNotices(notices), watching.signal);
-    while (this.#drivers.size > 0) await this.nextUpdate();
+    while (this.#drivers.size > 0 || this.#isDeciding) await this.nextUpdate();
     watching.abort();
     unlisten();
     clearTimeout(timer);
@@ -167,6 +169,7 @@ export class Supervisor implements Scheduler {
   /** For notices that arrive in the middle of a step, or while the root has no driver as it waits for subagents. */
   #onNotices(notices: readonly Notice[]): void {
     const { root, invocation } = this.#tree;
+    void this.#takeDecision(notices);
     if (notices.some(({ kind }) => kind === 'halt')) this.#halt();
     else if (this.#failure || undeliveredMessages(root, notices).length === 0) return;
     else if (!this.#drivers.has(root)) this.#startDriver(root);
@@ -176,6 +179,17 @@ export class Supervisor implements Scheduler {
         (error: unknown) => this.#fail(error),
       );
     }
+  }
+
+  /** Lets a paused agent go on as soon as the user answers, however long the others still work. */
+  async #takeDecision(notices: readonly Notice[]): Promise<void> {
+    const decision = noticesOfKind(notices, 'decision').find(({ problem }) => !problem);
+    const isHalted = [...notices, ...this.#stops.notices].some(({ kind }) => kind === 'halt');
+    if (!decision || isHalted || this.#isDeciding) return;
+    this.#isDeciding = true;
+    await applyDecision(this.#tree, decision).catch((error: unknown) => this.#fail(error));
+    this.#isDeciding = false;
+    for (const state of this.#tree.sessions.values()) void this.schedule(state);
   }
 
   #fail(error: unknown): void {

@@ -19,6 +19,7 @@ import { BODIES, readBody, readSeq } from './input.ts';
 import { sessionRequests } from './requests.ts';
 import { reviewRoutes } from './review.ts';
 import type { ActiveRuns } from './runs.ts';
+import { answerIfRunning, stopAnywhere } from './steering.ts';
 import { startWorktreeRun, worktreeRoutes } from './worktrees.ts';
 
 export interface RouteServices {
@@ -88,6 +89,7 @@ export function sessionRoutes(services: RouteServices): Hono {
         checkCallOptions('resume', options);
         const decisions = sessionStatus && decisionsOn(sessionStatus.request, options);
         if (always) await allowAlways(found.place, session, decisions?.approve ?? options.approve);
+        if (await answerIfRunning(found, runs, { ...options, ...decisions })) return { session };
         await launcher.prepareResume(found.place, session);
         const agent = await launcher.forResume(found.place, session, requestId(c), model);
         return runs.start(session, (signal) => agent.resume(session, { ...options, ...decisions, signal }));
@@ -105,10 +107,7 @@ export function sessionRoutes(services: RouteServices): Hono {
     .post('/:session/stop', async (c) => {
       const found = await findRoot(c);
       const stopped = once(c, await readBody(c, BODIES.none), found.session, async (session) => {
-        if (runs.has(session)) await runs.stop(session);
-        else if ((await readStatus(found)).state === 'running') {
-          throw new HttpError(409, `Session ${session} is running in another process. Run: belay stop ${session}`);
-        }
+        await stopAnywhere(found, runs);
         return { session };
       });
       return c.json(await stopped);

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { call, silence } from '../support/provider.ts';
@@ -108,6 +108,42 @@ test("a subagent's approval can be given before the others are idle, after a sto
   expect(existsSync(join(dir, 'x.txt'))).toBe(true);
 });
 
+test("a subagent's calls are answered by id while another process still runs its parent", async () => {
+  const busy = gate();
+  const calls = [
+    { tool: 'write', args: { path: 'a.txt', content: 'made' } },
+    ...['x', 'y'].map((name) => ({ tool: 'shell', args: { command: `echo ${name} > ${name}.txt` } })),
+  ];
+  const { serve, start, provider, dir } = await world(async ({ messages }) => {
+    const isRoot = messages[0].text.includes('Delegate.');
+    if (messages.some(({ role }) => role === 'assistant')) return isRoot ? busy.wait().then(() => 'Done.') : 'Made.';
+    return isRoot ? call('agent', { name: 'maker', prompt: 'Make.' }) : { calls };
+  });
+  const api = await serve();
+  start(['run', 'Delegate.', ...MODEL, '--session', 's']);
+  await provider.request(0);
+  const feed = await api.follow('s');
+  await feed.until(() => feed.all('status').at(-1)?.request);
+  const [x, y] = feed
+    .all('status')
+    .at(-1)
+    .request.calls.map(({ id }: { id: string }) => id);
+  const answer = (body: object) => api.post('/sessions/s/resume', body);
+
+  writeFileSync(join(dir, 'a.txt'), 'mine');
+  expect((await answer({ approve: [x] })).json.error).toContain('a.txt changed during the pause');
+  rmSync(join(dir, 'a.txt'));
+  expect((await answer({ approve: [x] })).status).toBe(202);
+  expect((await answer({ approve: [x] })).json.error).toContain('none of those calls waits');
+  expect((await answer({ deny: [y], answer: 'One is enough.' })).status).toBe(202);
+  await feed.until(() => feed.all('agent').at(-1).state === 'completed');
+  expect(feed.all('status').at(-1).state).toBe('running');
+  expect(['x.txt', 'y.txt'].map((name) => existsSync(join(dir, name)))).toEqual([true, false]);
+  expect(JSON.stringify(provider.requests.at(-1)?.messages)).toContain('One is enough.');
+  busy.open();
+  expect((await feed.rest()).state).toBe('completed');
+});
+
 test('/stats equals the sum of the steps, of subagents and the command line too, in both stores', async () => {
   let served = 0;
   const { serve, run } = await world(({ messages }) => {
@@ -134,18 +170,16 @@ test('/stats equals the sum of the steps, of subagents and the command line too,
   });
 });
 
-test('a run of another process is followed but not stopped, and one of another folder is not continued', async () => {
-  const held = gate();
-  const { serve, start, provider } = await world([() => held.wait().then(() => 'Done.')]);
+test('a run of another process is followed and stopped, and one of another folder is not continued', async () => {
+  const { serve, start, provider } = await world([silence]);
   const api = await serve();
   start(['run', 'Go.', ...MODEL, '--session', 'outside'], { cwd: scratch() });
   await provider.request(0);
   const feed = await api.follow('outside');
   await feed.until(() => feed.all('status').length > 0);
   expect(feed.all('status')).toMatchObject([{ state: 'running', here: false }]);
-  expect((await api.post('/sessions/outside/stop')).json.error).toContain('another process');
-  held.open();
-  expect((await feed.rest()).state).toBe('completed');
+  expect((await api.post('/sessions/outside/stop')).status).toBe(200);
+  expect((await feed.rest()).state).toBe('stopped');
   expect((await api.post('/sessions/outside/runs', { text: 'More.' })).json.error).toContain('Run belay serve there');
 });
 

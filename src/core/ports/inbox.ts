@@ -18,13 +18,24 @@ export interface Inbox {
   watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): void;
 }
 
-export type Notice = UserMessage | Halt | Closing | StopRun | Assignment | Refusal | Outgoing;
+export type Notice = UserMessage | UserDecision | Halt | Closing | StopRun | Assignment | Refusal | Outgoing;
 
 /** A message from the user to the root agent. It counts as delivered once the root's journal names its `id`. */
 export interface UserMessage {
   kind: 'letter';
   id: string;
   text: string;
+}
+
+/** The user's answer to calls of a paused agent, by their ids, while other agents still run. */
+export interface UserDecision {
+  kind: 'decision';
+  id: string;
+  approve: readonly string[];
+  deny: readonly string[];
+  answer?: string;
+  /** Why it can't be applied. The running process sets this, for the sender to read. */
+  problem?: string;
 }
 
 /** The user stops the whole tree, which can be resumed. */
