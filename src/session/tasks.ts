@@ -9,8 +9,8 @@ export interface Task {
   /** The number of the run that the user started. */
   run: number;
   text: string;
-  /** The `seq` of the task's start, which is step 0, and then of each step's reply. */
-  steps: number[];
+  /** The root's steps, in all its runs of the task. */
+  steps: number;
   /** Its own and its subagents', oldest first, whether or not they have been undone. */
   changes: Change[];
   state: 'none' | 'made' | 'partly_undone' | 'undone';
@@ -26,7 +26,7 @@ export function tasksOf(sessions: SessionTree, root: SessionState): Task[] {
   const latest = undos.at(-1);
   return root.runs
     .filter(({ number, task }) => number === task)
-    .map(({ task, input, start }) => {
+    .map(({ task, input }) => {
       const own = work.filter((placed) => placed.task === task).sort(byJournalOrder);
       const replies = root.runs.flatMap((run) => (run.task === task ? run.replies : []));
       const state = stateOf(own, undos);
@@ -34,7 +34,7 @@ export function tasksOf(sessions: SessionTree, root: SessionState): Task[] {
       return {
         run: task,
         text: input.text,
-        steps: [start, ...replies].map(({ seq }) => seq),
+        steps: replies.length,
         changes: own.map(({ change }) => change),
         state,
         canRedo: isInLatest && stateOf(own, undos.slice(0, -1)) !== 'undone',
