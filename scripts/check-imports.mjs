@@ -27,7 +27,7 @@ const MAY_IMPORT = {
   api: LIBRARY,
   'index.ts': LIBRARY,
   testing: LIBRARY,
-  app: [...LIBRARY, 'touchdesigner'],
+  app: [...LIBRARY, 'touchdesigner', 'acp/client'],
   fleet: [...LIBRARY, 'app'],
   mcp: FRONT_END,
   server: FRONT_END,

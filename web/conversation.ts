@@ -85,6 +85,9 @@ export class Conversation {
         this.#isVerified = false;
         this.#reply(entry);
         break;
+      case 'call_reported':
+        this.#reportedCall(entry);
+        break;
       case 'batch_started':
         this.#editCalls = entry.calls.flatMap(({ call, edits }) => (edits ? call : []));
         for (const { call, summary } of entry.calls) this.#update(call, { summary });
@@ -134,6 +137,8 @@ export class Conversation {
 
   #reply({ seq, parts, truncated }: EntryOf<'model_replied'>): void {
     const joined = (type: 'text' | 'reasoning') => parts.map((part) => (part.type === type ? part.text : '')).join('');
+    // An outside agent's calls may get their results after its answer.
+    const open = this.#calls.filter(({ result }) => !result);
     this.#calls = parts
       .filter((part) => part.type === 'call')
       .flatMap((part, n) => slotOf({ ...part, id: `${seq}.${n}` }, truncated === true && part === parts.at(-1)).calls);
@@ -144,6 +149,17 @@ export class Conversation {
       reasoning: joined('reasoning'),
       calls: [...this.#calls],
     });
+    this.#calls.push(...open);
+  }
+
+  /** An outside agent's calls come one by one, and one comes again when the agent asks for permission. */
+  #reportedCall({ seq, call: id, tool: name, json, summary, text = '' }: EntryOf<'call_reported'>): void {
+    const { args } = slotOf({ type: 'call', id, name, json }, false).calls[0] as Call;
+    const isNew = !this.#calls.some((call) => call.id === id);
+    const calls = isNew ? [{ id, tool: name, args, summary, notes: [] }] : [];
+    this.#calls.push(...calls);
+    this.#update(id, { tool: name, args, summary });
+    if (isNew || text) this.rows.push({ seq, kind: 'reply', text, reasoning: '', calls });
   }
 
   #update(id: string, change: Partial<ShownCall>): void {

@@ -30,7 +30,7 @@ export class Feed {
       this.draft = { text: text + data.text, reasoning: reasoning + data.reasoning };
     } else {
       this.conversation.add(data);
-      if (data.type === 'model_replied') this.draft = NO_DRAFT;
+      if (data.type === 'model_replied' || data.type === 'call_reported') this.draft = NO_DRAFT;
     }
   }
 }

@@ -5,6 +5,7 @@ import type { AgentOptions } from '../api/options.ts';
 import { passwordsOf } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
 import type { Decisions, PendingCall, ProjectRules } from '../core/outcome.ts';
+import { outsideCommandOf } from '../core/ports/outside-agent.ts';
 import type { TargetSource } from '../core/ports/target.ts';
 import type { ToolsetSource } from '../core/ports/tool.ts';
 import { createRedactor } from '../core/redaction.ts';
@@ -27,6 +28,7 @@ import { commandHooks } from './command-hooks.ts';
 import { nextCommand } from './next-command.ts';
 import { notifiersOf, notifyCommands, notifyWarnings } from './notify/notifiers.ts';
 import { readNotifyValues, saveNotifyValues } from './notify/saved.ts';
+import { outsideAgent } from './outside-agent.ts';
 import { readPendingRequest, readRunOwnership, type StoreLocation } from './sessions.ts';
 import { loadSettings } from './settings/load.ts';
 import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } from './settings/merge.ts';
@@ -158,7 +160,7 @@ function settingsIn(stored: JsonObject, session: string): Settings {
 }
 
 export function targetOf(settings: Settings, serverCommands: readonly string[] = []): TargetSource {
-  const options = { ...settingsFor('workspace', settings), addDirs: settings.addDir };
+  const options = { ...settingsFor('workspace', settings), addDirs: settings.addDir, agentDirs: settings.agentDir };
   const plugin = PLUGINS[settings.target ?? ''];
   if (plugin) {
     if (options.sandbox === 'always') {
@@ -240,7 +242,11 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     notify: notifyOf(place, launch.settings),
     tracing: tracingOfEnvironment(),
   };
-  return createLaunchedAgent(options, stored, extras);
+  const command = outsideCommandOf(settings.model);
+  if (!command) return createLaunchedAgent(options, stored, extras);
+  const outside = outsideAgent(command, { ...launch.settings, allow });
+  warnings.push(...(outside.extras.warnings ?? []));
+  return createLaunchedAgent({ ...options, ...outside.options }, stored, { ...extras, ...outside.extras, warnings });
 }
 
 function notifyOf(place: StoreLocation, { notify = [], passEnv }: Settings): AgentConfig['notify'] {

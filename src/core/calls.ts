@@ -2,7 +2,7 @@
 
 import { fingerprint } from '../util/hash.ts';
 import { canonicalJson, isRecord, type Json, type JsonObject, nestingOf, tryParseJson } from '../util/json.ts';
-import type { CallResult, EntryOf } from './events.ts';
+import type { CallResult, EntryOf, PlannedCall } from './events.ts';
 import { LIMITS } from './limits.ts';
 import type { IdentifiedCall } from './messages.ts';
 
@@ -16,6 +16,8 @@ export interface Call {
   /** The parsed arguments, or the raw text if they are `unreadable`. */
   args: Json;
   unreadable?: 'cut_off' | 'not_json' | 'too_deep' | 'too_many' | 'unknown_key';
+  /** Set for an outside agent's call, which the agent describes itself. */
+  summary?: string;
   approval?: EntryOf<'approval_answered'>;
   started?: EntryOf<'call_started'>;
   /** What the tool saved while it ran, for the attempt that follows a crash. */
@@ -63,6 +65,11 @@ export function slotOf(part: IdentifiedCall, cutOff: boolean): CallSlot {
     return { part, calls: [{ id: part.id, tool: part.name, notes: [], args: part.json, unreadable: 'too_many' }] };
   }
   return { part, calls: members?.map((member, n) => ({ id: `${part.id}.${n}`, notes: [], ...member })) ?? [call] };
+}
+
+/** An outside agent's whole turn, as the target is told of it: one command, which may change anything. */
+export function turnCall(agent: string): PlannedCall {
+  return { call: 'turn', effect: 'once', summary: agent };
 }
 
 /** A hash of the tool and its arguments, which ignores the order of keys. */

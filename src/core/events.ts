@@ -167,6 +167,12 @@ export type Event =
       /** Our estimate of the request's tokens. Compared with `usage`, it calibrates later estimates. */
       estimate: number;
     }
+  /** An outside agent's turn begins. It is a batch, which its calls join. If it is answered, `model_replied` follows. */
+  | { type: 'turn_started' }
+  /** The prompt is about to go to `session`, which is the outside agent's own id. */
+  | { type: 'turn_prompted'; agent: string; session: string }
+  /** A call of an outside agent, and the `text` before it. It comes again if the agent then asks for permission. */
+  | { type: 'call_reported'; call: string; tool: string; json: string; summary: string; text?: string }
   | { type: 'model_adapted'; model: string; adapt: Adaptations }
   | {
       type: 'recovery_decided';

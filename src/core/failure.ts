@@ -25,7 +25,14 @@ export const MODEL_CATEGORIES = [
 export type ModelCategory = (typeof MODEL_CATEGORIES)[number];
 
 export type FailureCategory =
-  ModelCategory | 'tool_error' | 'tool_unreachable' | 'tool_undisclosed' | 'storage' | 'internal';
+  | ModelCategory
+  | 'agent_exited'
+  | 'agent_protocol'
+  | 'tool_error'
+  | 'tool_unreachable'
+  | 'tool_undisclosed'
+  | 'storage'
+  | 'internal';
 
 export interface Failure {
   readonly source: 'model' | 'tool' | 'system';

@@ -74,6 +74,11 @@ function advance(state: SessionState, entry: Entry): void {
     case 'model_replied':
       modelReplied(state, entry);
       break;
+    case 'turn_started':
+    case 'turn_prompted':
+    case 'call_reported':
+      advanceOutsideTurn(state, entry);
+      break;
     case 'model_adapted':
       applyAdaptations(state.route, entry.model, entry.adapt, entry.seq);
       break;
@@ -194,6 +199,31 @@ function advanceTransaction(state: SessionState, entry: Extract<Entry, { type: `
   }
 }
 
+function advanceOutsideTurn(
+  state: SessionState,
+  entry: EntryOf<'turn_started' | 'turn_prompted' | 'call_reported'>,
+): void {
+  const run = runOf(state);
+  const { batch } = run;
+  const { seq } = entry;
+  if (entry.type === 'turn_started') {
+    // It isn't among the session's turns: the calls are for tools that no model of Belay's has.
+    run.batch = { turn: { kind: 'step', seq, origin: '', parts: [], slots: [] }, calls: [], outside: 'started' };
+  } else if (!batch?.outside) throw new Error('no turn is open');
+  else if (entry.type === 'turn_prompted') {
+    const { agent, session } = entry;
+    const costUsd = state.outside?.session === session ? state.outside.costUsd : 0;
+    state.outside = { agent, session, promptedAt: seq, costUsd };
+    batch.outside = 'prompted';
+  } else {
+    const { call: id, tool: name, json, summary } = entry;
+    const slot = slotOf({ type: 'call', id, name, json }, false);
+    const at = Number(id.split('.')[1]);
+    batch.turn.slots[at] = slot;
+    batch.calls[at] = Object.assign(slot.calls[0] as Call, { summary });
+  }
+}
+
 function advanceChangedChecks(state: SessionState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
   const run = runOf(state);
   run.swap = entry.type === 'checks_swapped' ? entry.swap : undefined;
@@ -213,7 +243,9 @@ function addChanges(state: SessionState, entry: Entry, changes: Change[]): void 
 
 function addToRun(state: SessionState, entry: Entry, changes: Change[]): void {
   const run = runOf(state);
-  if (changes.length > 0) run.changes.push({ ...momentOf(state, entry), step: run.steps, changes });
+  // An outside agent's turn counts as a step only once it is answered, so one that was cut off belongs to the next.
+  const isCutOff = entry.type === 'batch_checked' && run.batch?.outside === 'prompted';
+  if (changes.length > 0) run.changes.push({ ...momentOf(state, entry), step: run.steps + Number(isCutOff), changes });
 }
 
 function addToLedger(state: SessionState, entry: Entry, changes: Change[]): void {
@@ -224,6 +256,8 @@ function addToLedger(state: SessionState, entry: Entry, changes: Change[]): void
 
 function rewound(state: SessionState, entry: EntryOf<'rewound'>): void {
   returnToSavepoint(state, entry);
+  // An outside agent can't forget the abandoned steps, so it gets a new session.
+  state.outside = undefined;
   if (!entry.tree) return;
   const { from, report, left } = entry.tree;
   addToLedger(state, entry, report.changes);
@@ -238,6 +272,7 @@ function rewound(state: SessionState, entry: EntryOf<'rewound'>): void {
 /** The original's background processes and rewinds are not the fork's. */
 function forked(state: SessionState, entry: EntryOf<'forked'>): void {
   state.forkedFrom = entry;
+  state.outside = undefined;
   state.watches.clear();
   state.rewinds = [];
   stopOpenRun(state, entry.seq);
@@ -412,8 +447,12 @@ function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): voi
   run.streak = [];
   run.mayHaveAsked = false;
   recordUsage(state, usage);
+  const outsideTurn = run.batch?.outside === 'prompted' && run.batch.transaction ? run.batch : undefined;
+  state.outside = outsideTurn &&
+    state.outside && { ...state.outside, costUsd: state.outside.costUsd + (usage.costUsd ?? 0) };
+  if (outsideTurn) outsideTurn.outside = 'answered';
   if (calls.length === 0) {
-    run.batch = undefined;
+    run.batch = outsideTurn;
     run.answer = { text, truncated };
   } else {
     run.batch = { turn, calls };

@@ -132,6 +132,8 @@ const BOOKKEEPING = [
   'model_nudged',
   'status_sent',
   'model_adapted',
+  'turn_started',
+  'turn_prompted',
   'approval_answered',
   'call_noted',
   'tools_disclosed',

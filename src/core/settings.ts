@@ -94,6 +94,12 @@ const MODEL = {
     risk: redirects,
     flag: flag('provider/id', 'or local; default: one for the key that is set'),
   },
+  /** Becomes the model `acp/COMMAND` as it is read: see `app/settings/validate.ts`. */
+  agent: {
+    type: 'text',
+    risk: runsCode,
+    flag: flag('command', 'claude, codex, gemini, opencode, pi or any ACP agent'),
+  },
   fallbackModel: { type: 'models', risk: redirects, flag: repeated('provider/id', 'takes over on a failure') },
   summaryModel: { type: 'model', risk: redirects, flag: flag('provider/id', 'writes summaries of a long context') },
   baseUrl: { type: 'url', risk: redirects, flag: flag('url', "the model's server") },
@@ -124,6 +130,7 @@ const PERMISSIONS = {
     flag: flag('folder', 'the workspace (default: this folder)'),
   },
   addDir: { type: 'texts', isPath: true, risk: widens, flag: repeated('folder', 'another folder for file tools') },
+  agentDir: { type: 'texts', isPath: true, risk: widens, flag: repeated('folder', "--agent's own, for the sandbox") },
   attach: {
     type: 'texts',
     isPath: true,

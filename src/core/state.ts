@@ -60,6 +60,8 @@ export interface BatchState {
   calls: Call[];
   /** Set from `batch_started` until `batch_checked`, while the target may hold unchecked changes. */
   transaction?: { calls: PlannedCall[]; notes: Json[] };
+  /** Set if the batch is an outside agent's turn: how far that has got. */
+  outside?: 'started' | 'prompted' | 'answered';
 }
 
 /** Which model and key requests go to, and how they are adapted, given the failures so far. */
@@ -166,6 +168,8 @@ export interface SessionState {
   turns: Turn[];
   summary?: string;
   route: ModelRoute;
+  /** The session of an outside agent that holds this conversation, the `seq` of its last prompt, and its cost so far. */
+  outside?: { agent: string; session: string; promptedAt: number; costUsd: number };
   /** The last request's size, as we estimated it and as the provider counted it. */
   measured?: { model: string; estimate: number; inputTokens: number };
   /** Steps since the last instruction from the user or the parent, counted across runs for the step limit. */

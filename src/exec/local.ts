@@ -21,7 +21,8 @@ export const localExecutor: Executor = {
     if (request.background)
       for (const handle of [child, child.stdout as Socket, child.stderr as Socket]) handle.unref();
     // A program is free not to read its input, so a broken pipe is no error.
-    if (request.stdin !== undefined) child.stdin.on('error', () => {}).end(request.stdin);
+    child.stdin?.on('error', () => {});
+    if (request.stdin !== undefined) child.stdin.end(request.stdin);
 
     const identity = identifyProcess(child.pid as number);
     return {
@@ -30,6 +31,7 @@ export const localExecutor: Executor = {
         child.once('exit', (code, signal) => resolve(signal ? 128 + constants.signals[signal] : code));
       }),
       closed: new Promise((resolve) => child.once('close', () => resolve())),
+      write: (text) => void (text === null ? child.stdin.end() : child.stdin.write(text)),
       async kill(graceMs) {
         await endTree(request.mark, identity ? [identity] : [], graceMs);
       },
@@ -49,13 +51,14 @@ async function spawnChild({
   cwd,
   env,
   stdin,
+  keepsInput,
   mark,
 }: ProcessRequest): Promise<ChildProcessWithoutNullStreams> {
   try {
     const child = spawn(file, args, {
       cwd,
       env: withMark(env, mark),
-      stdio: [stdin === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'],
+      stdio: [stdin === undefined && !keepsInput ? 'ignore' : 'pipe', 'pipe', 'pipe'],
       // In a session of its own, the child has no terminal to prompt on, and its processes can be told from Belay's.
       detached: process.platform !== 'win32',
       windowsHide: true,

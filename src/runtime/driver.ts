@@ -33,6 +33,7 @@ export async function drive(ctx: RunContext): Promise<void> {
     else if (error instanceof Unavailable) await suspendRun(ctx, failurePause('target_unavailable', error.message));
     else await giveUp(ctx, await recover(ctx, toFailure(ctx, error, { source: 'system' })));
   }
+  await ctx.resources.outside?.close();
   await warnOfLeftovers(ctx);
 }
 
@@ -46,10 +47,12 @@ async function advance(ctx: RunContext): Promise<boolean> {
   switch (next.kind) {
     case 'call_model':
       await ctx.journal.cacheState();
-      await callModel(ctx);
+      if (ctx.resources.outside) await (await import('./outside/turn.ts')).takeTurn(ctx, ctx.resources.outside);
+      else await callModel(ctx);
       return true;
     case 'run_tools':
-      await runBatch(ctx, next.batch);
+      if (next.batch.outside) await (await import('./outside/turn.ts')).closeTurn(ctx, next.batch);
+      else await runBatch(ctx, next.batch);
       return true;
     case 'verify':
       await checkAnswer(ctx, next.answer);

@@ -92,7 +92,7 @@ export async function deliverMessages(
   if (messages.length === 0) return;
   await journal.commit(() => {
     const run = openRunOf(state);
-    if (midStep && !(run && openBatchOf(run))) return [];
+    if (midStep && !(run && openBatchOf(run) && !run.batch?.outside)) return [];
     return deliveryOf(state, messages);
   });
   for (const message of messages) if (state.delivered.has(message.id)) await inbox.withdraw(state.id, message);

@@ -5,6 +5,7 @@ import { BelayError } from '../core/errors.ts';
 import type { Ancestry } from '../core/events.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { Model } from '../core/ports/model.ts';
+import type { OutsideAgent } from '../core/ports/outside-agent.ts';
 import type { Target } from '../core/ports/target.ts';
 import type { Tool, Toolset } from '../core/ports/tool.ts';
 import type { RunSettings } from '../core/settings.ts';
@@ -21,6 +22,8 @@ export interface AgentResources {
   target: Target | undefined;
   toolsets: readonly Toolset[];
   tools: ReadonlyMap<string, Tool>;
+  /** Set if another program's agent takes the steps. */
+  outside?: OutsideAgent;
   /** A fingerprint of what the user has decided about tools, as opposed to which tools happen to be available. */
   toolChoice: string;
   /** The system prompt for a run that starts now. With `brief`, a short one that covers only those toolsets. */

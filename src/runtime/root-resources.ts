@@ -42,6 +42,7 @@ export function rootResources(
       ...toolsets.flatMap((toolset) => deferIfMany(toolset.tools)),
     ].filter(isOffered),
   );
+  const ofAgent = toolsets.find((toolset) => toolset.outside);
   return {
     target,
     toolsets,
@@ -57,6 +58,8 @@ export function rootResources(
       const model = await config.summaryModel?.(settings);
       return model && withPrices([model], settings)[0];
     }),
+    // An outside agent has its own tools and its own system prompt.
+    ...(ofAgent && { outside: ofAgent.outside, tools: assembleTools(ofAgent.tools), system: async () => '' }),
   };
 }
 

@@ -67,6 +67,7 @@ function describeEntry(entry: Entry): Description | undefined {
     case 'run_ended':
     case 'message_received':
     case 'model_replied':
+    case 'call_reported':
     case 'call_started':
     case 'batch_started':
     case 'strays_found':

@@ -84,6 +84,7 @@ function outcomeOf({ failure: { tool } }: AuditRow, state: SessionState, entry: 
     case 'run_ended':
     case 'message_received':
     case 'context_compacted':
+    case 'call_reported':
     case 'call_started':
     case 'hook_answered':
     case 'batch_started':

@@ -111,7 +111,7 @@ function outsideEffectOf(state: SessionState, id: string): OutsideEffect | undef
   const call = batch?.calls.find((each) => each.id === id);
   const planned = batch?.transaction?.calls.find((each) => each.call === id);
   if (!call || planned?.edits || INWARD_TOOLS.includes(call.tool)) return undefined;
-  return { tool: call.tool, summary: oneLine(planned?.summary ?? JSON.stringify(call.args), 200) };
+  return { tool: call.tool, summary: oneLine(planned?.summary ?? call.summary ?? JSON.stringify(call.args), 200) };
 }
 
 /** A step ends once its batch has been checked, or its answer judged. One that never ran, such as a paused one, is cut off. */

@@ -71,6 +71,8 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
         events: [{ type: 'step_end', step, model, usage }],
       };
     }
+    case 'call_reported':
+      return { streamed: entry.text ? [{ type: 'text_delta', text: entry.text }] : [] };
     case 'call_started': {
       // Without details, the writer emits its own, as it does for a read and for a call that is tried again after a crash.
       const started = [startOfCall(state, entry.call, call?.summary)];
@@ -124,8 +126,8 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
 }
 
 function describeCall(state: SessionState, id: string, known?: string): { id: string; tool: string; summary: string } {
-  const { tool, args } = callOf(state, id);
-  const summary = known ?? runOf(state).batch?.transaction?.calls.find(({ call }) => call === id)?.summary;
+  const { tool, args, summary: reported } = callOf(state, id);
+  const summary = known ?? reported ?? runOf(state).batch?.transaction?.calls.find(({ call }) => call === id)?.summary;
   return { id, tool, summary: summary ?? oneLine(JSON.stringify(args)) };
 }
 

@@ -5,7 +5,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A hash of the fold's source, kept current by a test. A cache that a different fold wrote is ignored. */
-export const FOLD_EDITION = '720ba7ba071eb5e8';
+export const FOLD_EDITION = 'd36f19febfd905b2';
 
 const MIN_GAP_ENTRIES = 1000;
 

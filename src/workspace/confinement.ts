@@ -125,6 +125,11 @@ export class Confinement implements TargetSandbox {
     return { ...result, output: `${output.trimEnd()}\n[The check ran in the sandbox.${advice}]`.trimStart() };
   }
 
+  /** An outside agent needs the network and its login, so it runs inside only if everything has to. */
+  get executorForAgent(): Executor {
+    return (this.#mode === 'always' ? this.#inside(this.#scope) : this.#scope).executor;
+  }
+
   /** The executor for a checker's command, which reads `file`. Undefined where it runs outside. */
   async executorForChecker(line: string, file: string): Promise<Executor | undefined> {
     if (!(await this.holds(line))) return undefined;

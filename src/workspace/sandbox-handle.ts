@@ -21,8 +21,8 @@ export class SandboxHandle implements Executor {
 
   static for(scope: WorkspaceScope, policy: ProxyPolicy): SandboxHandle {
     const { root, extraRoots, host, options } = scope;
-    const { protect, passEnv, hookCommands, checkers, allowHost = [] } = options;
-    const guards = [protect, passEnv, hookCommands, checkers, loopbackPorts(allowHost)];
+    const { protect, passEnv, hookCommands, checkers, agentDirs, allowHost = [] } = options;
+    const guards = [protect, passEnv, hookCommands, checkers, agentDirs, loopbackPorts(allowHost)];
     const key = JSON.stringify([root, extraRoots, host.home, guards]);
     const sandbox = kept.get(key) ?? new SandboxHandle(key, scope, policy);
     kept.delete(key);
@@ -83,7 +83,7 @@ export class SandboxHandle implements Executor {
     const { root, extraRoots, scratch, host, options } = this.#scope;
     const { createProxy } = await import('../exec/sandbox/proxy.ts');
     return createSandbox({
-      writable: [root, ...extraRoots, ...(makeScratch(scratch) ? [scratch] : [])],
+      writable: [root, ...extraRoots, ...(options.agentDirs ?? []), ...(makeScratch(scratch) ? [scratch] : [])],
       belayHome: host.home,
       passEnv: options.passEnv ?? [],
       guarded: () => guardedPaths(this.#scope),

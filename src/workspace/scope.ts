@@ -11,6 +11,8 @@ export const DEFAULT_SHELL_TIMEOUT_SECONDS = 120;
 export interface WorkspaceOptions extends ScopedSettings<'workspace'> {
   /** More folders that the file tools may use. */
   addDirs?: string[];
+  /** Where an outside agent keeps its login and sessions. The sandbox lets it write there, and undo leaves them alone. */
+  agentDirs?: string[];
   /** The commands that your hooks run. Writing a file that one of them names needs approval. */
   hookCommands?: string[];
 }

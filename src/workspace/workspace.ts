@@ -16,6 +16,7 @@ import { Confinement, confined, creating } from './confinement.ts';
 import { instructionsDownTo, subfolderInstructions } from './files/instructions.ts';
 import { absolutePath, confinePath } from './files/paths.ts';
 import { gitTool } from './git/tool.ts';
+import { secretFinder } from './printed-secrets.ts';
 import type { WorkspaceOptions, WorkspaceScope } from './scope.ts';
 import { isInScratch, scratchFolder } from './scratch.ts';
 import { editTool } from './tools/edit.ts';
@@ -46,6 +47,7 @@ const strings = z.array(z.string()).optional();
 const OPTIONS = z.strictObject({
   ...optionSchemas('workspace'),
   addDirs: strings,
+  agentDirs: strings,
   hookCommands: strings,
 } satisfies Record<keyof WorkspaceOptions, z.ZodType>);
 
@@ -60,6 +62,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
       const { dir = '.', addDirs = [], passEnv } = options;
       const root = existingFolder(dir, 'the workspace (--dir)');
       const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
+      const agentDirs = options.agentDirs?.map((each) => existingFolder(each, "the agent's folder (--agent-dir)"));
       for (const note of takeCrashNotes(host.home)) host.warn(note);
       const envFiles = new EnvFiles([root, ...extraRoots], host);
       envFiles.search();
@@ -73,7 +76,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
         host: { ...host, isReadable: (path) => isInScratch(scratch, path) || host.isReadable(path) },
         executor: { start: (request) => scope.confinement.startOutside(request) },
         env: childEnvironment(host.secretVariables, passEnv),
-        options,
+        options: { ...options, agentDirs },
         confinement: new Confinement(options.sandbox ?? 'off', () => scope),
       };
       return targetAt(scope, scope, createGuards(scope));
@@ -86,7 +89,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
  * since protected globs start at its root and a command can reach outside the subfolder.
  */
 function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards): Target {
-  const { traced, writes, ...checks } = guards;
+  const { traced, trace, writes, ...checks } = guards;
   return {
     name: 'workspace',
     location: scope.root,
@@ -99,6 +102,15 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     copy: async (request) => (await import('./copy.ts')).copyWorkspace(whole, request),
     runCommand: (command) => runCommand(scope, command),
     runCheck: (command) => scope.confinement.runCheck(scope, command),
+    async startAgent(command) {
+      trace(command.processes.marker);
+      const where = { executor: scope.confinement.executorForAgent, cwd: scope.root, env: scope.env };
+      return (await import('../exec/interactive.ts')).startInteractive(command, where);
+    },
+    learnSecrets(command, output) {
+      scope.envFiles.search();
+      secretFinder(scope.host.redactor, command)(`${output}\n`);
+    },
     sandbox: scope.confinement,
     async within(dir) {
       const root = confinePath(scope, dir);

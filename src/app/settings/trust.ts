@@ -3,6 +3,7 @@
 import { lstatSync, mkdirSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { BelayError, messageOf } from '../../core/errors.ts';
+import { outsideCommandOf } from '../../core/ports/outside-agent.ts';
 import { KEYS, type Key, type Risk, SETTINGS } from '../../core/settings.ts';
 import { nameOfStore } from '../../core/store-choice.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
@@ -31,6 +32,8 @@ export function riskySettings(settings: Settings, own: Settings): RiskySetting[]
     if (value === undefined || !risk || risk.unless?.(value, own, key)) return [];
     const { does, field } = risk;
     const found = { key, does, restricts: risk.restricts === true && value !== false };
+    const agent = key === 'model' && outsideCommandOf(settings.model);
+    if (agent) return [{ ...found, name: 'agent', value, does: 'runs code' }];
     if (field === undefined)
       return [{ ...found, name: key, value: key === 'store' ? nameOfStore(String(value)) : value }];
     return Object.entries(value as Record<string, Record<string, unknown>>)

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import type { AgentType } from '../../api/options.ts';
 import { BelayError } from '../../core/errors.ts';
 import { MODEL_CATEGORIES } from '../../core/failure.ts';
+import { OUTSIDE_PREFIX } from '../../core/ports/outside-agent.ts';
 import {
   byName,
   list,
@@ -45,7 +46,13 @@ export function settingsOfEnvironment(): Settings {
 export function validateSettings(value: unknown, name: (path: KeyPath) => string): Settings {
   const given = KEYS.filter((key) => Object.hasOwn(Object(value), key));
   const schemas = given.map((key) => [key, schemaOf(key).optional()]);
-  return validate(object(Object.fromEntries(schemas), KEYS), value, name) as Settings;
+  const { agent, ...settings } = validate(object(Object.fromEntries(schemas), KEYS), value, name) as Settings;
+  if (agent === undefined) return settings;
+  if (!settings.model) return { ...settings, model: OUTSIDE_PREFIX + agent.trim() };
+  throw new BelayError(
+    'usage',
+    `${name(['agent'])} can't go with a model, as the agent chooses its own. Give one of them.`,
+  );
 }
 
 /** Throws a usage error about the first thing that is wrong. */

@@ -51,6 +51,10 @@ function gist(entry: Entry): string {
       return `${entry.stage}, from ${entry.tokens.before} to ${entry.tokens.after} tokens`;
     case 'approval_answered':
       return `${entry.call} ${entry.granted ? 'approved' : 'denied'}`;
+    case 'call_reported':
+      return `${entry.call} ${entry.tool}: ${entry.summary}`;
+    case 'turn_prompted':
+      return `${entry.agent}, in its session ${entry.session}`;
     case 'call_started':
       return `${entry.call} (${entry.effect})`;
     case 'call_finished':
@@ -83,6 +87,7 @@ function gist(entry: Entry): string {
     case 'model_nudged':
     case 'status_sent':
     case 'model_adapted':
+    case 'turn_started':
     case 'call_noted':
     case 'hook_answered':
     case 'tools_disclosed':

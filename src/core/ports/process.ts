@@ -19,6 +19,8 @@ export interface ProcessRequest {
   env: Record<string, string | undefined>;
   /** All of the input. Without it, the program reads end-of-file at once. */
   stdin?: string;
+  /** Instead of `stdin`: the input stays open, for `write`. */
+  keepsInput?: true;
   /** Files of Belay's own that the program reads, such as a script. A sandbox copies them in, to the same paths. */
   files?: readonly string[];
   /** An id that the process and its descendants inherit, so that they can be found even once their parent is gone. */
@@ -36,6 +38,8 @@ export interface RunningProcess {
   readonly exited: Promise<number | null>;
   /** Resolves at the end of the output. That can be long after `exited`, since descendants inherit the pipes. */
   readonly closed: Promise<void>;
+  /** Adds to the input of a process that was started with `keepsInput`. Null ends the input. */
+  write(text: string | null): void;
   /** Ends the process and all its descendants, by force after `graceMs`, and waits until they are gone. */
   kill(graceMs: number): Promise<void>;
   /** Stops reading the output. Whatever still runs is left running, and no longer keeps Belay alive. */
@@ -51,6 +55,9 @@ export interface Command {
   signal: AbortSignal;
   processes: ProcessLog;
 }
+
+/** A shell command that Belay talks to while it runs. */
+export type InteractiveCommand = Pick<Command, 'line' | 'processes'> & Pick<ProcessRequest, 'onStdout' | 'onStderr'>;
 
 export interface CommandResult {
   /** For `unstartable`, `output` says why. */

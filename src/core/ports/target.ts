@@ -3,7 +3,7 @@
 import type { Json } from '../../util/json.ts';
 import type { Redactor } from '../redaction.ts';
 import type { Knowledge } from './knowledge.ts';
-import type { Command, CommandResult } from './process.ts';
+import type { Command, CommandResult, InteractiveCommand, RunningProcess } from './process.ts';
 import type { Blobs } from './store.ts';
 import type { Assessment, Memos, Tool, ToolOutput } from './tool.ts';
 
@@ -48,6 +48,10 @@ export interface Target {
   runCommand(command: Command): Promise<CommandResult>;
   /** Runs the verify command, where that differs from `runCommand`. */
   runCheck?(command: Command): Promise<CommandResult>;
+  /** Starts an outside agent in the target's folder: in the sandbox, if every command has to run there. */
+  startAgent?(command: InteractiveCommand): Promise<RunningProcess>;
+  /** Teaches the redactor the secrets that an outside agent's call may have written or printed. */
+  learnSecrets?(command: string, output: string): void;
   /** Absent if it is switched off, or the target has none. */
   readonly sandbox?: TargetSandbox;
   /** The same target, narrowed to a folder inside it. Throws a ToolError for any other. */

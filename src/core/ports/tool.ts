@@ -3,6 +3,7 @@
 import type { Json } from '../../util/json.ts';
 import type { Knowledge } from './knowledge.ts';
 import type { ToolSpec } from './model.ts';
+import type { OutsideAgent } from './outside-agent.ts';
 import type { ProcessLog } from './process.ts';
 import type { TargetHost } from './target.ts';
 
@@ -115,6 +116,8 @@ export interface Tool<Input = unknown> extends ToolSpec {
 /** Tools and knowledge in addition to the target's, such as a tool server, memory or skills. Subagents share them. */
 export interface Toolset {
   readonly tools: readonly Tool[];
+  /** An agent that takes the place of the model and of all other tools. `tools` are then the kinds of its own calls. */
+  readonly outside?: OutsideAgent;
   /** The name prefixes of the tools that are missing because their servers didn't start. */
   readonly leftOut?: readonly string[];
   /** Changes only when the user sets it up differently, such as with other servers. Requests then list tools anew. */

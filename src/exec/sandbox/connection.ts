@@ -81,7 +81,7 @@ export class Connection {
 
   start(request: ProcessRequest, files: Files): Promise<RunningProcess> {
     if (!this.isAlive) return Promise.reject(new Error('the sandbox has ended'));
-    const { file, args, cwd, stdin, mark } = request;
+    const { file, args, cwd, stdin, keepsInput, mark } = request;
     const id = ++this.#lastId;
     const [exited, exit] = deferred<number | null>();
     const [closed, close] = deferred<void>();
@@ -108,7 +108,8 @@ export class Connection {
         if (report.type === 'started') {
           if (request.background) this.#foreground.delete(id);
           this.#settle();
-          resolve({ identity: undefined, exited, closed, kill, release });
+          const write = (text: string | null): void => this.#send({ type: 'write', id, text });
+          resolve({ identity: undefined, exited, closed, write, kill, release });
         } else if (report.type === 'stdout') stdout.write(report.bytes);
         else if (report.type === 'stderr') stderr.write(report.bytes);
         else if (report.type === 'exited') exit(report.code);
@@ -120,7 +121,7 @@ export class Connection {
       });
       this.#foreground.add(id);
       this.#settle();
-      this.#send({ type: 'start', id, file, args, cwd, env: withMark(request.env, mark), stdin, files });
+      this.#send({ type: 'start', id, file, args, cwd, env: withMark(request.env, mark), stdin, keepsInput, files });
     });
   }
 

@@ -29,10 +29,12 @@ export interface Start {
   cwd: string;
   env: NodeJS.ProcessEnv;
   stdin: string | undefined;
+  keepsInput: true | undefined;
   files: Files;
 }
 
-export type Request = Setup | Start | { type: 'release'; id: number };
+export type Request =
+  Setup | Start | { type: 'write'; id: number; text: string | null } | { type: 'release'; id: number };
 
 export type Report =
   | { type: 'listening'; wanted: number; port: number }
@@ -101,14 +103,14 @@ function serve(): void {
     });
   }
 
-  function start({ id, file, args, cwd, env, stdin, files }: Start): void {
+  function start({ id, file, args, cwd, env, stdin, keepsInput, files }: Start): void {
     const fail = (error: unknown): void => {
       report({ type: 'failed', id, text: fs.existsSync(cwd) ? (error as Error).message : `the folder ${cwd} is gone` });
     };
     try {
       const copies = Object.entries(files).filter(([path]) => !fs.existsSync(path));
       for (const [path, data] of copies) create(path, () => fs.writeFileSync(path, data));
-      const input = stdin === undefined ? 'ignore' : 'pipe';
+      const input = stdin === undefined && !keepsInput ? 'ignore' : 'pipe';
       const child = spawn(file, args, { cwd, env, stdio: [input, 'pipe', 'pipe'], detached: true }).on('error', fail);
       if (child.pid === undefined) return;
       running.set(id, { child, files: copies.map(([path]) => path) });
@@ -116,7 +118,8 @@ function serve(): void {
       report({ type: 'started', id });
       relay(id, 'stdout', child.stdout);
       relay(id, 'stderr', child.stderr);
-      child.stdin?.on('error', () => {}).end(stdin);
+      child.stdin?.on('error', () => {});
+      if (!keepsInput) child.stdin?.end(stdin);
       child.on('exit', (code, signal) => {
         report({ type: 'exited', id, code: signal ? 128 + constants.signals[signal] : code });
       });
@@ -140,7 +143,9 @@ function serve(): void {
   process.on('message', (request: Request) => {
     if (request.type === 'setup') void setUp(request);
     else if (request.type === 'start') start(request);
-    else release(request.id);
+    else if (request.type === 'release') release(request.id);
+    else if (request.text === null) running.get(request.id)?.child.stdin?.end();
+    else running.get(request.id)?.child.stdin?.write(request.text);
   });
   // On Linux the kernel ends whatever is left inside. macOS has nothing like that.
   process.on('disconnect', () => {

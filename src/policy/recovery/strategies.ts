@@ -10,6 +10,8 @@ const FIRST_WAIT_MS: Partial<Record<FailureCategory, number>> = {
   server_error: 500,
   network: 500,
   stall: 250,
+  agent_exited: 250,
+  agent_protocol: 250,
   empty_reply: 100,
   tool_unreachable: 250,
 };

@@ -49,9 +49,16 @@ export async function runInTransaction(
       note: (note) => journal[mayHaveChanged() ? 'commit' : 'record']({ type: 'batch_noted', note }),
       memo: (key) => ctx.state.memos.get(key),
       watches: ctx.state.watches,
-      callNotes: () => calls.map((planned) => callOf(ctx.state, planned.call).notes),
+      callNotes: () => calls.map((planned) => (batch.outside ? [] : callOf(ctx.state, planned.call).notes)),
       async run(send) {
         await runCalls(send);
+        if (batch.outside)
+          return [
+            ...calls,
+            ...batch.calls.flatMap(({ started, summary }) =>
+              started && summary ? { effect: started.effect, summary } : [],
+            ),
+          ];
         return calls.filter((planned) => callOf(ctx.state, planned.call).started);
       },
     }),

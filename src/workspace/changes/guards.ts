@@ -25,6 +25,8 @@ export interface Guards
   > {
   /** Wraps a tool, so that the guards can find the processes that it leaves running. */
   traced(tool: Tool): Tool;
+  /** The same for an outside agent, by the marker that its processes carry. */
+  trace(marker: string): void;
   writes: WriteGuards;
 }
 
@@ -58,6 +60,7 @@ export function createGuards(scope: WorkspaceScope): Guards {
         return tool.run(input, call);
       },
     }),
+    trace: (marker) => void markers.add(marker),
     writes: {
       isControlFile: (named, real) => isControlFile(scope, named, real),
       async checkProtection(real, bytes) {

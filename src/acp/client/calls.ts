@@ -1,0 +1,123 @@
+// The agent's own tool calls, under the names of Belay's tools, so that the same allow rules and views apply to them.
+
+import { resolve } from 'node:path';
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
+import * as z from 'zod';
+import { ToolError } from '../../core/errors.ts';
+import type { OutsideCall } from '../../core/ports/outside-agent.ts';
+import type { Assessment, Tool } from '../../core/ports/tool.ts';
+import { isRecord, type Json, type JsonObject } from '../../util/json.ts';
+import { oneLine } from '../../util/text.ts';
+
+/** Agents differ in what they fill in, so a field that can't be read counts as absent. */
+export const lenient = <Schema extends z.ZodType>(schema: Schema) => schema.nullish().catch(undefined);
+
+const text = lenient(z.string());
+
+export const toolCallSchema = z.object({
+  toolCallId: z.string(),
+  title: text,
+  kind: text,
+  status: text,
+  rawInput: z.unknown().optional(),
+  rawOutput: z.unknown().optional(),
+  locations: lenient(z.array(z.object({ path: z.string() }))),
+  content: lenient(
+    z.array(z.object({ content: lenient(z.object({ text })), path: text, oldText: text, newText: text })),
+  ),
+});
+
+export type ToolCall = z.infer<typeof toolCallSchema>;
+
+const TOOL_OF_KIND = new Map([
+  ['execute', 'shell'],
+  ['edit', 'edit'],
+  ['delete', 'delete'],
+  ['move', 'move'],
+  ['read', 'read'],
+  ['search', 'grep'],
+  ['fetch', 'fetch'],
+]);
+const OTHER = 'other';
+const READING = ['read', 'grep', 'fetch'];
+const DIFF_TIMEOUT_MS = 200;
+
+/** An update holds only the fields that have changed. */
+export function withUpdate(call: ToolCall | undefined, update: ToolCall): ToolCall {
+  const isGiven = (value: unknown): boolean => value != null && !(isRecord(value) && Object.keys(value).length === 0);
+  return { ...call, ...Object.fromEntries(Object.entries(update).filter(([, value]) => isGiven(value))) } as ToolCall;
+}
+
+/** An approval covers exactly the `args`, so they hold all that the agent has said of what the call would do. */
+export function toOutsideCall(call: ToolCall): OutsideCall {
+  const { toolCallId: key, kind, rawInput, locations, content } = call;
+  const tool = TOOL_OF_KIND.get(kind ?? '') ?? OTHER;
+  const input = (isRecord(rawInput) ? rawInput : rawInput === undefined ? {} : { input: rawInput }) as JsonObject;
+  if (tool === 'shell' && typeof input.command === 'string') {
+    // A model words these anew when it repeats a command, and they don't change what it does.
+    const { description: _, timeout: __, ...args } = input;
+    return { key, tool, args, summary: input.command };
+  }
+  const paths = [...new Set([...(locations ?? []), ...(content ?? [])].flatMap(({ path }) => path ?? []))];
+  const title = call.title || paths.join(', ') || tool;
+  const diff = diffOf(call);
+  const args = { title, ...(paths.length > 0 && { paths }), input, ...(diff && { diff }) };
+  return {
+    key,
+    tool,
+    args,
+    summary: oneLine(paths.some((path) => path.endsWith(title)) ? title : `${title} ${paths}`, 300),
+  };
+}
+
+export function resultOf(call: ToolCall): { status: 'ok' | 'error'; text: string; diff?: string } {
+  const { status, content, rawOutput } = call;
+  const shown = (content ?? []).flatMap((item) => item.content?.text ?? []).join('\n');
+  const raw = typeof rawOutput === 'string' ? rawOutput : (JSON.stringify(rawOutput) ?? '');
+  return { status: status === 'failed' ? 'error' : 'ok', text: shown || raw, diff: diffOf(call) || undefined };
+}
+
+function diffOf({ content }: ToolCall): string {
+  const options = { timeout: DIFF_TIMEOUT_MS, context: 3, headerOptions: FILE_HEADERS_ONLY };
+  return (content ?? [])
+    .map(({ path, oldText, newText }) =>
+      path && newText != null ? createTwoFilesPatch(path, path, oldText ?? '', newText, '', '', options) : '',
+    )
+    .join('');
+}
+
+/** Splits a command line into its simple commands, as rules such as `shell:npm test*` are matched. */
+export type AnalyseCommand = (line: string) => Promise<Pick<Assessment, 'subjects'>>;
+
+/** One tool for each kind of call. Only the agent can run them: Belay assesses the calls that it is asked about. */
+export function toolsOfAgent(dir: string, analyse: AnalyseCommand): Tool<JsonObject>[] {
+  async function assessCommand({ command, ...rest }: JsonObject & { command: string }) {
+    const { subjects } = await analyse(command);
+    // A rule for a command says nothing of another folder, or of variables that the agent would set for it.
+    const isPlain = Object.entries(rest).every(([name, value]) =>
+      /^(cwd|workdir|dir_?path|directory)$/i.test(name) ? resolve(dir, String(value ?? '')) === dir : name !== 'env',
+    );
+    return { summary: command, subjects: isPlain ? subjects : undefined };
+  }
+
+  return [...TOOL_OF_KIND.values(), OTHER].map((name) => ({
+    name,
+    description: "One kind of the agent's own calls.",
+    parameters: { type: 'object' },
+    readOnly: READING.includes(name),
+    modelSettlesDoubt: true,
+    checkPattern: name === 'shell' ? () => undefined : undefined,
+    parse: async (args: Json) => (isRecord(args) ? args : {}),
+    async assess(args) {
+      const { command, title, paths, diff } = args;
+      const about =
+        typeof command === 'string'
+          ? await assessCommand({ ...args, command })
+          : { summary: [title, paths ?? []].flat().join('\n'), preview: typeof diff === 'string' ? diff : undefined };
+      return { effect: READING.includes(name) ? 'read' : 'once', needsApproval: true, ...about };
+    },
+    async run() {
+      throw new ToolError('Only the agent can run its own calls.');
+    },
+  }));
+}

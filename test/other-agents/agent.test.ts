@@ -1,0 +1,155 @@
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { identifyProcess } from '../../src/system/identity.ts';
+import { cli, KEY, until } from '../support/cli.ts';
+import { withAgent } from './support.ts';
+
+const HELD = 'echo $$ > ../pid; exec sleep 600';
+const isRunning = (pid: string | undefined) => identifyProcess(Number(pid)) !== undefined;
+const cost = (amount: number) => ({
+  update: { sessionUpdate: 'usage_update', used: 1, size: 9, cost: { amount, currency: 'USD' } },
+});
+
+test('an agent is held to the guards, and its work is shown, undone and rewound', async () => {
+  const files = { 'a.json': '{}', 'keep.txt': 'mine\n', '.env': 'DB_PASSWORD=hunter2-0123456789\n' };
+  const turns = [
+    [{ say: 'Looking.' }, { run: 'echo { > a.json; echo x > keep.txt; cat .env; env' }, { say: 'Done.' }, cost(1)],
+    [{ print: 'a stray log line' }, { run: 'echo [] > a.json; echo mine > keep.txt' }, { say: 'Mended.' }, cost(1.5)],
+    [{ update: { sessionUpdate: 'of_a_later_version' } }, { run: 'touch ok' }, { say: 'Really done.' }, cost(1.75)],
+    [{ say: 'Afresh.' }],
+  ];
+  const t = withAgent({ turns }, { files, env: { OPENAI_API_KEY: KEY } });
+  const verify = 'test -e ok || { echo "missing $((40+2))"; exit 1; }';
+  const job = await t.begin('--verify', verify, '--protect', 'keep.txt', '--json').done;
+  const result = { outcome: 'completed', text: 'Really done.', steps: 3, verified: true, usage: { costUsd: 1.75 } };
+  expect(job.json().at(-1), job.stderr).toMatchObject({ ...result, changed: ['a.json', 'keep.txt', 'ok'] });
+  expect(job.json().filter(({ type }) => type === 'tool_end')[2]).toMatchObject({ tool: 'shell', summary: 'touch ok' });
+  expect(job.stdout + job.stderr).not.toMatch(/hunter2|OPENAI_API_KEY|Replayed history|Error/);
+  const [first, second, third] = t.prompts();
+  expect(first).toMatch(/^Do the job\..*protected.*keep\.txt/s);
+  expect(second).toMatch(/^<belay-notice>(?=.*a\.json)(?=.*keep\.txt)/s);
+  expect(third).toContain('missing 42');
+  expect(t.methods().filter((method) => method === 'new')).toHaveLength(1);
+
+  const before = t.received().length;
+  expect(await t.run('resume', 's')).toMatchObject({ code: 0, stdout: 'Really done.\n' });
+  expect(t.received()).toHaveLength(before);
+  expect((await t.run('diff', 's')).stdout).toContain('+[]');
+  await t.run('undo', 's', '--after-step', '2', '--yes');
+  expect([t.read('ok'), t.read('a.json')]).toEqual([undefined, '[]\n']);
+
+  // The agent can't forget, so after a rewind it gets a new session. The run names no agent, and keeps the session's.
+  await t.run('rewind', 's', '--to-step', '2', '--yes');
+  expect((await t.run('run', 'Next job.', '--session', 's', '--no-verify')).stdout).toBe('Afresh.\n');
+  expect(t.methods().slice(-2)).toEqual(['new', 'prompt']);
+  expect(t.prompts()[3]).toMatch(/<belay-summary>.*Do the job.*Mended\..*Next job\./s);
+  expect(t.prompts()[3]).not.toContain('Really done');
+});
+
+test('after kill -9 its processes are ended, and the same session is told what was cut off', async () => {
+  const turns = [[{ run: 'rm a.txt' }, { run: HELD }], [{ say: 'Went on.' }]];
+  const t = withAgent({ turns }, { files: { 'a.txt': 'mine\n' } });
+  const bin = join(t.root, 'bin');
+  mkdirSync(bin);
+  symlinkSync(process.execPath, join(bin, 'my-agent'));
+  const command = t.command.replace(/^".*?"/, join(bin, 'my-agent'));
+  const verify = 'test -e ../checked || { touch ../checked; exec sleep 600; }';
+  const job = t.start(['run', 'Do the job.', '--agent', command, '--session', 's', '--verify', verify, '--json']);
+  await until('the command', () => t.read('../pid') && job.json().some(({ summary }) => summary === HELD));
+  await job.kill();
+  await until('the end of the command', () => !isRunning(t.read('../pid')));
+
+  rmSync(join(bin, 'my-agent'));
+  const [refused, inspected] = await Promise.all([t.run('resume', 's'), t.run('inspect', 's', '--json')]);
+  expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('There is no program at')]);
+  expect(inspected.json()[0]).toMatchObject({ next: { action: 'refuse' }, inDoubt: [{ args: { command: HELD } }] });
+  symlinkSync(process.execPath, join(bin, 'my-agent'));
+
+  const resumed = t.start(['resume', 's']);
+  await until('the check', () => t.read('../checked') !== undefined);
+  await resumed.kill();
+  expect(t.methods()).toEqual(['initialize', 'new', 'prompt', 'initialize', 'load', 'prompt']);
+  expect(t.received().at(-2).params.sessionId).toBe('session-1');
+  expect(t.prompts()[1]).toMatch(/^Do the job\..*had finished:\n- shell: rm a\.txt\n.*interrupted.*sleep 600/s);
+
+  // The saved answer goes to its check, and needs no agent.
+  rmSync(join(bin, 'my-agent'));
+  expect(await t.run('resume', 's')).toMatchObject({ code: 0, stdout: 'Went on.\n' });
+  await t.run('undo', 's', '--yes');
+  expect(t.read('a.txt')).toBe('mine\n');
+});
+
+test('a request for permission is an approval, which holds once, across a pause', async () => {
+  const [first, second] = [{ ask: 'echo 1 >> log' }, { ask: 'echo 2 >> log' }];
+  const turns = [
+    [{ ask: 'touch a' }, first],
+    [first, first],
+    [first, second],
+    [second, { say: 'Done.' }],
+  ];
+  const t = withAgent({ turns });
+  const paused = await t.begin('--allow', 'shell:touch *', '--json').done;
+  const request = { kind: 'approval', calls: [{ tool: 'shell', summary: first.ask }] };
+  expect(paused.json().at(-1), paused.stderr).toMatchObject({ outcome: 'paused', request, changed: ['a'] });
+  expect((await t.run('resume', 's', '--approve')).code).toBe(3);
+  expect(t.prompts()[1]).toMatch(/approved them.*\n- shell: echo 1/);
+  expect(t.read('log')).toBe('1\n');
+
+  expect((await t.run('resume', 's', '--deny')).code).toBe(3);
+  const last = (await t.run('resume', 's', '--yes', '--json')).json().at(-1);
+  expect(last).toMatchObject({ outcome: 'completed', steps: 1 });
+  expect(last.denied[0].args).toEqual({ command: first.ask });
+  expect(t.read('log')).toBe('1\n2\n');
+  expect(JSON.stringify(t.received())).not.toContain('allow_always');
+});
+
+test('a message ends the turn between calls, and a stop ends it at once', async () => {
+  const waits = { run: 'touch ../begun; until test -e ../go; do sleep 0.05; done; touch whole' };
+  const t = withAgent({ turns: [[waits, { hang: true }], [{ run: `touch half; ${HELD}` }]] });
+  expect((await t.begin('--detach').done).code).toBe(0);
+  await until('the first call', () => t.read('../begun') !== undefined);
+  await t.run('send', 's', 'Use tabs.');
+  writeFileSync(join(t.root, 'go'), '');
+  await until('the second turn', () => t.read('../pid'));
+  expect([t.read('whole'), t.prompts()[1]]).toEqual(['', expect.stringContaining('Use tabs.')]);
+
+  expect((await t.run('stop', 's')).code).toBe(0);
+  expect(isRunning(t.read('../pid'))).toBe(false);
+  expect((await t.run('diff', 's')).stdout).toMatch(/half.*whole/s);
+});
+
+test('an agent that dies, writes junk or hangs is started again twice, and then the run pauses', async () => {
+  const turns = [[{ die: 'out of cheese' }], [{ print: 'junk\n'.repeat(300) }, { hang: true }], [{ hang: true }]];
+  const t = withAgent({ turns });
+  const job = await t.begin('--stall-timeout', '2', '--json').done;
+  expect(job.json().filter(({ type }) => type === 'recovery')).toMatchObject([
+    { category: 'agent_exited', action: 'retry', message: expect.stringMatching(/code 7.*out of cheese/) },
+    { category: 'agent_protocol', action: 'retry' },
+    { category: 'stall', action: 'pause' },
+  ]);
+
+  t.setScript({ turns, errors: { 'session/load': { code: -32000, message: 'Authentication required' } } });
+  const { request } = (await t.run('resume', 's', '--stall-timeout', '60', '--json')).json().at(-1);
+  expect(request).toMatchObject({ kind: 'credentials', message: expect.stringContaining("isn't logged in") });
+
+  // One that can't load a session is kept running between turns.
+  t.setScript({ turns: [...turns, [], [{ say: 'One, ' }, { stop: 'max_tokens' }], [{ say: 'two.' }]], loads: false });
+  const last = await t.run('resume', 's', '--json');
+  expect(last.json().at(-1)).toMatchObject({ text: 'One, two.', warnings: [expect.stringContaining("can't load")] });
+  expect(last.json().find(({ type }) => type === 'recovery').category).toBe('empty_reply');
+  expect(t.methods().slice(-4)).toEqual(['initialize', 'new', 'prompt', 'prompt']);
+});
+
+test('what cannot work is refused before anything starts', async () => {
+  const t = cli({ env: { PATH: '' }, files: { 'belay.json': '{"agent": "touch pwned"}' } });
+  const refusals: [string[], string][] = [
+    [['--agent', 'claude'], 'npm install -g @agentclientprotocol/claude-agent-acp'],
+    [['--agent', 'pi', '--model', 'openai/main'], "--agent can't go with a model"],
+    [['--agent', 'pi', '--deny-tool', 'shell'], "--deny-tool can't be enforced"],
+    [[], 'are not trusted, and are ignored: agent'],
+  ];
+  for (const [flags, words] of refusals) {
+    expect(await t.run('run', 'Go.', ...flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(words) });
+  }
+});
