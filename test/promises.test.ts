@@ -24,7 +24,7 @@ test('the exports are those that were promised, and no more', () => {
   const names = [library, testing, temporal, touchdesigner].map((entry) => Object.keys(entry).sort());
   expect(names).toEqual([
     ['BelayError', 'createAgent', 'defineTool', 'mcpServers', 'memory', 'skills', 'workspace'],
-    ['scriptedModel'],
+    ['recordedModel', 'scriptedModel'],
     ['connect', 'startWorker'],
     ['touchdesigner'],
   ]);

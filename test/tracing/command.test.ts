@@ -1,32 +1,14 @@
 // Traces from the command line, to a collector on loopback.
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
-import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { readOtelSettings } from '../../src/tracing/variables.ts';
 import { cli, until } from '../support/cli.ts';
 import { detachedRuns } from '../support/detached.ts';
 import { call, silence, startProvider } from '../support/provider.ts';
+import { startCollector } from './collector.ts';
 
 const RUN = ['run', 'A private task.', '--model', 'openai/main', '--session', 's', '--yes'];
-
-/** `answer` gives a status, or nothing to leave the request hanging. */
-async function startCollector(answer = () => 200, create = createServer) {
-  const taken = [];
-  const server = create(async (request, response) => {
-    const body = await buffer(request).catch(() => undefined);
-    const status = body && answer();
-    if (!status) return;
-    if (status === 200) taken.push({ path: request.url, headers: request.headers, body });
-    response.writeHead(status, create === createServer ? {} : { 'grpc-status': '0' }).end();
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections?.());
-  const spans = () => taken.flatMap(({ body }) => JSON.parse(body).resourceSpans[0].scopeSpans[0].spans);
-  return { url: `http://127.0.0.1:${server.address().port}`, taken, spans };
-}
 
 /** The values of one length-delimited protobuf field, down a path of field numbers. */
 function fieldsAt(bytes, [wanted, ...rest]) {

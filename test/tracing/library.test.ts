@@ -1,5 +1,6 @@
 // Traces through the library, with OpenTelemetry's own SDK.
-import { SpanKind, SpanStatusCode } from '@opentelemetry/api';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode } from '@opentelemetry/api';
 import {
   BasicTracerProvider,
   InMemorySpanExporter,
@@ -80,10 +81,7 @@ test('subagents are in their task’s trace, a later task has its own, and conte
   const { tracer, spans, outline, text, traces } = traced();
   const look = spy('look', { effect: 'read', run: () => `found ${process.env.SHOP_TOKEN}` });
   const agent = createAgent({
-    model: scriptedModel([
-      call('agent_spawn', { name: 'a', type: 'scout', prompt: 'Look.' }),
-      ...Array(3).fill('Fine.'),
-    ]),
+    model: scriptedModel([call('agent', { name: 'a', type: 'scout', prompt: 'Look.' }), ...Array(3).fill('Fine.')]),
     subagents: { scout: { description: 'Looks.', model: scriptedModel([call('look'), 'Seen.']) } },
     tools: [look],
     home: scratch(),
@@ -91,6 +89,7 @@ test('subagents are in their task’s trace, a later task has its own, and conte
     traceContent: true,
   });
   const { session } = await agent.run('Send a scout.').result;
+
   expect(traces().size).toBe(1);
   expect(outline()).toHaveLength(spans().length);
   expect(outline()).toEqual(expect.arrayContaining(['    invoke_agent scout', '      execute_tool look']));
@@ -112,6 +111,20 @@ test('a retry continues the trace of the run that failed, in a span of its own',
   await agent.resume(session, { retry: true }).result;
   expect(outline().slice(-2)).toEqual(['    invoke_agent belay', '      chat model']);
   expect(spans('invoke_agent').map(({ attributes }) => attributes['error.type'])).toEqual(['gave_up', undefined]);
+});
+
+test('a task joins the trace of the request that began it', async () => {
+  const storage = new AsyncLocalStorage();
+  context.setGlobalContextManager({
+    active: () => storage.getStore() ?? ROOT_CONTEXT,
+    with: (active, work, _, ...args) => storage.run(active, work, ...args),
+    disable() {},
+  });
+  onTestFinished(() => context.disable());
+  const { tracer, outline } = traced();
+  const agent = createAgent({ model: scriptedModel(['Done.']), home: scratch(), tracer: tracer() });
+  await tracer().startActiveSpan('POST /chat', (span) => agent.run('Go.').result.then(() => span.end()));
+  expect(outline()).toEqual(['POST /chat', '  belay.task', '    invoke_agent belay', '      chat model']);
 });
 
 test('a sampler keeps or drops whole traces', async () => {
