@@ -2,7 +2,6 @@
 import { Signal } from './signal.ts';
 
 const TOKEN_KEY = 'belay-token';
-const PENDING_KEY = 'belay-unanswered';
 
 export const connection = new Signal<'up' | 'down' | 'locked'>('up');
 
@@ -16,28 +15,41 @@ export class ApiError extends Error {
   }
 }
 
-/** Not a cookie, because a browser would send that to every other port on this machine. */
+/**
+ * A new token stays in this tab until the server has accepted it, so an old link can't lock out the other tabs. It is
+ * no cookie, because a browser would send that to every other port on this machine.
+ */
 export function setToken(token: string): void {
-  localStorage.setItem(TOKEN_KEY, token);
+  sessionStorage.setItem(TOKEN_KEY, token);
 }
+
+const currentToken = (): string | null => sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY);
 
 export function tokenIn(link: string): string | undefined {
   return /(?:^|#token=)([\w-]{32})$/.exec(link.trim())?.[1];
 }
 
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const token = localStorage.getItem(TOKEN_KEY);
+  const token = currentToken();
   const headers = { ...init.headers, ...(token && { Authorization: `Bearer ${token}` }) };
   const response = await fetch(path, { ...init, headers }).catch((error: unknown) => {
     if (init.signal?.aborted) throw error;
     connection.value = 'down';
-    throw new ApiError(0, "The server can't be reached. Nothing is lost: try again once it is back.");
+    throw new ApiError(
+      0,
+      "The server can't be reached. The request may have arrived all the same: look, or try again once it is back.",
+    );
   });
-  // Ignore the response to a token that has been replaced since the request was sent.
-  if (token === localStorage.getItem(TOKEN_KEY)) connection.value = response.status === 401 ? 'locked' : 'up';
+  const isRefused = response.status === 401;
+  if (token && token === sessionStorage.getItem(TOKEN_KEY)) {
+    sessionStorage.removeItem(TOKEN_KEY);
+    if (!isRefused) localStorage.setItem(TOKEN_KEY, token);
+  }
+  if (isRefused && token !== currentToken()) return request(path, init);
+  connection.value = isRefused ? 'locked' : 'up';
   if (response.ok) return response;
   const { error = response.statusText } = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, response.status === 401 ? 'Reconnect first, as the banner says.' : error);
+  throw new ApiError(response.status, isRefused ? 'Reconnect first, as the banner says.' : error);
 }
 
 export async function get<Answer>(path: string): Promise<Answer> {
@@ -49,15 +61,7 @@ export async function send<Answer>(method: string, path: string, body: object, h
   return (await request(path, init)).json();
 }
 
-/**
- * Until it gets a response, the same request reuses its Idempotency-Key, even after a reload, so it never runs twice.
- */
-export async function post<Answer>(path: string, body: object = {}): Promise<Answer> {
-  const digest = await crypto.subtle.digest('SHA-256', new TextEncoder().encode(path + JSON.stringify(body)));
-  const storageKey = `${PENDING_KEY}:${new Uint32Array(digest).join('')}`;
-  const id = sessionStorage.getItem(storageKey) ?? crypto.randomUUID();
-  sessionStorage.setItem(storageKey, id);
-  const answer = await send<Answer>('POST', path, body, { 'Idempotency-Key': id });
-  sessionStorage.removeItem(storageKey);
-  return answer;
+/** Requests with the same `key` count as one. A message has a key, so that it can be sent again after a lost reply. */
+export function post<Answer>(path: string, body: object = {}, key?: string): Promise<Answer> {
+  return send('POST', path, body, key ? { 'Idempotency-Key': key } : {});
 }

@@ -3,7 +3,8 @@ import { changeUnit } from '../src/app/change-unit.ts';
 import { type Call, slotOf } from '../src/core/calls.ts';
 import type { Entry, EntryOf, IncomingMessage } from '../src/core/events.ts';
 import { isBookkeeping } from '../src/core/run-events.ts';
-import { type Intervention, toIntervention } from '../src/server/interventions.ts';
+import { type Intervention, InterventionLog } from '../src/server/interventions.ts';
+import { canonicalJson } from '../src/util/json.ts';
 import { pluralize } from '../src/util/text.ts';
 
 export interface ShownCall extends Call {
@@ -11,28 +12,37 @@ export interface ShownCall extends Call {
   isRolledBack?: boolean;
   /** Its run ended without it. */
   isAbandoned?: boolean;
+  /** The same call was cut off earlier, and may have taken effect. */
+  repeatsInterrupted?: boolean;
 }
 
 export type ConversationRow = { seq: number } & (
-  | { kind: 'message'; message: IncomingMessage }
-  | { kind: 'reply'; text: string; reasoning: string; calls: ShownCall[] }
+  | { kind: 'message'; message: IncomingMessage /** Set if it starts a run. */; run?: number }
+  | { kind: 'reply'; run: number; step: number; text: string; reasoning: string; calls: ShownCall[] }
   | { kind: 'changes'; summary: string }
   | { kind: 'intervention'; intervention: Intervention }
   | { kind: 'note'; text: string; tone: 'good' | 'bad' | 'plain' }
 );
 
 export class Conversation {
-  readonly rows: ConversationRow[] = [];
-  readonly interventions: Intervention[] = [];
+  /** As the session stands: without what a rewind has left behind. */
+  rows: ConversationRow[] = [];
   /** The seq of the last entry that was added. */
   seq = 0;
-  /** The latest task. */
+  /** The first task. */
   title = '';
+  /** The ids of the messages that have left the inbox. */
+  readonly delivered = new Set<string>();
   isChecking = false;
+  /** A redo brings back rows that a rewind left behind, so all are kept. */
+  readonly #allRows: ConversationRow[] = [];
+  /** Newest first. */
+  readonly #rewinds: EntryOf<'rewound'>[] = [];
+  readonly #interventions = new InterventionLog();
+  readonly #callsInDoubt = new Set<string>();
   #calls: ShownCall[] = [];
   #editCalls: string[] = [];
   #target: string | undefined;
-  #wasLeftOpen = false;
   #undoneSeq = -1;
   #isVerified = false;
 
@@ -40,42 +50,64 @@ export class Conversation {
     return this.#calls.some(({ result }) => !result);
   }
 
+  get interventions(): Intervention[] {
+    return this.#interventions.all.filter(({ seq }) => this.#isCurrent(seq));
+  }
+
   /** An entry that was already added is ignored. */
   add(entry: Entry): void {
     if (entry.seq <= this.seq) return;
     this.seq = entry.seq;
     this.#fold(entry);
-    const intervention = toIntervention(entry) ?? this.#crashBefore(entry);
-    if (intervention) this.interventions.push(intervention);
+    const intervention = this.#interventions.add(entry);
     if (intervention && intervention.kind !== 'person')
-      this.rows.push({ seq: entry.seq, kind: 'intervention', intervention });
-    if (entry.type.startsWith('run_')) this.#wasLeftOpen = /^run_(started|resumed)$/.test(entry.type);
+      this.#push({ seq: entry.seq, kind: 'intervention', intervention });
     if (entry.type !== 'process_started' && entry.type !== 'checks_swapped')
       this.isChecking = entry.type === 'check_started';
+  }
+
+  #push(row: ConversationRow): void {
+    this.#allRows.push(row);
+    this.rows.push(row);
+  }
+
+  /** Walks back from the end of the journal, and jumps at each rewind on the way to the entry that it returned to. */
+  #isCurrent(seq: number): boolean {
+    let end = Number.POSITIVE_INFINITY;
+    for (const rewind of this.#rewinds) if (rewind.seq <= end && rewind.seq > seq) end = rewind.to;
+    return seq <= end;
+  }
+
+  #rewind(entry: EntryOf<'rewound'>): void {
+    this.#rewinds.unshift(entry);
+    this.rows = this.#allRows.filter(({ seq }) => this.#isCurrent(seq));
+    this.#calls = this.rows.findLast((row) => row.kind === 'reply')?.calls.filter((call) => !call.isAbandoned) ?? [];
   }
 
   #fold(entry: Entry): void {
     if (isBookkeeping(entry)) return;
     const { seq } = entry;
-    const note = (tone: 'good' | 'bad' | 'plain', text: string) => this.rows.push({ seq, kind: 'note', tone, text });
+    const note = (tone: 'good' | 'bad' | 'plain', text: string) => this.#push({ seq, kind: 'note', tone, text });
     switch (entry.type) {
       case 'run_started':
         this.#target = entry.target?.name;
-        if (entry.input.from.kind === 'user' || !this.title) this.title = entry.input.text;
-        this.rows.push({ seq, kind: 'message', message: entry.input });
+        this.title ||= entry.input.text;
+        this.#push({ seq, kind: 'message', message: entry.input, run: entry.run });
         break;
       case 'message_received':
+        if (entry.message.delivers) this.delivered.add(entry.message.delivers);
         // The message right after an undo only tells the model about it, and the undo has its own row.
-        if (seq !== this.#undoneSeq + 1) this.rows.push({ seq, kind: 'message', message: entry.message });
+        if (seq !== this.#undoneSeq + 1) this.#push({ seq, kind: 'message', message: entry.message });
         break;
       case 'changes_undone': {
         this.#undoneSeq = seq;
         const summary = pluralize(new Set(entry.report.changes.map(({ path }) => path)).size, changeUnit(this.#target));
         const text = `You ${entry.redo ? 'brought back' : 'undid'} the changes to ${summary}.`;
-        this.rows.push({ seq, kind: 'message', message: { from: { kind: 'system' }, text } });
+        this.#push({ seq, kind: 'message', message: { from: { kind: 'system' }, text } });
         break;
       }
       case 'rewound':
+        this.#rewind(entry);
         note('plain', describeRewind(entry));
         break;
       case 'forked':
@@ -93,7 +125,7 @@ export class Conversation {
         for (const { call, summary } of entry.calls) this.#update(call, { summary });
         break;
       case 'call_finished':
-        this.#update(entry.call, { result: entry.result });
+        this.#finish(entry);
         break;
       case 'batch_checked': {
         const { changes, rollback } = entry.report;
@@ -115,12 +147,14 @@ export class Conversation {
         else if (this.#isVerified) note('good', 'Your check passed.');
         else note('plain', 'Not verified: no check was run.');
         break;
+      case 'call_started':
+        this.#update(entry.call, { started: entry });
+        break;
       case 'run_resumed':
       case 'run_suspended':
       case 'recovery_decided':
       case 'context_compacted':
       case 'hook_answered':
-      case 'call_started':
       case 'check_started':
       case 'warned':
         // These add no row of their own: they show as interventions, or in the session's status.
@@ -132,7 +166,7 @@ export class Conversation {
 
   #listChanges(seq: number, changes: readonly { path: string; internal?: string }[]): void {
     const paths = new Set(changes.flatMap(({ path, internal }) => (internal ? [] : path))).size;
-    if (paths > 0) this.rows.push({ seq, kind: 'changes', summary: pluralize(paths, changeUnit(this.#target)) });
+    if (paths > 0) this.#push({ seq, kind: 'changes', summary: pluralize(paths, changeUnit(this.#target)) });
   }
 
   #reply({ seq, parts, truncated }: EntryOf<'model_replied'>): void {
@@ -142,9 +176,15 @@ export class Conversation {
     this.#calls = parts
       .filter((part) => part.type === 'call')
       .flatMap((part, n) => slotOf({ ...part, id: `${seq}.${n}` }, truncated === true && part === parts.at(-1)).calls);
-    this.rows.push({
+    if (this.#callsInDoubt.size > 0) {
+      for (const call of this.#calls) call.repeatsInterrupted = this.#callsInDoubt.has(signatureOf(call));
+    }
+    const before = this.rows.findLast((row) => 'run' in row);
+    this.#push({
       seq,
       kind: 'reply',
+      run: (before && 'run' in before && before.run) || 1,
+      step: before?.kind === 'reply' ? before.step + 1 : 1,
       text: joined('text'),
       reasoning: joined('reasoning'),
       calls: [...this.#calls],
@@ -166,19 +206,20 @@ export class Conversation {
     Object.assign(this.#calls.find((call) => call.id === id) ?? {}, change);
   }
 
-  /**
-   * A crash leaves no entry. It shows as a resume of a run that was never suspended, other than a handover between
-   * workers.
-   */
-  #crashBefore(entry: Entry): Intervention | undefined {
-    if (entry.type !== 'run_resumed' || entry.handover || !this.#wasLeftOpen) return undefined;
-    const reason = 'Its process had died. The run went on from the journal, and repeated no finished step.';
-    return { seq: entry.seq, at: entry.at, kind: 'crash', title: 'Resumed after a crash', reason };
+  #finish({ call: id, result }: EntryOf<'call_finished'>): void {
+    const call = this.#calls.find((each) => each.id === id);
+    if (!call) return;
+    call.result = result;
+    if (call.started?.effect !== 'once') return;
+    if (result.status === 'interrupted') this.#callsInDoubt.add(signatureOf(call));
+    else if (result.status === 'ok') this.#callsInDoubt.delete(signatureOf(call));
   }
 }
+
+const signatureOf = ({ tool, args }: Call): string => `${tool} ${canonicalJson(args)}`;
 
 function describeRewind({ redo, tree }: Extract<Entry, { type: 'rewound' }>): string {
   if (redo) return 'You returned from the rewind.';
   const step = tree ? `step ${tree.step} of run ${tree.run}` : 'an earlier step';
-  return `You rewound to ${step}. The model no longer sees what came after it.`;
+  return `You rewound to ${step}. What came after it is hidden, from the model too.`;
 }

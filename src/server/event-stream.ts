@@ -2,9 +2,10 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { StoredSession } from '../app/session-reader.ts';
+import { noticesOfKind } from '../core/ports/inbox.ts';
 import type { SessionFollower } from '../session/follower.ts';
 import { HttpError, toErrorResponse } from './errors.ts';
-import { type Intervention, toIntervention } from './interventions.ts';
+import { InterventionLog } from './interventions.ts';
 import type { FeedEvent, LiveOutput } from './protocol.ts';
 import type { ActiveRuns, Listener, PartialReply } from './runs.ts';
 
@@ -19,7 +20,7 @@ export class SessionFeed {
   readonly #follower: SessionFollower;
   readonly #runs: ActiveRuns;
   readonly #afterSeq: number;
-  readonly #interventions = new Map<string, Intervention[]>();
+  readonly #interventions = new Map<string, InterventionLog>();
   /** By session, the last `status` or `agent` event that was sent. */
   readonly #lastSent = new Map<string, string>();
   readonly #unsent: FeedEvent[] = [];
@@ -61,27 +62,27 @@ export class SessionFeed {
   async readJournals(): Promise<void> {
     const { session, root } = this.#stored;
     const wasHere = this.#runs.has(root);
+    // Read first, so that a message on its way from the inbox to the journal is in at least one of the two.
+    const messages = noticesOfKind(await this.#stored.notices(), 'letter').map(({ id, text }) => ({ id, text }));
     for (const [member, entries] of await this.#follower.advance()) {
       const unseen = member === session ? entries.filter(({ seq }) => seq > this.#afterSeq) : [];
       for (const data of unseen) this.#unsent.push({ event: 'entry', data });
       if (member === root) continue;
-      const all = [
-        ...(this.#interventions.get(member) ?? []),
-        ...entries.flatMap((entry) => toIntervention(entry) ?? []),
-      ];
-      this.#interventions.set(member, all.slice(-MAX_INTERVENTIONS));
+      const log = this.#interventions.get(member) ?? new InterventionLog();
+      this.#interventions.set(member, log);
+      for (const entry of entries) log.add(entry);
     }
     for (const agent of this.#follower.subagents()) {
       this.#queueIfChanged(agent.session, {
         event: 'agent',
-        data: { ...agent, marks: this.#interventions.get(agent.session) ?? [] },
+        data: { ...agent, marks: this.#interventions.get(agent.session)?.all.slice(-MAX_INTERVENTIONS) ?? [] },
       });
     }
     const here = wasHere || this.#runs.has(root);
     const sessionStatus = this.#follower.sessionStatus();
     const state = here ? 'running' : sessionStatus.state;
     const warnings = [...new Set([...sessionStatus.warnings, ...this.#runs.warningsOf(root)])];
-    this.#queueIfChanged(root, { event: 'status', data: { ...sessionStatus, state, here, warnings } });
+    this.#queueIfChanged(root, { event: 'status', data: { ...sessionStatus, state, here, warnings, messages } });
   }
 
   #queueIfChanged(session: string, event: FeedEvent): void {

@@ -7,9 +7,9 @@ import { decodeText } from '../system/text-file.ts';
 import { isRecord, nestingOf, tryParseJson } from '../util/json.ts';
 import { oneLine } from '../util/text.ts';
 import { HttpError } from './errors.ts';
+import { MAX_ATTACHMENTS } from './protocol.ts';
 
 const MAX_BODY_BYTES = 32 * MB;
-const MAX_ATTACHMENTS = 10;
 
 const attachment = z.strictObject({
   name: z.string().min(1).max(255),
@@ -24,7 +24,13 @@ const flag = z.boolean().optional();
 const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
 
 export const BODIES = {
-  run: z.strictObject({ text: message, attachments: z.array(attachment).max(MAX_ATTACHMENTS).default([]) }),
+  run: z.strictObject({
+    text: message,
+    attachments: z
+      .array(attachment)
+      .max(MAX_ATTACHMENTS, `a message takes at most ${MAX_ATTACHMENTS} attachments`)
+      .default([]),
+  }),
   resume: z.strictObject({
     retry: flag,
     approve: decision,

@@ -17,6 +17,12 @@ export interface Intervention {
 
 type Description = Omit<Intervention, 'seq' | 'at'>;
 
+const RETRY_PLANNED = 'Planned a retry in';
+const CRASH: Description = {
+  kind: 'crash',
+  title: 'Resumed after a crash',
+  reason: 'Its process had died. The run went on from the journal, and repeated no finished step.',
+};
 const ROLLBACKS = {
   reverted: 'Rolled back a breaking change',
   failed: 'The rollback failed',
@@ -31,9 +37,32 @@ const CHECKS = {
   hook: 'a hook',
 };
 
-export function toIntervention(entry: Entry): Intervention | undefined {
-  const description = describeEntry(entry);
-  return description && { seq: entry.seq, at: entry.at, ...description, reason: oneLine(description.reason, 500) };
+/** The interventions of one journal. Some depend on what comes before or after their entry. */
+export class InterventionLog {
+  readonly all: Intervention[] = [];
+  #isRunning = false;
+  /** A retry that has been decided on, and has not been seen to happen. */
+  #plannedRetry: Intervention | undefined;
+
+  /** Returns the intervention that this entry adds, if any. */
+  add(entry: Entry): Intervention | undefined {
+    const { type, seq, at } = entry;
+    const wasAttempted = type === 'model_replied' || type === 'recovery_decided';
+    if (wasAttempted && this.#plannedRetry) {
+      this.#plannedRetry.title = this.#plannedRetry.title.replace(RETRY_PLANNED, 'Retried after');
+    }
+    if (wasAttempted || type === 'run_started' || type === 'rewound') this.#plannedRetry = undefined;
+
+    // A crash leaves no entry. It shows as a resume of a run that was never suspended.
+    const followsCrash = entry.type === 'run_resumed' && !entry.handover && this.#isRunning;
+    if (/^(run_|rewound|forked)/.test(type)) this.#isRunning = type === 'run_started' || type === 'run_resumed';
+    const description = followsCrash ? CRASH : describeEntry(entry);
+    if (!description) return undefined;
+    const intervention = { seq, at, ...description, reason: oneLine(description.reason, 500) };
+    if (intervention.kind === 'retry') this.#plannedRetry = intervention;
+    this.all.push(intervention);
+    return intervention;
+  }
 }
 
 function describeEntry(entry: Entry): Description | undefined {
@@ -113,7 +142,7 @@ function describeRecovery({ failure, decision }: EntryOf<'recovery_decided'>): D
   const reason = `${failure.message.replace(/(?<![.!?])$/, '.')} ${asSentence(decision.reason)}`;
   switch (decision.action) {
     case 'retry':
-      return { kind: 'retry', title: `Retried after ${formatDuration(decision.waitMs)}: ${category}`, reason };
+      return { kind: 'retry', title: `${RETRY_PLANNED} ${formatDuration(decision.waitMs)}: ${category}`, reason };
     case 'failover':
       return { kind: 'failover', title: `Failed over to ${decision.model}`, reason };
     case 'rotate':

@@ -7,6 +7,8 @@ import type { Download } from '../core/ports/model.ts';
 import type { SessionStatus, SubagentStatus } from '../session/follower.ts';
 import type { Intervention } from './interventions.ts';
 
+export const MAX_ATTACHMENTS = 10;
+
 export type Auth = 'open' | 'token';
 
 export interface Overview {
@@ -27,8 +29,10 @@ export interface Prompts {
 }
 
 export interface Status extends SessionStatus {
-  /** Whether this server runs it, and so can stop it. */
+  /** Whether this server runs it, and so can stream its replies. */
   here: boolean;
+  /** The user's messages that wait in the inbox. An entry that delivers one names its `id`. */
+  messages: { id: string; text: string }[];
 }
 
 export interface StartedRun {

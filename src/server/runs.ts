@@ -6,7 +6,7 @@ import { HttpError, toErrorResponse } from './errors.ts';
 import type { LiveOutput, StartedRun } from './protocol.ts';
 
 const MAX_WARNINGS = 10;
-const MAX_WARNED_SESSIONS = 200;
+const MAX_IDLE_SESSIONS = 200;
 
 /** The text that one attempt at a reply has streamed so far. */
 export interface PartialReply {
@@ -31,6 +31,8 @@ export type Listener = (change: 'draft' | 'journal') => void;
 export class ActiveRuns {
   readonly #active = new Map<string, ActiveRun>();
   readonly #warnings = new Map<string, string[]>();
+  /** How far the reply had got when the user stopped the run. No journal holds it. */
+  readonly #stoppedDrafts = new Map<string, PartialReply>();
   readonly #listeners = new Map<string, Set<Listener>>();
   #isClosing = false;
 
@@ -42,6 +44,7 @@ export class ActiveRuns {
     const run = begin(active.controller.signal);
     this.#active.set(session, active);
     this.#warnings.delete(session);
+    this.#stoppedDrafts.delete(session);
     return new Promise((resolve, reject) => {
       active.done = this.#follow(run, active, resolve, reject);
     });
@@ -52,7 +55,7 @@ export class ActiveRuns {
   }
 
   draftOf(session: string): PartialReply | undefined {
-    return this.#active.get(session)?.draft;
+    return this.#active.get(session)?.draft ?? this.#stoppedDrafts.get(session);
   }
 
   outputOf(session: string): LiveOutput | undefined {
@@ -122,19 +125,24 @@ export class ActiveRuns {
     if (event.type === 'result') {
       // A run that ends because the store failed can't journal why, so the reason is kept here.
       if (event.reason === 'storage') this.#warn(session, event.message ?? '');
+      const wasStopped = event.outcome === 'stopped' || active.controller.signal.aborted;
+      if (wasStopped && active.draft) remember(this.#stoppedDrafts, session, active.draft);
     } else if (event.type === 'warning') this.#warn(session, warningText(event));
     else if (!event.agent) advanceDraft(active, event);
   }
 
   #warn(session: string, message: string): void {
-    this.#warnings.set(session, [...new Set([...this.warningsOf(session), message])].slice(-MAX_WARNINGS));
-    const [oldest = ''] = this.#warnings.keys();
-    if (this.#warnings.size > MAX_WARNED_SESSIONS) this.#warnings.delete(oldest);
+    remember(this.#warnings, session, [...new Set([...this.warningsOf(session), message])].slice(-MAX_WARNINGS));
   }
 
   #notify(session: string, change: Parameters<Listener>[0]): void {
     for (const listener of this.#listeners.get(session) ?? []) listener(change);
   }
+}
+
+function remember<Value>(bySession: Map<string, Value>, session: string, value: Value): void {
+  const [oldest = ''] = bySession.set(session, value).keys();
+  if (bySession.size > MAX_IDLE_SESSIONS) bySession.delete(oldest);
 }
 
 function advanceDraft(active: ActiveRun, event: ProgressEvent): void {

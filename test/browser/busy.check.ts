@@ -58,7 +58,7 @@ test('a busy run shows its retry, rollback, refused repeat, subagents and approv
   const subagents = page.getByRole('region', { name: 'Subagents' });
   await textOf(subagents).toMatch(/callers reader\s+completed · 4 steps/);
   reported.open();
-  await page.getByRole('list', { name: 'What resuming would do' }).waitFor();
+  await page.getByRole('region', { name: 'Approval needed' }).waitFor();
   await textOf(thread.locator('.diff-line.added')).toContain('* 100) / 100');
   expect(await timeline.locator('b').allInnerTexts()).toEqual([
     'Refused a repeated call',

@@ -33,6 +33,8 @@ export function useBrowser() {
       thread: page.locator('.thread'),
       timeline: page.getByRole('region', { name: 'Timeline' }),
       click: (name: string) => page.getByRole('button', { name, exact: true }).click(),
+      /** Loses the reply to the next request that matches, after the server has acted on it. */
+      loseReply: (url: string) => page.route(url, (route) => route.fetch().then(() => route.abort()), { times: 1 }),
       reaches: (state: string) => page.locator('.state', { hasText: state }).waitFor(),
       async shoot(name: string) {
         const folder = process.env.SCREENSHOTS;

@@ -42,6 +42,7 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
   const [isOpen, setOpen] = useState(false);
   const { tool, args, summary, result } = call;
   const status = statusOf(call, isLive);
+  const answer = tool === 'ask_user' ? /^The user answers: (.*)/s.exec(result?.text ?? '')?.[1] : undefined;
   return (
     <li class="call" data-status={status}>
       <details onToggle={(event) => setOpen(event.currentTarget.open)}>
@@ -49,6 +50,7 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
           <Icon name="chevron" />
           <b>{oneLine(tool, 40)}</b>
           <code class="clip">{escapeControls(oneLine(summary ?? summarizeCall(args), 200))}</code>
+          {call.repeatsInterrupted && <span class="tag">repeats a cut-off call</span>}
           {result?.inside && <span class="tag">sandbox</span>}
           {status === 'running' && <span class="spinner" role="img" aria-label="running" />}
           {status !== 'running' && status !== 'ok' && <span class="tag">{status}</span>}
@@ -56,6 +58,11 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
         {isOpen && <Arguments args={args} />}
         {isOpen && result?.text && <pre class="output">{result.text}</pre>}
       </details>
+      {answer !== undefined && (
+        <p class="answer verbatim">
+          <b>You answered:</b> {answer}
+        </p>
+      )}
       <Images images={result?.images} label={`Image from ${tool}`} />
     </li>
   );

@@ -1,51 +1,57 @@
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { LIMITS, MB } from '../../src/core/limits.ts';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { messageOf } from '../../src/core/errors.ts';
 import type { Prompts } from '../../src/server/protocol.ts';
+import { ApiError } from '../api.ts';
+import { type Attachment, useDraft } from '../draft.ts';
 import { useAction } from '../hooks.ts';
 import { Icon, IconButton, Problem } from './controls.tsx';
+import { drawer } from './drawer.tsx';
 
 export interface Message {
   text: string;
-  attachments: { name: string; data: string }[];
+  attachments: Attachment[];
 }
 
 interface Props {
-  /** The key under which unsent text is kept across a reload. */
+  /** The name under which the unsent message is kept across a reload. */
   draftKey: string;
   placeholder: string;
   commands: Prompts['commands'];
-  /** Text to put in the input. Pass a new object to insert the same text again. */
+  /** Text to add to the input. Pass a new object to add the same text again. */
   prefill?: { text: string };
-  /** During a run, the user can type but not send. */
-  isRunning?: boolean;
-  onSend(message: Message): Promise<unknown>;
+  /** Names what the page is asking. `onSend` gets the one that stood when the message was begun. */
+  asking?: string;
+  /** `key` is the message's Idempotency-Key. */
+  onSend(message: Message, key: string, replyTo?: string): Promise<unknown>;
   onStop?(): Promise<unknown>;
 }
 
-export function Composer({ draftKey, placeholder, commands, prefill, isRunning, onSend, onStop }: Props) {
-  const storageKey = `belay-unsent:${draftKey}`;
-  const [text, setText] = useState(() => sessionStorage.getItem(storageKey) ?? '');
-  const [files, setFiles] = useState<File[]>([]);
-  const [choice, setChoice] = useState(0);
+export function Composer({ draftKey, placeholder, commands, prefill, asking, onSend, onStop }: Props) {
+  const { draft, text, attachments } = useDraft(draftKey);
+  /** The highlighted command. Undefined once the user has closed the list. */
+  const [choice, setChoice] = useState<number | undefined>(0);
+  const [problem, setProblem] = useState<string>();
   const input = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
-  const action = useAction();
-  const matches = /^\/\S*$/.test(text) ? commands.filter(({ name }) => `/${name}`.startsWith(text.toLowerCase())) : [];
+  const lastPrefill = useRef('');
+  const sending = useAction();
+  const isListing = choice !== undefined && /^\/\S*$/.test(text);
+  const matches = isListing ? commands.filter(({ name }) => `/${name}`.startsWith(text.toLowerCase())) : [];
 
   function write(next: string): void {
-    setText(next);
+    draft.write(next, asking);
     setChoice(0);
-    try {
-      sessionStorage.setItem(storageKey, next);
-    } catch {
-      // Too large to keep over a reload, which doesn't stop it from being sent.
-      sessionStorage.removeItem(storageKey);
-    }
+    setProblem(undefined);
   }
 
   useLayoutEffect(() => {
-    if (prefill) write(prefill.text);
-    input.current?.focus();
+    if (prefill) {
+      // One suggestion replaces another, but never what the user typed.
+      const typed = text.endsWith(lastPrefill.current) ? text.slice(0, text.length - lastPrefill.current.length) : text;
+      write([typed.trimEnd(), prefill.text].filter(Boolean).join('\n'));
+      lastPrefill.current = prefill.text;
+    }
+    if (!drawer.value) input.current?.focus();
   }, [prefill]);
 
   useLayoutEffect(() => {
@@ -53,35 +59,45 @@ export function Composer({ draftKey, placeholder, commands, prefill, isRunning, 
     input.current?.style.setProperty('height', `${input.current.scrollHeight}px`);
   }, [text]);
 
+  async function send(): Promise<void> {
+    const attachments = await draft.whenRead();
+    const { text, key, replyTo } = draft.writing.value;
+    if (!text.trim()) return;
+    await onSend({ text, attachments }, key, replyTo).catch((error: unknown) => {
+      // The first reply was lost, and the session has moved on since, so this attempt took another route.
+      const wasSent = error instanceof ApiError && error.status === 422;
+      throw wasSent ? new Error('This message has already been sent. Edit it to send it again.') : error;
+    });
+    // Keep whatever was typed while the message was being sent.
+    const now = draft.writing.value.text;
+    write(now.startsWith(text) ? now.slice(text.length) : now);
+    if (attachments.length > 0) await draft.detach(attachments);
+  }
+
   function submit(event: Event): void {
     event.preventDefault();
-    if (isRunning || !text.trim()) return;
-    void action.run(async () => {
-      await onSend({ text, attachments: await Promise.all(files.map(encode)) });
-      // Keep whatever was typed while the message was being sent.
-      const now = input.current?.value ?? text;
-      write(now.startsWith(text) ? now.slice(text.length) : now);
-      setFiles((all) => all.filter((file) => !files.includes(file)));
-    });
+    setProblem(undefined);
+    void sending.run(send);
   }
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.isComposing || event.shiftKey) return;
+    const chosen = matches[choice ?? 0];
+    if (!chosen && event.key === 'Enter') submit(event);
+    if (!chosen) return;
     const move = { ArrowDown: 1, ArrowUp: matches.length - 1 }[event.key];
-    const chosen = matches[choice];
-    if (chosen && (move !== undefined || event.key === 'Tab' || event.key === 'Enter')) {
-      event.preventDefault();
-      if (move === undefined) write(`/${chosen.name} `);
-      else setChoice((choice + move) % matches.length);
-    } else if (event.key === 'Enter') submit(event);
-    else if (event.key === 'Escape' && onStop) void action.run(onStop);
+    if (move !== undefined) setChoice(((choice ?? 0) + move) % matches.length);
+    else if (event.key === 'Tab' || event.key === 'Enter') write(`/${chosen.name} `);
+    else if (event.key === 'Escape') setChoice(undefined);
+    else return;
+    event.preventDefault();
   }
 
   function attach(event: Event, given: FileList | null | undefined): void {
-    const added = [...(given ?? [])];
-    if (added.length === 0) return;
+    if (!given?.length) return;
     event.preventDefault();
-    setFiles((all) => [...all, ...added]);
+    setProblem(undefined);
+    draft.attach([...given]).catch((error: unknown) => setProblem(messageOf(error)));
   }
 
   return (
@@ -92,32 +108,14 @@ export function Composer({ draftKey, placeholder, commands, prefill, isRunning, 
       onDragOver={(event) => event.preventDefault()}
       onDrop={(event) => attach(event, event.dataTransfer?.files)}
     >
-      <Problem text={action.error} />
-      {matches.length > 0 && (
-        <div class="commands" id="commands" role="listbox" aria-label="Commands">
-          {matches.map(({ name, argumentHint, description }, at) => (
-            <button
-              key={name}
-              id={`command-${at}`}
-              type="button"
-              role="option"
-              tabIndex={-1}
-              aria-selected={at === choice}
-              onMouseDown={(event) => event.preventDefault()}
-              onClick={() => write(`/${name} `)}
-            >
-              <code>{`/${name} ${argumentHint}`}</code>
-              <span class="clip">{description}</span>
-            </button>
-          ))}
-        </div>
-      )}
-      {files.length > 0 && (
+      <Problem text={problem ?? sending.error} />
+      {matches.length > 0 && <CommandList commands={matches} choice={choice} onPick={(name) => write(`/${name} `)} />}
+      {attachments.length > 0 && (
         <ul class="attached" aria-label="Attachments">
-          {files.map((file, at) => (
+          {attachments.map((file, at) => (
             <li key={at}>
               <span class="clip">{file.name}</span>
-              <IconButton icon="close" label={`Remove ${file.name}`} onClick={() => setFiles(files.toSpliced(at, 1))} />
+              <IconButton icon="close" label={`Remove ${file.name}`} onClick={() => draft.detach([file])} />
             </li>
           ))}
         </ul>
@@ -144,28 +142,65 @@ export function Composer({ draftKey, placeholder, commands, prefill, isRunning, 
           aria-activedescendant={matches.length > 0 ? `command-${choice}` : undefined}
           onInput={(event) => write(event.currentTarget.value)}
           onKeyDown={onKeyDown}
+          onBlur={() => setChoice(undefined)}
           onPaste={(event) => event.clipboardData?.getData('text') || attach(event, event.clipboardData?.files)}
         />
-        {onStop ? (
-          <IconButton icon="stop" class="solid" label="Stop" onClick={() => action.run(onStop)} />
-        ) : (
-          <button type="submit" class="icon-button solid" aria-label="Send" disabled={isRunning || !text.trim()}>
-            <Icon name="send" />
-          </button>
-        )}
+        {onStop && <StopButton onStop={onStop} onProblem={setProblem} />}
+        <button
+          type="submit"
+          class="icon-button solid"
+          aria-label={sending.isBusy ? 'Sending' : 'Send'}
+          disabled={sending.isBusy || !text.trim()}
+        >
+          {sending.isBusy ? <span class="spinner" /> : <Icon name="send" />}
+        </button>
       </div>
     </form>
   );
 }
 
-function encode(file: File): Promise<Message['attachments'][number]> {
-  const { name, size } = file;
-  return new Promise((resolve, reject) => {
-    if (size > LIMITS.attachmentBytes)
-      throw new Error(`${name} is larger than ${LIMITS.attachmentBytes / MB} MB, the limit.`);
-    const reader = new FileReader();
-    reader.onload = () => resolve({ name, data: String(reader.result).split(';base64,')[1] ?? '' });
-    reader.onerror = () => reject(new Error(`${name} can't be read. Is it a folder?`));
-    reader.readAsDataURL(file);
-  });
+/** Beside Send and never in its place, where a double click would hit it. Esc does the same anywhere on the page. */
+function StopButton({ onStop, onProblem }: { onStop(): Promise<unknown>; onProblem(problem: string): void }) {
+  const stopping = useAction();
+  const stop = () => stopping.run(() => onStop().catch((error: unknown) => onProblem(messageOf(error))));
+  useLayoutEffect(() => {
+    function onKey(event: KeyboardEvent): void {
+      // The key first closes whatever is open. This listens on the document, so it looks before a drawer has closed.
+      const isTaken = event.defaultPrevented || event.isComposing || drawer.value || document.querySelector(':modal');
+      if (event.key === 'Escape' && !event.repeat && !isTaken) void stop();
+    }
+    document.addEventListener('keydown', onKey);
+    return () => document.removeEventListener('keydown', onKey);
+  }, []);
+  return (
+    <button type="button" class="icon-button stop" title="Stop (Esc)" aria-label="Stop" onClick={stop}>
+      {stopping.isBusy ? <span class="spinner" /> : <Icon name="stop" />}
+    </button>
+  );
+}
+
+function CommandList(props: { commands: Prompts['commands']; choice?: number; onPick(name: string): void }) {
+  const { commands, choice, onPick } = props;
+  useEffect(() => {
+    document.getElementById(`command-${choice}`)?.scrollIntoView({ block: 'nearest' });
+  }, [choice]);
+  return (
+    // The focus stays in the input, also when the scroll bar is dragged, since the list closes once it leaves.
+    <div class="commands" id="commands" role="listbox" aria-label="Commands" onMouseDown={(e) => e.preventDefault()}>
+      {commands.map(({ name, argumentHint, description }, at) => (
+        <button
+          key={name}
+          id={`command-${at}`}
+          type="button"
+          role="option"
+          tabIndex={-1}
+          aria-selected={at === choice}
+          onClick={() => onPick(name)}
+        >
+          <code>{`/${name} ${argumentHint}`}</code>
+          <span class="clip">{description}</span>
+        </button>
+      ))}
+    </div>
+  );
 }

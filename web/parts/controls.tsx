@@ -56,6 +56,41 @@ export function IconButton(props: { icon: IconName; label: string; onClick(): vo
   );
 }
 
+export interface Choice {
+  label: string;
+  /** The options to resume with. */
+  resume: object;
+}
+
+interface ChoicesProps {
+  choices: Choice[];
+  isDisabled: boolean;
+  /** Set where the first choice is no better than the others. */
+  areEqual?: boolean;
+  onChoose(resume: object): void;
+  children?: ComponentChildren;
+}
+
+/** The second click of a double click is ignored: by then another question's button may be under the pointer. */
+export function Choices({ choices, isDisabled, areEqual, onChoose, children }: ChoicesProps) {
+  return (
+    <div class="actions">
+      {choices.map(({ label, resume }, at) => (
+        <button
+          key={label}
+          type="button"
+          class={at === 0 && !areEqual ? 'button primary' : 'button'}
+          disabled={isDisabled}
+          onClick={(event) => event.detail <= 1 && onChoose(resume)}
+        >
+          {label}
+        </button>
+      ))}
+      {children}
+    </div>
+  );
+}
+
 export function Problem({ text }: { text: string | undefined }) {
   return text ? (
     <p class="problem" role="alert">

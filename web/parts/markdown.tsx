@@ -7,10 +7,16 @@ import { escapeMarkup } from '../../src/util/prompt-tags.ts';
 
 /** Parsing can take quadratic time, so longer text is shown as it is. */
 const MAX_CHARS = 60_000;
+const COPIED_MS = 2000;
 
 const marked = new Marked({
   breaks: true,
-  tokenizer: { html: () => undefined, tag: () => undefined },
+  tokenizer: {
+    html: () => undefined,
+    tag: () => undefined,
+    // A single tilde means a range or "about", so only two strike text out. False leaves those to the parser.
+    del: (source) => (source.startsWith('~~') ? false : undefined),
+  },
   renderer: {
     image: ({ href, text }) => `<a href="${escapeMarkup(href)}">Image: ${escapeMarkup(text || href)}</a>`,
     checkbox: ({ checked }) => (checked ? '☑ ' : '☐ '),
@@ -26,13 +32,18 @@ const RULES = {
   RETURN_DOM_FRAGMENT: true as const,
 };
 
-function nodesOf(text: string): Node | string {
+function nodesOf(text: string): Node {
   if (text.length > MAX_CHARS) return verbatim(text);
   try {
     const nodes = DOMPurify.sanitize(marked.parse(text, { async: false }), RULES);
     if (!nodes) return verbatim(text);
     for (const link of nodes.querySelectorAll('a')) {
       Object.assign(link, { target: '_blank', rel: 'noopener noreferrer', title: link.href });
+    }
+    for (const block of nodes.querySelectorAll('pre')) {
+      const frame = Object.assign(document.createElement('div'), { className: 'code-block' });
+      block.replaceWith(frame);
+      frame.append(block, Object.assign(document.createElement('button'), { type: 'button', textContent: 'Copy' }));
     }
     return nodes;
   } catch {
@@ -41,11 +52,49 @@ function nodesOf(text: string): Node | string {
   }
 }
 
-const verbatim = (text: string): Node => Object.assign(document.createElement('pre'), { textContent: text });
+function verbatim(text: string): Node {
+  const nodes = document.createDocumentFragment();
+  nodes.append(Object.assign(document.createElement('pre'), { textContent: text }));
+  return nodes;
+}
+
+/** Gives `shown` the children of `fresh`, but keeps the nodes that it can, so that a selection outlasts streaming. */
+function update(shown: Node, fresh: Node): void {
+  const children = [...fresh.childNodes];
+  for (const [at, child] of children.entries()) {
+    const old = shown.childNodes[at];
+    if (!old) shown.appendChild(child);
+    else if (old.isEqualNode(child)) continue;
+    else if (old instanceof Text && child instanceof Text) updateText(old, child.data);
+    else if (old.cloneNode().isEqualNode(child.cloneNode())) update(old, child);
+    else old.replaceWith(child);
+  }
+  while (shown.childNodes.length > children.length) shown.lastChild?.remove();
+}
+
+function updateText(node: Text, text: string): void {
+  const { data } = node;
+  let same = 0;
+  while (same < text.length && data[same] === text[same]) same++;
+  node.replaceData(same, data.length - same, text.slice(same));
+}
+
+async function copyCode({ target }: Event): Promise<void> {
+  if (!(target instanceof HTMLButtonElement)) return;
+  const code = target.previousSibling?.textContent?.replace(/\n$/, '') ?? '';
+  target.textContent = await navigator.clipboard.writeText(code).then(
+    () => 'Copied',
+    () => 'Not allowed to copy',
+  );
+  setTimeout(() => target.replaceChildren('Copy'), COPIED_MS);
+}
 
 export function Markdown({ text }: { text: string }) {
   const element = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => element.current?.replaceChildren(nodesOf(text)), [text]);
+  useLayoutEffect(() => element.current?.addEventListener('click', copyCode), []);
+  useLayoutEffect(() => {
+    if (element.current) update(element.current, nodesOf(text));
+  }, [text]);
   return <div class="prose" ref={element} />;
 }
 

@@ -1,20 +1,20 @@
-// The panel for a paused, stopped, failed or crashed run: what it needs from the user, and what resuming would do.
-import { useState } from 'preact/hooks';
+// The panel for a run that needs the user: what it waits for, and what resuming would do.
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import type { PauseRequest, PendingCall } from '../../src/core/outcome.ts';
+import type { PauseRequest } from '../../src/core/outcome.ts';
 import type { Inspection } from '../../src/core/run-events.ts';
 import type { StartedRun, Status } from '../../src/server/protocol.ts';
-import { isRecord } from '../../src/util/json.ts';
-import { oneLine } from '../../src/util/text.ts';
+import { oneLine, pluralize } from '../../src/util/text.ts';
 import { post } from '../api.ts';
-import { clock } from '../format.ts';
 import { useAction, useLoaded } from '../hooks.ts';
-import { Arguments, summarizeCall } from './call.tsx';
-import { Icon, Problem } from './controls.tsx';
+import { ApprovalCard } from './approval.tsx';
+import { summarizeCall } from './call.tsx';
+import { type Choice, Choices, Icon, Problem } from './controls.tsx';
 import { Diff } from './diff.tsx';
 import { KeyForm } from './key-form.tsx';
 
-type Choice = { label: string; resume: object };
+/** How long the buttons of a new request stay off, so that a click meant for the one before can't answer it. */
+const SETTLE_MS = 500;
 
 const PAUSE_TITLES: Record<PauseRequest['kind'], string> = {
   approval: 'Approval needed',
@@ -41,93 +41,105 @@ const NEXT_ACTIONS: Record<Inspection['next']['action'], string> = {
 const IN_DOUBT = {
   rerun: 'is safe to repeat, and will run again.',
   read_back: 'will be checked for whether it took effect.',
-  report: 'may have taken effect. It will not run again, and the model will be told.',
+  report: 'may have taken effect. Resuming only tells the model so, but it may then ask for the call again.',
 };
 
-/** Sends the revision too, so that a decision applies only to the pause that the user saw. */
-export function resume({ session, revision }: Status, options: object): Promise<StartedRun> {
-  return post(`/sessions/${session}/resume`, { ...options, revision });
+/** A decision applies only to what the user saw: to the calls that it names, or else to this revision of the session. */
+export function resume({ session, revision }: Status, options: object, key?: string): Promise<StartedRun> {
+  const namesCalls = 'approve' in options || 'deny' in options;
+  return post(`/sessions/${session}/resume`, namesCalls ? options : { ...options, revision }, key);
+}
+
+/** While other agents still work, only calls and questions can be answered. */
+export function needsUser({ state, request }: Status): boolean {
+  return state === 'running' ? request?.calls !== undefined : state !== 'completed';
 }
 
 export function Pending({ status, providers }: { status: Status; providers: string[] }) {
   const { session, state, revision, model } = status;
-  const { data: inspection, error } = useLoaded<Inspection>(`/sessions/${session}`, revision);
-  const [latestRequest, setLatestRequest] = useState<PauseRequest>();
+  const isRunning = state === 'running';
+  // The revision is in the path, so that an inspection of an earlier pause is never shown.
+  const inspected = useLoaded<Inspection>(isRunning ? undefined : `/sessions/${session}?revision=${revision}`);
+  const [held, setHeld] = useState<{ revision: number; request?: PauseRequest }>();
   const action = useAction();
-  const request = latestRequest ?? inspection?.request ?? status.request;
-  const submit = (options: object) => action.run(async () => setLatestRequest((await resume(status, options)).request));
+  const request = (held?.revision === revision && held.request) || inspected.data?.request || status.request;
+  const submit = (options: object) =>
+    action.run(async () => setHeld({ revision, request: (await resume(status, options)).request }));
   const title = request ? PAUSE_TITLES[request.kind] : (STATE_TITLES[state] ?? 'Paused');
-  const choices: Choice[] = request
-    ? [
-        ...(request.choices ?? []).map((answer) => ({ label: answer, resume: { answer } })),
-        ...request.actions.filter((each) => each.resume.answer === undefined),
-      ]
-    : [state === 'failed' ? { label: 'Try again', resume: { retry: true } } : { label: 'Resume', resume: {} }];
-  const isPlainApproval = request?.kind === 'approval' && request.severity === 'info';
+  const calls = (request?.kind === 'approval' && request.calls) || [];
+  const asker = request?.kind === 'clarification' ? request.calls?.[0]?.agent : undefined;
+  const body = useRef<HTMLDivElement>(null);
+  const isSettled = useSettled(JSON.stringify([title, request?.actions[0], request?.calls?.map(({ id }) => id)]));
+  const isDisabled = action.isBusy || !isSettled;
   const servesModel = (provider: string): boolean => Boolean(model?.startsWith(`${provider}/`));
+
+  // A call is read from its beginning, and its buttons come at its end.
+  useEffect(() => body.current?.scrollTo(0, 0), [calls[0]?.id]);
 
   return (
     <section class="pending" data-severity={request?.severity ?? 'info'} aria-label={title}>
       <h2>
         <Icon name={request ? 'person' : state === 'stopped' ? 'stop' : 'crash'} />
-        {title}
+        {asker ? `A question from ${asker}` : title}
+        {calls.length > 1 && <span class="muted">{pluralize(calls.length, 'call')}</span>}
+        {isRunning && <small>The others keep working</small>}
       </h2>
-      <div class="pending-body">
-        {request && !isPlainApproval && <p class="verbatim">{request.message}</p>}
-        {request?.kind === 'approval' && request.calls?.map((call, at) => <Proposal key={at} {...call} />)}
+      <Problem text={action.error ?? inspected.error} />
+      <div class="pending-body" ref={body}>
+        {request && !(calls.length > 0 && request.severity === 'info') && <p class="verbatim">{request.message}</p>}
         {request?.diff && <Diff diff={request.diff} maxLines={Number.POSITIVE_INFINITY} />}
-        {request?.expiresAt && <p class="muted">It can be approved until {clock(request.expiresAt)}.</p>}
         {request?.kind === 'credentials' && (
           <KeyForm
             providers={providers.some(servesModel) ? providers.filter(servesModel) : providers}
             onSaved={() => submit({})}
           />
         )}
-        {inspection && <Preview {...inspection} />}
-      </div>
-      <Problem text={action.error ?? error} />
-      <div class="actions">
-        {choices.map(({ label, resume: options }, at) => (
-          <button
-            key={at}
-            type="button"
-            class={at === 0 && request?.kind !== 'clarification' ? 'button primary' : 'button'}
-            disabled={action.isBusy}
-            onClick={() => submit(options)}
-          >
-            {label}
-          </button>
-        ))}
+        {inspected.data && <Preview {...inspected.data} />}
+        {request && calls.length > 0 ? (
+          calls.map((call) => (
+            <ApprovalCard key={call.id} {...{ call, request, isDisabled }} canSaveRule={!isRunning} onAnswer={submit} />
+          ))
+        ) : (
+          <Choices
+            choices={choicesOf(request, state)}
+            areEqual={request?.kind === 'clarification'}
+            isDisabled={isDisabled}
+            onChoose={submit}
+          />
+        )}
       </div>
     </section>
   );
 }
 
-/** A call that awaits approval, shown in full, with invisible characters escaped. */
-function Proposal({ tool, args, summary, preview, agent, leavesSandbox, hosts, always }: PendingCall) {
-  const command = tool === 'shell' && isRecord(args) && typeof args.command === 'string' ? args.command : undefined;
-  const rules = [...(always?.allow ?? []), ...(always?.allowHost ?? [])];
-  return (
-    <div class="proposal">
-      {agent && <p class="muted">From the subagent {agent}</p>}
-      <pre class="command">{escapeControls(command === undefined ? `${tool} ${summary}` : `$ ${command}`)}</pre>
-      {leavesSandbox && <p>It would run outside the sandbox, with all your rights.</p>}
-      {hosts && command !== undefined && <p>It would run in the sandbox, and reach {hosts.join(', ')}.</p>}
-      {rules.length > 0 && <p class="muted">“Always” allows: {escapeControls(rules.join(', '))}</p>}
-      {command === undefined && preview === undefined && <Arguments args={args} whole />}
-      {command === undefined &&
-        preview !== undefined &&
-        (/^@@ /m.test(preview) ? (
-          <Diff diff={preview} maxLines={Number.POSITIVE_INFINITY} />
-        ) : (
-          <pre class="output">{escapeControls(preview)}</pre>
-        ))}
-    </div>
-  );
+function choicesOf(request: PauseRequest | undefined, state: Status['state']): Choice[] {
+  if (!request) {
+    return [state === 'failed' ? { label: 'Try again', resume: { retry: true } } : { label: 'Resume', resume: {} }];
+  }
+  return [
+    ...(request.choices ?? []).map((answer) => ({ label: answer, resume: answerTo(request, answer) })),
+    ...request.actions.filter((each) => each.resume.answer === undefined),
+  ];
+}
+
+/** The answer to a question names its call, so that it can't answer the next one. */
+export function answerTo({ calls }: PauseRequest, answer: string): object {
+  return calls ? { approve: calls.map(({ id }) => id), answer } : { answer };
+}
+
+/** False for a moment each time that `subject` changes. */
+function useSettled(subject: string): boolean {
+  const [settled, setSettled] = useState<string>();
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(subject), SETTLE_MS);
+    return () => clearTimeout(timer);
+  }, [subject]);
+  return settled === subject;
 }
 
 function Preview({ next, request, inDoubt, warnings, run, step }: Inspection) {
   const reason = next.reason === request?.message || next.action === 'replay' ? '' : next.reason;
+  if (request?.calls && inDoubt.length + warnings.length === 0) return null;
   return (
     <ul class="preview" aria-label="What resuming would do">
       <li>

@@ -1,5 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { IncomingMessage } from '../../src/core/events.ts';
+import type { Status } from '../../src/server/protocol.ts';
 import { oneLine } from '../../src/util/text.ts';
 import type { ConversationRow } from '../conversation.ts';
 import { splitAttachments } from '../format.ts';
@@ -53,7 +54,7 @@ export function RowView({ row, session, isLive }: { row: ConversationRow; sessio
   }
 }
 
-export function Reply({ text, reasoning }: { text: string; reasoning: string }) {
+function Reply({ text, reasoning }: { text: string; reasoning: string }) {
   return (
     <>
       {reasoning.trim() && (
@@ -70,7 +71,22 @@ export function Reply({ text, reasoning }: { text: string; reasoning: string }) 
   );
 }
 
-function Message({ from, text, images, report }: IncomingMessage) {
+const WHEN_READ: Partial<Record<Status['state'], string>> = {
+  running: 'The agent reads it before its next step.',
+  paused: 'It answers nothing below. The agent reads it once you have.',
+};
+
+/** A message that is stored in the inbox, and not yet in the conversation. */
+export function WaitingMessage({ text, state }: { text: string; state: Status['state'] | undefined }) {
+  return (
+    <article class="bubble" aria-label="You">
+      <p class="verbatim">{text}</p>
+      <small>Sent. {(state && WHEN_READ[state]) ?? 'The agent reads it when the session goes on.'}</small>
+    </article>
+  );
+}
+
+function Message({ from, text, images, report, delivers }: IncomingMessage) {
   if (from.kind === 'system') return <p class="note plain">{text}</p>;
   if (from.kind === 'agent' && from.relation !== 'parent') {
     return (
@@ -100,6 +116,7 @@ function Message({ from, text, images, report }: IncomingMessage) {
         </details>
       ))}
       <Images images={images} label="Attached image" />
+      {from.kind === 'user' && delivers && <small>Sent, and delivered.</small>}
     </article>
   );
 }

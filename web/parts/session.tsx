@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Overview, Prompts, Status } from '../../src/server/protocol.ts';
 import { oneLine, pluralize } from '../../src/util/text.ts';
-import { connection, post } from '../api.ts';
+import { ApiError, connection, post } from '../api.ts';
 import { useFeed } from '../feed.ts';
 import { baseName, splitAttachments, usageFacts } from '../format.ts';
 import { linkTo } from '../route.ts';
@@ -11,7 +11,7 @@ import { interventionsOf, Subagents, Timeline } from './activity.tsx';
 import { Composer, type Message } from './composer.tsx';
 import { Icon, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
-import { Pending, resume } from './pending.tsx';
+import { answerTo, needsUser, Pending, resume } from './pending.tsx';
 import { Review } from './review.tsx';
 import { Thread } from './thread.tsx';
 
@@ -76,9 +76,7 @@ export function Session({ session, overview, commands, menu }: Props) {
         )}
         <div class="dock column">
           <Problem text={feed.problem} />
-          {status && status.state !== 'running' && status.state !== 'completed' && (
-            <Pending key={status.revision} status={status} providers={overview?.providers ?? []} />
-          )}
+          {status && needsUser(status) && <Pending status={status} providers={overview?.providers ?? []} />}
           {status && !agent && <Input status={status} commands={commands} />}
           {status && <Footer {...status} />}
         </div>
@@ -104,32 +102,48 @@ export function Session({ session, overview, commands, menu }: Props) {
   );
 }
 
-/** In a paused run, a message answers the pause. Otherwise it starts the next run. */
+/**
+ * A message corrects a run that is open, and otherwise starts the next. It answers a question or a pause only if it was
+ * begun with that on the page, and it never answers an approval.
+ */
 function Input({ status, commands }: { status: Status; commands: Prompts['commands'] }) {
-  const { session, state, here, request } = status;
-  const isPaused = state === 'paused';
+  const { session, state, revision, request } = status;
+  const isOpen = state === 'running' || state === 'paused';
+  const question = request?.kind === 'clarification' ? request.calls?.[0]?.id : undefined;
+  const takesAdvice = state === 'paused' && request?.kind !== 'approval';
+  const asking = question ?? (takesAdvice ? `revision ${revision}` : undefined);
 
-  async function send(message: Message): Promise<void> {
-    if (!isPaused) return post(`/sessions/${session}/runs`, message);
-    if (message.attachments.length > 0) throw new Error('An answer is text alone. Attach files to your next task.');
-    const response = await resume(status, { answer: message.text });
-    if (response.request) throw new Error(response.request.message);
+  async function send(message: Message, key: string, replyTo?: string): Promise<unknown> {
+    const startRun = () => post(`/sessions/${session}/runs`, message, key);
+    if (!isOpen) return startRun();
+    if (message.attachments.length > 0) throw new Error('A run that is under way takes text alone. Remove the files.');
+    if (request && asking && replyTo === asking) {
+      const { request: waiting } = await resume(status, answerTo(request, message.text), key);
+      if (waiting) throw new Error(waiting.message);
+      return;
+    }
+    return post(`/sessions/${session}/messages`, { text: message.text }, key).catch((error: unknown) => {
+      // The run ended before the message could reach it.
+      if (error instanceof ApiError && error.status === 409) return startRun();
+      throw error;
+    });
   }
 
   function placeholder(): string {
-    if (state === 'running') return here ? 'Working. Esc stops it.' : 'Running in another process.';
-    if (!isPaused) return 'Send a follow-up';
-    return request?.kind === 'clarification' ? 'Type your answer' : 'Or say what to do instead';
+    if (question) return 'Type your answer';
+    if (takesAdvice) return 'Or say what to do instead';
+    if (state === 'paused') return 'Add a note for the next step';
+    return state === 'running' ? 'Send a correction' : 'Send a follow-up';
   }
 
   return (
     <Composer
       draftKey={session}
       placeholder={placeholder()}
-      commands={isPaused ? [] : commands}
-      isRunning={state === 'running'}
+      commands={isOpen ? [] : commands}
+      asking={asking}
       onSend={send}
-      onStop={here ? () => post(`/sessions/${session}/stop`) : undefined}
+      onStop={state === 'running' ? () => post(`/sessions/${session}/stop`) : undefined}
     />
   );
 }

@@ -1,7 +1,8 @@
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { stripControls } from '../../src/cli/terminal/sanitize.ts';
+import type { ConversationRow } from '../conversation.ts';
 import type { Feed } from '../feed.ts';
-import { Reply, RowView } from './rows.tsx';
+import { RowView, WaitingMessage } from './rows.tsx';
 
 /** A long session shows only this many of its last rows at first, and as many more on each request. */
 const PAGE_ROWS = 60;
@@ -15,8 +16,10 @@ interface Props {
   scrollTarget: { seq: number } | undefined;
 }
 
-export function Thread({ session, feed: { conversation, draft, output }, isLive, scrollTarget }: Props) {
+export function Thread({ session, feed: { conversation, draft, output, status }, isLive, scrollTarget }: Props) {
   const { rows } = conversation;
+  const waiting =
+    status?.session === session ? status.messages.filter(({ id }) => !conversation.delivered.has(id)) : [];
   const scroller = useRef<HTMLDivElement>(null);
   const followsEnd = useRef(true);
   const lastTop = useRef(0);
@@ -46,10 +49,13 @@ export function Thread({ session, feed: { conversation, draft, output }, isLive,
     row.focus({ preventScroll: true });
   }, [scrollTarget]);
 
-  // A new task scrolls to the end, wherever the user was reading.
+  // A new message of the user's scrolls to the end, wherever they were reading.
+  const lastTask = rows.findLast(
+    (row) => row.kind === 'message' && row.message.from.kind === 'user' && !row.message.delivers,
+  );
   useLayoutEffect(() => {
     followsEnd.current = true;
-  }, [conversation.title]);
+  }, [lastTask, status?.messages.at(-1)?.id]);
 
   // Only scrolling up stops following the end. Distance alone can't tell, as growing content adds distance too.
   function trackScroll({ scrollTop, scrollHeight, clientHeight }: HTMLElement): void {
@@ -58,7 +64,11 @@ export function Thread({ session, feed: { conversation, draft, output }, isLive,
     lastTop.current = scrollTop;
   }
 
-  const hasDraft = isLive && Boolean(draft.text || draft.reasoning);
+  const isStopped = status?.state === 'stopped' || status?.state === 'paused';
+  const hasDraft = ((isLive && status?.here) || isStopped) && Boolean(draft.text || draft.reasoning);
+  // The draft stands where its row will be, so that the same elements, and a selection in them, stay when it ends.
+  const draftRow: ConversationRow = { seq: 0, kind: 'reply', run: 0, step: 0, ...draft, calls: [] };
+  const shown = hasDraft ? [...rows.slice(first), draftRow] : rows.slice(first);
   return (
     <div class="thread" ref={scroller} onScroll={(event) => trackScroll(event.currentTarget)}>
       <div class="column">
@@ -68,24 +78,31 @@ export function Thread({ session, feed: { conversation, draft, output }, isLive,
           </button>
         )}
         <div class="rows" role="log" aria-label="Conversation">
-          {rows.slice(first).map((row, at) => (
-            <div key={first + at} class={`row ${row.kind}`} data-row={first + at} tabIndex={-1}>
+          {shown.map((row, at) => (
+            <div
+              key={first + at}
+              class={`row ${row.kind} ${row === draftRow ? 'draft' : ''}`}
+              aria-busy={isLive && row === draftRow}
+              data-row={first + at}
+              tabIndex={-1}
+            >
               <RowView row={row} session={session} isLive={isLive} />
             </div>
           ))}
         </div>
         {isLive && conversation.hasOpenCalls && output && <pre class="output">{stripControls(output)}</pre>}
-        {hasDraft && (
-          <div class="row draft" aria-busy="true">
-            <Reply {...draft} />
-          </div>
+        {hasDraft && isStopped && (
+          <p class="note plain working">Stopped in mid-reply. The model won't see this part.</p>
         )}
-        {isLive && !draft.text && !conversation.hasOpenCalls && (
+        {isLive && !(hasDraft && draft.text) && !conversation.hasOpenCalls && (
           <p class="note plain working">
             <span class="spinner" />
             {conversation.isChecking ? 'Running your check' : 'Working'}
           </p>
         )}
+        {waiting.map(({ id, text }) => (
+          <WaitingMessage key={id} text={text} state={status?.state} />
+        ))}
       </div>
     </div>
   );

@@ -28,8 +28,8 @@ interface Props {
 export function Welcome({ overview, prompts, menu, onKeySaved }: Props) {
   const [prefill, setPrefill] = useState<{ text: string }>();
 
-  async function start(message: Message): Promise<void> {
-    location.assign(linkTo((await post<StartedRun>('/sessions', message)).session));
+  async function start(message: Message, key: string): Promise<void> {
+    location.assign(linkTo((await post<StartedRun>('/sessions', message, key)).session));
   }
 
   return (
