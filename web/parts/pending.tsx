@@ -68,6 +68,7 @@ export function Pending({ status, providers }: { status: Status; providers: stri
   const title = request ? PAUSE_TITLES[request.kind] : (STATE_TITLES[state] ?? 'Paused');
   const calls = (request?.kind === 'approval' && request.calls) || [];
   const asker = request?.kind === 'clarification' ? request.calls?.[0]?.agent : undefined;
+  const facts = [calls.length > 1 && pluralize(calls.length, 'call'), isRunning && 'others still work'];
   const body = useRef<HTMLDivElement>(null);
   const isSettled = useSettled(JSON.stringify([title, request?.actions[0], request?.calls?.map(({ id }) => id)]));
   const isDisabled = action.isBusy || !isSettled;
@@ -81,8 +82,7 @@ export function Pending({ status, providers }: { status: Status; providers: stri
       <h2>
         <Icon name={request ? 'person' : state === 'stopped' ? 'stop' : 'crash'} />
         {asker ? `A question from ${asker}` : title}
-        {calls.length > 1 && <span class="muted">{pluralize(calls.length, 'call')}</span>}
-        {isRunning && <small>The others keep working</small>}
+        <span class="muted">{facts.filter(Boolean).join(' · ')}</span>
       </h2>
       <Problem text={action.error ?? inspected.error} />
       <div class="pending-body" ref={body}>
