@@ -37,7 +37,7 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
     connection.value = 'down';
     throw new ApiError(
       0,
-      "The server can't be reached. The request may have arrived all the same: look, or try again once it is back.",
+      "The server can't be reached. The request may have arrived. If not, try again once it is back.",
     );
   });
   const isRefused = response.status === 401;

@@ -18,7 +18,7 @@ export interface ShownCall extends Call {
 
 export type ConversationRow = { seq: number } & (
   | { kind: 'message'; message: IncomingMessage /** Set if it starts a run. */; run?: number }
-  | { kind: 'reply'; run: number; step: number; text: string; reasoning: string; calls: ShownCall[] }
+  | { kind: 'reply'; run?: number; step?: number; text: string; reasoning: string; calls: ShownCall[] }
   | { kind: 'changes'; summary: string }
   | { kind: 'intervention'; intervention: Intervention }
   | { kind: 'note'; text: string; tone: 'good' | 'bad' | 'plain' }
@@ -184,7 +184,7 @@ export class Conversation {
       seq,
       kind: 'reply',
       run: (before && 'run' in before && before.run) || 1,
-      step: before?.kind === 'reply' ? before.step + 1 : 1,
+      step: ((before?.kind === 'reply' && before.step) || 0) + 1,
       text: joined('text'),
       reasoning: joined('reasoning'),
       calls: [...this.#calls],
@@ -199,7 +199,7 @@ export class Conversation {
     const calls = isNew ? [{ id, tool: name, args, summary, notes: [] }] : [];
     this.#calls.push(...calls);
     this.#update(id, { tool: name, args, summary });
-    if (isNew || text) this.rows.push({ seq, kind: 'reply', text, reasoning: '', calls });
+    if (isNew || text) this.#push({ seq, kind: 'reply', text, reasoning: '', calls });
   }
 
   #update(id: string, change: Partial<ShownCall>): void {

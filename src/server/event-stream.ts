@@ -81,7 +81,7 @@ export class SessionFeed {
     const here = wasHere || this.#runs.has(root);
     const sessionStatus = this.#follower.sessionStatus();
     const state = here ? 'running' : sessionStatus.state;
-    const warnings = [...new Set([...sessionStatus.warnings, ...this.#runs.warningsOf(root)])];
+    const warnings = [...new Set([...sessionStatus.warnings, ...this.#runs.warningsOf(root)])].filter(isLasting);
     this.#queueIfChanged(root, { event: 'status', data: { ...sessionStatus, state, here, warnings, messages } });
   }
 
@@ -102,6 +102,9 @@ export class SessionFeed {
     this.#draft = { reply: draft, text: text.length, reasoning: reasoning.length };
   }
 }
+
+/** A subagent's pause is in the status for as long as it holds. The warning of it would stay after the answer. */
+const isLasting = (warning: string): boolean => !/^Subagent \S+: Paused: /.test(warning);
 
 /** How often the journals are polled for entries that another process has written. */
 const POLL_MS = 300;

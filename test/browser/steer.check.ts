@@ -48,6 +48,7 @@ test('a run of another process is followed, corrected and stopped, also after a 
   await page.keyboard.press('Escape');
   await reaches('stopped');
   await textOf(thread).toMatch(/Half of a.*Stopped in mid-reply/s);
+  expect(await page.getByText('may have arrived').count()).toBe(0);
   await shoot('stopped');
 });
 
@@ -94,6 +95,7 @@ test("a subagent's calls get a card each while its sibling works, and each has i
   await button('c.txt', 'Approve').click();
   await expect.poll(made).toEqual(['a.txt', 'c.txt']);
   expect(await page.locator('.state').textContent()).toBe('running');
+  expect(await page.getByText('Paused: ').count()).toBe(0);
   busy.open();
   await reaches('completed');
 });

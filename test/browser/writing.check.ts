@@ -59,5 +59,7 @@ test('a draft outlasts a chip, a reload and an old link, and a reply can be sele
   await thread.getByRole('button', { name: 'Copy' }).click();
   await thread.getByRole('button', { name: 'Copied' }).waitFor();
   expect(await page.evaluate(() => navigator.clipboard.readText())).toBe('let a = 1;');
+  const name = await thread.getByText('/the-file.txt').boundingBox();
+  expect(name && name.x + name.width).toBeLessThan(380);
   await shoot('reply-narrow');
 });

@@ -28,8 +28,9 @@ export function ApprovalCard({ call, request, canSaveRule, isDisabled, onAnswer 
     ? [{ label: 'Go on without it', resume: { deny: [id] } }]
     : [
         { label: labelOf('approve') ?? 'Approve', resume: { approve: [id] } },
-        ...(always ? [{ label: 'Always, for this project', resume: { approve: [id], always: true } }] : []),
         { label: labelOf('deny') ?? 'Deny', resume: denial },
+        // Last, since it may appear later and must not take the place of Deny.
+        ...(always ? [{ label: 'Always, for this project', resume: { approve: [id], always: true } }] : []),
       ];
   const rules = [...(always?.allow ?? []), ...(always?.allowHost ?? [])];
 

@@ -3,8 +3,10 @@ import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import { isRecord } from '../../src/util/json.ts';
 import { oneLine, truncateMiddle } from '../../src/util/text.ts';
 import type { ShownCall } from '../conversation.ts';
+import { baseName } from '../format.ts';
 import { Icon } from './controls.tsx';
 import { Images } from './images.tsx';
+import { Path } from './path.tsx';
 
 const MAX_CHARS = 30_000;
 /** The arguments that best summarize a call, in order of preference. */
@@ -42,6 +44,8 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
   const [isOpen, setOpen] = useState(false);
   const { tool, args, summary, result } = call;
   const status = statusOf(call, isLive);
+  const subject = summary ?? summarizeCall(args);
+  const isPath = isRecord(args) && typeof args.path === 'string' && subject.endsWith(baseName(args.path));
   const answer = tool === 'ask_user' ? /^The user answers: (.*)/s.exec(result?.text ?? '')?.[1] : undefined;
   return (
     <li class="call" data-status={status}>
@@ -49,7 +53,7 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
         <summary>
           <Icon name="chevron" />
           <b>{oneLine(tool, 40)}</b>
-          <code class="clip">{escapeControls(oneLine(summary ?? summarizeCall(args), 200))}</code>
+          <code class="clip">{isPath ? <Path path={subject} /> : escapeControls(oneLine(subject, 200))}</code>
           {call.repeatsInterrupted && <span class="tag">repeats a cut-off call</span>}
           {result?.inside && <span class="tag">sandbox</span>}
           {status === 'running' && <span class="spinner" role="img" aria-label="running" />}

@@ -59,6 +59,9 @@ export function Composer({ draftKey, placeholder, commands, prefill, asking, onS
     input.current?.style.setProperty('height', `${input.current.scrollHeight}px`);
   }, [text]);
 
+  // A complaint about Stop is out of date once the run has stopped, or has started again.
+  useEffect(() => setProblem(undefined), [Boolean(onStop)]);
+
   async function send(): Promise<void> {
     const attachments = await draft.whenRead();
     const { text, key, replyTo } = draft.writing.value;
@@ -165,8 +168,8 @@ function StopButton({ onStop, onProblem }: { onStop(): Promise<unknown>; onProbl
   const stop = () => stopping.run(() => onStop().catch((error: unknown) => onProblem(messageOf(error))));
   useLayoutEffect(() => {
     function onKey(event: KeyboardEvent): void {
-      // The key first closes whatever is open. This listens on the document, so it looks before a drawer has closed.
-      const isTaken = event.defaultPrevented || event.isComposing || drawer.value || document.querySelector(':modal');
+      // The key first closes whatever is open.
+      const isTaken = event.defaultPrevented || event.isComposing || document.querySelector(':modal');
       if (event.key === 'Escape' && !event.repeat && !isTaken) void stop();
     }
     document.addEventListener('keydown', onKey);

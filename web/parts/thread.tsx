@@ -67,7 +67,7 @@ export function Thread({ session, feed: { conversation, draft, output, status },
   const isStopped = status?.state === 'stopped' || status?.state === 'paused';
   const hasDraft = ((isLive && status?.here) || isStopped) && Boolean(draft.text || draft.reasoning);
   // The draft stands where its row will be, so that the same elements, and a selection in them, stay when it ends.
-  const draftRow: ConversationRow = { seq: 0, kind: 'reply', run: 0, step: 0, ...draft, calls: [] };
+  const draftRow: ConversationRow = { seq: 0, kind: 'reply', ...draft, calls: [] };
   const shown = hasDraft ? [...rows.slice(first), draftRow] : rows.slice(first);
   return (
     <div class="thread" ref={scroller} onScroll={(event) => trackScroll(event.currentTarget)}>
