@@ -68,7 +68,7 @@ describe.each(['sqlite', 'file'])('on the %s store', (store) => {
   });
 
   test('the events of subagents that work at once have one order', async () => {
-    const spawn = (name) => ['agent_spawn', { name, prompt: `Be ${name}.` }];
+    const spawn = (name) => ['agent', { name, prompt: `Be ${name}.` }];
     const script = ({ messages, lastResult }) => {
       if (lastResult) return 'Done.';
       return JSON.stringify(messages).includes('Split.')
