@@ -35,12 +35,14 @@ const internals = new WeakMap<object, AgentInternals>();
 export function createAgent<Context = unknown, Output = unknown>(
   options: AgentOptions<Context, Output>,
 ): Agent<Context, Output> {
-  checkOptions(options as AgentOptions);
-  const { capabilities: _, checkRules: __, ...agent } = createLaunchedAgent(options, undefined);
-  return agent;
+  // The runtime only passes the context on, so from here its type no longer matters.
+  const untyped = options as AgentOptions<unknown, Output>;
+  checkOptions(untyped);
+  const { capabilities: _, checkRules: __, ...agent } = createLaunchedAgent(untyped, undefined);
+  return agent as Agent<Context, Output>;
 }
 
-export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agent<Context, Output> {
+export interface LaunchedAgent<Output = unknown> extends Agent<unknown, Output> {
   /** Lists what the agent can do with the tools that it has. Makes no model request. */
   capabilities(): Promise<Capability[]>;
   /** Throws the usage error that a run would, for an allow or deny rule that can't work. */
@@ -51,15 +53,15 @@ export interface LaunchedAgent<Context = unknown, Output = unknown> extends Agen
  * `createAgent` for the front ends, which have checked the options already. `launch` is stored with each run, so that a
  * resume can build the same agent again. `warnings` came from loading the settings, and each run reports them.
  */
-export function createLaunchedAgent<Context, Output>(
-  options: AgentOptions<Context, Output>,
+export function createLaunchedAgent<Output>(
+  options: AgentOptions<unknown, Output>,
   launch: JsonObject | undefined,
   extras: Pick<
     AgentConfig,
     'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify' | 'tracing'
   > = {},
-): LaunchedAgent<Context, Output> {
-  const config = { ...buildAgentConfig(options as AgentOptions, launch), ...extras };
+): LaunchedAgent<Output> {
+  const config = { ...buildAgentConfig(options, launch), ...extras };
   const place: StoreLocation = {
     home: homeOf(options),
     store: options.store ?? 'sqlite',
@@ -73,7 +75,7 @@ export function createLaunchedAgent<Context, Output>(
     openInvocation(place, { config: await withStoredGuards(place, config, session), context, signal, emit });
 
   const pendingStarts = new PendingStarts();
-  const agent: LaunchedAgent<Context, Output> = {
+  const agent: LaunchedAgent<Output> = {
     ...changeMethods(place, config.target),
     run(text, given = {}) {
       const session = given?.session ?? newSessionName();
@@ -139,7 +141,7 @@ export function createLaunchedAgent<Context, Output>(
 }
 
 /** What the fleet needs to run the same agent elsewhere. */
-export function agentInternals(agent: Pick<Agent<never>, 'run'>): AgentInternals {
+export function agentInternals(agent: { run: object }): AgentInternals {
   const found = internals.get(agent?.run);
   if (!found) throw new BelayError('usage', 'Expected an agent from createAgent.');
   return found;

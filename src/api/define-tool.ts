@@ -3,7 +3,7 @@
 import { inspect } from 'node:util';
 import { BelayError, ToolError } from '../core/errors.ts';
 import { inspectImage } from '../core/images.ts';
-import type { CallContext, Effect, Tool, ToolOutput } from '../core/ports/tool.ts';
+import type { CallContext, Effect, Tool as RuntimeTool, ToolOutput } from '../core/ports/tool.ts';
 import { customInputOf, type Schema } from '../core/schema.ts';
 import { oneLine } from '../util/text.ts';
 
@@ -17,6 +17,15 @@ export interface ToolContext<Context = unknown> {
   context: Context;
 }
 
+declare const needs: unique symbol;
+
+/** A tool from `defineTool`. It fits only an agent whose context has all of `Context`. */
+export interface Tool<Context = unknown> extends RuntimeTool {
+  /** Only for the compiler. */
+  readonly [needs]?: (context: Context) => void;
+}
+
+// Its functions are properties, since TypeScript checks the parameters of methods only loosely.
 interface ToolDefinition<Input, Context = unknown> {
   /** 1 to 64 letters, digits, `_` or `-`. */
   name: string;
@@ -29,7 +38,7 @@ interface ToolDefinition<Input, Context = unknown> {
    * A business key: the tool runs once for it in the whole store. A repeat gets the first result in the same session or
    * its subagents, and is only told that it was done in any other. With other arguments it is an error.
    */
-  key?(input: Input, call: Pick<ToolContext<Context>, 'context'>): string;
+  key?: (input: Input, call: Pick<ToolContext<Context>, 'context'>) => string;
   /** Gives the stored result of a `key` to every session. */
   shareResult?: boolean;
   /** Set this for a tool that is called repeatedly to wait for something, so that the loop guard allows it. */
@@ -40,9 +49,9 @@ interface ToolDefinition<Input, Context = unknown> {
    * Gives text, the bytes of an image, or any value, which is sent as JSON. Throwing tells the model that the call
    * failed, and frees its `key`; a time-out or a cut connection leaves it in doubt instead.
    */
-  run(input: Input, call: ToolContext<Context>): unknown;
+  run: (input: Input, call: ToolContext<Context>) => unknown;
   /** Finds out whether an interrupted call took effect. Undefined where it can't tell. */
-  readBack?(input: Input, call: ToolContext<Context>): ReadBackResult | Promise<ReadBackResult>;
+  readBack?: (input: Input, call: ToolContext<Context>) => ReadBackResult | Promise<ReadBackResult>;
 }
 
 type ReadBackResult = { happened: true; result?: unknown } | { happened: false } | undefined;
@@ -56,7 +65,7 @@ const OPTIONAL_FIELDS = {
   deferred: 'boolean',
 };
 
-export function defineTool<Input, Context = unknown>(definition: ToolDefinition<Input, Context>): Tool {
+export function defineTool<Input, Context = unknown>(definition: ToolDefinition<Input, Context>): Tool<Context> {
   const { name, description, effect = 'once', key, shareResult, polling, deferred, readBack } = definition;
   const schema = checkedInputOf(definition, effect);
   const contextOf = ({ session, idempotencyKey, signal, context }: CallContext): ToolContext<Context> => ({
@@ -65,7 +74,7 @@ export function defineTool<Input, Context = unknown>(definition: ToolDefinition<
     signal,
     context: context as Context,
   });
-  const tool: Tool<Input> = {
+  const tool: RuntimeTool<Input> = {
     name,
     description,
     ...schema,

@@ -4,7 +4,7 @@ import type { Tracer } from '@opentelemetry/api';
 import type { Decisions, PendingCall } from '../core/outcome.ts';
 import type { Hooks } from '../core/ports/hooks.ts';
 import type { TargetSource } from '../core/ports/target.ts';
-import type { Tool, ToolsetSource } from '../core/ports/tool.ts';
+import type { ToolsetSource } from '../core/ports/tool.ts';
 import type { Inspection, RunEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
 import type { ScopedSettings } from '../core/settings.ts';
@@ -13,8 +13,9 @@ import type { SdkModel } from '../models/ai-sdk/adapter.ts';
 import type { CustomProviders } from '../models/custom-providers.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Strategy } from '../policy/recovery/strategy.ts';
-import type { Question } from '../runtime/config.ts';
+import type { Asker, Question } from '../runtime/config.ts';
 import type { ChangeMethods } from './changes.ts';
+import type { Tool } from './define-tool.ts';
 
 /** `provider/id`, `local`, or any AI SDK model. */
 export type ModelChoice = string | SdkModel;
@@ -41,7 +42,7 @@ export interface AgentOptions<Context = unknown, Output = unknown> extends Scope
   providers?: CustomProviders;
   instructions?: string;
   /** From `defineTool`, or whole sets of them, such as those of an MCP server. */
-  tools?: (Tool | ToolsetSource)[];
+  tools?: (Tool<Context> | ToolsetSource)[];
   target?: TargetSource;
   /** A schema that the final answer must fit, as JSON. */
   output?: Schema<Output>;
@@ -50,9 +51,13 @@ export interface AgentOptions<Context = unknown, Output = unknown> extends Scope
   /** Names of tools that are never offered. Default: those of the session's last run. */
   deny?: string[];
   /** Asks a person about a call. Without it, or where it gives undefined, the run pauses. */
-  approve?(call: PendingCall & { inDoubt: boolean }, signal: AbortSignal): Promise<boolean | undefined>;
+  approve?: (
+    call: PendingCall & { inDoubt: boolean },
+    signal: AbortSignal,
+    run: Asker<Context>,
+  ) => Promise<boolean | undefined>;
   /** Offers the model `ask_user`. With `true`, or where the function gives undefined, a question pauses the run. */
-  ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
+  ask?: boolean | ((question: Question, signal: AbortSignal, run: Asker<Context>) => Promise<string | undefined>);
   /** Offers the model `give_up`, which fails the run. Default: only where there is a `target`. */
   giveUp?: boolean;
   /** Offers the model the `agent` tools, with these types beside `general` and `reader`. */
@@ -123,9 +128,15 @@ export interface Run<Output = unknown> extends AsyncIterable<RunEvent<Output>> {
   readonly result: Promise<RunResult<Output>>;
 }
 
+/** Options that must have a `context`, unless the agent's tools and hooks can do without. */
+type WithContext<Options, Context> = undefined extends Context
+  ? [options?: Options]
+  : [options: Options & { context: Context }];
+
 export interface Agent<Context = unknown, Output = unknown> extends ChangeMethods {
-  run(task: string, options?: RunOptions<Context>): Run<Output>;
-  resume(session: string, options?: ResumeOptions<Context>): Run<Output>;
+  /** In a session that waits for an approval, `task` is kept as a message, and the result is that same pause. */
+  run: (task: string, ...options: WithContext<RunOptions<Context>, Context>) => Run<Output>;
+  resume: (session: string, ...options: WithContext<ResumeOptions<Context>, Context>) => Run<Output>;
   /** What `resume` would do with the same options. Changes nothing. */
   inspect(session: string, options?: ResumeOptions<Context>): Promise<Inspection>;
   /** The inspection at once, then each change, until the run has an outcome or `signal` aborts. */

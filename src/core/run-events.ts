@@ -41,7 +41,13 @@ export interface RunResult<Output = unknown> {
 
 export type DeniedCall = Pick<PendingCall, 'id' | 'tool' | 'args' | 'agent'>;
 
-export type ProgressEvent =
+type DeepPartial<T> = T extends readonly (infer Item)[]
+  ? DeepPartial<Item>[]
+  : T extends object
+    ? { [Key in keyof T]?: DeepPartial<T[Key]> }
+    : T;
+
+export type ProgressEvent<Output = unknown> =
   | { type: 'run_start'; session: string; run: number; model: string; resumed: boolean }
   /** The embedded model, or its engine, is being fetched. It may come before `run_start`. */
   | ({ type: 'download' } & Download)
@@ -55,6 +61,8 @@ export type ProgressEvent =
     }
   | { type: 'text_delta'; text: string }
   | { type: 'reasoning_delta'; text: string }
+  /** With an `output` schema: the answer so far, not yet validated. Each replaces the one before. */
+  | { type: 'partial_output'; output: DeepPartial<Output> }
   /** The reply is complete. Its calls follow. */
   | { type: 'step_end'; step: number; model: string; usage: Usage }
   | { type: 'tool_start'; id: string; tool: string; args: unknown; summary: string }
@@ -100,10 +108,11 @@ export type ProgressEvent =
   | { type: 'warning'; message: string };
 
 /** `agent` is set on the events of a subagent: its path from the root, as in `scout/reader`. Those have no deltas. */
-export type AgentEvent = ProgressEvent & { agent?: string; at?: number; seq?: number };
+export type AgentEvent<Output = unknown> = ProgressEvent<Output> & { agent?: string; at?: number; seq?: number };
 
 /** `at` is in milliseconds since 1970. An event from the journal has a `seq`, which `events` can go on from. */
-export type RunEvent<Output = unknown> = (AgentEvent & { at: number }) | (RunResult<Output> & { seq?: undefined });
+export type RunEvent<Output = unknown> =
+  (AgentEvent<Output> & { at: number }) | (RunResult<Output> & { seq?: undefined });
 
 export type NextAction = 'call_model' | 'run_tools' | 'verify' | 'await_input' | 'replay' | 'refuse';
 

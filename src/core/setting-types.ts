@@ -2,6 +2,7 @@
 // what people type, such as "5" for 5 or one item for a list. Library options take exactly the TypeScript type.
 
 import { z } from 'zod';
+import type { JsonObject } from '../util/json.ts';
 import { closestMatch } from '../util/text.ts';
 import { isHostRule } from './hosts.ts';
 import { RULE } from './limits.ts';
@@ -22,6 +23,8 @@ export interface PlainValues {
   positiveCount: number;
   seconds: number;
   dollars: number;
+  temperature: number;
+  providerOptions: Record<string, JsonObject>;
   /** `Readonly` turns the interface into a plain object type, which TypeScript accepts as JSON. */
   prices: Record<string, Readonly<Price>>;
 }
@@ -74,6 +77,11 @@ export const PLAIN_TYPES: { [Name in keyof PlainValues]: Schemas<PlainValues[Nam
     typed: () => number('a number of US dollars above 0', (value) => value > 0),
     option: () => z.number().positive(),
   },
+  temperature: {
+    typed: () => number('a number from 0 to 2', (value) => value >= 0 && value <= 2),
+    option: () => z.number().min(0).max(2),
+  },
+  providerOptions: { typed: providerOptions, option: providerOptions },
   prices: {
     typed: () => byName(object(priceFields(number('US dollars for a million tokens', (value) => value >= 0)))),
     option: () => z.record(z.string(), z.object(priceFields(z.number().nonnegative()))),
@@ -149,6 +157,16 @@ function unknownKey(key: string, known: readonly string[]): string {
 function isServerUrl(text: string): boolean {
   const url = URL.canParse(text) && new URL(text);
   return url && /^https?:$/.test(url.protocol) && !url.username && !url.password;
+}
+
+/** The journal would no longer say what the model was sent, if options could replace these. */
+const OWN_FIELDS = ['model', 'system', 'messages', 'input', 'tools', 'stream'];
+
+function providerOptions(): z.ZodType<Record<string, JsonObject>> {
+  const fields = z
+    .record(z.string(), z.json().optional(), { error: "must be an object: options go under their provider's name" })
+    .refine((given) => !OWN_FIELDS.some((name) => name in given), `must not set ${OWN_FIELDS.join(', ')}`);
+  return byName(fields) as z.ZodType<Record<string, JsonObject>>;
 }
 
 function priceFields(price: z.ZodType<number>) {

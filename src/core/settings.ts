@@ -114,6 +114,12 @@ const MODEL = {
     scope: 'run',
     flag: flag('tokens', 'how much to think, in place of --effort; 0 is off'),
   },
+  /** How freely the model chooses its words. The default is its maker's. */
+  temperature: { type: 'temperature', scope: 'run' },
+  /** The most tokens of one reply. A reply that reaches them is continued in the next step. */
+  maxOutputTokens: { type: 'positiveCount', scope: 'run' },
+  /** By provider: further fields for its requests or, for an AI SDK model, the SDK's options of that name. */
+  providerOptions: { type: 'providerOptions', scope: 'run', risk: redirects },
   /** By `provider/id`. These win over the built-in table. */
   prices: { type: 'prices', scope: 'run', risk: loosens },
   recovery: { type: 'recovery', risk: redirects },

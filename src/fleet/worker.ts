@@ -45,7 +45,10 @@ export interface Worker {
 
 type AgentFor = (root: string) => Promise<Agent>;
 
-export async function startWorker<Context>(agent: Agent<Context>, options: WorkerOptions<Context>): Promise<Worker> {
+export async function startWorker<Context>(
+  agent: Agent<Context>,
+  options: WorkerOptions<NoInfer<Context>> & (undefined extends Context ? unknown : { context: unknown }),
+): Promise<Worker> {
   checkOptionsOf('startWorker', TEMPORAL_OPTIONS, options);
   return startWorkerIn(agentInternals(agent).place, async () => agent as Agent, options);
 }

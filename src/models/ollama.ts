@@ -15,6 +15,7 @@ import { bearerHeader, type Endpoint, type ModelBackend, withProtocol } from './
 import { malformedReplyError, reportedError, truncatedReplyError } from './errors.ts';
 import { lacksRoute, lookUp, post } from './http.ts';
 import { protocolBackend } from './http-backend.ts';
+import { withProviderOptions } from './options.ts';
 import { type Decoder, finishedReply, ReplyProgress } from './reply.ts';
 import { readReply } from './stream.ts';
 import { thinkingFields } from './thinking.ts';
@@ -119,14 +120,14 @@ async function chat(
     stream: true,
     truncate: false,
     shift: false,
-    options: { num_ctx: model.window },
+    options: { num_ctx: model.window, temperature: request.temperature, num_predict: request.maxOutputTokens },
     think: thinkField(endpoint, model, request),
     ...(tools.length > 0 && { tools }),
   };
   const response = await post(
     endpoint,
     bearerHeader(endpoint, attempt),
-    encodeBody(fields, [encodeItems(messages)]),
+    encodeBody(withProviderOptions(fields, endpoint, request), [encodeItems(messages)]),
     attempt.signal,
   );
   return readReply(response, new OllamaDecoder(new ReplyProgress(attempt)), attempt.signal, 'lines');

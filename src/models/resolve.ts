@@ -11,6 +11,7 @@ import { type Endpoint, endpointOf, type ModelBackend } from './endpoint.ts';
 import { protocolBackend } from './http-backend.ts';
 import { isEmbedded } from './local/source.ts';
 import { gatewayBackend } from './openai/gateway.ts';
+import { withoutRefusedTemperature } from './options.ts';
 import type { Environment } from './providers.ts';
 import { withTextTools } from './text-tools.ts';
 
@@ -42,6 +43,7 @@ async function modelByName(name: string, { env, baseUrl, providers, embedded }: 
   }
   const endpoint = endpointOf(name, env, baseUrl, providers);
   const { provider, id, url, keys, facts } = endpoint;
+  const backend = await backendOf(endpoint, embedded?.contextWindow);
   return {
     name: `${provider}/${id}`,
     provider,
@@ -53,7 +55,8 @@ async function modelByName(name: string, { env, baseUrl, providers, embedded }: 
     price: facts.price,
     isLocal: isLoopback(url),
     truncatesSilently: provider === 'ollama',
-    ...(await backendOf(endpoint, embedded?.contextWindow)),
+    ...backend,
+    complete: withoutRefusedTemperature(endpoint, backend.complete),
   };
 }
 

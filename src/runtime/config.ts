@@ -34,6 +34,13 @@ export interface Question {
   agent?: string;
 }
 
+/** The run that asks for an approval or an answer. */
+export interface Asker<Context = unknown> {
+  /** The session to resume, even where one of its subagents asks. */
+  session: string;
+  context: Context;
+}
+
 /**
  * An agent's configuration. Models are resolved on demand, since replaying a result or checking an answer needs none.
  */
@@ -59,8 +66,9 @@ export interface AgentConfig {
   approve?(
     call: PendingCall & { inDoubt: boolean },
     signal: AbortSignal,
+    run: Asker,
   ): Promise<boolean | { tell: string } | undefined>;
-  ask?: boolean | ((question: Question, signal: AbortSignal) => Promise<string | undefined>);
+  ask?: boolean | ((question: Question, signal: AbortSignal, run: Asker) => Promise<string | undefined>);
   /** Denies whatever would need a person, instead of asking or pausing. */
   neverAsks?: boolean;
   /** Set where the run has processes of its own, and no terminal. */

@@ -64,7 +64,7 @@ export interface HookRunnerContext extends AgentContext {
 
 /** For one request to the model. */
 export interface ModelStepContext extends FailureContext, EndRunContext {
-  readonly config: Pick<AgentConfig, 'allow' | 'deny' | 'neverAsks'>;
+  readonly config: Pick<AgentConfig, 'allow' | 'deny' | 'neverAsks' | 'output'>;
   /** The prompt and tools that the run began with. */
   capture(): Promise<Capture>;
   /** Streams a piece of the reply. The caller redacts it, since a secret may span several pieces. */
@@ -84,6 +84,7 @@ export interface BuiltinToolContext extends AgentContext {
 export interface ApprovalContext extends AgentContext {
   readonly config: Pick<AgentConfig, 'allow' | 'approve' | 'ask' | 'neverAsks' | 'launch'>;
   readonly scheduler: Pick<Scheduler, 'promptSerially'>;
+  readonly userContext: unknown;
 }
 
 /** For running the tool calls of one reply. */

@@ -169,6 +169,7 @@ function advanceDraft(active: ActiveRun, event: ProgressEvent): void {
       active.output = undefined;
       break;
     case 'download':
+    case 'partial_output':
     case 'step_end':
     case 'tool_start':
     case 'compaction':

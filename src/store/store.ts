@@ -28,7 +28,10 @@ import {
 } from './session-files.ts';
 import { summaryFileIn, summaryPath } from './summary-file.ts';
 
-const INBOX_POLL_MS = 500;
+const INBOX_POLL_MS = 100;
+/** However many runs a process has, it asks a database server for their inboxes no more often than this. */
+const SERVER_POLL_SHARE_MS = 2;
+let watchedInboxes = 0;
 /** Removing a session takes a little room, which a file of this size holds in reserve for a full disk. */
 const RESERVE_BYTES = 256 * 1024;
 
@@ -150,11 +153,14 @@ export function createStore(root: string, backend: StoreBackend): Store {
   };
 
   async function pollInbox(session: string, listener: (notices: Notice[]) => void, signal: AbortSignal): Promise<void> {
-    while ((await sleep(INBOX_POLL_MS, true, { signal, ref: false }).catch(() => false)) && !isClosed) {
+    const intervalMs = (): number => Math.max(INBOX_POLL_MS, survey ? watchedInboxes * SERVER_POLL_SHARE_MS : 0);
+    watchedInboxes++;
+    while ((await sleep(intervalMs(), true, { signal, ref: false }).catch(() => false)) && !isClosed) {
       // A failed poll is ignored: the run also reads its inbox before each step, and reports the cause then.
       const found = await inbox.read(session).catch(() => []);
       if (found.length > 0 && !signal.aborted) listener(found);
     }
+    watchedInboxes--;
   }
 
   return {

@@ -56,6 +56,14 @@ test('a call runs, and goes back with its thinking and its result', async () => 
   ]);
 });
 
+test("model options join the window among Ollama's options", async () => {
+  const t = await ollama(done);
+  const providerOptions = { ollama: { keep_alive: '1h', options: { seed: 7 } } };
+  await t.run({ temperature: 0, maxOutputTokens: 300, providerOptions });
+  expect(t.chats[0].options).toEqual({ num_ctx: 32_768, temperature: 0, num_predict: 300, seed: 7 });
+  expect(t.chats[0].keep_alive).toBe('1h');
+});
+
 test('cached tokens are counted as a part of the prompt', async () => {
   const counts = { prompt_eval_count: 900, prompt_eval_cached_count: 800, eval_count: 7 };
   const t = await ollama(() => lines({ message: { content: 'Done.' }, done: true, done_reason: 'stop', ...counts }));

@@ -1,9 +1,10 @@
 // The library inside a service: a second agent on the same store stands for another process.
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { createAgent } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { scratch } from '../support/scratch.ts';
-import { finished, spy, together } from './harness.ts';
+import { finished, served, spy, together } from './harness.ts';
 
 function service(steps, options = {}) {
   const [model, home] = [scriptedModel(steps), scratch()];
@@ -100,4 +101,65 @@ test('a bad filter, cursor or session is named', async () => {
   await expect(first.sessions({ state: 'open' })).rejects.toThrow(/state.*running, interrupted/);
   await expect(first.events('s', { after: '12' }).result).rejects.toThrow(/after.*as a number/);
   await expect(finished(first.events('s'))).rejects.toThrow(/no session called s/);
+});
+
+test('a further task for a run that waits for approval is kept as a message', async () => {
+  const pay = spy('pay');
+  const { first, second, model } = service([together(['pay']), 'Paid.'], { tools: [pay] });
+  const { request } = await first.run('Pay.', { session: 's' }).result;
+  expect(await second.run('Any news?', { session: 's' }).result).toMatchObject({
+    outcome: 'paused',
+    request,
+    warnings: [expect.stringContaining('no new run began')],
+  });
+  await second.send('s', 'Hello?');
+  expect(await first.resume('s', request.actions[0].resume).result).toMatchObject({ text: 'Paid.', warnings: [] });
+  expect(pay.seen).toHaveLength(1);
+  expect(JSON.stringify(model.requests[1].messages)).toMatch(/pay done.*Any news\?.*Hello\?/);
+});
+
+test("approve and ask get the context, and the root's session even for a subagent", async () => {
+  const script = ({ messages, lastResult }) => {
+    if (lastResult) return 'Done.';
+    if (!JSON.stringify(messages).includes('Delegate.')) return together(['pay']);
+    return together(['ask_user', { question: 'Which?' }], ['agent', { name: 'a', prompt: 'Pay.' }]);
+  };
+  const asked = [];
+  const answering = (answer) => async (about, signal, run) => {
+    asked.push({ agent: about.agent, aborted: signal.aborted, ...run });
+    return answer;
+  };
+  const options = { tools: [spy('pay')], subagents: true, approve: answering(true), ask: answering('That.') };
+  const context = { customer: 'c7' };
+  await service(Array(9).fill(script), options).first.run('Delegate.', { session: 's', context }).result;
+  expect(asked).toEqual([undefined, 'a'].map((agent) => ({ agent, aborted: false, session: 's', context })));
+});
+
+test('a structured answer streams as partial objects, across a reply that is cut off', async () => {
+  const output = z.object({ note: z.string(), lines: z.array(z.object({ amount: z.number() })) });
+  const reply = (pieces, finish_reason) => ({
+    frames: [
+      ...pieces.map((content) => ({ choices: [{ delta: { content } }] })),
+      { choices: [{ delta: {}, finish_reason }] },
+    ],
+  });
+  const t = await served(
+    [
+      reply(['```json\n{"no', 'te": "Ca', 'f\\u00', 'e9 \\ud83d', '\\ude00", "lines": [{"amount": 3'], 'length'),
+      reply(['0}, {"amou', 'nt": 5}]}\n```'], 'stop'),
+    ],
+    { output, target: undefined },
+  );
+  const result = await t.run();
+  const note = 'Café 😀';
+  expect(result.output).toEqual({ note, lines: [{ amount: 30 }, { amount: 5 }] });
+  expect(result.only('partial_output').map((event) => event.output)).toEqual([
+    {},
+    { note: 'Ca' },
+    { note: 'Caf' },
+    { note: 'Café ' },
+    { note, lines: [{}] },
+    { note, lines: [{ amount: 30 }, {}] },
+    result.output,
+  ]);
 });

@@ -137,6 +137,8 @@ export class Transcript {
       case 'warning':
         this.warn(event.message, agent);
         break;
+      case 'partial_output':
+        break;
       default:
         event satisfies never;
     }

@@ -256,6 +256,7 @@ class Transcript {
       case 'run_end':
       case 'download':
       case 'reasoning_delta':
+      case 'partial_output':
       case 'tool_start':
       case 'tool_output':
       case 'tool_end':

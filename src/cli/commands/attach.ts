@@ -54,7 +54,7 @@ export async function attach(flags: Flags, session: string): Promise<number> {
 
 /** Asks what a run at a terminal would have asked. Undefined for any other pause, and if the user gives no answer. */
 async function askAbout(
-  { reason, request }: RunResult,
+  { session, reason, request }: RunResult,
   prompter: Prompter,
   signal: AbortSignal,
   saveAlways: (call: PendingCall) => Promise<unknown>,
@@ -64,7 +64,7 @@ async function askAbout(
   if (reason === 'question') {
     if (typeof prompter.ask !== 'function') return undefined;
     const question = { text: request.message, choices: request.choices, agent: calls[0]?.agent };
-    const answer = await prompter.ask(question, signal);
+    const answer = await prompter.ask(question, signal, { session, context: undefined });
     return answer === undefined ? undefined : { answer };
   }
   const decisions = { approve: [] as string[], deny: [] as string[] };

@@ -97,6 +97,7 @@ export function eventLines(event: AgentEvent, style: Style, columns: number): st
     case 'step_start':
     case 'text_delta':
     case 'reasoning_delta':
+    case 'partial_output':
     case 'step_end':
     case 'tool_start':
     case 'tool_output':
@@ -178,6 +179,7 @@ export class Activity {
       case 'damage':
       case 'stop_blocked':
       case 'warning':
+      case 'partial_output':
         break;
       default:
         event satisfies never;

@@ -14,7 +14,7 @@ export interface Inbox {
   withdraw(root: string, notice: Notice): Promise<void>;
   /** Oldest first. Reading removes nothing. */
   read(root: string): Promise<Notice[]>;
-  /** Calls `listener` twice a second while the inbox holds anything, until `signal` aborts or the store is closed. */
+  /** Calls `listener` several times a second while the inbox holds anything, until `signal` aborts or the store is closed. */
   watch(root: string, listener: (notices: Notice[]) => void, signal: AbortSignal): void;
 }
 

@@ -50,6 +50,10 @@ export interface ModelRequest {
   tailInResult?: boolean;
   /** Tokens, or a level of effort. Undefined leaves it to the model's default; 0 switches thinking off. */
   thinkingBudget?: number | Effort;
+  temperature?: number;
+  maxOutputTokens?: number;
+  /** By provider. A model takes only its own. */
+  providerOptions?: Record<string, JsonObject>;
   /** The endpoint wants a reasoning field on every earlier reply, even an empty one. */
   padReasoning?: boolean;
   /** The endpoint has no native tools, so tools, calls and results travel as text. */

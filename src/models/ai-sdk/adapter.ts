@@ -18,11 +18,12 @@ import {
   type UserMessage,
 } from '../../core/messages.ts';
 import type { Model, ModelReply, ModelRequest, RequestOptions } from '../../core/ports/model.ts';
-import { asFields, asText } from '../../util/json.ts';
+import { asFields, asList, asText } from '../../util/json.ts';
 import { isInUnthinkingTurn } from '../anthropic/encode.ts';
 import { lookUpModel, type ModelFacts } from '../catalogue.ts';
 import { cacheControlOf, callIds, imagesOfResults, placeStatusBlock } from '../encoding.ts';
 import { truncatedReplyError } from '../errors.ts';
+import { mergeFields } from '../options.ts';
 import { ReplyProgress } from '../reply.ts';
 import { claudeThinking, differsFromOff, reasoningEffort } from '../thinking.ts';
 import { SdkDecoder, toProviderError } from './decode.ts';
@@ -59,12 +60,9 @@ export function adaptModel(choice: SdkModel): Model {
     complete(request, attempt) {
       const mustNotThink =
         provider === 'anthropic' && facts.thinking !== 'effort' && isInUnthinkingTurn(request.messages);
-      return completeWith(
-        choice,
-        request,
-        attempt,
-        thinkingOptions(provider, facts, mustNotThink ? 0 : request.thinkingBudget),
-      );
+      const thinking = thinkingOptions(provider, facts, mustNotThink ? 0 : request.thinkingBudget);
+      const options = mergeFields(thinking, request.providerOptions) as SharedV3ProviderOptions;
+      return completeWith(choice, request, attempt, options);
     },
   };
 }
@@ -112,12 +110,15 @@ async function stream(
     // The versions differ only in what `toSdkPrompt` and the decoder allow for.
     const { stream } = await (model as LanguageModelV3).doStream({
       prompt,
+      temperature: request.temperature,
+      maxOutputTokens: request.maxOutputTokens,
       providerOptions,
       abortSignal: attempt.signal,
       ...(tools.length > 0 && { tools }),
     });
     for await (const event of stream) {
       attempt.signal.throwIfAborted();
+      if (event.type === 'stream-start') warnOfIgnoredOptions(model, event.warnings, attempt);
       const reply = decoder.read(event);
       if (reply) return reply;
     }
@@ -125,6 +126,14 @@ async function stream(
     throw toProviderError(error);
   }
   throw truncatedReplyError();
+}
+
+/** AI SDK 5 names the option in `setting`, and later releases in `feature`. */
+function warnOfIgnoredOptions({ modelId }: SdkModel, warnings: unknown, attempt: RequestOptions): void {
+  for (const { setting, feature = setting, details } of asList(warnings)) {
+    if (feature !== 'temperature' && feature !== 'maxOutputTokens') continue;
+    attempt.onWarning(`${modelId} doesn't take ${feature} as it was given. ${asText(details)}`.trim());
+  }
 }
 
 /** Only OpenAI and Anthropic are told how to think. For other providers, the options set on the model apply. */

@@ -7,6 +7,7 @@ import { disclosedBy } from '../encoding.ts';
 import { bearerHeader, type Endpoint, type ModelBackend } from '../endpoint.ts';
 import { truncatedReplyError } from '../errors.ts';
 import { post } from '../http.ts';
+import { withProviderOptions } from '../options.ts';
 import { differsFromOff, reasoningEffort } from '../thinking.ts';
 import { completeWith } from './adapter.ts';
 
@@ -36,7 +37,8 @@ export function responsesBackend(endpoint: Endpoint): ModelBackend {
       // Both are given, or the package would look for them in this process's environment. Neither is used.
       apiKey: 'unused',
       baseURL: endpoint.url.origin,
-      fetch: (_, init) => send(endpoint, withAdditionalTools(String(init?.body), request), attempt),
+      fetch: (_, init) =>
+        send(endpoint, withOptions(withAdditionalTools(String(init?.body), request), endpoint, request), attempt),
     });
     const askedForSummary = hasSummaries;
     const acceptsCacheKey = endpoint.isOfficial || (endpoint.facts.takesBreakpoints && !request.tailInResult);
@@ -72,6 +74,11 @@ async function send(endpoint: Endpoint, body: string, attempt: RequestOptions): 
   }
   // Given the generator itself, `Response` throws an uncaught error where the reader cancels just as it ends.
   return new Response(ReadableStream.from(bytes()));
+}
+
+/** The options of a named model are fields of the request, as on the other protocols, and not the package's options. */
+function withOptions(body: string, endpoint: Endpoint, request: ModelRequest): string {
+  return request.providerOptions ? JSON.stringify(withProviderOptions(JSON.parse(body), endpoint, request)) : body;
 }
 
 /** OpenAI refuses reasoning summaries to an unverified organisation. The request works without them. */

@@ -22,6 +22,7 @@ import {
   placeStatusBlock,
 } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
+import { withProviderOptions } from '../options.ts';
 import { thinkingFields } from '../thinking.ts';
 
 const KNOWN_MODEL_MAX_TOKENS = 64_000;
@@ -79,7 +80,7 @@ export function anthropicEncoder(endpoint: Endpoint): Encoder {
     }
     return {
       headers: headersOf(endpoint, request, attempt),
-      body: encodeBody(fieldsOf(endpoint, request), joinByRole(runs)),
+      body: encodeBody(withProviderOptions(fieldsOf(endpoint, request), endpoint, request), joinByRole(runs)),
     };
   };
 }
@@ -131,12 +132,14 @@ function fieldsOf(endpoint: Endpoint, request: ModelRequest): object {
   const tools = request.tools.map(definitionOf);
   const deferred = (request.deferredTools ?? []).map((tool) => ({ ...definitionOf(tool), defer_loading: true }));
   const system = request.system.trim() ? [{ type: 'text', text: request.system }] : [];
+  const answerTokens = request.maxOutputTokens ?? (endpoint.facts.thinking ? undefined : UNKNOWN_MODEL_ANSWER_TOKENS);
+  // `max_tokens` must exceed a budget for thinking, so that comes on top.
+  const maxTokens = answerTokens === undefined ? KNOWN_MODEL_MAX_TOKENS : answerTokens + budgetTokens;
   return {
     model: endpoint.id,
     stream: true,
-    max_tokens: endpoint.facts.thinking
-      ? Math.min(KNOWN_MODEL_MAX_TOKENS, endpoint.facts.maxOutput ?? KNOWN_MODEL_MAX_TOKENS)
-      : UNKNOWN_MODEL_ANSWER_TOKENS + budgetTokens,
+    max_tokens: Math.min(maxTokens, endpoint.facts.maxOutput ?? maxTokens),
+    temperature: request.temperature,
     ...thinking,
     // The cache reads tools first, so a breakpoint on the system prompt covers both.
     ...(tools.length > 0 && { tools: [...withBreakpoint(tools, !system.length, request), ...deferred] }),

@@ -120,8 +120,10 @@ export async function generate(chats: Chats, request: ModelRequest, attempt: Req
     const before = sequence.tokenMeter.usedOutputTokens;
     const { metadata } = await chat.generateResponse(chatHistory, {
       ...SAMPLING,
+      temperature: request.temperature ?? SAMPLING.temperature,
+      ...request.providerOptions?.local,
       signal,
-      maxTokens: Math.min(room, MOST_REPLY_TOKENS + thinkingBudget),
+      maxTokens: Math.min(room, (request.maxOutputTokens ?? MOST_REPLY_TOKENS) + thinkingBudget),
       budgets: { thoughtTokens: thinkingBudget },
       contextShift: { size: 1 },
       onResponseChunk({ type, text }) {

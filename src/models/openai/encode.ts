@@ -22,6 +22,7 @@ import {
   placeStatusBlock,
 } from '../encoding.ts';
 import { type Endpoint, keyAt } from '../endpoint.ts';
+import { withProviderOptions } from '../options.ts';
 import { thinkingFields } from '../thinking.ts';
 
 /** DeepSeek's default is too small for a long file, and OpenRouter's reserves credit for the model's maximum. */
@@ -73,20 +74,23 @@ export function openAiEncoder(endpoint: Endpoint): Encoder {
     const key = keyAt(endpoint, attempt.key);
     return {
       headers: { ...(key && { authorization: `Bearer ${key}` }) },
-      body: encodeBody(fieldsOf(endpoint, request), pieces),
+      body: encodeBody(withProviderOptions(fieldsOf(endpoint, request), endpoint, request), pieces),
     };
   };
 }
 
-function fieldsOf(endpoint: Endpoint, { tools, thinkingBudget }: ModelRequest): object {
+function fieldsOf(endpoint: Endpoint, { tools, thinkingBudget, temperature, maxOutputTokens }: ModelRequest): object {
+  const { dialect, facts, isOfficial } = endpoint;
+  const maxTokens = maxOutputTokens ?? (facts.thinking && dialect !== 'openai' ? KNOWN_MODEL_MAX_TOKENS : undefined);
+  // OpenAI's reasoning models refuse `max_tokens`, and many compatible servers know nothing else.
+  const limit =
+    dialect === 'openai' && (isOfficial || facts.maker === 'openai') ? 'max_completion_tokens' : 'max_tokens';
   return {
     model: endpoint.id,
     stream: true,
     stream_options: { include_usage: true },
-    ...(endpoint.facts.thinking &&
-      endpoint.dialect !== 'openai' && {
-        max_tokens: Math.min(KNOWN_MODEL_MAX_TOKENS, endpoint.facts.maxOutput ?? KNOWN_MODEL_MAX_TOKENS),
-      }),
+    [limit]: maxTokens && Math.min(maxTokens, facts.maxOutput ?? maxTokens),
+    temperature,
     ...thinkingFields(endpoint, thinkingBudget),
     ...(tools.length > 0 && {
       tools: tools.map(({ name, description, parameters }) => ({

@@ -8,6 +8,7 @@ import { isAllowed, rulesFor } from '../../policy/permissions.ts';
 import { Suspension, untilAborted } from '../abort.ts';
 import { answerOf, isQuestion, type QuestionInput } from '../builtin/basic-tools.ts';
 import { fingerprintOf } from '../capture.ts';
+import type { Asker } from '../config.ts';
 import type { AgentContext, ApprovalContext } from '../context.ts';
 import { haltsChanges, isReady, type PreparedCall, type ReadyCall } from './plan.ts';
 import { finishCall } from './results.ts';
@@ -112,7 +113,7 @@ async function askApproval(
   const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
   const answer = neverAsks
     ? { tell: NOBODY_TO_APPROVE }
-    : approve && (await promptUser(ctx, () => approve(request, signal)));
+    : approve && (await promptUser(ctx, () => approve(request, signal, askerOf(ctx))));
   signal.throwIfAborted();
   const reason = typeof answer === 'object' ? answer?.tell : undefined;
   const granted = reason === undefined ? answer : false;
@@ -140,10 +141,15 @@ async function askQuestion(
   if (neverAsks) return finishCall(ctx, item, { status: 'ok', text: NOBODY_TO_ANSWER });
   const { question: text, choices } = item.input;
   const question = { text, choices, agent: path };
-  const answer = typeof ask === 'function' ? await promptUser(ctx, () => ask(question, signal)) : undefined;
+  const answer =
+    typeof ask === 'function' ? await promptUser(ctx, () => ask(question, signal, askerOf(ctx))) : undefined;
   signal.throwIfAborted();
   if (answer === undefined) throw await checkpoint(ctx, questionPause(pendingCall(ctx, item), text, choices), batch);
   await finishCall(ctx, item, answerOf(answer));
+}
+
+function askerOf({ state, userContext }: ApprovalContext): Asker {
+  return { session: state.lineage?.root ?? state.id, context: userContext };
 }
 
 function promptUser<T>({ scheduler, signal }: ApprovalContext, ask: () => Promise<T>): Promise<T> {

@@ -33,6 +33,7 @@ import { giveUp } from '../end-run.ts';
 import { receiveMessages } from '../inbox.ts';
 import { detectedFailure, recover, toFailure } from '../recover.ts';
 import { recordLocalInstructions } from './local-instructions.ts';
+import type { PartialOutput } from './partial-output.ts';
 import { buildRequest, hasImages, measureImages, type OutgoingRequest, recordStatus, watchCache } from './request.ts';
 
 const CONTINUE_PROMPT = 'Your reply was cut off by the token limit. Continue exactly where it stopped.';
@@ -290,7 +291,13 @@ async function summarise(
     try {
       const model = (await ctx.resources.summaryModel()) ?? outgoing.model;
       const request = summaryRequest(conversation, drop.turns, chars, Math.min(outgoing.window, model.contextWindow));
-      const reply = await attemptRequest(ctx, { model, request, stallTimeoutMs }, false);
+      // These may say where the conversation is allowed to go, so they hold for its summary too.
+      const { providerOptions } = ctx.settings;
+      const reply = await attemptRequest(
+        ctx,
+        { model, request: { ...request, providerOptions }, stallTimeoutMs },
+        false,
+      );
       const text = textOf(reply.parts).trim();
       usage = priceUsage(reply, model.price);
       if (text && reply.finish !== 'refusal') return { text: truncateMiddle(text, chars), summaryBy: 'model', usage };
@@ -329,8 +336,10 @@ async function attemptRequest(
 ): Promise<ModelReply> {
   const { store, redactor } = ctx.services;
   const streams = { text: redactor.stream(), reasoning: redactor.stream() };
+  const partial = shown && ctx.config.output ? await partialOutputOf(ctx) : undefined;
   const show = (kind: keyof typeof DELTAS, text: string): void => {
     if (shown && text) ctx.emitDelta(DELTAS[kind], text);
+    if (kind === 'text' && text) partial?.push(text);
   };
   const late = (): Error =>
     new ProviderError(`No content came for ${formatDuration(stallTimeoutMs)}.`, { kind: 'stall' });
@@ -377,5 +386,11 @@ async function attemptRequest(
   if (endsInLoop) throw endless();
   show('reasoning', streams.reasoning.flush());
   show('text', streams.text.flush());
+  partial?.flush();
   return reply;
+}
+
+async function partialOutputOf(ctx: AgentContext): Promise<PartialOutput> {
+  const { PartialOutput } = await import('./partial-output.ts');
+  return new PartialOutput(ctx.run.answerSoFar, (output) => ctx.emit({ type: 'partial_output', output }));
 }
