@@ -3,13 +3,13 @@
 import { randomUUID } from 'node:crypto';
 import type { ContentBlock } from '@agentclientprotocol/sdk';
 import { openWithoutModel, type StoreLocation, withInvocation } from '../../api/services.ts';
-import type { Entry, EntryOf, IncomingMessage } from '../../core/events.ts';
+import type { Entry, EntryOf, IncomingMessage, PlannedCall } from '../../core/events.ts';
 import { callOf } from '../../core/fold.ts';
 import type { Store } from '../../core/ports/store.ts';
 import type { Target, TargetSource } from '../../core/ports/target.ts';
 import type { AgentEvent } from '../../core/run-events.ts';
 import { byJournalOrder } from '../../core/session-tree.ts';
-import { type Moment, momentOf, runOf, type SessionState } from '../../core/state.ts';
+import { type Moment, momentOf, type SessionState } from '../../core/state.ts';
 import { eventReplayer } from '../../session/projection.ts';
 import { TreeReader } from '../../session/read-tree.ts';
 import { asFields, asText } from '../../util/json.ts';
@@ -42,7 +42,7 @@ export function replayHistory(
       if (isRoot) await showEntry(entry, isVerified, store, transcript);
       for (const event of events) transcript.show(event);
     }
-    transcript.settle();
+    if (!(await store.owner(session))) transcript.settle();
   });
 }
 
@@ -53,6 +53,7 @@ async function readHistory(store: Store, session: string, target: Target | undef
   const eventsOf = eventReplayer(reader.sessions, async () => '');
   const history: Replayed[] = [];
   const results = new Map<string, ToolEnd>();
+  let batch: readonly PlannedCall[] = [];
   await reader.catchUp({
     async afterEntry(state, entry) {
       const events = await eventsOf(state, entry);
@@ -62,7 +63,8 @@ async function readHistory(store: Store, session: string, target: Target | undef
         if (FILE_TOOLS.includes(event.tool)) event.summary = pathOf(state, event.id) || event.summary;
         results.set(event.id, event);
       }
-      if (entry.type === 'batch_checked' && target) await addDiffs(state, entry, target, results);
+      if (entry.type === 'batch_started') batch = entry.calls;
+      if (entry.type === 'batch_checked' && target) await addDiffs(batch, entry, target, results);
       const isVerified = state.runs.at(-1)?.verified === true;
       history.push({ entry, moment: momentOf(state, entry), isRoot: state === reader.root, isVerified, events });
     },
@@ -74,12 +76,11 @@ const pathOf = (state: SessionState, call: string): string => asText(asFields(ca
 
 /** The journal has a batch's changes, not each call's. So a file's diff goes with the last call that edited it. */
 async function addDiffs(
-  state: SessionState,
+  calls: readonly PlannedCall[],
   { report }: EntryOf<'batch_checked'>,
   target: Target,
   results: ReadonlyMap<string, ToolEnd>,
 ): Promise<void> {
-  const calls = runOf(state).batch?.transaction?.calls ?? [];
   for (const change of report.changes.filter(({ by }) => by === 'edit')) {
     const result = calls
       .flatMap(({ call, edits }) => (edits?.paths.includes(change.path) && results.get(call)) || [])

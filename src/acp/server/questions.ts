@@ -2,7 +2,13 @@
 
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { AgentContext, PermissionOption, ToolCall, ToolCallContent } from '@agentclientprotocol/sdk';
+import type {
+  AgentContext,
+  PermissionOption,
+  SendRequestOptions,
+  ToolCall,
+  ToolCallContent,
+} from '@agentclientprotocol/sdk';
 import type { Prompter } from '../../app/launch.ts';
 import type { RiskySetting } from '../../app/settings/trust.ts';
 import type { PauseRequest, PendingCall } from '../../core/outcome.ts';
@@ -104,13 +110,17 @@ export class Questions {
   ): Promise<Choice | undefined> {
     const offered = Object.entries(labels) as [Choice, string][];
     const options = offered.map(([optionId, name]): PermissionOption => ({ optionId, name, kind: KINDS[optionId] }));
-    const response = await this.#request(signal, () => {
+    const response = await this.#request(signal, (cancellation) => {
       this.#transcript.call({ ...toolCall, status: 'pending' });
-      return this.#editor.client.request('session/request_permission', {
-        sessionId: this.#sessionId,
-        toolCall,
-        options,
-      });
+      return this.#editor.client.request(
+        'session/request_permission',
+        {
+          sessionId: this.#sessionId,
+          toolCall,
+          options,
+        },
+        cancellation,
+      );
     });
     const { outcome, optionId } = asFields(response?.outcome);
     return outcome === 'selected' ? offered.find(([choice]) => choice === optionId)?.[0] : undefined;
@@ -118,34 +128,35 @@ export class Questions {
 
   async #ask({ text, choices = [], agent }: Question, signal: AbortSignal): Promise<string | undefined> {
     const description = choices.length > 0 ? `For example: ${choices.join(', ')}` : undefined;
-    const response = await this.#request(signal, () =>
-      this.#editor.client.request('elicitation/create', {
-        sessionId: this.#sessionId,
-        mode: 'form',
-        message: agent ? `The subagent ${agent} asks: ${text}` : text,
-        requestedSchema: {
-          type: 'object',
-          properties: { answer: { type: 'string', title: 'Your answer', description } },
-          required: ['answer'],
+    const response = await this.#request(signal, (cancellation) =>
+      this.#editor.client.request(
+        'elicitation/create',
+        {
+          sessionId: this.#sessionId,
+          mode: 'form',
+          message: agent ? `The subagent ${agent} asks: ${text}` : text,
+          requestedSchema: {
+            type: 'object',
+            properties: { answer: { type: 'string', title: 'Your answer', description } },
+            required: ['answer'],
+          },
         },
-      }),
+        cancellation,
+      ),
     );
     const { action, content } = asFields(response);
     return (action === 'accept' && asText(asFields(content).answer)) || undefined;
   }
 
   /** Undefined if the turn is cancelled, or the editor answers with an error. The run then waits, and nothing is lost. */
-  async #request<Response>(signal: AbortSignal, send: () => Promise<Response>): Promise<Response | undefined> {
+  async #request<Response>(
+    signal: AbortSignal,
+    send: (cancellation: SendRequestOptions) => Promise<Response>,
+  ): Promise<Response | undefined> {
     // The events that led to the question may still be in the run's queue, and belong above it.
     await nextTurn();
     if (signal.aborted) return undefined;
-    return new Promise((resolve) => {
-      const giveUp = (): void => resolve(undefined);
-      signal.addEventListener('abort', giveUp);
-      void send()
-        .then(resolve, giveUp)
-        .finally(() => signal.removeEventListener('abort', giveUp));
-    });
+    return send({ cancellationSignal: signal, stopWaitingOnCancel: true }).catch(() => undefined);
   }
 }
 

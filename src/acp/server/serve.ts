@@ -32,12 +32,12 @@ const INITIALIZED: acp.InitializeResponse = {
     loadSession: true,
     promptCapabilities: { image: true, embeddedContext: true },
     mcpCapabilities: { http: true, sse: true },
-    sessionCapabilities: { list: {}, resume: {}, close: {}, additionalDirectories: {} },
+    sessionCapabilities: { list: {}, close: {}, additionalDirectories: {} },
   },
   authMethods: [],
 };
 
-type Workspace = Pick<acp.ResumeSessionRequest, 'cwd' | 'mcpServers' | 'additionalDirectories'>;
+type Workspace = Pick<acp.LoadSessionRequest, 'cwd' | 'mcpServers' | 'additionalDirectories'>;
 
 /** Serves until the editor hangs up or `signal` aborts, and then stops the runs, which can be resumed. */
 export async function serveAcp(home: string, flags: Flags, signal: AbortSignal): Promise<void> {
@@ -48,12 +48,13 @@ export async function serveAcp(home: string, flags: Flags, signal: AbortSignal):
     .agent({ name: 'belay' })
     .onRequest('initialize', ({ params }) => server.initialize(params))
     .onRequest('session/new', ({ params, client }) => explained(server.create(params, client)))
-    .onRequest('session/load', ({ params, client }) => explained(server.reopen(params, client, { replays: true })))
-    .onRequest('session/resume', ({ params, client }) => explained(server.reopen(params, client, { replays: false })))
+    .onRequest('session/load', ({ params, client }) => explained(server.load(params, client)))
     .onRequest('session/list', ({ params }) => explained(server.list(params)))
     .onRequest('session/close', ({ params }) => explained(server.close(params.sessionId)))
     .onRequest('session/set_mode', ({ params }) => server.setMode(params))
-    .onRequest('session/prompt', ({ params }) => explained(server.session(params.sessionId).prompt(params.prompt)))
+    .onRequest('session/prompt', ({ params, signal: withdrawn }) =>
+      explained(server.session(params.sessionId).prompt(params.prompt, withdrawn)),
+    )
     .onNotification('session/cancel', ({ params }) => server.cancel(params.sessionId))
     .connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin) as ReadableStream));
   signal.addEventListener('abort', () => connection.close());
@@ -98,10 +99,9 @@ class Server {
     return { sessionId: session.id, ...this.#add(session, launcher) };
   }
 
-  async reopen(
-    { sessionId, ...workspace }: acp.ResumeSessionRequest,
+  async load(
+    { sessionId, ...workspace }: acp.LoadSessionRequest,
     client: Editor['client'],
-    how: { replays: boolean },
   ): Promise<acp.LoadSessionResponse> {
     const options = this.#optionsFor(workspace, client);
     const { launcher, settings } = await this.#preview(options.given);
@@ -112,7 +112,7 @@ class Server {
     if (found?.root !== sessionId) throw unknownSession(sessionId);
     await open?.cancel();
     const session = new EditorSession(sessionId, found.place, open?.mode ?? modeOf(settings), options);
-    await session.reopen(how);
+    await session.reopen();
     return this.#add(session, launcher);
   }
 
@@ -178,10 +178,7 @@ class Server {
   }
 
   /** The flags are checked here and not at the start, since an editor shows an error but hides what a dead agent printed. */
-  #optionsFor(
-    { cwd, mcpServers = [], additionalDirectories = [] }: Workspace,
-    client: Editor['client'],
-  ): SessionOptions {
+  #optionsFor({ cwd, mcpServers, additionalDirectories = [] }: Workspace, client: Editor['client']): SessionOptions {
     for (const folder of [cwd, ...additionalDirectories]) checkFolder(folder);
     const given = { ...settingsOfFlags(this.#flags), dir: resolve(cwd) };
     const warnings: string[] = [];

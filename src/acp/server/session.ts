@@ -7,6 +7,7 @@ import { buildAgent, type Launch, storedLaunch, targetOf, withGuards } from '../
 import { createLauncher, type Launcher } from '../../app/launcher.ts';
 import { hasSession, readPendingRequest, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
 import { type LoadedSettings, loadSettings } from '../../app/settings/load.ts';
+import { mergeSettings, withAbsolutePaths } from '../../app/settings/merge.ts';
 import type { RiskySetting } from '../../app/settings/trust.ts';
 import type { Settings } from '../../app/settings/validate.ts';
 import { withUploads } from '../../app/uploads.ts';
@@ -59,6 +60,8 @@ export class EditorSession {
   #turn: { stopper: AbortController; ended: Promise<unknown> } | undefined;
   /** The settings that the user has declined to trust, so that they aren't asked at each message. */
   #declined: string | undefined;
+  /** The commands that the editor was last told of. A run may write a new one. */
+  #announced: string | undefined;
   readonly #send: (update: SessionUpdate) => void;
 
   constructor(id: string, place: StoreLocation, mode: Mode, options: SessionOptions) {
@@ -75,8 +78,8 @@ export class EditorSession {
 
   readonly warn = (message: string): void => this.transcript.warn(message);
 
-  /** Takes up a stored session, and refuses one that can't go on in this folder. */
-  async reopen({ replays }: { replays: boolean }): Promise<void> {
+  /** Takes up a stored session and shows its history. Refuses one that can't go on in this folder. */
+  async reopen(): Promise<void> {
     const { settings } = await this.storedLaunch();
     const [own, here] = [projectFolder(this.place.home, settings.dir ?? ''), this.#options.given.dir];
     if (!existsSync(own) || realpathSync(own) !== realpathSync(here)) {
@@ -84,7 +87,6 @@ export class EditorSession {
     }
     // Plan mode is kept, as a guard is. The permission to approve everything has to be given again.
     if (settings.plan) this.#mode = 'plan';
-    if (!replays) return;
     this.transcript.dir = settings.dir ?? here;
     await replayHistory(this.place, this.id, targetOf(settings), this.transcript);
     const state = (await this.stored())?.state;
@@ -105,15 +107,19 @@ export class EditorSession {
 
   async announceCommands(launcher: Launcher): Promise<void> {
     const commands = availableCommands(await launcher.commands());
+    if (this.#announced === canonicalJson(commands)) return;
+    this.#announced = canonicalJson(commands);
     this.#send({ sessionUpdate: 'available_commands_update', availableCommands: commands });
   }
 
-  async prompt(blocks: readonly ContentBlock[]): Promise<PromptResponse> {
+  /** `withdrawn` aborts if the editor takes back the request itself, or hangs up. */
+  async prompt(blocks: readonly ContentBlock[], withdrawn: AbortSignal): Promise<PromptResponse> {
     // Editors cancel a turn and send the next message at once.
     while (this.#turn?.stopper.signal.aborted) await this.#turn.ended;
     if (this.#turn) throw new BelayError('refused', 'Belay is still at work on your last message. Wait, or stop it.');
     const stopper = new AbortController();
     const { signal } = stopper;
+    withdrawn.addEventListener('abort', () => stopper.abort());
     const work = this.#handle(blocks, signal).finally(() => {
       this.#turn = undefined;
     });
@@ -141,7 +147,7 @@ export class EditorSession {
     throw new BelayError('refused', `A program started ${this.id}, and only it has the session's tools.`);
   }
 
-  /** The launch of the last run, with the editor's mode, and with those of its MCP servers that are still set up. */
+  /** As in `belay resume`, the run's own settings under the flags. It gets those of its MCP servers that are still set up. */
   async launchForResume(): Promise<Launch> {
     const launch = await this.storedLaunch();
     const { settings, launcher } = await this.#loadSettings(undefined);
@@ -150,7 +156,14 @@ export class EditorSession {
     launcher.overview();
     const servers = Object.entries(settings.mcpServers ?? {}).filter(([name]) => launch.servers?.includes(name));
     const mcpServers = Object.fromEntries(servers);
-    return { ...launch, settings: withMode({ ...launch.settings, mcpServers }, this.#mode) };
+    // The run stays in its own folder, which may be a worktree.
+    const { dir: _, ...flags } = withAbsolutePaths(this.#options.given, process.cwd());
+    const merged = {
+      ...mergeSettings(launch.settings, flags),
+      model: flags.model ?? launch.settings.model,
+      mcpServers,
+    };
+    return { ...launch, settings: withMode(merged, this.#mode) };
   }
 
   async resume(options: ResumeOptions, signal: AbortSignal): Promise<StopReason> {
@@ -160,6 +173,7 @@ export class EditorSession {
   }
 
   async #handle(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<StopReason> {
+    this.transcript.beginTurn();
     const prompt = readPrompt(blocks, this.#options.given.dir);
     const command = parseSlashCommand(prompt.text);
     const builtin = BUILTIN_COMMANDS.find(({ name }) => name === command?.name);
@@ -198,6 +212,7 @@ export class EditorSession {
     const launch = continued ? await continueInWorktree(continued, guarded, { warn: this.warn }) : guarded;
     const agent = buildAgent(this.place, launch, this.questions.prompter);
     signal.throwIfAborted();
+    this.transcript.forgetWarnings(warnings);
     const result = await withUploads(uploads, (attachments) =>
       this.#follow(launch, () => agent.run(task, { session: this.id, attachments, signal })),
     );

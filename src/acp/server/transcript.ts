@@ -3,7 +3,7 @@
 
 import { randomUUID } from 'node:crypto';
 import type { SessionUpdate, ToolCall, ToolCallUpdate } from '@agentclientprotocol/sdk';
-import type { AgentEvent } from '../../core/run-events.ts';
+import { type AgentEvent, warningText } from '../../core/run-events.ts';
 import { formatSize } from '../../util/text.ts';
 import { codeContent } from './markdown.ts';
 import { describeCall, describeDiff, titleOf, toolCallId } from './tool-calls.ts';
@@ -30,8 +30,8 @@ export class Transcript {
   dir: string;
   /** The calls that the editor has been told of and that haven't ended, and whether each has started. */
   readonly #open = new Map<string, 'pending' | 'in_progress'>();
-  /** Each run repeats the warnings about its settings, and once is enough. */
-  readonly #warned = new Set<string>();
+  /** The warnings that have been shown. A resume reports its run's again, and once is enough. */
+  #warned = new Set<string>();
   /** The id of the check that is running. */
   #check: string | undefined;
   /** Whether the reply that is being streamed has shown any text. */
@@ -42,6 +42,11 @@ export class Transcript {
   constructor(send: (update: SessionUpdate) => void, dir: string) {
     this.#send = send;
     this.dir = dir;
+  }
+
+  /** The editor has put the user's message below whatever came last. */
+  beginTurn(): void {
+    this.#last = 'other';
   }
 
   /** Says something in Belay's own voice, as Markdown. */
@@ -58,10 +63,16 @@ export class Transcript {
   }
 
   warn(message: string, agent?: string): void {
-    if (this.#warned.has(`${agent} ${message}`)) return;
-    this.#warned.add(`${agent} ${message}`);
+    const text = warningText({ message, agent });
+    if (this.#warned.has(text)) return;
+    this.#warned.add(text);
     const isShort = message.length < 100 && !message.includes('\n');
     this.note(titleOf(`Warning: ${message}`, agent), isShort ? '' : message);
+  }
+
+  /** Lets a new run warn of the same things again, except of its settings, which every run would repeat. */
+  forgetWarnings(ofSettings: readonly string[]): void {
+    this.#warned = new Set(ofSettings.filter((message) => this.#warned.has(message)));
   }
 
   /** Shows something that Belay did. */
