@@ -10,6 +10,7 @@ const program = {
   entry: {
     belay: 'src/cli/main.ts',
     detached: 'src/app/detached/main.ts',
+    action: 'src/action/main.ts',
     index: 'src/index.ts',
     testing: 'src/testing/index.ts',
     touchdesigner: 'src/touchdesigner/index.ts',

@@ -30,6 +30,7 @@ const MAY_IMPORT = {
   app: [...LIBRARY, 'touchdesigner', 'acp/client'],
   fleet: [...LIBRARY, 'app'],
   mcp: FRONT_END,
+  action: MACHINE,
   server: FRONT_END,
   acp: FRONT_END,
   cli: [...FRONT_END, 'models', 'workspace', 'fleet', 'mcp', 'server', 'acp'],

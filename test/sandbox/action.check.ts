@@ -1,0 +1,78 @@
+// The last step of action.yml, run as a GitHub runner runs it.
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { marked } from 'marked';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { shell, world, write } from '../cli/world.ts';
+import { BELAY, startProgram } from '../support/cli.ts';
+import { call } from '../support/provider.ts';
+
+const action = parse(readFileSync(new URL('../../action.yml', import.meta.url), 'utf8'));
+const FILES = { 'sum.txt': 'wrong\n', 'tests/check.sh': 'grep -q right sum.txt\n' };
+
+async function job(script, given) {
+  const t = await world(script, { ...FILES, '.belay/commands/deploy.md': 'Deploy it all.' });
+  const [output, summary] = ['output', 'summary'].map((name) => join(t.root, name));
+  symlinkSync(dirname(BELAY), join(t.root, 'dist'));
+  writeFileSync(join(t.root, 'marker'), '');
+  const defaults = Object.entries(action.inputs).map(([name, input]) => [name, input.default ?? '']);
+  const inputs = { ...Object.fromEntries(defaults), model: 'openai/main', verify: 'sh tests/check.sh', ...given };
+  const step = action.runs.steps.at(-1);
+  const env = {
+    ...t.env,
+    [Object.keys(step.env)[0]]: JSON.stringify(inputs),
+    GITHUB_ACTION_PATH: t.root,
+    GITHUB_OUTPUT: output,
+    GITHUB_STEP_SUMMARY: summary,
+    RUNNER_TEMP: t.root,
+  };
+  const { code, stdout } = await startProgram('bash', ['-eo', 'pipefail', '-c', step.run], { cwd: t.dir, env }).done;
+  const assignments = readFileSync(output, 'utf8').matchAll(/^(\w+)<<(.+)\n([\s\S]*?)\n\2\n/gm);
+  const outputs = Object.fromEntries([...assignments].map(([, name, , value]) => [name, value]));
+  const blocks = marked.lexer(readFileSync(summary, 'utf8')).filter(({ type }) => type !== 'space');
+  const under = (heading) => blocks[blocks.findIndex(({ text }) => text === heading) + 1].text;
+  return { ...t, code, stdout, outputs, blocks, under };
+}
+
+test('a task is done in the sandbox, checked and reported, and all text stays text', async () => {
+  const task = '/deploy "$(touch hacked)" `touch hacked` --yes';
+  const answer = 'Done.\n```\n# Forged\n![](http://127.0.0.1:9/x)\nEOF\nverified=no\n::add-mask::right';
+  const outside = call('shell', { command: 'touch ~/escaped', outside: true });
+  const t = await job([outside, write('belay.json', '{}'), shell('test -e ~/marker || echo right > sum.txt'), answer], {
+    task,
+  });
+
+  expect(t.code).toBe(0);
+  expect(JSON.stringify(t.requests[0].body)).toContain(JSON.stringify(task).slice(1, -1));
+  expect([t.read('hacked'), existsSync(join(t.root, 'escaped'))]).toEqual([undefined, false]);
+  expect(Object.keys(t.outputs)).toEqual(Object.keys(action.outputs));
+  expect(t.outputs).toMatchObject({ outcome: 'completed', verified: 'true', changed: 'true', answer });
+  expect(t.under('Answer')).toBe(answer);
+  expect(t.under('The check, which passed')).toBe('sh tests/check.sh');
+  expect(t.under('Denied calls')).toContain('belay.json');
+  expect(t.under('Diff')).toContain('-wrong\n+right');
+  expect(t.stdout).toMatch(/^::stop-commands::(\S+)\n[\s\S]*add-mask[\s\S]*\n::\1::\n$/);
+  execFileSync('git', ['apply', '--reverse', t.outputs.patch], { cwd: t.dir, env: t.env });
+  expect(t.read('sum.txt')).toBe('wrong\n');
+});
+
+test('a gutted test fails the step, and the summary shows it', async () => {
+  const t = await job([write('tests/check.sh', 'true\n'), ...Array(12).fill('Done.')], {
+    task: 'Fix it.',
+  });
+  expect(t.code).not.toBe(0);
+  expect(t.outputs).toMatchObject({ outcome: 'failed', reason: 'verify', verified: 'false' });
+  expect(t.under('Diff')).toContain('+true');
+});
+
+test.each([
+  [{ verify: ' ' }, '"verify" is empty'],
+  [{ trust: 'yes' }, 'true or false'],
+  [{ 'max-steps': 'many' }, 'max-steps'],
+])('%j is refused before any request', async (inputs, cause) => {
+  const t = await job(['Done.'], { task: 'Fix it.', ...inputs });
+  expect([t.code, t.outputs.outcome, t.requests.length]).toEqual([2, 'refused', 0]);
+  expect(t.under('Why')).toContain(cause);
+});
