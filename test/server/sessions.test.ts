@@ -87,7 +87,7 @@ test('an approval goes only to the pause that was seen, and changes can be shown
   expect(readFileSync(join(dir, 'b.txt'), 'utf8')).toBe('beta\n');
 });
 
-test("a subagent's approval can be given before the others are idle, after a stop", async () => {
+test("a bare approval of a subagent's call is refused while the others work, and taken after a stop", async () => {
   const busy = gate();
   const { serve, dir } = await world(async ({ messages }) => {
     const isRoot = messages[0].text.includes('Delegate.');
