@@ -58,7 +58,7 @@ test('a busy run shows its retry, rollback, refused repeat, subagents and approv
   const subagents = page.getByRole('region', { name: 'Subagents' });
   await textOf(subagents).toMatch(/callers reader\s+completed · 4 steps/);
   reported.open();
-  await page.getByRole('region', { name: 'Approval needed' }).waitFor();
+  await page.getByRole('button', { name: 'Approve', disabled: false }).waitFor();
   await textOf(thread.locator('.diff-line.added')).toContain('* 100) / 100');
   expect(await timeline.locator('b').allInnerTexts()).toEqual([
     'Refused a repeated call',
@@ -92,6 +92,6 @@ test('a busy run shows its retry, rollback, refused repeat, subagents and approv
   await reaches('completed');
   expect(readFileSync(join(dir, 'shop/src/cart.js'), 'utf8')).toContain('* 100) / 100;');
   await click('Changes');
-  await textOf(page.getByRole('dialog')).toContain('src/cart.js');
+  await expect.poll(() => page.getByRole('dialog').textContent()).toContain('src/cart.js');
   await shoot('changes');
 });
