@@ -2,6 +2,7 @@
 
 import type { Call } from '../core/calls.ts';
 import { messagesOf } from '../core/context.ts';
+import { BelayError } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
 import type { ResultPart } from '../core/messages.ts';
 import type { Store } from '../core/ports/store.ts';
@@ -38,7 +39,11 @@ export interface RecordedAgent {
 export async function readRecording(store: Store, session: string): Promise<RecordedAgent[] | undefined> {
   checkSessionId(session);
   const logs = new Map<string, StepLog>();
-  const logOf = ({ id }: SessionState): StepLog => logs.get(id) ?? (logs.set(id, new StepLog()).get(id) as StepLog);
+  const logOf = ({ id }: SessionState): StepLog => {
+    const log = logs.get(id) ?? new StepLog();
+    logs.set(id, log);
+    return log;
+  };
   const reader = new TreeReader(store, session);
   await reader.catchUp({ afterEntry: async (state, entry) => logOf(state).add(state, entry) });
   const { root, sessions } = reader;
@@ -57,6 +62,9 @@ class StepLog {
   #previous: Moment = { at: 0 };
 
   add(state: SessionState, entry: Entry): void {
+    if (entry.type === 'turn_started') {
+      throw new BelayError('usage', `Another agent worked in session ${state.id} with its own tools, so it can't be replayed.`);
+    }
     const moment = momentOf(state, entry);
     const turn = state.turns.at(-1);
     if (entry.type === 'model_replied' && turn?.kind === 'step') {

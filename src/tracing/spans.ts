@@ -86,9 +86,14 @@ export class SessionSpans {
     if (entry.type === 'model_replied') this.#inputs = [];
     if (entry.type === 'message_received') this.#inputs.push(entry.message);
     if (BACKGROUND.has(entry.type)) return span;
-    this.#requestStart = entry.at + waitAfter(entry);
+    if (!this.#isInOutsideTurn || entry.type === 'model_replied') this.#requestStart = entry.at + waitAfter(entry);
     if (!this.#isAlongsideReads(entry)) this.#readStart = entry.at;
     return span;
+  }
+
+  /** Another agent's turn counts as one request. Its calls come before its reply. */
+  get #isInOutsideTurn(): boolean {
+    return this.#state.runs.at(-1)?.batch?.outside === 'prompted';
   }
 
   #spanEndedBy(entry: Entry): JournalSpan | undefined {
@@ -214,7 +219,7 @@ export class SessionSpans {
         'gen_ai.tool.call.id': id,
         'gen_ai.tool.call.arguments': this.#redact && this.#content(JSON.stringify(call.args)),
         'gen_ai.tool.call.result': this.#content(result.text),
-        'belay.step': runOf(this.#state).steps,
+        'belay.step': runOf(this.#state).steps + Number(this.#isInOutsideTurn),
       },
     };
   }
@@ -300,11 +305,13 @@ function modelAttributes(name: string): Attributes {
 }
 
 function usageAttributes(usage: Usage | undefined): Attributes {
+  // Zeros stand for a server or an outside agent that reports no tokens.
+  const tokens = usage && usage.inputTokens + usage.outputTokens > 0 ? usage : undefined;
   return {
-    'gen_ai.usage.input_tokens': usage?.inputTokens,
-    'gen_ai.usage.output_tokens': usage?.outputTokens,
-    'gen_ai.usage.cache_read.input_tokens': usage?.cacheReadTokens,
-    'gen_ai.usage.cache_creation.input_tokens': usage?.cacheWriteTokens,
+    'gen_ai.usage.input_tokens': tokens?.inputTokens,
+    'gen_ai.usage.output_tokens': tokens?.outputTokens,
+    'gen_ai.usage.cache_read.input_tokens': tokens?.cacheReadTokens,
+    'gen_ai.usage.cache_creation.input_tokens': tokens?.cacheWriteTokens,
     'belay.cost_usd': usage?.costUsd ?? undefined,
   };
 }

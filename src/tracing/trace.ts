@@ -39,6 +39,8 @@ export function traceJournal(destination: Destination, { redactor, warn }: Traci
   const sessionsSeen = new WeakMap<SessionState, Observed>();
   const redact = destination.withContent ? (text: string) => redactor.redact(text) : undefined;
   let hasWarned = false;
+  /** Whether any agent was paused or stopped when this process took over. */
+  let wasSuspended: boolean | undefined;
 
   function observed(state: SessionState): Observed {
     const found = sessionsSeen.get(state) ?? { spans: new SessionSpans(state, redact), maybeUnsent: [] };
@@ -73,8 +75,11 @@ export function traceJournal(destination: Destination, { redactor, warn }: Traci
         const { spans, maybeUnsent } = observed(state);
         const earlier = maybeUnsent.splice(0);
         const isHandover = entry.type === 'run_resumed' && entry.handover;
+        wasSuspended ??= [...sessions.values()].some(({ runs }) => runs.at(-1)?.suspension);
+        // An agent whose answer waits for a paused subagent has no entry to show that its process ended cleanly.
+        const wasWaiting = wasSuspended && state.runs.at(-1)?.answer !== undefined;
         const ended = spans.add(entry);
-        for (const span of [...(isHandover ? [] : earlier), ...(ended ? [ended] : [])]) {
+        for (const span of [...(isHandover || wasWaiting ? [] : earlier), ...(ended ? [ended] : [])]) {
           destination.send(identify(sessions, state, span));
         }
       }),

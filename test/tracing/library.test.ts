@@ -79,16 +79,21 @@ test('subagents are in their task’s trace, a later task has its own, and conte
   vi.stubEnv('SHOP_TOKEN', 'tok-0123456789abcdefghij');
   onTestFinished(() => void vi.unstubAllEnvs());
   const { tracer, spans, outline, text, traces } = traced();
-  const look = spy('look', { effect: 'read', run: () => `found ${process.env.SHOP_TOKEN}` });
+  const look = spy('look', { run: () => `found ${process.env.SHOP_TOKEN}` });
   const agent = createAgent({
     model: scriptedModel([call('agent', { name: 'a', type: 'scout', prompt: 'Look.' }), ...Array(3).fill('Fine.')]),
     subagents: { scout: { description: 'Looks.', model: scriptedModel([call('look'), 'Seen.']) } },
     tools: [look],
+    // With a check, the root's run stays open while its subagent is paused.
+    target: workspace({ dir: scratch() }),
+    verify: 'exit 0',
     home: scratch(),
     tracer: tracer(),
     traceContent: true,
   });
   const { session } = await agent.run('Send a scout.').result;
+  await agent.resume(session, await approval(agent, session)).result;
+  expect(new Set(spans().map((span) => span.spanContext().spanId)).size).toBe(spans().length);
 
   expect(traces().size).toBe(1);
   expect(outline()).toHaveLength(spans().length);
