@@ -63,7 +63,10 @@ class StepLog {
 
   add(state: SessionState, entry: Entry): void {
     if (entry.type === 'turn_started') {
-      throw new BelayError('usage', `Another agent worked in session ${state.id} with its own tools, so it can't be replayed.`);
+      throw new BelayError(
+        'usage',
+        `Another agent worked in session ${state.id} with its own tools, so it can't be replayed.`,
+      );
     }
     const moment = momentOf(state, entry);
     const turn = state.turns.at(-1);

@@ -300,7 +300,8 @@ function modelAttributes(name: string): Attributes {
   const [provider = '', ...id] = name.split('/');
   return {
     'gen_ai.provider.name': PROVIDERS.get(provider) ?? provider,
-    'gen_ai.request.model': id.join('/') || provider,
+    // An outside agent is named by its command line, whose arguments may be private.
+    'gen_ai.request.model': provider === 'acp' ? 'agent' : id.join('/') || provider,
   };
 }
 

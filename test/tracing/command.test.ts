@@ -2,7 +2,9 @@
 import { createServer as createHttp2Server } from 'node:http2';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { recordedModel } from '../../src/testing/index.ts';
 import { readOtelSettings } from '../../src/tracing/variables.ts';
+import { withAgent } from '../other-agents/support.ts';
 import { cli, until } from '../support/cli.ts';
 import { detachedRuns } from '../support/detached.ts';
 import { call, silence, startProvider } from '../support/provider.ts';
@@ -106,6 +108,18 @@ test('protobuf is the default, gRPC works, and a collector that hangs or a bad v
   expect(hung).toContain(`Spans could not be sent to ${hanging.url}`);
   expect(mistaken).toContain('OTEL_EXPORTER_OTLP_HEADERS must be a list like name=value');
   expect(unused.taken).toEqual([]);
+});
+
+test('another agent’s turn is one request that spans its calls, and can’t be replayed', async () => {
+  const { url, spans } = await startCollector();
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: url, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json' };
+  const belay = withAgent({ turns: [[{ run: 'echo private' }, { say: 'A private answer.' }]] }, { env });
+  expect((await belay.begin().done).code).toBe(0);
+  const [tool, chat] = spans();
+  expect(spans().map(({ name }) => name)).toEqual(['execute_tool shell', 'chat agent', 'invoke_agent belay']);
+  expect(BigInt(chat.startTimeUnixNano)).toBeLessThanOrEqual(BigInt(tool.startTimeUnixNano));
+  expect(JSON.stringify(spans())).not.toMatch(/private|agent\.mjs|gen_ai\.usage/);
+  await expect(recordedModel('s', { home: belay.home })).rejects.toThrow('Another agent worked in session s');
 });
 
 test.each([
