@@ -5,11 +5,13 @@ import { served } from '../runtime/harness.ts';
 import { open } from '../store/support.ts';
 import { call } from '../support/provider.ts';
 
-/** One agent's events, without what only the process that runs it can know: deltas as they arrive, and diffs. */
+/** One agent's events, without what only the process that runs it can know: deltas, diffs, the window and stamps. */
 const eventsOf = (events, agent) =>
   events
     .filter((event) => event.agent === agent && event.type !== 'result' && !event.type.endsWith('_delta'))
-    .map(({ diff: _, ...event }) => event);
+    .map(({ diff, contextWindow, at, seq, ...event }) => event);
+
+const stampOf = ({ type, agent, at, seq }) => ({ type, agent, at, seq });
 
 test('a reader of the journals gets the events that the run emitted', async () => {
   const child = [
@@ -32,6 +34,7 @@ test('a reader of the journals gets the events that the run emitted', async () =
 
   expect(replayed.map(({ type }) => type)).toEqual(expect.arrayContaining(['damage', 'run_end', 'check_start']));
   expect(eventsOf(replayed, 'writer')).toEqual(eventsOf(live, 'writer'));
+  expect(replayed.map(stampOf)).toEqual(expect.arrayContaining(live.filter(({ seq }) => seq).map(stampOf)));
   // The journal has no summary of a call outside the workspace, such as the root's call of `agent`.
   const types = (events) => eventsOf(events, undefined).map(({ type }) => type);
   expect(types(replayed)).toEqual(types(live));

@@ -95,7 +95,11 @@ test('a new run begins although the target is away, and says what went unchecked
   const events = [];
   for await (const event of agent.run('Never mind.', { session })) events.push(event);
 
-  expect(events).toContainEqual({ type: 'warning', message: expect.stringContaining('could not be checked') });
+  expect(events).toContainEqual({
+    type: 'warning',
+    message: expect.stringContaining('could not be checked'),
+    at: expect.any(Number),
+  });
   expect(events.at(-1)).toMatchObject({ outcome: 'completed' });
 });
 
