@@ -134,7 +134,7 @@ type WithContext<Options, Context> = undefined extends Context
   : [options: Options & { context: Context }];
 
 export interface Agent<Context = unknown, Output = unknown> extends ChangeMethods {
-  /** In a session that waits for an approval, `task` is kept as a message, and the result is that same pause. */
+  /** Closes the session's open run, if it has one, as `lost`. To give that run a message, use `send`. */
   run: (task: string, ...options: WithContext<RunOptions<Context>, Context>) => Run<Output>;
   resume: (session: string, ...options: WithContext<ResumeOptions<Context>, Context>) => Run<Output>;
   /** What `resume` would do with the same options. Changes nothing. */

@@ -6,7 +6,7 @@ import type { Model } from '../core/ports/model.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { unownedAgentState } from '../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
-import { hasExpired, pendingPause } from '../policy/pauses.ts';
+import { pendingPause } from '../policy/pauses.ts';
 import { alreadyRunning, takeLease } from '../session/journal.ts';
 import { checkIsRoot, checkSessionId } from '../session/read-tree.ts';
 import { indexTree } from '../session/summary-index.ts';
@@ -14,7 +14,7 @@ import { pluralize } from '../util/text.ts';
 import { checkRules } from './check-permissions.ts';
 import type { Invocation } from './config.ts';
 import { endRun } from './end-run.ts';
-import { deliverEarlierMessages, discardStaleNotices, userMessage } from './inbox.ts';
+import { deliverEarlierMessages, discardStaleNotices } from './inbox.ts';
 import { hideNotifierSecrets, notifyUnrecorded, queueNotification, sendNotifications } from './notifications.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
@@ -41,7 +41,6 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
 
   return withLease(invocation, session, 'run', async (tree) => {
     checkIsRoot(tree.root);
-    if (!config.launch && awaitsApproval(tree)) return keepAsMessage(tree, task);
     const supervisor = new Supervisor(tree);
     const [was, now] = [tree.root.runs.at(-1)?.ownership.target?.location, resources.target?.location];
     if (now && now !== was && now === tree.root.forkedFrom?.location) {
@@ -51,6 +50,7 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
       invocation.warnings.add(`Session ${session} last worked on ${was}. This run works on ${now}.`);
     }
     const earlier = await discardStaleNotices(invocation, tree.root);
+    if (!config.launch) warnIfApprovalIsLost(tree);
     await closeOpenRuns(tree, supervisor);
     const input: IncomingMessage = { from: { kind: 'user' }, text: task.text };
     for (const { mediaType, bytes } of task.images) {
@@ -68,25 +68,15 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
   });
 }
 
-function awaitsApproval({ sessions, invocation }: OpenTree): boolean {
+/** A service that passes on a customer's "any news?" as a new task would otherwise drop the approval unnoticed. */
+function warnIfApprovalIsLost({ root, sessions, invocation }: OpenTree): void {
   const request = pendingPause(sessions)?.pause.request;
-  return !!request?.calls && request.kind !== 'clarification' && !hasExpired(request, invocation.services.now());
-}
-
-/**
- * In a service, whoever writes isn't whoever approves, so a customer's "any news?" must not end the run that waits.
- * In the front ends they are one person, and a new task replaces that run.
- */
-async function keepAsMessage(tree: OpenTree, { text, images }: Task): Promise<RunResult> {
-  const { root, invocation } = tree;
-  const waits = `Session ${root.id} waits for an approval`;
-  if (images.length > 0) {
-    throw new BelayError('refused', `${waits}, and can't take an image until resume has answered it.`);
-  }
-  await invocation.services.store.inbox.post(root.id, userMessage(text, invocation.services.redactor));
-  const message = `${waits}, so no new run began. The model gets this text once resume has answered it.`;
-  invocation.emit({ type: 'warning', message });
-  return toRunResult(tree);
+  if (!request?.calls || request.kind === 'clarification') return;
+  const tools = [...new Set(request.calls.map(({ tool }) => tool))].join(', ');
+  invocation.warnings.add(
+    `Session ${root.id} was waiting for approval of ${tools}. This run closed that one as lost. ` +
+      'To pass on a message and keep the approval, use send.',
+  );
 }
 
 export async function resumeRun(

@@ -103,19 +103,19 @@ test('a bad filter, cursor or session is named', async () => {
   await expect(finished(first.events('s'))).rejects.toThrow(/no session called s/);
 });
 
-test('a further task for a run that waits for approval is kept as a message', async () => {
+test('a message leaves an approval waiting, and a new run that drops one says so', async () => {
   const pay = spy('pay');
-  const { first, second, model } = service([together(['pay']), 'Paid.'], { tools: [pay] });
-  const { request } = await first.run('Pay.', { session: 's' }).result;
-  expect(await second.run('Any news?', { session: 's' }).result).toMatchObject({
-    outcome: 'paused',
-    request,
-    warnings: [expect.stringContaining('no new run began')],
+  const { first, second, model } = service([together(['pay']), together(['pay', { id: 'b' }]), 'Fine.'], {
+    tools: [pay],
   });
-  await second.send('s', 'Hello?');
-  expect(await first.resume('s', request.actions[0].resume).result).toMatchObject({ text: 'Paid.', warnings: [] });
+  const { request } = await first.run('Pay.', { session: 's' }).result;
+  await second.send('s', 'Any news?');
+  expect(await first.resume('s', request.actions[0].resume).result).toMatchObject({ outcome: 'paused', warnings: [] });
+  expect(JSON.stringify(model.requests[1].messages)).toMatch(/pay done.*Any news\?/);
+
+  const { warnings } = await second.run('Never mind.', { session: 's' }).result;
+  expect(warnings).toEqual([expect.stringMatching(/approval of pay.*lost.*use send/)]);
   expect(pay.seen).toHaveLength(1);
-  expect(JSON.stringify(model.requests[1].messages)).toMatch(/pay done.*Any news\?.*Hello\?/);
 });
 
 test("approve and ask get the context, and the root's session even for a subagent", async () => {
