@@ -11,6 +11,7 @@ import type { AgentConfig, Invocation, RuntimeServices } from '../runtime/config
 import { createInvocation } from '../runtime/open-resources.ts';
 import { openStore } from '../store/open.ts';
 import { sleepByClock } from '../system/suspension.ts';
+import { savedLoginSecrets } from '../tools/mcp/logins.ts';
 
 /** Which store, in which home. */
 export interface StoreLocation {
@@ -26,7 +27,12 @@ export function passwordsOf(store: StoreChoice): string[] {
 
 async function openServices({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
   const { variables = [], values = [] } = secrets ?? {};
-  const redactor = processRedactor([...passwordsOf(store), ...redactorFor(variables).keys, ...values]);
+  const redactor = processRedactor([
+    ...passwordsOf(store),
+    ...redactorFor(variables).keys,
+    ...values,
+    ...savedLoginSecrets(home),
+  ]);
   redactor.spare(home);
   const secretVariables = [...KEY_VARIABLES, ...variables, ...(isPostgres(store) ? ['PGPASSWORD'] : [])];
   withholdVariables(secretVariables);

@@ -20,6 +20,7 @@ import {
   saveChosenModel,
   withModel,
 } from './model-choice.ts';
+import { serverPrompts } from './server-prompts.ts';
 import type { StoreLocation } from './sessions.ts';
 import type { NamedGuards } from './settings/merge.ts';
 import type { Settings } from './settings/validate.ts';
@@ -31,6 +32,7 @@ export interface Launcher {
   readonly place: StoreLocation;
   overview(): ModelSetup;
   capabilities(): Promise<Capability[]>;
+  /** The MCP servers' prompts are among them once `capabilities` has resolved. */
   commands(): Promise<SlashCommand[]>;
   /** The prompt of the command that a message calls, or else the message. */
   expand(message: string): Promise<string>;
@@ -89,6 +91,7 @@ export function createLauncher(
   // Built at once, so that settings that can't work are refused at the start.
   const sample = buildAgent(place, launchFor(settings.model ?? ANY_MODEL));
   const sources = { home, dir, knowledge: targetOf(settings).knowledge, warn };
+  const prompts = serverPrompts(home, settings, warn);
   let capabilities: Promise<Capability[]> | undefined;
 
   /** Chosen since this launcher began, which is later than the settings were. */
@@ -144,14 +147,20 @@ export function createLauncher(
     },
     capabilities() {
       // Finding out starts the tool servers, so it is done once.
-      capabilities ??= sample.capabilities().catch((error: unknown) => {
-        capabilities = undefined;
-        throw error;
-      });
+      capabilities ??= sample
+        .capabilities()
+        .finally(prompts.load)
+        .catch((error: unknown) => {
+          capabilities = undefined;
+          throw error;
+        });
       return capabilities;
     },
-    commands: () => loadCommands(sources),
-    expand: (message) => expandTask(message, sources),
+    async commands() {
+      const files = await loadCommands(sources);
+      return [...files, ...prompts.known().filter(({ name }) => !files.some((file) => file.name === name))];
+    },
+    expand: (message) => expandTask(message, sources, prompts.namedBy),
     chooseModel,
     async preferProvider(provider) {
       const now = currentModel();

@@ -116,9 +116,21 @@ export async function runCli(args: string[]): Promise<number> {
   addSettings(serve, (key) => key !== 'attach' && key !== 'json');
 
   const loadMcp = async (): Promise<Handler> => (await import('./commands/mcp.ts')).mcp;
-  const mcp = command('mcp', "serve Belay's tools to another agent", loadMcp);
+  const mcp = command('mcp', "serve Belay's tools to an agent, or log in to a server", loadMcp);
   mcp.option('--trust', TRUST_HELP);
   addSettings(mcp, (key) => key !== 'attach' && key !== 'json');
+
+  const loadLogin = () => import('./commands/mcp-login.ts');
+  for (const [name, help] of [
+    ['login', 'log in to an MCP server'],
+    ['logout', 'end the login to an MCP server'],
+  ] as const) {
+    const action = mcp.command(`${name} <server>`).description(help);
+    // `belay mcp` reads the flags, wherever they stand.
+    action.addHelpText('after', '\nIt takes --dir and --trust.').action(async (server: string) => {
+      exitCode = await (await loadLogin())[name](givenFlags(mcp), server);
+    });
+  }
 
   const acp = command('acp', "be an editor's agent", async () => (await import('./commands/acp.ts')).acp);
   acp.option('--trust', TRUST_HELP);

@@ -204,6 +204,8 @@ export type Event =
   | { type: 'call_finished'; call: string; result: CallResult }
   | { type: 'hook_answered'; hook: 'before_tool' | 'after_tool'; call: string; passed: boolean; reason?: string }
   | { type: 'tools_disclosed'; tools: string[] }
+  /** A toolset has gained these during a run, so no capture lists them. */
+  | { type: 'tools_added'; tools: string[] }
   | { type: 'process_started'; process: ProcessIdentity }
   | { type: 'batch_started'; calls: PlannedCall[] }
   | { type: 'batch_noted'; note: Json }

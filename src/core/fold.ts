@@ -107,6 +107,9 @@ function advance(state: SessionState, entry: Entry): void {
     case 'tools_disclosed':
       discloseTools(state, entry.tools);
       break;
+    case 'tools_added':
+      for (const tool of entry.tools) state.addedTools.add(tool);
+      break;
     case 'process_started': {
       const run = runOf(state);
       run.processes.push(entry.process);

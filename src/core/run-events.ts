@@ -146,6 +146,7 @@ const BOOKKEEPING = [
   'approval_answered',
   'call_noted',
   'tools_disclosed',
+  'tools_added',
   'process_started',
   'batch_noted',
   'checks_swapped',

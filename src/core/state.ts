@@ -179,6 +179,8 @@ export interface SessionState {
   watches: Map<string, Watch | null>;
   /** The deferred tools whose schemas the model has been shown. */
   disclosed: Set<string>;
+  /** The tools that appeared during a run, in that order. */
+  addedTools: Set<string>;
   /** Calls that were cut off and whose effect is unknown: their idempotency keys, by call digest. */
   doubts: Map<string, string>;
   children: Map<string, Ancestry>;
@@ -223,6 +225,7 @@ export function emptyState(id: string, lineage?: Ancestry): SessionState {
     memos: new Map(),
     watches: new Map(),
     disclosed: new Set(),
+    addedTools: new Set(),
     doubts: new Map(),
     children: new Map(),
     sent: [],

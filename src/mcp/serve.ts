@@ -74,7 +74,7 @@ function createServer({ guarded, commands }: Service, tools: readonly ServedTool
   }));
   server.setRequestHandler('prompts/get', async ({ params }) => {
     const command = (await commands()).find(({ name }) => name === params.name) ?? unknown('prompt', params.name);
-    const text = command.expand(Object.values(params.arguments ?? {}).join(' '));
+    const text = await command.expand(Object.values(params.arguments ?? {}).join(' '));
     return { description: command.description, messages: [{ role: 'user', content: { type: 'text', text } }] };
   });
   return server;

@@ -11,7 +11,7 @@ import { agentPathOf, type SessionTree } from '../core/session-tree.ts';
 import type { RunSettings } from '../core/settings.ts';
 import { type RunState, runOf, type SessionState } from '../core/state.ts';
 import type { Journal } from '../session/journal.ts';
-import type { StopSignal } from './abort.ts';
+import { type StopSignal, untilAborted } from './abort.ts';
 import { type Capture, readCapture } from './capture.ts';
 import type { AgentConfig, RuntimeServices } from './config.ts';
 import { type AgentResources, childResources } from './resources.ts';
@@ -117,7 +117,7 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
   readonly path: string | undefined;
   readonly sessions: SessionTree;
   readonly settings: RunSettings;
-  readonly resources: AgentResources;
+  resources: AgentResources;
   readonly services: RuntimeServices;
   readonly journal: Journal;
   readonly signal: AbortSignal;
@@ -128,6 +128,7 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
   readonly userContext: unknown;
   readonly tree: OpenTree;
   readonly #warned = new Set<string>();
+  #toolsFrom: AgentResources;
   #capture: Capture | undefined;
 
   constructor(
@@ -143,6 +144,7 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
     this.sessions = tree.sessions;
     this.settings = tree.settings;
     this.resources = resources;
+    this.#toolsFrom = resources;
     this.services = services;
     this.journal = tree.journalOf(state);
     this.signal = signal;
@@ -175,6 +177,21 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
   async capture(): Promise<Capture> {
     this.#capture ??= await readCapture(this.services.store, this.state.id, this.run.capture);
     return this.#capture;
+  }
+
+  /** Takes up the changes that toolsets, such as MCP servers, have made to their tools. The rest stays as it is. */
+  async refreshTools(): Promise<void> {
+    const current = await untilAborted(this.tree.currentResourcesOf(this.state), this.signal);
+    if (current === this.#toolsFrom) return;
+    const { tools: before, target } = this.resources;
+    const added = [...current.tools.keys()].filter((name) => !before.has(name) && !this.state.addedTools.has(name));
+    if (added.length > 0) await this.journal.record({ type: 'tools_added', tools: added });
+    const isTargets = (name: string): boolean => target?.tools.some((tool) => tool.name === name) ?? false;
+    const tools = new Map(
+      [...current.tools].map(([name, tool]) => [name, (isTargets(name) && before.get(name)) || tool]),
+    );
+    this.resources = { ...this.resources, tools };
+    this.#toolsFrom = current;
   }
 
   async rootTarget(): Promise<Target | undefined> {

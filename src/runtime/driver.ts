@@ -47,6 +47,7 @@ async function advance(ctx: RunContext): Promise<boolean> {
   switch (next.kind) {
     case 'call_model':
       await ctx.journal.cacheState();
+      await ctx.refreshTools();
       if (ctx.resources.outside) await (await import('./outside/turn.ts')).takeTurn(ctx, ctx.resources.outside);
       else await callModel(ctx);
       return true;

@@ -91,6 +91,14 @@ export class OpenTree {
     return resources;
   }
 
+  /** Like `resourcesOf`, once the toolsets have brought their tools up to date. */
+  async currentResourcesOf(state: SessionState): Promise<AgentResources> {
+    const { toolsets } = await this.invocation.sharedResources();
+    const changes = await Promise.all(toolsets.map((toolset) => toolset.refresh?.()));
+    if (changes.includes(true)) this.#resourcesById.clear();
+    return this.resourcesOf(state);
+  }
+
   /** Adds a subagent, once its parent has journaled `agent_spawned`. */
   adopt(id: string, lineage: Ancestry): SessionState {
     const state = emptyState(id, lineage);

@@ -72,7 +72,7 @@ function createApp(services: RouteServices, announce: () => void): Hono {
       c.json({ ...launcher.overview(), auth: access.auth, download: runs.download } satisfies Overview),
     )
     .get('/prompts', async (c) => {
-      const [capabilities, commands] = await Promise.all([launcher.capabilities(), launcher.commands()]);
+      const [capabilities, commands] = [await launcher.capabilities(), await launcher.commands()];
       return c.json({ capabilities, commands } satisfies Prompts);
     })
     .get('/stats', async (c) => c.json(statsOf(await reader.list())))

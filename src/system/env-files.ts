@@ -25,7 +25,8 @@ const ASSIGNMENT =
   /^[ \t#]*(?:(?:export|set)[ \t]+)?([\w.-]+)[ \t]*(?:=|: )[ \t]*(?=(?:"((?:\\[\s\S]|[^"\\])*)"|'([^']*)'|`([^`]*)`)[ \t;]*(?:#.*)?$|(.*))/gm;
 
 // Not parsed, as such a file may have comments or be broken, and a parser would be loaded for every run.
-const JSON_VARIABLES = /"(?:env|headers)"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*|"url"\s*:.*/g;
+const JSON_VARIABLES =
+  /"(?:env|headers|oauth|identityProvider)"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*|"(?:url|clientSecret|privateKey)"\s*:.*/g;
 const JSON_PAIR = /"([\w.-]+)"\s*:\s*"((?:\\.|[^"\\])*)"/g;
 
 export function isEnvFile(path: string): boolean {

@@ -12,7 +12,7 @@ export interface SlashCommand {
   description: string;
   /** Such as `<file> [focus]`. Empty where the file gives none. */
   argumentHint: string;
-  expand(args: string): string;
+  expand(args: string): string | Promise<string>;
 }
 
 const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]*(?::[\p{L}\p{N}_][\p{L}\p{M}\p{N}_-]*)*$/u;
@@ -52,11 +52,19 @@ export function parseSlashCommand(message: string): { name: string; args: string
   return NAME.test(word) ? { name: nameOf(word), args: message.slice(start.length).trim() } : undefined;
 }
 
-/** The prompt of the command that a task calls, or else the task itself. Throws a usage error for an unknown command. */
-export async function expandTask(task: string, sources: SourceRoots): Promise<string> {
+/**
+ * The prompt of the command that a task calls, or else the task itself. Throws a usage error for an unknown command.
+ * `more` is asked for further commands if no file has that name.
+ */
+export async function expandTask(
+  task: string,
+  sources: SourceRoots,
+  more?: (name: string) => Promise<SlashCommand[]>,
+): Promise<string> {
   const call = parseSlashCommand(task);
   if (!call) return task;
   const commands = await loadCommands(sources);
+  if (more && !commands.some(({ name }) => name === call.name)) commands.push(...(await more(call.name)));
   const command = commands.find(({ name }) => name === call.name);
   if (command) return command.expand(call.args);
   // As in "/tmp is full".
@@ -85,6 +93,13 @@ async function readCommand(path: string, fileName: string): Promise<SlashCommand
   };
 }
 
+/** The words of a command's arguments, without their quotes. */
+export function splitArguments(args: string): { value: string; index: number }[] {
+  return [...args.matchAll(ARGUMENT)].map((word) => ({ value: unquoted(word), index: word.index }));
+}
+
+const unquoted = (word: RegExpExecArray | undefined): string => word?.slice(1).find((part) => part !== undefined) ?? '';
+
 /** In one pass, so that an argument stays text. Arguments that no placeholder takes are added at the end. */
 function expand(prompt: string, args: string): string {
   const words = [...args.matchAll(ARGUMENT)];
@@ -97,7 +112,7 @@ function expand(prompt: string, args: string): string {
       return args;
     }
     taken.add(Number(name) - 1);
-    return words[Number(name) - 1]?.slice(1).find((part) => part !== undefined) ?? '';
+    return unquoted(words[Number(name) - 1]);
   });
   // Each word keeps the space before it, as they may be lines of code.
   const left = words

@@ -75,8 +75,8 @@ test('an HTTP server killed in mid-call fails that call, gets no other while it 
     mcpJson({ web: { url: first.url } }),
   );
   const run = belay.start([...RUN, '--trust']);
-  // Two for the greeting, one for the list.
-  await until('the call to arrive', () => first.job.stdout.match(/^POST/gm)?.length === 4);
+  // One to ask for the newest revision, two for the greeting, three for the lists.
+  await until('the call to arrive', () => first.job.stdout.match(/^POST/gm)?.length === 7);
   await first.job.kill();
   expect((await run.done).code).toBe(0);
   expect(belay.requests[1]?.lastResult).toContain('The MCP server "web" broke off');

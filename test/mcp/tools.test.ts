@@ -125,7 +125,7 @@ test('settings that describe no server are refused by name', () => {
 test("the diagnosis tries each server, and one gets a provider's key only where that is passed", async () => {
   vi.stubEnv('SOME_API_KEY', 'sk-of-some-provider');
   const keyed = { ...odd(), env: { KEY: '${SOME_API_KEY}' } };
-  const where = { dir: scratch(), secretVariables: ['SOME_API_KEY'] };
+  const where = { home: scratch(), dir: scratch(), passEnv: [], secretVariables: ['SOME_API_KEY'] };
   const found = await diagnoseServers({ keyed, off: { disabled: true }, web: { url: 'localhost' } }, where);
   expect(found).toEqual([
     { name: 'keyed', state: 'failed', tools: 0, problems: [expect.stringContaining('--pass-env SOME_API_KEY')] },

@@ -51,6 +51,7 @@ export class Dispatcher {
   async loadSuggestions(): Promise<void> {
     const examples = (await this.#chat.launcher.capabilities()).flatMap(({ examples }) => examples.slice(0, 1));
     this.#suggestions = examples.slice(0, MAX_SUGGESTIONS).map((example) => ({ text: line(example) }));
+    await this.loadCommands();
     this.#chat.controller.display.refresh();
   }
 
@@ -89,6 +90,8 @@ export class Dispatcher {
   async #expand({ name, args }: { name: string; args: string }, message: string): Promise<string> {
     const command = (await this.loadCommands()).find((each) => each.name === name);
     if (command) return command.expand(args);
+    // It may be the prompt of an MCP server that has yet to list them.
+    if (name.includes(':')) return this.#chat.launcher.expand(message);
     // A message that starts with an existing path, such as "/tmp is full", is not a command.
     if (args && existsSync(message.trim().slice(0, -args.length).trim())) return message;
     const meant = closestMatch(

@@ -39,7 +39,7 @@ export async function doctor(flags: Flags): Promise<number> {
     diagnoseStore({ home, store: settings?.store ?? 'sqlite' }),
     settings ? diagnoseSandbox(home, dir, settings) : [],
     diagnoseCheckers(dir, settings?.checkers),
-    diagnoseMcpServers(dir, settings ?? {}),
+    diagnoseMcpServers(home, dir, settings ?? {}),
     diagnoseKnowledge({ home, dir, knowledge: targetOf({ target: settings?.target }).knowledge }),
   ]);
   const live = flags.live && settings ? await runLive(settings) : undefined;
@@ -107,11 +107,12 @@ async function runLive(settings: Settings): Promise<{ findings: Diagnostic[]; re
 }
 
 async function diagnoseMcpServers(
+  home: string,
   dir: string,
-  { mcpServers = {}, passEnv, providers }: Settings,
+  { mcpServers = {}, passEnv = [], providers }: Settings,
 ): Promise<Diagnostic[]> {
   const secretVariables = [...KEY_VARIABLES, ...secretsOfProviders(providers, process.env).variables];
-  const diagnoses = await diagnoseServers(mcpServers, { dir, secretVariables, passEnv });
+  const diagnoses = await diagnoseServers(mcpServers, { home, dir, secretVariables, passEnv });
   if (diagnoses.length === 0) return [{ area: 'servers', state: 'ok', message: 'No MCP server is in use.' }];
   return diagnoses.map(({ name, state, tools, problems }): Diagnostic => {
     const status = { ok: `offers ${pluralize(tools, 'tool')}`, disabled: 'is disabled', failed: "can't be used" }[

@@ -91,6 +91,7 @@ function gist(entry: Entry): string {
     case 'call_noted':
     case 'hook_answered':
     case 'tools_disclosed':
+    case 'tools_added':
     case 'batch_started':
     case 'batch_noted':
     case 'check_started':

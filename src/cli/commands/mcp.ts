@@ -4,6 +4,7 @@ import { defaultHome } from '../../api/home.ts';
 import { commandHooks } from '../../app/command-hooks.ts';
 import { openGuardedTools } from '../../app/guarded-tools.ts';
 import { buildAgent, checkRulesOf, permissionsOf, storedLaunch, targetOf } from '../../app/launch.ts';
+import { serverPrompts } from '../../app/server-prompts.ts';
 import { withoutTransient } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, settingsOfFlags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
@@ -60,7 +61,7 @@ export async function mcp(flags: Flags): Promise<number> {
         warnings,
       });
     },
-    expand: (task) => expandTask(task, sources),
+    expand: (task) => expandTask(task, sources, serverPrompts(home, settings, warn).namedBy),
     approveCommand: (session) => belayCommand('resume', session, '--approve'),
   };
 

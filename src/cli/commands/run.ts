@@ -4,6 +4,7 @@ import { checkHasTask, checkTaskSize } from '../../api/check-options.ts';
 import { defaultHome } from '../../api/home.ts';
 import { newSessionName } from '../../api/session-name.ts';
 import { buildAgent, storedSettings, targetOf, withGuards } from '../../app/launch.ts';
+import { serverPrompts } from '../../app/server-prompts.ts';
 import { readForkFolder, type StoreLocation } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { worktreeSummary } from '../../app/worktree-record.ts';
@@ -30,7 +31,8 @@ export async function run(flags: Flags, argument: string): Promise<number> {
   checkHasTask(task);
 
   const { settings, named } = await loadRunSettings(home, given, flags.trust === true);
-  const prompt = await expandTask(task, { home, dir: settings.dir, knowledge: targetOf(settings).knowledge, warn });
+  const sources = { home, dir: settings.dir, knowledge: targetOf(settings).knowledge, warn };
+  const prompt = await expandTask(task, sources, serverPrompts(home, settings, warn).namedBy);
   const place = existing ?? storeLocationOf(settings.store ?? 'sqlite');
   // If no model is named, a session keeps its own, so that one on a local model never moves to a hosted one unasked.
   const inherits = session !== undefined && existing && !settings.model && !settings.baseUrl;

@@ -80,6 +80,16 @@ export interface CallContext {
   showOutput?(lastLines: string): void;
   /** Whether a call of this tool with that assessment could run with nobody asked, neither a person nor a hook. */
   isAllowed?(assessment: Assessment): boolean;
+  /**
+   * Asks the user. Undefined if they decline, or nobody may be asked. With `onPause`, which is added to the question,
+   * the run pauses if nobody is at a prompt: this then rejects, and the tool must throw that error. The call is
+   * attempted again after the pause, and gets its earlier answers when it asks the same. `withdrawn` must abort by
+   * the time that the call ends.
+   */
+  ask?(
+    question: { text: string; choices?: string[]; onPause?: string },
+    withdrawn: AbortSignal,
+  ): Promise<string | undefined>;
   /** Saves a note durably, for the attempt that follows a crash. */
   note(value: Json): Promise<void>;
 }
@@ -130,6 +140,8 @@ export interface Toolset {
   afterCompaction?(compacted: Compacted): string | undefined;
   /** Whether this real path is one of its own files, which the target's tools may then read. */
   lends?(path: string): boolean;
+  /** Brings `tools` up to date, before a request to the model. Resolves to whether they changed. */
+  refresh?(): Promise<boolean>;
   /** Journals the processes that it started when it opened, once there is a run to record them in. */
   recordProcesses?(log: ProcessLog): Promise<void>;
   close?(): Promise<void>;

@@ -148,7 +148,7 @@ async function askQuestion(
   await finishCall(ctx, item, answerOf(answer));
 }
 
-function askerOf({ state, userContext }: ApprovalContext): Asker {
+export function askerOf({ state, userContext }: ApprovalContext): Asker {
   return { session: state.lineage?.root ?? state.id, context: userContext };
 }
 

@@ -2,10 +2,11 @@
 import { messageOf, Unavailable } from '../../core/errors.ts';
 import type { CallContext, ToolOutput } from '../../core/ports/tool.ts';
 import { isAllowed } from '../../policy/permissions.ts';
-import { GRACE_MS, untilAborted } from '../abort.ts';
+import { GRACE_MS, Suspension, untilAborted } from '../abort.ts';
 import type { AgentContext, BatchContext, BuiltinToolContext, FailureContext } from '../context.ts';
 import { recover, toFailure } from '../recover.ts';
 import type { ReadyCall } from './plan.ts';
+import { askDuringCall } from './questions.ts';
 import { finishCall } from './results.ts';
 
 /** The context of Belay's built-in tools, which also need access to the agent. */
@@ -13,7 +14,8 @@ export interface AgentCall extends CallContext {
   readonly ctx: BuiltinToolContext;
 }
 
-export function createCallContext(ctx: BatchContext, { call }: ReadyCall, idempotencyKey: string): AgentCall {
+export function createCallContext(ctx: BatchContext, item: ReadyCall, idempotencyKey: string): AgentCall {
+  const { call } = item;
   const { state, services, signal, processes, journal } = ctx;
   return {
     ctx,
@@ -28,6 +30,7 @@ export function createCallContext(ctx: BatchContext, { call }: ReadyCall, idempo
     notes: [...call.notes],
     showOutput: (text) => ctx.emit({ type: 'tool_output', id: call.id, text }),
     isAllowed: (assessment) => !ctx.hooks.beforeTool?.length && isAllowed(ctx.config.allow, call.tool, assessment),
+    ask: askDuringCall(ctx, item),
     note: (note) => journal.commit({ type: 'call_noted', call: call.id, note }),
   };
 }
@@ -41,6 +44,7 @@ export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: 
       return await untilAborted(tool.run(input, context), ctx.signal, GRACE_MS);
     } catch (error) {
       ctx.signal.throwIfAborted();
+      if (error instanceof Suspension) throw error;
       if (error instanceof Unavailable) {
         if (error.unsent) {
           await finishCall(ctx, item, { status: 'error', text: `This call was not sent. ${error.message}` });

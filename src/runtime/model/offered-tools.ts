@@ -10,6 +10,7 @@ import type { SessionState } from '../../core/state.ts';
 import { truncateMiddle } from '../../util/text.ts';
 import { type Capture, fingerprintOf } from '../capture.ts';
 import type { ModelStepContext } from '../context.ts';
+import type { AgentResources } from '../resources.ts';
 
 const NAMES_CHARS = 4000;
 
@@ -22,8 +23,8 @@ interface Comparison {
   unlisted: Tool[];
 }
 
-/** A capture is read once for each context, whose tools never change. */
-const comparisons = new WeakMap<Capture, Comparison>();
+/** A capture is read once for each context, whose resources are replaced when its tools change. */
+const comparisons = new WeakMap<Capture, Comparison & { resources: AgentResources }>();
 
 /** A deferred tool that was disclosed in a step since compacted is listed last, as the history no longer defines it. */
 export async function offeredTools(ctx: ModelStepContext): Promise<{ tools: ToolSpec[]; deferredTools: ToolSpec[] }> {
@@ -61,15 +62,27 @@ function defineTools(title: string, tools: readonly Tool[], { disclosed }: Sessi
 
 async function comparisonOf(ctx: ModelStepContext): Promise<Comparison> {
   const capture = await ctx.capture();
-  const comparison = comparisons.get(capture) ?? compare(capture, ctx);
+  const { resources } = ctx;
+  const known = comparisons.get(capture);
+  if (known?.resources === resources) return known;
+  const [model] = await resources.models();
+  const comparison = { ...compare(capture, ctx, model.isSmall === true), resources };
   comparisons.set(capture, comparison);
   return comparison;
 }
 
-function compare(capture: Capture, { resources, services }: ModelStepContext): Comparison {
-  const { tools: atStart, sentTools: sent = atStart } = capture;
+function compare(
+  capture: Capture,
+  { resources, services, state }: ModelStepContext,
+  isSmallModel: boolean,
+): Comparison {
+  const { tools: atStart, sentTools = atStart } = capture;
+  // A tool that appears during a run is listed only if the model would have no other way to call it.
+  const canCallUnlisted = isSmallModel || sentTools.some(({ name }) => name === TOOL_BATCH);
+  const added = [...state.addedTools].filter((name) => !sentTools.some((tool) => tool.name === name));
+  const sent = [...sentTools, ...(canCallUnlisted ? [] : added.flatMap((name) => resources.tools.get(name) ?? []))];
   // A run gains no tool by being resumed.
-  const names = new Set([...sent, ...atStart].map(({ name }) => name));
+  const names = new Set([...[...sent, ...atStart].map(({ name }) => name), ...added]);
   const current = [...names].flatMap((name) => resources.tools.get(name) ?? []);
   if (capture.toolChoice !== resources.toolChoice) {
     return { listed: current, unavailable: [], redefined: [], unlisted: [] };

@@ -17,8 +17,9 @@ import {
 } from '../../policy/pauses.ts';
 import { isAllowed } from '../../policy/permissions.ts';
 import { oneLine } from '../../util/text.ts';
-import { answerOf } from '../builtin/basic-tools.ts';
+import { answerOf, askUser } from '../builtin/basic-tools.ts';
 import { isReady, prepareCall } from '../calls/plan.ts';
+import { answerNote } from '../calls/questions.ts';
 import { answerChangedChecks } from '../changed-checks.ts';
 import type { Invocation } from '../config.ts';
 import type { AgentResources } from '../resources.ts';
@@ -57,7 +58,11 @@ export async function answerPause(
     if (decisions.answer === undefined && !decisions.deny)
       return typeof config.ask === 'function' ? ASK_AGAIN : undefined;
     return {
-      events: calls.map(({ id }) => ({ type: 'call_finished', call: id, result: answerOf(decisions.answer) })),
+      events: calls.map((call) =>
+        call.tool === askUser.name
+          ? { type: 'call_finished', call: call.id, result: answerOf(decisions.answer) }
+          : answerNote(call, decisions.answer),
+      ),
       goesAhead: !decisions.deny,
     };
   }

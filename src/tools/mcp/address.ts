@@ -5,9 +5,11 @@ import { isAbsolute, resolve } from 'node:path';
 import type { TargetHost } from '../../core/ports/target.ts';
 import { childEnvironment, redactorFor } from '../../exec/environment.ts';
 import { expandHome } from '../../system/paths.ts';
-import type { McpServer } from './config.ts';
+import type { McpOAuth, McpServer } from './config.ts';
 
-export interface McpEnvironment extends Pick<TargetHost, 'secretVariables' | 'signal' | 'warn'> {
+export interface McpEnvironment extends Pick<TargetHost, 'home' | 'secretVariables' | 'signal' | 'warn'> {
+  /** The run's, which has to learn each token that is issued during the run. */
+  redactor?: TargetHost['redactor'];
   /** The target's location, which needn't be a folder. */
   dir: string | undefined;
   passEnv: readonly string[];
@@ -19,16 +21,19 @@ export interface StdioAddress {
   args: string[];
   cwd: string;
   env: NodeJS.ProcessEnv;
+  secrets: string[];
 }
 
 export interface HttpAddress {
   type: 'http' | 'sse';
   url: URL;
   headers: Record<string, string>;
+  oauth: McpOAuth;
+  secrets: string[];
 }
 
 /** `secrets` are given to the server, and are redacted from its output before that reaches the journal. */
-export type McpAddress = (StdioAddress | HttpAddress) & { secrets: string[] };
+export type McpAddress = StdioAddress | HttpAddress;
 
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g;
 const SECRET_NAME = /key|token|secret|passw|auth|credential|cookie/i;
@@ -64,12 +69,25 @@ export function resolveMcpAddress(server: McpServer, { dir, passEnv, secretVaria
   const expandAll = (pairs: Record<string, string> = {}): Record<string, string> =>
     Object.fromEntries(Object.entries(pairs).map(([name, value]) => [name, collectSecret(name, expand(value))]));
   const expandPath = (text: string): string => expandHome(expand(text));
+  const expandOAuth = (oauth: McpOAuth): McpOAuth =>
+    JSON.parse(JSON.stringify(oauth), (name, value) => {
+      if (typeof value !== 'string') return value;
+      const expanded = expand(value);
+      if (/^(clientSecret|privateKey|idToken)$/.test(name)) secrets.push(expanded);
+      return expanded;
+    });
 
   if (server.url) {
     const url = urlOf(expand(server.url));
     for (const [name, value] of url.searchParams) collectSecret(name, value);
     const headers = checkedHeaders(expandAll(server.headers));
-    return { type: server.type === 'sse' ? 'sse' : 'http', url, headers, secrets };
+    return {
+      type: server.type === 'sse' ? 'sse' : 'http',
+      url,
+      headers,
+      oauth: expandOAuth(server.oauth ?? {}),
+      secrets,
+    };
   }
   const cwd = resolve(folder, expandPath(server.cwd ?? '.'));
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`Its "cwd" is no folder: ${cwd}`);

@@ -12,11 +12,67 @@ export interface McpServer {
   cwd?: string;
   url?: string;
   headers?: Record<string, string>;
+  /** Only needed where `belay mcp login` can't work these out, or no person logs in. */
+  oauth?: McpOAuth;
   disabled?: boolean;
   /** Seconds to start and list its tools. Default 30. */
   startTimeout?: number;
   /** Seconds for a call to answer or report progress. Default 120. */
   callTimeout?: number;
+}
+
+export interface McpOAuth {
+  /** A client that was registered beforehand. Default: Belay registers itself. */
+  clientId?: string;
+  clientSecret?: string;
+  /** The only authorization server that may be sent that client's credentials. */
+  issuer?: string;
+  /** The address of a document that describes the client, for servers that take one in place of a registration. */
+  clientMetadataUrl?: string;
+  /** Separated by spaces. Default: those that the server asks for. */
+  scopes?: string;
+  /** Where on 127.0.0.1 the browser returns to. Default: a free port. */
+  callbackPort?: number;
+  /** `client_credentials` needs no person, only `clientSecret` or `privateKey`. */
+  grant?: 'authorization_code' | 'client_credentials';
+  /** In PKCS #8 PEM. */
+  privateKey?: string;
+  /** Of `privateKey`. Default RS256. */
+  algorithm?: string;
+  /** An organisation's single sign-on, whose ID token is exchanged for the server's token. */
+  identityProvider?: { tokenUrl: string; clientId: string; clientSecret?: string; idToken: string };
+}
+
+function oauthShape(text: z.ZodType<string>) {
+  const AN_OBJECT = { error: 'must be an object' };
+  const A_PORT = 'must be a port number';
+  const fields = {
+    clientId: text,
+    clientSecret: text,
+    issuer: text,
+    clientMetadataUrl: text,
+    scopes: z.preprocess((value) => (Array.isArray(value) ? value.join(' ') : value), text),
+    callbackPort: z.coerce.number({ error: A_PORT }).int(A_PORT).min(1, A_PORT).max(65_535, A_PORT),
+    grant: z.enum(['authorization_code', 'client_credentials'], {
+      error: 'must be authorization_code or client_credentials',
+    }),
+    privateKey: text,
+    algorithm: text,
+    identityProvider: z.object(
+      { tokenUrl: text, clientId: text, clientSecret: text.optional(), idToken: text },
+      AN_OBJECT,
+    ),
+  } satisfies Record<keyof McpOAuth, z.ZodType>;
+  const settings = z
+    .object(fields, AN_OBJECT)
+    .partial()
+    .refine(
+      ({ grant, identityProvider, clientId, clientSecret, privateKey }) =>
+        (grant !== 'client_credentials' && !identityProvider) || (clientId && (clientSecret || privateKey)),
+      'needs a "clientId", and a "clientSecret" or a "privateKey"',
+    );
+  // Other clients take a switch here.
+  return z.preprocess((value) => (typeof value === 'boolean' ? {} : value), settings);
 }
 
 function fieldShapes() {
@@ -49,6 +105,7 @@ function fieldShapes() {
     cwd: text,
     url: text,
     headers: words,
+    oauth: oauthShape(word),
     disabled: toggle,
     startTimeout: seconds,
     callTimeout: seconds,

@@ -1,58 +1,74 @@
-// One connection to an MCP server, from the handshake to the shutdown: its transports, and what their errors mean.
+// One connection to an MCP server, from the handshake to the shutdown, in whichever revision the server speaks.
 
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  type AuthProvider,
   Client,
-  isJSONRPCRequest,
+  type ElicitRequestParams,
+  type ElicitResult,
+  type Tool as ListedTool,
+  METHOD_NOT_FOUND,
   ProtocolError,
+  type RequestOptions,
   SdkError,
   SdkErrorCode,
-  SSEClientTransport,
   SseError,
-  StreamableHTTPClientTransport,
-  type Transport,
 } from '@modelcontextprotocol/client';
-import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import * as z from 'zod';
 import manifest from '../../../package.json' with { type: 'json' };
-import { codeOf, messageOf } from '../../core/errors.ts';
-import { LIMITS, LONGEST_TIMER_MS } from '../../core/limits.ts';
-import type { ProcessIdentity } from '../../core/ports/process.ts';
-import { endTree, newCommandMark, withMark } from '../../exec/processes.ts';
-import { identifyProcess, isAlive } from '../../system/identity.ts';
-import { connectionAdvice, proxiedFetch } from '../../system/network.ts';
-import { startTimeout, type Timeout } from '../../system/suspension.ts';
+import { codeOf } from '../../core/errors.ts';
+import { LONGEST_TIMER_MS } from '../../core/limits.ts';
+import { startTimeout, type Timeout, timeoutSignal } from '../../system/suspension.ts';
 import type { JsonObject } from '../../util/json.ts';
-import { formatDuration, oneLine, tail } from '../../util/text.ts';
-import type { HttpAddress, McpAddress, StdioAddress } from './address.ts';
+import { oneLine } from '../../util/text.ts';
+import type { McpAddress } from './address.ts';
+import { SILENT } from './oauth.ts';
+import { type McpTransport, openTransport } from './transport.ts';
 
 const MOST_PAGES = 100;
 /** The limit for one call, however often it reports progress. */
 const LONGEST_CALL_MS = 30 * 60_000;
 /** The client's own timers would go on counting while Belay is suspended. */
 const UNTIMED = { timeout: LONGEST_TIMER_MS };
+/** For requests that a connection can do without. */
+const OPTIONAL_MS = 5000;
+/** A tool that has some of its arguments repeated in HTTP headers, which only the client's strict methods can do. */
+const hasHeaderArguments = (tool: unknown): boolean => JSON.stringify(tool).includes('"x-mcp-header"');
 
 // The client's own schemas refuse a whole list for one odd tool, and a result whose effect has already happened.
-const page = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 const anyResult = z.looseObject({});
 
+interface ConnectionOptions {
+  tokens?: AuthProvider;
+  elicit?(request: ElicitRequestParams, withdrawn: AbortSignal): Promise<ElicitResult>;
+  /** The message completes "The MCP server …". */
+  warn?(message: string): void;
+}
+
 export class McpConnection {
-  readonly channel: McpTransport;
-  /** As the server listed them, unchecked. */
-  readonly tools: unknown[] = [];
+  channel: McpTransport;
+  /** As the server listed them, unchecked. The array is replaced when they are listed again. */
+  tools: readonly unknown[] = [];
+  hasResources = false;
   isOpen = false;
-  readonly #client = new Client({ name: 'belay', version: manifest.version });
+  /** The server has said that its lists changed, or we may have missed it saying so. */
+  isStale = false;
+  readonly #address: McpAddress;
+  readonly #options: ConnectionOptions;
+  /** The time-outs of the calls under way. */
+  readonly #timeouts = new Set<Timeout>();
+  /** By the signal of each call under way: what a report of its progress does. */
+  readonly #onProgress = new WeakMap<AbortSignal, () => void>();
+  #client: Client;
+  #openQuestions = 0;
+  #isSubscribed = false;
   #ending: Promise<void> | undefined;
 
-  constructor(address: McpAddress) {
-    this.channel = openTransport(address);
-    this.#client.onclose = () => {
-      this.isOpen = false;
-    };
-    // Over SSE the session is the stream, so no answer can come once that has broken.
-    this.#client.onerror = (error) => {
-      if (this.isOpen && error instanceof SseError) void this.end();
-    };
+  constructor(address: McpAddress, options: ConnectionOptions) {
+    this.#address = address;
+    this.#options = options;
+    this.channel = openTransport(address, options.tokens);
+    // Over HTTP we ask for the newest revision first. Older programs on stdio may exit at a request before `initialize`.
+    this.#client = this.#createClient(address.type === 'http' ? 'auto' : 'legacy');
   }
 
   get instructions(): string | undefined {
@@ -61,24 +77,79 @@ export class McpConnection {
 
   /** One deadline covers the start and every page of the list. */
   async open(timeoutMs: number): Promise<void> {
-    await withTimeout(timeoutMs, () => this.#handshake());
+    await withTimeout(timeoutMs, async (signal) => {
+      await this.#connect();
+      await this.#loadLists(signal);
+    });
     this.isOpen = true;
   }
 
-  call(name: string, args: JsonObject, timeoutMs: number, signal: AbortSignal): Promise<Record<string, unknown>> {
-    return withTimeout(Math.max(timeoutMs, LONGEST_CALL_MS), (tooLong) =>
-      withTimeout(timeoutMs, (tooQuiet, timeout) =>
-        this.#client.request({ method: 'tools/call', params: { name, arguments: args } }, anyResult, {
-          ...UNTIMED,
-          signal: AbortSignal.any([signal, tooLong, tooQuiet]),
-          onprogress: timeout.restart,
-        }),
-      ),
-    );
+  refresh(timeoutMs: number): Promise<void> {
+    return withTimeout(timeoutMs, (signal) => this.#loadLists(signal));
   }
 
+  /** Limits the requests that `work` makes with its signal. The time that the user takes to answer doesn't count. */
+  timed<T>(timeoutMs: number, signal: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const isHeld = (): boolean => this.#openQuestions > 0;
+    const whileHeard = (tooLong: AbortSignal, whole: Timeout): Promise<T> =>
+      withTimeout(
+        timeoutMs,
+        async (tooQuiet, quiet) => {
+          const any = AbortSignal.any([signal, tooLong, tooQuiet]);
+          this.#onProgress.set(any, quiet.restart);
+          this.#timeouts.add(whole).add(quiet);
+          return work(any).finally(() => {
+            this.#timeouts.delete(whole);
+            this.#timeouts.delete(quiet);
+          });
+        },
+        isHeld,
+      );
+    return withTimeout(Math.max(timeoutMs, LONGEST_CALL_MS), whileHeard, isHeld);
+  }
+
+  /** Stops the calls' clocks until the user has answered. */
+  holdTimeouts(answered: Promise<unknown>): void {
+    this.#openQuestions++;
+    void Promise.allSettled([answered]).then(() => {
+      this.#openQuestions--;
+      for (const timeout of this.#timeouts) timeout.restart();
+    });
+  }
+
+  request(method: string, params: Record<string, unknown>, signal: AbortSignal): Promise<Record<string, unknown>> {
+    return untilAborted(this.#client.request({ method, params }, anyResult, this.#optionsFor(signal)), signal);
+  }
+
+  callTool(tool: { name: string }, args: JsonObject, signal: AbortSignal): Promise<Record<string, unknown>> {
+    const params = { name: tool.name, arguments: args };
+    if (!this.#isModern || !hasHeaderArguments(tool)) return this.request('tools/call', params, signal);
+    const toolDefinition = { ...(tool as ListedTool), outputSchema: undefined };
+    return untilAborted(this.#client.callTool(params, { ...this.#optionsFor(signal), toolDefinition }), signal);
+  }
+
+  /** Resources and their templates. Many servers know only one of the two requests. */
+  async listResources(signal: AbortSignal, pages = MOST_PAGES): Promise<unknown[]> {
+    const lists = await Promise.allSettled([
+      this.#list('resources/list', 'resources', signal, pages),
+      this.#list('resources/templates/list', 'resourceTemplates', signal, pages),
+    ]);
+    return lists.flatMap((list) => {
+      if (list.status === 'fulfilled') return list.value;
+      if (list.reason instanceof ProtocolError && list.reason.code === METHOD_NOT_FOUND) return [];
+      throw list.reason;
+    });
+  }
+
+  async listPrompts(signal: AbortSignal): Promise<unknown[]> {
+    return this.#client.getServerCapabilities()?.prompts ? this.#list('prompts/list', 'prompts', signal) : [];
+  }
+
+  /** The revision 2026-07-28 has no `ping`. */
   async ping(timeoutMs: number): Promise<void> {
-    await withTimeout(timeoutMs, (signal) => this.#client.ping({ ...UNTIMED, signal }));
+    await withTimeout<unknown>(timeoutMs, (signal) =>
+      this.#client[this.#isModern ? 'discover' : 'ping']({ ...UNTIMED, signal }),
+    );
   }
 
   end(): Promise<void> {
@@ -87,185 +158,137 @@ export class McpConnection {
     return this.#ending;
   }
 
-  async #handshake(): Promise<void> {
-    await this.#client.connect(this.channel.transport, UNTIMED);
-    if (!this.#client.getServerCapabilities()?.tools) return;
-    const seen = new Set<string>();
-    let cursor: string | undefined;
-    do {
-      if (cursor) seen.add(cursor);
-      const listed = await this.#client.request({ method: 'tools/list', params: { cursor } }, page, UNTIMED);
-      for (const tool of listed.tools) this.tools.push(tool);
-      cursor = listed.nextCursor ?? undefined;
-    } while (cursor && !seen.has(cursor) && seen.size < MOST_PAGES);
+  get #isModern(): boolean {
+    return this.#client.getProtocolEra() === 'modern';
   }
+
+  #optionsFor(signal: AbortSignal): RequestOptions {
+    return { ...UNTIMED, signal, onprogress: this.#onProgress.get(signal) };
+  }
+
+  #createClient(mode: 'auto' | 'legacy'): Client {
+    const client = new Client(
+      { name: 'belay', version: manifest.version },
+      { capabilities: { elicitation: { form: {}, url: {} } }, versionNegotiation: { mode }, logger: SILENT },
+    );
+    client.onclose = () => {
+      this.isOpen = false;
+    };
+    // Over SSE the session is the stream, so no answer can come once that has broken.
+    client.onerror = (error) => {
+      if (this.isOpen && error instanceof SseError) void this.end();
+    };
+    for (const list of ['tools', 'resources'] as const) {
+      client.setNotificationHandler(`notifications/${list}/list_changed`, () => {
+        this.isStale = true;
+      });
+    }
+    client.setRequestHandler(
+      'elicitation/create',
+      ({ params }, { mcpReq }) => this.#options.elicit?.(params, mcpReq.signal) ?? { action: 'cancel' },
+    );
+    return client;
+  }
+
+  /** If the server refuses the way that we begin, begins again in the way of the other revisions. */
+  async #connect(): Promise<void> {
+    const { type } = this.#address;
+    try {
+      return await this.#client.connect(this.channel.transport, UNTIMED);
+    } catch (error) {
+      const isRefused =
+        type === 'stdio' ? error instanceof ProtocolError : codeOf(error) === SdkErrorCode.EraNegotiationFailed;
+      if (!isRefused) throw error;
+      await this.channel.end();
+      if (this.#ending) throw error;
+    }
+    this.channel = openTransport(this.#address, this.#options.tokens);
+    this.#client = this.#createClient(type === 'stdio' ? 'auto' : 'legacy');
+    await this.#client.connect(this.channel.transport, UNTIMED);
+  }
+
+  async #loadLists(signal: AbortSignal): Promise<void> {
+    const { tools, resources } = this.#client.getServerCapabilities() ?? {};
+    if (this.#isModern && (tools?.listChanged || resources?.listChanged)) await this.#subscribe();
+    this.isStale = false;
+    // A server is of use without its resources, so trouble with those must not hold up its start.
+    const soon = AbortSignal.any([signal, timeoutSignal(OPTIONAL_MS)]);
+    const [listed, found] = await Promise.all([
+      tools ? this.#listTools(signal) : [],
+      resources && !this.hasResources ? this.listResources(soon, 1).catch(() => []) : [],
+    ]);
+    this.tools = listed;
+    this.hasResources ||= found.length > 0;
+  }
+
+  /** Since the revision 2026-07-28, a server reports changes only to those who ask. */
+  async #subscribe(): Promise<void> {
+    if (this.#isSubscribed) return;
+    const changes = { toolsListChanged: true, resourcesListChanged: true };
+    const subscription = await this.#client.listen(changes, { timeout: OPTIONAL_MS }).catch(() => undefined);
+    this.#isSubscribed = subscription !== undefined;
+    void subscription?.closed.then(() => {
+      this.#isSubscribed = false;
+      this.isStale = true;
+    });
+  }
+
+  async #listTools(signal: AbortSignal): Promise<unknown[]> {
+    const listed = await this.#list('tools/list', 'tools', signal);
+    if (!this.#isModern || !listed.some(hasHeaderArguments)) return listed;
+    // The client leaves out a tool that names a header which can't be sent.
+    const { tools } = await this.#client.listTools(undefined, { ...UNTIMED, signal, cacheMode: 'bypass' });
+    const dropped = (listed as ListedTool[]).filter(({ name }) => !tools.some((tool) => tool.name === name));
+    for (const { name } of dropped)
+      this.#options.warn?.(`has a tool "${oneLine(name, 80)}" that is set aside: its "x-mcp-header" is invalid`);
+    return tools;
+  }
+
+  async #list(method: string, key: string, signal: AbortSignal, pages = MOST_PAGES): Promise<unknown[]> {
+    const items: unknown[] = [];
+    const seen = new Set<unknown>();
+    let cursor: unknown;
+    do {
+      seen.add(cursor);
+      const page = await this.request(method, { cursor }, signal);
+      if (!Array.isArray(page[key])) throw new Error(`its answer to ${method} holds no list`);
+      for (const item of page[key]) items.push(item);
+      cursor = page.nextCursor;
+    } while (cursor && !seen.has(cursor) && seen.size < pages);
+    return items;
+  }
+}
+
+/** The client doesn't notice an abort while it waits for the answer to a server's question. */
+function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
 }
 
 /**
  * Rejects with the client's time-out error after `ms`, not counting time suspended, and aborts the signal of `work`.
+ * While `isHeld`, the time starts anew instead.
  */
-function withTimeout<T>(ms: number, work: (signal: AbortSignal, timeout: Timeout) => Promise<T>): Promise<T> {
+function withTimeout<T>(
+  ms: number,
+  work: (signal: AbortSignal, timeout: Timeout) => Promise<T>,
+  isHeld?: () => boolean,
+): Promise<T> {
   return new Promise((resolve, reject) => {
     const late = new AbortController();
-    const timeout = startTimeout(ms, () => {
+    let current = startTimeout(ms, expire);
+    function expire(): void {
+      if (isHeld?.()) {
+        current = startTimeout(ms, expire);
+        return;
+      }
       late.abort(new SdkError(SdkErrorCode.RequestTimeout, 'Request timed out'));
       reject(late.signal.reason);
-    });
+    }
+    const timeout = { restart: () => current.restart(), cancel: () => current.cancel() };
     work(late.signal, timeout).then(resolve, reject).finally(timeout.cancel);
   });
-}
-
-// The two ways to a server: a child process, or HTTP.
-
-/** More than is ever shown, so that a secret is hidden before the text is cut. */
-const KEPT_STDERR_CHARS = 20_000;
-/** The wait for each stage of a shutdown. It is short, since a person may be waiting for a stop. */
-const GRACE_MS = 200;
-
-interface McpTransport {
-  readonly transport: Transport;
-  process(): ProcessIdentity | undefined;
-  stderr(): string;
-  /** Leaves nothing behind, not even what the server started. */
-  end(): Promise<void>;
-}
-
-function openTransport(address: McpAddress): McpTransport {
-  return address.type === 'stdio' ? stdioTransport(address) : httpTransport(address);
-}
-
-const children = new Set<ProcessIdentity>();
-
-/** `process.exit` waits for nothing, so this is all that can still be done. */
-function killChildren(): void {
-  for (const child of children) if (isAlive(child)) process.kill(child.pid, 'SIGKILL');
-}
-
-function stdioTransport({ command, args, cwd, env }: StdioAddress): McpTransport {
-  const mark = newCommandMark('mcp');
-  let identity: ProcessIdentity | undefined;
-  let stderr = '';
-
-  class Child extends StdioClientTransport {
-    override start(): Promise<void> {
-      const starting = super.start();
-      identity = this.pid === null ? undefined : identifyProcess(this.pid);
-      if (identity && children.add(identity).size === 1) process.on('exit', killChildren);
-      return starting;
-    }
-  }
-  const transport = new Child({
-    ...{ command, args, cwd },
-    env: withMark(env, mark) as Record<string, string>,
-    stderr: 'pipe',
-    // Base64 makes the largest image that a model takes a third longer.
-    maxBufferSize: 2 * LIMITS.attachmentBytes,
-  });
-  const decoder = new TextDecoder();
-  transport.stderr?.on('data', (bytes: Buffer) => {
-    stderr = tail(stderr + decoder.decode(bytes, { stream: true }), KEPT_STDERR_CHARS);
-  });
-
-  return {
-    transport,
-    process: () => identity,
-    stderr: () => stderr,
-    async end() {
-      // Closing its stdin asks the server to exit.
-      await Promise.race([transport.close(), sleep(GRACE_MS)]);
-      await endTree(mark, identity ? [identity] : [], GRACE_MS);
-      if (identity && children.delete(identity) && children.size === 0) process.off('exit', killChildren);
-    },
-  };
-}
-
-/** Fails a request whose response stream ends without a result. The client itself would wait for the time-out. */
-class FailFastHttpTransport extends StreamableHTTPClientTransport {
-  override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
-    if (!isJSONRPCRequest(message)) return super.send(message, options);
-    const error = { code: STREAM_ENDED, message: 'its response ended without a result' };
-    // The client ignores a second answer to a request that has had one.
-    const onRequestStreamEnd = (): void => this.onmessage?.({ jsonrpc: '2.0', id: message.id, error });
-    return super.send(message, { ...options, onRequestStreamEnd });
-  }
-}
-
-function httpTransport({ type, url, headers }: HttpAddress): McpTransport {
-  const options = { requestInit: { headers }, fetch: proxiedFetch };
-  const transport = type === 'sse' ? new SSEClientTransport(url, options) : new FailFastHttpTransport(url, options);
-  return {
-    transport,
-    process: () => undefined,
-    stderr: () => '',
-    async end() {
-      if ('terminateSession' in transport)
-        await Promise.race([transport.terminateSession().catch(() => {}), sleep(GRACE_MS)]);
-      await transport.close();
-    },
-  };
-}
-
-// What an error of the MCP client says about a request: how far it got, and what to tell a person.
-
-/** The code of the error that Belay makes up when a response ends without a result. */
-const STREAM_ENDED = -1_000_001;
-
-export interface McpFailure {
-  /**
-   * - `answered`: the server refused the request, and is fine.
-   * - `unsent`: the request never reached a tool.
-   * - `timed_out`, `cut`: it left, and nobody knows what came of it.
-   */
-  reach: 'answered' | 'unsent' | 'timed_out' | 'cut';
-  /** Completes "The MCP server …". */
-  problem: string;
-}
-
-export function classifyMcpError(error: unknown, address: McpAddress, timeoutMs: number): McpFailure {
-  const root = rootCauseOf(error);
-  const code = codeOf(root) ?? '';
-  const { syscall = '' } = root as NodeJS.ErrnoException;
-  const status = statusOf(error);
-  const detail = oneLine(messageOf(root) || code, 1000);
-  const advice = connectionAdvice(error);
-
-  if (error instanceof ProtocolError && error.code !== STREAM_ENDED)
-    return { reach: 'answered', problem: `answered with an error: ${detail}` };
-  if (code === SdkErrorCode.RequestTimeout)
-    return { reach: 'timed_out', problem: `gave no answer in ${formatDuration(timeoutMs)}` };
-  if (address.type === 'stdio') {
-    if (syscall.startsWith('spawn')) return { reach: 'unsent', problem: describeSpawnFailure(address.command, code) };
-    if (code === SdkErrorCode.ConnectionClosed) return { reach: 'cut', problem: 'exited' };
-  } else if (advice) {
-    return {
-      reach: 'unsent',
-      problem: `can't be reached at ${address.url.origin} (${detail}). ${advice.slice(0, -1)}`,
-    };
-  } else if (status === 401 || status === 403) {
-    return { reach: 'unsent', problem: `refused our credentials (HTTP ${status}). Check the token in its "headers"` };
-  } else if (status) {
-    const problem = `answered with HTTP ${status} at ${address.url.origin}: ${oneLine(detail, 200)}`;
-    return { reach: status < 500 ? 'unsent' : 'cut', problem };
-  } else if (/^(connect|getaddrinfo)$/.test(syscall) || /ECONNREFUSED|CONNECT_TIMEOUT|CERT/.test(code)) {
-    const problem = `can't be reached at ${address.url.origin} (${code}). Check that it runs, and its "url"`;
-    return { reach: 'unsent', problem };
-  }
-  return { reach: code === SdkErrorCode.NotConnected ? 'unsent' : 'cut', problem: `broke off (${detail})` };
-}
-
-function describeSpawnFailure(command: string, code: string): string {
-  const advice = /\s/.test(command) ? 'Its arguments belong in "args"' : 'Install it, or give its full path';
-  return code === 'ENOENT'
-    ? `can't be started, as there is no program ${JSON.stringify(command)}. ${advice}`
-    : `can't be started, as ${JSON.stringify(command)} can't be run (${code})`;
-}
-
-function rootCauseOf(error: unknown): unknown {
-  return error instanceof Error && error.cause instanceof Error ? rootCauseOf(error.cause) : error;
-}
-
-function statusOf(error: unknown): number | undefined {
-  const { status, name } = error as { status?: unknown; name?: unknown };
-  if (name === 'UnauthorizedError') return 401;
-  return typeof status === 'number' ? status : undefined;
 }

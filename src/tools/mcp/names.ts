@@ -1,4 +1,4 @@
-// The names under which the model sees the tools of MCP servers.
+// The names under which the model sees the tools of MCP servers, and the user their prompts.
 
 import { fingerprint } from '../../util/hash.ts';
 
@@ -23,3 +23,11 @@ export function mcpToolName(server: string, tool: string): string {
   const stem = `mcp__${serverPart.slice(0, SERVER_CHARS)}__${toolPart}`.slice(0, LONGEST_NAME - HASH_CHARS - 1);
   return `${stem}_${fingerprint(JSON.stringify([server, tool])).slice(0, HASH_CHARS)}`;
 }
+
+/** A server's or a prompt's name, as it is typed in a slash command. */
+export const commandPartOf = (name: string): string =>
+  name
+    .normalize('NFC')
+    .toLowerCase()
+    .replace(/[^\p{L}\p{M}\p{N}_]+/gu, '-')
+    .replace(/^[-_]+|-$/g, '');

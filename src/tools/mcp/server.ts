@@ -1,27 +1,32 @@
-// Starts the configured MCP servers in parallel, gathers their tools, and keeps each one connected. A server or tool
-// that is unusable is left out with a warning.
+// Starts the configured MCP servers in parallel, and keeps each one connected for the length of a run: it is started
+// again when it has died or frozen. One that won't start is left out with a warning.
 
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import {
+  type ElicitRequestParams,
+  type ElicitResult,
+  InsufficientScopeError,
+  UrlElicitationRequiredError,
+} from '@modelcontextprotocol/client';
 import { createBreaker } from '../../core/circuit-breaker.ts';
-import { BelayError, messageOf, ToolError } from '../../core/errors.ts';
+import { BelayError, messageOf } from '../../core/errors.ts';
 import type { ProcessLog } from '../../core/ports/process.ts';
-import type { Tool, Toolset } from '../../core/ports/tool.ts';
 import { createRedactor, type Redactor } from '../../core/redaction.ts';
-import { isRecord, type JsonObject } from '../../util/json.ts';
-import { neutralizeTags } from '../../util/prompt-tags.ts';
-import { oneLine, tail, truncateMiddle } from '../../util/text.ts';
+import { SerialQueue } from '../../util/queue.ts';
+import { oneLine, tail } from '../../util/text.ts';
 import { type McpAddress, type McpEnvironment, resolveMcpAddress } from './address.ts';
 import { ignoredKeys, type McpServer } from './config.ts';
-import { classifyMcpError, McpConnection, type McpFailure } from './connection.ts';
-import { adaptMcpTool } from './tool.ts';
+import { McpConnection } from './connection.ts';
+import { type TokenSource, tokenSourceFor } from './oauth.ts';
+import { classifyMcpError, type McpFailure } from './transport.ts';
 
-const INSTRUCTION_CHARS = 2000;
-
-/** `started` names the servers that answered. */
-export async function openServers(
+/** Returns those that answered. */
+export async function startServers(
   settings: readonly (readonly [string, McpServer])[],
   environment: McpEnvironment,
-): Promise<Toolset & { started: string[]; close(): Promise<void> }> {
+): Promise<ManagedServer[]> {
   const { warn } = environment;
   const addressed = settings.flatMap(([name, server]) => {
     const ignored = ignoredKeys(server).map((key) => JSON.stringify(oneLine(key, 40)));
@@ -35,19 +40,13 @@ export async function openServers(
   });
   // The servers share one redactor, because each inherits the variables that any of them refers to.
   const redactor = createRedactor(addressed.flatMap(({ address }) => address.secrets));
-  const all = addressed.map(({ name, server, address }) => new ManagedServer(name, server, address, redactor));
+  const all = addressed.map(
+    ({ name, server, address }) => new ManagedServer(name, server, address, redactor, environment),
+  );
   await startAll(all, environment);
-
-  const servers = all.filter(({ connection }) => connection.isOpen);
-  return {
-    started: servers.map(({ name }) => name),
-    tools: servers.flatMap((server) => toolsOf(server, warn)),
-    instructions: servers.flatMap(instructionsOf).join('\n\n') || undefined,
-    async recordProcesses(log) {
-      for (const server of servers) await server.record(log);
-    },
-    close: () => closeAll(all),
-  };
+  const started = all.filter(({ connection }) => connection.isOpen);
+  await closeAll(all.filter((server) => !started.includes(server)));
+  return started;
 }
 
 /** A stop during start-up refuses the run. If it began without these tools, it would lack them when resumed too. */
@@ -64,44 +63,29 @@ async function startAll(servers: readonly ManagedServer[], { signal, warn }: Mcp
   throw new BelayError('refused', 'Stopped while the MCP servers were starting. Nothing was run.');
 }
 
-async function closeAll(servers: readonly ManagedServer[]): Promise<void> {
+export async function closeAll(servers: readonly ManagedServer[]): Promise<void> {
   await Promise.all(servers.map((server) => server.close()));
 }
-
-/** Sorted, as a server may list them in another order each time, and a changed request misses the provider's cache. */
-function toolsOf(server: ManagedServer, warn: McpEnvironment['warn']): Tool[] {
-  const tools = new Map<string, Tool>();
-  const skip = (which: string, why: string): void =>
-    warn(server.redactor.redact(`${which} of the MCP server "${server.name}" is set aside: ${why}.`));
-  for (const listed of server.connection.tools) {
-    if (!isRecord(listed) || typeof listed.name !== 'string' || !listed.name) {
-      skip('A tool', 'it has no name');
-      continue;
-    }
-    const which = `The tool "${oneLine(listed.name, 80)}"`;
-    try {
-      const tool = adaptMcpTool(server, { ...listed, name: listed.name }, warn);
-      if (tools.has(tool.name)) skip(which, 'an earlier one has the same name');
-      else tools.set(tool.name, tool);
-    } catch (error) {
-      skip(which, `its schema ${messageOf(error)}`);
-    }
-  }
-  return [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-}
-
-function instructionsOf({ name, connection, redactor }: ManagedServer): string[] {
-  const text = truncateMiddle(redactor.redact(connection.instructions ?? '').trim(), INSTRUCTION_CHARS);
-  return text ? [neutralizeTags(`The MCP server "${name}" says this about its tools:\n${text}`)] : [];
-}
-
-// A server for the length of a run: started, called, and started again when it has died or frozen.
 
 const PING_MS = 2000;
 const RESTART_BACKOFF_MS = { first: 250, longest: 8000 };
 const SHOWN_STDERR_CHARS = 1500;
 
-export type McpCallResult = { result: Record<string, unknown> } | { reach: McpFailure['reach']; diagnosis: string };
+/** Tokens shorter than this would be found in ordinary text. */
+const SHORTEST_TOKEN = 12;
+
+export type McpRequest = (connection: McpConnection, signal: AbortSignal) => Promise<Record<string, unknown>>;
+
+export type McpCallResult =
+  | { result: Record<string, unknown> }
+  /** `pages` are to be visited by the user, before the server takes the call. */
+  | (Omit<McpFailure, 'problem'> & { diagnosis: string; pages?: ElicitRequestParams[] });
+
+/**
+ * Answers a server's question during a call. `isOwn` is false if the question may belong to another call, which rules out
+ * cancelling this one for it. `withdrawn` aborts when the server stops waiting, or the call ends.
+ */
+export type Answerer = (request: ElicitRequestParams, isOwn: boolean, withdrawn: AbortSignal) => Promise<ElicitResult>;
 
 export class ManagedServer {
   readonly name: string;
@@ -110,6 +94,12 @@ export class ManagedServer {
   timeouts = 0;
   diagnosis = '';
   connection: McpConnection;
+  /** What the server last listed. The object is replaced only when that has changed. */
+  offered: Pick<McpConnection, 'tools' | 'hasResources'> = { tools: [], hasResources: false };
+  readonly warn: McpEnvironment['warn'];
+  readonly #tokens: TokenSource | undefined;
+  readonly #calls = new Set<{ answer: Answerer | undefined; signal: AbortSignal }>();
+  readonly #refreshes = new SerialQueue();
   readonly #address: McpAddress;
   readonly #startMs: number;
   readonly #callMs: number;
@@ -118,58 +108,97 @@ export class ManagedServer {
   readonly #recorded = new Set<string>();
   /** Since the last call that was answered. */
   #restarts = 0;
+  #hasTried = false;
 
   constructor(
     name: string,
     { startTimeout = 30, callTimeout = 120 }: McpServer,
     address: McpAddress,
     redactor: Redactor,
+    environment: McpEnvironment,
   ) {
     this.name = name;
     this.redactor = redactor;
-    this.connection = new McpConnection(address);
+    this.warn = environment.warn;
     this.#address = address;
+    const hide = (tokens: string[]): void => {
+      const long = tokens.filter((token) => token.length >= SHORTEST_TOKEN);
+      for (const each of [redactor, environment.redactor])
+        each?.learn(long.map((value) => ({ value, isDistinctive: true, lead: /$/ })));
+    };
+    this.#tokens = address.type === 'stdio' ? undefined : tokenSourceFor(address, environment.home, hide);
+    this.connection = this.#createConnection();
     this.#startMs = startTimeout * 1000;
     this.#callMs = callTimeout * 1000;
   }
 
   /** Throws what a person should be told. */
   async start(): Promise<void> {
-    const { connection } = this;
     try {
-      await connection.open(this.#startMs);
+      await this.#withScopes(async () => {
+        if (this.#hasTried) await this.#replaceConnection();
+        this.#hasTried = true;
+        await this.connection.open(this.#startMs);
+      });
+      this.#noteLists();
     } catch (error) {
-      const { reach, problem } = classifyMcpError(error, this.#address, this.#startMs);
-      await connection.end();
+      const { reach, problem } = this.#classify(error, this.#startMs);
+      await this.connection.end();
       const advice = reach === 'timed_out' ? '. If it is only slow, raise its "startTimeout"' : '';
-      throw new Error(this.#describe(`${problem}${reach === 'unsent' ? '' : ' while starting'}${advice}`, connection));
+      throw new Error(
+        this.#describe(`${problem}${reach === 'unsent' ? '' : ' while starting'}${advice}`, this.connection),
+      );
     }
   }
 
-  /** Resolves once `tool` can be called. Where it throws, nothing was sent. */
-  async admit(tool: string): Promise<void> {
-    if (!this.connection.isOpen) this.#breaker.trip(this.diagnosis || this.#describe('exited', this.connection));
-    await this.#breaker.admit();
-    if (!this.connection.tools.some((listed) => isRecord(listed) && listed.name === tool))
-      throw new ToolError(`The MCP server "${this.name}" was restarted, and no longer offers this tool.`);
+  /** Lists the tools again if the server has said that they changed. If that fails, the old list stays. */
+  refresh(): Promise<void> {
+    return this.#refreshes.run(async () => {
+      const { connection } = this;
+      if (!connection.isOpen || !connection.isStale) return;
+      try {
+        await connection.refresh(this.#startMs);
+        this.#noteLists();
+      } catch (error) {
+        if (this.#closing.signal.aborted) return;
+        const { problem } = this.#classify(error, this.#startMs);
+        this.warn(`${this.#describe(problem)} Its list of tools may be out of date.`);
+      }
+    });
   }
 
-  async call(tool: string, args: JsonObject, signal: AbortSignal): Promise<McpCallResult> {
+  /** Resolves once the server can be called. Where it throws, nothing was sent. */
+  async admit(): Promise<void> {
+    if (!this.connection.isOpen) this.#breaker.trip(this.diagnosis || this.#describe('exited', this.connection));
+    await this.#breaker.admit();
+    await this.refresh();
+  }
+
+  async call(request: McpRequest, signal: AbortSignal, answer?: Answerer): Promise<McpCallResult> {
     const { connection } = this;
     if (!connection.isOpen) return { reach: 'unsent', diagnosis: this.#describe('exited', connection) };
+    const ended = new AbortController();
+    const call = { answer, signal: ended.signal };
+    this.#calls.add(call);
     try {
-      const result = await connection.call(tool, args, this.#callMs, signal);
+      const result = await this.#withScopes(() =>
+        connection.timed(this.#callMs, signal, (timed) => request(connection, timed)),
+      );
       this.#restarts = 0;
       return { result };
     } catch (error) {
       if (signal.aborted) throw error;
-      const { reach, problem } = classifyMcpError(error, this.#address, this.#callMs);
-      if (reach === 'answered') return { reach, diagnosis: this.#describe(problem) };
+      const { reach, problem, needsLogin } = this.#classify(error, this.#callMs);
+      const pages = error instanceof UrlElicitationRequiredError ? error.elicitations : undefined;
+      if (reach === 'answered' || needsLogin) return { reach, diagnosis: this.#describe(problem), needsLogin, pages };
       const advice = reach === 'timed_out' ? '. If the call is only slow, raise the server\'s "callTimeout"' : '';
       const diagnosis = this.#describe(problem + advice, connection);
       if (reach === 'timed_out') this.timeouts++;
       if (connection === this.connection) this.#trip(diagnosis);
       return { reach, diagnosis };
+    } finally {
+      this.#calls.delete(call);
+      ended.abort();
     }
   }
 
@@ -185,6 +214,52 @@ export class ManagedServer {
   close(): Promise<void> {
     this.#closing.abort();
     return this.connection.end();
+  }
+
+  #createConnection(): McpConnection {
+    return new McpConnection(this.#address, {
+      tokens: this.#tokens,
+      elicit: (request, withdrawn) => this.#elicit(request, withdrawn),
+      warn: (problem) => this.warn(this.#describe(problem)),
+    });
+  }
+
+  async #replaceConnection(): Promise<void> {
+    await this.connection.end();
+    this.#closing.signal.throwIfAborted();
+    this.connection = this.#createConnection();
+  }
+
+  /** A question doesn't say which call it is about. One that comes outside any call has nobody to go to. */
+  async #elicit(request: ElicitRequestParams, withdrawn: AbortSignal): Promise<ElicitResult> {
+    const call = [...this.#calls].at(-1);
+    if (!call?.answer) return { action: 'cancel' };
+    const answer = call.answer(request, this.#calls.size === 1, AbortSignal.any([withdrawn, call.signal]));
+    this.connection.holdTimeouts(Promise.race([answer, once(call.signal, 'abort')]));
+    return answer;
+  }
+
+  /** A request that is refused for want of a scope was not carried out, so it may be made again with a wider token. */
+  async #withScopes<T>(request: () => Promise<T>): Promise<T> {
+    try {
+      return await request();
+    } catch (error) {
+      if (!(error instanceof InsufficientScopeError) || !this.#tokens) throw error;
+      await this.#tokens.widen(error.requiredScope);
+      return request();
+    }
+  }
+
+  #noteLists(): void {
+    const { tools, hasResources } = this.connection;
+    if (!isDeepStrictEqual({ tools, hasResources }, this.offered)) this.offered = { tools, hasResources };
+  }
+
+  #classify(error: unknown, timeoutMs: number): McpFailure {
+    const failure = classifyMcpError(error, this.#address, timeoutMs);
+    if (!failure.needsLogin) return failure;
+    const name = /^\w[\w.@/-]*$/.test(this.name) ? this.name : `'${this.name.replaceAll("'", "'\\''")}'`;
+    return { ...failure, problem: `${failure.problem}. Run \`belay mcp login ${name}\`` };
   }
 
   async #reconnect(): Promise<void> {
@@ -203,7 +278,6 @@ export class ManagedServer {
     const { first, longest } = RESTART_BACKOFF_MS;
     await this.connection.end();
     await sleep(Math.min(longest, first * 2 ** this.#restarts++), undefined, { signal: this.#closing.signal });
-    this.connection = new McpConnection(this.#address);
     await this.start().catch((error: unknown) => {
       this.#trip(messageOf(error));
       throw error;

@@ -21,10 +21,11 @@ export function mcpServers(servers: Record<string, McpServer>, options: { passEn
   return {
     async open(host, location) {
       if (enabled.length === 0) return { tools: [] };
-      const { openServers } = await import('./server.ts');
+      const { openServers } = await import('./toolset.ts');
       const toolset = await openServers(enabled, { ...host, dir: location, passEnv });
       const leftOut = all.flatMap(([name]) => (toolset.started.includes(name) ? [] : mcpToolPrefix(name)));
-      return { ...toolset, leftOut, configured: JSON.stringify(enabled.map(([name]) => name).sort()) };
+      // The same object, since its `tools` change.
+      return Object.assign(toolset, { leftOut, configured: JSON.stringify(enabled.map(([name]) => name).sort()) });
     },
   };
 }
@@ -48,15 +49,15 @@ interface ServerDiagnosis {
 /** Starts each server as a run would, lists its tools, and ends it. */
 export function diagnoseServers(
   servers: Record<string, McpServer>,
-  { dir, secretVariables, passEnv = [] }: Pick<McpEnvironment, 'dir' | 'secretVariables'> & { passEnv?: string[] },
+  environment: Omit<McpEnvironment, 'warn'>,
 ): Promise<ServerDiagnosis[]> {
   return Promise.all(
     Object.entries(servers).map(async ([name, server]): Promise<ServerDiagnosis> => {
       const problems: string[] = [];
       if (server.disabled) return { name, state: 'disabled', tools: 0, problems };
-      const { openServers } = await import('./server.ts');
+      const { openServers } = await import('./toolset.ts');
       const warn = (problem: string): void => void problems.push(problem);
-      const { started, tools, close } = await openServers([[name, server]], { dir, secretVariables, passEnv, warn });
+      const { started, tools, close } = await openServers([[name, server]], { ...environment, warn });
       await close();
       return { name, state: started.length > 0 ? 'ok' : 'failed', tools: tools.length, problems };
     }),

@@ -1,19 +1,16 @@
-// Adapts one tool of an MCP server to a Belay tool: its schema, its calls and its output.
+// Adapts one tool of an MCP server to a Belay tool: its schema and its effect.
 
-import { messageOf, ToolError, Unavailable } from '../../core/errors.ts';
-import { inspectImage } from '../../core/images.ts';
-import type { CallContext, Effect, Tool, ToolOutput } from '../../core/ports/tool.ts';
-import { type Redactor, sanitize } from '../../core/redaction.ts';
+import { ToolError } from '../../core/errors.ts';
+import type { Effect, Tool, ToolOutput } from '../../core/ports/tool.ts';
+import { sanitize } from '../../core/redaction.ts';
 import { isRecord, type Json, type JsonObject } from '../../util/json.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
 import { convertArguments, resolveRef } from './arguments.ts';
+import { mayHaveRun, NOT_SENT, sendCall } from './call.ts';
 import { mcpToolName } from './names.ts';
-import type { ManagedServer, McpCallResult } from './server.ts';
+import type { ManagedServer } from './server.ts';
 
 const DESCRIPTION_CHARS = 4000;
-/** Journaled just before a call with side effects is sent. After a crash, a call without this note was never sent. */
-const SENT = 'sent';
-const NOT_SENT = 'This call was not sent.';
 
 /** A batch is parsed before any of it runs, so `timeouts` shows which calls were queued when a time-out came. */
 interface Input {
@@ -22,23 +19,18 @@ interface Input {
 }
 
 /** Throws, with the reason, if the tool can't be used. */
-export function adaptMcpTool(
-  server: ManagedServer,
-  listed: Record<string, unknown> & { name: string },
-  warn: (message: string) => void,
-): Tool<Input> {
+export function adaptMcpTool(server: ManagedServer, listed: Record<string, unknown> & { name: string }): Tool<Input> {
   const effect = effectOf(listed.annotations);
   const parameters = sanitize(parametersOf(listed.inputSchema), server.redactor);
   const description = [listed.description, listed.title, listed.name].find((text) => text && typeof text === 'string');
 
-  async function send(args: JsonObject, call: CallContext): Promise<McpCallResult> {
-    await server.admit(listed.name).catch((error: unknown) => {
-      throw error instanceof Unavailable ? new Unavailable(messageOf(error), { unsent: true }) : error;
-    });
-    await server.record(call.processes);
-    call.signal.throwIfAborted();
-    if (effect !== 'read') await call.note(SENT);
-    return server.call(listed.name, args, call.signal);
+  /** An approval, or the lack of one, holds only for the effect that the tool had when the call was planned. */
+  function checkIsOffered(): void {
+    const now = server.connection.tools.filter(isRecord).find(({ name }) => name === listed.name);
+    if (now && effectOf(now.annotations) === effect) return;
+    throw new ToolError(
+      `${NOT_SENT} The MCP server "${server.name}" ${now ? 'has changed' : 'no longer offers'} this tool.`,
+    );
   }
 
   return {
@@ -61,18 +53,15 @@ export function adaptMcpTool(
     }),
     async run({ args, timeouts }, call): Promise<ToolOutput> {
       if (server.timeouts > timeouts) throw new ToolError(`${NOT_SENT} ${server.diagnosis}`);
-      let answer = await send(args, call);
-      // An HTTP server that was restarted has forgotten our session, which only a request can show.
-      if ('reach' in answer && answer.reach === 'unsent') answer = await send(args, call);
-      if ('result' in answer) return mcpOutput(answer.result, server.redactor);
-
-      const { reach, diagnosis } = answer;
-      if (reach === 'answered') throw new ToolError(diagnosis);
-      if (reach === 'unsent') throw new ToolError(`${NOT_SENT} ${diagnosis}`);
-      warn(diagnosis);
-      return { status: effect === 'read' ? 'error' : 'interrupted', text: diagnosis };
+      return sendCall(
+        server,
+        call,
+        effect,
+        (connection, signal) => connection.callTool(listed, args, signal),
+        checkIsOffered,
+      );
     },
-    readBack: async (_, { notes }) => (notes.includes(SENT) ? undefined : { happened: false }),
+    readBack: async (_, { notes }) => (mayHaveRun(notes) ? undefined : { happened: false }),
   };
 }
 
@@ -177,59 +166,3 @@ function repairSchema(schema: unknown, root: JsonObject, depth: number): JsonObj
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 const namesIn = (value: unknown): string[] => [...new Set(listOf(value).filter((name) => typeof name === 'string'))];
-
-// From a server's result to what the model is shown. The effect has happened by now, so nothing here may throw.
-
-const MOST_IMAGES = 20;
-const VALUES_COMPARED = 100;
-
-function mcpOutput({ content, structuredContent, isError }: Record<string, unknown>, { redact }: Redactor): ToolOutput {
-  const images: { mediaType: string; bytes: Uint8Array }[] = [];
-
-  function show(base64: string, mediaType: unknown): string {
-    const bytes = Buffer.from(base64, 'base64');
-    const image = inspectImage(bytes);
-    const problem = image?.problem ?? (images.length >= MOST_IMAGES ? 'there are too many' : undefined);
-    if (!image) return `[${bytes.length} bytes of ${stringify(mediaType ?? 'data')}, which can't be shown]`;
-    if (problem) return `[An image that can't be shown: ${problem}]`;
-    return `[Image ${images.push({ mediaType: image.mediaType, bytes })}]`;
-  }
-
-  function textOf(block: unknown): string {
-    if (!isRecord(block)) return stringify(block);
-    const { text, data, blob, mimeType, uri } = isRecord(block.resource) ? block.resource : block;
-    const base64 = data ?? blob;
-    const body = typeof base64 === 'string' ? show(base64, mimeType) : text;
-    if (typeof body !== 'string') return stringify(block);
-    return typeof uri === 'string' ? `${uri}:\n${body}` : body;
-  }
-
-  const blocks = [content ?? []].flat();
-  const texts = blocks.map(textOf);
-  const hasText = blocks.some((block) => isRecord(block) && block.text);
-  if (structuredContent !== undefined && !(hasText && containsValues(texts.join('\n'), structuredContent)))
-    texts.push(stringify(structuredContent));
-  return { text: redact(texts.join('\n')), images, status: isError === true ? 'error' : 'ok' };
-}
-
-/**
- * Whether the text already contains the structured result's values. Most servers that send both repeat them, but some
- * give only a summary as text.
- */
-function containsValues(text: string, data: unknown): boolean {
-  const values = [data];
-  for (let at = 0; at < Math.min(values.length, VALUES_COMPARED); at++) {
-    const value = values[at];
-    if (typeof value === 'object') values.push(...Object.values(value ?? {}).slice(0, VALUES_COMPARED));
-    else if (!text.includes(String(value)) && !text.includes(JSON.stringify(value))) return false;
-  }
-  return true;
-}
-
-function stringify(value: unknown): string {
-  try {
-    return typeof value === 'string' ? value : JSON.stringify(value);
-  } catch {
-    return '[Data that nests too deep to be shown]';
-  }
-}
