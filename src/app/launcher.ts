@@ -190,7 +190,7 @@ export function createLauncher(
 }
 
 /** The folder in which a fork's earliest ancestor worked. Undefined for a session that is no fork. */
-function firstForkedFrom({ place, session }: Continued): Promise<string | undefined> {
+export function firstForkedFrom({ place, session }: Continued): Promise<string | undefined> {
   return withServices(place, async ({ store }) => {
     const { entries } = await store.read(session);
     return entries.find((entry) => entry.type === 'forked')?.location;

@@ -1,7 +1,7 @@
 // Runs one of the user's commands in a workspace when no run is going on, with the environment that a run would give it.
 
 import { openWithoutModel, type StoreLocation, withInvocation } from '../api/services.ts';
-import type { CommandResult } from '../core/ports/process.ts';
+import type { Command, CommandResult } from '../core/ports/process.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { permissionsOf, targetOf } from './launch.ts';
 import type { Settings } from './settings/validate.ts';
@@ -11,7 +11,7 @@ export function runInWorkspace(
   place: StoreLocation,
   settings: Settings,
   kind: 'command' | 'check',
-  { marker, ...command }: { line: string; stdin?: string; timeoutMs: number; marker: string },
+  { marker, ...command }: Omit<Command, 'signal' | 'processes'> & { marker: string },
   { warn, signal = new AbortController().signal }: { warn(message: string): void; signal?: AbortSignal },
 ): Promise<CommandResult> {
   const { allow, allowHost } = permissionsOf(place.home, settings);

@@ -41,8 +41,15 @@ export function resumeStep(label: string, session: string, ...flags: string[]): 
   return { label, command: belayCommand('resume', session, ...flags) };
 }
 
-export function stepsOfPause(session: string, { actions }: PauseRequest): NextStep[] {
-  return actions.map(({ label, resume: { approve, deny, answer, always } }) => {
+const hasExpired = ({ expiresAt = Infinity }: PauseRequest): boolean => expiresAt < Date.now();
+
+/** The ways to go on that are still open. An approval that has expired counts as denied, whatever is answered. */
+export function openActions(request: PauseRequest): PauseRequest['actions'] {
+  return hasExpired(request) ? [{ label: 'To go on without it', resume: {} }] : request.actions;
+}
+
+export function stepsOfPause(session: string, request: PauseRequest): NextStep[] {
+  return openActions(request).map(({ label, resume: { approve, deny, answer, always } }) => {
     if (always) return resumeStep(label, session, '--always');
     const flags = [approve ? '--approve' : [], deny ? '--deny' : [], answer === undefined ? [] : ['--answer', answer]];
     return resumeStep(label, session, ...flags.flat());
@@ -64,6 +71,9 @@ export function describePause(message: string, request: PauseRequest, style: Sty
           ...describeCall(call, style),
         ]);
   const changes = diff ? ['', ...diffLines(diff).map((row) => `  ${paintDiffLine(row, style)}`)] : [];
-  const expiry = expiresAt ? [style.dim(`It can be approved until ${timestamp(expiresAt)}.`)] : [];
+  const until = hasExpired(request)
+    ? 'It can no longer be approved: that expired at'
+    : 'It can be approved until';
+  const expiry = expiresAt ? [style.dim(`${until} ${timestamp(expiresAt)}.`)] : [];
   return [stripControls(message).trim(), ...details, ...changes, ...expiry];
 }

@@ -78,6 +78,7 @@ export async function runCli(args: string[]): Promise<number> {
     async () => (await import('./chat/chat.ts')).chat,
   )
     .option('--session <id>', 'name a new session, or go back into one')
+    .option('--continue', "go back into this folder's latest session")
     .option('--trust', TRUST_HELP);
   addSettings(chat, (key) => key !== 'json');
 

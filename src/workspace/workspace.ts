@@ -100,7 +100,7 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     status: describeProcesses,
     instructionsAt: subfolderInstructions(whole, scope.root),
     copy: async (request) => (await import('./copy.ts')).copyWorkspace(whole, request),
-    runCommand: (command) => runCommand(scope, command),
+    runCommand: (command) => runCommand(scope, command, { onLastLines: command.onLastLines }),
     runCheck: (command) => scope.confinement.runCheck(scope, command),
     async startAgent(command) {
       trace(command.processes.marker);

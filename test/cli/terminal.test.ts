@@ -92,7 +92,7 @@ describe.skipIf(!hasTerminal)('on a terminal', () => {
     await diff.done;
     expect(diff.screen()).toContain(String.raw`+\u{1b}[2J`);
     const undo = t.onTerminal(['undo', 's1']);
-    await undo.answer('b.txt', ' \r');
+    await undo.answer('b.txt', '\r');
     expect([(await undo.done).code, t.read('a.txt'), t.read('b.txt')]).toEqual([0, undefined, 'b\n']);
   });
 });

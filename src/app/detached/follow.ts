@@ -2,10 +2,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openWithoutModel, type StoreLocation, withInvocation } from '../../api/services.ts';
 import { BelayError } from '../../core/errors.ts';
+import type { Pause, PendingCall } from '../../core/outcome.ts';
 import { noticesOfKind } from '../../core/ports/inbox.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { treeStateOf } from '../../core/session-tree.ts';
 import { runOf } from '../../core/state.ts';
+import { hasExpired, pendingPause } from '../../policy/pauses.ts';
 import { modelOfRun } from '../../runtime/capture.ts';
 import { toRunResult } from '../../runtime/result.ts';
 import { eventReplayer } from '../../session/projection.ts';
@@ -20,10 +22,10 @@ export interface Watcher {
   /** The run waits for its turn. Called once each time that it is queued. */
   onQueued(): void;
   /**
-   * Called when the run has paused, and no process has it. `overtaken` aborts if someone else continues it meanwhile.
-   * Resolving to true says that it was resumed, and is to be followed further.
+   * Called as soon as an agent waits for a decision on `calls`, even while others work. `overtaken` aborts if they
+   * expire, or someone else answers. Resolving to false leaves them waiting.
    */
-  onPause(paused: RunResult, overtaken: AbortSignal): Promise<boolean>;
+  onWaiting(pause: Pause, calls: PendingCall[], overtaken: AbortSignal): Promise<boolean>;
 }
 
 /** Emits the events of the latest task from its start, and resolves with its result. Undefined if `signal` aborted. */
@@ -38,7 +40,7 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
     const reader = new TreeReader(store, session);
     const { root, sessions } = reader;
     const eventsOf = eventReplayer(sessions, (state) => modelOfRun(services, state));
-    const revision = (): number => [...sessions.values()].reduce((sum, { seq }) => sum + seq, 0);
+    const unanswered = new Set<string>();
     let wasQueued = false;
 
     async function isDriven(): Promise<boolean> {
@@ -59,21 +61,33 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
       return wasDriven || (await isDriven());
     }
 
-    async function offerPause(paused: RunResult): Promise<boolean> {
-      const [overtaken, pausedAt] = [new AbortController(), revision()];
+    /** The calls that wait for the user, and can still be answered. */
+    function waitingCalls(): PendingCall[] {
+      const request = pendingPause(sessions)?.pause.request;
+      return request?.calls && !hasExpired(request, services.now()) ? request.calls : [];
+    }
+
+    /** Asks about one agent's calls, and goes on following the others meanwhile. */
+    async function offerWaiting(): Promise<void> {
+      const pause = pendingPause(sessions)?.pause;
+      const open = waitingCalls().filter(({ id }) => !unanswered.has(id));
+      const calls = open.filter(({ agent }) => agent === open[0]?.agent);
+      if (!pause || calls.length === 0) return;
+      const overtaken = new AbortController();
       let isAsking = true;
       const watching = (async () => {
-        while (isAsking && !overtaken.signal.aborted) {
+        while (isAsking) {
           await sleep(POLL_MS);
-          if (isAsking && (await store.read(session, root.seq, 1)).entries.length > 0) overtaken.abort();
+          await catchUp();
+          const waiting = waitingCalls();
+          if (!calls.every((call) => waiting.some(({ id }) => id === call.id))) return;
         }
-      })();
-      const asking = watcher.onPause(paused, overtaken.signal).finally(() => {
+      })().finally(() => overtaken.abort());
+      const asking = watcher.onWaiting(pause, calls, overtaken.signal).finally(() => {
         isAsking = false;
       });
-      const [isResumed] = await Promise.all([asking, watching]);
-      await catchUp();
-      return isResumed || revision() > pausedAt;
+      const isLeft = asking.then((isAnswered) => !isAnswered && !overtaken.signal.aborted);
+      if ((await Promise.all([isLeft, watching]))[0]) for (const { id } of calls) unanswered.add(id);
     }
 
     /** Notifications are sent after the journal is closed, so a detached run has nowhere to report that one failed. */
@@ -85,15 +99,16 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
     }
 
     while (!watcher.signal.aborted) {
-      if (await catchUp()) {
+      const isRunning = await catchUp();
+      if (waitingCalls().some(({ id }) => !unanswered.has(id))) await offerWaiting();
+      else if (isRunning) {
         const isQueued = queue.find(place, session)?.isQueued === true;
         if (isQueued && !wasQueued) watcher.onQueued();
         wasQueued = isQueued;
       } else if (treeStateOf(sessions, root) !== 'interrupted') {
         const result = await toRunResult({ root, sessions, invocation });
         await warnOfUnsent();
-        if (result.outcome !== 'paused' || !(await offerPause(result)))
-          return watcher.signal.aborted ? undefined : result;
+        return watcher.signal.aborted ? undefined : result;
       } else if (!(await store.inbox.read(session)).some(({ kind }) => kind === 'commission')) {
         // A run that waits for a fleet's worker looks the same, but has a commission in its inbox.
         const advice = `To go on: belay resume ${session} --detach`;

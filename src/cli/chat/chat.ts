@@ -16,7 +16,7 @@ import { Dispatcher } from './commands.ts';
 import { ChatSession } from './conversation.ts';
 import { InputHistory } from './history.ts';
 import { InputController } from './input-controller.ts';
-import { checkIsHere, mentionOpenRun, offerToResume, reopen } from './sessions.ts';
+import { checkIsHere, joinOpenRun, offerToResume, reopen, sessionsHere } from './sessions.ts';
 import { style } from './text.ts';
 
 /** How long leaving waits for a run to stop. Exiting sooner loses nothing, since the run is journaled. */
@@ -27,14 +27,15 @@ export async function chat(flags: Flags): Promise<number> {
     throw new BelayError('usage', `The chat needs a terminal. Without one, use: ${belayCommand('run')} "…"`);
   const given = settingsOfFlags(flags);
   const home = defaultHome(process.env);
-  const session = flags.session as string | undefined;
+  if (flags.continue && flags.session) throw new BelayError('usage', 'Give --continue or --session, not both.');
   const { settings, named } = await loadRunSettings(home, given, flags.trust === true);
   const history = new InputHistory(home);
   const controller = new InputController(history);
   const conversation = new ChatSession(controller, home, settings, named, flags);
   await checkRulesOf(conversation.place, settings);
-  const existing =
-    session === undefined ? undefined : await locateSession(session, given.store ?? conversation.database);
+  const [latest] = flags.continue ? await sessionsHere(conversation) : [];
+  const session = latest?.session ?? (flags.session as string | undefined);
+  const existing = latest?.place ?? (session && (await locateSession(session, given.store ?? conversation.database)));
   if (session && existing) await checkIsHere(conversation, existing, session);
   const dispatcher = new Dispatcher(conversation);
   await Promise.all([history.load(), conversation.enter(session)]);
@@ -62,9 +63,10 @@ export async function chat(flags: Flags): Promise<number> {
     await dispatcher.loadCommands();
     if (session && existing) {
       await reopen(conversation, existing, session);
-      mentionOpenRun(conversation);
-    }
-    await conversation.readyModel();
+      dispatcher.hideSuggestions();
+      await joinOpenRun(conversation);
+    } else if (flags.continue) controller.say('This folder has no session to continue, so this is a new one.');
+    if (!controller.left.aborted) await conversation.readyModel();
     if (!session) await offerToResume(conversation);
     if (conversation.stored) dispatcher.hideSuggestions();
   });

@@ -1,30 +1,23 @@
 // Sends each typed line to a slash command or to the model, and defines the built-in slash commands.
 
 import { existsSync } from 'node:fs';
-import { diffRun } from '../../app/changes.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
-import { REDACTED } from '../../core/redaction.ts';
 import { parseSlashCommand, type SlashCommand } from '../../tools/commands.ts';
 import { closestMatch, pluralize } from '../../util/text.ts';
-import { describeUndone, openRunChanges, revert } from '../commands/changes.ts';
 import { locateSession } from '../locations.ts';
-import { diffLines, line, paintDiffLine, usageFacts, widthOf } from '../terminal/format.ts';
-import { warn } from '../terminal/streams.ts';
+import { line, usageFacts, widthOf } from '../terminal/format.ts';
+import { fork, redo, rewind, showDiff, showTasks, undo } from './changes.ts';
+import { compact, showContext } from './context.ts';
 import type { ChatSession } from './conversation.ts';
+import { FileCompleter } from './files.ts';
 import { redactKeys } from './history.ts';
 import type { Completion } from './panel.ts';
-import { askForKey, askWhichToRevert, byNumber } from './questions.ts';
-import {
-  type ChatSessionRow,
-  checkIsHere,
-  mentionOpenRun,
-  printMessage,
-  reopen,
-  sessionsHere,
-  sessionTable,
-} from './sessions.ts';
+import { byNumber } from './questions.ts';
+import { type ChatSessionRow, checkIsHere, joinOpenRun, reopen, sessionsHere, sessionTable } from './sessions.ts';
+import { runShellCommand } from './shell.ts';
 import { style, wrapWithPrefix } from './text.ts';
+import { isOnlyKey, printMessage, shellCommandOf } from './typed.ts';
 
 const MAX_SUGGESTIONS = 5;
 
@@ -32,12 +25,14 @@ const MAX_SUGGESTIONS = 5;
 export class Dispatcher {
   readonly #chat: ChatSession;
   readonly #builtins: BuiltinCommand[];
+  readonly #files: FileCompleter;
   #fileCommands: SlashCommand[] = [];
   #suggestions: Completion[] = [];
   #showsSuggestions = true;
 
   constructor(chat: ChatSession) {
     this.#chat = chat;
+    this.#files = new FileCompleter(() => chat.controller.display.refresh());
     this.#builtins = builtinCommands(chat, () => this.loadCommands());
   }
 
@@ -56,8 +51,9 @@ export class Dispatcher {
   }
 
   completionsFor(draft: string): Completion[] {
+    const files = this.#files.completionsFor(shellCommandOf(draft) ? '' : draft, this.#chat.dir);
     if (!draft) return this.#showsSuggestions ? this.#suggestions : [];
-    if (!/^\/\S{0,100}$/.test(draft)) return [];
+    if (!/^\/\S{0,100}$/.test(draft)) return files;
     return [...this.#builtins, ...this.#fileCommands]
       .filter(({ name }) => name.startsWith(draft.slice(1).toLowerCase()))
       .map(({ name, argumentHint, description }) => ({
@@ -75,16 +71,15 @@ export class Dispatcher {
     const chat = this.#chat;
     this.hideSuggestions();
     printMessage(chat.controller.display, message);
-    if (redactKeys(message).trim() === REDACTED) {
+    if (isOnlyKey(message)) {
       throw usageError('That looks like an API key, so it was not sent. /key saves one.');
     }
+    const shellCommand = shellCommandOf(message);
+    if (shellCommand) return runShellCommand(chat, shellCommand);
     const call = parseSlashCommand(message);
     const builtin = this.#builtins.find(({ name }) => name === call?.name);
     if (call && builtin) return builtin.run(call.args);
-    const prompt = call ? await this.#expand(call, message) : message;
-    const model = await chat.readyModel();
-    if (model) await chat.send(prompt, model);
-    else chat.controller.restoreDraft(message);
+    await chat.send(call ? await this.#expand(call, message) : message, message);
   }
 
   async #expand({ name, args }: { name: string; args: string }, message: string): Promise<string> {
@@ -107,9 +102,11 @@ type CommandInfo = Omit<SlashCommand, 'expand'>;
 type BuiltinCommand = CommandInfo & { run(args: string): Promise<void> | void };
 
 const KEYS: [string, string][] = [
-  ['Enter', 'send, or queue while the agent works'],
+  ['Enter', 'send, even while the agent works'],
+  ['Esc', 'stop the run'],
   ['Alt-Enter', 'new line; so does \\ before Enter'],
-  ['Tab', 'complete a command'],
+  ['Tab', 'complete a /command or an @file'],
+  ['!command', 'run it yourself, and show the agent its output'],
   ['Up, Down', 'earlier messages'],
   ['Ctrl-C', 'stop the run, or clear the message'],
   ['Ctrl-D', 'leave'],
@@ -123,12 +120,6 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
   /** The last list that /sessions printed, so that `/sessions 2` means the row that the user saw. */
   let listed: ChatSessionRow[] | undefined;
 
-  async function storedRow(): Promise<NonNullable<ChatSession['stored']>> {
-    await chat.refresh();
-    if (!chat.stored) throw usageError('Nothing has run in this session yet. /sessions lists the earlier ones.');
-    return chat.stored;
-  }
-
   async function help(): Promise<void> {
     const rowOf = ({ name, argumentHint, description }: CommandInfo): [string, string] => [
       line(`/${name} ${argumentHint}`),
@@ -140,25 +131,8 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
     }
   }
 
-  async function diff(): Promise<void> {
-    const { session } = await storedRow();
-    const { place, target } = await openRunChanges({ store: chat.place.store }, session);
-    const patch = String(await diffRun(place, session, target, { warn }));
-    if (!patch) return controller.say('The last run has no changes.');
-    controller.display.gap();
-    controller.display.print(diffLines(patch).map((row) => paintDiffLine(row, style)));
-  }
-
-  async function undo(redo: boolean): Promise<void> {
-    const { session } = await storedRow();
-    const undone = await revert({ store: chat.place.store, redo }, session, (paths) =>
-      askWhichToRevert(controller, paths),
-    );
-    controller.say(...describeUndone(undone, redo, '/redo'));
-  }
-
   async function cost(): Promise<void> {
-    const { runs, steps, usage } = await storedRow();
+    const { runs, steps, usage } = await chat.storedRow();
     controller.say(
       [`This session: ${pluralize(runs, 'run')}`, pluralize(steps, 'step'), ...usageFacts(usage)].join(' · '),
     );
@@ -188,12 +162,13 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
     if (!place) throw usageError(`There is no session ${choice}. /sessions lists them.`);
     await checkIsHere(chat, place, found?.session ?? choice);
     await reopen(chat, place, found?.session ?? choice);
-    mentionOpenRun(chat);
+    await joinOpenRun(chat);
   }
 
   async function resume(args: string): Promise<void> {
-    if ((await storedRow()).state === 'completed')
-      return controller.say('The last run completed, so there is nothing to resume.');
+    const { state } = await chat.storedRow();
+    if (state === 'running') return chat.follow();
+    if (state === 'completed') return controller.say('The last run completed, so there is nothing to resume.');
     const decision: Flags = /^--(approve|always|deny)$/.test(args)
       ? { [args.slice(2)]: true }
       : { answer: args || undefined };
@@ -208,7 +183,20 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
   }
 
   async function key(): Promise<void> {
-    await askForKey(controller, chat.place.home, chat.launcher.overview().providers);
+    await chat.addKey(chat.launcher.overview().providers);
+  }
+
+  async function plan(task: string): Promise<void> {
+    const wasPlanning = chat.isPlanning;
+    const isSwitch = /^(on|off|)$/i.test(task);
+    chat.isPlanning = task ? task.toLowerCase() !== 'off' : !wasPlanning;
+    if (isSwitch || !wasPlanning)
+      controller.say(
+        chat.isPlanning
+          ? 'Plan mode is on: the agent can only read. /plan turns it off.'
+          : 'Plan mode is off: the agent can make changes again.',
+      );
+    if (!isSwitch) await chat.send(task, `/plan ${task}`);
   }
 
   const command = (
@@ -227,9 +215,15 @@ function builtinCommands(chat: ChatSession, fileCommands: () => Promise<CommandI
   });
   const commands = [
     command('help', '', 'list the commands and keys', help),
-    command('diff', '', 'show what the last run changed', diff),
-    command('undo', '', 'revert what the last run changed', () => undo(false)),
-    command('redo', '', 'bring back what /undo reverted', () => undo(true)),
+    command('plan', '[message]', 'switch read-only plan mode on or off', plan),
+    command('tasks', '', "list this session's tasks and their changes", () => showTasks(chat)),
+    command('diff', '[number]', 'show what a task changed', (task) => showDiff(chat, task)),
+    command('undo', '[number]', 'revert a task, and any after it', (task) => undo(chat, task)),
+    command('redo', '', 'bring back what /undo reverted', () => redo(chat)),
+    command('rewind', '[step]', 'take files and conversation back to a step', (step) => rewind(chat, step)),
+    command('fork', '[step]', 'go on from a step, in a copy of the folder', (step) => fork(chat, step)),
+    command('context', '', "show how full the model's window is", () => showContext(chat)),
+    command('compact', '', 'summarise the conversation, to make room', () => compact(chat)),
     command('cost', '', "show this session's tokens and cost", cost),
     command('model', '[provider/id]', 'show or change the model', model),
     command('sessions', '[number]', "list this folder's sessions, or switch", sessions),

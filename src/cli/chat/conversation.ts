@@ -1,29 +1,31 @@
-// The chat's current session: starts or resumes each of its runs, and shows the run's events.
+// The chat's current session: starts, resumes or follows each of its runs.
 
-import type { Run } from '../../api/options.ts';
+import { existsSync } from 'node:fs';
+import type { Agent, Run } from '../../api/options.ts';
 import { newSessionName } from '../../api/session-name.ts';
-import { buildAgent, withGuards } from '../../app/launch.ts';
+import { sendMessage } from '../../api/steer.ts';
+import { stopSession } from '../../app/detached/stop.ts';
+import { buildAgent, type Launch, storedSettings } from '../../app/launch.ts';
 import { createLauncher, type Launcher } from '../../app/launcher.ts';
+import { modelsWithKeys } from '../../app/model-choice.ts';
 import { hasSession, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
-import { continueInWorktree } from '../../app/worktree-sessions.ts';
-import { BelayError } from '../../core/errors.ts';
-import type { AgentEvent, RunResult } from '../../core/run-events.ts';
+import { BelayError, messageOf } from '../../core/errors.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
+import { attachedRun } from '../commands/attach.ts';
 import { prepareResume, saveAlways } from '../commands/resume.ts';
-import { describeSteps, type NextStep } from '../next-steps.ts';
-import { Activity, closingLine, eventLines, whatChanged, whyNotCompleted } from '../progress/lines.ts';
+import { Interrupted } from '../interrupt.ts';
 import { dollars, line } from '../terminal/format.ts';
-import { printedWarnings, warn } from '../terminal/streams.ts';
-import type { Display } from './display.ts';
+import { printError, printedWarnings, warn } from '../terminal/streams.ts';
 import type { InputController } from './input-controller.ts';
-import type { ActiveWork } from './panel.ts';
 import { askForKey, chatPrompter } from './questions.ts';
-import { printReply, StreamingReply } from './reply.ts';
-import { style, wrap } from './text.ts';
+import { showRun } from './run-view.ts';
+import { style } from './text.ts';
+
+const PLAN_MODE = 'plan mode: read-only';
 
 /** The session that the chat is in, and the settings that its runs get. */
 export class ChatSession {
@@ -39,6 +41,10 @@ export class ChatSession {
   session = newSessionName();
   /** Undefined until the session has a run. */
   stored: StoredRow | undefined;
+  /** Where the session works: the chat's folder, a worktree or a fork's folder. */
+  dir: string;
+  /** What each `!command` since the last task printed. */
+  commandReports: string[] = [];
   /** Set by /model. It also overrides the model that a resumed run began with. */
   #chosenModel: string | undefined;
 
@@ -50,6 +56,17 @@ export class ChatSession {
     this.settings = settings;
     this.launcher = createLauncher(home, settings, named, { warn, warnings: printedWarnings() });
     this.place = this.launcher.place;
+    this.dir = this.launcher.overview().dir;
+    this.isPlanning = settings.plan === true;
+  }
+
+  /** It holds for every run that the chat starts or resumes, whatever mode that run began in. */
+  get isPlanning(): boolean {
+    return this.controller.mode === PLAN_MODE;
+  }
+
+  set isPlanning(isOn: boolean) {
+    this.controller.mode = isOn ? PLAN_MODE : undefined;
   }
 
   /** The PostgreSQL URL to look for sessions in, or undefined for the two local stores. */
@@ -61,7 +78,10 @@ export class ChatSession {
   async enter(session = newSessionName(), place = this.launcher.place): Promise<void> {
     this.session = session;
     this.place = place;
+    this.commandReports = [];
     await this.refresh();
+    const dir = this.stored && (await storedSettings(place, session)).dir;
+    this.dir = dir && existsSync(dir) ? dir : this.launcher.overview().dir;
   }
 
   /** Reads the session again, as another process may have added to it. */
@@ -74,6 +94,12 @@ export class ChatSession {
     this.controller.display.refresh();
   }
 
+  async storedRow(): Promise<StoredRow> {
+    await this.refresh();
+    if (this.stored) return this.stored;
+    throw new BelayError('usage', 'Nothing has run in this session yet. /sessions lists the earlier ones.');
+  }
+
   /** Returns the model's name, after asking for its API key if that is missing. Undefined if the user gives none. */
   async readyModel(): Promise<string | undefined> {
     for (;;) {
@@ -82,12 +108,29 @@ export class ChatSession {
       this.controller.say(
         model ? `${line(model)} needs a key.` : 'Belay needs a model: a hosted one, with its key, or a local one.',
       );
-      if (!(await askForKey(this.controller, this.place.home, needsKey))) break;
+      if (!(await this.addKey(needsKey))) break;
     }
     this.controller.say(
       'There is no key yet. /key adds one, and /model local downloads a small model that needs none.',
     );
     return undefined;
+  }
+
+  /** Asks for a key, and moves to its provider unless the user has named a model. Returns false if none is given. */
+  async addKey(providers: string[]): Promise<boolean> {
+    const before = this.launcher.overview().model;
+    const provider = await askForKey(this.controller, this.place.home, providers);
+    if (!provider) return false;
+    await this.launcher.preferProvider(provider);
+    const { model } = this.launcher.overview();
+    if (model && providerOf(model) !== provider) {
+      const own = modelsWithKeys().find((each) => providerOf(each) === provider);
+      this.controller.say(`The model is still ${line(model)}. ${style.cyan(`/model ${own}`)} uses the new key.`);
+    } else if (model && before && model !== before) {
+      this.#chosenModel = model;
+      this.controller.say(`The model is now ${style.bold(line(model))}.`);
+    }
+    return true;
   }
 
   chooseModel(model: string): void {
@@ -115,39 +158,105 @@ export class ChatSession {
     this.settings = settings;
   }
 
-  async send(prompt: string, model: string): Promise<void> {
+  /** Starts a task, or steers the run that another process has. `typed` goes back into the input if neither can be. */
+  async send(prompt: string, typed: string): Promise<void> {
+    await this.refresh();
+    if (this.stored?.state === 'running' && (await this.#steer(prompt))) {
+      this.controller.display.print([style.dim('  Sent. The agent reads it at its next step.')]);
+      return this.follow();
+    }
+    if (!(await this.readyModel())) return this.controller.restoreDraft(typed);
     const { attach: attachments, ...settings } = this.settings;
-    const continued = this.stored && { place: this.place, session: this.session };
-    const launch = await withGuards(
-      { settings: { ...settings, model }, asks: true, warnings: this.#warnings },
-      this.#named,
-      continued,
+    const launch = await this.launcher.launchOf(this.stored && { place: this.place, session: this.session });
+    const task = [prompt, ...this.commandReports].join('\n\n');
+    await this.#drive({ ...launch, warnings: this.#warnings }, (agent, signal) =>
+      agent.run(task, { session: this.session, signal, attachments }),
     );
-    const agent = buildAgent(
-      this.place,
-      continued ? await continueInWorktree(continued, launch, { warn }) : launch,
-      chatPrompter(this.controller),
-    );
-    await this.#show(settings, (signal) => agent.run(prompt, { session: this.session, signal, attachments }));
     // Drops `attach`: attachments go only with the first message that starts a run.
     this.settings = settings;
+    this.commandReports = [];
   }
 
   /** Like `belay resume`: uses the run's stored settings, overridden by the chat's flags. */
   async resume(decision: Flags = {}): Promise<void> {
-    const retry = this.stored?.state === 'failed';
-    const flags = { ...this.#flags, trust: false, store: this.place.store, retry, ...decision };
-    const { place, launch, options } = await prepareResume(flags, this.session);
-    await this.launcher.prepareResume(place, this.session);
+    const { place, launch, options } = await this.#prepareResume({
+      retry: this.stored?.state === 'failed',
+      ...decision,
+    });
     if (decision.always) this.controller.say(await saveAlways(place, this.session, options));
-    const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
-    const agent = buildAgent(place, { ...launch, settings }, chatPrompter(this.controller));
-    await this.#show(settings, (signal) => agent.resume(this.session, { ...options, signal }));
+    await this.#drive(launch, (agent, signal) => agent.resume(this.session, { ...options, signal }));
   }
 
-  async #show({ target }: Settings, start: (signal: AbortSignal) => Run): Promise<void> {
-    const { outcome } = await showRun(this.controller, target, start);
-    if (outcome !== 'completed') this.controller.restoreDraft();
+  /** The agent that the session's last run had, for work on the conversation between runs. */
+  async storedAgent(): Promise<Agent> {
+    await this.storedRow();
+    const { place, launch } = await this.#prepareResume({});
+    return buildAgent(place, launch);
+  }
+
+  /** Shows a run that another process drives. Its questions, messages and Esc work as for the chat's own. */
+  async follow(): Promise<void> {
+    const { controller, place, session } = this;
+    const { target, plan } = await storedSettings(place, session);
+    controller.say(style.dim('Another process is running this session.'));
+    if (this.isPlanning && !plan) controller.say(style.yellow('That run is not in plan mode, and can make changes.'));
+    const [watching, asking] = [new AbortController(), new AbortController()];
+    const stop = (): void => {
+      // A paused run has nothing to stop but its question.
+      asking.abort();
+      stopSession(place, session).catch((error) => printError(messageOf(error)));
+    };
+    const run = attachedRun(place, session, chatPrompter(controller, asking.signal), watching.signal, (text) => controller.say(text));
+    try {
+      await showRun(controller, {
+        run,
+        target,
+        stop,
+        detach: () => watching.abort(),
+        send: (text) => this.#steer(text),
+      });
+    } catch (error) {
+      if (!(error instanceof Interrupted)) throw error;
+      controller.say(`The run is left as it is. ${style.cyan('/resume')} shows it again.`);
+      controller.restoreDraft();
+    }
+  }
+
+  async #prepareResume(decision: Flags): ReturnType<typeof prepareResume> {
+    const flags = { ...this.#flags, trust: false, store: this.place.store, ...decision };
+    const { place, launch, options } = await prepareResume(flags, this.session);
+    await this.launcher.prepareResume(place, this.session);
+    const settings = this.#chosenModel ? withModel(launch.settings, this.#chosenModel) : launch.settings;
+    return { place, launch: { ...launch, settings }, options };
+  }
+
+  async #drive(launch: Launch, start: (agent: Agent, signal: AbortSignal) => Run): Promise<void> {
+    const { controller, place, session } = this;
+    const settings = { ...launch.settings, plan: this.isPlanning };
+    const agent = buildAgent(place, { ...launch, settings }, chatPrompter(controller));
+    const stopper = new AbortController();
+    await showRun(controller, {
+      run: start(agent, stopper.signal),
+      target: settings.target,
+      stop: () => stopper.abort(),
+      send: (text) => this.#wasTaken(agent.send(session, text)),
+    });
+  }
+
+  #steer(text: string): Promise<boolean> {
+    return this.#wasTaken(sendMessage(this.place, this.session, text));
+  }
+
+  /** False if no run was open to take the message. */
+  async #wasTaken(sending: Promise<unknown>): Promise<boolean> {
+    try {
+      await sending;
+      return true;
+    } catch (error) {
+      if ((error instanceof BelayError && error.code === 'refused') || !(await hasSession(this.place, this.session)))
+        return false;
+      throw error;
+    }
   }
 }
 
@@ -155,132 +264,4 @@ export class ChatSession {
 function withModel({ baseUrl, ...settings }: Settings, model: string): Settings & { model: string } {
   const keepsServer = baseUrl && (!settings.model || providerOf(settings.model) === providerOf(model));
   return { ...settings, model, ...(keepsServer && { baseUrl }) };
-}
-
-/** Starts a run and shows it, from its first event to its closing line. */
-async function showRun(
-  controller: InputController,
-  target: string | undefined,
-  start: (signal: AbortSignal) => Run,
-): Promise<RunResult> {
-  const startedAt = performance.now();
-  const { display } = controller;
-  const stopper = new AbortController();
-  const activity = new Activity();
-  const transcript = new Transcript(display);
-  const work: ActiveWork = {
-    status: () => (stopper.signal.aborted ? 'Stopping' : activity.describe()),
-    rows: () => transcript.reply?.rows() ?? [],
-    outputRows: (columns) => activity.outputRows(style, columns),
-    stop: () => stopper.abort(),
-  };
-  if (controller.left.aborted) stopper.abort();
-  const result = await controller.during(work, async () => {
-    const run = start(stopper.signal);
-    for await (const event of run) {
-      if (event.type === 'result') continue;
-      activity.see(event);
-      transcript.show(event);
-    }
-    return run.result;
-  });
-
-  transcript.end(result);
-  controller.say(...whatChanged(result, target, style, display.columns, '/diff, /undo'));
-  if (result.outcome !== 'completed') {
-    controller.say(...whyNotCompleted(result, style));
-    controller.say(...describeSteps(nextSteps(result), style));
-  }
-  controller.say(closingLine(result, performance.now() - startedAt, style, display.columns));
-  return result;
-}
-
-/** The slash commands that continue a run which didn't complete. */
-function nextSteps({ outcome, request }: RunResult): NextStep[] {
-  const offered = (request?.actions ?? []).map(({ label, resume: { approve, always, deny, answer = '' } }) => ({
-    label,
-    command: `/resume ${always ? '--always' : approve ? '--approve' : deny ? '--deny' : line(answer, 1000)}`.trim(),
-  }));
-  const newKey = request?.kind === 'credentials' ? [{ label: 'To give another key', command: '/key' }] : [];
-  const plainStep = { label: outcome === 'failed' ? 'To try again' : 'To go on', command: '/resume' };
-  return [...newKey, ...(offered.length > 0 ? offered : [plainStep])];
-}
-
-/** Prints one run's events: the model's text as Markdown, and everything else as progress lines. */
-class Transcript {
-  readonly #display: Display;
-  reply: StreamingReply | undefined;
-  #hasStreamedText = false;
-  /** Whether the last thing printed was prose, so that the next progress line needs a blank row before it. */
-  #followsText = true;
-
-  constructor(display: Display) {
-    this.#display = display;
-  }
-
-  show(event: AgentEvent): void {
-    if (!event.agent) this.#updateReply(event);
-    const { columns } = this.#display;
-    const rows = eventLines(event, style, columns).flatMap((row) => wrap(row, columns));
-    if (rows.length === 0) return;
-    if (this.#followsText) this.#display.gap();
-    this.#followsText = false;
-    this.#display.print(rows);
-  }
-
-  end({ text }: RunResult): void {
-    this.reply?.finish();
-    // An answer that was journaled before a crash isn't streamed again, so it has yet to be printed.
-    if (!this.#hasStreamedText) printReply(this.#display, text);
-  }
-
-  #updateReply(event: AgentEvent): void {
-    switch (event.type) {
-      case 'text_delta':
-        this.reply ??= new StreamingReply(this.#display);
-        this.reply.add(event.text);
-        this.#hasStreamedText = true;
-        break;
-      case 'step_end':
-        this.reply?.finish();
-        this.#closeReply();
-        break;
-      case 'step_start':
-        this.#hasStreamedText = false;
-        this.#discardReply();
-        break;
-      case 'recovery':
-        this.#discardReply();
-        break;
-      case 'run_start':
-      case 'run_end':
-      case 'download':
-      case 'reasoning_delta':
-      case 'partial_output':
-      case 'tool_start':
-      case 'tool_output':
-      case 'tool_end':
-      case 'compaction':
-      case 'damage':
-      case 'check_start':
-      case 'stop_blocked':
-      case 'warning':
-        break;
-      default:
-        event satisfies never;
-    }
-  }
-
-  #discardReply(): void {
-    if (this.reply?.hasPrinted) {
-      const notice = style.yellow('✗ The reply above broke off, and is discarded.');
-      this.#display.print(['', ...wrap(notice, this.#display.columns)]);
-    }
-    this.#closeReply();
-  }
-
-  #closeReply(): void {
-    this.#followsText ||= this.reply?.hasPrinted === true;
-    this.reply = undefined;
-  }
 }

@@ -26,6 +26,8 @@ export class Display {
   #drawn: { widths: number[]; cursor: Panel['cursor'] } | undefined;
   #unwritten: string[] = [];
   #endsBlank = false;
+  /** Set while the transcript stands still: the rows that wait, and whether those on screen end in a blank one. */
+  #held: { rows: string[]; endsBlank: boolean } | undefined;
   #isOpen = false;
   #isDrawScheduled = false;
 
@@ -44,6 +46,25 @@ export class Display {
     return stdout.rows || 24;
   }
 
+  get isHeld(): boolean {
+    return this.#held !== undefined;
+  }
+
+  /** How many rows of the screen these take, once the terminal has wrapped them. */
+  heightOf(rows: readonly string[]): number {
+    return rows.reduce((sum, row) => sum + (Math.ceil(widthOf(row) / columnsOf(stdout)) || 1), 0);
+  }
+
+  /** Keeps new rows off the screen until the returned function is called, which prints its own rows ahead of them. */
+  hold(): (first: readonly string[]) => void {
+    const held = { rows: [], endsBlank: this.#endsBlank };
+    this.#held = held;
+    return (first) => {
+      this.#held = undefined;
+      this.print([...first, ...held.rows]);
+    };
+  }
+
   open(): void {
     this.#isOpen = true;
     stdin.setRawMode(true);
@@ -59,7 +80,7 @@ export class Display {
   }
 
   print(rows: readonly string[]): void {
-    for (const row of rows) this.#unwritten.push(row);
+    for (const row of rows) (this.#held?.rows ?? this.#unwritten).push(row);
     if (rows.length > 0) this.#endsBlank = rows.at(-1) === '';
     this.refresh();
   }
@@ -98,7 +119,7 @@ export class Display {
 
   #draw(): void {
     const whole = this.#panel();
-    const all = this.#endsBlank ? whole.rows : ['', ...whole.rows];
+    const all = (this.#held?.endsBlank ?? this.#endsBlank) ? whole.rows : ['', ...whole.rows];
     // The panel is cut to the screen's height, since a row that scrolled off the top could never be erased.
     const underCursor = whole.rows.length - 1 - whole.cursor.row;
     const below = Math.min(underCursor, this.height >> 1);

@@ -1,19 +1,24 @@
-// The chat's input: edits the draft, and turns each submitted line into a queued message or an answer to a question.
+// The chat's input: edits the draft, and turns each submitted line into an answer to a question, a message to the
+// running agent, or the next thing to do.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../core/errors.ts';
 import { SerialQueue } from '../../util/queue.ts';
-import { head, tail } from '../../util/text.ts';
-import { widthOf } from '../terminal/format.ts';
+import { REACTION_MS } from '../terminal/calls.ts';
+import { line } from '../terminal/format.ts';
 import { Display, type Panel } from './display.ts';
-import type { InputHistory } from './history.ts';
+import { Draft } from './draft.ts';
+import { type InputHistory, redactKeys } from './history.ts';
 import { listenToKeyboard } from './keyboard.ts';
 import { type ActiveWork, type Completion, renderPanel } from './panel.ts';
 import { style, wrap, wrapWithPrefix } from './text.ts';
+import { isForAgent, printMessage, redirectsLater, shellCommandOf } from './typed.ts';
 
 const FRAME_MS = 80;
-/** Longer than a person takes to notice that the screen has changed. */
-const REACTION_MS = 500;
 const EXIT = /^\/exit$/i;
+const BARE_ANSWER = /^(y|yes|n|no|always|all|\d+)$/i;
+/** The rows that the panel takes below a question's `about`. */
+const QUESTION_ROWS = 8;
 
 /** A question for the user, answered with a typed line. */
 export interface InputPrompt<Answer> {
@@ -24,10 +29,10 @@ export interface InputPrompt<Answer> {
   /** Parses a line, or returns undefined if it isn't a valid answer. `echo` is what the transcript shows for it. */
   read(line: string): { answer: Answer; echo?: string } | undefined;
   /**
-   * What to do with a line that isn't an answer: `queue` it as a message and keep asking, queue it and `dismiss` the
+   * What to do with a line that isn't an answer: treat it as a `message` and keep asking, do so and `dismiss` the
    * question, or `drop` it.
    */
-  otherwise: 'queue' | 'dismiss' | 'drop';
+  otherwise: 'message' | 'dismiss' | 'drop';
   /** Shows the input as dots, for a secret. */
   hidden?: boolean;
 }
@@ -36,19 +41,26 @@ export interface InputPrompt<Answer> {
  * The question that is on screen. `acceptsAnswer` is false until the draft has been empty, so that a line begun before
  * the question appeared can't answer it by accident.
  */
-type OpenQuestion = InputPrompt<unknown> & { acceptsAnswer: boolean; close(answer: unknown): void };
+type OpenQuestion = InputPrompt<unknown> & { acceptsAnswer: boolean; close(answer: unknown, echo?: string): void };
 
 /** Owns the keyboard for the whole chat, and sorts what is typed into messages and answers. */
 export class InputController {
   readonly display = new Display(() => this.#panel());
   footer = '';
-  /** What Tab offers for a draft. */
+  /** Shown at all times, as for plan mode. */
+  mode: string | undefined;
+  /** What Tab offers for the text before the cursor. */
   completionsFor: (draft: string) => Completion[] = () => [];
   readonly #history: InputHistory;
   readonly #draft = new Draft();
   readonly #left = new AbortController();
   #queue: string[] = [];
+  /** Messages on their way to the running agent, oldest first. */
+  readonly #sending: string[] = [];
+  readonly #sends = new SerialQueue();
   #work: ActiveWork | undefined;
+  /** Set from when a question's subject is printed until the question itself appears. */
+  #isAboutToAsk = false;
   #question: OpenQuestion | undefined;
   readonly #questionQueue = new SerialQueue();
   /** The completions that Tab is cycling through. They stay fixed, although each one changes the draft. */
@@ -97,20 +109,29 @@ export class InputController {
     const outer = this.#work;
     this.#work = work;
     try {
-      return await task();
+      const running = task();
+      // What was typed while the run was starting.
+      while (work.send && this.#queue[0] && isForAgent(this.#queue[0])) this.#steer(work, this.#queue.shift() ?? '');
+      return await running;
     } finally {
       this.#work = outer;
+      await this.#sends.drained();
       this.display.refresh();
     }
   }
 
-  /** Moves queued messages back into the draft. After a failure or a stop, the user may no longer want them sent. */
+  /** Takes back all that is queued. After a failure or a stop, the user may no longer want it done. */
   restoreDraft(...unsent: string[]): void {
     const held = [...unsent, ...this.#queue.filter((text) => !EXIT.test(text))];
     if (held.length === 0) return;
     this.#queue = this.#queue.filter((text) => EXIT.test(text));
-    this.#draft.text = [...held, this.#draft.text].filter(Boolean).join('\n');
-    this.#tip = 'Not sent yet. Enter sends it, and Ctrl-C clears it.';
+    // Joined with other lines, a command would take them for its arguments.
+    const isAlone = held.length === 1 && !this.#draft.text;
+    const commands = isAlone ? [] : held.filter((text) => !isForAgent(text));
+    this.say(...commands.map((text) => style.dim(`Not run: ${line(redactKeys(text))}`)));
+    const messages = held.filter((text) => !commands.includes(text));
+    this.#draft.text = [...messages, this.#draft.text].filter(Boolean).join('\n');
+    if (messages.length > 0) this.#tip = 'Not sent yet. Enter sends it, and Ctrl-C clears it.';
     this.display.refresh();
   }
 
@@ -124,7 +145,8 @@ export class InputController {
 
   /** Handles Ctrl-C. */
   interrupt(): void {
-    if (this.#work?.stop) this.#work.stop();
+    const end = this.#work?.detach ?? this.#work?.stop;
+    if (end) end();
     else if (this.#question) this.#question.close(undefined);
     else if (this.#draft.text) this.#draft.text = '';
     else this.#tip = 'Ctrl-D or /exit leaves the chat.';
@@ -133,7 +155,7 @@ export class InputController {
 
   leave(): void {
     this.#left.abort();
-    this.#work?.stop?.();
+    (this.#work?.detach ?? this.#work?.stop)?.();
     this.#wake();
   }
 
@@ -144,28 +166,38 @@ export class InputController {
     if (isCancelled()) return undefined;
     // A message is already queued, which would dismiss the question at once.
     if (question.otherwise === 'dismiss' && !question.hidden && this.#queue.length > 0) return undefined;
-    if (question.about) {
-      this.display.gap();
-      this.display.print(question.about);
-    }
+    const { display } = this;
+    const about = (question.about ?? []).flatMap((row) => row.split('\n'));
+    if (about.length > 0) display.gap();
+    display.print(about);
+    // Other agents go on meanwhile, and their output would push what is being decided off the screen.
+    const release = display.hold();
+    const height = display.heightOf(about);
+    const text =
+      height > display.height - QUESTION_ROWS
+        ? `That is ${height} rows long, so scroll up to read all of it. ${question.text}`
+        : question.text;
     // The user may be typing a message such as "yes" right now. The delay keeps that from counting as the answer.
-    if (question.otherwise === 'queue') await sleep(REACTION_MS);
-    if (isCancelled()) return undefined;
+    this.#isAboutToAsk = true;
+    if (question.otherwise === 'message') await sleep(REACTION_MS);
+    this.#isAboutToAsk = false;
     const savedDraft = question.hidden ? this.#draft.text : '';
     if (question.hidden) this.#draft.text = '';
     return new Promise((resolve) => {
-      const cancel = (): void => close(undefined);
-      const close = (answer: unknown): void => {
+      const cancel = (): void => close(undefined, question.otherwise === 'message' ? 'not answered' : undefined);
+      const close = (answer: unknown, echo?: string): void => {
         for (const signal of signals) signal.removeEventListener('abort', cancel);
         if (question.hidden) this.#draft.text = savedDraft;
         this.#question = undefined;
-        this.display.refresh();
+        release(
+          echo ? wrapWithPrefix(style.yellow('? '), `${question.text} ${style.cyan(echo)}`, display.columns) : [],
+        );
         resolve(answer);
       };
+      if (isCancelled()) return cancel();
       for (const signal of signals) signal.addEventListener('abort', cancel);
-      this.#change(() => {
-        this.#question = { ...question, acceptsAnswer: false, close };
-      });
+      this.#question = { ...question, text, acceptsAnswer: !this.#draft.text, close };
+      display.refresh();
     });
   }
 
@@ -173,7 +205,7 @@ export class InputController {
     this.#tip = undefined;
     change();
     if (this.#question && !this.#draft.text) this.#question.acceptsAnswer = true;
-    if (!this.#completions?.some(({ text }) => text === this.#draft.text)) this.#completions = undefined;
+    if (!this.#completions?.some(({ text }) => text === this.#draft.before)) this.#completions = undefined;
     this.display.refresh();
   }
 
@@ -181,6 +213,7 @@ export class InputController {
     const draft = this.#draft;
     if (text) draft.insert(text);
     else if (chord === 'ctrl-c') this.interrupt();
+    else if (chord === 'escape') this.#escape();
     else if (chord === 'ctrl-d' && !draft.text) this.leave();
     else if (draft.edit(chord)) return;
     else if (chord === 'return') this.#submit();
@@ -192,150 +225,83 @@ export class InputController {
     else if (chord === 'up' || chord === 'down') draft.text = this.#history.step(chord === 'up' ? -1 : 1, draft.text);
   }
 
+  #escape(): void {
+    if (this.#work?.stop) this.#work.stop();
+    else this.#question?.close(undefined);
+  }
+
   #complete(): void {
-    this.#completions ??= this.completionsFor(this.#draft.text);
-    const at = this.#completions.findIndex(({ text }) => text === this.#draft.text);
-    this.#draft.text = this.#completions[(at + 1) % this.#completions.length]?.text ?? this.#draft.text;
+    const { before } = this.#draft;
+    const offered = this.#completions ?? this.completionsFor(before);
+    const at = offered.findIndex(({ text }) => text === before);
+    this.#draft.before = offered[(at + 1) % offered.length]?.text ?? before;
+    // With nothing to cycle through, the next Tab starts from the new text, as to go into a folder.
+    this.#completions = offered.length > 1 ? offered : undefined;
   }
 
   /** Handles Enter. It empties the draft, so a second Enter neither sends the message again nor answers a question. */
   #submit(): void {
     const text = this.#draft.text.replace(/^\s*\n/, '').trimEnd();
     const question = this.#question;
+    const isEarly = this.#isAboutToAsk || (question?.otherwise === 'message' && !question.acceptsAnswer);
     this.#draft.text = '';
     if (!text) return;
     if (question && EXIT.test(text)) this.leave();
-    else if (!question?.acceptsAnswer || this.#isCommand(text) || !this.#answer(question, text)) {
+    else if (isEarly && BARE_ANSWER.test(text.trim())) {
+      this.#tip = 'That was typed before the question came, and is ignored. Read it, then answer.';
+    } else if (!question?.acceptsAnswer || this.#isCommand(text) || !this.#answer(question, text)) {
       this.#history.add(text);
-      this.#queue.push(text);
+      const work = this.#work;
+      if (work?.send && isForAgent(text) && !this.#queue.some(redirectsLater)) this.#steer(work, text);
+      else this.#enqueue(text);
       if (question?.otherwise === 'dismiss') question.close(undefined);
-      else if (question) this.#tip = 'That was queued as a message, and Up takes it back. The question is still open.';
-      this.#wake();
+      else if (question) this.#tip = `The question is still open. ${question.hint}`;
     }
   }
 
+  #enqueue(text: string): void {
+    this.#queue.push(text);
+    this.#wake();
+  }
+
+  /** A message is called sent only once it is stored. One that comes too late for the run starts the next. */
+  #steer(work: ActiveWork, text: string): void {
+    this.#sending.push(text);
+    void this.#sends.run(async () => {
+      try {
+        if (await work.send?.(text)) {
+          printMessage(this.display, text, 'Sent. The agent reads it at its next step.');
+          if (this.#question) this.#tip = `Sent as a message. The question is still open. ${this.#question.hint}`;
+        } else this.#enqueue(text);
+      } catch (error) {
+        this.#draft.text = [text, this.#draft.text].filter(Boolean).join('\n');
+        if (this.#question) this.#question.acceptsAnswer = false;
+        this.#tip = `Not sent. ${line(messageOf(error), 500)}`;
+      }
+      this.#sending.shift();
+      this.display.refresh();
+    });
+  }
+
   #isCommand(text: string): boolean {
+    if (shellCommandOf(text)) return true;
     const [name = ''] = text.toLowerCase().split(/\s/, 1);
     return name.startsWith('/') && this.completionsFor(name).some((completion) => completion.text.trim() === name);
   }
 
-  /** Tries a line as the answer. Returns false if it should be queued as a message instead. */
+  /** Tries a line as the answer. Returns false if it should be treated as a message instead. */
   #answer(question: OpenQuestion, text: string): boolean {
     const { answer, echo } = question.read(text.trim()) ?? {};
-    if (answer === undefined) {
-      if (question.otherwise === 'drop') this.#tip = `That is no answer. ${question.hint}`;
-      return question.otherwise === 'drop';
-    }
-    if (echo)
-      this.display.print(
-        wrapWithPrefix(style.yellow('? '), `${question.text} ${style.cyan(echo)}`, this.display.columns),
-      );
-    question.close(answer);
-    return true;
+    if (answer !== undefined) question.close(answer, echo);
+    else if (question.otherwise === 'drop') this.#tip = `That is no answer. ${question.hint}`;
+    return answer !== undefined || question.otherwise === 'drop';
   }
 
   #panel(): Panel {
-    const completions = this.#question ? [] : (this.#completions ?? this.completionsFor(this.#draft.text));
-    const state = { work: this.#work, question: this.#question, queue: this.#queue, draft: this.#draft };
-    return renderPanel({ ...state, completions, footer: this.footer, tip: this.#tip }, this.display.columns);
-  }
-}
-
-/** Only this many characters on either side of the cursor are laid out, so a huge paste stays quick to edit. */
-const NEAR_CHARS = 1500;
-
-const segmenter = new Intl.Segmenter();
-const glyphsOf = (text: string): string[] => Array.from(segmenter.segment(text), ({ segment }) => segment);
-
-/** The message that is being written, as the text before the cursor and the text after it. */
-export class Draft {
-  #before = '';
-  #after = '';
-
-  get text(): string {
-    return this.#before + this.#after;
-  }
-
-  set text(text: string) {
-    this.#before = text;
-    this.#after = '';
-  }
-
-  insert(text: string): void {
-    this.#before += text;
-  }
-
-  /** Applies a shell-style editing key. Returns false if the key doesn't edit, as with Up on the first line. */
-  edit(chord: string): boolean {
-    const before = this.#before;
-    const after = this.#after;
-    const glyphBack = (): number => -(glyphsOf(tail(before, 32)).at(-1)?.length ?? 0);
-    const glyphForward = (): number => glyphsOf(head(after, 32))[0]?.length ?? 0;
-    const wordBack = (): number => -(/\S*\s*$/.exec(tail(before, 200))?.[0].length ?? 0);
-    const wordForward = (): number => /^\s*\S*/.exec(after)?.[0].length ?? 0;
-    const lineBack = (): number => before.lastIndexOf('\n') + 1 - before.length;
-    const lineForward = (): number => after.search(/\n|$/);
-    const isKey = (...chords: string[]): boolean => chords.includes(chord);
-
-    if (isKey('left', 'ctrl-b')) this.#move(glyphBack());
-    else if (isKey('right', 'ctrl-f')) this.#move(glyphForward());
-    else if (isKey('ctrl-left', 'alt-left', 'alt-b')) this.#move(wordBack());
-    else if (isKey('ctrl-right', 'alt-right', 'alt-f')) this.#move(wordForward());
-    else if (isKey('home', 'ctrl-a')) this.#move(lineBack());
-    else if (isKey('end', 'ctrl-e')) this.#move(lineForward());
-    else if (isKey('backspace')) this.#delete(glyphBack());
-    else if (isKey('delete', 'ctrl-d')) this.#delete(glyphForward());
-    else if (isKey('ctrl-w', 'alt-backspace')) this.#delete(wordBack());
-    else if (isKey('alt-d')) this.#delete(wordForward());
-    else if (isKey('ctrl-u')) this.#delete(lineBack() || glyphBack());
-    else if (isKey('ctrl-k')) this.#delete(lineForward() || glyphForward());
-    else if (isKey('alt-return')) this.insert('\n');
-    else if (isKey('return') && before.endsWith('\\')) this.#before = `${before.slice(0, -1)}\n`;
-    else if (isKey('up') && before.includes('\n')) this.#toLine(before.length + lineBack() - 1, -lineBack());
-    else if (isKey('down') && after.includes('\n')) this.#toLine(before.length + lineForward() + 1, -lineBack());
-    else return false;
-    return true;
-  }
-
-  /** Wraps the draft to `columns`, and returns at most `maxRows` rows around the cursor. */
-  layOut(columns: number, maxRows: number): Panel {
-    const before = glyphsOf(tail(this.#before, NEAR_CHARS));
-    // The extra space gives the cursor a cell to sit in at the end of the text.
-    const glyphs = [...before, ...glyphsOf(head(this.#after, NEAR_CHARS)), ' '];
-    const rows = [''];
-    let cursor = { row: 0, column: 0 };
-    let used = 0;
-    for (const [at, glyph] of glyphs.entries()) {
-      const shown = glyph === '\t' ? '  ' : glyph;
-      if (used + widthOf(shown) > columns) {
-        rows.push('');
-        used = 0;
-      }
-      if (at === before.length) cursor = { row: rows.length - 1, column: used };
-      if (glyph === '\n') rows.push('');
-      else rows[rows.length - 1] += shown;
-      used = glyph === '\n' ? 0 : used + widthOf(shown);
-    }
-    const first = Math.max(0, Math.min(cursor.row - (maxRows >> 1), rows.length - maxRows));
-    return { rows: rows.slice(first, first + maxRows), cursor: { ...cursor, row: cursor.row - first } };
-  }
-
-  /** Moves the cursor to the line that holds the offset `within`, as near to `column` as that line allows. */
-  #toLine(within: number, column: number): void {
-    const start = this.text.slice(0, within).lastIndexOf('\n') + 1;
-    const [row = ''] = this.text.slice(start).split('\n', 1);
-    this.#move(start + head(row, column).length - this.#before.length);
-  }
-
-  #move(by: number): void {
-    const { text } = this;
-    const at = this.#before.length + by;
-    this.#before = text.slice(0, at);
-    this.#after = text.slice(at);
-  }
-
-  #delete(by: number): void {
-    if (by < 0) this.#before = this.#before.slice(0, by);
-    else this.#after = this.#after.slice(by);
+    const completions = this.#question ? [] : (this.#completions ?? this.completionsFor(this.#draft.before));
+    const { footer, mode, display } = this;
+    const lines = { queue: this.#queue, sending: this.#sending, draft: this.#draft };
+    const state = { work: this.#work, question: this.#question, isHeld: display.isHeld, tip: this.#tip };
+    return renderPanel({ ...state, ...lines, completions, footer, mode }, display.columns);
   }
 }

@@ -1,6 +1,6 @@
 // Tells keys from pasted text, so that a line break in a paste never sends anything.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: a terminal sends its keys as control characters
-import { emitKeypressEvents, type Key } from 'node:readline';
+import { emitKeypressEvents, type Interface, type Key } from 'node:readline';
 import { PassThrough } from 'node:stream';
 import { stripControls } from '../terminal/sanitize.ts';
 
@@ -10,6 +10,8 @@ const PASTE_END = '\x1b[201~';
 const BURST_MS = 12;
 /** How long to wait for PASTE_END. Without a limit, a paste whose end got lost would swallow all later keys. */
 const PASTE_TIMEOUT_MS = 2000;
+/** Other keys begin with Esc's byte too. Node's own wait for the rest, half a second, makes Esc feel broken. */
+const ESCAPE_MS = 100;
 /** For terminals that don't mark pastes: a burst with text on both sides of a line break counts as one. */
 const LOOKS_PASTED = /[^\0-\x08\n-\x1f][\r\n]+[^\0-\x08\n-\x1f]/;
 
@@ -21,8 +23,9 @@ interface Listener {
 
 export function listenToKeyboard(input: NodeJS.ReadStream, listener: Listener): void {
   const keys = new PassThrough();
-  emitKeypressEvents(keys);
+  emitKeypressEvents(keys, { escapeCodeTimeout: ESCAPE_MS } as unknown as Interface);
   keys.on('keypress', (typed: string | undefined, { name = '', ctrl, meta }: Key) => {
+    if (name === 'escape') return listener.key(name, '');
     const chord = (ctrl ? 'ctrl-' : '') + (meta ? 'alt-' : '') + (name === 'enter' ? 'return' : name);
     listener.key(chord, ctrl || meta ? '' : stripControls(typed ?? '').replace(/[\t\n]/, ''));
   });

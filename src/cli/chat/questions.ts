@@ -9,14 +9,17 @@ import { escapeControls, stripControls } from '../terminal/sanitize.ts';
 import { printError, warn } from '../terminal/streams.ts';
 import { redactKeys } from './history.ts';
 import type { InputController, InputPrompt } from './input-controller.ts';
-import { style, wrapWithPrefix } from './text.ts';
+import { style, wrap, wrapWithPrefix } from './text.ts';
+
+/** As in `n use pnpm` or `No, too risky`. The model gets a "no" with the rest, as it may be part of the sentence. */
+const DENIAL = /^no?[\s,.:;!]+(\S.*)/is;
 
 /** A yes-or-no question. It takes a typed answer and Enter, so that no accidental key press approves anything. */
 export function yesOrNo(text: string, more: Partial<InputPrompt<boolean>> = {}): InputPrompt<boolean> {
   return {
     text,
     hint: 'Type y or n, then Enter.',
-    otherwise: 'queue',
+    otherwise: 'message',
     read(typed) {
       if (/^y(es)?$/i.test(typed)) return { answer: true, echo: 'yes' };
       return /^no?$/i.test(typed) ? { answer: false, echo: 'no' } : undefined;
@@ -34,21 +37,40 @@ export function byNumber<Item>(items: readonly Item[], typed: string): Item | un
   return /^\d{1,3}$/.test(typed) ? items[Number(typed) - 1] : undefined;
 }
 
-/** Lets a run ask for approvals and answers through the chat's input. */
-export function chatPrompter(controller: InputController): Prompter {
+/** The items that a list such as `1 3-5` stands for. Undefined if any part of it names none. */
+function byNumbers<Item>(items: readonly Item[], typed: string): Item[] | undefined {
+  const ranges = typed.split(/[\s,]+/).map((word) => {
+    const [, from = 0, to = from] = /^(\d+)(?:-(\d+))?$/.exec(word) ?? [];
+    return [Number(from), Number(to)] as const;
+  });
+  if (ranges.some(([from, to]) => from < 1 || to < from || to > items.length)) return undefined;
+  return items.filter((_, at) => ranges.some(([from, to]) => from <= at + 1 && at + 1 <= to));
+}
+
+/** Lets a run ask for approvals and answers through the chat's input, until `closed` aborts. */
+export function chatPrompter(controller: InputController, closed?: AbortSignal): Prompter {
+  const ask = <Answer>(prompt: InputPrompt<Answer>, signal: AbortSignal): Promise<Answer | undefined> =>
+    controller.ask(prompt, closed ? AbortSignal.any([signal, closed]) : signal);
   return {
     approve(call, signal) {
       const { about, question } = describeApproval(call, style);
-      const plain = yesOrNo(question, { about });
       const rules = describeAlways(call);
-      if (!rules) return controller.ask(plain, signal);
-      const withAlways: InputPrompt<boolean | 'always'> = {
+      const { columns } = controller.display;
+      const offer = rules ? wrap(`"always" saves ${rules} for this project.`, columns).map(style.dim) : [];
+      const plain = yesOrNo(question);
+      const prompt: InputPrompt<boolean | 'always' | { deny: string }> = {
         ...plain,
-        about: [...about, style.dim(`"always" saves ${rules} for this project.`)],
-        hint: 'Type y, n or always, then Enter.',
-        read: (typed) => (/^always$/i.test(typed) ? { answer: 'always', echo: 'always' } : plain.read(typed)),
+        about: [...about, ...offer],
+        hint: `Type y, n${rules ? ', always' : ''}, or n and a reason. Then Enter.`,
+        read(typed) {
+          if (rules && /^always$/i.test(typed)) return { answer: 'always', echo: 'always' };
+          const [, reason] = DENIAL.exec(typed) ?? [];
+          return reason
+            ? { answer: { deny: /^no/i.test(typed) ? typed : reason }, echo: `no: ${line(redactKeys(reason), 1000)}` }
+            : plain.read(typed);
+        },
       };
-      return controller.ask(withAlways, signal);
+      return ask(prompt, signal);
     },
     ask({ text, choices = [], agent }, signal) {
       const { columns } = controller.display;
@@ -57,13 +79,13 @@ export function chatPrompter(controller: InputController): Prompter {
         about: [who, ...wrapWithPrefix('  ', stripControls(text).trim(), columns), ...numbered(choices, columns)],
         text: 'Your answer:',
         hint: choices.length > 0 ? 'Type a number or your own words, then Enter.' : 'Type it, then Enter.',
-        otherwise: 'queue',
+        otherwise: 'message',
         read(typed) {
           const answer = byNumber(choices, typed) ?? typed;
           return { answer, echo: line(redactKeys(answer), 1000) };
         },
       };
-      return controller.ask(question, signal);
+      return ask(question, signal);
     },
   };
 }
@@ -76,14 +98,14 @@ export async function askWhichToRevert(controller: InputController, paths: strin
   ];
   const chosen = await controller.ask<string[]>({
     about,
-    text: 'Revert them?',
-    hint: 'Type y for all, n for none, or numbers such as 1 3, then Enter.',
-    otherwise: 'queue',
+    text: 'Revert which of them?',
+    hint: 'Type numbers such as 1 3-5, or none, or all. Then Enter.',
+    otherwise: 'drop',
     read(typed) {
-      const all = yesOrNo('').read(typed);
-      if (all) return { ...all, answer: all.answer ? paths : [] };
-      const some = typed.split(/[\s,]+/).map((word) => byNumber(paths, word));
-      return some.every((path) => path !== undefined) ? { answer: some, echo: typed } : undefined;
+      if (/^all$/i.test(typed)) return { answer: paths, echo: 'all' };
+      if (/^n(o|one)?$/i.test(typed)) return { answer: [], echo: 'none' };
+      const picked = byNumbers(paths, typed);
+      return picked && { answer: picked, echo: typed };
     },
   });
   if (!chosen) throw new BelayError('refused', 'That was cancelled, and nothing was changed.');
@@ -92,8 +114,12 @@ export async function askWhichToRevert(controller: InputController, paths: strin
 
 const KEY_PREFIXES: Record<string, string> = { anthropic: 'sk-ant-', openrouter: 'sk-or-' };
 
-/** Asks for a key of one of `providers`, and saves it. Returns false if the user gives none. */
-export async function askForKey(controller: InputController, home: string, providers: string[]): Promise<boolean> {
+/** Asks for a key of one of `providers`, and saves it. Returns whose it is, or undefined if none is given. */
+export async function askForKey(
+  controller: InputController,
+  home: string,
+  providers: string[],
+): Promise<string | undefined> {
   const names = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(providers);
   for (;;) {
     // The key is asked for before its provider, so that a key that is pasted straight away lands in a hidden input.
@@ -104,7 +130,7 @@ export async function askForKey(controller: InputController, home: string, provi
       otherwise: 'dismiss',
       read: (typed) => (/^\/[a-z]{1,10}( |$)/.test(typed) ? undefined : { answer: typed }),
     });
-    if (!key) return false;
+    if (!key) return undefined;
     try {
       checkKey(key);
     } catch (error) {
@@ -112,11 +138,11 @@ export async function askForKey(controller: InputController, home: string, provi
       continue;
     }
     const provider = await providerOfKey(controller, key, providers);
-    if (!provider) return false;
+    if (!provider) return undefined;
     const { overridden } = await saveKey(home, provider, key);
     controller.say(`${style.green('✓')} The key for ${provider} is saved in ${stripControls(home)}.`);
     if (overridden) warn(`${overridden} is set, and is used in its place. Unset it, and start Belay again.`);
-    return true;
+    return provider;
   }
 }
 

@@ -208,6 +208,11 @@ function renderSpan(token: MarkedToken): string {
       return style.bold(renderInline(token.tokens));
     case 'em':
       return style.italic(renderInline(token.tokens));
+    case 'del': {
+      // The tildes stay, since they often mean a range or "about", as in 5~10.
+      const tildes = token.raw.startsWith('~~') ? '~~' : '~';
+      return tildes + renderInline(token.tokens) + tildes;
+    }
     case 'codespan':
       // Without colour, the backticks are all that marks it.
       return style.cyan(token.text) === token.text ? token.raw : style.cyan(token.text);

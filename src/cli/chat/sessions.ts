@@ -2,26 +2,25 @@
 
 import { existsSync, realpathSync } from 'node:fs';
 import { storedSettings } from '../../app/launch.ts';
+import { firstForkedFrom } from '../../app/launcher.ts';
 import { listSessions, type SessionRow } from '../../app/session-list.ts';
 import { readLog, type StoreLocation } from '../../app/sessions.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
-import { projectFolder } from '../../system/worktrees.ts';
-import { head, pluralize } from '../../util/text.ts';
+import { isWithin } from '../../system/paths.ts';
+import { projectFolder, worktreesFolder } from '../../system/worktrees.ts';
+import { pluralize } from '../../util/text.ts';
 import { storeLocations } from '../locations.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
-import { stripControls } from '../terminal/sanitize.ts';
 import { warn } from '../terminal/streams.ts';
 import type { ChatSession } from './conversation.ts';
-import type { Display } from './display.ts';
-import { redactKeys } from './history.ts';
 import { yesOrNo } from './questions.ts';
 import { printReply } from './reply.ts';
-import { hangingIndent, style, wrap } from './text.ts';
+import { style, wrap } from './text.ts';
+import { printMessage } from './typed.ts';
 
 const MAX_LISTED = 15;
 const REPRINTED_RUNS = 3;
-const MAX_MESSAGE_ROWS = 12;
 const WIDE_TABLE_COLUMNS = 80;
 
 /** The states that /resume can continue from, each with the words that complete "Its last run …". */
@@ -44,15 +43,26 @@ export async function sessionsHere(chat: ChatSession): Promise<ChatSessionRow[]>
   const here: ChatSessionRow[] = [];
   for (const found of all.sort((a, b) => b.updatedAt - a.updatedAt)) {
     const settings = await storedSettings(found.place, found.session).catch(() => undefined);
-    if (settings?.model && isHere(chat, settings.dir)) here.push(found);
+    if (settings?.model && (await isHere(chat, found.place, found.session, settings.dir))) here.push(found);
     if (here.length === MAX_LISTED) break;
   }
   return here;
 }
 
-function isHere(chat: ChatSession, dir: string | undefined): boolean {
-  const own = dir && projectFolder(chat.place.home, dir);
-  return own !== undefined && existsSync(own) && realpathSync(own) === realpathSync(chat.settings.dir ?? '.');
+/** A worktree of the chat's folder counts, and so does a copy that /fork made in Belay's home. */
+async function isHere(
+  chat: ChatSession,
+  place: StoreLocation,
+  session: string,
+  dir: string | undefined,
+): Promise<boolean> {
+  const isOwn = (folder: string | undefined): boolean => {
+    const own = folder && projectFolder(place.home, folder);
+    return !!own && existsSync(own) && realpathSync(own) === realpathSync(chat.settings.dir ?? '.');
+  };
+  if (!dir || isOwn(dir)) return dir !== undefined;
+  const isInHome = existsSync(dir) && isWithin(worktreesFolder(realpathSync(place.home)), realpathSync(dir));
+  return isInHome && isOwn(await firstForkedFrom({ place, session }));
 }
 
 export function sessionTable(found: ChatSessionRow[], current: string, columns: number): string[] {
@@ -69,7 +79,7 @@ export function sessionTable(found: ChatSessionRow[], current: string, columns: 
 export async function checkIsHere(chat: ChatSession, place: StoreLocation, session: string): Promise<void> {
   const { dir, model } = await storedSettings(place, session);
   if (!model) throw new BelayError('usage', `A program started ${session}, and only it has the session's tools.`);
-  if (!isHere(chat, dir))
+  if (!(await isHere(chat, place, session, dir)))
     throw new BelayError(
       'usage',
       `The session ${session} works in ${projectFolder(place.home, dir ?? '')}. Open the chat there.`,
@@ -82,22 +92,30 @@ export async function reopen(chat: ChatSession, place: StoreLocation, session: s
   const runs: { task: string; answer: string }[] = [];
   for (const entry of await readLog(place, session)) {
     if (entry.type === 'run_started' && entry.input.from.kind === 'user')
-      runs.push({ task: entry.input.text, answer: '' });
+      runs.push({ task: entry.input.text.replace(/\s*<attachment name=.*/s, ''), answer: '' });
     const run = runs.at(-1);
     if (entry.type === 'model_replied' && run) run.answer = textOf(entry.parts);
   }
-  chat.inheritModel(await storedSettings(place, session));
+  const settings = await storedSettings(place, session);
+  chat.inheritModel(settings);
+  chat.isPlanning ||= settings.plan === true;
   await chat.enter(session, place);
   const hidden =
     runs.length > REPRINTED_RUNS ? `, after ${pluralize(runs.length - REPRINTED_RUNS, 'earlier message')}` : '';
   controller.say(style.dim(`Session ${session}${hidden}`));
-  for (const { task, answer } of runs.slice(-REPRINTED_RUNS)) {
-    printMessage(controller.display, task);
-    printReply(controller.display, answer);
+  if (chat.dir !== chat.launcher.overview().dir)
+    controller.display.print([style.dim(`It works in ${line(chat.dir, 1000)}`)]);
+  for (const run of runs.slice(-REPRINTED_RUNS)) {
+    printMessage(controller.display, run.task);
+    // A run that is still going on is about to be shown from its start.
+    if (run !== runs.at(-1) || chat.stored?.state !== 'running') printReply(controller.display, run.answer);
   }
 }
 
-export function mentionOpenRun({ controller, stored }: ChatSession): void {
+/** Follows the session's run if another process has it, or else says how to go on with an unfinished one. */
+export async function joinOpenRun(chat: ChatSession): Promise<void> {
+  const { controller, stored } = chat;
+  if (stored?.state === 'running') return chat.follow();
   const how = stored && RESUMABLE[stored.state];
   if (how) controller.say(`Its last run ${how}. ${style.cyan('/resume')} goes on with it.`);
 }
@@ -118,16 +136,4 @@ export async function offerToResume(chat: ChatSession): Promise<void> {
     await reopen(chat, place, session);
     await chat.resume();
   } else controller.display.print(wrap(style.dim(`/sessions ${session} opens it.`), controller.display.columns));
-}
-
-/** Echoes a user's message to the transcript, with keys redacted and a long one cut short. */
-export function printMessage(display: Display, message: string): void {
-  const all = redactKeys(stripControls(message));
-  const start = head(all, MAX_MESSAGE_ROWS * display.columns * 2);
-  const rows = wrap(start, display.columns - 2);
-  const shown = rows.slice(0, MAX_MESSAGE_ROWS).map(style.bold);
-  const isCut = rows.length > shown.length || start.length < all.length;
-  const rest = isCut ? [style.dim(`… ${pluralize(all.split('\n').length, 'line')} in all`)] : [];
-  display.gap();
-  display.print(hangingIndent(style.cyan('› '), [...shown, ...rest]));
 }

@@ -74,10 +74,14 @@ function waysOn(session: string, isOpen: boolean, dir = process.cwd()): NextStep
 }
 
 function printReport(title: string, paths: string[], effects: readonly OutsideEffect[], steps: NextStep[]): void {
-  const style = styleFor(process.stdout);
+  print(
+    [title, ...paths, ...describeEffects(effects), '', ...describeSteps(steps, styleFor(process.stdout))].join('\n'),
+  );
+}
+
+export function describeEffects(effects: readonly OutsideEffect[]): string[] {
   const calls = effects.slice(0, SHOWN_EFFECTS).map(({ tool, summary }) => `  ${line(tool)}: ${line(summary, 200)}`);
   if (effects.length > SHOWN_EFFECTS) calls.push(`  and ${effects.length - SHOWN_EFFECTS} more, which --json lists`);
   const heading = `Not taken back: whatever ${pluralize(effects.length, 'later call')} did outside the workspace`;
-  const outside = effects.length > 0 ? [style.bold(heading), ...calls] : [];
-  print([title, ...paths, ...outside, '', ...describeSteps(steps, style)].join('\n'));
+  return effects.length > 0 ? [styleFor(process.stdout).bold(heading), ...calls] : [];
 }

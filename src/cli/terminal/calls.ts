@@ -6,6 +6,11 @@ import { diffLines, indent, line, paintDiffLine } from './format.ts';
 import { escapeControls } from './sanitize.ts';
 import type { Style } from './style.ts';
 
+/** Longer than a person takes to notice that the screen has changed. Keys that come sooner answer no question. */
+export const REACTION_MS = 500;
+
+const IN_DOUBT = 'The same call was interrupted before, and may have had its effect already.';
+
 /** The rows that show a pending call, and the question to ask below them. */
 export function describeApproval(
   call: PendingCall & { inDoubt: boolean },
@@ -13,15 +18,16 @@ export function describeApproval(
 ): { about: string[]; question: string } {
   const who = call.agent ? `The subagent ${line(call.agent)}` : 'The agent';
   const about = [style.bold(`${who} asks to use ${line(call.tool)}:`), ...describeCall(call, style)];
+  if (call.repeatsInterrupted) return { about, question: 'Run it again?' };
   if (!call.inDoubt) return { about, question: 'Allow it?' };
-  const doubt = style.yellow('The same call was interrupted before, and may have had its effect already.');
-  return { about: [...about, doubt], question: 'Run it again?' };
+  return { about: [...about, `  ${style.yellow(IN_DOUBT)}`], question: 'Run it again?' };
 }
 
 /** Shows a call in full. Nothing is cut, as the end of a command matters as much as its start. */
 export function describeCall(call: PendingCall, style: Style): string[] {
   const { leavesSandbox, hosts, tool } = call;
   const beyond = [
+    ...(call.repeatsInterrupted ? [IN_DOUBT] : []),
     ...(leavesSandbox ? ['It would run outside the sandbox, with all your rights.'] : []),
     ...(hosts && tool === 'shell'
       ? [`It would run in the sandbox, and reach ${escapeControls(hosts.join(', '))}.`]

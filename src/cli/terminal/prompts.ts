@@ -1,15 +1,18 @@
 // The interactive questions of commands such as `belay run` and `belay undo`. The chat has its own.
 
 import type { Key } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { confirm, isCancel, multiselect, select, selectKey, text } from '@clack/prompts';
 import type { RiskySetting } from '../../app/settings/trust.ts';
 import type { PendingCall } from '../../core/outcome.ts';
 import { Interrupted } from '../interrupt.ts';
-import { describeAlways, describeApproval } from './calls.ts';
+import { describeAlways, describeApproval, REACTION_MS } from './calls.ts';
 import { indent, line } from './format.ts';
 import { escapeControls, stripControls } from './sanitize.ts';
 import { note } from './streams.ts';
 import { styleFor } from './style.ts';
+
+const POLL_MS = 25;
 
 const output = process.stderr;
 const style = styleFor(output);
@@ -27,17 +30,36 @@ async function answerTo<Answer>(prompt: Promise<Answer>): Promise<Exclude<Answer
   return answer as Exclude<Answer, symbol>;
 }
 
+/**
+ * These prompts take a single key, so one that was typed ahead, or pressed twice, would answer a question that nobody
+ * has read. This throws keys away until none has come for a moment.
+ */
+async function discardTypeAhead(signal?: AbortSignal): Promise<void> {
+  const { stdin } = process;
+  let [lastKeyAt, isInterrupted] = [performance.now(), false];
+  const discard = (keys: Buffer | string): void => {
+    lastKeyAt = performance.now();
+    isInterrupted ||= keys.includes('\x03') || keys.includes('\x04');
+  };
+  stdin.setRawMode(true).on('data', discard).resume();
+  do await sleep(POLL_MS);
+  while (performance.now() - lastKeyAt < REACTION_MS && !isInterrupted && !signal?.aborted);
+  stdin.off('data', discard).pause().setRawMode(false);
+  if (isInterrupted || signal?.aborted) throw new Interrupted();
+}
+
 /** No is the default, so that an accidental Enter allows nothing. */
 function yesOrNo(message: string, signal?: AbortSignal): Promise<boolean> {
   return answerTo(confirm({ message, initialValue: false, output, signal }));
 }
 
-export function askTrust(dir: string, risky: RiskySetting[]): Promise<boolean> {
+export async function askTrust(dir: string, risky: RiskySetting[]): Promise<boolean> {
   note(style.bold(`The workspace ${escapeControls(dir)} has settings that need your trust:`), '');
   for (const { name, value, does } of risky) {
     note(`  ${escapeControls(name)} ${style.yellow(`(${does})`)}`);
     note(indent(escapeControls(JSON.stringify(value, null, 2)), '    ').join('\n'));
   }
+  await discardTypeAhead();
   return yesOrNo('Trust them, until they change?');
 }
 
@@ -54,6 +76,7 @@ export async function askApproval(
 ): Promise<boolean | 'always'> {
   const { about, question } = describeApproval(call, style);
   note('', about.join('\n'));
+  await discardTypeAhead(signal);
   const rules = describeAlways(call);
   if (!rules) return yesOrNo(question, signal);
   const options = [
@@ -75,6 +98,7 @@ export async function askQuestion(
 ): Promise<string> {
   const { choices = [], agent } = question;
   const message = (agent ? `${line(agent)} asks: ` : '') + stripControls(question.text);
+  await discardTypeAhead(signal);
   if (choices.length > 0) {
     const options = [...choices, 'Something else…'].map((choice, value) => ({ value, label: line(choice, 1000) }));
     const chosen = choices[await answerTo(select({ message, options, output, signal }))];
@@ -85,8 +109,9 @@ export async function askQuestion(
   return answerTo(text({ message: choices.length > 0 ? 'Your answer' : message, validate, output, signal }));
 }
 
-export function askWhichToRevert(paths: string[]): Promise<string[]> {
-  const message = 'These changed during a command, so some changes may be your own. Revert which?';
+export async function askWhichToRevert(paths: string[]): Promise<string[]> {
+  const message = 'These changed during a command, so some changes may be your own. Revert which? Space picks one.';
   const options = paths.map((value) => ({ value, label: escapeControls(value).replaceAll('\n', '\\n') }));
-  return answerTo(multiselect({ message, options, initialValues: paths, required: false, output }));
+  await discardTypeAhead();
+  return answerTo(multiselect({ message, options, required: false, output }));
 }

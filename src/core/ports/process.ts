@@ -54,6 +54,8 @@ export interface Command {
   timeoutMs: number;
   signal: AbortSignal;
   processes: ProcessLog;
+  /** Gets the last lines of the output, a few times a second. */
+  onLastLines?(text: string): void;
 }
 
 /** A shell command that Belay talks to while it runs. */

@@ -23,11 +23,13 @@ describe.skipIf(!hasTerminal)("the chat's commands", () => {
     await chat.send('Go.', 'Completed');
     await chat.send('/diff', '+++ b/c.txt');
     expect(chat.screen()).toMatch(/› \/diff.*\n-old\n\+new\n/s);
-    await chat.send(`/undo${ENTER}`, 'Revert them?');
+    await chat.shows('Changed during a command, so perhaps by you:\n  b.txt\n  c.txt');
+    await chat.send(`/undo${ENTER}`, 'Revert which of them?');
     chat.type(CTRL_C);
     await chat.shows('That was cancelled');
     expect(['a.txt', 'b.txt'].map(t.read)).toEqual(['new\n', 'b\n']);
-    await chat.send('/undo', 'Revert them?');
+    await chat.send('/undo', 'Revert which of them?');
+    await chat.send('y', 'That is no answer');
     await chat.send('1', 'Reverted 2 files');
     expect(['a.txt', 'b.txt', 'c.txt'].map(t.read)).toEqual(['old\n', undefined, 'c\n']);
     await chat.send('/redo', 'Brought back');

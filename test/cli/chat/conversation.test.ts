@@ -222,29 +222,19 @@ describe.skipIf(!hasTerminal)('a conversation', () => {
     await next.drafts('Use [redacted key] please');
   });
 
-  test('messages are queued in view and sent once, and Ctrl-C stops the run and hands them back', async () => {
-    const first = gate();
-    const t = await chatWorld([
-      { text: 'First answer.', interrupt: first.wait },
-      { text: 'Half of an answer.', interrupt: 'stall' },
-      'Resumed.',
-    ]);
+  test('a message behind /new is queued in view, and Ctrl-C stops the run and hands it back', async () => {
+    const t = await chatWorld([{ text: 'Half of an answer.', interrupt: 'stall' }, 'Resumed.']);
     const chat = t.open();
-    await chat.drafts('');
-    chat.type(`One${ENTER}${ENTER}`);
-    await t.provider.request(0);
+    await chat.send(`One${ENTER}`, 'Half of');
+    await chat.send('/new', 'queued: /new');
     await chat.send(`Two${ENTER}`, 'queued: Two');
-    await chat.send('Three', 'queued: Three');
     expect(chat.count('queued:')).toBe(2);
-    first.open();
-    await chat.shows('Half of');
-    expect(t.said(1)).toContain('Two');
     chat.type(CTRL_C);
     await chat.shows('Stopped');
-    await chat.drafts('Three');
+    await chat.drafts('Two');
     chat.type(CTRL_C);
     await chat.send('/resume', 'Resumed.');
-    expect(t.requests[2].source).not.toContain('Three');
+    expect(t.requests[1].source).not.toContain('Two');
   });
 
   test('typed-ahead text never answers an approval or a question', async () => {
@@ -255,25 +245,23 @@ describe.skipIf(!hasTerminal)('a conversation', () => {
       shell('echo two >> log'),
       call('ask_user', { question: 'Which one?', choices: ['red', 'blue'] }),
       'Done.',
-      'Yes to you.',
-      'And again.',
     ]);
     const chat = t.open();
     await chat.send('Go.', 'waiting for');
-    await chat.send('yes', 'queued: yes');
+    await chat.send('yes', 'Sent.');
     chat.type('y');
     await chat.drafts('y');
     reply.open();
     await chat.shows('Allow it?');
     expect(chat.screen()).toContain('$ echo one >> log');
     chat.type(ENTER + ENTER);
-    await chat.shows('queued: y', 2);
+    await chat.shows('typed before the question came');
     expect(t.read('log')).toBeUndefined();
     await chat.send(`y${ENTER}`, '$ echo two');
     await chat.shows('Allow it?', 2);
     await chat.send('n', 'Your answer:');
     await chat.send('/cost', 'queued: /cost');
-    await chat.send('2', 'And again.');
+    await chat.send('2', 'This session:');
     expect([t.read('log'), t.requests[4].lastResult]).toEqual(['one\n', expect.stringContaining('blue')]);
   });
 

@@ -7,6 +7,7 @@ import { BELAY, startProgram, until } from '../../support/cli.ts';
 import { world } from '../world.ts';
 
 export const [ENTER, UP, TAB, CTRL_C, CTRL_D, CTRL_U] = ['\r', '\x1b[A', '\t', '\x03', '\x04', '\x15'];
+export const ESC = '\x1b';
 export const pasted = (text: string) => `\x1b[200~${text}\x1b[201~`;
 
 /** A model's reply waits for this until the test lets it go on. */
@@ -36,6 +37,8 @@ export async function chatWorld(...args: Parameters<typeof world>) {
       lines()
         .map((row) => row?.translateToString(true).trimEnd())
         .join('\n');
+    /** The screen alone. */
+    const inView = () => screen().split('\n').slice(-rows).join('\n');
     const count = (text: string) => screen().split(text).length - 1;
     async function waitFor(what: string, holds: () => unknown) {
       await until(what, holds).catch((error) => {
@@ -66,10 +69,10 @@ export async function chatWorld(...args: Parameters<typeof world>) {
     const signal = (name: NodeJS.Signals) => process.kill(Number(t.read('../pid')), name);
     // Before its folders are removed, as it may still be writing there.
     onTestFinished(async () => {
-      if (job.code === undefined) type(CTRL_C + CTRL_C + CTRL_D);
+      if (job.code === undefined) type(CTRL_C + CTRL_C + CTRL_U + CTRL_D);
       await job.done;
     });
-    return { job, terminal, lines, screen, count, shows, type, drafts, send, leave, resize, signal };
+    return { job, terminal, lines, screen, inView, count, shows, type, drafts, send, leave, resize, signal };
   }
 
   /** What the person last said, as request `index` has it. */
