@@ -11,7 +11,9 @@ export function listSteps(place: StoreLocation, session: string): Promise<Map<nu
   return withServices(place, async ({ store }) => {
     const { root } = await readTreeSummary(store, session);
     const { entries } = await store.read(session);
-    const described = new Map(entries.flatMap((entry) => (entry.type === 'model_replied' ? [[entry.seq, describeStep(entry)]] : [])));
+    const described = new Map(
+      entries.flatMap((entry) => (entry.type === 'model_replied' ? [[entry.seq, describeStep(entry)]] : [])),
+    );
     const steps = new Map<number, string[]>();
     for (const { task, replies } of root.runs) {
       steps.set(task, [...(steps.get(task) ?? []), ...replies.map(({ seq }) => described.get(seq) ?? '')]);

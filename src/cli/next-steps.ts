@@ -71,9 +71,7 @@ export function describePause(message: string, request: PauseRequest, style: Sty
           ...describeCall(call, style),
         ]);
   const changes = diff ? ['', ...diffLines(diff).map((row) => `  ${paintDiffLine(row, style)}`)] : [];
-  const until = hasExpired(request)
-    ? 'It can no longer be approved: that expired at'
-    : 'It can be approved until';
+  const until = hasExpired(request) ? 'It can no longer be approved: that expired at' : 'It can be approved until';
   const expiry = expiresAt ? [style.dim(`${until} ${timestamp(expiresAt)}.`)] : [];
   return [stripControls(message).trim(), ...details, ...changes, ...expiry];
 }

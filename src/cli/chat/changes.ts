@@ -143,7 +143,10 @@ async function stepOrList(
   }
 
   const all = (number ? [taskNumbered(tasks, number)] : tasks).flatMap((task) =>
-    [`› ${task.text}`, ...(steps.get(task.run) ?? [])].map((text, at) => [`  ${tasks.indexOf(task) + 1}.${at}`, line(text)]),
+    [`› ${task.text}`, ...(steps.get(task.run) ?? [])].map((text, at) => [
+      `  ${tasks.indexOf(task) + 1}.${at}`,
+      line(text),
+    ]),
   );
   const rows = number ? all : all.slice(-MAX_LISTED_STEPS);
   const more = rows.length < all.length ? ` /${command} N lists the steps of task N.` : '';

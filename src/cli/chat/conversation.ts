@@ -206,7 +206,9 @@ export class ChatSession {
       asking.abort();
       stopSession(place, session).catch((error) => printError(messageOf(error)));
     };
-    const run = attachedRun(place, session, chatPrompter(controller, asking.signal), watching.signal, (text) => controller.say(text));
+    const run = attachedRun(place, session, chatPrompter(controller, asking.signal), watching.signal, (text) =>
+      controller.say(text),
+    );
     try {
       await showRun(controller, {
         run,

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { until } from '../../support/cli.ts';
 import { call, type Received, silence } from '../../support/provider.ts';
 import { hasTerminal, RUN, shell, write } from '../world.ts';
-import { chatWorld, CTRL_C, ENTER, ESC, gate } from './terminal.ts';
+import { CTRL_C, chatWorld, ENTER, ESC, gate } from './terminal.ts';
 
 const SENT = 'Sent. The agent reads it at its next step.';
 const spawn = (name: string) => ({ tool: 'agent', args: { name, prompt: `Be ${name}.` } });
@@ -22,7 +22,9 @@ function team() {
     if (name === 'bob' && step === 1) await busy.wait();
     if (name !== 'cy') return step === 1 ? shell(`echo ${name} >> log`) : `${name} is done.`;
     await (step === 1 ? busy : done).wait();
-    return step === 1 ? { calls: Array.from({ length: 20 }, (_, n) => ({ tool: 'glob', args: { pattern: `no${n}` } })) } : 'Read.';
+    return step === 1
+      ? { calls: Array.from({ length: 20 }, (_, n) => ({ tool: 'glob', args: { pattern: `no${n}` } })) }
+      : 'Read.';
   }
   return { script, busy, done, steps, last };
 }
@@ -42,7 +44,10 @@ describe.skipIf(!hasTerminal)('steering', () => {
     await chat.send('!touch never', 'queued: !touch never');
     first.open();
     await chat.shows('Half of');
-    expect([t.said(1), t.requests[1].source.split('Use tabs').length]).toEqual([expect.stringContaining('Use tabs'), 2]);
+    expect([t.said(1), t.requests[1].source.split('Use tabs').length]).toEqual([
+      expect.stringContaining('Use tabs'),
+      2,
+    ]);
     chat.type(ESC);
     await chat.shows('Not run: !touch never');
     expect(chat.screen()).toMatch(/Half of an.*Stopped/s);
@@ -111,7 +116,10 @@ describe.skipIf(!hasTerminal)('approvals', () => {
     await chat.send('Go.', 'Allow it?');
     expect(chat.inView()).toContain('"always" saves the rule "shell:mkdir -p one" for this project.');
     await chat.send('always', 'rows long, so scroll up');
-    expect([chat.count('asks to use'), t.read('../home/config.json')]).toEqual([2, expect.stringContaining('shell:mkdir -p one')]);
+    expect([chat.count('asks to use'), t.read('../home/config.json')]).toEqual([
+      2,
+      expect.stringContaining('shell:mkdir -p one'),
+    ]);
     await chat.send('n', 'Completed');
 
     const late = await chatWorld([shell('touch late'), 'Done.', shell('touch late'), 'Done.']);
@@ -128,7 +136,12 @@ describe.skipIf(!hasTerminal)('approvals', () => {
 
   test('at `belay run`, a key that is typed ahead or pressed twice answers nothing', async () => {
     const first = gate();
-    const t = await chatWorld([() => first.wait().then(() => shell('echo 1 >> log')), shell('echo 2 >> log'), shell('echo 3 >> log'), 'Done.']);
+    const t = await chatWorld([
+      () => first.wait().then(() => shell('echo 1 >> log')),
+      shell('echo 2 >> log'),
+      shell('echo 3 >> log'),
+      'Done.',
+    ]);
     const job = t.onTerminal(RUN);
     const asked = (n: number) => until(`question ${n}`, () => job.stdout.split(`echo ${n}`)[1]?.includes('Allow it?'));
     await job.answer('waiting for', 'y');

@@ -50,13 +50,21 @@ describe.skipIf(!hasTerminal)("the chat's tasks", () => {
       { tool: 'read', args: { path: 'a.txt' } },
     ];
     let isBroken = false;
-    const t = await chatWorld(({ messages, source }) => {
-      if (isBroken) return refusal(400, 'Not now');
-      const said = messages.filter(({ role }) => role === 'user').map(({ text }) => text).join();
-      if (said.includes('Do it.')) return source.includes('done.txt') ? 'Did it.' : write('done.txt', 'x');
-      if (!source.includes('this call was not run')) return { calls: changes };
-      return said.includes('Help.') || source.includes('Help.') ? 'The plan.' : call('agent', { name: 'aide', prompt: 'Help.' });
-    }, { 'a.txt': 'old words\n' });
+    const t = await chatWorld(
+      ({ messages, source }) => {
+        if (isBroken) return refusal(400, 'Not now');
+        const said = messages
+          .filter(({ role }) => role === 'user')
+          .map(({ text }) => text)
+          .join();
+        if (said.includes('Do it.')) return source.includes('done.txt') ? 'Did it.' : write('done.txt', 'x');
+        if (!source.includes('this call was not run')) return { calls: changes };
+        return said.includes('Help.') || source.includes('Help.')
+          ? 'The plan.'
+          : call('agent', { name: 'aide', prompt: 'Help.' });
+      },
+      { 'a.txt': 'old words\n' },
+    );
     const chat = t.open([...YES, '--verify', 'touch checked']);
     isBroken = true;
     await chat.send('Start.', 'Failed');
@@ -72,9 +80,18 @@ describe.skipIf(!hasTerminal)("the chat's tasks", () => {
   });
 
   test('@ completes files, ! runs a command for the next message, and /compact shrinks what /context shows', async () => {
-    const files = { 'docs/My Notes.md': 'word '.repeat(3000).replace(/(.{100})/g, '$1\n'), '.gitignore': 'notes.log', 'notes.log': '' };
+    const files = {
+      'docs/My Notes.md': 'word '.repeat(3000).replace(/(.{100})/g, '$1\n'),
+      '.gitignore': 'notes.log',
+      'notes.log': '',
+    };
     const t = await chatWorld(
-      [call('read', { path: 'docs/My Notes.md' }), 'It takes 5~10 or **maybe** 20~30 days.', 'Notes were read.', 'Again.'],
+      [
+        call('read', { path: 'docs/My Notes.md' }),
+        'It takes 5~10 or **maybe** 20~30 days.',
+        'Notes were read.',
+        'Again.',
+      ],
       files,
     );
     const chat = t.open([...YES, '--continue']);
