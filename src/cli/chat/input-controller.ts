@@ -80,7 +80,10 @@ export class InputController {
   open(): void {
     this.display.open();
     listenToKeyboard(process.stdin, {
-      key: (chord, text) => this.#change(() => this.#press(chord, text)),
+      key: (chord, text) => {
+        // A doubled Enter must not clear the tip that the first one left.
+        if (chord !== 'return' || this.#draft.text) this.#change(() => this.#press(chord, text));
+      },
       paste: (text) => this.#change(() => this.#draft.insert(text)),
     });
     for (const event of ['end', 'error']) process.stdin.on(event, () => this.leave());
@@ -292,9 +295,11 @@ export class InputController {
   /** Tries a line as the answer. Returns false if it should be treated as a message instead. */
   #answer(question: OpenQuestion, text: string): boolean {
     const { answer, echo } = question.read(text.trim()) ?? {};
+    const isMeantAsAnswer =
+      question.otherwise === 'drop' || (question.otherwise === 'message' && BARE_ANSWER.test(text.trim()));
     if (answer !== undefined) question.close(answer, echo);
-    else if (question.otherwise === 'drop') this.#tip = `That is no answer. ${question.hint}`;
-    return answer !== undefined || question.otherwise === 'drop';
+    else if (isMeantAsAnswer) this.#tip = `That is no answer. ${question.hint}`;
+    return answer !== undefined || isMeantAsAnswer;
   }
 
   #panel(): Panel {

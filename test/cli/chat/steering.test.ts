@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { until } from '../../support/cli.ts';
 import { call, type Received, silence } from '../../support/provider.ts';
@@ -50,7 +52,7 @@ describe.skipIf(!hasTerminal)('steering', () => {
     ]);
     chat.type(ESC);
     await chat.shows('Not run: !touch never');
-    expect(chat.screen()).toMatch(/Half of an.*Stopped/s);
+    expect(chat.screen()).toMatch(/Half of.*Stopped/s);
     await chat.send('/resume', 'Completed');
     await chat.send('/cost', '1 run');
     expect(t.read('never')).toBeUndefined();
@@ -116,7 +118,7 @@ describe.skipIf(!hasTerminal)('approvals', () => {
     await chat.send('Go.', 'Allow it?');
     expect(chat.inView()).toContain('"always" saves the rule "shell:mkdir -p one" for this project.');
     await chat.send('always', 'rows long, so scroll up');
-    expect([chat.count('asks to use'), t.read('../home/config.json')]).toEqual([
+    expect([chat.count('asks to use'), readFileSync(join(t.home, 'config.json'), 'utf8')]).toEqual([
       2,
       expect.stringContaining('shell:mkdir -p one'),
     ]);
@@ -166,7 +168,8 @@ describe.skipIf(!hasTerminal)('approvals', () => {
     const chat = t.open(['--continue']);
     await chat.send('Go on.', 'Run it again?');
     expect(chat.inView()).toContain('The same call was interrupted before');
-    await chat.send('always', 'The model repeats a call that was cut off');
+    await chat.send('always', 'That is no answer');
+    await chat.send('y', 'The model repeats a call that was cut off');
     await until('the repeat', () => t.read('log') === 'ran\nran\n');
     chat.type(ESC);
     await chat.shows('Stopped');
