@@ -34,6 +34,8 @@ export class Conversation {
   /** The ids of the messages that have left the inbox. */
   readonly delivered = new Set<string>();
   isChecking = false;
+  /** This agent is paused or stopped, though others in its tree may be running. */
+  isSuspended = false;
   /** A redo brings back rows that a rewind left behind, so all are kept. */
   readonly #allRows: ConversationRow[] = [];
   /** Newest first. */
@@ -59,6 +61,7 @@ export class Conversation {
     if (entry.seq <= this.seq) return;
     this.seq = entry.seq;
     this.#fold(entry);
+    if (entry.type.startsWith('run_')) this.isSuspended = entry.type === 'run_suspended';
     const intervention = this.#interventions.add(entry);
     if (intervention && intervention.kind !== 'person')
       this.#push({ seq: entry.seq, kind: 'intervention', intervention });

@@ -182,6 +182,7 @@ test('after a crash the page says that a command may come again, and marks it wh
   const { page, thread, click, reaches, shoot } = await visit(api.link);
   await page.goto(`${api.origin}/#/s`);
   await textOf(page.getByRole('region', { name: 'This run was cut off' })).toContain('may then ask for the call again');
+  expect(await thread.locator('.tag').allInnerTexts()).toEqual(['cut off']);
   await shoot('cut-off');
   await click('Resume');
   await reaches('completed');

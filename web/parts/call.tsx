@@ -35,8 +35,9 @@ export function Arguments({ args, whole }: { args: unknown; whole?: boolean }) {
   );
 }
 
-function statusOf({ result, isRolledBack, isAbandoned }: ShownCall, isLive: boolean): string {
-  if (!result) return isAbandoned ? 'unfinished' : isLive ? 'running' : 'waiting';
+function statusOf({ result, started, isRolledBack, isAbandoned }: ShownCall, isLive: boolean): string {
+  if (!result && isAbandoned) return 'unfinished';
+  if (!result) return isLive ? 'running' : started ? 'cut off' : 'waiting';
   return result.status === 'ok' && isRolledBack ? 'rolled back' : result.status;
 }
 

@@ -70,7 +70,12 @@ export function Session({ session, overview, commands, menu }: Props) {
           </button>
         </header>
         {status ? (
-          <Thread session={session} feed={feed} isLive={state === 'running'} scrollTarget={scrollTarget} />
+          <Thread
+            session={session}
+            feed={feed}
+            isLive={state === 'running' && !conversation.isSuspended}
+            scrollTarget={scrollTarget}
+          />
         ) : (
           <div class="thread" />
         )}

@@ -65,7 +65,7 @@ export function Thread({ session, feed: { conversation, draft, output, status },
   }
 
   const isStopped = status?.state === 'stopped' || status?.state === 'paused';
-  const hasDraft = ((isLive && status?.here) || isStopped) && Boolean(draft.text || draft.reasoning);
+  const hasDraft = (status?.here || isStopped) && Boolean(draft.text || draft.reasoning);
   // The draft stands where its row will be, so that the same elements, and a selection in them, stay when it ends.
   const draftRow: ConversationRow = { seq: 0, kind: 'reply', ...draft, calls: [] };
   const shown = hasDraft ? [...rows.slice(first), draftRow] : rows.slice(first);
