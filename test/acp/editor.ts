@@ -18,7 +18,7 @@ export async function world(script, files = {}, env = {}) {
   };
 }
 
-async function openEditor(t, flags, clientCapabilities) {
+export async function openEditor(t, flags = [], clientCapabilities = {}) {
   // Editors start an agent in any folder, and name the workspace in each session.
   const job = t.start(['acp', ...flags], { cwd: t.root, stdin: null });
   const updates = [];

@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { odd, oddLog, storedIn } from '../mcp/support.ts';
+import { withAgent } from '../other-agents/support.ts';
 import { PNG } from '../server/support.ts';
 import { until } from '../support/cli.ts';
 import { call, refusal, silence } from '../support/provider.ts';
-import { MODEL, world } from './editor.ts';
+import { MODEL, openEditor, world } from './editor.ts';
 
 const read = (t, name) => readFileSync(join(t.dir, name), 'utf8');
 const edit = (path, old_string, new_string) => call('edit', { path, old_string, new_string });
@@ -232,6 +233,12 @@ test('a session goes from the editor to a terminal and back, and through a crash
   const { asked, stopReason } = await again.send('/resume', 'reject_once');
   expect(JSON.stringify(asked)).toMatch(/may have had its effect already.*Run it again/);
   expect([stopReason, server.calls().length]).toEqual(['end_turn', 1]);
+});
+
+test('a session of another agent loads whole', async () => {
+  const t = withAgent({ turns: [[{ say: 'Looking.' }, { run: 'touch a' }, { say: 'Done.' }]] });
+  await t.begin().done;
+  expect(await (await openEditor(t)).load('s')).toMatchObject({ text: 'Looking.Done.', lines: ['completed: touch a'] });
 });
 
 test('a bad folder, a broken or untrusted setting and a missing key are explained in the editor', async () => {

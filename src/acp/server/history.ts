@@ -40,7 +40,8 @@ export function replayHistory(
     const resources = await invocation.sharedResources().catch(() => undefined);
     for (const { entry, isRoot, isVerified, events } of await readHistory(store, session, resources?.target)) {
       if (isRoot) await showEntry(entry, isVerified, store, transcript);
-      for (const event of events) transcript.show(event);
+      // A step's start would discard the text before it, which another agent's turn stores ahead of its last reply.
+      for (const event of events) if (event.type !== 'step_start') transcript.show(event);
     }
     if (!(await store.owner(session))) transcript.settle();
   });
