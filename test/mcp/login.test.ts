@@ -169,3 +169,13 @@ test("a client's own credentials need no login, and wrong ones are named as the 
     'shop.oauth needs a "clientId"',
   );
 });
+
+test("a client's secret is hidden where the agent reads the settings", async () => {
+  const oauth = { clientId: 'robot', clientSecret: 'b7Qx91LmZp04Kd83Vw' };
+  const dir = scratch({ '.mcp.json': JSON.stringify({ mcpServers: { shop: { oauth } } }, null, 2) });
+  const script = [{ calls: [{ tool: 'read', args: { path: '.mcp.json' } }] }, 'Done.'];
+  const { requests } = await runWith(scratch(), { disabled: true }, script, {
+    target: workspace({ dir, sandbox: 'off' }),
+  });
+  expect(requests[1]?.lastResult).toMatch(/"clientId": "robot".*"clientSecret": "\[redacted key\]"/s);
+});

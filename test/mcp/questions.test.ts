@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { createAgent, mcpServers } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { RUN, world } from '../cli/world.ts';
+import { world as served } from '../server/support.ts';
 import { until } from '../support/cli.ts';
 import { call } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
@@ -117,4 +118,21 @@ test('a terminal shows the question, a crash at it sends nothing again, and --no
 
   expect((await belay.run('run', 'Shop.', '--model', 'openai/main', '--no-ask', ...ALLOW)).code).toBe(0);
   expect(log).toEqual(['order asked', 'order {"action":"decline"}']);
+});
+
+test("the page offers a server's prompts, and takes the answers to its questions", async () => {
+  const { url, log } = await shopOverHttp();
+  const { serve } = await served([call('mcp__shop__pay'), 'Done.'], { files: mcpJson({ shop: { url } }) });
+  const api = await serve(['--model', 'openai/main', ...ALLOW]);
+  expect((await api.get('/prompts')).json.commands).toContainEqual(
+    expect.objectContaining({ name: 'shop:write-review' }),
+  );
+  const session = await api.start('/shop:write-review pot');
+  const { request, revision } = await (await api.follow(session)).rest();
+  expect(request).toMatchObject({
+    message: expect.stringContaining('https://pay.example'),
+    choices: ['Done', 'Decline'],
+  });
+  await api.post(`/sessions/${session}/resume`, { answer: 'Done', revision });
+  await until('the answer to arrive', () => log.includes('pay {"action":"accept"}'));
 });
