@@ -8,9 +8,11 @@ import { type ForkOptions, type ForkReport, forkSession } from '../runtime/fork.
 import { shownPath } from '../runtime/result.ts';
 import { diffSession, rewindSession, undoSession } from '../runtime/undo.ts';
 import type { Range } from '../session/history.ts';
-import { worktreesFolder } from '../system/worktrees.ts';
+import { projectFolder, worktreesFolder } from '../system/worktrees.ts';
 import { topOfRepository } from '../workspace/git/worktree.ts';
+import { workspace } from '../workspace/workspace.ts';
 import { readRunOwnership } from './sessions.ts';
+import { worktreeSummary } from './worktree-record.ts';
 import { diffWorktree, prepareWorktree, worktreeOf } from './worktree-sessions.ts';
 
 type Operation<Options, Result> = (
@@ -61,11 +63,17 @@ export async function nameOfPath(place: StoreLocation, session: string): Promise
   return (path) => shownPath(location, path);
 }
 
-/** The diff of the changes that one journal entry reports. */
-export function diffChanges(place: StoreLocation, source: TargetSource, changes: readonly Change[]): Promise<string> {
-  const opening = openWithoutModel(place, { target: source }, undefined);
-  return withInvocation(
-    opening,
-    async (invocation) => (await invocation.sharedResources()).target?.diff(changes) ?? '',
-  );
+/** The diff of changes that the session's journals report. */
+export async function diffChanges(
+  place: StoreLocation,
+  session: string,
+  source: TargetSource,
+  changes: readonly Change[],
+): Promise<string> {
+  // After a merge or a discard the worktree is gone. The stored copies remain, and are shown as the user's own files.
+  const worktree = worktreeSummary(place, session);
+  const isGone = worktree !== undefined && worktree.state !== 'open';
+  const shown = isGone ? changes.map((each) => ({ ...each, path: projectFolder(place.home, each.path) })) : changes;
+  const opening = openWithoutModel(place, { target: isGone ? workspace({ dir: worktree.dir }) : source }, undefined);
+  return withInvocation(opening, async (invocation) => (await invocation.sharedResources()).target?.diff(shown) ?? '');
 }

@@ -15,6 +15,7 @@ import { oneLine, truncateMiddle } from '../util/text.ts';
 import { applyChanges, blockedPaths } from '../workspace/git/apply.ts';
 import { checkCanCommit, prepareCommit } from '../workspace/git/commit.ts';
 import { type FileChange, isSameVersion, statOf } from '../workspace/git/trees.ts';
+import type { MergeResult, UndoneMerge } from './review-types.ts';
 import { runInWorkspace } from './workspace-command.ts';
 import { describeEnding, isUnreadableName, type Work, type Worktree } from './worktree.ts';
 import { type Merge, withLock } from './worktree-record.ts';
@@ -26,21 +27,6 @@ export interface MergeOptions extends Readonly<Merge['how']> {
   /** Merges even if the last run is paused or stopped. */
   unfinished?: boolean;
 }
-
-/** Paths are relative to the user's workspace. */
-export type MergeResult =
-  | {
-      outcome: 'merged' | 'already_merged';
-      changed: string[];
-      /** The check that passed. */
-      verified?: string;
-      commit?: string;
-      branch?: string;
-      /** The folder that holds what commands left in the worktree and git ignores. */
-      setAside?: string;
-    }
-  | { outcome: 'conflict'; conflicts: string[] }
-  | { outcome: 'check_failed'; message: string };
 
 const DEFAULT_VERIFY_TIMEOUT_SECONDS = 1800;
 /** A folder that changes all the time, as by a log, would otherwise never be merged into. */
@@ -254,12 +240,6 @@ function describeSync(changed: string[], conflicts: string[]): string {
         'delete the other. With neither, one side deleted or renamed the file: decide whether it stays.',
   ];
   return parts.filter(Boolean).join('\n');
-}
-
-export interface UndoneMerge {
-  reverted: string[];
-  /** With any of these, nothing was changed. */
-  conflicts: string[];
 }
 
 /**

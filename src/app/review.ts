@@ -2,40 +2,17 @@
 
 import { openWithoutModel, type StoreLocation, withInvocation, withServices } from '../api/services.ts';
 import type { Change, TargetSource } from '../core/ports/target.ts';
-import type { DeniedCall } from '../core/run-events.ts';
 import { deniedInTask, totalsOfTree, treeStateOf } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
-import type { Usage } from '../core/usage.ts';
 import { shownPath } from '../runtime/result.ts';
-import { changesToUndo, runNumbered } from '../session/history.ts';
+import { changesToUndo, isStillVerified, runNumbered } from '../session/history.ts';
 import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
-import { type Task, tasksOf } from '../session/tasks.ts';
+import { tasksOf } from '../session/tasks.ts';
 import { oneLine } from '../util/text.ts';
 import { diffChanges } from './changes.ts';
+import type { Evidence, ListedTask, TaskList } from './review-types.ts';
 
 const TEXT_CHARS = 200;
-
-export interface ListedTask extends Omit<Task, 'changes'> {
-  /** `duringCommand`: it changed while a command ran, so the change may be the user's own. */
-  files: { path: string; duringCommand: boolean }[];
-}
-
-export interface TaskList {
-  tasks: ListedTask[];
-  /** There is a rewind to return from. */
-  isRewound: boolean;
-}
-
-export interface Evidence {
-  /** The command that checks the work, if the last task had one, and whether it passed on the work as it is now. */
-  verify: string | null;
-  verified: boolean;
-  /** The tests and test settings that the work changes. New tests don't count. */
-  changedChecks: string[];
-  denied: DeniedCall[];
-  steps: number;
-  usage: Usage;
-}
 
 async function readTree(place: StoreLocation, session: string): Promise<StoredSessionTree> {
   const tree = await withServices(place, ({ store }) => readTreeSummary(store, session));
@@ -68,21 +45,18 @@ export async function diffTask(
 ): Promise<string> {
   const { root, sessions } = await readTree(place, session);
   const { task } = runNumbered(root, run);
-  return diffChanges(place, source, tasksOf(sessions, root).find((each) => each.run === task)?.changes ?? []);
+  return diffChanges(place, session, source, tasksOf(sessions, root).find((each) => each.run === task)?.changes ?? []);
 }
 
 /** It covers all of the session's tasks. Without a `source`, no changed checks are looked for. */
 export async function readEvidence(place: StoreLocation, session: string, source?: TargetSource): Promise<Evidence> {
   const { root, sessions } = await readTree(place, session);
-  const run = runOf(root);
-  const { verify } = run.ownership.settings;
+  const { verify } = runOf(root).ownership.settings;
   const tasks = tasksOf(sessions, root);
   const work = changesToUndo(sessions, root, { task: 1, afterStep: 0 });
-  // An undo or a redo after the check leaves files that the check never saw.
-  const isAsChecked = root.undos.every(({ seq }) => seq < (run.replies.at(-1) ?? run.start).seq);
   return {
     verify: verify ?? null,
-    verified: treeStateOf(sessions, root) === 'completed' && run.verified && isAsChecked,
+    verified: treeStateOf(sessions, root) === 'completed' && isStillVerified(root),
     changedChecks: source && work.length > 0 ? await changedChecks(place, source, work, verify ?? '') : [],
     denied: tasks.flatMap((task) => deniedInTask(sessions, task.run)),
     ...totalsOfTree([...sessions.values()]),

@@ -62,6 +62,8 @@ function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
     const worktree = withWorktrees.has(session) ? worktreeSummary(place, session) : undefined;
     const standing = { session, state, asks, hasChanges: changedFiles > 0, worktree };
     const work = worktreeStateOf(standing);
+    // One agent can wait for an answer while the others work.
+    const isAtWork = isOwned && !asks;
     return {
       session,
       store,
@@ -69,9 +71,9 @@ function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
       task: summary.task,
       dir: worktree?.dir ?? summary.dir,
       state,
-      needsYou: needsPerson(state, work),
-      reason: isOwned ? null : summary.reason,
-      message: isOwned ? null : summary.message,
+      needsYou: needsPerson(isAtWork ? state : summary.state, work),
+      reason: isAtWork ? null : summary.reason,
+      message: isAtWork ? null : summary.message,
       queued: isOwned && queue.find(place, session)?.isQueued === true,
       waitingUntil: isOwned && waitingUntil !== null && waitingUntil > now ? waitingUntil : null,
       verified: !isOwned && summary.verified,

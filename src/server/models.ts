@@ -3,30 +3,24 @@
 import { Hono } from 'hono';
 import * as z from 'zod';
 import { listKeys, removeKey, saveKey } from '../app/keys.ts';
-import type { Launcher } from '../app/launcher.ts';
+import { storedSettings } from '../app/launch.ts';
 import { modelsWithKeys } from '../app/model-choice.ts';
 import { BODIES, readBody } from './input.ts';
-
-export interface Models {
-  model: string | null;
-  /** The default model of each provider that has a key. */
-  offered: string[];
-  keys: ReturnType<typeof listKeys>;
-}
-
-export interface SavedKey {
-  /** The environment variable that comes first. */
-  overridden?: string;
-}
+import type { Models, SavedKey } from './review-protocol.ts';
+import type { RouteServices } from './sessions.ts';
 
 const CHOICE = z.strictObject({ model: z.string().trim() });
 
-export function modelRoutes(launcher: Launcher): Hono {
+export function modelRoutes({ launcher, reader }: RouteServices): Hono {
   const { home } = launcher.place;
   return new Hono()
-    .get('/models', (c) =>
-      c.json({ model: launcher.overview().model, offered: modelsWithKeys(), keys: listKeys(home) } satisfies Models),
-    )
+    .get('/models', async (c) => {
+      const session = c.req.query('session');
+      const found = session ? await reader.find(session) : undefined;
+      const ofSession = found && (await storedSettings(found.place, found.root)).model;
+      const { model } = launcher.overview();
+      return c.json({ model, offered: modelsWithKeys(), keys: listKeys(home), ofSession } satisfies Models);
+    })
     .put('/model', async (c) => {
       await launcher.chooseModel((await readBody(c, CHOICE)).model);
       return c.json({});

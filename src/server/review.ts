@@ -4,30 +4,16 @@ import { type Context, Hono } from 'hono';
 import * as z from 'zod';
 import { newSessionName } from '../api/session-name.ts';
 import { diffChanges, diffRun, forkIntoHome, nameOfPath, rewindRun, undoRun } from '../app/changes.ts';
-import { diffTask, type Evidence, listTasks, readEvidence } from '../app/review.ts';
+import { diffTask, listTasks, readEvidence } from '../app/review.ts';
 import type { StoredSession } from '../app/session-reader.ts';
 import { worktreeSummary } from '../app/worktree-record.ts';
 import type { UndoReport } from '../core/ports/target.ts';
 import type { OutsideEffect } from '../session/cut.ts';
 import { HttpError } from './errors.ts';
 import { readSeq } from './input.ts';
-import type { UndoResponse } from './protocol.ts';
 import type { SessionRequests } from './requests.ts';
+import type { Reverted, ReviewFacts } from './review-protocol.ts';
 import type { RouteServices } from './sessions.ts';
-
-export interface Reverted extends UndoResponse {
-  /** After `commands: "ask"`: what changed during a command. Nothing has been reverted yet. */
-  choose?: string[];
-  /** The conflicts that are files which the request chose to keep. */
-  kept?: string[];
-  /** Of a rewind: the later calls that may have had effects outside the workspace. */
-  effects?: OutsideEffect[];
-}
-
-export interface ReviewFacts extends Evidence {
-  /** To send back with a merge or a discard. */
-  revision: number;
-}
 
 const commands = z
   .union([z.boolean(), z.literal('ask'), z.array(z.string())], 'expected a list of paths, true, or "ask"')
@@ -59,7 +45,7 @@ export function reviewRoutes({ launcher }: RouteServices, requests: SessionReque
     const entry = (await found.entries(Math.max(0, seq - 1))).find((each) => each.seq === seq);
     const report = entry && ('report' in entry ? entry.report : entry);
     if (!report || !('changes' in report)) throw new HttpError(404, `Entry ${seq} reports no changes.`);
-    return diffChanges(place, target, report.changes);
+    return diffChanges(place, root, target, report.changes);
   }
 
   return new Hono()

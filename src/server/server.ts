@@ -82,7 +82,7 @@ function createApp(services: RouteServices, announce: () => void): Hono {
       if (!image) throw new HttpError(404, 'No image is stored under that hash.');
       return c.body(new Uint8Array(bytes), 200, { 'Content-Type': image.mediaType });
     })
-    .route('/', modelRoutes(launcher))
+    .route('/', modelRoutes(services))
     .post('/token', async (c) => {
       if (access.auth === 'open') await access.requireToken().then(announce);
       return c.json({ token: access.token });

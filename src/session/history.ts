@@ -89,6 +89,13 @@ export function changeStatus(sessions: SessionTree, root: SessionState): 'none' 
   return undo && !latest.some((batch) => isAfter(batch, undo)) ? 'undone' : 'made';
 }
 
+/** Whether the last run's check passed, and no undo or redo has left the target other than the check saw it. */
+export function isStillVerified(root: SessionState): boolean {
+  const { verified, replies, start } = runOf(root);
+  const later = root.undos.filter(({ seq }) => seq > (replies.at(-1) ?? start).seq);
+  return verified && later.length === 2 * matchRedos(later).filter(({ isRedone }) => isRedone).length;
+}
+
 const isAfter = (one: Moment, other: Moment): boolean => byJournalOrder(one, other) > 0;
 
 export const isWithin = (start: Start, { task, step }: PlacedChange): boolean =>

@@ -7,7 +7,7 @@ import type { Usage } from '../core/usage.ts';
 import { backoffEndOf } from '../policy/decide.ts';
 import { asksUser, messageWithCalls, pendingPause } from '../policy/pauses.ts';
 import { oneLine } from '../util/text.ts';
-import { changesToUndo } from './history.ts';
+import { changesToUndo, isStillVerified } from './history.ts';
 import type { StoredSessionTree } from './read-tree.ts';
 
 export interface SessionSummary {
@@ -59,7 +59,7 @@ export function summarize({ root, sessions }: Omit<StoredSessionTree, 'warnings'
     reason: pause?.reason ?? failure?.reason ?? null,
     message: message ? oneLine(message, TEXT_CHARS) : null,
     asks: asksUser(pause?.request),
-    verified: state === 'completed' && run.verified,
+    verified: state === 'completed' && isStillVerified(root),
     changedFiles: new Set(changes.flatMap(({ path, internal }) => (internal ? [] : path))).size,
     waitingUntil: states.flatMap(backoffOf)[0] ?? null,
     runs: root.runs.length,

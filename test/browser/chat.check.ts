@@ -129,9 +129,10 @@ test('a person approves, denies, answers, stops, resumes and undoes', async () =
   expect(['one.txt', 'two.txt'].map((name) => existsSync(join(dir, name)))).toEqual([true, false]);
 
   await click('Changes');
-  expect(await page.getByRole('dialog').locator('figcaption').innerText()).toMatch(/one\.txt\s+new\s+\+1/);
-  await page.getByRole('checkbox').check();
+  await textOf(page.getByRole('dialog').locator('figcaption')).toMatch(/one\.txt\s+during a command\s+new\s+\+1/);
   await click('Undo');
+  await page.getByRole('checkbox').check();
+  await click('Undo, and keep none');
   await page.getByText('Reverted 1 file.').waitFor();
   expect(existsSync(join(dir, 'one.txt'))).toBe(false);
   await click('Redo');
@@ -225,7 +226,10 @@ test('a long run from the command line shows up and opens at its end, in a narro
   const { page, thread, click } = await visit((await serve()).link, { viewport: { width: 360, height: 640 } });
   await run('run', 'From the terminal.', ...MODEL);
   await click('Show the sessions');
-  await page.getByRole('link', { name: /From the terminal/ }).click();
+  await page
+    .getByRole('navigation')
+    .getByRole('link', { name: /From the terminal/ })
+    .click();
   await expect.poll(async () => (await page.getByText('The end.').boundingBox())?.y).toBeLessThan(640);
   expect(await thread.evaluate((element) => element.scrollWidth)).toBeLessThanOrEqual(360);
   expect(await thread.innerText()).not.toContain('Step 0.');

@@ -70,6 +70,7 @@ test("a subagent's calls get a card each while its sibling works, and each has i
   await say('Split it up.');
   await expect.poll(() => cards.locator('.asker').allInnerTexts()).toEqual(['builder', 'builder', 'tester']);
   await button('a.txt', 'Approve').click({ trial: true });
+  await expect.poll(() => page.title()).toBe('(1) Needs you · Belay');
   await shoot('cards');
   await click('Switch between light and dark');
   await shoot('cards-dark');

@@ -1,33 +1,27 @@
-import { useEffect, useState } from 'preact/hooks';
-import type { SessionRow } from '../../src/app/session-list.ts';
-import { messageOf } from '../../src/core/errors.ts';
+import { useEffect } from 'preact/hooks';
 import type { Overview, Prompts } from '../../src/server/protocol.ts';
-import { get } from '../api.ts';
-import { isOutage, useLoaded } from '../hooks.ts';
+import { connection } from '../api.ts';
+import { useLoaded } from '../hooks.ts';
 import { openSession } from '../route.ts';
+import { reloadSessions, sessionList } from '../sessions.ts';
 import { useSignal } from '../signal.ts';
 import { Banner, Downloading } from './banner.tsx';
 import { IconButton } from './controls.tsx';
 import { drawer } from './drawer.tsx';
+import { isChoosingModel, ModelsDialog } from './models.tsx';
 import { Session } from './session.tsx';
 import { Sidebar } from './sidebar.tsx';
 import { Welcome } from './welcome.tsx';
 
-const POLL_MS = 1500;
-
 export function App() {
   const session = useSignal(openSession);
-  const [changes, setChanges] = useState(0);
-  const refresh = (): void => setChanges((count) => count + 1);
-  const overview = useLoaded<Overview>('/overview', changes).data;
-  const prompts = useLoaded<Prompts>('/prompts');
+  const list = useSignal(sessionList);
   // Each poll reloads the overview too, since a download may have advanced or another window saved a key.
-  const { sessions, problem } = useSessions(session, refresh);
-  const isWaiting = sessions.some((row) => row.session === session && row.state === 'paused');
-
-  useEffect(() => {
-    document.title = isWaiting ? 'Waiting for you · Belay' : 'Belay';
-  }, [isWaiting]);
+  const overview = useLoaded<Overview>('/overview', list).data;
+  const prompts = useLoaded<Prompts>('/prompts');
+  const isChoosing = useSignal(isChoosingModel);
+  const isUp = useSignal(connection) === 'up';
+  useEffect(() => void reloadSessions(), [session, isUp]);
 
   const showSessions = (): void => {
     drawer.value = 'sessions';
@@ -35,10 +29,10 @@ export function App() {
   const menu = <IconButton icon="menu" class="opens-sessions" label="Show the sessions" onClick={showSessions} />;
   return (
     <>
-      <Banner auth={overview?.auth} onSwitched={refresh} />
+      <Banner auth={overview?.auth} onSwitched={reloadSessions} />
       {overview?.download && <Downloading {...overview.download} />}
       <div class="app">
-        <Sidebar sessions={sessions} problem={problem} open={session} overview={overview} onKeySaved={refresh} />
+        <Sidebar sessions={list.rows ?? []} problem={list.problem} open={session} overview={overview} />
         {session ? (
           <Session
             key={session}
@@ -48,31 +42,10 @@ export function App() {
             menu={menu}
           />
         ) : (
-          <Welcome overview={overview} prompts={prompts} menu={menu} onKeySaved={refresh} />
+          <Welcome overview={overview} prompts={prompts} sessions={list.rows ?? []} menu={menu} />
         )}
       </div>
+      {isChoosing && overview && <ModelsDialog providers={overview.providers} />}
     </>
   );
-}
-
-/** Polling also tells the page when the server has gone, and when it is back. */
-function useSessions(open: string | undefined, onPoll: () => void): { sessions: SessionRow[]; problem?: string } {
-  const [list, setList] = useState<ReturnType<typeof useSessions>>({ sessions: [] });
-  useEffect(() => {
-    let isCurrent = true;
-    void (async () => {
-      while (isCurrent) {
-        await get<SessionRow[]>('/sessions').then(
-          (sessions) => setList({ sessions }),
-          (error) => isOutage(error) || setList({ sessions: [], problem: messageOf(error) }),
-        );
-        await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-        onPoll();
-      }
-    })();
-    return () => {
-      isCurrent = false;
-    };
-  }, [open]);
-  return list;
 }

@@ -1,4 +1,5 @@
 import { useState } from 'preact/hooks';
+import type { SavedKey } from '../../src/server/review-protocol.ts';
 import { send } from '../api.ts';
 import { useAction } from '../hooks.ts';
 import { Problem } from './controls.tsx';
@@ -13,8 +14,18 @@ const NAMES: Record<string, string> = {
 /** A key with a known prefix selects its provider, so that it is not sent to another one by mistake. */
 const PREFIXES = { 'sk-ant-': 'anthropic', 'sk-or-': 'openrouter', 'sk-proj-': 'openai', AIza: 'gemini' };
 
-export function KeyForm({ providers, onSaved }: { providers: string[]; onSaved(): unknown }) {
-  const [provider, setProvider] = useState(providers.length === 1 ? (providers[0] ?? '') : '');
+export const providerName = (provider: string): string => NAMES[provider] ?? provider;
+
+interface Props {
+  providers: string[];
+  /** The provider that is selected until the user picks one. */
+  initial?: string;
+  onSaved(provider: string): unknown;
+}
+
+export function KeyForm({ providers, initial = '', onSaved }: Props) {
+  const [picked, setProvider] = useState<string>();
+  const provider = picked ?? (providers.length === 1 ? providers[0] : providers.find((name) => name === initial)) ?? '';
   const [key, setKey] = useState('');
   const action = useAction();
 
@@ -27,10 +38,10 @@ export function KeyForm({ providers, onSaved }: { providers: string[]; onSaved()
   function save(event: Event): void {
     event.preventDefault();
     void action.run(async () => {
-      const { overridden } = await send<{ overridden?: string }>('PUT', `/keys/${provider}`, { key });
+      const { overridden } = await send<SavedKey>('PUT', `/keys/${provider}`, { key });
       setKey('');
       if (overridden) throw new Error(`Saved, but ${overridden} is set where the server runs, and that comes first.`);
-      await onSaved();
+      await onSaved(provider);
     });
   }
 
@@ -48,7 +59,7 @@ export function KeyForm({ providers, onSaved }: { providers: string[]; onSaved()
           </option>
           {providers.map((name) => (
             <option key={name} value={name}>
-              {NAMES[name] ?? name}
+              {providerName(name)}
             </option>
           ))}
         </select>

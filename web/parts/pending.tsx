@@ -11,7 +11,7 @@ import { ApprovalCard } from './approval.tsx';
 import { summarizeCall } from './call.tsx';
 import { type Choice, Choices, Icon, Problem } from './controls.tsx';
 import { Diff } from './diff.tsx';
-import { KeyForm } from './key-form.tsx';
+import { KeyHelp } from './models.tsx';
 
 /** How long the buttons of a new request stay off, so that a click meant for the one before can't answer it. */
 const SETTLE_MS = 500;
@@ -56,7 +56,7 @@ export function needsUser({ state, request }: Status): boolean {
 }
 
 export function Pending({ status, providers }: { status: Status; providers: string[] }) {
-  const { session, state, revision, model } = status;
+  const { session, state, revision } = status;
   const isRunning = state === 'running';
   // The revision is in the path, so that an inspection of an earlier pause is never shown.
   const inspected = useLoaded<Inspection>(isRunning ? undefined : `/sessions/${session}?revision=${revision}`);
@@ -72,7 +72,6 @@ export function Pending({ status, providers }: { status: Status; providers: stri
   const body = useRef<HTMLDivElement>(null);
   const isSettled = useSettled(JSON.stringify([title, request?.actions[0], request?.calls?.map(({ id }) => id)]));
   const isDisabled = action.isBusy || !isSettled;
-  const servesModel = (provider: string): boolean => Boolean(model?.startsWith(`${provider}/`));
 
   // A call is read from its beginning, and its buttons come at its end.
   useEffect(() => body.current?.scrollTo(0, 0), [calls[0]?.id]);
@@ -89,10 +88,7 @@ export function Pending({ status, providers }: { status: Status; providers: stri
         {request && !(calls.length > 0 && request.severity === 'info') && <p class="verbatim">{request.message}</p>}
         {request?.diff && <Diff diff={request.diff} maxLines={Number.POSITIVE_INFINITY} />}
         {request?.kind === 'credentials' && (
-          <KeyForm
-            providers={providers.some(servesModel) ? providers.filter(servesModel) : providers}
-            onSaved={() => submit({})}
-          />
+          <KeyHelp session={status.session} providers={providers} onResume={submit} />
         )}
         {inspected.data && <Preview {...inspected.data} />}
         {request && calls.length > 0 ? (

@@ -6,13 +6,14 @@ import { ApiError, connection, post } from '../api.ts';
 import { useFeed } from '../feed.ts';
 import { baseName, splitAttachments, usageFacts } from '../format.ts';
 import { linkTo } from '../route.ts';
+import { useSessionRow } from '../sessions.ts';
 import { useSignal } from '../signal.ts';
 import { interventionsOf, Subagents, Timeline } from './activity.tsx';
 import { Composer, type Message } from './composer.tsx';
 import { Icon, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
+import { History, historyCommands, openHistoryCommand } from './history.tsx';
 import { answerTo, needsUser, Pending, resume } from './pending.tsx';
-import { Review } from './review.tsx';
 import { Thread } from './thread.tsx';
 
 interface Props {
@@ -25,7 +26,7 @@ interface Props {
 export function Session({ session, overview, commands, menu }: Props) {
   const feed = useFeed(session);
   const [scrollTarget, setScrollTarget] = useState<{ seq: number }>();
-  const [isReviewing, setReviewing] = useState(false);
+  const title = useSessionRow(session)?.title;
   const isUp = useSignal(connection) === 'up';
   const { status, conversation } = feed;
   const agent = feed.agents.get(session);
@@ -47,16 +48,14 @@ export function Session({ session, overview, commands, menu }: Props) {
               <Icon name="back" />
             </a>
           )}
-          <h1 class="clip">{agent?.path ?? (oneLine(splitAttachments(conversation.title).text, 200) || session)}</h1>
+          <h1 class="clip">
+            {agent?.path ?? (title || oneLine(splitAttachments(conversation.title).text, 200) || session)}
+          </h1>
           <span class="state" role="status">
             {state && <span class="dot" data-state={state} />}
             {state}
           </span>
-          {status && status.changes !== 'none' && (
-            <button type="button" class="button" onClick={() => setReviewing(true)}>
-              Changes
-            </button>
-          )}
+          {status && !agent && <History status={status} rows={conversation.rows} />}
           <button
             type="button"
             class="button opens-activity"
@@ -102,7 +101,6 @@ export function Session({ session, overview, commands, menu }: Props) {
           )}
         </div>
       </Drawer>
-      {isReviewing && status && <Review status={status} onClose={() => setReviewing(false)} />}
     </>
   );
 }
@@ -119,6 +117,7 @@ function Input({ status, commands }: { status: Status; commands: Prompts['comman
   const asking = question ?? (takesAdvice ? `revision ${revision}` : undefined);
 
   async function send(message: Message, key: string, replyTo?: string): Promise<unknown> {
+    if (openHistoryCommand(message.text, commands)) return;
     const startRun = () => post(`/sessions/${session}/runs`, message, key);
     if (!isOpen) return startRun();
     if (message.attachments.length > 0) throw new Error('A run that is under way takes text alone. Remove the files.');
@@ -145,7 +144,7 @@ function Input({ status, commands }: { status: Status; commands: Prompts['comman
     <Composer
       draftKey={session}
       placeholder={placeholder()}
-      commands={isOpen ? [] : commands}
+      commands={[...(isOpen ? [] : commands), ...historyCommands(commands)]}
       asking={asking}
       onSend={send}
       onStop={state === 'running' ? () => post(`/sessions/${session}/stop`) : undefined}

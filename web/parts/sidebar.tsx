@@ -3,10 +3,11 @@ import type { SessionRow } from '../../src/app/session-list.ts';
 import type { Overview } from '../../src/server/protocol.ts';
 import { ago, baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
+import { standingOf } from '../sessions.ts';
 import { switchTheme } from '../theme.ts';
-import { Dialog, Icon, IconButton, Problem } from './controls.tsx';
+import { Icon, IconButton, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
-import { KeyForm } from './key-form.tsx';
+import { openModels } from './models.tsx';
 
 const PAGE_SESSIONS = 100;
 
@@ -15,71 +16,59 @@ interface Props {
   problem: string | undefined;
   open: string | undefined;
   overview: Overview | undefined;
-  onKeySaved(): void;
 }
 
-export function Sidebar({ sessions, problem, open, overview, onKeySaved }: Props) {
+export function Sidebar({ sessions, problem, open, overview }: Props) {
   const [shown, setShown] = useState(PAGE_SESSIONS);
-  const [isAddingKey, setAddingKey] = useState(false);
+  const waiting = sessions.filter(({ needsYou }) => needsYou).length;
   const leave = (): void => {
     drawer.value = undefined;
   };
   return (
-    <>
-      <Drawer name="sessions" label="Sessions">
-        <p class="brand">
-          <img src="/icon.svg" alt="" />
-          Belay
-        </p>
-        <a class="button new-session" href={linkTo()} onClick={leave}>
-          <Icon name="add" />
-          New session
-        </a>
-        <nav aria-label="Recent sessions">
-          <Problem text={problem} />
-          {sessions.length === 0 && !problem && (
-            <p class="empty">Sessions show here, those from the command line too.</p>
-          )}
-          {sessions.slice(0, shown).map(({ session, state, title, updatedAt }) => (
-            <a
-              key={session}
-              class="item"
-              href={linkTo(session)}
-              aria-current={session === open ? 'page' : undefined}
-              onClick={leave}
-            >
-              <span class="dot" data-state={state} />
-              <span class="clip">{title || session}</span>
-              <small>{updatedAt ? `${state} · ${ago(updatedAt)}` : state}</small>
-            </a>
-          ))}
-          {sessions.length > shown && (
-            <button type="button" class="button earlier" onClick={() => setShown(shown + PAGE_SESSIONS)}>
-              Show older
-            </button>
-          )}
-        </nav>
-        <div class="tools">
-          {overview && <Icon name="folder" />}
-          <span class="clip" title={overview?.dir}>
-            {baseName(overview?.dir ?? '')}
-          </span>
-          <IconButton icon="key" label="Add a key" onClick={() => setAddingKey(true)} />
-          <IconButton icon="theme" label="Switch between light and dark" onClick={switchTheme} />
-        </div>
-      </Drawer>
-      {isAddingKey && overview && (
-        <Dialog title="Add a key" onClose={() => setAddingKey(false)}>
-          <p class="muted">It is saved on this machine for you alone, and used from the next run on.</p>
-          <KeyForm
-            providers={overview.providers}
-            onSaved={() => {
-              setAddingKey(false);
-              onKeySaved();
-            }}
-          />
-        </Dialog>
-      )}
-    </>
+    <Drawer name="sessions" label="Sessions">
+      <a class="brand" href={linkTo()} title="Home" onClick={leave}>
+        <img src="/icon.svg" alt="" />
+        Belay
+        {waiting > 0 && (
+          <small class="badge amber">
+            {waiting} {waiting === 1 ? 'needs' : 'need'} you
+          </small>
+        )}
+      </a>
+      <a class="button new-session" href={linkTo()} onClick={leave}>
+        <Icon name="add" />
+        New session
+      </a>
+      <nav aria-label="Recent sessions">
+        <Problem text={problem} />
+        {sessions.length === 0 && !problem && <p class="empty">Sessions show here, those from the command line too.</p>}
+        {sessions.slice(0, shown).map((row) => (
+          <a
+            key={row.session}
+            class="item"
+            href={linkTo(row.session)}
+            aria-current={row.session === open ? 'page' : undefined}
+            onClick={leave}
+          >
+            <span class="dot" data-state={row.state} />
+            <span class="clip">{row.title || row.session}</span>
+            <small>{row.updatedAt ? `${standingOf(row)} · ${ago(row.updatedAt)}` : row.state}</small>
+          </a>
+        ))}
+        {sessions.length > shown && (
+          <button type="button" class="button earlier" onClick={() => setShown(shown + PAGE_SESSIONS)}>
+            Show older
+          </button>
+        )}
+      </nav>
+      <div class="tools">
+        {overview && <Icon name="folder" />}
+        <span class="clip" title={overview?.dir}>
+          {baseName(overview?.dir ?? '')}
+        </span>
+        <IconButton icon="key" label="Model and keys" onClick={openModels} />
+        <IconButton icon="theme" label="Switch between light and dark" onClick={switchTheme} />
+      </div>
+    </Drawer>
   );
 }

@@ -2,6 +2,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { stripControls } from '../../src/cli/terminal/sanitize.ts';
 import type { ConversationRow } from '../conversation.ts';
 import type { Feed } from '../feed.ts';
+import { StepActions } from './history.tsx';
 import { RowView, WaitingMessage } from './rows.tsx';
 
 /** A long session shows only this many of its last rows at first, and as many more on each request. */
@@ -87,6 +88,7 @@ export function Thread({ session, feed: { conversation, draft, output, status },
               tabIndex={-1}
             >
               <RowView row={row} session={session} isLive={isLive} />
+              {row.kind === 'reply' && !isLive && status?.session === session && <StepActions {...row} />}
             </div>
           ))}
         </div>

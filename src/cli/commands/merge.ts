@@ -2,8 +2,9 @@
 
 import { newSessionName } from '../../api/session-name.ts';
 import type { Launch } from '../../app/launch.ts';
-import { type MergeOptions, type MergeResult, mergeWorktree, syncWorktree, undoMerge } from '../../app/merge.ts';
+import { type MergeOptions, mergeWorktree, syncWorktree, undoMerge } from '../../app/merge.ts';
 import { SYNC_TASKS } from '../../app/next-command.ts';
+import type { MergeResult } from '../../app/review-types.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import type { Reporter, Worktree } from '../../app/worktree.ts';
