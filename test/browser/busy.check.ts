@@ -8,7 +8,7 @@ import { textOf, useBrowser } from './support.ts';
 
 const visit = useBrowser();
 
-const WIDE = { width: 1360, height: 930 };
+const WIDE = { width: 1360, height: 1000 };
 const CART = `export function total(items, discount = 0) {
   const sum = items.reduce((all, item) => all + item.price * item.count, 0);
   return sum * (1 - discount);

@@ -2,7 +2,8 @@
 
 import { newSessionName } from '../../api/session-name.ts';
 import { forkIntoHome, rewindRun } from '../../app/changes.ts';
-import { diffTask, type ListedTask, listTasks } from '../../app/review.ts';
+import { diffTask, listTasks } from '../../app/review.ts';
+import type { ListedTask } from '../../app/review-types.ts';
 import { listSteps } from '../../app/steps.ts';
 import { BelayError } from '../../core/errors.ts';
 import { pluralize } from '../../util/text.ts';
