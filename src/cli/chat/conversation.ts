@@ -24,6 +24,7 @@ import type { InputController } from './input-controller.ts';
 import { askForKey, chatPrompter } from './questions.ts';
 import { showRun } from './run-view.ts';
 import { style } from './text.ts';
+import { printSent } from './typed.ts';
 
 const PLAN_MODE = 'plan mode: read-only';
 
@@ -161,14 +162,15 @@ export class ChatSession {
   /** Starts a task, or steers the run that another process has. `typed` goes back into the input if neither can be. */
   async send(prompt: string, typed: string): Promise<void> {
     await this.refresh();
-    if (this.stored?.state === 'running' && (await this.#steer(prompt))) {
-      this.controller.display.print([style.dim('  Sent. The agent reads it at its next step.')]);
+    const task = [prompt, ...this.commandReports].join('\n\n');
+    if (this.stored?.state === 'running' && (await this.#steer(task))) {
+      this.commandReports = [];
+      printSent(this.controller.display);
       return this.follow();
     }
     if (!(await this.readyModel())) return this.controller.restoreDraft(typed);
     const { attach: attachments, ...settings } = this.settings;
     const launch = await this.launcher.launchOf(this.stored && { place: this.place, session: this.session });
-    const task = [prompt, ...this.commandReports].join('\n\n');
     await this.#drive({ ...launch, warnings: this.#warnings }, (agent, signal) =>
       agent.run(task, { session: this.session, signal, attachments }),
     );

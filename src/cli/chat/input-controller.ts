@@ -12,13 +12,11 @@ import { type InputHistory, redactKeys } from './history.ts';
 import { listenToKeyboard } from './keyboard.ts';
 import { type ActiveWork, type Completion, renderPanel } from './panel.ts';
 import { style, wrap, wrapWithPrefix } from './text.ts';
-import { isForAgent, printMessage, redirectsLater, shellCommandOf } from './typed.ts';
+import { isForAgent, printMessage, printSent, redirectsLater, shellCommandOf } from './typed.ts';
 
 const FRAME_MS = 80;
 const EXIT = /^\/exit$/i;
 const BARE_ANSWER = /^(y|yes|n|no|always|all|\d+)$/i;
-/** The rows that the panel takes below a question's `about`. */
-const QUESTION_ROWS = 8;
 
 /** A question for the user, answered with a typed line. */
 export interface InputPrompt<Answer> {
@@ -175,11 +173,6 @@ export class InputController {
     display.print(about);
     // Other agents go on meanwhile, and their output would push what is being decided off the screen.
     const release = display.hold();
-    const height = display.heightOf(about);
-    const text =
-      height > display.height - QUESTION_ROWS
-        ? `That is ${height} rows long, so scroll up to read all of it. ${question.text}`
-        : question.text;
     // The user may be typing a message such as "yes" right now. The delay keeps that from counting as the answer.
     this.#isAboutToAsk = true;
     if (question.otherwise === 'message') await sleep(REACTION_MS);
@@ -199,7 +192,7 @@ export class InputController {
       };
       if (isCancelled()) return cancel();
       for (const signal of signals) signal.addEventListener('abort', cancel);
-      this.#question = { ...question, text, acceptsAnswer: !this.#draft.text, close };
+      this.#question = { ...question, about, acceptsAnswer: !this.#draft.text, close };
       display.refresh();
     });
   }
@@ -273,7 +266,8 @@ export class InputController {
     void this.#sends.run(async () => {
       try {
         if (await work.send?.(text)) {
-          printMessage(this.display, text, 'Sent. The agent reads it at its next step.');
+          printMessage(this.display, text);
+          printSent(this.display);
           if (this.#question) this.#tip = `Sent as a message. The question is still open. ${this.#question.hint}`;
         } else this.#enqueue(text);
       } catch (error) {
@@ -307,6 +301,11 @@ export class InputController {
     const { footer, mode, display } = this;
     const lines = { queue: this.#queue, sending: this.#sending, draft: this.#draft };
     const state = { work: this.#work, question: this.#question, isHeld: display.isHeld, tip: this.#tip };
-    return renderPanel({ ...state, ...lines, completions, footer, mode }, display.columns);
+    const whole = { ...state, ...lines, completions, footer, mode };
+    const panel = renderPanel(whole, display.columns);
+    const about = display.heightOf(this.#question?.about ?? []);
+    if (!this.#question?.about?.length || about + panel.rows.length < display.height) return panel;
+    const text = `That is ${about} rows long, so scroll up to read all of it. ${this.#question.text}`;
+    return renderPanel({ ...whole, question: { ...this.#question, text } }, display.columns);
   }
 }

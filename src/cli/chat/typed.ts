@@ -28,7 +28,7 @@ export function redirectsLater(text: string): boolean {
 }
 
 /** Echoes a user's message to the transcript, with keys redacted and a long one cut short. */
-export function printMessage(display: Display, message: string, remark?: string): void {
+export function printMessage(display: Display, message: string): void {
   const all = redactKeys(stripControls(message));
   const start = head(all, MAX_MESSAGE_ROWS * display.columns * 2);
   const rows = wrap(start, display.columns - 2);
@@ -36,11 +36,10 @@ export function printMessage(display: Display, message: string, remark?: string)
   const isCut = rows.length > shown.length || start.length < all.length;
   const rest = isCut ? [style.dim(`… ${pluralize(all.split('\n').length, 'line')} in all`)] : [];
   display.gap();
-  display.print(
-    hangingIndent(style.cyan('› '), [
-      ...shown,
-      ...rest,
-      ...(remark ? wrap(remark, display.columns - 2).map(style.dim) : []),
-    ]),
-  );
+  display.print(hangingIndent(style.cyan('› '), [...shown, ...rest]));
+}
+
+/** Goes below a message, once a running agent is sure to get it. */
+export function printSent(display: Display): void {
+  display.print([...wrap('  Sent. The agent reads it at its next step.', display.columns).map(style.dim), '']);
 }
