@@ -117,7 +117,7 @@ describe.skipIf(!hasTerminal)('on a terminal', () => {
     const t = await detachedWorld([call('ask_user', { question: 'Which one?' }), shell(HELD), 'Done.']);
     expect((await t.onTerminal([...RUN, '--detach']).done).code).toBe(0);
     const job = t.onTerminal(['attach', 's1']);
-    await job.answer('The model asks: Which one?', 'blue\r');
+    await job.answer('Which one?', 'blue\r');
     await job.answer('Allow it?', 'y');
     await until('the command', () => t.read('log'));
     job.child.stdin.write('\x03');

@@ -85,7 +85,7 @@ async function askAbout(
 ): Promise<NamedDecisions | undefined> {
   if (reason === 'question') {
     if (typeof prompter.ask !== 'function') return undefined;
-    const question = { text: request.message, choices: request.choices, agent: calls[0]?.agent };
+    const question = { text: calls[0]?.summary ?? request.message, choices: request.choices, agent: calls[0]?.agent };
     const answer = await prompter.ask(question, signal, { session, context: undefined });
     return answer === undefined ? undefined : { approve: calls.map(({ id }) => id), answer };
   }

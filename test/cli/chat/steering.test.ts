@@ -137,11 +137,11 @@ describe.skipIf(!hasTerminal)('approvals', () => {
   });
 
   test('at `belay run`, a key that is typed ahead or pressed twice answers nothing', async () => {
-    const first = gate();
+    const [first, third] = [gate(), gate()];
     const t = await chatWorld([
       () => first.wait().then(() => shell('echo 1 >> log')),
       shell('echo 2 >> log'),
-      shell('echo 3 >> log'),
+      () => third.wait().then(() => shell('echo 3 >> log')),
       'Done.',
     ]);
     const job = t.onTerminal(RUN);
@@ -154,6 +154,7 @@ describe.skipIf(!hasTerminal)('approvals', () => {
     job.child.stdin.write('y');
     await until('the second command', () => t.read('log'));
     job.child.stdin.write('y');
+    third.open();
     await asked(3);
     job.child.stdin.write('n');
     expect([(await job.done).code, t.read('log')]).toEqual([0, '2\n']);
