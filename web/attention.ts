@@ -1,7 +1,7 @@
 // Says when a run needs the user: in the tab's title, and by a notification if the browser allows them.
 import type { SessionRow } from '../src/app/session-list.ts';
 import { linkTo, openSession } from './route.ts';
-import { isClosed, markSeen, sessionList, standingOf } from './sessions.ts';
+import { countNeedingYou, isClosed, markSeen, sessionList, standingOf } from './sessions.ts';
 import { Signal } from './signal.ts';
 
 /** Some browsers, such as those of phones, have no notifications. */
@@ -16,7 +16,7 @@ export function followAttention(): void {
   let known: Map<string, string | undefined> | undefined;
   sessionList.listen(({ rows, problem }) => {
     if (!rows || problem) return;
-    const waiting = rows.filter(({ needsYou }) => needsYou).length;
+    const waiting = countNeedingYou(rows);
     document.title = waiting > 0 ? `(${waiting}) Needs you · Belay` : 'Belay';
     const isFirst = !known;
     known ??= new Map();

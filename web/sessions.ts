@@ -7,8 +7,8 @@ import { Signal, useSignal } from './signal.ts';
 
 const POLL_MS = 1500;
 const SEEN_KEY = 'belay-seen';
-/** A finished run that nobody has opened counts as ready for this long. */
-const READY_MS = 7 * 24 * 3_600_000;
+/** A finished run that nobody has opened is news for this long. */
+const UNSEEN_MS = 7 * 24 * 3_600_000;
 
 /** `rows` is undefined until the first answer. Each answer is a new object, so it also serves as a clock. */
 export const sessionList = new Signal<{ rows?: SessionRow[]; problem?: string }>({});
@@ -40,26 +40,40 @@ export function useSessionRow(session: string | undefined): SessionRow | undefin
 }
 
 /** By session, the `updatedAt` that this browser last showed of it. */
-export const readSeen = (): Record<string, number> => JSON.parse(localStorage.getItem(SEEN_KEY) ?? '{}');
+type Seen = Record<string, number>;
+
+export const readSeen = (): Seen => JSON.parse(localStorage.getItem(SEEN_KEY) ?? '{}');
 
 export function markSeen({ session, updatedAt }: SessionRow): void {
-  const recent = Object.entries(readSeen()).filter(([, at]) => at > Date.now() - READY_MS);
+  const recent = Object.entries(readSeen()).filter(([, at]) => at > Date.now() - UNSEEN_MS);
   localStorage.setItem(SEEN_KEY, JSON.stringify({ ...Object.fromEntries(recent), [session]: updatedAt }));
 }
 
 /** Its worktree is gone. */
 export const isClosed = ({ worktree }: SessionRow): boolean => worktree === 'merged' || worktree === 'discarded';
 
+const isUnseen = ({ session, updatedAt }: SessionRow, seen: Seen): boolean =>
+  updatedAt > Math.max(seen[session] ?? 0, Date.now() - UNSEEN_MS);
+
+/** A failure that the user has seen and left alone would otherwise call for them for ever. */
+function needsYou(row: SessionRow, seen: Seen): boolean {
+  return row.needsYou && (row.state !== 'failed' || row.worktree !== null || isUnseen(row, seen));
+}
+
+export function countNeedingYou(rows: SessionRow[]): number {
+  const seen = readSeen();
+  return rows.filter((row) => needsYou(row, seen)).length;
+}
+
 export type Group = 'needsYou' | 'running' | 'ready' | 'earlier';
 
 /** Work in a worktree is ready until it is merged or discarded, and other work until it has been opened. */
-export function groupOf(row: SessionRow, seen: Record<string, number>): Group {
-  if (row.needsYou) return 'needsYou';
+export function groupOf(row: SessionRow, seen: Seen): Group {
+  if (needsYou(row, seen)) return 'needsYou';
   if (row.state === 'running') return 'running';
   if (isClosed(row)) return 'earlier';
   if (row.worktree && row.changedFiles > 0) return 'ready';
-  const isNews = row.updatedAt > Math.max(seen[row.session] ?? 0, Date.now() - READY_MS);
-  return row.state === 'completed' && isNews ? 'ready' : 'earlier';
+  return row.state === 'completed' && isUnseen(row, seen) ? 'ready' : 'earlier';
 }
 
 const WORKTREE_WORDS: Partial<Record<NonNullable<SessionRow['worktree']>, string>> = {

@@ -1,5 +1,5 @@
 // The home page, work in a worktree from its start to its merge, and the choice of model.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { gate, MODEL, world } from '../server/support.ts';
@@ -48,6 +48,7 @@ test('the home page sorts sessions of all folders, and a task in a worktree is r
         'VAT is now 21%.',
       ],
       'Publish the release': [() => asked.wait().then(() => call('shell', { command: 'npm publish' }))],
+      'Port it to COBOL': [call('give_up', { reason: 'There is no compiler.' })],
       'Speed up the search': [() => slow.wait().then(() => 'It is quicker.')],
     },
     { 'shop/vat.cjs': 'module.exports = 0.19;\n', 'shop/test/vat.test.cjs': check(0.19), 'café/post.md': '' },
@@ -98,6 +99,11 @@ test('the home page sorts sessions of all folders, and a task in a worktree is r
   await page.getByRole('searchbox').fill('CAFE menu');
   await expect.poll(() => page.locator('.card b').allInnerTexts()).toEqual(['Proofread the menu']);
   await page.getByRole('searchbox').clear();
+  await api.start('Port it to COBOL');
+  await group('Needs you').getByText('Port it to COBOL').click();
+  await expect.poll(() => page.title()).toBe('(1) Needs you · Belay');
+  await page.getByRole('link', { name: 'Belay' }).click();
+  await textOf(group('Earlier')).toMatch(/Port it to COBOL.*failed/s);
 
   await click('Review');
   await textOf(dialog.getByRole('list', { name: 'How far to trust it' })).toMatch(
@@ -108,7 +114,11 @@ test('the home page sorts sessions of all folders, and a task in a worktree is r
   await click('Close');
   await click('Switch between light and dark');
   await click('Review');
+  writeFileSync(join(shop, 'package.json'), 'broken');
+  await click('Merge');
+  await textOf(dialog).toMatch(/Nothing was merged\..*package\.json.*Have the agent mend it/s);
   expect(content('vat.cjs')).toContain('0.19');
+  rmSync(join(shop, 'package.json'));
   await click('Merge');
   await textOf(dialog.getByRole('status')).toBe('Merged 2 files into shop. Your check passed on the result.');
   expect(content('vat.cjs')).toContain('0.21');
@@ -195,6 +205,15 @@ test("after a refused key, another provider's is used, and models are chosen and
   await reaches('completed');
 
   await click('Model and keys');
+  await page.getByRole('button', { name: /^anthropic/ }).click();
+  await page.getByRole('button', { name: /^anthropic/, pressed: true }).waitFor();
+  await click('Close');
+  await say('Once more?');
+  await page.getByRole('button', { name: /^Go on with openai/ }).click();
+  await textOf(thread).toContain('Answer 4.');
+  await reaches('completed');
+
+  await click('Model and keys');
   await page.getByLabel('Another model').fill('nonsense');
   await click('Use it');
   await textOf(page.getByRole('dialog').getByRole('alert')).toContain('PROVIDER/NAME');
@@ -207,8 +226,8 @@ test("after a refused key, another provider's is used, and models are chosen and
   expect(readFileSync(join(home, 'keys.json'), 'utf8')).not.toContain(BAD);
   await click('Close');
   await say('And with that?');
-  await textOf(thread).toContain('Answer 3.');
-  expect(provider.requests.map(({ key }) => key)).toEqual([BAD, KEY, KEY, KEY]);
-  expect(provider.requests[3].model).toBe('mine');
+  await textOf(thread).toContain('Answer 5.');
+  expect(provider.requests.map(({ key }) => key)).toEqual([BAD, KEY, KEY, BAD, KEY, KEY]);
+  expect(provider.requests[5].model).toBe('mine');
   expect((await (await serve([])).get('/overview')).json.model).toBe('openai/mine');
 });

@@ -3,7 +3,7 @@ import type { SessionRow } from '../../src/app/session-list.ts';
 import type { Overview } from '../../src/server/protocol.ts';
 import { ago, baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
-import { standingOf } from '../sessions.ts';
+import { countNeedingYou, standingOf } from '../sessions.ts';
 import { switchTheme } from '../theme.ts';
 import { Icon, IconButton, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
@@ -20,7 +20,7 @@ interface Props {
 
 export function Sidebar({ sessions, problem, open, overview }: Props) {
   const [shown, setShown] = useState(PAGE_SESSIONS);
-  const waiting = sessions.filter(({ needsYou }) => needsYou).length;
+  const waiting = countNeedingYou(sessions);
   const leave = (): void => {
     drawer.value = undefined;
   };
