@@ -57,8 +57,8 @@ export function createLaunchedAgent<Output>(
   options: AgentOptions<unknown, Output>,
   launch: JsonObject | undefined,
   extras: Pick<
-    AgentConfig,
-    'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify' | 'tracing'
+    Partial<AgentConfig>,
+    'models' | 'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify' | 'tracing'
   > = {},
 ): LaunchedAgent<Output> {
   const config = { ...buildAgentConfig(options, launch), ...extras };

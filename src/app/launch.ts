@@ -145,7 +145,8 @@ export async function checkRulesOf(place: StoreLocation, settings: Settings): Pr
   if (!settings.allow && !settings.denyTool && settings.sandbox !== 'always') return;
   const { mcpServers, allow = [], denyTool = [] } = settings;
   const keptRules = mcpServers && [...allow, ...denyTool].filter((rule) => /^(mcp|\*)/i.test(rule));
-  const launch = { settings: { ...settings, mcpServers: {}, model: ANY_MODEL }, asks: true, keptRules };
+  const model = (outsideCommandOf(settings.model) && settings.model) || ANY_MODEL;
+  const launch = { settings: { ...settings, mcpServers: {}, model }, asks: true, keptRules };
   await buildAgent(place, launch).checkRules();
 }
 

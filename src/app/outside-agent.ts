@@ -39,7 +39,7 @@ export function outsideAgent(
 }
 
 /** These hold back Belay's own calls. A run that only seemed to have them would be worse than none. */
-function refuseUnkeptGuards({ denyTool, hooks, target = 'workspace', plan }: Settings & { plan?: boolean }): void {
+function refuseUnkeptGuards({ denyTool, hooks, target = 'workspace', plan }: Settings): void {
   if (target !== 'workspace') throw new BelayError('usage', `--agent works on a folder, and not on ${target}.`);
   const [unkept] = Object.entries({
     '--deny-tool': denyTool?.length,

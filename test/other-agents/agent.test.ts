@@ -104,6 +104,14 @@ test('a request for permission is an approval, which holds once, across a pause'
   expect(JSON.stringify(t.received())).not.toContain('allow_always');
 });
 
+test('a rule for edits holds only in the workspace', async () => {
+  const t = withAgent({ turns: [[{ edit: '../a.txt' }, { edit: 'a.txt' }]] });
+  const job = await t.begin('--allow', 'edit', '--no-ask', '--json').done;
+  const denied = [{ tool: 'other', args: { paths: ['../a.txt'], diff: expect.stringContaining('+b') } }];
+  expect(job.json().at(-1)).toMatchObject({ text: 'a.txt: allow_once', denied });
+  expect(job.stdout).toContain('../a.txt: reject_once');
+});
+
 test('a message ends the turn between calls, and a stop ends it at once', async () => {
   const waits = { run: 'touch ../begun; until test -e ../go; do sleep 0.05; done; touch whole' };
   const t = withAgent({ turns: [[waits, { hang: true }], [{ run: `touch half; ${HELD}` }]] });

@@ -42,6 +42,15 @@ const ACTIONS = {
   say,
   run: (command) => run(command, false),
   ask: (command) => run(command, true),
+  async edit(path) {
+    const toolCall = {
+      toolCallId: 'edit',
+      kind: 'edit',
+      content: [{ type: 'diff', path, oldText: 'a', newText: 'b' }],
+    };
+    send({ id: 'edit', method: 'session/request_permission', params: { sessionId: 'any', toolCall, options } });
+    say(`${path}: ${(await next('edit')).outcome.optionId}`);
+  },
   update,
   print: (text) => console.log(text),
   hang: () => new Promise(() => {}),

@@ -1,11 +1,12 @@
 // The agent's own tool calls, under the names of Belay's tools, so that the same allow rules and views apply to them.
 
-import { resolve } from 'node:path';
+import { relative, resolve } from 'node:path';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import * as z from 'zod';
 import { ToolError } from '../../core/errors.ts';
 import type { OutsideCall } from '../../core/ports/outside-agent.ts';
 import type { Assessment, Tool } from '../../core/ports/tool.ts';
+import { expandHome, isWithin, realPathOf } from '../../system/paths.ts';
 import { isRecord, type Json, type JsonObject } from '../../util/json.ts';
 import { oneLine } from '../../util/text.ts';
 
@@ -39,6 +40,7 @@ const TOOL_OF_KIND = new Map([
   ['fetch', 'fetch'],
 ]);
 const OTHER = 'other';
+const FILE_TOOLS = ['edit', 'delete', 'move', 'read'];
 const READING = ['read', 'grep', 'fetch'];
 const DIFF_TIMEOUT_MS = 200;
 
@@ -49,25 +51,23 @@ export function withUpdate(call: ToolCall | undefined, update: ToolCall): ToolCa
 }
 
 /** An approval covers exactly the `args`, so they hold all that the agent has said of what the call would do. */
-export function toOutsideCall(call: ToolCall): OutsideCall {
+export function toOutsideCall(call: ToolCall, dir: string): OutsideCall {
   const { toolCallId: key, kind, rawInput, locations, content } = call;
-  const tool = TOOL_OF_KIND.get(kind ?? '') ?? OTHER;
+  const paths = [...new Set([...(locations ?? []), ...(content ?? [])].flatMap(({ path }) => path ?? []))];
+  // A rule for one of Belay's file tools holds only in the workspace, and mustn't approve more here.
+  const isInside = paths.every((path) => isWithin(dir, realPathOf(resolve(dir, expandHome(path)))));
+  const tool = ((isInside || kind === 'execute') && TOOL_OF_KIND.get(kind ?? '')) || OTHER;
   const input = (isRecord(rawInput) ? rawInput : rawInput === undefined ? {} : { input: rawInput }) as JsonObject;
   if (tool === 'shell' && typeof input.command === 'string') {
     // A model words these anew when it repeats a command, and they don't change what it does.
     const { description: _, timeout: __, ...args } = input;
     return { key, tool, args, summary: input.command };
   }
-  const paths = [...new Set([...(locations ?? []), ...(content ?? [])].flatMap(({ path }) => path ?? []))];
   const title = call.title || paths.join(', ') || tool;
   const diff = diffOf(call);
   const args = { title, ...(paths.length > 0 && { paths }), input, ...(diff && { diff }) };
-  return {
-    key,
-    tool,
-    args,
-    summary: oneLine(paths.some((path) => path.endsWith(title)) ? title : `${title} ${paths}`, 300),
-  };
+  const shown = paths.map((path) => (isInside ? relative(dir, resolve(dir, path)) : path));
+  return { key, tool, args, summary: oneLine((FILE_TOOLS.includes(tool) && shown.join(', ')) || title, 300) };
 }
 
 export function resultOf(call: ToolCall): { status: 'ok' | 'error'; text: string; diff?: string } {
@@ -106,12 +106,13 @@ export function toolsOfAgent(dir: string, analyse: AnalyseCommand): Tool<JsonObj
     parameters: { type: 'object' },
     readOnly: READING.includes(name),
     modelSettlesDoubt: true,
-    checkPattern: name === 'shell' ? () => undefined : undefined,
+    // Without it, "always" would save a rule for the whole tool, which holds for Belay's own tool of that name too.
+    checkPattern: () => (name === 'shell' ? undefined : "Of the agent's tools, only shell takes a pattern"),
     parse: async (args: Json) => (isRecord(args) ? args : {}),
     async assess(args) {
       const { command, title, paths, diff } = args;
       const about =
-        typeof command === 'string'
+        name === 'shell' && typeof command === 'string'
           ? await assessCommand({ ...args, command })
           : { summary: [title, paths ?? []].flat().join('\n'), preview: typeof diff === 'string' ? diff : undefined };
       return { effect: READING.includes(name) ? 'read' : 'once', needsApproval: true, ...about };

@@ -132,7 +132,7 @@ export class Connection {
       id,
       seesImages: can?.promptCapabilities?.image === true,
       isLasting: reopen !== undefined,
-      prompt: (parts, listener) => this.#prompt(id, parts, listener),
+      prompt: (parts, listener) => this.#prompt(id, target.location, parts, listener),
     };
   }
 
@@ -142,7 +142,12 @@ export class Connection {
     this.#acp.close();
   }
 
-  async #prompt(sessionId: string, parts: readonly PromptPart[], listener: TurnListener): Promise<TurnEnd> {
+  async #prompt(
+    sessionId: string,
+    dir: string,
+    parts: readonly PromptPart[],
+    listener: TurnListener,
+  ): Promise<TurnEnd> {
     const { signal, yields } = listener;
     signal.throwIfAborted();
     let isCancelled = false;
@@ -151,7 +156,7 @@ export class Connection {
       isCancelled = true;
     };
     const yieldIfIdle = (): void => void (yields.aborted && turn.isIdle && cancel());
-    const turn = new Turn(listener, yieldIfIdle);
+    const turn = new Turn(listener, dir, yieldIfIdle);
     this.#turn = turn;
     const answer = this.#request('session/prompt', { sessionId, prompt: parts.map(toBlock) }, prompted);
     yields.addEventListener('abort', yieldIfIdle);

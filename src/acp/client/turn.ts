@@ -40,14 +40,16 @@ export class Turn {
   /** How many requests for permission wait for the user. */
   asking = 0;
   readonly #listener: TurnListener;
+  readonly #dir: string;
   readonly #onIdle: () => void;
   readonly #open = new Map<string, OpenCall>();
   readonly #finished = new Set<string>();
   #isOver = false;
 
   /** `onIdle` is called whenever the last of the running calls finishes. */
-  constructor(listener: TurnListener, onIdle: () => void) {
+  constructor(listener: TurnListener, dir: string, onIdle: () => void) {
     this.#listener = listener;
+    this.#dir = dir;
     this.#onIdle = onIdle;
   }
 
@@ -82,7 +84,7 @@ export class Turn {
     const open = this.#track(request.toolCall);
     open.isReported = true;
     this.asking++;
-    const isGranted = await this.#listener.approve(toOutsideCall(open.call)).finally(() => this.asking--);
+    const isGranted = await this.#listener.approve(toOutsideCall(open.call, this.#dir)).finally(() => this.asking--);
     // Nothing more need be heard of a call that was refused, or that the agent has mentioned only to ask about it.
     if (!isGranted || !isAnnounced) this.#open.delete(open.call.toolCallId);
     if (!isGranted) this.#finished.add(open.call.toolCallId);
@@ -123,7 +125,7 @@ export class Turn {
   }
 
   #report(open: OpenCall): void {
-    if (!open.isReported) this.#listener.onCall(toOutsideCall(open.call));
+    if (!open.isReported) this.#listener.onCall(toOutsideCall(open.call, this.#dir));
     open.isReported = true;
   }
 }

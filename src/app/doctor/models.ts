@@ -4,6 +4,7 @@ import { defaultHome } from '../../api/home.ts';
 import { messageOf } from '../../core/errors.ts';
 import type { FailureCategory } from '../../core/failure.ts';
 import type { Model } from '../../core/ports/model.ts';
+import { outsideCommandOf } from '../../core/ports/outside-agent.ts';
 import type { CustomProviders } from '../../models/custom-providers.ts';
 import { missingDownloads } from '../../models/local/install.ts';
 import {
@@ -24,6 +25,7 @@ const TIMEOUT_SECONDS = 30;
 
 interface ModelSettings {
   model?: string;
+  dir?: string;
   fallbackModel?: string[];
   summaryModel?: string;
   baseUrl?: string;
@@ -62,6 +64,13 @@ export function modelFor(name: string, settings: ModelSettings): Promise<Model> 
 
 async function diagnoseModel(name: string, settings: ModelSettings, timeoutMs: number): Promise<Diagnostic[]> {
   try {
+    const command = outsideCommandOf(name);
+    if (command) {
+      (await import('../../acp/client/agent.ts')).agentAsModel(command, settings.dir ?? '.');
+      return [
+        { area: 'model', state: 'ok', message: `The agent ${oneLine(command)} is installed. Its login isn't checked.` },
+      ];
+    }
     const model = await modelFor(name, settings);
     if (model.prepare) return [diagnoseEmbedded(model, missingDownloads(name, defaultHome(process.env)))];
     return await Promise.all(
