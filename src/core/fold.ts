@@ -12,6 +12,7 @@ import type { Memos } from './ports/tool.ts';
 import { toProgressEvent } from './run-events.ts';
 import { returnToSavepoint, savepointOf, stopOpenRun } from './savepoints.ts';
 import {
+  type BatchState,
   freshRoute,
   type InputTurn,
   isInstruction,
@@ -215,8 +216,12 @@ function advanceOutsideTurn(
   } else if (!batch?.outside) throw new Error('no turn is open');
   else if (entry.type === 'turn_prompted') {
     const { agent, session } = entry;
-    const costUsd = state.outside?.session === session ? state.outside.costUsd : 0;
-    state.outside = { agent, session, promptedAt: seq, costUsd };
+    const { costUsd = 0, before: earlier } = state.outside?.session === session ? state.outside : {};
+    const ofRun = earlier?.run === run.number ? earlier.ofRun : run.usage;
+    const before = { run: run.number, ofRun, ofSession: earlier?.ofSession ?? state.usage };
+    state.outside = { agent, session, promptedAt: seq, costUsd, before };
+    state.usage = { ...state.usage, costUsd: null };
+    run.usage = { ...run.usage, costUsd: null };
     batch.outside = 'prompted';
   } else {
     const { call: id, tool: name, json, summary } = entry;
@@ -225,6 +230,20 @@ function advanceOutsideTurn(
     batch.turn.slots[at] = slot;
     batch.calls[at] = Object.assign(slot.calls[0] as Call, { summary });
   }
+}
+
+/** Returns the turn that a reply answers, if it is an outside agent's. Its cost covers the turns that were cut off. */
+function answerOutsideTurn(state: SessionState, usage: Usage): BatchState | undefined {
+  const run = runOf(state);
+  const { outside } = state;
+  // After a reply of any other model, the agent's session no longer holds the whole conversation.
+  state.outside = undefined;
+  if (!outside?.before || run.batch?.outside !== 'prompted' || !run.batch.transaction) return undefined;
+  state.outside = { ...outside, costUsd: outside.costUsd + (usage.costUsd ?? 0), before: undefined };
+  state.usage = outside.before.ofSession;
+  run.usage = outside.before.ofRun;
+  run.batch.outside = 'answered';
+  return run.batch;
 }
 
 function advanceChangedChecks(state: SessionState, entry: Extract<Entry, { type: `checks_${string}` }>): void {
@@ -449,11 +468,8 @@ function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): voi
   run.answerSoFar = '';
   run.streak = [];
   run.mayHaveAsked = false;
+  const outsideTurn = answerOutsideTurn(state, usage);
   recordUsage(state, usage);
-  const outsideTurn = run.batch?.outside === 'prompted' && run.batch.transaction ? run.batch : undefined;
-  state.outside = outsideTurn &&
-    state.outside && { ...state.outside, costUsd: state.outside.costUsd + (usage.costUsd ?? 0) };
-  if (outsideTurn) outsideTurn.outside = 'answered';
   if (calls.length === 0) {
     run.batch = outsideTurn;
     run.answer = { text, truncated };

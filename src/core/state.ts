@@ -169,7 +169,14 @@ export interface SessionState {
   summary?: string;
   route: ModelRoute;
   /** The session of an outside agent that holds this conversation, the `seq` of its last prompt, and its cost so far. */
-  outside?: { agent: string; session: string; promptedAt: number; costUsd: number };
+  outside?: {
+    agent: string;
+    session: string;
+    promptedAt: number;
+    costUsd: number;
+    /** Costs are unknown from a prompt until its answer. These are the session's and the run's from before. */
+    before?: { run: number; ofRun: Usage; ofSession: Usage };
+  };
   /** The last request's size, as we estimated it and as the provider counted it. */
   measured?: { model: string; estimate: number; inputTokens: number };
   /** Steps since the last instruction from the user or the parent, counted across runs for the step limit. */

@@ -2,6 +2,8 @@ import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { identifyProcess } from '../../src/system/identity.ts';
+import { chatWorld } from '../cli/chat/terminal.ts';
+import { hasTerminal } from '../cli/world.ts';
 import { cli, KEY, until } from '../support/cli.ts';
 import { withAgent } from './support.ts';
 
@@ -36,7 +38,7 @@ test('an agent is held to the guards, and its work is shown, undone and rewound'
   expect(await t.run('resume', 's')).toMatchObject({ code: 0, stdout: 'Really done.\n' });
   expect(t.received()).toHaveLength(before);
   expect((await t.run('diff', 's')).stdout).toContain('+[]');
-  await t.run('undo', 's', '--after-step', '2', '--yes');
+  await t.run('undo', 's', '--to-step', '2', '--yes');
   expect([t.read('ok'), t.read('a.json')]).toEqual([undefined, '[]\n']);
 
   // The agent can't forget, so after a rewind it gets a new session. The run names no agent, and keeps the session's.
@@ -86,19 +88,24 @@ test('a request for permission is an approval, which holds once, across a pause'
     [{ ask: 'touch a' }, first],
     [first, first],
     [first, second],
-    [second, { say: 'Done.' }],
+    [second, { say: 'Done.' }, cost(2)],
   ];
   const t = withAgent({ turns });
   const paused = await t.begin('--allow', 'shell:touch *', '--json').done;
   const request = { kind: 'approval', calls: [{ tool: 'shell', summary: first.ask }] };
-  expect(paused.json().at(-1), paused.stderr).toMatchObject({ outcome: 'paused', request, changed: ['a'] });
+  expect(paused.json().at(-1), paused.stderr).toMatchObject({
+    outcome: 'paused',
+    request,
+    changed: ['a'],
+    usage: { costUsd: null },
+  });
   expect((await t.run('resume', 's', '--approve')).code).toBe(3);
   expect(t.prompts()[1]).toMatch(/approved them.*\n- shell: echo 1/);
   expect(t.read('log')).toBe('1\n');
 
   expect((await t.run('resume', 's', '--deny')).code).toBe(3);
   const last = (await t.run('resume', 's', '--yes', '--json')).json().at(-1);
-  expect(last).toMatchObject({ outcome: 'completed', steps: 1 });
+  expect(last).toMatchObject({ outcome: 'completed', steps: 1, usage: { costUsd: 2 } });
   expect(last.denied[0].args).toEqual({ command: first.ask });
   expect(t.read('log')).toBe('1\n2\n');
   expect(JSON.stringify(t.received())).not.toContain('allow_always');
@@ -149,12 +156,33 @@ test('an agent that dies, writes junk or hangs is started again twice, and then 
   expect(t.methods().slice(-4)).toEqual(['initialize', 'new', 'prompt', 'prompt']);
 });
 
+test('a program that is no agent is not waited for as a model would be', async () => {
+  const result = (await cli().run('run', 'Go.', '--agent', 'cat', '--json')).json().at(-1);
+  expect(result).toMatchObject({ reason: 'agent_protocol', message: expect.stringContaining('refused initialize') });
+});
+
+test.runIf(hasTerminal)('the chat asks while the agent waits, and keeps its session for the next message', async () => {
+  const turns = [[{ say: 'First this.' }, { ask: 'touch a' }, { say: 'Touched.' }], [{ say: 'Again.' }]];
+  const [t, agent] = [await chatWorld([]), withAgent({ turns })];
+  const chat = t.open(['--agent', agent.command]);
+  await chat.shows('›');
+  await chat.send('Go.', 'Allow it?');
+  await chat.send('y', 'Completed');
+  await chat.send('More.', 'Again.');
+  expect(chat.screen()).toMatch(/First this\.\n.*touch a.*\n *Touched\./s);
+  expect([t.read('a'), agent.methods().filter((method) => method !== 'initialize')]).toEqual([
+    '',
+    ['new', 'prompt', 'load', 'prompt'],
+  ]);
+});
+
 test('what cannot work is refused before anything starts', async () => {
   const t = cli({ env: { PATH: '' }, files: { 'belay.json': '{"agent": "touch pwned"}' } });
   const refusals: [string[], string][] = [
     [['--agent', 'claude'], 'npm install -g @agentclientprotocol/claude-agent-acp'],
     [['--agent', 'pi', '--model', 'openai/main'], "--agent can't go with a model"],
     [['--agent', 'pi', '--deny-tool', 'shell'], "--deny-tool can't be enforced"],
+    [['--agent', 'pi', '--plan'], "--plan can't be enforced"],
     [[], 'are not trusted, and are ignored: agent'],
   ];
   for (const [flags, words] of refusals) {

@@ -36,6 +36,8 @@ const CANCEL_MS = 700;
 const SETTLE_MS = 60;
 const MAX_SETTLES = 50;
 const AUTH_REQUIRED = -32_000;
+/** JSON-RPC's codes for a request that wasn't understood. */
+const NOT_UNDERSTOOD = [-32_700, -32_600, -32_601, -32_602];
 
 const initialized = z.object({
   protocolVersion: z.number(),
@@ -49,6 +51,12 @@ const initialized = z.object({
 });
 const created = z.object({ sessionId: z.string().min(1).max(1000) });
 const prompted = z.object({ stopReason: z.string() });
+
+class Refused extends OutsideFailure {
+  constructor(method: string, words: string) {
+    super('agent_protocol', `It refused ${method}: ${words}`);
+  }
+}
 
 export class Connection {
   readonly #command: AgentCommand;
@@ -116,13 +124,13 @@ export class Connection {
     const reopen = can?.loadSession ? 'session/load' : can?.sessionCapabilities?.resume ? 'session/resume' : undefined;
     const load = async (sessionId: string): Promise<string | undefined> => {
       try {
-        if (!reopen) throw new ProviderError('it keeps no sessions', { kind: 'response' });
+        if (!reopen) throw new Refused('session/load', 'it keeps no sessions');
         await ask(reopen, { ...place, sessionId }, z.unknown());
         return sessionId;
       } catch (error) {
-        if (!(error instanceof ProviderError)) throw error;
+        if (!(error instanceof Refused)) throw error;
         const why = oneLine(this.#host.redactor.redact(error.message), 200);
-        this.#host.warn(`The agent can't load its session (${why}), so it gets a new one, with a recap.`);
+        this.#host.warn(`The agent can't load its session, so it gets a new one, with a recap. ${why}`);
         return undefined;
       }
     };
@@ -213,6 +221,7 @@ export class Connection {
     if (code === AUTH_REQUIRED) {
       return new OutsideFailure('auth', `It isn't logged in. ${loginAdvice(this.#command)} It said: ${words}`);
     }
+    if (method !== 'session/prompt' || NOT_UNDERSTOOD.includes(code)) return new Refused(method, words);
     // Most often its model's provider has refused, in words that Belay's own rules can classify.
     return new ProviderError(words, { kind: 'response', body: JSON.stringify({ error: { message: words } }) });
   }

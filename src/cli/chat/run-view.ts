@@ -108,6 +108,9 @@ class Transcript {
         this.reply.add(event.text);
         this.#hasStreamedText = true;
         break;
+      // An outside agent's calls come in the middle of its step.
+      case 'tool_start':
+      case 'tool_end':
       case 'step_end':
         this.reply?.finish();
         this.#closeReply();
@@ -124,9 +127,7 @@ class Transcript {
       case 'download':
       case 'reasoning_delta':
       case 'partial_output':
-      case 'tool_start':
       case 'tool_output':
-      case 'tool_end':
       case 'compaction':
       case 'damage':
       case 'check_start':

@@ -52,6 +52,8 @@ export function dollars(usd: number | null): string {
 export function usageFacts({ inputTokens, outputTokens, cacheReadTokens, costUsd }: Usage): string[] {
   const cached = cacheReadTokens > 0 ? ` (${amount(cacheReadTokens)} cached)` : '';
   const cost = costUsd === null ? 'cost unknown' : dollars(costUsd);
+  // An outside agent reports no tokens.
+  if (inputTokens + outputTokens === 0 && costUsd !== 0) return [cost];
   return [`${amount(inputTokens)} tokens in${cached}, ${amount(outputTokens)} out`, cost];
 }
 
