@@ -280,7 +280,7 @@ test("a worker's warning reaches the client and a replay, as does giving up", as
   const events = await eventsOf(setting.fleet.run(plan(use('give_up', { reason: 'No.' })), { session: 's' }));
   const message = expect.stringContaining('The audit log is down.');
   expect(events.filter(({ type }) => type === 'warning')).toEqual([
-    { type: 'warning', message, at: expect.any(Number) },
+    { type: 'warning', message, at: expect.any(Number), seq: expect.any(Number) },
   ]);
   expect(events.at(-1)).toMatchObject({ outcome: 'failed', reason: 'gave_up', warnings: [message] });
   expect(await setting.fleet.resume('s').result).toEqual(events.at(-1));

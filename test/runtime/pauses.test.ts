@@ -28,6 +28,7 @@ test('a new run in another folder says so, and tells the model that the waiting 
       message: `Session s last worked on ${t.dir}. This run works on ${dir}.`,
       at: expect.any(Number),
     },
+    { type: 'warning', message: expect.stringContaining('closed that one as lost'), at: expect.any(Number) },
   ]);
   expect(resultsOf(t.requests.at(-1))).toEqual(Array(2).fill(expect.stringContaining('was not run')));
 });
