@@ -2,6 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { SpanExporter } from '@opentelemetry/sdk-trace-base';
 import { type ScriptedStep, scriptedModel } from 'belay-agent/testing';
 
 /** The real model that the first argument names, such as `deepseek/deepseek-flash`, or else one that follows `script`. */
@@ -17,3 +18,23 @@ export function scratchFolder(): string {
   process.on('exit', () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
 }
+
+export interface SentSpan {
+  traceId: string;
+  spanId: string;
+  name: string;
+  events: string[];
+}
+
+/** Stands in for a collector: sends each span to the process that started this one. */
+export const spansToParent: SpanExporter = {
+  export(spans, done) {
+    for (const span of spans) {
+      const { traceId, spanId } = span.spanContext();
+      const events = span.events.map(({ name }) => name);
+      process.send?.({ traceId, spanId, name: span.name, events } satisfies SentSpan);
+    }
+    done({ code: 0 });
+  },
+  shutdown: async () => {},
+};

@@ -3,6 +3,7 @@
 import { BelayError } from '../core/errors.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { Model } from '../core/ports/model.ts';
+import type { RunResult } from '../core/run-events.ts';
 import { type RunSettings, settingsFor } from '../core/settings.ts';
 import { secretsOfProviders } from '../models/custom-providers.ts';
 import { providerOf } from '../models/providers.ts';
@@ -14,9 +15,10 @@ import { inspectSession, watchSession } from '../runtime/resume/inspect.ts';
 import { rootResources } from '../runtime/root-resources.ts';
 import type { JsonObject } from '../util/json.ts';
 import { changeMethods } from './changes.ts';
+import type { SessionDriver } from './chat/apply.ts';
 import { checkCallOptions, checkEventsOptions, checkOptions, checkSessionFilter, readTask } from './check-options.ts';
 import { homeOf } from './home.ts';
-import type { Agent, AgentOptions, AgentType, ModelChoice, ResumeOptions } from './options.ts';
+import type { Agent, AgentOptions, AgentType, ModelChoice, ResumeOptions, Run } from './options.ts';
 import { followedRun, PendingStarts } from './run.ts';
 import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation, withServices } from './services.ts';
 import { newSessionName } from './session-name.ts';
@@ -118,6 +120,21 @@ export function createLaunchedAgent<Output>(
     async stop(session) {
       await pendingStarts.settled(session);
       await stopRun(place, session);
+    },
+    async respond(request, given = {}) {
+      const { respond } = await import('./chat/respond.ts');
+      const driverOf = (session: string): SessionDriver => {
+        const drive = (cause: Invocation['cause'], work: (invocation: Invocation) => Promise<RunResult>): Run =>
+          pendingStarts.start(session, (emit) =>
+            withInvocation(open(session, given, emit), (invocation) => work({ ...invocation, cause })),
+          );
+        return {
+          start: (task, cause) => drive(cause, (invocation) => startRun(invocation, session, task)),
+          resume: (decisions, cause) => drive(cause, (invocation) => resumeRun(invocation, session, decisions)),
+          follow: (after, signal) => agent.events(session, { after, signal }),
+        };
+      };
+      return respond(place, driverOf, request, given);
     },
     capabilities: () =>
       withInvocation(open(undefined, {}), async (invocation) => {

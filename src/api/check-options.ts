@@ -152,6 +152,14 @@ export async function readTask(text: string, attachments: readonly string[] = []
   return task;
 }
 
+export async function attachBytes(task: Task, name: string, bytes: Buffer): Promise<void> {
+  try {
+    await attach(task, name, bytes);
+  } catch (cause) {
+    throw new BelayError('usage', `Can't attach ${name}: ${messageOf(cause)}.`, { cause });
+  }
+}
+
 export function checkHasTask(text: unknown): void {
   if (typeof text !== 'string' || !text.trim()) {
     throw new BelayError('usage', 'The task is empty. Say what the agent should do.');

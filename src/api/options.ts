@@ -103,6 +103,13 @@ export interface EventsOptions {
   signal?: AbortSignal;
 }
 
+export interface RespondOptions<Context = unknown> extends Pick<ContinueOptions<Context>, 'context'> {
+  /** Names a chat's session. The client chooses `chatId`, so put the user in the name. Default `chat-CHAT_ID`. */
+  session?: (chatId: string) => string;
+  /** False leaves approvals to your own code. Default true. */
+  mayApprove?: boolean;
+}
+
 export interface ListedSession {
   session: string;
   /** `interrupted`: its process died, and `resume` continues it. */
@@ -149,4 +156,6 @@ export interface Agent<Context = unknown, Output = unknown> extends ChangeMethod
   send(session: string, text: string): Promise<void>;
   /** Stops the run and its subagents, from any process. They can be resumed. Resolves once they have stopped. */
   stop(session: string): Promise<void>;
+  /** Answers a request of the AI SDK's `useChat`, with a stream that any process can resume. */
+  respond: (request: Request, ...options: WithContext<RespondOptions<Context>, Context>) => Promise<Response>;
 }

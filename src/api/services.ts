@@ -25,7 +25,7 @@ export function passwordsOf(store: StoreChoice): string[] {
   return isPostgres(store) ? [process.env.PGPASSWORD ?? '', ...secretsOfStore(store)] : [];
 }
 
-async function openServices({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
+export async function openServices({ home, store, secrets }: StoreLocation): Promise<RuntimeServices> {
   const { variables = [], values = [] } = secrets ?? {};
   const redactor = processRedactor([
     ...passwordsOf(store),

@@ -90,6 +90,8 @@ export interface RunOwnership {
   notifies?: true;
   /** The front end's own settings, from which it can rebuild the same agent for a resume. */
   launch?: JsonObject;
+  /** The id of the chat message that was this run's task or answer, so that it counts only once. */
+  messageId?: string;
 }
 
 /**

@@ -43,6 +43,7 @@ export function applyEntry(state: SessionState, entry: Entry): void {
 }
 
 function advance(state: SessionState, entry: Entry): void {
+  if ('messageId' in entry && entry.messageId) state.delivered.add(entry.messageId);
   switch (entry.type) {
     case 'session_started':
       state.nonce = entry.nonce;

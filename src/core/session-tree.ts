@@ -22,6 +22,11 @@ export function agentPathOf(sessions: SessionTree, state: SessionState): string 
   return parent && [agentPathOf(sessions, parent), agentNameOf(state)].filter(Boolean).join('/');
 }
 
+/** Rises with each entry in any of the tree's journals. */
+export function revisionOf(sessions: SessionTree): number {
+  return [...sessions.values()].reduce((sum, { seq }) => sum + seq, 0);
+}
+
 export function parentOf(sessions: SessionTree, state: SessionState): SessionState | undefined {
   return state.lineage && sessions.get(state.lineage.parent);
 }

@@ -59,11 +59,13 @@ export function changedChecksPause(message: string, diff: string, files: Pause['
   return { ...pause(CHANGED_CHECKS, { kind: 'approval', severity: 'warning', message, actions, diff }), files };
 }
 
+export const QUESTION_PREFIX = 'The model asks: ';
+
 export function questionPause(call: PendingCall, question: string, choices: string[] | undefined): Pause {
   return pause('question', {
     kind: 'clarification',
     severity: 'info',
-    message: `The model asks: ${question}`,
+    message: QUESTION_PREFIX + question,
     actions: [
       { label: 'Answer', resume: { answer: 'your answer' } },
       { label: 'Decline to answer', resume: { deny: true } },

@@ -121,6 +121,8 @@ export interface Invocation {
   signal?: AbortSignal;
   emit(event: AgentEvent): void;
   warnings: Warnings;
+  /** What a start or a resume was decided from. It is refused if the tree is no longer at that revision. */
+  cause?: { revision: number; messageId?: string };
   /** If set, other processes drive the tree once its runs are open, as in a fleet. */
   handOff?(tree: OpenTree): Promise<void>;
   /** Opens them on first use, since replaying a finished run doesn't need them. */

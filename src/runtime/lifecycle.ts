@@ -4,7 +4,7 @@ import { BelayError, messageOf } from '../core/errors.ts';
 import type { IncomingMessage } from '../core/events.ts';
 import type { Model } from '../core/ports/model.ts';
 import type { RunResult } from '../core/run-events.ts';
-import { unownedAgentState } from '../core/session-tree.ts';
+import { revisionOf, unownedAgentState } from '../core/session-tree.ts';
 import { openRunOf, type SessionState } from '../core/state.ts';
 import { pendingPause } from '../policy/pauses.ts';
 import { alreadyRunning, takeLease } from '../session/journal.ts';
@@ -144,6 +144,9 @@ export async function withLease<T>(
     throw error;
   });
   try {
+    if (invocation.cause && invocation.cause.revision !== revisionOf(tree.sessions)) {
+      throw new BelayError('refused', `Session ${session} has changed meanwhile. Try again.`);
+    }
     for (const message of tree.warnings) invocation.warnings.add(message);
     await queueNotification(tree);
     if (tree.root.rewinding) await finishRewind(tree, tree.root.rewinding);

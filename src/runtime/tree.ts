@@ -119,6 +119,7 @@ export class OpenTree {
       protect: source?.protect,
       notifies: this.invocation.config.notify && true,
       launch: state.lineage ? undefined : this.invocation.config.launch,
+      messageId: this.invocation.cause?.messageId,
     };
   }
 

@@ -138,7 +138,7 @@ function startOfCall(state: SessionState, id: string, summary?: string): Progres
 // One entry can stand for several events, and a client may lose its connection between them. So each has a `seq` of its
 // own: the entry's place in the tree, then one digit for the event's place in the entry.
 
-const EVENTS_PER_ENTRY = 10;
+export const EVENTS_PER_ENTRY = 10;
 const LEADING_EVENTS = ['run_start', 'step_start', 'reasoning_delta', 'text_delta', 'tool_start'];
 
 function stamped(sessions: SessionTree, state: SessionState, entry: Entry, events: ProgressEvent[]): JournalEvent[] {

@@ -63,6 +63,26 @@ test('nothing is bought before the approval, and the answer comes typed', async 
   ]);
 });
 
+test('the service pays an approved refund once across a kill, and the task is one trace', async () => {
+  const { lines } = await example('service-demo');
+  expect(lines.slice(0, 12)).toEqual([
+    'Customer: Please refund order 17.',
+    '  I will ask.',
+    '  [tool-refund: waiting]',
+    'Customer: Any news?',
+    '  [tool-refund: waiting]',
+    'Staff approve refund {"order":17}',
+    'The service died of SIGKILL, and starts again.',
+    'Customer reloads the page.',
+    '  [tool-refund: Refunded.]',
+    '  Your money is on its way.',
+    'The webhook is delivered again: completed',
+    'Payments: 1. Traces: 1.',
+  ]);
+  expect(lines).toContain('  execute_tool refund');
+  expect(lines).toContain('  invoke_agent belay, belay.paused, belay.resumed, belay.approval, belay.resumed');
+});
+
 test('a named model takes the place of the script, and pays once though it asks again after the crash', async () => {
   const provider = await startProvider([call('refund', { order: 17 }), call('refund', { order: 17 }), 'All settled.']);
   const { label, lines } = await example('refund', { args: ['openai/main'], url: provider.url });
