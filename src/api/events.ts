@@ -3,7 +3,7 @@
 import { BelayError } from '../core/errors.ts';
 import { noticesOfKind } from '../core/ports/inbox.ts';
 import type { RunEvent } from '../core/run-events.ts';
-import { treeStateOf } from '../core/session-tree.ts';
+import { revisionOf, treeStateOf } from '../core/session-tree.ts';
 import { pendingPause } from '../policy/pauses.ts';
 import { modelOfRun } from '../runtime/capture.ts';
 import type { Invocation } from '../runtime/config.ts';
@@ -29,7 +29,7 @@ export async function* readEvents(invocation: Invocation, session: string, after
   let unsent: JournalEvent[] = [];
   const catchUp = (): Promise<void> =>
     tree.catchUp({ afterEntry: async (state, entry) => void unsent.push(...(await eventsOf(state, entry))) });
-  const revision = (): number => [...sessions.values()].reduce((sum, { seq }) => sum + seq, 0);
+  const revision = (): number => revisionOf(sessions);
   const isRunning = async (): Promise<boolean> =>
     (await hasOwner(store, tree)) ||
     (treeStateOf(sessions, root) === 'interrupted' && (await isQueuedOnFleet(store, session)));

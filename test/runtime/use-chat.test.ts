@@ -10,6 +10,7 @@ import {
   validateUIMessages,
 } from 'ai';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { z } from 'zod';
 import { BELAY, startProgram } from '../support/cli.ts';
 import { call, refusal, silence } from '../support/provider.ts';
 import { PNG, resultsOf, served, spy, together } from './harness.ts';
@@ -119,7 +120,8 @@ test('text, reasoning and calls stream, a failed attempt is marked, and a reload
   expect([again.includes('Looking.'), again.includes('Bye.'), t.requests.length]).toEqual([true, false, 4]);
 
   await t.agent().rewind('chat-c', { run: 1, toStep: 1 });
-  expect(await (await t.post(t.bodies[1])).text()).toMatch(/"messageId".*again\./s);
+  await chat.regenerate();
+  expect(outline(chat.lastMessage)).toEqual(['text: Bye again.']);
 });
 
 test('calls are approved one by one, a message meanwhile loses nothing, and a repeated answer does nothing', async () => {
@@ -192,6 +194,21 @@ test('a question is text, and the next message answers it, once', async () => {
   await chat.sendMessage({ text: 'blue' });
   expect(outline(chat.lastMessage)).toEqual(['text: Ordered.']);
   expect(resultsOf(t.requests[2]).map((text) => text.match(/answers: (\w+)/)[1])).toEqual(['red', 'blue']);
+});
+
+test('a step with an approval and a question posts each answer once, and a rejected answer is left out', async () => {
+  const pay = spy('pay');
+  const steps = [together(['pay'], ['ask_user', { question: 'Receipt?' }]), 'Not JSON.', '{"paid":true}'];
+  const t = await chatServer(steps, { tools: [pay], ask: true, output: z.object({ paid: z.boolean() }) });
+  const chat = t.chat();
+  await chat.sendMessage({ text: 'Pay.' });
+  await chat.addToolApprovalResponse({ id: chat.approvals[0], approved: true });
+  await until(() => expect([chat.status, outline(chat.lastMessage).at(-2)]).toEqual(['ready', 'text: Receipt?']));
+  await chat.sendMessage({ text: 'Yes.' });
+  const counted = ['tool-pay output-available', 'text: {"paid":true}'];
+  expect(outline(chat.lastMessage).filter((line) => !line.startsWith('discarded'))).toEqual(counted);
+  expect(outline((await t.reloaded()).lastMessage)).toEqual(counted);
+  expect([t.bodies.length, pay.seen.length]).toEqual([3, 1]);
 });
 
 test("a pause or a failure is the chat's error, without the provider's words, and regenerate goes on", async () => {

@@ -81,7 +81,7 @@ export class Reply {
   end(ending: Ending, mayApprove: boolean): void {
     if (this.#step === 'streaming') this.#discard();
     this.#close();
-    // The SDK would post an answer again and again while its call has no result.
+    // The SDK would post an answer again and again while its call is in the last step and has no result.
     for (const toolCallId of ending.type === 'done' ? this.#answered.keys() : []) {
       this.#unsent.push({
         type: 'tool-output-error',
@@ -92,6 +92,7 @@ export class Reply {
     if (ending.type === 'approvals') this.#askApproval(ending.pending, mayApprove);
     if (ending.type === 'question') {
       const { text, choices } = ending;
+      if (this.#answered.size > 0) this.#startStep();
       this.#append('text', text);
       this.#close();
       this.#unsent.push({ type: 'data-question', data: { text, choices } });
