@@ -59,7 +59,7 @@ function matches({ title, task, dir, session }: SessionRow, words: string[]): bo
 function Section({ group, rows, onReview }: { group: Group; rows: SessionRow[]; onReview(session: string): void }) {
   const [shown, setShown] = useState(PAGE_ROWS);
   return (
-    <section class={group} aria-label={TITLES[group]}>
+    <section data-group={group} aria-label={TITLES[group]}>
       <h2>
         {TITLES[group]} <span class="count">{rows.length}</span>
       </h2>
