@@ -202,9 +202,10 @@ test('a step with an approval and a question posts each answer once, and a rejec
   const t = await chatServer(steps, { tools: [pay], ask: true, output: z.object({ paid: z.boolean() }) });
   const chat = t.chat();
   await chat.sendMessage({ text: 'Pay.' });
-  await chat.addToolApprovalResponse({ id: chat.approvals[0], approved: true });
-  await until(() => expect([chat.status, outline(chat.lastMessage).at(-2)]).toEqual(['ready', 'text: Receipt?']));
+  expect(outline(chat.lastMessage)).toContain('text: Receipt?');
   await chat.sendMessage({ text: 'Yes.' });
+  await chat.addToolApprovalResponse({ id: chat.approvals[0], approved: true });
+  await until(() => expect([chat.status, t.requests.length]).toEqual(['ready', 3]));
   const counted = ['tool-pay output-available', 'text: {"paid":true}'];
   expect(outline(chat.lastMessage).filter((line) => !line.startsWith('discarded'))).toEqual(counted);
   expect(outline((await t.reloaded()).lastMessage)).toEqual(counted);
