@@ -1,5 +1,6 @@
 import { defineConfig } from 'tsdown';
 import { codeSplitting } from './scripts/chunks.mjs';
+import { quickLoad } from './scripts/quick-load.mjs';
 
 /** Loading their files one by one would be a good part of the time to a run's first request. */
 const IN_PROGRAM = ['zod', 'image-size', 'commander', 'eventsource-parser', 'fast-string-truncated-width'];
@@ -22,7 +23,8 @@ const program = {
   fixedExtension: false,
   dts: true,
   checks: { pluginTimings: false },
-  outputOptions: { codeSplitting },
+  plugins: [quickLoad],
+  outputOptions: { codeSplitting, comments: { jsdoc: false } },
   deps: { alwaysBundle: [...IN_PROGRAM, 'image-size/**'], onlyBundle: IN_PROGRAM },
   copy: ['knowledge', 'touchdesigner', ...IN_PROGRAM.map(licenceOf)],
 };

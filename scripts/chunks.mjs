@@ -4,7 +4,7 @@ import { resolve, sep } from 'node:path';
 /** What `belay run` loads on demand, but always. */
 const OF_EVERY_RUN = ['src/cli/commands/run.ts', 'src/app/keys.ts'];
 /** All that `belay sessions` loads, which is a quarter of a run's code. */
-const OF_A_LISTING = ['src/cli/commands/sessions.ts', 'src/app/keys.ts', 'src/store/sqlite/backend.ts'];
+const OF_A_LISTING = ['src/cli/commands/sessions.ts', 'src/app/keys.ts'];
 
 function chunkOf(id, graph) {
   const importers = importersOf(id, graph);
@@ -18,9 +18,8 @@ function chunkOf(id, graph) {
   }
   const isPartOf = (path) => resolve(id) === resolve(path) || isLoadedWith(path);
   const isListing = OF_A_LISTING.some(isPartOf);
-  if (isListing && isLoadedWith('src/store/file/backend.ts')) return 'storage';
-  if (isLoadedWith('src/index.ts') || isPartOf('src/store/entries.ts')) return isListing ? 'storage' : 'runtime';
   if (!OF_EVERY_RUN.some(isPartOf)) return undefined;
+  if (isLoadedWith('src/index.ts')) return isListing ? 'storage' : 'runtime';
   return isListing ? 'output' : 'cli';
 }
 

@@ -3,7 +3,7 @@
 // The driver can't finalize a prepared statement, and keeps the database open, locks and all, until the last one has
 // been collected as garbage. So nothing is prepared here: statements go through `exec`, which takes no parameters and
 // gives no rows, and two SQL functions carry the values in and out.
-import { DatabaseSync } from '@photostructure/sqlite';
+import { createRequire } from 'node:module';
 import { deferCtrlZ } from './suspension.ts';
 
 type Value = string | number | Uint8Array | null;
@@ -15,10 +15,14 @@ export interface SqliteConnection {
   close(): void;
 }
 
+const require = createRequire(import.meta.url);
+
 /** How long SQLite itself may block the process for a lock. */
 const BLOCK_MS = 100;
 
 export function openSqlite(location: string | URL, { readOnly }: { readOnly: boolean }): SqliteConnection {
+  // As CommonJS, since importing it has Node scan its loader for exports, which takes longer than loading it.
+  const { DatabaseSync }: typeof import('@photostructure/sqlite') = require('@photostructure/sqlite');
   const database = new DatabaseSync(location, { readOnly, timeout: BLOCK_MS });
   // A reader passes over each page once, so a large cache would only be filled and thrown away.
   if (readOnly) database.exec('PRAGMA cache_size = 16');
