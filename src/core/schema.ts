@@ -1,9 +1,11 @@
 // Validates values against a Standard Schema, and describes one to a model as JSON Schema.
 
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
+import type { ZodType } from 'zod';
 import { isRecord, type Json, type JsonObject } from '../util/json.ts';
 import { oneLine } from '../util/text.ts';
 import { BelayError, messageOf, ToolError } from './errors.ts';
+import { describePlainSchema } from './plain-schema.ts';
 import type { Tool } from './ports/tool.ts';
 
 /** A schema that both validates and describes itself, such as one of Zod 4.2 or later. */
@@ -57,8 +59,8 @@ export function customInputOf<Input>(schema: Schema<Input>, name?: string): Tool
  * The same for a built-in tool: `{ name, ...inputOf(schema), run }`. It refuses an argument that it doesn't know, since
  * the call would otherwise do something else than the model meant.
  */
-export function inputOf<Input>(schema: Schema<Input>): ToolInput<Input> {
-  const parameters = jsonSchemaOf(schema);
+export function inputOf<Input>(schema: ZodType<Input>): ToolInput<Input> {
+  const parameters = describePlainSchema(schema) ?? jsonSchemaOf(schema);
   return {
     parameters,
     async parse(args) {

@@ -10,7 +10,7 @@ import { TOOL_BATCH } from '../core/calls.ts';
 import { BelayError } from '../core/errors.ts';
 import type { ToolSpec } from '../core/ports/model.ts';
 import type { RunResult } from '../core/run-events.ts';
-import { inputOf, type Schema } from '../core/schema.ts';
+import { inputOf } from '../core/schema.ts';
 import type { JsonObject } from '../util/json.ts';
 
 /** A tool as the server offers it. What `call` throws reaches the caller as a failed call. */
@@ -155,7 +155,7 @@ export function runTools(
 function serveTool<Input>(
   name: string,
   description: string,
-  schema: Schema<Input>,
+  schema: z.ZodType<Input>,
   call: (input: Input, signal: AbortSignal) => Promise<CallToolResult>,
   { readOnly = false } = {},
 ): ServedTool {

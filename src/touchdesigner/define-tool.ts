@@ -1,7 +1,6 @@
 // How a td_ tool is declared: its input schema, and the steps that the bridge runs for it.
 import { z } from 'zod';
 import type { Assessment, ToolOutput } from '../core/ports/tool.ts';
-import type { Schema } from '../core/schema.ts';
 import type { Json } from '../util/json.ts';
 import type { BridgeStep } from './protocol.ts';
 
@@ -9,7 +8,7 @@ export interface BridgeToolDefinition<Input = Record<string, unknown>> {
   /** The tool's name without `td_`. Unless `steps` is given, the bridge runs the action of the same name. */
   name: string;
   description: string;
-  input: Schema<Input>;
+  input: z.ZodType<Input>;
   /** An `edit` can be reverted. An `action`, such as running Python, can't. */
   kind: 'read' | 'edit' | 'action';
   /** Seldom used, so its schema stays out of requests until the model searches for it. */
