@@ -83,7 +83,7 @@ function sourceFrom(folder) {
   return `// Written by \`npm run catalogue\`: don't edit.
 // Source: the model table of ${PACKAGE} ${version} (${license} licence), dated ${date}.
 
-export type Row = [
+export type CatalogueRow = [
   name: string,
   contextWindow: number,
   maxOutput: number,
@@ -93,10 +93,10 @@ export type Row = [
   traits: string,
 ];
 
-// biome-ignore format: one model a line
-export const ROWS: Row[] = [
-${rows.map((row) => `  ${JSON.stringify(row)},`).join('\n')}
-];
+// As text, which loads sooner than the same written as code.
+export const ROWS: CatalogueRow[] = JSON.parse(\`[
+${rows.map((row) => `  ${JSON.stringify(row)}`).join(',\n')}
+]\`);
 `;
 }
 

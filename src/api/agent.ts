@@ -11,7 +11,6 @@ import { resolveModel } from '../models/resolve.ts';
 import { checkRules } from '../runtime/check-permissions.ts';
 import type { AgentConfig, Invocation, SubagentType } from '../runtime/config.ts';
 import { resumeRun, startRun } from '../runtime/lifecycle.ts';
-import { inspectSession, watchSession } from '../runtime/resume/inspect.ts';
 import { rootResources } from '../runtime/root-resources.ts';
 import type { JsonObject } from '../util/json.ts';
 import { changeMethods } from './changes.ts';
@@ -22,7 +21,6 @@ import type { Agent, AgentOptions, AgentType, ModelChoice, ResumeOptions, Run } 
 import { followedRun, PendingStarts } from './run.ts';
 import { type OpenInvocation, openInvocation, type StoreLocation, withInvocation, withServices } from './services.ts';
 import { newSessionName } from './session-name.ts';
-import { sendMessage, stopRun } from './steer.ts';
 import { withStoredGuards } from './stored-guards.ts';
 
 interface AgentInternals {
@@ -94,6 +92,7 @@ export function createLaunchedAgent<Output>(
       }),
     async inspect(session, given = {}) {
       checkCallOptions('inspect', given);
+      const { inspectSession } = await import('../runtime/resume/inspect.ts');
       return withInvocation(open(session, given), (invocation) => inspectSession(invocation, session, given));
     },
     async sessions(filter = {}) {
@@ -115,11 +114,11 @@ export function createLaunchedAgent<Output>(
       }),
     async send(session, text) {
       await pendingStarts.settled(session);
-      await sendMessage(place, session, text);
+      await (await import('./steer.ts')).sendMessage(place, session, text);
     },
     async stop(session) {
       await pendingStarts.settled(session);
-      await stopRun(place, session);
+      await (await import('./steer.ts')).stopRun(place, session);
     },
     async respond(request, given = {}) {
       const { respond } = await import('./chat/respond.ts');
@@ -145,6 +144,7 @@ export function createLaunchedAgent<Output>(
     checkRules: () => withInvocation(open(undefined, {}), (invocation) => checkRules(invocation, 'run')),
     async *watch(session, given = {}) {
       checkCallOptions('watch', given);
+      const { watchSession } = await import('../runtime/resume/inspect.ts');
       const invocation = await open(session, given);
       try {
         yield* watchSession(invocation, session, given);

@@ -38,17 +38,18 @@ export interface ChangeMethods {
   fork(session: string, options: StepOptions & { toStep: number; session?: string; dir?: string }): Promise<ForkReport>;
 }
 
-const step = z.int().min(0);
-const STEP = z.strictObject({ run: z.int().min(1), toStep: step }).partial();
-const REVERT = STEP.extend({ redo: z.boolean().optional(), commands: z.boolean().optional() });
-const FORK = STEP.extend({ toStep: step, session: z.string().optional(), dir: z.string().min(1).optional() });
+const step = () => z.int().min(0);
+const stepOptions = () => z.strictObject({ run: z.int().min(1), toStep: step() }).partial();
+const revertOptions = () => stepOptions().extend({ redo: z.boolean().optional(), commands: z.boolean().optional() });
+const forkOptions = () =>
+  stepOptions().extend({ toStep: step(), session: z.string().optional(), dir: z.string().min(1).optional() });
 
 export function changeMethods(place: StoreLocation, target: TargetSource | undefined): ChangeMethods {
   const open = <T>(work: (invocation: Invocation) => Promise<T>): Promise<T> =>
     withInvocation(openWithoutModel(place, { target }, undefined), work);
   return {
     async diff(session, options = {}) {
-      checkOptionsOf('diff', STEP, options);
+      checkOptionsOf('diff', stepOptions(), options);
       const { diffSession } = await import('../runtime/undo.ts');
       return open((invocation) => diffSession(invocation, session, { run: options.run, afterStep: options.toStep }));
     },
@@ -68,7 +69,7 @@ export function changeMethods(place: StoreLocation, target: TargetSource | undef
       return { ...reverted(report), isOpen: report.isOpen, effects: report.effects };
     },
     async fork(original, options) {
-      checkOptionsOf('fork', FORK, options);
+      checkOptionsOf('fork', forkOptions(), options);
       const { forkSession } = await import('../runtime/fork.ts');
       const session = options.session ?? newSessionName();
       return open((invocation) => forkSession(invocation, original, { ...options, session }));
@@ -77,7 +78,7 @@ export function changeMethods(place: StoreLocation, target: TargetSource | undef
 }
 
 function checkRevert(method: string, options: RevertOptions): Confirm {
-  checkOptionsOf(method, REVERT, options);
+  checkOptionsOf(method, revertOptions(), options);
   if (options.redo && (options.run ?? options.toStep) !== undefined) {
     throw new BelayError('usage', `${method}: redo takes back the latest ${method}, so it takes no run or toStep.`);
   }

@@ -54,6 +54,10 @@ const DOCTOR_SETTINGS: Key[] = [
 ];
 
 export async function runCli(args: string[]): Promise<number> {
+  const namesNoCommand = args.length === 0 || /^--(?!help$|version$)/.test(args[0] ?? '');
+  const words = namesNoCommand && canChat() ? ['chat', ...args] : args;
+  /** Adding every setting's flag to every command would slow every start, so only a named one gets them. */
+  const isNamed = (command: Command): boolean => words.includes(command.name());
   let exitCode = 0;
   const program = new Command('belay')
     .description('An LLM agent that you can walk away from.')
@@ -80,7 +84,7 @@ export async function runCli(args: string[]): Promise<number> {
     .option('--session <id>', 'name a new session, or go back into one')
     .option('--continue', "go back into this folder's latest session")
     .option('--trust', TRUST_HELP);
-  addSettings(chat, (key) => key !== 'json');
+  if (isNamed(chat)) addSettings(chat, (key) => key !== 'json');
 
   const run = command('run <task>', 'do a task in this folder', async () => (await import('./commands/run.ts')).run)
     .summary('do a task in this folder')
@@ -90,7 +94,7 @@ export async function runCli(args: string[]): Promise<number> {
     .option('--worktree', 'work in a git worktree, and leave this folder alone')
     .option('--sync', "first bring this folder's changes into the worktree")
     .option('--trust', TRUST_HELP);
-  addSettings(addFleetFlags(run), () => true);
+  if (isNamed(run)) addSettings(addFleetFlags(run), () => true);
 
   // Added directly, because `command` loads the user's saved keys and the demo must not use them.
   program
@@ -104,22 +108,23 @@ export async function runCli(args: string[]): Promise<number> {
   const resume = command('resume [session]', 'go on with a run', loadResume)
     .option('--detach', DETACH_HELP)
     .option('--all', 'go on with every interrupted run, in the background');
-  addResumeFlags(resume);
+  if (isNamed(resume)) addResumeFlags(resume);
 
   const loadInspect = async (): Promise<Handler> => (await import('./commands/inspect.ts')).inspect;
   const inspect = command('inspect <session>', 'say what resume would do', loadInspect);
-  addResumeFlags(inspect.option('--watch', 'print each change until the run has an outcome'));
+  inspect.option('--watch', 'print each change until the run has an outcome');
+  if (isNamed(inspect)) addResumeFlags(inspect);
 
   const serve = command('serve', 'chat in the browser', async () => (await import('./commands/serve.ts')).serve)
     .option('--port <n>', 'the port on 127.0.0.1; 0 picks a free one (default: 7410)', port)
     .addOption(new Option('--auth <mode>', 'open asks for no token (default: token)').choices(['token', 'open']))
     .option('--trust', TRUST_HELP);
-  addSettings(serve, (key) => key !== 'attach' && key !== 'json');
+  if (isNamed(serve)) addSettings(serve, (key) => key !== 'attach' && key !== 'json');
 
   const loadMcp = async (): Promise<Handler> => (await import('./commands/mcp.ts')).mcp;
   const mcp = command('mcp', "serve Belay's tools to an agent, or log in to a server", loadMcp);
   mcp.option('--trust', TRUST_HELP);
-  addSettings(mcp, (key) => key !== 'attach' && key !== 'json');
+  if (isNamed(mcp)) addSettings(mcp, (key) => key !== 'attach' && key !== 'json');
 
   const loadLogin = () => import('./commands/mcp-login.ts');
   for (const [name, help] of [
@@ -135,12 +140,12 @@ export async function runCli(args: string[]): Promise<number> {
 
   const acp = command('acp', "be an editor's agent", async () => (await import('./commands/acp.ts')).acp);
   acp.option('--trust', TRUST_HELP);
-  addSettings(acp, (key) => key !== 'attach' && key !== 'json' && key !== 'dir');
+  if (isNamed(acp)) addSettings(acp, (key) => key !== 'attach' && key !== 'json' && key !== 'dir');
 
   const loadDoctor = async (): Promise<Handler> => (await import('./commands/doctor.ts')).doctor;
   const doctor = command('doctor', 'check the set-up, and say how to mend it', loadDoctor);
   doctor.option('--live', 'also make a short paid run, and print a report to send us');
-  addSettings(doctor, (key) => DOCTOR_SETTINGS.includes(key));
+  if (isNamed(doctor)) addSettings(doctor, (key) => DOCTOR_SETTINGS.includes(key));
 
   command('worker', 'take runs from Temporal', async () => (await import('./commands/worker.ts')).worker)
     .requiredOption('--temporal <address>', 'the Temporal server, as host:port')
@@ -216,11 +221,9 @@ export async function runCli(args: string[]): Promise<number> {
     }
   }
 
-  const namesNoCommand = args.length === 0 || /^--(?!help$|version$)/.test(args[0] ?? '');
   if (args.length === 0 && (await isFirstStart())) await program.parseAsync(['demo'], { from: 'user' });
-  else if (namesNoCommand && canChat()) await program.parseAsync(['chat', ...args], { from: 'user' });
-  else if (args.length === 0) program.outputHelp();
-  else await program.parseAsync(args, { from: 'user' });
+  else if (words.length === 0) program.outputHelp();
+  else await program.parseAsync(words, { from: 'user' });
   return exitCode;
 }
 

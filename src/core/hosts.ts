@@ -15,7 +15,7 @@ interface HostRule {
   port?: number;
 }
 
-const HOST_AND_PORT = /^(\[[\da-f:.]+\]|[\p{L}\p{M}\p{N}_.-]+)(?::(\d{1,5}))?$/iu;
+const splitHost = (text: string) => /^(\[[\da-f:.]+\]|[\p{L}\p{M}\p{N}_.-]+)(?::(\d{1,5}))?$/iu.exec(text);
 const ADDRESS = /^(\[.*\]|[\d.]+)$/;
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
 const WEB_PORTS = [80, 443];
@@ -26,7 +26,7 @@ export function isHostRule(rule: string): boolean {
 
 /** Reads `NAME` or `NAME:PORT`. Undefined for anything else. */
 export function parseHost(text: string): { host: string; port?: number } | undefined {
-  const [, name, digits] = HOST_AND_PORT.exec(text) ?? [];
+  const [, name, digits] = splitHost(text) ?? [];
   if (!name || !URL.canParse(`http://${name}`)) return undefined;
   const host = new URL(`http://${name}`).hostname.replace(/\.$/, '');
   const port = digits === undefined ? undefined : Number(digits);

@@ -11,8 +11,8 @@ export type CatalogueRow = [
   traits: string,
 ];
 
-// biome-ignore format: one model a line
-export const ROWS: CatalogueRow[] = [
+// As text, which loads sooner than the same written as code.
+export const ROWS: CatalogueRow[] = JSON.parse(`[
   ["anthropic/claude-fable-5",1000000,128000,[10,50,1,12.5],"low medium high xhigh max","always system tools"],
   ["anthropic/claude-fable-5-1",1000000,128000,[10,50,0.25,12.5],"low medium high xhigh max","always binds system tools"],
   ["anthropic/claude-fable-5-2",1000000,128000,[8,40,0.2,10],"low medium high xhigh max","always binds system tools"],
@@ -395,5 +395,5 @@ export const ROWS: CatalogueRow[] = [
   ["openrouter/z-ai/glm-5.3-flashx-legal",1048576,131072,[0.37,1.25,0.075,0.37],"low high max","always"],
   ["openrouter/z-ai/glm-5.3-prime",1000000,131072,[1.68,5.28,0.336,1.68],"low high max","blind always"],
   ["openrouter/z-ai/glm-5.4",1048576,262144,[1.4,4.4,0.26,1.4],"low high max","always"],
-  ["openrouter/z-ai/glm-5v-turbo",202752,50688,[1.2,4,0.24,1.2],"low medium high",""],
-];
+  ["openrouter/z-ai/glm-5v-turbo",202752,50688,[1.2,4,0.24,1.2],"low medium high",""]
+]`);

@@ -17,7 +17,7 @@ const LONGEST_SEGMENT_CHARS = 256;
 const SEGMENT = /.{0,64}?(?:\n|[.!?] |[。！？])|.{64,255}?\s|.{256}/sy;
 const FENCE = /^\s*(```|~~~)/;
 const DATA_MARKS = /[|\t{}<>=]|\S,\S|":/;
-const WORDS = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|\p{L}{2,}/gu;
+const wordsIn = (text: string) => text.match(/[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|\p{L}{2,}/gu);
 
 /** The text since the last segment that had not been seen before. */
 class Stretch {
@@ -88,7 +88,7 @@ export class RepetitionDetector {
     this.#exact.add(this.#context.reduce(mix, 0), segment.length);
 
     if (FENCE.test(segment)) this.#isFenced = !this.#isFenced;
-    const isProse = !this.#isFenced && !DATA_MARKS.test(segment) && new Set(segment.match(WORDS)).size >= 3;
+    const isProse = !this.#isFenced && !DATA_MARKS.test(segment) && new Set(wordsIn(segment)).size >= 3;
     // Other segments count for nothing, but a new one still ends the stretch.
     this.#prose.add(key, isProse ? segment.length : 0);
   }

@@ -18,7 +18,6 @@ import { deliverEarlierMessages, discardStaleNotices } from './inbox.ts';
 import { hideNotifierSecrets, notifyUnrecorded, queueNotification, sendNotifications } from './notifications.ts';
 import { pausedBy, toRunResult } from './result.ts';
 import { planResume, type ResumeDecisions, type ResumePlan } from './resume/plan.ts';
-import { finishRewind } from './rewind.ts';
 import { rootResources } from './root-resources.ts';
 import { Supervisor } from './scheduler.ts';
 import { openRun } from './start-run.ts';
@@ -149,7 +148,7 @@ export async function withLease<T>(
     }
     for (const message of tree.warnings) invocation.warnings.add(message);
     await queueNotification(tree);
-    if (tree.root.rewinding) await finishRewind(tree, tree.root.rewinding);
+    if (tree.root.rewinding) await (await import('./rewind.ts')).finishRewind(tree, tree.root.rewinding);
     return await work(tree);
   } finally {
     await tree.close();

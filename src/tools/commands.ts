@@ -15,7 +15,8 @@ export interface SlashCommand {
   expand(args: string): string | Promise<string>;
 }
 
-const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]*(?::[\p{L}\p{N}_][\p{L}\p{M}\p{N}_-]*)*$/u;
+const isCommandName = (text: string): boolean =>
+  /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_-]*(?::[\p{L}\p{N}_][\p{L}\p{M}\p{N}_-]*)*$/u.test(text);
 /** Also ends a circle of links. */
 const MAX_DEPTH = 5;
 /** `$10` and `$1.50` are prices, and `\$1` is a dollar sign. */
@@ -49,7 +50,7 @@ export async function loadCommands(sources: SourceRoots): Promise<SlashCommand[]
 /** The command that a message calls. Undefined for any other message, such as one that begins with `/etc/hosts`. */
 export function parseSlashCommand(message: string): { name: string; args: string } | undefined {
   const [start = '', word = ''] = /^\s*\/(\S+)/.exec(message) ?? [];
-  return NAME.test(word) ? { name: nameOf(word), args: message.slice(start.length).trim() } : undefined;
+  return word && isCommandName(word) ? { name: nameOf(word), args: message.slice(start.length).trim() } : undefined;
 }
 
 /**
@@ -81,7 +82,8 @@ const nameOf = (text: string): string => text.trim().normalize('NFC').toLowerCas
 
 async function readCommand(path: string, fileName: string): Promise<SlashCommand> {
   const name = nameOf(fileName);
-  if (!NAME.test(name)) throw new BelayError('usage', `${path} can't be called. Name it with letters, digits, - or _.`);
+  if (!isCommandName(name))
+    throw new BelayError('usage', `${path} can't be called. Name it with letters, digits, - or _.`);
   const file = await readMarkdown(path, /^(description|argument[-_]hint)$/i);
   if (!file.body)
     throw new BelayError('usage', `${file.placeOf()} it has no prompt. Write one below the front matter.`);

@@ -4,7 +4,7 @@ import { codeOf, messageOf } from '../../core/errors.ts';
 import { safeJson, stripControls } from './sanitize.ts';
 import { isTerminal, styleFor } from './style.ts';
 
-const { stdin, stdout, stderr } = process;
+const { stdout, stderr } = process;
 
 const reader = new AbortController();
 /** Aborts once nobody reads stdout any more, as after `| head`. */
@@ -33,7 +33,9 @@ export async function exit(code: number): Promise<never> {
 
 /** Whether the user can be asked questions. They can't once `belay run -` has read stdin to its end. */
 export function canPrompt(): boolean {
-  return stdin.isTTY === true && !stdin.readableEnded && isTerminal(stderr) && process.env.TERM !== 'dumb';
+  return (
+    isTerminal(stderr) && process.stdin.isTTY === true && !process.stdin.readableEnded && process.env.TERM !== 'dumb'
+  );
 }
 
 export const canChat = (): boolean => canPrompt() && isTerminal(stdout);

@@ -90,9 +90,12 @@ function compare(
   const sentByName = new Map(sent.map((tool) => [tool.name, tool]));
   const isListed = ({ name, deferred }: Tool): boolean =>
     sentByName.has(name) && (deferred === true || !sentByName.get(name)?.deferred);
-  const isRedefined = ({ name, description, parameters, readOnly }: Tool): boolean =>
-    fingerprintOf(sanitize({ name, description, parameters, readOnly }, services.redactor)) !==
-    fingerprintOf(sentByName.get(name));
+  function isRedefined({ name, description, parameters, readOnly }: Tool): boolean {
+    const [now, before] = [{ name, description, parameters, readOnly }, sentByName.get(name)];
+    // Nearly always it is the same to the letter, which is far quicker to see.
+    if (JSON.stringify({ ...before, ...now }) === JSON.stringify(before)) return false;
+    return fingerprintOf(sanitize(now, services.redactor)) !== fingerprintOf(before);
+  }
   return {
     listed: sent,
     unavailable: sent.map(({ name }) => name).filter((name) => !resources.tools.has(name)),

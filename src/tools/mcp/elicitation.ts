@@ -2,7 +2,8 @@
 // page to visit.
 
 import type { ElicitRequestParams, ElicitResult } from '@modelcontextprotocol/client';
-import * as z from 'zod';
+// Not the bundled `zod`, in which `fromJSONSchema` would keep every kind of schema for each run to load.
+import * as z from 'zod/v4';
 import { REDACTED } from '../../core/redaction.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
 

@@ -43,10 +43,9 @@ export function memoryFolders(home: string, location: string | undefined): Memor
 
 /** Only letters, digits and a few signs are kept, so no name leads out of its folder. */
 function slugOf(name: string): string {
-  const words = name
-    .normalize('NFC')
-    .toLowerCase()
-    .match(/[\p{L}\p{N}][\p{L}\p{M}\p{N}+#]*/gu);
+  // Every run comes here, and compiling the Unicode pattern would slow its start.
+  const word = /^[ -~]*$/.test(name) ? /[a-z\d][a-z\d+#]*/g : /[\p{L}\p{N}][\p{L}\p{M}\p{N}+#]*/gu;
+  const words = name.normalize('NFC').toLowerCase().match(word);
   const slug = words?.join('-') ?? '';
   return RESERVED.test(slug) ? `${slug}-note` : slug;
 }

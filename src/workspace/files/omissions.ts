@@ -9,7 +9,7 @@ const COMMENT = /^(?:\/\/|\{?\/\*|\*\s|#|--|;|%|<!--|<%#|\{#|'|"""|REM\b)/i;
 /** A remark in prose or data: in brackets, or after an ellipsis. Not `...rest` or `[...others]`, which are code. */
 const ASIDE = /^(?:- |")?(?:[[(<]\s*)?(?:\.{3}\s|…)|^[[(<_*]+[a-z][\w ,.'-]* [\w ,.…'-]*[\])>_*]+$/i;
 const TRAILING_COMMENT = /(?<=\s)(?:\/\/|\/\*|#|<!--).*/;
-const LEADING_ELLIPSIS = /^[^\p{L}\p{N}]*(?:\.{3}|…)/u;
+const opensWithEllipsis = (text: string): boolean => /^[^\p{L}\p{N}]*(?:\.{3}|…)/u.test(text);
 const ELLIPSIS = /\.{3}|…/;
 const THE_REST = /\b(?:rest|remain\w*|existing|other|previous|original|same|unchanged|omitted|snip\w*|truncated)\b/i;
 const PART =
@@ -39,7 +39,7 @@ function isOmission(line: string, losesMost: boolean): boolean {
   if (losesMost && HINTS_AT_IT.test(remark)) return true;
   if (SAYS_SO.test(remark) || (ELLIPSIS.test(remark) && THE_REST.test(remark))) return true;
   // In any language, a comment that opens with an ellipsis stands for something.
-  return remark === line && LEADING_ELLIPSIS.test(line);
+  return remark === line && opensWithEllipsis(line);
 }
 
 /** Throws if `text` drops lines of `old` and has a new remark in their place. */

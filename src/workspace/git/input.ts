@@ -32,7 +32,7 @@ const ARGUMENTS: Record<GitInput['action'], readonly string[]> = {
 };
 
 /** Neither can begin an option. A colon would name a blob or a URL. */
-const REVISION = /^[\p{L}\p{N}_@][\p{L}\p{M}\p{N}_@./{}^~+#-]*$/u;
+const isRevision = (text: string): boolean => /^[\p{L}\p{N}_@][\p{L}\p{M}\p{N}_@./{}^~+#-]*$/u.test(text);
 export const REMOTE_NAME = /^\w[\w./-]*$/;
 
 const quoted = (text: string): string => JSON.stringify(oneLine(text));
@@ -63,7 +63,7 @@ export function validateGitInput(root: string, { action, ...rest }: GitInput): v
   }
   const { paths, ref, remote, message } = rest;
   pathspecs(root, paths);
-  if (ref && !REVISION.test(ref)) {
+  if (ref && !isRevision(ref)) {
     throw new ToolError(`${quoted(ref)} is not a revision. Give a branch, tag, hash or range; options aren't taken.`);
   }
   if (remote && !REMOTE_NAME.test(remote)) {

@@ -33,7 +33,7 @@ async function batchSsh(repository: Repository): Promise<NodeJS.ProcessEnv> {
   return isCustom ? {} : { GIT_SSH_COMMAND: 'ssh -o BatchMode=yes' };
 }
 
-const pullIntent = z.object({ branch: z.string(), commit: z.string().nullable() });
+const pullIntent = z.lazy(() => z.object({ branch: z.string(), commit: z.string().nullable() }));
 type PullIntent = z.infer<typeof pullIntent>;
 
 /** The branch's upstream if that is on this remote, or else the branch of the same name. */
@@ -79,7 +79,7 @@ export async function readBackPull(repository: Repository, _input: GitInput, cal
   return { happened: true, output: { text: `Pulled: ${branch} is at ${commit.slice(0, 12)}.` } };
 }
 
-const pushIntent = z.object({ remote: z.string(), branch: z.string(), commit: z.string() });
+const pushIntent = z.lazy(() => z.object({ remote: z.string(), branch: z.string(), commit: z.string() }));
 type PushIntent = z.infer<typeof pushIntent>;
 
 export async function push(repository: Repository, input: GitInput, call: CallContext): Promise<ToolOutput> {

@@ -77,7 +77,7 @@ const LIST_UNTRACKED = ['ls-files', '--others', '--exclude-standard', '-z', '--'
 const INTENT_TO_ADD = ['add', '--intent-to-add', '--ignore-removal', '--'];
 
 /** Where the commit is about to go: the branch, or `HEAD` where there is none, and its commit so far. */
-const commitIntent = z.object({ ref: z.string(), parent: z.string().nullable() });
+const commitIntent = z.lazy(() => z.object({ ref: z.string(), parent: z.string().nullable() }));
 type CommitIntent = z.infer<typeof commitIntent>;
 
 async function requireStaged(repository: Repository): Promise<void> {

@@ -58,7 +58,7 @@ interface Reviser<Input> {
 }
 
 /** The file's hashes, journaled before the write so that a resume can tell if it happened. Null stands for no file. */
-const writeIntent = z.object({ before: z.string().nullable(), after: z.string(), report: z.string() });
+const writeIntent = z.lazy(() => z.object({ before: z.string().nullable(), after: z.string(), report: z.string() }));
 type WriteIntent = z.infer<typeof writeIntent>;
 
 export function fileChange<Input extends ChangeInput>(

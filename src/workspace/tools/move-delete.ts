@@ -60,10 +60,12 @@ interface Plan {
 }
 
 /** Journaled before anything changes: each path's fingerprint before and after, which is null for all but a file. */
-const intentSchema = z.object({
-  writes: z.array(z.object({ path: z.string(), before: z.string().nullable(), after: z.string().nullable() })),
-  report: z.string(),
-});
+const intentSchema = z.lazy(() =>
+  z.object({
+    writes: z.array(z.object({ path: z.string(), before: z.string().nullable(), after: z.string().nullable() })),
+    report: z.string(),
+  }),
+);
 type Intent = z.infer<typeof intentSchema>;
 
 function removal<Input extends object>(

@@ -21,7 +21,7 @@ import { lenientInput } from './arguments.ts';
 import { startNamed } from './process.ts';
 
 const MAX_ANALYSED_CHARS = 50_000;
-const NAME = /^[\p{L}\p{N} ._:/-]{1,40}$/u;
+const isProcessName = (text: string): boolean => /^[\p{L}\p{N} ._:/-]{1,40}$/u.test(text);
 
 const schema = z.object({
   command: z.string().refine((command) => command.trim() !== '', 'is empty'),
@@ -61,7 +61,7 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
         );
       }
       if (name && !background) throw new ToolError('A name is only for background: true. Set that, or give no name.');
-      if (name && !NAME.test(name)) throw new ToolError('A name has up to 40 letters, digits, spaces or . _ : / -');
+      if (name && !isProcessName(name)) throw new ToolError('A name has up to 40 letters, digits, spaces or . _ : / -');
       const folder = folderOf(scope, cwd);
       // A rule that allows a command doesn't allow it anywhere, so another folder counts as a `cd`.
       const cd = folder === scope.root ? [] : [`cd ${displayPath(scope, folder)}`];
