@@ -135,17 +135,25 @@ test('a message ends the turn between calls, and a stop ends it at once', async 
 });
 
 test('an agent that dies, writes junk or hangs is started again twice, and then the run pauses', async () => {
-  const turns = [[{ die: 'out of cheese' }], [{ print: 'junk\n'.repeat(300) }, { hang: true }], [{ hang: true }]];
+  const turns = [
+    [{ die: 'out of cheese' }],
+    [{ print: 'junk\n'.repeat(300) }, { hang: true }],
+    [{ stop: 'cancelled' }],
+  ];
   const t = withAgent({ turns });
-  const job = await t.begin('--stall-timeout', '2', '--json').done;
+  const job = await t.begin('--json').done;
   expect(job.json().filter(({ type }) => type === 'recovery')).toMatchObject([
     { category: 'agent_exited', action: 'retry', message: expect.stringMatching(/code 7.*out of cheese/) },
     { category: 'agent_protocol', action: 'retry' },
-    { category: 'stall', action: 'pause' },
+    { category: 'agent_protocol', action: 'pause', message: expect.stringContaining('unasked') },
   ]);
+  const hanging = withAgent({ turns: Array(3).fill([{ hang: true }]) });
+  const stalled = (await hanging.begin('--stall-timeout', '0.4', '--json').done).json();
+  expect(stalled.flatMap(({ category }) => category ?? [])).toEqual(['stall', 'stall', 'stall']);
+  expect(stalled.at(-1)).toMatchObject({ outcome: 'paused', reason: 'stall' });
 
   t.setScript({ turns, errors: { 'session/load': { code: -32000, message: 'Authentication required' } } });
-  const { request } = (await t.run('resume', 's', '--stall-timeout', '60', '--json')).json().at(-1);
+  const { request } = (await t.run('resume', 's', '--json')).json().at(-1);
   expect(request).toMatchObject({ kind: 'credentials', message: expect.stringContaining("isn't logged in") });
 
   // One that can't load a session is kept running between turns.

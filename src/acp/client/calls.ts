@@ -114,7 +114,10 @@ export function toolsOfAgent(dir: string, analyse: AnalyseCommand): Tool<JsonObj
       const about =
         name === 'shell' && typeof command === 'string'
           ? await assessCommand({ ...args, command })
-          : { summary: [title, paths ?? []].flat().join('\n'), preview: typeof diff === 'string' ? diff : undefined };
+          : {
+              summary: [...new Set([title, paths ?? []].flat())].join('\n'),
+              preview: typeof diff === 'string' ? diff : undefined,
+            };
       return { effect: READING.includes(name) ? 'read' : 'once', needsApproval: true, ...about };
     },
     async run() {

@@ -12,7 +12,7 @@ const OFFLINE = ['--map-root-user', '--net', 'sh', '-c', 'ip link set lo up && e
 
 function run(program, args, options) {
   const { status, error } = spawnSync(program, args, { stdio: 'inherit', ...options });
-  if (status !== 0) throw new Error(`${program} failed${error ? `: ${error.message}` : '.'}`);
+  if (status !== 0) throw new Error(`This failed: ${[program, ...args].join(' ')}\n${error?.message ?? ''}`);
 }
 
 const kept = process.env.AGENTS_DIR;
