@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, connect, createServer as createSocketServer } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
 import { isHostAllowed, isHostRule } from '../../src/core/hosts.ts';
 import { createProxy } from '../../src/exec/sandbox/proxy.ts';
 import { listen, startServer } from '../support/server.ts';
@@ -12,6 +12,7 @@ import { listen, startServer } from '../support/server.ts';
 vi.mock('node:dns', () => ({
   lookup: (_name, _options, done) => done(null, [{ address: '127.0.0.1', family: 4 }]),
 }));
+afterAll(() => void vi.doUnmock('node:dns'));
 
 async function startProxy(rules: string[]) {
   const refused: string[] = [];

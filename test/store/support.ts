@@ -2,11 +2,11 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { lstatSync, readdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { expect, inject, onTestFinished } from 'vitest';
 import type { Entry } from '../../src/core/events.ts';
 import type { Store } from '../../src/core/ports/store.ts';
 import { openStore } from '../../src/store/open.ts';
+import { builtProgram } from '../support/build.ts';
 import { scratch } from '../support/scratch.ts';
 import type { Actions } from './puppet.ts';
 
@@ -80,9 +80,11 @@ export const bytesIn = (folder: string) =>
     0,
   );
 
+const PUPPET = await builtProgram(new URL('puppet.ts', import.meta.url));
+
 /** Another process. With `fileBlocks`, no file that it writes can grow past that many blocks of 512 bytes. */
 export function puppet({ fileBlocks }: { fileBlocks?: number } = {}) {
-  const node = [process.execPath, '--import', 'tsx', fileURLToPath(new URL('puppet.ts', import.meta.url))];
+  const node = [process.execPath, PUPPET];
   const [program, ...args] = fileBlocks ? ['sh', '-c', `ulimit -f ${fileBlocks} && exec "$@"`, 'sh', ...node] : node;
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'inherit', 'ipc'] });
   const closed = once(child, 'close');
