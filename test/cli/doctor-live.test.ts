@@ -1,9 +1,11 @@
 // `belay doctor --live` against a scripted server on each protocol: a sound one, and one with each fault.
 import { existsSync } from 'node:fs';
 import sharp from 'sharp';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { diagnoseLive } from '../../src/app/doctor/live.ts';
+import { modelFor } from '../../src/app/doctor/models.ts';
 import { KEY } from '../support/cli.ts';
-import { call, refusal } from '../support/provider.ts';
+import { call, refusal, startProvider } from '../support/provider.ts';
 import { framesOf, SIGNATURE } from '../support/provider-replies.ts';
 import { writeFiles } from '../support/scratch.ts';
 import { world } from './world.ts';
@@ -82,18 +84,30 @@ const modelWith = (fault) => async (request) => {
 };
 
 const PROTOCOLS = {
-  openai: () => ['--model', 'openai/main'],
-  anthropic: () => ['--model', 'anthropic/claude-sonnet-5-6'],
-  responses: (url) => ['--model', 'openai/gpt-6.2-sol', '--base-url', `${url}/v1/responses`],
+  openai: () => ({ model: 'openai/main' }),
+  anthropic: () => ({ model: 'anthropic/claude-sonnet-5-6' }),
+  responses: (url) => ({ model: 'openai/gpt-6.2-sol', baseUrl: `${url}/v1/responses` }),
 };
 
 async function examine(wire, fault) {
   const t = await world(modelWith(fault));
-  const job = await t.run('doctor', '--live', '--json', ...PROTOCOLS[wire](t.provider.url));
+  const { model, baseUrl } = PROTOCOLS[wire](t.provider.url);
+  const job = await t.run('doctor', '--live', '--json', '--model', model, ...(baseUrl ? ['--base-url', baseUrl] : []));
   const [{ findings, report }] = job.json();
   const live = findings.filter(({ area }) => area === 'live');
   expect(new Set(t.requests.map((request) => request.wire))).toEqual(new Set([wire]));
   return { ...t, job, report, states: live.map(({ state }) => state).join(' ') };
+}
+
+/** The same run without the command, whose other checks take most of its time. */
+async function statesWith(wire, fault) {
+  const provider = await startProvider(modelWith(fault));
+  for (const [name, value] of Object.entries(provider.env)) vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { model, ...options } = PROTOCOLS[wire](provider.url);
+  const { findings } = await diagnoseLive(await modelFor(model, options), options);
+  expect(new Set(provider.requests.map((request) => request.wire))).toEqual(new Set([wire]));
+  return findings.map(({ state }) => state).join(' ');
 }
 
 describe.each(Object.keys(PROTOCOLS))('on %s', (wire) => {
@@ -111,9 +125,13 @@ describe.each(Object.keys(PROTOCOLS))('on %s', (wire) => {
     ['sees badly', 'ok ok broken ok'],
     ['has no cache', 'ok ok ok broken'],
   ])('one that %s fails that check', async (fault, states) => {
-    const t = await examine(wire, fault);
-    expect([t.states, t.job.code]).toEqual([states, 1]);
+    expect(await statesWith(wire, fault)).toBe(states);
   });
+});
+
+test('one broken check fails the command', async () => {
+  const t = await examine('openai', 'has no cache');
+  expect([t.states, t.job.code]).toEqual(['ok ok ok broken', 1]);
 });
 
 test.each([
@@ -121,7 +139,7 @@ test.each([
   ['openai', 'refuses images', 'ok ok broken ok'],
   ['openai', 'never thinks', 'ok warning ok ok'],
 ])('on %s, a server that %s is found out', async (wire, fault, states) => {
-  expect((await examine(wire, fault)).states).toBe(states);
+  expect(await statesWith(wire, fault)).toBe(states);
 });
 
 test('the report gives the failure, and no key, account or address', async () => {
