@@ -9,7 +9,7 @@ export default defineConfig({
     // A new process for each file costs a second of loading. The set-up file keeps the files of a worker apart.
     isolate: false,
     // Much of the time goes in waiting for child processes, so more workers than cores pay off.
-    maxWorkers: Math.max(5, availableParallelism()),
+    maxWorkers: Math.max(6, availableParallelism()),
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

@@ -67,7 +67,7 @@ describe.skipIf(onWindows)('shell', () => {
 
   test('caps the file of a flood', async () => {
     const w = await openWorkspace();
-    const text = await w.text('shell', { command: 'yes 0123456789 | head -c 50000000; echo the-end' });
+    const text = await w.text('shell', { command: `yes ${'0123456789'.repeat(20)} | head -c 50000000; echo the-end` });
     expect(text).toMatch(/the first 32 MB are in .*the-end\n$/s);
     expect(statSync(w.outputPath).size).toBeLessThan(33 * 2 ** 20);
   });
