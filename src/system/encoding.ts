@@ -204,8 +204,8 @@ function detect(bytes: Buffer): Encoding {
       .toString('latin1', from, from + SAMPLED_BYTES)
       .match(EXCERPT)
       ?.join('\n') ?? '';
-  // Only the Latin script writes its words partly in ASCII.
-  const hasForeignWord = /([\x80-\xff])(?!\1)[\x80-\xff]{2}/.test(sample);
+  // Only the Latin script writes its words partly in ASCII. A pair of Windows' curly quotes is no part of a word.
+  const hasForeignWord = /([\x80-\xff])(?!\1)[\x80-\xff]{2}/.test(sample.replace(/\x93(.*?)\x94/g, '$1'));
   const names = (hasForeignWord ? `${LATIN} ${OTHER_SCRIPTS}` : LATIN).split(' ');
   const detectEncodings = [...DOUBLE_BYTE, 'cp932', 'cp949', ...names];
   const scored = jschardet()

@@ -11,7 +11,7 @@ const PNG = Buffer.from(
 test.each([
   ['a BOM and CRLF', '\ufeffé\r\nb\r\n', '1\té\n2\tb'],
   ['UTF-16', utf16('é\r\nb'), '1\té\n2\tb'],
-  ['Windows-1252', latin1('\x93\xe9\x94'), '1\t“é”\n[Not UTF-8: shown as Windows-1252.]'],
+  ['Windows-1252', latin1('\x93\xe9\x94'), '1\t“é”\n[Not UTF-8: shown as windows-1252, which is a guess.]'],
   ['UTF-8 with a stray byte', latin1('\xc3\xa9\xff'), '1\té\ufffd'],
   ['text that begins like an image', 'RIFF1234WEBP', '1\tRIFF1234WEBP'],
   ['an empty file', '', '[It is empty.]'],
