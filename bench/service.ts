@@ -1,18 +1,20 @@
 // A service in one process: 1,000 sessions paused for approval, and 200 runs in the middle of a tool call, each with a
 // client that follows its events. A second process then sends messages to those runs. The model is scripted.
 //
-//   npx tsx bench/service.ts [sqlite | file | postgres://…]
+//   npx tsx bench/service.ts [--store sqlite | file | postgres://…]
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { type AgentOptions, createAgent, defineTool } from '../src/index.ts';
 import { openStore } from '../src/store/open.ts';
 import { judge, median, modelOf, peakMB, scratch } from './library-rig.ts';
 
 const [PAUSED, LIVE, MESSAGES] = [1000, 200, 100];
-const [store = 'sqlite', home = scratch] = process.argv.slice(2) as [AgentOptions['store']?, string?];
+const { values } = parseArgs({ options: { store: { type: 'string' }, home: { type: 'string' } } });
+const { store = 'sqlite', home = scratch } = values as Pick<AgentOptions, 'store' | 'home'>;
 const sessionsOf = (kind: string, count: number): string[] =>
   Array.from({ length: count }, (_, n) => `${kind}-${process.send ? process.ppid : process.pid}-${n}`);
 const live = sessionsOf('live', LIVE);
@@ -78,7 +80,8 @@ async function serve(): Promise<void> {
     'a run is not live',
   );
 
-  const [sentAt]: number[][] = await once(fork(fileURLToPath(import.meta.url), [store, home]), 'message');
+  const sender = fork(fileURLToPath(import.meta.url), ['--store', store, '--home', home]);
+  const [sentAt]: number[][] = await once(sender, 'message');
   // The tools are held for longer than the target, so a late message can't be saved by the read before the next step.
   await sleep(1000);
   release();

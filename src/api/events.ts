@@ -8,6 +8,7 @@ import { pendingPause } from '../policy/pauses.ts';
 import { modelOfRun } from '../runtime/capture.ts';
 import type { Invocation } from '../runtime/config.ts';
 import { toRunResult } from '../runtime/result.ts';
+import { EventQueue } from '../session/event-queue.ts';
 import { eventReplayer, isSameEntry, type JournalEvent } from '../session/projection.ts';
 import { checkIsKnownRoot, checkSessionId, TreeReader } from '../session/read-tree.ts';
 import { hasOwner, isQueuedOnFleet } from './steer.ts';
@@ -26,29 +27,31 @@ export async function* readEvents(invocation: Invocation, session: string, after
   const tree = new TreeReader(store, session);
   const { root, sessions } = tree;
   const eventsOf = eventReplayer(sessions, (state) => modelOfRun(services, state));
-  let unsent: JournalEvent[] = [];
-  const catchUp = (): Promise<void> =>
-    tree.catchUp({ afterEntry: async (state, entry) => void unsent.push(...(await eventsOf(state, entry))) });
+  const queue = new EventQueue(sessions);
   const revision = (): number => revisionOf(sessions);
   const isRunning = async (): Promise<boolean> =>
     (await hasOwner(store, tree)) ||
     (treeStateOf(sessions, root) === 'interrupted' && (await isQueuedOnFleet(store, session)));
 
-  await catchUp();
+  const past: JournalEvent[] = [];
+  let isOrdered = true;
+  await tree.catchUp({
+    async afterEntry(state, entry) {
+      if (state.lineage && entry.order === undefined) isOrdered = false;
+      past.push(...(await eventsOf(state, entry)));
+    },
+  });
   checkIsKnownRoot(root);
-  unsent = eventsAfter(unsent, after);
+  queue.add(isOrdered ? past.filter(({ seq }) => seq > after) : unorderedEventsAfter(past, after));
+  past.length = 0;
+  yield* queue.take();
   followers++;
   try {
     while (!signal.aborted) {
       const [wasRunning, seen] = [await isRunning(), revision()];
-      // Journals are read one by one, so an event is sent only after a further read has found any that came before it.
-      const settled = unsent.reduce((last, { seq }) => Math.max(last, seq), 0);
-      await catchUp();
+      await tree.catchUp({ afterEntry: async (state, entry) => queue.add(await eventsOf(state, entry)) });
       const isOver = !wasRunning && revision() === seen;
-      const isDue = ({ seq }: JournalEvent): boolean => sessions.size === 1 || seq <= settled;
-      const due = unsent.filter(isDue).sort((a, b) => a.seq - b.seq);
-      unsent = unsent.filter((event) => !isDue(event));
-      yield* due;
+      yield* queue.take(isOver);
       if (isOver) {
         const [refusal] = noticesOfKind(await store.inbox.read(session), 'refusal');
         if (refusal && !pendingPause(sessions)) throw new BelayError('refused', refusal.message);
@@ -64,10 +67,10 @@ export async function* readEvents(invocation: Invocation, session: string, after
 }
 
 /**
- * Subagents on different workers number their entries without waiting for each other, so a later event can have an
- * earlier `seq`, or the same. Where that leaves doubt whether the client has had an event, it gets it again.
+ * In format 1, each subagent numbered its entries by itself, so a later event can have an earlier `seq`, or the same.
+ * Where that leaves doubt whether the client has had an event, it gets it again.
  */
-function eventsAfter(events: JournalEvent[], after: number): JournalEvent[] {
+function unorderedEventsAfter(events: JournalEvent[], after: number): JournalEvent[] {
   const named = events.filter(({ seq }) => seq === after);
   const mayBeLater = (event: JournalEvent): boolean =>
     named.some(({ agent, at }) => event.agent !== agent && (event.at > at || isSameEntry(event.seq, after)));

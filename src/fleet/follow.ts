@@ -2,14 +2,13 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../core/errors.ts';
-import type { Entry } from '../core/events.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { isBusy } from '../core/session-tree.ts';
-import type { SessionState } from '../core/state.ts';
 import { pendingPause } from '../policy/pauses.ts';
 import { modelOfRun } from '../runtime/capture.ts';
 import type { Invocation } from '../runtime/config.ts';
 import { toRunResult } from '../runtime/result.ts';
+import { EventQueue } from '../session/event-queue.ts';
 import { eventReplayer } from '../session/projection.ts';
 import { checkIsKnownRoot } from '../session/read-tree.ts';
 import type { TemporalConnection } from './connection.ts';
@@ -53,21 +52,21 @@ export async function followFleet(
   const warnIfUnserved = unservedWarner(invocation, view);
   const eventsOf = eventReplayer(sessions, (state) => modelOfRun(invocation.services, state));
 
-  async function emitEvents(state: SessionState, entry: Entry): Promise<void> {
-    for (const event of await eventsOf(state, entry)) invocation.emit(event);
-  }
+  const queue = new EventQueue(sessions);
 
   await pollUntil(
-    () => view.refresh(emitEvents),
+    () => view.refresh(async (state, entry) => queue.add(await eventsOf(state, entry))),
     async () => {
       checkIsKnownRoot(root);
+      const { isIdle } = view;
+      for (const event of queue.take(isIdle)) invocation.emit(event);
       if (invocation.signal?.aborted && !isHalted) {
         isHalted = true;
         await connection.store.inbox.post(root.id, { kind: 'halt' });
         await signalAll(connection, view);
       }
       warnIfUnserved();
-      return view.isIdle;
+      return isIdle;
     },
   );
   const [refusal] = view.notices('refusal');

@@ -93,12 +93,14 @@ export class Journal {
     );
     lastOrders.set(sessions, lastOrder + events.length);
     const needsOrder = state.lineage !== undefined || lastOrder > state.seq;
-    const entries = events.map((event, n): Entry => {
+    let entries = events.map((event, n): Entry => {
       const order = needsOrder && { order: lastOrder + 1 + n };
       return { seq: state.seq + 1 + n, at, ...order, ...sanitize(event, redactor) };
     });
     this.#lease ??= await takeLease(this.#services, state.id);
-    await this.#lease.append(entries, sync);
+    if (this.#lease.appendInTree && (state.lineage || sessions.size > 1)) {
+      entries = await this.#lease.appendInTree(state.lineage?.root ?? state.id, entries);
+    } else await this.#lease.append(entries, sync);
     for (const entry of entries) {
       if (entry.type === 'rewound') await loadSavepoint(this.#services.store, state, entry.to);
       trackRepeats(repeats, state, entry);

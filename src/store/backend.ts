@@ -13,6 +13,7 @@ type Eventually<T> = T | Promise<T>;
 export interface BackendLease {
   readonly fence: number;
   append(entries: readonly Entry[], sync: boolean): Eventually<void>;
+  appendInTree?(root: string, entries: readonly Entry[]): Promise<Entry[]>;
   /** Absent if the back end has another way to tell that the holder is alive. */
   heartbeat?(): Eventually<void>;
   release(): Eventually<void>;

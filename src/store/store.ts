@@ -29,11 +29,18 @@ import {
 import { summaryFileIn, summaryPath } from './summary-file.ts';
 
 const INBOX_POLL_MS = 100;
-/** However many runs a process has, it asks a database server for their inboxes no more often than this. */
-const SERVER_POLL_SHARE_MS = 2;
-let watchedInboxes = 0;
 /** Removing a session takes a little room, which a file of this size holds in reserve for a full disk. */
 const RESERVE_BYTES = 256 * 1024;
+
+let pollTimer: Promise<void> | undefined;
+
+/** All runs of a process poll their inboxes at the same moment, so that a database server can answer with one query. */
+function nextPoll(): Promise<void> {
+  pollTimer ??= sleep(INBOX_POLL_MS, undefined, { ref: false }).then(() => {
+    pollTimer = undefined;
+  });
+  return pollTimer;
+}
 
 export function createStore(root: string, backend: StoreBackend): Store {
   const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey, catalogue } = backend;
@@ -61,13 +68,16 @@ export function createStore(root: string, backend: StoreBackend): Store {
     // A failed heartbeat is ignored: the next append fails too, and reports the cause.
     const renew = (): Promise<void> => attempt('renew a lease', () => backendLease.heartbeat?.()).catch(() => {});
     const heartbeat = setInterval(renew, HEARTBEAT_MS).unref();
+    const write = <T>(work: () => T | Promise<T>): Promise<T> =>
+      attempt(`write the journal of session ${session}`, () => {
+        if (!leases.has(lease)) throw leaseLostError(session);
+        return work();
+      });
+    const { appendInTree } = backendLease;
     const lease: Lease = {
       fence: backendLease.fence,
-      append: (entries, sync) =>
-        attempt(`write the journal of session ${session}`, () => {
-          if (!leases.has(lease)) throw leaseLostError(session);
-          return backendLease.append(entries, sync);
-        }),
+      append: (entries, sync) => write(() => backendLease.append(entries, sync)),
+      appendInTree: appendInTree && ((tree, entries) => write(() => appendInTree(tree, entries))),
       async release() {
         clearInterval(heartbeat);
         if (leases.delete(lease)) await releaseQuietly(backendLease, holder);
@@ -153,14 +163,11 @@ export function createStore(root: string, backend: StoreBackend): Store {
   };
 
   async function pollInbox(session: string, listener: (notices: Notice[]) => void, signal: AbortSignal): Promise<void> {
-    const intervalMs = (): number => Math.max(INBOX_POLL_MS, survey ? watchedInboxes * SERVER_POLL_SHARE_MS : 0);
-    watchedInboxes++;
-    while ((await sleep(intervalMs(), true, { signal, ref: false }).catch(() => false)) && !isClosed) {
+    for (await nextPoll(); !signal.aborted && !isClosed; await nextPoll()) {
       // A failed poll is ignored: the run also reads its inbox before each step, and reports the cause then.
       const found = await inbox.read(session).catch(() => []);
       if (found.length > 0 && !signal.aborted) listener(found);
     }
-    watchedInboxes--;
   }
 
   return {

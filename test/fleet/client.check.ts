@@ -183,9 +183,16 @@ test('subagents spread over workers, report once, and are stopped and approved a
       .sort(),
   ).toEqual(['left', 'right']);
   open('gate');
-  const ends = (await eventsOf(run)).flatMap((event) =>
-    event.type === 'run_end' ? `${event.agent} ${event.outcome}` : [],
-  );
+  const seqsOf = (events) => events.flatMap(({ seq }) => seq ?? []);
+  const live = await eventsOf(run);
+  const all = seqsOf(await eventsOf(fleet.events(run.session)));
+  expect(all).toEqual([...new Set(all)].sort((a, b) => a - b));
+  // `run_start` takes the place of the first entry that its reader meets.
+  expect(seqsOf(live).slice(1)).toEqual(all.slice(1));
+  for (const [n, after] of all.entries()) {
+    expect(seqsOf(await eventsOf(fleet.events(run.session, { after })))).toEqual(all.slice(n + 1));
+  }
+  const ends = live.flatMap((event) => (event.type === 'run_end' ? `${event.agent} ${event.outcome}` : []));
   expect(ends.sort()).toEqual(['one completed', 'two completed']);
   const heard = async (session: string) =>
     (await log(session)).flatMap((entry) => {

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
+import pg from 'pg';
 import { describe, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { openStore } from '../../src/store/open.ts';
 import { entries } from '../store/entries.ts';
@@ -63,6 +64,47 @@ describe('the PostgreSQL store', () => {
     await Promise.all(stores.map(async (store, n) => (await leaseOf(store, `s${n}`)).append(entries(1, 1), true)));
     const others = 'SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = $1';
     expect(await sql(url, others, 'belay')).toHaveLength(9);
+  });
+
+  test('puts the writers of a tree in one order, which is the order in which a reader finds them', async () => {
+    const proxy = await cutter(await newDatabase(inject('postgres')));
+    const stores = await Promise.all([0, 1, 2].map((n) => open(`${proxy.url}?application_name=p${n}`)));
+    const leases = await Promise.all(stores.map((store, n) => leaseOf(store, `s${n}`)));
+    const write = async (lease) => {
+      const written = [];
+      for (let seq = 1; seq < 40; seq += 2) written.push(...(await lease.appendInTree('s0', entries(seq, 2))));
+      return written;
+    };
+    const writing = Promise.all(leases.map(write));
+    const ordersNow = async () =>
+      (await sql(proxy.url, "SELECT (entry::json->>'order')::int AS n FROM belay.entries ORDER BY 1")).map(
+        ({ n }) => n,
+      );
+    let orders = [];
+    while (orders.length < 120) {
+      orders = await ordersNow();
+      expect(orders).toEqual(orders.map((_, n) => n + 1));
+    }
+    const written = await writing;
+    proxy.cutAfter = 'in doubt';
+    written[1].push(...(await leases[1].appendInTree('s0', entries(41, 1, 'in doubt'))));
+    expect([proxy.cuts, written[1].at(-1).order]).toEqual([1, 121]);
+    for (const n of [0, 1, 2]) expect((await stores[0].read(`s${n}`)).entries).toEqual(written[n]);
+  });
+
+  test('reads the inboxes of all runs with one query', async () => {
+    const url = await newDatabase(inject('postgres'));
+    const stores = await Promise.all(Array.from({ length: 200 }, () => open(url)));
+    await stores[0].inbox.post('s7', { kind: 'halt' });
+    const query = vi.spyOn(pg.Pool.prototype, 'query');
+    onTestFinished(() => query.mockRestore());
+    const watching = new AbortController();
+    const heard = await new Promise((resolve) => {
+      for (const [n, { inbox }] of stores.entries())
+        inbox.watch(`s${n}`, (found) => resolve([n, found]), watching.signal);
+    });
+    watching.abort();
+    expect([heard, query.mock.calls.length]).toEqual([[7, [{ kind: 'halt' }]], 1]);
   });
 
   test('settles an append and a claim whose commit was in doubt', async () => {

@@ -43,6 +43,11 @@ export interface Lease {
    * of the process; with `sync` it, and all before it, survive the machine's too.
    */
   append(entries: readonly Entry[], sync: boolean): Promise<void>;
+  /**
+   * Only in a store where several writes to the tree of `root` can be under way at once. Like `append` with `sync`, but
+   * raises each entry's `order` above that of all entries stored in the tree before it. Returns them as stored.
+   */
+  appendInTree?(root: string, entries: readonly Entry[]): Promise<Entry[]>;
   release(): Promise<void>;
 }
 

@@ -125,11 +125,32 @@ const APPEND = `
   )
   SELECT FROM held`;
 
+/**
+ * APPEND, which also gives the entries their `order`, from $7 or higher. The tree's row stays locked until the commit, so
+ * entries become visible in that order. A retry finds its entries there, and returns the order that they have.
+ */
+const APPEND_IN_TREE = `
+  WITH held AS (
+    UPDATE belay.sessions SET last_seq = $4 WHERE id = $1 AND holder = $2 AND last_seq IN ($3, $4) RETURNING number
+  ), placed AS (
+    INSERT INTO belay.trees AS t SELECT $6, $7::integer - 1 + $4 - $3 FROM held
+    ON CONFLICT (root) DO UPDATE SET last_order = greatest(t.last_order + $4 - $3, excluded.last_order)
+    RETURNING last_order - $4 + $3 AS previous
+  ), added AS (
+    INSERT INTO belay.entries AS e
+    SELECT number, $3 + n, left(entry, -1) || ',"order":' || previous + n || '}'
+    FROM held, placed, string_to_table($5, chr(10)) WITH ORDINALITY AS given (entry, n)
+    ON CONFLICT (session, seq) DO UPDATE SET entry = e.entry
+    RETURNING substring(right(entry, 20) FROM '([0-9]+)}$')::integer AS "order"
+  )
+  SELECT "order" FROM added ORDER BY 1`;
+
 const RELEASE = 'UPDATE belay.sessions SET holder = NULL WHERE id = $1 AND holder = $2';
 
 const ERASE = `
   WITH gone AS (DELETE FROM belay.sessions WHERE id = $1 AND holder = $2 RETURNING id, number),
     entries AS (DELETE FROM belay.entries USING gone WHERE session = gone.number),
+    trees AS (DELETE FROM belay.trees USING gone WHERE root = gone.id),
     captures AS (DELETE FROM belay.captures USING gone WHERE session = gone.id)
   DELETE FROM belay.notices USING gone WHERE root = gone.id`;
 
@@ -158,21 +179,31 @@ async function acquirePostgresLease(
     await writes.run(work);
   }
 
-  async function append(entries: readonly Entry[]): Promise<void> {
+  async function append<Row>(sql: string, entries: readonly Entry[], ...more: unknown[]): Promise<Row[]> {
     // After an append whose outcome is unknown, a different one could be mistaken for its retry.
     if (isInDoubt) throw leaseLostError(session);
     checkAppend(session, entries, lastSeq);
     isInDoubt = true;
     const lines = entries.map((entry) => JSON.stringify(entry)).join('\n');
-    if ((await run(APPEND, lastSeq, lastSeq + entries.length, lines)).length === 0) throw leaseLostError(session);
+    const rows = await run<Row>(sql, lastSeq, lastSeq + entries.length, lines, ...more);
+    if (rows.length === 0) throw leaseLostError(session);
     isInDoubt = false;
     lastSeq += entries.length;
+    return rows;
+  }
+
+  async function appendInTree(root: string, entries: readonly Entry[]): Promise<Entry[]> {
+    const unplaced = entries.map(({ order: _, ...entry }) => entry);
+    const lowest = entries[0]?.order ?? lastSeq + 1;
+    const rows = await append<{ order: number }>(APPEND_IN_TREE, unplaced, root, lowest);
+    return unplaced.map((entry, n) => ({ ...entry, ...rows[n] }));
   }
 
   return {
     fence: taken.fence,
     // Always synced: the server can crash while this process lives on, and must not forget what it has confirmed.
-    append: (entries) => inOrder(() => append(entries)),
+    append: (entries) => inOrder(() => append(APPEND, entries)),
+    appendInTree: (root, entries) => writes.run(() => appendInTree(root, entries)),
     release: () => inOrder(() => run(RELEASE).catch(releaseLater)),
     erase: () => inOrder(() => run(ERASE)),
   };

@@ -140,6 +140,7 @@ const STEPS = [
    CREATE TABLE belay.notices (
      root text, topic text, notice text NOT NULL, place bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (root, topic)
    );`,
+  'CREATE TABLE belay.trees (root text PRIMARY KEY, last_order integer NOT NULL);',
 ];
 
 const VERSION = STEPS.length;
