@@ -71,7 +71,11 @@ export async function openInvocation(
 ): Promise<OpenInvocation> {
   const invocation = createInvocation({ ...parts, services: await openServices(place) });
   const { services, warnings } = invocation;
-  services.tracing = await parts.config.tracing?.({ redactor: services.redactor, warn: (text) => warnings.add(text) });
+  services.tracing = await parts.config.tracing?.({
+    redactor: services.redactor,
+    warn: (text) => warnings.add(text),
+    receiptsPath: (session) => services.store.outputPath(session, 'delivered-spans'),
+  });
   return { ...invocation, close: () => invocation.close().then(() => invocation.services.store.close()) };
 }
 

@@ -34,16 +34,23 @@ export function exporterFor(env: NodeJS.ProcessEnv): Exporter {
           if (!hasWarned) warn(`Nothing is traced: ${messageOf(error)}`);
           hasWarned = true;
         };
-        return { parentOfTask: () => undefined, recall() {}, record };
+        return {
+          parentOfTask: () => undefined,
+          recall() {},
+          record,
+          duringCall: (_tree, _state, _call, work) => work(),
+        };
       },
       flush: async () => undefined,
     };
   }
 }
 
+type Queued = Span & { onDelivered(): void };
+
 class OtlpExporter implements Exporter {
   readonly #settings: OtelSettings;
-  readonly #queue: Span[] = [];
+  readonly #queue: Queued[] = [];
   /** The requests under way, with the time at which each began. */
   readonly #requests = new Map<Promise<void>, number>();
   #timer: NodeJS.Timeout | undefined;
@@ -60,8 +67,8 @@ class OtlpExporter implements Exporter {
     // A header can have any name, as `x-honeycomb-team` does, so a long value with a digit counts as a key too.
     const named = ([name, value]: [string, string]) => [/^(?=.*\d).{16}/.test(value) ? 'TOKEN' : name, value] as const;
     host.redactor.learn(secretsIn(Object.entries(endpoint.headers).map(named)));
-    const send = (span: Span): void => {
-      if (this.#isSampled(span)) this.#enqueue([span]);
+    const send = (span: Span, onDelivered: () => void): void => {
+      if (this.#isSampled(span)) this.#enqueue([{ ...span, onDelivered }]);
       const warning = this.#takeWarning();
       if (warning) host.warn(warning);
     };
@@ -86,7 +93,7 @@ class OtlpExporter implements Exporter {
     return Number.parseInt(traceId.slice(-8), 16) < ratio * 2 ** 32;
   }
 
-  #enqueue(spans: readonly Span[]): void {
+  #enqueue(spans: readonly Queued[]): void {
     this.#queue.push(...spans);
     this.#queue.splice(0, this.#queue.length - QUEUE_SPANS);
     if (this.#timer || this.#requests.size > 0 || this.#queue.length === 0) return;
@@ -106,10 +113,11 @@ class OtlpExporter implements Exporter {
   }
 
   /** Returns the spans that are worth another try. */
-  async #post(spans: Span[]): Promise<Span[]> {
+  async #post(spans: Queued[]): Promise<Queued[]> {
     const { endpoint, resource } = this.#settings;
     try {
       await post(endpoint, encodeRequest(spans, resource, endpoint.protocol === 'http/json' ? 'json' : 'protobuf'));
+      for (const span of spans) span.onDelivered();
       this.#failures = 0;
       this.#warning = undefined;
       return [];

@@ -31,8 +31,8 @@ export interface SpanData {
 /** A span with its place in the journal, from which its ids follow. */
 export interface JournalSpan extends SpanData {
   run: RunState;
-  /** The `seq` of the entry that opened its `invoke_agent` span or, for the others, of the one that ended it. */
-  seq: number;
+  /** The `seq` of the entry that opened an `invoke_agent` span or ended a request. For a call, see `placeOfCall`. */
+  place: number | string;
   /** The `seq` of its parent in the same journal. Undefined for a run's first `invoke_agent` span. */
   parentSeq?: number;
 }
@@ -72,6 +72,7 @@ export class SessionSpans {
   /** The journal has no entry for the start of a request or of a read, so these are the times of what came before. */
   #requestStart = 0;
   #readStart = 0;
+  #rewinds = 0;
   /** The messages that the model has received since its last reply. */
   #inputs: IncomingMessage[] = [];
 
@@ -83,12 +84,18 @@ export class SessionSpans {
   /** Returns the span that `entry` ends, if any. */
   add(entry: Entry): JournalSpan | undefined {
     const span = this.#spanEndedBy(entry);
+    if (entry.type === 'rewound') this.#rewinds++;
     if (entry.type === 'model_replied') this.#inputs = [];
     if (entry.type === 'message_received') this.#inputs.push(entry.message);
     if (BACKGROUND.has(entry.type)) return span;
     if (!this.#isInOutsideTurn || entry.type === 'model_replied') this.#requestStart = entry.at + waitAfter(entry);
     if (!this.#isAlongsideReads(entry)) this.#readStart = entry.at;
     return span;
+  }
+
+  /** Known before the call runs, so that the tool's own spans can name their parent. A rewind can repeat a call. */
+  placeOfCall(call: string): string {
+    return `${call}/${this.#rewinds}`;
   }
 
   /** Another agent's turn counts as one request. Its calls come before its reply. */
@@ -112,7 +119,7 @@ export class SessionSpans {
     const event = this.#eventOf(entry, run);
     if (event) agent.events.push({ name: event[0], at: entry.at, attributes: event[1] });
 
-    const inAgent = { run, seq: entry.seq, parentSeq: agent.seq, end: entry.at, events: [] };
+    const inAgent = { run, place: entry.seq, parentSeq: agent.seq, end: entry.at, events: [] };
     switch (entry.type) {
       case 'model_replied':
         agent.model = entry.model;
@@ -120,7 +127,7 @@ export class SessionSpans {
       case 'recovery_decided':
         return entry.failure.source === 'model' ? { ...inAgent, ...this.#failedRequest(entry) } : undefined;
       case 'call_finished':
-        return { ...inAgent, ...this.#call(entry) };
+        return { ...inAgent, ...this.#call(entry), place: this.placeOfCall(entry.call) };
       case 'run_ended':
         this.#agent = undefined;
         return this.#agentSpan(agent, run, entry);
@@ -142,7 +149,7 @@ export class SessionSpans {
     const isError = outcome === 'failed' || outcome === 'lost';
     return {
       run,
-      seq: agent.seq,
+      place: agent.seq,
       parentSeq: isFirst ? undefined : agent.runSeq,
       name: `invoke_agent ${name}`,
       kind: 'internal',

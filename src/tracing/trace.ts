@@ -5,11 +5,12 @@ import { messageOf } from '../core/errors.ts';
 import type { Entry } from '../core/events.ts';
 import type { Tracing, TracingHost } from '../core/ports/tracing.ts';
 import { byJournalOrder, parentOf, type SessionTree } from '../core/session-tree.ts';
-import type { RunState, SessionState } from '../core/state.ts';
+import { openRunOf, type RunState, runOf, type SessionState } from '../core/state.ts';
 import { sha256 } from '../util/hash.ts';
+import { addReceipt, readReceipts } from './receipts.ts';
 import { type JournalSpan, SessionSpans, type SpanData } from './spans.ts';
 
-export interface Span extends SpanData {
+export interface SpanIds {
   traceId: string;
   spanId: string;
   parentSpanId?: string;
@@ -17,17 +18,21 @@ export interface Span extends SpanData {
   isSampled?: boolean;
 }
 
+export type Span = SpanData & SpanIds;
+
 /** Where spans go. */
 export interface Destination extends Pick<Tracing, 'parentOfTask'> {
   withContent: boolean;
-  /** Must not wait. */
-  send(span: Span): void;
+  /** Must not wait. Calls `onDelivered` once the span would survive the death of this process. */
+  send(span: Span, onDelivered: () => void): void;
+  /** Calls `work` with this span as the active one. */
+  within?<T>(span: SpanIds, work: () => T): T;
 }
 
 export const TRACE_PARENT = /^00-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})$/;
 
 /** How long a span may have waited to be sent when its process died. The SDK's batches wait five seconds. */
-const UNSENT_MS = 6000;
+export const UNSENT_MS = 6000;
 
 interface Observed {
   spans: SessionSpans;
@@ -35,7 +40,7 @@ interface Observed {
   maybeUnsent: JournalSpan[];
 }
 
-export function traceJournal(destination: Destination, { redactor, warn }: TracingHost): Tracing {
+export function traceJournal(destination: Destination, { redactor, warn, receiptsPath }: TracingHost): Tracing {
   const sessionsSeen = new WeakMap<SessionState, Observed>();
   const redact = destination.withContent ? (text: string) => redactor.redact(text) : undefined;
   let hasWarned = false;
@@ -59,7 +64,29 @@ export function traceJournal(destination: Destination, { redactor, warn }: Traci
     }
   }
 
+  function send(
+    sessions: SessionTree,
+    state: SessionState,
+    spans: readonly JournalSpan[],
+    delivered?: Set<string>,
+  ): void {
+    for (const { run, place, parentSeq, ...data } of spans) {
+      const ids = idsOf(sessions, state, { run, place, parentSeq });
+      if (delivered?.has(ids.spanId)) continue;
+      const attributes = { ...data.attributes, 'error.type': data.error?.type };
+      destination.send({ ...data, ...ids, attributes }, () => {
+        // A run that has come to rest since never sends it again.
+        if (openRunOf(state) === run && !run.suspension) addReceipt(receiptsPath(state.id), ids.spanId);
+      });
+    }
+  }
+
   return {
+    duringCall(sessions, state, call, work) {
+      if (!destination.within) return work();
+      const place = observed(state).spans.placeOfCall(call);
+      return destination.within(idsOf(sessions, state, { run: runOf(state), place }), work);
+    },
     parentOfTask: (session) => guarded(() => destination.parentOfTask(session)),
     recall: (state, entry) =>
       guarded(() => {
@@ -79,9 +106,10 @@ export function traceJournal(destination: Destination, { redactor, warn }: Traci
         // An agent whose answer waits for a paused subagent has no entry to show that its process ended cleanly.
         const wasWaiting = wasSuspended && state.runs.at(-1)?.answer !== undefined;
         const ended = spans.add(entry);
-        for (const span of [...(isHandover || wasWaiting ? [] : earlier), ...(ended ? [ended] : [])]) {
-          destination.send(identify(sessions, state, span));
+        if (earlier.length > 0 && !isHandover && !wasWaiting) {
+          send(sessions, state, earlier, readReceipts(receiptsPath(state.id)));
         }
+        if (ended) send(sessions, state, [ended]);
       }),
   };
 }
@@ -91,16 +119,20 @@ function changesOwner(entry: Entry): boolean {
   return ['run_suspended', 'run_ended', 'rewound', 'forked'].includes(entry.type);
 }
 
-function identify(sessions: SessionTree, state: SessionState, { run, seq, parentSeq, ...data }: JournalSpan): Span {
+type Place = JournalSpan['place'];
+
+function idsOf(
+  sessions: SessionTree,
+  state: SessionState,
+  { run, place, parentSeq }: Omit<JournalSpan, keyof SpanData>,
+): SpanIds {
   const root = sessions.get(state.lineage?.root ?? state.id) ?? state;
   const task = root.runs[run.task - 1] ?? run;
   const [, traceId, callerId, flags] = TRACE_PARENT.exec(task.traceParent ?? '') ?? [];
   const parent = parentSeq === undefined ? parentOfRun(sessions, state, run, task) : spanIdOf(state, parentSeq);
   return {
-    ...data,
-    attributes: { ...data.attributes, 'error.type': data.error?.type },
     traceId: traceId ?? hashOf('trace', root, task.start.seq).slice(0, 32),
-    spanId: spanIdOf(state, seq),
+    spanId: spanIdOf(state, place),
     parentSpanId: parent ?? callerId,
     isSampled: flags === undefined ? undefined : (Number.parseInt(flags, 16) & 1) === 1,
   };
@@ -114,10 +146,10 @@ function parentOfRun(sessions: SessionTree, state: SessionState, run: RunState, 
   return above ? spanIdOf(parent, above.start.seq) : parentOfRun(sessions, parent, run, task);
 }
 
-function spanIdOf(state: SessionState, seq: number): string {
-  return hashOf('span', state, seq).slice(0, 16);
+function spanIdOf(state: SessionState, place: Place): string {
+  return hashOf('span', state, place).slice(0, 16);
 }
 
-function hashOf(kind: string, { id, nonce }: SessionState, seq: number): string {
-  return sha256(`${kind}/${id}/${nonce}/${seq}`);
+function hashOf(kind: string, { id, nonce }: SessionState, place: Place): string {
+  return sha256(`${kind}/${id}/${nonce}/${place}`);
 }

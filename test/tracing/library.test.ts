@@ -1,5 +1,6 @@
 // Traces through the library, with OpenTelemetry's own SDK.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode } from '@opentelemetry/api';
 import {
   BasicTracerProvider,
@@ -118,7 +119,7 @@ test('a retry continues the trace of the run that failed, in a span of its own',
   expect(spans('invoke_agent').map(({ attributes }) => attributes['error.type'])).toEqual(['gave_up', undefined]);
 });
 
-test('a task joins the trace of the request that began it', async () => {
+test('a task joins the trace of the request that began it, and a tool’s own spans are under its call', async () => {
   const storage = new AsyncLocalStorage();
   context.setGlobalContextManager({
     active: () => storage.getStore() ?? ROOT_CONTEXT,
@@ -127,9 +128,26 @@ test('a task joins the trace of the request that began it', async () => {
   });
   onTestFinished(() => context.disable());
   const { tracer, outline } = traced();
-  const agent = createAgent({ model: scriptedModel(['Done.']), home: scratch(), tracer: tracer() });
-  await tracer().startActiveSpan('POST /chat', (span) => agent.run('Go.').result.then(() => span.end()));
-  expect(outline()).toEqual(['POST /chat', '  belay.task', '    invoke_agent belay', '      chat model']);
+  const query = (name) => async () => sleep(1).then(() => tracer().startSpan(`SELECT ${name}`).end());
+  const tools = [spy('look', { effect: 'read', run: query('order') }), spy('refund', { run: query('payment') })];
+  const model = scriptedModel([call('look'), call('refund'), 'Done.']);
+  const agent = createAgent({ model, tools, home: scratch(), tracer: tracer() });
+  const serve = (route, work) => tracer().startActiveSpan(route, (span) => work().result.then(() => span.end()));
+  await serve('POST /chat', () => agent.run('Go.', { session: 's' }));
+  await serve('POST /webhook', () => agent.resume('s', { approve: true }));
+  expect(outline()).toEqual([
+    'POST /chat',
+    '  belay.task',
+    '    invoke_agent belay',
+    '      chat model',
+    '      execute_tool look',
+    '        SELECT order',
+    '      chat model',
+    '      execute_tool refund',
+    '        SELECT payment',
+    '      chat model',
+    'POST /webhook',
+  ]);
 });
 
 test('a sampler keeps or drops whole traces', async () => {

@@ -13,12 +13,16 @@ export interface Tracing {
   recall(state: SessionState, entry: Entry): void;
   /** An entry that this process has just stored. */
   record(sessions: SessionTree, state: SessionState, entry: Entry): void;
+  /** Calls `work` so that spans which it starts are children of the call's. Returns and throws what `work` does. */
+  duringCall<T>(sessions: SessionTree, state: SessionState, call: string, work: () => T): T;
 }
 
 export interface TracingHost {
   redactor: Redactor;
   /** Adds a warning to the run. */
   warn(message: string): void;
+  /** A file for the ids of a session's spans that have been delivered. Its folder may not exist yet. */
+  receiptsPath(session: string): string;
 }
 
 /** Loads the tracing code, and opens it for one invocation. */

@@ -41,7 +41,11 @@ export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: 
   const { effect } = item.assessment;
   for (;;) {
     try {
-      return await untilAborted(tool.run(input, context), ctx.signal, GRACE_MS);
+      return await untilAborted(
+        traced(ctx, item, () => tool.run(input, context)),
+        ctx.signal,
+        GRACE_MS,
+      );
     } catch (error) {
       ctx.signal.throwIfAborted();
       if (error instanceof Suspension) throw error;
@@ -66,15 +70,27 @@ export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: 
   }
 }
 
+function traced<T>(
+  { services, sessions, state }: Pick<AgentContext, 'services' | 'sessions' | 'state'>,
+  { call }: ReadyCall,
+  work: () => T,
+): T {
+  return services.tracing ? services.tracing.duringCall(sessions, state, call.id, work) : work();
+}
+
 /** Asks the tool whether an interrupted call took effect: its output if so, false if not, undefined if unknown. */
 export async function readBack(
   ctx: AgentContext,
-  { tool, input }: ReadyCall,
+  item: ReadyCall,
   context: AgentCall,
 ): Promise<ToolOutput | false | undefined> {
+  const { tool, input } = item;
   if (!tool.readBack) return undefined;
   try {
-    const found = await untilAborted(tool.readBack(input, context), ctx.signal);
+    const found = await untilAborted(
+      traced(ctx, item, async () => tool.readBack?.(input, context)),
+      ctx.signal,
+    );
     return found?.happened && found.output;
   } catch (error) {
     ctx.signal.throwIfAborted();
