@@ -19,15 +19,14 @@ const SHOWN_COLUMNS = 160;
 /** Undefined if `today` matches. Text that matches one of `ignore`, each a global pattern, is not compared. */
 export function differenceIn(
   step: RecordedStep,
-  today: readonly Result[],
+  today: readonly (Result | undefined)[],
   ignore: readonly RegExp[],
 ): string | undefined {
   const masked = (text: string): string => ignore.reduce((rest, pattern) => rest.replace(pattern, '[ignored]'), text);
   const recorded = resultsOf(step);
   for (const [index, { part, calls }] of step.turn.slots.entries()) {
     const [then, now] = [recorded[index], today[index]];
-    // A call that a crash cut off has no result to compare with.
-    if (!then || !now || calls.some(({ result }) => !result || result.status === 'interrupted')) continue;
+    if (!then || !now || calls.some(wasCutOff)) continue;
     const moved = withTodaysFolder(masked(then.text), masked(now.text), step.run.ownership.target?.location);
     const [before, after] = alignCuts(moved, masked(now.text));
     if (then.isError === now.isError && (before === after || calls.some(varies))) continue;
@@ -36,6 +35,11 @@ export function differenceIn(
     return [title, '- recorded', '+ today', '', ...differingLines(before, after)].map(escapeControls).join('\n');
   }
   return undefined;
+}
+
+/** A call that a crash or a stop cut off has no result to compare. */
+export function wasCutOff({ result }: Call): boolean {
+  return !result || result.status === 'interrupted';
 }
 
 function varies({ tool, approval }: Call): boolean {

@@ -7,8 +7,8 @@ import { textOf } from '../core/messages.ts';
 import { byJournalOrder } from '../core/session-tree.ts';
 import { wrapInTag } from '../util/prompt-tags.ts';
 import { escapeControls, oneLine, truncateMiddle } from '../util/text.ts';
-import { differenceIn, type Result } from './difference.ts';
-import { describeStep, type RecordedAgent, type RecordedStep } from './recording.ts';
+import { differenceIn, type Result, wasCutOff } from './difference.ts';
+import { describeStep, type RecordedAgent, type RecordedStep, resultsOf } from './recording.ts';
 import type { Reply, ScriptedRequest } from './scripted-model.ts';
 
 /** How long a reply waits for another agent that makes no progress, before it goes out of order. */
@@ -57,6 +57,25 @@ export class Player {
   unplayed(): string | undefined {
     const part = this.#parts.find((each) => this.#nextOf(each));
     return part && describeStep(part, this.#nextOf(part) as RecordedStep);
+  }
+
+  /** No request shows the results of an agent's last step, as at the step limit. `today` is the replay's own session. */
+  checkLastSteps(today: readonly RecordedAgent[]): void {
+    for (const part of this.#parts) {
+      const [then, now] = [this.lastStepOf(part.path), today.find(({ path }) => path === part.path)?.steps.at(-1)];
+      if (!then || !now) continue;
+      // A call is skipped if its run ends first, which for a subagent depends on timing.
+      const hasRun = (slot: number): boolean =>
+        [then, now].every(({ turn }) =>
+          turn.slots[slot]?.calls.every((call) => !wasCutOff(call) && call.result?.status !== 'skipped'),
+        );
+      this.#check(
+        part,
+        then,
+        resultsOf(now).map((result, slot) => (hasRun(slot) ? result : undefined)),
+        [],
+      );
+    }
   }
 
   differs(how: string): BelayError {
@@ -112,7 +131,7 @@ export class Player {
     );
   }
 
-  #check(part: Part, last: RecordedStep, results: readonly Result[], news: readonly string[]): void {
+  #check(part: Part, last: RecordedStep, results: readonly (Result | undefined)[], news: readonly string[]): void {
     const where = `at ${describeStep(part, last)}.`;
     const difference = differenceIn(last, results, this.#ignore);
     if (difference) throw this.differs(`${where}\n\n${difference}`);

@@ -1,8 +1,10 @@
 // A stored session as a model, and the replay that plays its user's part as well.
 
 import { z } from 'zod';
+import { agentInternals } from '../api/agent.ts';
 import { homeOf } from '../api/home.ts';
 import type { Agent, ResumeOptions } from '../api/options.ts';
+import { withServices } from '../api/services.ts';
 import { newSessionName } from '../api/session-name.ts';
 import { BelayError, checkOptionsOf } from '../core/errors.ts';
 import { decisionsOn, type PauseRequest } from '../core/outcome.ts';
@@ -91,6 +93,7 @@ async function replay(player: Player, tasks: readonly string[], agent: Agent, co
   if (player.driver || player.played > 0) {
     throw new BelayError('usage', 'This model has been replayed. Call recordedModel again for another replay.');
   }
+  const { place } = agentInternals(agent);
   const session = newSessionName();
   const results: RunResult[] = [];
   for (const task of tasks) {
@@ -111,6 +114,7 @@ async function replay(player: Player, tasks: readonly string[], agent: Agent, co
       tried.add(attempt);
       result = await agent.resume(session, { ...options, ...decisions }).result;
     }
+    player.checkLastSteps((await withServices(place, ({ store }) => readRecording(store, session))) ?? []);
     const unplayed = player.unplayed();
     if (unplayed) {
       const why = result.request?.message ?? result.message ?? '';
@@ -142,7 +146,8 @@ function decisionsOnCalls(player: Player, request: PauseRequest): ResumeOptions 
   const decided = (request.calls ?? []).flatMap(({ id, agent }) => {
     const step = player.lastStepOf(agent);
     const call = step && callsOf(step).find((each) => placeOf(each.id) === placeOf(id));
-    return call && (call.result || call.started || call.approval) ? { id, call } : [];
+    const hasRun = call?.result !== undefined && call.result.status !== 'skipped';
+    return call && (hasRun || call.started || call.approval) ? { id, call } : [];
   });
   if (decided.length === 0) return undefined;
   if (request.kind === 'clarification') {

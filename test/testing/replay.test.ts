@@ -101,6 +101,47 @@ test('a recording that failed, or was never approved, ends the same way', async 
   expect((await replay({ home: paused.home }, { tools: [refund], allow: ['refund'] })).outcome).toBe('stopped');
 });
 
+test('a call that a new run left unanswered is not approved', async () => {
+  const { agent, home } = await record([call('refund'), 'Never mind, then.'], { tools: [spy('refund')] });
+  await agent.run('Forget it.', { session: 'incident' }).result;
+  const refund = spy('refund');
+  expect([(await replay({ home }, { tools: [refund] })).text, refund.seen]).toEqual(['Never mind, then.', []]);
+});
+
+test('the results of a step that no request follows are compared', async () => {
+  const { home, result } = await record([call('look'), call('look', { id: '2' })], { tools: [look()], maxSteps: 2 });
+  expect((await replay({ home }, { tools: [look()], maxSteps: 2 })).reason).toBe(result.reason);
+  const changed = look(({ id }) => (id ? 'gone' : 'look done'));
+  await expect(replay({ home }, { tools: [changed], maxSteps: 2 })).rejects.toThrow(/step 2 of run 1.*\+ gone/s);
+});
+
+test('a rewound session replays the way that it went in the end', async () => {
+  const steps = [call('look', { id: 'a' }), call('look', { id: 'wrong' }), 'Wrong.', 'Still wrong.'];
+  const { agent, home } = await record([...steps, call('look', { id: 'b' }), 'Right.', 'Yes.'], { tools: [look()] });
+  await agent.run('Sure?', { session: 'incident' }).result;
+  await agent.rewind('incident', { run: 1, toStep: 1 });
+  await agent.resume('incident').result;
+  await agent.run('Sure now?', { session: 'incident' }).result;
+  const today = look();
+  expect((await replay({ home }, { tools: [today] })).text).toBe('Yes.');
+  expect(today.seen.map(({ id }) => id)).toEqual(['a', 'b']);
+});
+
+test.each(['approve', 'deny'])('a pause for changed checks gets the same answer (%s)', async (decision) => {
+  const options = () => ({
+    target: workspace({ dir: scratch({ 'check.mjs': 'process.exit(1);\n' }) }),
+    verify: 'node check.mjs',
+    stopBlockCap: 0,
+  });
+  const steps = [call('edit', { path: 'check.mjs', old_string: '1', new_string: '0' }), 'Done.', 'I cannot.'];
+  const { agent, home, result } = await record(steps, options());
+  expect(result.reason).toBe('changed_checks');
+  const { resume } = result.request.actions.find((action) => action.resume[decision]);
+  const { outcome, verified, text } = await agent.resume('incident', resume).result;
+  expect(verified).toBe(decision === 'approve');
+  expect(await replay({ home }, options())).toMatchObject({ outcome, verified, text });
+});
+
 test('subagents replay in the recorded order, and a difference in one fails the whole run', async () => {
   const gates = Object.fromEntries(['a', 'b'].map((name) => [name, {}]));
   for (const gate of Object.values(gates)) gate.opened = new Promise((open) => Object.assign(gate, { open }));
