@@ -1,5 +1,7 @@
 // Traces from the command line, to a collector on loopback.
+import { readdirSync, readFileSync } from 'node:fs';
 import { createServer as createHttp2Server } from 'node:http2';
+import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { recordedModel } from '../../src/testing/index.ts';
@@ -70,6 +72,27 @@ test('one trace across kill -9 and a detached resume, with the spans that the de
     { key: 'service.name', value: { stringValue: 'shop' } },
   ]);
   expect(JSON.stringify(spans())).not.toContain('private');
+});
+
+test('a resume does not send again what the dead process delivered', async () => {
+  const { url, spans } = await startCollector();
+  const provider = await startProvider([call('read', { path: 'a.txt' }), silence, 'Done.']);
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: url, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json' };
+  const belay = cli({ url: provider.url, env, files: { 'a.txt': 'a' } });
+  const job = belay.start(RUN);
+  await provider.request(1);
+  await until('both receipts', () => {
+    const path = readdirSync(belay.home, { recursive: true }).find((name) => name.includes('delivered-spans'));
+    return path && readFileSync(join(belay.home, path), 'utf8').split('\n').length > 2;
+  });
+  await job.kill();
+  expect((await belay.run('resume', 's')).code).toBe(0);
+  expect(spans().map(({ name }) => name)).toEqual([
+    'chat main',
+    'execute_tool read',
+    'chat main',
+    'invoke_agent belay',
+  ]);
 });
 
 test('protobuf is the default, gRPC works, and a collector that hangs or a bad variable only costs a warning', async () => {
