@@ -8,6 +8,7 @@ export default defineConfig({
     setupFiles: ['test/support/clean-environment.ts'],
     testTimeout: 600_000,
     hookTimeout: 300_000,
-    maxWorkers: 2,
+    // More than the two cores of CI, since much of the time goes to waiting for time-outs.
+    maxWorkers: 3,
   },
 });
