@@ -67,7 +67,7 @@ export type OpenInvocation = ReturnType<typeof createInvocation>;
 /** Opens the store, and closes it again after the target and toolsets. */
 export async function openInvocation(
   place: StoreLocation,
-  parts: Omit<Invocation, 'services' | 'sharedResources' | 'warnings'>,
+  parts: Omit<Invocation, 'services' | 'sharedResources' | 'shareOutputsOf' | 'warnings'>,
 ): Promise<OpenInvocation> {
   const invocation = createInvocation({ ...parts, services: await openServices(place) });
   const { services, warnings } = invocation;

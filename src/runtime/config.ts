@@ -13,6 +13,7 @@ import type { Tracing, TracingSource } from '../core/ports/tracing.ts';
 import type { Redactor } from '../core/redaction.ts';
 import type { AgentEvent, RunResult } from '../core/run-events.ts';
 import type { Schema } from '../core/schema.ts';
+import type { SessionTree } from '../core/session-tree.ts';
 import type { RunSettings } from '../core/settings.ts';
 import type { FailureRule } from '../policy/recovery/rules.ts';
 import type { Models, Strategy } from '../policy/recovery/strategy.ts';
@@ -125,6 +126,8 @@ export interface Invocation {
   cause?: { revision: number; messageId?: string };
   /** If set, other processes drive the tree once its runs are open, as in a fleet. */
   handOff?(tree: OpenTree): Promise<void>;
+  /** Lets tools read the long results of these sessions. Those of any other may be another customer's. */
+  shareOutputsOf(sessions: SessionTree): void;
   /** Opens them on first use, since replaying a finished run doesn't need them. */
   sharedResources(): Promise<SharedResources>;
 }

@@ -1,24 +1,27 @@
 // Opens the target and toolsets that an invocation needs, and closes them afterwards.
 import type { Target, TargetHost } from '../core/ports/target.ts';
 import type { Toolset } from '../core/ports/tool.ts';
+import type { SessionTree } from '../core/session-tree.ts';
 import { isAllowed } from '../policy/permissions.ts';
 import type { Invocation, SharedResources } from './config.ts';
 import { Warnings } from './warnings.ts';
 
 /** Builds an invocation that opens its target and toolsets on first use. `close` closes whichever were opened. */
 export function createInvocation(
-  base: Omit<Invocation, 'sharedResources' | 'warnings'>,
+  base: Omit<Invocation, 'sharedResources' | 'shareOutputsOf' | 'warnings'>,
 ): Invocation & { close(): Promise<void> } {
   const { config, services, emit } = base;
   const { home, store, redactor, secretVariables } = services;
   const warnings = new Warnings(emit, redactor);
+  let tree: SessionTree | undefined;
+  const isOwnOutput = (path: string): boolean => tree?.has(store.sessionOfOutput(path) ?? '') === true;
   const host: TargetHost = {
     home,
     redactor,
     secretVariables,
     signal: base.signal,
     blobs: store.blobs,
-    isReadable: (path) => store.isOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),
+    isReadable: (path) => isOwnOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),
     allows: (tool, subjects) => isAllowed(config.allow, tool, { needsApproval: true, subjects }),
     warn: (message) => warnings.add(message),
   };
@@ -37,6 +40,9 @@ export function createInvocation(
   return {
     ...base,
     warnings,
+    shareOutputsOf(sessions) {
+      tree = sessions;
+    },
     sharedResources() {
       sharedResources ??= open();
       return sharedResources;

@@ -33,6 +33,7 @@ export class OpenTree {
     this.root = root;
     this.sessions = sessions;
     this.warnings = warnings;
+    invocation.shareOutputsOf(sessions);
     this.settings = { ...(keepsSettings && root.runs.at(-1)?.ownership.settings), ...invocation.config.settings };
   }
 

@@ -70,9 +70,10 @@ export function outputPath(root: string, session: string, call: string): string 
 }
 
 /** Resolves links first, so that a link in an outputs folder gives no access to other files. */
-export function isOutput(root: string, path: string): boolean {
+export function sessionOfOutput(root: string, path: string): string | undefined {
   const folder = dirname(realPathOf(resolve(path)));
-  return basename(folder) === OUTPUTS && dirname(dirname(folder)) === realPathOf(sessionsFolder(root));
+  const isOutput = basename(folder) === OUTPUTS && dirname(dirname(folder)) === realPathOf(sessionsFolder(root));
+  return isOutput ? sessionIdOfFolder(basename(dirname(folder))) : undefined;
 }
 
 export function removeSessionFiles(root: string, session: string): void {

@@ -18,11 +18,11 @@ import { fileInbox } from './inbox.ts';
 import {
   capturePath,
   checkCaptureSize,
-  isOutput,
   outputPath,
   readCaptureFile,
   removeSessionFiles,
   sessionFolder,
+  sessionOfOutput,
   stateCachePath,
   writeCaptureFile,
 } from './session-files.ts';
@@ -202,7 +202,7 @@ export function createStore(root: string, backend: StoreBackend): Store {
     readCapture: (session, run) =>
       attempt(`read the capture of session ${session}`, () => contents.readCapture(session, run)),
     outputPath: (session, call) => outputPath(root, session, call),
-    isOutput: (path) => isOutput(root, path),
+    sessionOfOutput: (path) => sessionOfOutput(root, path),
 
     survey:
       survey && ((session, others) => attempt(`read the inbox of session ${session}`, () => survey(session, others))),

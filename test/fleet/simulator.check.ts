@@ -8,7 +8,7 @@ import type { Universe } from '../simulator/universe.ts';
 import { newDatabase, sql } from './servers.ts';
 
 const SEEDS = 25;
-const AT_ONCE = ['capturePath', 'outputPath', 'isOutput', 'watch'];
+const AT_ONCE = ['capturePath', 'outputPath', 'sessionOfOutput', 'watch'];
 
 test(`holds every invariant of the simulator through ${SEEDS} seeds`, async () => {
   const url = await newDatabase(inject('postgres'));

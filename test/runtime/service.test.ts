@@ -1,8 +1,9 @@
 // The library inside a service: a second agent on the same store stands for another process.
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { createAgent } from '../../src/index.ts';
+import { createAgent, workspace } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
+import { call } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
 import { finished, served, spy, together } from './harness.ts';
 
@@ -162,4 +163,29 @@ test('a structured answer streams as partial objects, across a reply that is cut
     { note, lines: [{ amount: 30 }, {}] },
     result.output,
   ]);
+});
+
+test('a long result can be read in full by its own session and its subagents, and by no other', async () => {
+  const statement = spy('statement', {
+    effect: 'read',
+    run: () => `${'row\n'.repeat(40_000)}card 4242\n${'row\n'.repeat(40_000)}`,
+  });
+  const home = scratch();
+  let path = '';
+  const read = ({ lastResult }) => {
+    path ||= /\S+outputs\S+\.txt/.exec(lastResult)[0];
+    return call('read', { path, offset: 40_001, limit: 1 });
+  };
+  const echo = ({ lastResult }) => lastResult;
+  const run = async (session, steps, more = {}) => {
+    const options = { model: scriptedModel(steps), tools: [statement], target: workspace({ dir: scratch() }), home };
+    return (await createAgent({ ...options, ...more }).run('Go.', { session }).result).text;
+  };
+  const clerk = scriptedModel([read, echo]);
+  const delegate = [call('agent', { name: 'c', type: 'clerk', prompt: 'Read.' }), 'Done.', 'Done.'];
+  await run('ada', [call('statement'), read, ...delegate], {
+    subagents: { clerk: { description: 'Reads.', model: clerk } },
+  });
+  expect(clerk.requests[1].lastResult).toContain('card 4242');
+  expect(await run('bob', [read, echo])).toMatch(/outside/);
 });

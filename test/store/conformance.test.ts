@@ -199,7 +199,7 @@ describe.each(KINDS)('the %s store', (kind) => {
       store.outputPath('s', 'c2'),
       store.capturePath('s', 1),
     ];
-    expect(store.isOutput(output)).toBe(true);
+    expect(store.sessionOfOutput(output)).toBe('s');
     await store.writeCapture('s', 1, Buffer.from('{}'));
     fs.mkdirSync(dirname(output), { recursive: true });
     fs.writeFileSync(output, '');
@@ -211,7 +211,7 @@ describe.each(KINDS)('the %s store', (kind) => {
       `${dirname(output)}/../capture-1.json`,
       join(home, 'outputs', 'x'),
     ];
-    expect(paths.map((path) => store.isOutput(path))).toEqual([true, false, false, false, false]);
+    expect(paths.map((path) => store.sessionOfOutput(path))).toEqual(['s', ...Array(4).fill(undefined)]);
   });
 
   test('lets only the holder change or free a claim, and keeps it when the session goes', async () => {

@@ -136,7 +136,8 @@ export interface Store {
   readCapture(session: string, run: number): Promise<CaptureRead>;
   /** The absolute path for the full text of a truncated result. */
   outputPath(session: string, call: string): string;
-  isOutput(path: string): boolean;
+  /** Undefined if `path` is no `outputPath`. */
+  sessionOfOutput(path: string): string | undefined;
 
   /** Atomically and durably takes a business key if it is free. Returns the claim that now holds it. */
   claim(key: string, claim: Claim): Promise<Claim>;
