@@ -7,9 +7,10 @@ import { join, resolve } from 'node:path';
 import xterm from '@xterm/headless';
 import { ensureBuilt, root } from './ready.mjs';
 
-const [COLUMNS, ROWS] = [84, 22];
+const [COLUMNS, ROWS] = [92, 26];
 const [CELL_PX, ROW_PX, MARGIN_PX] = [8.4, 19, 16];
 const LAST_FRAME_MS = 5000;
+const READING_MS_PER_CHARACTER = 11;
 const [BACKGROUND, FOREGROUND] = ['#14171c', '#dde1e6'];
 const COLOURS = { 1: '#ff7b72', 2: '#7ee2a0', 3: '#f0c76b', 6: '#6cc9e8' };
 
@@ -30,7 +31,18 @@ async function record(belay) {
   const [code] = await once(child, 'close');
   if (code !== 0) throw new Error(`The demo exited with ${code}. Run it to see why.`);
   await new Promise((parsed) => terminal.write('', parsed));
-  return timesMs.map((atMs, row) => ({ atMs: atMs - timesMs[0], spans: spansOf(screen.getLine(row)) }));
+  return timesMs.map((atMs, row) => ({ atMs, spans: spansOf(screen.getLine(row)) }));
+}
+
+/** Nobody can scroll back in a picture, so each line stays at least long enough to be skimmed. */
+function paced(lines) {
+  let atMs = 0;
+  return lines.map((line, row) => {
+    const shown = { ...line, atMs };
+    const characters = line.spans.reduce((sum, { text }) => sum + text.trim().length, 0);
+    atMs += Math.max((lines[row + 1] ?? line).atMs - line.atMs, characters * READING_MS_PER_CHARACTER);
+    return shown;
+  });
 }
 
 /** Stretches of one look. A symbol gets its own, as fonts differ on how wide it is. */
@@ -69,7 +81,7 @@ function draw(lines) {
   const [outerWidth, outerHeight] = [width + 2 * MARGIN_PX, height + 2 * MARGIN_PX];
   const colours = Object.entries(COLOURS).map(([number, colour]) => `.c${number}{fill:${colour}}`);
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${outerWidth}" height="${outerHeight}" viewBox="0 0 ${outerWidth} ${outerHeight}" role="img">
-<title>A recording of belay demo: with a scripted model, a run survives a rate limit, a broken file, a loop, a false success and kill -9</title>
+<title>A recording of belay demo: a detached task on a scripted model is held by the sandbox, caught cheating on a test, killed and resumed, then merged and rewound</title>
 <style>
 text{font:14px ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;fill:${FOREGROUND};white-space:pre}
 .b{font-weight:700}.d{fill-opacity:.6}${colours.join('')}
@@ -87,6 +99,6 @@ ${lines.flatMap(drawLine).join('\n')}
 `;
 }
 
-const lines = await record(resolve(process.argv[2] ?? (await ensureBuilt())));
+const lines = paced(await record(resolve(process.argv[2] ?? (await ensureBuilt()))));
 writeFileSync(join(root, 'docs', 'images', 'demo.svg'), draw(lines));
 console.log(`Recorded ${lines.length} lines over ${(lines.at(-1).atMs / 1000).toFixed(1)} s.`);

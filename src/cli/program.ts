@@ -99,7 +99,7 @@ export async function runCli(args: string[]): Promise<number> {
   // Added directly, because `command` loads the user's saved keys and the demo must not use them.
   program
     .command('demo')
-    .description('watch a run survive five faults; needs no key')
+    .description('watch a task being handed off; needs no key')
     .action(async () => {
       exitCode = await (await import('./demo/demo.ts')).demo();
     });

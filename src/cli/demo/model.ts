@@ -5,12 +5,10 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 
-export type DemoReply = { answer: string } | { tool: string; args: object } | { retryAfterSeconds: number };
+export type DemoReply = { answer: string } | { tool: string; args: object };
 
-export interface DemoRequest {
+interface DemoRequest {
   body: string;
-  /** The time between the previous reply and this request. */
-  afterMs: number;
   response: ServerResponse;
 }
 
@@ -18,15 +16,19 @@ export class ScriptedServer {
   readonly #server = createServer((request, response) => {
     text(request).then(
       (body) => {
-        this.#waiting = { body, afterMs: performance.now() - this.#repliedAt, response };
+        this.#waiting = { body, response };
         this.#server.emit('asked', this.#waiting);
       },
       () => response.destroy(),
     );
   });
   #waiting: DemoRequest | undefined;
-  #repliedAt = performance.now();
-  #calls = 0;
+  #replies = 0;
+
+  /** Each reply is one step of the run. */
+  get steps(): number {
+    return this.#replies;
+  }
 
   /** Starts the server, and returns its base URL. */
   async listen(): Promise<string> {
@@ -42,12 +44,7 @@ export class ScriptedServer {
   async reply(reply: DemoReply, signal: AbortSignal): Promise<void> {
     const { response } = await this.request(signal);
     this.#waiting = undefined;
-    this.#repliedAt = performance.now();
-    if ('retryAfterSeconds' in reply) {
-      response.writeHead(429, { 'content-type': 'application/json', 'retry-after': `${reply.retryAfterSeconds}` });
-      response.end(JSON.stringify({ error: { code: 'rate_limit_exceeded', message: 'Too many requests.' } }));
-      return;
-    }
+    this.#replies++;
     const choice =
       'answer' in reply
         ? { delta: { content: reply.answer }, finish_reason: 'stop' }
@@ -61,10 +58,9 @@ export class ScriptedServer {
   }
 
   #call(name: string, args: object): object {
-    this.#calls++;
     return {
       index: 0,
-      id: `call_${this.#calls}`,
+      id: `call_${this.#replies}`,
       type: 'function',
       function: { name, arguments: JSON.stringify(args) },
     };

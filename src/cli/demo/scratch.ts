@@ -1,12 +1,11 @@
 // The demo's temporary project, BELAY_HOME and environment, which hold nothing of the user's, and its child processes.
 
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Settings } from '../../app/settings/validate.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import type { ProcessIdentity } from '../../core/ports/process.ts';
 import { endOrphans, ownerMark, withMark } from '../../exec/processes.ts';
@@ -14,67 +13,77 @@ import { identifyProcess } from '../../system/identity.ts';
 
 const BUNDLE = fileURLToPath(new URL('belay.js', import.meta.url));
 /** Node's arguments for starting this same Belay. When it runs from source, they include the TypeScript loader. */
-export const BELAY_ARGS = existsSync(BUNDLE)
+const BELAY_ARGS = existsSync(BUNDLE)
   ? [BUNDLE]
   : [...process.execArgv, fileURLToPath(new URL('../main.ts', import.meta.url))];
 
 export interface DemoProcess {
-  child: ChildProcessWithoutNullStreams;
-  /** `code` is null where a signal ended it. */
-  done: Promise<{ code: number | null; stdout: string; stderr: string }>;
+  /** All that it has printed so far, on either stream. */
+  output(): string;
+  /** The exit code, or null if it didn't start or a signal ended it. */
+  done: Promise<number | null>;
 }
 
 export class ScratchProject {
-  readonly #root = newFolder();
-  readonly #project = join(this.#root, 'shop');
-  readonly #home = join(this.#root, 'belay');
+  /** The home folder of every process that the demo starts. */
+  readonly root = newFolder();
+  readonly project = join(this.root, 'shop');
+  readonly belayHome = join(this.root, 'belay');
   readonly #marker = randomUUID();
   readonly #processes: ProcessIdentity[] = [];
 
-  fill(files: Record<string, string>, settings: Settings): void {
-    for (const folder of [this.#project, this.#home]) mkdirSync(folder);
-    for (const [name, text] of Object.entries(files)) writeFileSync(join(this.#project, name), text);
-    writeFileSync(join(this.#home, 'config.json'), JSON.stringify(settings));
+  write(folder: string, files: Record<string, string>): void {
+    mkdirSync(folder, { recursive: true });
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
   }
 
-  /** A file of the project, or '' where there is none. */
-  read(name: string): string {
-    const path = join(this.#project, name);
+  /** A file's text, or '' where there is none. */
+  read(folder: string, name: string): string {
+    const path = join(folder, name);
     return existsSync(path) ? readFileSync(path, 'utf8') : '';
   }
 
-  /** Starts Node in the project's folder. */
-  node(args: string[]): DemoProcess {
-    const child = spawn(process.execPath, args, { cwd: this.#project, env: this.#environment() });
-    if (child.pid) this.adopt(child.pid);
-    const output = { stdout: '', stderr: '' };
-    for (const name of ['stdout', 'stderr'] as const) {
-      child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
+  /** Makes the project a repository with one commit. False where there is no working git. */
+  async commit(): Promise<boolean> {
+    const author = ['-c', 'user.name=Demo', '-c', 'user.email=demo@example.com'];
+    for (const args of [['init'], ['add', '.'], [...author, 'commit', '-m', 'Add the cart']]) {
+      if ((await this.start('git', args).done) !== 0) return false;
     }
-    child.on('error', (error) => (output.stderr += error.message));
-    return { child, done: new Promise((done) => child.on('close', (code) => done({ code, ...output }))) };
+    return true;
   }
 
-  /** Adds a process to those that `remove` ends. Returns undefined if it isn't running. */
-  adopt(pid: number): ProcessIdentity | undefined {
-    const identity = identifyProcess(pid);
+  belay(args: string[]): DemoProcess {
+    return this.start(process.execPath, [...BELAY_ARGS, ...args]);
+  }
+
+  /** Starts a program in the project's folder. */
+  start(program: string, args: string[]): DemoProcess {
+    // One file keeps stdout and stderr in the order in which they were written, which two pipes wouldn't.
+    const log = `${randomUUID()}.log`;
+    const file = openSync(join(this.root, log), 'a');
+    const child = spawn(program, args, { cwd: this.project, env: this.#environment(), stdio: ['ignore', file, file] });
+    closeSync(file);
+    const identity = child.pid && identifyProcess(child.pid);
     if (identity) this.#processes.push(identity);
-    return identity;
+    return {
+      output: () => this.read(this.root, log),
+      done: new Promise((done) => child.on('exit', done).on('error', () => done(null))),
+    };
   }
 
   async remove(): Promise<void> {
     await endOrphans(this.#marker, this.#processes);
-    rmSync(this.#root, { recursive: true, force: true, maxRetries: 5 });
+    rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
 
   #environment(): NodeJS.ProcessEnv {
     const { PATH, PATHEXT, SystemRoot } = process.env;
-    const folders = ['HOME', 'USERPROFILE', 'TMPDIR', 'TEMP', 'TMP'].map((name) => [name, this.#root]);
-    // `node` in a command is then this Node, whether or not it is on the user's path.
-    const path = [dirname(process.execPath), PATH ?? []].flat().join(delimiter);
-    const env = { ...Object.fromEntries(folders), PATH: path, PATHEXT, SystemRoot, BELAY_HOME: this.#home };
-    // The demo shows the same on every machine, with or without a sandbox.
-    return withMark({ ...env, BELAY_SANDBOX: 'off' }, ownerMark(this.#marker));
+    const folders = ['HOME', 'USERPROFILE', 'TMPDIR', 'TEMP', 'TMP'].map((name) => [name, this.root]);
+    // The project's commands need `node`, which may not be on the user's path.
+    const path = PATH?.split(delimiter) ?? [];
+    if (!path.includes(dirname(process.execPath))) path.unshift(dirname(process.execPath));
+    const env = { ...Object.fromEntries(folders), PATH: path.join(delimiter), PATHEXT, SystemRoot };
+    return withMark({ ...env, BELAY_HOME: this.belayHome, GIT_CONFIG_NOSYSTEM: '1' }, ownerMark(this.#marker));
   }
 }
 

@@ -1,7 +1,6 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test, vi } from 'vitest';
-import { identifyProcess } from '../../../src/system/identity.ts';
 import { BELAY, cli, startProgram, until } from '../../support/cli.ts';
 import { startProvider } from '../../support/provider.ts';
 import { writeFiles } from '../../support/scratch.ts';
@@ -12,6 +11,8 @@ vi.setConfig({ testTimeout: 150_000 });
 /** What `npm start` adds to the environment. */
 const NPM_START = { BELAY_COMMAND: 'npm start --' };
 
+const isLinux = process.platform === 'linux';
+
 function world(options: Parameters<typeof cli>[0] = {}) {
   const t = cli(options);
   const temp = join(t.root, 'temp folder');
@@ -20,26 +21,46 @@ function world(options: Parameters<typeof cli>[0] = {}) {
   return { ...t, temp };
 }
 
-test("the demo survives its five faults in order, with nothing of the user's, and leaves nothing behind", async () => {
+/** Puts programs that only fail in front of the installed ones. */
+function breakPrograms(t: ReturnType<typeof world>, ...names: string[]) {
+  const bin = join(t.root, 'broken');
+  mkdirSync(bin);
+  for (const name of names) writeFileSync(join(bin, name), '#!/bin/sh\nexit 1\n', { mode: 0o755 });
+  t.env.PATH = [bin, dirname(process.execPath), t.env.PATH].join(delimiter);
+}
+
+/** The processes that work in the demo's scratch folder, even if it has been removed. */
+function processesIn(folder: string) {
+  return readdirSync('/proc').filter((pid) => {
+    try {
+      return readlinkSync(`/proc/${pid}/cwd`).includes(folder);
+    } catch {
+      return false;
+    }
+  });
+}
+
+// test/sandbox/demo.check.ts plays it with a sandbox.
+test("with no sandbox the demo says so and tells the rest, with nothing of the user's, and leaves nothing behind", async () => {
   const provider = await startProvider([]);
   const t = world({ url: provider.url, files: { 'belay.json': 'broken' } });
   writeFiles(t.home, { 'config.json': 'broken' });
+  breakPrograms(t, 'bwrap');
   const { code, stdout, stderr } = await t.run('demo');
 
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
   const story = [
-    'The model in this demo is scripted',
-    'not ok 1',
-    '↻ rate limit',
-    '↶ Rolled back',
-    'read (refused)',
-    '↩ Answer sent back by --verify',
+    'The model here is scripted',
+    'No sandbox here.',
+    '--detach --worktree',
+    '$ belay attach cart',
+    '↩ Answer sent back by the old checks',
     '$ kill -9',
-    'demo: interrupted',
-    '$ belay resume demo',
-    'shell (interrupted) node release.js',
-    '✓ Completed',
-    '\nok 1',
+    'shell (interrupted) node bump.js',
+    '✓ Completed · verified',
+    'Merged 2 files · check passed',
+    'Took the merge back',
+    'Rewound cart to step 4',
     'belay run "Your task" --model local',
   ];
   let rest = stdout;
@@ -48,47 +69,49 @@ test("the demo survives its five faults in order, with nothing of the user's, an
     rest = rest.slice(rest.indexOf(part));
   }
   expect(stdout).not.toContain('\x1b');
-  expect(stdout).not.toContain(t.root);
+  expect(stdout).not.toContain('(sandbox)');
   expect(provider.requests).toEqual([]);
   expect([t.temp, t.home, t.dir].map((folder) => readdirSync(folder))).toEqual([[], ['config.json'], ['belay.json']]);
 });
 
 test('where a guard does not hold, the demo says so and fails', async () => {
-  // A copy of the build whose command starts every run with rollback switched off.
-  const copy = join(inject('buildFolder'), 'without-rollback');
+  // A copy of the build whose command starts every run with leave to change the tests.
+  const copy = join(inject('buildFolder'), 'lenient');
   cpSync(dirname(BELAY), copy, { recursive: true });
-  const sabotage = "if (process.argv[2] === 'run') process.argv.push('--no-rollback');";
+  const sabotage = "if (process.argv[2] === 'run') process.argv.push('--allow-check-changes');";
   writeFileSync(join(copy, 'belay.js'), readFileSync(BELAY, 'utf8').replace(/^#!.*/, sabotage));
 
   const t = world();
   const job = await startProgram(process.execPath, [join(copy, 'belay.js'), 'demo'], { cwd: t.dir, env: t.env }).done;
-  expect(job.stderr).toMatch(/didn't happen: "Belay put the file back/);
-  expect(job.stdout).not.toContain('put the file back');
+  expect(job.stderr).toMatch(/didn't happen: "Belay ran the check again/);
+  expect(job.stdout).not.toContain('ran the check again');
   expect(job.code).toBe(1);
   expect(readdirSync(t.temp)).toEqual([]);
 });
 
-test('Ctrl-C after the kill ends the command that was left running, and removes the scratch folder', async () => {
+test('with no git the demo works in place, and Ctrl-C at the kill leaves no process and no folder', async () => {
   const t = world();
+  breakPrograms(t, 'git', 'bwrap');
   const job = t.start(['demo']);
-  const pid = await new Promise<number>((resolve, reject) => {
+  const folder = await new Promise<string>((resolve, reject) => {
     job.done.then(() => reject(new Error(job.stderr)));
     job.child.stdout.on('data', function watch() {
       if (!job.stdout.includes('$ kill -9')) return;
       job.child.stdout.off('data', watch);
-      resolve(Number(/\d+/.exec(readFileSync(join(t.temp, readdirSync(t.temp)[0], 'shop', 'releases.log'), 'utf8'))));
+      resolve(readdirSync(t.temp)[0]);
     });
   });
-  expect(pid).toBeGreaterThan(0);
+  if (isLinux) expect(processesIn(folder)).not.toEqual([]);
   expect(await job.kill('SIGINT')).toMatchObject({ code: 130, stderr: '' });
-  expect(identifyProcess(pid)).toBeUndefined();
+  expect(job.stdout).toContain('No worktree here.');
+  if (isLinux) expect(processesIn(folder)).toEqual([]);
   expect(readdirSync(t.temp)).toEqual([]);
 });
 
 test('npm start plays the demo where no model is set, and a closed pipe ends it cleanly', async () => {
   const t = world({ env: NPM_START });
   const job = t.start([]);
-  await until('the first caption', () => job.stdout.includes('The model in this demo is scripted'));
+  await until('the first caption', () => job.stdout.includes('The model here is scripted'));
   job.child.stdout.destroy();
   expect(await job.done).toMatchObject({ code: 0, stderr: '' });
   expect(readdirSync(t.temp)).toEqual([]);
