@@ -122,7 +122,11 @@ describe.skipIf(process.platform === 'win32')('format 1: open runs of the comman
 
   test.each([
     ['paused', FILES, []],
-    ['killed', { ...FILES, 'made.txt': 'made\n' }, ['Call 10.0 (shell) was cut off, and its effect is unknown.']],
+    [
+      'killed',
+      { ...FILES, 'made.txt': 'made\n' },
+      ['A call of shell was cut off, and its effect is unknown: echo made > made.txt; sleep 60'],
+    ],
   ])('the %s one resumes with no drift, and is undone', async (session, files, warnings) => {
     const belay = await openRuns(files);
     const result = (await belay.run('resume', session, '--approve', '--json')).json().at(-1);

@@ -203,7 +203,8 @@ export type Event =
     }
   | { type: 'call_started'; call: string; effect: Effect; idempotencyKey: string; key?: string; inside?: true }
   | { type: 'call_noted'; call: string; note: Json }
-  | { type: 'call_finished'; call: string; result: CallResult }
+  /** `summary` describes a call that has no earlier entry to do so, such as a read. */
+  | { type: 'call_finished'; call: string; result: CallResult; summary?: string }
   | { type: 'hook_answered'; hook: 'before_tool' | 'after_tool'; call: string; passed: boolean; reason?: string }
   | { type: 'tools_disclosed'; tools: string[] }
   /** A toolset has gained these during a run, so no capture lists them. */

@@ -498,7 +498,8 @@ function callFinished(state: SessionState, { call: id, result }: EntryOf<'call_f
   if (call.started?.effect !== 'once') return;
   if (result.status === 'interrupted') {
     state.doubts.set(callDigest(call), call.started.idempotencyKey);
-    run.warnings.add(`Call ${id} (${call.tool}) was cut off, and its effect is unknown.`);
+    const summary = call.summary ?? run.batch?.transaction?.calls.find((each) => each.call === id)?.summary;
+    run.warnings.add(`A call of ${call.tool} was cut off, and its effect is unknown${summary ? `: ${summary}` : '.'}`);
   } else if (result.status === 'ok' && state.doubts.size > 0) state.doubts.delete(callDigest(call));
 }
 

@@ -1,8 +1,10 @@
 // Builds the result of a session's latest task. It reads only the journals, so a replay returns the same as the run.
 
 import { isAbsolute, relative, sep } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { LIMITS } from '../core/limits.ts';
 import type { Pause } from '../core/outcome.ts';
+import type { Change } from '../core/ports/target.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { type Schema, validateSchema } from '../core/schema.ts';
 import { agentPathOf, deniedInTask, runsOfTask, totalsOf, treeStateOf, warningsOfTask } from '../core/session-tree.ts';
@@ -22,7 +24,6 @@ export async function toRunResult(tree: TreeView, override?: RunOutcome): Promis
   const runs = runsOfTask(sessions, run.task);
   const ending = override ?? (await outcomeOf(tree));
   const changes = changesToShow(sessions, root, { run: run.task });
-  const changed = new Set(changes.flatMap(({ path, internal }) => (internal ? [] : path)));
   const location = run.ownership.target?.location ?? '';
   return {
     type: 'result',
@@ -30,13 +31,27 @@ export async function toRunResult(tree: TreeView, override?: RunOutcome): Promis
     ...ending,
     text: ending.outcome === 'completed' || ending.outcome === 'failed' ? (run.answer?.text ?? '') : '',
     ...totalsOf(runs),
-    changed: [...changed].map((path) => shownPath(location, path)).sort(),
+    changed: changedPaths(changes)
+      .map((path) => shownPath(location, path))
+      .sort(),
     verified: ending.outcome === 'completed' && run.verified,
     warnings: warningsOfTask(sessions, run.task),
     denied: deniedInTask(sessions, run.task),
     dir: run.ownership.target?.location ?? null,
     at: Math.max(...[...sessions.values()].map(({ updatedAt }) => updatedAt)),
   };
+}
+
+/** Leaves out what was changed and then put back, as the diff does. */
+function changedPaths(changes: readonly Change[]): string[] {
+  const byPath = new Map<string, Change[]>();
+  for (const change of changes) {
+    if (!change.internal) byPath.set(change.path, [...(byPath.get(change.path) ?? []), change]);
+  }
+  // Each change starts where the one before it ended, and the first where the last ended.
+  const isRoundTrip = (steps: Change[]): boolean =>
+    steps.length > 1 && steps.every(({ before }, at) => isDeepStrictEqual(before, steps.at(at - 1)?.after));
+  return [...byPath].flatMap(([path, steps]) => (isRoundTrip(steps) ? [] : path));
 }
 
 export function pausedBy({ reason, request }: Pause, agent?: string): RunOutcome {

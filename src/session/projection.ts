@@ -80,10 +80,10 @@ function project(state: SessionState, entry: Entry, call?: CallDetails): Project
     }
     case 'call_finished': {
       const { status, text, inside } = entry.result;
-      const described = describeCall(state, entry.call, call?.summary);
+      const described = describeCall(state, entry.call, call?.summary ?? entry.summary);
       const wasRead = !callOf(state, entry.call).started && (status === 'ok' || status === 'error');
       return {
-        streamed: wasRead ? [startOfCall(state, entry.call)] : [],
+        streamed: wasRead ? [startOfCall(state, entry.call, entry.summary)] : [],
         events: [
           { type: 'tool_end', ...described, status, text, ...(inside && { inside }), ...(call && { diff: call.diff }) },
         ],

@@ -9,6 +9,7 @@ import { BelayError } from '../../core/errors.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import type { OutsideEffect } from '../../session/cut.ts';
 import { sessionExists } from '../../session/read-tree.ts';
+import { projectFolder } from '../../system/worktrees.ts';
 import { pluralize } from '../../util/text.ts';
 import { findSession, locateSession } from '../locations.ts';
 import { belayCommand, describeSteps, type NextStep, resumeStep } from '../next-steps.ts';
@@ -38,7 +39,7 @@ export async function rewind(flags: Flags, session: string): Promise<number> {
   else {
     const title = redo ? `Returned to where ${session} was.` : `Rewound ${session} to step ${step} of run ${run}.`;
     const back = redo ? [] : [{ label: 'To return', command: belayCommand('rewind', session, '--redo') }];
-    const steps = [...waysOn(session, isOpen, where.dir), ...back];
+    const steps = [...waysOn(session, isOpen, where.dir && projectFolder(place.home, where.dir)), ...back];
     printReport(title, describePaths(undone, redo), effects, steps);
   }
   return conflicts.length > 0 ? 1 : 0;

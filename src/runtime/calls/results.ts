@@ -9,7 +9,7 @@ import { inspectImage } from '../../core/images.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { ImagePart } from '../../core/messages.ts';
 import type { Assessment, ToolOutput } from '../../core/ports/tool.ts';
-import { truncateMiddle } from '../../util/text.ts';
+import { oneLine, truncateMiddle } from '../../util/text.ts';
 import type { AgentContext } from '../context.ts';
 
 export const DENIED = 'The user denied this call, so it was not run. Do not ask for it again in another form.';
@@ -61,7 +61,8 @@ export async function finishCall(
   result: CallResult,
   diff?: string,
 ): Promise<void> {
-  const event = { type: 'call_finished', call: call.id, result } as const;
+  const summary = !call.started && assessment && oneLine(assessment.summary);
+  const event = { type: 'call_finished', call: call.id, result, ...(summary && { summary }) } as const;
   const details = { summary: assessment?.summary, diff };
   // An edit can tell by itself whether it was made, so its result waits for the sync at the end of the batch.
   const isEdit = assessment?.edits && call.started?.effect === 'idempotent';

@@ -57,10 +57,15 @@ test("with no sandbox the demo says so and tells the rest, with nothing of the u
     '↩ Answer sent back by the old checks',
     '$ kill -9',
     'shell (interrupted) node bump.js',
+    '✓ read VERSION',
+    'warning: A call of shell was cut off, and its effect is unknown: node bump.js',
+    // The test was changed and put back, so it isn't among them.
+    'Changed 2 files',
     '✓ Completed · verified',
     'Merged 2 files · check passed',
     'Took the merge back',
     'Rewound cart to step 4',
+    'belay run MESSAGE --session cart\n',
     'belay run "Your task" --model local',
   ];
   let rest = stdout;
