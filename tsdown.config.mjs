@@ -23,7 +23,7 @@ const program = {
   fixedExtension: false,
   dts: true,
   checks: { pluginTimings: false },
-  plugins: [quickLoad],
+  plugins: [quickLoad()],
   outputOptions: { codeSplitting, comments: { jsdoc: false } },
   deps: { alwaysBundle: [...IN_PROGRAM, 'image-size/**'], onlyBundle: IN_PROGRAM },
   copy: ['knowledge', 'touchdesigner', ...IN_PROGRAM.map(licenceOf)],

@@ -28,35 +28,62 @@ function inAscii(source) {
   return source.replace(/(?<!\\)[^\0-\x7f]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-/** Strings, regular expressions and the text of templates, in order. A tag would see an escape, so it keeps its text. */
-function literalsIn(code, fileName) {
+/** In order: private names, and strings, regular expressions and the text of templates, unless a tag reads it raw. */
+function partsOf(code, fileName) {
+  const privateNames = [];
   const literals = [];
   const tagged = new Set();
   new Visitor({
+    PrivateIdentifier: (node) => privateNames.push(node),
     Literal: (node) => literals.push(node),
     TaggedTemplateExpression: (node) => tagged.add(node.quasi),
     TemplateLiteral: (node) => tagged.has(node) || literals.push(...node.quasis),
   }).visit(parseSync(fileName, code).program);
-  return literals.sort((a, b) => a.start - b.start);
+  return { privateNames, literals };
 }
 
-function withQuickLiterals(code, fileName) {
-  let respelt = '';
+function withEdits(code, edits) {
+  let edited = '';
   let copied = 0;
-  for (const { start, end, regex } of literalsIn(code, fileName)) {
-    respelt += code.slice(copied, start) + inAscii(withoutUnicodeLiteral(code.slice(start, end), regex));
+  for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start)) {
+    edited += code.slice(copied, start) + text;
     copied = end;
   }
-  return respelt + code.slice(copied);
+  return edited + code.slice(copied);
 }
 
-export const quickLoad = {
-  name: 'quick-load',
-  // After `renderChunk` the bundler prints the code once more, and would undo the escapes.
-  generateBundle(_, bundle) {
-    for (const chunk of Object.values(bundle)) {
-      if (chunk.type !== 'chunk' || !chunk.fileName.endsWith('.js')) continue;
-      chunk.code = withQuickLiterals(withoutBuiltinImports(chunk.code), chunk.fileName);
-    }
-  },
-};
+/** `longNames` are the file's private names from before they were shortened. */
+function respell(code, fileName, longNames) {
+  const { privateNames, literals } = partsOf(code, fileName);
+  if (privateNames.length !== longNames.length) throw new Error(`Minifying ${fileName} did more than rename.`);
+  return withEdits(code, [
+    ...privateNames.map(({ start, end }, at) => ({ start, end, text: `#${longNames[at].name}` })),
+    ...literals.map(({ start, end, regex }) => {
+      return { start, end, text: inAscii(withoutUnicodeLiteral(code.slice(start, end), regex)) };
+    }),
+  ]);
+}
+
+/**
+ * Local variables get short names, which V8 reads sooner. For the sake of stack traces, lines stay lines and functions
+ * keep their names. The minifier can't be told to spare private methods, so their names are put back.
+ */
+const minify = { compress: false, mangle: { toplevel: false, keepNames: true }, codegen: { removeWhitespace: false } };
+
+export function quickLoad() {
+  const longNames = new Map();
+  return {
+    name: 'quick-load',
+    outputOptions: (options) => ({ ...options, minify }),
+    renderChunk(code, { fileName }) {
+      if (fileName.endsWith('.js')) longNames.set(fileName, partsOf(code, fileName).privateNames);
+    },
+    // The minifier runs between the two, and would undo the escapes.
+    generateBundle(_, bundle) {
+      for (const chunk of Object.values(bundle)) {
+        const names = longNames.get(chunk.preliminaryFileName);
+        if (names) chunk.code = respell(withoutBuiltinImports(chunk.code), chunk.fileName, names);
+      }
+    },
+  };
+}

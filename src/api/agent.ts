@@ -80,7 +80,7 @@ export function createLaunchedAgent<Output>(
     run(text, given = {}) {
       const session = given?.session ?? newSessionName();
       return pendingStarts.start(session, async (emit) => {
-        checkCallOptions('run', given);
+        if (!launch) checkCallOptions('run', given);
         const task = await readTask(text, given.attachments);
         return withInvocation(open(given.session, given, emit), (invocation) => startRun(invocation, session, task));
       });

@@ -93,19 +93,22 @@ export function checkOptions(given: AgentOptions): void {
   }
 }
 
-const decision = z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
+const decision = () => z.union([z.boolean(), z.array(z.string())], 'expected a list of call ids, or true').optional();
+const signal = () => withMethod('addEventListener', 'an AbortSignal').optional();
 
 /** One schema serves `run`, `resume`, `inspect` and `watch`, so that a program may pass each the same object. */
-const callOptions = z.strictObject({
-  context: z.unknown().optional(),
-  signal: withMethod('addEventListener', 'an AbortSignal').optional(),
-  session: z.string().optional(),
-  attachments: z.array(z.string()).optional(),
-  retry: z.boolean().optional(),
-  approve: decision,
-  deny: decision,
-  answer: z.string().optional(),
-} satisfies Record<keyof (RunOptions & ResumeOptions), z.ZodType>);
+const callOptions = z.lazy(() =>
+  z.strictObject({
+    context: z.unknown().optional(),
+    signal: signal(),
+    session: z.string().optional(),
+    attachments: z.array(z.string()).optional(),
+    retry: z.boolean().optional(),
+    approve: decision(),
+    deny: decision(),
+    answer: z.string().optional(),
+  } satisfies Record<keyof (RunOptions & ResumeOptions), z.ZodType>),
+);
 
 export function checkCallOptions(method: string, given: RunOptions & ResumeOptions): void {
   checkOptionsOf(method, callOptions, given);
@@ -125,7 +128,7 @@ export function checkCallOptions(method: string, given: RunOptions & ResumeOptio
 
 export function checkEventsOptions(given: EventsOptions): void {
   const after = z.int("expected an event's seq, as a number").nonnegative().optional();
-  checkOptionsOf('events', z.strictObject({ after, signal: callOptions.shape.signal }), given);
+  checkOptionsOf('events', z.strictObject({ after, signal: signal() }), given);
 }
 
 const STATES = ['running', 'interrupted', 'stopped', 'paused', 'failed', 'completed', 'unreadable'] as const;

@@ -23,7 +23,7 @@ import { mcpServers } from '../tools/mcp/servers.ts';
 import { memory } from '../tools/memory/memory.ts';
 import { skills } from '../tools/skills.ts';
 import type { JsonObject } from '../util/json.ts';
-import { workspace } from '../workspace/workspace.ts';
+import { launchedWorkspace } from '../workspace/workspace.ts';
 import { commandHooks } from './command-hooks.ts';
 import { nextCommand } from './next-command.ts';
 import { notifiersOf, notifyCommands, notifyWarnings } from './notify/notifiers.ts';
@@ -171,7 +171,7 @@ export function targetOf(settings: Settings, serverCommands: readonly string[] =
     return plugin.source({ dir, addDirs, protect, passEnv, rollback });
   }
   const hookCommands = Object.values(settings.hooks ?? {}).flatMap((commands) => commands ?? []);
-  return workspace({
+  return launchedWorkspace({
     ...options,
     hookCommands: [...hookCommands, ...notifyCommands(settings.notify), ...serverCommands],
   });

@@ -71,8 +71,9 @@ export async function runCli(args: string[]): Promise<number> {
   function command(usage: string, description: string, load: () => Promise<Handler>): Command {
     const added = program.command(usage).description(description);
     return added.action(async () => {
-      (await import('../app/keys.ts')).loadSavedKeys(warn);
-      exitCode = await (await load())(givenFlags(added), added.args[0] ?? '', added.args[1] ?? '');
+      const [{ loadSavedKeys }, handler] = await Promise.all([import('../app/keys.ts'), load()]);
+      loadSavedKeys(warn);
+      exitCode = await handler(givenFlags(added), added.args[0] ?? '', added.args[1] ?? '');
     });
   }
 

@@ -43,13 +43,14 @@ function describeType(def: $ZodTypes['_zod']['def']): JsonObject | undefined {
       return items && defined({ minItems: bounds.least, maxItems: bounds.most, type: 'array', items });
     }
     case 'object':
-      return def.catchall ? undefined : describeObject(def.shape as Record<string, ZodType>);
+      return describeObject(def.shape as Record<string, ZodType>, def.catchall as ZodType | undefined);
     default:
       return undefined;
   }
 }
 
-function describeObject(shape: Record<string, ZodType>): JsonObject | undefined {
+function describeObject(shape: Record<string, ZodType>, others: ZodType | undefined): JsonObject | undefined {
+  if (others && (others.type !== 'unknown' || others.meta())) return undefined;
   const properties: JsonObject = {};
   const required: string[] = [];
   for (const [name, field] of Object.entries(shape)) {
@@ -58,7 +59,12 @@ function describeObject(shape: Record<string, ZodType>): JsonObject | undefined 
     properties[name] = described;
     if (field.type !== 'optional' && field.type !== 'default') required.push(name);
   }
-  return { type: 'object', properties, ...(required.length > 0 && { required }) };
+  return {
+    type: 'object',
+    properties,
+    ...(required.length > 0 && { required }),
+    ...(others && { additionalProperties: {} }),
+  };
 }
 
 /** Of a number, or of the length of a string or list. */

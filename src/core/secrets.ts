@@ -40,7 +40,7 @@ export function secretsIn(variables: Iterable<readonly [name: string, value: str
 function secretsOf(name: string, value: string): Secret[] {
   const json = /^[{[]/.test(value) ? tryParseJson(value) : undefined;
   if (json) return secretsOfJson(name, json);
-  const inner = [...value.matchAll(INNER_PAIR)].flatMap(([, key = '', text = '']) => {
+  const inner = matchesOf(INNER_PAIR, '=', value).flatMap(([, key = '', text = '']) => {
     return isSecret(key.replace(/^(pwd|sig|signature)$/i, '$&_password'), text) ? secret(text, leadOf(key)) : [];
   });
   return [
@@ -48,6 +48,11 @@ function secretsOf(name: string, value: string): Secret[] {
     ...inner,
     ...secretsByFormat(value, leadOf(name)),
   ];
+}
+
+/** Every match holds `mark`. Looking for that first spares most starts the compiling of `pattern`. */
+function matchesOf(pattern: RegExp, mark: string, value: string): RegExpExecArray[] {
+  return value.includes(mark) ? [...value.matchAll(pattern)] : [];
 }
 
 function secretsOfJson(name: string, json: unknown): Secret[] {
@@ -113,10 +118,10 @@ function secretParts(value: string, lead: RegExp): Secret[] {
 
 /** The secrets that their form gives away in any variable: credentials in URLs, and tokens with known prefixes. */
 function secretsByFormat(value: string, lead: RegExp): Secret[] {
-  const passwords = [...value.matchAll(URL_PASSWORD)].flatMap(({ groups: { lead = '', value = '' } = {} }) => {
+  const passwords = matchesOf(URL_PASSWORD, '@', value).flatMap(({ groups: { lead = '', value = '' } = {} }) => {
     return /^\$(\w+|\{.*\})$/.test(value) ? [] : secret(value, new RegExp(`${escapeRegExp(lead)}$`));
   });
-  const users = [...value.matchAll(URL_USER)].flatMap(([, user = '']) =>
+  const users = matchesOf(URL_USER, '://', value).flatMap(([, user = '']) =>
     /\d.*\d.*\d/.test(user) && !/-.*-/.test(user) ? user : [],
   );
   const tokens = [...(value.match(TOKEN) ?? []), ...users];

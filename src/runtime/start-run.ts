@@ -41,8 +41,9 @@ async function newCapture(
   // `belay mcp` runs calls for an outside agent, and has no model.
   const isSmall = (await resources.models())[0]?.isSmall === true;
   const rules = isSmall ? describeRules({ config, resources, settings: tree.settings, state }) : undefined;
-  const next = sanitize({ ...capture, authored, rules }, services.redactor);
-  return writeCapture(services, state.id, run, continueCapture(previous, next, isSmall));
+  const next = { ...capture, authored, rules };
+  if (!previous) return writeCapture(services, state.id, run, next);
+  return writeCapture(services, state.id, run, continueCapture(previous, sanitize(next, services.redactor), isSmall));
 }
 
 /** Opens a run with the oldest queued message. The driver delivers the others. */

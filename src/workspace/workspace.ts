@@ -7,7 +7,7 @@ import { BelayError, checkOptionsOf, codeOf, messageOf, ToolError } from '../cor
 import type { Target, TargetSource } from '../core/ports/target.ts';
 import { optionSchemas } from '../core/setting-types.ts';
 import { childEnvironment, distrustPrograms } from '../exec/environment.ts';
-import { takeCrashNotes } from '../exec/sandbox/sweep.ts';
+import { takeCrashNotes } from '../exec/sandbox/crashes.ts';
 import { describeShell } from '../exec/shell.ts';
 import { EnvFiles } from '../system/env-files.ts';
 import { isWithin } from '../system/paths.ts';
@@ -43,17 +43,24 @@ const TOOLS = [
   fetchTool,
 ];
 
-const strings = z.array(z.string()).optional();
-const OPTIONS = z.strictObject({
-  ...optionSchemas('workspace'),
-  addDirs: strings,
-  agentDirs: strings,
-  hookCommands: strings,
-} satisfies Record<keyof WorkspaceOptions, z.ZodType>);
+const OPTIONS = z.lazy(() => {
+  const strings = z.array(z.string()).optional();
+  return z.strictObject({
+    ...optionSchemas('workspace'),
+    addDirs: strings,
+    agentDirs: strings,
+    hookCommands: strings,
+  } satisfies Record<keyof WorkspaceOptions, z.ZodType>);
+});
 
 /** A folder as the agent's target: the file tools, `shell` and `git`, with rollback and undo. */
 export function workspace(options: WorkspaceOptions = {}): TargetSource {
   checkOptionsOf('workspace', OPTIONS, options);
+  return launchedWorkspace(options);
+}
+
+/** `workspace` for the front ends, which have checked the options already. */
+export function launchedWorkspace(options: WorkspaceOptions): TargetSource {
   return {
     protect: options.protect,
     needsSandbox: options.sandbox === 'always',
@@ -63,7 +70,7 @@ export function workspace(options: WorkspaceOptions = {}): TargetSource {
       const root = existingFolder(dir, 'the workspace (--dir)');
       const extraRoots = addDirs.map((each) => existingFolder(each, 'an added folder (--add-dir)'));
       const agentDirs = options.agentDirs?.map((each) => existingFolder(each, "the agent's folder (--agent-dir)"));
-      for (const note of takeCrashNotes(host.home)) host.warn(note);
+      for (const note of await takeCrashNotes(host.home)) host.warn(note);
       const envFiles = new EnvFiles([root, ...extraRoots], host);
       envFiles.search();
       const scratch = scratchFolder(root);

@@ -45,6 +45,7 @@ test("a tool's plain schema is described to the letter as Zod describes it", () 
     (schema) => schema.refine(() => true),
     (schema) => schema.default('x'),
     (schema) => z.array(schema),
+    (schema) => z.looseObject({ a: schema }),
     (schema) => z.array(schema).describe('List.').min(1).max(20),
     (schema) => z.object({ a: schema, b: schema.optional() }),
   );

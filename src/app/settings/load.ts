@@ -3,7 +3,7 @@
 import { join } from 'node:path';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { text } from '../../core/setting-types.ts';
-import { sweepAfterCrashes } from '../../exec/sandbox/sweep.ts';
+import { sweepAfterCrashes } from '../../exec/sandbox/crashes.ts';
 import { entriesIn, MARKDOWN, type MarkdownFile, readMarkdown } from '../../system/markdown-file.ts';
 import { readSettingsText } from '../../system/text-file.ts';
 import { serverShape } from '../../tools/mcp/config.ts';
@@ -34,7 +34,7 @@ export interface LoadedSettings {
 
 export async function loadSettings(home: string, flags: Settings, options: LoadOptions): Promise<LoadedSettings> {
   const { warn } = options;
-  sweepAfterCrashes(home);
+  await sweepAfterCrashes(home);
   const cwd = process.cwd();
   const given = withAbsolutePaths({ ...settingsOfEnvironment(), ...flags }, cwd);
   const own = withAbsolutePaths(await readSource(join(home, 'config.json'), join(home, 'agents'), warn), cwd);

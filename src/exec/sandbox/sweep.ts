@@ -9,7 +9,8 @@ import { dirname, join, resolve } from 'node:path';
 import type { ProcessIdentity } from '../../core/ports/process.ts';
 import { identifyProcess, isAlive, processSpace } from '../../system/identity.ts';
 import { tryParseJson } from '../../util/json.ts';
-import { pathsIn, statOf, textOf } from './disk.ts';
+import { recordsIn, unreportedIn } from './crashes.ts';
+import { statOf, textOf } from './disk.ts';
 import { type Guards, moveAway, restoreLinks } from './guards.ts';
 import { disarmRepositories, knownGitFiles } from './new-repositories.ts';
 
@@ -34,9 +35,6 @@ interface WatchRecord extends Watched {
   space: string;
   owner: ProcessIdentity | undefined;
 }
-
-const recordsIn = (belayHome: string): string => resolve(belayHome, 'sandbox', 'watched');
-const unreportedIn = (belayHome: string): string => resolve(belayHome, 'sandbox', 'unreported');
 
 /** Moves forbidden files away. It is on from the start of a command until nothing runs inside any more. */
 export class Sweeper {
@@ -100,24 +98,14 @@ export class Sweeper {
   }
 }
 
-/** Sweeps for each Belay on this machine that ended while something ran in its sandbox. */
-export function sweepAfterCrashes(belayHome: string): void {
-  for (const path of pathsIn(recordsIn(belayHome))) {
-    const record = tryParseJson(textOf(path)) as WatchRecord | undefined;
-    if (record?.space !== processSpace() || (record.owner && isAlive(record.owner))) continue;
-    const until = (statOf(path)?.mtimeMs ?? 0) + CRASH_MARGIN_MS;
-    const notes = sweep(record, belayHome, (file) => (statOf(file)?.ctimeMs ?? 0) <= until);
-    for (const note of notes) appendFileSync(unreportedIn(belayHome), `${note}\n`);
-    rmSync(path, { force: true });
-  }
-}
-
-/** Returns and deletes the warnings of sweeps after a crash. They wait on disk, since only a run can show them. */
-export function takeCrashNotes(belayHome: string): string[] {
-  sweepAfterCrashes(belayHome);
-  const notes = textOf(unreportedIn(belayHome)).split('\n').filter(Boolean);
-  if (notes.length > 0) rmSync(unreportedIn(belayHome), { force: true });
-  return notes;
+/** Sweeps for the Belay that left the record at `path`, if it ran on this machine and has ended. */
+export function sweepIfCrashed(path: string, belayHome: string): void {
+  const record = tryParseJson(textOf(path)) as WatchRecord | undefined;
+  if (record?.space !== processSpace() || (record.owner && isAlive(record.owner))) return;
+  const until = (statOf(path)?.mtimeMs ?? 0) + CRASH_MARGIN_MS;
+  const notes = sweep(record, belayHome, (file) => (statOf(file)?.ctimeMs ?? 0) <= until);
+  for (const note of notes) appendFileSync(unreportedIn(belayHome), `${note}\n`);
+  rmSync(path, { force: true });
 }
 
 function sweep(watched: Watched, belayHome: string, isSuspect: (path: string) => boolean): string[] {

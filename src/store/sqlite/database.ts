@@ -185,6 +185,8 @@ function ensureSchema(connection: SqliteConnection, path: string): void {
     // An incremental vacuum needs no second copy of the database, so it works on a full disk.
     // Entries of a kilobyte or two leave a quarter of each page empty at the default size.
     connection.run('PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL');
+    // The log is synced with the first entry. Tables that are lost before then are simply made again.
+    connection.run('PRAGMA synchronous = NORMAL');
     connection.transaction(() => hasSchema(connection, path) || connection.run(TABLES));
   }
   // A copy made with `VACUUM INTO` has lost the mode.
