@@ -1,10 +1,11 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import * as z from 'zod';
 import { describePlainSchema } from '../../src/core/plain-schema.ts';
 import { inputOf, jsonSchemaOf } from '../../src/core/schema.ts';
+import { BELAY } from '../support/cli.ts';
 import { writeFiles } from '../support/scratch.ts';
 import { RUN, world } from './world.ts';
 
@@ -33,8 +34,15 @@ test('a plain run loads little code, in few files, before its first request', as
   const kilobytes = sizes.reduce((sum, size) => sum + size) / 1000;
   // Each 30 KB, and each file, costs about a millisecond. Load new code with `import()` before you raise a limit.
   expect(kilobytes, loaded).toBeGreaterThan(500);
-  expect(kilobytes, loaded).toBeLessThan(1320);
+  expect(kilobytes, loaded).toBeLessThan(1150);
   expect(sizes.length, loaded).toBeLessThanOrEqual(15);
+});
+
+test('the built code keeps the names that a stack trace shows', () => {
+  const files = readdirSync(dirname(BELAY)).filter((name) => name.endsWith('.js'));
+  const code = files.map((name) => readFileSync(join(dirname(BELAY), name), 'utf8')).join('');
+  const names = ['function startRun(', 'function reviseNotebook(', 'function insert(', '#openWriter()'];
+  expect(names.filter((name) => !code.includes(name))).toEqual([]);
 });
 
 test("a tool's plain schema is described to the letter as Zod describes it", () => {
