@@ -7,6 +7,7 @@ import type { TargetHost } from '../core/ports/target.ts';
 import type { Secret } from '../core/redaction.ts';
 import { secretsIn } from '../core/secrets.ts';
 import { decode, encodingOf, isLegacy, WINDOWS_1252 } from './encoding.ts';
+import { hasSettled } from './file-times.ts';
 
 /** The two JSON files set variables and headers for MCP servers. */
 const ENV_FILE = /^(\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars|\.mcp\.json|belay\.json)$/i;
@@ -14,8 +15,6 @@ const SOURCE_FILE = /\.([cm]?[jt]s|py|rb|md)$/i;
 /** These hold dependencies and caches, which make up most of a project's folders. */
 const SKIPPED_FOLDERS = new Set(['.git', 'node_modules', 'site-packages', '__pycache__', '.cache']);
 const MAX_FOLDERS = 20_000;
-/** File systems round their times, so a file changed this recently may change again without getting a new time. */
-const RECENT_MS = 2000;
 
 /**
  * An assignment, even one that is commented out or lies within the quotes of another. `util.parseEnv` would drop those,
@@ -148,8 +147,8 @@ export class EnvFiles {
 }
 
 /** A value that changes whenever the file does. Undefined for a change too recent to rely on that. */
-function versionOf({ ino, size, ctimeMs }: Stats): string | undefined {
-  return Date.now() - ctimeMs > RECENT_MS ? `${ino} ${size} ${ctimeMs}` : undefined;
+function versionOf(stats: Stats): string | undefined {
+  return hasSettled(stats) ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : undefined;
 }
 
 /** The folders above `root`, up to the top of its repository: a monorepo keeps its `.env` there. */

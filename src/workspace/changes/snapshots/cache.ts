@@ -185,18 +185,26 @@ const NO_ROOM = "didn't fit in Belay's store or on its disk";
 
 const classOf = (size: number): 'small' | 'large' => (size > SMALL_FILE_BYTES ? 'large' : 'small');
 
+/** The copies of some small files, which the cache had at one `generation` of its packs. */
+export type KnownCopies = { bytes: number; generation: number };
+
 /** Copies files into the cache for one scan, within the limits on bytes, time and disk space. */
 export class CopyBudget {
   readonly #cache: SnapshotCache;
   readonly #keys: readonly string[];
   readonly #deadlineMs = performance.now() + READING_MS;
-  #roomBytes: number;
+  #knownRoomBytes: number | undefined;
   readonly #usedBytes = { small: 0, large: 0 };
 
   constructor(cache: SnapshotCache, keys: readonly string[]) {
     this.#cache = cache;
     this.#keys = keys;
-    this.#roomBytes = cache.roomBytes();
+  }
+
+  /** Most scans copy nothing, and so never ask the disk. */
+  get #roomBytes(): number {
+    this.#knownRoomBytes ??= this.#cache.roomBytes();
+    return this.#knownRoomBytes;
   }
 
   /**
@@ -211,6 +219,25 @@ export class CopyBudget {
     if (state.gap) return this.#refusal(size) !== undefined;
     if (!this.#cache.packs.has(state.hash)) return false;
     this.#usedBytes[classOf(size)] += size;
+    return true;
+  }
+
+  /** Whether this is a small file of which the cache has a copy. */
+  hasSmallCopy(leaf: LeafNode): boolean {
+    const { state } = leaf;
+    return (
+      state.kind === 'file' && !state.gap && classOf(sizeOf(leaf)) === 'small' && this.#cache.packs.has(state.hash)
+    );
+  }
+
+  get generation(): number {
+    return this.#cache.packs.generation;
+  }
+
+  /** As `reuse`, for many files at once. False if any copy may have been lost since. */
+  reuseAll({ bytes, generation }: KnownCopies): boolean {
+    if (generation !== this.generation) return false;
+    this.#usedBytes.small += bytes;
     return true;
   }
 
@@ -230,9 +257,9 @@ export class CopyBudget {
     if (bytes.length > this.#roomBytes) return { ...state, gap: NO_ROOM };
     try {
       this.#cache.packs.put(state.hash, bytes);
-      this.#roomBytes -= bytes.length;
+      this.#knownRoomBytes = this.#roomBytes - bytes.length;
     } catch {
-      this.#roomBytes = -1;
+      this.#knownRoomBytes = -1;
     }
     return state;
   }

@@ -33,12 +33,14 @@ export function generatedIn(tree: TreeNode): [path: string, node: TreeNode][] {
   if (tree.type === 'skipped' ? tree.gap === GENERATED : tree.type === 'folder' && tree.coverage === 'generated')
     return [['', tree]];
   if (tree.type !== 'folder') return [];
-  const found =
-    foldersByTree.get(tree) ??
-    [...tree.entries].flatMap(([name, entry]) =>
-      generatedIn(entry).map(([inner, node]): [string, TreeNode] => [join(name, inner), node]),
-    );
-  foldersByTree.set(tree, found);
+  let found = foldersByTree.get(tree);
+  if (!found) {
+    found = [];
+    for (const [name, entry] of tree.entries) {
+      if (entry.type !== 'leaf') for (const [inner, node] of generatedIn(entry)) found.push([join(name, inner), node]);
+    }
+    foldersByTree.set(tree, found);
+  }
   return found;
 }
 

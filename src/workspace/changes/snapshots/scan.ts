@@ -3,13 +3,13 @@
 import type { Dirent, Stats } from 'node:fs';
 import { sep } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { hasSettled } from '../../../system/file-times.ts';
 import { direntsIn, gapOf, modeOf, statOf, UNREADABLE, unreadFileState } from '../file-state.ts';
 import type { CopyBudget } from './cache.ts';
 import { CACHE_FOLDERS, coverageOf, type ScanRules } from './ignore-rules.ts';
 import {
   type Coverage,
   type FolderNode,
-  hasSettled,
   hasStamp,
   IGNORED_NODE,
   type LeafNode,
@@ -18,7 +18,7 @@ import {
   stampOf,
   type TreeNode,
 } from './tree.ts';
-import type { FolderWatcher, UnchangedFiles } from './watcher.ts';
+import type { FolderSummary, FolderWatcher, WatchedFolder } from './watcher.ts';
 
 /** The scan is synchronous, as that is the quickest way to stat. It yields to the event loop this often. */
 const SLICE_MS = 20;
@@ -64,15 +64,17 @@ class Scan {
       for (const visit of queue) {
         visit.skipped = listing.list(visit);
         if (visit.skipped) continue;
-        visit.unchanged = watcher?.watch(visit.path, visit.stats);
-        for (const [name, prior] of visit.entries) {
-          const mayBeSlow = this.#examine(visit, name, prior);
+        visit.watched = watcher?.watch(visit.path, visit.stats);
+        const summary = this.#usableSummary(visit);
+        for (const name of summary?.others ?? visit.entries.keys()) {
+          const mayBeSlow = this.#examine(visit, name, visit.entries.get(name));
           if ((mayBeSlow || ++steps % 256 === 0) && performance.now() > this.#sliceEndMs) {
             await setImmediate();
             signal.throwIfAborted();
             this.#sliceEndMs = performance.now() + SLICE_MS;
           }
         }
+        if (visit.watched && !summary) visit.watched.summary = this.#summarize(visit, visit.watched);
       }
     }
     let entry: TreeNode | undefined;
@@ -84,15 +86,33 @@ class Scan {
     return entry;
   }
 
+  #usableSummary({ watched, entries }: FolderVisit): FolderSummary | undefined {
+    const summary = watched?.summary;
+    return summary?.entries === entries && this.#options.copyBudget.reuseAll(summary.copies) ? summary : undefined;
+  }
+
+  #summarize({ entries, coverage }: FolderVisit, { unchanged }: WatchedFolder): FolderSummary {
+    const { copyBudget } = this.#options;
+    const summary: FolderSummary = { entries, copies: { bytes: 0, generation: copyBudget.generation }, others: [] };
+    entries.forEach((node, name) => {
+      const isUnchanged = node?.type === 'leaf' && unchanged.get(name) === node;
+      if (isUnchanged && coverage === 'generated') return;
+      if (isUnchanged && copyBudget.hasSmallCopy(node)) summary.copies.bytes += sizeOf(node);
+      else summary.others.push(name);
+    });
+    return summary;
+  }
+
   /** Updates one entry of a folder. Returns whether that took more than a stat. */
   #examine(visit: FolderVisit, name: string, prior: TreeNode | undefined): boolean {
     if (prior?.type === 'skipped' && !prior.gap && !prior.identity) return false;
-    if (prior?.type === 'leaf' && visit.unchanged?.get(name) === prior && this.#reuse(visit, name, prior)) return false;
+    const unchanged = visit.watched?.unchanged;
+    if (prior?.type === 'leaf' && unchanged?.get(name) === prior && this.#reuse(visit, name, prior)) return false;
     const path = visit.prefix + name;
     const stats = statOf(path);
     if (prior?.type === 'leaf' && stats && prior.isSettled && hasStamp(stats, prior.stamp)) {
       if (this.#reuse(visit, name, prior)) {
-        if (prior.isWatchable) visit.unchanged?.set(name, prior);
+        if (prior.isWatchable) unchanged?.set(name, prior);
         return false;
       }
     }
@@ -103,7 +123,7 @@ class Scan {
     const entry = stats ? this.#leaf(visit, path, stats, prior) : missing(name, stats);
     const gap = entry?.type === 'leaf' ? gapOf(entry.state) : entry?.gap;
     if (gap && visit.coverage !== 'generated') this.#options.onGap(path, gap);
-    if (entry?.type === 'leaf' && entry.isSettled && entry.isWatchable) visit.unchanged?.set(name, entry);
+    if (entry?.type === 'leaf' && entry.isSettled && entry.isWatchable) unchanged?.set(name, entry);
     putEntry(visit, name, entry);
     return true;
   }
@@ -319,7 +339,7 @@ interface FolderVisit extends Place {
   hasSameRules: boolean;
   entries: ReadonlyMap<string, TreeNode | undefined>;
   isCopy: boolean;
-  unchanged?: UnchangedFiles;
+  watched?: WatchedFolder;
   skipped?: SkippedNode;
 }
 

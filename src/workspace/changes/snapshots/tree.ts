@@ -63,13 +63,6 @@ export function hasStamp(stats: Stats, stamp: Stamp): boolean {
   return stats.ctimeMs === stamp[2] && stats.mtimeMs === stamp[1] && stats.size === stamp[0] && stats.ino === stamp[3];
 }
 
-/** Whether the file system's clock has ticked since the last change. Times in whole seconds suggest a coarse clock. */
-export function hasSettled({ ctimeMs, mtimeMs }: Stats): boolean {
-  const tickMs = ctimeMs % 1000 === 0 || ctimeMs < mtimeMs ? 2050 : 25;
-  const nowMs = Date.now();
-  return nowMs - ctimeMs > tickMs && Math.abs(nowMs - mtimeMs) > tickMs;
-}
-
 /** Stores a tree folder by folder, like git, so that only the folders around a change are written again. */
 export class TreeStore {
   readonly #packs: Packs;

@@ -9,6 +9,7 @@ import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { Assessment } from '../../../core/ports/tool.ts';
 import { reportsChangesAtOnce } from '../../../system/file-systems.ts';
+import type { KnownCopies } from './cache.ts';
 import type { LeafNode } from './tree.ts';
 
 /** Watches count against a limit that all of the user's programs share. */
@@ -31,11 +32,25 @@ export function areWatchable(calls: readonly Assessment[]): boolean {
   );
 }
 
-/** By name, the nodes of a folder's files for which no change has been reported since they were examined. */
-export type UnchangedFiles = Map<string, LeafNode>;
+/** What is known of a watched folder. A report of a change takes back all that it puts in doubt. */
+export interface WatchedFolder {
+  /** By name, the nodes of the files for which no change has been reported since they were examined. */
+  readonly unchanged: Map<string, LeafNode>;
+  /** Present while nothing at all has been reported since the last scan. */
+  summary?: FolderSummary;
+}
+
+/** Lets a scan pass over a folder's unchanged files at once. */
+export interface FolderSummary {
+  /** The entries that it sums up. */
+  entries: ReadonlyMap<string, unknown>;
+  copies: KnownCopies;
+  /** The names that must still be examined: subfolders, and files that have no copy or can't be watched. */
+  others: string[];
+}
 
 export class FolderWatcher {
-  readonly #folders = new Map<string, { identity: string; watcher: FSWatcher; unchanged: UnchangedFiles }>();
+  readonly #folders = new Map<string, WatchedFolder & { identity: string; watcher: FSWatcher }>();
   readonly #watchableDevices = new Map<number, boolean>();
   #events = 0;
   #expiry: NodeJS.Timeout | undefined;
@@ -48,29 +63,30 @@ export class FolderWatcher {
   }
 
   /** Call it before examining the folder's files. Undefined if the folder can't be watched. */
-  watch(path: string, { dev, ino, birthtimeMs }: Stats): UnchangedFiles | undefined {
+  watch(path: string, { dev, ino, birthtimeMs }: Stats): WatchedFolder | undefined {
     const identity = `${dev} ${ino} ${birthtimeMs}`;
     const known = this.#folders.get(path);
-    if (known?.identity === identity) return known.unchanged;
+    if (known?.identity === identity) return known;
     this.#unwatch(path);
     if (!this.#watchableDevices.has(dev)) this.#watchableDevices.set(dev, reportsChangesAtOnce(path));
     if (!this.#watchableDevices.get(dev) || this.#folders.size >= MAX_FOLDERS) return undefined;
 
-    const unchanged: UnchangedFiles = new Map();
+    const folder: WatchedFolder = { unchanged: new Map() };
     try {
       const watcher = watch(path, { persistent: false }, (_, name) => {
+        folder.summary = undefined;
         if (++this.#events > MAX_EVENTS) this.close();
         // The folder's own name is reported when it is moved or deleted.
         else if (!name || name === basename(path)) this.#unwatch(path);
-        else unchanged.delete(name);
+        else folder.unchanged.delete(name);
       });
       watcher.on('error', () => this.#unwatch(path));
-      this.#folders.set(path, { identity, watcher, unchanged });
+      this.#folders.set(path, Object.assign(folder, { identity, watcher }));
     } catch {
       return undefined;
     }
     this.#expiry ??= setTimeout(() => this.close(), LIFETIME_MS).unref();
-    return unchanged;
+    return folder;
   }
 
   close(): void {
@@ -81,8 +97,10 @@ export class FolderWatcher {
 
   #unwatch(path: string): void {
     const folder = this.#folders.get(path);
-    folder?.watcher.close();
-    folder?.unchanged.clear();
+    if (!folder) return;
+    folder.watcher.close();
+    folder.unchanged.clear();
+    folder.summary = undefined;
     this.#folders.delete(path);
   }
 }
