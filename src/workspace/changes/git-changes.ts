@@ -39,6 +39,9 @@ const blobIds = new WeakMap<GitState, string>();
 const REMOTE_REFS = 'refs/remotes/';
 const PUSH_COMMAND = /^push\b|\bgit(?: +-[Cc] +\S+| +--\S+)* +push\b/;
 
+const repositoriesAround = ({ root, extraRoots }: WorkspaceScope): string[] =>
+  [root, ...extraRoots].flatMap((folder) => repositoryAround(folder) ?? []);
+
 /** The repositories before a command, and what the command did to them. */
 export class GitObserver {
   readonly baseline: GitBaseline = {};
@@ -49,11 +52,15 @@ export class GitObserver {
     this.#scope = scope;
   }
 
+  /** Lets git read the repositories for the first time while the files are being scanned. */
+  static readAhead(scope: WorkspaceScope): void {
+    for (const top of repositoriesAround(scope)) WatchedRepository.at(scope, top).readAhead();
+  }
+
   /** Covers the repositories around the workspace's folders, and the `nested` ones. */
   static async begin(scope: WorkspaceScope, nested: readonly string[]): Promise<GitObserver> {
     const observer = new GitObserver(scope);
-    const around = [scope.root, ...scope.extraRoots].flatMap((root) => repositoryAround(root) ?? []);
-    for (const top of new Set([...around, ...nested])) {
+    for (const top of new Set([...repositoriesAround(scope), ...nested])) {
       const state = await WatchedRepository.at(scope, top).state();
       // An empty id marks a repository that git can't read, which must not pass for a new one afterwards.
       observer.baseline[top] = '';

@@ -61,7 +61,7 @@ const opened = new WeakMap<WorkspaceScope, Map<string, WatchedRepository>>();
 export class WatchedRepository {
   readonly top: string;
   readonly #scope: WorkspaceScope;
-  #latest: { stamp: string; state: GitState | undefined } | undefined;
+  #latest: { stamp: string; state: Promise<GitState | undefined> } | undefined;
 
   private constructor(scope: WorkspaceScope, top: string) {
     this.#scope = scope;
@@ -114,8 +114,12 @@ export class WatchedRepository {
   /** The same object for as long as nothing changes. Undefined if git can't read the repository. */
   async state(): Promise<GitState | undefined> {
     const stamp = this.#stamp();
-    if (this.#latest?.stamp !== stamp) this.#latest = { stamp, state: await this.#read().catch(() => undefined) };
+    if (this.#latest?.stamp !== stamp) this.#latest = { stamp, state: this.#read().catch(() => undefined) };
     return this.#latest.state;
+  }
+
+  readAhead(): void {
+    if (!this.#latest) this.state().catch(() => {});
   }
 
   /** Whether this remote branch last moved because of a push, rather than a fetch. */
@@ -193,7 +197,7 @@ export class WatchedRepository {
   #folders(): { own: string; common: string } {
     const pointer = /^gitdir: (.+)/.exec(readTextOrEmpty(join(this.top, '.git')))?.[1];
     const named = resolve(this.top, pointer ?? '.git');
-    const own = existsSync(named) ? realpathSync(named) : named;
+    const own = existsSync(named) ? realpathSync.native(named) : named;
     return { own, common: resolve(own, readTextOrEmpty(join(own, 'commondir')).trim()) };
   }
 }

@@ -3,9 +3,9 @@
 
 import { isAbsolute } from 'node:path';
 import type { Change, Target } from '../../core/ports/target.ts';
-import type { Tool } from '../../core/ports/tool.ts';
+import type { Assessment, Tool } from '../../core/ports/tool.ts';
 import { fingerprint } from '../../util/hash.ts';
-import type { WorkspaceScope } from '../scope.ts';
+import { displayPath, type WorkspaceScope } from '../scope.ts';
 import type { BackgroundWatcher } from './background.ts';
 import { isControlFile } from './control-files.ts';
 import { type FileChange, memoOf, type PathState, readPathState } from './file-state.ts';
@@ -73,6 +73,8 @@ export function createGuards(scope: WorkspaceScope): Guards {
         // Once the task has changed something, it may itself be why no file matches.
         if (batch.earlier.length === 0) (await import('./protect.ts')).warnOfUnmatched(scope);
       }
+      // A checker that can't start says so when it is asked.
+      await warmUpCheckers(scope, batch.calls).catch(() => {});
       return (await import('./transaction.ts')).transactOnFiles(scope, batch, await loadWatcher(), originals);
     },
     async observe(work) {
@@ -119,6 +121,14 @@ export function createGuards(scope: WorkspaceScope): Guards {
       return (await import('./undo.ts')).undoChanges(scope, changes, confirm);
     },
   };
+}
+
+async function warmUpCheckers(scope: WorkspaceScope, calls: readonly Assessment[]): Promise<void> {
+  const paths = calls.flatMap(({ edits }) => edits?.paths.slice(0, 1) ?? []);
+  if (paths.length === 0) return;
+  const { warmUpChecker } = await import('../checkers/check.ts');
+  const options = { commands: scope.options.checkers, env: scope.env };
+  for (const path of paths) await warmUpChecker(displayPath(scope, path), options);
 }
 
 async function read(changes: readonly Change[]): Promise<FileChange[]> {

@@ -209,6 +209,7 @@ class Attempt {
     const position = logPosition(scope.host.home);
     if (hasCommand || work.hasHooks) {
       openLog(scope.host.home);
+      GitObserver.readAhead(scope);
       this.#scan = new CommandScan(this.#context, work);
       const snapshot = await this.#scan.begin();
       this.#git = await GitObserver.begin(scope, snapshot.repositories());

@@ -51,6 +51,14 @@ export function isCheckable(relativePath: string, commands?: Record<string, stri
   return loaderFor(relativePath) !== undefined || checkerCommandFor(relativePath, commands) !== undefined;
 }
 
+/** Lets the parser of a file that is about to be edited start while the edit is being made. */
+export async function warmUpChecker(
+  relativePath: string,
+  { commands, env }: Pick<CheckOptions, 'commands' | 'env'>,
+): Promise<void> {
+  if (checkerCommandFor(relativePath, commands) === undefined) (await loaderFor(relativePath)?.())?.warmUp?.(env);
+}
+
 async function checkText(text: string, language: Language, source: SourceFile): Promise<SyntaxVerdict> {
   const errors = await language.parse(text, source);
   if (!errors) return UNKNOWN;

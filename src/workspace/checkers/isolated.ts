@@ -31,6 +31,12 @@ function exchange<Answer>(helper: ChildProcess, request: object): Promise<Answer
   });
 }
 
+interface IsolatedParser<Request, Answer> {
+  /** Starts the process, if it isn't running, without waiting for it. */
+  warmUp(env: NodeJS.ProcessEnv): void;
+  ask(request: Request, env: NodeJS.ProcessEnv): Promise<Answer>;
+}
+
 /**
  * Runs a compiled parser in a process of its own, started on first use and kept warm. Such a parser overflows its stack
  * on deep nesting and takes exponential time on some input, and neither can be caught from inside: here both throw
@@ -39,7 +45,7 @@ function exchange<Answer>(helper: ChildProcess, request: object): Promise<Answer
 export function isolatedParser<Request extends object, Answer>(
   packageName: string,
   setUp: string,
-): (request: Request, env: NodeJS.ProcessEnv) => Promise<Answer> {
+): IsolatedParser<Request, Answer> {
   let helper: ChildProcess | undefined;
   const queue = new SerialQueue();
 
@@ -47,7 +53,8 @@ export function isolatedParser<Request extends object, Answer>(
     const url = pathToFileURL(createRequire(import.meta.url).resolve(packageName)).href;
     const child = spawn(process.execPath, ['--eval', helperScript(url, setUp)], {
       cwd: tmpdir(),
-      env: { ...env, NODE_OPTIONS: undefined },
+      // Extra certificates would double the time that it takes to start.
+      env: { ...env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined },
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
       serialization: 'advanced',
       // Out of the terminal's reach, so that Ctrl-C doesn't cost a check its answer.
@@ -60,19 +67,27 @@ export function isolatedParser<Request extends object, Answer>(
     return child;
   }
 
-  async function ask(request: Request, env: NodeJS.ProcessEnv): Promise<Answer | undefined> {
+  function running(env: NodeJS.ProcessEnv): ChildProcess {
     if (!helper?.connected) helper = start(env);
-    const answer = await exchange<Answer>(helper, request);
+    return helper;
+  }
+
+  async function ask(request: Request, env: NodeJS.ProcessEnv): Promise<Answer | undefined> {
+    const child = running(env);
+    const answer = await exchange<Answer>(child, request);
     if (answer === undefined) {
-      helper.kill('SIGKILL');
-      helper = undefined;
+      child.kill('SIGKILL');
+      if (helper === child) helper = undefined;
     }
     return answer;
   }
 
-  return async (request, env) => {
-    const answer = await queue.run(() => ask(request, env)).catch(() => undefined);
-    if (answer === undefined) throw new CheckerUnavailable('Its parser crashed or timed out.');
-    return answer;
+  return {
+    warmUp: (env) => void running(env),
+    async ask(request, env) {
+      const answer = await queue.run(() => ask(request, env)).catch(() => undefined);
+      if (answer === undefined) throw new CheckerUnavailable('Its parser crashed or timed out.');
+      return answer;
+    },
   };
 }

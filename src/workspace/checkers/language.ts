@@ -46,6 +46,8 @@ export interface Language {
   readonly filler: string;
   /** What looks like the placeholder of a build step here, and is no syntax of the language. Has the `g` flag. */
   readonly placeholders?: RegExp;
+  /** For a parser that is slow to start. Begins that, and returns at once. */
+  warmUp?(env: NodeJS.ProcessEnv): void;
   parse(text: string, source: SourceFile): ParseResult | Promise<ParseResult>;
   /** Whether text that failed to parse, first at `error`, may be a dialect or newer syntax instead of broken. */
   isDialect?(text: string, error: ParseError, source: SourceFile): boolean | Promise<boolean>;

@@ -4,6 +4,16 @@ import { MB } from '../../../core/limits.ts';
 import { isolatedParser } from '../isolated.ts';
 import { type Language, lineAt, type ParseError, type ParseResult, type SourceFile, splitLineAt } from '../language.ts';
 
+const { ask, warmUp } = isolatedParser<{ text: string; reading: ParseMode }, OxcParseError[]>(
+  'oxc-parser',
+  `({ parse }) => async ({ text, reading }) =>
+    (await parse('file', text, reading)).errors.slice(0, 100).map(({ message, labels, codeframe }) => ({
+      message,
+      offset: Math.max(0, ...labels.map((label) => label.start)),
+      code: Number(/^\\s*\\S+ TS\\((\\d+)\\)/.exec(codeframe)?.[1]) || undefined,
+    }))`,
+);
+
 const MODULE: ParseMode = { lang: 'jsx', sourceType: 'module', showSemanticErrors: true };
 const SCRIPT: ParseMode = { lang: 'jsx', sourceType: 'commonjs', showSemanticErrors: true };
 const TYPED: ParseMode = { lang: 'tsx', sourceType: 'unambiguous' };
@@ -46,6 +56,7 @@ async function hasTypes(text: string, source: SourceFile): Promise<boolean> {
 export const javascript: Language = {
   maxBytes: 5 * MB,
   filler: 'x',
+  warmUp,
   parse(text, source) {
     if (/\.mjs$/i.test(source.relativePath)) return parseAny(text, [MODULE], source, countsInJavaScript);
     return parseAny(
@@ -78,6 +89,7 @@ const XML = /^\s*<(?:\?xml|!DOCTYPE|TS[\s>]|tileset\s)/;
 export const typescript: Language = {
   maxBytes: 5 * MB,
   filler: 'x',
+  warmUp,
   parse(text, source) {
     if (XML.test(text)) return undefined;
     const lang = /\.d\.(?:[^/]+\.)?[cm]?ts$/i.test(source.path) ? 'dts' : /x$/i.test(source.path) ? 'tsx' : 'ts';
@@ -97,16 +109,6 @@ interface ParseMode {
 
 /** `code` is TypeScript's number for the error, where it has one. */
 type OxcParseError = ParseError & { code?: number };
-
-const ask = isolatedParser<{ text: string; reading: ParseMode }, OxcParseError[]>(
-  'oxc-parser',
-  `({ parse }) => async ({ text, reading }) =>
-    (await parse('file', text, reading)).errors.slice(0, 100).map(({ message, labels, codeframe }) => ({
-      message,
-      offset: Math.max(0, ...labels.map((label) => label.start)),
-      code: Number(/^\\s*\\S+ TS\\((\\d+)\\)/.exec(codeframe)?.[1]) || undefined,
-    }))`,
-);
 
 /** Passes if any reading does. Otherwise the errors are those of the reading that got furthest. */
 async function parseAny(

@@ -3,7 +3,7 @@ import { isolatedParser } from '../isolated.ts';
 import { type Language, offsetOf, splitLineAt } from '../language.ts';
 
 /** With no rule selected, Ruff reports syntax errors alone. */
-const ask = isolatedParser<{ text: string }, { message: string; row: number; column: number }[]>(
+const { ask, warmUp } = isolatedParser<{ text: string }, { message: string; row: number; column: number }[]>(
   '@astral-sh/ruff-wasm-nodejs',
   `({ default: { Workspace, PositionEncoding } }) => {
     const ruff = new Workspace({ 'target-version': 'py315', lint: { select: [] } }, PositionEncoding.Utf16);
@@ -43,6 +43,7 @@ const PRINT_STATEMENT = /^[ \t]*print +(?:['"\\]|>>)/m;
 
 export const python: Language = {
   maxBytes: 2 * MB,
+  warmUp,
   filler: 'x',
   placeholders: /\$\{\w+\}|\$[a-z_]\w*/gi,
   async parse(text, { env }) {
