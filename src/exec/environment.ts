@@ -95,7 +95,8 @@ function untrustedIn(writable: readonly string[]): (path: string) => boolean {
   const folders = [...untrustedFolders, ...writable.map(realPathIfExists)].filter((folder) => !isWithin(folder, home));
   const isUntrusted = (path: string): boolean => {
     // Each folder on the way is resolved by itself, since a link may lead into a workspace and out again.
-    if (folders.some((folder) => isWithin(folder, realPathIfExists(path)))) return true;
+    const real = realPathIfExists(path);
+    if (folders.some((folder) => isWithin(folder, real))) return true;
     return path !== dirname(path) && isUntrusted(dirname(path));
   };
   return isUntrusted;
@@ -103,8 +104,9 @@ function untrustedIn(writable: readonly string[]): (path: string) => boolean {
 
 function isProgram(path: string): boolean {
   try {
+    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
     accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
+    return true;
   } catch {
     return false;
   }

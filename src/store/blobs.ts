@@ -21,7 +21,7 @@ export function getBlob(folder: string, hash: string): Uint8Array | undefined {
 export function putBlob(folder: string, bytes: Uint8Array): string {
   const hash = sha256(bytes);
   const path = join(folder, hash);
-  if (getBlob(folder, hash) && touch(path)) {
+  if (fs.existsSync(path) && getBlob(folder, hash) && touch(path)) {
     // The process that wrote it may have died before syncing the folder.
     syncFolder(folder);
   } else {

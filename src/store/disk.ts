@@ -84,7 +84,7 @@ function publish(
     });
     retryWhileHeldSync(() => moveIntoPlace(tempFile, path));
   } finally {
-    ifPresent(() => retryWhileHeldSync(() => fs.unlinkSync(tempFile)));
+    if (fs.existsSync(tempFile)) ifPresent(() => retryWhileHeldSync(() => fs.unlinkSync(tempFile)));
   }
   if (durable) syncFolder(folder);
 }

@@ -1,9 +1,11 @@
 // Writes a file so that a crash leaves either its old or its new content: first to a temp file, then by a rename.
+// Calls that don't wait for the disk are synchronous, as each takes less time than a trip through the thread pool.
 
 import { randomBytes } from 'node:crypto';
-import type { Stats } from 'node:fs';
-import { type FileHandle, lstat, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
+import fs, { type Stats } from 'node:fs';
+import { type FileHandle, lstat, mkdir, open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { codeOf } from '../core/errors.ts';
 import { retryWhileHeld } from './held-files.ts';
 import { identifyProcess } from './identity.ts';
@@ -16,6 +18,15 @@ const PAGE_BYTES = 4096;
 const OVERWRITE_LAG_MS = 5000;
 
 const tempFilesInUse = new Set<string>();
+const fsync = promisify(fs.fsync);
+
+function orUndefined<Result>(attempt: () => Result): Result | undefined {
+  try {
+    return attempt();
+  } catch {
+    return undefined;
+  }
+}
 
 /**
  * Writes all of `bytes` to `path` or nothing, and makes its folders. A file keeps its mode, its owner where that is
@@ -30,7 +41,7 @@ export async function writeAtomically(
   options: { mode?: number } = {},
 ): Promise<void> {
   const folder = dirname(path);
-  const found = await lstat(path).catch(() => undefined);
+  const found = orUndefined(() => fs.lstatSync(path));
   const old = found?.isFile() ? found : undefined;
   if (!found) await mkdir(folder, { recursive: true });
 
@@ -41,14 +52,14 @@ export async function writeAtomically(
     if (replaced) await syncFolder(folder);
     else await overwrite(path, Buffer.from(bytes), options.mode);
   } finally {
-    await retryWhileHeld(() => rm(tempPath, { force: true }));
+    if (fs.existsSync(tempPath)) await retryWhileHeld(() => rm(tempPath, { force: true }));
     tempFilesInUse.delete(tempPath);
   }
 }
 
 /** The temp files in `folder` whose writer was killed. */
-export async function abandonedTempFiles(folder: string): Promise<string[]> {
-  const names = await readdir(folder).catch(() => []);
+export function abandonedTempFiles(folder: string): string[] {
+  const names = orUndefined(() => fs.readdirSync(folder)) ?? [];
   return names.flatMap((name) => {
     const writer = Number(TEMP_NAME.exec(name)?.[1]);
     if (!writer) return [];
@@ -91,20 +102,16 @@ async function replace(
 }
 
 async function writeTempFile(tempPath: string, bytes: Uint8Array | string, old?: Stats, mode?: number): Promise<void> {
-  const file = await open(tempPath, 'wx', mode === undefined ? 0o666 : 0o600);
+  const file = fs.openSync(tempPath, 'wx', mode === undefined ? 0o666 : 0o600);
   try {
-    await file.writeFile(bytes);
-    // Some file systems have no owners or modes. The mode comes last, as a change of owner clears setuid.
-    if (old) {
-      await file
-        .chown(old.uid, old.gid)
-        .catch(() => file.chown(-1, old.gid))
-        .catch(() => {});
-    }
-    if (mode !== undefined) await file.chmod(mode & 0o7777).catch(() => {});
-    await file.sync();
+    fs.writeFileSync(file, bytes);
+    // Some file systems have no owners or modes, and a user may be allowed to set only the group. The mode comes last,
+    // as a change of owner clears setuid.
+    if (old) for (const owner of [-1, old.uid]) orUndefined(() => fs.fchownSync(file, owner, old.gid));
+    if (mode !== undefined) orUndefined(() => fs.fchmodSync(file, mode & 0o7777));
+    await fsync(file);
   } finally {
-    await file.close();
+    fs.closeSync(file);
   }
 }
 

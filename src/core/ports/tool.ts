@@ -32,6 +32,8 @@ export interface Assessment {
   preview?: string;
   /** Set if the target can revert the call: every path that it changes. */
   edits?: { paths: readonly string[]; allowErrors: boolean };
+  /** The call changes nothing until its first `note` has been stored, so that one write can sync its start too. */
+  notesFirst?: boolean;
   /** The call acts only on Belay itself, so the target has nothing to watch or revert. */
   sparesTarget?: boolean;
   /**

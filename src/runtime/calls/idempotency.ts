@@ -21,7 +21,8 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
   const idempotencyKey = call.started?.idempotencyKey ?? idempotencyKeyOf(ctx, item, key);
   const inside = runsInside(ctx, item) || undefined;
   if (effect !== 'read' && !wasInterrupted) {
-    await ctx.journal.commit({ type: 'call_started', call: call.id, effect, idempotencyKey, key, inside }, { summary });
+    const started = { type: 'call_started', call: call.id, effect, idempotencyKey, key, inside } as const;
+    await ctx.journal[assessment.notesFirst && !key ? 'record' : 'commit'](started, { summary });
   } else ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, args: call.args, summary });
 
   const context = { ...createCallContext(ctx, item, idempotencyKey), inside };

@@ -19,7 +19,9 @@ export function isControlFile(scope: WorkspaceScope, named: string, real: string
   if (SETTINGS.test(named) || SETTINGS.test(real)) return true;
   const { root, extraRoots, host, options } = scope;
   const folders = new Set([root, ...extraRoots, ...parentFolders(real, root)]);
-  const agentFolders = [join(host.home, 'agents'), ...[...folders].map((folder) => join(folder, '.belay', 'agents'))];
+  // A `.belay` that doesn't exist leads only to its own name, which `SETTINGS` has matched.
+  const ownFolders = [...folders].map((folder) => join(folder, '.belay')).filter((each) => statOf(each) !== undefined);
+  const agentFolders = [host.home, ...ownFolders].map((folder) => join(folder, 'agents'));
   const commands = [...(options.hookCommands ?? []), ...Object.values(options.checkers ?? {})];
   // Any of these may be a link that leads to `real`.
   const files = [

@@ -66,10 +66,15 @@ function hashesOf(changes: readonly Transition[]): string[] {
     .flatMap((state) => (state?.kind === 'file' ? state.hash : []));
 }
 
+const spellingsByKeys = new WeakMap<readonly string[], Buffer[]>();
+
 export function holdsKey(bytes: Uint8Array, keys: readonly string[]): boolean {
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  let spellings = spellingsByKeys.get(keys);
   // Without its last byte, a key in UTF-16 is found in either byte order.
-  return keys.some((key) => buffer.includes(key) || buffer.includes(Buffer.from(key, 'utf16le').subarray(0, -1)));
+  spellings ??= keys.flatMap((key) => [Buffer.from(key), Buffer.from(key, 'utf16le').subarray(0, -1)]);
+  spellingsByKeys.set(keys, spellings);
+  return spellings.some((spelling) => buffer.includes(spelling));
 }
 
 /** For the new versions that one command leaves. Undo needs only the old ones, so these may go missing from the diff. */

@@ -4,6 +4,7 @@ import {
   closeSync,
   constants,
   type Dirent,
+  existsSync,
   lstatSync,
   openSync,
   readdirSync,
@@ -84,7 +85,8 @@ export function changeTimeOf(path: string): number {
 
 export function listNames(folder: string): string[] {
   try {
-    return readdirSync(folder);
+    // Many of the folders that are asked for don't exist, and an exception costs far more than a look.
+    return existsSync(folder) ? readdirSync(folder) : [];
   } catch {
     return [];
   }

@@ -94,7 +94,7 @@ function inSafeOrder(plan: FileChange[]): FileChange[] {
 async function removeTempFiles(plan: readonly FileChange[]): Promise<void> {
   for (const [folder, path] of new Map(plan.map((change) => [dirname(change.path), change.path]))) {
     if (obstacleTo(path)) continue;
-    for (const tempFile of await abandonedTempFiles(folder)) await rm(tempFile, { force: true }).catch(() => {});
+    for (const tempFile of abandonedTempFiles(folder)) await rm(tempFile, { force: true }).catch(() => {});
   }
 }
 

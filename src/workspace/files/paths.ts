@@ -1,7 +1,18 @@
 // Decides which paths the file tools may use. Each check returns the path with links resolved, and only that path is
 // then opened.
 
-import { closeSync, constants, existsSync, openSync, readlinkSync, readSync, realpathSync, type Stats } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  existsSync,
+  lstatSync,
+  openSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+  type Stats,
+  statSync,
+} from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from 'node:path';
 import { codeOf, messageOf, ToolError } from '../../core/errors.ts';
@@ -48,7 +59,9 @@ export function fileError(verb: string, path: string, error: unknown): ToolError
 /** Where a path leads, even through a link that dangles or a folder that doesn't exist yet. */
 export function resolveLinks(absolute: string, budget = { links: MAX_LINKS }): string {
   try {
-    return realpathSync.native(absolute);
+    // Looking first spares an exception for each part that doesn't exist.
+    if (dirname(absolute) === absolute || statSync(absolute, { throwIfNoEntry: false }))
+      return realpathSync.native(absolute);
   } catch (error) {
     if (!['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '') || dirname(absolute) === absolute) throw error;
   }
@@ -62,7 +75,7 @@ export function resolveLinks(absolute: string, budget = { links: MAX_LINKS }): s
 
 function linkTarget(path: string): string | undefined {
   try {
-    return readlinkSync(path);
+    return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : undefined;
   } catch {
     return undefined;
   }

@@ -74,7 +74,7 @@ function fileAbove(top: string, path: string): string | undefined {
 /** Brings each path that is at its `before` to its `after`. Returns those that it left, as someone else changed them. */
 export async function applyChanges(trees: TreeStore, top: string, changes: readonly FileChange[]): Promise<string[]> {
   for (const folder of new Set(changes.flatMap(({ path }) => (fileAbove(top, path) ? [] : dirname(path))))) {
-    for (const temp of await abandonedTempFiles(join(top, folder))) await rm(temp, { force: true });
+    for (const temp of abandonedTempFiles(join(top, folder))) await rm(temp, { force: true });
   }
   const left: string[] = [];
   // Removals go first, so that a file can take a folder's place, and the other way round.

@@ -87,7 +87,13 @@ export function fileChange<Input extends ChangeInput>(
       const path = locate(input);
       const shown = displayPath(scope, path);
       const edits = { paths: [path], allowErrors: input.allow_errors ?? false };
-      const assessment: Assessment = { effect: 'idempotent', summary: shown, subjects: [shown], edits };
+      const assessment: Assessment = {
+        effect: 'idempotent',
+        summary: shown,
+        subjects: [shown],
+        edits,
+        notesFirst: true,
+      };
       if (!isSensitive(input, path) && !holdsKeyNow(scope, path)) return assessment;
       assessedPaths.set(input, path);
       scope.envFiles.notice(path);
@@ -216,7 +222,7 @@ function changedMeanwhile(shown: string): ToolError {
  * Removes the temp files of killed writes. If this call left the file half written, its temp file completes it first.
  */
 async function recoverTempFiles(path: string, earlier: WriteIntent | undefined): Promise<void> {
-  for (const tempPath of await abandonedTempFiles(dirname(path))) {
+  for (const tempPath of abandonedTempFiles(dirname(path))) {
     const bytes = earlier && (await unfinishedOverwrite(path, tempPath));
     if (bytes && fingerprint(bytes) === earlier.after) await writeAtomically(path, bytes);
     await rm(tempPath, { force: true }).catch(() => {});

@@ -88,6 +88,7 @@ function removal<Input extends object>(
         summary: subjects.join(' to '),
         subjects,
         edits,
+        notesFirst: true,
         needsApproval: plan.needsApproval,
       };
     },
