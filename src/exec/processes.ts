@@ -206,7 +206,7 @@ function fromProc(mark: string, pids = listPids()): ProcessRow[] {
 /** Empty where the process has ended meanwhile, or is another user's. */
 function procFile(pid: string, name: string): string {
   try {
-    return readFileSync(`/proc/${pid}/${name}`, 'latin1');
+    return readFileSync(`/proc/${pid}/${name}`, 'utf8');
   } catch {
     return '';
   }

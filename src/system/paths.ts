@@ -4,6 +4,8 @@ import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'nod
 
 /** Whether `path` is `folder` or lies under it. Both are absolute, and links aren't followed. */
 export function isWithin(folder: string, path: string): boolean {
+  // The usual case needs no `relative`, which is slow.
+  if (path.startsWith(folder + sep) && !path.includes('..')) return true;
   const route = relative(folder, path);
   return route !== '..' && !route.startsWith(`..${sep}`) && !isAbsolute(route);
 }

@@ -132,7 +132,13 @@ describe('edit', () => {
       allow_errors: true,
     });
     const edits = { paths: [w.path('a/b.js')], allowErrors: true };
-    expect(assessment).toEqual({ effect: 'idempotent', summary: 'a/b.js', subjects: ['a/b.js'], edits });
+    expect(assessment).toEqual({
+      effect: 'idempotent',
+      summary: 'a/b.js',
+      subjects: ['a/b.js'],
+      edits,
+      notesFirst: true,
+    });
   });
 });
 

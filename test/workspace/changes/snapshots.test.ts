@@ -1,10 +1,10 @@
 // What snapshots cover, and how their store keeps itself whole and small.
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { linkSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { linkSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { scratch } from '../../support/scratch.ts';
 import { after, batch, onWindows, shell, world } from './world.ts';
 
@@ -63,6 +63,29 @@ describe.skipIf(onWindows)('a snapshot', () => {
     await settle();
     const change = batch(shell('echo 4 | tee a linked later d/x'));
     await w.run([batch(shell('ls')), after(work, batch(shell('ls d'))), after(workMore, change)]);
+    expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
+  });
+
+  test('keeps up with quiet folders between commands that only read', async () => {
+    const w = world({ 'quiet/a': '1', 'quiet/inner/b': '1', 'other/c': '1' });
+    let before = {};
+    async function work() {
+      w.save({ 'quiet/inner/b': '2', 'other/c': '2' });
+      before = w.contents();
+      await settle();
+    }
+    // The watcher is trusted only for programs that write nothing, so a namesake shows what the scans really saw.
+    const bin = join(scratch(), 'bin');
+    mkdirSync(bin);
+    writeFileSync(join(bin, 'tac'), '#!/bin/sh\nrm "$@"\n', { mode: 0o755 });
+    vi.stubEnv('PATH', bin + delimiter + process.env.PATH);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const losePacks = () => packsIn(w.home).forEach((pack) => void rmSync(pack));
+    await settle();
+    const list = (folder) => batch(shell(`ls ${folder}`));
+    const remove = batch(shell('tac quiet/a quiet/inner/b other/c'));
+    await w.run([list('.'), list('quiet'), after(work, list('other')), after(losePacks, remove)]);
+    expect(readdirSync(w.path('other'))).toEqual([]);
     expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
   });
 

@@ -248,7 +248,8 @@ function encodeBlock(contents: ReadonlyMap<string, Uint8Array>): Buffer {
     table.write(hash, at, 'hex');
     at = table.writeUInt32BE(length, at + HASH_BYTES);
   }
-  const params = { [constants.BROTLI_PARAM_QUALITY]: 1 };
+  // With the default window, setting up takes longer than compressing a small block.
+  const params = { [constants.BROTLI_PARAM_QUALITY]: 1, [constants.BROTLI_PARAM_LGWIN]: 18 };
   const data = brotliCompressSync(Buffer.concat([...contents.values()]), { params, chunkSize: 64 * 1024 });
   const block = Buffer.concat([Buffer.alloc(HEADER_BYTES), table, data]);
   block.write(sha256(block.subarray(HEADER_BYTES)), 'hex');
