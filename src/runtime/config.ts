@@ -70,6 +70,10 @@ export interface AgentConfig {
     run: Asker,
   ): Promise<boolean | { tell: string } | undefined>;
   ask?: boolean | ((question: Question, signal: AbortSignal, run: Asker) => Promise<string | undefined>);
+  /** Told how many approvals and questions wait for the user, counting the one that is being asked. */
+  onPromptsWaiting?(count: number): void;
+  /** Adds to `allow` what has been saved since the run began, as another process does for the answer "always". */
+  reloadRules?(): void;
   /** Denies whatever would need a person, instead of asking or pausing. */
   neverAsks?: boolean;
   /** Set where the run has processes of its own, and no terminal. */

@@ -107,8 +107,8 @@ export interface Scheduler {
   stop(state: SessionState, stop: StopSignal): Promise<void>;
   /** Resolves when any agent next sends a message or stops running. */
   nextUpdate(): Promise<void>;
-  /** Queues a prompt, so that the user sees one at a time. */
-  promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T>;
+  /** Queues a prompt, so that the user sees one at a time. The caller has `following` more to ask after it. */
+  promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal, following?: number): Promise<T>;
 }
 
 /** The one implementation of the interfaces above. A scheduler makes one each time it drives an agent. */

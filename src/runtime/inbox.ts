@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import type { Event } from '../core/events.ts';
 import { type Inbox, type Notice, noticesOfKind, type StopRun, type UserMessage } from '../core/ports/inbox.ts';
 import { type Redactor, sanitize } from '../core/redaction.ts';
-import { childrenOf, isDueToWake, type SessionTree } from '../core/session-tree.ts';
+import { childrenOf, hasBusyDescendant, isDueToWake, type SessionTree } from '../core/session-tree.ts';
 import { openBatchOf, openRunOf, runOf, type SessionState } from '../core/state.ts';
 import { hasWork } from '../policy/decide.ts';
 import type { Journal } from '../session/journal.ts';
@@ -72,6 +72,13 @@ export function userMessage(text: string, redactor: Redactor, id: string = rando
 /** The user's messages that the agent can take now. They are for the root, and wait while its run is suspended. */
 export function undeliveredMessages(state: SessionState, notices: readonly Notice[]): UserMessage[] {
   return isActiveRoot(state) ? noticesOfKind(notices, 'letter').filter(({ id }) => !state.delivered.has(id)) : [];
+}
+
+/** Whether the root has given its answer while subagents work on, and must wake because the user has written since. */
+export function wakesForUser(root: SessionState, { sessions, notices, isPastDeadline }: StopConditions): boolean {
+  if (isPastDeadline || notices.some(({ kind }) => kind === 'halt')) return false;
+  const isIdle = runOf(root).end?.outcome === 'completed' && hasBusyDescendant(sessions, root);
+  return isIdle && noticesOfKind(notices, 'letter').some(({ id }) => !root.delivered.has(id));
 }
 
 /**

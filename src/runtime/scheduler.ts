@@ -16,10 +16,11 @@ import {
   stopFor,
   stopIfStranded,
   undeliveredMessages,
+  wakesForUser,
   warnOfWaitingMessages,
 } from './inbox.ts';
 import { applyDecision } from './resume/while-running.ts';
-import { wakeAgent } from './start-run.ts';
+import { wakeAgent, wakeForUser } from './start-run.ts';
 import type { OpenTree } from './tree.ts';
 
 /** One agent's driver, for as long as it runs. */
@@ -42,6 +43,7 @@ export class Supervisor implements Scheduler {
   readonly #listeners: (() => void)[] = [];
   #failure: { error: unknown } | undefined;
   #isDeciding = false;
+  #promptsWaiting = 0;
 
   constructor(tree: OpenTree) {
     this.#tree = tree;
@@ -105,11 +107,17 @@ export class Supervisor implements Scheduler {
     return new Promise((resolve) => this.#listeners.push(resolve));
   }
 
-  promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    return this.#prompts.run(() => {
+  promptSerially<T>(ask: () => Promise<T>, signal: AbortSignal, following = 0): Promise<T> {
+    const count = (change: number): void => {
+      this.#promptsWaiting += change;
+      this.#tree.invocation.config.onPromptsWaiting?.(this.#promptsWaiting);
+    };
+    count(1 + following);
+    const answer = this.#prompts.run(() => {
       signal.throwIfAborted();
       return ask();
     });
+    return answer.finally(() => count(-1 - following));
   }
 
   /** A detached run may have to queue. Messages wait in the inbox meanwhile, and a stop ends the wait. */
@@ -130,9 +138,9 @@ export class Supervisor implements Scheduler {
     if (invocation.signal?.aborted) this.#halt();
   }
 
-  #startDriver(state: SessionState): Driver {
+  #startDriver(state: SessionState, wake = () => wakeAgent(this.#tree, state)): Driver {
     const controller = new AbortController();
-    const opened = openRunOf(state) ? Promise.resolve() : wakeAgent(this.#tree, state);
+    const opened = openRunOf(state) ? Promise.resolve() : wake();
     const done = opened
       .then(() => this.#drive(state, controller.signal))
       .catch((error: unknown) => this.#fail(error))
@@ -169,8 +177,11 @@ export class Supervisor implements Scheduler {
   /** For notices that arrive in the middle of a step, or while the root has no driver as it waits for subagents. */
   #onNotices(notices: readonly Notice[]): void {
     const { root, invocation } = this.#tree;
+    const stops = { ...this.#stops, notices: [...this.#stops.notices, ...notices] };
     void this.#takeDecision(notices);
     if (notices.some(({ kind }) => kind === 'halt')) this.#halt();
+    else if (!this.#drivers.has(root) && wakesForUser(root, stops))
+      this.#startDriver(root, () => wakeForUser(this.#tree));
     else if (this.#failure || undeliveredMessages(root, notices).length === 0) return;
     else if (!this.#drivers.has(root)) this.#startDriver(root);
     else {

@@ -51,3 +51,8 @@ export async function wakeAgent(tree: OpenTree, state: SessionState): Promise<vo
   const [first] = queuedMessagesFor(tree.sessions, state);
   if (first) await openRun(tree, state, first.message);
 }
+
+/** The user's message follows this notice, as a run that opened with the user's words would be a new task. */
+export function wakeForUser(tree: OpenTree): Promise<void> {
+  return openRun(tree, tree.root, { from: { kind: 'system' }, text: 'The user has written while the subagents work.' });
+}

@@ -59,13 +59,16 @@ test('a message cuts a wait short', async () => {
   expect(timesIn(t.requests[1], 'gap')).toBe(1);
 });
 
-test('a message wakes a root that waits for a subagent, and a stop reaches that subagent', async () => {
+test.each([
+  ['waits for its check', 'exit 0'],
+  ['has given its answer', undefined],
+])('a message wakes a root that %s while a subagent works, and a stop reaches that subagent', async (_, verify) => {
   const script = (request) => {
     if (request.messages[0].text.includes('Never answer.')) return silence();
     if (timesIn(request, 'gap') > 0) return t.post({ kind: 'halt' }).then(silence);
     return resultsOf(request).length === 0 ? call('agent', { name: 'a', prompt: 'Never answer.' }) : 'Waiting.';
   };
-  const t = await withInbox(script, { subagents: true, verify: 'exit 0' });
+  const t = await withInbox(script, { subagents: true, verify });
   const run = t.agent().run('Go.', { session: 's' });
   await until('all three requests', () => t.requests.length === 3);
   await vi.waitFor(async () => expect((await t.inspect()).step).toBe(2), 40_000);
