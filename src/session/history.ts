@@ -146,14 +146,18 @@ function changesInEffect(sessions: SessionTree, root: SessionState, undos: reado
     const entries = [undo, ...redos.filter((redo) => !carried.includes(redo))];
     const hadConflict = entries.some(({ report }) => report.conflicts.length > 0);
     const covered = hadConflict ? history.filter(isCovered) : [];
-    // What is left goes to the last of the tasks, so that a further undo reaches it without naming a run.
-    const task = covered.at(-1)?.task ?? start.task;
-    const step = task === start.task ? start.afterStep + 1 : 1;
+    const { task, step } = placeOfRest(start, covered);
     const unsettled = hadConflict ? [...covered, ...entries.flatMap(changesOf)] : [];
     const rest = history.filter((placed) => !isCovered(placed));
     history = [...rest, ...unsettled.map((placed) => ({ ...placed, task, step }))].sort(byJournalOrder);
   }
   return history;
+}
+
+/** What an undo leaves goes to the last of the tasks it covered, so that a further undo reaches it without naming a run. */
+export function placeOfRest(start: Start, covered: readonly PlacedChange[]): Pick<PlacedChange, 'task' | 'step'> {
+  const task = covered.at(-1)?.task ?? start.task;
+  return { task, step: task === start.task ? start.afterStep + 1 : 1 };
 }
 
 /** Leaves out the runs that worked on another kind of target, whose changes this one can't read. */

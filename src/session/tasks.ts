@@ -3,7 +3,15 @@
 import type { Change } from '../core/ports/target.ts';
 import { byJournalOrder, type SessionTree } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
-import { isWithin, matchRedos, type PlacedChange, recordedWork, type UndoRecord } from './history.ts';
+import {
+  isWithin,
+  matchRedos,
+  type PlacedChange,
+  placeOfRest,
+  recordedWork,
+  type Start,
+  type UndoRecord,
+} from './history.ts';
 
 export interface Task {
   /** The number of the run that the user started. */
@@ -23,37 +31,53 @@ export function tasksOf(sessions: SessionTree, root: SessionState): Task[] {
   // Starting a background process changes nothing by itself.
   const work = recordedWork(sessions, root).filter(({ change }) => change.internal !== 'watch');
   const undos = matchRedos(root.undos).filter(({ isRedone }) => !isRedone);
-  const latest = undos.at(-1);
+  const beforeLatest = undos.slice(0, -1).reduce(leftBy, work.sort(byJournalOrder));
+  const left = new Set(
+    undos
+      .slice(-1)
+      .reduce(leftBy, beforeLatest)
+      .map(({ change }) => change),
+  );
+  const latest = new Set(
+    beforeLatest.flatMap((placed) => (undos.slice(-1).some((undo) => covers(undo, placed)) ? placed.change : [])),
+  );
   return root.runs
     .filter(({ number, task }) => number === task)
     .map(({ task, input }) => {
-      const own = work.filter((placed) => placed.task === task).sort(byJournalOrder);
+      const changes = work.flatMap((placed) => (placed.task === task ? placed.change : []));
       const replies = root.runs.flatMap((run) => (run.task === task ? run.replies : []));
-      const state = stateOf(own, undos);
-      const isInLatest = latest !== undefined && own.some((placed) => covers(latest, placed));
       return {
         run: task,
         text: input.text,
         steps: replies.length,
-        changes: own.map(({ change }) => change),
-        state,
-        canRedo: isInLatest && stateOf(own, undos.slice(0, -1)) !== 'undone',
+        changes,
+        state: stateOf(changes, left),
+        canRedo: changes.some((change) => latest.has(change)),
       };
     });
 }
 
 function covers({ undo }: UndoRecord, placed: PlacedChange): boolean {
-  return byJournalOrder(placed, undo) <= 0 && isWithin({ task: undo.task, afterStep: undo.afterStep ?? 0 }, placed);
+  return byJournalOrder(placed, undo) <= 0 && isWithin(startOfUndo(undo), placed);
 }
 
-function stateOf(work: readonly PlacedChange[], undos: readonly UndoRecord[]): Task['state'] {
-  if (work.length === 0) return 'none';
-  const stayed = new Map(undos.map((record) => [record, pathsLeftBy(record)]));
-  const reverted = work.filter((placed) =>
-    undos.some((record) => covers(record, placed) && !stayed.get(record)?.has(placed.change.path)),
-  );
-  if (reverted.length === 0) return 'made';
-  return reverted.length === work.length ? 'undone' : 'partly_undone';
+const startOfUndo = ({ task, afterStep = 0 }: UndoRecord['undo']): Start => ({ task, afterStep });
+
+/** The work that still stands after an undo, placed where the next undo finds it. */
+function leftBy(work: PlacedChange[], record: UndoRecord): PlacedChange[] {
+  const paths = pathsLeftBy(record);
+  const covered = work.filter((placed) => covers(record, placed));
+  const place = placeOfRest(startOfUndo(record.undo), covered);
+  return work.flatMap((placed) => {
+    if (!covers(record, placed)) return placed;
+    return paths.has(placed.change.path) ? { ...placed, ...place } : [];
+  });
+}
+
+function stateOf(changes: readonly Change[], left: ReadonlySet<Change>): Task['state'] {
+  if (changes.length === 0) return 'none';
+  if (changes.every((change) => left.has(change))) return 'made';
+  return changes.some((change) => left.has(change)) ? 'partly_undone' : 'undone';
 }
 
 /** What the undo couldn't revert, and what a redo that met conflicts has brought back. */
