@@ -58,7 +58,16 @@ export function createLaunchedAgent<Output>(
   launch: JsonObject | undefined,
   extras: Pick<
     Partial<AgentConfig>,
-    'models' | 'warnings' | 'keptRules' | 'approve' | 'neverAsks' | 'detached' | 'notify' | 'tracing'
+    | 'models'
+    | 'warnings'
+    | 'keptRules'
+    | 'approve'
+    | 'onPromptsWaiting'
+    | 'reloadRules'
+    | 'neverAsks'
+    | 'detached'
+    | 'notify'
+    | 'tracing'
   > = {},
 ): LaunchedAgent<Output> {
   const config = { ...buildAgentConfig(options, launch), ...extras };

@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import { openWithoutModel, type StoreLocation, withInvocation } from '../api/services.ts';
-import type { Change, TargetSource } from '../core/ports/target.ts';
+import type { Change, Target, TargetSource } from '../core/ports/target.ts';
 import type { Invocation } from '../runtime/config.ts';
 import { type ForkOptions, type ForkReport, forkSession } from '../runtime/fork.ts';
 import { shownPath } from '../runtime/result.ts';
@@ -64,16 +64,29 @@ export async function nameOfPath(place: StoreLocation, session: string): Promise
 }
 
 /** The diff of changes that the session's journals report. */
-export async function diffChanges(
+export function diffChanges(
   place: StoreLocation,
   session: string,
   source: TargetSource,
   changes: readonly Change[],
 ): Promise<string> {
-  // After a merge or a discard the worktree is gone. The stored copies remain, and are shown as the user's own files.
+  return examineChanges(place, session, source, changes, async (target, found) => target?.diff(found) ?? '');
+}
+
+/**
+ * Calls `examine` with the target that holds these changes. After a merge or a discard the worktree is gone. The stored
+ * copies remain, and stand for the user's own files.
+ */
+export function examineChanges<Result>(
+  place: StoreLocation,
+  session: string,
+  source: TargetSource,
+  changes: readonly Change[],
+  examine: (target: Target | undefined, changes: readonly Change[]) => Promise<Result>,
+): Promise<Result> {
   const worktree = worktreeSummary(place, session);
   const isGone = worktree !== undefined && worktree.state !== 'open';
-  const shown = isGone ? changes.map((each) => ({ ...each, path: projectFolder(place.home, each.path) })) : changes;
+  const found = isGone ? changes.map((each) => ({ ...each, path: projectFolder(place.home, each.path) })) : changes;
   const opening = openWithoutModel(place, { target: isGone ? workspace({ dir: worktree.dir }) : source }, undefined);
-  return withInvocation(opening, async (invocation) => (await invocation.sharedResources()).target?.diff(shown) ?? '');
+  return withInvocation(opening, async (invocation) => examine((await invocation.sharedResources()).target, found));
 }

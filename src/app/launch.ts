@@ -29,7 +29,7 @@ import { nextCommand } from './next-command.ts';
 import { notifiersOf, notifyCommands, notifyWarnings } from './notify/notifiers.ts';
 import { readNotifyValues, saveNotifyValues } from './notify/saved.ts';
 import { outsideAgent } from './outside-agent.ts';
-import { readPendingRequest, readRunOwnership, type StoreLocation } from './sessions.ts';
+import { readPendingRequests, readRunOwnership, type StoreLocation } from './sessions.ts';
 import { loadSettings } from './settings/load.ts';
 import { type GuardSettings, type NamedGuards, storedGuards, withoutTransient } from './settings/merge.ts';
 import { projectRules, saveProjectRules } from './settings/projects.ts';
@@ -67,6 +67,8 @@ export interface Launch {
   keptRules?: string[];
   /** Set in the worker of a detached run. */
   detached?: AgentConfig['detached'];
+  /** On a resume: the run was last driven by such a worker. */
+  wasDetached?: boolean;
 }
 
 /** How to reach the user at the terminal. */
@@ -76,6 +78,8 @@ export interface Prompter extends Pick<AgentOptions, 'ask'> {
     call: PendingCall & { inDoubt: boolean },
     signal: AbortSignal,
   ): Promise<boolean | 'always' | { deny: string } | undefined>;
+  /** Told how many approvals and questions wait, counting the one that is being asked. */
+  onWaiting?(count: number): void;
 }
 
 /** Rebuilds the launch of a session's last run. Undefined if the library or `belay mcp` started the session. */
@@ -103,6 +107,7 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
     hasProviders,
     byFiles,
     keptRules,
+    wasDetached: stored.detached === true,
   };
 }
 
@@ -192,6 +197,12 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     ...(message && { message: patternOf(message) }),
   }));
   const { allow, allowHost, saved } = permissionsOf(place.home, settings);
+  // The run reads both lists at each call, so a rule that is added to them holds at once.
+  const reloadRules = (): void => {
+    const now = projectRules(place.home, settings.dir);
+    allow.push(...now.allow.filter((rule) => !allow.includes(rule)));
+    allowHost.push(...now.allowHost.filter((host) => !allowHost.includes(host)));
+  };
   const approve: AgentConfig['approve'] = async (call, signal) => {
     const expiry = new AbortController();
     const timer = settings.approvalTimeout && startTimer(settings.approvalTimeout * 1000, () => expiry.abort());
@@ -201,10 +212,8 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     if (expiry.signal.aborted) return { tell: EXPIRED };
     if (typeof answer === 'object') return { tell: `The user denied this call, and says: ${answer.deny}` };
     if (answer !== 'always') return answer;
-    // The run reads both lists at each call, so the rules hold at once.
-    allow.push(...(call.always?.allow ?? []));
-    allowHost.push(...(call.always?.allowHost ?? []));
     await saveProjectRules(place.home, settings.dir, call.always ?? {});
+    reloadRules();
     return true;
   };
   const target = targetOf(
@@ -232,12 +241,15 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
   const warnings = [...(launch.warnings ?? []), ...(launch.hasLostNotify && !notify ? [LOST_NOTIFY] : [])];
   warnings.push(...notifyWarnings(notify));
   const stored = { settings, asks, servers, hasProviders: providers && true, request, byFiles } as JsonObject;
+  if (detached) stored.detached = true;
   if (notify?.length) stored.notify = saveNotifyValues(place.home, notify);
   const neverAsks = settings.ask === false;
   const extras = {
     warnings,
     keptRules: [...keptRules, ...saved],
     approve: prompter.approve && approve,
+    onPromptsWaiting: prompter.onWaiting,
+    reloadRules,
     neverAsks,
     detached,
     notify: notifyOf(place, launch.settings),
@@ -287,7 +299,7 @@ export async function allowAlways(
   session: string,
   approve: Decisions['approve'],
 ): Promise<ProjectRules> {
-  const waiting = (await readPendingRequest(place, session))?.calls ?? [];
+  const waiting = (await readPendingRequests(place, session)).flatMap(({ calls }) => calls ?? []);
   const calls = waiting.filter(({ id }) => Array.isArray(approve) && approve.includes(id));
   if (calls.length === 0 || calls.some(({ always }) => !always)) {
     const why = calls.length === 0 ? 'no waiting call was named' : 'no rule would cover just what it asks';

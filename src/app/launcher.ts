@@ -44,8 +44,8 @@ export interface Launcher {
   launchOf(continued: Continued | undefined, request?: string): Promise<Launch>;
   /** An agent with that launch. */
   forRun(continued: Continued | undefined, request?: string): Promise<Agent>;
-  /** An agent with the settings that the session's run began with, and with another model if one is given. */
-  forResume(place: StoreLocation, session: string, request?: string, model?: string): Promise<Agent>;
+  /** The launch that the session's run began with, and with another model if one is given. */
+  launchOfResume(place: StoreLocation, session: string, request?: string, model?: string): Promise<Launch>;
   /** Gets the session's worktree ready, if it has one. */
   prepareResume(place: StoreLocation, session: string): Promise<void>;
   targetOf(place: StoreLocation, session: string): Promise<TargetSource>;
@@ -119,12 +119,21 @@ export function createLauncher(
   const isOwn = (folder: string | undefined): boolean =>
     folder !== undefined && existsSync(folder) && realpathSync(folder) === realpathSync(dir);
 
+  /** Unless the user names a model, a conversation with a local one or another agent isn't sent to a hosted default. */
+  function keepsModel({ model, baseUrl }: Settings): boolean {
+    const isNamed = chosen !== undefined || settings.model !== undefined || settings.baseUrl !== undefined;
+    return !isNamed && model !== undefined && (baseUrl !== undefined || !hostedProviderOf(model));
+  }
+
   async function launchOf(continued: Continued | undefined, request?: string): Promise<Launch> {
-    const model = currentModel();
+    const last = continued ? await storedSettings(continued.place, continued.session) : {};
+    const [byDefault, isKept] = [currentModel(), keepsModel(last)];
+    const model = isKept ? last.model : byDefault;
     if (!model) throw new BelayError('usage', "No model was named and no key is set. Add a provider's key.");
     const launch = await withGuards(launchFor(model, request), named, continued);
+    if (isKept && last.baseUrl) launch.settings.baseUrl = last.baseUrl;
     if (!continued) return launch;
-    const stored = (await storedSettings(continued.place, continued.session)).dir;
+    const stored = last.dir;
     const own = stored && projectFolder(home, stored);
     if (isOwn(own)) return continueInWorktree(continued, launch, { warn });
     const forkedFrom = await firstForkedFrom(continued);
@@ -171,14 +180,14 @@ export function createLauncher(
     launchOf,
     forRun: async (continued, request) => buildAgent(continued?.place ?? place, await launchOf(continued, request)),
     prepareResume: (where, session) => prepareWorktree(where, session, { warn }, 'resume'),
-    async forResume(where, session, request, model) {
+    async launchOfResume(where, session, request, model) {
       loadSavedKeys(warn);
       const launch = await storedLaunch(where, session);
       if (launch && model !== undefined) {
         checkModelName(model, launch.settings);
         launch.settings = withModel(launch.settings, model);
       }
-      if (launch) return buildAgent(where, { ...launch, request });
+      if (launch) return { ...launch, request };
       throw new BelayError('refused', `A program started ${session}, and only it has the session's tools.`);
     },
     async targetOf(where, session) {

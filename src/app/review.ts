@@ -1,6 +1,6 @@
 // What a person wants to know before keeping a session's work: what each task changed, and how far to trust it.
 
-import { openWithoutModel, type StoreLocation, withInvocation, withServices } from '../api/services.ts';
+import { type StoreLocation, withServices } from '../api/services.ts';
 import type { Change, TargetSource } from '../core/ports/target.ts';
 import { deniedInTask, totalsOfTree, treeStateOf } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
@@ -9,7 +9,7 @@ import { changesToUndo, isStillVerified, runNumbered } from '../session/history.
 import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
 import { tasksOf } from '../session/tasks.ts';
 import { oneLine } from '../util/text.ts';
-import { diffChanges } from './changes.ts';
+import { diffChanges, examineChanges } from './changes.ts';
 import type { Evidence, ListedTask, TaskList } from './review-types.ts';
 
 const TEXT_CHARS = 200;
@@ -48,8 +48,8 @@ export async function diffTask(
   return diffChanges(place, session, source, tasksOf(sessions, root).find((each) => each.run === task)?.changes ?? []);
 }
 
-/** It covers all of the session's tasks. Without a `source`, no changed checks are looked for. */
-export async function readEvidence(place: StoreLocation, session: string, source?: TargetSource): Promise<Evidence> {
+/** It covers all of the session's tasks. */
+export async function readEvidence(place: StoreLocation, session: string, source: TargetSource): Promise<Evidence> {
   const { root, sessions } = await readTree(place, session);
   const { verify } = runOf(root).ownership.settings;
   const tasks = tasksOf(sessions, root);
@@ -57,16 +57,21 @@ export async function readEvidence(place: StoreLocation, session: string, source
   return {
     verify: verify ?? null,
     verified: treeStateOf(sessions, root) === 'completed' && isStillVerified(root),
-    changedChecks: source && work.length > 0 ? await changedChecks(place, source, work, verify ?? '') : [],
+    changedChecks: work.length > 0 ? await changedChecks(place, session, source, work, verify) : [],
     denied: tasks.flatMap((task) => deniedInTask(sessions, task.run)),
     ...totalsOfTree([...sessions.values()]),
   };
 }
 
-function changedChecks(place: StoreLocation, source: TargetSource, work: Change[], verify: string): Promise<string[]> {
-  return withInvocation(openWithoutModel(place, { target: source }, undefined), async (invocation) => {
-    const { target } = await invocation.sharedResources();
-    const originals = await target?.checks?.findOriginals(work, verify);
+function changedChecks(
+  place: StoreLocation,
+  session: string,
+  source: TargetSource,
+  work: Change[],
+  verify = '',
+): Promise<string[]> {
+  return examineChanges(place, session, source, work, async (target, changes) => {
+    const originals = await target?.checks?.findOriginals(changes, verify);
     return originals?.changed.map(({ path }) => shownPath(target?.location ?? '', path)) ?? [];
   });
 }

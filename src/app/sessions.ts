@@ -7,7 +7,7 @@ import { type Decisions, decisionsOn, type PauseRequest } from '../core/outcome.
 import type { Store } from '../core/ports/store.ts';
 import { runOf } from '../core/state.ts';
 import { NO_USAGE } from '../core/usage.ts';
-import { pendingPause } from '../policy/pauses.ts';
+import { pendingRequests } from '../policy/pauses.ts';
 import { type AuditRow, auditOf } from '../session/audit.ts';
 import { checkIsKnownRoot, checkSessionId, readTreeSummary, unknownSession } from '../session/read-tree.ts';
 import { type SessionSummary, summarize } from '../session/summary.ts';
@@ -49,8 +49,12 @@ export async function resolveDecisions(place: StoreLocation, session: string, gi
 }
 
 export async function readPendingRequest(place: StoreLocation, session: string): Promise<PauseRequest | undefined> {
+  return (await readPendingRequests(place, session))[0];
+}
+
+export async function readPendingRequests(place: StoreLocation, session: string): Promise<PauseRequest[]> {
   const { sessions } = await withServices(place, ({ store }) => readTreeSummary(store, session));
-  return pendingPause(sessions)?.pause.request;
+  return pendingRequests(sessions);
 }
 
 export function readLog(place: StoreLocation, session: string): Promise<Entry[]> {

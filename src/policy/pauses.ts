@@ -148,12 +148,15 @@ export function hasExpired({ expiresAt }: PauseRequest, nowMs: number): boolean 
  * The one pause that a person is shown for a session tree, and the agents that the answer applies to. Ordinary
  * approvals of several agents are combined; any other pause is answered on its own.
  */
-export function pendingPause(sessions: SessionTree): { pause: Pause; agents: SessionState[] } | undefined {
+export function pendingPause(
+  sessions: SessionTree,
+  except: readonly SessionState[] = [],
+): { pause: Pause; agents: SessionState[] } | undefined {
   // Ordered from the root down, as the map's order differs between the process that pauses and the one that resumes.
   const [root] = sessions.values();
   const paused = (root ? [root, ...descendantsOf(sessions, root)] : []).flatMap((state) => {
     const pause = openRunOf(state)?.suspension?.pause;
-    return pause ? { state, pause } : [];
+    return pause && !except.includes(state) ? { state, pause } : [];
   });
   const first = paused.find(({ pause }) => needsDecision(pause)) ?? paused[0];
   if (!first) return undefined;
@@ -168,6 +171,17 @@ export function pendingPause(sessions: SessionTree): { pause: Pause; agents: Ses
     ? approvalPause(calls, request.expiresAt)
     : { ...first.pause, request: request.calls ? { ...request, calls } : request };
   return { pause: withIds(pause, awaited), agents };
+}
+
+/** The request of the pending pause, and then those of other agents that can be answered beside it, by their ids. */
+export function pendingRequests(sessions: SessionTree): PauseRequest[] {
+  const requests: PauseRequest[] = [];
+  const shown: SessionState[] = [];
+  for (let next = pendingPause(sessions); next; next = pendingPause(sessions, shown)) {
+    if (shown.length === 0 || next.pause.request.calls) requests.push(next.pause.request);
+    shown.push(...next.agents);
+  }
+  return requests;
 }
 
 interface PendingDecision {

@@ -6,7 +6,6 @@ import { newSessionName } from '../api/session-name.ts';
 import { diffChanges, diffRun, forkIntoHome, nameOfPath, rewindRun, undoRun } from '../app/changes.ts';
 import { diffTask, listTasks, readEvidence } from '../app/review.ts';
 import type { StoredSession } from '../app/session-reader.ts';
-import { worktreeSummary } from '../app/worktree-record.ts';
 import type { UndoReport } from '../core/ports/target.ts';
 import type { OutsideEffect } from '../session/cut.ts';
 import { HttpError } from './errors.ts';
@@ -58,8 +57,7 @@ export function reviewRoutes({ launcher }: RouteServices, requests: SessionReque
       const found = await requests.findRoot(c);
       const { place, session } = found;
       const { revision } = await requests.statusOf(found);
-      const hasFolder = (worktreeSummary(place, session)?.state ?? 'open') === 'open';
-      const evidence = await readEvidence(place, session, hasFolder ? await targetOf(found) : undefined);
+      const evidence = await readEvidence(place, session, await targetOf(found));
       return c.json({ ...evidence, revision } satisfies ReviewFacts);
     })
     .post('/:session/undo', (c) =>

@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { checkCallOptions } from '../api/check-options.ts';
 import { newSessionName } from '../api/session-name.ts';
 import { sendMessage } from '../api/steer.ts';
-import { allowAlways } from '../app/launch.ts';
+import { allowAlways, buildAgent } from '../app/launch.ts';
 import type { Launcher } from '../app/launcher.ts';
 import type { SessionReader, StoredSession } from '../app/session-reader.ts';
 import { withUploads } from '../app/uploads.ts';
@@ -19,7 +19,7 @@ import { BODIES, readBody, readSeq } from './input.ts';
 import { sessionRequests } from './requests.ts';
 import { reviewRoutes } from './review.ts';
 import type { ActiveRuns } from './runs.ts';
-import { answerIfRunning, stopAnywhere } from './steering.ts';
+import { answerIfRunning, resumeRun, stopAnywhere } from './steering.ts';
 import { startWorktreeRun, worktreeRoutes } from './worktrees.ts';
 
 export interface RouteServices {
@@ -60,7 +60,7 @@ export function sessionRoutes(services: RouteServices): Hono {
     .post('/:session/runs', async (c) => run(c, await findRoot(c)))
     .get('/:session', async (c) => {
       const { place, session } = await findRoot(c);
-      return c.json(await (await launcher.forResume(place, session)).inspect(session));
+      return c.json(await buildAgent(place, await launcher.launchOfResume(place, session)).inspect(session));
     })
     .get('/:session/events', async (c) => {
       const afterSeq = readSeq(c.req.header('last-event-id') || '0', 'Last-Event-ID');
@@ -91,8 +91,8 @@ export function sessionRoutes(services: RouteServices): Hono {
         if (always) await allowAlways(found.place, session, decisions?.approve ?? options.approve);
         if (await answerIfRunning(found, runs, { ...options, ...decisions })) return { session };
         await launcher.prepareResume(found.place, session);
-        const agent = await launcher.forResume(found.place, session, requestId(c), model);
-        return runs.start(session, (signal) => agent.resume(session, { ...options, ...decisions, signal }));
+        const launch = await launcher.launchOfResume(found.place, session, requestId(c), model);
+        return resumeRun(found, runs, launch, { ...options, ...decisions });
       });
       return c.json(await started, 202);
     })

@@ -16,7 +16,7 @@ import {
 } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
 import type { Usage } from '../core/usage.ts';
-import { pendingPause } from '../policy/pauses.ts';
+import { pendingRequests } from '../policy/pauses.ts';
 import { changeStatus } from './history.ts';
 import { TreeReader } from './read-tree.ts';
 
@@ -34,6 +34,8 @@ export interface SessionStatus {
   steps: number;
   usage: Usage;
   request?: PauseRequest;
+  /** What other agents wait for meanwhile, where that is of another kind, such as a question beside an approval. */
+  otherRequests: PauseRequest[];
   /** Whether the session has changed anything, and whether that has been undone. */
   changes: 'none' | 'made' | 'undone';
   /** As in the result of the last task. */
@@ -94,6 +96,7 @@ export class SessionFollower {
     const { root, sessions } = this.#tree;
     const states = [...sessions.values()];
     const { task, ownership, end, verified } = runOf(root);
+    const [request, ...otherRequests] = pendingRequests(sessions);
     return {
       session: root.id,
       state: this.#isOwned ? 'running' : treeStateOf(sessions, root),
@@ -102,7 +105,8 @@ export class SessionFollower {
       location: ownership.target?.location,
       model: root.measured?.model,
       ...totalsOfTree(states),
-      request: pendingPause(sessions)?.pause.request,
+      request,
+      otherRequests,
       changes: changeStatus(sessions, root),
       verified: end?.outcome === 'completed' && verified,
       warnings: warningsOfTask(sessions, task),

@@ -195,7 +195,7 @@ test('hostile text from a model, a tool, a file or a provider stays text', async
   ].join('\n\n');
   const { serve } = await world(
     [
-      refusal(500, tag),
+      refusal(500, tag, {}, { 'retry-after-ms': '1' }),
       {
         calls: [
           { tool: 'read', args: { path: 'evil.txt' } },
@@ -260,8 +260,8 @@ test("commands are offered by keyboard, and attachments and a tool's image are s
 
 test("a run of another process shows its stored warnings, and that it wasn't verified", async () => {
   const { serve, run } = await world(['Done.'], { files: { '.belay/agents/odd.md': '---\n[\n---\n' } });
-  await run('run', 'Do it.', ...MODEL, '--session', 's');
-  const { page, thread, reaches, shoot } = await visit((await serve(MODEL)).link);
+  const [api] = await Promise.all([serve(), run('run', 'Do it.', ...MODEL, '--session', 's')]);
+  const { page, thread, reaches, shoot } = await visit(api.link);
   await page.getByText('Do it.').first().click();
   await reaches('completed');
   expect(await thread.innerText()).toContain('Not verified: no check was run.');

@@ -25,13 +25,13 @@ async function project(scripts: Record<string, ServerStep[]>, files: Record<stri
     },
     { files: { ...files, '../belay-home/config.json': JSON.stringify({ prices }) } },
   );
-  detachedRuns(t.home);
+  const detached = detachedRuns(t.home);
   const shop = join(t.dir, 'shop');
   const git = gitIn(shop);
   git('init');
   git('add', '.');
   git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '--no-gpg-sign', '-m', 'First');
-  return { ...t, shop, content: (name: string) => readFileSync(join(shop, name), 'utf8') };
+  return { ...t, detached, shop, content: (name: string) => readFileSync(join(shop, name), 'utf8') };
 }
 
 test('the home page sorts sessions of all folders, and a task in a worktree is reviewed, merged and taken back', async () => {
@@ -129,6 +129,7 @@ test('the home page sorts sessions of all folders, and a task in a worktree is r
   await group('Earlier').getByText('Raise the VAT').click();
   await textOf(thread.locator('.diff-line.added').first()).toBe('module.exports = 0.21;');
   await click('Review');
+  await textOf(dialog).toContain('Changed 1 check: test/vat.test.cjs');
   await click('Undo the merge');
   await textOf(dialog.getByRole('status')).toContain('Took the merge back');
   expect(content('vat.cjs')).toContain('0.19');
@@ -180,6 +181,48 @@ test('a merge that conflicts changes nothing, and the agent settles it in the wo
   await click('Merge');
   await textOf(page.getByRole('dialog').getByRole('status')).toBe('Merged 1 file into shop.');
   expect(content('a.txt')).toBe('both\n');
+});
+
+test('a run in a worktree that is answered in the page outlives the server, and its diff names odd files', async () => {
+  const last = gate();
+  const command = `mv 'old "name".txt' 'new é.txt'; printf 'a\\0b' > 'dot 1.bin'; printf 'caf\\351\\n' > 'menu 2.txt'`;
+  const { serve, shop, provider, detached, content } = await project(
+    {
+      'Tidy up': [
+        call('shell', { command }),
+        () => last.wait().then(() => call('ask_user', { question: 'Anything else?' })),
+      ],
+    },
+    { 'shop/old "name".txt': 'The same words as before.\n', 'shop/menu 2.txt': 'tea\n' },
+  );
+  const first = await serve(MODEL, shop);
+  const session = await first.start('Tidy up', { worktree: true });
+  const { page, click, reaches, shoot } = await visit(first.link);
+  await page.goto(`${first.origin}/#/${session}`);
+  await reaches('paused');
+  await click('Approve');
+  await provider.request(1);
+  await first.job.kill();
+  expect(detached.processesOf(session)).toHaveLength(2);
+  last.open();
+
+  await page.getByRole('textbox', { name: 'Link' }).fill((await serve([...MODEL, '--port', first.port], shop)).link);
+  await click('Reconnect');
+  await page.getByText('The model asks: Anything else?').waitFor();
+  await reaches('paused');
+  await click('Review');
+  const captions = page.getByRole('dialog').locator('figcaption');
+  await expect
+    .poll(() => captions.allTextContents())
+    .toEqual([
+      expect.stringMatching(/^dot 1\.bin.*new, binary/),
+      expect.stringMatching(/^menu 2\.txt.*\+1−1$/),
+      expect.stringMatching(/^new é\.txt.*was old "name"\.txt/),
+    ]);
+  await shoot('odd-files');
+  await click('Merge unfinished');
+  await textOf(page.getByRole('dialog').getByRole('status')).toBe('Merged 4 files into shop.');
+  expect(content('new é.txt')).toBe('The same words as before.\n');
 });
 
 test("after a refused key, another provider's is used, and models are chosen and keys removed", async () => {

@@ -31,7 +31,7 @@ test('after "thanks", each task is reviewed, undone and redone, and its files ke
     await api.post(`/sessions/${session}/runs`, { text });
   }
   await api.rest(session);
-  const { page, click, shoot } = await visit(api.link);
+  const { page, click, loseReply, shoot } = await visit(api.link);
   await page.getByRole('navigation').getByText('Write the notes').click();
   await textOf(page.locator('.bar h1')).toBe('Write the notes');
   await click('Changes');
@@ -41,6 +41,7 @@ test('after "thanks", each task is reviewed, undone and redone, and its files ke
   await expect.poll(names).toEqual(['my notes.txt']);
   await textOf(dialog.locator('.diff-line.added')).toBe('two');
 
+  await loseReply('**/undo');
   await click('Undo');
   await textOf(task('Change the notes')).toContain('undone');
   expect(read('my notes.txt')).toBe('one\n');
@@ -54,6 +55,7 @@ test('after "thanks", each task is reviewed, undone and redone, and its files ke
   await click('Undo');
   await textOf(task('Write the notes')).toContain('undone');
   expect(odd.map(read)).toEqual(odd.map(() => undefined));
+  await textOf(dialog.getByRole('status')).toBe('Reverted 4 files.');
 
   await task('Change the notes').click();
   await textOf(dialog).toContain('Redo “Write the notes” first.');

@@ -52,23 +52,32 @@ test('a run of another process is followed, corrected and stopped, also after a 
   await shoot('stopped');
 });
 
-test("a subagent's calls get a card each while its sibling works, and each has its own answer", async () => {
+test("a subagent's calls get a card each while its sibling works, and each card and question has its own answer", async () => {
   const busy = gate();
   const long = `\n${'# a line that must be read\n'.repeat(60)}# the last line`;
   const spawn = (name: string) => ({ tool: 'agent', args: { name, prompt: `Be the ${name}.` } });
+  const mkdir = call('shell', { command: 'mkdir -p made' });
   const { serve, dir, provider } = await world(async ({ messages }) => {
     const isFirst = !messages.some(({ role }) => role === 'assistant');
     const is = (name: string) => messages[0].text.includes(`Be the ${name}.`);
     if (is('thinker')) return busy.wait().then(() => 'Thought.');
+    if (is('tester') && messages.filter(({ role }) => role === 'assistant').length === 1) return mkdir;
     if (!isFirst) return 'Done.';
+    if (is('asker')) return call('ask_user', { question: 'Which shade?', choices: ['Navy', 'Sky'] });
+    if (is('maker')) return mkdir;
     if (is('builder')) return { calls: [touch('a.txt'), touch('b.txt')] };
-    return is('tester') ? { calls: [touch('c.txt', long)] } : { calls: ['builder', 'tester', 'thinker'].map(spawn) };
+    return is('tester')
+      ? { calls: [touch('c.txt', long)] }
+      : { calls: ['asker', 'builder', 'tester', 'maker', 'thinker'].map(spawn) };
   });
-  const { page, say, click, reaches, shoot } = await visit((await serve()).link);
+  const api = await serve();
+  const { page, say, click, reaches, shoot } = await visit(api.link);
   const cards = page.getByRole('region', { name: 'Approval needed' }).getByRole('article');
   const button = (file: string, name: string) => cards.filter({ hasText: file }).getByRole('button', { name });
   await say('Split it up.');
-  await expect.poll(() => cards.locator('.asker').allInnerTexts()).toEqual(['builder', 'builder', 'tester']);
+  await expect.poll(() => cards.locator('.asker').allInnerTexts()).toEqual(['builder', 'builder', 'tester', 'maker']);
+  const question = page.getByRole('region', { name: 'A question for you' });
+  await textOf(question).toMatch(/A question from asker.*Which shade\?/s);
   await button('a.txt', 'Approve').click({ trial: true });
   await expect.poll(() => page.title()).toBe('(1) Needs you · Belay');
   await shoot('cards');
@@ -83,10 +92,20 @@ test("a subagent's calls get a card each while its sibling works, and each has i
     return element.contains(document.elementFromPoint(x + 8, y + 8));
   };
   expect(await button('a.txt', 'Approve').evaluate(isOnScreen)).toBe(true);
+  expect(await question.getByRole('button', { name: 'Navy' }).evaluate(isOnScreen)).toBe(true);
   expect(await button('c.txt', 'Approve').evaluate(isOnScreen)).toBe(false);
-  expect(await page.getByRole('button', { name: 'Approve' }).count()).toBe(3);
+  expect(await page.getByRole('button', { name: 'Approve' }).count()).toBe(4);
+
+  // The main agent has given its answer, and wakes for the message.
+  await say('Mind the edges.');
+  await until('the main agent to hear it', () => provider.requests.some((each) => saw(each, 'Mind the edges.')));
+  await button('mkdir', 'Always').click();
+  await expect.poll(() => cards.count()).toBe(3);
 
   await cards.filter({ hasText: 'b.txt' }).getByLabel('Reason to deny').fill('One file is enough.');
+  await question.getByLabel('Answer to asker').fill('Teal');
+  await question.getByRole('button', { name: 'Answer', exact: true }).click();
+  await until('the answer', () => provider.requests.some((each) => saw(each, 'The user answers: Teal')));
   await button('a.txt', 'Approve').click();
   await expect.poll(() => cards.count()).toBe(2);
   await button('b.txt', 'Deny').click();
@@ -95,10 +114,13 @@ test("a subagent's calls get a card each while its sibling works, and each has i
   expect(made()).toEqual(['a.txt']);
   await button('c.txt', 'Approve').click();
   await expect.poll(made).toEqual(['a.txt', 'c.txt']);
+  // The tester's second command is the one that "Always" has allowed.
+  await textOf(page.getByRole('region', { name: 'Subagents' })).toMatch(/tester \w+\s+completed · 3 steps/);
   expect(await page.locator('.state').textContent()).toBe('running');
   expect(await page.getByText('Paused: ').count()).toBe(0);
   busy.open();
   await reaches('completed');
+  expect((await api.get(`/sessions/${page.url().split('#/')[1]}/tasks`)).json.tasks).toHaveLength(1);
 });
 
 test('no double click and no typed message answers a call, and an answer to a question is shown', async () => {
@@ -131,9 +153,14 @@ test('no double click and no typed message answers a call, and an answer to a qu
   await page.getByRole('button', { name: 'Stop' }).waitFor();
   await page.mouse.down({ clickCount: 2 });
   await page.mouse.up({ clickCount: 2 });
+  await page.evaluate(() => {
+    const record = () => (window.wasOff ??= document.querySelector('.proposal button')?.disabled);
+    new MutationObserver(record).observe(document.body, { childList: true, subtree: true });
+  });
   first.open();
 
   await textOf(card).toContain('one.txt');
+  expect(await page.evaluate(() => window.wasOff)).toBe(true);
   await say('yes');
   await textOf(thread).toMatch(/yes\s+Sent\. It answers nothing below/);
   await shoot('approval');

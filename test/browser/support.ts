@@ -1,19 +1,30 @@
 import { join } from 'node:path';
 import type { Browser, BrowserContextOptions, Locator } from 'playwright-core';
-import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { launchChromium } from './chromium.ts';
 
-/** One browser for a file, and a fresh profile for each page. A page that throws or breaks its policy fails the test. */
+let launched: Promise<Browser> | undefined;
+
+/** The page's own waits, such as between two polls, pass four times as fast. */
+function shortenWaits(): void {
+  for (const name of ['setTimeout', 'setInterval'] as const) {
+    const real = window[name];
+    window[name] = (work, ms = 0, ...args) => real(work, ms >= 500 ? ms / 4 : ms, ...args);
+  }
+}
+
+/** One browser, which ends with its worker, and a fresh profile for each page. A page that throws or breaks its policy fails the test. */
 export function useBrowser() {
-  let browser: Browser;
-  beforeAll(async () => {
-    browser = await launchChromium();
-  });
-  afterAll(() => browser?.close());
+  // Not awaited, so that it starts while the first test starts its server.
+  launched ??= launchChromium();
 
   return async function visit(link: string, options: BrowserContextOptions = {}) {
-    const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, locale: 'en-GB', ...options });
+    const browser = await launched;
+    // Without a graphics card, a spinner that turns keeps a core busy.
+    const defaults = { viewport: { width: 1360, height: 900 }, locale: 'en-GB', reducedMotion: 'reduce' } as const;
+    const context = await browser.newContext({ ...defaults, ...options });
     context.setDefaultTimeout(60_000);
+    await context.addInitScript(shortenWaits);
     const page = await context.newPage();
     const faults: string[] = [];
     page.on('pageerror', (error) => faults.push(error.message));
@@ -35,7 +46,7 @@ export function useBrowser() {
       click: (name: string) => page.getByRole('button', { name, exact: true }).click(),
       /** Loses the reply to the next request that matches, after the server has acted on it. */
       loseReply: (url: string) => page.route(url, (route) => route.fetch().then(() => route.abort()), { times: 1 }),
-      reaches: (state: string) => page.locator('.state', { hasText: state }).waitFor(),
+      reaches: (state: string) => expect.poll(() => page.locator('.state').textContent()).toBe(state),
       async shoot(name: string) {
         const folder = process.env.SCREENSHOTS;
         if (folder) await page.screenshot({ path: join(folder, `${name}.png`), animations: 'disabled' });

@@ -56,8 +56,13 @@ test('a draft outlasts a chip, a reload and an old link, and a reply can be sele
   await reaches('completed');
   expect(await page.evaluate(() => String(getSelection()))).toBe('Steady');
   expect(await thread.locator('del').allInnerTexts()).toEqual(['not this']);
-  await thread.getByRole('button', { name: 'Copy' }).click();
-  await thread.getByRole('button', { name: 'Copied' }).waitFor();
+  // The label changes back after a moment, so it is recorded.
+  const copy = thread.getByRole('button', { name: 'Copy' });
+  await copy.evaluate((button) => {
+    new MutationObserver(() => (window.label ??= button.textContent)).observe(button, { childList: true });
+  });
+  await copy.click();
+  await expect.poll(() => page.evaluate(() => window.label)).toBe('Copied');
   expect(await page.evaluate(() => navigator.clipboard.readText())).toBe('let a = 1;');
   const name = await thread.getByText('/the-file.txt').boundingBox();
   expect(name && name.x + name.width).toBeLessThan(380);

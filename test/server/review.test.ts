@@ -31,6 +31,47 @@ test('a request that makes no sense names its cause, and changes nothing', async
   expect((await api.get('/sessions')).json).toHaveLength(1);
 });
 
+test('a task is undone once a later undo has reverted what the first one kept', async () => {
+  const { serve, dir } = await world([
+    call('shell', { command: 'echo a > a.txt; echo b > b.txt' }),
+    'Made.',
+    call('shell', { command: 'echo c > c.txt' }),
+    'Made more.',
+  ]);
+  const api = await serve([...MODEL, '--yes']);
+  const session = await api.start('First.');
+  const at = `/sessions/${session}`;
+  await api.rest(session);
+  await api.post(`${at}/runs`, { text: 'Second.' });
+  await api.rest(session);
+  async function statesAfter(undo: object) {
+    await api.post(`${at}/undo`, undo);
+    return (await api.get(`${at}/tasks`)).json.tasks.map(({ state, canRedo }) => `${state}${canRedo ? ', redo' : ''}`);
+  }
+  expect(await statesAfter({ run: 1, commands: ['a.txt', 'c.txt'] })).toEqual(['partly_undone, redo', 'undone, redo']);
+  expect(await statesAfter({ commands: true })).toEqual(['undone, redo', 'undone']);
+  expect(readdirSync(dir)).toEqual([]);
+  expect(await statesAfter({ redo: true })).toEqual(['partly_undone, redo', 'undone, redo']);
+  expect(readdirSync(dir)).toEqual(['b.txt']);
+});
+
+test("a session that used a server of its own isn't sent to the default provider", async () => {
+  const own = await startProvider(['One.', 'Two.']);
+  const { serve, run, provider } = await world(['Three.']);
+  const [api] = await Promise.all([
+    serve([]),
+    run('run', 'Hi.', ...MODEL, '--base-url', `${own.url}/v1`, '--session', 's'),
+  ]);
+  async function followUp() {
+    await api.post('/sessions/s/runs', { text: 'More.' });
+    await api.rest('s');
+    return [own.requests.length, provider.requests.length];
+  }
+  expect(await followUp()).toEqual([2, 0]);
+  await api.send('PUT', '/model', { model: 'anthropic/other' });
+  expect(await followUp()).toEqual([2, 1]);
+});
+
 test("a named model stays when a key is saved, and its server never gets another provider's key", async () => {
   const own = await startProvider([]);
   const { serve, provider } = await world(['Hello.'], { env: { ANTHROPIC_API_KEY: undefined } });

@@ -11,25 +11,22 @@ import { Diff } from './diff.tsx';
 interface Props {
   call: PendingCall;
   request: PauseRequest;
-  /** A process that is running has read its rules, so a new one wouldn't hold there. */
-  canSaveRule: boolean;
   isDisabled: boolean;
   onAnswer(options: object): void;
 }
 
-export function ApprovalCard({ call, request, canSaveRule, isDisabled, onAnswer }: Props) {
+export function ApprovalCard({ call, request, isDisabled, onAnswer }: Props) {
   const { id, agent, expiresAt } = call;
   const [reason, setReason] = useState('');
   const hasExpired = useHasPassed(expiresAt);
   const labelOf = (kind: 'approve' | 'deny') => request.actions.find(({ resume }) => resume[kind])?.label;
-  const always = canSaveRule && !hasExpired ? call.always : undefined;
+  const always = hasExpired ? undefined : call.always;
   const denial = { deny: [id], answer: reason.trim() || undefined };
   const choices: Choice[] = hasExpired
     ? [{ label: 'Go on without it', resume: { deny: [id] } }]
     : [
         { label: labelOf('approve') ?? 'Approve', resume: { approve: [id] } },
         { label: labelOf('deny') ?? 'Deny', resume: denial },
-        // Last, since it may appear later and must not take the place of Deny.
         ...(always ? [{ label: 'Always, for this project', resume: { approve: [id], always: true } }] : []),
       ];
   const rules = [...(always?.allow ?? []), ...(always?.allowHost ?? [])];

@@ -38,8 +38,8 @@ export function Tally({ lines, note }: Omit<PatchFile, 'name'>) {
   return (
     <>
       {note && <small class="clip">{escapeControls(note)}</small>}
-      <ins>+{count('added')}</ins>
-      <del>−{count('removed')}</del>
+      {lines.length > 0 && <ins>+{count('added')}</ins>}
+      {lines.length > 0 && <del>−{count('removed')}</del>}
     </>
   );
 }

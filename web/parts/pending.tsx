@@ -55,11 +55,26 @@ export function needsUser({ state, request }: Status): boolean {
   return state === 'running' ? request?.calls !== undefined : state !== 'completed';
 }
 
-export function Pending({ status, providers }: { status: Status; providers: string[] }) {
+/** One panel for each kind of request. Approvals keep theirs as calls come and go, so a typed reason stays. */
+export function PendingPanels({ status, providers }: { status: Status; providers: string[] }) {
+  const keyOf = (request?: PauseRequest) =>
+    request?.kind === 'approval' && request.severity === 'info' ? 'approvals' : (request?.calls?.[0]?.id ?? 'pause');
+  return (
+    <div class="panels">
+      {[status.request, ...status.otherRequests].map((request, at) => (
+        <Pending key={keyOf(request)} status={{ ...status, request }} providers={providers} isFirst={at === 0} />
+      ))}
+    </div>
+  );
+}
+
+function Pending({ status, providers, isFirst }: { status: Status; providers: string[]; isFirst: boolean }) {
   const { session, state, revision } = status;
   const isRunning = state === 'running';
   // The revision is in the path, so that an inspection of an earlier pause is never shown.
-  const inspected = useLoaded<Inspection>(isRunning ? undefined : `/sessions/${session}?revision=${revision}`);
+  const inspected = useLoaded<Inspection>(
+    isRunning || !isFirst ? undefined : `/sessions/${session}?revision=${revision}`,
+  );
   const [held, setHeld] = useState<{ revision: number; request?: PauseRequest }>();
   const action = useAction();
   const request = (held?.revision === revision && held.request) || inspected.data?.request || status.request;
@@ -92,19 +107,53 @@ export function Pending({ status, providers }: { status: Status; providers: stri
         )}
         {inspected.data && <Preview {...inspected.data} />}
         {request && calls.length > 0 ? (
-          calls.map((call) => (
-            <ApprovalCard key={call.id} {...{ call, request, isDisabled }} canSaveRule={!isRunning} onAnswer={submit} />
-          ))
+          calls.map((call) => <ApprovalCard key={call.id} {...{ call, request, isDisabled }} onAnswer={submit} />)
         ) : (
           <Choices
             choices={choicesOf(request, state)}
             areEqual={request?.kind === 'clarification'}
             isDisabled={isDisabled}
             onChoose={submit}
-          />
+          >
+            {request && asker && (
+              <AnswerField asker={asker} isDisabled={isDisabled} onAnswer={(text) => submit(answerTo(request, text))} />
+            )}
+          </Choices>
         )}
       </div>
     </section>
+  );
+}
+
+/** The message box speaks to the main agent, so a subagent's question has a field of its own. */
+function AnswerField({
+  asker,
+  isDisabled,
+  onAnswer,
+}: {
+  asker: string;
+  isDisabled: boolean;
+  onAnswer(text: string): void;
+}) {
+  const [text, setText] = useState('');
+  return (
+    <form
+      class="answer-field"
+      onSubmit={(event) => {
+        event.preventDefault();
+        onAnswer(text.trim());
+      }}
+    >
+      <input
+        aria-label={`Answer to ${asker}`}
+        placeholder="Your answer"
+        value={text}
+        onInput={(event) => setText(event.currentTarget.value)}
+      />
+      <button type="submit" class="button" disabled={isDisabled || !text.trim()}>
+        Answer
+      </button>
+    </form>
   );
 }
 

@@ -13,7 +13,7 @@ import { Composer, type Message } from './composer.tsx';
 import { Icon, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
 import { History, historyCommands, openHistoryCommand } from './history.tsx';
-import { answerTo, needsUser, Pending, resume } from './pending.tsx';
+import { answerTo, needsUser, PendingPanels, resume } from './pending.tsx';
 import { Thread } from './thread.tsx';
 
 interface Props {
@@ -80,7 +80,7 @@ export function Session({ session, overview, commands, menu }: Props) {
         )}
         <div class="dock column">
           <Problem text={feed.problem} />
-          {status && needsUser(status) && <Pending status={status} providers={overview?.providers ?? []} />}
+          {status && needsUser(status) && <PendingPanels status={status} providers={overview?.providers ?? []} />}
           {status && !agent && <Input status={status} commands={commands} />}
           {status && <Footer {...status} />}
         </div>
@@ -106,14 +106,15 @@ export function Session({ session, overview, commands, menu }: Props) {
 }
 
 /**
- * A message corrects a run that is open, and otherwise starts the next. It answers a question or a pause only if it was
- * begun with that on the page, and it never answers an approval.
+ * A message corrects a run that is open, and otherwise starts the next. It answers the main agent's question, or a
+ * pause, only if it was begun with that on the page, and it never answers an approval.
  */
 function Input({ status, commands }: { status: Status; commands: Prompts['commands'] }) {
   const { session, state, revision, request } = status;
   const isOpen = state === 'running' || state === 'paused';
-  const question = request?.kind === 'clarification' ? request.calls?.[0]?.id : undefined;
-  const takesAdvice = state === 'paused' && request?.kind !== 'approval';
+  const [call] = request?.calls ?? [];
+  const question = request?.kind === 'clarification' && !call?.agent ? call?.id : undefined;
+  const takesAdvice = state === 'paused' && request?.kind !== 'approval' && !call;
   const asking = question ?? (takesAdvice ? `revision ${revision}` : undefined);
 
   async function send(message: Message, key: string, replyTo?: string): Promise<unknown> {

@@ -7,7 +7,7 @@ import { noticesOfKind } from '../../core/ports/inbox.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
 import { treeStateOf } from '../../core/session-tree.ts';
 import { runOf } from '../../core/state.ts';
-import { hasExpired, pendingPause } from '../../policy/pauses.ts';
+import { hasExpired, pendingPause, pendingRequests } from '../../policy/pauses.ts';
 import { modelOfRun } from '../../runtime/capture.ts';
 import { toRunResult } from '../../runtime/result.ts';
 import { eventReplayer } from '../../session/projection.ts';
@@ -21,6 +21,8 @@ export interface Watcher {
   emit(event: AgentEvent): void;
   /** The run waits for its turn. Called once each time that it is queued. */
   onQueued(): void;
+  /** Told again and again how many calls and questions wait for the user, of all agents. */
+  onCount(waiting: number): void;
   /**
    * Called as soon as an agent waits for a decision on `calls`, even while others work. `overtaken` aborts if they
    * expire, or someone else answers. Resolving to false leaves them waiting.
@@ -58,6 +60,7 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
           for (const event of await eventsOf(state, entry)) watcher.emit(event);
         },
       });
+      watcher.onCount(pendingRequests(sessions).flatMap(({ calls }) => calls ?? []).length);
       return wasDriven || (await isDriven());
     }
 

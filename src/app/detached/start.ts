@@ -1,9 +1,15 @@
 // Starts or resumes a run in processes of its own, which outlive this one.
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { withServices } from '../../api/services.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import type { AgentEvent, RunResult } from '../../core/run-events.ts';
+import type { ResumeDecisions } from '../../runtime/resume/decisions.ts';
 import { tryParseJson } from '../../util/json.ts';
 import { type Job, type Report, spawnDetached, tell } from './job.ts';
+import { Queue } from './queue.ts';
+
+const POLL_MS = 50;
 
 export interface Detached {
   /** It waits for one of the runs ahead of it to end. */
@@ -38,4 +44,14 @@ export async function startDetached(job: Job, onEvent: (event: AgentEvent) => vo
   }
   const advice = `"belay inspect ${job.session}" tells whether the run had begun.`;
   throw new BelayError('refused', `The process for the detached run didn't start: ${failure}. ${advice}`);
+}
+
+/** A detached run's processes outlast its lease by a moment, and the next ones can't start until they have gone. */
+export async function resumeDetached(job: Omit<Job, 'work'>, decisions: ResumeDecisions): Promise<Detached> {
+  const { place, session } = job;
+  const queue = new Queue(place.home);
+  await withServices(place, async ({ store }) => {
+    while (queue.find(place, session) && !(await store.owner(session))) await sleep(POLL_MS);
+  });
+  return startDetached({ ...job, work: { kind: 'resume', decisions } });
 }

@@ -60,6 +60,7 @@ export class InputController {
   /** Set from when a question's subject is printed until the question itself appears. */
   #isAboutToAsk = false;
   #question: OpenQuestion | undefined;
+  #promptsWaiting = 0;
   readonly #questionQueue = new SerialQueue();
   /** The completions that Tab is cycling through. They stay fixed, although each one changes the draft. */
   #completions: Completion[] | undefined;
@@ -116,6 +117,7 @@ export class InputController {
       return await running;
     } finally {
       this.#work = outer;
+      this.#promptsWaiting = 0;
       await this.#sends.drained();
       this.display.refresh();
     }
@@ -142,6 +144,13 @@ export class InputController {
       this.#showQuestion(question, signal ? [signal, this.left] : [this.left]),
     );
     return turn as Promise<Answer | undefined>;
+  }
+
+  /** How many approvals and questions of the run wait, counting the one on screen. */
+  setPromptsWaiting(count: number): void {
+    if (count === this.#promptsWaiting) return;
+    this.#promptsWaiting = count;
+    this.display.refresh();
   }
 
   /** Handles Ctrl-C. */
@@ -301,7 +310,7 @@ export class InputController {
     const { footer, mode, display } = this;
     const lines = { queue: this.#queue, sending: this.#sending, draft: this.#draft };
     const state = { work: this.#work, question: this.#question, isHeld: display.isHeld, tip: this.#tip };
-    const whole = { ...state, ...lines, completions, footer, mode };
+    const whole = { ...state, ...lines, completions, footer, mode, laterPrompts: this.#promptsWaiting - 1 };
     const panel = renderPanel(whole, display.columns);
     const about = display.heightOf(this.#question?.about ?? []);
     if (!this.#question?.about?.length || about + panel.rows.length < display.height) return panel;

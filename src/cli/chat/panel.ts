@@ -42,6 +42,8 @@ interface PanelState {
   work?: ActiveWork;
   /** `acceptsAnswer` is false while the draft holds a message that was begun before the question appeared. */
   question?: { text: string; hint: string; acceptsAnswer: boolean; hidden?: boolean };
+  /** How many more approvals and questions wait behind that one. */
+  laterPrompts: number;
   /** The transcript stands still for a question. */
   isHeld: boolean;
   queue: readonly string[];
@@ -79,8 +81,9 @@ export function renderPanel(state: PanelState, columns: number): Panel {
   };
 }
 
-function statusRows({ work, question }: PanelState, columns: number): string[] {
-  if (question) return wrapWithPrefix(style.yellow('? '), style.bold(question.text), columns);
+function statusRows({ work, question, laterPrompts }: PanelState, columns: number): string[] {
+  const later = laterPrompts > 0 ? style.dim(` (${laterPrompts} more after this)`) : '';
+  if (question) return wrapWithPrefix(style.yellow('? '), style.bold(question.text) + later, columns);
   return work ? [`${style.cyan(spinnerFrame())} ${style.dim(truncateToWidth(work.status(), columns - 2))}`] : [];
 }
 

@@ -52,6 +52,7 @@ export function chatPrompter(controller: InputController, closed?: AbortSignal):
   const ask = <Answer>(prompt: InputPrompt<Answer>, signal: AbortSignal): Promise<Answer | undefined> =>
     controller.ask(prompt, closed ? AbortSignal.any([signal, closed]) : signal);
   return {
+    onWaiting: (count) => controller.setPromptsWaiting(count),
     approve(call, signal) {
       const { about, question } = describeApproval(call, style);
       const rules = describeAlways(call);

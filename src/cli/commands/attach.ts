@@ -1,11 +1,9 @@
 // `belay attach`: follows a run that another process drives, and answers its prompts.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Run } from '../../api/options.ts';
 import { startedRun } from '../../api/run.ts';
 import { answerWhileRunning, type NamedDecisions } from '../../app/answer.ts';
 import { followSession } from '../../app/detached/follow.ts';
-import { Queue } from '../../app/detached/queue.ts';
-import { startDetached } from '../../app/detached/start.ts';
+import { resumeDetached } from '../../app/detached/start.ts';
 import { type Prompter, storedLaunch, storedSettings } from '../../app/launch.ts';
 import type { StoreLocation } from '../../app/sessions.ts';
 import { saveProjectRules } from '../../app/settings/projects.ts';
@@ -18,8 +16,6 @@ import { findSession } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { followRun } from '../progress/view.ts';
 import { note, warn } from '../terminal/streams.ts';
-
-const POLL_MS = 50;
 
 export async function attach(flags: Flags, session: string): Promise<number> {
   const place = await findSession(session, flags.store);
@@ -43,21 +39,20 @@ export function attachedRun(
   signal: AbortSignal,
   say: (text: string) => void,
 ): Run {
+  /** An agent's calls are decided together, so those that have been asked about still wait in its journal. */
+  let asked = 0;
+
   async function answer(pause: Pause, calls: PendingCall[], cancelled: AbortSignal): Promise<boolean> {
     // Without a launch, the run belongs to the program that started it.
     const launch = prompter.approve && (await storedLaunch(place, session));
     if (!launch) return false;
     const save = (call: PendingCall) => saveProjectRules(place.home, launch.settings.dir, call.always ?? {});
-    const decisions = await askAbout(session, pause, calls, prompter, cancelled, save);
-    // A detached run's processes outlast its lease by a moment, and no resume can start until they have gone.
-    while (decisions && !cancelled.aborted) {
-      if (await answerWhileRunning(place, session, decisions)) return true;
-      if (!new Queue(place.home).find(place, session)) break;
-      await sleep(POLL_MS);
-    }
+    const decisions = await askAbout(session, pause, calls, prompter, cancelled, save, () => asked++);
+    asked = 0;
     if (!decisions || cancelled.aborted) return false;
+    if (await answerWhileRunning(place, session, decisions)) return true;
     await prepareWorktree(place, session, { warn }, 'resume');
-    const { result } = await startDetached({ place, launch, session, work: { kind: 'resume', decisions } });
+    const { result } = await resumeDetached({ place, launch, session }, decisions);
     if (result?.reason === 'drift') throw new BelayError('refused', result.message ?? '');
     return true;
   }
@@ -67,6 +62,7 @@ export function attachedRun(
       signal,
       emit,
       onQueued: () => say(`${session} is queued, and starts when another run ends.`),
+      onCount: (waiting) => prompter.onWaiting?.(waiting - asked),
       onWaiting: (pause, calls, overtaken) => answer(pause, calls, AbortSignal.any([signal, overtaken])),
     });
     if (!result) throw new Interrupted();
@@ -82,6 +78,7 @@ async function askAbout(
   prompter: Prompter,
   signal: AbortSignal,
   saveAlways: (call: PendingCall) => Promise<unknown>,
+  onAnswered: () => void,
 ): Promise<NamedDecisions | undefined> {
   if (reason === 'question') {
     if (typeof prompter.ask !== 'function') return undefined;
@@ -93,6 +90,7 @@ async function askAbout(
   for (const call of calls) {
     const verdict = await prompter.approve?.({ ...call, inDoubt: reason === 'in_doubt' }, signal);
     if (verdict === undefined) return undefined;
+    onAnswered();
     if (verdict === 'always') await saveAlways(call);
     if (typeof verdict === 'object') reasons.push(`I denied ${call.tool} (${call.summary}): ${verdict.deny}`);
     (verdict === true || verdict === 'always' ? approve : deny).push(call.id);

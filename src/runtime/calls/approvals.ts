@@ -21,7 +21,7 @@ const NOBODY_TO_ANSWER = 'The user has chosen not to be asked. Use your own judg
 export async function approveBatch(ctx: ApprovalContext, items: readonly PreparedCall[]): Promise<void> {
   const unanswered: ReadyCall[] = [];
   let halted = false;
-  for (const item of items) {
+  for (const [at, item] of items.entries()) {
     const { call } = item;
     const mayRun = !call.result && !call.started && !item.inCycle;
     // An approved call runs even if an earlier one was denied, so its approval still has to be checked.
@@ -29,7 +29,10 @@ export async function approveBatch(ctx: ApprovalContext, items: readonly Prepare
     if (mayRun && isReady(item) && !(isSkipped && item.assessment.effect !== 'read')) {
       if (isQuestion(item)) await askQuestion(ctx, item, items);
       else if (isInDoubt(ctx, item)) await resolveInDoubt(ctx, item, items);
-      else if (needsApproval(ctx, item) && !(await askApproval(ctx, item))) unanswered.push(item);
+      else if (needsApproval(ctx, item)) {
+        const following = items.slice(at + 1).filter((later) => isReady(later) && needsApproval(ctx, later)).length;
+        if (!(await askApproval(ctx, item, undefined, following))) unanswered.push(item);
+      }
     }
     halted ||= haltsChanges(ctx.resources, call, predictedStatus(item));
   }
@@ -106,6 +109,7 @@ async function askApproval(
   ctx: ApprovalContext,
   item: ReadyCall,
   doubt?: { holder: string | undefined },
+  following = 0,
 ): Promise<boolean> {
   const { config, signal } = ctx;
   const { approve, neverAsks } = config;
@@ -113,7 +117,7 @@ async function askApproval(
   const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
   const answer = neverAsks
     ? { tell: NOBODY_TO_APPROVE }
-    : approve && (await promptUser(ctx, () => approve(request, signal, askerOf(ctx))));
+    : approve && (await promptUser(ctx, () => approve(request, signal, askerOf(ctx)), following));
   signal.throwIfAborted();
   const reason = typeof answer === 'object' ? answer?.tell : undefined;
   const granted = reason === undefined ? answer : false;
@@ -152,8 +156,8 @@ export function askerOf({ state, userContext }: ApprovalContext): Asker {
   return { session: state.lineage?.root ?? state.id, context: userContext };
 }
 
-function promptUser<T>({ scheduler, signal }: ApprovalContext, ask: () => Promise<T>): Promise<T> {
-  return untilAborted(scheduler.promptSerially(ask, signal), signal);
+function promptUser<T>({ scheduler, signal }: ApprovalContext, ask: () => Promise<T>, following = 0): Promise<T> {
+  return untilAborted(scheduler.promptSerially(ask, signal, following), signal);
 }
 
 function pendingCall(ctx: ApprovalContext, item: ReadyCall): PendingCall {

@@ -8,6 +8,7 @@ import { planAgent } from './plan.ts';
 /** Journals the decision and withdraws it. One that can't be applied goes back to the inbox, with the reason. */
 export async function applyDecision(tree: OpenTree, decision: UserDecision): Promise<void> {
   const { inbox } = tree.invocation.services.store;
+  tree.invocation.config.reloadRules?.();
   const problem = await resumeAddressed(tree, decision).catch((error: unknown) => {
     if (error instanceof BelayError && error.code !== 'store') return error.message;
     throw error;

@@ -92,10 +92,12 @@ describe.skipIf(!hasTerminal)('steering', () => {
     chat.type('y');
     await chat.drafts('y');
     expect(chat.inView()).toMatch(/The subagent ann asks to use shell:\n +\$ echo ann >> log/);
+    await chat.shows('Allow it? (1 more after this)');
     expect(chat.screen()).not.toContain('echo bob');
     chat.type(ENTER);
     await chat.shows('Allow it?', 2);
     expect(chat.inView()).toMatch(/The subagent bob asks to use shell:\n +\$ echo bob >> log/);
+    expect(chat.screen()).not.toContain('more after this');
     await chat.send('n use the other log', 'no: use the other log');
     await until('both answers', () => steps.get('ann') === 2 && steps.get('bob') === 2);
     expect([t.read('log'), last.get('bob')?.source]).toEqual(['ann\n', expect.stringContaining('use the other log')]);
