@@ -214,6 +214,7 @@ function advanceOutsideTurn(
   if (entry.type === 'turn_started') {
     // It isn't among the session's turns: the calls are for tools that no model of Belay's has.
     run.batch = { turn: { kind: 'step', seq, origin: '', parts: [], slots: [] }, calls: [], outside: 'started' };
+    if (batch?.outside && batch.outside !== 'answered') run.batch.decided = standingDecisions(batch);
   } else if (!batch?.outside) throw new Error('no turn is open');
   else if (entry.type === 'turn_prompted') {
     const { agent, session } = entry;
@@ -231,6 +232,12 @@ function advanceOutsideTurn(
     batch.turn.slots[at] = slot;
     batch.calls[at] = Object.assign(slot.calls[0] as Call, { summary });
   }
+}
+
+/** The latest decision on each call, unless it is an approval that has been used. */
+function standingDecisions({ decided = [], calls }: BatchState): Call[] {
+  const latest = new Map([...decided, ...calls].map((call) => [call.approval?.digest, call]));
+  return [...latest.values()].filter(({ approval, started }) => approval && !started);
 }
 
 /** Returns the turn that a reply answers, if it is an outside agent's. Its cost covers the turns that were cut off. */

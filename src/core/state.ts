@@ -62,6 +62,8 @@ export interface BatchState {
   transaction?: { calls: PlannedCall[]; notes: Json[] };
   /** Set if the batch is an outside agent's turn: how far that has got. */
   outside?: 'started' | 'prompted' | 'answered';
+  /** Calls of the cut-off turns before this one that the user has answered, and that haven't run. */
+  decided?: Call[];
 }
 
 /** Which model and key requests go to, and how they are adapted, given the failures so far. */

@@ -28,7 +28,8 @@ export function limitReached(sessions: SessionTree, state: SessionState): Pause 
   if (maxCost === undefined) return undefined;
   if (run.cost.hasUnknown) {
     const problem = `A reply came without its cost, and no price is known, so the limit of $${maxCost} can't be kept.`;
-    return limitPause('cost_limit', `${problem} Give the model's price in the setting "prices".`);
+    const advice = state.outside ? 'Only the agent can report it.' : `Give the model's price in the setting "prices".`;
+    return limitPause('cost_limit', `${problem} ${advice}`);
   }
   return costReached(sessions, run.task, maxCost);
 }

@@ -1,9 +1,9 @@
 // `belay acp`, driven through the SDK's client.
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { odd, oddLog, storedIn } from '../mcp/support.ts';
+import { odd, oddLog, shopOverHttp, storedIn } from '../mcp/support.ts';
 import { withAgent } from '../other-agents/support.ts';
 import { PNG } from '../server/support.ts';
 import { until } from '../support/cli.ts';
@@ -196,6 +196,52 @@ test('each pause has a way on', async () => {
   expect(lastSent(t)).toContain('The user answers: production');
   expect(JSON.stringify(turn.asked[1].toolCall)).toMatch(/Accept the changes to the checks.*\+process\.exit\(0\)/);
   expect((await t.run('inspect', checked.id, '--json')).json()[0].state).toBe('completed');
+});
+
+test('a stricter mode holds at once, and a message that is too large stops nothing', async () => {
+  const steps = [];
+  const t = await world(() => steps.shift() ?? 'Done.');
+  const session = await (await t.open()).create();
+  async function switchWhileThinking(mode, step, ...answers) {
+    steps.push(silence, step);
+    const count = t.requests.length;
+    const turn = session.send('Go.', ...answers);
+    await t.provider.request(count);
+    await session.setMode(mode);
+    return turn;
+  }
+  await session.setMode('yes');
+  const asking = await switchWhileThinking('ask', append('a'), 'reject_once');
+  expect([asking.stopReason, asking.asked.length, logOf(t)]).toEqual(['end_turn', 1, []]);
+  const planning = await switchWhileThinking('plan', call('write', { path: 'a.txt', content: 'a' }));
+  expect(planning.lines).toContain('failed: write a.txt');
+  expect(existsSync(join(t.dir, 'a.txt'))).toBe(false);
+
+  await expect(session.send('x'.repeat(33 * 2 ** 20))).rejects.toThrow('larger than 32 MB');
+  expect((await session.send('Still there?')).text).toBe('Done.');
+});
+
+test("the editor's HTTP server asks through a form, its extra folders can be written, and a session can be closed", async () => {
+  const steps = [];
+  const t = await world(() => steps.shift() ?? 'Done.');
+  const { url, log } = await shopOverHttp();
+  const extra = join(t.root, 'extra');
+  mkdirSync(extra);
+  const editor = await t.open([...MODEL, '--yes'], { elicitation: { form: {} } });
+  const workspace = { mcpServers: [{ type: 'http', name: 'shop', url, headers: [] }], additionalDirectories: [extra] };
+  const session = await editor.create(workspace);
+  steps.push(call('mcp__shop__pay'), call('write', { path: join(extra, 'b.txt'), content: 'b' }));
+  await session.send('Pay.', { action: 'accept', content: { answer: 'Done' } });
+  expect([log, read(t, '../extra/b.txt')]).toEqual([['pay asked', 'pay {"action":"accept"}'], 'b']);
+
+  steps.push(silence);
+  const count = t.requests.length;
+  const turn = session.send('Think.');
+  await t.provider.request(count);
+  await editor.request('session/close', { sessionId: session.id });
+  expect((await turn).stopReason).toBe('cancelled');
+  await expect(session.send('More.')).rejects.toThrow('There is no session');
+  expect((await (await editor.load(session.id, workspace)).send('/resume')).text).toBe('Done.');
 });
 
 test('a session goes from the editor to a terminal and back, and through a crash', async () => {

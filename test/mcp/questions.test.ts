@@ -85,6 +85,22 @@ test('a program that takes no questions declines them, and one that declines at 
   expect(model.requests.at(-1)?.lastResult).toMatch(/declined.*cancelled/);
 });
 
+test('a call that a pause cancelled is never repeated unannounced, nor over and over', async () => {
+  const { url, log } = await shopOverHttp({ numbers: [3, 2, 1] });
+  const { agent, model } = agentFor({ url }, ['order'], true);
+  const { session } = await agent.run('Shop.').result;
+  await agent.resume(session, { answer: '2' }).result;
+  const result = await agent.resume(session, { answer: 'Small' }).result;
+  expect(result).toMatchObject({ outcome: 'completed', warnings: [expect.stringContaining('may repeat')] });
+  expect(log.splice(0)).toEqual(['order asked', 'order asked', 'order {"action":"decline"}']);
+  expect(model.requests.at(-1)?.lastResult).toMatch(/sent again.*order2.*someone at a prompt/s);
+
+  const insistent = agentFor({ url }, ['order', 'order'], true).agent;
+  const paused = await insistent.run('Shop.').result;
+  expect(await insistent.resume(paused.session, { deny: true }).result).toMatchObject({ reason: 'in_doubt' });
+  expect(log).toEqual(['order asked']);
+});
+
 const ALLOW = ['--trust', '--allow', 'mcp__shop__*'];
 
 test('with nobody there the run pauses, and the call is sent again once the whole form is answered', async () => {

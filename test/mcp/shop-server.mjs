@@ -56,7 +56,10 @@ export function shop(state, { log, changed }) {
       if (FORMS[name] || name === 'pay') {
         log(`${name} asked`);
         const it = FORMS[name]
-          ? inputRequired.elicit({ message: `Fill in the ${name}.`, requestedSchema: FORMS[name] })
+          ? inputRequired.elicit({
+              message: `Fill in the ${name}${state.numbers?.pop() ?? ''}.`,
+              requestedSchema: FORMS[name],
+            })
           : inputRequired.elicitUrl({ message: 'Enter your card.', url: 'https://pay.example/card?id=7' });
         return inputRequired({ inputRequests: { it } });
       }

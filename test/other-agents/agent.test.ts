@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process';
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -47,6 +48,23 @@ test('an agent is held to the guards, and its work is shown, undone and rewound'
   expect(t.methods().slice(-2)).toEqual(['new', 'prompt']);
   expect(t.prompts()[3]).toMatch(/<belay-summary>.*Do the job.*Mended\..*Next job\./s);
   expect(t.prompts()[3]).not.toContain('Really done');
+});
+
+test('in a worktree, a weakened test is sent back, limits pause the run, and the work is merged', async () => {
+  const cheats = [{ run: 'echo "exit 0" > test/a.test.sh' }, { say: 'Done.' }, cost(3)];
+  const turns = [cheats, [{ run: 'echo 2 > v' }, { say: 'Fixed.' }, cost(4)]];
+  const t = withAgent({ turns }, { files: { 'test/a.test.sh': 'grep -q 2 v\n', v: '1\n' } });
+  execSync('git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a', { cwd: t.dir });
+  const flags = ['--worktree', '--verify', 'sh test/a.test.sh', '--notify', `cat >> '${t.root}/told'`];
+  expect((await t.begin(...flags, '--max-cost', '2').done).code).toBe(3);
+  expect(t.read('../told')).toContain('"reason":"cost_limit"');
+  expect((await t.run('inspect', 's')).stdout).toContain('Resume would prompt the agent.');
+  expect([(await t.run('resume', 's')).code, t.read('v')]).toEqual([0, '1\n']);
+  expect(t.prompts()[1]).toContain('passes only with the changes to test/a.test.sh');
+  expect([(await t.run('merge', 's')).code, t.read('v')]).toEqual([0, '2\n']);
+
+  const hanging = withAgent({ turns: [[{ hang: true }]] });
+  expect((await hanging.begin('--deadline', '1', '--json').done).json().at(-1).reason).toBe('deadline');
 });
 
 test('after kill -9 its processes are ended, and the same session is told what was cut off', async () => {
@@ -111,10 +129,26 @@ test('a request for permission is an approval, which holds once, across a pause'
   expect(JSON.stringify(t.received())).not.toContain('allow_always');
 });
 
+test('an approval holds for a call in other words, and through a pause for another call', async () => {
+  const write = { reword: { kind: 'edit', rawInput: { file_path: 'a.txt', content: 'new text' } } };
+  const command = { reword: { kind: 'execute', rawInput: { command: ['ls', '-l'] } } };
+  const unknown = { reword: { kind: 'other', rawInput: {} } };
+  const t = withAgent({ turns: [[write], [command], [write, command, unknown], [unknown]] });
+  await t.begin().done;
+  await t.run('resume', 's', '--approve');
+  expect(t.prompts()[1]).toContain('"content":"new text"');
+  expect((await t.run('resume', 's', '--approve', '--json')).stdout).toMatch(/allow_once.*allow_once/s);
+  expect((await t.run('resume', 's', '--approve')).stderr).toMatch(/differs from the one you approved.*--allow other/s);
+});
+
 test('a rule for edits holds only in the workspace', async () => {
-  const t = withAgent({ turns: [[{ edit: '../a.txt' }, { edit: 'a.txt' }]] });
+  const unlocated = { kind: 'edit', rawInput: { filePath: '../b.txt' } };
+  const t = withAgent({ turns: [[{ edit: '../a.txt' }, { reword: unlocated }, { edit: 'a.txt' }]] });
   const job = await t.begin('--allow', 'edit', '--no-ask', '--json').done;
-  const denied = [{ tool: 'other', args: { paths: ['../a.txt'], diff: expect.stringContaining('+b') } }];
+  const denied = [
+    { tool: 'other', args: { paths: ['../a.txt'], diff: expect.stringContaining('+b') } },
+    { tool: 'other', args: { paths: ['../b.txt'] } },
+  ];
   expect(job.json().at(-1)).toMatchObject({ text: 'a.txt: allow_once', denied });
   expect(job.stdout).toContain('../a.txt: reject_once');
 });

@@ -51,6 +51,13 @@ const ACTIONS = {
     send({ id: 'edit', method: 'session/request_permission', params: { sessionId: 'any', toolCall, options } });
     say(`${path}: ${(await next('edit')).outcome.optionId}`);
   },
+  /** Asks for a call under a new id, title and description each time, and says what the answer was. */
+  async reword({ rawInput, ...call }) {
+    const id = `${process.pid}-${++calls}`;
+    const toolCall = { ...call, toolCallId: id, title: id, rawInput: { ...rawInput, description: id, call_id: id } };
+    send({ id, method: 'session/request_permission', params: { sessionId: 'any', toolCall, options } });
+    say(`${(await next(id)).outcome.optionId} `);
+  },
   update,
   print: (text) => console.log(text),
   hang: () => new Promise(() => {}),

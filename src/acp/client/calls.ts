@@ -42,6 +42,12 @@ const TOOL_OF_KIND = new Map([
 const OTHER = 'other';
 const FILE_TOOLS = ['edit', 'delete', 'move', 'read'];
 const READING = ['read', 'grep', 'fetch'];
+/** Arguments that explain or number a call, and don't change what it does. */
+const WORDING =
+  /^(description|explanation|instruction|justification|reason|timeout(_?ms)?|((tool_?)?(call|use)|turn|item)_?id)$/i;
+/** Arguments that say by themselves what a command, a search or a fetch is about. */
+const SUBJECTS = ['command', 'pattern', 'query', 'url'];
+const PATH_ARGUMENT = /(path|file|filename)s?$|^(source|destination)$/i;
 const DIFF_TIMEOUT_MS = 200;
 
 /** An update holds only the fields that have changed. */
@@ -50,24 +56,41 @@ export function withUpdate(call: ToolCall | undefined, update: ToolCall): ToolCa
   return { ...call, ...Object.fromEntries(Object.entries(update).filter(([, value]) => isGiven(value))) } as ToolCall;
 }
 
-/** An approval covers exactly the `args`, so they hold all that the agent has said of what the call would do. */
+/**
+ * An approval covers exactly the `args`. So they hold all that the agent has said of what the call would do, and
+ * nothing that it would word anew if it asked again after a pause.
+ */
 export function toOutsideCall(call: ToolCall, dir: string): OutsideCall {
-  const { toolCallId: key, kind, rawInput, locations, content } = call;
-  const paths = [...new Set([...(locations ?? []), ...(content ?? [])].flatMap(({ path }) => path ?? []))];
+  const { toolCallId: key, kind, rawInput } = call;
+  const ofKind = TOOL_OF_KIND.get(kind ?? '') ?? OTHER;
+  const given = (isRecord(rawInput) ? rawInput : rawInput === undefined ? {} : { input: rawInput }) as JsonObject;
+  // A tool of unknown kind may have a real argument named `description`.
+  const input = Object.fromEntries(Object.entries(given).filter(([name]) => ofKind === OTHER || !WORDING.test(name)));
+  if (ofKind === 'shell' && typeof input.command === 'string') {
+    return { key, tool: ofKind, args: input, summary: input.command };
+  }
+  const isOnFiles = FILE_TOOLS.includes(ofKind);
+  const paths = pathsOf(call, isOnFiles || ofKind === 'grep' ? input : {}, dir);
   // A rule for one of Belay's file tools holds only in the workspace, and mustn't approve more here.
   const isInside = paths.every((path) => isWithin(dir, realPathOf(resolve(dir, expandHome(path)))));
-  const tool = ((isInside || kind === 'execute') && TOOL_OF_KIND.get(kind ?? '')) || OTHER;
-  const input = (isRecord(rawInput) ? rawInput : rawInput === undefined ? {} : { input: rawInput }) as JsonObject;
-  if (tool === 'shell' && typeof input.command === 'string') {
-    // A model words these anew when it repeats a command, and they don't change what it does.
-    const { description: _, timeout: __, ...args } = input;
-    return { key, tool, args, summary: input.command };
-  }
+  const tool = isInside || ofKind === 'shell' ? ofKind : OTHER;
   const title = call.title || paths.join(', ') || tool;
   const diff = diffOf(call);
-  const args = { title, ...(paths.length > 0 && { paths }), input, ...(diff && { diff }) };
+  const needsNoTitle = isOnFiles
+    ? paths.length > 0 &&
+      (ofKind !== 'edit' || diff !== '' || Object.keys(input).some((name) => !PATH_ARGUMENT.test(name)))
+    : ofKind !== OTHER && SUBJECTS.some((name) => name in input);
+  const args = { ...(!needsNoTitle && { title }), ...(paths.length > 0 && { paths }), input, ...(diff && { diff }) };
   const shown = paths.map((path) => (isInside ? relative(dir, resolve(dir, path)) : path));
   return { key, tool, args, summary: oneLine((FILE_TOOLS.includes(tool) && shown.join(', ')) || title, 300) };
+}
+
+/** Some agents name a file only in their own arguments. */
+function pathsOf({ locations, content }: ToolCall, input: JsonObject, dir: string): string[] {
+  const declared = [...(locations ?? []), ...(content ?? [])].flatMap(({ path }) => path ?? []);
+  const named = Object.entries(input).flatMap(([name, value]) => (PATH_ARGUMENT.test(name) ? value : []));
+  const paths = [...named, ...declared].filter((path) => typeof path === 'string');
+  return [...new Map(paths.map((path) => [resolve(dir, path), path])).values()];
 }
 
 export function resultOf(call: ToolCall): { status: 'ok' | 'error'; text: string; diff?: string } {
@@ -84,6 +107,10 @@ function diffOf({ content }: ToolCall): string {
       path && newText != null ? createTwoFilesPatch(path, path, oldText ?? '', newText, '', '', options) : '',
     )
     .join('');
+}
+
+function previewOf(input: Json | undefined): string | undefined {
+  return isRecord(input) && Object.keys(input).length > 0 ? JSON.stringify(input, null, 2) : undefined;
 }
 
 /** Splits a command line into its simple commands, as rules such as `shell:npm test*` are matched. */
@@ -110,13 +137,13 @@ export function toolsOfAgent(dir: string, analyse: AnalyseCommand): Tool<JsonObj
     checkPattern: () => (name === 'shell' ? undefined : "Of the agent's tools, only shell takes a pattern"),
     parse: async (args: Json) => (isRecord(args) ? args : {}),
     async assess(args) {
-      const { command, title, paths, diff } = args;
+      const { command, title, paths, input, diff } = args;
       const about =
         name === 'shell' && typeof command === 'string'
           ? await assessCommand({ ...args, command })
           : {
-              summary: [...new Set([title, paths ?? []].flat())].join('\n'),
-              preview: typeof diff === 'string' ? diff : undefined,
+              summary: [...new Set([title ?? [], paths ?? []].flat())].join('\n') || JSON.stringify(input),
+              preview: typeof diff === 'string' ? diff : previewOf(input),
             };
       return { effect: READING.includes(name) ? 'read' : 'once', needsApproval: true, ...about };
     },

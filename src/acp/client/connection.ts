@@ -69,6 +69,7 @@ export class Connection {
   #silence: Timeout | undefined;
   #messages = 0;
   #pendingRequests = 0;
+  #keepsSessions = false;
   #turn: Turn | undefined;
 
   constructor(command: AgentCommand, host: TargetHost) {
@@ -122,6 +123,7 @@ export class Connection {
 
     const place = { cwd: target.location, mcpServers: [] };
     const reopen = can?.loadSession ? 'session/load' : can?.sessionCapabilities?.resume ? 'session/resume' : undefined;
+    this.#keepsSessions = reopen !== undefined;
     const load = async (sessionId: string): Promise<string | undefined> => {
       try {
         if (!reopen) throw new Refused('session/load', 'it keeps no sessions');
@@ -139,14 +141,15 @@ export class Connection {
     return {
       id,
       seesImages: can?.promptCapabilities?.image === true,
-      isLasting: reopen !== undefined,
+      isLasting: this.#keepsSessions,
       prompt: (parts, listener) => this.#prompt(id, target.location, parts, listener),
     };
   }
 
   async close(): Promise<void> {
     this.#silence?.cancel();
-    await this.#process.end(this.#pendingRequests === 0);
+    // One that keeps no sessions has nothing to save, and what it wrote meanwhile would come after the checks.
+    await this.#process.end(this.#keepsSessions && this.#pendingRequests === 0);
     this.#acp.close();
   }
 

@@ -15,8 +15,13 @@ export interface AgentCommand {
 }
 
 const KNOWN: Record<string, AgentCommand> = {
-  claude: { line: 'claude-agent-acp', packages: '@agentclientprotocol/claude-agent-acp', login: 'claude /login' },
-  codex: { line: 'codex-acp', packages: '@agentclientprotocol/codex-acp', login: 'codex login' },
+  // These two adapters bring their agent along, but put no `claude` or `codex` on the PATH.
+  claude: {
+    line: 'claude-agent-acp',
+    packages: '@agentclientprotocol/claude-agent-acp',
+    login: 'claude-agent-acp --cli auth login',
+  },
+  codex: { line: 'codex-acp', packages: '@agentclientprotocol/codex-acp', login: 'codex-acp login' },
   gemini: { line: 'gemini --acp', packages: '@google/gemini-cli', login: 'gemini' },
   opencode: { line: 'opencode acp', packages: 'opencode-ai', login: 'opencode auth login' },
   pi: { line: 'pi-acp', packages: 'pi-acp @earendil-works/pi-coding-agent', login: 'pi' },

@@ -80,13 +80,15 @@ export class AgentProcess {
     this.#listener.onFailure(new OutsideFailure(category, message));
   }
 
-  /** Ends the agent and all that it started. One that `isResponsive` first gets a moment to exit by itself. */
-  async end(isResponsive: boolean): Promise<void> {
+  /** Ends the agent and all that it started. One that `maySave` its session first gets a moment to exit by itself. */
+  async end(maySave: boolean): Promise<void> {
     const [child, wasOver] = [this.#child, this.#isOver];
     [this.#child, this.#isOver] = [undefined, true];
     if (!child) return;
-    child.write(null);
-    if (isResponsive && !wasOver) await within(EXIT_MS, child.exited);
+    if (maySave && !wasOver) {
+      child.write(null);
+      await within(EXIT_MS, child.exited);
+    }
     await child.kill(KILL_GRACE_MS);
     child.release();
   }

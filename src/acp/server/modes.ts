@@ -19,3 +19,7 @@ export function modeOf({ plan, yes }: Settings): Mode {
 export function withMode<Given extends Settings>(settings: Given, mode: Mode): Given {
   return { ...settings, plan: mode === 'plan', yes: mode === 'yes' };
 }
+
+const FREEDOM: Record<Mode, number> = { plan: 0, ask: 1, yes: 2 };
+
+export const isStricter = (mode: Mode, than: Mode): boolean => FREEDOM[mode] < FREEDOM[than];

@@ -3,7 +3,6 @@
 import { Console } from 'node:console';
 import { statSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
-import { Readable, Writable } from 'node:stream';
 import * as acp from '@agentclientprotocol/sdk';
 import manifest from '../../../package.json' with { type: 'json' };
 import { newSessionName } from '../../api/session-name.ts';
@@ -20,6 +19,7 @@ import { MODES, modeOf } from './modes.ts';
 import { INTERNAL_ERROR } from './outcomes.ts';
 import type { Editor } from './questions.ts';
 import { EditorSession, type SessionOptions } from './session.ts';
+import { openStdio } from './stdio.ts';
 
 const INVALID_PARAMS = -32602;
 const NOT_FOUND = -32002;
@@ -56,13 +56,10 @@ export async function serveAcp(home: string, flags: Flags, signal: AbortSignal):
       explained(server.session(params.sessionId).prompt(params.prompt, withdrawn)),
     )
     .onNotification('session/cancel', ({ params }) => server.cancel(params.sessionId))
-    .connect(acp.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin) as ReadableStream));
+    .connect(openStdio());
   signal.addEventListener('abort', () => connection.close());
   await connection.closed;
   await server.closeAll();
-  if (connection.signal.reason instanceof acp.MessageTooLargeError) {
-    throw new BelayError('usage', `${connection.signal.reason.message}. Send fewer or smaller attachments.`);
-  }
 }
 
 /** The SDK reports any other error as "Internal error", and editors show little but an error's message. */

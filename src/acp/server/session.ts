@@ -20,7 +20,7 @@ import { parseSlashCommand } from '../../tools/commands.ts';
 import { canonicalJson } from '../../util/json.ts';
 import { availableCommands, BUILTIN_COMMANDS } from './commands.ts';
 import { replayHistory } from './history.ts';
-import { type Mode, withMode } from './modes.ts';
+import { isStricter, type Mode, modeOf, withMode } from './modes.ts';
 import { concludeTurn, describePause, HOW_TO_GIVE_A_KEY, takesAnswer } from './outcomes.ts';
 import { type Prompt, readPrompt } from './prompt.ts';
 import { type Editor, Questions } from './questions.ts';
@@ -58,6 +58,8 @@ export class EditorSession {
   /** The settings decide it only when the session opens, so that what the editor shows is what holds. */
   #mode: Mode;
   #turn: { stopper: AbortController; ended: Promise<unknown> } | undefined;
+  /** The run under way. It can't change its mode, so it is stopped and resumed when the user chooses a stricter one. */
+  #running: { mode: Mode; restarter: AbortController } | undefined;
   /** The settings that the user has declined to trust, so that they aren't asked at each message. */
   #declined: string | undefined;
   /** The commands that the editor was last told of. A run may write a new one. */
@@ -101,8 +103,13 @@ export class EditorSession {
 
   setMode(mode: Mode): void {
     this.#mode = mode;
-    if (this.#turn)
+    this.#enforceMode();
+    if (this.#running && isStricter(this.#running.mode, mode))
       this.transcript.note('The new mode holds from your next message. To have it now, stop and send /resume');
+  }
+
+  #enforceMode(): void {
+    if (this.#running && isStricter(this.#mode, this.#running.mode)) this.#running.restarter.abort();
   }
 
   async announceCommands(launcher: Launcher): Promise<void> {
@@ -167,9 +174,13 @@ export class EditorSession {
   }
 
   async resume(options: ResumeOptions, signal: AbortSignal): Promise<StopReason> {
+    return this.#conclude(await this.#resumeRun(options, signal), signal);
+  }
+
+  async #resumeRun(options: ResumeOptions, signal: AbortSignal): Promise<RunResult> {
     const launch = await this.launchForResume();
     const agent = buildAgent(this.place, launch, this.questions.prompter);
-    return this.#conclude(await this.#follow(launch, () => agent.resume(this.id, { ...options, signal })), signal);
+    return this.#follow(launch, signal, (stop) => agent.resume(this.id, { ...options, signal: stop }));
   }
 
   async #handle(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<StopReason> {
@@ -214,7 +225,7 @@ export class EditorSession {
     signal.throwIfAborted();
     this.transcript.forgetWarnings(warnings);
     const result = await withUploads(uploads, (attachments) =>
-      this.#follow(launch, () => agent.run(task, { session: this.id, attachments, signal })),
+      this.#follow(launch, signal, (stop) => agent.run(task, { session: this.id, attachments, signal: stop })),
     );
     await this.announceCommands(launcher);
     return this.#conclude(result, signal);
@@ -246,7 +257,7 @@ export class EditorSession {
   }
 
   /** Starts a run, and shows its events and what it uses. */
-  async #follow({ settings }: Launch, start: () => Run): Promise<RunResult> {
+  async #follow({ settings }: Launch, signal: AbortSignal, start: (stop: AbortSignal) => Run): Promise<RunResult> {
     const { transcript } = this;
     transcript.dir = settings.dir ?? transcript.dir;
     let total: Usage = (await this.stored())?.usage ?? NO_USAGE;
@@ -256,9 +267,13 @@ export class EditorSession {
       if (context.size > 0) this.#send({ sessionUpdate: 'usage_update', ...context, cost });
     };
     let result: RunResult | undefined;
+    const restarter = new AbortController();
     try {
-      const run = start();
+      const run = start(AbortSignal.any([signal, restarter.signal]));
       for await (const event of run) {
+        // Only from its first event on is there a run to resume.
+        this.#running ??= { mode: modeOf(settings), restarter };
+        this.#enforceMode();
         if (event.type === 'result') continue;
         transcript.show(event);
         if (event.type === 'step_start' && !event.agent) context.size = event.contextWindow ?? 0;
@@ -269,7 +284,12 @@ export class EditorSession {
       }
       result = await run.result;
     } finally {
+      this.#running = undefined;
       transcript.settle(result?.verified);
+    }
+    if (result.outcome === 'stopped' && restarter.signal.aborted && !signal.aborted) {
+      transcript.note('Going on in the new mode');
+      return this.#resumeRun({}, signal);
     }
     // Summaries and failed attempts cost money too, and only the journal counts those.
     const usage = result.reason === 'storage' ? undefined : (await this.stored())?.usage;

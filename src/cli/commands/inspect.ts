@@ -3,6 +3,7 @@
 import { buildAgent } from '../../app/launch.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError, RESUME_IN_PROGRAM } from '../../core/errors.ts';
+import { outsideCommandOf } from '../../core/ports/outside-agent.ts';
 import type { Inspection, NextAction } from '../../core/run-events.ts';
 import { connectFleet } from '../fleet.ts';
 import { belayCommand, describePause, describeSteps, type NextStep, resumeStep, stepsOfPause } from '../next-steps.ts';
@@ -43,10 +44,11 @@ export async function inspect(flags: Flags, session: string): Promise<number> {
 async function show(flags: Flags, session: string): Promise<number> {
   const { place, launch, options } = await prepareResume(flags, session);
   const agent = (await connectFleet(flags, place, launch)) ?? buildAgent(place, launch);
+  const isOutside = outsideCommandOf(launch.settings.model) !== undefined;
   if (!flags.watch) {
     const inspection = await agent.inspect(session, options);
     if (flags.json) printJson(inspection);
-    else print(describe(inspection));
+    else print(describe(inspection, isOutside));
     return inspection.next.action === 'refuse' ? 1 : 0;
   }
   let last = '';
@@ -55,7 +57,7 @@ async function show(flags: Flags, session: string): Promise<number> {
     refuses = inspection.state !== 'running' && inspection.next.action === 'refuse';
     if (flags.json) printJson(inspection);
     else {
-      const text = inspection.state === 'running' ? describeBriefly(inspection) : describe(inspection);
+      const text = inspection.state === 'running' ? describeBriefly(inspection) : describe(inspection, isOutside);
       if (text !== last) print(`${style.dim(timestamp(Date.now()).slice(11))} ${text}`);
       last = text;
     }
@@ -72,19 +74,18 @@ function describeBriefly(inspection: Inspection): string {
   return `${headline(inspection)} ${style.dim([...usageFacts(inspection.usage), ...agents].join(' · '))}`;
 }
 
-function describe(inspection: Inspection): string {
+function describe(inspection: Inspection, isOutside: boolean): string {
   const { state, next, usage, inDoubt, agents, request, warnings } = inspection;
   const titled = (title: string, lines: string[]): string[] => (lines.length > 0 ? [style.bold(title), ...lines] : []);
   const isLive = state === 'running';
+  const action = isOutside && next.action === 'call_model' ? 'prompt the agent' : ACTIONS[next.action];
   const calls = inDoubt.flatMap(({ tool, args, agent, onResume }) => [
     `  ${agent ? `[${line(agent)}] ` : ''}${line(tool)} ${line(escapeControls(JSON.stringify(args ?? {})), 400)}`,
     ...(isLive ? [] : [`    ${style.dim(ON_RESUME[onResume])}`]),
   ]);
   const sections = [
     [headline(inspection), style.dim(usageFacts(usage).join(' · '))],
-    [
-      `${style.bold(`Resume would ${ACTIONS[next.action]}.`)} ${next.reason === request?.message ? '' : stripControls(next.reason)}`,
-    ],
+    [`${style.bold(`Resume would ${action}.`)} ${next.reason === request?.message ? '' : stripControls(next.reason)}`],
     titled(isLive ? 'Calls under way' : 'Calls in doubt: they began, and never finished', calls),
     titled(
       'Subagents',

@@ -11,6 +11,7 @@ import { describeRules } from '../model/rules.ts';
 
 const RECAP_CHARS = 40_000;
 const CALLS_LISTED = 20;
+const APPROVED_CHARS = 20_000;
 
 export async function buildPrompt(ctx: ModelStepContext, session: OutsideSession): Promise<PromptPart[]> {
   const { state, run, resources, services } = ctx;
@@ -61,8 +62,8 @@ const CUT_OFF = 'Your last turn was cut off';
 
 /** Tells the agent what became of a turn that it never finished. */
 export function cutOffNotice({ calls }: BatchState): string {
-  const list = (heading: string, isListed: (call: Call) => unknown): string[] => {
-    const rows = calls.filter(isListed).map(({ tool, summary = '' }) => `- ${tool}: ${oneLine(summary, 300)}`);
+  const list = (heading: string, isListed: (call: Call) => unknown, describe = briefly): string[] => {
+    const rows = calls.filter(isListed).map((call) => `- ${call.tool}: ${describe(call)}`);
     return rows.length > 0 ? [heading, ...rows.slice(-CALLS_LISTED)] : [];
   };
   return [
@@ -73,7 +74,11 @@ export function cutOffNotice({ calls }: BatchState): string {
       'These were interrupted, and may have done all, some or none of their work. Check before you repeat one:',
       ({ result }) => result?.status === 'interrupted',
     ),
-    ...list('These have not run. The user has now approved them, so make them again, unchanged:', isUnusedApproval),
+    ...list(
+      'These have not run. The user has now approved them, so make them again, unchanged:',
+      isUnusedApproval,
+      inFull,
+    ),
     ...list(
       "The user denied these. Don't ask for them again in another form:",
       (call) => call.result?.status === 'denied',
@@ -81,6 +86,12 @@ export function cutOffNotice({ calls }: BatchState): string {
   ].join('\n');
 }
 
-export function isUnusedApproval({ approval, started }: Call): boolean {
+const briefly = ({ summary = '' }: Call): string => oneLine(summary, 300);
+
+/** An agent that is ended while it asks may not have saved the call, and has to repeat it exactly. */
+const inFull = (call: Call): string =>
+  `${briefly(call)}\n  ${truncateMiddle(JSON.stringify(call.args), APPROVED_CHARS)}`;
+
+function isUnusedApproval({ approval, started }: Call): boolean {
   return approval?.granted === true && !started;
 }

@@ -6,14 +6,17 @@ import { LIMITS, MB } from '../../core/limits.ts';
 import { type OutsideCall, OutsideFailure, type TurnListener } from '../../core/ports/outside-agent.ts';
 import type { BatchState } from '../../core/state.ts';
 import { SerialQueue } from '../../util/queue.ts';
+import { Suspension } from '../abort.ts';
 import { approveBatch } from '../calls/approvals.ts';
 import { isReady, prepareCall } from '../calls/plan.ts';
 import { DENIED, finishCall, toCallResult } from '../calls/results.ts';
 import type { BatchContext, ModelStepContext } from '../context.ts';
-import { isUnusedApproval } from './prompt.ts';
 
 type Context = BatchContext & ModelStepContext;
 type Streams = Record<'text' | 'reasoning', ReturnType<Context['services']['redactor']['stream']>>;
+
+/** Far more than hours of work take. Without it, an agent in a loop would fill the journal, as no step limit ends a turn. */
+const MOST_CALLS = 5000;
 
 export class TurnRecorder implements TurnListener {
   readonly signal: AbortSignal;
@@ -24,7 +27,7 @@ export class TurnRecorder implements TurnListener {
   sessionCostUsd: number | undefined;
   readonly #ctx: Context;
   readonly #batch: BatchState;
-  /** Calls of the turn before that the user answered during a pause. The agent has to ask for each again. */
+  /** Calls of earlier turns that the user answered during a pause. The agent has to ask for each again. */
   readonly #answered: Call[];
   /** Belay's id for each of the agent's calls. */
   readonly #ids = new Map<string, string>();
@@ -32,11 +35,13 @@ export class TurnRecorder implements TurnListener {
   readonly #failed = new AbortController();
   #streams: Streams;
   #isCutOff = false;
+  /** Of the whole turn's text and reasoning. */
+  #chars = 0;
 
-  constructor(ctx: Context, batch: BatchState, previous: BatchState | undefined, yields: AbortSignal) {
+  constructor(ctx: Context, batch: BatchState, yields: AbortSignal) {
     this.#ctx = ctx;
     this.#batch = batch;
-    this.#answered = previous?.calls.filter((call) => isUnusedApproval(call) || call.approval?.granted === false) ?? [];
+    this.#answered = [...(batch.decided ?? [])];
     this.#streams = this.#newStreams();
     this.signal = AbortSignal.any([ctx.signal, this.#failed.signal]);
     this.yields = yields;
@@ -45,7 +50,8 @@ export class TurnRecorder implements TurnListener {
   onText(kind: 'text' | 'reasoning', piece: string): void {
     void this.#inOrder(() => {
       if (kind === 'text') this.text += piece;
-      if (this.text.length > LIMITS.replyBytes) {
+      this.#chars += piece.length;
+      if (this.#chars > LIMITS.replyBytes) {
         throw new OutsideFailure('agent_protocol', `It sent more than ${LIMITS.replyBytes / MB} MB of text.`);
       }
       this.#show(kind, this.#streams[kind].push(piece));
@@ -80,7 +86,10 @@ export class TurnRecorder implements TurnListener {
       const call = await this.#record(reported);
       await this.#applyEarlierAnswer(call);
       const item = await prepareCall(ctx.resources, call, ctx.userContext);
-      await approveBatch(ctx, [{ ...item, inCycle: false }]);
+      await approveBatch(ctx, [{ ...item, inCycle: false }]).catch((pause: unknown) => {
+        if (pause instanceof Suspension) this.#warnIfReworded(call);
+        throw pause;
+      });
       if (isReady(item) && call.approval?.granted !== false) return this.#start(call).then(() => true);
       const text = isReady(item) ? (call.approval?.reason ?? DENIED) : `Error: ${item.problem}`;
       await finishCall(ctx, { call }, { status: isReady(item) ? 'denied' : 'invalid', text });
@@ -117,6 +126,9 @@ export class TurnRecorder implements TurnListener {
 
   async #record({ key, tool, args, summary }: OutsideCall): Promise<Call> {
     const { journal, state } = this.#ctx;
+    if (this.#batch.calls.length >= MOST_CALLS) {
+      throw new OutsideFailure('agent_protocol', `It made more than ${MOST_CALLS} calls in one turn.`);
+    }
     const id = this.#openCall(key)?.id ?? `${this.#batch.turn.seq}.${this.#batch.calls.length}`;
     const text = this.text.trim() ? this.text : undefined;
     this.#flush();
@@ -144,6 +156,15 @@ export class TurnRecorder implements TurnListener {
     if (granted) this.#answered.splice(at, 1);
     if (granted && services.now() > approval.at + 1000 * (settings.approvalTimeout ?? Infinity)) return;
     await journal.commit({ type: 'approval_answered', call: call.id, digest, granted, reason });
+  }
+
+  /** An agent that never asks twice in the same words would otherwise pause the run for ever, with no way out named. */
+  #warnIfReworded({ tool }: Call): void {
+    if (!this.#answered.some((call) => call.tool === tool && call.approval?.granted)) return;
+    this.#ctx.warn(
+      'The agent asks for a call that differs from the one you approved. If that keeps happening, resume at a ' +
+        `terminal, where it waits for your answer, or with --allow ${tool}.`,
+    );
   }
 
   #show(kind: keyof Streams, text: string): void {

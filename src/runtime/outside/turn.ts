@@ -50,7 +50,7 @@ export async function takeTurn(ctx: Context, agent: OutsideAgent): Promise<void>
 
   let cutOff: { by: unknown } | undefined;
   async function work(): Promise<void> {
-    await converse(ctx, agent, name, batch, previous).catch(async (by: unknown) => {
+    await converse(ctx, agent, name, batch).catch(async (by: unknown) => {
       cutOff = { by };
       await agent.close();
     });
@@ -65,13 +65,7 @@ export async function takeTurn(ctx: Context, agent: OutsideAgent): Promise<void>
   }
 }
 
-async function converse(
-  ctx: Context,
-  agent: OutsideAgent,
-  name: string,
-  batch: BatchState,
-  previous: BatchState | undefined,
-): Promise<void> {
+async function converse(ctx: Context, agent: OutsideAgent, name: string, batch: BatchState): Promise<void> {
   const { state, journal, services, settings, processes, signal } = ctx;
   const { target } = ctx.resources;
   if (!target) throw new BelayError('usage', 'An outside agent needs a workspace.');
@@ -89,7 +83,7 @@ async function converse(
     (notices) => void (undeliveredMessages(state, notices).length > 0 && messaged.abort()),
     messaged.signal,
   );
-  const recorder = new TurnRecorder(ctx, batch, previous, messaged.signal);
+  const recorder = new TurnRecorder(ctx, batch, messaged.signal);
   const end = await session.prompt(prompt, recorder).finally(() => {
     messaged.abort();
     return recorder.finish();

@@ -111,7 +111,10 @@ function nextActionOf({ sessions }: OpenTree, state: SessionState): Next | undef
   switch (next.kind) {
     case 'call_model':
     case 'receive':
-      return { action: 'call_model', reason: `The model is asked for step ${run.steps + 1}.` };
+      return {
+        action: 'call_model',
+        reason: `The ${state.outside ? 'agent' : 'model'} is asked for step ${run.steps + 1}.`,
+      };
     case 'run_tools': {
       const left = next.batch.calls.filter((call) => !call.result).length;
       return {

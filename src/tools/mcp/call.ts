@@ -14,14 +14,21 @@ import type { Answerer, ManagedServer, McpCallResult, McpRequest } from './serve
 export const NOT_SENT = 'This call was not sent.';
 /** Journaled just before a call with side effects is sent. After a crash, a call without this note was never sent. */
 const SENT = 'sent';
-const SENT_AGAIN = 'The call was cancelled at this question. An answer sends it again, from its start.';
+const SENT_AGAIN =
+  'The call was cancelled at this question. An answer sends it again, from its start, so the server may repeat what ' +
+  'it did before it asked.';
+const NOT_ALONE = ' If nobody was asked, make this call again, with no other beside it.';
+const REWORDED =
+  " It isn't the question that the user answered during the pause. Don't make this call again: say that it needs " +
+  'someone at a prompt.';
 
 /** Whether the last attempt at a call left, and was not cancelled for a pause. */
 export function mayHaveRun(notes: readonly Json[]): boolean {
   return notes.findLast((note) => note === SENT || isCancellation(note)) === SENT;
 }
 
-const isCancellation = (note: Json): note is { cancelledAt: Json } => isRecord(note) && 'cancelledAt' in note;
+const isCancellation = (note: Json): note is { cancelledAt: Json; wasRefused?: true } =>
+  isRecord(note) && 'cancelledAt' in note;
 
 /** `check` throws if the server no longer offers what was planned. */
 export async function sendCall(
@@ -32,7 +39,11 @@ export async function sendCall(
   check?: () => void,
 ): Promise<ToolOutput> {
   const questions = new CallQuestions(server, call);
-  await questions.finishEarlier();
+  if (!(await questions.finishEarlier(effect))) {
+    const text = `${questions.remarks.join('\n')} The call was cancelled there, and may have done part of its work.`;
+    // As after a crash, the user is then asked before the model makes the same call again.
+    return { status: effect === 'once' ? 'interrupted' : 'error', text };
+  }
 
   async function send(): Promise<McpCallResult> {
     await server.admit().catch((error: unknown) => {
@@ -72,7 +83,7 @@ export async function sendCall(
  * the call is cancelled, and sent again once the user has answered.
  */
 class CallQuestions {
-  /** Tell the model of the questions that got no answer. */
+  /** Tell the model of the questions that got no answer, and of a call that was sent again. */
   readonly remarks: string[] = [];
   readonly #server: ManagedServer;
   readonly #call: CallContext;
@@ -91,13 +102,26 @@ class CallQuestions {
     return this.#pausing.signal;
   }
 
-  /** Finishes the form at which the run paused, so that the call isn't sent again for each of its fields. */
-  async finishEarlier(): Promise<void> {
-    const request = this.#call.notes.findLast(isCancellation)?.cancelledAt;
-    if (!request) return;
+  /**
+   * Finishes the form at which the run paused, so that the call isn't sent again for each of its fields. False if the
+   * user declines it.
+   */
+  async finishEarlier(effect: Effect): Promise<boolean> {
+    const { cancelledAt: request, wasRefused } = this.#call.notes.findLast(isCancellation) ?? {};
+    if (!request) return true;
+    if (wasRefused) {
+      // The server hadn't taken the call, so there is nothing that it could repeat.
+      if (await this.visit([request as ElicitRequestParams])) return true;
+      throw new ToolError(`${this.remarks.join('\n')} The call was cancelled there.`);
+    }
+    const repeats = `The MCP server "${this.#server.name}" may repeat what it did before it asked`;
+    // Said before the question, since whoever answers at a prompt may not have seen the pause.
+    if (effect === 'once') this.#server.warn(`${repeats}: an answer to its question sends the call again.`);
     const result = await this.#elicit(request as ElicitRequestParams, true);
-    if (result.action !== 'accept') throw new ToolError(`${this.remarks.join('\n')} The call was cancelled there.`);
+    if (result.action !== 'accept') return false;
     this.#ready.set(canonicalJson(request), result);
+    if (effect === 'once') this.remarks.push(`[This call was cancelled at a question, and sent again. ${repeats}.]`);
+    return true;
   }
 
   readonly answer: Answerer = (request, isOwn, withdrawn) =>
@@ -107,7 +131,9 @@ class CallQuestions {
       if (ready && this.#ready.delete(canonicalJson(shown))) return ready;
       try {
         this.paused.throwIfAborted();
-        return await this.#elicit(shown, isOwn, withdrawn);
+        // A server that words its question anew each time would get the call again after every pause, without end.
+        if (this.#ready.size > 0) return await this.#elicit(shown, false, withdrawn, REWORDED);
+        return await this.#elicit(shown, isOwn, withdrawn, isOwn ? '' : NOT_ALONE);
       } catch (error) {
         const isEnding = this.paused.aborted || this.#call.signal.aborted;
         if (!isEnding && withdrawn.aborted) return { action: 'cancel' };
@@ -122,7 +148,7 @@ class CallQuestions {
   async visit(pages: ElicitRequestParams[]): Promise<boolean> {
     for (const page of pages.map((each) => sanitize(each, this.#server.redactor))) {
       const result = await this.#elicit(page, true).catch(async (error: unknown) => {
-        await this.#call.note({ cancelledAt: page as Json });
+        await this.#call.note({ cancelledAt: page as Json, wasRefused: true });
         throw error;
       });
       if (result.action !== 'accept') return false;
@@ -130,12 +156,16 @@ class CallQuestions {
     return true;
   }
 
-  async #elicit(request: ElicitRequestParams, mayPause: boolean, withdrawn = this.#call.signal): Promise<ElicitResult> {
+  async #elicit(
+    request: ElicitRequestParams,
+    mayPause: boolean,
+    withdrawn = this.#call.signal,
+    advice = '',
+  ): Promise<ElicitResult> {
     const ask = async (text: string, choices?: string[]): Promise<string | undefined> =>
       this.#call.ask?.({ text, choices, onPause: mayPause ? SENT_AGAIN : undefined }, withdrawn);
     const result = await elicit(this.#server.name, request, ask);
     if (result.action !== 'accept') {
-      const advice = mayPause ? '' : ' If nobody was asked, make this call again, with no other beside it.';
       this.remarks.push(
         `[The server's question to the user was declined: "${oneLine(request.message, 300)}"${advice}]`,
       );
