@@ -10,7 +10,8 @@ import { ensureBuilt, root } from './ready.mjs';
 const [COLUMNS, ROWS] = [92, 26];
 const [CELL_PX, ROW_PX, MARGIN_PX] = [8.4, 19, 16];
 const LAST_FRAME_MS = 5000;
-const READING_MS_PER_CHARACTER = 11;
+const MS_PER_CHARACTER = { caption: 22, output: 6 };
+const LONGEST_WAIT_MS = 400;
 const [BACKGROUND, FOREGROUND] = ['#14171c', '#dde1e6'];
 const COLOURS = { 1: '#ff7b72', 2: '#7ee2a0', 3: '#f0c76b', 6: '#6cc9e8' };
 
@@ -34,13 +35,14 @@ async function record(belay) {
   return timesMs.map((atMs, row) => ({ atMs, spans: spansOf(screen.getLine(row)) }));
 }
 
-/** Nobody can scroll back in a picture, so each line stays at least long enough to be skimmed. */
+/** Nobody can scroll back in a picture, so lines come at the pace of reading, however fast or busy the machine was. */
 function paced(lines) {
   let atMs = 0;
   return lines.map((line, row) => {
     const shown = { ...line, atMs };
     const characters = line.spans.reduce((sum, { text }) => sum + text.trim().length, 0);
-    atMs += Math.max((lines[row + 1] ?? line).atMs - line.atMs, characters * READING_MS_PER_CHARACTER);
+    const readingMs = characters * MS_PER_CHARACTER[line.spans[0]?.text === '┃' ? 'caption' : 'output'];
+    atMs += Math.max(readingMs, Math.min((lines[row + 1] ?? line).atMs - line.atMs, LONGEST_WAIT_MS));
     return shown;
   });
 }
