@@ -12,6 +12,8 @@ export interface ShownCall extends Call {
   isRolledBack?: boolean;
   /** Its run ended without it. */
   isAbandoned?: boolean;
+  /** It has started, and then paused for the user. */
+  isWaiting?: boolean;
   /** The same call was cut off earlier, and may have taken effect. */
   repeatsInterrupted?: boolean;
 }
@@ -61,6 +63,8 @@ export class Conversation {
     if (entry.seq <= this.seq) return;
     this.seq = entry.seq;
     this.#fold(entry);
+    // What a tool asks in mid-call is answered in the call's notes.
+    if (entry.type === 'call_noted') this.#calls.find(({ id }) => id === entry.call)?.notes.push(entry.note);
     if (entry.type.startsWith('run_')) this.isSuspended = entry.type === 'run_suspended';
     const intervention = this.#interventions.add(entry);
     if (intervention && intervention.kind !== 'person')
@@ -146,15 +150,21 @@ export class Conversation {
         break;
       case 'run_ended':
         for (const call of this.#calls.splice(0)) call.isAbandoned = !call.result;
-        if (entry.outcome !== 'completed') note('bad', entry.message ?? `The run ended as ${entry.outcome}.`);
+        // After a stop, a rewind or a fork, a new task in the place of the old one is what the user asked for.
+        if (entry.outcome === 'lost') note('plain', entry.message ?? 'The run was left unfinished.');
+        else if (entry.outcome !== 'completed') note('bad', entry.message ?? `The run ended as ${entry.outcome}.`);
         else if (this.#isVerified) note('good', 'Your check passed.');
         else note('plain', 'Not verified: no check was run.');
         break;
       case 'call_started':
         this.#update(entry.call, { started: entry });
         break;
-      case 'run_resumed':
       case 'run_suspended':
+        for (const { id } of entry.pause?.request.calls ?? []) this.#update(id, { isWaiting: true });
+        break;
+      case 'run_resumed':
+        for (const call of this.#calls) call.isWaiting = false;
+        break;
       case 'recovery_decided':
       case 'context_compacted':
       case 'hook_answered':

@@ -31,7 +31,7 @@ test('a busy run shows its retry, rollback, refused repeat, subagents and approv
           { tool: 'agent', args: { name: 'callers', type: 'reader', prompt: 'List the callers of total().' } },
         ],
       },
-      async () => reported.wait().then(() => refusal(429, 'Too many requests', {}, { 'retry-after-ms': '20' })),
+      async () => reported.wait().then(() => refusal(429, 'Too many requests', {}, { 'retry-after': '1' })),
       round('Math.round(sum * (1 - discount) * 100 / 100;', 'The discounted sum is never rounded to cents.'),
       round('Math.round(sum * (1 - discount) * 100) / 100;', 'I left a bracket open. Here it is again.'),
       call('shell', { command: 'node --check src/cart.js' }),

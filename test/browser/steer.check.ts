@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { mcpJson, shopOverHttp } from '../mcp/support.ts';
 import { gate, MODEL, world } from '../server/support.ts';
 import { until } from '../support/cli.ts';
 import { call, type Received, refusal, silence } from '../support/provider.ts';
@@ -183,6 +184,26 @@ test('no double click and no typed message answers a call, and an answer to a qu
   await shoot('answered');
 });
 
+test("an MCP server's prompt starts a task, and its form waits for answers and shows them", async () => {
+  const { url, log } = await shopOverHttp();
+  const { serve } = await world([call('mcp__shop__order'), 'Done.'], { files: mcpJson({ shop: { url } }) });
+  const { page, input, thread, say, click, reaches, shoot } = await visit(
+    (await serve([...MODEL, '--trust', '--yes'])).link,
+  );
+  await input.fill('/sh');
+  await page.getByRole('option', { name: /shop:write-review/ }).click();
+  await input.pressSequentially('pot\n');
+  await page.getByText('(1 of 2) How many').waitFor();
+  await reaches('paused');
+  expect(await thread.locator('.tag').allInnerTexts()).toEqual(['waiting']);
+  await say('3');
+  await page.getByRole('button', { name: 'Small', disabled: false }).waitFor();
+  await shoot('form');
+  await click('Small');
+  await textOf(thread).toMatch(/Review \{"item":"pot"\}.*You answered: 3 · Small.*Done\./s);
+  expect(log.at(-1)).toBe('order {"action":"accept","content":{"count":3,"size":"s"}}');
+});
+
 test('an approval that expires stops offering Approve, and a retry is claimed only once it is made', async () => {
   const { serve, dir } = await world([
     { calls: [touch('late.txt')] },
@@ -202,7 +223,7 @@ test('an approval that expires stops offering Approve, and a retry is claimed on
 });
 
 test('after a crash the page says that a command may come again, and marks it when it does', async () => {
-  const command = 'echo ran >> log.txt; test -e once || { touch once; sleep 60; }';
+  const command = 'echo ran >> log.txt; test -e once || { touch once; sleep 600; }';
   const { serve, start, dir } = await world([call('shell', { command }), call('shell', { command }), 'Done.']);
   const job = start(['run', 'Go.', ...MODEL, '--yes', '--session', 's']);
   const [api] = await Promise.all([serve(), until('the command', () => existsSync(join(dir, 'once')))]);

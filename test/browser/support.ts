@@ -1,9 +1,7 @@
 import { join } from 'node:path';
-import type { Browser, BrowserContextOptions, Locator } from 'playwright-core';
-import { expect, onTestFinished } from 'vitest';
+import type { BrowserContextOptions, Locator } from 'playwright-core';
+import { afterAll, expect, onTestFinished } from 'vitest';
 import { launchChromium } from './chromium.ts';
-
-let launched: Promise<Browser> | undefined;
 
 /** The page's own waits, such as between two polls, pass four times as fast. */
 function shortenWaits(): void {
@@ -13,10 +11,11 @@ function shortenWaits(): void {
   }
 }
 
-/** One browser, which ends with its worker, and a fresh profile for each page. A page that throws or breaks its policy fails the test. */
+/** One browser for a file, and a fresh profile for each page. A page that throws or breaks its policy fails the test. */
 export function useBrowser() {
   // Not awaited, so that it starts while the first test starts its server.
-  launched ??= launchChromium();
+  const launched = launchChromium();
+  afterAll(async () => (await launched).close());
 
   return async function visit(link: string, options: BrowserContextOptions = {}) {
     const browser = await launched;

@@ -5,9 +5,8 @@ export default defineConfig({
   test: {
     include: ['test/browser/*.check.ts'],
     globalSetup: ['test/support/build-folder.ts'],
-    // The tests spend much of their time waiting for a server or a page. Each worker keeps its browser from file to file.
+    // The tests spend much of their time waiting for a server or a page.
     maxWorkers: 2,
-    isolate: false,
     testTimeout: 180_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 25 } },

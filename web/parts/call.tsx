@@ -35,10 +35,15 @@ export function Arguments({ args, whole }: { args: unknown; whole?: boolean }) {
   );
 }
 
-function statusOf({ result, started, isRolledBack, isAbandoned }: ShownCall, isLive: boolean): string {
+function statusOf({ result, started, isRolledBack, isAbandoned, isWaiting }: ShownCall, isLive: boolean): string {
   if (!result && isAbandoned) return 'unfinished';
-  if (!result) return isLive ? 'running' : started ? 'cut off' : 'waiting';
+  if (!result) return isLive ? 'running' : started && !isWaiting ? 'cut off' : 'waiting';
   return result.status === 'ok' && isRolledBack ? 'rolled back' : result.status;
+}
+
+function answersTo({ tool, result, notes }: ShownCall): string[] {
+  if (tool === 'ask_user') return /^The user answers: (.*)/s.exec(result?.text ?? '')?.slice(1) ?? [];
+  return notes.flatMap((note) => (isRecord(note) && typeof note.userAnswer === 'string' ? note.userAnswer : []));
 }
 
 export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
@@ -47,7 +52,7 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
   const status = statusOf(call, isLive);
   const subject = summary ?? summarizeCall(args);
   const isPath = isRecord(args) && typeof args.path === 'string' && subject.endsWith(baseName(args.path));
-  const answer = tool === 'ask_user' ? /^The user answers: (.*)/s.exec(result?.text ?? '')?.[1] : undefined;
+  const answers = answersTo(call);
   return (
     <li class="call" data-status={status}>
       <details onToggle={(event) => setOpen(event.currentTarget.open)}>
@@ -63,9 +68,9 @@ export function Call({ call, isLive }: { call: ShownCall; isLive: boolean }) {
         {isOpen && <Arguments args={args} />}
         {isOpen && result?.text && <pre class="output">{result.text}</pre>}
       </details>
-      {answer !== undefined && (
+      {answers.length > 0 && (
         <p class="answer verbatim">
-          <b>You answered:</b> {answer}
+          <b>You answered:</b> {answers.join(' · ')}
         </p>
       )}
       <Images images={result?.images} label={`Image from ${tool}`} />

@@ -12,6 +12,7 @@ import { hasSession, readSession, type StoredRow, type StoreLocation } from '../
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
+import { outsideCommandOf } from '../../core/ports/outside-agent.ts';
 import { isPostgres } from '../../core/store-choice.ts';
 import { isEmbedded } from '../../models/local/source.ts';
 import { PROVIDERS, providerOf } from '../../models/providers.ts';
@@ -193,6 +194,9 @@ export class ChatSession {
   async storedAgent(): Promise<Agent> {
     await this.storedRow();
     const { place, launch } = await this.#prepareResume({});
+    if (outsideCommandOf(launch.settings.model)) {
+      throw new BelayError('usage', 'Another agent runs this session, and keeps its own context.');
+    }
     return buildAgent(place, launch);
   }
 

@@ -53,8 +53,10 @@ function describeContent({ tool, args, summary, preview }: PendingCall, style: S
     return [...indent(escapeControls(command), '  $ '), ...how];
   }
   const heading = indent(escapeControls(summary), '  ');
-  if (preview === undefined)
-    return [...heading, ...indent(escapeControls(JSON.stringify(args ?? {})), '  ').map(style.dim)];
+  if (preview === undefined) {
+    const json = JSON.stringify(args ?? {});
+    return json === summary ? heading : [...heading, ...indent(escapeControls(json), '  ').map(style.dim)];
+  }
   const isDiff = /^@@ /m.test(preview);
   return [...heading, ...diffLines(preview).map((row) => `  ${isDiff ? paintDiffLine(row, style) : row}`)];
 }

@@ -79,27 +79,22 @@ const RENDERED = `
 
 test('without a terminal, belay prints help and belay chat says what to use', async () => {
   const t = await chatWorld([]);
-  expect(await t.run()).toMatchObject({ code: 0, stdout: expect.stringContaining('Usage: belay') });
-  expect(await t.run('chat')).toMatchObject({ code: 2, stderr: expect.stringContaining('needs a terminal') });
+  const [bare, chat] = await Promise.all([t.run(), t.run('chat')]);
+  expect(bare).toMatchObject({ code: 0, stdout: expect.stringContaining('Usage: belay') });
+  expect(chat).toMatchObject({ code: 2, stderr: expect.stringContaining('needs a terminal') });
 });
 
 describe.skipIf(!hasTerminal)('a conversation', () => {
-  test('what the settings warned of is a warning of the run', async () => {
+  test('attachments and the warnings of the settings wait for the first message that starts a run', async () => {
     const t = await chatWorld(['Seen.'], { '.mcp.json': '{"mcpServers": ' });
-    const chat = t.open(['--model', 'openai/main', '--session', 's']);
-    await chat.send('Look.', 'Completed');
-    await chat.leave();
-    expect((await t.run('log', 's', '--json')).stdout).toContain('.mcp.json');
-    expect(chat.screen()).toContain('1 warning');
-  });
-
-  test('attachments wait for the first message that starts a run', async () => {
-    const t = await chatWorld(['Seen.']);
-    const chat = t.open(['--model', 'openai/main', '--attach', 'late.txt']);
+    const chat = t.open(['--model', 'openai/main', '--session', 's', '--attach', 'late.txt']);
     await chat.send('Look.', 'late.txt');
     writeFileSync(join(t.dir, 'late.txt'), 'worth the wait');
-    await chat.send('Look again.', 'Seen.');
+    await chat.send('Look again.', 'Completed');
+    await chat.leave();
     expect(t.requests[0].source).toContain('worth the wait');
+    expect((await t.run('log', 's', '--json')).stdout).toContain('.mcp.json');
+    expect(chat.screen()).toMatch(/Seen\..*1 warning/s);
   });
 
   test('bare belay suggests a start, renders Markdown to a narrow window, and restores the terminal', async () => {

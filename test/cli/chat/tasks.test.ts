@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { call, refusal } from '../../support/provider.ts';
+import { withAgent } from '../../other-agents/support.ts';
+import { call, refusal, silence } from '../../support/provider.ts';
 import { hasTerminal, write } from '../world.ts';
 import { chatWorld, ENTER, ESC, TAB } from './terminal.ts';
 
@@ -89,6 +90,7 @@ describe.skipIf(!hasTerminal)("the chat's tasks", () => {
       [
         call('read', { path: 'docs/My Notes.md' }),
         'It takes 5~10 or **maybe** 20~30 days.',
+        silence,
         'Notes were read.',
         'Again.',
       ],
@@ -109,14 +111,27 @@ describe.skipIf(!hasTerminal)("the chat's tasks", () => {
     expect(chat.screen()).toContain('It takes 5~10 or maybe 20~30 days.');
 
     await chat.send('/context', 'Conversation');
+    await chat.send('/compact', 'Summarising');
+    await t.provider.request(2);
+    chat.type(ESC);
+    await chat.shows('The conversation is as it was.');
     await chat.send('/compact', 'The context went from');
     await chat.send('/context', 'Summary');
     const [before, after] = [...chat.screen().matchAll(/About ([\d.]+)k of/g)].map(([, size]) => Number(size));
     expect(before - after).toBeGreaterThan(3);
     await chat.send('More.', 'Again.');
-    expect(t.requests[3].source).toMatch(/Notes were read\..*It takes 5~10.*More\./);
-    expect(t.requests[3].source).not.toContain('word word');
-    expect(t.said(3)).not.toContain('one2');
+    expect(t.requests[4].source).toMatch(/Notes were read\..*It takes 5~10.*More\./);
+    expect(t.requests[4].source).not.toContain('word word');
+    expect(t.said(4)).not.toContain('one2');
+  });
+
+  test('a session of another agent goes on with that agent, which keeps its own context', async () => {
+    const t = await chatWorld([]);
+    const { command } = withAgent({ turns: [[{ say: 'First.' }], [{ say: 'Second.' }]] });
+    await t.run('run', 'Go.', '--agent', command);
+    const chat = t.open(['--continue']);
+    await chat.send('More.', 'Second.');
+    await chat.send('/context', 'keeps its own context');
   });
 
   test("after a bad key, another provider's key is used", async () => {
