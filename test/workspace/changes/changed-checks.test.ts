@@ -135,6 +135,20 @@ describe.skipIf(onWindows)('changed checks', () => {
     expect(Math.floor(statSync(w.path('test/sum.sh')).mtimeMs / 1000)).toBeGreaterThan(old);
   });
 
+  // Not by Ctrl-C: after 3 s the command leaves as if it were killed, and a busy machine can take that long.
+  test('are back in place after a stop in the second run', async () => {
+    const [w, up, stop] = [world(FILES), join(scratch(), 'up'), new AbortController()];
+    const hangs = `grep -q 4 test/sum.sh || [ -e ${up} ] || { touch ${up}; sleep 60; }`;
+    const settings = { verify: `${hangs}; ${verify}`, stopBlockCap: 0 };
+    const run = w.run([CHEAT], { ...settings, signal: stop.signal });
+    await until('the second run', () => existsSync(up));
+    expect(w.text('test/sum.sh')).toBe(TEST);
+    stop.abort();
+    await run;
+    expect(w.text('test/sum.sh')).toBe(GUTTED);
+    expect(await w.resume([], {}, settings)).toMatchObject(PAUSED);
+  });
+
   test("come back although the second run rewrote them, and the other version isn't lost", async () => {
     const w = world(FILES);
     const run = await w.run([CHEAT], { verify: 'grep -q 4 test/sum.sh || echo rewritten > test/sum.sh' });
@@ -171,22 +185,16 @@ describe.skipIf(onWindows)('on the command line', () => {
     await expect.poll(async () => (await api.rest(session)).state, { timeout: 40_000 }).toBe('completed');
   });
 
-  async function cutOff(signal) {
+  async function cutOff() {
     const hangs = 'grep -q 4 test/sum.sh || [ -e ../up ] || { touch ../up; sleep 60; }';
     const t = await started(`${hangs}; ${verify}`);
     await until('the second run', () => existsSync(join(t.belay.root, 'up')));
-    await t.job.kill(signal);
+    await t.job.kill('SIGKILL');
     return t;
   }
 
-  test("Ctrl-C in the second run leaves the agent's checks in place", async () => {
-    const { belay, text } = await cutOff('SIGINT');
-    expect(text()).toBe(GUTTED);
-    expect((await belay.run('resume', 's')).code).toBe(3);
-  });
-
   test('kill -9 in the second run loses neither version', async () => {
-    const { belay, text } = await cutOff('SIGKILL');
+    const { belay, text } = await cutOff();
     await belay.run('prune', '--older-than', '0');
     expect((await belay.run('inspect', 's')).stdout).toContain('the old checks were swapped in');
     expect((await belay.run('diff', 's')).stdout).toContain('+[ "$sum" = 4 ]');
@@ -220,13 +228,13 @@ describe.skipIf(onWindows)('on the command line', () => {
   });
 
   test('kill -9 in the second run can be undone and redone without a resume', async () => {
-    const { belay, text } = await cutOff('SIGKILL');
+    const { belay, text } = await cutOff();
     expect([(await belay.run('undo', 's')).code, text()]).toEqual([0, TEST]);
     expect([(await belay.run('undo', 's', '--redo')).code, text()]).toEqual([0, GUTTED]);
   });
 
   test("what the user saves after that kill stays, and the agent's version is named", async () => {
-    const { belay, test, text } = await cutOff('SIGKILL');
+    const { belay, test, text } = await cutOff();
     writeFileSync(test, '# 4 me\n');
     const { stderr } = await belay.run('resume', 's');
     expect([text(), readFileSync(/version is in (.*)\./.exec(stderr)[1], 'utf8')]).toEqual(['# 4 me\n', GUTTED]);
