@@ -1,5 +1,6 @@
 // The command line's exporter: queues spans, and sends them to a collector in the background.
 
+import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../core/errors.ts';
 import type { TracingSource } from '../core/ports/tracing.ts';
@@ -48,6 +49,12 @@ export function exporterFor(env: NodeJS.ProcessEnv): Exporter {
 
 type Queued = Span & { onDelivered(): void };
 
+/** Time that this process spends on its own work, such as loading its HTTP client, isn't the collector's. */
+async function idleFor(ms: number): Promise<void> {
+  const idleMs = (): number => performance.eventLoopUtilization().idle;
+  for (const end = idleMs() + ms; idleMs() < end; ) await sleep(end - idleMs(), undefined, { ref: false });
+}
+
 class OtlpExporter implements Exporter {
   readonly #settings: OtelSettings;
   readonly #queue: Queued[] = [];
@@ -80,7 +87,7 @@ class OtlpExporter implements Exporter {
     const isHanging = [...this.#requests.values()].some((beganAt) => Date.now() - beganAt > patienceMs);
     while (!isHanging && this.#queue.length > 0) this.#sendBatch();
     const isDone = Promise.all(this.#requests.keys()).then(() => true);
-    if (isHanging || !(await Promise.race([isDone, sleep(patienceMs, false, { ref: false })]))) {
+    if (isHanging || !(await Promise.race([isDone, idleFor(patienceMs).then(() => false)]))) {
       this.#fail('no answer in time');
     }
     return this.#takeWarning();

@@ -229,6 +229,31 @@ test("a pause or a failure is the chat's error, without the provider's words, an
   expect([chat.status, outline(chat.lastMessage).at(-1), t.requests.length]).toEqual(['ready', 'text: Hello.', 3]);
 });
 
+test('an approval is posted once if its run was replaced, or fails after it', async () => {
+  const pay = spy('pay');
+  const t = await chatServer([call('pay'), 'Replaced.', call('pay'), refusal(400)], { tools: [pay], store: 'file' });
+  const chat = t.chat();
+  await chat.sendMessage({ text: 'Pay.' });
+  await t.agent().run('Forget it.', { session: 'chat-c' }).result;
+  await chat.addToolApprovalResponse({ id: chat.approvals[0], approved: true });
+  await until(() => expect([chat.status, outline(chat.lastMessage)[0]]).toEqual(['ready', 'tool-pay output-error']));
+  expect(pay.seen).toEqual([]);
+
+  await chat.sendMessage({ text: 'Pay now.' });
+  await chat.addToolApprovalResponse({ id: chat.approvals[0], approved: true });
+  await until(() => expect(chat.status).toBe('error'));
+  await t.reloaded();
+  expect([t.bodies.length, pay.seen.length]).toEqual([4, 1]);
+});
+
+test('a stream that is silent during a slow call is kept alive', async () => {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const slow = spy('slow', { effect: 'read', run: () => void vi.advanceTimersByTime(15_000) });
+  const t = await chatServer([call('slow'), 'Done.'], { tools: [slow] });
+  expect(await (await t.post({ id: 'c', messages: [user('m', 'Go.')] })).text()).toContain('\n\n:\n\n');
+});
+
 test("a subagent's call can be approved", async () => {
   const pay = spy('pay');
   const t = await chatServer(

@@ -6,6 +6,9 @@ import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { recordedModel } from '../../src/testing/index.ts';
 import { readOtelSettings } from '../../src/tracing/variables.ts';
+import { chatWorld } from '../cli/chat/terminal.ts';
+import { hasTerminal } from '../cli/world.ts';
+import { world } from '../server/support.ts';
 import { withAgent } from '../other-agents/support.ts';
 import { cli, until } from '../support/cli.ts';
 import { detachedRuns } from '../support/detached.ts';
@@ -93,6 +96,38 @@ test('a resume does not send again what the dead process delivered', async () =>
     'chat main',
     'invoke_agent belay',
   ]);
+});
+
+test('serve traces through a proxy, and its sampler keeps or drops whole traces', async () => {
+  const proxy = await startCollector();
+  const env = {
+    HTTP_PROXY: proxy.url,
+    OTEL_EXPORTER_OTLP_ENDPOINT: 'http://collector.test',
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+    OTEL_TRACES_SAMPLER: 'traceidratio',
+    OTEL_TRACES_SAMPLER_ARG: '0.5',
+  };
+  const api = await (await world(() => 'Done.', { env })).serve();
+  // With 30 traces, keeping all or none has odds of one in 500 million.
+  await Promise.all(Array.from({ length: 30 }, async () => (await api.follow(await api.start('Go.'))).rest()));
+  await api.job.kill('SIGTERM');
+  const traces = [...new Set(proxy.spans().map(({ traceId }) => traceId))];
+  const namesIn = (trace) => proxy.spans().flatMap(({ traceId, name }) => (traceId === trace ? name : []));
+  expect(traces.map((trace) => namesIn(trace).sort())).toEqual(traces.map(() => ['chat main', 'invoke_agent belay']));
+  expect(traces.length % 30).not.toBe(0);
+  expect(proxy.taken[0].path).toBe('http://collector.test/v1/traces');
+});
+
+test.runIf(hasTerminal)('each task of a chat is a trace', async () => {
+  const { url, spans } = await startCollector();
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: url, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json' };
+  const chat = (await chatWorld(['First answer.', 'Second answer.'])).open(undefined, { env });
+  await chat.send('One.', 'First answer.');
+  await until('the first trace', () => spans().length === 2);
+  await chat.send('Two.', 'Second answer.');
+  await until('the second trace', () => spans().length === 4);
+  await chat.leave();
+  expect([spans().length, new Set(spans().map(({ traceId }) => traceId)).size]).toEqual([4, 2]);
 });
 
 test('protobuf is the default, gRPC works, and a collector that hangs or a bad variable only costs a warning', async () => {
