@@ -14,7 +14,7 @@ export interface ServerPrompts {
   /** Lists every server's. One that fails is passed over, since a run will report it. */
   load(): Promise<void>;
   /** The prompts of the server that a command such as `tracker:triage` names. Throws if it won't start. */
-  namedBy(command: string): Promise<SlashCommand[]>;
+  namedBy(command: string, args: string): Promise<SlashCommand[]>;
 }
 
 export function serverEnvironment(home: string, settings: Settings, warn: McpEnvironment['warn']): McpEnvironment {
@@ -25,18 +25,21 @@ export function serverEnvironment(home: string, settings: Settings, warn: McpEnv
 export function serverPrompts(home: string, settings: Settings, warn: McpEnvironment['warn']): ServerPrompts {
   const servers = Object.entries(settings.mcpServers ?? {}).filter(([, { disabled }]) => !disabled);
   const listed = new Map<string, SlashCommand[]>();
-  async function list(server: (typeof servers)[number]): Promise<SlashCommand[]> {
+  async function list(
+    server: (typeof servers)[number],
+    call?: { name: string; args: string },
+  ): Promise<SlashCommand[]> {
     const { listPrompts } = await import('../tools/mcp/prompts.ts');
-    const prompts = await listPrompts(server, serverEnvironment(home, settings, warn));
+    const prompts = await listPrompts(server, serverEnvironment(home, settings, warn), call);
     listed.set(server[0], prompts);
     return prompts;
   }
   return {
     known: () => servers.flatMap(([name]) => listed.get(name) ?? []),
-    load: async () => void (await Promise.allSettled(servers.map(list))),
-    async namedBy(command) {
+    load: async () => void (await Promise.allSettled(servers.map((server) => list(server)))),
+    async namedBy(command, args) {
       const server = servers.find(([name]) => command.startsWith(`${commandPartOf(name)}:`));
-      return server ? list(server) : [];
+      return server ? list(server, { name: command, args }) : [];
     },
   };
 }

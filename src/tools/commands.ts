@@ -60,12 +60,12 @@ export function parseSlashCommand(message: string): { name: string; args: string
 export async function expandTask(
   task: string,
   sources: SourceRoots,
-  more?: (name: string) => Promise<SlashCommand[]>,
+  more?: (name: string, args: string) => Promise<SlashCommand[]>,
 ): Promise<string> {
   const call = parseSlashCommand(task);
   if (!call) return task;
   const commands = await loadCommands(sources);
-  if (more && !commands.some(({ name }) => name === call.name)) commands.push(...(await more(call.name)));
+  if (more && !commands.some(({ name }) => name === call.name)) commands.push(...(await more(call.name, call.args)));
   const command = commands.find(({ name }) => name === call.name);
   if (command) return command.expand(call.args);
   // As in "/tmp is full".

@@ -30,6 +30,8 @@ export const CANCELLED: RequestPermissionResponse = { outcome: { outcome: 'cance
 /** A pending call's arguments may still be streaming in. Some agents run it without ever saying that it has begun. */
 const PENDING_MS = 400;
 
+const ONLY_ALWAYS = 'The agent offered no way to allow this call just once, so its request was cancelled.';
+
 interface OpenCall {
   call: ToolCall;
   isReported?: boolean;
@@ -91,6 +93,7 @@ export class Turn {
     // Never `allow_always`: the agent would save a rule of its own, which allows more than the user has seen.
     const kinds = isGranted ? ['allow_once'] : ['reject_once', 'reject_always'];
     const [option] = kinds.flatMap((wanted) => request.options.filter(({ kind }) => kind === wanted));
+    if (isGranted && !option) this.#listener.onResult(open.call.toolCallId, { status: 'error', text: ONLY_ALWAYS });
     return option && !this.#isOver ? { outcome: { outcome: 'selected', optionId: option.optionId } } : CANCELLED;
   }
 

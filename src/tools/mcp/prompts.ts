@@ -20,32 +20,45 @@ interface Parameter {
 const isNamed = (value: unknown): value is Record<string, unknown> & Parameter =>
   isRecord(value) && typeof value.name === 'string';
 
-/** Starts the server to list its prompts. Each command starts it again when it is called. */
-export function listPrompts(entry: Entry, environment: McpEnvironment): Promise<SlashCommand[]> {
+/**
+ * Starts the server to list its prompts. Each command starts it again when it is called, except for the `call` that is
+ * about to be made, whose text is fetched along with the list.
+ */
+export function listPrompts(
+  entry: Entry,
+  environment: McpEnvironment,
+  call?: { name: string; args: string },
+): Promise<SlashCommand[]> {
   return withServer(entry, environment, async (server) => {
     const { prompts } = await resultOf(server, async (connection, signal) => ({
       prompts: await connection.listPrompts(signal),
     }));
-    return (prompts as unknown[]).filter(isNamed).map((prompt): SlashCommand => {
+    const commands: SlashCommand[] = [];
+    for (const prompt of (prompts as unknown[]).filter(isNamed)) {
       const name = `${commandPartOf(server.name)}:${commandPartOf(prompt.name)}`;
       const parameters = [prompt.arguments].flat().filter(isNamed);
       const argumentHint = oneLine(
         parameters.map((each) => (each.required ? `<${each.name}>` : `[${each.name}]`)).join(' '),
       );
-      return {
+      async function expandOn(started: ManagedServer, typed: string): Promise<string> {
+        const { args, rest } = assignArguments(typed, parameters);
+        const missing = parameters.find((each) => each.required && !Object.hasOwn(args, each.name));
+        if (missing)
+          throw new BelayError('usage', `/${name} needs ${oneLine(missing.name)}. Write: /${name} ${argumentHint}`);
+        const text = await getPrompt(started, prompt.name, args);
+        return rest ? `${text}\n\n${rest}` : text;
+      }
+      const fetched = name === call?.name ? [await expandOn(server, call.args)] : [];
+      commands.push({
         name,
         description: oneLine(server.redactor.redact(String(prompt.description ?? prompt.title ?? '')), 300),
         argumentHint,
-        async expand(typed) {
-          const { args, rest } = assignArguments(typed, parameters);
-          const missing = parameters.find((each) => each.required && !Object.hasOwn(args, each.name));
-          if (missing)
-            throw new BelayError('usage', `/${name} needs ${oneLine(missing.name)}. Write: /${name} ${argumentHint}`);
-          const text = await withServer(entry, environment, (started) => getPrompt(started, prompt.name, args));
-          return rest ? `${text}\n\n${rest}` : text;
-        },
-      };
-    });
+        expand: async (typed) =>
+          (typed === call?.args && fetched.pop()) ||
+          withServer(entry, environment, (started) => expandOn(started, typed)),
+      });
+    }
+    return commands;
   });
 }
 
