@@ -5,11 +5,14 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import { FORMAT } from '../src/core/events.ts';
 import * as temporal from '../src/fleet/index.ts';
 import * as library from '../src/index.ts';
 import * as testing from '../src/testing/index.ts';
 import * as touchdesigner from '../src/touchdesigner/index.ts';
 import { fingerprint } from '../src/util/hash.ts';
+import { readArchive } from './formats/archive.ts';
+import { testFormat2 } from './formats/format-2.ts';
 import { spy } from './runtime/harness.ts';
 import { cli } from './support/cli.ts';
 import { call, startProvider } from './support/provider.ts';
@@ -142,4 +145,20 @@ describe.skipIf(process.platform === 'win32')('format 1: open runs of the comman
     const [{ warnings }] = (await belay.run('inspect', 'paused', '--approve', '--json')).json();
     expect(warnings).toEqual([expect.stringContaining('were edited')]);
   });
+});
+
+describe.skipIf(process.platform === 'win32').each(['sqlite', 'file'])('format 2 of the %s store', (store) => {
+  testFormat2(store);
+});
+
+// A type that is added after a release goes in a new format, whose fixtures test/formats/freeze.ts makes.
+test.each(['sqlite', 'file', 'postgres'])("the %s fixture of today's format has every type of entry", (store) => {
+  const source = readFileSync(new URL('../src/core/events.ts', import.meta.url), 'utf8');
+  const types = source.match(/(?<=\btype: ')\w+(?=')/g);
+  const files = Object.entries(readArchive(FORMAT, store)).filter(([path]) =>
+    /journal\.jsonl$|\.db$|\.sql$/.test(path),
+  );
+  const stored = files.map(([, content]) => (content.base64 ? atob(content.base64) : content)).join('');
+  expect(types).toContain('session_started');
+  expect(types.filter((type) => !stored.includes(`"type":"${type}"`))).toEqual([]);
 });
