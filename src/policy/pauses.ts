@@ -5,6 +5,7 @@ import type { Pause, PauseRequest, PendingCall } from '../core/outcome.ts';
 import { agentPathOf, descendantsOf, type SessionTree } from '../core/session-tree.ts';
 import { openRunOf, type RunState, type SessionState } from '../core/state.ts';
 import { fingerprint } from '../util/hash.ts';
+import { isRecord } from '../util/json.ts';
 import { pluralize } from '../util/text.ts';
 
 // What a person is told and offered, for each reason to pause.
@@ -225,13 +226,14 @@ export function callIdOf(path: string | undefined, id: string): string {
 }
 
 /**
- * A call may need approval a second time, as after a crash that leaves its effect unknown. It then gets a new id, so
- * that an answer to the first request cannot approve it.
+ * A call may wait for the user more than once: for approval again after a crash that leaves its effect unknown, or at
+ * each field of a form. It gets a new id each time, so that a repeat of the last answer can't settle the next request.
  */
 export function approvalIdOf(path: string | undefined, call: Call, doubt?: { holder: string | undefined }): string {
   const id = callIdOf(path, call.id);
-  if (!doubt && !call.approval) return id;
-  return `${id}-${fingerprint(`${call.approval?.seq} ${doubt?.holder}`).slice(0, 8)}`;
+  const answers = call.notes.filter((note) => isRecord(note) && 'userAnswer' in note).length;
+  if (!doubt && !call.approval && answers === 0) return id;
+  return `${id}-${fingerprint(`${call.approval?.seq} ${doubt?.holder} ${answers || ''}`.trimEnd()).slice(0, 8)}`;
 }
 
 /** Puts ids in the place of each `true` in the pause's actions. */

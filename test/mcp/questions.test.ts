@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { createAgent, mcpServers } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { RUN, world } from '../cli/world.ts';
-import { world as served } from '../server/support.ts';
+import { gate, MODEL, world as served } from '../server/support.ts';
 import { until } from '../support/cli.ts';
 import { call } from '../support/provider.ts';
 import { scratch } from '../support/scratch.ts';
@@ -101,6 +101,18 @@ test('a call that a pause cancelled is never repeated unannounced, nor over and 
   expect(log).toEqual(['order asked']);
 });
 
+test('an answer that arrives twice does not fill the next field of the form too', async () => {
+  const { url, log } = await shopOverHttp();
+  const { agent } = agentFor({ url }, ['order'], true);
+  const answer = ({ session, request }, text: string) =>
+    agent.resume(session, { approve: [request.calls[0].id], answer: text }).result;
+  const first = await agent.run('Shop.').result;
+  const second = await answer(first, '2');
+  expect((await answer(first, '2')).request?.message).toBe(second.request?.message);
+  expect((await answer(second, 'Small')).outcome).toBe('completed');
+  expect(log.at(-1)).toBe('order {"action":"accept","content":{"count":2,"size":"s"}}');
+});
+
 const ALLOW = ['--trust', '--allow', 'mcp__shop__*'];
 
 test('with nobody there the run pauses, and the call is sent again once the whole form is answered', async () => {
@@ -151,4 +163,27 @@ test("the page offers a server's prompts, and takes the answers to its questions
   });
   await api.post(`/sessions/${session}/resume`, { answer: 'Done', revision });
   await until('the answer to arrive', () => log.includes('pay {"action":"accept"}'));
+});
+
+test("a subagent's form takes one answer for each field while its parent runs on", async () => {
+  const { url, log } = await shopOverHttp();
+  const busy = gate();
+  async function script({ messages }) {
+    const isRoot = messages[0].text.includes('Delegate.');
+    if (messages.some(({ role }) => role === 'assistant')) return isRoot ? busy.wait().then(() => 'Done.') : 'Bought.';
+    return isRoot ? call('agent', { name: 'buyer', prompt: 'Buy.' }) : call('mcp__shop__order');
+  }
+  const { serve } = await served(script, { files: mcpJson({ shop: { url } }) });
+  const api = await serve([...MODEL, ...ALLOW]);
+  const session = await api.start('Delegate.');
+  const feed = await api.follow(session);
+  const request = () => feed.all('status').at(-1)?.request;
+  for (const [field, answer] of Object.entries({ '(1 of 2)': '2', '(2 of 2)': 'Small' })) {
+    await feed.until(() => request()?.message.includes(field));
+    const sent = await api.post(`/sessions/${session}/resume`, { approve: [request().calls[0].id], answer });
+    expect(sent.status).toBe(202);
+  }
+  await until('the order', () => log.some((line) => line.includes('action')));
+  expect(log.at(-1)).toBe('order {"action":"accept","content":{"count":2,"size":"s"}}');
+  busy.open();
 });
