@@ -2,6 +2,7 @@
 
 import { BelayError } from '../../core/errors.ts';
 import { isRecord } from '../../util/json.ts';
+import { neutralizeTags } from '../../util/prompt-tags.ts';
 import { oneLine } from '../../util/text.ts';
 import { type SlashCommand, splitArguments } from '../commands.ts';
 import type { McpEnvironment } from './address.ts';
@@ -114,5 +115,5 @@ async function getPrompt(server: ManagedServer, name: string, args: Record<strin
     });
   const text = parts.join('\n\n').trim();
   if (!text) throw new BelayError('refused', `The MCP server "${server.name}" gave an empty prompt.`);
-  return text;
+  return neutralizeTags(text);
 }
