@@ -1,16 +1,14 @@
 // Builds the result of a session's latest task. It reads only the journals, so a replay returns the same as the run.
 
 import { isAbsolute, relative, sep } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
 import { LIMITS } from '../core/limits.ts';
 import type { Pause } from '../core/outcome.ts';
-import type { Change } from '../core/ports/target.ts';
 import type { RunResult } from '../core/run-events.ts';
 import { type Schema, validateSchema } from '../core/schema.ts';
 import { agentPathOf, deniedInTask, runsOfTask, totalsOf, treeStateOf, warningsOfTask } from '../core/session-tree.ts';
 import { runOf } from '../core/state.ts';
 import { pendingPause } from '../policy/pauses.ts';
-import { changesToShow } from '../session/history.ts';
+import { changedPaths, changesToShow } from '../session/history.ts';
 import { nestingOf, tryParseJson } from '../util/json.ts';
 import type { OpenTree } from './tree.ts';
 
@@ -40,18 +38,6 @@ export async function toRunResult(tree: TreeView, override?: RunOutcome): Promis
     dir: run.ownership.target?.location ?? null,
     at: Math.max(...[...sessions.values()].map(({ updatedAt }) => updatedAt)),
   };
-}
-
-/** Leaves out what was changed and then put back, as the diff does. */
-function changedPaths(changes: readonly Change[]): string[] {
-  const byPath = new Map<string, Change[]>();
-  for (const change of changes) {
-    if (!change.internal) byPath.set(change.path, [...(byPath.get(change.path) ?? []), change]);
-  }
-  // Each change starts where the one before it ended, and the first where the last ended.
-  const isRoundTrip = (steps: Change[]): boolean =>
-    steps.length > 1 && steps.every(({ before }, at) => isDeepStrictEqual(before, steps.at(at - 1)?.after));
-  return [...byPath].flatMap(([path, steps]) => (isRoundTrip(steps) ? [] : path));
 }
 
 export function pausedBy({ reason, request }: Pause, agent?: string): RunOutcome {

@@ -3,6 +3,7 @@
 // An undo without conflicts simply drops the changes that it covered. After a conflict, only the target knows what is
 // left of them: a file may have been renamed, or only partly reverted. So those changes stay in the history, the undo's
 // own changes are added to them, and the target works out the net effect. A redo with conflicts does the same.
+import { isDeepStrictEqual } from 'node:util';
 import { BelayError } from '../core/errors.ts';
 import type { EntryOf } from '../core/events.ts';
 import type { Change } from '../core/ports/target.ts';
@@ -71,6 +72,18 @@ export function changesToShow(sessions: SessionTree, root: SessionState, range: 
   const firstIgnored = root.undos.findIndex((undo) => !undo.redo && lastWork.every((work) => !isAfter(work, undo)));
   const undos = firstIgnored < 0 ? root.undos : root.undos.slice(0, firstIgnored);
   return changesFrom(startOf(sessions, root, range), changesInEffect(sessions, root, undos));
+}
+
+/** The paths that the user would see in a diff of `changes`. One that was changed and then put back is left out. */
+export function changedPaths(changes: readonly Change[]): string[] {
+  const byPath = new Map<string, Change[]>();
+  for (const change of changes) {
+    if (!change.internal) byPath.set(change.path, [...(byPath.get(change.path) ?? []), change]);
+  }
+  // Each change starts where the one before it ended, and the first where the last ended.
+  const isRoundTrip = (steps: Change[]): boolean =>
+    steps.length > 1 && steps.every(({ before }, at) => isDeepStrictEqual(before, steps.at(at - 1)?.after));
+  return [...byPath].flatMap(([path, steps]) => (isRoundTrip(steps) ? [] : path));
 }
 
 /** The latest undo that is still in effect, and the changes that a redo has to revert. */

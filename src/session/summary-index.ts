@@ -13,7 +13,7 @@ import { FOLD_EDITION } from './state-cache.ts';
 import { type SessionSummary, summarize } from './summary.ts';
 
 /** Raise it when `summarize` changes, or anything that it calls. */
-const SUMMARY_EDITION = 3;
+const SUMMARY_EDITION = 4;
 const EDITION = `${SUMMARY_EDITION} ${FOLD_EDITION}`;
 /** Fewer sessions than this are quick to read, so they get no file. */
 const MIN_SESSIONS = 200;

@@ -7,7 +7,7 @@ import type { Usage } from '../core/usage.ts';
 import { backoffEndOf } from '../policy/decide.ts';
 import { asksUser, messageWithCalls, pendingPause } from '../policy/pauses.ts';
 import { oneLine } from '../util/text.ts';
-import { changesToUndo, isStillVerified } from './history.ts';
+import { changedPaths, changesToUndo, isStillVerified } from './history.ts';
 import type { StoredSessionTree } from './read-tree.ts';
 
 export interface SessionSummary {
@@ -25,7 +25,7 @@ export interface SessionSummary {
   asks: boolean;
   /** It completed, and its `verify` passed. */
   verified: boolean;
-  /** Over all runs, without what was undone. */
+  /** Over all runs, without what was undone or put back. */
   changedFiles: number;
   /** When the latest back-off of an open run ends. */
   waitingUntil: number | null;
@@ -60,7 +60,7 @@ export function summarize({ root, sessions }: Omit<StoredSessionTree, 'warnings'
     message: message ? oneLine(message, TEXT_CHARS) : null,
     asks: asksUser(pause?.request),
     verified: state === 'completed' && isStillVerified(root),
-    changedFiles: new Set(changes.flatMap(({ path, internal }) => (internal ? [] : path))).size,
+    changedFiles: changedPaths(changes).length,
     waitingUntil: states.flatMap(backoffOf)[0] ?? null,
     runs: root.runs.length,
     ...totalsOfTree(states),

@@ -32,6 +32,13 @@ test('those that need you come first, and the server gives the same rows as --js
   expect((await run('sessions', '--json')).json()[0].changedFiles).toBe(0);
 });
 
+test('a file that was changed and then put back is not counted', async () => {
+  const write = (path: string) => call('write', { path, content: 'a\n' });
+  const { run } = await world([write('kept.txt'), write('draft.txt'), call('delete', { path: 'draft.txt' }), 'Done.']);
+  await run(...runIn('s1', 'Go'));
+  expect((await run('sessions', '--json')).json()).toMatchObject([{ state: 'completed', changedFiles: 1 }]);
+});
+
 test('a quota pauses a run, but a detached one waits, and is listed with the time', async () => {
   const { run, provider } = await world([quota(7200), quota(7200), quota(30)]);
   const paused = await run(...runIn('s1', 'Go'));
