@@ -1,6 +1,7 @@
 // Decides which values of environment variables are secrets, by the variable's name and the value's form.
 
 import { isRecord, tryParseJson } from '../util/json.ts';
+import { escapeRegExp } from '../util/text.ts';
 import type { Secret } from './redaction.ts';
 
 // Names are matched in capitals, with `_` between their words.
@@ -50,7 +51,7 @@ function secretsOf(name: string, value: string): Secret[] {
   ];
 }
 
-/** Every match holds `mark`. Looking for that first spares most starts the compiling of `pattern`. */
+/** `mark` is text that every match contains. Most values lack it, so at start-up `pattern` is seldom compiled. */
 function matchesOf(pattern: RegExp, mark: string, value: string): RegExpExecArray[] {
   return value.includes(mark) ? [...value.matchAll(pattern)] : [];
 }
@@ -98,10 +99,6 @@ function secret(value: string, lead: RegExp): Secret {
 /** Matches `NAME=`, `NAME: "` and `"NAME": "`. */
 function leadOf(name: string): RegExp {
   return new RegExp(`(?<!\\w)${escapeRegExp(name)}[\\\\"']*[ \\t]*[=:][ \\t]*[\\\\"'\`]*$`);
-}
-
-function escapeRegExp(text: string): string {
-  return text.replace(/[^\w]/g, '\\$&');
 }
 
 /** A value of many lines is hidden line by line, since `grep` and diffs show it so. Line numbers then stay right too. */

@@ -6,6 +6,7 @@ import { codeOf, messageOf } from '../core/errors.ts';
 import { ProviderError, type ProviderFault, type RequestOptions } from '../core/ports/model.ts';
 import { connectionAdvice, type ProxyClient, proxyClientFor } from '../system/network.ts';
 import { startTimeout, timeoutSignal } from '../system/suspension.ts';
+import { unlessAborted } from '../util/abort.ts';
 import { asFields, type Fields, tryParseJson } from '../util/json.ts';
 import { bearerHeader, type Endpoint } from './endpoint.ts';
 import { ERROR_BODY_CHARS, reportedError } from './errors.ts';
@@ -94,14 +95,7 @@ async function sendByProxy({ undici, dispatcher }: ProxyClient, url: URL, reques
   // The stall timer decides how long a model may be silent.
   const answer = undici.request(url, { ...request, headers, dispatcher, headersTimeout: 0, bodyTimeout: 0 });
   // undici heeds a signal only once it is connected, and a proxy may leave the tunnel unanswered.
-  const {
-    body,
-    statusCode,
-    headers: received,
-  } = await new Promise<Awaited<typeof answer>>((resolve, reject) => {
-    request.signal.addEventListener('abort', reject);
-    answer.then(resolve, reject).finally(() => request.signal.removeEventListener('abort', reject));
-  });
+  const { body, statusCode, headers: received } = await unlessAborted(answer, request.signal);
   // undici's own stream can't decode text. If it breaks, this one just ends, and the decoder checks the reply.
   const text = new PassThrough().on('close', () => body.destroy());
   body.on('error', () => text.end()).pipe(text);

@@ -12,6 +12,7 @@ import type { RunResult } from '../core/run-events.ts';
 import { runOf } from '../core/state.ts';
 import { messageWithCalls, pendingPause } from '../policy/pauses.ts';
 import { fingerprint } from '../util/hash.ts';
+import { SerialQueue } from '../util/queue.ts';
 import { oneLine } from '../util/text.ts';
 import type { Invocation } from './config.ts';
 import { toRunResult } from './result.ts';
@@ -21,8 +22,8 @@ type TreeView = Pick<OpenTree, 'root' | 'sessions' | 'invocation'>;
 
 const NO_LEAD = /(?!)/;
 
-/** The latest round of sending of each invocation. Rounds take turns, or two would send the same notification. */
-const rounds = new WeakMap<Invocation, Promise<void>>();
+/** An invocation reads and sends its queue once at a time, or a notification could go out twice. */
+const senders = new WeakMap<Invocation, SerialQueue>();
 
 /** Call it before a run stores anything, since a command may print a webhook's address. */
 export function hideNotifierSecrets({ config, services }: Invocation): void {
@@ -59,10 +60,9 @@ async function sendUnqueued(invocation: Invocation, notification: Notification):
 export function sendNotifications(invocation: Invocation, session: string): Promise<void> {
   const notifiers = invocation.config.notify?.notifiers ?? [];
   if (notifiers.length === 0 || invocation.handOff) return Promise.resolve();
-  const send = (): Promise<void> => orWarn(invocation, () => sendQueued(invocation, notifiers, session));
-  const round = (rounds.get(invocation) ?? Promise.resolve()).then(send);
-  rounds.set(invocation, round);
-  return round;
+  const sender = senders.get(invocation) ?? new SerialQueue();
+  senders.set(invocation, sender);
+  return sender.run(() => orWarn(invocation, () => sendQueued(invocation, notifiers, session)));
 }
 
 async function queue(tree: TreeView, result: RunResult, cause: unknown): Promise<void> {

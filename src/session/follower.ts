@@ -8,6 +8,7 @@ import {
   agentPathOf,
   deniedInTask,
   parentOf,
+  revisionOf,
   totalsOf,
   totalsOfTree,
   treeStateOf,
@@ -94,17 +95,16 @@ export class SessionFollower {
 
   sessionStatus(): SessionStatus {
     const { root, sessions } = this.#tree;
-    const states = [...sessions.values()];
     const { task, ownership, end, verified } = runOf(root);
     const [request, ...otherRequests] = pendingRequests(sessions);
     return {
       session: root.id,
       state: this.#isOwned ? 'running' : treeStateOf(sessions, root),
-      revision: states.reduce((sum, { seq }) => sum + seq, 0),
+      revision: revisionOf(sessions),
       target: ownership.target?.name,
       location: ownership.target?.location,
       model: root.measured?.model,
-      ...totalsOfTree(states),
+      ...totalsOfTree([...sessions.values()]),
       request,
       otherRequests,
       changes: changeStatus(sessions, root),

@@ -111,8 +111,15 @@ export function isStillVerified(root: SessionState): boolean {
 
 const isAfter = (one: Moment, other: Moment): boolean => byJournalOrder(one, other) > 0;
 
-export const isWithin = (start: Start, { task, step }: PlacedChange): boolean =>
+const isWithin = (start: Start, { task, step }: PlacedChange): boolean =>
   task > start.task || (task === start.task && step > start.afterStep);
+
+const startOfUndo = ({ task, afterStep = 0 }: Undo): Start => ({ task, afterStep });
+
+/** Whether the undo was meant to revert this change. */
+export function covers(undo: Undo, placed: PlacedChange): boolean {
+  return !isAfter(placed, undo) && isWithin(startOfUndo(undo), placed);
+}
 
 function changesFrom(start: Start, history: readonly PlacedChange[]): Change[] {
   return history.filter((placed) => isWithin(start, placed)).map(({ change }) => change);
@@ -154,21 +161,20 @@ function changesInEffect(sessions: SessionTree, root: SessionState, undos: reado
   let history = [...work, ...records.flatMap(({ carried }) => carried.flatMap(changesOf))].sort(byJournalOrder);
   for (const { undo, redos, isRedone, carried } of records) {
     if (isRedone && carried.length === 0) continue;
-    const start = { task: undo.task, afterStep: undo.afterStep ?? 0 };
-    const isCovered = (placed: PlacedChange): boolean => !isAfter(placed, undo) && isWithin(start, placed);
     const entries = [undo, ...redos.filter((redo) => !carried.includes(redo))];
     const hadConflict = entries.some(({ report }) => report.conflicts.length > 0);
-    const covered = hadConflict ? history.filter(isCovered) : [];
-    const { task, step } = placeOfRest(start, covered);
+    const covered = hadConflict ? history.filter((placed) => covers(undo, placed)) : [];
+    const { task, step } = placeOfLeftovers(undo, covered);
     const unsettled = hadConflict ? [...covered, ...entries.flatMap(changesOf)] : [];
-    const rest = history.filter((placed) => !isCovered(placed));
+    const rest = history.filter((placed) => !covers(undo, placed));
     history = [...rest, ...unsettled.map((placed) => ({ ...placed, task, step }))].sort(byJournalOrder);
   }
   return history;
 }
 
 /** What an undo leaves goes to the last of the tasks it covered, so that a further undo reaches it without naming a run. */
-export function placeOfRest(start: Start, covered: readonly PlacedChange[]): Pick<PlacedChange, 'task' | 'step'> {
+export function placeOfLeftovers(undo: Undo, covered: readonly PlacedChange[]): Pick<PlacedChange, 'task' | 'step'> {
+  const start = startOfUndo(undo);
   const task = covered.at(-1)?.task ?? start.task;
   return { task, step: task === start.task ? start.afterStep + 1 : 1 };
 }

@@ -3,15 +3,7 @@
 import type { Change } from '../core/ports/target.ts';
 import { byJournalOrder, type SessionTree } from '../core/session-tree.ts';
 import type { SessionState } from '../core/state.ts';
-import {
-  isWithin,
-  matchRedos,
-  type PlacedChange,
-  placeOfRest,
-  recordedWork,
-  type Start,
-  type UndoRecord,
-} from './history.ts';
+import { covers, matchRedos, type PlacedChange, placeOfLeftovers, recordedWork, type UndoRecord } from './history.ts';
 
 export interface Task {
   /** The number of the run that the user started. */
@@ -31,16 +23,10 @@ export function tasksOf(sessions: SessionTree, root: SessionState): Task[] {
   // Starting a background process changes nothing by itself.
   const work = recordedWork(sessions, root).filter(({ change }) => change.internal !== 'watch');
   const undos = matchRedos(root.undos).filter(({ isRedone }) => !isRedone);
-  const beforeLatest = undos.slice(0, -1).reduce(leftBy, work.sort(byJournalOrder));
-  const left = new Set(
-    undos
-      .slice(-1)
-      .reduce(leftBy, beforeLatest)
-      .map(({ change }) => change),
-  );
-  const latest = new Set(
-    beforeLatest.flatMap((placed) => (undos.slice(-1).some((undo) => covers(undo, placed)) ? placed.change : [])),
-  );
+  const latest = undos.pop();
+  const beforeLatest = undos.reduce(leftBy, work.sort(byJournalOrder));
+  const left = new Set((latest ? leftBy(beforeLatest, latest) : beforeLatest).map(({ change }) => change));
+  const redoable = new Set(beforeLatest.flatMap((placed) => (latest && covers(latest.undo, placed) ? placed.change : [])));
   return root.runs
     .filter(({ number, task }) => number === task)
     .map(({ task, input }) => {
@@ -52,24 +38,18 @@ export function tasksOf(sessions: SessionTree, root: SessionState): Task[] {
         steps: replies.length,
         changes,
         state: stateOf(changes, left),
-        canRedo: changes.some((change) => latest.has(change)),
+        canRedo: changes.some((change) => redoable.has(change)),
       };
     });
 }
 
-function covers({ undo }: UndoRecord, placed: PlacedChange): boolean {
-  return byJournalOrder(placed, undo) <= 0 && isWithin(startOfUndo(undo), placed);
-}
-
-const startOfUndo = ({ task, afterStep = 0 }: UndoRecord['undo']): Start => ({ task, afterStep });
-
 /** The work that still stands after an undo, placed where the next undo finds it. */
 function leftBy(work: PlacedChange[], record: UndoRecord): PlacedChange[] {
   const paths = pathsLeftBy(record);
-  const covered = work.filter((placed) => covers(record, placed));
-  const place = placeOfRest(startOfUndo(record.undo), covered);
+  const covered = work.filter((placed) => covers(record.undo, placed));
+  const place = placeOfLeftovers(record.undo, covered);
   return work.flatMap((placed) => {
-    if (!covers(record, placed)) return placed;
+    if (!covers(record.undo, placed)) return placed;
     return paths.has(placed.change.path) ? { ...placed, ...place } : [];
   });
 }

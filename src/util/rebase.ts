@@ -1,5 +1,7 @@
 // Rewrites the paths and names in stored data, for a copy that lives somewhere else.
 
+import { escapeRegExp } from './text.ts';
+
 /** By old text, the new. */
 export type Renames = ReadonlyMap<string, string>;
 
@@ -10,7 +12,7 @@ export type Renames = ReadonlyMap<string, string>;
 export function renamer(renames: Renames): (text: string) => string {
   if (renames.size === 0) return (text) => text;
   const longestFirst = [...renames.keys()].sort((a, b) => b.length - a.length);
-  const names = longestFirst.map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|');
+  const names = longestFirst.map(escapeRegExp).join('|');
   // In JSON text, a name may follow an escape such as `\n`.
   const pattern = new RegExp(`(?:(?<![\\w.-])|(?<=\\\\[nrt]))(?:${names})(?![\\p{L}\\p{N}_-]|\\.\\w)`, 'gu');
   return (text) => text.replace(pattern, (name) => renames.get(name) ?? name);

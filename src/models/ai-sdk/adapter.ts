@@ -18,6 +18,7 @@ import {
   type UserMessage,
 } from '../../core/messages.ts';
 import type { Model, ModelReply, ModelRequest, RequestOptions } from '../../core/ports/model.ts';
+import { unlessAborted } from '../../util/abort.ts';
 import { asFields, asList, asText } from '../../util/json.ts';
 import { isInUnthinkingTurn } from '../anthropic/encode.ts';
 import { lookUpModel, type ModelFacts } from '../catalogue.ts';
@@ -68,21 +69,14 @@ export function adaptModel(choice: SdkModel): Model {
 }
 
 /** Ends at once when the attempt is aborted, whether or not the model heeds the signal. */
-export function completeWith(
+export async function completeWith(
   model: SdkModel,
   request: ModelRequest,
   attempt: RequestOptions,
   providerOptions: SharedV3ProviderOptions,
 ): Promise<ModelReply> {
-  const { signal } = attempt;
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener('abort', abort);
-    stream(model, request, attempt, providerOptions)
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', abort));
-  });
+  attempt.signal.throwIfAborted();
+  return unlessAborted(stream(model, request, attempt, providerOptions), attempt.signal);
 }
 
 async function stream(

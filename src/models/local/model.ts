@@ -5,6 +5,7 @@ import { BelayError, codeOf, messageOf } from '../../core/errors.ts';
 import type { Message } from '../../core/messages.ts';
 import { type Model, type PrepareOptions, ProviderError } from '../../core/ports/model.ts';
 import { fingerprint } from '../../util/hash.ts';
+import { unlessAborted } from '../../util/abort.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import type { Environment } from '../providers.ts';
 import { withTextTools } from '../text-tools.ts';
@@ -61,11 +62,11 @@ export async function embeddedModel(
     price: { input: 0, output: 0 },
     thinks: (budget) => Boolean(budget),
     prepare: async (preparation) =>
-      loaded.has(key) ? undefined : promptSerially(preparation.signal, () => ready(preparation)),
+      loaded.has(key) ? undefined : withEngine(preparation.signal, () => ready(preparation)),
     async complete(request, attempt) {
       const chats = loaded.get(key);
       if (!chats) throw new Error(`${name} was asked before it was prepared.`);
-      return promptSerially(attempt.signal, () => generate(chats, request, attempt));
+      return withEngine(attempt.signal, () => generate(chats, request, attempt));
     },
   });
   // The engine's own tool calling makes every argument required, and knows only a part of JSON Schema.
@@ -101,17 +102,12 @@ async function fetchMissing(
 }
 
 /** One piece of work at a time, as agents share the engine. An abort ends the wait at once, and the work soon after. */
-function promptSerially<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+function withEngine<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   const turn = queue.run(() => {
     signal.throwIfAborted();
     return work();
   });
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    turn.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
+  return unlessAborted(turn, signal);
 }
 
 async function checkFile(path: string): Promise<void> {

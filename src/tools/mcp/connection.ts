@@ -18,6 +18,7 @@ import manifest from '../../../package.json' with { type: 'json' };
 import { codeOf } from '../../core/errors.ts';
 import { LONGEST_TIMER_MS } from '../../core/limits.ts';
 import { startTimeout, type Timeout, timeoutSignal } from '../../system/suspension.ts';
+import { unlessAborted } from '../../util/abort.ts';
 import type { JsonObject } from '../../util/json.ts';
 import { oneLine } from '../../util/text.ts';
 import type { McpAddress } from './address.ts';
@@ -117,15 +118,16 @@ export class McpConnection {
     });
   }
 
+  /** The client itself doesn't notice an abort while it waits for the answer to a server's question. */
   request(method: string, params: Record<string, unknown>, signal: AbortSignal): Promise<Record<string, unknown>> {
-    return untilAborted(this.#client.request({ method, params }, anyResult, this.#optionsFor(signal)), signal);
+    return unlessAborted(this.#client.request({ method, params }, anyResult, this.#optionsFor(signal)), signal);
   }
 
   callTool(tool: { name: string }, args: JsonObject, signal: AbortSignal): Promise<Record<string, unknown>> {
     const params = { name: tool.name, arguments: args };
     if (!this.#isModern || !hasHeaderArguments(tool)) return this.request('tools/call', params, signal);
     const toolDefinition = { ...(tool as ListedTool), outputSchema: undefined };
-    return untilAborted(this.#client.callTool(params, { ...this.#optionsFor(signal), toolDefinition }), signal);
+    return unlessAborted(this.#client.callTool(params, { ...this.#optionsFor(signal), toolDefinition }), signal);
   }
 
   /** Resources and their templates. Many servers know only one of the two requests. */
@@ -257,15 +259,6 @@ export class McpConnection {
     } while (cursor && !seen.has(cursor) && seen.size < pages);
     return items;
   }
-}
-
-/** The client doesn't notice an abort while it waits for the answer to a server's question. */
-function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }
 
 /**
