@@ -212,7 +212,7 @@ function advanceOutsideTurn(
   const { batch } = run;
   const { seq } = entry;
   if (entry.type === 'turn_started') {
-    // It isn't among the session's turns: the calls are for tools that no model of Belay's has.
+    // Kept out of `state.turns`, or a later request would show Belay's own model calls to tools that it lacks.
     run.batch = { turn: { kind: 'step', seq, origin: '', parts: [], slots: [] }, calls: [], outside: 'started' };
     if (batch?.outside && batch.outside !== 'answered') run.batch.decided = standingDecisions(batch);
   } else if (!batch?.outside) throw new Error('no turn is open');
@@ -314,7 +314,7 @@ function runStarted(state: SessionState, entry: EntryOf<'run_started'>): void {
   state.runs.push(newRun(state, entry));
   state.lastCapture = Math.max(state.lastCapture, entry.capture.run);
   if (entry.input.from.kind === 'user') state.route = resetRoute(state.route, entry.seq);
-  if (isInstruction(entry.input)) state.stepsSinceOrder = 0;
+  if (isInstruction(entry.input)) state.stepsSinceInstruction = 0;
   messageReceived(state, entry.seq, entry.input);
 }
 
@@ -352,7 +352,7 @@ function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): void {
   }
   if (retry) run.gaveUp = undefined;
   if (retry) run.blocks = { inRow: 0, total: 0 };
-  if (pause?.reason === 'step_limit') state.stepsSinceOrder = 0;
+  if (pause?.reason === 'step_limit') state.stepsSinceInstruction = 0;
   if (pause?.reason === 'wait_budget') run.waitedMs = 0;
   run.cost.forgivenUsd = pause?.spentUsd ?? run.cost.forgivenUsd;
   if (!handover) run.cost.hasUnknown = false;
@@ -464,7 +464,7 @@ function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): voi
 
   state.turns.push(turn);
   state.measured = { model, estimate, inputTokens: usage.inputTokens };
-  state.stepsSinceOrder++;
+  state.stepsSinceInstruction++;
   run.steps++;
   run.verified = false;
   run.stepTimes.push(entry.at);

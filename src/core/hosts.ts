@@ -15,6 +15,7 @@ interface HostRule {
   port?: number;
 }
 
+/** A function, because a pattern with Unicode classes takes start-up time as soon as it is created. */
 const splitHost = (text: string) => /^(\[[\da-f:.]+\]|[\p{L}\p{M}\p{N}_.-]+)(?::(\d{1,5}))?$/iu.exec(text);
 const ADDRESS = /^(\[.*\]|[\d.]+)$/;
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
@@ -58,12 +59,12 @@ export function loopbackPorts(rules: readonly string[]): number[] {
   return [...new Set(local.flatMap(({ port }) => port ?? WEB_PORTS))];
 }
 
-export function isThisMachine(host: string): boolean {
+function isThisMachine(host: string): boolean {
   return LOOPBACK_NAMES.includes(host);
 }
 
 /** Whether the host says by itself where it leads, with no name server involved. */
-export function isLiteral(host: string): boolean {
+function isLiteral(host: string): boolean {
   return ADDRESS.test(host) || /(^|\.)localhost$/.test(host);
 }
 

@@ -1,11 +1,11 @@
-// Describes a plain Zod schema as JSON Schema, just as Zod would, in a small part of the time. Every tool is described
-// before a run's first request, and Zod's own way, which provides for references and cycles, was felt there.
+// Describes a plain Zod schema as JSON Schema, with the same output as Zod's own converter. That one provides for
+// references and cycles, which makes it much slower, and every tool is described before a run's first request.
 
 import type { ZodType } from 'zod';
 import type { $ZodChecks, $ZodTypes } from 'zod/v4/core';
 import type { Json, JsonObject } from '../util/json.ts';
 
-/** Undefined if any part of the schema is more than a string, number, switch, choice, list or object with bounds. */
+/** Undefined if any part of the schema is more than a string, number, boolean, enum, array or object with bounds. */
 export function describePlainSchema(schema: ZodType): JsonObject | undefined {
   const { description, ...otherMetadata } = schema.meta() ?? {};
   if (Object.keys(otherMetadata).length > 0) return undefined;

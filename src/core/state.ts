@@ -176,13 +176,13 @@ export interface SessionState {
     session: string;
     promptedAt: number;
     costUsd: number;
-    /** Costs are unknown from a prompt until its answer. These are the session's and the run's from before. */
+    /** A turn's cost is unknown until it is answered. These are the totals from before it, which it is then added to. */
     before?: { run: number; ofRun: Usage; ofSession: Usage };
   };
   /** The last request's size, as we estimated it and as the provider counted it. */
   measured?: { model: string; estimate: number; inputTokens: number };
   /** Steps since the last instruction from the user or the parent, counted across runs for the step limit. */
-  stepsSinceOrder: number;
+  stepsSinceInstruction: number;
   memos: Map<string, string>;
   /** The target's watches on background processes, by id. Null once one has ended. */
   watches: Map<string, Watch | null>;
@@ -230,7 +230,7 @@ export function emptyState(id: string, lineage?: Ancestry): SessionState {
     runs: [],
     turns: [],
     route: freshRoute(),
-    stepsSinceOrder: 0,
+    stepsSinceInstruction: 0,
     memos: new Map(),
     watches: new Map(),
     disclosed: new Set(),

@@ -22,7 +22,7 @@ export function limitReached(sessions: SessionTree, state: SessionState): Pause 
   if (run.waitedMs >= WAIT_BUDGET_MS) {
     return guidancePause('wait_budget', `The model has spent ${WAIT_BUDGET_MS / 60_000} minutes waiting.`);
   }
-  if (state.stepsSinceOrder >= maxSteps) {
+  if (state.stepsSinceInstruction >= maxSteps) {
     return limitPause('step_limit', `The run has reached its limit of ${pluralize(maxSteps, 'step')}.`);
   }
   if (maxCost === undefined) return undefined;

@@ -17,6 +17,7 @@ const LONGEST_SEGMENT_CHARS = 256;
 const SEGMENT = /.{0,64}?(?:\n|[.!?] |[。！？])|.{64,255}?\s|.{256}/sy;
 const FENCE = /^\s*(```|~~~)/;
 const DATA_MARKS = /[|\t{}<>=]|\S,\S|":/;
+/** A function, because a pattern with Unicode classes takes start-up time as soon as it is created. */
 const wordsIn = (text: string) => text.match(/[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|\p{L}{2,}/gu);
 
 /** The text since the last segment that had not been seen before. */

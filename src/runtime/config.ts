@@ -126,11 +126,11 @@ export interface Invocation {
   signal?: AbortSignal;
   emit(event: AgentEvent): void;
   warnings: Warnings;
-  /** What a start or a resume was decided from. It is refused if the tree is no longer at that revision. */
+  /** For optimistic concurrency: the start or resume is refused unless the tree is still at `revision`. */
   cause?: { revision: number; messageId?: string };
   /** If set, other processes drive the tree once its runs are open, as in a fleet. */
   handOff?(tree: OpenTree): Promise<void>;
-  /** Lets tools read the long results of these sessions. Those of any other may be another customer's. */
+  /** Lets tools read the saved long results of these sessions. No others: they may belong to another user. */
   shareOutputsOf(sessions: SessionTree): void;
   /** Opens them on first use, since replaying a finished run doesn't need them. */
   sharedResources(): Promise<SharedResources>;

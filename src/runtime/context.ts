@@ -128,6 +128,7 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
   readonly userContext: unknown;
   readonly tree: OpenTree;
   readonly #warned = new Set<string>();
+  /** The tree's resources as of the last `refreshTools`. */
   #toolsFrom: AgentResources;
   #capture: Capture | undefined;
 
@@ -186,9 +187,9 @@ export class RunContext implements ModelStepContext, BatchContext, StopGateConte
     const { tools: before, target } = this.resources;
     const added = [...current.tools.keys()].filter((name) => !before.has(name) && !this.state.addedTools.has(name));
     if (added.length > 0) await this.journal.record({ type: 'tools_added', tools: added });
-    const isTargets = (name: string): boolean => target?.tools.some((tool) => tool.name === name) ?? false;
+    const isTargetTool = (name: string): boolean => target?.tools.some((tool) => tool.name === name) ?? false;
     const tools = new Map(
-      [...current.tools].map(([name, tool]) => [name, (isTargets(name) && before.get(name)) || tool]),
+      [...current.tools].map(([name, tool]) => [name, (isTargetTool(name) && before.get(name)) || tool]),
     );
     this.resources = { ...this.resources, tools };
     this.#toolsFrom = current;

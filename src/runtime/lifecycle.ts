@@ -67,7 +67,7 @@ export async function startRun(invocation: Invocation, session: string, task: Ta
   });
 }
 
-/** A service that passes on a customer's "any news?" as a new task would otherwise drop the approval unnoticed. */
+/** A new task closes a paused run. A program that starts one for each user message would lose approvals unnoticed. */
 function warnIfApprovalIsLost({ root, sessions, invocation }: OpenTree): void {
   const request = pendingPause(sessions)?.pause.request;
   if (!request?.calls || request.kind === 'clarification') return;

@@ -42,7 +42,7 @@ export function rootResources(
       ...toolsets.flatMap((toolset) => deferIfMany(toolset.tools)),
     ].filter(isOffered),
   );
-  const ofAgent = toolsets.find((toolset) => toolset.outside);
+  const outsideToolset = toolsets.find((toolset) => toolset.outside);
   return {
     target,
     toolsets,
@@ -59,7 +59,11 @@ export function rootResources(
       return model && withPrices([model], settings)[0];
     }),
     // An outside agent has its own tools and its own system prompt.
-    ...(ofAgent && { outside: ofAgent.outside, tools: assembleTools(ofAgent.tools), system: async () => '' }),
+    ...(outsideToolset && {
+      outside: outsideToolset.outside,
+      tools: assembleTools(outsideToolset.tools),
+      system: async () => '',
+    }),
   };
 }
 

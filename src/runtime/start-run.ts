@@ -52,7 +52,7 @@ export async function wakeAgent(tree: OpenTree, state: SessionState): Promise<vo
   if (first) await openRun(tree, state, first.message);
 }
 
-/** The user's message follows this notice, as a run that opened with the user's words would be a new task. */
+/** Opens with a notice, since a run that opened with the user's message would be a new task. The message comes next. */
 export function wakeForUser(tree: OpenTree): Promise<void> {
   return openRun(tree, tree.root, { from: { kind: 'system' }, text: 'The user has written while the subagents work.' });
 }

@@ -104,13 +104,14 @@ function closesStep(entry: Entry): boolean {
   return /^(checks?_|hook_answered|answer_checked|process_started|warned)/.test(entry.type);
 }
 
-const INWARD_TOOLS = ['agent', 'agent_send', 'agent_stop'];
+/** These act only on Belay's own subagents, which a rewind takes back too. */
+const AGENT_TOOLS = ['agent', 'agent_send', 'agent_stop'];
 
 function outsideEffectOf(state: SessionState, id: string): OutsideEffect | undefined {
   const { batch } = runOf(state);
   const call = batch?.calls.find((each) => each.id === id);
   const planned = batch?.transaction?.calls.find((each) => each.call === id);
-  if (!call || planned?.edits || INWARD_TOOLS.includes(call.tool)) return undefined;
+  if (!call || planned?.edits || AGENT_TOOLS.includes(call.tool)) return undefined;
   return { tool: call.tool, summary: oneLine(planned?.summary ?? call.summary ?? JSON.stringify(call.args), 200) };
 }
 

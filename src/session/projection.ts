@@ -28,7 +28,7 @@ export function liveEvents(sessions: SessionTree, state: SessionState, entry: En
   // A result written without details belongs to no call that this process handled. It is the answer that a resume
   // brings, ahead of `run_start`, or one of a reply that was refused whole, with one warning for all its calls.
   if (entry.type === 'call_finished' && !call) return [];
-  return stamped(sessions, state, entry, project(state, entry, call).events ?? []);
+  return withStamps(sessions, state, entry, project(state, entry, call).events ?? []);
 }
 
 /**
@@ -50,7 +50,7 @@ export function eventReplayer(
       start.push({ type: 'run_start', session: state.id, run: run.number, model, resumed: run.resumed });
     }
     const { streamed = [], events = [] } = project(state, entry);
-    return stamped(sessions, state, entry, [...start, ...streamed, ...events]);
+    return withStamps(sessions, state, entry, [...start, ...streamed, ...events]);
   };
 }
 
@@ -141,7 +141,7 @@ function startOfCall(state: SessionState, id: string, summary?: string): Progres
 export const EVENTS_PER_ENTRY = 10;
 const LEADING_EVENTS = ['run_start', 'step_start', 'reasoning_delta', 'text_delta', 'tool_start'];
 
-function stamped(sessions: SessionTree, state: SessionState, entry: Entry, events: ProgressEvent[]): JournalEvent[] {
+function withStamps(sessions: SessionTree, state: SessionState, entry: Entry, events: ProgressEvent[]): JournalEvent[] {
   const agent = agentPathOf(sessions, state);
   const { at, seq, order = seq } = entry;
   return events.map((event) => {

@@ -60,7 +60,7 @@ export class SummaryIndex {
     const listed: Listed[] = [];
     const added: IndexEntry[] = [];
     for (const { summary } of current.values()) listed.push({ summary, isOwned: isOwned(heads, summary.session) });
-    const yieldIfDue = turnTaker();
+    const yieldIfDue = createYielder();
     for (const session of unknown) {
       const { row, entry } = await this.#read(session, heads);
       if (row) listed.push(row);
@@ -164,7 +164,7 @@ function unpack(packed: ReturnType<typeof pack>): SessionSummary {
 }
 
 /** The local stores answer without ever leaving the event loop's turn, so a loop of reads has to yield by itself. */
-export function turnTaker(): () => Promise<void> {
+export function createYielder(): () => Promise<void> {
   let since = performance.now();
   return async () => {
     if (performance.now() - since < TURN_MS) return;

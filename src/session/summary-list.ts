@@ -5,7 +5,7 @@ import type { Store } from '../core/ports/store.ts';
 import { SerialQueue } from '../util/queue.ts';
 import { readTreeSummary } from './read-tree.ts';
 import { type SessionSummary, summarize } from './summary.ts';
-import { type Listed, SummaryIndex, turnTaker } from './summary-index.ts';
+import { createYielder, type Listed, SummaryIndex } from './summary-index.ts';
 
 /** A summary, with the last `seq` of each journal that it was made from. Subagents have no summary. */
 interface ReadTree {
@@ -17,7 +17,7 @@ interface ReadTree {
 export class SummaryList {
   readonly #store: Store;
   readonly #index: SummaryIndex | undefined;
-  readonly #turns = new SerialQueue();
+  readonly #queue = new SerialQueue();
   #trees = new Map<string, ReadTree>();
 
   constructor(store: Store) {
@@ -27,14 +27,14 @@ export class SummaryList {
 
   /** The top-level sessions, in no order. */
   list(): Promise<Listed[]> {
-    return this.#turns.run(() => this.#index?.list() ?? this.#listOneByOne());
+    return this.#queue.run(() => this.#index?.list() ?? this.#listOneByOne());
   }
 
   async #listOneByOne(): Promise<Listed[]> {
     const store = this.#store;
     const trees = new Map<string, ReadTree>();
     const listed: Listed[] = [];
-    const yieldIfDue = turnTaker();
+    const yieldIfDue = createYielder();
     for (const session of await store.sessions()) {
       await yieldIfDue();
       try {

@@ -26,7 +26,9 @@ export function tasksOf(sessions: SessionTree, root: SessionState): Task[] {
   const latest = undos.pop();
   const beforeLatest = undos.reduce(leftBy, work.sort(byJournalOrder));
   const left = new Set((latest ? leftBy(beforeLatest, latest) : beforeLatest).map(({ change }) => change));
-  const redoable = new Set(beforeLatest.flatMap((placed) => (latest && covers(latest.undo, placed) ? placed.change : [])));
+  const redoable = new Set(
+    beforeLatest.flatMap((placed) => (latest && covers(latest.undo, placed) ? placed.change : [])),
+  );
   return root.runs
     .filter(({ number, task }) => number === task)
     .map(({ task, input }) => {

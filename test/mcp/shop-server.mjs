@@ -102,7 +102,10 @@ export function shop(state, { log, changed }) {
     'prompts/get': ({ params }) => ({
       messages: [
         { role: 'user', content: { type: 'text', text: `Review ${JSON.stringify(params.arguments)}` } },
-        { role: 'user', content: { type: 'resource', resource: { uri: 'shop://rules', text: state.rules ?? 'Be fair.' } } },
+        {
+          role: 'user',
+          content: { type: 'resource', resource: { uri: 'shop://rules', text: state.rules ?? 'Be fair.' } },
+        },
       ],
     }),
   };

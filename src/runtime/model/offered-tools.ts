@@ -92,7 +92,7 @@ function compare(
     sentByName.has(name) && (deferred === true || !sentByName.get(name)?.deferred);
   function isRedefined({ name, description, parameters, readOnly }: Tool): boolean {
     const [now, before] = [{ name, description, parameters, readOnly }, sentByName.get(name)];
-    // Nearly always it is the same to the letter, which is far quicker to see.
+    // A fast path: the definition is nearly always identical, and redacting and hashing it is slow.
     if (JSON.stringify({ ...before, ...now }) === JSON.stringify(before)) return false;
     return fingerprintOf(sanitize(now, services.redactor)) !== fingerprintOf(before);
   }

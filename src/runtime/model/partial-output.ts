@@ -6,7 +6,7 @@ import { type Json, nestingOf } from '../../util/json.ts';
 
 /** An object or a list, at the start of the answer or of a code fence. */
 const OPENING = /(?:^|```(?:json)?)\s*(?=[[{])/i;
-/** Its digits may go on, and 3 is no part of 30. */
+/** Left out until it is complete, or 30 would first be shown as 3. */
 const UNFINISHED_NUMBER = /-?\d[\d.eE+-]{0,40}$/;
 const HALF_A_CHARACTER = /[\ud800-\udbff]$/;
 /** Each reading parses the whole text, so a long answer is read again only once it has grown by this share. */

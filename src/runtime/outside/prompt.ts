@@ -17,7 +17,7 @@ export async function buildPrompt(ctx: ModelStepContext, session: OutsideSession
   const { state, run, resources, services } = ctx;
   const promptedAt = state.outside?.session === session.id ? state.outside.promptedAt : undefined;
   const answeredAt = state.turns.findLast(({ kind }) => kind === 'step')?.seq ?? 0;
-  // A request of this task is sent until it is answered, since an agent that was cut off may not have saved it.
+  // This task's messages are repeated until they are answered, since an agent that was cut off may not have saved them.
   const isDue = (turn: Turn): turn is InputTurn =>
     turn.kind === 'input' &&
     !turn.status &&

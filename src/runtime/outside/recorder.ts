@@ -15,14 +15,15 @@ import type { BatchContext, ModelStepContext } from '../context.ts';
 type Context = BatchContext & ModelStepContext;
 type Streams = Record<'text' | 'reasoning', ReturnType<Context['services']['redactor']['stream']>>;
 
-/** Far more than hours of work take. Without it, an agent in a loop would fill the journal, as no step limit ends a turn. */
+/** No step limit ends a turn, so this keeps an agent in a loop from filling the journal. Real work takes far fewer. */
 const MOST_CALLS = 5000;
 
 export class TurnRecorder implements TurnListener {
   readonly signal: AbortSignal;
   readonly yields: AbortSignal;
-  /** What the agent has said since its last call, and the last that it said before that. */
+  /** What the agent has said since its last call. */
   text = '';
+  /** The last thing that it said before a call, which serves as the answer if it ends without another word. */
   earlierText = '';
   sessionCostUsd: number | undefined;
   readonly #ctx: Context;

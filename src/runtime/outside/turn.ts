@@ -27,7 +27,7 @@ import { TurnRecorder } from './recorder.ts';
 
 type Context = BatchContext & ModelStepContext;
 
-/** How often in a row an agent that dies, hangs or writes junk is started again. Waiting seldom mends that. */
+/** How often in a row an agent that dies, hangs or breaks the protocol is restarted. More tries seldom help. */
 const RESTARTS = 2;
 const CONTINUE = 'Your turn reached a limit before you were done. Go on from where you stopped.';
 const NO_ANSWER = '(The agent gave no answer.)';
@@ -89,7 +89,7 @@ async function converse(ctx: Context, agent: OutsideAgent, name: string, batch: 
     return recorder.finish();
   });
   if (end !== 'yielded') await recordAnswer(ctx, name, batch, recorder, end);
-  // Nothing of the agent's runs on during the scan and the checks, unless its session would be lost with it.
+  // End the agent, so that it can't change files during the scan and the checks, unless that would lose its session.
   if (session.isLasting) await agent.close();
 }
 
@@ -120,7 +120,7 @@ async function recordAnswer(
 
 class Refusal extends Error {}
 
-/** Throws whatever is no failure of the agent: a stop, a pause, or a fault of Belay's own. */
+/** Rethrows anything that isn't the agent's failure: a stop, a pause, or a fault of Belay's own. */
 function failureOf(ctx: Context, error: unknown, origin: Pick<Failure, 'source' | 'provider' | 'model'>): Failure {
   ctx.signal.throwIfAborted();
   if (error instanceof ProviderError) return toFailure(ctx, error, origin);

@@ -43,7 +43,7 @@ export type ResumePlan =
 /** The plan for one agent. Undefined if it keeps waiting. */
 type AgentPlan = { events: Event[]; asksAgain?: boolean; warnings: string[] } | { drift: Pause } | undefined;
 
-const EXPIRED = 'An approval expired before anyone gave it, which counts as a denial.';
+const EXPIRY_WARNING = 'An approval expired before anyone gave it, which counts as a denial.';
 
 export async function planResume(tree: OpenTree, decisions: ResumeDecisions): Promise<ResumePlan> {
   checkIsKnownRoot(tree.root);
@@ -141,7 +141,7 @@ export async function planAgent(
     ...(drifted.length > 0 ? dropWaiting(run, answered.events) : []),
     ...(callsModel ? noticeOf(state, warnings) : []),
   ];
-  return { events, asksAgain: answered.asksAgain, warnings: isLate ? [EXPIRED, ...warnings] : warnings };
+  return { events, asksAgain: answered.asksAgain, warnings: isLate ? [EXPIRY_WARNING, ...warnings] : warnings };
 }
 
 /** A target that can't be opened any more, such as a folder that has gone, is drift like any other. */

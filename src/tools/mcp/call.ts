@@ -8,21 +8,21 @@ import { canonicalJson, isRecord, type Json } from '../../util/json.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import { oneLine } from '../../util/text.ts';
 import { elicit } from './elicitation.ts';
+import type { Answerer, ManagedServer, McpCallResult, McpRequest } from './managed-server.ts';
 import { mcpOutput } from './output.ts';
-import type { Answerer, ManagedServer, McpCallResult, McpRequest } from './server.ts';
 
 export const NOT_SENT = 'This call was not sent.';
 /** Journaled just before a call with side effects is sent. After a crash, a call without this note was never sent. */
 const SENT = 'sent';
-const SENT_AGAIN =
+const RESEND_WARNING =
   'The call was cancelled at this question. An answer sends it again, from its start, so the server may repeat what ' +
   'it did before it asked.';
-const NOT_ALONE = ' If nobody was asked, make this call again, with no other beside it.';
-const REWORDED =
+const RETRY_ALONE_ADVICE = ' If nobody was asked, make this call again, with no other beside it.';
+const REWORDED_ADVICE =
   " It isn't the question that the user answered during the pause. Don't make this call again: say that it needs " +
   'someone at a prompt.';
 
-/** Whether the last attempt at a call left, and was not cancelled for a pause. */
+/** Whether the last attempt at a call was sent, and was not cancelled for a pause. */
 export function mayHaveRun(notes: readonly Json[]): boolean {
   return notes.findLast((note) => note === SENT || isCancellation(note)) === SENT;
 }
@@ -83,7 +83,7 @@ export async function sendCall(
  * the call is cancelled, and sent again once the user has answered.
  */
 class CallQuestions {
-  /** Tell the model of the questions that got no answer, and of a call that was sent again. */
+  /** Notes for the model: on the questions that got no answer, and on a call that was sent again. */
   readonly remarks: string[] = [];
   readonly #server: ManagedServer;
   readonly #call: CallContext;
@@ -97,7 +97,7 @@ class CallQuestions {
     this.#call = call;
   }
 
-  /** Aborts with the pause, which the tool has to throw. */
+  /** Aborts when the run has to pause for an answer. The tool must then throw its reason. */
   get paused(): AbortSignal {
     return this.#pausing.signal;
   }
@@ -132,8 +132,8 @@ class CallQuestions {
       try {
         this.paused.throwIfAborted();
         // A server that words its question anew each time would get the call again after every pause, without end.
-        if (this.#ready.size > 0) return await this.#elicit(shown, false, withdrawn, REWORDED);
-        return await this.#elicit(shown, isOwn, withdrawn, isOwn ? '' : NOT_ALONE);
+        if (this.#ready.size > 0) return await this.#elicit(shown, false, withdrawn, REWORDED_ADVICE);
+        return await this.#elicit(shown, isOwn, withdrawn, isOwn ? '' : RETRY_ALONE_ADVICE);
       } catch (error) {
         const isEnding = this.paused.aborted || this.#call.signal.aborted;
         if (!isEnding && withdrawn.aborted) return { action: 'cancel' };
@@ -163,7 +163,7 @@ class CallQuestions {
     advice = '',
   ): Promise<ElicitResult> {
     const ask = async (text: string, choices?: string[]): Promise<string | undefined> =>
-      this.#call.ask?.({ text, choices, onPause: mayPause ? SENT_AGAIN : undefined }, withdrawn);
+      this.#call.ask?.({ text, choices, onPause: mayPause ? RESEND_WARNING : undefined }, withdrawn);
     const result = await elicit(this.#server.name, request, ask);
     if (result.action !== 'accept') {
       this.remarks.push(

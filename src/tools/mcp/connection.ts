@@ -89,24 +89,27 @@ export class McpConnection {
     return withTimeout(timeoutMs, (signal) => this.#loadLists(signal));
   }
 
-  /** Limits the requests that `work` makes with its signal. The time that the user takes to answer doesn't count. */
+  /**
+   * Aborts the signal of `work` after `timeoutMs` without progress, or `LONGEST_CALL_MS` in all. The time that the user
+   * takes to answer a question doesn't count.
+   */
   timed<T>(timeoutMs: number, signal: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const isHeld = (): boolean => this.#openQuestions > 0;
-    const whileHeard = (tooLong: AbortSignal, whole: Timeout): Promise<T> =>
+    const withIdleLimit = (tooLong: AbortSignal, whole: Timeout): Promise<T> =>
       withTimeout(
         timeoutMs,
-        async (tooQuiet, quiet) => {
-          const any = AbortSignal.any([signal, tooLong, tooQuiet]);
-          this.#onProgress.set(any, quiet.restart);
-          this.#timeouts.add(whole).add(quiet);
+        async (tooIdle, idle) => {
+          const any = AbortSignal.any([signal, tooLong, tooIdle]);
+          this.#onProgress.set(any, idle.restart);
+          this.#timeouts.add(whole).add(idle);
           return work(any).finally(() => {
             this.#timeouts.delete(whole);
-            this.#timeouts.delete(quiet);
+            this.#timeouts.delete(idle);
           });
         },
         isHeld,
       );
-    return withTimeout(Math.max(timeoutMs, LONGEST_CALL_MS), whileHeard, isHeld);
+    return withTimeout(Math.max(timeoutMs, LONGEST_CALL_MS), withIdleLimit, isHeld);
   }
 
   /** Stops the calls' clocks until the user has answered. */
@@ -192,7 +195,7 @@ export class McpConnection {
     return client;
   }
 
-  /** If the server refuses the way that we begin, begins again in the way of the other revisions. */
+  /** The revision 2026-07-28 changed the handshake. If the server refuses the one that we try first, we try the other. */
   async #connect(): Promise<void> {
     const { type } = this.#address;
     try {

@@ -105,12 +105,12 @@ async function refreshed(login: Login): Promise<Login> {
     });
     return { ...login, tokens: fresh };
   } catch (error) {
-    const passing: unknown[] = [
+    const transient: unknown[] = [
       OAuthErrorCode.ServerError,
       OAuthErrorCode.TemporarilyUnavailable,
       OAuthErrorCode.TooManyRequests,
     ];
-    if (error instanceof OAuthError && !passing.includes(error.code)) throw expired;
+    if (error instanceof OAuthError && !transient.includes(error.code)) throw expired;
     throw new NoToken(`can't be used, as its login could not be refreshed (${reasonOf(error)})`, { needsLogin: false });
   }
 }

@@ -7,9 +7,9 @@ import { oneLine } from '../../util/text.ts';
 import { type SlashCommand, splitArguments } from '../commands.ts';
 import type { McpEnvironment } from './address.ts';
 import type { McpServer } from './config.ts';
+import { type ManagedServer, type McpRequest, startServers } from './managed-server.ts';
 import { commandPartOf } from './names.ts';
 import { mcpOutput } from './output.ts';
-import { type ManagedServer, type McpRequest, startServers } from './server.ts';
 
 type Entry = readonly [string, McpServer];
 

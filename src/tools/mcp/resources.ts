@@ -7,8 +7,8 @@ import { isRecord } from '../../util/json.ts';
 import { oneLine } from '../../util/text.ts';
 import { sendCall } from './call.ts';
 import type { McpConnection } from './connection.ts';
+import type { ManagedServer } from './managed-server.ts';
 import { mcpToolName } from './names.ts';
-import type { ManagedServer } from './server.ts';
 
 const input = z.object({ uri: z.string().optional() });
 
@@ -28,7 +28,7 @@ export function resourcesTool(server: ManagedServer): Tool<z.infer<typeof input>
   };
 }
 
-// Both give their result the form of a tool's.
+// Both return what `tools/call` would, so that `mcpOutput` can render it.
 
 async function read(connection: McpConnection, uri: string, signal: AbortSignal): Promise<Record<string, unknown>> {
   const { contents } = await connection.request('resources/read', { uri }, signal);

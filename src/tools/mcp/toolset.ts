@@ -9,8 +9,8 @@ import { neutralizeTags } from '../../util/prompt-tags.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
 import type { McpEnvironment } from './address.ts';
 import type { McpServer } from './config.ts';
+import { closeAll, type ManagedServer, startServers } from './managed-server.ts';
 import { resourcesTool } from './resources.ts';
-import { closeAll, type ManagedServer, startServers } from './server.ts';
 import { adaptMcpTool } from './tool.ts';
 
 const INSTRUCTION_CHARS = 2000;

@@ -1,4 +1,4 @@
-// The two ways to an MCP server, a child process or HTTP, and what their errors mean.
+// The transports to an MCP server, a child process's stdio or HTTP, and what their errors mean.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -122,7 +122,7 @@ export interface McpFailure {
   /**
    * - `answered`: the server refused the request, and is fine.
    * - `unsent`: the request never reached a tool.
-   * - `timed_out`, `cut`: it left, and nobody knows what came of it.
+   * - `timed_out`, `cut`: it was sent, and nobody knows what came of it.
    */
   reach: 'answered' | 'unsent' | 'timed_out' | 'cut';
   /** Completes "The MCP server …". */

@@ -22,6 +22,13 @@ import { McpConnection } from './connection.ts';
 import { type TokenSource, tokenSourceFor } from './oauth.ts';
 import { classifyMcpError, type McpFailure } from './transport.ts';
 
+const PING_MS = 2000;
+const RESTART_BACKOFF_MS = { first: 250, longest: 8000 };
+const SHOWN_STDERR_CHARS = 1500;
+
+/** Tokens shorter than this would be found in ordinary text. */
+const SHORTEST_TOKEN = 12;
+
 /** Returns those that answered. */
 export async function startServers(
   settings: readonly (readonly [string, McpServer])[],
@@ -67,13 +74,6 @@ export async function closeAll(servers: readonly ManagedServer[]): Promise<void>
   await Promise.all(servers.map((server) => server.close()));
 }
 
-const PING_MS = 2000;
-const RESTART_BACKOFF_MS = { first: 250, longest: 8000 };
-const SHOWN_STDERR_CHARS = 1500;
-
-/** Tokens shorter than this would be found in ordinary text. */
-const SHORTEST_TOKEN = 12;
-
 export type McpRequest = (connection: McpConnection, signal: AbortSignal) => Promise<Record<string, unknown>>;
 
 export type McpCallResult =
@@ -108,7 +108,8 @@ export class ManagedServer {
   readonly #recorded = new Set<string>();
   /** Since the last call that was answered. */
   #restarts = 0;
-  #hasTried = false;
+  /** A connection opens only once, so each later start needs a new one. */
+  #hasStarted = false;
 
   constructor(
     name: string,
@@ -136,11 +137,11 @@ export class ManagedServer {
   async start(): Promise<void> {
     try {
       await this.#withScopes(async () => {
-        if (this.#hasTried) await this.#replaceConnection();
-        this.#hasTried = true;
+        if (this.#hasStarted) await this.#replaceConnection();
+        this.#hasStarted = true;
         await this.connection.open(this.#startMs);
       });
-      this.#noteLists();
+      this.#updateOffered();
     } catch (error) {
       const { reach, problem } = this.#classify(error, this.#startMs);
       await this.connection.end();
@@ -158,7 +159,7 @@ export class ManagedServer {
       if (!connection.isOpen || !connection.isStale) return;
       try {
         await connection.refresh(this.#startMs);
-        this.#noteLists();
+        this.#updateOffered();
       } catch (error) {
         if (this.#closing.signal.aborted) return;
         const { problem } = this.#classify(error, this.#startMs);
@@ -250,7 +251,7 @@ export class ManagedServer {
     }
   }
 
-  #noteLists(): void {
+  #updateOffered(): void {
     const { tools, hasResources } = this.connection;
     if (!isDeepStrictEqual({ tools, hasResources }, this.offered)) this.offered = { tools, hasResources };
   }
@@ -263,11 +264,11 @@ export class ManagedServer {
   }
 
   async #reconnect(): Promise<void> {
-    if (!(this.connection.isOpen && (await this.#answers()))) await this.#restart();
+    if (!(this.connection.isOpen && (await this.#answersPing()))) await this.#restart();
     this.diagnosis = '';
   }
 
-  #answers(): Promise<boolean> {
+  #answersPing(): Promise<boolean> {
     return this.connection.ping(PING_MS).then(
       () => true,
       (error: unknown) => classifyMcpError(error, this.#address, PING_MS).reach === 'answered',
