@@ -126,7 +126,10 @@ test('with nobody there the run pauses, and the call is sent again once the whol
   expect(belay.read('orders.log')).toBe(
     'order asked\norder asked\norder {"action":"accept","content":{"count":2,"size":"s"}}\n',
   );
-  expect(belay.requests[1]?.lastResult).toBe('order: accept');
+  expect(belay.requests[1]?.lastResult).toBe(
+    'order: accept\n[This call was cancelled at a question, and sent again. ' +
+      'The MCP server "shop" may repeat what it did before it asked.]',
+  );
 });
 
 test('a terminal shows the question, a crash at it sends nothing again, and --no-ask declines', async () => {
