@@ -165,7 +165,8 @@ function settingsIn(stored: JsonObject, session: string): Settings {
   return validateSettings(stored.settings, (path) => `The stored setting "${spellPath(path)}" of ${session}`);
 }
 
-export function targetOf(settings: Settings, serverCommands: readonly string[] = []): TargetSource {
+/** Stored settings have no `mcpServers`, so a resume gives the commands that start them as `serverCommands`. */
+export function targetOf(settings: Settings, serverCommands = commandsOf(settings.mcpServers)): TargetSource {
   const options = { ...settingsFor('workspace', settings), addDirs: settings.addDir, agentDirs: settings.agentDir };
   const plugin = PLUGINS[settings.target ?? ''];
   if (plugin) {
@@ -216,10 +217,7 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     reloadRules();
     return true;
   };
-  const target = targetOf(
-    { ...settings, allowHost, notify },
-    mcpServers ? commandsOf(mcpServers) : launch.serverCommands,
-  );
+  const target = targetOf({ ...settings, allowHost, notify }, mcpServers ? commandsOf(mcpServers) : launch.serverCommands);
   const options: AgentOptions = {
     ...place,
     ...settingsFor('run', settings),

@@ -86,6 +86,17 @@ test("only reads are marked read-only, and Belay's rules hold inside a batch too
   expect([belay.read('a.js'), belay.read('b.txt')]).toEqual([GOOD, undefined]);
 });
 
+test("a caller can't rewrite the script that starts one of the user's MCP servers", async () => {
+  const mcpServers = { shop: { command: 'node', args: ['server.js'] } };
+  const belay = await world([], { 'server.js': GOOD, 'belay.json': JSON.stringify({ mcpServers }) });
+  const { use } = await connect(belay, ['--trust']);
+  expect(await use('write', { path: 'server.js', content: 'export const a = 2;\n' })).toMatchObject({
+    isError: true,
+    text: expect.stringContaining('needs approval'),
+  });
+  expect(belay.read('server.js')).toBe(GOOD);
+});
+
 test.skipIf(process.platform === 'win32')('a cancelled command is ended, and the next call runs', async () => {
   const belay = await world([]);
   const { use } = await connect(belay, ['--yes']);
