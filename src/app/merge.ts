@@ -20,6 +20,8 @@ import { runInWorkspace } from './workspace-command.ts';
 import { describeEnding, isUnreadableName, type Work, type Worktree } from './worktree.ts';
 import { type Merge, withLock } from './worktree-record.ts';
 import { closedError, endProcessesOf, type HeldSession, holding } from './worktree-sessions.ts';
+import { ownWords } from '../tools/words.ts';
+import { neutralizeTags } from '../util/prompt-tags.ts';
 
 export interface MergeOptions extends Readonly<Merge['how']> {
   /** In place of the session's check. */
@@ -175,8 +177,9 @@ function unsettledPaths({ record, folder }: Worktree): string[] {
   });
 }
 
+/** The first task, without its attachments: a commit gets pushed, and an attached log or document may be private. */
 function messageFor({ root }: HeldSession): string {
-  const task = root.runs[0]?.input.text.trim() ?? '';
+  const task = ownWords(root.runs[0]?.input.text ?? '').trim();
   const subject = oneLine(task.split('\n')[0] ?? '', 72);
   return `${subject}\n${subject === task ? '' : `\n${task}\n`}`.replaceAll('\0', '');
 }
@@ -239,7 +242,7 @@ function describeSync(changed: string[], conflicts: string[]): string {
         `markers. Where there is a NAME${FOLDER_SUFFIX}, it is the user's version: keep the right one as NAME, and ` +
         'delete the other. With neither, one side deleted or renamed the file: decide whether it stays.',
   ];
-  return parts.filter(Boolean).join('\n');
+  return neutralizeTags(parts.filter(Boolean).join('\n'));
 }
 
 /**

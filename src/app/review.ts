@@ -11,6 +11,7 @@ import { tasksOf } from '../session/tasks.ts';
 import { oneLine } from '../util/text.ts';
 import { diffChanges, examineChanges } from './changes.ts';
 import type { Evidence, ListedTask, TaskList } from './review-types.ts';
+import { ownWords } from '../tools/words.ts';
 
 const TEXT_CHARS = 200;
 
@@ -24,7 +25,7 @@ export async function listTasks(place: StoreLocation, session: string): Promise<
   const { root, sessions } = await readTree(place, session);
   const tasks = tasksOf(sessions, root).map(({ changes, text, ...task }) => ({
     ...task,
-    text: oneLine(text, TEXT_CHARS).replace(/ <attachment name=.*/, ''),
+    text: oneLine(ownWords(text), TEXT_CHARS),
     files: filesOf(changes, runNumbered(root, task.run).ownership.target?.location ?? ''),
   }));
   return { tasks, isRewound: root.rewinds.length > 0 };

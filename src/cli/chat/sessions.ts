@@ -18,6 +18,7 @@ import { yesOrNo } from './questions.ts';
 import { printReply } from './reply.ts';
 import { style, wrap } from './text.ts';
 import { printMessage } from './typed.ts';
+import { ownWords } from '../../tools/words.ts';
 
 const MAX_LISTED = 15;
 const REPRINTED_RUNS = 3;
@@ -92,7 +93,7 @@ export async function reopen(chat: ChatSession, place: StoreLocation, session: s
   const runs: { task: string; answer: string }[] = [];
   for (const entry of await readLog(place, session)) {
     if (entry.type === 'run_started' && entry.input.from.kind === 'user')
-      runs.push({ task: entry.input.text.replace(/\s*<attachment name=.*/s, ''), answer: '' });
+      runs.push({ task: ownWords(entry.input.text).trimEnd(), answer: '' });
     const run = runs.at(-1);
     if (entry.type === 'model_replied' && run) run.answer = textOf(entry.parts);
   }
