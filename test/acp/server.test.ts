@@ -1,5 +1,5 @@
 // `belay acp`, driven through the SDK's client.
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
@@ -307,4 +307,14 @@ test('a bad folder, a broken or untrusted setting and a missing key are explaine
   const notAnImage = { type: 'image', mimeType: 'image/png', data: PNG.subarray(0, 10).toString('base64') };
   await expect(session.send([notAnImage])).rejects.toThrow("Can't attach image-1");
   expect(await session.send('Go.')).toMatchObject({ asked: [], lines: ['completed: Check: node -e 0'] });
+});
+
+test('/undo names files from the workspace, even where the editor opened it through a link', async () => {
+  const t = await world([append('a'), 'Done.']);
+  const cwd = join(t.root, 'link');
+  symlinkSync(t.dir, cwd, 'junction');
+  const session = await (await t.open([...MODEL, '--yes'])).create({ cwd });
+  await session.send('Go.');
+  const { asked } = await session.send('/undo', 'allow_once');
+  expect(asked[0].toolCall.content.at(-1).content.text).toBe('```\nlog\n```');
 });

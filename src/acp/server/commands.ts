@@ -1,8 +1,7 @@
 // The slash commands that Belay itself answers in an editor.
 
-import { isAbsolute, relative } from 'node:path';
 import type { AvailableCommand, StopReason } from '@agentclientprotocol/sdk';
-import { diffRun, undoRun } from '../../app/changes.ts';
+import { diffRun, nameOfPath, undoRun } from '../../app/changes.ts';
 import { compactSession } from '../../app/context.ts';
 import { buildAgent, targetOf } from '../../app/launch.ts';
 import { resolveDecisions } from '../../app/sessions.ts';
@@ -70,7 +69,7 @@ async function diff(session: EditorSession): Promise<undefined> {
 
 async function undo(session: EditorSession, redo: boolean, signal: AbortSignal): Promise<undefined> {
   const { settings } = await session.storedLaunch();
-  const nameOf = (path: string): string => (isAbsolute(path) ? relative(settings.dir ?? '', path) : path);
+  const nameOf = await nameOfPath(session.place, session.id);
   const { changes, conflicts } = await undoRun(session.place, session.id, targetOf(settings), {
     redo,
     warn: session.warn,
