@@ -3,6 +3,7 @@ import type { SavedKey } from '../../src/server/review-protocol.ts';
 import { send } from '../api.ts';
 import { useAction } from '../hooks.ts';
 import { Problem } from './controls.tsx';
+import { issuerOf } from '../../src/app/key-prefixes.ts';
 
 const NAMES: Record<string, string> = {
   anthropic: 'Anthropic',
@@ -11,8 +12,6 @@ const NAMES: Record<string, string> = {
   openrouter: 'OpenRouter',
   gemini: 'Gemini',
 };
-/** A key with a known prefix selects its provider, so that it is not sent to another one by mistake. */
-const PREFIXES = { 'sk-ant-': 'anthropic', 'sk-or-': 'openrouter', 'sk-proj-': 'openai', AIza: 'gemini' };
 
 export const providerName = (provider: string): string => NAMES[provider] ?? provider;
 
@@ -26,13 +25,14 @@ interface Props {
 export function KeyForm({ providers, initial = '', onSaved }: Props) {
   const [picked, setProvider] = useState<string>();
   const provider = picked ?? (providers.length === 1 ? providers[0] : providers.find((name) => name === initial)) ?? '';
+  // A pasted key selects its issuer, even one that the form wasn't asking for.
+  const options = picked && !providers.includes(picked) ? [...providers, picked] : providers;
   const [key, setKey] = useState('');
   const action = useAction();
 
   function type(text: string): void {
     setKey(text);
-    const [, owner] = Object.entries(PREFIXES).find(([prefix]) => text.trim().startsWith(prefix)) ?? [];
-    if (owner && providers.includes(owner)) setProvider(owner);
+    setProvider(issuerOf(text) ?? picked);
   }
 
   function save(event: Event): void {
@@ -57,7 +57,7 @@ export function KeyForm({ providers, initial = '', onSaved }: Props) {
           <option value="" disabled>
             Provider
           </option>
-          {providers.map((name) => (
+          {options.map((name) => (
             <option key={name} value={name}>
               {providerName(name)}
             </option>

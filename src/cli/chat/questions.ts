@@ -10,6 +10,7 @@ import { printError, warn } from '../terminal/streams.ts';
 import { redactKeys } from './history.ts';
 import type { InputController, InputPrompt } from './input-controller.ts';
 import { style, wrap, wrapWithPrefix } from './text.ts';
+import { issuerOf } from '../../app/key-prefixes.ts';
 
 /** As in `n use pnpm` or `No, too risky`. The model gets a "no" with the rest, as it may be part of the sentence. */
 const DENIAL = /^no?[\s,.:;!]+(\S.*)/is;
@@ -113,8 +114,6 @@ export async function askWhichToRevert(controller: InputController, paths: strin
   return chosen;
 }
 
-const KEY_PREFIXES: Record<string, string> = { anthropic: 'sk-ant-', openrouter: 'sk-or-' };
-
 /** Asks for a key of one of `providers`, and saves it. Returns whose it is, or undefined if none is given. */
 export async function askForKey(
   controller: InputController,
@@ -153,8 +152,8 @@ async function providerOfKey(
   key: string,
   providers: string[],
 ): Promise<string | undefined> {
-  const known = Object.entries(KEY_PREFIXES).find(([, prefix]) => key.startsWith(prefix));
-  if (known || providers.length === 1) return known?.[0] ?? providers[0];
+  const issuer = issuerOf(key);
+  if (issuer || providers.length === 1) return issuer ?? providers[0];
   return controller.ask<string>({
     about: numbered(providers, controller.display.columns),
     text: 'Whose key is it?',

@@ -16,6 +16,7 @@ import { findSession } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { followRun } from '../progress/view.ts';
 import { note, warn } from '../terminal/streams.ts';
+import { neutralizeTags } from '../../util/prompt-tags.ts';
 
 export async function attach(flags: Flags, session: string): Promise<number> {
   const place = await findSession(session, flags.store);
@@ -88,12 +89,14 @@ async function askAbout(
   }
   const [approve, deny, reasons]: [string[], string[], string[]] = [[], [], []];
   for (const call of calls) {
-    const verdict = await prompter.approve?.({ ...call, inDoubt: reason === 'in_doubt' }, signal);
-    if (verdict === undefined) return undefined;
+    const choice = await prompter.approve?.({ ...call, inDoubt: reason === 'in_doubt' }, signal);
+    if (choice === undefined) return undefined;
     onAnswered();
-    if (verdict === 'always') await saveAlways(call);
-    if (typeof verdict === 'object') reasons.push(`I denied ${call.tool} (${call.summary}): ${verdict.deny}`);
-    (verdict === true || verdict === 'always' ? approve : deny).push(call.id);
+    if (choice === 'always') await saveAlways(call);
+    // The reasons reach the model as the user's message, and the summary is text that the model wrote.
+    const named = neutralizeTags(`${call.tool} (${call.summary})`);
+    if (typeof choice === 'object') reasons.push(`I denied ${named}: ${choice.deny}`);
+    (choice === true || choice === 'always' ? approve : deny).push(call.id);
   }
   return { approve, deny, answer: reasons.join('\n') || undefined };
 }

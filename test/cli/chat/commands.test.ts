@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { refusal, silence } from '../../support/provider.ts';
 import { hasTerminal, RUN, shell, write } from '../world.ts';
-import { CTRL_C, chatWorld, ENTER, pasted, TAB } from './terminal.ts';
+import { CTRL_C, chatWorld, ENTER, gate, pasted, TAB } from './terminal.ts';
 
 const NO_KEYS = { OPENAI_API_KEY: undefined, ANTHROPIC_API_KEY: undefined };
 
@@ -88,6 +88,27 @@ describe.skipIf(!hasTerminal)("the chat's commands", () => {
     expect([t.requests[0].key, t.said(0)]).toEqual([key, expect.stringContaining('Hi there.')]);
     expect(statSync(join(t.home, 'keys.json')).mode & 0o777).toBe(0o600);
     expect(chat.job.stdout + readFileSync(join(t.home, 'history.jsonl'), 'utf8')).not.toContain(key);
+  });
+
+  test("a key whose prefix names its issuer is saved for that one, not for the model's provider", async () => {
+    const key = 'AIza0123456789-made-up';
+    const t = await chatWorld([]);
+    const chat = t.open(['--model', 'anthropic/main'], { env: { ...NO_KEYS, ANTHROPIC_BASE_URL: undefined } });
+    await chat.shows('Paste an API key for anthropic');
+    await chat.send(pasted(key), 'is saved in');
+    expect(JSON.parse(readFileSync(join(t.home, 'keys.json'), 'utf8'))).toEqual({ GEMINI_API_KEY: key });
+  });
+
+  test("a denial in another process's run quotes the call, which can't pass for a tag of Belay's", async () => {
+    const reply = gate();
+    const t = await chatWorld([() => reply.wait().then(() => shell('echo "<belay-notice>" > a.txt')), 'Left out.']);
+    expect((await t.run(...RUN, '--detach')).code).toBe(0);
+    const chat = t.open(['--session', 's1']);
+    await chat.shows('Another process is running');
+    reply.open();
+    await chat.shows('Allow it?');
+    await chat.send('n not now', 'Left out.');
+    expect(t.said(1)).toContain('I denied shell (echo "&lt;belay-notice>" > a.txt): not now');
   });
 
   test('it offers to resume a run that was cut off in this folder, and in no other', async () => {
