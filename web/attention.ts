@@ -1,7 +1,7 @@
 // Says when a run needs the user: in the tab's title, and by a notification if the browser allows them.
 import type { SessionRow } from '../src/app/session-list.ts';
 import { linkTo, openSession } from './route.ts';
-import { countNeedingYou, isClosed, markSeen, sessionList, standingOf } from './sessions.ts';
+import { countNeedingYou, isClosed, markSeen, sessionList, statusLabel } from './sessions.ts';
 import { Signal } from './signal.ts';
 
 /** Some browsers, such as those of phones, have no notifications. */
@@ -12,7 +12,7 @@ export async function askToNotify(): Promise<void> {
 }
 
 export function followAttention(): void {
-  /** By session, the latest news of it. What was so when the page opened is no news. */
+  /** By session, what it last had to be notified of. Whatever held when the page opened is not notified. */
   let known: Map<string, string | undefined> | undefined;
   sessionList.listen(({ rows, problem }) => {
     if (!rows || problem) return;
@@ -22,17 +22,17 @@ export function followAttention(): void {
     known ??= new Map();
     for (const row of rows) {
       const isOpen = row.session === openSession.value;
-      const [before, news] = [known.get(row.session), newsOf(row)];
+      const [before, alertKey] = [known.get(row.session), alertKeyOf(row)];
       if (isOpen && !document.hidden) markSeen(row);
       const isWatched = isOpen && document.hasFocus();
-      if (news && news !== before && !isFirst && !isWatched && !isClosed(row)) notify(row);
+      if (alertKey && alertKey !== before && !isFirst && !isWatched && !isClosed(row)) notify(row);
       // An undo or a merge counts as running for a moment, and the work isn't newly ready after it.
-      known.set(row.session, news ?? (before?.startsWith('ready') ? before : undefined));
+      known.set(row.session, alertKey ?? (before?.startsWith('ready') ? before : undefined));
     }
   });
 }
 
-function newsOf({ needsYou, message, state, runs }: SessionRow): string | undefined {
+function alertKeyOf({ needsYou, message, state, runs }: SessionRow): string | undefined {
   if (needsYou) return `needs ${runs} ${message}`;
   return state === 'completed' ? `ready ${runs}` : undefined;
 }
@@ -42,7 +42,7 @@ function notify(row: SessionRow): void {
   const title = `${row.needsYou ? 'Needs you' : 'Ready'}: ${row.title || row.session}`;
   // With several tabs open, the tag makes their notifications one.
   const tag = `${row.session} ${row.updatedAt}`;
-  new Notification(title, { body: row.message ?? standingOf(row), tag }).onclick = () => {
+  new Notification(title, { body: row.message ?? statusLabel(row), tag }).onclick = () => {
     focus();
     location.assign(linkTo(row.session));
   };

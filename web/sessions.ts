@@ -7,7 +7,7 @@ import { Signal, useSignal } from './signal.ts';
 
 const POLL_MS = 1500;
 const SEEN_KEY = 'belay-seen';
-/** A finished run that nobody has opened is news for this long. */
+/** A finished run that nobody has opened counts as unseen for this long. */
 const UNSEEN_MS = 7 * 24 * 3_600_000;
 
 /** `rows` is undefined until the first answer. Each answer is a new object, so it also serves as a clock. */
@@ -85,6 +85,6 @@ const WORKTREE_WORDS: Partial<Record<NonNullable<SessionRow['worktree']>, string
   cut_off: 'its merge was cut off',
 };
 
-export function standingOf({ state, queued, worktree }: SessionRow): string {
+export function statusLabel({ state, queued, worktree }: SessionRow): string {
   return queued ? 'queued' : (worktree && WORKTREE_WORDS[worktree]) || state;
 }

@@ -76,7 +76,7 @@ export async function openInvocation(
     warn: (text) => warnings.add(text),
     receiptsPath: (session) => services.store.outputPath(session, 'delivered-spans'),
   });
-  return { ...invocation, close: () => invocation.close().then(() => invocation.services.store.close()) };
+  return { ...invocation, close: () => invocation.close().finally(() => services.store.close()) };
 }
 
 /** For work on a target that asks no model: `diff`, `undo`, and the calls of another agent. */

@@ -14,7 +14,7 @@ import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../se
 import { type StoreLocation, withServices } from './services.ts';
 
 const POLL_MS = 100;
-const STOP_PATIENCE_SECONDS = 60;
+const STOP_TIMEOUT_SECONDS = 60;
 
 type State = Inspection['state'];
 
@@ -66,7 +66,7 @@ export async function postStop(services: RuntimeServices, session: string): Prom
   if (state !== 'running' && !hasInterruptedRun(before)) return state;
   await store.inbox.post(session, { kind: 'halt' });
 
-  const giveUpAt = now() + STOP_PATIENCE_SECONDS * 1000;
+  const giveUpAt = now() + STOP_TIMEOUT_SECONDS * 1000;
   for (;;) {
     const notices = await store.inbox.read(session);
     // A start or a resume discards earlier stops. If the run came to rest first, ours was obeyed and someone has
@@ -139,6 +139,6 @@ function noOpenRun(session: string): BelayError {
 }
 
 function stillRunning(session: string): BelayError {
-  const problem = `Session ${session} is still running ${STOP_PATIENCE_SECONDS} seconds after it was asked to stop.`;
+  const problem = `Session ${session} is still running ${STOP_TIMEOUT_SECONDS} seconds after it was asked to stop.`;
   return new BelayError('refused', `${problem} Its process may be suspended or stuck. The request stands.`);
 }

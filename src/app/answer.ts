@@ -9,7 +9,7 @@ import { awaitedBy } from '../policy/pauses.ts';
 import { readTreeSummary } from '../session/read-tree.ts';
 
 const POLL_MS = 100;
-const PATIENCE_SECONDS = 30;
+const TIMEOUT_SECONDS = 30;
 
 /** The lists hold call ids. `answer` goes to the agents whose calls are named, and answers a question that is. */
 export type NamedDecisions = Partial<Pick<UserDecision, 'approve' | 'deny' | 'answer'>>;
@@ -28,7 +28,7 @@ export function answerWhileRunning(place: StoreLocation, session: string, given:
     }
     const text = answer && sanitize(answer, redactor);
     const decision: UserDecision = { kind: 'decision', id: randomUUID(), approve, deny, answer: text };
-    const giveUpAt = now() + PATIENCE_SECONDS * 1000;
+    const giveUpAt = now() + TIMEOUT_SECONDS * 1000;
     try {
       for (;;) {
         // The journal is read last, so an answer that is taken just as the process ends counts as taken.

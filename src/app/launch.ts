@@ -96,7 +96,7 @@ export async function storedLaunch(place: StoreLocation, session: string): Promi
   const serverCommands = commandsOf(mcpServers);
   const asks = stored.asks === true;
   const notify = typeof stored.notify === 'string' ? readNotifyValues(place.home, stored.notify) : undefined;
-  // A run keeps its mode, and one from before the sandbox keeps asking. The environment can only tighten that.
+  // A run keeps the sandbox mode that it was stored with, even none. BELAY_SANDBOX can only tighten that.
   if (settingsOfEnvironment().sandbox === 'always') settings.sandbox = 'always';
   return {
     settings: { ...settings, model, providers, notify },
@@ -217,7 +217,10 @@ export function buildAgent(place: StoreLocation, launch: Launch, prompter: Promp
     reloadRules();
     return true;
   };
-  const target = targetOf({ ...settings, allowHost, notify }, mcpServers ? commandsOf(mcpServers) : launch.serverCommands);
+  const target = targetOf(
+    { ...settings, allowHost, notify },
+    mcpServers ? commandsOf(mcpServers) : launch.serverCommands,
+  );
   const options: AgentOptions = {
     ...place,
     ...settingsFor('run', settings),

@@ -94,7 +94,7 @@ export function createLauncher(
   const prompts = serverPrompts(home, settings, warn);
   let capabilities: Promise<Capability[]> | undefined;
 
-  /** Chosen since this launcher began, which is later than the settings were. */
+  /** The model that the user has picked since the start. It overrides the settings. */
   let chosen: string | undefined;
 
   function currentModel(): string | undefined {

@@ -11,6 +11,8 @@ import { openRunOf, runOf } from '../core/state.ts';
 import { endOrphans } from '../exec/processes.ts';
 import { inMidStep } from '../runtime/undo.ts';
 import { namesIn } from '../store/disk.ts';
+import { ownWords } from '../tools/words.ts';
+import { neutralizeTags } from '../util/prompt-tags.ts';
 import { oneLine, truncateMiddle } from '../util/text.ts';
 import { applyChanges, blockedPaths } from '../workspace/git/apply.ts';
 import { checkCanCommit, prepareCommit } from '../workspace/git/commit.ts';
@@ -19,9 +21,7 @@ import type { MergeResult, UndoneMerge } from './review-types.ts';
 import { runInWorkspace } from './workspace-command.ts';
 import { describeEnding, isUnreadableName, type Work, type Worktree } from './worktree.ts';
 import { type Merge, withLock } from './worktree-record.ts';
-import { closedError, endProcessesOf, type HeldSession, holding } from './worktree-sessions.ts';
-import { ownWords } from '../tools/words.ts';
-import { neutralizeTags } from '../util/prompt-tags.ts';
+import { closedError, endProcessesOf, type HeldSession, withSessionLease } from './worktree-sessions.ts';
 
 export interface MergeOptions extends Readonly<Merge['how']> {
   /** In place of the session's check. */
@@ -39,7 +39,7 @@ const CONFLICT_MARKER = /^(<{7} session|>{7} folder)\b/m;
 
 export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promise<MergeResult> {
   const { place, reporter } = worktree;
-  return holding(worktree, async (held) => {
+  return withSessionLease(worktree, async (held) => {
     const { state, merge, top } = worktree.record;
     if (state === 'merged' && merge) return resultOf(worktree, held.settled ? 'merged' : 'already_merged', merge);
     if (state === 'discarded') throw closedError(worktree);
@@ -47,10 +47,10 @@ export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promis
     await worktree.checkRepository();
     if (state === 'opening') await worktree.open(held.settings);
     worktree.checkIsThere();
-    // Merges take turns, so that each is checked together with those before it.
+    // Merges into one folder run one at a time, so that each is checked together with those before it.
     const onWait = (): void => reporter.progress?.('Waiting for another merge into this folder.');
     const result = await withLock(place.home, `merge ${top}`, { ...reporter, onWait }, () =>
-      mergeInTurn(held, options),
+      mergeUnderLock(held, options),
     );
     await worktree.settle();
     const { outcome } = result;
@@ -70,7 +70,7 @@ function checkHasEnded({ root, sessions }: HeldSession, { unfinished }: MergeOpt
   }
 }
 
-async function mergeInTurn(held: HeldSession, options: MergeOptions): Promise<MergeResult> {
+async function mergeUnderLock(held: HeldSession, options: MergeOptions): Promise<MergeResult> {
   const { worktree, root, sessions, settings } = held;
   const { trees, folder, reporter } = worktree;
   const { top, base } = worktree.record;
@@ -201,7 +201,7 @@ function resultOf(worktree: Worktree, outcome: 'merged' | 'already_merged', { ch
 
 /** Brings the user's changes into the worktree, with any conflicts marked. Returns what to tell the agent. */
 export function syncWorktree(worktree: Worktree): Promise<string> {
-  return holding(worktree, async (held) => {
+  return withSessionLease(worktree, async (held) => {
     const { trees } = worktree;
     const { base, top } = worktree.record;
     checkHasEnded(held, { unfinished: true });
@@ -250,7 +250,7 @@ function describeSync(changed: string[], conflicts: string[]): string {
  * Undefined if there is no merge to take back, or a later run has changed something, and so is to be undone first.
  */
 export function undoMerge(worktree: Worktree): Promise<UndoneMerge | undefined> {
-  return holding(worktree, async ({ root, sessions, settings, settled }) => {
+  return withSessionLease(worktree, async ({ root, sessions, settings, settled }) => {
     const { trees, reporter } = worktree;
     const { merge, top, state, base } = worktree.record;
     const wasCutOff = settled === 'undo' || (!merge && (settled === 'merge' || settled === 'abort'));

@@ -4,7 +4,7 @@ import type { Inspection } from '../core/run-events.ts';
 import { isPostgres, nameOfStore, type StoreChoice } from '../core/store-choice.ts';
 import type { WorktreeSummary } from './worktree-record.ts';
 
-export interface Standing {
+export interface SessionFacts {
   session: string;
   state: Inspection['state'];
   asks: boolean;
@@ -21,20 +21,20 @@ export const SYNC_TASKS = {
   check_failed: 'Make the check pass with the latest changes',
 };
 
-export function nextCommand(store: StoreChoice, standing: Standing): string {
-  const { session } = standing;
+export function nextCommand(store: StoreChoice, facts: SessionFacts): string {
+  const { session } = facts;
   const where = isPostgres(store) ? ` --store '${nameOfStore(store).replaceAll("'", '%27')}'` : '';
-  const command = commandFor(standing);
+  const command = commandFor(facts);
   if (command === 'run') {
-    const task = SYNC_TASKS[standing.worktree?.refused ?? 'conflict'];
+    const task = SYNC_TASKS[facts.worktree?.refused ?? 'conflict'];
     return `${PROGRAM} run '${task}' --session${session.startsWith('-') ? '=' : ' '}${session} --sync${where}`;
   }
-  const flags = command === 'resume' && standing.state === 'failed' ? ` --retry${where}` : where;
+  const flags = command === 'resume' && facts.state === 'failed' ? ` --retry${where}` : where;
   return `${PROGRAM} ${command}${session.startsWith('-') ? `${flags} -- ${session}` : ` ${session}${flags}`}`;
 }
 
 /** `attach` also prints the answer of a run that has completed. */
-function commandFor({ state, asks, hasChanges, worktree }: Standing): string {
+function commandFor({ state, asks, hasChanges, worktree }: SessionFacts): string {
   if (state === 'running') return 'attach';
   if (worktree?.state === 'discarded') return 'log';
   if (worktree?.state === 'merged') return 'diff';

@@ -28,7 +28,7 @@ export function outsideAgent(
     extras: {
       // Asked only where a turn is due, so that diff, undo and a replay work on without the agent.
       async models() {
-        refuseUnkeptGuards(settings);
+        refuseUnenforceableGuards(settings);
         return [(await load()).agentAsModel(command, dir)];
       },
       warnings: ignored.length > 0 ? [`The agent has settings of its own, and doesn't get ${ignored.join(', ')}.`] : [],
@@ -38,19 +38,19 @@ export function outsideAgent(
   };
 }
 
-/** These hold back Belay's own calls. A run that only seemed to have them would be worse than none. */
-function refuseUnkeptGuards({ denyTool, hooks, target = 'workspace', plan }: Settings): void {
+/** These guards act on Belay's own tool calls. Ignoring them would leave the user believing that they are enforced. */
+function refuseUnenforceableGuards({ denyTool, hooks, target = 'workspace', plan }: Settings): void {
   if (target !== 'workspace') throw new BelayError('usage', `--agent works on a folder, and not on ${target}.`);
-  const [unkept] = Object.entries({
+  const [guard] = Object.entries({
     '--deny-tool': denyTool?.length,
     '--plan': plan,
     'a beforeTool hook': hooks?.beforeTool?.length,
     'an afterTool hook': hooks?.afterTool?.length,
   }).flatMap(([name, isSet]) => (isSet ? name : []));
-  if (!unkept) return;
+  if (!guard) return;
   throw new BelayError(
     'usage',
-    `With --agent, ${unkept} can't be enforced, as the agent runs its own tools. Take it out, and use the agent's ` +
+    `With --agent, ${guard} can't be enforced, as the agent runs its own tools. Take it out, and use the agent's ` +
       'own settings, --protect or --sandbox always.',
   );
 }

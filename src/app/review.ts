@@ -8,10 +8,10 @@ import { shownPath } from '../runtime/result.ts';
 import { changesToUndo, isStillVerified, runNumbered } from '../session/history.ts';
 import { checkIsKnownRoot, readTreeSummary, type StoredSessionTree } from '../session/read-tree.ts';
 import { tasksOf } from '../session/tasks.ts';
+import { ownWords } from '../tools/words.ts';
 import { oneLine } from '../util/text.ts';
 import { diffChanges, examineChanges } from './changes.ts';
 import type { Evidence, ListedTask, TaskList } from './review-types.ts';
-import { ownWords } from '../tools/words.ts';
 
 const TEXT_CHARS = 200;
 
@@ -49,7 +49,7 @@ export async function diffTask(
   return diffChanges(place, session, source, tasksOf(sessions, root).find((each) => each.run === task)?.changes ?? []);
 }
 
-/** It covers all of the session's tasks. */
+/** The facts by which to judge the work of all the session's tasks together. */
 export async function readEvidence(place: StoreLocation, session: string, source: TargetSource): Promise<Evidence> {
   const { root, sessions } = await readTree(place, session);
   const { verify } = runOf(root).ownership.settings;

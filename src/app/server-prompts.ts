@@ -8,7 +8,7 @@ import type { McpEnvironment } from '../tools/mcp/address.ts';
 import { commandPartOf } from '../tools/mcp/names.ts';
 import type { Settings } from './settings/validate.ts';
 
-export interface ServerPrompts {
+interface ServerPrompts {
   /** Those that have been listed so far. */
   known(): SlashCommand[];
   /** Lists every server's. One that fails is passed over, since a run will report it. */

@@ -8,7 +8,7 @@ import type { SessionSummary } from '../session/summary.ts';
 import type { Listed } from '../session/summary-index.ts';
 import { SummaryList } from '../session/summary-list.ts';
 import { Queue } from './detached/queue.ts';
-import { nextCommand, type Standing } from './next-command.ts';
+import { nextCommand, type SessionFacts } from './next-command.ts';
 import { sessionsWithWorktrees, type WorktreeSummary, worktreeSummary } from './worktree-record.ts';
 
 /** `ready` has work that waits for `merge`, and `cut_off` a merge or an undo that a crash interrupted. */
@@ -60,8 +60,8 @@ function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
     const { session, asks, changedFiles, waitingUntil } = summary;
     const state = isOwned ? 'running' : summary.state;
     const worktree = withWorktrees.has(session) ? worktreeSummary(place, session) : undefined;
-    const standing = { session, state, asks, hasChanges: changedFiles > 0, worktree };
-    const work = worktreeStateOf(standing);
+    const facts = { session, state, asks, hasChanges: changedFiles > 0, worktree };
+    const work = worktreeStateOf(facts);
     // One agent can wait for an answer while the others work.
     const isAtWork = isOwned && !asks;
     return {
@@ -83,12 +83,12 @@ function rowsOf(place: StoreLocation, listed: readonly Listed[]): SessionRow[] {
       usage: summary.usage,
       updatedAt: summary.updatedAt,
       worktree: work,
-      next: nextCommand(place.store, standing),
+      next: nextCommand(place.store, facts),
     };
   });
 }
 
-function worktreeStateOf({ state, hasChanges, worktree }: Standing): WorktreeState | null {
+function worktreeStateOf({ state, hasChanges, worktree }: SessionFacts): WorktreeState | null {
   if (worktree?.state !== 'open') return worktree?.state ?? null;
   // A merge that is still at work holds the session's lease.
   if (state === 'running') return 'open';

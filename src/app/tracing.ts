@@ -19,6 +19,6 @@ export function tracingOfEnvironment(): TracingSource | undefined {
 }
 
 /** Call this before the process exits. Returns a warning if spans were lost. */
-export async function flushTraces(patienceMs: number): Promise<string | undefined> {
-  return (await exporter)?.flush(patienceMs);
+export async function flushTraces(timeoutMs: number): Promise<string | undefined> {
+  return (await exporter)?.flush(timeoutMs);
 }

@@ -106,7 +106,7 @@ async function newRecord(place: StoreLocation, session: string, settings: Settin
 }
 
 /** Runs `work` with the session's lease, once whatever a crash left pending is settled. */
-export async function holding<T>(worktree: Worktree, work: (held: HeldSession) => Promise<T>): Promise<T> {
+export async function withSessionLease<T>(worktree: Worktree, work: (held: HeldSession) => Promise<T>): Promise<T> {
   const { place } = worktree;
   const { session } = worktree.record;
   const settings = (await storedLaunch(place, session))?.settings ?? (await storedSettings(place, session));
@@ -140,7 +140,7 @@ export async function prepareWorktree(
   const { state, pending, undone, refused } = worktree.record;
   const isFurtherRun = typeof purpose === 'object';
   if (state === 'open' && !pending && !undone && !(refused && isFurtherRun)) return;
-  await holding(worktree, async ({ settings, root, sessions }) => {
+  await withSessionLease(worktree, async ({ settings, root, sessions }) => {
     const { state } = worktree.record;
     if (state === 'merged' || state === 'discarded') {
       // The resume of a run that has completed only repeats its result.
@@ -210,7 +210,7 @@ export async function diffWorktree(worktree: Worktree): Promise<Buffer> {
 
 /** Removes the worktree, with the work in it. Says whether there was one. The conversation stays. */
 export function discardWorktree(worktree: Worktree): Promise<boolean> {
-  return holding(worktree, async ({ sessions }) => {
+  return withSessionLease(worktree, async ({ sessions }) => {
     const { state } = worktree.record;
     if (state === 'merged' || state === 'discarded') return false;
     await endProcessesOf(sessions);

@@ -14,6 +14,13 @@ export class HttpError extends Error {
   }
 }
 
+export const stillRunning = (session: string): HttpError =>
+  new HttpError(409, `Session ${session} is running. Wait for it to end, or stop it.`);
+
+/** The request names a `revision` that is no longer the session's. */
+export const staleRevision = (): HttpError =>
+  new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
+
 const STATUSES = { usage: 400, refused: 409, store: 500 } as const;
 
 /** Turns any error into a response. The message is redacted, as it may quote a request that held an API key. */

@@ -38,6 +38,7 @@ export const BODIES = {
     always: flag,
     answer: message.optional(),
     revision: z.int().optional(),
+    model: z.string().optional(),
   }),
   message: z.strictObject({ text: message }),
   key: z.strictObject({ key: z.string() }),

@@ -6,7 +6,7 @@ import { listKeys, removeKey, saveKey } from '../app/keys.ts';
 import { storedSettings } from '../app/launch.ts';
 import { modelsWithKeys } from '../app/model-choice.ts';
 import { BODIES, readBody } from './input.ts';
-import type { Models, SavedKey } from './review-protocol.ts';
+import type { Models, SavedKey } from './protocol.ts';
 import type { RouteServices } from './sessions.ts';
 
 const CHOICE = z.strictObject({ model: z.string().trim() });

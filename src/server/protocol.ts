@@ -1,9 +1,11 @@
 // The types of the server's responses and events, as docs/web.md describes them. The page imports them too.
 
+import type { Evidence } from '../app/review-types.ts';
 import type { Entry } from '../core/events.ts';
 import type { PauseRequest } from '../core/outcome.ts';
 import type { Capability } from '../core/ports/knowledge.ts';
 import type { Download } from '../core/ports/model.ts';
+import type { OutsideEffect } from '../session/cut.ts';
 import type { SessionStatus, SubagentStatus } from '../session/follower.ts';
 import type { Intervention } from './interventions.ts';
 
@@ -42,7 +44,7 @@ export interface StartedRun {
 }
 
 /** Part of the reply that the model is writing. Without `append`, it replaces the earlier parts. */
-export interface DraftDelta {
+interface DraftDelta {
   text: string;
   reasoning: string;
   append: boolean;
@@ -64,8 +66,33 @@ export type FeedEvent =
   | { event: 'output'; data: LiveOutput }
   | { event: 'error'; data: { error: string } };
 
-export interface UndoResponse {
+export interface Reverted {
   reverted: string[];
   /** What was not reverted, and why. */
   conflicts: { path: string; reason: string }[];
+  /** After `commands: "ask"`: what changed during a command. Nothing has been reverted yet. */
+  choose?: string[];
+  /** The conflicts that are files which the request chose to keep. */
+  kept?: string[];
+  /** Of a rewind: the later calls that may have had effects outside the workspace. */
+  effects?: OutsideEffect[];
+}
+
+export interface ReviewFacts extends Evidence {
+  /** To send back with a merge or a discard. */
+  revision: number;
+}
+
+export interface Models {
+  model: string | null;
+  /** The default model of each provider that has a key. */
+  offered: string[];
+  keys: { provider: string; isSaved: boolean; variable?: string }[];
+  /** With `?session=ID`: the model of that session's last run. */
+  ofSession?: string;
+}
+
+export interface SavedKey {
+  /** The environment variable that comes first. */
+  overridden?: string;
 }

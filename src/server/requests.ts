@@ -5,7 +5,7 @@ import type * as z from 'zod';
 import type { SessionReader, StoredSession } from '../app/session-reader.ts';
 import type { SessionStatus } from '../session/follower.ts';
 import { sha256 } from '../util/hash.ts';
-import { HttpError } from './errors.ts';
+import { HttpError, stillRunning } from './errors.ts';
 import { readBody } from './input.ts';
 import type { ActiveRuns } from './runs.ts';
 
@@ -13,9 +13,9 @@ export type SessionRequests = ReturnType<typeof sessionRequests>;
 
 export function sessionRequests(reader: SessionReader, runs: ActiveRuns) {
   const deduplicator = new RequestDeduplicator(reader);
-  const idOf = (c: Context): string | undefined => c.req.header('idempotency-key');
+  const requestId = (c: Context): string | undefined => c.req.header('idempotency-key');
   const once = (c: Context, body: object, session: string, work: (session: string) => Promise<object>) =>
-    deduplicator.once({ id: idOf(c), content: [c.req.path, body], session }, work);
+    deduplicator.once({ id: requestId(c), content: [c.req.path, body], session }, work);
 
   async function find(c: Context): Promise<StoredSession> {
     const session = c.req.param('session') ?? '';
@@ -45,13 +45,13 @@ export function sessionRequests(reader: SessionReader, runs: ActiveRuns) {
     const found = await findRoot(c);
     const body = await readBody(c, schema);
     const answer = once(c, body, found.session, async (session) => {
-      if (runs.has(session)) throw new HttpError(409, `Session ${session} is running. Wait for it to end, or stop it.`);
+      if (runs.has(session)) throw stillRunning(session);
       return work(found, body);
     });
     return c.json(await answer);
   }
 
-  return { idOf, once, find, findRoot, statusOf, whileIdle };
+  return { requestId, once, find, findRoot, statusOf, whileIdle };
 }
 
 const REQUEST_ID = /^[\x21-\x7e]{1,200}$/;

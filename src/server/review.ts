@@ -10,8 +10,8 @@ import type { UndoReport } from '../core/ports/target.ts';
 import type { OutsideEffect } from '../session/cut.ts';
 import { HttpError } from './errors.ts';
 import { readSeq } from './input.ts';
+import type { Reverted, ReviewFacts } from './protocol.ts';
 import type { SessionRequests } from './requests.ts';
-import type { Reverted, ReviewFacts } from './review-protocol.ts';
 import type { RouteServices } from './sessions.ts';
 
 const commands = z

@@ -2,7 +2,7 @@
 import type { Run } from '../api/options.ts';
 import type { Download } from '../core/ports/model.ts';
 import { type ProgressEvent, type RunEvent, warningText } from '../core/run-events.ts';
-import { HttpError, toErrorResponse } from './errors.ts';
+import { HttpError, stillRunning, toErrorResponse } from './errors.ts';
 import type { LiveOutput, StartedRun } from './protocol.ts';
 
 const MAX_WARNINGS = 10;
@@ -39,7 +39,7 @@ export class ActiveRuns {
   /** Resolves once the run is in the journal, or has turned out to have nothing to do. */
   start(session: string, begin: (signal: AbortSignal) => Run): Promise<StartedRun> {
     if (this.#isClosing) throw new HttpError(503, 'The server is shutting down.');
-    if (this.has(session)) throw new HttpError(409, `Session ${session} is running. Wait for it to end, or stop it.`);
+    if (this.has(session)) throw stillRunning(session);
     const active: ActiveRun = { controller: new AbortController(), run: 0 };
     const run = begin(active.controller.signal);
     this.#active.set(session, active);

@@ -13,7 +13,7 @@ import { withUploads } from '../app/uploads.ts';
 import { decisionsOn } from '../core/outcome.ts';
 import { sha256 } from '../util/hash.ts';
 import type { Access } from './access.ts';
-import { HttpError } from './errors.ts';
+import { staleRevision } from './errors.ts';
 import { SessionFeed, streamEvents } from './event-stream.ts';
 import { BODIES, readBody, readSeq } from './input.ts';
 import { sessionRequests } from './requests.ts';
@@ -30,12 +30,11 @@ export interface RouteServices {
 }
 
 const FIRST_RUN = BODIES.run.extend({ worktree: z.boolean().optional() });
-const RESUME = BODIES.resume.extend({ model: z.string().optional() });
 
 export function sessionRoutes(services: RouteServices): Hono {
   const { launcher, reader, access, runs } = services;
   const requests = sessionRequests(reader, runs);
-  const { find, findRoot, once, idOf: requestId, statusOf: readStatus } = requests;
+  const { find, findRoot, once, requestId, statusOf } = requests;
 
   async function run(c: Context, continued?: StoredSession): Promise<Response> {
     const body: z.infer<typeof FIRST_RUN> = await readBody(c, continued ? BODIES.run : FIRST_RUN);
@@ -76,16 +75,13 @@ export function sessionRoutes(services: RouteServices): Hono {
     })
     .post('/:session/resume', async (c) => {
       const found = await findRoot(c);
-      const body = await readBody(c, RESUME);
+      const body = await readBody(c, BODIES.resume);
       const { revision, always, model, ...options } = body;
       const started = once(c, body, found.session, async (session) => {
         // With a revision or a request id, a repeat can't be mistaken for a new request. So `approve: true` can safely
         // mean the calls that are waiting now.
-        const sessionStatus =
-          revision !== undefined || requestId(c) !== undefined ? await readStatus(found) : undefined;
-        if (revision !== undefined && revision !== sessionStatus?.revision) {
-          throw new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
-        }
+        const sessionStatus = revision !== undefined || requestId(c) !== undefined ? await statusOf(found) : undefined;
+        if (revision !== undefined && revision !== sessionStatus?.revision) throw staleRevision();
         checkCallOptions('resume', options);
         const decisions = sessionStatus && decisionsOn(sessionStatus.request, options);
         if (always) await allowAlways(found.place, session, decisions?.approve ?? options.approve);

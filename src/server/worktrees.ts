@@ -10,7 +10,7 @@ import { SYNC_TASKS } from '../app/next-command.ts';
 import type { StoredSession } from '../app/session-reader.ts';
 import type { Reporter, Worktree } from '../app/worktree.ts';
 import { discardWorktree, startInWorktree, worktreeOf } from '../app/worktree-sessions.ts';
-import { HttpError } from './errors.ts';
+import { HttpError, staleRevision } from './errors.ts';
 import { BODIES } from './input.ts';
 import type { StartedRun } from './protocol.ts';
 import type { SessionRequests } from './requests.ts';
@@ -43,9 +43,7 @@ export function worktreeRoutes({ launcher }: RouteServices, requests: SessionReq
     const warnings: string[] = [];
     const worktree = worktreeOf(found.place, found.session, collecting(warnings));
     if (!worktree) throw new HttpError(400, `${found.session} has no worktree: its changes are where it made them.`);
-    if (seen !== undefined && seen !== (await requests.statusOf(found)).revision) {
-      throw new HttpError(409, 'The session has moved on since you looked at it, so nothing was done. Look again.');
-    }
+    if (seen !== undefined && seen !== (await requests.statusOf(found)).revision) throw staleRevision();
     return { ...(await work(worktree)), warnings };
   }
 
@@ -74,7 +72,7 @@ export function worktreeRoutes({ launcher }: RouteServices, requests: SessionReq
         inWorktree(found, undefined, async (worktree) => {
           const { place, session } = found;
           const goal = SYNC_TASKS[worktree.record.refused ?? 'conflict'];
-          const launch = await launcher.launchOf(found, requests.idOf(c));
+          const launch = await launcher.launchOf(found, requests.requestId(c));
           const task = `${goal}\n\n${await syncWorktree(worktree)}`.trim();
           await startDetached({ place, session, launch, work: { kind: 'run', task } });
           return { session };

@@ -46,7 +46,10 @@ function varies({ tool, approval }: Call): boolean {
   return VARYING.test(tool) || approval?.reason !== undefined;
 }
 
-/** A test rarely works in the folder that the recording did. If nothing else differs, the lengths give today's away. */
+/**
+ * Returns `now` if the two results differ only in the workspace's path, as a test rarely runs in the recording's folder.
+ * Today's path is inferred from where the recorded one stood, and from the difference in length.
+ */
 function withTodaysFolder(then: string, now: string, folder: string | undefined): string {
   const pieces = folder && isAbsolute(folder) ? then.split(folder) : [];
   if (pieces.length < 2) return then;

@@ -19,8 +19,8 @@ const MAX_RETRY_DELAY_MS = 30_000;
 
 export interface Exporter {
   open: TracingSource;
-  /** Sends what is left, and waits at most `patienceMs` for it. Returns a warning that no run has shown. */
-  flush(patienceMs: number): Promise<string | undefined>;
+  /** Sends what is left, and waits at most `timeoutMs` for it. Returns a warning that no run has shown. */
+  flush(timeoutMs: number): Promise<string | undefined>;
 }
 
 /** A mistake in the variables is a warning of each run, since other programs read them too. */
@@ -82,12 +82,12 @@ class OtlpExporter implements Exporter {
     return traceJournal({ withContent, parentOfTask: () => traceParent, send }, host);
   };
 
-  async flush(patienceMs: number): Promise<string | undefined> {
+  async flush(timeoutMs: number): Promise<string | undefined> {
     // A collector that has already kept a request waiting for that long gets no more time.
-    const isHanging = [...this.#requests.values()].some((beganAt) => Date.now() - beganAt > patienceMs);
+    const isHanging = [...this.#requests.values()].some((beganAt) => Date.now() - beganAt > timeoutMs);
     while (!isHanging && this.#queue.length > 0) this.#sendBatch();
     const isDone = Promise.all(this.#requests.keys()).then(() => true);
-    if (isHanging || !(await Promise.race([isDone, idleFor(patienceMs).then(() => false)]))) {
+    if (isHanging || !(await Promise.race([isDone, idleFor(timeoutMs).then(() => false)]))) {
       this.#fail('no answer in time');
     }
     return this.#takeWarning();

@@ -10,7 +10,7 @@ import { truncateMiddle } from '../util/text.ts';
 
 export type Attributes = Record<string, string | number | boolean | string[] | undefined>;
 
-export interface SpanEvent {
+interface SpanEvent {
   name: string;
   at: number;
   attributes: Attributes;
@@ -176,7 +176,7 @@ export class SessionSpans {
     };
   }
 
-  #reply({ model, usage, parts, truncated, at }: EntryOf<'model_replied'>): OwnPart {
+  #reply({ model, usage, parts, truncated, at }: EntryOf<'model_replied'>): ChildSpan {
     const hasCalls = parts.some(({ type }) => type === 'call');
     const finish = truncated ? 'length' : hasCalls ? 'tool_call' : 'stop';
     return this.#chat(model, at, usage, {
@@ -185,14 +185,14 @@ export class SessionSpans {
     });
   }
 
-  #failedRequest({ failure, usage, at }: EntryOf<'recovery_decided'>): OwnPart {
+  #failedRequest({ failure, usage, at }: EntryOf<'recovery_decided'>): ChildSpan {
     return {
       ...this.#chat(failure.model ?? '', at, usage, { 'http.response.status_code': failure.status }),
       error: { type: failure.category, message: this.#content(failure.message) },
     };
   }
 
-  #chat(model: string, end: number, usage: Usage | undefined, more: Attributes): OwnPart {
+  #chat(model: string, end: number, usage: Usage | undefined, more: Attributes): ChildSpan {
     const named = modelAttributes(model);
     return {
       name: `chat ${named['gen_ai.request.model']}`,
@@ -209,7 +209,7 @@ export class SessionSpans {
     };
   }
 
-  #call({ call: id, result, at }: EntryOf<'call_finished'>): OwnPart {
+  #call({ call: id, result, at }: EntryOf<'call_finished'>): ChildSpan {
     const call = callOf(this.#state, id);
     const tool = allowedName(call.tool);
     const mayHaveRun = ['ok', 'error', 'interrupted'].includes(result.status);
@@ -291,7 +291,7 @@ export class SessionSpans {
 }
 
 /** What differs between the children of an `invoke_agent` span. */
-type OwnPart = Omit<SpanData, 'end' | 'events'>;
+type ChildSpan = Omit<SpanData, 'end' | 'events'>;
 
 function causeOfResume({ retry, handover }: EntryOf<'run_resumed'>, { suspension }: RunState): string {
   if (suspension) return suspension.pause ? 'pause' : 'stop';

@@ -21,7 +21,7 @@ export interface SpanIds {
 export type Span = SpanData & SpanIds;
 
 /** Where spans go. */
-export interface Destination extends Pick<Tracing, 'parentOfTask'> {
+interface Destination extends Pick<Tracing, 'parentOfTask'> {
   withContent: boolean;
   /** Must not wait. Calls `onDelivered` once the span would survive the death of this process. */
   send(span: Span, onDelivered: () => void): void;
@@ -75,7 +75,7 @@ export function traceJournal(destination: Destination, { redactor, warn, receipt
       if (delivered?.has(ids.spanId)) continue;
       const attributes = { ...data.attributes, 'error.type': data.error?.type };
       destination.send({ ...data, ...ids, attributes }, () => {
-        // A run that has come to rest since never sends it again.
+        // Only a resume after a crash reads receipts, so a run that has since paused or ended needs none.
         if (openRunOf(state) === run && !run.suspension) addReceipt(receiptsPath(state.id), ids.spanId);
       });
     }

@@ -1,8 +1,8 @@
 // The card of one call that waits for approval. Its buttons answer that call alone, and follow all that they cover.
 import { useEffect, useState } from 'preact/hooks';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import type { PauseRequest, PendingCall } from '../../src/core/outcome.ts';
 import { isRecord } from '../../src/util/json.ts';
+import { escapeControls } from '../../src/util/text.ts';
 import { clock } from '../format.ts';
 import { Arguments } from './call.tsx';
 import { type Choice, Choices, Icon } from './controls.tsx';

@@ -1,12 +1,11 @@
 // The home page's lists: what needs you, what is running and what is ready, or whatever a search finds.
 import { useState } from 'preact/hooks';
 import type { SessionRow } from '../../src/app/session-list.ts';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import { pluralize } from '../../src/util/text.ts';
+import { escapeControls, pluralize } from '../../src/util/text.ts';
 import { askToNotify, permission } from '../attention.ts';
 import { ago, baseName, usageFacts } from '../format.ts';
 import { linkTo } from '../route.ts';
-import { type Group, groupOf, readSeen, standingOf } from '../sessions.ts';
+import { type Group, groupOf, readSeen, statusLabel } from '../sessions.ts';
 import { useSignal } from '../signal.ts';
 import { Review } from './review.tsx';
 
@@ -82,7 +81,7 @@ function Card({ row, onReview }: { row: SessionRow; onReview(): void }) {
   const hasWork = state !== 'running' && worktree !== 'discarded' && changedFiles > 0;
   const facts = [
     dir && baseName(dir),
-    standingOf(row),
+    statusLabel(row),
     hasWork && pluralize(changedFiles, 'file'),
     row.usage.costUsd && usageFacts(row.usage).at(-1),
     updatedAt && ago(updatedAt),

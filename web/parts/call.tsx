@@ -1,7 +1,6 @@
 import { useState } from 'preact/hooks';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import { isRecord } from '../../src/util/json.ts';
-import { oneLine, truncateMiddle } from '../../src/util/text.ts';
+import { escapeControls, oneLine, truncateMiddle } from '../../src/util/text.ts';
 import type { ShownCall } from '../conversation.ts';
 import { baseName } from '../format.ts';
 import { Icon } from './controls.tsx';

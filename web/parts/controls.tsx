@@ -2,6 +2,7 @@
 
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { AsyncAction } from '../hooks.ts';
 
 /** SVG paths on a 16 by 16 grid. */
 const PATHS = {
@@ -32,7 +33,7 @@ const PATHS = {
   warning: 'M8 2.5 14 13H2zM8 6.5v3M8 11.2v.1',
 };
 
-export type IconName = keyof typeof PATHS;
+type IconName = keyof typeof PATHS;
 
 export function Icon({ name }: { name: IconName }) {
   return (
@@ -56,6 +57,32 @@ export function IconButton(props: { icon: IconName; label: string; onClick(): vo
   );
 }
 
+/** The second click of a double click would land on whichever button has taken the place of the first. */
+const isFirstClick = (event: MouseEvent): boolean => event.detail < 2;
+
+interface ActionButtonProps {
+  action: AsyncAction;
+  work(): Promise<unknown>;
+  /** A further class, such as `primary` or `danger`. */
+  tone?: string;
+  isDisabled?: boolean;
+  children: ComponentChildren;
+}
+
+/** Runs `work` as the action, and is disabled while the action is busy. */
+export function ActionButton({ action, work, tone, isDisabled, children }: ActionButtonProps) {
+  return (
+    <button
+      type="button"
+      class={`button ${tone ?? ''}`}
+      disabled={action.isBusy || isDisabled}
+      onClick={(event) => isFirstClick(event) && action.run(work)}
+    >
+      {children}
+    </button>
+  );
+}
+
 export interface Choice {
   label: string;
   /** The options to resume with. */
@@ -71,7 +98,6 @@ interface ChoicesProps {
   children?: ComponentChildren;
 }
 
-/** The second click of a double click is ignored: by then another question's button may be under the pointer. */
 export function Choices({ choices, isDisabled, areEqual, onChoose, children }: ChoicesProps) {
   return (
     <div class="actions">
@@ -81,7 +107,7 @@ export function Choices({ choices, isDisabled, areEqual, onChoose, children }: C
           type="button"
           class={at === 0 && !areEqual ? 'button primary' : 'button'}
           disabled={isDisabled}
-          onClick={(event) => event.detail <= 1 && onChoose(resume)}
+          onClick={(event) => isFirstClick(event) && onChoose(resume)}
         >
           {label}
         </button>

@@ -1,6 +1,5 @@
 import { useMemo, useState } from 'preact/hooks';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import { pluralize } from '../../src/util/text.ts';
+import { escapeControls, pluralize } from '../../src/util/text.ts';
 import { type PatchFile, type PatchLine, parsePatch } from '../patch.ts';
 import { Icon } from './controls.tsx';
 import { Path } from './path.tsx';

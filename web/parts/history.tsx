@@ -2,8 +2,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import { changeUnit } from '../../src/app/change-unit.ts';
 import type { TaskList } from '../../src/app/review-types.ts';
-import type { Prompts, Status } from '../../src/server/protocol.ts';
-import type { Reverted } from '../../src/server/review-protocol.ts';
+import type { Prompts, Reverted, Status } from '../../src/server/protocol.ts';
 import { oneLine } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import type { ConversationRow } from '../conversation.ts';
@@ -12,8 +11,8 @@ import { linkTo } from '../route.ts';
 import { reloadSessions, useSessionRow } from '../sessions.ts';
 import { Signal, useSignal } from '../signal.ts';
 import { summarizeCall } from './call.tsx';
-import { Dialog, Icon, Problem } from './controls.tsx';
-import { Conflicts, FileChooser, isFirstClick, RevertReport, type RevertResult, revert } from './revert.tsx';
+import { ActionButton, Dialog, Icon, Problem } from './controls.tsx';
+import { Conflicts, FileChooser, RevertReport, type RevertResult, revert } from './revert.tsx';
 import { Review } from './review.tsx';
 
 /** Without a `run` it is the latest task, and without a `step` the start of the task. */
@@ -122,15 +121,10 @@ function BranchDialog({ asked, status, rows }: { asked: Branch; status: Status; 
   }
   const rewind = async () => setResult(await revert(session, { kind: 'rewind', run, step }));
   const goBack = async () => setResult(await revert(session, { kind: 'rewind', redo: true }));
-  const button = (label: string, work: () => Promise<void>, style = '', isPossible = true) => (
-    <button
-      type="button"
-      class={`button ${style}`}
-      disabled={action.isBusy || isRunning || !isPossible}
-      onClick={(event) => isFirstClick(event) && action.run(work)}
-    >
+  const button = (label: string, work: () => Promise<void>, tone = '', isPossible = true) => (
+    <ActionButton action={action} work={work} tone={tone} isDisabled={isRunning || !isPossible}>
       {label}
-    </button>
+    </ActionButton>
   );
 
   function content() {

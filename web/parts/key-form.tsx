@@ -1,9 +1,9 @@
 import { useState } from 'preact/hooks';
-import type { SavedKey } from '../../src/server/review-protocol.ts';
+import { issuerOf } from '../../src/app/key-prefixes.ts';
+import type { SavedKey } from '../../src/server/protocol.ts';
 import { send } from '../api.ts';
 import { useAction } from '../hooks.ts';
 import { Problem } from './controls.tsx';
-import { issuerOf } from '../../src/app/key-prefixes.ts';
 
 const NAMES: Record<string, string> = {
   anthropic: 'Anthropic',

@@ -3,14 +3,13 @@ import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { MergeResult, UndoneMerge } from '../../src/app/review-types.ts';
 import type { SessionRow } from '../../src/app/session-list.ts';
-import { escapeControls, stripControls } from '../../src/cli/terminal/sanitize.ts';
-import { pluralize } from '../../src/util/text.ts';
+import { stripControls } from '../../src/cli/terminal/sanitize.ts';
+import { escapeControls, pluralize } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import { baseName } from '../format.ts';
 import { useAction } from '../hooks.ts';
 import { reloadSessions } from '../sessions.ts';
-import { Problem } from './controls.tsx';
-import { isFirstClick } from './revert.tsx';
+import { ActionButton, Problem } from './controls.tsx';
 
 interface Props {
   row: SessionRow;
@@ -41,16 +40,16 @@ export function MergeActions({ row: { session, state, worktree, dir }, revision,
   const unmerge = () => send('unmerge', {}, describeUnmerge);
   const sync = () => send('sync', {}, () => undefined).then(onClose);
 
-  const button = (label: string, work: () => Promise<unknown>, style = '') => (
-    <button
+  const button = (label: string, work: () => Promise<unknown>, tone = '') => (
+    <ActionButton
       key={label}
-      type="button"
-      class={`button ${style}`}
-      disabled={action.isBusy || state === 'running' || revision === undefined}
-      onClick={(event) => isFirstClick(event) && action.run(work)}
+      action={action}
+      work={work}
+      tone={tone}
+      isDisabled={state === 'running' || revision === undefined}
     >
       {label}
-    </button>
+    </ActionButton>
   );
 
   function choices(): [hint: string, ...buttons: ComponentChildren[]] {

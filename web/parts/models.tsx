@@ -1,7 +1,6 @@
 // The choice of model, and the keys that go with it.
 import { useState } from 'preact/hooks';
-import type { Overview } from '../../src/server/protocol.ts';
-import type { Models } from '../../src/server/review-protocol.ts';
+import type { Models, Overview } from '../../src/server/protocol.ts';
 import { get, send } from '../api.ts';
 import { useAction, useLoaded } from '../hooks.ts';
 import { reloadSessions } from '../sessions.ts';

@@ -1,4 +1,4 @@
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
+import { escapeControls } from '../../src/util/text.ts';
 
 /** A path that is too long for its line loses the end of its folder, and keeps the file's name. */
 export function Path({ path }: { path: string }) {

@@ -1,10 +1,9 @@
 // The panel for a run that needs the user: what it waits for, and what resuming would do.
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
 import type { PauseRequest } from '../../src/core/outcome.ts';
 import type { Inspection } from '../../src/core/run-events.ts';
 import type { StartedRun, Status } from '../../src/server/protocol.ts';
-import { oneLine, pluralize } from '../../src/util/text.ts';
+import { escapeControls, oneLine, pluralize } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import { useAction, useLoaded } from '../hooks.ts';
 import { ApprovalCard } from './approval.tsx';

@@ -1,13 +1,12 @@
 // What an undo and a rewind share: asking about each file that changed during a command, and saying what came of it.
 import { useMemo, useState } from 'preact/hooks';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import type { Reverted } from '../../src/server/review-protocol.ts';
-import { pluralize } from '../../src/util/text.ts';
+import type { Reverted } from '../../src/server/protocol.ts';
+import { escapeControls, pluralize } from '../../src/util/text.ts';
 import { post } from '../api.ts';
 import { type AsyncAction, useLoaded } from '../hooks.ts';
 import { type PatchFile, parsePatch } from '../patch.ts';
 import { reloadSessions } from '../sessions.ts';
-import { Icon, Problem } from './controls.tsx';
+import { ActionButton, Icon, Problem } from './controls.tsx';
 import { DiffLines, Tally } from './diff.tsx';
 import { Path } from './path.tsx';
 
@@ -73,23 +72,13 @@ export function FileChooser({ session, asked, unit, action, onDone }: ChooserPro
         <button type="button" class="button" disabled={action.isBusy} onClick={() => onDone(undefined)}>
           Cancel
         </button>
-        <button
-          type="button"
-          class="button primary"
-          disabled={action.isBusy}
-          onClick={(event) =>
-            isFirstClick(event) && action.run(async () => onDone(await revert(session, asked, ticked)))
-          }
-        >
+        <ActionButton action={action} tone="primary" work={async () => onDone(await revert(session, asked, ticked))}>
           {kind === 'undo' ? 'Undo' : 'Rewind'}, and keep {isAll ? 'none' : paths.length - ticked.length}
-        </button>
+        </ActionButton>
       </div>
     </>
   );
 }
-
-/** The second half of a double click would land on whichever button has taken the place of the first. */
-export const isFirstClick = (event: MouseEvent): boolean => event.detail < 2;
 
 function ChangedFile({ path, parts }: { path: string; parts: PatchFile[] }) {
   const [isOpen, setOpen] = useState(false);
@@ -135,7 +124,7 @@ export function Conflicts({ conflicts }: Pick<Reverted, 'conflicts'>) {
   );
 }
 
-export function Effects({ effects = [] }: Pick<Reverted, 'effects'>) {
+function Effects({ effects = [] }: Pick<Reverted, 'effects'>) {
   return effects.length === 0 ? null : (
     <>
       <p class="muted">Not taken back: whatever {pluralize(effects.length, 'later call')} did outside the workspace.</p>

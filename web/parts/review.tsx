@@ -3,17 +3,16 @@ import { useEffect, useState } from 'preact/hooks';
 import { changeUnit } from '../../src/app/change-unit.ts';
 import type { ListedTask, TaskList } from '../../src/app/review-types.ts';
 import type { SessionRow } from '../../src/app/session-list.ts';
-import { escapeControls } from '../../src/cli/terminal/sanitize.ts';
-import type { ReviewFacts } from '../../src/server/review-protocol.ts';
-import { oneLine, pluralize } from '../../src/util/text.ts';
+import type { ReviewFacts } from '../../src/server/protocol.ts';
+import { escapeControls, oneLine, pluralize } from '../../src/util/text.ts';
 import { usageFacts } from '../format.ts';
 import { type AsyncAction, useAction, useLoaded } from '../hooks.ts';
 import { isClosed, markSeen } from '../sessions.ts';
 import { summarizeCall } from './call.tsx';
-import { Dialog, Icon, Problem } from './controls.tsx';
+import { ActionButton, Dialog, Icon, Problem } from './controls.tsx';
 import { Diff } from './diff.tsx';
 import { MergeActions } from './merge.tsx';
-import { FileChooser, isFirstClick, RevertReport, type RevertRequest, type RevertResult, revert } from './revert.tsx';
+import { FileChooser, RevertReport, type RevertRequest, type RevertResult, revert } from './revert.tsx';
 
 const MAX_DIFF_LINES = 200;
 const STATES = { none: '', made: '', undone: 'undone', partly_undone: 'partly undone' };
@@ -153,15 +152,10 @@ interface UndoProps {
 function UndoActions({ task, tasks, isRunning, action, onRequest }: UndoProps) {
   const later = tasks.filter(({ run, state }) => run > task.run && state !== 'undone').length;
   const redone = tasks.filter(({ canRedo }) => canRedo);
-  const button = (label: string, request: RevertRequest, isPossible: boolean, style = '') => (
-    <button
-      type="button"
-      class={`button ${style}`}
-      disabled={action.isBusy || isRunning || !isPossible}
-      onClick={(event) => isFirstClick(event) && action.run(() => onRequest(request))}
-    >
+  const button = (label: string, request: RevertRequest, isPossible: boolean, tone = '') => (
+    <ActionButton action={action} work={() => onRequest(request)} tone={tone} isDisabled={isRunning || !isPossible}>
       {label}
-    </button>
+    </ActionButton>
   );
 
   function hint(): string {

@@ -3,7 +3,7 @@ import type { SessionRow } from '../../src/app/session-list.ts';
 import type { Overview } from '../../src/server/protocol.ts';
 import { ago, baseName } from '../format.ts';
 import { linkTo } from '../route.ts';
-import { countNeedingYou, standingOf } from '../sessions.ts';
+import { countNeedingYou, statusLabel } from '../sessions.ts';
 import { switchTheme } from '../theme.ts';
 import { Icon, IconButton, Problem } from './controls.tsx';
 import { Drawer, drawer } from './drawer.tsx';
@@ -52,7 +52,7 @@ export function Sidebar({ sessions, problem, open, overview }: Props) {
           >
             <span class="dot" data-state={row.state} />
             <span class="clip">{row.title || row.session}</span>
-            <small>{row.updatedAt ? `${standingOf(row)} · ${ago(row.updatedAt)}` : row.state}</small>
+            <small>{row.updatedAt ? `${statusLabel(row)} · ${ago(row.updatedAt)}` : row.state}</small>
           </a>
         ))}
         {sessions.length > shown && (

@@ -148,7 +148,7 @@ export class Connection {
 
   async close(): Promise<void> {
     this.#silence?.cancel();
-    // One that keeps no sessions has nothing to save, and what it wrote meanwhile would come after the checks.
+    // An agent that keeps no sessions is killed at once: it has nothing to save, and a late write would go unchecked.
     await this.#process.end(this.#keepsSessions && this.#pendingRequests === 0);
     this.#acp.close();
   }

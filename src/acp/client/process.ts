@@ -121,13 +121,13 @@ export class AgentProcess {
   }
 }
 
-/** Waits for `work` to settle, but no longer than `ms`. Says whether it did. */
-export function within(ms: number, work: Promise<unknown>): Promise<boolean> {
+/** Waits for `work` to settle, but no longer than `ms`. */
+export function within(ms: number, work: Promise<unknown>): Promise<void> {
   return new Promise((resolve) => {
-    const timeout = startTimeout(ms, () => resolve(false));
+    const timeout = startTimeout(ms, resolve);
     const settle = (): void => {
       timeout.cancel();
-      resolve(true);
+      resolve();
     };
     work.then(settle, settle);
   });

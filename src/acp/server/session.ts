@@ -55,7 +55,7 @@ export class EditorSession {
   readonly transcript: Transcript;
   readonly questions: Questions;
   readonly #options: SessionOptions;
-  /** The settings decide it only when the session opens, so that what the editor shows is what holds. */
+  /** The settings decide it only when the session opens, so the mode that the editor shows is the one in force. */
   #mode: Mode;
   #turn: { stopper: AbortController; ended: Promise<unknown> } | undefined;
   /** The run under way. It can't change its mode, so it is stopped and resumed when the user chooses a stricter one. */
@@ -240,7 +240,7 @@ export class EditorSession {
       trust: isTrusted ? 'grant' : signal ? 'require' : 'ignore',
       ask: signal && ((dir, risky) => this.#askTrust(dir, risky, signal)),
     });
-    // A session keeps its model unless one is named. Otherwise a talk with a local model could go to a hosted one.
+    // A session keeps its model unless one is named. Otherwise a conversation with a local model could go to a hosted one.
     const { model, baseUrl } =
       loaded.settings.model || loaded.settings.baseUrl || !last ? loaded.settings : last.settings;
     const settings = { ...loaded.settings, model, baseUrl };

@@ -7,7 +7,7 @@ import { tryParseJson } from '../../util/json.ts';
 import { approvalIdIn, type ChatApprovals } from './request.ts';
 import type { Item, ShownCall } from './transcript.ts';
 
-export interface Chunk {
+interface Chunk {
   type: string;
   [field: string]: unknown;
 }

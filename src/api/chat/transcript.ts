@@ -76,7 +76,7 @@ export class Transcript {
     return undefined;
   }
 
-  /** A message that waited out a pause was answered with that pause's approvals, so its reply goes on from there. */
+  /** A message sent during a pause got that pause's approval requests as its reply, so the reply starts at the pause. */
   #startAt(index: number): number {
     const message = this.items[index];
     if (message?.type !== 'message' || !message.waited) return index;

@@ -16,7 +16,7 @@ import { Queue } from './queue.ts';
 
 const POLL_MS = 100;
 
-export interface Watcher {
+interface Watcher {
   signal: AbortSignal;
   emit(event: AgentEvent): void;
   /** The run waits for its turn. Called once each time that it is queued. */
@@ -113,7 +113,7 @@ export function followSession(place: StoreLocation, session: string, watcher: Wa
         await warnOfUnsent();
         return watcher.signal.aborted ? undefined : result;
       } else if (!(await store.inbox.read(session)).some(({ kind }) => kind === 'commission')) {
-        // A run that waits for a fleet's worker looks the same, but has a commission in its inbox.
+        // A run that is queued for a fleet's worker has no owner either, but has a `commission` notice in its inbox.
         const advice = `To go on: belay resume ${session} --detach`;
         throw new BelayError('refused', `The run of ${session} was interrupted, and no process has it. ${advice}`);
       }

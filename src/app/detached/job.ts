@@ -23,7 +23,7 @@ export interface Job {
 }
 
 /** What a standby needs to replace its worker. */
-export interface Takeover {
+interface Takeover {
   worker: ProcessIdentity | undefined;
   /** The run's place in the queue. */
   ticket: string;

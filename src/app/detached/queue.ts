@@ -22,8 +22,8 @@ export interface Ticket {
 }
 
 const TICKET_FILE = /^\d{12}-[\da-f-]{36}\.json$/;
-/** Asking whether a process lives is slow on macOS and Windows, so a yes is believed for this long. */
-const BELIEVED_ALIVE_MS = 2000;
+/** Asking whether a process lives is slow on macOS and Windows, so a yes is cached for this long. */
+const ALIVE_CACHE_MS = 2000;
 
 export const storeKeyOf = ({ store }: StoreLocation): string => fingerprint(nameOfStore(store));
 
@@ -90,7 +90,7 @@ export class Queue {
   /** Removes a ticket whose processes have all gone, as after a restart of the machine. */
   #isLive(name: string, ticket: Ticket | undefined): boolean {
     if (!ticket) return false;
-    if (performance.now() - (this.#seenAliveAt.get(name) ?? -Infinity) < BELIEVED_ALIVE_MS) return true;
+    if (performance.now() - (this.#seenAliveAt.get(name) ?? -Infinity) < ALIVE_CACHE_MS) return true;
     if (ticket.processes.some(isAlive)) {
       this.#seenAliveAt.set(name, performance.now());
       return true;

@@ -11,7 +11,7 @@ import { Queue } from './queue.ts';
 
 const POLL_MS = 50;
 
-export interface Detached {
+interface Detached {
   /** It waits for one of the runs ahead of it to end. */
   isQueued: boolean;
   /** Set if a resume found nothing to continue, because the run has ended or still needs an answer. */

@@ -10,7 +10,7 @@ import type { Job } from './job.ts';
 export async function notifyIfStranded({ place, session, launch }: Job, cause: string): Promise<void> {
   const { notify = [], passEnv, dir = null } = launch.settings;
   if (notify.length === 0) return;
-  // A resume is also refused where someone else has just stopped or continued the run, which is no news.
+  // A resume is also refused where someone else has just stopped or continued the run. That needs no notification.
   const { state } = (await readSession(place, session)) ?? {};
   if (state !== 'interrupted' && state !== 'unreadable') return;
   await withServices(place, async (services) => {

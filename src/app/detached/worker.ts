@@ -20,7 +20,7 @@ const POLL_MS = 250;
 const MAX_FAILED_STARTS = 5;
 const REPLACE_STANDBY_MS = 100;
 /** A database notices a little later than the system that a lease's holder has died. */
-const LEASE_PATIENCE_MS = 60_000;
+const LEASE_TIMEOUT_MS = 60_000;
 
 /** An unexpected error is thrown, and ends the process like any other crash. */
 export async function work(job: Job, starterGone: AbortSignal): Promise<void> {
@@ -147,7 +147,7 @@ class Worker {
     const { place, session } = this.#job;
     while (previous && isAlive(previous)) await sleep(20);
     await withServices(place, async ({ store }) => {
-      for (let waitedMs = 0; waitedMs < LEASE_PATIENCE_MS; waitedMs += POLL_MS) {
+      for (let waitedMs = 0; waitedMs < LEASE_TIMEOUT_MS; waitedMs += POLL_MS) {
         const owner = await store.owner(session);
         if (!owner || owner.pid !== previous?.pid) return;
         await sleep(POLL_MS);

@@ -58,7 +58,7 @@ function uint32(value: number): Buffer {
   return bytes;
 }
 
-// `belay doctor --live`: one short run on the real model, through the same code as any other, judged by its journal.
+// One short run on the real model, through the same code as any other, judged by its journal.
 
 const MAX_STEPS = 6;
 const MAX_FAILURES = 4;
@@ -83,7 +83,7 @@ export interface LiveReport {
   usage: Usage;
 }
 
-export type LiveOptions = Pick<
+type LiveOptions = Pick<
   AgentOptions,
   'baseUrl' | 'providers' | 'prices' | 'effort' | 'thinkingBudget' | 'contextWindow' | 'stallTimeout'
 >;

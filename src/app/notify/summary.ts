@@ -9,11 +9,11 @@ export interface Summary {
   body: string;
 }
 
-const NEWS = { paused: 'needs you', completed: 'is done', failed: 'failed' };
+const OUTCOME_WORDS = { paused: 'needs you', completed: 'is done', failed: 'failed' };
 
 export function summaryOf({ session, outcome, message, text, next }: Notification): Summary {
   const said = oneLine((message ?? text).replace(/[\p{Cc}\p{Bidi_Control}]/gu, ' '), 300);
-  return { title: `Belay: ${session} ${NEWS[outcome]}`, body: [said, next].filter(Boolean).join('\n') };
+  return { title: `Belay: ${session} ${OUTCOME_WORDS[outcome]}`, body: [said, next].filter(Boolean).join('\n') };
 }
 
 /** For Slack and Linux desktops, which both read these three characters as markup. */

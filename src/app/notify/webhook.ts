@@ -14,7 +14,7 @@ const SLACK_PATH = /^\/services\/T\w+\/B\w+\/\w+$/;
 
 interface FailedAttempt {
   problem: string;
-  mayPass: boolean;
+  isTemporary: boolean;
   retryAfterMs?: number;
 }
 
@@ -31,7 +31,7 @@ export async function postNotification(
     const failed = await post(url, body, signal, Math.min(ATTEMPT_MS, leftMs()));
     if (!failed) return;
     const waitMs = Math.max(RETRY_WAITS_MS[retries] ?? Infinity, failed.retryAfterMs ?? 0);
-    if (!failed.mayPass || waitMs >= leftMs()) throw new Error(failed.problem);
+    if (!failed.isTemporary || waitMs >= leftMs()) throw new Error(failed.problem);
     await sleep(waitMs, undefined, { signal });
   }
 }
@@ -54,12 +54,15 @@ async function post(url: URL, body: string, stop: AbortSignal, timeoutMs: number
     if (ok) return undefined;
     const problem = `it answered ${status}${status < 400 ? ', a redirect. Give the final URL' : ''}.`;
     const retryAfterMs = Number(response.headers.get('retry-after')) * 1000 || undefined;
-    return { problem, mayPass: status >= 500 || status === 408 || status === 429, retryAfterMs };
+    return { problem, isTemporary: status >= 500 || status === 408 || status === 429, retryAfterMs };
   } catch (error) {
     if (error instanceof BelayError) throw error;
-    if (timeout.aborted) return { problem: "it didn't answer in time.", mayPass: true };
+    if (timeout.aborted) return { problem: "it didn't answer in time.", isTemporary: true };
     const [code, advice] = [codeOf((error as Error).cause), connectionAdvice(error)];
-    return { problem: `the connection failed${code ? ` (${code})` : ''}. ${advice ?? ''}`.trim(), mayPass: !advice };
+    return {
+      problem: `the connection failed${code ? ` (${code})` : ''}. ${advice ?? ''}`.trim(),
+      isTemporary: !advice,
+    };
   }
 }
 

@@ -102,7 +102,7 @@ export async function rewind(chat: ChatSession, typed: string): Promise<void> {
   if (run === undefined) return controller.say('There is no rewind to return from.');
   const title = isReturn ? 'Returned to where the session was.' : `Rewound the files and the conversation to ${typed}.`;
   controller.say(title, ...describePaths(undone, isReturn), ...describeEffects(effects));
-  controller.say(style.dim(waysOn(isOpen) + (isReturn ? '' : ' /rewind back returns.')));
+  controller.say(style.dim(howToContinue(isOpen) + (isReturn ? '' : ' /rewind back returns.')));
 }
 
 export async function fork(chat: ChatSession, typed: string): Promise<void> {
@@ -119,10 +119,10 @@ export async function fork(chat: ChatSession, typed: string): Promise<void> {
     ...describePaths({ unit, reverted: [], declined: [], conflicts }, false),
     ...describeEffects(effects),
   );
-  controller.say(style.dim(`${waysOn(isOpen)} /sessions ${original} goes back.`));
+  controller.say(style.dim(`${howToContinue(isOpen)} /sessions ${original} goes back.`));
 }
 
-function waysOn(isOpen: boolean): string {
+function howToContinue(isOpen: boolean): string {
   return isOpen ? 'Type a message, or /resume to let the model go on.' : 'Type a message to go on.';
 }
 

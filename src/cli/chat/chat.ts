@@ -1,7 +1,6 @@
 // The `belay chat` command: opens a session, then handles typed messages until the user leaves.
 
-import { constants, homedir } from 'node:os';
-import { sep } from 'node:path';
+import { constants } from 'node:os';
 import manifest from '../../../package.json' with { type: 'json' };
 import { defaultHome } from '../../api/home.ts';
 import { checkRulesOf } from '../../app/launch.ts';
@@ -10,7 +9,7 @@ import { BelayError, messageOf } from '../../core/errors.ts';
 import { locateSession } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { loadRunSettings } from '../run-setup.ts';
-import { line } from '../terminal/format.ts';
+import { abbreviateHome, line } from '../terminal/format.ts';
 import { canChat, divertReports, exit, note, printError, warn } from '../terminal/streams.ts';
 import { Dispatcher } from './commands.ts';
 import { ChatSession } from './conversation.ts';
@@ -101,9 +100,4 @@ function takeTerminal(controller: InputController): () => number {
   controller.left.addEventListener('abort', () => setTimeout(() => exit(exitCode), STOP_TIMEOUT_MS).unref());
   controller.open();
   return () => exitCode;
-}
-
-/** Shortens a path under the home folder to `~/…`. */
-function abbreviateHome(dir: string): string {
-  return `${dir}${sep}`.startsWith(`${homedir()}${sep}`) ? `~${dir.slice(homedir().length)}` : dir;
 }

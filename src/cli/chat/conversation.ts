@@ -7,7 +7,7 @@ import { sendMessage } from '../../api/steer.ts';
 import { stopSession } from '../../app/detached/stop.ts';
 import { buildAgent, type Launch, storedSettings } from '../../app/launch.ts';
 import { createLauncher, type Launcher } from '../../app/launcher.ts';
-import { modelsWithKeys } from '../../app/model-choice.ts';
+import { modelsWithKeys, withModel } from '../../app/model-choice.ts';
 import { hasSession, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
 import type { NamedGuards } from '../../app/settings/merge.ts';
 import { type Flags, type Settings, validateSettings } from '../../app/settings/validate.ts';
@@ -266,10 +266,4 @@ export class ChatSession {
       throw error;
     }
   }
-}
-
-/** Changing provider drops `baseUrl`, so that one provider's server is never sent another provider's key. */
-function withModel({ baseUrl, ...settings }: Settings, model: string): Settings & { model: string } {
-  const keepsServer = baseUrl && (!settings.model || providerOf(settings.model) === providerOf(model));
-  return { ...settings, model, ...(keepsServer && { baseUrl }) };
 }

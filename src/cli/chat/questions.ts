@@ -1,16 +1,17 @@
 // The questions that the chat asks: approvals, choices and an API key.
 
+import { issuerOf } from '../../app/key-prefixes.ts';
 import { checkKey, saveKey } from '../../app/keys.ts';
 import type { Prompter } from '../../app/launch.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
+import { escapeControls } from '../../util/text.ts';
 import { describeAlways, describeApproval } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
-import { escapeControls, stripControls } from '../terminal/sanitize.ts';
+import { stripControls } from '../terminal/sanitize.ts';
 import { printError, warn } from '../terminal/streams.ts';
 import { redactKeys } from './history.ts';
 import type { InputController, InputPrompt } from './input-controller.ts';
 import { style, wrap, wrapWithPrefix } from './text.ts';
-import { issuerOf } from '../../app/key-prefixes.ts';
 
 /** As in `n use pnpm` or `No, too risky`. The model gets a "no" with the rest, as it may be part of the sentence. */
 const DENIAL = /^no?[\s,.:;!]+(\S.*)/is;

@@ -12,7 +12,7 @@ import { printReply, StreamingReply } from './reply.ts';
 import { style, wrap } from './text.ts';
 
 /** A run, and how the user can steer it. */
-export interface SteeredRun extends Pick<ActiveWork, 'detach' | 'send'> {
+interface SteeredRun extends Pick<ActiveWork, 'detach' | 'send'> {
   run: Run;
   stop(): void;
   target: string | undefined;

@@ -9,6 +9,7 @@ import { BelayError, messageOf } from '../../core/errors.ts';
 import { textOf } from '../../core/messages.ts';
 import { isWithin } from '../../system/paths.ts';
 import { projectFolder, worktreesFolder } from '../../system/worktrees.ts';
+import { ownWords } from '../../tools/words.ts';
 import { pluralize } from '../../util/text.ts';
 import { storeLocations } from '../locations.ts';
 import { dollars, line, table, timestamp } from '../terminal/format.ts';
@@ -18,7 +19,6 @@ import { yesOrNo } from './questions.ts';
 import { printReply } from './reply.ts';
 import { style, wrap } from './text.ts';
 import { printMessage } from './typed.ts';
-import { ownWords } from '../../tools/words.ts';
 
 const MAX_LISTED = 15;
 const REPRINTED_RUNS = 3;

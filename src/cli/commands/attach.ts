@@ -11,12 +11,12 @@ import type { Flags } from '../../app/settings/validate.ts';
 import { prepareWorktree } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { Pause, PendingCall } from '../../core/outcome.ts';
+import { neutralizeTags } from '../../util/prompt-tags.ts';
 import { Interrupted } from '../interrupt.ts';
 import { findSession } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
 import { followRun } from '../progress/view.ts';
 import { note, warn } from '../terminal/streams.ts';
-import { neutralizeTags } from '../../util/prompt-tags.ts';
 
 export async function attach(flags: Flags, session: string): Promise<number> {
   const place = await findSession(session, flags.store);

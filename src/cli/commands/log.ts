@@ -22,12 +22,12 @@ export async function log(flags: Flags, session: string): Promise<number> {
     day = date;
     const [when, type] = [`${`${entry.seq}`.padStart(digits)} ${time}`, line(entry.type).padEnd(17)];
     const room = columnsOf(process.stdout) - when.length - type.length - 2;
-    print(`${style.dim(when)} ${style.cyan(type)} ${line(gist(entry), room)}`.trimEnd());
+    print(`${style.dim(when)} ${style.cyan(type)} ${line(summarize(entry), room)}`.trimEnd());
   }
   return 0;
 }
 
-function gist(entry: Entry): string {
+function summarize(entry: Entry): string {
   switch (entry.type) {
     case 'session_started':
       return entry.lineage ? `subagent ${entry.lineage.name} of ${entry.lineage.parent}` : '';
@@ -44,7 +44,7 @@ function gist(entry: Entry): string {
       return `from ${from.kind === 'agent' ? from.name : from.kind}: ${text}`;
     }
     case 'model_replied':
-      return entry.parts.flatMap(gistOfPart).join(' · ');
+      return entry.parts.flatMap(summarizePart).join(' · ');
     case 'recovery_decided':
       return `${entry.failure.category}, ${entry.decision.action}: ${entry.decision.reason}`;
     case 'context_compacted':
@@ -109,7 +109,7 @@ function fieldsAsJson({ type: _type, seq: _seq, at: _at, ...fields }: Entry): st
   return Object.keys(fields).length > 0 ? JSON.stringify(fields) : '';
 }
 
-function gistOfPart(part: ReplyPart): string[] {
+function summarizePart(part: ReplyPart): string[] {
   if (part.type === 'reasoning') return [];
   return [part.type === 'text' ? part.text : `${part.name} ${part.json}`];
 }

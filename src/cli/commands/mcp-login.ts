@@ -15,11 +15,11 @@ import { loadRunSettings } from '../run-setup.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { canPrompt, note, print, warn } from '../terminal/streams.ts';
 
-const PATIENCE_MS = 10 * 60_000;
+const LOGIN_TIMEOUT_MS = 10 * 60_000;
 
 export async function login(flags: Flags, name: string): Promise<number> {
   const { address, environment, shown } = await findServer(flags, name);
-  const signal = timeoutSignal(PATIENCE_MS);
+  const signal = timeoutSignal(LOGIN_TIMEOUT_MS);
   await logIn(address, environment.home, {
     signal,
     visit(page, finish) {
@@ -34,7 +34,10 @@ export async function login(flags: Flags, name: string): Promise<number> {
     },
   }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
-    throw new BelayError('refused', `Nobody logged in within ${formatDuration(PATIENCE_MS)}. Run the command again.`);
+    throw new BelayError(
+      'refused',
+      `Nobody logged in within ${formatDuration(LOGIN_TIMEOUT_MS)}. Run the command again.`,
+    );
   });
   print(`Logged in to ${shown}.`);
   return 0;

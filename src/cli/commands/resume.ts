@@ -8,13 +8,13 @@ import { configFile } from '../../app/settings/projects.ts';
 import { type Flags, settingsOfFlags } from '../../app/settings/validate.ts';
 import { prepareWorktree } from '../../app/worktree-sessions.ts';
 import { BelayError } from '../../core/errors.ts';
+import { escapeControls } from '../../util/text.ts';
 import { checkDetachFlags, detach } from '../detach.ts';
 import { connectFleet } from '../fleet.ts';
 import { findSession } from '../locations.ts';
 import { followRun } from '../progress/view.ts';
 import { loadRunSettings } from '../run-setup.ts';
 import { describeProjectRules } from '../terminal/calls.ts';
-import { escapeControls } from '../terminal/sanitize.ts';
 import { note, printedWarnings, warn } from '../terminal/streams.ts';
 
 export async function resume(flags: Flags, session: string): Promise<number> {

@@ -39,7 +39,7 @@ export async function rewind(flags: Flags, session: string): Promise<number> {
   else {
     const title = redo ? `Returned to where ${session} was.` : `Rewound ${session} to step ${step} of run ${run}.`;
     const back = redo ? [] : [{ label: 'To return', command: belayCommand('rewind', session, '--redo') }];
-    const steps = [...waysOn(session, isOpen, where.dir && projectFolder(place.home, where.dir)), ...back];
+    const steps = [...continueSteps(session, isOpen, where.dir && projectFolder(place.home, where.dir)), ...back];
     printReport(title, describePaths(undone, redo), effects, steps);
   }
   return conflicts.length > 0 ? 1 : 0;
@@ -62,13 +62,13 @@ export async function fork(flags: Flags, original: string): Promise<number> {
   else {
     const title = `Forked ${original} after step ${step} of run ${run}, as ${session} in ${line(report.dir ?? '', 1000)}`;
     const paths = describePaths({ unit: 'file', reverted: [], declined: [], conflicts }, false);
-    printReport(title, paths, effects, waysOn(session, isOpen));
+    printReport(title, paths, effects, continueSteps(session, isOpen));
   }
   return conflicts.length > 0 ? 1 : 0;
 }
 
-/** A fork's runs go to its own folder unasked. Any other session's go to the current one. */
-function waysOn(session: string, isOpen: boolean, dir = process.cwd()): NextStep[] {
+/** A run defaults to the current folder, so `--dir` is added for any other. A fork finds its own, and gives no `dir`. */
+function continueSteps(session: string, isOpen: boolean, dir = process.cwd()): NextStep[] {
   const flags = ['--session', session, ...(dir === process.cwd() ? [] : ['--dir', dir])];
   const run = { label: 'To go on with a new message', command: belayCommand('run', undefined, 'MESSAGE', ...flags) };
   return isOpen ? [run, resumeStep('To let the model go on from there', session)] : [run];

@@ -1,14 +1,12 @@
 // `belay sessions`: an overview on a terminal, and one line for each session anywhere else.
 
-import { homedir } from 'node:os';
-import { sep } from 'node:path';
 import { listSessions, type SessionRow } from '../../app/session-list.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
 import { formatDuration, pluralize, tail } from '../../util/text.ts';
 import { storeLocations } from '../locations.ts';
 import { belayCommand } from '../next-steps.ts';
-import { dollars, line, STATE_COLOURS, timestamp, widthOf } from '../terminal/format.ts';
+import { abbreviateHome, dollars, line, STATE_COLOURS, timestamp, widthOf } from '../terminal/format.ts';
 import { safeJson } from '../terminal/sanitize.ts';
 import { note, print, printError, warn } from '../terminal/streams.ts';
 import { columnsOf, isTerminal, type Style, styleFor } from '../terminal/style.ts';
@@ -124,7 +122,7 @@ function factsOf({ state, dir, verified, changedFiles, usage, updatedAt }: Sessi
 
 /** Keeps the end of a long path, which tells projects apart. */
 function shortFolder(dir: string): string {
-  const path = line(`${dir}${sep}`.startsWith(`${homedir()}${sep}`) ? `~${dir.slice(homedir().length)}` : dir, 1000);
+  const path = line(abbreviateHome(dir), 1000);
   return path.length > FOLDER_CHARS ? `…${tail(path, FOLDER_CHARS - 1)}` : path;
 }
 

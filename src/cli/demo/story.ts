@@ -11,7 +11,7 @@ const MODEL = 'openai/scripted';
 const SESSION = 'cart';
 const BUMP = 'node bump.js';
 const KEY = 'a stand-in for a private key';
-const STOP_PATIENCE_MS = 5000;
+const STOP_TIMEOUT_MS = 5000;
 
 /** One bug, one test that shows it, and one command that must not run twice. */
 const PROJECT = {
@@ -73,7 +73,7 @@ export async function playStory(context: DemoContext): Promise<void> {
     await kill(context, attached, task);
   } catch (error) {
     // A detached run outlives the demo, and not every system lets the clean-up find its processes.
-    await Promise.race([scratch.belay(['stop', SESSION]).done, sleep(STOP_PATIENCE_MS)]);
+    await Promise.race([scratch.belay(['stop', SESSION]).done, sleep(STOP_TIMEOUT_MS)]);
     throw error;
   }
   if (task.hasWorktree) await merge(context);

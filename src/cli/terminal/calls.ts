@@ -2,8 +2,8 @@
 
 import type { PendingCall, ProjectRules } from '../../core/outcome.ts';
 import { isRecord } from '../../util/json.ts';
+import { escapeControls } from '../../util/text.ts';
 import { diffLines, indent, line, paintDiffLine } from './format.ts';
-import { escapeControls } from './sanitize.ts';
 import type { Style } from './style.ts';
 
 /** Longer than a person takes to notice that the screen has changed. Keys that come sooner answer no question. */

@@ -1,9 +1,11 @@
 // Formats text, numbers, tables and diffs for the terminal.
 
+import { homedir } from 'node:os';
+import { sep } from 'node:path';
 import measure from 'fast-string-truncated-width';
 import type { Usage } from '../../core/usage.ts';
-import { oneLine } from '../../util/text.ts';
-import { escapeControls, stripControls } from './sanitize.ts';
+import { escapeControls, oneLine } from '../../util/text.ts';
+import { stripControls } from './sanitize.ts';
 import type { Colour, Style } from './style.ts';
 
 export const STATE_COLOURS: Record<string, Colour> = {
@@ -55,6 +57,11 @@ export function usageFacts({ inputTokens, outputTokens, cacheReadTokens, costUsd
   // An outside agent reports no tokens.
   if (inputTokens + outputTokens === 0 && costUsd !== 0) return [cost];
   return [`${amount(inputTokens)} tokens in${cached}, ${amount(outputTokens)} out`, cost];
+}
+
+/** Shortens a path under the home folder to `~/…`. */
+export function abbreviateHome(dir: string): string {
+  return `${dir}${sep}`.startsWith(`${homedir()}${sep}`) ? `~${dir.slice(homedir().length)}` : dir;
 }
 
 const twoDigits = (n: number): string => (n < 10 ? `0${n}` : `${n}`);

@@ -5,10 +5,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { confirm, isCancel, multiselect, select, selectKey, text } from '@clack/prompts';
 import type { RiskySetting } from '../../app/settings/trust.ts';
 import type { PendingCall } from '../../core/outcome.ts';
+import { escapeControls } from '../../util/text.ts';
 import { Interrupted } from '../interrupt.ts';
 import { describeAlways, describeApproval, REACTION_MS } from './calls.ts';
 import { indent, line } from './format.ts';
-import { escapeControls, stripControls } from './sanitize.ts';
+import { stripControls } from './sanitize.ts';
 import { note } from './streams.ts';
 import { styleFor } from './style.ts';
 

@@ -1,8 +1,6 @@
 // Sanitizes text from a model, a tool, a file or a provider, so that it can't control the terminal.
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: control characters are what this file is about
 
-export { escapeControls } from '../../util/text.ts';
-
 const BIDI = String.raw`\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069`;
 const CONTROL = new RegExp(String.raw`[\0-\x08\x0b-\x1f\x7f-\x9f${BIDI}]`, 'g');
 const CONTROL_IN_JSON = new RegExp(String.raw`[\x7f-\x9f\u2028\u2029${BIDI}]`, 'g');
