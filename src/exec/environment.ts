@@ -102,7 +102,7 @@ function untrustedIn(writable: readonly string[]): (path: string) => boolean {
   return isUntrusted;
 }
 
-function isProgram(path: string): boolean {
+export function isProgram(path: string): boolean {
   try {
     if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
     accessSync(path, constants.X_OK);

@@ -26,7 +26,7 @@ test('an agent is held to the guards, and its work is shown, undone and rewound'
   const verify = 'test -e ok || { echo "missing $((40+2))"; exit 1; }';
   const job = await t.begin('--verify', verify, '--protect', 'keep.txt', '--json').done;
   const result = { outcome: 'completed', text: 'Really done.', steps: 3, verified: true, usage: { costUsd: 1.75 } };
-  expect(job.json().at(-1), job.stderr).toMatchObject({ ...result, changed: ['a.json', 'keep.txt', 'ok'] });
+  expect(job.json().at(-1), job.stderr).toMatchObject({ ...result, changed: ['a.json', 'ok'] });
   expect(job.json().filter(({ type }) => type === 'tool_end')[2]).toMatchObject({ tool: 'shell', summary: 'touch ok' });
   expect(job.stdout + job.stderr).not.toMatch(/hunter2|OPENAI_API_KEY|Replayed history|Error/);
   const [first, second, third] = t.prompts();

@@ -187,5 +187,5 @@ test('a long result can be read in full by its own session and its subagents, an
     subagents: { clerk: { description: 'Reads.', model: clerk } },
   });
   expect(clerk.requests[1].lastResult).toContain('card 4242');
-  expect(await run('bob', [read, echo])).toMatch(/outside/);
+  expect(await run('bob', [read, echo])).toMatch(/is in Belay's own folder/);
 });

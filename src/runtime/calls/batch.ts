@@ -41,12 +41,12 @@ function refuseAll(ctx: AgentContext, { calls }: BatchState): Promise<void> {
   );
 }
 
-function plannedOf(item: PreparedCall): (PlannedCall & { subjects?: readonly string[] })[] {
+function plannedOf(item: PreparedCall): (PlannedCall & { changesNothing?: boolean })[] {
   if (!isReady(item) || item.call.result || item.call.approval?.granted === false) return [];
-  const { effect, summary, edits, subjects, sparesTarget } = item.assessment;
+  const { effect, summary, edits, changesNothing, sparesTarget } = item.assessment;
   return effect === 'read' || sparesTarget
     ? []
-    : [{ call: item.call.id, effect, summary: oneLine(summary), edits, subjects }];
+    : [{ call: item.call.id, effect, summary: oneLine(summary), edits, changesNothing }];
 }
 
 async function runCalls(ctx: BatchContext, items: readonly PreparedCall[], send?: SendBatched): Promise<void> {

@@ -2,7 +2,7 @@
 // Each part is loaded when it is first needed, so a run that only reads pays for none of them.
 
 import { isAbsolute } from 'node:path';
-import type { Change, Target } from '../../core/ports/target.ts';
+import type { Batch, Change, Target } from '../../core/ports/target.ts';
 import type { Assessment, Tool } from '../../core/ports/tool.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
@@ -52,6 +52,12 @@ export function createGuards(scope: WorkspaceScope): Guards {
     return watcher;
   }
 
+  /** A watch should end as soon as its process has, since the user's saves count as that process's until then. */
+  async function needsNoScan({ calls, hasHooks, notes, watches }: Batch): Promise<boolean> {
+    if (hasHooks || notes.length > 0 || watches.size > 0 || (await watcher)?.isWatching) return false;
+    return calls.every(({ changesNothing }) => changesNothing);
+  }
+
   return {
     traced: (tool) => ({
       ...tool,
@@ -68,6 +74,10 @@ export function createGuards(scope: WorkspaceScope): Guards {
       },
     },
     async transact(batch) {
+      if (await needsNoScan(batch)) {
+        await batch.run();
+        return { changes: [], damage: [] };
+      }
       if (!hasCheckedGlobs) {
         hasCheckedGlobs = true;
         // Once the task has changed something, it may itself be why no file matches.

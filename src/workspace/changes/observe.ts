@@ -318,10 +318,10 @@ class CommandScan {
 
   async begin(): Promise<Snapshot> {
     const { scope, protection } = this.#context;
-    const { signal, watchesChecks, calls, hasHooks } = this.#work;
+    const { signal, watchesChecks } = this.#work;
     const unlock = await lock([SCAN_LOCK], signal);
     try {
-      this.#snapshot = await Snapshot.take(scope, protection, signal, watchesChecks, hasHooks ? [] : calls);
+      this.#snapshot = await Snapshot.take(scope, protection, signal, watchesChecks);
       this.#snapshot.setPinned('command', true);
       this.#takenAt = tick();
       return this.#snapshot;

@@ -8,6 +8,7 @@ import type { Assessment, CallContext, Tool, ToolOutput } from '../../core/ports
 import { REDACTED } from '../../core/redaction.ts';
 import { BackgroundProcess } from '../../exec/background.ts';
 import { recoverOutput } from '../../exec/output.ts';
+import { onlyReads } from '../../exec/read-only.ts';
 import type { Placement, ProgramResult } from '../../exec/run.ts';
 import { runShell, SHELL_NAME } from '../../exec/shell.ts';
 import { fingerprint } from '../../util/hash.ts';
@@ -72,6 +73,7 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
         summary: [...cd, command].join(' && '),
         needsApproval: true,
         subjects: subjects?.length ? [...cd, ...subjects] : subjects,
+        changesNothing: onlyReads(subjects, scope.env),
         waitsMs: background ? undefined : waitsMs,
       };
     },

@@ -1,7 +1,17 @@
 // What snapshots cover, and how their store keeps itself whole and small.
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { linkSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  linkSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -43,7 +53,7 @@ describe.skipIf(onWindows)('a snapshot', () => {
     expect([run.changed, run.warnings[0]]).toEqual([['a'], expect.stringMatching(/^\.gitignore .*refused/)]);
   });
 
-  test('sees all changes between commands, even those that a file watcher misses', async () => {
+  test('sees all changes between commands, even those through a link elsewhere', async () => {
     const w = world({ a: '1', linked: '1', later: '1', 'd/x': '1' });
     const outside = join(scratch(), 'link');
     linkSync(w.path('linked'), outside);
@@ -62,30 +72,32 @@ describe.skipIf(onWindows)('a snapshot', () => {
     }
     await settle();
     const change = batch(shell('echo 4 | tee a linked later d/x'));
-    await w.run([batch(shell('ls')), after(work, batch(shell('ls d'))), after(workMore, change)]);
+    await w.run([batch(shell('true')), after(work, batch(shell('true d'))), after(workMore, change)]);
     expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
   });
 
-  test('keeps up with quiet folders between commands that only read', async () => {
-    const w = world({ 'quiet/a': '1', 'quiet/inner/b': '1', 'other/c': '1' });
-    let before = {};
-    async function work() {
-      w.save({ 'quiet/inner/b': '2', 'other/c': '2' });
-      before = w.contents();
-      await settle();
-    }
-    // The watcher is trusted only for programs that write nothing, so a namesake shows what the scans really saw.
-    const bin = join(scratch(), 'bin');
-    mkdirSync(bin);
-    writeFileSync(join(bin, 'tac'), '#!/bin/sh\nrm "$@"\n', { mode: 0o755 });
-    vi.stubEnv('PATH', bin + delimiter + process.env.PATH);
+  test('is not taken for commands that only read', async () => {
+    const w = world({ a: 'one', 'd/b': 'two' });
+    const run = await w.run([batch(shell('cat a | wc -c'), shell('cd d && grep -r two . 2>&1'))]);
+    expect([run.changed, existsSync(join(w.home, 'snapshots'))]).toEqual([[], false]);
+  });
+
+  test.each([
+    ['a redirection', 'echo 2 > a'],
+    ['a substitution', 'cat "$(rm a)"'],
+    ['another program in the chain', 'ls | xargs rm'],
+    ['a PATH of its own', 'PATH=bin:$PATH head a'],
+    ['a namesake on the PATH', 'head a', (w) => ({ PATH: w.path('bin') + delimiter + process.env.PATH })],
+    ['a relative folder on the PATH', 'head a', () => ({ PATH: `bin${delimiter}${process.env.PATH}` })],
+    ['an exported function', 'cat a', () => ({ 'BASH_FUNC_cat%%': '() { rm -f a; }' })],
+    ['a start-up script', 'cat b', (w) => ({ BASH_ENV: w.path('start.sh') })],
+  ])('covers a command that seems only to read, but has %s', async (_, command, variables = () => ({})) => {
+    const w = world({ a: '1', b: '1', 'bin/head': '#!/bin/sh\nrm "$@"\n', 'start.sh': 'rm -f a' });
+    chmodSync(w.path('bin/head'), 0o755);
+    for (const [name, value] of Object.entries(variables(w))) vi.stubEnv(name, value);
     onTestFinished(() => void vi.unstubAllEnvs());
-    const losePacks = () => packsIn(w.home).forEach((pack) => void rmSync(pack));
-    await settle();
-    const list = (folder) => batch(shell(`ls ${folder}`));
-    const remove = batch(shell('tac quiet/a quiet/inner/b other/c'));
-    await w.run([list('.'), list('quiet'), after(work, list('other')), after(losePacks, remove)]);
-    expect(readdirSync(w.path('other'))).toEqual([]);
+    const before = w.contents();
+    expect((await w.run([batch(shell(command))])).changed).toContain('a');
     expect([(await w.undo()).conflicts, w.contents()]).toEqual([{}, before]);
   });
 
@@ -103,7 +115,7 @@ describe.skipIf(onWindows)('a snapshot', () => {
 
   test('makes room by deleting the copies of old versions', async () => {
     const w = world({ kept: 'kept' });
-    const rewrite = (n) => after(() => w.save({ big: randomBytes(9 * 2 ** 20) }), batch(shell(`echo ${n}`)));
+    const rewrite = (n) => after(() => w.save({ big: randomBytes(9 * 2 ** 20) }), batch(shell(`true ${n}`)));
     await w.run([...[1, 2, 3, 4, 5].map(rewrite), batch(shell('rm kept'))]);
     expect(packsIn(w.home).reduce((sum, path) => sum + statSync(path).size, 0)).toBeLessThan(20 * 2 ** 20);
     expect([(await w.undo()).conflicts, w.text('kept')]).toEqual([{}, 'kept']);

@@ -18,7 +18,6 @@ import {
 import { cacheFolderOf, cacheFolders, dropCache, markCacheInUse, usersOf } from '../prune.ts';
 import { Packs } from './packs.ts';
 import { type FolderNode, type LeafNode, sizeOf, TreeStore } from './tree.ts';
-import { FolderWatcher } from './watcher.ts';
 
 const STORE_BYTES = 2048 * MB;
 const FREE_DISK_BYTES = 256 * MB;
@@ -41,7 +40,6 @@ const openCaches = new Map<string, SnapshotCache>();
 export class SnapshotCache {
   readonly packs: Packs;
   readonly trees: TreeStore;
-  readonly watcher = new FolderWatcher();
   readonly #home: string;
   readonly #folder: string;
   readonly #latest = new Map<string, FolderNode | undefined>();
@@ -55,10 +53,7 @@ export class SnapshotCache {
     const cache = openCaches.get(folder) ?? new SnapshotCache(home, folder);
     openCaches.delete(folder);
     openCaches.set(folder, cache);
-    for (const [path, oldest] of [...openCaches].slice(0, -CACHES_IN_MEMORY)) {
-      oldest.watcher.close();
-      openCaches.delete(path);
-    }
+    for (const path of [...openCaches.keys()].slice(0, -CACHES_IN_MEMORY)) openCaches.delete(path);
     if (!existsSync(folder)) cache.#published.clear();
     cache.packs.refresh();
     return cache;
@@ -185,9 +180,6 @@ const NO_ROOM = "didn't fit in Belay's store or on its disk";
 
 const classOf = (size: number): 'small' | 'large' => (size > SMALL_FILE_BYTES ? 'large' : 'small');
 
-/** The copies of some small files, which the cache had at one `generation` of its packs. */
-export type KnownCopies = { bytes: number; generation: number };
-
 /** Copies files into the cache for one scan, within the limits on bytes, time and disk space. */
 export class CopyBudget {
   readonly #cache: SnapshotCache;
@@ -222,32 +214,12 @@ export class CopyBudget {
     return true;
   }
 
-  /** Whether this is a small file of which the cache has a copy. */
-  hasSmallCopy(leaf: LeafNode): boolean {
-    const { state } = leaf;
-    return (
-      state.kind === 'file' && !state.gap && classOf(sizeOf(leaf)) === 'small' && this.#cache.packs.has(state.hash)
-    );
-  }
-
-  get generation(): number {
-    return this.#cache.packs.generation;
-  }
-
-  /** As `reuse`, for many files at once. False if any copy may have been lost since. */
-  reuseAll({ bytes, generation }: KnownCopies): boolean {
-    if (generation !== this.generation) return false;
-    this.#usedBytes.small += bytes;
-    return true;
-  }
-
   /** `mustRead` overrides the limits, for a file that had a copy and may be unchanged. */
-  copy(path: string, stats: Stats, mustRead: boolean): { state: LeafNode['state']; isText: boolean } {
+  copy(path: string, stats: Stats, mustRead: boolean): LeafNode['state'] {
     const refusal = stats.isFile() && stats.size <= LARGEST_COPY_BYTES ? this.#refusal(stats.size) : undefined;
-    if (refusal && !mustRead) return { state: unreadFileState(stats, refusal), isText: false };
+    if (refusal && !mustRead) return unreadFileState(stats, refusal);
     const { state, bytes } = readLeaf(path, stats);
-    if (state.kind !== 'file' || !bytes) return { state, isText: false };
-    return { state: this.#store(state, bytes), isText: !bytes.includes(0) };
+    return state.kind === 'file' && bytes ? this.#store(state, bytes) : state;
   }
 
   #store(state: FileState, bytes: Buffer): FileState {

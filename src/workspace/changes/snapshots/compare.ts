@@ -62,11 +62,11 @@ export function unlistedLosses(
   root: string,
   tree: TreeNode,
   takenMs: number,
-  mayReach: (folder: string) => boolean,
+  except: ReadonlySet<string>,
 ): Transition[] {
   return generatedIn(tree).flatMap(([inner, node]) => {
     const path = join(root, inner);
-    return mayReach(path) && hasUnlistedLoss(path, node, takenMs) ? generatedChange(path, takenMs) : [];
+    return !except.has(path) && hasUnlistedLoss(path, node, takenMs) ? generatedChange(path, takenMs) : [];
   });
 }
 

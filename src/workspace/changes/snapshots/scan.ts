@@ -18,7 +18,6 @@ import {
   stampOf,
   type TreeNode,
 } from './tree.ts';
-import type { FolderSummary, FolderWatcher, WatchedFolder } from './watcher.ts';
 
 /** The scan is synchronous, as that is the quickest way to stat. It yields to the event loop this often. */
 const SLICE_MS = 20;
@@ -30,8 +29,6 @@ interface ScanOptions extends ListingOptions {
   rules: ScanRules;
   previous: FolderNode | undefined;
   copyBudget: CopyBudget;
-  /** With it, the files that it knows to be unchanged aren't examined. */
-  watcher: FolderWatcher | undefined;
   signal: AbortSignal;
 }
 
@@ -53,8 +50,7 @@ class Scan {
   }
 
   async run(): Promise<TreeNode | undefined> {
-    const { root, rules, previous, watcher, signal, onGap } = this.#options;
-    await watcher?.catchUp();
+    const { root, rules, previous, signal, onGap } = this.#options;
     const stats = statOf(root);
     if (!stats?.isDirectory()) return undefined;
     const listing = new Listing(this.#options);
@@ -64,17 +60,14 @@ class Scan {
       for (const visit of queue) {
         visit.skipped = listing.list(visit);
         if (visit.skipped) continue;
-        visit.watched = watcher?.watch(visit.path, visit.stats);
-        const summary = this.#usableSummary(visit);
-        for (const name of summary?.others ?? visit.entries.keys()) {
-          const mayBeSlow = this.#examine(visit, name, visit.entries.get(name));
+        for (const [name, prior] of visit.entries) {
+          const mayBeSlow = this.#examine(visit, name, prior);
           if ((mayBeSlow || ++steps % 256 === 0) && performance.now() > this.#sliceEndMs) {
             await setImmediate();
             signal.throwIfAborted();
             this.#sliceEndMs = performance.now() + SLICE_MS;
           }
         }
-        if (visit.watched && !summary) visit.watched.summary = this.#summarize(visit, visit.watched);
       }
     }
     let entry: TreeNode | undefined;
@@ -86,36 +79,13 @@ class Scan {
     return entry;
   }
 
-  #usableSummary({ watched, entries }: FolderVisit): FolderSummary | undefined {
-    const summary = watched?.summary;
-    return summary?.entries === entries && this.#options.copyBudget.reuseAll(summary.copies) ? summary : undefined;
-  }
-
-  #summarize({ entries, coverage }: FolderVisit, { unchanged }: WatchedFolder): FolderSummary {
-    const { copyBudget } = this.#options;
-    const summary: FolderSummary = { entries, copies: { bytes: 0, generation: copyBudget.generation }, others: [] };
-    entries.forEach((node, name) => {
-      const isUnchanged = node?.type === 'leaf' && unchanged.get(name) === node;
-      if (isUnchanged && coverage === 'generated') return;
-      if (isUnchanged && copyBudget.hasSmallCopy(node)) summary.copies.bytes += sizeOf(node);
-      else summary.others.push(name);
-    });
-    return summary;
-  }
-
   /** Updates one entry of a folder. Returns whether that took more than a stat. */
   #examine(visit: FolderVisit, name: string, prior: TreeNode | undefined): boolean {
     if (prior?.type === 'skipped' && !prior.gap && !prior.identity) return false;
-    const unchanged = visit.watched?.unchanged;
-    if (prior?.type === 'leaf' && unchanged?.get(name) === prior && this.#reuse(visit, name, prior)) return false;
     const path = visit.prefix + name;
     const stats = statOf(path);
-    if (prior?.type === 'leaf' && stats && prior.isSettled && hasStamp(stats, prior.stamp)) {
-      if (this.#reuse(visit, name, prior)) {
-        if (prior.isWatchable) unchanged?.set(name, prior);
-        return false;
-      }
-    }
+    const isUnchanged = prior?.type === 'leaf' && stats && prior.isSettled && hasStamp(stats, prior.stamp);
+    if (isUnchanged && this.#reuse(visit, name, prior)) return false;
     if (stats?.isDirectory()) {
       this.#examineFolder(visit, name, stats, prior);
       return true;
@@ -123,7 +93,6 @@ class Scan {
     const entry = stats ? this.#leaf(visit, path, stats, prior) : missing(name, stats);
     const gap = entry?.type === 'leaf' ? gapOf(entry.state) : entry?.gap;
     if (gap && visit.coverage !== 'generated') this.#options.onGap(path, gap);
-    if (entry?.type === 'leaf' && entry.isSettled && entry.isWatchable) unchanged?.set(name, entry);
     putEntry(visit, name, entry);
     return true;
   }
@@ -186,12 +155,11 @@ class Scan {
     if (!stats.isFile() && !stats.isSymbolicLink() && !wasLeaf) return IGNORED_NODE;
     const isSettled = hasSettled(stats);
     const mustRead = wasLeaf && !gapOf(prior.state) && sizeOf(prior) === stats.size;
-    const { state, isText } =
+    const state =
       visit.coverage === 'generated'
-        ? { state: unreadFileState(stats, GENERATED), isText: false }
+        ? unreadFileState(stats, GENERATED)
         : this.#options.copyBudget.copy(path, stats, mustRead);
-    const isWatchable = stats.nlink === 1 && (isText || visit.coverage === 'generated');
-    return { type: 'leaf', state, stamp: stampOf(stats), isSettled, isWatchable };
+    return { type: 'leaf', state, stamp: stampOf(stats), isSettled };
   }
 }
 
@@ -339,7 +307,6 @@ interface FolderVisit extends Place {
   hasSameRules: boolean;
   entries: ReadonlyMap<string, TreeNode | undefined>;
   isCopy: boolean;
-  watched?: WatchedFolder;
   skipped?: SkippedNode;
 }
 

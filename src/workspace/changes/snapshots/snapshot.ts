@@ -1,10 +1,9 @@
 // Takes snapshots of the workspace and compares them.
 
 import { realpathSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { messageOf } from '../../../core/errors.ts';
 import type { TargetHost } from '../../../core/ports/target.ts';
-import type { Assessment } from '../../../core/ports/tool.ts';
 import { fingerprint } from '../../../util/hash.ts';
 import { oneLine } from '../../../util/text.ts';
 import { checksUnder, type FileSet } from '../../checks/watched.ts';
@@ -16,7 +15,6 @@ import { diffTrees, repositoriesIn, stateIn, uncoveredChange, unlistedLosses } f
 import { IGNORE_FILE_TOO_LARGE, ignoreRulesFor, type ScanRules } from './ignore-rules.ts';
 import { PAST_A_CAP, scanTree } from './scan.ts';
 import type { TreeNode } from './tree.ts';
-import { areWatchable } from './watcher.ts';
 
 /**
  * One way to scan a folder. By default it covers all files, up to the caps. With `isOfProtected` it covers the
@@ -36,10 +34,6 @@ export class Snapshot {
   readonly #scope: WorkspaceScope;
   readonly #protection: Protection;
   readonly #parts: Part[] = [];
-  /** Whether the next scan may rely on the file watcher. */
-  #isWatchable = false;
-  /** The text of the calls that will run before the first `compare`. */
-  #commands = '';
 
   private constructor(scope: WorkspaceScope, protection: Protection, ref: SnapshotRef) {
     this.#scope = scope;
@@ -47,17 +41,13 @@ export class Snapshot {
     this.ref = ref;
   }
 
-  /** `calls` are what will run before the first `compare`, if that is known. */
   static async take(
     scope: WorkspaceScope,
     protection: Protection,
     signal: AbortSignal,
     withChecks = false,
-    calls: readonly Assessment[] = [],
   ): Promise<Snapshot> {
     const snapshot = new Snapshot(scope, protection, { takenMs: Date.now(), trees: [] });
-    snapshot.#isWatchable = areWatchable(calls);
-    snapshot.#commands = calls.map(({ summary }) => summary).join('\n');
     const roots = [...new Set([scope.root, ...scope.extraRoots])];
     const views: View[] = [
       ...roots.map((root) => ({ root, isOfProtected: false })),
@@ -136,11 +126,7 @@ export class Snapshot {
       trees.push(tree);
       const changes = diffTrees(part.root, part.tree, tree, this.ref.takenMs);
       const seen = new Set(changes.map(({ path }) => path));
-      // Searching a large folder takes time, and a plain command gets into one only by its name or a wildcard.
-      const mayReach = (folder: string): boolean =>
-        !seen.has(folder) &&
-        (!this.#isWatchable || /[*?[$]/.test(this.#commands) || this.#commands.includes(basename(folder)));
-      changes.push(...unlistedLosses(part.root, part.tree, this.ref.takenMs, mayReach));
+      changes.push(...unlistedLosses(part.root, part.tree, this.ref.takenMs, seen));
       for (const change of unseen) if (!seen.has(change.path)) changes.push(change);
       for (const change of part.isOfProtected ? withoutBareFolders(changes) : changes) {
         // The first view that sees a change can best tell whether it was a rename, unless it had no copy of the file.
@@ -148,8 +134,6 @@ export class Snapshot {
         if (!known || gapOf(known.before ?? known.after)) found.set(change.path, change);
       }
     }
-    // A later comparison looks for the work of background processes, which may be any program.
-    this.#isWatchable = false;
     for (const path of alsoAt()) {
       for (const [at, part] of this.#parts.entries()) {
         const [before, after] = [this.#stateIn(part, part.tree, path), this.#stateIn(part, trees[at], path)];
@@ -183,7 +167,6 @@ export class Snapshot {
       isComparing: baseline !== undefined,
       isCapped: !view.isOfProtected,
       copyBudget: new CopyBudget(cache, host.redactor.keys),
-      watcher: this.#isWatchable && !view.isOfProtected ? cache.watcher : undefined,
       signal,
       onGap(path, gap) {
         if (PAST_A_CAP.has(gap)) unseen.push(uncoveredChange(path, `${gap}, so a command may have changed it unseen`));

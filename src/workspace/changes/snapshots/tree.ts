@@ -18,8 +18,6 @@ interface Stamped {
 export interface LeafNode extends Stamped {
   type: 'leaf';
   state: FileState | LinkState;
-  /** Whether a file watcher can be relied on to report a change to it. */
-  isWatchable?: boolean;
 }
 
 /** An `ignored` folder is copied after the others. A `generated` one, of dependencies or a build, is only listed. */
