@@ -30,11 +30,16 @@ exec 2>/dev/null
 "$BASH" "$@" 2>&1
 exit`;
 
-type ShellOptions = RunOptions & OutputOptions & { mark: string };
+interface ShellHints {
+  /** The line only runs programs that read, which leave no process behind and open no stream by its name. */
+  onlyReads?: boolean;
+}
+
+type ShellOptions = RunOptions & OutputOptions & ShellHints & { mark: string };
 
 export async function runShell(
   { line, ...command }: Command,
-  where: Placement & OutputOptions & Pick<RunOptions, 'mark' | 'background'>,
+  where: Placement & OutputOptions & ShellHints & Pick<RunOptions, 'mark' | 'background'>,
 ): Promise<ProgramResult> {
   if (line.includes('\0')) {
     const output = 'The command holds a NUL character, which no shell takes.';
@@ -52,7 +57,11 @@ async function runBash(line: string, options: ShellOptions): Promise<ProgramResu
       ...options,
       executor,
     });
-  if (Buffer.byteLength(line) <= MAX_ARGUMENT_BYTES) return run(options.executor, '-c', '--', line, 'bash');
+  if (Buffer.byteLength(line) <= MAX_ARGUMENT_BYTES) {
+    // The wrapper's three processes would take longer than such a command does.
+    if (options.onlyReads) return runProgram(bash, ['--norc', '-c', `exec 2>&1; ${line}`, 'bash'], options);
+    return run(options.executor, '-c', '--', line, 'bash');
+  }
   return withScripts({ 'command.sh': line }, (folder) => {
     const path = join(folder, 'command.sh');
     const executor: Executor = { start: (request) => options.executor.start({ ...request, files: [path] }) };

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../util/hash.ts';
-import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFolder, TEMP_SUFFIX } from './disk.ts';
+import { ifPresent, ignoringCodes, namesIn, replaceFile, syncFile, TEMP_SUFFIX } from './disk.ts';
 
 const HASH_CHARS = 64;
 const HASH = /^[0-9a-f]{64}$/;
@@ -19,16 +19,20 @@ export function getBlob(folder: string, hash: string): Uint8Array | undefined {
 }
 
 export function putBlob(folder: string, bytes: Uint8Array): string {
+  const hash = writeBlob(folder, bytes);
+  // One that was there already is synced too, as the process that wrote it may have died first.
+  syncFile(join(folder, hash));
+  return hash;
+}
+
+/** The caller syncs it. If a power cut comes first, its hash shows the damage, and it is written again. */
+export function writeBlob(folder: string, bytes: Uint8Array): string {
   const hash = sha256(bytes);
   const path = join(folder, hash);
-  if (fs.existsSync(path) && getBlob(folder, hash) && touch(path)) {
-    // The process that wrote it may have died before syncing the folder.
-    syncFolder(folder);
-  } else {
-    replaceFile(path, bytes);
-    // A sweep compares this time with our clock, and the file system's may lag behind that.
-    touch(path);
-  }
+  if (fs.existsSync(path) && getBlob(folder, hash) && touch(path)) return hash;
+  replaceFile(path, bytes, { durable: false });
+  // A sweep compares this time with our clock, and the file system's may lag behind that.
+  touch(path);
   return hash;
 }
 

@@ -5,7 +5,8 @@ import { lstatSync } from 'node:fs';
 import { join } from 'node:path';
 import { MB } from '../core/limits.ts';
 import type { CopyNeeds, CopyStore } from '../core/ports/store.ts';
-import { freeBlobs, listBlobs, putBlob } from './blobs.ts';
+import { freeBlobs, listBlobs, writeBlob } from './blobs.ts';
+import { syncFileInBackground } from './disk.ts';
 
 const LIMIT_BYTES = 1024 * MB;
 const AFTER_MAKING_ROOM_BYTES = 768 * MB;
@@ -16,11 +17,28 @@ type Copy = { hash: string; bytes: number; putMs: number };
 /** Visits each hash that a running session names. */
 type VisitInUse = (exceptSession: string, visit: (hash: string) => void) => Promise<void>;
 
-export function createCopyStore(folder: string, visitInUse: VisitInUse): CopyStore {
+export interface FileCopyStore extends CopyStore {
+  /** Waits until all copies so far are durable. Throws once if one couldn't be made so. */
+  synced(): Promise<void>;
+}
+
+export function createCopyStore(folder: string, visitInUse: VisitInUse): FileCopyStore {
   let isCountDue = false;
+  let syncs = Promise.resolve();
+  async function synced(): Promise<void> {
+    const awaited = syncs;
+    await awaited.finally(() => {
+      if (syncs === awaited) syncs = Promise.resolve();
+    });
+  }
   return {
-    async put(bytes) {
-      const hash = putBlob(folder, bytes);
+    synced,
+    async put(bytes, canWait) {
+      const hash = writeBlob(folder, bytes);
+      syncs = syncs.finally(() => syncFileInBackground(join(folder, hash)));
+      // A failure is thrown by `synced`.
+      syncs.catch(() => {});
+      if (!canWait) await synced();
       // Counting takes a stat of every copy. Six digits of a hash are a random number below 16 million, so this counts
       // about once for every 16 MB that are put, however many processes put them.
       isCountDue ||= Number.parseInt(hash.slice(0, 6), 16) < bytes.length;

@@ -3,11 +3,14 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { codeOf } from '../core/errors.ts';
 import { retryWhileHeldSync } from '../system/held-files.ts';
 
 export const PRIVATE_FILE = 0o600;
 export const TEMP_SUFFIX = '.tmp';
+
+const fsync = promisify(fs.fsync);
 
 /** The result of `action`, or undefined if it fails with one of `codes`. */
 export function ignoringCodes<T>(codes: readonly string[], action: () => T): T | undefined {
@@ -42,6 +45,19 @@ export function syncFolder(folder: string): void {
     ignoringCodes(['EINVAL', 'ENOTSUP', 'EACCES'], () => withFile(folder, 'r', fs.fsyncSync));
 }
 
+/** Makes a file and its name durable. Windows syncs only a file that is open for writing. */
+export function syncFile(path: string): void {
+  ifPresent(() => withFile(path, 'r+', fs.fsyncSync));
+  syncFolder(dirname(path));
+}
+
+/** The same, while this thread goes on. */
+export async function syncFileInBackground(path: string): Promise<void> {
+  const fd = ifPresent(() => fs.openSync(path, 'r+'));
+  if (fd !== undefined) await fsync(fd).finally(() => fs.closeSync(fd));
+  syncFolder(dirname(path));
+}
+
 export function makeFolder(folder: string): void {
   if (fs.existsSync(folder)) return;
   const parent = dirname(folder);
@@ -50,9 +66,9 @@ export function makeFolder(folder: string): void {
   syncFolder(parent);
 }
 
-/** Writes a file atomically and durably, replacing any that is there. */
-export function replaceFile(path: string, content: Uint8Array): void {
-  publish(path, content, true, fs.renameSync);
+/** Writes a file atomically, replacing any that is there. */
+export function replaceFile(path: string, content: Uint8Array, { durable } = { durable: true }): void {
+  publish(path, content, durable, fs.renameSync);
 }
 
 /** Creates a file atomically, or returns false if it exists. Of several concurrent callers, exactly one succeeds. */

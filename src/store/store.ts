@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BelayError } from '../core/errors.ts';
 import type { Inbox, Notice } from '../core/ports/inbox.ts';
-import type { CopyStore, Lease, StateCache, Store } from '../core/ports/store.ts';
+import type { Lease, StateCache, Store } from '../core/ports/store.ts';
 import { sha256 } from '../util/hash.ts';
 import type { BackendLease, ContentStore, StoreBackend } from './backend.ts';
 import { freeBlobs, getBlob, hashesIn, listBlobs, putBlob } from './blobs.ts';
@@ -44,6 +44,7 @@ function nextPoll(): Promise<void> {
 
 export function createStore(root: string, backend: StoreBackend): Store {
   const { contents = fileContentStore(root), inbox: notices = fileInbox(root), survey, catalogue } = backend;
+  const copies = contents.copiesFolder ? createCopyStore(contents.copiesFolder, visitInUse) : undefined;
   const leases = new Set<Lease>();
   const reserve = join(root, 'reserve');
   /** The hashes that the removed sessions named. */
@@ -76,7 +77,10 @@ export function createStore(root: string, backend: StoreBackend): Store {
     const { appendInTree } = backendLease;
     const lease: Lease = {
       fence: backendLease.fence,
-      append: (entries, sync) => write(() => backendLease.append(entries, sync)),
+      async append(entries, sync) {
+        if (sync && copies) await attempt('store a blob', copies.synced);
+        return write(() => backendLease.append(entries, sync));
+      },
       appendInTree: appendInTree && ((tree, entries) => write(() => appendInTree(tree, entries))),
       async release() {
         clearInterval(heartbeat);
@@ -142,15 +146,9 @@ export function createStore(root: string, backend: StoreBackend): Store {
     return freed;
   }
 
-  function copyStoreIn(folder: string): CopyStore {
-    const copies = createCopyStore(folder, async (except, visit) => {
-      for (const session of await backend.sessions())
-        if (session !== except && (await backend.liveHolder(session))) await visitHashes(session, visit);
-    });
-    return {
-      put: (bytes) => attempt('store a blob', () => copies.put(bytes)),
-      makeRoom: (needs) => attempt('delete old copies', () => copies.makeRoom(needs)),
-    };
+  async function visitInUse(except: string, visit: (hash: string) => void): Promise<void> {
+    for (const session of await backend.sessions())
+      if (session !== except && (await backend.liveHolder(session))) await visitHashes(session, visit);
   }
 
   const inbox: Inbox = {
@@ -175,7 +173,10 @@ export function createStore(root: string, backend: StoreBackend): Store {
     blobs: {
       put: (bytes) => attempt('store a blob', () => contents.putBlob(bytes)),
       get: (hash) => attempt('read a blob', () => contents.getBlob(hash)),
-      copies: contents.copiesFolder ? copyStoreIn(contents.copiesFolder) : undefined,
+      copies: copies && {
+        put: (bytes, canWait) => attempt('store a blob', () => copies.put(bytes, canWait)),
+        makeRoom: (needs) => attempt('delete old copies', () => copies.makeRoom(needs)),
+      },
     },
     stateCache: backend.scan && fileStateCache(root, backend.scan),
     summaries: catalogue && {

@@ -3,7 +3,7 @@
 
 import { randomBytes } from 'node:crypto';
 import fs, { type Stats } from 'node:fs';
-import { type FileHandle, lstat, mkdir, open, readFile, rename, rm } from 'node:fs/promises';
+import { type FileHandle, lstat, mkdir, open, readFile, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { codeOf } from '../core/errors.ts';
@@ -93,7 +93,7 @@ async function replace(
   try {
     await writeTempFile(tempPath, bytes, old, mode ?? old?.mode);
     if (old && old.nlink > 1) return false;
-    await retryWhileHeld(() => rename(tempPath, path));
+    await retryWhileHeld(async () => fs.renameSync(tempPath, path));
     return true;
   } catch (error) {
     if (old && IRREPLACEABLE.has(codeOf(error))) return false;
@@ -139,7 +139,8 @@ async function writeFromStart(file: FileHandle, bytes: Buffer): Promise<void> {
 
 /** Makes a rename outlive a power cut, on the systems that let a folder be synced. */
 async function syncFolder(folder: string): Promise<void> {
-  const handle = await open(folder, 'r').catch(() => undefined);
-  await handle?.sync().catch(() => {});
-  await handle?.close();
+  const handle = orUndefined(() => fs.openSync(folder, 'r'));
+  if (handle === undefined) return;
+  await fsync(handle).catch(() => {});
+  fs.closeSync(handle);
 }

@@ -14,8 +14,8 @@ export interface Blobs {
 
 /** Copies of changed files. `Blobs.get` reads them too, but unlike other blobs they may be deleted to make room. */
 export interface CopyStore {
-  /** Durable once it resolves. */
-  put(bytes: Uint8Array): Promise<string>;
+  /** Durable once it resolves or, with `canWait`, once the next synced append to a journal has. */
+  put(bytes: Uint8Array, canWait?: boolean): Promise<string>;
   /** Deletes old copies if there are too many. That is rare, and only then is `needs` called. */
   makeRoom(needs: () => CopyNeeds): Promise<void>;
 }

@@ -34,7 +34,7 @@ export interface Assessment {
   edits?: { paths: readonly string[]; allowErrors: boolean };
   /** The call changes nothing until its first `note` has been stored, so that one write can sync its start too. */
   notesFirst?: boolean;
-  /** The call is a command that is known only to read, so the target needn't look for its changes. */
+  /** The call is a command that is known only to read, so there is nothing to look for afterwards, or to sync. */
   changesNothing?: boolean;
   /** The call acts only on Belay itself, so the target has nothing to watch or revert. */
   sparesTarget?: boolean;

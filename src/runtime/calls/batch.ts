@@ -1,7 +1,7 @@
 // Runs the tool calls of one reply: reads in parallel, changes in order, all inside the target's transaction.
 
 import type { Call } from '../../core/calls.ts';
-import type { CallResult, Event, PlannedCall } from '../../core/events.ts';
+import type { CallResult, Event } from '../../core/events.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { SendBatched } from '../../core/ports/target.ts';
 import type { BatchState } from '../../core/state.ts';
@@ -16,7 +16,7 @@ import { executeCall, idempotencyKeyOf } from './idempotency.ts';
 import { haltsChanges, isReady, isWait, type PreparedCall, prepareBatch, type ReadyCall } from './plan.ts';
 import { denyUnlessRead } from './plan-mode.ts';
 import { DENIED, finishCall, INTERRUPTED, SKIPPED, toCallResult } from './results.ts';
-import { runInTransaction } from './transaction.ts';
+import { runInTransaction, type TransactionCall } from './transaction.ts';
 
 const MAX_PARALLEL_READS = 16;
 
@@ -41,7 +41,7 @@ function refuseAll(ctx: AgentContext, { calls }: BatchState): Promise<void> {
   );
 }
 
-function plannedOf(item: PreparedCall): (PlannedCall & { changesNothing?: boolean })[] {
+function plannedOf(item: PreparedCall): TransactionCall[] {
   if (!isReady(item) || item.call.result || item.call.approval?.granted === false) return [];
   const { effect, summary, edits, changesNothing, sparesTarget } = item.assessment;
   return effect === 'read' || sparesTarget

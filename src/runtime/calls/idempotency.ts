@@ -22,7 +22,8 @@ export async function executeCall(ctx: BatchContext, item: ReadyCall): Promise<v
   const inside = runsInside(ctx, item) || undefined;
   if (effect !== 'read' && !wasInterrupted) {
     const started = { type: 'call_started', call: call.id, effect, idempotencyKey, key, inside } as const;
-    await ctx.journal[assessment.notesFirst && !key ? 'record' : 'commit'](started, { summary });
+    const canWait = (assessment.notesFirst || assessment.changesNothing) && !key;
+    await ctx.journal[canWait ? 'record' : 'commit'](started, { summary });
   } else ctx.emit({ type: 'tool_start', id: call.id, tool: call.tool, args: call.args, summary });
 
   const context = { ...createCallContext(ctx, item, idempotencyKey), inside };

@@ -57,7 +57,7 @@ async function save(path: string, text: string): Promise<boolean> {
 /** Journals a call's result. If it may have changed something and is no edit, this waits until that is on disk. */
 export async function finishCall(
   ctx: AgentContext,
-  { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary' | 'edits'> },
+  { call, assessment }: { call: Call; assessment?: Pick<Assessment, 'summary' | 'edits' | 'changesNothing'> },
   result: CallResult,
   diff?: string,
 ): Promise<void> {
@@ -66,7 +66,7 @@ export async function finishCall(
   const details = { summary: assessment?.summary, diff };
   // An edit can tell by itself whether it was made, so its result waits for the sync at the end of the batch.
   const isEdit = assessment?.edits && call.started?.effect === 'idempotent';
-  await (call.started && !isEdit ? ctx.journal.commit(event, details) : ctx.journal.record(event, details));
+  await ctx.journal[call.started && !isEdit && !assessment?.changesNothing ? 'commit' : 'record'](event, details);
 }
 
 // An image is scaled to every provider's limits as it enters the conversation, so no later request has to change it.

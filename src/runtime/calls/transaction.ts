@@ -4,6 +4,7 @@ import { Unavailable } from '../../core/errors.ts';
 import type { CallResult, PlannedCall } from '../../core/events.ts';
 import { callOf } from '../../core/fold.ts';
 import type { SendBatched } from '../../core/ports/target.ts';
+import type { Assessment } from '../../core/ports/tool.ts';
 import { runsOfTask, treeChanges } from '../../core/session-tree.ts';
 import { type BatchState, openBatchOf } from '../../core/state.ts';
 import { withGrace } from '../abort.ts';
@@ -13,6 +14,9 @@ import { abandonClaim } from './idempotency.ts';
 import { finishCall, INTERRUPTED } from './results.ts';
 import { correctResults } from './rolled-back.ts';
 
+/** The target may use more of an assessment than is stored for a resume. */
+export type TransactionCall = PlannedCall & Pick<Assessment, 'changesNothing'>;
+
 /**
  * Hands a batch to the target, which takes the baseline, checks the result and reverts it if need be. With `toTheEnd` a
  * stop doesn't interrupt the target, for when there will be no next attempt.
@@ -20,14 +24,13 @@ import { correctResults } from './rolled-back.ts';
 export async function runInTransaction(
   ctx: AgentContext & Partial<Pick<HookRunnerContext, 'hooks'>>,
   batch: BatchState,
-  calls: PlannedCall[],
+  calls: TransactionCall[],
   runCalls: (send?: SendBatched) => Promise<void>,
   toTheEnd = false,
 ): Promise<void> {
   const { journal, run, hooks } = ctx;
   const { target } = ctx.resources;
   if (calls.length === 0 || !target) return runCalls();
-  // The target may use more of an assessment than a resume needs.
   const stored = calls.map(({ call, effect, summary, edits }) => ({ call, effect, summary, edits }));
   if (!batch.transaction) await journal.record({ type: 'batch_started', calls: stored });
 
@@ -63,7 +66,10 @@ export async function runInTransaction(
       },
     }),
   );
-  await journal.commit({ type: 'batch_checked', report, corrected: correctResults(ctx, calls, report) });
+  // With no note, there is no baseline that a later attempt could hold the user's changes against.
+  const canWait = calls.every(({ changesNothing }) => changesNothing) && batch.transaction?.notes.length === 0;
+  const corrected = correctResults(ctx, calls, report);
+  await journal[canWait ? 'record' : 'commit']({ type: 'batch_checked', report, corrected });
 }
 
 const NOT_RUN: CallResult = { status: 'skipped', text: 'This call was not run: its run ended first.' };

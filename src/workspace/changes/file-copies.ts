@@ -27,21 +27,21 @@ export class FileCopies {
     this.#host = host;
   }
 
-  /** Reads what is at `path`, and keeps a copy if it is a file. */
-  async take(path: string): Promise<PathState> {
+  /** Reads what is at `path`, and keeps a copy if it is a file. With `canWait`, the next commit makes it durable. */
+  async take(path: string, { canWait = false } = {}): Promise<PathState> {
     const { state, bytes } = readPathState(path);
-    return state?.kind === 'file' && bytes ? this.keep(state, bytes) : state;
+    return state?.kind === 'file' && bytes ? this.keep(state, bytes, canWait) : state;
   }
 
   /** Stores the bytes, and returns the state to journal. That has a `gap` if they couldn't be stored. */
-  async keep(state: FileState, bytes: Uint8Array): Promise<FileState> {
+  async keep(state: FileState, bytes: Uint8Array, canWait = false): Promise<FileState> {
     if (this.#stored.has(state.hash)) return state;
     if (holdsKey(bytes, this.#host.redactor.keys)) {
       this.#inMemory.set(state.hash, bytes);
       return { ...state, gap: HOLDS_KEY };
     }
     const { blobs } = this.#host;
-    await (blobs.copies ?? blobs).put(bytes);
+    await (blobs.copies?.put(bytes, canWait) ?? blobs.put(bytes));
     this.#stored.add(state.hash);
     return state;
   }

@@ -223,7 +223,7 @@ class Attempt {
     this.#files = await Promise.all(
       this.#lock.paths.map(async (path) => ({
         path,
-        state: await this.#context.copies.take(path),
+        state: await this.#context.copies.take(path, { canWait: true }),
         earlierWrites: announced?.get(path)?.length ?? 0,
       })),
     );
@@ -267,7 +267,7 @@ class Attempt {
     const announced = work.writes?.();
     const edited = await Promise.all(
       this.#files.map(async ({ path, state, earlierWrites }) => {
-        const whole = { path, before: state, after: await this.#context.copies.take(path) };
+        const whole = { path, before: state, after: await this.#context.copies.take(path, { canWait: true }) };
         const parts = this.#scan?.overlap.claimEdited(whole, { since: this.#filesReadAt, until: tick() }) ?? [whole];
         const writes = announced?.get(path)?.slice(earlierWrites) ?? [];
         return parts

@@ -88,10 +88,17 @@ export function shellTool(scope: WorkspaceScope): Tool<Input> {
 async function runToEnd(scope: WorkspaceScope, input: Input, call: CallContext): Promise<ToolOutput> {
   const { signal, processes, outputPath, showOutput } = call;
   const seconds = input.timeout_seconds ?? scope.options.shellTimeout ?? DEFAULT_SHELL_TIMEOUT_SECONDS;
+  const { subjects } = await analyse(input.command);
   const result = await runCommand(
     scope,
     { line: input.command, timeoutMs: seconds * 1000, signal, processes },
-    { ...placeOf(scope, input), spillPath: outputPath, savesAtOnce: true, onLastLines: showOutput },
+    {
+      ...placeOf(scope, input),
+      onlyReads: onlyReads(subjects, scope.env),
+      spillPath: outputPath,
+      savesAtOnce: true,
+      onLastLines: showOutput,
+    },
   );
   return { ...report(result, seconds), spilled: result.spilled };
 }
