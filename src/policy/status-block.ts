@@ -33,7 +33,7 @@ export function statusDue(
   { nowMs, repeats, sessions, target, prompt, rules, isSmall }: StatusInput,
 ): Event | undefined {
   const run = runOf(state);
-  const blocks = state.turns.flatMap((turn) => (turn.kind === 'input' && turn.status) || []);
+  const blocks = state.turns.filter((turn) => turn.kind === 'input').flatMap(({ status }) => status ?? []);
   const last = blocks.at(-1);
   const lastOfRun = last?.run === run.number ? last : undefined;
   // The fingerprint of `text` if the model has yet to be told it. Text that the system prompt covers needs no telling,

@@ -106,6 +106,11 @@ export function sessionsFolder(root: string): string {
   return join(root, 'sessions');
 }
 
+let lastAsked = { root: '', session: '', folder: '' };
+
+/** A run asks for its own several times a step, so the last answer is kept. */
 export function sessionFolder(root: string, session: string): string {
-  return join(sessionsFolder(root), sessionFolderName(session));
+  if (lastAsked.root !== root || lastAsked.session !== session)
+    lastAsked = { root, session, folder: join(sessionsFolder(root), sessionFolderName(session)) };
+  return lastAsked.folder;
 }

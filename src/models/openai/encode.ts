@@ -57,17 +57,18 @@ export function openAiEncoder(endpoint: Endpoint): Encoder {
     const idsOf = callIds('reply');
     const system = { role: 'system', content: textContent(request.system, context) };
     const pieces: Buffer[] = request.system ? [encodeItems(withBreakpoint([system], inBlocks, request))] : [];
-    for (const [index, message] of messages.entries()) {
-      const ids = idsOf(message);
+    const unmarked = `${request.longCache} ${request.padReasoning}`;
+    for (let index = 0; index < messages.length; index++) {
+      const message = messages[index] as Message;
       const isMarked = inBlocks && marks.includes(index);
-      const variant = `${isMarked} ${request.longCache} ${request.padReasoning} ${ids}`;
-      const bytes =
-        cache.get(message, variant) ??
-        cache.keep(
-          message,
-          variant,
-          encodeItems(withBreakpoint(await encode(message, ids, context), isMarked, request)),
-        );
+      const variant = isMarked ? `marked ${unmarked}` : unmarked;
+      let bytes = cache.get(message, variant);
+      if (!bytes) {
+        // The ids depend on one reply alone, and its results come straight after it.
+        const ids = idsOf((message.role === 'results' && messages[index - 1]) || message);
+        const encoded = withBreakpoint(await encode(message, ids, context), isMarked, request);
+        bytes = cache.keep(message, variant, encodeItems(encoded));
+      }
       if (pieces.length) pieces.push(COMMA);
       pieces.push(bytes);
     }

@@ -61,6 +61,6 @@ function wantsResponses(error: unknown): boolean {
  */
 function usedResponsesBefore({ messages }: ModelRequest): boolean {
   return messages.some(
-    (message) => message.role === 'assistant' && message.parts.some(({ native }) => asFields(native).openai),
+    (message) => message.role === 'assistant' && message.parts.some(({ native }) => native && asFields(native).openai),
   );
 }

@@ -31,8 +31,9 @@ export async function offeredTools(ctx: ModelStepContext): Promise<{ tools: Tool
   const { state } = ctx;
   const { listed } = await comparisonOf(ctx);
   const deferred = listed.filter((tool) => tool.deferred);
-  const inHistory = new Set(state.turns.flatMap((turn) => (turn.kind === 'step' && turn.disclosed) || []));
-  const needsListing = ({ name }: ToolSpec): boolean => state.disclosed.has(name) && !inHistory.has(name);
+  const isInHistory = (name: string): boolean =>
+    state.turns.some((turn) => turn.kind === 'step' && turn.disclosed?.includes(name));
+  const needsListing = ({ name }: ToolSpec): boolean => state.disclosed.has(name) && !isInHistory(name);
   return {
     tools: [...listed.filter((tool) => !tool.deferred), ...deferred.filter(needsListing)],
     deferredTools: deferred.filter((tool) => !needsListing(tool)),

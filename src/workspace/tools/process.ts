@@ -82,9 +82,9 @@ async function untilSettled(started: BackgroundProcess, signal: AbortSignal): Pr
 }
 
 function processesIn(memos: Memos): [name: string, process: BackgroundProcess | undefined][] {
-  return [...memos]
-    .filter(([key]) => key.startsWith(MEMO))
-    .map(([key, mark]) => [key.slice(MEMO.length), backgroundProcess(mark)]);
+  return [...memos.keys()]
+    .filter((key) => key.startsWith(MEMO))
+    .map((key) => [key.slice(MEMO.length), backgroundProcess(memos.get(key) ?? '')]);
 }
 
 function report(name: string, background: BackgroundProcess | undefined): string {
