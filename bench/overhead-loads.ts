@@ -24,25 +24,34 @@ const read: Load = (folder, steps) =>
   });
 
 /** The steps read a file, edit it, and print the edited line with a command, in a git repository. */
-const work: Load = (folder, steps) => {
-  const files = Array.from({ length: SOURCE_FILES }, (_, n) => ({ path: `lib/${n % 50}/${n}.ts`, id: randomUUID() }));
-  for (const [n, { path, id }] of files.entries()) {
-    const lines = Array.from(
-      { length: 60 },
-      (_, k) => `export const add${n}to${k} = (value: number) => value + ${k};\n`,
+const editing =
+  (commandFor: (path: string) => string): Load =>
+  (folder, steps) => {
+    const files = Array.from({ length: SOURCE_FILES }, (_, n) => ({ path: `lib/${n % 50}/${n}.ts`, id: randomUUID() }));
+    for (const [n, { path, id }] of files.entries()) {
+      const lines = Array.from(
+        { length: 60 },
+        (_, k) => `export const add${n}to${k} = (value: number) => value + ${k};\n`,
+      );
+      mkdirSync(dirname(join(folder, path)), { recursive: true });
+      writeFileSync(join(folder, path), `// draft ${id}\n${lines.join('')}`);
+    }
+    for (const args of [['init'], ['add', '.']]) execFileSync('git', args, { cwd: folder, stdio: 'ignore' });
+    const all = files.flatMap(
+      ({ path, id }): ReturnType<Load> => [
+        { call: { name: 'read', args: { path } }, proof: `draft ${id}` },
+        { call: { name: 'edit', args: { path, old_string: 'draft', new_string: 'final' } } },
+        { call: { name: 'shell', args: { command: commandFor(path) } }, proof: `final_${id}` },
+      ],
     );
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), `// draft ${id}\n${lines.join('')}`);
-  }
-  for (const args of [['init'], ['add', '.']]) execFileSync('git', args, { cwd: folder, stdio: 'ignore' });
-  const all = files.flatMap(
-    ({ path, id }): ReturnType<Load> => [
-      { call: { name: 'read', args: { path } }, proof: `draft ${id}` },
-      { call: { name: 'edit', args: { path, old_string: 'draft', new_string: 'final' } } },
-      { call: { name: 'shell', args: { command: `head -n 1 ${path} | tr ' ' _` } }, proof: `final_${id}` },
-    ],
-  );
-  return all.slice(0, steps);
-};
+    return all.slice(0, steps);
+  };
 
-export const LOADS = { read, work };
+const firstLineOf = (path: string): string => `head -n 1 ${path} | tr ' ' _`;
+
+export const LOADS = {
+  read,
+  work: editing(firstLineOf),
+  /** The command writes a file, so Belay scans the repository before and after it. */
+  write: editing((path) => `${firstLineOf(path)} | tee ${path}.out`),
+};

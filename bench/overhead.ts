@@ -1,7 +1,7 @@
 // What Belay adds to a run, beside a bare loop, the AI SDK's ToolLoopAgent and pi. The steps are in overhead-loads.ts.
 // The model answers at once, so all of the time is the program's own. Linux only, as memory is read from /proc.
 //
-//   npx tsx bench/overhead.ts [--load read|work] [--steps 50,500] [--rounds 3] [--belay path/to/belay.js]
+//   npx tsx bench/overhead.ts [--load read|work|write] [--steps 50,500] [--rounds 3] [--belay path/to/belay.js]
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -23,9 +23,9 @@ const { values } = parseArgs({
     belay: { type: 'string' },
   },
 });
-const isWork = values.load === 'work';
-if (!isWork && values.load !== 'read') quit('--load takes read or work.');
-const load = isWork ? LOADS.work : LOADS.read;
+if (!Object.hasOwn(LOADS, values.load)) quit('--load takes read, work or write.');
+const load = LOADS[values.load as keyof typeof LOADS];
+const isWork = load !== LOADS.read;
 const lengths = (values.steps ?? (isWork ? '150' : '50,500')).split(',').map(Number);
 const rounds = Number(values.rounds);
 if (![...lengths, rounds].every((n) => Number.isInteger(n) && n > 0))

@@ -7,7 +7,7 @@ import { npmCommand, root } from '../../scripts/ready.mjs';
 /** Both peers need Node 22, so all four programs run on this one. */
 const NODE = `node-linux-${process.arch}`;
 const PI = '@earendil-works/pi-coding-agent';
-const PINNED = { [NODE]: '22.23.3', [PI]: '1.10.0', ai: '7.1.5', '@ai-sdk/openai-compatible': '3.0.103', zod: '4.6.7' };
+const PINNED = { [NODE]: '22.23.3', [PI]: '1.11.0', ai: '7.1.5', '@ai-sdk/openai-compatible': '3.0.103', zod: '4.6.7' };
 
 export const VERSIONS = { node: PINNED[NODE], pi: PINNED[PI], aiSdk: PINNED.ai };
 

@@ -145,7 +145,7 @@ export async function runCli(args: string[]): Promise<number> {
 
   const loadDoctor = async (): Promise<Handler> => (await import('./commands/doctor.ts')).doctor;
   const doctor = command('doctor', 'check the set-up, and say how to mend it', loadDoctor);
-  doctor.option('--live', 'also make a short paid run, and print a report to send us');
+  doctor.option('--live', 'also make a short paid run, and print a report to share');
   if (isNamed(doctor)) addSettings(doctor, (key) => DOCTOR_SETTINGS.includes(key));
 
   command('worker', 'take runs from Temporal', async () => (await import('./commands/worker.ts')).worker)

@@ -139,7 +139,7 @@ function describeReport({ model, outcome, steps, failures, usage }: LiveReport, 
       `${step.outputTokens} out, ${pluralize(step.calls, 'call')}, ${step.reasoning ? 'with' : 'no'} reasoning`,
   );
   return [
-    'A report to send us. Keys, addresses and your own files are not in it.',
+    'You can paste this into a bug report. Keys, addresses and your own files are not in it.',
     '```',
     `Belay ${VERSIONS.belay}, Node ${VERSIONS.node}, ${VERSIONS.system}`,
     `${model}: ${outcome}, ${usage.costUsd === null ? 'cost unknown' : dollars(usage.costUsd)}`,
