@@ -13,6 +13,7 @@ describe.skipIf(onWindows)('a bash command', () => {
     ['npm test 2>&1 >/dev/null </dev/null # rm x', ['npm test']],
     ['echo "a; b" \'$(c)\' d\\;e $HOME *.js', ['echo "a; b" \'$(c)\' d\\;e $HOME *.js']],
     ['PATH=. npm test', ['PATH=. npm test']],
+    ['npm test \\\n  --watch \\\n-u', ['npm test --watch -u']],
     ['npm test a#b; rm x', ['npm test a#b', 'rm x']],
     ['npm test # \\\nrm x', ['npm test', 'rm x']],
   ])('%j is matched as its simple commands', async (command, subjects) => {
@@ -23,6 +24,8 @@ describe.skipIf(onWindows)('a bash command', () => {
     'npm test $(rm x)',
     'npm test "`rm x`"',
     'npm test "$\\\n(rm x)"',
+    "npm test $\\\n'\\''; rm x #'",
+    'npm test $\\\n{x@P}',
     'npm test <(rm x)',
     'npm test $((x))',
     'npm test $[x]',

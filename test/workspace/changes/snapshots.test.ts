@@ -85,6 +85,8 @@ describe.skipIf(onWindows)('a snapshot', () => {
   test.each([
     ['a redirection', 'echo 2 > a'],
     ['a substitution', 'cat "$(rm a)"'],
+    ['a quote that a line continuation splits', "echo $\\\n'\\''; rm a #'"],
+    ['expansions that a line continuation splits', "echo $\\\n{x:='$(rm a)'} $\\\n{x@P}"],
     ['another program in the chain', 'ls | xargs rm'],
     ['a PATH of its own', 'PATH=bin:$PATH head a'],
     ['a namesake on the PATH', 'head a', (w) => ({ PATH: w.path('bin') + delimiter + process.env.PATH })],

@@ -17,6 +17,8 @@ const PLAIN = new Set<SyntaxNode['type']>([
 ]);
 /** Control characters, and a substitution in a subscript, which builtins such as `printf -v` run even from quotes. */
 const DOUBTFUL = /[^\P{Cc}\t\n]|^[^[]*\[.*(\$\(|`)/su;
+/** bash joins continued lines before it reads a word, but the parser misses a `${` or `$'` that is split across two. */
+const SPLIT_WORD = /\S\\\n\S/;
 const LOOPS = new Set<SyntaxNode['type']>(['For', 'ArithmeticFor', 'While']);
 /** Programs that run their arguments as a command. */
 const LAUNCHERS = new Set(['command', 'exec', 'env', 'nice', 'nohup', 'timeout']);
@@ -26,7 +28,7 @@ const UNIT_MS: Record<string, number> = { '': 1000, s: 1000, m: 60_000, h: 3_600
 /** Every simple command of a chain. Undefined where the line could do anything that those don't show. */
 export function subjectsOf(line: string): string[] | undefined {
   const script = parse(line);
-  if (script.errors?.length || DOUBTFUL.test(line)) return undefined;
+  if (script.errors?.length || DOUBTFUL.test(line) || SPLIT_WORD.test(line)) return undefined;
   const subjects: string[] = [];
   let plain = true;
   function visit(node: SyntaxNode): void {
