@@ -1,7 +1,7 @@
-// The limits on what undo keeps. Sparse files stand in for most of the gigabyte.
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+// How undo's copies are kept, and their limits. Sparse files stand in for most of the gigabyte.
+import fs, { existsSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { sha256 } from '../../src/util/hash.ts';
 import { after, batch, edit, onWindows, shell, world } from '../workspace/changes/world.ts';
 
@@ -59,4 +59,20 @@ test.skipIf(onWindows)('the log of changed paths drops its oldest part, and undo
   expect(readdirSync(log).sort()).toEqual(['7.jsonl', '8.jsonl']);
   expect(await w.undo()).toMatchObject({ reverted: ['late'], conflicts: {} });
   expect((await w.undo({ session: 'early' })).conflicts).toEqual({ early: expect.stringContaining('too long ago') });
+});
+
+test("an edit isn't made until its file's copy is synced", async () => {
+  const w = world({ a: 'one' });
+  const { openSync } = fs;
+  const failing = vi.spyOn(fs, 'openSync').mockImplementation((path, flags, mode) => {
+    if (flags !== 'r+' || path !== join(folderOf(w), sha256('one'))) return openSync(path, flags, mode);
+    throw Object.assign(new Error('EIO: i/o error'), { code: 'EIO' });
+  });
+  onTestFinished(() => failing.mockRestore());
+  expect(await w.run([batch(edit('a', 'one', 'two'))])).toMatchObject({ outcome: 'failed', reason: 'storage' });
+  expect(w.text('a')).toBe('one');
+
+  failing.mockRestore();
+  expect([(await w.resume()).outcome, w.text('a')]).toEqual(['completed', 'two']);
+  expect([(await w.undo()).conflicts, w.text('a')]).toEqual([{}, 'one']);
 });
