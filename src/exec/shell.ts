@@ -31,7 +31,7 @@ exec 2>/dev/null
 exit`;
 
 interface ShellHints {
-  /** The line only runs programs that read, which leave no process behind and open no stream by its name. */
+  /** The line only runs programs that read. They start no daemon and don't write to `/dev/stderr`, so need no wrapper. */
   onlyReads?: boolean;
 }
 

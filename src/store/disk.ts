@@ -80,10 +80,6 @@ export function createFile(path: string, content: string, { durable }: { durable
   return created ?? false;
 }
 
-export function tempFileIn(folder: string): string {
-  return join(folder, randomUUID() + TEMP_SUFFIX);
-}
-
 function publish(
   path: string,
   content: string | Uint8Array,
@@ -91,7 +87,7 @@ function publish(
   moveIntoPlace: (tempFile: string, path: string) => void,
 ): void {
   const folder = dirname(path);
-  const tempFile = tempFileIn(folder);
+  const tempFile = join(folder, randomUUID() + TEMP_SUFFIX);
   makeFolder(folder);
   try {
     withFile(tempFile, 'wx', (fd) => {

@@ -52,7 +52,10 @@ export function createGuards(scope: WorkspaceScope): Guards {
     return watcher;
   }
 
-  /** A watch should end as soon as its process has, since the user's saves count as that process's until then. */
+  /**
+   * Whether the batch only reads. While a background process is watched, even such a batch is scanned, so that the
+   * watch ends as soon as the process has: until then, what the user saves counts as that process's work.
+   */
   async function needsNoScan({ calls, hasHooks, notes, watches }: Batch): Promise<boolean> {
     if (hasHooks || notes.length > 0 || watches.size > 0 || (await watcher)?.isWatching) return false;
     return calls.every(({ changesNothing }) => changesNothing);

@@ -90,7 +90,7 @@ export function realHome({ host }: WorkspaceScope): string {
 }
 
 /** Belay's home is closed to tools, apart from the worktree there that is this workspace. */
-export function isInOwnWorktree(scope: WorkspaceScope, real: string): boolean {
+function isInOwnWorktree(scope: WorkspaceScope, real: string): boolean {
   const worktrees = worktreesFolder(realHome(scope));
   if (scope.root === worktrees || !isWithin(worktrees, scope.root)) return false;
   const [name = ''] = relative(worktrees, scope.root).split(sep);

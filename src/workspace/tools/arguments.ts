@@ -1,3 +1,5 @@
+// Parses the arguments of the workspace's tools.
+
 import * as z from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { inputOf } from '../../core/schema.ts';

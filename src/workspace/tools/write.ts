@@ -1,3 +1,5 @@
+// The write tool: creates a file, or replaces all of one.
+
 import * as z from 'zod';
 import type { Tool } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
