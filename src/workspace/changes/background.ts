@@ -82,8 +82,9 @@ export class BackgroundWatcher {
     return this.#open.size > 0;
   }
 
-  /** Where the log of all sessions' changes stood when the oldest watch began. */
-  get logPosition(): number {
+  /** Where the log of all sessions' changes stood when the oldest watch began. Undefined if none is open. */
+  get logPosition(): number | undefined {
+    if (!this.isWatching) return undefined;
     return Math.min(...[...this.#open.values()].map(({ logPosition = 0 }) => logPosition));
   }
 

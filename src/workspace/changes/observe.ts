@@ -140,13 +140,15 @@ export async function observe<Result>(
       .flatMap(mergeConsecutiveChanges)
       .filter(({ before, after }) => !isSame(before, after));
     const gitChanges = mayHaveWritten ? all.git : [];
+    // Read first, since another agent may end the watches during the search.
+    const watchedSince = background?.logPosition ?? since;
     const backgroundChanges = await findBackgroundChanges(changes);
 
     // After a crash the scan covers all that happened since, which is no reason for other sessions to hold back.
     const own = [...changes, ...gitChanges].filter(({ by }) => by === 'edit' || !work.interrupted);
     const span = logChanges(home, work.session, since, own.map(pathOf));
     for (const change of [...changes, ...gitChanges]) if (change.by === 'command') change.span = span;
-    for (const change of backgroundChanges) change.span = { ...span, since: background?.logPosition ?? since };
+    for (const change of backgroundChanges) change.span = { ...span, since: watchedSince };
     // An interrupted check doesn't know the task's changes, so it can't tell which copies are needed.
     if (work.run) await copies.makeRoom(work.session, () => [...work.earlier(), ...changes, ...backgroundChanges]);
     return await conclude({
