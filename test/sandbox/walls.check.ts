@@ -37,13 +37,21 @@ describe.each(['bubblewrap', 'sandbox-runtime'])('with %s', (backend) => {
     t.atHome({
       '.ssh/key': 'hidden-3',
       '.npmrc': 'fund=false\n//registry.test/:_authToken=hidden-4\nregistry=https://u:hidden-5@registry.test/\n',
+      '.yarnrc': '"//registry.test/:_authToken" "hidden-8"\nregistry "https://yarn.test/"\n',
+      '.cargo/config.toml': '[env]\nMAPS_API_KEY = "hidden-9"\nRUST_LOG = "debug"\n',
       '.gitconfig': '[user]\nname = A\n[http]\nextraHeader = hidden-6\n',
     });
     writeFiles(t.belayHome, { note: 'hidden-7' });
-    const files = `${t.home}/.ssh/key ${t.home}/.npmrc ~/.npmrc ~/.gitconfig ${t.belayHome}/note /proc/*/environ`;
+    const files = `${t.home}/.ssh/key ${t.home}/.npmrc ~/.npmrc ~/.yarnrc ~/.cargo/config.toml ~/.gitconfig ${t.belayHome}/note /proc/*/environ`;
     await t.run([`{ env; cat ${files}; } > seen 2>/dev/null`], '--pass-env', 'APP_SECRET');
     expect(t.read('seen')).not.toContain('hidden-');
-    for (const shown of ['APP_SECRET=given', 'COLOUR=red', 'registry=https://registry.test/']) {
+    for (const shown of [
+      'APP_SECRET=given',
+      'COLOUR=red',
+      'registry=https://registry.test/',
+      'yarn.test',
+      'RUST_LOG',
+    ]) {
       expect(t.read('seen')).toContain(shown);
     }
   });

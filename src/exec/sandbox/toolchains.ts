@@ -109,6 +109,19 @@ const SETTINGS_FILES = [
   ...['.config/uv/uv.toml', '.cargo/config.toml', '.cargo/config', '.config/go/env'],
 ];
 const CREDENTIAL_LINE = /^[^=]*?(token|passw|secret|credential|auth|\bkey\b)[\w"' -]*[=:]/i;
+/** `key = "value"`, `key: value`, or Yarn's `"key" "value"`. */
+const SETTING = /^\s*["']?([^\s"'=]+?)["']?(?:\s*=\s*|:?\s+)["']?(.*?)["']?\s*$/;
+
+function holdsCredential(line: string): boolean {
+  const [, key = '', value] = SETTING.exec(line) ?? [];
+  return (
+    CREDENTIAL_LINE.test(line) ||
+    secretsIn([
+      ['line', line],
+      [key, value],
+    ]).length > 0
+  );
+}
 
 /** The user's settings for package managers, by path under the home folder. */
 export function settingsFiles(home: string): Record<string, string> {
@@ -117,7 +130,7 @@ export function settingsFiles(home: string): Record<string, string> {
     const lines = textOf(outsidePathOf(name, home))
       .replace(/(?<=:\/\/)[^\s/]+@/g, '')
       .split('\n')
-      .filter((line) => !CREDENTIAL_LINE.test(line) && secretsIn([['line', line]]).length === 0);
+      .filter((line) => !holdsCredential(line));
     if (lines.some(Boolean)) files[name] = lines.join('\n');
   }
   return files;
