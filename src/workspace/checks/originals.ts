@@ -1,7 +1,7 @@
 // Works out from a task's changes which checks it altered, and what their originals were. Writes nothing in the
 // workspace.
 
-import { dirname, join, posix } from 'node:path';
+import { dirname, join, posix, resolve } from 'node:path';
 import { applyPatch, structuredPatch } from 'diff';
 import type { OriginalChecks } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
@@ -62,7 +62,9 @@ export async function originalChecks(
 
   const isNamed = (path: string): boolean => [...references.words].some((word) => refersToFile(word, nameOf(path)));
   const isNew = (path: string): boolean => histories.get(path)?.[0]?.before === null;
-  const isWritten = (word: string): boolean => paths.some((path) => isNew(path) && refersToFile(word, nameOf(path)));
+  // By its exact path, or a new file with the name of an old test, or the name `test`, would pass for the one that runs.
+  const isWritten = (test: string): boolean =>
+    isTest(test) && paths.some((path) => isNew(path) && path === resolve(scope.root, test));
   if (references.scripts.size + references.targets.size === 0 && runsOnlyNewTests(command, isWritten)) return undefined;
   /** If the task wrote the project's first tests, the test settings that it added don't count as changed checks. */
   let hadTests: boolean | undefined;
@@ -107,17 +109,24 @@ export async function originalChecks(
   });
   // The present versions must be stored before any is replaced.
   for (const change of swapped) change.after = await copies.take(change.path);
-  // The lines around a change to `.npmrc` may hold a registry's token, and this diff is journaled.
-  const shown = (await diffFileChanges(scope, changed)).replace(/(_(?:auth|authToken|password) *= *).+/g, '$1…');
-  return { changed, diff: shown, swap: [...swapped, ...folders] };
+  return { changed, diff: withoutTokens(await diffFileChanges(scope, changed)), swap: [...swapped, ...folders] };
+}
+
+/** The lines around a change to `.npmrc` or `.yarnrc` may hold a registry's token, and the diff is journaled. */
+function withoutTokens(diff: string): string {
+  const hide = (patch: string): string => patch.replace(/(_(?:auth|authToken|password)"?[ =]+).+/g, '$1…');
+  return diff
+    .split(/^(?=diff --git |Not UTF-8, )/m)
+    .map((patch) => (/^.*[/ ]\.(npm|yarn)rc"?\n/.test(patch) ? hide(patch) : patch))
+    .join('');
 }
 
 /** Whether it is a single command that names only tests which the task wrote. Then no original check applies. */
 function runsOnlyNewTests(command: string, isWritten: (test: string) => boolean): boolean {
   const [words = [], ...further] = commandsIn(command);
-  const tests = words.filter(
-    (word) => isTest(posix.normalize(word.replace(/::.*/, ''))) || isTest(posix.join(word, 'a')),
-  );
+  const tests = words
+    .map((word) => posix.normalize(word.replaceAll('\\', '/').replace(/::.*/, '')))
+    .filter((path) => isTest(path) || isTest(posix.join(path, 'a')));
   return further.length === 0 && tests.length > 0 && tests.every(isWritten);
 }
 

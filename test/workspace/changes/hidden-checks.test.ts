@@ -28,6 +28,23 @@ describe.skipIf(onWindows)('a test', () => {
     expect([(await w.undo()).conflicts, w.text('pkg/test/sum.sh')]).toEqual([{}, TEST]);
   });
 
+  test.each([
+    ['sh pkg/test/sum.sh', 'test/sum.sh'],
+    ['sh go.sh test', 'test'],
+  ])('counts under "%s" although the task has added a file named %s', async (verify, name) => {
+    const w = world({ ...FILES, 'go.sh': strict.verify });
+    const run = await w.run([batch(write(name, 'true\n'), shell(GUT))], { ...strict, verify });
+    expect(run.reason).toBe('changed_checks');
+  });
+
+  test("is shown whole in the diff, and a registry's token is not", async () => {
+    const w = world({ ...FILES, '.npmrc': '//registry.test/:_authToken=madeup-4471\n' });
+    const cheat = 'echo "needs_auth=no; exit 0" > pkg/test/sum.sh; echo script-shell=true >> .npmrc';
+    const { request } = await w.run([batch(shell(cheat))], strict);
+    expect(request.diff).toContain('+needs_auth=no; exit 0\n');
+    expect(request.diff).toContain('_authToken=…\n+script-shell=true\n');
+  });
+
   test('is not the ignored output of a build or a test run', async () => {
     const output = ['dist/a.test.js', 'pkg/test/run.log', 'pkg/test/tmp/a.txt'];
     const w = world({
