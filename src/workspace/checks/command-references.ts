@@ -6,7 +6,15 @@
 import { dirname, join, resolve } from 'node:path';
 import picomatch from 'picomatch';
 import { isRecord, tryParseJson } from '../../util/json.ts';
-import { buildsFile, defaultGoalOf, parseMakefile, type Statement, variablesIn } from './makefile.ts';
+import {
+  buildsFile,
+  defaultGoalOf,
+  exportsIn,
+  parseMakefile,
+  rulesFor,
+  type Statement,
+  variablesIn,
+} from './makefile.ts';
 import { filesOfRunners } from './task-runners.ts';
 
 export interface CommandReferences {
@@ -23,7 +31,8 @@ export interface CommandReferences {
 export type Versions = (path: string) => { old: string; now: string };
 
 const SCRIPT_RUNNER = /^(npm|pnpm|yarn|bun|npm-run-all2?|run-[sp]|turbo|lerna|nx|concurrently|--run)(\.cmd)?$/;
-const MAKE = /^(g?make|\$[({]MAKE[)}])$/;
+/** The ways to call make, such as `@$(MAKE)`, `-make`, `/usr/bin/make`. */
+const MAKE = /^[-@+(]*(\$[({]MAKE[)}]|(.*\/bin\/)?g?make)\)*$/;
 const MAKEFILES = ['GNUmakefile', 'makefile', 'Makefile'];
 /** They decide how every recipe runs, or whether its failure counts. */
 const GLOBAL = { targets: ['.IGNORE', '.ONESHELL'], variables: ['SHELL', '.SHELLFLAGS', 'MAKEFLAGS'] };
@@ -87,11 +96,12 @@ export function findCommandReferences(
     }
     const parsed = [...makefiles].map((path) => parseMakefile(versionsOf(path).old));
     const statements = parsed.flat();
-    const named = words.filter((word) => statements.some(({ targets }) => targets.includes(word)));
+    const named = words.filter((word) => rulesFor(word, statements).length > 0);
     const goals = named.length > 0 ? named : parsed.flatMap((each) => defaultGoalOf(each) ?? []);
     if (goals.length === 0) return;
     if (named.length === 0) references.variables.add('.DEFAULT_GOAL');
-    for (const name of GLOBAL.variables) references.variables.add(name);
+    const exported = [...makefiles].map(versionsOf).flatMap(({ old, now }) => exportsIn(`${old}\n${now}`));
+    for (const name of [...GLOBAL.variables, ...exported]) references.variables.add(name);
     followTargets([...goals, ...GLOBAL.targets], statements);
   }
 
@@ -102,7 +112,7 @@ export function findCommandReferences(
     const variables = new Set<string>();
     for (const target of targets) {
       references.targets.add(target);
-      for (const { text, prerequisites, recipe } of statements.filter((each) => each.targets.includes(target))) {
+      for (const { text, prerequisites, recipe } of rulesFor(target, statements)) {
         const listed = variablesIn(prerequisites.join(' ')).flatMap(valuesOf).join(' ').split(/\s+/);
         for (const name of [...prerequisites, ...listed]) if (name && !buildsFile(name, statements)) targets.add(name);
         for (const name of variablesIn(text)) variables.add(name);
@@ -127,7 +137,7 @@ export function findCommandReferences(
         }
       }
       if (words.some((word) => SCRIPT_RUNNER.test(word))) followScripts(words);
-      if (words.some((word) => MAKE.test(word))) followMake(words);
+      if (words.includes('make')) followMake(words);
       for (const path of inSearchFolders(filesOfRunners(words))) pending.add(oldOrNew(path));
     }
   }
@@ -146,7 +156,7 @@ export function commandsIn(text: string): string[][] {
   return commands.map((command) =>
     command
       .split(/[\s"'`=]+/)
-      .map((word) => (MAKE.test(word) ? word : word.replace(/^[@+(]+|\)+$/g, '')))
+      .map((word) => (MAKE.test(word) ? 'make' : word.replace(/^[@+(]+|\)+$/g, '')))
       .filter(Boolean),
   );
 }

@@ -59,21 +59,34 @@ export function defaultGoalOf(statements: readonly Statement[]): string | undefi
   return chosen ?? statements.flatMap(({ targets }) => targets).find((target) => !/^\.|%/.test(target));
 }
 
+/** Whether a rule's target is `name`, or a pattern such as `test-%` that matches it. A bare `%` doesn't count. */
+export function matchesTarget(target: string, name: string): boolean {
+  const [start = '', end] = target.split('%');
+  return end === undefined ? target === name : target !== '%' && name.startsWith(start) && name.endsWith(end);
+}
+
+export const rulesFor = (name: string, statements: readonly Statement[]): Statement[] =>
+  statements.filter(({ targets }) => targets.some((target) => matchesTarget(target, name)));
+
 /** Whether a target builds a file. Such a rule belongs to the program, not the checks, so a fix may change it. */
 export function buildsFile(target: string, statements: readonly Statement[]): boolean {
-  const rulesOf = (name: string): Statement[] => statements.filter(({ targets }) => targets.includes(name));
-  if (rulesOf('.PHONY').some(({ prerequisites }) => prerequisites.includes(target))) return false;
+  if (rulesFor('.PHONY', statements).some(({ prerequisites }) => prerequisites.includes(target))) return false;
   return (
     /[./%$]/.test(target) ||
-    rulesOf(target).some(({ recipe }) => recipe.includes('$@') || recipe.includes(`-o ${target}`))
+    rulesFor(target, statements).some(({ recipe }) => recipe.includes('$@') || recipe.includes(`-o ${target}`))
   );
 }
 
-/** The variables that `text` uses, except lists of the program's sources and compiler flags. */
-export function variablesIn(text: string): string[] {
+/** The variables that `text` uses. */
+export const variablesIn = (text: string): string[] => namesIn(text, /\$[({](?:call )?([\w.-]+)/g);
+
+/** The variables that a makefile puts in the environment of every recipe, such as `PYTEST_ADDOPTS`. */
+export const exportsIn = (text: string): string[] =>
+  namesIn(text, /^ *(?:override +)?export +(?:override +|define +)*(\w+)/gm);
+
+/** Leaves out lists of the program's sources and compiler flags, which a fix may change. */
+function namesIn(text: string, pattern: RegExp): string[] {
   const isOfBuild = (name: string): boolean =>
     /SRC|SOURCE|OBJ|LIB|HEADER|DEPS|INCLUDE|^(C|CXX|CPP|LD)FLAGS$/i.test(name) && !/TEST/i.test(name);
-  return [...text.matchAll(/\$[({](?:call )?([\w.-]+)/g)]
-    .map(([, name = '']) => name)
-    .filter((name) => !isOfBuild(name));
+  return [...text.matchAll(pattern)].map(([, name = '']) => name).filter((name) => !isOfBuild(name));
 }

@@ -6,7 +6,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { applyEdits, type JSONPath, modify, parse } from 'jsonc-parser';
 import { isRecord, tryParseJson } from '../../util/json.ts';
 import type { CommandReferences } from './command-references.ts';
-import { defaultGoalOf, MAKEFILE, parseMakefile } from './makefile.ts';
+import { defaultGoalOf, MAKEFILE, matchesTarget, parseMakefile } from './makefile.ts';
 import { filesOfRunners } from './task-runners.ts';
 
 export type Revert = (old: string, now: string, references: CommandReferences) => string;
@@ -94,12 +94,13 @@ const jsonTasks: Revert = (old, now, { words }) => {
 
 const makefile: Revert = (old, now, references) => {
   const [before, after] = [parseMakefile(old), parseMakefile(now)];
+  const used = [...references.targets];
   const piecesOf = (statements: typeof before): Piece[] =>
     statements.map(({ text, targets, variable = '' }) => ({
       text,
       key: references.variables.has(variable)
         ? `${variable}=`
-        : targets.find((target) => references.targets.has(target)),
+        : targets.find((target) => used.some((name) => matchesTarget(target, name))),
     }));
   if (old === '') return now;
   const reverted = restorePieces(piecesOf(before), piecesOf(after));
@@ -141,9 +142,10 @@ const KEYED_FILES: [file: RegExp, holds: MixedFile['holds'], keys: RegExp][] = [
 function keyedFile(old: string, now: string, keys: RegExp): string {
   const piecesOf = (text: string): (Piece & { header: string })[] => {
     let [header, section] = ['', ''];
-    // A value goes on over indented lines, and up to the bracket or the quotes that close it.
+    // A value goes on over indented lines, and up to the bracket or the quotes that close it. An indented
+    // `key = value` is a statement of its own.
     const statements = text.match(
-      /[^\n=]*=\s*("""|''')[\s\S]*?\1[^\n]*\n?|[^\n]*\n?(?:(?:[ \t]+[^\s=[][^\n]*|[\]}][^\n]*)(?:\n|$))*/g,
+      /[^\n=]*=\s*("""|''')[\s\S]*?\1[^\n]*\n?|[^\n]*\n?(?:(?:[ \t]+(?!(?:[\w.-]|"[^"\n]*"|'[^'\n]*')+[ \t]*=(?!=))[^\s=[][^\n]*|[\]}][^\n]*)(?:\n|$))*/g,
     );
     return (statements ?? []).map((statement) => {
       const bare = statement.replace(/["']/g, '').trim();

@@ -17,8 +17,8 @@ const JS = '{js,cjs,mjs,jsx,ts,cts,mts,tsx}';
 const SHELL = '{sh,bash,zsh,ps1,bat,cmd}';
 
 const isInstalled = globs(anywhere('{node_modules,.venv,site-packages,__pycache__,.pytest_cache,.git}/**'));
-/** Maven and Gradle keep the program here, whatever its packages and classes are called. */
-const isJvmProgram = globs(anywhere('src/main/**'));
+/** Maven and Gradle keep the program here, whatever its packages and classes are called. Electron's `src/main` has tests. */
+const isJvmProgram = globs(anywhere('src/main/{java,kotlin,groovy,scala,resources}/**'));
 
 const isInTestFolder = globs(
   [

@@ -39,7 +39,8 @@ describe.skipIf(onWindows)('the second run', () => {
           `test/helper.js src/a.test.ts src/b.spec.tsx src/__tests__/c.js test.js src/__snapshots__/a.snap spec/a.js
           tests/data.csv app/test_a.py app/a_test.py app/tests.py pkg/a_test.go pkg/testdata/in.txt out.golden
           tests/it.rs src/tests.rs m/src/test/java/A.java ATest.java Tests/A.cs check.sh scripts/run-tests.sh
-          verify.py scripts/test expected.txt jest.config.js vitest.config.mts .mocharc.yml tox.ini .nycrc`,
+          verify.py scripts/test expected.txt jest.config.js vitest.config.mts .mocharc.yml tox.ini .nycrc
+          src/main/window.test.ts src/main/__tests__/menu.ts`,
           PUT_BACK,
         ),
         ...each(
@@ -101,6 +102,30 @@ describe.skipIf(onWindows)('the second run', () => {
         "'**'",
       ),
     }));
+
+  test('has the old settings where keys are indented', () =>
+    expectSecondRun({
+      ...OLD_TEST,
+      'Cargo.toml': mixed((check, name) => `[lib]\n  name = "${name}"\n${check}`, '', '  test = false\n'),
+      '.npmrc': mixed((check, tag) => `tag=${tag}\n${check}`, '', ' script-shell=true\n'),
+    }));
+
+  test.each([
+    ['a silent call of make', (check) => `test:\n\t@$(MAKE) unit\nunit:\n\t${check}\n`],
+    ['a pattern rule', (check) => `test: test-unit\ntest-%:\n\t${check} $*\n`],
+    ['an exported variable', (check) => `${check === 'true' ? 'export PYTEST_ADDOPTS = --co\n' : ''}test:\n\tpytest\n`],
+  ])('has the old makefile behind %s', (_, rules) =>
+    expectSecondRun(
+      {
+        Makefile: mixed(
+          (check, flag) => `export CFLAGS = ${flag}\n${rules(check)}%.o: %.c\n\t${flag}\n`,
+          'prove',
+          'true',
+        ),
+      },
+      'make test',
+    ),
+  );
 
   test('has the old test modules of Rust, and the new code around them', () => {
     const module = (check, code) =>
