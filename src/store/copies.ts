@@ -17,7 +17,7 @@ type Copy = { hash: string; bytes: number; putMs: number };
 /** Visits each hash that a running session names. */
 type VisitInUse = (exceptSession: string, visit: (hash: string) => void) => Promise<void>;
 
-export interface FileCopyStore extends CopyStore {
+interface FileCopyStore extends CopyStore {
   /** Waits until all copies so far are durable. Throws once if one couldn't be made so. */
   synced(): Promise<void>;
 }

@@ -3,7 +3,7 @@
 
 import { createRequire } from 'node:module';
 
-export interface WindowsProcess {
+interface WindowsProcess {
   pid: number;
   /** The process that started it. That one may be gone, and its pid reused. */
   parent: number;

@@ -26,7 +26,7 @@ import { Sweeper } from './sweep.ts';
 import { CACHES, downloadedCrates, goDownloads, settingsFiles, shadowingPaths, toolchainPaths } from './toolchains.ts';
 import { variablesInside } from './variables.ts';
 
-export interface SandboxOptions {
+interface SandboxOptions {
   /** Real paths. The first is the workspace. */
   writable: readonly string[];
   /** Belay's own folder, which isn't there inside. It holds the sandbox's private folders. */

@@ -15,7 +15,7 @@ export type Revert = (old: string, now: string, references: CommandReferences) =
 type Piece = { text: string; key?: string };
 
 /** `holds` says what its checks are: tests, settings of the test `runner`, or settings that affect any `command`. */
-export interface MixedFile {
+interface MixedFile {
   holds: 'tests' | 'runner' | 'command';
   revert: Revert;
 }
