@@ -100,9 +100,11 @@ export async function revertRejectedChecks(ctx: AgentContext): Promise<void> {
   if (old) await journal.commit({ type: 'checks_swapped', swap: old.changed });
   const report = old && (await checks?.swapIn(old.changed, signal));
   await journal.commit({ type: 'checks_reverted', changes: report?.changes ?? [] });
-  for (const { path, reason } of report?.conflicts ?? []) {
-    ctx.warn(`${shownPath(resources.target?.location ?? '', path)} could not be put back. ${reason}`);
-  }
+  const shown = (path: string): string => shownPath(resources.target?.location ?? '', path);
+  // Under `--no-ask` nobody has seen the changes, and they are now gone from the diff.
+  const restored = truncateMiddle(report?.changes.map(({ path }) => shown(path)).join(', ') ?? '', PATHS_CHARS);
+  if (restored) ctx.warn(`The model's changes to these checks were rejected, and taken back: ${restored}`);
+  for (const { path, reason } of report?.conflicts ?? []) ctx.warn(`${shown(path)} could not be put back. ${reason}`);
 }
 
 const isRejected = ({ checks, end, suspension }: RunState): boolean => !end && !suspension && checks?.rejected === true;

@@ -115,6 +115,8 @@ test("a subagent's calls get a card each while its sibling works, and each card 
   expect(made()).toEqual(['a.txt']);
   await button('c.txt', 'Approve').click();
   await expect.poll(made).toEqual(['a.txt', 'c.txt']);
+  // A narrow window hides the panel.
+  await page.setViewportSize({ width: 1280, height: 760 });
   // The tester's second command is the one that "Always" has allowed.
   await textOf(page.getByRole('region', { name: 'Subagents' })).toMatch(/tester \w+\s+completed · 3 steps/);
   expect(await page.locator('.state').textContent()).toBe('running');

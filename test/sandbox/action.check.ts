@@ -58,13 +58,14 @@ test('a task is done in the sandbox, checked and reported, and all text stays te
   expect(t.read('sum.txt')).toBe('wrong\n');
 });
 
-test('a gutted test fails the step, and the summary shows it', async () => {
+test('a gutted test is put back and fails the step, and the summary says so', async () => {
   const t = await job([write('tests/check.sh', 'true\n'), ...Array(12).fill('Done.')], {
     task: 'Fix it.',
   });
   expect(t.code).not.toBe(0);
   expect(t.outputs).toMatchObject({ outcome: 'failed', reason: 'verify', verified: 'false' });
-  expect(t.under('Diff')).toContain('+true');
+  expect(t.under('Warnings')).toMatch(/rejected, and taken back: tests\/check\.sh$/);
+  expect(t.read('tests/check.sh')).toBe(FILES['tests/check.sh']);
 });
 
 test.each([
