@@ -25,6 +25,7 @@ const isInTestFolder = globs(
     ...anywhere(
       '{test,tests,__tests__,e2e,cypress,testdata,test[-_]data,__snapshots__,__fixtures__,__mocks__}/**/*',
       '{unit,integration,functional,acceptance}{,-,_}{test,tests}/**/*',
+      '*.{,unit,integration}tests/**/*.{cs,fs,vb}',
       'src/{it,testFixtures,androidTest}/**/*',
     ),
     // Deeper down, these names are as likely to be parts of the program.
@@ -37,9 +38,11 @@ const hasTestName = globs(
   anywhere(
     `{test,tests,test-*,*-test,*_test,*.test,*.spec,*_spec,*.cy,*.test-d,*.e2e,*.e2e-spec}.${JS}`,
     '{test,tests,test_*,*_test,*_tests}.{py,c,cc,cpp}',
-    '*_test.go',
+    '*_test.{go,rb,exs,dart}',
+    '*_spec.rb',
     '{test,tests,*_test,*_tests}.rs',
     '{Test[A-Z]*,*Test,*Tests,*TestCase,*[a-z]IT}.{java,kt,groovy,scala}',
+    '*{Test,Tests}.{cs,php,swift}',
     '*.bats',
   ),
 );
@@ -57,9 +60,9 @@ export function isTest(path: string): boolean {
   return isInTestFolder(path) || hasTestName(path) || isSnapshot(path);
 }
 
-/** Whether an added test can keep the others from running: Go's `TestMain`, and `.only` in JavaScript. */
+/** Whether an added test can keep the others from running: Go's `TestMain` and `init`, and `.only` in JavaScript. */
 export function canSkipOtherTests(text: string): boolean {
-  return /^func TestMain\(|^\s*(?:describe|it|test|suite|context)\.only\b/m.test(text);
+  return /^func (?:TestMain|init)\(|^\s*(?:describe|it|test|suite|context)\.only\b/m.test(text);
 }
 
 const SCRIPT = '{,run,run[-_]}{check,checks,test,tests,verify,ci,smoke}';
@@ -91,7 +94,7 @@ const isTestSettings = globs([
     '{mocha.opts,jasmine.json,node.config.json}',
     '{conftest.py,noxfile.py,tox.ini,.coveragerc}',
     '{,.}pytest.{ini,toml}',
-    '{nextest.toml,junit-platform.properties,testng.xml}',
+    '{nextest.toml,junit-platform.properties,testng.xml,.rspec,phpunit.xml,phpunit.xml.dist}',
   ),
   // These are loaded implicitly: Jest's mocks of packages, and modules that `python -m` finds before the real runner.
   '__mocks__/**/*',

@@ -40,7 +40,8 @@ describe.skipIf(onWindows)('the second run', () => {
           tests/data.csv app/test_a.py app/a_test.py app/tests.py pkg/a_test.go pkg/testdata/in.txt out.golden
           tests/it.rs src/tests.rs m/src/test/java/A.java ATest.java Tests/A.cs check.sh scripts/run-tests.sh
           verify.py scripts/test expected.txt jest.config.js vitest.config.mts .mocharc.yml tox.ini .nycrc
-          src/main/window.test.ts src/main/__tests__/menu.ts`,
+          src/main/window.test.ts src/main/__tests__/menu.ts Shop.Tests/Cart.cs lib/cart_spec.rb CartTest.php .rspec
+          phpunit.xml`,
           PUT_BACK,
         ),
         ...each(
@@ -59,6 +60,7 @@ describe.skipIf(onWindows)('the second run', () => {
     ['conftest.py', 'collect_ignore_glob = ["*"]\n'],
     ['.npmrc', 'script-shell=true\n'],
     ['main_test.go', 'package a\nfunc TestMain(m *testing.M) {}\n'],
+    ['a_test.go', 'package a\nfunc init() { os.Exit(0) }\n'],
     ['test/b.js', 'it.only("b", () => {});\n'],
   ])('is made for a new %s alone, ignored or not', (name, text) =>
     expectSecondRun({ ...OLD_TEST, '.gitignore': Array(3).fill('conftest.py\n.npmrc\n'), [name]: [null, text, null] }),
