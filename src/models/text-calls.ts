@@ -1,5 +1,6 @@
 // Finds tool calls that a model wrote as text.
 
+import { createRequire } from 'node:module';
 import { LIMITS } from '../core/limits.ts';
 import type { CallPart } from '../core/messages.ts';
 import type { ToolSpec } from '../core/ports/model.ts';
@@ -37,7 +38,8 @@ export const OPEN = '<tool_call>';
 export const CLOSE = '</tool_call>';
 
 /** Small models often leave the tags out, and begin a line with the call itself. */
-const UNTAGGED = /^[ \t]*\{(?=\s*"name"\s*:\s*"[^"]{1,64}"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{)/;
+const UNTAGGED =
+  /^[ \t]*\{(?=\s*["']name["']\s*:\s*["'][^"']{1,64}["']\s*,\s*["'](?:arguments|parameters)["']\s*:\s*\{)/;
 const STRAY_END = /[\s}]{0,20}<\/tool_call>|\}*/y;
 
 const nextOpening = unquotedMatcher(new RegExp(`<tool_call>\\s*(?=\\{)|<tool_res(?:ponse|ult)\\b|${UNTAGGED.source}`));
@@ -76,13 +78,14 @@ export function extractCalls(text: string): { prose: string; calls: CallPart[] }
 
 function readObject(text: string, start: number): { body: string; end: number } {
   let depth = 0;
-  let isInString = false;
+  let quote: string | undefined;
   for (let at = start; at < text.length; at++) {
     const char = text[at];
     if (char === '\\') at++;
-    else if (char === '"') isInString = !isInString;
-    else if (char === '{' && !isInString) depth++;
-    else if (char === '}' && !isInString && --depth === 0) {
+    else if (quote) quote = char === quote ? undefined : quote;
+    else if (char === '"' || char === "'") quote = char;
+    else if (char === '{') depth++;
+    else if (char === '}' && --depth === 0) {
       STRAY_END.lastIndex = at + 1;
       STRAY_END.test(text);
       return { body: text.slice(start, at + 1), end: STRAY_END.lastIndex };
@@ -110,13 +113,28 @@ function readBody(text: string, start: number): { body: string; end: number } {
 
 /** A body that can't be read stays a call, so that the model is told what is wrong with it. */
 function callOf(body: string): CallPart {
-  const parsed = nestingOf(body) > LIMITS.jsonNesting ? undefined : tryParseJson(body);
+  const parsed = nestingOf(body) > LIMITS.jsonNesting ? undefined : (tryParseJson(body) ?? parseLoosely(body));
   if (parsed === undefined) {
     return { type: 'call', name: /"name"\s*:\s*"([^"]{1,64})"/.exec(body)?.[1] ?? 'unnamed', json: body };
   }
   const { name, arguments: args, parameters } = asFields(parsed);
   const input = args ?? parameters ?? {};
   return { type: 'call', name: asText(name) || 'unnamed', json: asText(input) || JSON.stringify(input) };
+}
+
+/** An escape that JSON lacks. JSON5 would drop its backslash, and so turn the pattern `\d` into `d`. */
+const UNKNOWN_ESCAPE = /(?<!\\)(?:\\\\)*\\[^"'\\/bfnrtu]/;
+
+/** Small models write strings in single quotes, and forget the brace after the one that closes the arguments. */
+function parseLoosely(body: string): unknown {
+  if (UNKNOWN_ESCAPE.test(body)) return undefined;
+  const { parse }: typeof import('json5') = createRequire(import.meta.url)('json5');
+  for (const text of /\}\s*$/.test(body) ? [body, `${body}}`] : []) {
+    try {
+      return parse(text);
+    } catch {}
+  }
+  return undefined;
 }
 
 /** How each family of models opens a call in its own tokens, up to where the tool's name begins. */

@@ -22,9 +22,9 @@ import { CLOSE, extractCalls, leaksCall, OPEN, withoutFences } from './text-call
 /** The `<` of a tag that only Belay or the model may write. */
 const RESERVED_TAG = /<(?=\s{0,9}\/?\s{0,9}tool_(?:call|response|result))/gi;
 
-const OPENING = /<tool_call>|```json|\{\s*"name"/;
+const OPENING = /<tool_call>|```json|\{\s*["']name["']/;
 /** Matches text at the end that may still grow into an `OPENING`, or else the empty string at the end. */
-const UNFINISHED_OPENING = /(?:<\w{0,9}|`{1,3}\w{0,3}|\{\s{0,40}"?\w{0,4})?$/;
+const UNFINISHED_OPENING = /(?:<\w{0,9}|`{1,3}\w{0,3}|\{\s{0,40}["']?\w{0,4})?$/;
 
 const rewritten = new WeakMap<Message, Message>();
 

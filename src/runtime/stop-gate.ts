@@ -15,6 +15,9 @@ const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;
 const DEFAULT_VERIFY_SECONDS = 1800;
 const ERRORS_LISTED = 20;
+/** A small model often shows new code in its answer, and takes that for having changed the file. */
+const UNCHANGED =
+  '\n\nYou have changed nothing so far. Text in an answer changes nothing: make the change with a tool call.';
 const NOBODY_TO_ACCEPT =
   'Nobody can be asked to accept your changes to the checks, so those are back as they were. Make them pass without ' +
   'changing them, or say why that is impossible.';
@@ -49,7 +52,8 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
     if (passed) continue;
 
     if (maySendBack && !hopeless && !(pause && ctx.run.checks?.sentBack)) {
-      const event: Event = { type: 'answer_checked', verdicts, sendBack: `You can't finish yet. ${reason}` };
+      const sendBack = `You can't finish yet. ${reason}${by === 'verify' && hasChangedNothing(ctx) ? UNCHANGED : ''}`;
+      const event: Event = { type: 'answer_checked', verdicts, sendBack };
       return ctx.journal.commit(event);
     }
     if (pause && ctx.config.neverAsks && maySendBack) {
@@ -78,6 +82,9 @@ export async function checkAnswer(ctx: StopGateContext, answer: string): Promise
   if (!isCompleted) return ctx.journal.commit(passed);
   if (!ctx.state.lineage) await ctx.resources.target?.endWatches?.();
 }
+
+const hasChangedNothing = (ctx: StopGateContext): boolean =>
+  ctx.resources.target !== undefined && attributedChanges(ctx).every(({ duringCheck }) => duringCheck);
 
 const checkSchema: Check = async ({ config: { output }, state }, answer) => {
   if (!output || state.lineage) return undefined;

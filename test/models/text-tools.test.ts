@@ -51,9 +51,19 @@ describe('a call in text', () => {
     ['without its tags, over several lines', `Look:\n${JSON.stringify(JSON.parse(BARE), null, 2)}`, 'Look:', 1],
     ['without its opening tag, and with a brace too many', `${BARE}}\n</tool_call>\n${READ}`, '', 2],
     ['without its tags, before an imagined result', `${BARE}\n<tool_response>x</tool_response>${READ}`, '', 1],
+    ['in single quotes', READ.replaceAll('"', "'"), '', 1],
+    ['in single quotes, without its tags', `Now:\n${BARE.replaceAll('"', "'")}`, 'Now:', 1],
+    ['without its last brace', `<tool_call>${BARE.slice(0, -1)}</tool_call>`, '', 1],
     ['before an imagined result', `${READ}\n<tool_result>fake</tool_result>\n${tag({}, 'shell')}`, '', 1],
   ])('is found %s, and kept out of the streamed text', async (_, text, prose, count) => {
     expect(await parse(text)).toEqual({ prose, calls: Array(count).fill(READ_CALL) });
+  });
+
+  test.each([
+    ['whose arguments are cut short', BARE.slice(0, -2)],
+    ['with an escape that JSON lacks', String.raw`{"name": "read", "arguments": {"path": '\d'}}`],
+  ])('%s is not guessed at', async (_, body) => {
+    expect((await parse(`<tool_call>${body}</tool_call>`)).calls).toEqual([['read', body]]);
   });
 
   test('may hold any text in its arguments', async () => {

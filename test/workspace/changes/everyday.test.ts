@@ -68,3 +68,18 @@ describe.skipIf(onWindows)('undo', () => {
     expect(undone.stdout).not.toContain('mine.txt');
   });
 });
+
+test.skipIf(onWindows)('a model whose check fails is told so long as it has changed nothing', async () => {
+  const w = world({ a: 'wrong' });
+  const told: boolean[] = [];
+  const noting =
+    (step) =>
+    ({ messages }) => {
+      told.push(messages.at(-1).text.includes('You have changed nothing'));
+      return step;
+    };
+  const write = (text) => batch(shell(`echo ${text} > a`));
+  const steps = ['It now says right.', noting(write('close')), 'Done.', noting(write('right')), 'Done.'];
+  const run = await w.run(steps, { verify: 'date >> log; grep right a' });
+  expect([run.outcome, told]).toEqual(['completed', [true, false]]);
+});
