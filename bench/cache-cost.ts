@@ -24,6 +24,8 @@ const STEPS = 50;
 const TASK = 'Read the files.';
 const MOST_EXTRA = 0.05;
 const MARK = { cache_control: { type: 'ephemeral' } };
+/** Gemini refuses a call without a signature, so any loop sends one. The server gives none, hence Google's stand-in. */
+const SIGNATURE = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
 
 /** Where a provider stores a prefix, and where it looks for one. Both are counts of blocks. */
 interface CacheRule {
@@ -136,7 +138,9 @@ async function runBelay(model: string, path: string): Promise<{ bodies: Loose[];
 }
 
 /** The requests of a loop that only appends. With `note`, each ends with a message that the next leaves out. */
-function bareLoop(first: Loose, results: string[], protocol: Protocol, isMarked: boolean, note?: string): Loose[] {
+function bareLoop(first: Loose, results: string[], protocol: Protocol, rule: CacheRule, note?: string): Loose[] {
+  const isMarked = rule === RULES.claude;
+  const signature = rule === RULES.gemini ? SIGNATURE : {};
   const said = (text: string, type = 'text') => (isMarked || protocol === 'responses' ? [{ type, text }] : text);
   const user = (text: string) => ({
     role: 'user',
@@ -155,7 +159,7 @@ function bareLoop(first: Loose, results: string[], protocol: Protocol, isMarked:
         { type: 'function_call_output', call_id: id, output },
       ],
       chat: [
-        { role: 'assistant', content: '', tool_calls: [{ id, type: 'function', function: call }] },
+        { role: 'assistant', content: '', tool_calls: [{ id, type: 'function', function: call, ...signature }] },
         { role: 'tool', tool_call_id: id, content: said(output) },
       ],
     }[protocol];
@@ -176,8 +180,7 @@ const dir = folderOf(STEPS);
 console.log('| Model | Bare loop | Belay | Extra | With a status that vanishes |\n|---|--:|--:|--:|--:|');
 for (const [model, protocol, path, rule] of MODELS) {
   const { bodies, results } = await runBelay(model, path);
-  const bareWith = (note?: string) =>
-    dollarsFor(bareLoop(bodies[0], results, protocol, rule === RULES.claude, note), model, rule);
+  const bareWith = (note?: string) => dollarsFor(bareLoop(bodies[0], results, protocol, rule, note), model, rule);
   const [bare, belay, vanishing] = [bareWith(), dollarsFor(bodies, model, rule), bareWith('Step')];
   const extra = belay / bare - 1;
   const cells = [
