@@ -6,7 +6,7 @@ import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { constants } from 'node:os';
 import type { Executor, ProcessRequest } from '../core/ports/process.ts';
-import { identifyProcess } from '../system/identity.ts';
+import { identifyChild } from '../system/identity.ts';
 import { endWithThisProcess } from '../system/windows.ts';
 import { outputDecoder } from './decode.ts';
 import { endTree, withMark } from './processes.ts';
@@ -24,7 +24,7 @@ export const localExecutor: Executor = {
     child.stdin?.on('error', () => {});
     if (request.stdin !== undefined) child.stdin.end(request.stdin);
 
-    const identity = identifyProcess(child.pid as number);
+    const identity = identifyChild(child.pid as number);
     return {
       identity,
       exited: new Promise((resolve) => {
@@ -33,7 +33,7 @@ export const localExecutor: Executor = {
       closed: new Promise((resolve) => child.once('close', () => resolve())),
       write: (text) => void (text === null ? child.stdin.end() : child.stdin.write(text)),
       async kill(graceMs) {
-        await endTree(request.mark, identity ? [identity] : [], graceMs);
+        await endTree(request.mark, [identity], graceMs);
       },
       release() {
         stdout.end();

@@ -20,6 +20,14 @@ export function identifyProcess(pid: number): ProcessIdentity | undefined {
   return { pid, birth };
 }
 
+/**
+ * A child that was just started may have exited already, and left processes of its own. It must still be recorded for
+ * those to be looked for, so it gets a start time that no live process has.
+ */
+export function identifyChild(pid: number): ProcessIdentity {
+  return identifyProcess(pid) ?? { pid, birth: '0' };
+}
+
 /** Whether the same process still exists. A suspended one counts. */
 export function isAlive({ pid, birth }: ProcessIdentity): boolean {
   const now = identifyProcess(pid)?.birth;

@@ -2,7 +2,7 @@
 import { appendFileSync, readdirSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createAgent, workspace } from '../../src/index.ts';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { cli } from '../support/cli.ts';
@@ -73,6 +73,20 @@ describe('the result', () => {
     const { warnings } = await t.resume();
     expect(warnings).toEqual([expect.stringMatching(new RegExp(`left processes running.* ${pid}\\b`))]);
     expect((await t.resume()).warnings).toEqual(warnings);
+  });
+
+  test.skipIf(process.platform === 'win32')('names it too if its shell had exited before Belay looked', async () => {
+    const t = await served([call('shell', { command: 'sleep 60 > /dev/null 2>&1 & echo $! > pid' }), 'Done.']);
+    // Belay's first look at a process is signal 0. This stalls there, as a busy machine does.
+    const kill = process.kill.bind(process);
+    const stalling = vi.spyOn(process, 'kill').mockImplementation((pid, signal) => {
+      if (pid !== process.pid) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+      return kill(pid, signal);
+    });
+    const { warnings } = await t.run().finally(() => stalling.mockRestore());
+    const pid = Number(t.read('pid'));
+    process.kill(pid);
+    expect(warnings).toEqual([expect.stringMatching(new RegExp(`left processes running.* ${pid}\\b`))]);
   });
 
   test.each([

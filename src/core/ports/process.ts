@@ -32,7 +32,7 @@ export interface ProcessRequest {
 }
 
 export interface RunningProcess {
-  /** Undefined where the process has already gone, or is in a sandbox, which can't outlive Belay. */
+  /** Undefined where the process is in a sandbox, which can't outlive Belay. */
   readonly identity: ProcessIdentity | undefined;
   /** The exit code, or 128 plus the number of the signal that killed it. Never rejects. */
   readonly exited: Promise<number | null>;
