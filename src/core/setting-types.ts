@@ -40,7 +40,7 @@ interface Schemas<Value> {
 /** Timers overflow at 2^31 ms. */
 const MAX_SECONDS = 2_000_000;
 
-const HOST_RULE = 'one host, with no scheme or path, as in pypi.org, *.example.com or 127.0.0.1:5432';
+const HOST_RULE = 'one host, with no scheme or path, as in example.org, *.example.com or 127.0.0.1:5432';
 
 export const PLAIN_TYPES: { [Name in keyof PlainValues]: Schemas<PlainValues[Name]> } = {
   switch: { typed: () => z.boolean({ error: 'must be true or false' }), option: () => z.boolean() },

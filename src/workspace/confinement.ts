@@ -261,7 +261,9 @@ function wallsMetIn(output: string, { root, env }: WorkspaceScope): string[] {
 
 function checkRequestedHost(host: string): void {
   if (!parseHost(host)) {
-    throw new ToolError(`"hosts" takes exact names, such as pypi.org or example.com:8443, and not "${oneLine(host)}".`);
+    throw new ToolError(
+      `"hosts" takes exact names, such as example.org or example.com:8443, and not "${oneLine(host)}".`,
+    );
   }
   if (loopbackPorts([host]).length > 0) {
     throw new ToolError(`Only the user can bring a port of this machine into the sandbox, with --allow-host ${host}.`);

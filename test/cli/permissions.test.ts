@@ -92,7 +92,7 @@ describe('always, for this project', () => {
 
 describe("the sandbox's settings", () => {
   test.each([
-    [['--allow-host', 'https://pypi.org/simple'], {}, '--allow-host must be one host, with no scheme or path'],
+    [['--allow-host', 'https://example.org/simple'], {}, '--allow-host must be one host, with no scheme or path'],
     [[], { BELAY_SANDBOX: 'yes' }, 'BELAY_SANDBOX must be auto, always, or off'],
   ])('%j with %j is a usage error', async (flags, env, message) => {
     const job = await (await world([])).start([...RUN, ...flags], { env }).done;

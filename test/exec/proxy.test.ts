@@ -29,13 +29,13 @@ async function startProxy(rules: string[]) {
 }
 
 test.each([
-  ['pypi.org', 'pypi.org', 443, true],
-  ['PyPI.org.', 'pypi.org', 80, true],
+  ['example.org', 'example.org', 443, true],
+  ['Example.org.', 'example.org', 80, true],
   ['bücher.example', 'xn--bcher-kva.example', 443, true],
-  ['pypi.org', 'pypi.org', 22, false],
-  ['pypi.org', 'files.pypi.org', 443, false],
-  ['*.pypi.org', 'files.pypi.org', 443, true],
-  ['*.pypi.org', 'notpypi.org', 443, false],
+  ['example.org', 'example.org', 22, false],
+  ['example.org', 'files.example.org', 443, false],
+  ['*.example.org', 'files.example.org', 443, true],
+  ['*.example.org', 'notexample.org', 443, false],
   ['*', '192.0.2.1', 80, false],
   ['*', 'app.localhost', 80, false],
   ['localhost:5432', '127.0.0.1', 5432, true],
