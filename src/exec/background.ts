@@ -106,6 +106,10 @@ export function backgroundProcess(mark: string): BackgroundProcess | undefined {
   return started.get(mark);
 }
 
+export function isAnyInBackground(): boolean {
+  return [...started.values()].some(({ ending }) => !ending);
+}
+
 export async function endBackgroundProcesses(): Promise<void> {
   await Promise.all([...started.values()].map((each) => each.stop()));
 }

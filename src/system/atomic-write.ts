@@ -17,6 +17,11 @@ const IRREPLACEABLE = new Set<string | undefined>(['EACCES', 'EPERM', 'EBUSY', '
 const PAGE_BYTES = 4096;
 const OVERWRITE_LAG_MS = 5000;
 
+interface WriteOptions {
+  mode?: number;
+  inPlace?: boolean;
+}
+
 const tempFilesInUse = new Set<string>();
 const fsync = promisify(fs.fsync);
 
@@ -32,13 +37,13 @@ function orUndefined<Result>(attempt: () => Result): Result | undefined {
  * Writes all of `bytes` to `path` or nothing, and makes its folders. A file keeps its mode, its owner where that is
  * allowed, and its hard links. A symbolic link at `path` is replaced, not followed.
  *
- * A file with hard links, or one that can't be replaced, is overwritten in place. A crash can leave such a file half
- * written, but then the complete temp file is still beside it.
+ * With `inPlace`, and for a file that has hard links or can't be replaced, it overwrites the file. A crash can leave
+ * that half written, but then the complete temp file is still beside it.
  */
 export async function writeAtomically(
   path: string,
   bytes: Uint8Array | string,
-  options: { mode?: number } = {},
+  options: WriteOptions = {},
 ): Promise<void> {
   const folder = dirname(path);
   const found = orUndefined(() => fs.lstatSync(path));
@@ -48,7 +53,7 @@ export async function writeAtomically(
   const tempPath = join(folder, `.belay-${process.pid}-${randomBytes(6).toString('hex')}.tmp`);
   tempFilesInUse.add(tempPath);
   try {
-    const replaced = await replace(path, tempPath, bytes, old, options.mode);
+    const replaced = await replace(path, tempPath, bytes, old, options);
     if (replaced) await syncFolder(folder);
     else await overwrite(path, Buffer.from(bytes), options.mode);
   } finally {
@@ -88,11 +93,11 @@ async function replace(
   tempPath: string,
   bytes: Uint8Array | string,
   old: Stats | undefined,
-  mode: number | undefined,
+  { mode, inPlace }: WriteOptions,
 ): Promise<boolean> {
   try {
     await writeTempFile(tempPath, bytes, old, mode ?? old?.mode);
-    if (old && old.nlink > 1) return false;
+    if (old && (inPlace || old.nlink > 1)) return false;
     await retryWhileHeld(async () => fs.renameSync(tempPath, path));
     return true;
   } catch (error) {

@@ -35,6 +35,26 @@ describe.skipIf(!onLinux)('a background process', () => {
     expect(isRunning(w.text('pid'))).toBe(false);
   });
 
+  test('that watches a module itself, as node --watch does, sees every edit', async () => {
+    const w = workspace();
+    w.save({
+      'a.js': 'one',
+      'watch.cjs': `const fs = require('fs');
+        const copy = () => fs.writeFileSync('seen', fs.readFileSync('a.js'));
+        fs.watch('a.js', copy);
+        copy();`,
+    });
+    const onceSeen = (text, step) => after(() => until(text, () => w.has('seen') && w.text('seen') === text), step);
+    const edit = (from, to) => batch({ tool: 'edit', args: { path: 'a.js', old_string: from, new_string: to } });
+    await w.run([
+      start('node watch.cjs'),
+      onceSeen('one', edit('one', 'two')),
+      onceSeen('two', edit('two', 'three')),
+      onceSeen('three', look({ stop: true })),
+    ]);
+    expect(w.text('seen')).toBe('three');
+  });
+
   test('that exits is news, and frees its name', async () => {
     const w = workspace();
     const wait = batch({ tool: 'wait', args: { seconds: 0.05 } });
