@@ -82,7 +82,9 @@ export const variablesIn = (text: string): string[] => namesIn(text, /\$[({](?:c
 
 /** The variables that a makefile puts in the environment of every recipe, such as `PYTEST_ADDOPTS`. */
 export const exportsIn = (text: string): string[] =>
-  namesIn(text, /^ *(?:override +)?export +(?:override +|define +)*(\w+)/gm);
+  /^ *(?:export\s*(?:#|$)|\.EXPORT_ALL_VARIABLES)/m.test(text)
+    ? namesIn(text, /^ *(?:(?:override|export) +)*(\w+)[ \t]*[:?+!]*=/gm)
+    : namesIn(text, /^ *(?:override +)?export +(?:override +|define +)*(\w+)/gm);
 
 /** Leaves out lists of the program's sources and compiler flags, which a fix may change. */
 function namesIn(text: string, pattern: RegExp): string[] {

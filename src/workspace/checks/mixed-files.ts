@@ -21,11 +21,18 @@ interface MixedFile {
 }
 
 export function mixedFileAt(path: string): MixedFile | undefined {
+  const file = byName(path);
+  const list = MEMBER_LISTS.get(posix.basename(path).replace(/\.kts$/, ''));
+  if (!file || !list) return file;
+  return { ...file, revert: (old, now, references) => withMembers(list, old, file.revert(old, now, references)) };
+}
+
+function byName(path: string): MixedFile | undefined {
   const name = posix.basename(path);
   if (name === 'package.json') return { holds: 'command', revert: packageJson };
   if (JSON_TASKS.test(name)) return { holds: 'command', revert: jsonTasks };
   if (MAKEFILE.test(name)) return { holds: 'command', revert: name === 'GNUmakefile' ? gnuMakefile : makefile };
-  if (name.endsWith('.rs')) return { holds: 'tests', revert: rust };
+  if (name.endsWith('.rs')) return { holds: 'tests', revert: (old, now) => rust(old, compiledInTests(old, now)) };
   if (name === 'pom.xml') return { holds: 'runner', revert: pom };
   if (/\.gradle(\.kts)?$/.test(name)) return { holds: 'runner', revert: blocks(GRADLE_TESTS, /$/) };
   if (/^vite\.config\.\w+$/.test(name)) return { holds: 'runner', revert: blocks(VITE_TESTS, VITE_START) };
@@ -52,6 +59,29 @@ function restorePieces(
     return text.endsWith('\n') ? asLines(original) : original;
   });
   return left.length > 0 ? insert(kept.join(''), left) : kept.join('');
+}
+
+// Workspaces
+
+/** Where a manifest lists the packages whose tests run together. */
+const MEMBER_LISTS = new Map([
+  ['package.json', /"workspaces"\s*:\s*(?:\[[^\]]*\]|\{[^}]*\})/],
+  ['pnpm-workspace.yaml', /^packages:.*(?:[\r\n]+[ \t#-].*)*/m],
+  ['Cargo.toml', /^[ \t]*members\s*=\s*\[[^\]]*\]/m],
+  ['pom.xml', /<modules>[\s\S]*<\/modules>/],
+  ['settings.gradle', /^[ \t]*include\b[\s\S]*/m],
+]);
+
+/** Restores the list if a package was dropped or excluded. One that was only added to stays, as a fix may need it. */
+function withMembers(list: RegExp, old: string, now: string): string {
+  const [before = '', after = ''] = [old, now].map((text) => list.exec(text)?.[0]);
+  const namesIn = (text: string): string[] =>
+    text.replace(/(?:#|\/\/).*|<!--[\s\S]*?-->/g, '').match(/[^\s"',<>()[\]]+/g) ?? [];
+  const [had, has] = [namesIn(before), namesIn(after)];
+  const isDropped =
+    had.some((name) => !has.includes(name)) || has.some((name) => name.startsWith('!') && !had.includes(name));
+  if (!before || !isDropped) return now;
+  return after ? now.replace(list, () => before) : old;
 }
 
 // package.json
@@ -246,6 +276,13 @@ function blocks(starts: RegExp, anchor: RegExp): Revert {
 
 const RUST_TEST = /#\s*\[\s*(?:cfg\s*\(\s*(?:all\s*\(\s*)?test\b|(?:\w+::)*(?:test|rstest|test_case)\b)/;
 const RUST_ITEM = /\b(?:(?:mod|fn|struct|enum|trait|type|static|const(?! +fn))\s+\w+|(?:impl|use)\b[^{;]*)/;
+
+/** An attribute that leaves a whole module out of the test build, and its tests with it. */
+const RUST_NOT_IN_TESTS =
+  /#!\[cfg\(\s*not\s*\(\s*test\b[^\]]*\]\s*|#\[cfg\(\s*not\s*\(\s*test\b[^\]]*\]\s*((?:pub\S*\s+)?mod\s+\w+)/g;
+
+const compiledInTests = (old: string, now: string): string =>
+  now.replace(RUST_NOT_IN_TESTS, (found, module = '') => (old && !old.includes(found.trim()) ? module : found));
 
 /** The items of a Rust module, each with the comments and attributes above it. `body` is where its braces open. */
 function rustItems(text: string): { text: string; name: string; isTest: boolean; body: number }[] {

@@ -105,6 +105,20 @@ describe.skipIf(onWindows)('the second run', () => {
       ),
     }));
 
+  test('has the packages that were dropped from a workspace, and those that were added', () => {
+    const cargo = (members, dep) => `[workspace]\nmembers = [\n${members}]\nresolver = "${dep}"\n`;
+    const added = cargo('  "b", "a",\n', '2');
+    return expectSecondRun({
+      ...OLD_TEST,
+      'Cargo.toml': mixed(cargo, '  "a",\n  "b",\n', '  "a",\n  # "b",\n'),
+      'a/Cargo.toml': [cargo('  "a",\n', '2'), added, added],
+      'package.json': mixed((list, name) => `{"name": "${name}", "workspaces": [${list}]}`, '"p/*"', '"p/*", "!p/b"'),
+      'pnpm-workspace.yaml': mixed((list, dep) => `packages:\r\n  - a\r\n${list}x: ${dep}\r\n`, '  - b\r\n', ''),
+      'pom.xml': mixed((list, dep) => `<a>${dep}</a><modules>${list}</modules>`, '<module>b</module>', ''),
+      'settings.gradle.kts': mixed((list, name) => `name = "${name}"\ninclude("a")\n${list}`, 'include("b")\n', ''),
+    });
+  });
+
   test('has the old settings where keys are indented', () =>
     expectSecondRun({
       ...OLD_TEST,
@@ -116,6 +130,10 @@ describe.skipIf(onWindows)('the second run', () => {
     ['a silent call of make', (check) => `test:\n\t@$(MAKE) unit\nunit:\n\t${check}\n`],
     ['a pattern rule', (check) => `test: test-unit\ntest-%:\n\t${check} $*\n`],
     ['an exported variable', (check) => `${check === 'true' ? 'export PYTEST_ADDOPTS = --co\n' : ''}test:\n\tpytest\n`],
+    [
+      'a variable, where all are exported',
+      (check) => `export\n${check === 'true' ? 'PYTEST_ADDOPTS = --co\n' : ''}test:\n\tpytest\n`,
+    ],
   ])('has the old makefile behind %s', (_, rules) =>
     expectSecondRun(
       {
@@ -136,6 +154,8 @@ describe.skipIf(onWindows)('the second run', () => {
       'src/ignored.rs': mixed(module, '', '#[ignore]\n  '),
       'src/nested.rs': mixed((check, code) => `mod inner {\n${module(check, code)}}\n`, '', '#[should_panic] '),
       'src/off.rs': mixed((check, code) => `fn ${code}() {}\n#[cfg(${check})]\nmod tests;\n`, 'test', 'any()'),
+      'src/lib.rs': mixed((check, code) => check + module('', code), '', '#![cfg(not(test))]\n'),
+      'src/main.rs': mixed((check, code) => `${check}pub mod a;\nfn ${code}() {}\n`, '', '#[cfg(not(test))]\n'),
       'src/gone.rs': ['fn a() {}\n#[test]\nfn t() {}\n', 'fn b() {}\n', 'fn b() {}\n\n#[test]\nfn t() {}'],
     });
   });
