@@ -106,8 +106,12 @@ export function backgroundProcess(mark: string): BackgroundProcess | undefined {
   return started.get(mark);
 }
 
-export function isAnyInBackground(): boolean {
-  return [...started.values()].some(({ ending }) => !ending);
+/**
+ * Whether a file must be written in place. Node 20's `--watch` loses sight of a module that is renamed over, and a dev
+ * server would go on serving the old code.
+ */
+export function mayBeWatched(path: string): boolean {
+  return /\.([cm]?[jt]s|json)$/.test(path) && [...started.values()].some(({ ending }) => !ending);
 }
 
 export async function endBackgroundProcesses(): Promise<void> {

@@ -35,7 +35,7 @@ describe.skipIf(!onLinux)('a background process', () => {
     expect(isRunning(w.text('pid'))).toBe(false);
   });
 
-  test('that watches a module itself, as node --watch does, sees every edit', async () => {
+  test('that watches a module itself, as node --watch does, sees every edit, after a rollback too', async () => {
     const w = workspace();
     w.save({
       'a.js': 'one',
@@ -49,6 +49,7 @@ describe.skipIf(!onLinux)('a background process', () => {
     await w.run([
       start('node watch.cjs'),
       onceSeen('one', edit('one', 'two')),
+      onceSeen('two', edit('two', 'two(')),
       onceSeen('two', edit('two', 'three')),
       onceSeen('three', look({ stop: true })),
     ]);

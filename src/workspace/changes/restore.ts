@@ -4,7 +4,9 @@ import { chmod, mkdir, rm, rmdir, symlink, unlink } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import type { UndoReport } from '../../core/ports/target.ts';
-import { abandonedTempFiles, writeAtomically } from '../../system/atomic-write.ts';
+import { mayBeWatched } from '../../exec/background.ts';
+import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../system/atomic-write.ts';
+import { sha256 } from '../../util/hash.ts';
 import { COPY_LOST, type FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, obstacleTo, type PathState, readPathState, UNREADABLE } from './file-state.ts';
 import { byPath, foldFolders, mergeConsecutiveChanges, unfoldFolders } from './history.ts';
@@ -44,7 +46,7 @@ export async function restoreChanges(
   );
   const planned = new Set(plan.map(({ path }) => path));
 
-  await removeTempFiles(plan);
+  await clearKilledWrites(plan);
   for (const change of plan) {
     const { path, before, after } = change;
     const isNeeded = !isSame(before, after);
@@ -91,10 +93,18 @@ function inSafeOrder(plan: FileChange[]): FileChange[] {
   return [...outsideIn.filter(isRemoval).reverse(), ...outsideIn.filter((change) => !isRemoval(change))];
 }
 
-async function removeTempFiles(plan: readonly FileChange[]): Promise<void> {
-  for (const [folder, path] of new Map(plan.map((change) => [dirname(change.path), change.path]))) {
-    if (obstacleTo(path)) continue;
-    for (const tempFile of abandonedTempFiles(folder)) await rm(tempFile, { force: true }).catch(() => {});
+/** Removes the temp files of a killed restore, after finishing any file that it left half overwritten. */
+async function clearKilledWrites(plan: readonly FileChange[]): Promise<void> {
+  for (const [folder, inside] of new Map(plan.map((change) => [dirname(change.path), change.path]))) {
+    if (obstacleTo(inside)) continue;
+    for (const tempFile of abandonedTempFiles(folder)) {
+      for (const { path, before: goal } of plan) {
+        if (goal?.kind !== 'file' || dirname(path) !== folder) continue;
+        const bytes = await unfinishedOverwrite(path, tempFile);
+        if (bytes && sha256(bytes) === goal.hash) await writeAtomically(path, bytes, { mode: goal.mode });
+      }
+      await rm(tempFile, { force: true }).catch(() => {});
+    }
   }
 }
 
@@ -180,5 +190,5 @@ async function put(path: string, current: PathState, goal: PathState, bytes: Uin
   await mkdir(dirname(path), { recursive: true });
   if (goal.kind === 'link') await symlink(goal.target, path);
   else if (goal.kind === 'folder') await mkdir(path, { recursive: true, mode: goal.mode | 0o700 });
-  else if (bytes) await writeAtomically(path, bytes, { mode: goal.mode });
+  else if (bytes) await writeAtomically(path, bytes, { mode: goal.mode, inPlace: mayBeWatched(path) });
 }

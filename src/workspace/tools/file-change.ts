@@ -9,7 +9,7 @@ import { parseStored, ToolError } from '../../core/errors.ts';
 import { LIMITS, MB } from '../../core/limits.ts';
 import type { Assessment, CallContext, Tool, ToolOutput } from '../../core/ports/tool.ts';
 import { REDACTED, type Redactor } from '../../core/redaction.ts';
-import { isAnyInBackground } from '../../exec/background.ts';
+import { mayBeWatched } from '../../exec/background.ts';
 import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../system/atomic-write.ts';
 import {
   decode,
@@ -197,8 +197,7 @@ async function change<Input extends ChangeInput>(
   const isUnchanged =
     confinePath(scope, input.path) === path && (loadForChange(path, shown)?.fingerprint ?? null) === before;
   if (!isUnchanged) throw changedMeanwhile(shown);
-  // Node 20's `--watch` loses sight of a module that is renamed over, and a dev server would go on serving the old code.
-  await writeAtomically(path, bytes, { inPlace: /\.([cm]?[jt]s|json)$/.test(path) && isAnyInBackground() });
+  await writeAtomically(path, bytes, { inPlace: mayBeWatched(path) });
   scope.envFiles.notice(path, { byModel: true });
   return { ...done(intent), diff: await displayDiff(shown, old?.text, text, redactor) };
 }
