@@ -15,7 +15,7 @@ import { changeTimeOf, type FileChange, gapOf, isOfFolder } from './file-state.t
 import { byPath, unfoldFolders, unrecordedChanges } from './history.ts';
 import { logProcessesEnd, processesEndOf } from './other-sessions.ts';
 import { Protection } from './protect.ts';
-import { REBUILT } from './snapshots/generated.ts';
+import { lostInRebuild, REBUILT } from './snapshots/generated.ts';
 import { Snapshot } from './snapshots/snapshot.ts';
 import { readOpenWatches, type StoredWatch } from './stored.ts';
 
@@ -216,7 +216,8 @@ export async function unrecordedBackgroundChanges(
     if (ref.trees.some(({ root, isOfProtected }) => !isOfProtected && !snapshot.covers(root)))
       reasons.set(scope.root, 'The run left a process in the background, and what that changed is no longer known.');
     for (const change of await snapshot.compare(() => [], new AbortController().signal)) {
-      const isNoLoss = isOfFolder(change) && (gapOf(change.before) ?? REBUILT) === REBUILT;
+      const isNoLoss =
+        isOfFolder(change) && (gapOf(change.before) ?? REBUILT) === REBUILT && lostInRebuild(change).length === 0;
       // Nothing shows when a file was deleted.
       const isLater = change.after !== null && changeTimeOf(change.path) > endedMs + 1;
       if (!known.has(change.path) && !isNoLoss && !isLater)

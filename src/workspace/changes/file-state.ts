@@ -31,7 +31,13 @@ export type FileState = {
   movedIn?: true;
 };
 export type LinkState = { kind: 'link'; target: string };
-export type FolderState = { kind: 'folder'; mode: number; gap?: string };
+export type FolderState = {
+  kind: 'folder';
+  mode: number;
+  gap?: string;
+  /** For a build folder: the files that a command, begun at `sinceMs`, deleted from it. The paths are relative. */
+  deleted?: { paths: string[]; sinceMs: number };
+};
 
 /**
  * What is at a path; null if nothing is. `folders` has the modes of the parent folders that were created or deleted

@@ -47,7 +47,13 @@ const pathState: z.ZodType<PathState> = z
       folders,
     }),
     z.object({ kind: z.literal('link'), target: z.string(), folders }),
-    z.object({ kind: z.literal('folder'), mode: z.number(), gap, folders }),
+    z.object({
+      kind: z.literal('folder'),
+      mode: z.number(),
+      gap,
+      deleted: z.object({ paths: z.array(z.string()), sinceMs: z.number() }).optional(),
+      folders,
+    }),
   ])
   .nullable();
 

@@ -6,16 +6,18 @@ import { isWithin } from '../../system/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { unrecordedBackgroundChanges } from './background.ts';
 import { COPY_LOST, FileCopies } from './file-copies.ts';
-import { type FileChange, gapOf, isSame, readPathState } from './file-state.ts';
+import { type FileChange, gapOf, isOfFolder, isSame, readPathState } from './file-state.ts';
 import { applyGitPlan, type GitPlan, planGitUndo } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { logChanges, sharedPaths } from './other-sessions.ts';
 import { isChangeIntact, restoreChanges } from './restore.ts';
 import { logPosition } from './shared-log.ts';
-import { hasFileSince, isBuildFolder, REBUILT } from './snapshots/generated.ts';
+import { uncoveredChange } from './snapshots/compare.ts';
+import { hasFileSince, isBuildFolder, lostInRebuild, REBUILT } from './snapshots/generated.ts';
 import { GENERATED } from './snapshots/scan.ts';
 import { readChanges, readGitChanges, readWatchChanges } from './stored.ts';
 
+const NOT_REBUILT = "was deleted from a build folder, which Belay does not copy, and wasn't built again";
 const UNCONFIRMED = 'It changed during a command, a check or a crash, so the change may be yours. --yes reverts it.';
 
 /** A change during a command may be the user's own, so it is reverted only if `confirm` returns its path. */
@@ -27,7 +29,12 @@ export async function undoChanges(
   const { home } = scope.host;
   const [recorded, git] = [readChanges(all), readGitChanges(all)];
   const rebuilds = new Set(recorded.filter(isRebuild));
-  const files = recorded.filter((change) => !rebuilds.has(change));
+  const removed = recorded.filter((change) => !change.after && !isOfFolder(change)).map(({ path }) => path);
+  const files = recorded.flatMap((change) =>
+    rebuilds.has(change)
+      ? lostInRebuild(change, removed).map((path) => ({ ...change, ...uncoveredChange(path, NOT_REBUILT) }))
+      : change,
+  );
   const copies = new FileCopies(scope.host);
   const inBackground = await unrecordedBackgroundChanges(scope, readWatchChanges(all), recorded);
 

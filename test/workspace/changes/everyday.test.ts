@@ -26,6 +26,24 @@ describe.skipIf(onWindows)('undo', () => {
     expect(await w.undo()).toMatchObject({ reverted: ['lock.txt'], conflicts: {} });
   });
 
+  test.each([
+    [['rm -r dist; mkdir dist; echo 2 > dist/app-2.js']],
+    [['rm -r dist', 'mkdir dist; echo 2 > dist/app-2.js']],
+    [['rm -r dist/app-1.js dist/keys', 'echo 2 > dist/app-2.js']],
+  ])('names a file that no build made again, and keeps its copy, after %j', async (commands) => {
+    const w = world({ ...FILES, 'dist/keys/signing.js': 'mine' });
+    await w.run(steps(['cp dist/keys/signing.js saved', ...commands]));
+    const { conflicts } = await w.undo();
+    expect(Object.keys(conflicts).join()).toMatch(/^dist(\/keys\/signing\.js)?,saved$/);
+    expect(w.text('saved')).toBe('mine');
+  });
+
+  test('misses no output of a source that the run deleted', async () => {
+    const w = world({ ...FILES, 'old.ts': '', 'dist/old.js': '', 'dist/3f9a1c.css': '' });
+    await w.run(steps(['rm -r old.ts dist; mkdir dist; touch dist/app-2.js dist/b81e07.css']));
+    expect(await w.undo()).toMatchObject({ reverted: ['old.ts'], conflicts: {} });
+  });
+
   test('keeps the backup of a build that was replaced', async () => {
     const w = world(FILES);
     await w.run(steps(['cp -r dist dist.bak', 'echo 2 > dist/app-1.js']));
@@ -44,6 +62,14 @@ describe.skipIf(onWindows)('undo', () => {
     expect(await named('add', 'cd node_modules/big; mkdir new pkg/lib/__pycache__')).toEqual([]);
     expect(await named('write', 'echo 2 >> node_modules/big/pkg/lib/x.js')).toEqual(['node_modules']);
     expect(await named('delete', 'find . -path "*pkg*" -name y.js -delete')).toEqual(['node_modules']);
+  });
+
+  test('finishes a file that a killed undo left half overwritten', async () => {
+    const w = world({ 'a.txt': 'short' });
+    await w.run(steps(['echo much longer than that > a.txt']));
+    w.save({ [`.belay-${process.pid}-0123456789ab.tmp`]: 'short', 'a.txt': 'shortlonger than that\n' });
+    expect((await w.undo()).conflicts).toEqual({});
+    expect([Object.keys(w.contents()), w.text('a.txt')]).toEqual([['a.txt'], 'short']);
   });
 
   test('brings back an intent to add as one', async () => {

@@ -3,8 +3,17 @@
 import { basename, dirname, extname, join, relative, sep } from 'node:path';
 import { keepsBirthTimes } from '../../../system/file-systems.ts';
 import { isWithin } from '../../../system/paths.ts';
-import { gapOf, isSame, type PathState, statOf, type Transition } from '../file-state.ts';
-import { BOOKKEEPING, generatedIn, hasFileSince, hasUnlistedLoss, isBuildFolder, REBUILT } from './generated.ts';
+import { type FolderState, gapOf, isSame, type PathState, statOf, type Transition } from '../file-state.ts';
+import {
+  BOOKKEEPING,
+  COMPILED,
+  deletedFrom,
+  generatedIn,
+  hasFileSince,
+  hasUnlistedLoss,
+  isBuildFolder,
+  REBUILT,
+} from './generated.ts';
 import { TOOL_FOLDERS } from './ignore-rules.ts';
 import { GENERATED } from './scan.ts';
 import { type FolderNode, inodeOf, type LeafNode, type SkippedNode, type TreeNode } from './tree.ts';
@@ -49,12 +58,16 @@ export function repositoriesIn(tree: TreeNode): string[] {
 }
 
 /** A change to a folder of which there is no copy. The mode 0 makes it differ from whatever is there now. */
-export function uncoveredChange(path: string, gap: string): Transition {
-  return { path, before: { kind: 'folder', mode: 0, gap }, after: { kind: 'folder', mode: 0o700 } };
+export function uncoveredChange(path: string, gap: string, deleted?: FolderState['deleted']): Transition {
+  const before: FolderState = { kind: 'folder', mode: 0, gap, ...(deleted && { deleted }) };
+  return { path, before, after: { kind: 'folder', mode: 0o700 } };
 }
 
-function generatedChange(path: string, takenMs: number): Transition {
-  return uncoveredChange(path, isBuildFolder(path) && hasFileSince(path, takenMs) ? REBUILT : GENERATED);
+function generatedChange(path: string, takenMs: number, old: TreeNode, now: TreeNode | undefined): Transition {
+  if (!isBuildFolder(path)) return uncoveredChange(path, GENERATED);
+  const paths = deletedFrom(old, now);
+  const deleted = paths.length > 0 ? { paths, sinceMs: takenMs } : undefined;
+  return uncoveredChange(path, hasFileSince(path, takenMs) ? REBUILT : GENERATED, deleted);
 }
 
 /** The dependency and build folders that have lost something in a part that the tree doesn't list. */
@@ -66,7 +79,7 @@ export function unlistedLosses(
 ): Transition[] {
   return generatedIn(tree).flatMap(([inner, node]) => {
     const path = join(root, inner);
-    return !except.has(path) && hasUnlistedLoss(path, node, takenMs) ? generatedChange(path, takenMs) : [];
+    return !except.has(path) && hasUnlistedLoss(path, node, takenMs) ? generatedChange(path, takenMs, node, node) : [];
   });
 }
 
@@ -83,7 +96,7 @@ export function diffTrees(root: string, before: TreeNode, after: TreeNode | unde
       const gap = gapOf(stateOf(old));
       if (!now) vanished.add(path);
       if (!gap || !hasLost(path, old, now)) return;
-      const change = gap === GENERATED ? generatedChange(path, takenMs) : uncoveredChange(path, gap);
+      const change = gap === GENERATED ? generatedChange(path, takenMs, old, now) : uncoveredChange(path, gap);
       if (gapOf(change.before) !== REBUILT) vanished.add(path);
       found.push(now && now.type !== 'leaf' ? change : { ...change, after: stateOf(now) });
       return;
@@ -157,7 +170,6 @@ function stateOf(entry: TreeNode | undefined): PathState {
 // only copy left. Only the names can show which new file that is.
 
 const ARCHIVE = /\.(?:tar|t?gz|t?bz2|t?xz|zst|zip|7z)$/i;
-const COMPILED = /\.(?:o|obj|d|pyc|class|map)$/i;
 
 /** The names of the files that vanished during a command, and of which there is no copy. */
 class VanishedFiles {

@@ -1,8 +1,8 @@
 // Tells what a command did to a folder of dependencies or to a build. Belay has no copy of these, so it has to know an
 // install or a rebuild, which lose nothing, from a loss.
 
-import { basename, join } from 'node:path';
-import { direntsIn, statOf } from '../file-state.ts';
+import { basename, extname, join } from 'node:path';
+import { direntsIn, statOf, type Transition } from '../file-state.ts';
 import { BUILD_FOLDERS, CACHE_FOLDERS } from './ignore-rules.ts';
 import { GENERATED } from './scan.ts';
 import type { SkippedNode, TreeNode } from './tree.ts';
@@ -18,12 +18,46 @@ export const BOOKKEEPING: ReadonlySet<string> = new Set([
 
 export const isBuildFolder = (path: string): boolean => BUILD_FOLDERS.has(basename(path));
 
-/** Whether a file anywhere in the folder has been written since then. */
-export function hasFileSince(folder: string, sinceMs: number): boolean {
-  return (direntsIn(folder) ?? []).some((entry) => {
+export const COMPILED = /\.(?:o|obj|d|pyc|class|map)$/i;
+
+/** The files anywhere in the folder that have been written since then. */
+function* filesSince(folder: string, sinceMs: number): Generator<string> {
+  for (const entry of direntsIn(folder) ?? []) {
     const path = join(folder, entry.name);
-    return entry.isDirectory() ? hasFileSince(path, sinceMs) : (statOf(path)?.ctimeMs ?? 0) >= sinceMs;
-  });
+    if (entry.isDirectory()) yield* filesSince(path, sinceMs);
+    else if ((statOf(path)?.ctimeMs ?? 0) >= sinceMs) yield path;
+  }
+}
+
+export const hasFileSince = (folder: string, sinceMs: number): boolean => !filesSince(folder, sinceMs).next().done;
+
+/** A file's name up to its first version or hash: `index` for `index-BqT7tAzc.js`, and nothing for `3f9a1c.js`. */
+const stemOf = (path: string): string => /^\.?\p{L}+(?![\p{L}\d])/u.exec(basename(path))?.[0] ?? '';
+
+/** The files that one listing of a build has and a later one lacks, relative to the build. */
+export function deletedFrom(old: TreeNode, now: TreeNode | undefined, path = ''): string[] {
+  if (old === now || old.type === 'skipped') return [];
+  if (old.type === 'leaf') return now || COMPILED.test(path) ? [] : [path];
+  return [...old.entries].flatMap(([name, entry]) =>
+    BOOKKEEPING.has(name)
+      ? []
+      : deletedFrom(entry, now?.type === 'folder' ? now.entries.get(name) : undefined, join(path, name)),
+  );
+}
+
+/**
+ * The files that were deleted from a build and not built again, so that a person may have put them there. Bundlers put
+ * a hash in each name, so a new file with the same stem and extension counts as the same. The output of one of the
+ * `removedSources` is rightly gone.
+ */
+export function lostInRebuild({ path, before }: Transition, removedSources: readonly string[] = []): string[] {
+  if (before?.kind !== 'folder' || !before.deleted) return [];
+  const nameOf = (file: string): string => stemOf(file) + extname(file);
+  const built = new Set([...filesSince(path, before.deleted.sinceMs)].map(nameOf));
+  const removed = new Set(removedSources.map(stemOf).filter(Boolean));
+  return before.deleted.paths
+    .map((inner) => join(path, inner))
+    .filter((file) => !statOf(file) && !built.has(nameOf(file)) && !removed.has(stemOf(file)));
 }
 
 const foldersByTree = new WeakMap<TreeNode, [string, TreeNode][]>();
