@@ -23,6 +23,23 @@ test("instructions come from the repository's root down, with CLAUDE.md where a 
   expect(await found('tucked')).toEqual(['rule-tucked']);
 });
 
+test("a CLAUDE.md brings the repository's Markdown that it imports, and names what it can't", async () => {
+  const top = scratch({
+    'private.md': 'rule-private',
+    'repo/CLAUDE.md': 'See @docs/style.md, @../private.md, @gone.md and @.env, not `@quoted.md` or me@quoted.md.',
+    'repo/docs/style.md': 'rule-style\r\n@deep.md\r\n@../CLAUDE.md',
+    'repo/docs/deep.md': 'rule-deep',
+    'repo/quoted.md': 'rule-quoted',
+    'repo/.env': 'rule-env',
+  });
+  const { requests, warnings } = await world({}, { dir: `${top}/repo` }).run([]);
+  expect(rulesIn(requests[0])).toEqual(['rule-style', 'rule-deep']);
+  expect(warnings).toEqual([
+    expect.stringMatching(/private.md is left out/),
+    expect.stringMatching(/^gone.md is left/),
+  ]);
+});
+
 test("a subfolder's are sent once, when a file there is first touched, and each request extends the last", async () => {
   const w = world({
     'pay/AGENTS.md': 'rule-pay',

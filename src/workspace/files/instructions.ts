@@ -1,12 +1,12 @@
 // The project's instructions for the model: each folder's AGENTS.md, or else its CLAUDE.md.
 
 import { existsSync, statSync } from 'node:fs';
-import { dirname, isAbsolute, join } from 'node:path';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { ToolError } from '../../core/errors.ts';
 import { decode, encodingOf } from '../../system/encoding.ts';
 import { toLf } from '../../system/line-endings.ts';
 import { MARKDOWN } from '../../system/markdown-file.ts';
-import { isWithin } from '../../system/paths.ts';
+import { expandHome, isWithin } from '../../system/paths.ts';
 import { head } from '../../util/text.ts';
 import { listNames } from '../changes/file-state.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
@@ -17,6 +17,7 @@ const NESTED_FILE = '.claude/CLAUDE.md';
 /** What an installed package says is not the project's word. */
 const PACKAGES = /(^|\/)(node_modules|site-packages|vendor|\.git)(\/|$)/;
 const TAG = 'project-instructions';
+const MAX_IMPORTS = 10;
 const MAX_CHARS = 32_000;
 /** Enough for more than `MAX_CHARS` in any encoding. */
 const MAX_BYTES = MAX_CHARS * 5;
@@ -29,7 +30,7 @@ function foldersBelow(top: string, folder: string): string[] {
 /** Those of each folder from the root of the workspace's repository down to `folder`. */
 export function instructionsDownTo(scope: WorkspaceScope, folder: string): string[] {
   const top = repositoryRootOf(scope.root) ?? scope.root;
-  return [top, ...foldersBelow(top, folder)].flatMap((each) => instructionsIn(scope, each, scope.host.warn) ?? []);
+  return [top, ...foldersBelow(top, folder)].flatMap((each) => instructionsIn(scope, each, scope.host.warn));
 }
 
 /** Returns a function that gives those of the folders between `root` and some files. */
@@ -42,7 +43,7 @@ export function subfolderInstructions(scope: WorkspaceScope, root: string): (pat
   return (paths) =>
     [...new Set(paths.filter(isAbsolute).flatMap((path) => foldersBelow(root, dirname(path))))]
       .filter((folder) => !PACKAGES.test(displayPath({ root }, folder)))
-      .flatMap((folder) => instructionsIn(scope, folder, warnOnce) ?? []);
+      .flatMap((folder) => instructionsIn(scope, folder, warnOnce));
 }
 
 function instructionFileIn(folder: string): string | undefined {
@@ -52,18 +53,34 @@ function instructionFileIn(folder: string): string | undefined {
   return name ?? (names.includes('.claude') && existsSync(join(folder, NESTED_FILE)) ? NESTED_FILE : undefined);
 }
 
-function instructionsIn(scope: WorkspaceScope, folder: string, warn: (message: string) => void): string | undefined {
-  const name = instructionFileIn(folder);
-  if (!name) return undefined;
-  const path = join(folder, name);
-  try {
-    const text = readInstructions(scope, path, warn).replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
-    if (!text) return undefined;
-    return `For work in ${folder}, follow the project's instructions, from its ${name}:\n<${TAG}>\n${text}\n</${TAG}>`;
-  } catch (error) {
-    warn(`${name} is left out. ${fileError('read', path, error).message}`);
-    return undefined;
+function instructionsIn(scope: WorkspaceScope, folder: string, warn: (message: string) => void): string[] {
+  const first = instructionFileIn(folder);
+  if (!first) return [];
+  const blocks: string[] = [];
+  const paths = new Set([join(folder, first)]);
+  for (const path of paths) {
+    const name = displayPath({ root: folder }, path);
+    try {
+      const text = readInstructions(scope, path, warn).replace(new RegExp(`<(?=[\\s/]*${TAG})`, 'gi'), '&lt;');
+      if (!text) continue;
+      blocks.push(
+        `For work in ${folder}, follow the project's instructions, from its ${name}:\n<${TAG}>\n${text}\n</${TAG}>`,
+      );
+      for (const imported of /claude\.md$/i.test(first) ? importsOf(text, dirname(path)) : []) {
+        if (paths.size <= MAX_IMPORTS) paths.add(imported);
+        else if (!paths.has(imported)) warn(`${imported} is left out, as ${first} imports over ${MAX_IMPORTS} files.`);
+      }
+    } catch (error) {
+      warn(`${name} is left out. ${fileError('read', path, error).message}`);
+    }
   }
+  return blocks;
+}
+
+/** The Markdown files that a CLAUDE.md names as `@docs/style.md`, outside code. */
+function importsOf(text: string, folder: string): string[] {
+  const prose = text.replace(/(`+)[\s\S]*?\1/g, '');
+  return [...prose.matchAll(/(?<=^|[\s(])@(\S+?\.md)\b/gi)].map(([, name = '']) => resolve(folder, expandHome(name)));
 }
 
 function readInstructions(scope: WorkspaceScope, named: string, warn: (message: string) => void): string {
