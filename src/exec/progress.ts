@@ -5,6 +5,8 @@
 
 /** A run of up to this many updates is left as it is. */
 const SHORT_RUN = 8;
+/** So is one of whole lines up to this size, since it may be a table or a list of results. */
+const SHORT_LIST_CHARS = 3000;
 /** How many different bars a run keeps the last state of. */
 const MAX_BARS = 10;
 /** Longer text is no progress bar. */
@@ -48,9 +50,9 @@ export class ProgressFilter {
   #linesToRedraw = 0;
   /** The shape of the latest warning, which a block of lines may draw again and again. */
   #alarm: string | undefined;
-  /** The current run of updates: how many, the first few, and the latest of each shape. */
+  /** The current run of updates: how many, all of them while it is short, and the latest of each shape. */
   #count = 0;
-  #first: Frame[] = [];
+  #all: Frame[] | undefined = [];
   readonly #latest = new Map<string, Frame>();
 
   /** Returns the text that is settled. The rest comes with a later piece, or from `flush`. */
@@ -112,7 +114,8 @@ export class ProgressFilter {
     const settled = isFull && !oldest?.isRedrawn ? this.#endRun() : '';
     this.#latest.delete(isFull ? oldestShape : shape);
     this.#latest.set(shape, frame);
-    if (++this.#count <= SHORT_RUN) this.#first.push(frame);
+    this.#all?.push(frame);
+    if (++this.#count > SHORT_RUN && this.#all && !isShortList(this.#all)) this.#all = undefined;
     return settled;
   }
 
@@ -123,20 +126,24 @@ export class ProgressFilter {
       return false;
     }
     if (isDrawnOver) return true;
-    if (!isRedrawn && !this.#previous?.isRedrawn) return AMOUNT.test(text) && (BAR.test(text) || ACTIVITY.test(text));
+    if (!isRedrawn && !this.#previous?.isRedrawn)
+      return AMOUNT.test(text) && (BAR.test(text) || (ACTIVITY.test(text) && !ALARM.test(text)));
     return isKnown || AMOUNT.test(text) || BAR.test(text) || SPINNER.test(text);
   }
 
   #endRun(): string {
     if (this.#count === 0) return '';
-    const kept = this.#count <= SHORT_RUN ? this.#first : [...this.#latest.values()];
+    const kept = this.#all ?? [...this.#latest.values()];
     const dropped = this.#count - kept.length;
     this.hasCollapsed ||= dropped > 0;
-    [this.#count, this.#first] = [0, []];
+    [this.#count, this.#all] = [0, []];
     this.#latest.clear();
     return (dropped > 0 ? `[… ${dropped} progress updates left out …]\n` : '') + print(kept);
   }
 }
+
+const isShortList = (frames: readonly Frame[]): boolean =>
+  !frames.some(({ isRedrawn }) => isRedrawn) && print(frames).length <= SHORT_LIST_CHARS;
 
 function print(frames: readonly Frame[]): string {
   return frames.map(({ text, end }) => text + end).join('');

@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { BelayError } from '../core/errors.ts';
 import type { Knowledge } from '../core/ports/knowledge.ts';
-import { isWithin } from '../system/paths.ts';
+import { isWithin, repositoryRootOf } from '../system/paths.ts';
 import { shippedFolder } from '../system/shipped.ts';
 
 export interface SourceRoots {
@@ -35,12 +35,12 @@ export function sourceDirectories(
     base ? join(base, kind) : [],
   );
   const directories: SourceDirectory[] = own.map((folder) => ({ folder, isForeign: false, resolve: realOf }));
-  if (dir && isAbsolute(dir)) {
+  for (const root of dir && isAbsolute(dir) ? [repositoryRootOf(dir) ?? dir, dir] : []) {
     for (const name of WORKSPACE_FOLDERS) {
       directories.push({
-        folder: join(dir, name, kind),
+        folder: join(root, name, kind),
         isForeign: true,
-        resolve: (path) => resolveInWorkspace(path, dir, home),
+        resolve: (path) => resolveInWorkspace(path, root, home),
       });
     }
   }

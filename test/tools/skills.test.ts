@@ -121,3 +121,13 @@ test('a target brings skills of its own, whose files can be read', async () => {
   expect(system).toContain('- kiln: Firing.');
   expect(results[0]).toContain('Cone 6.');
 });
+
+test("the repository's skills serve in a workspace below its root", async () => {
+  const t = knowing({
+    'work/.git/HEAD': '',
+    'work/.claude/skills/pdf/SKILL.md': skill('Forms.', 'Root guide.'),
+    'work/web/a': '',
+  });
+  const target = workspace({ dir: join(t.dir, 'web') });
+  expect((await t.run('Go.', [use('skill', { name: 'pdf' })], { target })).results[0]).toContain('Root guide.');
+});

@@ -285,6 +285,9 @@ test.each([
   '# Keep all existing routes below',
   'The rest of the document is unchanged.',
   '// остальной код без изменений',
+  '# previous code here',
+  '# f1 to f29: see before',
+  '// el resto sigue igual',
   '...',
 ])('a change that puts "%s" in place of lines is refused', async (remark) => {
   const w = await openWorkspace({ f: LONG });
@@ -318,4 +321,10 @@ test('a miss over characters that look alike names them', async () => {
   await expect(w.call('read', { path: 'Mo\u0308bel/4 PM.txt' })).rejects.toThrow(/"4\\u202FPM.txt"/);
   await expect(w.edit('Mo\u0308bel/4 PM.txt', 'a', 'b')).rejects.toThrow(/U\+202F/);
   expect(await w.text('write', { path: 'Mo\u0308bel/4 PM.txt', content: '' })).toMatch(/^Created.*U\+202F/);
+});
+
+test('a file may shrink to new code with a comment, and the model is told by how much', async () => {
+  const w = await openWorkspace({ f: LONG });
+  const content = 'line(0);\n// One loop does it all.\nlines(1, 29);\n';
+  expect(await w.text('write', { path: 'f', content })).toBe('Replaced f. It had 30 lines, and now has 3.');
 });

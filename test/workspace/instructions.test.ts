@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { scriptedModel } from '../../src/testing/index.ts';
 import { scratch } from '../support/scratch.ts';
-import { batch, read, world, write } from './changes/world.ts';
+import { batch, onWindows, read, shell, world, write } from './changes/world.ts';
 import { openWorkspace } from './support.ts';
 
 const rulesIn = (value) => JSON.stringify(value).match(/rule-\w+/g) ?? [];
@@ -61,6 +61,15 @@ test("a subfolder's are sent once, when a file there is first touched, and each 
     expect(requests[at + 1].messages.slice(0, messages.length)).toEqual(messages);
   }
 });
+
+test.skipIf(onWindows)(
+  "a subfolder's are sent when a command changes a file there, but not a folder that it made",
+  async () => {
+    const w = world({ 'pay/AGENTS.md': 'rule-pay', 'pay/a': 'a', theirs: 'rule-cloned' });
+    const { requests } = await w.run([batch(shell('echo b >> pay/a; mkdir clone; cp theirs clone/AGENTS.md'))]);
+    expect(rulesIn(requests[1].messages)).toEqual(['rule-pay']);
+  },
+);
 
 test("a subfolder's return after a compaction, when a file there is touched again", async () => {
   const w = world({ 'pay/AGENTS.md': 'rule-pay', 'pay/a': 'a', big: 'word '.repeat(12).concat('\n').repeat(400) });

@@ -134,3 +134,11 @@ test("denying write switches both off, and a program's own tool of the name wins
   expect((await w.run([batch({ tool: 'delete', args: {} })], { session: 't', tools: [own] })).told[0]).toContain('own');
   expect(w.has('f')).toBe(true);
 });
+
+test('a move into a folder names the whole path, and makes no file of that name', async () => {
+  const w = await openWorkspace({ 'a.txt': 'a', 'old/b.txt': 'b' });
+  await expect(w.call('move', { from: 'a.txt', to: 'new/' })).rejects.toThrow('whole new path: new/a.txt');
+  await expect(w.call('move', { from: 'a.txt', to: 'old' })).rejects.toThrow('whole new path: old/a.txt');
+  await w.call('move', { from: 'old/', to: 'new/' });
+  expect(Object.keys(contentsOf(w.dir))).toEqual(['a.txt', 'new', 'new/b.txt']);
+});

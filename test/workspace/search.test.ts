@@ -118,3 +118,13 @@ test.skipIf(onWindows).each(['kill -9 $$', "printf './f\\0'; exit 101"])(
     for (const tool of ['grep', 'glob']) await expect(w.call(tool, { pattern: 'f' })).rejects.toThrow(/search failed/);
   },
 );
+
+test('grep takes a list or a folder as its glob, and says when it could have found nothing', async () => {
+  const w = await openWorkspace({ 'src/a.ts': 'x\ny', 'src/b.tsx': 'x', 'c.py': 'x' });
+  for (const glob of ['src/*.ts,src/*.tsx', 'a.ts, b.tsx', '*.ts *.tsx', 'src']) {
+    expect(await w.text('grep', { pattern: 'x', glob, files_only: true })).toBe('src/a.ts\nsrc/b.tsx');
+  }
+  expect(await w.text('grep', { pattern: 'x', glob: '*.go' })).toMatch(/^Nothing was searched/);
+  expect(await w.text('grep', { pattern: 'x\\ny' })).toContain('line by line');
+  expect(await w.text('grep', { pattern: 'z[^\\n]\\\\n', glob: '*.py' })).toMatch(/^No matches/);
+});

@@ -17,6 +17,14 @@ const HOLD = 'until [ -e go ]; do sleep 0.02; done';
 
 describe.skipIf(onWindows)('progress', () => {
   test.each([
+    [24, (n) => `upload.test.js case ${n}: ${n === 5 ? 0 : 3}/3 passed\n`],
+    [24, (n) => `cpu${n} [#####     ] ${n}%\n`],
+    [200, (n) => `Upload ${n}/200 failed: HTTP ${n === 5 ? 403 : 500}\n`],
+  ])('is not made of a list of %i results', async (count, row) => {
+    expect(await printed(repeat(count, row))).toContain(repeat(count, row).trim());
+  });
+
+  test.each([
     ['CR first', (n) => `\rfetch [####....] ${n}/2000`, 'fetch [####....] 2000/2000'],
     ['CR last, erasing', (n) => `\x1b[2Kpulled ${n} of 2000\r`, 'pulled 2000 of 2000'],
     ['a column code', (n) => `\x1b[1G${'⠋⠙'[n % 2]} linking m${n.toString(36)}\x1b[K`, 'linking m1jk'],

@@ -6,11 +6,11 @@ import { ToolError } from '../../core/errors.ts';
 import { decode, encodingOf } from '../../system/encoding.ts';
 import { toLf } from '../../system/line-endings.ts';
 import { MARKDOWN } from '../../system/markdown-file.ts';
-import { expandHome, isWithin } from '../../system/paths.ts';
+import { expandHome, isWithin, repositoryRootOf } from '../../system/paths.ts';
 import { head } from '../../util/text.ts';
 import { listNames } from '../changes/file-state.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
-import { confinePath, fileError, readBytes, repositoryRootOf, requireFile, resolveLinks } from './paths.ts';
+import { confinePath, fileError, readBytes, requireFile, resolveLinks } from './paths.ts';
 
 const FILE_NAMES = ['agents.md', 'claude.md'];
 const NESTED_FILE = '.claude/CLAUDE.md';

@@ -2,6 +2,7 @@
 // delete that part.
 
 import { ToolError } from '../../core/errors.ts';
+import { MARKDOWN } from '../../system/markdown-file.ts';
 import { oneLine, pluralize } from '../../util/text.ts';
 
 const MAX_LINE_CHARS = 200;
@@ -42,6 +43,24 @@ function isOmission(line: string, losesMost: boolean): boolean {
   return remark === line && opensWithEllipsis(line);
 }
 
+const GAP_LINES = 10;
+
+/** A new comment that stands alone where many old lines were. Whatever its words and language, it stands for them. */
+function commentAtGap(old: readonly string[], text: string): string | undefined {
+  const places = new Map(old.map((line, at) => [line, at]));
+  const lines = text.split(/\r\n?|\n/).map((line) => line.trim());
+  let lastKept = -1;
+  for (const [at, line] of lines.entries()) {
+    lastKept = places.get(line) ?? lastKept;
+    const isAlone = !/[\p{L}\p{N}]/u.test(lines[at + 1] ?? '');
+    if (places.has(line) || !isAlone || lastKept < 0 || !/^(?:\/\/|\{?\/\*|#|--|<!--).*\p{L}/u.test(line)) continue;
+    const next = lines.find((each, index) => index > at && /[\p{L}\p{N}]/u.test(each));
+    const resumesAt = next === undefined ? old.length : places.get(next);
+    if (resumesAt !== undefined && resumesAt - lastKept > GAP_LINES) return line;
+  }
+  return undefined;
+}
+
 /** Throws if `text` drops lines of `old` and has a new remark in their place. */
 export function requireNoOmission(old: string, text: string, shown: string): void {
   const linesOf = (each: string): Set<string> =>
@@ -55,7 +74,9 @@ export function requireNoOmission(old: string, text: string, shown: string): voi
   const lost = [...before].filter((line) => !after.has(line)).length;
   if (lost < 2) return;
   const losesMost = after.size < before.size / 2 && lost >= 10;
-  const omission = [...after].find((line) => !before.has(line) && isOmission(line, losesMost));
+  const omission =
+    [...after].find((line) => !before.has(line) && isOmission(line, losesMost)) ??
+    (losesMost && !MARKDOWN.test(shown) ? commentAtGap([...before], text) : undefined);
   if (omission === undefined) return;
   throw new ToolError(
     `"${oneLine(omission, 100)}" seems to stand for text that was left out, and ${pluralize(lost, 'line')} of ${shown} ` +

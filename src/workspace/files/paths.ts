@@ -4,7 +4,6 @@
 import {
   closeSync,
   constants,
-  existsSync,
   lstatSync,
   openSync,
   readlinkSync,
@@ -134,11 +133,6 @@ export function requireUsableName(scope: WorkspaceScope, path: string): void {
     const [, fault] = WINDOWS_NAME_FAULTS.find(([pattern]) => pattern.test(name)) ?? [];
     if (fault) throw new ToolError(`Windows can't use "${oneLine(name, 100)}", which ${fault}. Choose another name.`);
   }
-}
-
-export function repositoryRootOf(folder: string): string | undefined {
-  if (existsSync(join(folder, '.git'))) return folder;
-  return dirname(folder) === folder ? undefined : repositoryRootOf(dirname(folder));
 }
 
 /** For a folder to search or run a command in, which may also be in the scratch folder. */

@@ -197,7 +197,13 @@ async function remove(
   return done(earlier ?? intent, plan, call);
 }
 
+function intoFolder({ from, to = '' }: Request): ToolError {
+  const whole = `${to.replace(/[\\/]+$/, '')}/${basename(from)}`;
+  return new ToolError(`${to} is a folder. To move ${from} into it, give the whole new path: ${whole}`);
+}
+
 function requireFree(to: string, request: Request): void {
+  if (statOf(to)?.isDirectory()) throw intoFolder(request);
   if (statOf(to)) throw new ToolError(`${request.to} exists already. Give the whole new path, or delete it first.`);
 }
 
@@ -206,7 +212,7 @@ async function requirePermitted(
   request: Request,
   { from, to, sources, targets }: Plan,
 ): Promise<void> {
-  lstatSync(from);
+  if (!lstatSync(from).isDirectory() && /[\\/]$/.test(request.to ?? '')) throw intoFolder(request);
   if (to !== undefined) requireFree(to, request);
   if (to !== undefined && isWithin(from, to)) throw new ToolError(`${request.from} can't be moved into itself.`);
   const protection = new (await import('../changes/protect.ts')).Protection(scope);

@@ -5,9 +5,9 @@ import { ToolError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { streamProgram } from '../../exec/run.ts';
-import { isWithin } from '../../system/paths.ts';
+import { isWithin, repositoryRootOf } from '../../system/paths.ts';
 import { head } from '../../util/text.ts';
-import { realHome, repositoryRootOf } from '../files/paths.ts';
+import { realHome } from '../files/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
 
 const TIMEOUT_MS = 60_000;

@@ -170,7 +170,33 @@ async function grep(scope: WorkspaceScope, input: GrepInput, signal: AbortSignal
   // As ripgrep sorts: a folder's files come before a longer name that begins like it.
   const order = (file: string): string => file.replace(/[\\/]/g, '\0');
   const sorted = [...linesByFile].sort(([a], [b]) => (order(a) < order(b) ? -1 : 1));
-  return report({ lines: sorted.flatMap(([, lines]) => lines), gaps }, MAX_MATCHES, NO_MATCHES);
+  const none = sorted.length > 0 ? '' : await whyNone(scope, input, { folder, name, isWanted }, signal);
+  return report({ lines: sorted.flatMap(([, lines]) => lines), gaps }, MAX_MATCHES, none);
+}
+
+interface Place {
+  folder: string;
+  name: string;
+  isWanted(file: string): boolean;
+}
+
+/** A plain "No matches" would tell the model that the text isn't there, though the call could never have found it. */
+async function whyNone(
+  scope: WorkspaceScope,
+  { pattern, glob }: GrepInput,
+  { folder, name, isWanted }: Place,
+  signal: AbortSignal,
+): Promise<string> {
+  if (pattern.replace(/\\[^n]|\[\^[^\]]*\]/g, '').includes('\\n')) {
+    return 'No line matches. grep goes line by line, so \\n matches nothing. Search for one line, with context.';
+  }
+  if (!glob) return NO_MATCHES;
+  const format = (file: string): string | undefined => (isWanted(file) ? file : undefined);
+  const search: Search = { folder, args: ['--files', '--', name], terminator: '\0', format, maxLines: 1 };
+  const { lines } = await ripgrep(scope, search, signal);
+  return lines.length > 0
+    ? NO_MATCHES
+    : `Nothing was searched, as no file matches ${glob}. Ignored files are left out, unless path names them.`;
 }
 
 /** Literal text, or several with `|` between them. */
@@ -182,8 +208,12 @@ const MAX_NAMED_FILES = 50;
 async function fileFilter(scope: WorkspaceScope, folder: string, glob?: string): Promise<(file: string) => boolean> {
   if (!glob) return () => true;
   const excludes = /^!(?!\()/.test(glob);
-  // Models also write a list, as in `*.ts, *.tsx`.
-  const patterns = glob.slice(Number(excludes)).split(/,\s*(?=\*)(?![^{]*\})/);
+  // Models also write a list, as in `*.ts, *.tsx`, or a folder's bare name.
+  const whole = glob.slice(Number(excludes));
+  const listed = whole.split(/(?:,\s*|\s+(?=\*))(?![^{]*\})/).filter(Boolean);
+  const patterns = [...new Set([whole, ...listed])].flatMap((each) =>
+    /[*/]/.test(each) ? each : [each, `**/${each}/`],
+  );
   const matchers = await Promise.all(
     patterns.map((each) => globMatcher((each.includes('/') ? each : `**/${each}`).replace(/\/$/, '/**'))),
   );
@@ -199,7 +229,7 @@ const LIST_NOT_UTF8 = ['--files-with-matches', '--invert-match', '--regexp', '^.
 
 async function legacyFiles(
   scope: WorkspaceScope,
-  { folder, name, isWanted }: { folder: string; name: string; isWanted(file: string): boolean },
+  { folder, name, isWanted }: Place,
   signal: AbortSignal,
 ): Promise<Pick<Found, 'gaps'> & { encodings: Map<string, string> }> {
   const encodings = new Map<string, string>();

@@ -45,8 +45,10 @@ function revise({ content }: Input, old: ExistingFile | undefined, shown: string
   const text = withSecretsOf(old.text ?? '', withLineEndsOf(old.text ?? '', body), shown, redactor);
   requireNoOmission(old.text ?? '', text, shown);
   const droppedCr = body.includes('\r\n') && !text.includes('\r\n');
+  const [had, has] = [old.text ?? '', text].map((each) => each.trimEnd().split('\n').length) as [number, number];
+  const shrank = had - has >= 10 && has < had / 2 ? ` It had ${had} lines, and now has ${has}.` : '';
   return {
     text,
-    report: `Replaced ${shown}.${droppedCr ? ' It keeps its own line ends, not the CRLF you gave.' : ''}`,
+    report: `Replaced ${shown}.${shrank}${droppedCr ? ' It keeps its own line ends, not the CRLF you gave.' : ''}`,
   };
 }
