@@ -89,7 +89,7 @@ export function defineTool<Input, Context = unknown>(definition: ToolDefinition<
       sharesResult: shareResult,
       waitsMs: polling ? Number.POSITIVE_INFINITY : undefined,
     }),
-    run: async (input, call) => outputOf(await definition.run(input, contextOf(call))),
+    run: async (input, call) => outputOf(await bodyOf(await definition.run(input, contextOf(call)))),
     readBack:
       readBack &&
       (async (input, call) => {
@@ -135,6 +135,13 @@ function checkedKey(key: unknown): string {
   throw new ToolError("These arguments give the tool no key, so it can't run. Check that none is empty.");
 }
 
+/** For `run: () => fetch(…)`. By now the effect has happened, so a body that can't be read is no failure. */
+async function bodyOf(value: unknown): Promise<unknown> {
+  if (Object.prototype.toString.call(value) !== '[object Response]') return value;
+  const response = value as Response;
+  return `HTTP ${response.status}\n${await response.text().catch(() => '')}`;
+}
+
 function outputOf(value: unknown): ToolOutput {
   const image = value instanceof Uint8Array ? inspectImage(value) : undefined;
   if (!image) return { text: value === undefined ? 'Done.' : textOf(value) };
@@ -146,8 +153,14 @@ function outputOf(value: unknown): ToolOutput {
 function textOf(value: unknown, indent?: number): string {
   if (typeof value === 'string') return value;
   try {
-    return JSON.stringify(value, (_, item: unknown) => (typeof item === 'bigint' ? String(item) : item), indent) ?? '';
+    return JSON.stringify(value, (_, item: unknown) => asJson(item), indent) ?? '';
   } catch {
     return inspect(value, { depth: 4 });
   }
+}
+
+/** `JSON.stringify` would throw for a bigint, and give `{}` for the others. */
+function asJson(value: unknown): unknown {
+  if (typeof value === 'bigint' || value instanceof Error) return String(value);
+  return value instanceof Map || value instanceof Set ? [...value] : value;
 }

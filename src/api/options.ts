@@ -108,6 +108,8 @@ export interface RespondOptions<Context = unknown> extends Pick<ContinueOptions<
   session?: (chatId: string) => string;
   /** False leaves approvals to your own code. Default true. */
   mayApprove?: boolean;
+  /** What the client is told of a call that failed or didn't run. `text` is what the model was told. */
+  onError?: (call: { tool: string; text: string }) => string | undefined;
 }
 
 export interface ListedSession {

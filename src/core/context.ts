@@ -1,6 +1,6 @@
 // Renders a session's turns as the messages of a model request. Whatever was stored, the result is a valid request.
 
-import { wrapInTag } from '../util/prompt-tags.ts';
+import { neutralizeBelayTags, wrapInTag } from '../util/prompt-tags.ts';
 import { fairShares, head, truncateMiddle } from '../util/text.ts';
 import type { Call, CallSlot } from './calls.ts';
 import type { IncomingMessage } from './events.ts';
@@ -91,7 +91,11 @@ function renderIncoming(
     const preamble = background.map((item) => textPart(wrapInTag(`belay-${item.kind}`, {}, item.text)));
     return {
       role: 'user',
-      parts: [...preamble, textPart(text), ...images.map((image) => (isShown(image) ? image : textPart(IMAGE_NOTE)))],
+      parts: [
+        ...preamble,
+        textPart(neutralizeBelayTags(text)),
+        ...images.map((image) => (isShown(image) ? image : textPart(IMAGE_NOTE))),
+      ],
     };
   }
   if (!report) return userText(wrapInTag('message', { from: from.name, relation: from.relation }, text));

@@ -42,6 +42,8 @@ export interface CallResult {
   /** The file with the full text, if the result is too long to send whole. */
   spill?: string;
   memos?: Memos;
+  /** An `idempotent` call failed after it may have had its effect, so a repeat gets the same idempotency key. */
+  isCutOff?: true;
   /** It ran in the sandbox. */
   inside?: true;
   /** How long the call waited, if it was one that waits. */

@@ -502,8 +502,9 @@ function callFinished(state: SessionState, { call: id, result }: EntryOf<'call_f
   }
   recordMemos(state, result.memos);
   if (result.status !== 'interrupted') run.crashes.withoutProgress = 0;
-  if (call.started?.effect !== 'once') return;
-  if (result.status === 'interrupted') {
+  if (!call.started) return;
+  if (result.isCutOff) state.doubts.set(callDigest(call), call.started.idempotencyKey);
+  else if (result.status === 'interrupted' && call.started.effect === 'once') {
     state.doubts.set(callDigest(call), call.started.idempotencyKey);
     const summary = call.summary ?? run.batch?.transaction?.calls.find((each) => each.call === id)?.summary;
     run.warnings.add(`A call of ${call.tool} was cut off, and its effect is unknown${summary ? `: ${summary}` : '.'}`);

@@ -17,7 +17,8 @@ export type Ending = Pick<EntryOf<'run_ended'>, 'outcome' | 'reason' | 'message'
 /** Pauses the run, or stops it if `pause` is undefined. Either way it can be resumed. */
 export async function suspendRun(ctx: AgentContext, pause: Pause | undefined): Promise<void> {
   await ctx.journal.commit(() => (ctx.run.end || ctx.run.suspension ? [] : [{ type: 'run_suspended', pause }]));
-  if (pause && ctx.path) ctx.warn(`Paused: ${pause.request.message}`);
+  // It isn't journaled, since it is no longer true once the run goes on.
+  if (pause && ctx.path) ctx.emit({ type: 'warning', message: `Paused: ${pause.request.message}` });
 }
 
 /** Ends the run that is open at the time of the call. If it failed or was stopped, its subagents are stopped too. */

@@ -19,6 +19,7 @@ export function createInvocation(
     home,
     redactor,
     secretVariables,
+    context: base.context,
     signal: base.signal,
     blobs: store.blobs,
     isReadable: (path) => isOwnOutput(path) || toolsets.some((toolset) => toolset.lends?.(path)),

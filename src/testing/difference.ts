@@ -26,10 +26,10 @@ export function differenceIn(
   const recorded = resultsOf(step);
   for (const [index, { part, calls }] of step.turn.slots.entries()) {
     const [then, now] = [recorded[index], today[index]];
-    if (!then || !now || calls.some(wasCutOff)) continue;
-    const moved = withTodaysFolder(masked(then.text), masked(now.text), step.run.ownership.target?.location);
-    const [before, after] = alignCuts(moved, masked(now.text));
-    if (then.isError === now.isError && (before === after || calls.some(varies))) continue;
+    if (!then || !now || calls.every(wasCutOff)) continue;
+    const [old = '', todays = ''] = [then, now].map(({ text }) => masked(comparablePart(text, calls)));
+    const [before, after] = alignCuts(withTodaysFolder(old, todays, step.run.ownership.target?.location), todays);
+    if (before === after && (then.isError === now.isError || calls.some(wasCutOff))) continue;
     const change = now.isError ? 'fails today, and succeeded then' : 'succeeds today, and failed then';
     const title = `${oneLine(`${part.name} ${part.json}`, 200)} ${then.isError === now.isError ? 'gives another result' : change}:`;
     return [title, '- recorded', '+ today', '', ...differingLines(before, after)].map(escapeControls).join('\n');
@@ -40,6 +40,15 @@ export function differenceIn(
 /** A call that a crash or a stop cut off has no result to compare. */
 export function wasCutOff({ result }: Call): boolean {
   return !result || result.status === 'interrupted';
+}
+
+/** Leaves out the results that can't be compared. In that of a `tool_batch`, each call's begins `[N] tool`. */
+function comparablePart(text: string, calls: readonly Call[]): string {
+  if (calls.length === 1) return calls.some(varies) ? '' : text;
+  return calls.reduce((rest, call, at) => {
+    if (!varies(call) && !wasCutOff(call)) return rest;
+    return rest.replace(new RegExp(String.raw`(?<=^|\n\n)\[${at + 1}\] [^]*?(?=\n\n\[${at + 2}\] |$)`), '');
+  }, text);
 }
 
 function varies({ tool, approval }: Call): boolean {

@@ -7,6 +7,11 @@ export function neutralizeTags(text: string): string {
   return text.replace(OWN_TAG, '&lt;');
 }
 
+/** For a user's message, which may hold attachments or the user's own XML, but must not speak as Belay. */
+export function neutralizeBelayTags(text: string): string {
+  return text.replace(/<(?=\s*\/?\s*belay-[a-z]+(?![\w-]))/gi, '&lt;');
+}
+
 /** For a short value, such as a name: nothing in it can be taken for markup or for a new line. */
 export function escapeMarkup(value: string | number): string {
   return String(value).replace(/["<>&\n\r]/g, (char) => `&#${char.charCodeAt(0)};`);

@@ -51,12 +51,25 @@ test('some calls are approved, some denied and some left waiting, and none runs 
   expect(resultsOf(t.requests[1]).map((text) => text.includes('denied'))).toEqual([true, false, false, true]);
 });
 
-test('a call that was approved before an earlier one was denied is skipped', async () => {
+test('a call that was approved before an earlier one was denied runs all the same', async () => {
   const t = await till([payments('1', '2'), 'Done.']);
   const [a, b] = idsOf(t.paused);
   await t.resume({ approve: [b] });
   await t.resume({ deny: [a] });
-  expect([t.paid(), resultsOf(t.requests[1])[1]]).toEqual([[], expect.stringContaining('Skipped')]);
+  expect(t.paid()).toEqual(['2']);
+});
+
+test('an approved call that is skipped, as the one before it failed, is a warning', async () => {
+  const pay = spy('pay', { run: () => Promise.reject(new Error('declined')) });
+  const t = await served([payments('1', '2'), 'Done.'], { tools: [pay], allow: [], approve: async () => true });
+  expect((await t.run()).warnings).toEqual([expect.stringMatching(/approved call of pay was skipped.*"2"/)]);
+});
+
+test('a call waits when the callback that should answer it throws', async () => {
+  const [pay, approve] = [spy('pay'), () => Promise.reject(new Error('no queue'))];
+  const t = await served([payments('1'), 'Done.'], { tools: [pay], allow: [], approve });
+  expect(await t.run()).toMatchObject({ reason: 'approval', warnings: [expect.stringContaining('no queue')] });
+  expect([(await t.resume({ approve: true })).outcome, pay.seen.length]).toEqual(['completed', 1]);
 });
 
 test('an id names the call of one subagent alone', async () => {

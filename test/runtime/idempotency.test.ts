@@ -82,6 +82,30 @@ test('a connection cut in mid-call leaves it in doubt, and is never retried', as
   expect(result.only('recovery')).toMatchObject([{ category: 'tool_unreachable', action: 'halt' }]);
 });
 
+test.each([
+  ['Request aborted due to timeout being reached (300ms)', {}],
+  ['An error occurred with our connection.', { detail: { code: 'ECONNRESET' } }],
+  ['4 DEADLINE_EXCEEDED: Deadline exceeded after 0.8s', { code: 4 }],
+  ['14 UNAVAILABLE: Connection dropped', { code: 14 }],
+  ['Stream closed with error code NGHTTP2_INTERNAL_ERROR', { code: 'ERR_HTTP2_STREAM_ERROR' }],
+  ['Request failed', { statusCode: 504 }],
+  ['no space left on device', { code: 'ENOSPC' }],
+])('"%s" leaves a keyed call in doubt', async (message, fields) => {
+  const pay = spy('pay', { key: ({ id }) => id, run: () => Promise.reject(Object.assign(new Error(message), fields)) });
+  const t = await served([pay17, pay17], { tools: [pay] });
+  expect([(await t.run()).reason, pay.seen.length]).toEqual(['in_doubt', 1]);
+});
+
+test('the repeat of an idempotent call keeps its idempotency key after a cut, and not after a refusal', async () => {
+  const errors = ['declined', 'socket hang up'];
+  const run = (_, __, n) => (errors[n - 1] ? Promise.reject(new Error(errors[n - 1])) : 'paid');
+  const pay = spy('pay', { effect: 'idempotent', run });
+  const t = await served([pay17, pay17, pay17, 'Done.'], { tools: [pay] });
+  expect((await t.run()).outcome).toBe('completed');
+  const [declined, cut, repeat] = pay.seen.map(({ idempotencyKey }) => idempotencyKey);
+  expect([declined === cut, cut === repeat]).toEqual([false, true]);
+});
+
 test('a read whose connection is cut is tried again', async () => {
   const reset = Object.assign(new Error('socket hang up'), { code: 'ECONNRESET' });
   const look = spy('look', { effect: 'read', run: (_, __, n) => (n === 1 ? Promise.reject(reset) : 'seen') });

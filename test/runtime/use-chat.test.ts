@@ -342,3 +342,39 @@ test('a reload takes over the run of a server that was killed, and two reloads r
   for (const chat of [early, late]) expect(chat.messages.map(outline)).toEqual([['text: Back again.']]);
   expect([late.lastMessage.id, t.requests.length]).toEqual(['reply-m1', 2]);
 });
+
+test("a call's error and the path of a long result stay on the server", async () => {
+  const run = ({ id }) => (id ? 'x'.repeat(40_000) : Promise.reject(new Error('no table at db-3')));
+  const tools = [spy('look', { effect: 'read', run })];
+  const script = [together(['look'], ['look', { id: 'long' }]), 'Done.'];
+  const t = await chatServer(script, { tools });
+  const stream = await (await t.post({ id: 'c', messages: [user('m', 'Look.')] })).text();
+  expect(['The call failed.', 'db-3', t.home].map((text) => stream.includes(text))).toEqual([true, false, false]);
+
+  const told = (await chatServer(script, { tools }, { onError: ({ tool, text }) => `${tool}: ${text}` })).chat();
+  await told.sendMessage({ text: 'Look.' });
+  expect(told.lastMessage.parts[1].errorText).toBe('look: Error: no table at db-3');
+});
+
+test('regenerate lifts no limit, and a message earns more steps', async () => {
+  const tools = [spy('look', { effect: 'read' })];
+  const t = await chatServer(({ index }) => call('look', { id: `${index}` }), { tools, maxSteps: 2 });
+  const chat = t.chat();
+  await chat.sendMessage({ text: 'Look.' });
+  await chat.regenerate();
+  expect([chat.error.message, t.requests.length]).toEqual(['The run is paused: step_limit.', 2]);
+  await chat.sendMessage({ text: 'Go on.' });
+  expect(t.requests.length).toBe(4);
+});
+
+test('no message lifts the cost limit', async () => {
+  const options = {
+    tools: [spy('look', { effect: 'read' })],
+    maxCost: 1e-9,
+    prices: { 'openai/main': { input: 1, output: 1 } },
+  };
+  const t = await chatServer(({ index }) => call('look', { id: `${index}` }), options);
+  const chat = t.chat();
+  for (const text of ['Look.', 'Go on.']) await chat.sendMessage({ text });
+  expect([chat.error.message, t.requests.length]).toEqual(['The run is paused: cost_limit.', 1]);
+});

@@ -213,3 +213,11 @@ test('scripted agents of one process share a home, which no later process sees',
   expect(stdout).toBe('0\n1\n');
   expect([existsSync(join(home, '.belay')), readdirSync(temporary)]).toEqual([false, []]);
 });
+
+test('a result in a batch is compared, though that of a wait beside it is not', async () => {
+  const calls = [{ tool: 'wait', args: { seconds: 0.01 } }, { tool: 'look' }];
+  const options = (total) => ({ tools: [look(() => `total ${total}`)], subagents: true });
+  const { home } = await record([call('tool_batch', { calls }), 'Done.'], options(40));
+  expect((await replay({ home }, options(40))).outcome).toBe('completed');
+  await expect(replay({ home }, options(4000))).rejects.toThrow('+ total 4000');
+});

@@ -4,6 +4,7 @@ import { BelayError } from '../../core/errors.ts';
 import { noticesOfKind } from '../../core/ports/inbox.ts';
 import type { RunEvent } from '../../core/run-events.ts';
 import { treeStateOf } from '../../core/session-tree.ts';
+import { OWN_LIMITS } from '../../policy/limits.ts';
 import { pendingPause } from '../../policy/pauses.ts';
 import type { Invocation, RuntimeServices } from '../../runtime/config.ts';
 import { userMessage } from '../../runtime/inbox.ts';
@@ -71,6 +72,10 @@ async function applyMessage(chat: Chat, { id, task, isRetry }: ChatMessage): Pro
   const state = treeStateOf(tree.sessions, tree.root);
   const retries = isRetry && (isNew || known.at(-1) === id);
   const goesOn = state === 'failed' ? retries : state !== 'completed' && (retries || !delivered.includes(id));
+  // A resume grants a fresh budget. Only a new message earns more steps or time, and only the service more money.
+  const { reason = '' } = pendingPause(tree.sessions)?.pause ?? {};
+  if (reason === 'cost_limit' || (delivered.includes(id) && [...OWN_LIMITS, 'deadline'].includes(reason)))
+    return undefined;
   if (!goesOn || (await hasOwner(services.store, tree)) || (await isQueuedOnFleet(services.store, tree.root.id))) {
     return undefined;
   }

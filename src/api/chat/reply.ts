@@ -4,6 +4,7 @@
 import type { CallResult } from '../../core/events.ts';
 import { askUser } from '../../runtime/builtin/basic-tools.ts';
 import { tryParseJson } from '../../util/json.ts';
+import type { RespondOptions } from '../options.ts';
 import { approvalIdIn, type ChatApprovals } from './request.ts';
 import type { Item, ShownCall } from './transcript.ts';
 
@@ -24,6 +25,7 @@ export type Ending =
 
 export class Reply {
   readonly #id: string;
+  readonly #onError: RespondOptions['onError'];
   #unsent: Chunk[] = [];
   /** The parts of the latest step. They stay open until it is known that they count. */
   readonly #open = new Map<Kind, { id: string; text: string }>();
@@ -35,7 +37,8 @@ export class Reply {
   readonly #answered: Map<string, boolean>;
 
   /** With `continued`, the client has the message so far. */
-  constructor(id: string, continued?: ChatApprovals) {
+  constructor(id: string, onError: RespondOptions['onError'], continued?: ChatApprovals) {
+    this.#onError = onError;
     this.#id = id;
     this.#shown = new Set(continued?.shown);
     this.#answered = new Map(continued?.answers.map(({ call, approved }) => [call, approved]));
@@ -71,10 +74,10 @@ export class Reply {
     const toolCallId = call.id;
     this.#running.delete(toolCallId);
     if (result.status === 'ok') {
-      this.#unsent.push({ type: 'tool-output-available', toolCallId, output: outputOf(result.text) });
+      this.#unsent.push({ type: 'tool-output-available', toolCallId, output: outputOf(result) });
     } else if (result.status === 'denied' && this.#answered.get(toolCallId) === false) {
       this.#unsent.push({ type: 'tool-output-denied', toolCallId });
-    } else this.#unsent.push({ type: 'tool-output-error', toolCallId, errorText: result.text });
+    } else this.#unsent.push({ type: 'tool-output-error', toolCallId, errorText: this.#errorText(call.tool, result) });
     this.#answered.delete(toolCallId);
   }
 
@@ -100,6 +103,14 @@ export class Reply {
     if (this.#step !== 'none') this.#unsent.push({ type: 'finish-step' });
     if (ending.type === 'problem') this.#unsent.push({ type: 'error', errorText: ending.text });
     else this.#unsent.push({ type: 'finish', finishReason: ending.type === 'approvals' ? 'tool-calls' : 'stop' });
+  }
+
+  /** An error's own text is written for the model, and may name the server's hosts, tables and paths. */
+  #errorText(tool: string, { status, text }: CallResult): string {
+    return (
+      this.#onError?.({ tool, text }) ??
+      (['error', 'interrupted'].includes(status) ? 'The call failed.' : 'The call was not run.')
+    );
   }
 
   #askApproval(pending: { id: string; call: ShownCall }[], mayApprove: boolean): void {
@@ -177,7 +188,8 @@ export class Reply {
 }
 
 /** The journal has a tool's value as text. An object or a list goes to the client as the tool returned it. */
-function outputOf(text: string): unknown {
+function outputOf({ text, spill }: CallResult): unknown {
+  if (spill && text.includes(spill)) return text.replaceAll(spill, 'a file on the server');
   const value = tryParseJson(text);
   return typeof value === 'object' && value !== null ? value : text;
 }

@@ -24,6 +24,7 @@ const optionsShape = z.strictObject({
   context: z.unknown().optional(),
   session: z.custom((value) => typeof value === 'function', "expected a function of the chat's id").optional(),
   mayApprove: z.boolean().optional(),
+  onError: z.custom((value) => typeof value === 'function', 'expected a function').optional(),
 });
 
 export async function respond(
@@ -48,7 +49,7 @@ export async function respond(
     checkSessionId(session);
     const services = await openServices(place);
     chat = { services, transcript: new Transcript(services.store, session), driver: driverOf(session) };
-    const begun = await begin(chat, asked);
+    const begun = await begin(chat, asked, options);
     if (!begun) return new Response(null, { status: 204, headers: { 'cache-control': 'no-store' } });
     const body = streamOf(chat, begun, mayApprove);
     // From here on the stream closes the store.
@@ -66,7 +67,7 @@ export async function respond(
 type Begun = Pick<Following, 'reply' | 'findStart' | 'events'>;
 
 /** Undefined if there is nothing to reconnect to. */
-async function begin(chat: Chat, asked: ChatRequest): Promise<Begun | undefined> {
+async function begin(chat: Chat, asked: ChatRequest, { onError }: RespondOptions): Promise<Begun | undefined> {
   const { transcript } = chat;
   // Read before the journal, so that a message which is delivered meanwhile is in one or the other.
   const waiting = asked.kind === 'reconnect' ? await waitingMessageIds(chat) : [];
@@ -82,11 +83,15 @@ async function begin(chat: Chat, asked: ChatRequest): Promise<Begun | undefined>
       ({ type }, n) => type === 'suspended' && (answered < 0 || n < answered),
     );
     const start = paused < 0 ? transcript.items.length : paused;
-    return { reply: new Reply(asked.replyId, asked), findStart: () => start, events };
+    return { reply: new Reply(asked.replyId, onError, asked), findStart: () => start, events };
   }
   const id = asked.kind === 'message' ? asked.id : (waiting.at(-1) ?? transcript.messageIds.at(-1));
   if (id === undefined) return undefined;
-  return { reply: new Reply(`reply-${clientIdOf(id) ?? id}`), findStart: () => transcript.startOf(id), events };
+  return {
+    reply: new Reply(`reply-${clientIdOf(id) ?? id}`, onError),
+    findStart: () => transcript.startOf(id),
+    events,
+  };
 }
 
 /** Writes whether or not the client reads, so that one which hangs can't keep the store open after the run. */

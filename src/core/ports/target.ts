@@ -91,6 +91,8 @@ export interface TargetSource {
 export interface TargetHost {
   /** Belay's own folder. No tool may write under it. */
   readonly home: string;
+  /** What the library's caller gave the run, to say who it is for. */
+  readonly context?: unknown;
   readonly blobs: Blobs;
   readonly redactor: Redactor;
   /** Environment variables that hold provider keys. */

@@ -52,6 +52,8 @@ export interface ToolOutput {
   text: string;
   /** `interrupted`: it was stopped midway, and its effect is unknown. */
   status?: 'ok' | 'error' | 'interrupted';
+  /** An `idempotent` call failed after it may have had its effect. */
+  isCutOff?: true;
   images?: readonly { mediaType: string; bytes: Uint8Array }[];
   /** A unified diff, for people only. */
   diff?: string;

@@ -27,10 +27,11 @@ const MESSAGE_CHARS = 500;
 
 const DISK = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EIO)$/;
 const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$/;
-const CUT_CODE = /TIME_?D?_?OUT|ABORT|^(ECONNRESET|ENETRESET|EPIPE|E(HOST|NET)UNREACH|UND_ERR_SOCKET)$|PREMATURE_CLOSE/;
+const CUT_CODE =
+  /TIME_?D?_?OUT|ABORT|^(ECONNRESET|ENETRESET|EPIPE|E(HOST|NET)UNREACH|UND_ERR_SOCKET)$|PREMATURE_CLOSE|^ERR_HTTP2_(STREAM|SESSION|GOAWAY)/;
 const CUT_NAME = /Timeout|Abort/;
 const CUT_WORDS =
-  /\btimed out\b|^timeout$|(request|gateway|read) time-?out|timeout of \d|socket hang up|ECONNRESET|ETIMEDOUT|other side closed|connection (was )?(reset|closed|lost|terminated)/i;
+  /\btimed out\b|^timeout$|(request|gateway|read|due to) time-?out|deadline.exceeded|^14 UNAVAILABLE|bad gateway|\b(HTTP|status(?: code)?):? 50[24]\b|timeout of \d|socket hang up|ECONNRESET|ETIMEDOUT|other side closed|connection (was )?(reset|closed|lost|terminated)/i;
 
 export function classifyFailure(error: unknown, origin: Origin, userRules: readonly FailureRule[] = []): Failure {
   const { attempt, provider, model, tool } = origin;
@@ -79,6 +80,10 @@ function classify(
 function reachOf(cause: Cause): 'never' | 'cut' | undefined {
   const code = codeOf(cause) ?? '';
   if (NEVER_CONNECTED.test(code) || cause.syscall === 'connect' || cause.syscall === 'getaddrinfo') return 'never';
+  // gRPC gives the system's error only in words.
+  if (/^14 UNAVAILABLE: (No connection established|Name resolution failed)/.test(cause.message)) return 'never';
+  // A gateway passed the request on, and got no answer.
+  if (cause.status === 502 || cause.status === 504) return 'cut';
   return CUT_CODE.test(code) || CUT_NAME.test(cause.name) || CUT_WORDS.test(cause.message) ? 'cut' : undefined;
 }
 
@@ -95,19 +100,26 @@ interface Cause {
   message: string;
   code: unknown;
   syscall: unknown;
+  status: unknown;
 }
 
 const MAX_CAUSES = 32;
 
-/** An error and those behind it, outermost first. `fetch` hides what happened two or three deep. */
+/** An error and those behind it, outermost first. `fetch` hides what happened two or three deep, and Stripe's client in `detail`. */
 function causesOf(error: unknown): Cause[] {
   const seen = new Set([error]);
   const causes: Cause[] = [];
   for (const item of seen) {
     if (!isRecord(item) || causes.length === MAX_CAUSES) continue;
-    const { name, message, code, syscall, cause, errors } = item;
-    causes.push({ name: textOf(name), message: textOf(message), code, syscall });
-    for (const inner of [cause, ...(Array.isArray(errors) ? errors.slice(0, MAX_CAUSES) : [])]) seen.add(inner);
+    const { name, message, code, syscall, cause, detail, errors } = item;
+    causes.push({
+      name: textOf(name),
+      message: textOf(message),
+      code,
+      syscall,
+      status: item.status ?? item.statusCode,
+    });
+    for (const inner of [cause, detail, ...(Array.isArray(errors) ? errors.slice(0, MAX_CAUSES) : [])]) seen.add(inner);
   }
   return causes;
 }

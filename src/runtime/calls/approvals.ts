@@ -1,5 +1,6 @@
 // Collects every approval and answer that a batch needs before any of it runs, so a pause leaves nothing half done.
 import { type Call, callDigest } from '../../core/calls.ts';
+import { messageOf } from '../../core/errors.ts';
 import type { CallResult } from '../../core/events.ts';
 import type { Pause, PendingCall } from '../../core/outcome.ts';
 import { sanitize } from '../../core/redaction.ts';
@@ -58,6 +59,7 @@ function predictedStatus(item: PreparedCall): CallResult['status'] | undefined {
 function isInDoubt({ state }: AgentContext, { call, tool, assessment }: ReadyCall): boolean {
   return (
     state.doubts.size > 0 &&
+    assessment.effect === 'once' &&
     !tool.modelSettlesDoubt &&
     assessment.key === undefined &&
     state.doubts.has(callDigest(call))
@@ -117,7 +119,11 @@ async function askApproval(
   const request = sanitize({ ...pendingCall(ctx, item), id, inDoubt: doubt !== undefined }, ctx.services.redactor);
   const answer = neverAsks
     ? { tell: NOBODY_TO_APPROVE }
-    : approve && (await promptUser(ctx, () => approve(request, signal, askerOf(ctx)), following));
+    : approve &&
+      (await promptUser(ctx, () => approve(request, signal, askerOf(ctx)), following).catch((error: unknown) => {
+        signal.throwIfAborted();
+        ctx.warn(`The approve callback failed, so the call waits for an answer: ${messageOf(error)}`);
+      }));
   signal.throwIfAborted();
   const reason = typeof answer === 'object' ? answer?.tell : undefined;
   const granted = reason === undefined ? answer : false;

@@ -152,12 +152,18 @@ function precheckCall(
   const isHalted = earlier.some(
     (other) => haltsChanges(ctx.resources, other, other.result?.status) && !isApprovedDespite(call, other),
   );
-  return isHalted && item.assessment.effect !== 'read' ? { status: 'skipped', text: SKIPPED } : undefined;
+  if (!isHalted || item.assessment.effect === 'read') return undefined;
+  if (call.approval?.granted) {
+    ctx.warn(
+      `An approved call of ${call.tool} was skipped, as an earlier one failed: ${oneLine(item.assessment.summary)}`,
+    );
+  }
+  return { status: 'skipped', text: SKIPPED };
 }
 
-/** A user who denies one call and then approves another wants the second to run without the first. */
+/** A user who denies one call and approves another wants that one to run, in whatever order the answers arrive. */
 function isApprovedDespite({ approval }: Call, { approval: other }: Call): boolean {
-  return approval?.granted === true && other?.granted === false && approval.seq > other.seq;
+  return approval?.granted === true && other?.granted === false;
 }
 
 /**

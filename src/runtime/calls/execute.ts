@@ -58,12 +58,12 @@ export async function invokeTool(ctx: FailureContext, item: ReadyCall, context: 
       const text = `Error: ${messageOf(error)}`;
       const failure = toFailure(ctx, error, { source: 'tool', tool: tool.name, effect });
       // A `once` tool may have had effects before its connection was refused, so it is never retried.
-      const isPlainError =
-        failure.category !== 'tool_unreachable' || (effect === 'once' && failure.sideEffect === 'none');
-      if (isPlainError) return { status: 'error', text };
+      if (effect === 'once' && failure.sideEffect === 'none') return { status: 'error', text };
+      if (failure.category !== 'tool_unreachable') return { status: effect === 'once' ? 'interrupted' : 'error', text };
       const { decision } = await recover(ctx, failure);
-      if (decision.action !== 'retry' || effect === 'once') {
-        return { status: effect === 'once' ? 'interrupted' : 'error', text };
+      if (effect === 'once') return { status: 'interrupted', text };
+      if (decision.action !== 'retry') {
+        return { status: 'error', text, ...(failure.sideEffect === 'unknown' && { isCutOff: true }) };
       }
       await ctx.services.sleep(decision.waitMs, ctx.signal);
     }

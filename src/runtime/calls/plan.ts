@@ -41,17 +41,30 @@ export const isReady = <Item extends ReadyCall | InvalidCall>(item: Item): item 
 
 export async function prepareBatch(
   resources: AgentResources,
-  { calls }: BatchState,
+  { calls, turn }: BatchState,
   findsCycles: boolean,
   context: unknown,
 ): Promise<PreparedCall[]> {
   const items: (ReadyCall | InvalidCall)[] = [];
-  for (const call of calls) items.push(await prepareCall(resources, call, context));
+  const rounded = turn.slots.flatMap(({ part }) => roundedIntegersIn(part.json));
+  for (const call of calls) {
+    const written = rounded.find((each) => JSON.stringify(call.args).includes(String(Number(each))));
+    const problem = `${written} has too many digits for a number, and would become ${Number(written)}. Send it as a string.`;
+    items.push(written ? { call, problem } : await prepareCall(resources, call, context));
+  }
   // Each wait gets a unique id in place of its digest, so that polling never counts as a cycle.
   const cycles = findsCycles
     ? cyclesIn(items.map((item) => (isWait(item) ? item.call.id : callDigest(item.call))))
     : [];
   return items.map((item, n) => ({ ...item, inCycle: cycles[n] === true }));
+}
+
+/** The integers that parsing changes, such as a 64-bit id, which would then be another's. */
+function roundedIntegersIn(json: string): string[] {
+  if (!/\d{16}/.test(json)) return [];
+  const outsideStrings = json.replace(/\\./g, '').replace(/"[^"]*"/g, '');
+  const integers = outsideStrings.match(/(?<![\d.])\d{16,21}(?![\d.eE])/g) ?? [];
+  return integers.filter((digits) => String(Number(digits)) !== digits);
 }
 
 export function isWait(item: ReadyCall | InvalidCall): boolean {

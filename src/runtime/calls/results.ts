@@ -20,7 +20,7 @@ export const INTERRUPTED =
 
 export async function toCallResult(ctx: AgentContext, call: Call, output: ToolOutput): Promise<CallResult> {
   const { store, redactor } = ctx.services;
-  const { status = 'ok', memos } = output;
+  const { status = 'ok', memos, isCutOff } = output;
   const text = redactor.redact(status === 'interrupted' ? `${output.text}\n\n${INTERRUPTED}`.trim() : output.text);
   // The calls of a `tool_batch` share one result's size limit, so any that exceeds its share may be truncated later.
   const room = LIMITS.resultChars / (isInToolBatch(call) ? (ctx.run.batch?.calls.length ?? 1) : 1);
@@ -41,7 +41,7 @@ export async function toCallResult(ctx: AgentContext, call: Call, output: ToolOu
     LIMITS.resultChars,
     spill ? `the whole is in ${spill}` : 'the rest could not be saved',
   );
-  return { status, text: cut + notes, images: images.length > 0 ? images : undefined, spill, memos };
+  return { status, text: cut + notes, images: images.length > 0 ? images : undefined, spill, memos, isCutOff };
 }
 
 async function save(path: string, text: string): Promise<boolean> {

@@ -4,7 +4,7 @@ import type { Call } from '../../core/calls.ts';
 import { textOf } from '../../core/messages.ts';
 import type { OutsideSession, PromptPart } from '../../core/ports/outside-agent.ts';
 import type { BatchState, InputTurn, Turn } from '../../core/state.ts';
-import { wrapInTag } from '../../util/prompt-tags.ts';
+import { neutralizeBelayTags, wrapInTag } from '../../util/prompt-tags.ts';
 import { oneLine, truncateMiddle } from '../../util/text.ts';
 import type { ModelStepContext } from '../context.ts';
 import { describeRules } from '../model/rules.ts';
@@ -28,7 +28,7 @@ export async function buildPrompt(ctx: ModelStepContext, session: OutsideSession
   const recap = promptedAt === undefined && recapOf(state.summary, state.turns, answeredAt);
   if (recap) parts.push({ text: wrapInTag('belay-summary', {}, recap) });
   for (const { from, text, images = [] } of state.turns.filter(isDue).map(({ message }) => message)) {
-    parts.push({ text: from.kind === 'user' ? text : wrapInTag('belay-notice', {}, text) });
+    parts.push({ text: from.kind === 'user' ? neutralizeBelayTags(text) : wrapInTag('belay-notice', {}, text) });
     for (const { mediaType, blob } of images) {
       const bytes = session.seesImages && (await services.store.blobs.get(blob));
       if (bytes) parts.push({ mediaType, bytes });

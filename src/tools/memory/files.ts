@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { BelayError, messageOf, ToolError } from '../../core/errors.ts';
 import { entriesIn, listField, MARKDOWN, readMarkdown, textField } from '../../system/markdown-file.ts';
 import { projectFolder } from '../../system/worktrees.ts';
-import { fingerprint } from '../../util/hash.ts';
+import { fingerprint, sha256 } from '../../util/hash.ts';
 import { head, oneLine } from '../../util/text.ts';
 
 export const TYPES = ['fact', 'reference', 'instruction'] as const;
@@ -33,8 +33,9 @@ export interface Memory extends MemoryFile {
 const RESERVED = /^(con|prn|aux|nul|(com|lpt)[\d¹²³]|readme)$/;
 
 /** The project's, where there is a target, and then the user's. */
-export function memoryFolders(home: string, location: string | undefined): MemoryFolder[] {
-  const user: MemoryFolder = { scope: 'user', path: join(home, 'memory') };
+export function memoryFolders(home: string, location: string | undefined, owner?: string): MemoryFolder[] {
+  const own = owner === undefined ? [] : ['owners', sha256(owner).slice(0, 32)];
+  const user: MemoryFolder = { scope: 'user', path: join(home, 'memory', ...own) };
   if (location === undefined) return [user];
   const project = projectFolder(home, location);
   const key = `${head(slugOf(basename(project)), 40) || 'project'}-${fingerprint(project)}`;

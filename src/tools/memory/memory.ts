@@ -4,7 +4,7 @@ import { rmSync, statSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { messageOf, ToolError } from '../../core/errors.ts';
+import { BelayError, messageOf, ToolError } from '../../core/errors.ts';
 import type { TargetHost } from '../../core/ports/target.ts';
 import type { Background, CallContext, Tool, ToolsetSource } from '../../core/ports/tool.ts';
 import type { Redactor } from '../../core/redaction.ts';
@@ -35,11 +35,20 @@ const NOTE_CHARS = 2000;
 /** A recipe with its middle cut out would do harm. */
 const INSTRUCTION_CHARS = 20_000;
 
+interface MemoryOptions<Context> {
+  /** Whose memories a run with a `context` has, such as a customer's id. With `false`, all runs share the same. */
+  owner?: false | ((context: Context) => string);
+}
+
+const NEEDS_OWNER =
+  "This run has a context, and memory() would show one customer's memories to the next. Say whose they are, as in " +
+  'memory({ owner: (context) => context.customer }), or share them with memory({ owner: false }).';
+
 /** Provides `memory_save`, `memory_recall` and `memory_forget`, and recalls relevant memories before each task. */
-export function memory(): ToolsetSource {
+export function memory<Context>({ owner }: MemoryOptions<Context> = {}): ToolsetSource {
   return {
     async open(host, location) {
-      const folders = memoryFolders(host.home, location);
+      const folders = memoryFolders(host.home, location, ownerOf(host.context as Context, owner));
       const recall = createRecall(host, folders);
       return {
         tools: [saveTool(folders, host.redactor), recallTool(folders, recall), forgetTool(folders)],
@@ -55,6 +64,14 @@ export function memory(): ToolsetSource {
       };
     },
   };
+}
+
+function ownerOf<Context>(context: Context, owner: MemoryOptions<Context>['owner']): string | undefined {
+  if (context === undefined || owner === false) return undefined;
+  if (typeof owner !== 'function') throw new BelayError('usage', NEEDS_OWNER);
+  const name: unknown = owner(context);
+  if (typeof name === 'number' || (typeof name === 'string' && name)) return String(name);
+  throw new BelayError('usage', "The owner of memory() gave no name for this run's context.");
 }
 
 /** One tag each, so that no memory can pose as another. */
