@@ -2,8 +2,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { defaultHome } from '../api/home.ts';
-import { redactSavedKeys } from '../api/services.ts';
+import { processRedactor, redactSavedKeys } from '../api/services.ts';
 import { BelayError, messageOf } from '../core/errors.ts';
+import { REDACTED } from '../core/redaction.ts';
 import {
   KEY_VARIABLES,
   PROVIDERS,
@@ -115,3 +116,16 @@ function readKeys(home: string): Keys {
   }
   return Object.fromEntries(Object.entries(keys as Keys).filter(([name]) => KEY_VARIABLES.includes(name)));
 }
+
+/** The usual shapes of a provider's API key, to catch one that Belay hasn't been given. */
+const KEY_SHAPE = /\b(?:sk-|AIza)[\w-]{16,}/g;
+
+/** Hides the keys that Belay knows, and whatever looks like one. */
+export function redactKeys(text: string): string {
+  return processRedactor().redact(text).replace(KEY_SHAPE, REDACTED);
+}
+
+/** Such a message was pasted into the wrong field. Sent on, it would give one provider the key of another. */
+export const isOnlyKey = (text: string): boolean => redactKeys(text).trim() === REDACTED;
+
+export const KEY_NOT_SENT = 'That looks like an API key, so it was not sent.';

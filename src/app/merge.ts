@@ -17,6 +17,8 @@ import { oneLine, truncateMiddle } from '../util/text.ts';
 import { applyChanges, blockedPaths } from '../workspace/git/apply.ts';
 import { checkCanCommit, prepareCommit } from '../workspace/git/commit.ts';
 import { type FileChange, isSameVersion, statOf } from '../workspace/git/trees.ts';
+import { targetOf } from './launch.ts';
+import { readEvidence } from './review.ts';
 import type { MergeResult, UndoneMerge } from './review-types.ts';
 import { runInWorkspace } from './workspace-command.ts';
 import { describeEnding, isUnreadableName, type Work, type Worktree } from './worktree.ts';
@@ -47,6 +49,7 @@ export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promis
     await worktree.checkRepository();
     if (state === 'opening') await worktree.open(held.settings);
     worktree.checkIsThere();
+    const unaccepted = await unacceptedChecks(held, options);
     // Merges into one folder run one at a time, so that each is checked together with those before it.
     const onWait = (): void => reporter.progress?.('Waiting for another merge into this folder.');
     const result = await withLock(place.home, `merge ${top}`, { ...reporter, onWait }, () =>
@@ -56,8 +59,19 @@ export function mergeWorktree(worktree: Worktree, options: MergeOptions): Promis
     const { outcome } = result;
     await worktree.save({ refused: outcome === 'conflict' || outcome === 'check_failed' ? outcome : undefined });
     const done = worktree.record.merge;
-    return result.outcome === 'merged' && done ? { ...result, ...resultOf(worktree, 'merged', done) } : result;
+    if (result.outcome !== 'merged' || !done) return result;
+    const merged = { ...result, ...resultOf(worktree, 'merged', done) };
+    if (unaccepted.length === 0) return merged;
+    reporter.warn(`The work isn't checked: it changes ${unaccepted.join(', ')}, and its run didn't complete.`);
+    return { ...merged, verified: undefined };
   });
+}
+
+/** Only a run that completes has passed the tests as they were, so a pass with any other's changed tests proves nothing. */
+async function unacceptedChecks({ worktree, root, settings }: HeldSession, options: MergeOptions): Promise<string[]> {
+  const isChecked = options.verify ?? settings.verify;
+  if (!isChecked || settings.allowCheckChanges || runOf(root).end?.outcome === 'completed') return [];
+  return (await readEvidence(worktree.place, root.id, targetOf(settings))).changedChecks;
 }
 
 function checkHasEnded({ root, sessions }: HeldSession, { unfinished }: MergeOptions): void {

@@ -76,3 +76,10 @@ function changedChecks(
     return originals?.changed.map(({ path }) => shownPath(target?.location ?? '', path)) ?? [];
   });
 }
+
+/** The task that a chat's bare `/undo` goes back to. One with a file that the user chose to keep doesn't hold it up. */
+export function nextToUndo(tasks: readonly ListedTask[]): ListedTask | undefined {
+  const lastIn = (wanted: ListedTask['state']): ListedTask | undefined =>
+    tasks.findLast(({ state }) => state === wanted);
+  return lastIn('made') ?? lastIn('partly_undone') ?? tasks.at(-1);
+}

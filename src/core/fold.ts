@@ -344,6 +344,7 @@ function runResumed(state: SessionState, entry: EntryOf<'run_resumed'>): void {
   if (pause || retry) {
     run.streak = [];
     run.stuck = false;
+    run.truncations = 0;
     run.crashes.withoutProgress = 0;
   }
   if (pause?.request.kind === 'credentials') state.route = withNextKeys(state.route, entry.seq);
@@ -466,6 +467,7 @@ function modelReplied(state: SessionState, entry: EntryOf<'model_replied'>): voi
   state.measured = { model, estimate, inputTokens: usage.inputTokens };
   state.stepsSinceInstruction++;
   run.steps++;
+  run.truncations = truncated ? run.truncations + 1 : 0;
   run.verified = false;
   run.stepTimes.push(entry.at);
   run.replies.push(momentOf(state, entry));

@@ -111,6 +111,8 @@ export interface RunState {
   waitedMs: number;
   /** Set when the loop guard finds the model stuck, until the user resumes the run. */
   stuck: boolean;
+  /** How many replies in a row the token limit has cut off. */
+  truncations: number;
   /** The model's reason, once it has called `give_up`. */
   gaveUp?: string;
   /** Whether `verify` passed on the latest answer. */
@@ -280,6 +282,7 @@ export function newRun(state: SessionState, entry: EntryOf<'run_started'>): RunS
     cost: { knownUsd: 0, forgivenUsd: 0 },
     waitedMs: 0,
     stuck: false,
+    truncations: 0,
     verified: false,
     warnings: new Set(),
     denied: [],

@@ -7,6 +7,7 @@ import { pluralize } from '../util/text.ts';
 import { guidancePause, limitPause } from './pauses.ts';
 
 const DEFAULT_MAX_STEPS = 200;
+const MAX_TRUNCATIONS = 20;
 export const WAIT_BUDGET_MS = 30 * 60_000;
 export const RESUMES_WITHOUT_PROGRESS = 3;
 
@@ -18,6 +19,9 @@ export function limitReached(sessions: SessionTree, state: SessionState): Pause 
   const { maxSteps = DEFAULT_MAX_STEPS, maxCost } = run.ownership.settings;
   if (run.stuck) {
     return guidancePause('stuck', 'The model is stuck: it went on repeating itself after a repeat was refused.');
+  }
+  if (run.truncations >= MAX_TRUNCATIONS) {
+    return guidancePause('stuck', `The model's last ${MAX_TRUNCATIONS} replies were all cut off by its token limit.`);
   }
   if (run.waitedMs >= WAIT_BUDGET_MS) {
     return guidancePause('wait_budget', `The model has spent ${WAIT_BUDGET_MS / 60_000} minutes waiting.`);

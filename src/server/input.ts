@@ -2,6 +2,7 @@
 
 import type { Context } from 'hono';
 import * as z from 'zod';
+import { isOnlyKey, KEY_NOT_SENT } from '../app/keys.ts';
 import { LIMITS, MB } from '../core/limits.ts';
 import { decodeText } from '../system/text-file.ts';
 import { isRecord, nestingOf, tryParseJson } from '../util/json.ts';
@@ -52,6 +53,9 @@ export async function readBody<Body>(c: Context, schema: z.ZodType<Body>): Promi
   }
   const value = nestingOf(text) > LIMITS.jsonNesting ? undefined : tryParseJson(text || '{}');
   if (!isRecord(value)) throw new HttpError(400, 'The body is not a JSON object.');
+  if ([value.text, value.answer].some((each) => typeof each === 'string' && isOnlyKey(each))) {
+    throw new HttpError(400, `${KEY_NOT_SENT} Paste it into the field for a key.`);
+  }
   const { data, error } = schema.safeParse(value);
   const [issue] = error?.issues ?? [];
   if (!issue) return data as Body;

@@ -5,7 +5,7 @@ import type { Store } from '../core/ports/store.ts';
 import { openBatchOf, runOf, type SessionState } from '../core/state.ts';
 
 /** A hash of the fold's source, kept current by a test. A cache that a different fold wrote is ignored. */
-export const FOLD_EDITION = '933ab5b5a471d6c2';
+export const FOLD_EDITION = 'd9ab5fbbdca50638';
 
 const MIN_GAP_ENTRIES = 1000;
 

@@ -318,3 +318,30 @@ test('/undo names files from the workspace, even where the editor opened it thro
   const { asked } = await session.send('/undo', 'allow_once');
   expect(asked[0].toolCall.content.at(-1).content.text).toBe('```\nlog\n```');
 });
+
+test('each /undo goes a task further back, and a pasted key is not sent', async () => {
+  const write = (path) => call('write', { path, content: 'x' });
+  const t = await world([write('a.txt'), 'Done.', write('b.txt'), 'Done.']);
+  const session = await (await t.open()).create();
+  for (const text of ['One.', 'Two.', '/undo']) await session.send(text);
+  const left = () => ['a.txt', 'b.txt'].filter((name) => existsSync(join(t.dir, name)));
+  expect(left()).toEqual(['a.txt']);
+  await session.send('/undo');
+  expect(left()).toEqual([]);
+  await expect(session.send('sk-ant-pasted-0123456789abcdef')).rejects.toThrow('looks like an API key');
+  expect(t.requests).toHaveLength(4);
+});
+
+test('the repeat of a command that a crash cut off is marked before it is approved', async () => {
+  const pay = call('shell', {
+    command: `node -e "require('fs').writeFileSync('log', 'paid'); setTimeout(() => {}, 60000)"`,
+  });
+  const t = await world([pay, pay, 'Done.']);
+  const editor = await t.open();
+  const session = await editor.create();
+  const cutOff = session.send('Pay.', 'allow_once').catch(() => {});
+  await until('the command', () => logOf(t).length > 0);
+  await Promise.all([editor.job.kill(), cutOff]);
+  const { asked } = await (await (await t.open()).load(session.id)).send('/resume', 'reject_once');
+  expect(JSON.stringify(asked)).toContain('may have had its effect already');
+});

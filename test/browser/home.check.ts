@@ -238,6 +238,8 @@ test("after a refused key, another provider's is used, and models are chosen and
   await say('Hello?');
   await reaches('paused');
   await expect.poll(() => page.getByLabel('Provider', { exact: true }).inputValue()).toBe('anthropic');
+  await say('sk-proj-in-the-wrong-field-0123');
+  await page.getByText('That looks like an API key').waitFor();
   await page.getByLabel('Provider', { exact: true }).selectOption('openai');
   await page.getByLabel('API key').fill(KEY);
   await shoot('refused-key');

@@ -68,3 +68,16 @@ test('a draft outlasts a chip, a reload and an old link, and a reply can be sele
   expect(name && name.x + name.width).toBeLessThan(380);
   await shoot('reply-narrow');
 });
+
+test('a reply keeps its paths, globs and table cells, and its emphasis', async () => {
+  const kept = ['src/**/*.ts, a*b*c and __init__.py', 'C:\\Users\\me\\_x', '[TODO]: migrate'];
+  const table = '| Command | Note |\n|---|---|\n| `a | b` | not in prod |';
+  const reply = [...kept, table, '| A |\n|---|\n| **bold** and _soft_ |', 'See [the config](src/config.ts).'];
+  const { serve } = await world([reply.join('\n\n')]);
+  const { thread, say, reaches, shoot } = await visit((await serve()).link);
+  await say('Go.');
+  await reaches('completed');
+  for (const text of [...kept, 'not in prod', 'the config (src/config.ts)']) await textOf(thread).toContain(text);
+  expect(await thread.locator('td strong, td em').allTextContents()).toEqual(['bold', 'soft']);
+  await shoot('markdown');
+});

@@ -143,11 +143,16 @@ test('an approval holds for a call in other words, and through a pause for anoth
 
 test('a rule for edits holds only in the workspace', async () => {
   const unlocated = { kind: 'edit', rawInput: { filePath: '../b.txt' } };
-  const t = withAgent({ turns: [[{ edit: '../a.txt' }, { reword: unlocated }, { edit: 'a.txt' }]] });
+  const content = [{ type: 'content', content: { type: 'text', text: 'Patch ../c.txt' } }];
+  const unnamed = { kind: 'edit', rawInput: {}, content };
+  const t = withAgent({
+    turns: [[{ edit: '../a.txt' }, { reword: unlocated }, { reword: unnamed }, { edit: 'a.txt' }]],
+  });
   const job = await t.begin('--allow', 'edit', '--no-ask', '--json').done;
   const denied = [
     { tool: 'other', args: { paths: ['../a.txt'], diff: expect.stringContaining('+b') } },
     { tool: 'other', args: { paths: ['../b.txt'] } },
+    { tool: 'other', args: { details: 'Patch ../c.txt' } },
   ];
   expect(job.json().at(-1)).toMatchObject({ text: 'a.txt: allow_once', denied });
   expect(job.stdout).toContain('../a.txt: reject_once');

@@ -181,3 +181,9 @@ describe('cost', () => {
     expect((await (await served([{ frames }], { model: `anthropic/${id}` })).run()).usage.costUsd).toBe(costUsd);
   });
 });
+
+test('a model whose replies are always cut off pauses the run, and a resume gives it as many again', async () => {
+  const t = await served(({ index }) => ({ text: `Part ${index}`, finish: 'length' }));
+  expect(await t.run()).toMatchObject({ reason: 'stuck', steps: 20, message: expect.stringContaining('token limit') });
+  expect((await t.resume()).steps).toBe(40);
+});

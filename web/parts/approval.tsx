@@ -51,6 +51,9 @@ export function ApprovalCard({ call, request, isDisabled, onAnswer }: Props) {
             placeholder="Reason to deny (optional)"
             value={reason}
             onInput={(event) => setReason(event.currentTarget.value)}
+            onKeyDown={({ key, isComposing }) => {
+              if (key === 'Enter' && !isComposing && denial.answer && !isDisabled) onAnswer(denial);
+            }}
           />
         )}
       </Choices>

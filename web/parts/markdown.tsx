@@ -9,6 +9,21 @@ import { escapeMarkup } from '../../src/util/prompt-tags.ts';
 const MAX_CHARS = 60_000;
 const COPIED_MS = 2000;
 
+const ALLOWED_LINK = /^(https?|mailto):/i;
+
+/** A table drops the cells that its header has no column for, as after a `|` in code. */
+function hasExtraCells(source: string): boolean {
+  const rows = (source.split(/\n\s*\n/, 1)[0] ?? '').split('\n');
+  const [columns = 0, ...cells] = rows.map(
+    (row) =>
+      row
+        .trim()
+        .replace(/\\\||^\||\|$/g, '')
+        .split('|').length,
+  );
+  return cells.some((count) => count > columns);
+}
+
 const marked = new Marked({
   breaks: true,
   tokenizer: {
@@ -16,9 +31,19 @@ const marked = new Marked({
     tag: () => undefined,
     // A single tilde means a range or "about", so only two strike text out. False leaves those to the parser.
     del: (source) => (source.startsWith('~~') ? false : undefined),
+    // Models write paths, globs and names without backticks. Markdown would swallow parts of them.
+    emStrong: (source, _, before = '') =>
+      /^_\w{1,64}__/.test(source) || (/[\w/.*]/.test(before) && source.startsWith('*')) ? undefined : false,
+    escape: (source) => (/^\\[\\_.]/.test(source) ? undefined : false),
+    def: (source) => (/^ *\[[^\]]+\]:\s*<?https?:/.test(source) ? false : undefined),
+    table: (source) => (hasExtraCells(source) ? undefined : false),
   },
   renderer: {
     image: ({ href, text }) => `<a href="${escapeMarkup(href)}">Image: ${escapeMarkup(text || href)}</a>`,
+    link({ href, text, tokens }) {
+      if (ALLOWED_LINK.test(href)) return false;
+      return this.parser.parseInline(tokens) + (href === text ? '' : ` (${escapeMarkup(href)})`);
+    },
     checkbox: ({ checked }) => (checked ? '☑ ' : '☐ '),
   },
 });
@@ -28,7 +53,7 @@ const RULES = {
     'a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul'.split(' '),
   ALLOWED_ATTR: ['href', 'start', 'align'],
   ADD_URI_SAFE_ATTR: ['start', 'align'],
-  ALLOWED_URI_REGEXP: /^(https?|mailto):/i,
+  ALLOWED_URI_REGEXP: ALLOWED_LINK,
   RETURN_DOM_FRAGMENT: true as const,
 };
 

@@ -6,7 +6,7 @@ import { ApiError, connection, post } from '../api.ts';
 import { useFeed } from '../feed.ts';
 import { baseName, splitAttachments, usageFacts } from '../format.ts';
 import { linkTo } from '../route.ts';
-import { useSessionRow } from '../sessions.ts';
+import { isClosed, useSessionRow } from '../sessions.ts';
 import { useSignal } from '../signal.ts';
 import { interventionsOf, Subagents, Timeline } from './activity.tsx';
 import { Composer, type Message } from './composer.tsx';
@@ -26,7 +26,7 @@ interface Props {
 export function Session({ session, overview, commands, menu }: Props) {
   const feed = useFeed(session);
   const [scrollTarget, setScrollTarget] = useState<{ seq: number }>();
-  const title = useSessionRow(session)?.title;
+  const row = useSessionRow(session);
   const isUp = useSignal(connection) === 'up';
   const { status, conversation } = feed;
   const agent = feed.agents.get(session);
@@ -49,7 +49,7 @@ export function Session({ session, overview, commands, menu }: Props) {
             </a>
           )}
           <h1 class="clip">
-            {agent?.path ?? (title || oneLine(splitAttachments(conversation.title).text, 200) || session)}
+            {agent?.path ?? (row?.title || oneLine(splitAttachments(conversation.title).text, 200) || session)}
           </h1>
           <span class="state" role="status">
             {state && <span class="dot" data-state={state} />}
@@ -80,7 +80,10 @@ export function Session({ session, overview, commands, menu }: Props) {
         )}
         <div class="dock column">
           <Problem text={feed.problem} />
-          {status && needsUser(status) && <PendingPanels status={status} providers={overview?.providers ?? []} />}
+          {row && isClosed(row) && <p class="muted">This work was {row.worktree}.</p>}
+          {status && needsUser(status) && !(row && isClosed(row)) && (
+            <PendingPanels status={status} providers={overview?.providers ?? []} />
+          )}
           {status && !agent && <Input status={status} commands={commands} />}
           {status && <Footer {...status} />}
         </div>
@@ -122,6 +125,8 @@ function Input({ status, commands }: { status: Status; commands: Prompts['comman
     const startRun = () => post(`/sessions/${session}/runs`, message, key);
     if (!isOpen) return startRun();
     if (message.attachments.length > 0) throw new Error('A run that is under way takes text alone. Remove the files.');
+    const command = commands.find(({ name }) => message.text.trim().split(/\s/, 1)[0] === `/${name}`);
+    if (command) throw new Error(`/${command.name} starts a task, so it has to wait until this run has ended.`);
     if (request && asking && replyTo === asking) {
       const { request: waiting } = await resume(status, answerTo(request, message.text), key);
       if (waiting) throw new Error(waiting.message);

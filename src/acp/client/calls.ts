@@ -60,7 +60,7 @@ export function withUpdate(call: ToolCall | undefined, update: ToolCall): ToolCa
  * An approval covers exactly the `args`. So they hold all that the agent has said of what the call would do, and
  * nothing that it would word anew if it asked again after a pause.
  */
-export function toOutsideCall(call: ToolCall, dir: string): OutsideCall {
+export function toOutsideCall(call: ToolCall, dir: string, isAsked = false): OutsideCall {
   const { toolCallId: key, kind, rawInput } = call;
   const ofKind = TOOL_OF_KIND.get(kind ?? '') ?? OTHER;
   const given = (isRecord(rawInput) ? rawInput : rawInput === undefined ? {} : { input: rawInput }) as JsonObject;
@@ -73,14 +73,22 @@ export function toOutsideCall(call: ToolCall, dir: string): OutsideCall {
   const paths = pathsOf(call, isOnFiles || ofKind === 'grep' ? input : {}, dir);
   // A rule for one of Belay's file tools holds only in the workspace, and mustn't approve more here.
   const isInside = paths.every((path) => isWithin(dir, realPathOf(resolve(dir, expandHome(path)))));
-  const tool = isInside || ofKind === 'shell' ? ofKind : OTHER;
+  const mayBeAnywhere = isAsked && isOnFiles && paths.length === 0;
+  const tool = (isInside && !mayBeAnywhere) || ofKind === 'shell' ? ofKind : OTHER;
   const title = call.title || paths.join(', ') || tool;
   const diff = diffOf(call);
   const needsNoTitle = isOnFiles
     ? paths.length > 0 &&
       (ofKind !== 'edit' || diff !== '' || Object.keys(input).some((name) => !PATH_ARGUMENT.test(name)))
     : ofKind !== OTHER && SUBJECTS.some((name) => name in input);
-  const args = { ...(!needsNoTitle && { title }), ...(paths.length > 0 && { paths }), input, ...(diff && { diff }) };
+  const details = isAsked && !needsNoTitle && shownText(call);
+  const args = {
+    ...(!needsNoTitle && { title }),
+    ...(details && { details }),
+    ...(paths.length > 0 && { paths }),
+    input,
+    ...(diff && { diff }),
+  };
   const shown = paths.map((path) => (isInside ? relative(dir, resolve(dir, path)) : path));
   return { key, tool, args, summary: oneLine((FILE_TOOLS.includes(tool) && shown.join(', ')) || title, 300) };
 }
@@ -93,11 +101,17 @@ function pathsOf({ locations, content }: ToolCall, input: JsonObject, dir: strin
   return [...new Map(paths.map((path) => [resolve(dir, path), path])).values()];
 }
 
+const shownText = ({ content }: ToolCall): string =>
+  (content ?? []).flatMap((item) => item.content?.text ?? []).join('\n');
+
 export function resultOf(call: ToolCall): { status: 'ok' | 'error'; text: string; diff?: string } {
-  const { status, content, rawOutput } = call;
-  const shown = (content ?? []).flatMap((item) => item.content?.text ?? []).join('\n');
+  const { status, rawOutput } = call;
   const raw = typeof rawOutput === 'string' ? rawOutput : (JSON.stringify(rawOutput) ?? '');
-  return { status: status === 'failed' ? 'error' : 'ok', text: shown || raw, diff: diffOf(call) || undefined };
+  return {
+    status: status === 'failed' ? 'error' : 'ok',
+    text: shownText(call) || raw,
+    diff: diffOf(call) || undefined,
+  };
 }
 
 function diffOf({ content }: ToolCall): string {
@@ -137,13 +151,13 @@ export function toolsOfAgent(dir: string, analyse: AnalyseCommand): Tool<JsonObj
     checkPattern: () => (name === 'shell' ? undefined : "Of the agent's tools, only shell takes a pattern"),
     parse: async (args: Json) => (isRecord(args) ? args : {}),
     async assess(args) {
-      const { command, title, paths, input, diff } = args;
+      const { command, title, details, paths, input, diff } = args;
       const about =
         name === 'shell' && typeof command === 'string'
           ? await assessCommand({ ...args, command })
           : {
               summary: [...new Set([title ?? [], paths ?? []].flat())].join('\n') || JSON.stringify(input),
-              preview: typeof diff === 'string' ? diff : previewOf(input),
+              preview: [details, diff ?? previewOf(input)].filter(Boolean).join('\n\n') || undefined,
             };
       return { effect: READING.includes(name) ? 'read' : 'once', needsApproval: true, ...about };
     },

@@ -86,7 +86,9 @@ export class Turn {
     const open = this.#track(request.toolCall);
     open.isReported = true;
     this.asking++;
-    const isGranted = await this.#listener.approve(toOutsideCall(open.call, this.#dir)).finally(() => this.asking--);
+    const isGranted = await this.#listener
+      .approve(toOutsideCall(open.call, this.#dir, true))
+      .finally(() => this.asking--);
     // Nothing more need be heard of a call that was refused, or that the agent has mentioned only to ask about it.
     if (!isGranted || !isAnnounced) this.#open.delete(open.call.toolCallId);
     if (!isGranted) this.#finished.add(open.call.toolCallId);

@@ -4,6 +4,7 @@ import type { AvailableCommand, StopReason } from '@agentclientprotocol/sdk';
 import { diffRun, nameOfPath, undoRun } from '../../app/changes.ts';
 import { compactSession } from '../../app/context.ts';
 import { buildAgent, targetOf } from '../../app/launch.ts';
+import { listTasks, nextToUndo } from '../../app/review.ts';
 import { resolveDecisions } from '../../app/sessions.ts';
 import { BelayError } from '../../core/errors.ts';
 import type { SlashCommand } from '../../tools/commands.ts';
@@ -72,6 +73,7 @@ async function undo(session: EditorSession, redo: boolean, signal: AbortSignal):
   const nameOf = await nameOfPath(session.place, session.id);
   const { changes, conflicts } = await undoRun(session.place, session.id, targetOf(settings), {
     redo,
+    run: redo ? undefined : nextToUndo((await listTasks(session.place, session.id)).tasks)?.run,
     warn: session.warn,
     async confirm(paths) {
       const isWanted = await session.questions.revertToo(paths.map(nameOf), signal);

@@ -170,11 +170,12 @@ function detailsOf({
   hosts,
   always,
   inDoubt,
+  repeatsInterrupted,
 }: Approval): ToolCallContent[] {
   const shown = preview ?? (tool === 'shell' ? summary : JSON.stringify(args, null, 2));
   const rules = [...(always?.allow ?? []), ...(always?.allowHost ?? [])].map(codeSpan).join(', ');
   const remarks = [
-    inDoubt && 'The same call was interrupted before, and may have had its effect already.',
+    (inDoubt || repeatsInterrupted) && 'The same call was interrupted before, and may have had its effect already.',
     leavesSandbox && 'It would run outside the sandbox, with all your rights.',
     hosts && `It would reach ${hosts.map(codeSpan).join(', ')}.`,
     rules && !inDoubt && `"Always" saves ${rules} for this project.`,

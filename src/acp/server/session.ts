@@ -3,6 +3,7 @@
 import { existsSync, realpathSync } from 'node:fs';
 import type { ContentBlock, PromptResponse, SessionUpdate, StopReason } from '@agentclientprotocol/sdk';
 import type { ResumeOptions, Run } from '../../api/options.ts';
+import { isOnlyKey, KEY_NOT_SENT } from '../../app/keys.ts';
 import { buildAgent, type Launch, storedLaunch, targetOf, withGuards } from '../../app/launch.ts';
 import { createLauncher, type Launcher } from '../../app/launcher.ts';
 import { hasSession, readPendingRequest, readSession, type StoredRow, type StoreLocation } from '../../app/sessions.ts';
@@ -186,6 +187,7 @@ export class EditorSession {
   async #handle(blocks: readonly ContentBlock[], signal: AbortSignal): Promise<StopReason> {
     this.transcript.beginTurn();
     const prompt = readPrompt(blocks, this.#options.given.dir);
+    if (isOnlyKey(prompt.text)) throw new BelayError('usage', `${KEY_NOT_SENT} ${HOW_TO_GIVE_A_KEY}`);
     const command = parseSlashCommand(prompt.text);
     const builtin = BUILTIN_COMMANDS.find(({ name }) => name === command?.name);
     if (command && builtin) {

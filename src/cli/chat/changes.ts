@@ -2,7 +2,7 @@
 
 import { newSessionName } from '../../api/session-name.ts';
 import { forkIntoHome, rewindRun } from '../../app/changes.ts';
-import { diffTask, listTasks } from '../../app/review.ts';
+import { diffTask, listTasks, nextToUndo } from '../../app/review.ts';
 import type { ListedTask } from '../../app/review-types.ts';
 import { listSteps } from '../../app/steps.ts';
 import { BelayError } from '../../core/errors.ts';
@@ -70,7 +70,7 @@ export async function showDiff(chat: ChatSession, number: string): Promise<void>
 export async function undo(chat: ChatSession, number: string): Promise<void> {
   const { controller } = chat;
   const { place, session, tasks } = await open(chat);
-  const first = number ? taskNumbered(tasks, number) : (tasks.findLast(isInEffect) ?? tasks.at(-1));
+  const first = number ? taskNumbered(tasks, number) : nextToUndo(tasks);
   const covered = tasks.filter((task) => task.run >= (first?.run ?? 0) && isInEffect(task));
   controller.say(...covered.map((task) => titleOf(chat, tasks, task)));
   const flags = { store: place.store, run: first?.run };

@@ -1,6 +1,7 @@
 // Sends each typed line to a slash command or to the model, and defines the built-in slash commands.
 
 import { existsSync } from 'node:fs';
+import { isOnlyKey, KEY_NOT_SENT, redactKeys } from '../../app/keys.ts';
 import type { Flags } from '../../app/settings/validate.ts';
 import { BelayError } from '../../core/errors.ts';
 import { parseSlashCommand, type SlashCommand } from '../../tools/commands.ts';
@@ -11,13 +12,12 @@ import { fork, redo, rewind, showDiff, showTasks, undo } from './changes.ts';
 import { compact, showContext } from './context.ts';
 import type { ChatSession } from './conversation.ts';
 import { FileCompleter } from './files.ts';
-import { redactKeys } from './history.ts';
 import type { Completion } from './panel.ts';
 import { byNumber } from './questions.ts';
 import { type ChatSessionRow, checkIsHere, joinOpenRun, reopen, sessionsHere, sessionTable } from './sessions.ts';
 import { runShellCommand } from './shell.ts';
 import { style, wrapWithPrefix } from './text.ts';
-import { isOnlyKey, printMessage, shellCommandOf } from './typed.ts';
+import { printMessage, shellCommandOf } from './typed.ts';
 
 const MAX_SUGGESTIONS = 5;
 
@@ -72,7 +72,7 @@ export class Dispatcher {
     this.hideSuggestions();
     printMessage(chat.controller.display, message);
     if (isOnlyKey(message)) {
-      throw usageError('That looks like an API key, so it was not sent. /key saves one.');
+      throw usageError(`${KEY_NOT_SENT} /key saves one.`);
     }
     const shellCommand = shellCommandOf(message);
     if (shellCommand) return runShellCommand(chat, shellCommand);

@@ -2,9 +2,8 @@
 
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { processRedactor } from '../../api/services.ts';
+import { redactKeys } from '../../app/keys.ts';
 import { messageOf } from '../../core/errors.ts';
-import { REDACTED } from '../../core/redaction.ts';
 import { writeAtomically } from '../../system/atomic-write.ts';
 import { tryParseJson } from '../../util/json.ts';
 import { stripControls } from '../terminal/sanitize.ts';
@@ -12,13 +11,6 @@ import { warn } from '../terminal/streams.ts';
 
 const MAX_ENTRIES = 500;
 const MAX_ENTRY_CHARS = 20_000;
-/** The usual shape of a provider's API key, to catch one that Belay hasn't been given. */
-const KEY_SHAPE = /\bsk-[\w-]{16,}/g;
-
-/** Hides the keys that Belay knows, and whatever looks like one. */
-export function redactKeys(text: string): string {
-  return processRedactor().redact(text).replace(KEY_SHAPE, REDACTED);
-}
 
 /** What the user has sent, in this chat and earlier ones. The file has one JSON string a line. */
 export class InputHistory {

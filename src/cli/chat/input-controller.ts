@@ -2,13 +2,14 @@
 // running agent, or the next thing to do.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import { redactKeys } from '../../app/keys.ts';
 import { messageOf } from '../../core/errors.ts';
 import { SerialQueue } from '../../util/queue.ts';
 import { REACTION_MS } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
 import { Display, type Panel } from './display.ts';
 import { Draft } from './draft.ts';
-import { type InputHistory, redactKeys } from './history.ts';
+import type { InputHistory } from './history.ts';
 import { listenToKeyboard } from './keyboard.ts';
 import { type ActiveWork, type Completion, renderPanel } from './panel.ts';
 import { style, wrap, wrapWithPrefix } from './text.ts';

@@ -1,11 +1,11 @@
 // Lays out the panel at the bottom of the chat: the reply in progress, the status, the queue, the input and the menu.
 
+import { redactKeys } from '../../app/keys.ts';
 import { pluralize } from '../../util/text.ts';
 import { line, table, truncateToWidth, widthOf } from '../terminal/format.ts';
 import { spinnerFrame } from '../terminal/live-area.ts';
 import type { Panel } from './display.ts';
 import type { Draft } from './draft.ts';
-import { redactKeys } from './history.ts';
 import { hangingIndent, style, wrapWithPrefix } from './text.ts';
 import { shellCommandOf } from './typed.ts';
 

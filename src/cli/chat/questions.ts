@@ -1,7 +1,7 @@
 // The questions that the chat asks: approvals, choices and an API key.
 
 import { issuerOf } from '../../app/key-prefixes.ts';
-import { checkKey, saveKey } from '../../app/keys.ts';
+import { checkKey, redactKeys, saveKey } from '../../app/keys.ts';
 import type { Prompter } from '../../app/launch.ts';
 import { BelayError, messageOf } from '../../core/errors.ts';
 import { escapeControls } from '../../util/text.ts';
@@ -9,7 +9,6 @@ import { describeAlways, describeApproval } from '../terminal/calls.ts';
 import { line } from '../terminal/format.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import { printError, warn } from '../terminal/streams.ts';
-import { redactKeys } from './history.ts';
 import type { InputController, InputPrompt } from './input-controller.ts';
 import { style, wrap, wrapWithPrefix } from './text.ts';
 
@@ -78,13 +77,18 @@ export function chatPrompter(controller: InputController, closed?: AbortSignal):
     ask({ text, choices = [], agent }, signal) {
       const { columns } = controller.display;
       const who = style.bold(`${agent ? `The subagent ${line(agent)}` : 'The agent'} asks:`);
+      // Beside choices that are numbers themselves, a typed 2 could mean two of them.
+      const isNumbered = choices.length > 0 && !choices.some((choice) => /^\d+$/.test(choice.trim()));
+      const list = isNumbered
+        ? numbered(choices, columns)
+        : choices.flatMap((choice) => wrapWithPrefix(style.cyan('  • '), line(choice, 1000), columns));
       const question: InputPrompt<string> = {
-        about: [who, ...wrapWithPrefix('  ', stripControls(text).trim(), columns), ...numbered(choices, columns)],
+        about: [who, ...wrapWithPrefix('  ', stripControls(text).trim(), columns), ...list],
         text: 'Your answer:',
-        hint: choices.length > 0 ? 'Type a number or your own words, then Enter.' : 'Type it, then Enter.',
+        hint: isNumbered ? 'Type a number or your own words, then Enter.' : 'Type it, then Enter.',
         otherwise: 'message',
         read(typed) {
-          const answer = byNumber(choices, typed) ?? typed;
+          const answer = (isNumbered && byNumber(choices, typed)) || typed;
           return { answer, echo: line(redactKeys(answer), 1000) };
         },
       };

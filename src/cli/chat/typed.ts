@@ -1,11 +1,10 @@
 // A line that the user has entered: which kind it is, and its echo in the transcript.
 
-import { REDACTED } from '../../core/redaction.ts';
+import { isOnlyKey, redactKeys } from '../../app/keys.ts';
 import { parseSlashCommand } from '../../tools/commands.ts';
 import { head, pluralize } from '../../util/text.ts';
 import { stripControls } from '../terminal/sanitize.ts';
 import type { Display } from './display.ts';
-import { redactKeys } from './history.ts';
 import { hangingIndent, style, wrap } from './text.ts';
 
 const MAX_MESSAGE_ROWS = 12;
@@ -14,8 +13,6 @@ const MAX_MESSAGE_ROWS = 12;
 export function shellCommandOf(text: string): string | undefined {
   return /^![^![]/.test(text) ? text.slice(1).trim() : undefined;
 }
-
-export const isOnlyKey = (text: string): boolean => redactKeys(text).trim() === REDACTED;
 
 /** Whether a line is plain words, which a running agent can be given at once. */
 export function isForAgent(text: string): boolean {

@@ -6,11 +6,13 @@ import { LIMITS, MB } from '../../core/limits.ts';
 import { type OutsideCall, OutsideFailure, type TurnListener } from '../../core/ports/outside-agent.ts';
 import type { BatchState } from '../../core/state.ts';
 import { SerialQueue } from '../../util/queue.ts';
+import { oneLine } from '../../util/text.ts';
 import { Suspension } from '../abort.ts';
 import { approveBatch } from '../calls/approvals.ts';
 import { isReady, prepareCall } from '../calls/plan.ts';
 import { DENIED, finishCall, toCallResult } from '../calls/results.ts';
 import type { BatchContext, ModelStepContext } from '../context.ts';
+import { userMessage } from '../inbox.ts';
 
 type Context = BatchContext & ModelStepContext;
 type Streams = Record<'text' | 'reasoning', ReturnType<Context['services']['redactor']['stream']>>;
@@ -86,6 +88,7 @@ export class TurnRecorder implements TurnListener {
       const ctx = this.#ctx;
       const call = await this.#record(reported);
       await this.#applyEarlierAnswer(call);
+      const wasDecided = call.approval !== undefined;
       const item = await prepareCall(ctx.resources, call, ctx.userContext);
       await approveBatch(ctx, [{ ...item, inCycle: false }]).catch((pause: unknown) => {
         if (pause instanceof Suspension) this.#warnIfReworded(call);
@@ -94,6 +97,11 @@ export class TurnRecorder implements TurnListener {
       if (isReady(item) && call.approval?.granted !== false) return this.#start(call).then(() => true);
       const text = isReady(item) ? (call.approval?.reason ?? DENIED) : `Error: ${item.problem}`;
       await finishCall(ctx, { call }, { status: isReady(item) ? 'denied' : 'invalid', text });
+      // The protocol's refusal has no room for words, so the user's follow as a message.
+      if (call.approval?.reason && !wasDecided && !ctx.config.neverAsks) {
+        const message = userMessage(`${oneLine(reported.summary, 300)}\n${text}`, ctx.services.redactor);
+        await ctx.services.store.inbox.post(ctx.state.id, message);
+      }
       return false;
     });
     return isGranted === true;

@@ -39,8 +39,6 @@ import {
 } from '../files/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 
-const MAX_PREVIEW_CHARS = 20_000;
-
 interface ChangeInput {
   path: string;
   encoding?: string;
@@ -125,7 +123,7 @@ function isSystemError(error: unknown): boolean {
   return error instanceof Error && 'syscall' in error;
 }
 
-/** The diff to approve, or else the call's arguments, as when it builds on an earlier call that hasn't run yet. */
+/** The whole diff to approve, or else the call's arguments, as when it builds on a call that hasn't run yet. */
 async function preview<Input extends ChangeInput>(
   scope: WorkspaceScope,
   reviser: Reviser<Input>,
@@ -134,8 +132,7 @@ async function preview<Input extends ChangeInput>(
 ): Promise<string> {
   const shown = displayPath(scope, path);
   const { redactor } = scope.host;
-  const shownArguments = (): string =>
-    truncateMiddle(redactor.redact(JSON.stringify(input, null, 2)), MAX_PREVIEW_CHARS);
+  const shownArguments = (): string => redactor.redact(JSON.stringify(input, null, 2));
   try {
     const old = loadForChange(path, shown, reviser.verb === 'edit' ? input.encoding : undefined);
     return (await displayDiff(shown, old?.text, reviser.revise(input, old, shown).text, redactor)) ?? shownArguments();
@@ -199,7 +196,8 @@ async function change<Input extends ChangeInput>(
   if (!isUnchanged) throw changedMeanwhile(shown);
   await writeAtomically(path, bytes, { inPlace: mayBeWatched(path) });
   scope.envFiles.notice(path, { byModel: true });
-  return { ...done(intent), diff: await displayDiff(shown, old?.text, text, redactor) };
+  const diff = await displayDiff(shown, old?.text, text, redactor);
+  return { ...done(intent), diff: diff && truncateMiddle(diff, MAX_DIFF_CHARS) };
 }
 
 /**
@@ -291,5 +289,5 @@ async function displayDiff(
     undefined,
     { context: 3, timeout: TIMEOUT_MS, headerOptions: FILE_HEADERS_ONLY },
   );
-  return patch && truncateMiddle(redactor.redact(patch.toWellFormed()), MAX_DIFF_CHARS);
+  return patch && redactor.redact(patch.toWellFormed());
 }

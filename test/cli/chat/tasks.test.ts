@@ -134,6 +134,23 @@ describe.skipIf(!hasTerminal)("the chat's tasks", () => {
     await chat.send('/context', 'keeps its own context');
   });
 
+  test('the reason for a denial reaches another agent', async () => {
+    const t = await chatWorld([]);
+    const other = withAgent({ turns: [[{ ask: 'npm install' }], [{ say: 'With pnpm, then.' }]] });
+    const chat = t.open(['--agent', other.command]);
+    await chat.send('Go.', 'Allow it?');
+    await chat.send('n use pnpm', 'With pnpm, then.');
+    expect(other.prompts()[1]).toContain('use pnpm');
+  });
+
+  test('a number that is one of the choices is the answer', async () => {
+    const t = await chatWorld([call('ask_user', { question: 'Workers?', choices: ['2', '4', '8'] }), 'Done.']);
+    const chat = t.open();
+    await chat.send('Go.', 'Your answer');
+    await chat.send('2', 'Completed');
+    expect(t.requests[1].lastResult).toMatch(/: 2$/);
+  });
+
   test("after a bad key, another provider's key is used", async () => {
     const t = await chatWorld([refusal(401, 'Bad key'), 'Hello.']);
     const chat = t.open([], { env: { OPENAI_API_KEY: undefined } });

@@ -224,3 +224,12 @@ describe.skipIf(isWindows)('after kill -9', () => {
     expect([t.read('one.txt'), t.read('two.txt')]).toEqual(['1\n', '2\n']);
   });
 });
+
+test.skipIf(isWindows)("unfinished work that changed its test isn't called checked", async () => {
+  const t = await project({ 'test/a.sh': 'exit 1\n' });
+  t.steps.push(write('test/a.sh', 'exit 0\n'));
+  await t.exits(3, ...t.runArgs('s1'), '--worktree', '--verify', 'sh test/a.sh');
+  const merged = await t.exits(0, 'merge', 's1', '--unfinished', '--json');
+  expect(merged.json().at(-1)).not.toHaveProperty('verified');
+  expect(merged.stdout + merged.stderr).toContain("isn't checked: it changes test/a.sh");
+});

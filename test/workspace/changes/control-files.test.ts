@@ -71,3 +71,9 @@ test("the command line guards its hooks' and checkers' scripts, and a rule can a
   expect((await t.run('resume', 's1', '--allow', 'write:lint.sh')).code).toBe(3);
   expect([t.read('lint.sh'), t.read('policy.sh'), t.read('ran')]).toEqual(['true', 'true', undefined]);
 });
+
+test('an approval shows the whole of a large change', async () => {
+  const content = JSON.stringify({ a: 'x'.repeat(20_000), yes: true, b: 'y'.repeat(20_000) }, null, 2);
+  const { request } = await world().run([batch(write('belay.json', content))], { allow: [] });
+  expect(request.calls[0].preview).toContain('+  "yes": true');
+});
