@@ -127,7 +127,7 @@ async function copyJournals(
   }
   const outputs = longResults(store, journals, ids);
   const subagentIds = [...ids].slice(1);
-  const rewrite = rewriter(ids, new Map([...folderRenames(tree, copy), ...outputs, ...subagentIds]));
+  const rewrite = rewriter(ids, new Map([...folderRenames(tree, copy), ...outputs, ...subagentIds]), copy);
   const order = Math.max(...[...tree.sessions.values()].map((state) => state.order));
 
   const lease = await takeLease(services, session);
@@ -183,6 +183,7 @@ type Rewrite = <Data>(data: Data) => Data;
 function rewriter(
   ids: ReadonlyMap<string, string>,
   renames: ReadonlyMap<string, string>,
+  target: TargetCopy | undefined,
 ): { data: Rewrite; entry(entry: Entry): Entry } {
   const escaped = (text: string): string => JSON.stringify(text).slice(1, -1);
   const inText = renamer(renames);
@@ -200,9 +201,12 @@ function rewriter(
     const message = 'input' in copy ? copy.input : copy.type === 'message_received' ? copy.message : undefined;
     if (message?.from.kind === 'agent') message.from.session = idOf(message.from.session);
     if (copy.type === 'message_sent') copy.to = idOf(copy.to);
-    // What the target noted of git and of background processes is about the original's, which the fork must not touch.
+    // The fork must not touch the original's repository or background processes.
     const withChanges = 'report' in copy ? copy.report : 'changes' in copy ? copy : undefined;
-    if (withChanges) withChanges.changes = withChanges.changes.filter(({ internal }) => !internal);
+    if (withChanges)
+      withChanges.changes = withChanges.changes.flatMap((change) =>
+        change.internal ? (target?.adopt(change) ?? []) : change,
+      );
     // A shared marker would let the fork end the original's processes.
     if ('marker' in copy) copy.marker = randomUUID();
     // Idempotency keys are derived from the nonce.

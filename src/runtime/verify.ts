@@ -30,16 +30,23 @@ export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: 
     result = await (swap ? whileSwapped(ctx, swap, run) : run());
   }
 
-  const observe = target?.observe;
-  if (observe) {
-    const earlier = attributedChanges(ctx);
-    const changes = await withGrace(signal, (late) =>
-      observe({ kind: 'check', earlier, session: rootSessionOf(ctx), signal: late, run: check }),
-    );
-    await journal.commit({ type: 'check_ended', changes });
-  } else await check();
+  const changes = await observeCheck(ctx, check);
+  if (changes) await journal.commit({ type: 'check_ended', changes });
   signal.throwIfAborted();
   return result;
+}
+
+/** Runs `check`, and returns what it changed. Undefined if the target can't tell. */
+export async function observeCheck(
+  ctx: AgentContext,
+  check: (baseline?: Json) => Promise<void>,
+): Promise<Change[] | undefined> {
+  const observe = ctx.resources.target?.observe;
+  if (!observe) return check().then(() => undefined);
+  const earlier = attributedChanges(ctx);
+  return withGrace(ctx.signal, (late) =>
+    observe({ kind: 'check', earlier, session: rootSessionOf(ctx), signal: late, run: check }),
+  );
 }
 
 async function whileSwapped(

@@ -129,7 +129,10 @@ function lastChangedTask(sessions: SessionTree, root: SessionState): number {
   const work = recordedWork(sessions, root);
   const redone = matchRedos(root.undos).flatMap((record) => carriedRedos(record, work));
   // Starting a background process changes nothing by itself.
-  const changed = work.filter(({ change }) => change.internal !== 'watch');
+  const all = work.filter(({ change }) => change.internal !== 'watch');
+  // The report that a check wrote after a "thanks" mustn't put the work before it out of reach.
+  const own = all.filter(({ change }) => !change.duringCheck);
+  const changed = own.length > 0 ? own : all;
   return [...changed, ...redone].reduce((last, { task }) => Math.max(last, task), 0) || runOf(root).task;
 }
 

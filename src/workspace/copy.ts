@@ -4,7 +4,7 @@ import { constants, existsSync, readdirSync, statSync } from 'node:fs';
 import { chmod, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { BelayError, messageOf } from '../core/errors.ts';
-import type { CopyRequest, TargetCopy, UndoReport } from '../core/ports/target.ts';
+import type { Change, CopyRequest, TargetCopy, UndoReport } from '../core/ports/target.ts';
 import { isWithin, realPathOf } from '../system/paths.ts';
 import { mapStrings, renamer } from '../util/rebase.ts';
 import { changesSinceStep, leadingToCopy, unfinishedChanges, warnOfNewerFiles } from './changes/earlier-state.ts';
@@ -59,12 +59,33 @@ export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest)
       copy.newer.filter((path) => !known.has(path)),
     );
     const unreverted = await revertInCopy({ ...scope, root: location, extraRoots: [] }, copy, files, git);
-    return { location, folders: [from, to], conflicts: [...uncopied, ...unreverted], discard };
+    await warnOfLaterCommit(scope, to, step.atMs);
+    const adopt = (change: Change): Change | undefined => adoptGitChange(change, to, top !== undefined);
+    return { location, folders: [from, to], adopt, conflicts: [...uncopied, ...unreverted], discard };
   } catch (error) {
     await discard().catch(() => {});
     if (error instanceof BelayError) throw error;
     throw new BelayError('refused', `Can't copy ${from} to ${to}: ${messageOf(error)}.`, { cause: error });
   }
+}
+
+/** An undo in the fork may move the repositories that were copied. A worktree's branches are the original's too. */
+function adoptGitChange(change: Change, to: string, isWorktree: boolean): Change | undefined {
+  if (change.internal !== 'git' || !isWithin(to, change.path)) return undefined;
+  if (!isWorktree || change.path !== join(to, '.git')) return change;
+  const [git] = readGitChanges([change]);
+  if (!git || !Object.keys(git.after).some((key) => key === 'HEAD' || key.startsWith('refs/heads/'))) return undefined;
+  const stays = "The commits and checkouts from before the fork stay, since it shares the original's repository.";
+  const named: GitChange = { ...git, before: {}, after: {}, head: undefined, stays };
+  return named;
+}
+
+async function warnOfLaterCommit(scope: WorkspaceScope, top: string, stepMs: number): Promise<void> {
+  const seconds = await WatchedRepository.at(scope, top)
+    .git(['log', '-1', '--no-show-signature', '--format=%ct'])
+    .catch(() => '');
+  if (Number(seconds) * 1000 > stepMs)
+    scope.host.warn("The fork's HEAD is a commit that was made after that step, and not by the session.");
 }
 
 /** The commit that was checked out before these changes, as a name that git can resolve. */
@@ -111,7 +132,7 @@ async function copyFolder(copy: Copy, folder: string): Promise<Conflicts> {
         conflicts.push({ path: moved(path), reason: "It would point at the original's repository, and is left out." });
       } else if (stats.isFile()) {
         await copyFile(path, moved(path), constants.COPYFILE_FICLONE);
-        if (stats.mtimeMs > copy.stepMs + 1 && !isMadeByTools(relative(copy.from, path))) copy.newer.push(path);
+        if (stats.ctimeMs > copy.stepMs + 1 && !isMadeByTools(relative(copy.from, path))) copy.newer.push(path);
       }
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;

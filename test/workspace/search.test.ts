@@ -128,3 +128,8 @@ test('grep takes a list or a folder as its glob, and says when it could have fou
   expect(await w.text('grep', { pattern: 'x\\ny' })).toContain('line by line');
   expect(await w.text('grep', { pattern: 'z[^\\n]\\\\n', glob: '*.py' })).toMatch(/^No matches/);
 });
+
+test('the rules of a huge ignore file are refused', async () => {
+  const w = await openWorkspace({ '.gitignore': `a.ts\n${'#'.repeat(2 ** 20)}\n`, 'src/a.ts': '' });
+  expect(await w.text('glob', { pattern: 'src/*.ts' })).toBe('src/a.ts');
+});

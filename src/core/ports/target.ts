@@ -95,6 +95,8 @@ export interface TargetHost {
   readonly context?: unknown;
   readonly blobs: Blobs;
   readonly redactor: Redactor;
+  /** Has the redactor learn the secrets that other processes have saved in the home since, such as a renewed login. */
+  refreshSecrets?(): void;
   /** Environment variables that hold provider keys. */
   readonly secretVariables: readonly string[];
   /** Whether tools may read this real path even outside the target: it holds a long result, or a toolset's file. */
@@ -156,6 +158,8 @@ export interface TargetCopy extends Pick<UndoReport, 'conflicts'> {
   location: string;
   /** The folder that was copied, and its copy. They may lie above the two locations. */
   folders: [from: string, to: string];
+  /** What the fork's journal keeps of an `internal` change, whose path has been rebased. Most are the original's alone. */
+  adopt(change: Change): Change | undefined;
   discard(): Promise<void>;
 }
 

@@ -35,8 +35,8 @@ export type FolderState = {
   kind: 'folder';
   mode: number;
   gap?: string;
-  /** For a build folder: the files that a command, begun at `sinceMs`, deleted from it. The paths are relative. */
-  deleted?: { paths: string[]; sinceMs: number };
+  /** For a build folder: the files that a command, begun at `sinceMs`, deleted or overwrote. The paths are relative. */
+  replaced?: { paths: string[]; sinceMs: number };
 };
 
 /**

@@ -4,7 +4,9 @@ import { dirname, join } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import type { UndoReport } from '../../core/ports/target.ts';
 import type { Assessment } from '../../core/ports/tool.ts';
+import { isWithin, repositoryRootOf } from '../../system/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
+import { changeTimeOf } from './file-state.ts';
 import {
   ELSEWHERE,
   type GitState,
@@ -12,7 +14,8 @@ import {
   INTENT_TO_ADD,
   isRepository,
   KEPT_REFS,
-  repositoryAround,
+  trackedPaths,
+  UPSTREAM_KEY,
   WatchedRepository,
 } from './git-state.ts';
 import type { Span } from './other-sessions.ts';
@@ -27,6 +30,8 @@ export type GitChange = {
   after: GitState;
   /** What was sent to a remote. */
   pushed?: string[];
+  /** What else can't be taken back, as a sentence. */
+  stays?: string;
   /** What was checked out afterwards. */
   head?: string;
   span?: Span;
@@ -40,13 +45,15 @@ const REMOTE_REFS = 'refs/remotes/';
 const PUSH_COMMAND = /^push\b|\bgit(?: +-[Cc] +\S+| +--\S+)* +push\b/;
 
 const repositoriesAround = ({ root, extraRoots }: WorkspaceScope): string[] =>
-  [root, ...extraRoots].flatMap((folder) => repositoryAround(folder) ?? []);
+  [root, ...extraRoots].flatMap((folder) => repositoryRootOf(folder) ?? []);
 
 /** The repositories before a command, and what the command did to them. */
 export class GitObserver {
   readonly baseline: GitBaseline = {};
   readonly #scope: WorkspaceScope;
   readonly #before = new Map<string, GitState>();
+  /** Unknown after a crash. */
+  #beganMs = Number.POSITIVE_INFINITY;
 
   private constructor(scope: WorkspaceScope) {
     this.#scope = scope;
@@ -70,6 +77,7 @@ export class GitObserver {
       observer.baseline[top] = id;
       observer.#before.set(top, state);
     }
+    observer.#beganMs = Date.now();
     return observer;
   }
 
@@ -98,9 +106,17 @@ export class GitObserver {
       const pushed = keys
         .filter((key) => key.startsWith(REMOTE_REFS) && repository.wasPushed(key))
         .map((key) => key.slice(REMOTE_REFS.length));
-      if (local.length + pushed.length === 0) continue;
+      const stays = this.#changedOutside(top, { ...old, ...now });
+      if (local.length + pushed.length === 0 && !stays) continue;
       const [before, after] = [pick(old, local), pick(now ?? {}, local)];
-      changes.push({ ...changeOf(top), before, after, head: headOf(now ?? {}), ...(pushed.length > 0 && { pushed }) });
+      changes.push({
+        ...changeOf(top),
+        before,
+        after,
+        head: headOf(now ?? {}),
+        ...(pushed.length > 0 && { pushed }),
+        ...(stays && { stays }),
+      });
     }
     // A push of a tag, or to an address, leaves no trace in the repository.
     const [top] = this.#before.keys();
@@ -114,12 +130,27 @@ export class GitObserver {
     }
     return changes;
   }
+
+  /** From a workspace below its top, `git reset --hard` and its like rewrite the whole repository, of which no scan has a copy. */
+  #changedOutside(top: string, state: GitState): string | undefined {
+    const { root, extraRoots } = this.#scope;
+    const isCovered = (path: string): boolean => [root, ...extraRoots].some((folder) => isWithin(folder, path));
+    if (isCovered(top)) return undefined;
+    const paths = trackedPaths(state).filter(
+      (path) => !isCovered(join(top, path)) && changeTimeOf(join(top, path)) > this.#beganMs,
+    );
+    if (paths.length === 0) return undefined;
+    return `These changed outside the workspace while git ran, and Belay has no copy of them: ${describe(paths)}.`;
+  }
 }
 
 const headOf = (state: GitState): string => `${state.HEAD} ${state[state.HEAD ?? ''] ?? ''}`;
 
 function differingKeys(a: GitState, b: GitState): string[] {
-  return Object.keys({ ...a, ...b }).filter((key) => a[key] !== b[key] && a[key] !== ELSEWHERE && b[key] !== ELSEWHERE);
+  // A branch of another worktree counts only if it has come or gone.
+  return Object.keys({ ...a, ...b }).filter(
+    (key) => a[key] !== b[key] && !(a[key] && b[key] && [a[key], b[key]].includes(ELSEWHERE)),
+  );
 }
 
 function pick(state: GitState, keys: readonly string[]): GitState {
@@ -153,12 +184,20 @@ export async function planGitUndo(scope: WorkspaceScope, path: string, changes: 
     const branches = [...new Set(changes.flatMap(({ pushed = [] }) => pushed))].join(', ');
     problems.push(branches ? `What was pushed to ${branches} stays there.` : 'Whatever `git push` sent stays pushed.');
   }
+  problems.push(...new Set(changes.flatMap(({ stays }) => stays ?? [])));
   const exists = isRepository(dirname(path));
   if (changes[0]?.before === null) {
     if (exists) problems.push('The run created this repository. It stays, since Belay has no copy of its commits.');
     return plan;
   }
-  const { moves, interleaved } = netMoves(changes);
+  const { moves: all, interleaved } = netMoves(changes);
+  // Git's list of the commits that are left can't go back, so with HEAD moved back it would skip some.
+  if (all.some(({ key, from, to }) => key === 'progress' && from && to)) {
+    problems.push('The run went on with a rebase or the like that was under way. That stays, with HEAD and the index.');
+    return plan;
+  }
+  // The settings of a branch that is deleted again do no harm.
+  const moves = all.filter(({ key, to }) => key !== 'progress' && !(key.startsWith(UPSTREAM_KEY) && !to));
   if (moves.length + interleaved.length === 0) return plan;
   const now = exists ? await WatchedRepository.at(scope, dirname(path)).state() : undefined;
   if (!now) return { ...plan, problems: [...problems, "Git can't read this repository any more."] };
@@ -202,9 +241,12 @@ function netMoves(changes: readonly GitChange[]): { moves: Move[]; interleaved: 
 }
 
 function whyItStays({ key, from, to }: Move): string | undefined {
+  if (from === ELSEWHERE) return `The branch ${describe([key])} was made with a worktree of its own, and both stay.`;
+  if (to === ELSEWHERE) return `The branch ${describe([key])} was deleted with its worktree, and stays so.`;
+  if (key.startsWith(UPSTREAM_KEY))
+    return `The run changed the upstream of ${key.slice(UPSTREAM_KEY.length)}, which stays so.`;
   if (key === 'config') return "The run changed the repository's settings or hooks, and they stay so.";
-  if (key === 'refs/stash')
-    return `The run changed the stash, which stays so.${to ? ` Its latest entry was ${to}.` : ''}`;
+  if (key === 'refs/stash') return `The run changed the stash, which stays so.${to ? ` Its entries were ${to}.` : ''}`;
   if (key === 'operation' && to) return `The ${to} that was under way can't be reopened.`;
   return key === 'operation' && from === 'bisect'
     ? 'A bisect is under way. End it with `git bisect reset`.'

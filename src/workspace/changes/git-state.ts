@@ -18,10 +18,12 @@ import { direntsIn, listNames, readTextOrEmpty, statOf } from './file-state.ts';
  * | Key | Value |
  * |---|---|
  * | `HEAD` | The branch's full name, or the commit if there is none |
- * | `refs/…` | The object's id, or `ELSEWHERE` |
+ * | `refs/…` | The object's id, or `ELSEWHERE`. For the stash, the ids of all its entries, the latest first. |
  * | `index:PATH` | The path's entries, as `git ls-files -t --stage` lists them, joined by commas. An intent to add has the tag `N`. |
  * | `operation` | The git command that is under way, such as `merge` |
- * | `config` | A fingerprint of the repository's settings and hooks |
+ * | `progress` | A fingerprint of how far that has come, if it has several steps |
+ * | `upstream:BRANCH` | A fingerprint of the branch's settings |
+ * | `config` | A fingerprint of the repository's other settings and its hooks |
  */
 export type GitState = Record<string, string>;
 
@@ -33,12 +35,19 @@ export const KEPT_REFS = 'refs/belay/';
 
 const OPERATIONS = {
   'rebase-merge': 'rebase',
+  'rebase-apply/applying': 'am',
   'rebase-apply': 'rebase',
   MERGE_HEAD: 'merge',
   CHERRY_PICK_HEAD: 'cherry-pick',
   REVERT_HEAD: 'revert',
+  sequencer: 'cherry-pick',
   BISECT_LOG: 'bisect',
 };
+/** They say how far an operation of several commits has come. */
+const PROGRESS_FILES = ['rebase-merge/done', 'rebase-apply/next', 'sequencer/todo'];
+const STASH = 'refs/stash';
+export const UPSTREAM_KEY = 'upstream:';
+const BRANCH_SECTION = /^\[branch "(.*)"\]\r?\n(?:[^[].*\n?)*/gm;
 
 /** The agent may have written the repository's settings, so they must not make git start anything. */
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=false', '-c', `core.hooksPath=${devNull}`, '-c', 'core.quotePath=true'];
@@ -50,10 +59,22 @@ const TIMEOUT_MS = 60_000;
 
 export const isRepository = (folder: string): boolean => existsSync(join(folder, '.git'));
 
-/** The top folder of the repository that holds `folder`. */
-export function repositoryAround(folder: string): string | undefined {
-  if (isRepository(folder)) return folder;
-  return folder === dirname(folder) ? undefined : repositoryAround(dirname(folder));
+/** The paths in a state's index that are checked out, relative to the repository's top. */
+export function trackedPaths(state: GitState): string[] {
+  const unquoted = (path: string): string =>
+    Buffer.from(
+      path
+        .slice(1, -1)
+        .replace(/\\(\d{3}|.)/g, (_, code: string) =>
+          code.length > 1 ? String.fromCharCode(Number.parseInt(code, 8)) : code,
+        ),
+      'latin1',
+    ).toString();
+  return Object.entries(state).flatMap(([key, entry]) => {
+    if (!key.startsWith(INDEX_KEY) || entry.startsWith('S')) return [];
+    const path = key.slice(INDEX_KEY.length);
+    return path.startsWith('"') ? unquoted(path) : path;
+  });
 }
 
 const opened = new WeakMap<WorkspaceScope, Map<string, WatchedRepository>>();
@@ -156,9 +177,16 @@ export class WatchedRepository {
     }
     const operation = Object.entries(OPERATIONS).find(([file]) => existsSync(join(own, file)));
     if (operation) state.operation = operation[1];
+    const progress = PROGRESS_FILES.map((file) => readTextOrEmpty(join(own, file))).join('');
+    if (progress) state.progress = fingerprint(progress);
+    const stashed = readTextOrEmpty(join(common, 'logs', STASH)).match(/(?<=^\w+ )\w+/gm);
+    if (state[STASH] && stashed) state[STASH] = stashed.reverse().join(', ');
+    for (const [section, branch] of readTextOrEmpty(join(common, 'config')).matchAll(BRANCH_SECTION)) {
+      state[UPSTREAM_KEY + branch] = fingerprint(section);
+    }
     state.config = fingerprint(
       settingsIn(common)
-        .flatMap((path) => [path, readTextOrEmpty(path)])
+        .flatMap((path) => [path, readTextOrEmpty(path).replace(BRANCH_SECTION, '')])
         .join('\0'),
     );
     return state;
@@ -178,9 +206,10 @@ export class WatchedRepository {
   #stamp(): string {
     const { own, common } = this.#folders();
     const files = [
-      ...['HEAD', 'index', ...Object.keys(OPERATIONS)].map((name) => join(own, name)),
+      ...['HEAD', 'index', ...Object.keys(OPERATIONS), ...PROGRESS_FILES].map((name) => join(own, name)),
       ...[own, common].map((folder) => join(folder, 'reftable', 'tables.list')),
       join(common, 'packed-refs'),
+      join(common, 'logs', STASH),
       ...filesUnder(join(common, 'refs')),
       ...listNames(join(common, 'worktrees')).map((name) => join(common, 'worktrees', name, 'HEAD')),
       ...settingsIn(common),

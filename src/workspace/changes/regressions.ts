@@ -2,13 +2,14 @@
 
 import { dirname } from 'node:path';
 import type { Damage } from '../../core/ports/target.ts';
+import { repositoryRootOf } from '../../system/paths.ts';
 import { checkSyntax, isCheckable } from '../checkers/check.ts';
 import { furtherErrors } from '../checkers/further-errors.ts';
 import type { CheckedFile, CheckOptions } from '../checkers/language.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { FileCopies } from './file-copies.ts';
 import { type FileChange, type FileState, isSame, type PathState, readPathState } from './file-state.ts';
-import { repositoryAround, WatchedRepository } from './git-state.ts';
+import { WatchedRepository } from './git-state.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { firstTampering, Protection } from './protect.ts';
 
@@ -63,7 +64,7 @@ export class RegressionChecker {
   /** Names the file if it has conflict markers and git lists it as unmerged. */
   async mergeConflict(path: string): Promise<Damage[]> {
     const { bytes } = readPathState(path);
-    const top = bytes?.includes('\n>>>>>>> ') ? repositoryAround(dirname(path)) : undefined;
+    const top = bytes?.includes('\n>>>>>>> ') ? repositoryRootOf(dirname(path)) : undefined;
     const isUnmerged = top && (await WatchedRepository.at(this.#scope, top).isUnmerged(path));
     return isUnmerged ? [{ path: displayPath(this.#scope, path), message: UNMERGED }] : [];
   }

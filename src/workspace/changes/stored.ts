@@ -51,7 +51,7 @@ const pathState: z.ZodType<PathState> = z
       kind: z.literal('folder'),
       mode: z.number(),
       gap,
-      deleted: z.object({ paths: z.array(z.string()), sinceMs: z.number() }).optional(),
+      replaced: z.object({ paths: z.array(z.string()), sinceMs: z.number() }).optional(),
       folders,
     }),
   ])
@@ -76,6 +76,7 @@ const gitChange: z.ZodType<GitChange> = z.object({
   before: table.nullable(),
   after: table,
   pushed: z.array(z.string()).optional(),
+  stays: z.string().optional(),
   head: z.string().optional(),
   span,
 });

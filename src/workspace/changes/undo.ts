@@ -1,23 +1,24 @@
 // Decides what an undo may revert, reverts that, and names everything else.
 
-import { basename } from 'node:path';
+import { basename, dirname, parse, resolve } from 'node:path';
 import type { Change, UndoReport } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { unrecordedBackgroundChanges } from './background.ts';
 import { COPY_LOST, FileCopies } from './file-copies.ts';
-import { type FileChange, gapOf, isOfFolder, isSame, readPathState } from './file-state.ts';
+import { type FileChange, gapOf, isOfFolder, isSame, readPathState, statOf } from './file-state.ts';
 import { applyGitPlan, type GitPlan, planGitUndo } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { logChanges, sharedPaths } from './other-sessions.ts';
 import { isChangeIntact, restoreChanges } from './restore.ts';
 import { logPosition } from './shared-log.ts';
-import { uncoveredChange } from './snapshots/compare.ts';
+import { ARCHIVE, uncoveredChange } from './snapshots/compare.ts';
 import { hasFileSince, isBuildFolder, lostInRebuild, REBUILT } from './snapshots/generated.ts';
 import { GENERATED } from './snapshots/scan.ts';
 import { readChanges, readGitChanges, readWatchChanges } from './stored.ts';
 
-const NOT_REBUILT = "was deleted from a build folder, which Belay does not copy, and wasn't built again";
+const NOT_REBUILT = 'lies in a build folder, which Belay does not copy, and no build seems to make it';
+const REPOSITORY_LOST = "Git's folder for it was deleted, with what only that held, and Belay has no copy.";
 const UNCONFIRMED = 'It changed during a command, a check or a crash, so the change may be yours. --yes reverts it.';
 
 /** A change during a command may be the user's own, so it is reverted only if `confirm` returns its path. */
@@ -78,7 +79,15 @@ export async function undoChanges(
   }
   // What a command wrote and a later step replaced may since have been moved to any other file.
   const replacedWrite = firstWriteIn([...histories.values()].flatMap((history) => history.slice(0, -1)));
+  const comingBack = new Set(
+    revertible.flatMap((change) =>
+      change.before?.kind === 'file' && !stuck.includes(change) && !held.has(change.path) ? change.before.hash : [],
+    ),
+  );
   for (const change of revertible.filter(({ path }) => !held.has(path))) {
+    if (await pointsAtLostRepository(change, copies)) held.set(change.path, REPOSITORY_LOST);
+    // It was only moved or copied from a file that is restored.
+    if (change.after?.kind === 'file' && comingBack.has(change.after.hash)) continue;
     const writtenAt = Math.min(firstWriteIn(histories.get(change.path) ?? []), replacedWrite);
     const lost =
       stuck.find((each) => mayHold(change, writtenAt, each)) ??
@@ -120,6 +129,13 @@ function isRebuild({ path, before, after }: FileChange): boolean {
   );
 }
 
+/** A submodule's or a worktree's `.git` is a file. Restored without the folder that it names, it would break git. */
+async function pointsAtLostRepository({ path, before }: FileChange, copies: FileCopies): Promise<boolean> {
+  const bytes = basename(path) === '.git' && before?.kind === 'file' && (await copies.bytesOf(before));
+  const folder = bytes && /^gitdir: (.+)/.exec(Buffer.from(bytes).toString())?.[1];
+  return typeof folder === 'string' && !statOf(resolve(dirname(path), folder));
+}
+
 /** Whether it is named like a backup, such as `dist.bak/app.js` or `old-dist.zip`. */
 function isNamedAfter(scope: WorkspaceScope, change: FileChange, build: FileChange): boolean {
   return displayPath(scope, change.path)
@@ -143,7 +159,15 @@ function firstWriteIn(changes: readonly FileChange[]): number {
 function mayHold(change: FileChange, writtenAt: number, lost: FileChange): boolean {
   if (change.after?.kind !== 'file' || isWithin(lost.path, change.path)) return false;
   if (lost.before?.kind === 'file' && lost.before.hash === change.after.hash) return true;
+  const isNew = change.before === null;
+  if (isNew && lost.before?.kind === 'file') {
+    // As after a log is rotated or a file is split, in whatever order, or a move whose stored copy is lost.
+    const isNamedLike = ARCHIVE.test(change.path) || basename(change.path).startsWith(parse(lost.path).name);
+    if (isNamedLike || (!gapOf(lost.before) && lost.after === null)) return true;
+  }
   if (change.by !== 'command' || writtenAt > (lost.span?.until ?? Number.POSITIVE_INFINITY)) return false;
   // A rebuild or an install replaces a folder's files every day. That is no reason to keep a file that was only edited.
-  return lost.after === null || (change.before === null && lost.before?.kind === 'folder');
+  const isFolder = lost.before?.kind === 'folder';
+  const isGone = lost.after === null && !(isFolder && statOf(lost.path));
+  return isGone || (isNew && isFolder);
 }

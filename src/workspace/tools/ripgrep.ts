@@ -1,12 +1,14 @@
 // Runs ripgrep for `glob` and `grep`: in a fixed order, bounded, and never through a link or into Belay's own folder.
 
-import { relative, sep } from 'node:path';
+import { dirname, join, relative, sep } from 'node:path';
 import { ToolError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
 import { localExecutor } from '../../exec/local.ts';
 import { streamProgram } from '../../exec/run.ts';
 import { isWithin, repositoryRootOf } from '../../system/paths.ts';
 import { head } from '../../util/text.ts';
+import { statOf } from '../changes/file-state.ts';
+import { IGNORE_FILE_BYTES, IGNORE_FILES } from '../changes/snapshots/ignore-rules.ts';
 import { realHome } from '../files/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
 
@@ -94,10 +96,17 @@ function commonArgs(scope: WorkspaceScope, folder: string): string[] {
     // Honour .gitignore outside a repository too, but not those above the workspace, which belong to something else.
     args.push('--no-require-git', ...(folder === scope.root ? ['--no-ignore-parent'] : []));
   }
+  // ripgrep would take gigabytes for such a file, whose rules a scan refuses too.
+  if (hasHugeIgnoreFile(scope.root, folder)) args.push('--no-ignore-vcs', '--no-ignore-dot');
   const home = realHome(scope);
   if (isWithin(folder, home)) {
     const steps = relative(folder, home).split(sep);
     args.push(`--iglob=!/${steps.map((step) => step.replace(/[\\*?[\]{} ]/g, '\\$&')).join('/')}`);
   }
   return args;
+}
+
+function hasHugeIgnoreFile(root: string, folder: string): boolean {
+  const isHuge = IGNORE_FILES.some((name) => (statOf(join(folder, name))?.size ?? 0) > IGNORE_FILE_BYTES);
+  return isHuge || (folder !== root && isWithin(root, folder) && hasHugeIgnoreFile(root, dirname(folder)));
 }

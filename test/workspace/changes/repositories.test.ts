@@ -1,8 +1,10 @@
 // What an undo does to git: HEAD, branches and the index go back, and what can't is named.
 import { utimesSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
+import { createAgent, workspace } from '../../../src/index.ts';
+import { scriptedModel } from '../../../src/testing/index.ts';
 import { scratch } from '../../support/scratch.ts';
-import { after, batch, GIT, GOOD, gitWorld, onWindows } from './world.ts';
+import { after, batch, GIT, GOOD, gitWorld, onWindows, world } from './world.ts';
 
 const shell = (command) => batch({ tool: 'shell', args: { command } });
 const write = (path, content) => batch({ tool: 'write', args: { path, content } });
@@ -127,5 +129,86 @@ describe.skipIf(onWindows)('undo in a repository', () => {
     expect((await w.undo()).conflicts).toEqual({});
     expect(w.gitState()).toEqual(before);
     expect(w.has('.git/MERGE_HEAD')).toBe(false);
+  });
+});
+
+describe.skipIf(onWindows)('undo in everyday git', () => {
+  /** Runs the user's own commands first. */
+  function prepared(commands) {
+    const w = gitWorld({ ...FILES, 'app/x': 'x\n' });
+    w.git(`status && git() { command ${GIT} "$@"; } && { ${commands}; true; } 2>&1`);
+    return w;
+  }
+  const DIVERGED =
+    'git checkout -b t; echo t > a.txt; git commit -am t; echo t > b.txt; git commit -am t2; git checkout main; ' +
+    'echo m | tee a.txt b.txt; git commit -am m';
+  const SETTLE = `echo r > a.txt; ${GIT} add a.txt`;
+
+  it.each([
+    ['echo 1 > a.txt; git stash; echo 2 > a.txt; git stash', `${GIT} stash drop 'stash@{1}'`, /stash.*were \w+, \w+/],
+    [
+      `${DIVERGED}; git checkout t; git rebase main`,
+      `${SETTLE}; GIT_EDITOR=true ${GIT} rebase --continue`,
+      /went on with a rebase/,
+    ],
+    [
+      'git worktree add -b fix .wt',
+      `${GIT} worktree remove .wt; ${GIT} branch -D fix`,
+      /folder for it was deleted.*fix was deleted/,
+    ],
+    ['true', `${GIT} worktree add -b fix .wt`, /fix was made with a worktree/],
+  ])('after %s, names what %s did', async (before, command, named) => {
+    const w = prepared(before);
+    await w.run([shell(command)]);
+    expect(
+      Object.values((await w.undo()).conflicts)
+        .sort()
+        .join(' '),
+    ).toMatch(named);
+  });
+
+  it.each([
+    [DIVERGED, `${GIT} cherry-pick main..t; ${SETTLE}; ${GIT} commit -m r`],
+    [DIVERGED, `${GIT} format-patch -1 --stdout t | ${GIT} am`],
+    ['git remote add origin .; git update-ref refs/remotes/origin/topic HEAD', `${GIT} switch topic`],
+  ])('after %s, takes back all of %s', async (before, command) => {
+    const w = prepared(before);
+    const [state, status] = [w.gitState(), w.git('status')];
+    await w.run([shell(command)]);
+    expect(w.git('status')).not.toBe(status);
+    expect([(await w.undo()).conflicts, w.gitState(), w.git('status')]).toEqual([{}, state, status]);
+  });
+
+  it('names the files outside the workspace that git rewrote, and none that it only committed', async () => {
+    const repository = prepared('echo é > é.txt; git add .; git commit -m é');
+    const conflictsOf = async (command) => {
+      repository.save({ 'é.txt': 'mine', 'app/x': 'mine' });
+      const w = world({}, { dir: repository.path('app') });
+      await w.run([git(command)]);
+      return Object.values((await w.undo()).conflicts);
+    };
+    expect(await conflictsOf('commit -qam all')).toEqual([]);
+    expect(await conflictsOf('reset -q --hard')).toEqual([expect.stringMatching(/no copy of them: é\.txt\.$/)]);
+  });
+
+  it("in a fork, moves the fork's own repository back, and names what a worktree shares", async () => {
+    const w = gitWorld(FILES);
+    const before = w.git('rev-parse HEAD');
+    await w.run([git('mv a.txt c.txt', 'commit -qm move')]);
+    const left = w.gitState();
+    const agentIn = (dir) =>
+      createAgent({ model: scriptedModel([]), home: w.home, store: 'file', target: workspace({ dir }) });
+    async function undoFork(options) {
+      const { session, dir } = await agentIn(w.dir).fork('s', { toStep: 1, ...options });
+      return { dir, ...(await agentIn(dir).undo(session, { commands: true })) };
+    }
+    const { dir, conflicts } = await undoFork({ dir: scratch() });
+    expect([conflicts, w.git(`-C ${dir} rev-parse HEAD`), w.git(`-C ${dir} status --porcelain`)]).toEqual([
+      [],
+      before,
+      '',
+    ]);
+    expect((await undoFork({})).conflicts).toMatchObject([{ reason: expect.stringContaining('before the fork stay') }]);
+    expect(w.gitState()).toEqual(left);
   });
 });

@@ -7,12 +7,12 @@ import { type FolderState, gapOf, isSame, type PathState, statOf, type Transitio
 import {
   BOOKKEEPING,
   COMPILED,
-  deletedFrom,
   generatedIn,
   hasFileSince,
   hasUnlistedLoss,
   isBuildFolder,
   REBUILT,
+  replacedIn,
 } from './generated.ts';
 import { TOOL_FOLDERS } from './ignore-rules.ts';
 import { GENERATED } from './scan.ts';
@@ -58,16 +58,16 @@ export function repositoriesIn(tree: TreeNode): string[] {
 }
 
 /** A change to a folder of which there is no copy. The mode 0 makes it differ from whatever is there now. */
-export function uncoveredChange(path: string, gap: string, deleted?: FolderState['deleted']): Transition {
-  const before: FolderState = { kind: 'folder', mode: 0, gap, ...(deleted && { deleted }) };
+export function uncoveredChange(path: string, gap: string, replaced?: FolderState['replaced']): Transition {
+  const before: FolderState = { kind: 'folder', mode: 0, gap, ...(replaced && { replaced }) };
   return { path, before, after: { kind: 'folder', mode: 0o700 } };
 }
 
 function generatedChange(path: string, takenMs: number, old: TreeNode, now: TreeNode | undefined): Transition {
   if (!isBuildFolder(path)) return uncoveredChange(path, GENERATED);
-  const paths = deletedFrom(old, now);
-  const deleted = paths.length > 0 ? { paths, sinceMs: takenMs } : undefined;
-  return uncoveredChange(path, hasFileSince(path, takenMs) ? REBUILT : GENERATED, deleted);
+  const paths = replacedIn(old, now);
+  const replaced = paths.length > 0 ? { paths, sinceMs: takenMs } : undefined;
+  return uncoveredChange(path, hasFileSince(path, takenMs) ? REBUILT : GENERATED, replaced);
 }
 
 /** The dependency and build folders that have lost something in a part that the tree doesn't list. */
@@ -169,7 +169,7 @@ function stateOf(entry: TreeNode | undefined): PathState {
 // A command may move or archive a file of which Belay has no copy. Undo must not delete the result, which may be the
 // only copy left. Only the names can show which new file that is.
 
-const ARCHIVE = /\.(?:tar|t?gz|t?bz2|t?xz|zst|zip|7z)$/i;
+export const ARCHIVE = /\.(?:tar|t?gz|t?bz2|t?xz|zst|zip|7z)$/i;
 
 /** The names of the files that vanished during a command, and of which there is no copy. */
 class VanishedFiles {

@@ -34,30 +34,41 @@ export const hasFileSince = (folder: string, sinceMs: number): boolean => !files
 /** A file's name up to its first version or hash: `index` for `index-BqT7tAzc.js`, and nothing for `3f9a1c.js`. */
 const stemOf = (path: string): string => /^\.?\p{L}+(?![\p{L}\d])/u.exec(basename(path))?.[0] ?? '';
 
-/** The files that one listing of a build has and a later one lacks, relative to the build. */
-export function deletedFrom(old: TreeNode, now: TreeNode | undefined, path = ''): string[] {
-  if (old === now || old.type === 'skipped') return [];
-  if (old.type === 'leaf') return now || COMPILED.test(path) ? [] : [path];
+/** Letters mixed with digits, or eight characters of base 64 with a capital, as bundlers and compilers put in paths. */
+const HASH = /(?=[a-z\d]{6})[a-z\d]*(?:\d[a-z]|[a-z]\d+[a-z]|\b[a-f]+\d)|[-.](?=[\w-]{0,7}[A-Z])[\w-]{8}\./;
+const BUILT_FROM_SOURCE = /\.(?:[cm]?js|d\.[cm]?ts|css|html)$/;
+/** Settings, data and documents. At the top of a build folder, people keep these more often than builds write them. */
+const KEPT_BY_PEOPLE =
+  /^(?!robots|readme|licen[cs]e|changelog|cmake)[^\\/]*\.(?:conf|cfg|ini|env|pem|key|[ct]sv|db|sqlite3?|ckpt|pt|parquet|md|txt|docx|xlsx)$/i;
+
+/** The files of a build that a later listing lacks, or that were overwritten and don't look built. The paths are relative. */
+export function replacedIn(old: TreeNode, now: TreeNode | undefined, path = ''): string[] {
+  if (old === now || old.type === 'skipped' || COMPILED.test(path)) return [];
+  if (old.type === 'leaf') {
+    const isRewritten = now?.type !== 'leaf' || String(old.stamp) !== String(now.stamp);
+    return !now || (isRewritten && KEPT_BY_PEOPLE.test(path)) ? [path] : [];
+  }
   return [...old.entries].flatMap(([name, entry]) =>
     BOOKKEEPING.has(name)
       ? []
-      : deletedFrom(entry, now?.type === 'folder' ? now.entries.get(name) : undefined, join(path, name)),
+      : replacedIn(entry, now?.type === 'folder' ? now.entries.get(name) : undefined, join(path, name)),
   );
 }
 
 /**
- * The files that were deleted from a build and not built again, so that a person may have put them there. Bundlers put
- * a hash in each name, so a new file with the same stem and extension counts as the same. The output of one of the
- * `removedSources` is rightly gone.
+ * The replaced files of a build that no build seems to make, so that a person may have put them there. One with a hash
+ * in its path is built again under another, and the output of one of the `removedSources` is rightly gone.
  */
 export function lostInRebuild({ path, before }: Transition, removedSources: readonly string[] = []): string[] {
-  if (before?.kind !== 'folder' || !before.deleted) return [];
+  if (before?.kind !== 'folder' || !before.replaced) return [];
   const nameOf = (file: string): string => stemOf(file) + extname(file);
-  const built = new Set([...filesSince(path, before.deleted.sinceMs)].map(nameOf));
+  const built = new Set([...filesSince(path, before.replaced.sinceMs)].map(nameOf));
   const removed = new Set(removedSources.map(stemOf).filter(Boolean));
-  return before.deleted.paths
-    .map((inner) => join(path, inner))
-    .filter((file) => !statOf(file) && !built.has(nameOf(file)) && !removed.has(stemOf(file)));
+  const isOutput = (file: string): boolean =>
+    (statOf(join(path, file)) && !KEPT_BY_PEOPLE.test(file)) ||
+    (HASH.test(file) && built.has(nameOf(file))) ||
+    (BUILT_FROM_SOURCE.test(file) && removed.has(stemOf(file)));
+  return before.replaced.paths.filter((file) => !isOutput(file)).map((file) => join(path, file));
 }
 
 const foldersByTree = new WeakMap<TreeNode, [string, TreeNode][]>();

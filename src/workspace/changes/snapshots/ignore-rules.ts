@@ -36,12 +36,12 @@ export function isMadeByTools(path: string): boolean {
   return path.split(sep).some((name) => name === '.git' || kinds.some((names) => names.has(name)));
 }
 
-const IGNORE_FILE_BYTES = 1 * MB;
+export const IGNORE_FILE_BYTES = 1 * MB;
 export const IGNORE_FILE_TOO_LARGE = `is larger than ${IGNORE_FILE_BYTES / MB} MB, the limit for an ignore file`;
 
 const NEVER_IGNORED =
   /^(conftest\.py|\.?pytest\.(ini|toml)|\.npmrc|\.mocharc\..*|(jest|vitest)\.config\..*|GNUmakefile)$/;
-const IGNORE_FILES = ['.gitignore', '.ignore'];
+export const IGNORE_FILES = ['.gitignore', '.ignore'];
 
 /** Decides which paths are ignored. */
 export interface ScanRules {
