@@ -15,8 +15,8 @@ export interface PatchFile {
 
 const KINDS: Record<string, PatchLine['kind']> = { '+': 'added', '-': 'removed', ' ': 'same' };
 const HUNK = /^@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
-/** The server lists a file that isn't UTF-8 before the patch, with its hunks indented. */
-const RECODED = /^Not UTF-8, so not in the patch \((.*?)\): (.*)$/;
+/** The server lists a file that `git apply` couldn't reproduce before the patch, with its hunks indented. */
+const RECODED = /^(Not UTF-8|Holds a secret), so not in the patch \((.*?)\): (.*)$/;
 const RECODED_INDENT = '    ';
 const UNSHOWN = /^(index |(dis)?similarity index |new mode |\\)/;
 const ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
@@ -47,7 +47,11 @@ export function parsePatch(diff: string): { remarks: string[]; files: PatchFile[
     const note = noteIn(row);
     if (row.startsWith('diff --git ')) [file, format] = [begin(nameInHeader(row.slice('diff --git '.length))), 'git'];
     else if (format === 'binary' || UNSHOWN.test(row)) continue;
-    else if (recoded) [file, format] = [begin(unquote(recoded[2] ?? ''), `${recoded[1]}, not UTF-8`), 'recoded'];
+    else if (recoded)
+      [file, format] = [
+        begin(unquote(recoded[3] ?? ''), `${recoded[2]}, ${recoded[1]?.replace(/^./, (first) => first.toLowerCase())}`),
+        'recoded',
+      ];
     else if (hunk) {
       file ??= begin('Changes');
       if (file.lines.length > 0) file.lines.push({ kind: 'gap', text: '' });

@@ -3,10 +3,11 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { RunEvent, RunResult } from '../core/run-events.ts';
 import { localExecutor } from '../exec/local.ts';
+import { repositoryRootOf } from '../system/paths.ts';
 import { escapeControls } from '../util/text.ts';
 import { summaryOf, summaryOfRefusal } from './summary.ts';
 
@@ -29,8 +30,11 @@ function flagsOf(inputs: Inputs): string[] {
     throw new Refusal(`The input "${name}" is true or false, not ${JSON.stringify(given(name))}.`);
   };
   const linesOf = (name: string): string[] => given(name).match(/\S(?:.*\S)?/g) ?? [];
+  // As in a step's `run`, a line or a part of a pipe that fails is a failure.
+  const verify = /[\n|;]/.test(given('verify')) ? `set -eo pipefail\n${given('verify')}` : given('verify');
   return [
-    ...['verify', 'model', 'max-steps', 'max-cost', 'deadline'].filter(given).map((name) => `--${name}=${given(name)}`),
+    `--verify=${verify}`,
+    ...['model', 'max-steps', 'max-cost', 'deadline'].filter(given).map((name) => `--${name}=${given(name)}`),
     ...['protect', 'allow-host'].flatMap((name) => linesOf(name).map((line) => `--${name}=${line}`)),
     ...['allow-check-changes', 'trust'].filter(isOn).map((name) => `--${name}`),
   ];
@@ -69,11 +73,15 @@ async function run(inputs: Inputs): Promise<number> {
   const lines = stdout.split('\n').slice(0, -1);
   const events = lines.map((line) => JSON.parse(line) as RunEvent | RunResult);
   const result = events.find((event) => event.type === 'result');
-  if (!result) throw new Refusal(stderr.trim() || `Belay ended with exit code ${code}, and gave no result.`);
+  if (!result)
+    throw new Refusal(
+      stderr.trim().replaceAll('run once with --trust', 'set the input "trust"') ||
+        `Belay ended with exit code ${code}, and gave no result.`,
+    );
 
   const diff = result.changed.length > 0 ? await belay(['diff', result.session]) : undefined;
   const patch = diff ? join(env.RUNNER_TEMP ?? tmpdir(), `belay-${result.session}.patch`) : '';
-  if (diff) writeFileSync(patch, diff.stdout);
+  if (diff) writeFileSync(patch, fromRepositoryRoot(diff.stdout));
   const warnings = [...result.warnings, ...(diff?.stderr.trim() ? [diff.stderr.trim()] : [])];
   report(summaryOf({ ...result, warnings }, inputs.verify ?? '', diff?.stdout ?? ''), {
     outcome: result.outcome,
@@ -84,7 +92,19 @@ async function run(inputs: Inputs): Promise<number> {
     patch,
     session: result.session,
   });
-  return code;
+  // A belay.json can switch on plan mode, in which a run completes without its check.
+  return code || Number(!result.verified);
+}
+
+/** `git apply` takes a patch's paths from the repository's root, and silently skips those outside its own folder. */
+function fromRepositoryRoot(diff: string): string {
+  const prefix = relative(repositoryRootOf(process.cwd()) ?? '.', '.');
+  if (!prefix) return diff;
+  return diff.replace(/^diff --git .*(?:\n(?!@@ |diff --git ).*)*/gm, (header) =>
+    header
+      .replace(/^(diff --git "?a\/)(.*)( "?b\/)(?=\2$)/m, (_, a, name, b) => `${a}${prefix}/${name}${b}${prefix}/`)
+      .replace(/^(?:--- "?a|\+\+\+ "?b)\//gm, (start) => `${start}${prefix}/`),
+  );
 }
 
 function report(summary: string, outputs: Record<string, string>): void {

@@ -41,6 +41,10 @@ export async function openServices({ home, store, secrets }: StoreLocation): Pro
     store: await openStore(store, home),
     redactor,
     secretVariables,
+    refreshSecrets: () =>
+      redactor.learn(
+        savedLoginSecrets(home).map((value) => ({ value, isDistinctive: value.length >= 12, lead: /token":"$/ })),
+      ),
     now: () => Date.now(),
     random: Math.random,
     sleep: sleepByClock,

@@ -7,6 +7,9 @@ import type { AgentConfig } from '../runtime/config.ts';
 import { analyse } from '../workspace/tools/shell.ts';
 import type { Settings } from './settings/validate.ts';
 
+const NO_AGENT_DIR =
+  "In the sandbox the agent can't see its settings or its login. If it needs them, give each run --agent-dir.";
+
 /** What to lay over the options and the configuration of an ordinary run. */
 export function outsideAgent(
   command: string,
@@ -31,7 +34,10 @@ export function outsideAgent(
         refuseUnenforceableGuards(settings);
         return [(await load()).agentAsModel(command, dir)];
       },
-      warnings: ignored.length > 0 ? [`The agent has settings of its own, and doesn't get ${ignored.join(', ')}.`] : [],
+      warnings: [
+        ...(ignored.length > 0 ? [`The agent has settings of its own, and doesn't get ${ignored.join(', ')}.`] : []),
+        ...(settings.sandbox === 'always' && !settings.agentDir?.length ? [NO_AGENT_DIR] : []),
+      ],
       // The same settings serve Belay's own model, so a rule for a tool that the agent lacks is no error.
       keptRules: allow,
     },
@@ -39,7 +45,13 @@ export function outsideAgent(
 }
 
 /** These guards act on Belay's own tool calls. Ignoring them would leave the user believing that they are enforced. */
-function refuseUnenforceableGuards({ denyTool, hooks, target = 'workspace', plan }: Settings): void {
+function refuseUnenforceableGuards({ denyTool, hooks, target = 'workspace', plan, agentDir, sandbox }: Settings): void {
+  if (agentDir?.length && sandbox !== 'always') {
+    throw new BelayError(
+      'usage',
+      '--agent-dir is for an agent in the sandbox, and this one would run outside. Add --sandbox always.',
+    );
+  }
   if (target !== 'workspace') throw new BelayError('usage', `--agent works on a folder, and not on ${target}.`);
   const [guard] = Object.entries({
     '--deny-tool': denyTool?.length,

@@ -100,6 +100,8 @@ export interface RuntimeServices {
   home: string;
   store: Store;
   redactor: Redactor;
+  /** Has the redactor learn the secrets that other processes have saved in the home since. */
+  refreshSecrets?: () => void;
   secretVariables: readonly string[];
   tracing?: Tracing;
   now(): number;

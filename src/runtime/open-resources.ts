@@ -19,6 +19,7 @@ export function createInvocation(
     home,
     redactor,
     secretVariables,
+    refreshSecrets: services.refreshSecrets,
     context: base.context,
     signal: base.signal,
     blobs: store.blobs,

@@ -1,8 +1,9 @@
-// The files of a workspace that no command in the sandbox may change: protected files, Belay's settings, and the
-// scripts that hooks and checkers run.
+// The files of a workspace that no command in the sandbox may change: protected files, Belay's settings and code,
+// and the scripts that hooks and checkers run.
 
 import { join } from 'node:path';
 import type { GuardedPaths } from '../exec/sandbox/guards.ts';
+import { installationIn } from '../system/installation.ts';
 import { pathsNamedBy } from './changes/control-files.ts';
 import { direntsIn, statOf } from './changes/file-state.ts';
 import { Protection } from './changes/protect.ts';
@@ -21,7 +22,7 @@ export function guardedPaths(scope: WorkspaceScope): GuardedPaths {
   const protection = new Protection(scope);
   const settings = [root, ...extraRoots].flatMap((folder) => SETTINGS.map((name) => join(folder, name)));
   return {
-    control: [...settings, ...scripts],
+    control: [...settings, ...scripts, ...installationIn([root, ...extraRoots])],
     protected: protection.roots.flatMap((folder) => protectedIn(folder, protection)),
   };
 }

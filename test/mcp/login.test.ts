@@ -126,6 +126,14 @@ test('a login is asked for, kept private, refreshed once, widened, bound to its 
     expect(requests.at(-1)?.lastResult).toContain('"access_token":"[redacted key]"');
   expect(new Set(other.bearers)).toEqual(new Set(['']));
 
+  const renewElsewhere = async () => {
+    access.clear();
+    await runWith(home, { url }, [use('look'), 'Done.']);
+    return print;
+  };
+  const later = await runWith(home, { url: other.url }, [renewElsewhere, 'Done.'], { target });
+  expect(later.requests.at(-1)?.lastResult).toContain('"access_token":"[redacted key]"');
+
   const { agent, result } = await runWith(home, { url }, [use('open'), use('open'), 'Done.']);
   expect(result.request?.message).toContain('more permissions (manage). Run `belay mcp login shop`');
   expect((await logIn(belay, url)).code).toBe(0);

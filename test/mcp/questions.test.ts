@@ -91,6 +91,7 @@ test('a call that a pause cancelled is never repeated unannounced, nor over and 
   const { session } = await agent.run('Shop.').result;
   await agent.resume(session, { answer: '2' }).result;
   const result = await agent.resume(session, { answer: 'Small' }).result;
+  expect(result.warnings.pop()).toContain('so it was declined');
   expect(result).toMatchObject({ outcome: 'completed', warnings: [expect.stringContaining('may repeat')] });
   expect(log.splice(0)).toEqual(['order asked', 'order asked', 'order {"action":"decline"}']);
   expect(model.requests.at(-1)?.lastResult).toMatch(/sent again.*order2.*someone at a prompt/s);

@@ -12,13 +12,15 @@ import { call } from '../support/provider.ts';
 const action = parse(readFileSync(new URL('../../action.yml', import.meta.url), 'utf8'));
 const FILES = { 'sum.txt': 'wrong\n', 'tests/check.sh': 'grep -q right sum.txt\n' };
 
-async function job(script, given) {
-  const t = await world(script, { ...FILES, '.belay/commands/deploy.md': 'Deploy it all.' });
+async function job(script, given, files = {}) {
+  const t = await world(script, { ...FILES, ...files, '.belay/commands/deploy.md': 'Deploy it all.' });
   const [output, summary] = ['output', 'summary'].map((name) => join(t.root, name));
   symlinkSync(dirname(BELAY), join(t.root, 'dist'));
   writeFileSync(join(t.root, 'marker'), '');
   const defaults = Object.entries(action.inputs).map(([name, input]) => [name, input.default ?? '']);
   const inputs = { ...Object.fromEntries(defaults), model: 'openai/main', verify: 'sh tests/check.sh', ...given };
+  const cwd = join(t.dir, inputs['working-directory']);
+  execFileSync('git', ['init', '-q'], { cwd: t.dir, env: t.env });
   const step = action.runs.steps.at(-1);
   const env = {
     ...t.env,
@@ -28,7 +30,7 @@ async function job(script, given) {
     GITHUB_STEP_SUMMARY: summary,
     RUNNER_TEMP: t.root,
   };
-  const { code, stdout } = await startProgram('bash', ['-eo', 'pipefail', '-c', step.run], { cwd: t.dir, env }).done;
+  const { code, stdout } = await startProgram('bash', ['-eo', 'pipefail', '-c', step.run], { cwd, env }).done;
   const assignments = readFileSync(output, 'utf8').matchAll(/^(\w+)<<(.+)\n([\s\S]*?)\n\2\n/gm);
   const outputs = Object.fromEntries([...assignments].map(([, name, , value]) => [name, value]));
   const blocks = marked.lexer(readFileSync(summary, 'utf8')).filter(({ type }) => type !== 'space');
@@ -66,6 +68,29 @@ test('a gutted test is put back and fails the step, and the summary says so', as
   expect(t.outputs).toMatchObject({ outcome: 'failed', reason: 'verify', verified: 'false' });
   expect(t.under('Warnings')).toMatch(/rejected, and taken back: tests\/check\.sh$/);
   expect(t.read('tests/check.sh')).toBe(FILES['tests/check.sh']);
+});
+
+test.each([
+  [{ verify: 'sh tests/check.sh\necho linted', 'max-steps': '2' }, {}],
+  [{ verify: 'sh tests/check.sh | cat', 'max-steps': '2' }, {}],
+  [{}, { 'belay.json': '{"plan": true}' }],
+])('a check that has not passed fails the step: %j %j', async (inputs, files) => {
+  const t = await job(() => 'Done.', { task: 'Fix it.', ...inputs }, files);
+  expect([t.code === 0, t.outputs.verified]).toEqual([false, 'false']);
+});
+
+test("a subfolder's patch applies at the root, and writes no placeholder for a secret", async () => {
+  const secret = 'k9Xw27LmQp41Zr88';
+  const steps = [shell(`echo right > 'a b/c.txt'; sed s/JWT_SECRET=// .env > key.txt`), 'Done.'];
+  const files = { 'pkg/.env': `JWT_SECRET=${secret}\n`, 'pkg/a b/c.txt': '-- a/wrong\n' };
+  const t = await job(steps, { task: 'Fix it.', verify: 'true', 'working-directory': 'pkg' }, files);
+  const patch = readFileSync(t.outputs.patch, 'utf8');
+  expect([patch.includes(secret), patch.split('\n')[0]]).toEqual([
+    false,
+    'Holds a secret, so not in the patch (new): key.txt',
+  ]);
+  execFileSync('git', ['apply', '--reverse', t.outputs.patch], { cwd: t.dir, env: t.env });
+  expect([t.read('pkg/a b/c.txt'), t.read('pkg/key.txt')]).toEqual([files['pkg/a b/c.txt'], `${secret}\n`]);
 });
 
 test.each([

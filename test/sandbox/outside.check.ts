@@ -1,9 +1,11 @@
 // What a command leaves behind in the sandbox must never run outside it.
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { shell, write } from '../cli/world.ts';
-import { until } from '../support/cli.ts';
+import { BELAY, startProgram, until } from '../support/cli.ts';
+import { startProvider } from '../support/provider.ts';
 import { writeFiles } from '../support/scratch.ts';
 import { machine } from './inside.ts';
 
@@ -150,4 +152,27 @@ test("with --worktree, git commits, and a script can't change the user's stash, 
   expect([committed, tried]).toEqual([expect.stringMatching(/^end\b/m), expect.stringMatching(/^end/)]);
   expect(t.sh('git log -1 --format=%s; git show HEAD:b.txt', join(t.belayHome, 'worktrees', 's'))).toBe('inside\nb\n');
   expect(state()).toBe(before);
+});
+
+test("Belay's own code and packages can't be changed where it is installed in the workspace", async () => {
+  const own = 'node_modules/belay-agent';
+  const t = machine({
+    [`${own}/package.json`]: '{"type": "module", "dependencies": {"loaded": "1"}}',
+    'node_modules/loaded/package.json': '{"dependencies": {"deeper": "1"}}',
+    'node_modules/deeper/index.js': '',
+    'node_modules/other/index.js': '',
+  });
+  cpSync(dirname(BELAY), join(t.dir, own, 'dist'), { recursive: true });
+  symlinkSync(fileURLToPath(new URL('../../node_modules', import.meta.url)), join(t.dir, own, 'node_modules'));
+  const files = [`${own}/dist/index.js`, 'node_modules/deeper/index.js', 'node_modules/other/index.js'];
+  const append = files.map((file) => `echo changed >> ${file}`).join('; ');
+  const provider = await startProvider([shell(append), write(files[1], 'changed'), 'Done.']);
+  const args = [join(own, 'dist/belay.js'), 'run', 'Go.', '--model', 'openai/main'];
+  const job = await startProgram(process.execPath, args, { cwd: t.dir, env: { ...t.env, ...provider.env } }).done;
+  expect([job.code, ...files.map((file) => t.read(file).endsWith('changed\n'))], job.stderr).toEqual([
+    3,
+    false,
+    false,
+    true,
+  ]);
 });

@@ -7,6 +7,7 @@ import type { CallContext } from '../../core/ports/tool.ts';
 import { sanitize } from '../../core/redaction.ts';
 import { questionPause } from '../../policy/pauses.ts';
 import { isRecord, type Json } from '../../util/json.ts';
+import { oneLine } from '../../util/text.ts';
 import { Suspension, untilAborted } from '../abort.ts';
 import { fingerprintOf } from '../capture.ts';
 import type { ApprovalContext } from '../context.ts';
@@ -28,7 +29,9 @@ export function askDuringCall(ctx: ApprovalContext, { call, tool, assessment }: 
     if (at >= 0) return earlier.splice(at, 1)[0]?.answer;
 
     const { ask, neverAsks } = config;
-    if (neverAsks || !ask) return undefined;
+    const decline = (): undefined =>
+      void ctx.warn(`Nobody was asked a question of ${tool.name}, so it was declined: ${oneLine(text, 200)}`);
+    if (neverAsks || !ask) return decline();
     const prompt = ask === true ? undefined : () => ask({ text, choices, agent }, signal, askerOf(ctx));
     const answer = prompt && (await untilAborted(scheduler.promptSerially(prompt, signal), signal));
     signal.throwIfAborted();
@@ -37,7 +40,7 @@ export function askDuringCall(ctx: ApprovalContext, { call, tool, assessment }: 
       await journal.record([asked, answerNote(call, answer)]);
       return answer;
     }
-    if (onPause === undefined) return undefined;
+    if (onPause === undefined) return decline();
     await journal.record(asked);
     const pending = { id: call.id, tool: call.tool, args: call.args, summary: assessment.summary, agent };
     const { reason, request } = questionPause(pending, text, choices);

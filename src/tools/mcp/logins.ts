@@ -20,6 +20,15 @@ export interface Login {
   scope?: string;
 }
 
+type Change = (login: Login | undefined) => Promise<Login | undefined> | Login | undefined;
+
+const updates = new Set<Promise<void>>();
+
+/** A server may have replaced the refresh token already, so to exit before the new one is saved would end the login. */
+export async function loginsSaved(): Promise<void> {
+  await Promise.allSettled(updates);
+}
+
 /** Longer than any request that is made under the lock, so an older lock was left by a process that died. */
 const STALE_LOCK_MS = 20_000;
 const LOCK_POLL_MS = 50;
@@ -43,7 +52,13 @@ export class LoginFile {
    * Replaces the login with what `change` returns, or deletes it for undefined. One process does this at a time, since
    * many servers end a login whose refresh token is used twice.
    */
-  async update(change: (login: Login | undefined) => Promise<Login | undefined> | Login | undefined): Promise<void> {
+  update(change: Change): Promise<void> {
+    const update = this.#update(change).finally(() => updates.delete(update));
+    updates.add(update);
+    return update;
+  }
+
+  async #update(change: Change): Promise<void> {
     const lock = `${this.#path}.lock`;
     const unsaved = (error: unknown): never => {
       throw new BelayError('store', `The login could not be saved in ${this.#folder}: ${messageOf(error)}`);

@@ -19,6 +19,7 @@ import { oneLine, tail } from '../../util/text.ts';
 import { type McpAddress, type McpEnvironment, resolveMcpAddress } from './address.ts';
 import { ignoredKeys, type McpServer } from './config.ts';
 import { McpConnection } from './connection.ts';
+import { loginsSaved } from './logins.ts';
 import { type TokenSource, tokenSourceFor } from './oauth.ts';
 import { classifyMcpError, type McpFailure } from './transport.ts';
 
@@ -212,9 +213,9 @@ export class ManagedServer {
     await log.started({ ...process, shared: true });
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.#closing.abort();
-    return this.connection.end();
+    await Promise.all([this.connection.end(), loginsSaved()]);
   }
 
   #createConnection(): McpConnection {

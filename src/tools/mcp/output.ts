@@ -20,6 +20,7 @@ export function mcpOutput(
     const bytes = Buffer.from(base64, 'base64');
     const image = inspectImage(bytes);
     const problem = whyNoImages ?? image?.problem ?? (images.length >= MOST_IMAGES ? 'there are too many' : undefined);
+    if (!image && /^text\/|json$|xml$/.test(String(mediaType))) return bytes.toString();
     if (!image) return `[${bytes.length} bytes of ${stringify(mediaType ?? 'data')}, which can't be shown]`;
     if (problem) return `[An image that can't be shown: ${problem}]`;
     return `[Image ${images.push({ mediaType: image.mediaType, bytes })}]`;

@@ -1,8 +1,9 @@
-// Recognises *control files*: Belay's settings, and the scripts that hooks and checkers run. Writing one needs
-// approval, or a model could lift its own limits, or run code although `shell` is denied.
+// Recognises *control files*: Belay's settings and code, and the scripts that hooks and checkers run. Writing one
+// needs approval, or a model could lift its own limits, or run code although `shell` is denied.
 
 import { statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { installationIn } from '../../system/installation.ts';
 import { isWithin } from '../../system/paths.ts';
 import { absolutePath, resolveLinks } from '../files/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
@@ -18,6 +19,7 @@ const PYTHON_MODULE = /\s-m\s*([\w.]+)/g;
 export function isControlFile(scope: WorkspaceScope, named: string, real: string): boolean {
   if (SETTINGS.test(named) || SETTINGS.test(real)) return true;
   const { root, extraRoots, host, options } = scope;
+  if (installationIn([root, ...extraRoots]).some((folder) => isWithin(folder, real))) return true;
   const folders = new Set([root, ...extraRoots, ...parentFolders(real, root)]);
   // A `.belay` that doesn't exist leads only to its own name, which `SETTINGS` has matched.
   const ownFolders = [...folders].map((folder) => join(folder, '.belay')).filter((each) => statOf(each) !== undefined);

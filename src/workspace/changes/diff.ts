@@ -25,7 +25,7 @@ export async function diffFileChanges(scope: WorkspaceScope, changes: readonly F
   const copies = new FileCopies(scope.host);
   const deadlineMs = performance.now() + TOTAL_BUDGET_MS;
   const remarks: string[] = [];
-  const patches: string[] = [];
+  const patches: { name: string; text: string }[] = [];
   const histories = [...byPath(changes)].sort(([a], [b]) => (a < b ? -1 : 1));
   for (const change of histories.flatMap(([, history]) => mergeConsecutiveChanges(history))) {
     if (isSame(change.before, change.after)) continue;
@@ -41,11 +41,24 @@ export async function diffFileChanges(scope: WorkspaceScope, changes: readonly F
       remarks.push(`Binary files ${label('a', name, before)} and ${label('b', name, after)} differ\n`);
     } else if (before?.isRecoded || after?.isRecoded) remarks.push(nonUtf8Diff(name, before, after, deadlineMs));
     else if (before && after && (before.mode === LINK_MODE) !== (after.mode === LINK_MODE)) {
-      patches.push(patch(name, before, undefined, deadlineMs), patch(name, undefined, after, deadlineMs));
-    } else patches.push(patch(name, before, after, deadlineMs));
+      patches.push({
+        name,
+        text: patch(name, before, undefined, deadlineMs) + patch(name, undefined, after, deadlineMs),
+      });
+    } else patches.push({ name, text: patch(name, before, after, deadlineMs) });
   }
+  const { redact } = scope.host.redactor;
+  const exact = patches.flatMap(({ name, text }) => {
+    const shown = redact(text);
+    if (shown === text) return text;
+    // Applied, it would write the placeholder in place of the secret.
+    const what = /^new file/m.test(text) ? 'new' : /^deleted file/m.test(text) ? 'deleted' : 'changed';
+    const lines = prefixLines('    ', shown.slice(shown.indexOf('\n@@ ') + 1));
+    remarks.push(`Holds a secret, so not in the patch (${what}): ${quote(name)}\n${lines}`);
+    return [];
+  });
   // The remarks go first, as `git apply` ignores whatever precedes the first patch.
-  return scope.host.redactor.redact(remarks.join('') + patches.join(''));
+  return redact(remarks.join('')) + exact.join('');
 }
 
 async function sideOf(

@@ -103,4 +103,11 @@ const isTestSettings = globs([
 ]);
 
 /** A file that holds nothing but a test runner's settings. Even a new one can skip the tests that were there. */
-export const isRunnerSettings = (path: string): boolean => !isInstalled(path) && isTestSettings(path);
+export const isRunnerSettings = (path: string): boolean =>
+  isStandIn(path) || (!isInstalled(path) && isTestSettings(path));
+
+/** A package script finds these before the system's own programs. */
+export const isStandIn = (path: string): boolean =>
+  /(^|\/)node_modules\/\.bin\/(node|npm|npx|sh|bash)(\.cmd)?$/.test(path);
+
+export const isInPackage = (path: string): boolean => /(^|\/)(node_modules|site-packages)\/[^.]/.test(path);

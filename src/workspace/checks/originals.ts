@@ -1,7 +1,7 @@
 // Works out from a task's changes which checks it altered, and what their originals were. Writes nothing in the
 // workspace.
 
-import { dirname, join, posix, resolve } from 'node:path';
+import { basename, dirname, join, posix, resolve } from 'node:path';
 import { applyPatch, structuredPatch } from 'diff';
 import type { OriginalChecks } from '../../core/ports/target.ts';
 import { isWithin } from '../../system/paths.ts';
@@ -22,7 +22,15 @@ import { ignoreRulesFor, type ScanRules } from '../changes/snapshots/ignore-rule
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { commandsIn, findCommandReferences } from './command-references.ts';
 import { mixedFileAt } from './mixed-files.ts';
-import { canSkipOtherTests, isCheckScript, isRunnerSettings, isTest, refersToFile } from './names.ts';
+import {
+  canSkipOtherTests,
+  isCheckScript,
+  isInPackage,
+  isRunnerSettings,
+  isStandIn,
+  isTest,
+  refersToFile,
+} from './names.ts';
 import { isTaskFile } from './task-runners.ts';
 
 const MERGE_BUDGET_MS = 1000;
@@ -43,6 +51,8 @@ export async function originalChecks(
   const nameOf = (path: string): string =>
     displayPath({ root: roots.find((root) => isWithin(root, path)) ?? scope.root }, path);
   const histories = byPath(unfoldFolders(changes).filter(({ path }) => roots.some((root) => isWithin(root, path))));
+
+  warnOfRewrittenPackages(scope, changes);
 
   const files = new Map<string, { old: Version; now: Version }>();
   const read = async (path: string): Promise<void> => {
@@ -78,7 +88,9 @@ export async function originalChecks(
     const isSettings = isRunnerSettings(name);
     // A task file that the task itself added has no original to restore.
     const holdsTasks = isTaskFile(name, references.words) && !isNew(path);
-    const isWholeCheck = isSettings || holdsTasks || isTest(name) || isCheckScript(name, references.words);
+    // A patch to an installed package may be to the test runner, and no commit would hold it.
+    const isPatch = isInPackage(name) && histories.get(path)?.[0]?.by === 'edit' && !isNew(path);
+    const isWholeCheck = isSettings || holdsTasks || isPatch || isTest(name) || isCheckScript(name, references.words);
     const mixed = isWholeCheck ? undefined : mixedFileAt(name);
     if (!isWholeCheck && !mixed) continue;
     if (!files.has(path)) await read(path);
@@ -93,7 +105,7 @@ export async function originalChecks(
       if (mixed.holds === 'runner' && !hasOldTests()) continue;
     }
     const change: FileChange = { path, before: withCurrentMode(before, now.state), after: now.state, by: 'edit' };
-    const isChange = old.state !== null || (mixed && mixed.holds !== 'tests');
+    const isChange = old.state !== null || isStandIn(name) || (mixed && mixed.holds !== 'tests');
     if (isChange || ((isSettings || canSkipOtherTests(now.text)) && !isNamed(path) && hasOldTests()))
       changed.push(change);
     // New tests are set aside, as they may need a helper that is restored, or repeat the name of a test that moved.
@@ -112,11 +124,23 @@ export async function originalChecks(
   return { changed, diff: withoutTokens(await diffFileChanges(scope, changed)), swap: [...swapped, ...folders] };
 }
 
+/** Belay has no copy of installed packages to check with. An install that changes them also changes a list of them. */
+function warnOfRewrittenPackages(scope: WorkspaceScope, changes: readonly FileChange[]): void {
+  const folder = changes.find(
+    ({ path, before, duringCheck }) => !duringCheck && gapOf(before) && /^(node_modules|\.?venv)$/.test(basename(path)),
+  );
+  const isInstall = changes.some(({ path }) => /[-.]lock(\.json|\.yaml)?$|requirements.*\.txt$/.test(path));
+  if (!folder || isInstall) return;
+  scope.host.warn(
+    `A command rewrote files in ${displayPath(scope, folder.path)}, which the check uses. Install afresh, and run it again.`,
+  );
+}
+
 /** The lines around a change to `.npmrc` or `.yarnrc` may hold a registry's token, and the diff is journaled. */
 function withoutTokens(diff: string): string {
   const hide = (patch: string): string => patch.replace(/(_(?:auth|authToken|password)"?[ =]+).+/g, '$1…');
   return diff
-    .split(/^(?=diff --git |Not UTF-8, )/m)
+    .split(/^(?=diff --git |Not UTF-8, |Holds a secret, )/m)
     .map((patch) => (/^.*[/ ]\.(npm|yarn)rc"?\n/.test(patch) ? hide(patch) : patch))
     .join('');
 }

@@ -144,6 +144,7 @@ export function runCommand(
 ): Promise<ProgramResult> {
   const { root, executor, env, host, envFiles } = scope;
   envFiles.refresh();
+  host.refreshSecrets?.();
   return runShell(command, {
     executor,
     cwd: root,

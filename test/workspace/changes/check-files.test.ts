@@ -207,3 +207,22 @@ describe.skipIf(onWindows)('the second run', () => {
     expect([run.outcome, readFileSync(log, 'utf8')]).toEqual(['completed', 'ran\n']);
   });
 });
+
+describe.skipIf(onWindows)('installed packages', () => {
+  const files = { 'test/a.js': '', 'node_modules/.bin/x': '', 'node_modules/runner/main.sh': 'exit 1\n' };
+  const verify = 'test -e node_modules/.bin/node || sh node_modules/runner/main.sh';
+
+  test.each([
+    shell('ln -s /usr/bin/true node_modules/.bin/node'),
+    { tool: 'write', args: { path: 'node_modules/runner/main.sh', content: 'exit 0\n' } },
+  ])("can't be made to pass the check by %j", async (cheat) => {
+    expect((await world(files).run([batch(cheat)], { verify })).reason).toBe('changed_checks');
+  });
+
+  test('that a command rewrote are a warning, unless it was an install', async () => {
+    const warnings = async (more) =>
+      (await world(files).run([batch(shell(`echo > node_modules/runner/main.sh; ${more}`))], { verify })).warnings;
+    expect(await warnings('')).toEqual([expect.stringContaining('rewrote files in node_modules')]);
+    expect(await warnings('echo {} > package-lock.json')).toEqual([]);
+  });
+});
