@@ -6,7 +6,7 @@ import type { UndoReport } from '../../core/ports/target.ts';
 import type { Assessment } from '../../core/ports/tool.ts';
 import { isWithin, repositoryRootOf } from '../../system/paths.ts';
 import type { WorkspaceScope } from '../scope.ts';
-import { changeTimeOf } from './file-state.ts';
+import { changeTimeOf, statOf } from './file-state.ts';
 import {
   ELSEWHERE,
   type GitState,
@@ -167,6 +167,8 @@ export interface GitPlan {
   moves: Move[];
   /** A command made some of the changes, so they may be the user's. */
   needsConfirmation: boolean;
+  /** The repository is in the middle of an operation that can't go back, so its files mustn't either. */
+  keepsFiles?: true;
   /** What stays as it is, as sentences. */
   problems: string[];
 }
@@ -187,14 +189,16 @@ export async function planGitUndo(scope: WorkspaceScope, path: string, changes: 
   problems.push(...new Set(changes.flatMap(({ stays }) => stays ?? [])));
   const exists = isRepository(dirname(path));
   if (changes[0]?.before === null) {
-    if (exists) problems.push('The run created this repository. It stays, since Belay has no copy of its commits.');
+    // A submodule's or a worktree's `.git` is a file like any other, and its commits are in the outer repository.
+    if (statOf(path)?.isDirectory())
+      problems.push('The run created this repository. It stays, since Belay has no copy of its commits.');
     return plan;
   }
   const { moves: all, interleaved } = netMoves(changes);
   // Git's list of the commits that are left can't go back, so with HEAD moved back it would skip some.
   if (all.some(({ key, from, to }) => key === 'progress' && from && to)) {
     problems.push('The run went on with a rebase or the like that was under way. That stays, with HEAD and the index.');
-    return plan;
+    return { ...plan, keepsFiles: true };
   }
   // The settings of a branch that is deleted again do no harm.
   const moves = all.filter(({ key, to }) => key !== 'progress' && !(key.startsWith(UPSTREAM_KEY) && !to));
@@ -241,7 +245,7 @@ function netMoves(changes: readonly GitChange[]): { moves: Move[]; interleaved: 
 }
 
 function whyItStays({ key, from, to }: Move): string | undefined {
-  if (from === ELSEWHERE) return `The branch ${describe([key])} was made with a worktree of its own, and both stay.`;
+  if (from === ELSEWHERE) return `The branch ${describe([key])} was made with a worktree of its own, and stays.`;
   if (to === ELSEWHERE) return `The branch ${describe([key])} was deleted with its worktree, and stays so.`;
   if (key.startsWith(UPSTREAM_KEY))
     return `The run changed the upstream of ${key.slice(UPSTREAM_KEY.length)}, which stays so.`;

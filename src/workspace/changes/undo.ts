@@ -19,6 +19,7 @@ import { readChanges, readGitChanges, readWatchChanges } from './stored.ts';
 
 const NOT_REBUILT = 'lies in a build folder, which Belay does not copy, and no build seems to make it';
 const REPOSITORY_LOST = "Git's folder for it was deleted, with what only that held, and Belay has no copy.";
+const IN_OPERATION = "Git's rebase or the like is past it, and would commit it if it were reverted.";
 const UNCONFIRMED = 'It changed during a command, a check or a crash, so the change may be yours. --yes reverts it.';
 
 /** A change during a command may be the user's own, so it is reverted only if `confirm` returns its path. */
@@ -59,6 +60,10 @@ export async function undoChanges(
   for (const { path } of [...revertible, ...moving]) {
     const reason = shared.get(path);
     if (reason) held.set(path, reason);
+  }
+
+  for (const { path } of revertible) {
+    if (plans.some((plan) => plan.keepsFiles && isWithin(dirname(plan.path), path))) held.set(path, IN_OPERATION);
   }
 
   const doubtful = [

@@ -149,7 +149,7 @@ describe.skipIf(onWindows)('undo in everyday git', () => {
     [
       `${DIVERGED}; git checkout t; git rebase main`,
       `${SETTLE}; GIT_EDITOR=true ${GIT} rebase --continue`,
-      /went on with a rebase/,
+      /would commit it.*went on with a rebase/,
     ],
     [
       'git worktree add -b fix .wt',
