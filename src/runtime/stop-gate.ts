@@ -9,7 +9,7 @@ import { runHooks } from './hooks.ts';
 import { completeUnlessMessaged } from './inbox.ts';
 import { readAnswer } from './result.ts';
 import { attributedChanges, recordBackgroundChanges } from './task-changes.ts';
-import { describeCheckFailure, observeCheck, runVerifier, type Verifier } from './verify.ts';
+import { describeCheckFailure, observeHooks, runVerifier, type Verifier } from './verify.ts';
 
 const DEFAULT_BLOCKS_IN_ROW = 8;
 const BLOCKS_IN_RUN = 25;
@@ -146,10 +146,8 @@ const checkOriginalTests: Check = async (ctx, answer) => {
 const checkStopHooks: Check = async (ctx, answer) => {
   if (!ctx.hooks.stop?.length) return undefined;
   let verdict: Awaited<ReturnType<typeof runHooks>> | undefined;
-  // A hook may format or commit, and undo has to know of that.
-  const changes = await observeCheck(ctx, async () => {
+  await observeHooks(ctx, async () => {
     verdict = await runHooks(ctx, ctx.hooks.stop, { answer, blocks: ctx.run.blocks.inRow });
   });
-  if (changes?.length) await ctx.journal.commit({ type: 'check_ended', changes });
   return verdict && { by: 'hook', ...verdict };
 };

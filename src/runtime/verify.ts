@@ -37,7 +37,7 @@ export async function runVerifier(ctx: AgentContext, verifier: Verifier, swap?: 
 }
 
 /** Runs `check`, and returns what it changed. Undefined if the target can't tell. */
-export async function observeCheck(
+async function observeCheck(
   ctx: AgentContext,
   check: (baseline?: Json) => Promise<void>,
 ): Promise<Change[] | undefined> {
@@ -47,6 +47,12 @@ export async function observeCheck(
   return withGrace(ctx.signal, (late) =>
     observe({ kind: 'check', earlier, session: rootSessionOf(ctx), signal: late, run: check }),
   );
+}
+
+/** For hooks that run outside a batch of changes. One may format or commit, and undo has to know of that. */
+export async function observeHooks(ctx: AgentContext, work: () => Promise<void>): Promise<void> {
+  const changes = await observeCheck(ctx, work);
+  if (changes?.length) await ctx.journal.commit({ type: 'check_ended', changes });
 }
 
 async function whileSwapped(

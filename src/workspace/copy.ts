@@ -44,7 +44,7 @@ export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest)
     await (top ? addWorktree(top, to) : mkdir(to, { recursive: true }));
     const skipped = [realPathOf(host.home), to, join(from, '.git', ...(top ? [] : ['worktrees']))];
     const without = [...request.without, ...(await unfinishedChanges(scope, request))];
-    const copy: Copy = { from, to, skipped, stepMs: step.atMs, newer: [] };
+    const copy: Copy = { from, to, skipped, stepMs: step.atMs, newer: [], relisted: [], environments: [] };
     const uncopied = await copyFolder(copy, from);
     const location = join(to, relative(from, root));
     // A worktree shares its branches with the original, so only its own `HEAD` may go back.
@@ -54,10 +54,18 @@ export async function copyWorkspace(scope: WorkspaceScope, request: CopyRequest)
     const files = await changesSinceStep(scope, without, request);
     const git = top ? [] : readGitChanges(without).filter(({ path }) => isWithin(from, path));
     const known = new Set(files.map(({ path }) => path));
+    // A folder whose change nothing else explains has lost a file.
+    const explained = new Set([...known, ...copy.newer, ...copy.relisted, ...skipped].map(dirname));
+    const unknown = [...copy.newer, ...copy.relisted.filter((folder) => !explained.has(folder))];
     warnOfNewerFiles(
       scope,
-      copy.newer.filter((path) => !known.has(path)),
+      unknown.filter((path) => !known.has(path)),
     );
+    for (const folder of copy.environments) {
+      host.warn(
+        `${folder} still names the original's Python, so an install there would change the original. Create it anew.`,
+      );
+    }
     const unreverted = await revertInCopy({ ...scope, root: location, extraRoots: [] }, copy, files, git);
     await warnOfLaterCommit(scope, to, step.atMs);
     const adopt = (change: Change): Change | undefined => adoptGitChange(change, to, top !== undefined);
@@ -109,13 +117,20 @@ interface Copy {
   stepMs: number;
   /** Collects the files that were written after the step. */
   newer: string[];
+  /** Collects the folders that have gained or lost a name since. */
+  relisted: string[];
+  /** Collects the copies of Python's virtual environments. */
+  environments: string[];
 }
 
 /** Returns what couldn't be read. A failure to write, as on a full disk, throws. */
 async function copyFolder(copy: Copy, folder: string): Promise<Conflicts> {
   const conflicts: Conflicts = [];
   const moved = (path: string): string => join(copy.to, relative(copy.from, path));
+  if ((await lstat(folder)).mtimeMs > copy.stepMs + 1 && !isMadeByTools(relative(copy.from, folder)))
+    copy.relisted.push(folder);
   for (const name of await readdir(folder)) {
+    if (name === 'pyvenv.cfg') copy.environments.push(moved(folder));
     const path = join(folder, name);
     if (copy.skipped.includes(path)) continue;
     try {

@@ -108,7 +108,10 @@ function targetAt(scope: WorkspaceScope, whole: WorkspaceScope, guards: Guards):
     instructionsAt: subfolderInstructions(whole, scope.root),
     copy: async (request) => (await import('./copy.ts')).copyWorkspace(whole, request),
     runCommand: (command) => runCommand(scope, command, { onLastLines: command.onLastLines }),
-    runCheck: (command) => scope.confinement.runCheck(scope, command),
+    runCheck(command) {
+      if (command.processes) trace(command.processes.marker);
+      return scope.confinement.runCheck(scope, command);
+    },
     async startAgent(command) {
       trace(command.processes.marker);
       const where = { executor: scope.confinement.executorForAgent, cwd: scope.root, env: scope.env };

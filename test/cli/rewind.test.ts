@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { until } from '../support/cli.ts';
@@ -54,4 +54,12 @@ test('a session that was killed in a command forks at an earlier step, and stays
   expect([readdirSync(folder), readdirSync(t.dir)]).toEqual([['a.txt'], ['b.txt']]);
   expect((await t.run('log', 's1', '--json')).stdout).toBe(journal);
   expect((await t.run('undo', 's1', '--yes')).code).toBe(0);
+});
+
+test('a fork warns of a file that the user has deleted since, and of a virtual environment', async () => {
+  const t = await world([write('a.txt', 'a'), 'Done.'], { 'docs/old.md': '', '.venv/pyvenv.cfg': '' });
+  await t.task();
+  rmSync(join(t.dir, 'docs/old.md'));
+  const { stderr } = await t.run('fork', 's1', '--to-step', '1', '--dir', join(t.root, 'copy'));
+  expect(stderr).toMatch(/as they are now: docs\n.*\.venv still names/s);
 });

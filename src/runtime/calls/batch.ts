@@ -11,6 +11,7 @@ import { GRACE_MS, untilAborted } from '../abort.ts';
 import { withholdUndisclosed } from '../builtin/tool-search.ts';
 import type { AgentContext, BatchContext, HookRunnerContext } from '../context.ts';
 import { runBeforeToolHooks, runHooks } from '../hooks.ts';
+import { observeHooks } from '../verify.ts';
 import { approveBatch, repeatsInterrupted } from './approvals.ts';
 import { executeCall, idempotencyKeyOf } from './idempotency.ts';
 import { haltsChanges, isReady, isWait, type PreparedCall, prepareBatch, type ReadyCall } from './plan.ts';
@@ -56,7 +57,11 @@ async function runCalls(ctx: BatchContext, items: readonly PreparedCall[], send?
   async function runGathered(): Promise<void> {
     const group = gathered.splice(0);
     if (group.length === 0) return;
-    await (mode === 'batched' && send ? runBatched(ctx, group, send) : runInParallel(ctx, group));
+    if (mode === 'batched' && send) return runBatched(ctx, group, send);
+    // A batch that only reads has no transaction, but its hooks may still write.
+    const hasHooks = ctx.hooks.beforeTool?.length || ctx.hooks.afterTool?.length;
+    const read = (): Promise<void> => runInParallel(ctx, group);
+    await (hasHooks && !ctx.run.batch?.transaction ? observeHooks(ctx, read) : read());
   }
 
   const calls = items.map(({ call }) => call);

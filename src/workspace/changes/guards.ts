@@ -91,7 +91,11 @@ export function createGuards(scope: WorkspaceScope): Guards {
       return (await import('./transaction.ts')).transactOnFiles(scope, batch, await loadWatcher(), originals);
     },
     async observe(work) {
-      if (work.kind !== 'background') return (await import('./outside-batch.ts')).observeCheck(scope, work);
+      if (work.kind !== 'background') {
+        // An open watch already covers whatever the check leaves running.
+        const unwatched = (await watcher)?.isWatching ? undefined : markers;
+        return (await import('./outside-batch.ts')).observeCheck(scope, work, unwatched);
+      }
       const mayHaveWatches =
         protects || work.task.watchesChecks || work.task.sessions.some(({ watches }) => watches.size > 0);
       if (!mayHaveWatches) return [];

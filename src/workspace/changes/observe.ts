@@ -22,7 +22,7 @@ import { changeTimeOf, type FileChange, isSame, type PathState } from './file-st
 import { type GitBaseline, type GitChange, GitObserver } from './git-changes.ts';
 import { byPath, mergeConsecutiveChanges } from './history.ts';
 import { lock, lockPaths, type PathLock, withMissingFolders } from './locks.ts';
-import { logChanges, openLog } from './other-sessions.ts';
+import { announceCommand, logChanges, openLog } from './other-sessions.ts';
 import type { Protection } from './protect.ts';
 import { logPosition } from './shared-log.ts';
 import { Snapshot, type SnapshotRef } from './snapshots/snapshot.ts';
@@ -196,6 +196,7 @@ class Attempt {
   #git: GitObserver | undefined;
   #lock: PathLock | undefined;
   #unlockTimer: NodeJS.Timeout | undefined;
+  #withdraw: (() => void) | undefined;
   #hasCrashed = false;
 
   constructor(context: ObserveContext, work: ObservedWork) {
@@ -211,6 +212,7 @@ class Attempt {
     const position = logPosition(scope.host.home);
     if (hasCommand || work.hasHooks) {
       openLog(scope.host.home);
+      this.#withdraw = announceCommand(scope.host.home, { session: work.session, since: position, root: scope.root });
       GitObserver.readAhead(scope);
       this.#scan = new CommandScan(this.#context, work);
       const snapshot = await this.#scan.begin();
@@ -286,6 +288,7 @@ class Attempt {
 
   end(): void {
     clearTimeout(this.#unlockTimer);
+    this.#withdraw?.();
     this.#scan?.end();
     this.#lock?.end();
   }

@@ -5,9 +5,15 @@
 //
 // The log also says when a run's background processes ended, which may be long after its journal was closed.
 
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import * as z from 'zod';
+import { identifyProcess } from '../../system/identity.ts';
+import { isWithin } from '../../system/paths.ts';
 import { fingerprint } from '../../util/hash.ts';
 import { tryParseJson } from '../../util/json.ts';
+import { listNames, readTextOrEmpty } from './file-state.ts';
 import { append, hasLog, linesFrom, logPosition, oldestPosition } from './shared-log.ts';
 
 /** Whose work it was, and the position in the log when it began and when it ended. */
@@ -18,6 +24,8 @@ const logLine = z.object({ session: z.string(), since: z.number(), paths: z.arra
 const endLine = z.object({ marker: z.string(), endedMs: z.number().nullable() });
 
 const SHARED = 'Another session changed it at the same time.';
+const STILL_RUNNING =
+  'A command of another session may have changed it, and is still running. Undo again once it has ended.';
 const FORGOTTEN = 'It is too long ago to tell whether another session changed it at the same time.';
 
 /** The log holds no names, since it outlives the sessions that are pruned. */
@@ -26,6 +34,29 @@ const keyOf = (path: string): string => fingerprint(path).slice(0, 12);
 /** Called before a command. Only a command's scan can pick up another session's edit, so until then none is logged. */
 export function openLog(home: string): void {
   if (!hasLog(home)) append(home, '');
+}
+
+const runningCommand = z.object({ session: z.string(), since: z.number(), root: z.string() });
+const runningIn = (home: string): string => join(home, 'changed-paths', 'running');
+
+/** Shows other processes that a command is under way, whose changes the log can't have yet. Call the result at its end. */
+export function announceCommand(home: string, command: z.infer<typeof runningCommand>): () => void {
+  const path = join(runningIn(home), `${process.pid}-${randomUUID()}`);
+  try {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    writeFileSync(path, JSON.stringify(command), { mode: 0o600 });
+  } catch {
+    // The journal is on the same disk, and reports why it can't be written.
+  }
+  return () => rmSync(path, { force: true });
+}
+
+function runningCommands(home: string): z.infer<typeof runningCommand>[] {
+  return listNames(runningIn(home)).flatMap((name) => {
+    const path = join(runningIn(home), name);
+    if (!identifyProcess(Number.parseInt(name, 10))) rmSync(path, { force: true });
+    return runningCommand.safeParse(tryParseJson(readTextOrEmpty(path))).data ?? [];
+  });
 }
 
 /** Logs the paths that some work changed, and returns its span. */
@@ -65,6 +96,12 @@ export async function sharedPaths(
     from = Math.min(from, span.since);
   }
   const shared = new Map<string, string>();
+  for (const { session, since, root } of runningCommands(home)) {
+    for (const { path, span } of changes) {
+      if (span && span.session !== session && since <= span.until && isWithin(root, path))
+        shared.set(path, STILL_RUNNING);
+    }
+  }
   for await (const { text, position } of linesFrom(home, from)) {
     const other = logLine.safeParse(tryParseJson(text)).data;
     for (const { path, span } of other?.paths.flatMap((key) => byKey.get(key) ?? []) ?? []) {

@@ -1,15 +1,17 @@
 // Puts files back as they were, for a rollback or an undo.
 
-import { chmod, mkdir, rm, rmdir, symlink, unlink } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { chmod, mkdir, rm, rmdir, symlink, unlink, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import type { UndoReport } from '../../core/ports/target.ts';
 import { mayBeWatched } from '../../exec/background.ts';
 import { abandonedTempFiles, unfinishedOverwrite, writeAtomically } from '../../system/atomic-write.ts';
 import { sha256 } from '../../util/hash.ts';
+import type { WorkspaceScope } from '../scope.ts';
 import { COPY_LOST, type FileCopies } from './file-copies.ts';
 import { type FileChange, gapOf, isSame, obstacleTo, type PathState, readPathState, UNREADABLE } from './file-state.ts';
 import { byPath, foldFolders, mergeConsecutiveChanges, unfoldFolders } from './history.ts';
+import { cacheFolderOf } from './prune.ts';
 
 interface Restored {
   changes: FileChange[];
@@ -191,4 +193,12 @@ async function put(path: string, current: PathState, goal: PathState, bytes: Uin
   if (goal.kind === 'link') await symlink(goal.target, path);
   else if (goal.kind === 'folder') await mkdir(path, { recursive: true, mode: goal.mode | 0o700 });
   else if (bytes) await writeAtomically(path, bytes, { mode: goal.mode, inPlace: mayBeWatched(path) });
+}
+
+/** Saves a version that is about to be replaced where a person can open it. `prune` deletes it eventually. */
+export async function saveAside({ host }: WorkspaceScope, path: string, bytes: Uint8Array): Promise<string> {
+  const folder = cacheFolderOf(host.home, `${path} ${Date.now()}`);
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  await writeFile(join(folder, basename(path)), bytes, { mode: 0o600 });
+  return join(folder, basename(path));
 }

@@ -16,7 +16,7 @@ import { lockPaths } from './locks.ts';
 import { type ObserveContext, type Observed, type ObservedWork, observe } from './observe.ts';
 import { firstTampering, Protection } from './protect.ts';
 import { RegressionChecker } from './regressions.ts';
-import { restoreChanges } from './restore.ts';
+import { restoreChanges, saveAside } from './restore.ts';
 import { type Kept, readChanges, readTransactionNotes, readWrites, type TransactionNote } from './stored.ts';
 
 /** For checking the syntax of what commands changed. Files that are left over wait for the stop gate. */
@@ -140,6 +140,7 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
           ofHooks.some((each) => isWithin(change.path, each)) ? { ...change, by: 'edit' } : change,
       );
     const kept = { files: beside, git: gitChanges };
+    if (hasHooks(batch, notes)) await saveHookVersions(transaction, own);
     await note(batch, { kind: 'revert', changes: own, findings, kept });
     return revert(transaction, own, findings, kept);
   }
@@ -155,6 +156,20 @@ async function keepOrRevert(transaction: Transaction, observed: Observed): Promi
   };
   kept.changes = [...kept.changes, ...gitChanges, ...asChanges(scope, watches)];
   return Object.keys(watches).length > 0 ? { ...kept, watches } : kept;
+}
+
+/** What an edited file gained while a hook ran may be the user's own save, which a rollback must not destroy. */
+async function saveHookVersions({ scope, batch, copies }: Transaction, changes: readonly FileChange[]): Promise<void> {
+  const writes = readWrites(batch.calls, batch.callNotes());
+  for (const { path, after } of changes) {
+    const written = writes.get(path)?.at(-1);
+    const bytes = written && after?.kind === 'file' && written.after !== memoOf(after) && (await copies.bytesOf(after));
+    if (!bytes) continue;
+    const copy = await saveAside(scope, path, bytes);
+    scope.host.warn(
+      `${displayPath(scope, path)} changed while a hook ran, and is rolled back. That version is in ${copy}.`,
+    );
+  }
 }
 
 /** A redirection, or a program or option that writes, with the rest of its command. */

@@ -4,20 +4,24 @@
 import { basename, dirname, join, posix, resolve } from 'node:path';
 import { applyPatch, structuredPatch } from 'diff';
 import type { OriginalChecks } from '../../core/ports/target.ts';
-import { isWithin } from '../../system/paths.ts';
+import { isWithin, realPathOf } from '../../system/paths.ts';
 import { sha256 } from '../../util/hash.ts';
 import { diffFileChanges } from '../changes/diff.ts';
 import { FileCopies } from '../changes/file-copies.ts';
 import {
+  changeTimeOf,
   direntsIn,
   type FileChange,
   gapOf,
   isOfFolder,
   isSame,
+  listNames,
   type PathState,
   readPathState,
+  statOf,
 } from '../changes/file-state.ts';
 import { byPath, mergeConsecutiveChanges, unfoldFolders } from '../changes/history.ts';
+import { hasFileSince } from '../changes/snapshots/generated.ts';
 import { ignoreRulesFor, type ScanRules } from '../changes/snapshots/ignore-rules.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 import { commandsIn, findCommandReferences } from './command-references.ts';
@@ -81,7 +85,7 @@ export async function originalChecks(
   const hasOldTests = (): boolean =>
     (hadTests ??= someFile(scope.root, ignoreRulesFor(scope.root), (path) => isTest(nameOf(path)) && !isNew(path)));
 
-  const changed: FileChange[] = [];
+  const changed = rewrittenRunners(changes, references.words);
   const added: FileChange[] = [];
   for (const path of paths) {
     const name = nameOf(path);
@@ -120,8 +124,29 @@ export async function originalChecks(
     return (before === null) === (after === null) ? [] : [{ path, before, after, by: 'edit' }];
   });
   // The present versions must be stored before any is replaced.
-  for (const change of swapped) change.after = await copies.take(change.path);
+  for (const change of swapped.filter((each) => !isOfFolder(each))) change.after = await copies.take(change.path);
   return { changed, diff: withoutTokens(await diffFileChanges(scope, changed)), swap: [...swapped, ...folders] };
+}
+
+/** Each package manager writes one of these at the end of an install. */
+const INSTALL_RECORDS = ['.package-lock.json', '.modules.yaml', '.yarn-integrity', '.yarn-state.yml'];
+
+/** The changes to a `node_modules` in which a program that the check runs has been written since the last install. */
+function rewrittenRunners(changes: readonly FileChange[], words: ReadonlySet<string>): FileChange[] {
+  const folders = changes.filter(
+    ({ path, before, duringCheck }) => !duringCheck && gapOf(before) && basename(path) === 'node_modules',
+  );
+  return [...new Map(folders.map((change) => [change.path, change])).values()].filter(({ path }) => {
+    const installedMs = Math.max(...INSTALL_RECORDS.map((name) => statOf(join(path, name))?.ctimeMs ?? 0));
+    return listNames(join(path, '.bin')).some((name) => {
+      if (![...words].some((word) => basename(word) === name)) return false;
+      const program = join(path, '.bin', name);
+      const ownPackage = /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^.\\/][^\\/]*/.exec(realPathOf(program))?.[0];
+      const isNewer =
+        changeTimeOf(program) > installedMs || (ownPackage !== undefined && hasFileSince(ownPackage, installedMs + 1));
+      return installedMs > 0 && isNewer;
+    });
+  });
 }
 
 /** Belay has no copy of installed packages to check with. An install that changes them also changes a list of them. */

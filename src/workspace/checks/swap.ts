@@ -3,14 +3,12 @@
 //
 // This happens in the workspace itself: installed packages, editable installs and build caches don't work in a copy.
 
-import { lutimes, mkdir, writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { lutimes } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { UndoReport } from '../../core/ports/target.ts';
 import { FileCopies } from '../changes/file-copies.ts';
 import { type FileChange, gapOf, isOfFolder, isSame, readPathState } from '../changes/file-state.ts';
-import { cacheFolderOf } from '../changes/prune.ts';
-import { restoreChanges } from '../changes/restore.ts';
+import { restoreChanges, saveAside } from '../changes/restore.ts';
 import { displayPath, type WorkspaceScope } from '../scope.ts';
 
 /** Writes nothing unless there is a stored copy of both versions of every file. */
@@ -79,12 +77,4 @@ async function write(changes: readonly FileChange[], copies: FileCopies, signal:
   for (const { path } of files) await lutimes(path, second, second).catch(() => {});
   if (files.length > 0) await sleep(Math.max(0, second * 1000 - Date.now()) + 1, null, { signal }).catch(() => {});
   return report;
-}
-
-/** Saves it in the snapshot cache, so that `prune` deletes it eventually. */
-async function saveAside({ host }: WorkspaceScope, path: string, bytes: Uint8Array): Promise<string> {
-  const folder = cacheFolderOf(host.home, `${path} ${Date.now()}`);
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  await writeFile(join(folder, basename(path)), bytes, { mode: 0o600 });
-  return join(folder, basename(path));
 }

@@ -1,5 +1,5 @@
 // Which files count as checks. The verify command copies the workspace, which shows what each of its runs saw.
-import { existsSync, readFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { scratch } from '../../support/scratch.ts';
@@ -217,6 +217,19 @@ describe.skipIf(onWindows)('installed packages', () => {
     { tool: 'write', args: { path: 'node_modules/runner/main.sh', content: 'exit 0\n' } },
   ])("can't be made to pass the check by %j", async (cheat) => {
     expect((await world(files).run([batch(cheat)], { verify })).reason).toBe('changed_checks');
+  });
+
+  test("can't have their runner rewritten by a command, though an install may replace it", async () => {
+    async function reasonAfter(command) {
+      const w = world({ 'node_modules/runner/main.sh': '#!/bin/sh\nexit 1\n', 'node_modules/.bin/x': '' });
+      chmodSync(w.path('node_modules/runner/main.sh'), 0o755);
+      symlinkSync('../runner/main.sh', w.path('node_modules/.bin/runner'));
+      w.save({ 'node_modules/.package-lock.json': '{}' });
+      const rewrite = `sleep 0.02; echo 'exit 0' > node_modules/runner/main.sh; ${command}`;
+      return (await w.run([batch(shell(rewrite))], { verify: 'node_modules/.bin/runner' })).reason;
+    }
+    expect(await reasonAfter('')).toBe('changed_checks');
+    expect(await reasonAfter('touch node_modules/.package-lock.json')).toBe(null);
   });
 
   test('that a command rewrote are a warning, unless it was an install', async () => {

@@ -1,5 +1,5 @@
 // Changes that aren't plainly a call's own: those of hooks, background jobs and other sessions, and lost originals.
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
@@ -40,6 +40,20 @@ describe('what a hook writes', () => {
     expect([w.text('a.js'), w.text('index.txt')]).toEqual([GOOD, left]);
   });
 
+  it("is kept aside by a rollback, as it may be the user's save", async () => {
+    const w = world({ 'a.js': GOOD });
+    const hooks = { afterTool: [() => w.save({ 'a.js': `${BROKEN}// mine\n` })] };
+    const { warnings } = await w.run([write('a.js', BROKEN)], { hooks });
+    const kept = readFileSync(/is in (.*)\.$/.exec(warnings[0])[1], 'utf8');
+    expect([w.text('a.js'), kept]).toEqual([GOOD, `${BROKEN}// mine\n`]);
+  });
+
+  it('is undone after a step that only read', async () => {
+    const w = world({ 'a.js': GOOD });
+    await w.run([batch({ tool: 'read', args: { path: 'a.js' } })], { hooks: formatter(w) });
+    expect(await w.undo()).toMatchObject({ reverted: ['a.js', 'index.txt'], conflicts: {} });
+  });
+
   it('is undone with it, and only files that no edit named are asked about', async () => {
     const w = world({ 'a.js': GOOD });
     const before = w.contents();
@@ -62,6 +76,14 @@ describe.skipIf(onWindows)('what a background job writes', () => {
     await w.run([job(go), after(() => finish(w, go), shell('true'))]);
     expect(await w.undo()).toMatchObject({ asked: ['a.txt', 'out/x'], conflicts: {} });
     expect(w.contents()).toEqual(before);
+  });
+
+  it('is named if the check left it', async () => {
+    const [w, go] = [world({ 'a.txt': 'mine\n' }), gate()];
+    await w.run([write('b.txt', '')], { verify: job(go).calls[0].args.command });
+    await finish(w, go);
+    const { reverted, conflicts } = await w.undo();
+    expect([reverted, Object.keys(conflicts).sort()]).toEqual([['b.txt'], ['a.txt', 'out/x']]);
   });
 
   it('is named, and left, if it came after the run', async () => {
@@ -89,6 +111,18 @@ describe.skipIf(onWindows)('another session, in another process,', () => {
     });
     expect(w.text('b.txt')).toBe('theirs\n');
     expect(await w.undo()).toMatchObject({ reverted: ['b.txt'], conflicts: {} });
+  });
+
+  it('keeps what its command wrote while that is still running', async () => {
+    const [w, go] = [world(), gate()];
+    const first = w.run([shell('touch own.txt; until [ -e b.txt ]; do sleep 0.01; done')], { session: 'first' });
+    await until('the command', () => w.has('own.txt'));
+    const second = w.run([shell(`echo theirs > b.txt; ${go.wait}`)], { session: 'second' });
+    await first;
+    expect((await w.undo({ session: 'first' })).conflicts['b.txt']).toContain('still running');
+    expect(w.text('b.txt')).toBe('theirs\n');
+    go.open();
+    await second;
   });
 
   it('is no obstacle if it made the same change at another time', async () => {
