@@ -37,7 +37,7 @@ export function openLog(home: string): void {
 }
 
 const runningCommand = z.object({ session: z.string(), since: z.number(), root: z.string() });
-const runningIn = (home: string): string => join(home, 'changed-paths', 'running');
+const runningIn = (home: string): string => join(home, 'running-commands');
 
 /** Shows other processes that a command is under way, whose changes the log can't have yet. Call the result at its end. */
 export function announceCommand(home: string, command: z.infer<typeof runningCommand>): () => void {
